@@ -1,0 +1,32 @@
+#pragma once
+#include <compare>
+#include <string>
+#include <string_view>
+
+namespace holdfast {
+// The keys from `begin` up to but not including `end`. An empty `end` means no upper bound.
+struct KeyRange {
+  std::string begin;
+  std::string end;
+
+  // From etcd's pair, in which no range_end means one key and "\0" means every key from there on.
+  static KeyRange FromWire(std::string_view key, std::string_view range_end);
+  static KeyRange WithPrefix(std::string_view prefix);
+
+  auto operator<=>(const KeyRange&) const = default;
+  [[nodiscard]] bool empty() const { return !end.empty() && end <= begin; }
+  [[nodiscard]] bool Contains(std::string_view key) const {
+    return key >= begin && (end.empty() || key < end);
+  }
+  [[nodiscard]] bool Covers(const KeyRange& other) const {
+    return other.begin >= begin && (end.empty() || (!other.end.empty() && other.end <= end));
+  }
+  // Whether `begin` is the only key in it.
+  [[nodiscard]] bool single() const {
+    return end.size() == begin.size() + 1 && end.back() == '\0' && end.starts_with(begin);
+  }
+  // The pair for an etcd request.
+  [[nodiscard]] std::string WireKey() const { return begin.empty() ? std::string(1, '\0') : begin; }
+  [[nodiscard]] std::string WireEnd() const { return end.empty() ? std::string(1, '\0') : end; }
+};
+}  // namespace holdfast

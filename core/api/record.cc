@@ -1,0 +1,100 @@
+#include "core/api/record.h"
+
+#include <algorithm>
+#include <new>
+
+#include "core/base/bytes.h"
+
+namespace holdfast {
+namespace {
+// The tags of mvccpb.KeyValue's fields.
+constexpr std::uint8_t kKey = 1 << 3 | 2;
+constexpr std::uint8_t kCreateRevision = 2 << 3;
+constexpr std::uint8_t kModRevision = 3 << 3;
+constexpr std::uint8_t kVersion = 4 << 3;
+constexpr std::uint8_t kValue = 5 << 3 | 2;
+constexpr std::uint8_t kLease = 6 << 3;
+
+std::size_t FieldSize(std::int64_t number) {
+  return number == 0 ? 0 : 1 + VarintSize(static_cast<std::uint64_t>(number));
+}
+
+char* WriteField(char* out, std::uint8_t tag, std::int64_t number) {
+  if (number == 0) return out;
+  *out++ = static_cast<char>(tag);
+  auto rest = static_cast<std::uint64_t>(number);
+  for (; rest >= 0x80; rest >>= 7) *out++ = static_cast<char>(rest | 0x80);
+  *out++ = static_cast<char>(rest);
+  return out;
+}
+}  // namespace
+
+RecordPtr Record::Make(const Fields& fields) {
+  const std::size_t size = FieldSize(std::ssize(fields.key)) + fields.key.size() +
+                           FieldSize(Raw(fields.create_revision)) +
+                           FieldSize(Raw(fields.mod_revision)) + FieldSize(fields.version) +
+                           FieldSize(std::ssize(fields.value)) + fields.value.size() +
+                           FieldSize(Raw(fields.lease));
+  auto* record = new (::operator new(sizeof(Record) + size)) Record;
+  record->create_revision_ = fields.create_revision;
+  record->mod_revision_ = fields.mod_revision;
+  record->version_ = fields.version;
+  record->lease_ = fields.lease;
+  record->size_ = static_cast<std::uint32_t>(size);
+  record->key_size_ = static_cast<std::uint32_t>(fields.key.size());
+  record->value_size_ = static_cast<std::uint32_t>(fields.value.size());
+
+  char* const start = reinterpret_cast<char*>(record + 1);
+  char* out = WriteField(start, kKey, std::ssize(fields.key));
+  record->key_offset_ = static_cast<std::uint32_t>(out - start);
+  out = std::copy(fields.key.begin(), fields.key.end(), out);
+  out = WriteField(out, kCreateRevision, Raw(fields.create_revision));
+  out = WriteField(out, kModRevision, Raw(fields.mod_revision));
+  out = WriteField(out, kVersion, fields.version);
+  out = WriteField(out, kValue, std::ssize(fields.value));
+  record->value_offset_ = static_cast<std::uint32_t>(out - start);
+  out = std::copy(fields.value.begin(), fields.value.end(), out);
+  WriteField(out, kLease, Raw(fields.lease));
+  return record;
+}
+
+RecordPtr Record::MakeDeletion(std::string_view key, Revision revision) {
+  Fields fields;
+  fields.key = key;
+  fields.mod_revision = revision;
+  return Make(fields);
+}
+
+RecordPtr Record::Decode(std::string_view encoded) {
+  Fields fields;
+  ByteReader reader(encoded);
+  const auto number = [&] { return static_cast<std::int64_t>(reader.Varint()); };
+  while (!reader.empty()) {
+    switch (reader.Varint()) {
+      case kKey:
+        fields.key = reader.Sized();
+        break;
+      case kCreateRevision:
+        fields.create_revision = Revision(number());
+        break;
+      case kModRevision:
+        fields.mod_revision = Revision(number());
+        break;
+      case kVersion:
+        fields.version = number();
+        break;
+      case kValue:
+        fields.value = reader.Sized();
+        break;
+      case kLease:
+        fields.lease = LeaseId{number()};
+        break;
+      default:
+        return nullptr;
+    }
+  }
+  return reader.ok() ? Make(fields) : nullptr;
+}
+
+void Record::Free(const Record* record) { ::operator delete(const_cast<Record*>(record)); }
+}  // namespace holdfast

@@ -1,0 +1,64 @@
+#pragma once
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/base/cipher.h"
+#include "core/base/result.h"
+#include "core/base/url.h"
+#include "core/io/loop.h"
+
+namespace holdfast {
+// A TCP or Unix stream, with TLS if it has a Cipher. Handlers are only ever called from the loop,
+// never from inside a method. Destroying it closes it at once and silently, in a handler too.
+class Connection {
+ public:
+  class Handler {
+   public:
+    virtual ~Handler() = default;
+    // Connected, and any handshake is over.
+    virtual void OnOpen() {}
+    virtual void OnData(std::string_view bytes) = 0;
+    // unsent() has come back to zero.
+    virtual void OnDrained() {}
+    // The last call. Code::kCancelled is an orderly end, and Code::kNotFound a refused dial.
+    virtual void OnClosed(const Error& why) = 0;
+  };
+
+  virtual ~Connection() = default;
+
+  // Begins reading. `cipher` is null for plain text.
+  virtual void Start(Handler& handler, std::unique_ptr<Cipher> cipher) = 0;
+  // Copies the bytes. All that one turn writes leaves in one system call. The caller bounds
+  // unsent().
+  virtual void Write(std::string_view bytes) = 0;
+  [[nodiscard]] virtual std::size_t unsent() const = 0;
+  virtual void PauseReading(bool paused) = 0;
+  // Sends what is unsent, then closes and calls OnClosed.
+  virtual void CloseWhenDrained() = 0;
+
+  [[nodiscard]] virtual Cipher* cipher() = 0;
+  [[nodiscard]] virtual const std::string& remote_address() const = 0;
+};
+
+// Resolves and connects once the connection is started. The caller times the attempt.
+std::unique_ptr<Connection> Dial(Loop& loop, const Url& url);
+
+// Accepts connections until it is destroyed.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  // With the port that was chosen, if port 0 was asked for.
+  [[nodiscard]] virtual const Url& url() const = 0;
+};
+
+struct ListenOptions {
+  bool reuse_port = false;  // Lets a successor bind the same port while this one drains.
+};
+
+// The error names the address and the cause, such as a port in use.
+Result<std::unique_ptr<Listener>> Listen(Loop& loop, const Url& url, const ListenOptions& options,
+                                         std::function<void(std::unique_ptr<Connection>)> accept);
+}  // namespace holdfast

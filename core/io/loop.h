@@ -1,0 +1,54 @@
+#pragma once
+#include <functional>
+#include <memory>
+
+#include "core/base/instant.h"
+#include "core/base/worker.h"
+
+namespace holdfast {
+// The monotonic clock.
+Instant Now();
+
+// An event loop. Everything made on it is for its thread alone, unless it says otherwise.
+class Loop {
+ public:
+  Loop();
+  ~Loop();
+
+  void Run();
+  // From any thread.
+  void Stop();
+  // From any thread. Runs after the sockets have had their turn, so it suits slices of long work.
+  void Post(std::function<void()> task);
+  // Runs at the end of this turn, once the input that is ready has been read. This is where
+  // batching comes from. A task deferred by a deferred task runs in the same turn.
+  void Defer(std::function<void()> task);
+  // Runs on the loop each time the signal arrives.
+  void OnSignal(int number, std::function<void()> handler);
+
+  struct Impl;
+  Impl& impl() { return *impl_; }
+
+ private:
+  std::unique_ptr<Impl> impl_;
+};
+
+// Never fires after it has been cancelled, set again or destroyed. It may be destroyed in `fire`.
+class Timer {
+ public:
+  Timer(Loop& loop, std::function<void()> fire);
+  ~Timer();
+
+  // Replaces the time it was set for. kNever cancels.
+  void Set(Instant when);
+
+ private:
+  struct Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+// A Worker on a thread of its own, whose `done` callbacks run on the loop. A background one runs at
+// the lowest priority. Destroying it drops the jobs that have not begun, waits for the one that
+// has, and runs no further callback.
+std::unique_ptr<Worker> StartWorker(Loop& loop, bool background = false);
+}  // namespace holdfast

@@ -1,0 +1,48 @@
+#pragma once
+#include <cstdint>
+#include <memory>
+
+#include "core/api/service.h"
+#include "core/member/consensus.h"
+#include "core/member/machine.h"
+#include "core/member/serve/options.h"
+
+namespace holdfast {
+// The part of a member that holds the state and answers calls. Every call is authorised in one
+// place and then handed to its family. Writes become commands in the log, and reads wait for a
+// barrier. Locks and elections are the gateway's, so they are unimplemented here.
+//
+// A turn is BeginTurn, any number of Apply and Consensus callbacks, and EndTurn. Serve and the
+// listeners of calls may run inside a turn or between two. Consensus must not run a callback of
+// ours once the Frontend is gone, nor may the hasher.
+class Frontend : public Service, public Machine {
+ public:
+  // Does not call `consensus`.
+  Frontend(FrontendOptions options, Consensus& consensus, FrontendWorld world);
+  ~Frontend() override;
+
+  void Serve(CallPtr call) override;
+
+  [[nodiscard]] bool Understands(const LogEntry& entry) const override;
+  Result<Outcome> Apply(const LogEntry& entry, bool wanted) override;
+  std::unique_ptr<StateReader> Pin() override;
+  std::unique_ptr<StateLoader> Load() override;
+  [[nodiscard]] std::size_t bytes() const override;
+  [[nodiscard]] bool NeedsClock() const override;
+
+  // Does the leader's chores, and ends the streams that this member should no longer hold.
+  void BeginTurn(Instant now);
+  // Flushes watchers and does one slice of background work. Returns when it next wants a turn;
+  // `now` means at once.
+  Instant EndTurn(Instant now);
+
+  [[nodiscard]] Revision revision() const;
+  // Covers every table. It is equal on members that have applied the same index, whether they
+  // replayed the log or loaded a snapshot.
+  [[nodiscard]] std::uint64_t digest() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+}  // namespace holdfast

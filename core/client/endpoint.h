@@ -1,0 +1,51 @@
+#pragma once
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "core/api/service.h"
+#include "core/base/instant.h"
+#include "core/base/result.h"
+#include "core/base/url.h"
+#include "core/io/loop.h"
+#include "tls/context.h"
+
+// Calls a member, a proxy or etcd over gRPC. One endpoint is one Service with one connection of its
+// own; choosing between endpoints and retrying are the caller's business.
+namespace holdfast::client {
+// The call never left this process, so it is safe to send elsewhere. The detail says why: refused,
+// no answer, or the cause of a failed TLS handshake.
+inline constexpr ErrorKind kNotSent{Code::kUnavailable, "holdfast: cannot connect"};
+// The connection broke, or the endpoint was destroyed, after the call may have arrived.
+inline constexpr ErrorKind kConnectionLost{Code::kUnavailable, "holdfast: connection lost"};
+
+struct EndpointOptions {
+  Url url;
+  // A context for tls::Use::kClient; needed if url.tls. Each new connection takes its latest files.
+  std::shared_ptr<const tls::Context> tls;
+  Duration connect_timeout = 2s;
+  // While calls are open, pings this often and gives up after `keepalive_timeout`. Zero is never.
+  // etcd hangs up on those that ping more often than every 5 s.
+  Duration keepalive_interval = 10s;
+  Duration keepalive_timeout = 10s;
+};
+
+// A Service for the loop's thread, which answers from the loop and never inside Serve.
+//
+// - It connects on the first call, and again on the first call after a failure, with no back-off.
+//   Calls wait for that attempt, and fail with kNotSent if it fails.
+// - The token, or else the user and password, travel as metadata, as do the deadline and
+//   require_leader. A passed deadline ends the call with errors::kDeadlineExceeded.
+// - It reads a stream only while the call HasRoom(), and at most 1 MiB and one message ahead.
+// - Messages given to Call::Deliver queue in order; the caller bounds them with unsent().
+// - Destroying it ends its open calls at once, with kNotSent or kConnectionLost, and closes the
+//   connection. That may be done from inside one of its callbacks.
+class Endpoint : public Service {
+ public:
+  // The bytes of stream messages, over all calls, that gRPC has not yet taken.
+  [[nodiscard]] virtual std::size_t unsent() const = 0;
+};
+
+// The loop must outlive the endpoint. All endpoints of a process share one thread for gRPC.
+std::unique_ptr<Endpoint> OpenEndpoint(Loop& loop, EndpointOptions options);
+}  // namespace holdfast::client

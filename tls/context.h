@@ -1,0 +1,75 @@
+#pragma once
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/cipher.h"
+#include "core/base/logger.h"
+#include "core/base/result.h"
+
+// TLS 1.2 and up, as filters of bytes. A Context holds what its files last said when they were
+// whole and valid, and makes a Cipher for each connection. It is safe to use from any thread.
+namespace holdfast::tls {
+enum class Use : std::uint8_t {
+  kServer,  // The client port of a member or a proxy. Offers h2 and http/1.1.
+  kClient,  // Dials such a port.
+  kPeer,    // Both ends of the links between members.
+};
+
+enum class Version : std::uint8_t { kTls12, kTls13 };
+
+// etcd's settings for one port. Every file is PEM; a CRL may be DER too.
+struct Options {
+  std::string cert_file;
+  std::string key_file;
+  // Shown when dialling, in place of the pair above.
+  std::string client_cert_file;
+  std::string client_key_file;
+  // When dialling without one, the system's roots are trusted.
+  std::string trusted_ca_file;
+  std::string crl_file;
+  // Refuses a caller without a trusted certificate. Without it, a certificate is optional, and is
+  // verified if there is a trusted_ca_file.
+  bool client_cert_auth = false;
+  // If either is not empty, a caller's certificate must have one of these common names, or be
+  // valid for one of these hosts.
+  std::vector<std::string> allowed_names;
+  std::vector<std::string> allowed_hosts;
+  // Encrypts without asking who was dialled, as auto-TLS must.
+  bool skip_verify = false;
+  Version min_version = Version::kTls12;
+  Version max_version = Version::kTls13;
+  std::vector<std::string> cipher_suites;  // IANA's names, as etcd takes them.
+};
+
+// What a kClient context holds, as PEM, for a library that does its own handshakes.
+struct ClientPem {
+  std::string trusted;  // Empty for the system's roots.
+  std::string certificate;
+  std::string key;
+  bool skip_verify = false;
+};
+
+class Context {
+ public:
+  // The error names the file and what is wrong with it. `log` must outlive the context.
+  static Result<std::shared_ptr<Context>> Load(Use use, Options options, Logger& log);
+  virtual ~Context() = default;
+
+  // For a connection that was accepted. A Cipher may outlive its context.
+  [[nodiscard]] virtual std::unique_ptr<Cipher> Accept() const = 0;
+  // For a connection dialled to `host`, a name or an address, which its certificate must cover.
+  [[nodiscard]] virtual std::unique_ptr<Cipher> Connect(std::string_view host) const = 0;
+  [[nodiscard]] virtual ClientPem client_pem() const = 0;
+
+  // Reads the files again, so it blocks: call it on a worker, about once a second. Files that are
+  // bad or half written leave the old ones in force, with one line in the log. It also warns of
+  // certificates near their end.
+  virtual void Reload() = 0;
+  // Rises each time that Reload takes new files. Whoever holds connections looks at it on a timer,
+  // and calls Cipher::Recheck on each of them when it has changed.
+  [[nodiscard]] virtual std::uint64_t generation() const = 0;
+};
+}  // namespace holdfast::tls

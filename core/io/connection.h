@@ -52,6 +52,8 @@ class Listener {
   virtual ~Listener() = default;
   // With the port that was chosen, if port 0 was asked for.
   [[nodiscard]] virtual const Url& url() const = 0;
+  // Accepts, before it returns, the connections that the kernel holds and closing would reset.
+  virtual void AcceptWaiting() = 0;
 };
 
 struct ListenOptions {
@@ -61,4 +63,7 @@ struct ListenOptions {
 // The error names the address and the cause, such as a port in use.
 Result<std::unique_ptr<Listener>> Listen(Loop& loop, const Url& url, const ListenOptions& options,
                                          std::function<void(std::unique_ptr<Connection>)> accept);
+
+// Lifts this process's limit on open files as far as it may go, and returns it.
+std::size_t RaiseDescriptorLimit();
 }  // namespace holdfast

@@ -1,0 +1,331 @@
+#include "core/io/connection.h"
+
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include "core/io/socket.h"
+
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/local/stream_protocol.hpp>
+
+namespace holdfast {
+namespace asio = boost::asio;
+using asio::ip::tcp;
+using boost::system::error_code;
+
+namespace {
+// Closing with input unread resets the connection, which can destroy the answer in flight.
+constexpr Duration kLinger = 2s;
+
+void SetOption(Socket& socket, int level, int name, int value) {
+  setsockopt(socket.native_handle(), level, name, &value, sizeof value);
+}
+
+Error SystemError(int number) {
+  return {Code::kUnavailable, std::generic_category().message(number)};
+}
+
+// Outlives its Connection for as long as Asio holds a callback.
+class Stream final : public Flushable, public std::enable_shared_from_this<Stream> {
+ public:
+  Stream(Loop& loop, Socket socket) : loop_(loop), socket_(std::move(socket)) {}
+
+  void Start(Connection::Handler& handler, std::unique_ptr<Cipher> cipher,
+             const std::optional<Url>& target) {
+    handler_ = &handler;
+    cipher_ = std::move(cipher);
+    dialled_ = target.has_value();
+    loop_.Post([self = shared_from_this(), target] {
+      if (self->handler_ == nullptr) return;
+      target ? self->Resolve(*target) : self->Connected();
+    });
+  }
+
+  void Write(std::string_view bytes) {
+    if (ended_ || closing_ || bytes.empty()) return;
+    std::string& buffer = cipher_ ? unsealed_ : wire_;
+    loop_.impl().Borrow(buffer);
+    buffer.append(bytes);
+    FlushLater();
+  }
+
+  void PauseReading(bool paused) {
+    paused_ = paused;
+    AwaitInput();
+  }
+
+  void CloseWhenDrained() {
+    closing_ = true;
+    FlushLater();
+  }
+
+  void Abandon() {
+    handler_ = nullptr;
+    if (!linger_) Shut();
+    cipher_.reset();
+  }
+
+  [[nodiscard]] std::size_t unsent() const { return unsealed_.size() + wire_.size() - sent_; }
+  [[nodiscard]] Cipher* cipher() { return cipher_.get(); }
+
+ private:
+  void Resolve(const Url& url) {
+    auto literal = LiteralEndpoints(url);
+    if (!literal.ok()) return End(literal.error());
+    if (!literal->empty()) return Connect(std::move(*literal), true);
+    const auto resolver = std::make_shared<tcp::resolver>(loop_.impl().io);
+    resolver_ = resolver;
+    resolver->async_resolve(
+        url.host, std::to_string(url.port), tcp::resolver::numeric_service,
+        [self = shared_from_this(), resolver, host = url.host](
+            const error_code& error, const tcp::resolver::results_type& results) {
+          if (self->ended_) return;
+          if (error || results.empty()) {
+            return self->End(
+                {Code::kUnavailable, "cannot resolve " + host + ": " + error.message()});
+          }
+          std::vector<Endpoint> endpoints;
+          for (const auto& result : results) endpoints.emplace_back(result.endpoint());
+          self->Connect(std::move(endpoints), true);
+        });
+  }
+
+  // Tries each in turn. A dial counts as refused only if no address may have a live server.
+  void Connect(std::vector<Endpoint> endpoints, bool only_refusals) {
+    const Endpoint next = endpoints.front();
+    endpoints.erase(endpoints.begin());
+    error_code ignored;
+    socket_.close(ignored);
+    socket_.async_connect(next, [self = shared_from_this(), rest = std::move(endpoints),
+                                 only_refusals](const error_code& error) mutable {
+      if (self->ended_) return;
+      if (!error && !self->ConnectedToItself()) return self->Connected();
+      const int number = error ? error.value() : ECONNREFUSED;
+      const bool refused = number == ECONNREFUSED || number == ENOENT;
+      const bool no_such_family = number == EADDRNOTAVAIL || number == EAFNOSUPPORT;
+      self->refused_ |= refused;
+      only_refusals &= refused || no_such_family;
+      if (!rest.empty()) return self->Connect(std::move(rest), only_refusals);
+      if (only_refusals && self->refused_)
+        return self->End({Code::kNotFound, "connection refused"});
+      self->End(SystemError(number));
+    });
+  }
+
+  // TCP allows it when a local port is free, and it would keep the real server from starting.
+  bool ConnectedToItself() {
+    error_code error;
+    const Endpoint local = socket_.local_endpoint(error);
+    return !error && local == socket_.remote_endpoint(error);
+  }
+
+  void Connected() {
+    connected_ = true;
+    // The TCP options fail harmlessly on a Unix socket. A vanished host is noticed in a minute.
+    SetOption(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
+    SetOption(socket_, SOL_SOCKET, SO_KEEPALIVE, 1);
+    SetOption(socket_, IPPROTO_TCP, TCP_KEEPIDLE, 30);
+    SetOption(socket_, IPPROTO_TCP, TCP_KEEPINTVL, 10);
+    SetOption(socket_, IPPROTO_TCP, TCP_KEEPCNT, 3);
+    AwaitInput();
+    if (!cipher_) return Opened();
+    if (dialled_) Decipher({});
+    if (closing_) FlushLater();
+  }
+
+  void Opened() {
+    open_ = true;
+    if (unsent() > 0 || closing_) FlushLater();
+    handler_->OnOpen();
+  }
+
+  // Waiting for readiness, and not for bytes, lets all connections share one buffer.
+  void AwaitInput() {
+    if (!connected_ || !socket_.is_open() || (paused_ && !linger_)) return;
+    if (std::exchange(awaiting_input_, true)) return;
+    socket_.async_wait(Socket::wait_read, [self = shared_from_this()](const error_code&) {
+      self->awaiting_input_ = false;
+      self->Read();
+      self->AwaitInput();
+    });
+  }
+
+  void Read() {
+    if (!socket_.is_open() || (paused_ && !linger_)) return;
+    char* const buffer = loop_.impl().read_buffer.get();
+    const ssize_t size =
+        recv(socket_.native_handle(), buffer, Loop::Impl::kReadBytes, MSG_DONTWAIT);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
+    if (size < 0) return End(SystemError(errno));
+    if (size == 0) {
+      if (!ended_) static_cast<void>(Send());
+      return End({Code::kCancelled, "closed by the other side"});
+    }
+    if (ended_ || closing_) return;
+    const std::string_view bytes(buffer, static_cast<std::size_t>(size));
+    cipher_ ? Decipher(bytes) : handler_->OnData(bytes);
+  }
+
+  void Decipher(std::string_view bytes) {
+    std::string& plain = loop_.impl().opened_buffer;
+    plain.clear();
+    const Status status = cipher_->Open(bytes, plain, wire_);
+    if (wire_.size() > sent_) FlushLater();
+    if (!open_ && cipher_->established() && (status.ok() || !plain.empty())) Opened();
+    if (!plain.empty() && handler_ != nullptr) handler_->OnData(plain);
+    if (status.ok() || ended_) return;
+    static_cast<void>(Send());  // The alert, which tells the other side why.
+    Linger(status.error());
+  }
+
+  void FlushLater() {
+    if (!ended_ && !std::exchange(dirty_, true)) loop_.impl().FlushLater(shared_from_this());
+  }
+
+  void Flush() override {
+    dirty_ = false;
+    if (ended_ || !connected_ || awaiting_room_) return;
+    const bool had_output = open_ && unsent() > 0;
+    if (const Status status = Send(); !status.ok()) return End(status.error());
+    if (wire_.size() > sent_) return AwaitRoom();
+    if (closing_) {
+      if (cipher_ && open_) {
+        cipher_->Close(wire_);
+        static_cast<void>(Send());
+      }
+      return Linger({Code::kCancelled, "closed"});
+    }
+    if (had_output) handler_->OnDrained();
+  }
+
+  // Hands the kernel as much as it takes.
+  Status Send() {
+    if (open_ && !unsealed_.empty()) {
+      loop_.impl().Borrow(wire_);
+      HOLDFAST_TRY(cipher_->Seal(unsealed_, wire_));
+      loop_.impl().GiveBack(unsealed_);
+    }
+    if (wire_.size() == sent_) return {};
+    const ssize_t size = send(socket_.native_handle(), wire_.data() + sent_, wire_.size() - sent_,
+                              MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (size < 0) return errno == EAGAIN || errno == EINTR ? Status() : SystemError(errno);
+    sent_ += static_cast<std::size_t>(size);
+    if (sent_ == wire_.size()) {
+      loop_.impl().GiveBack(wire_);
+      sent_ = 0;
+    } else if (sent_ > wire_.size() / 2) {
+      wire_.erase(0, std::exchange(sent_, 0));
+    }
+    return {};
+  }
+
+  void AwaitRoom() {
+    awaiting_room_ = true;
+    socket_.async_wait(Socket::wait_write, [self = shared_from_this()](const error_code&) {
+      self->awaiting_room_ = false;
+      self->Flush();
+    });
+  }
+
+  // Ends the connection for its owner, and discards input until the other side closes too.
+  void Linger(const Error& why) {
+    shutdown(socket_.native_handle(), SHUT_WR);
+    ended_ = true;
+    linger_ = std::make_unique<Timer>(loop_, [this] { Shut(); });
+    linger_->Set(Now() + kLinger);
+    AwaitInput();
+    if (auto* handler = std::exchange(handler_, nullptr)) handler->OnClosed(why);
+  }
+
+  void End(const Error& why) {
+    Shut();
+    if (auto* handler = std::exchange(handler_, nullptr)) handler->OnClosed(why);
+  }
+
+  void Shut() {
+    ended_ = true;
+    error_code ignored;
+    socket_.close(ignored);
+    if (const auto resolver = resolver_.lock()) resolver->cancel();
+    loop_.impl().GiveBack(unsealed_);
+    loop_.impl().GiveBack(wire_);
+    sent_ = 0;
+  }
+
+  Loop& loop_;
+  Socket socket_;
+  Connection::Handler* handler_ = nullptr;  // Null once it must hear no more.
+  std::unique_ptr<Cipher> cipher_;
+  std::weak_ptr<tcp::resolver> resolver_;
+  std::unique_ptr<Timer> linger_;
+  std::string unsealed_;
+  std::string wire_;
+  std::size_t sent_ = 0;  // Of `wire_`.
+  bool dialled_ = false;
+  bool refused_ = false;
+  bool connected_ = false;
+  bool open_ = false;  // Connected, and past any handshake.
+  bool paused_ = false;
+  bool closing_ = false;
+  bool ended_ = false;
+  bool dirty_ = false;
+  bool awaiting_input_ = false;
+  bool awaiting_room_ = false;
+};
+
+class SocketConnection final : public Connection {
+ public:
+  SocketConnection(Loop& loop, Socket socket, std::string address, std::optional<Url> target)
+      : stream_(std::make_shared<Stream>(loop, std::move(socket))),
+        address_(std::move(address)),
+        target_(std::move(target)) {}
+  ~SocketConnection() override { stream_->Abandon(); }
+
+  void Start(Handler& handler, std::unique_ptr<Cipher> cipher) override {
+    stream_->Start(handler, std::move(cipher), target_);
+  }
+  void Write(std::string_view bytes) override { stream_->Write(bytes); }
+  [[nodiscard]] std::size_t unsent() const override { return stream_->unsent(); }
+  void PauseReading(bool paused) override { stream_->PauseReading(paused); }
+  void CloseWhenDrained() override { stream_->CloseWhenDrained(); }
+  [[nodiscard]] Cipher* cipher() override { return stream_->cipher(); }
+  [[nodiscard]] const std::string& remote_address() const override { return address_; }
+
+ private:
+  std::shared_ptr<Stream> stream_;
+  std::string address_;
+  std::optional<Url> target_;
+};
+}  // namespace
+
+Result<std::vector<Endpoint>> LiteralEndpoints(const Url& url) {
+  std::vector<Endpoint> endpoints;
+  error_code error;
+  if (url.unix_socket) {
+    if (url.host.size() >= sizeof(sockaddr_un::sun_path)) {
+      return Error(Code::kInvalidArgument, "the path of a Unix socket must be under 108 bytes");
+    }
+    endpoints.emplace_back(asio::local::stream_protocol::endpoint(url.host));
+  } else if (const auto address = asio::ip::make_address(url.host, error); !error) {
+    endpoints.emplace_back(tcp::endpoint(address, url.port));
+  }
+  return endpoints;
+}
+
+Url UrlOf(const Endpoint& endpoint) {
+  const int family = endpoint.protocol().family();
+  if (family != AF_INET && family != AF_INET6) return {false, true, "unix", 0};
+  tcp::endpoint internet;
+  std::memcpy(internet.data(), endpoint.data(), std::min(endpoint.size(), internet.capacity()));
+  return {false, false, internet.address().to_string(), internet.port()};
+}
+
+std::unique_ptr<Connection> Adopt(Loop& loop, Socket socket, const Endpoint& remote) {
+  return std::make_unique<SocketConnection>(loop, std::move(socket), UrlOf(remote).Address(),
+                                            std::nullopt);
+}
+
+std::unique_ptr<Connection> Dial(Loop& loop, const Url& url) {
+  return std::make_unique<SocketConnection>(loop, Socket(loop.impl().io), url.Address(), url);
+}
+}  // namespace holdfast

@@ -1,0 +1,197 @@
+#include "core/io/loop.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "core/io/loop_impl.h"
+
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+namespace holdfast {
+namespace asio = boost::asio;
+using boost::system::error_code;
+
+namespace {
+constexpr std::size_t kMaxSpareBuffers = 32;
+constexpr std::size_t kMaxSpareBytes = std::size_t{512} * 1024;
+
+void AwaitSignal(asio::signal_set& set, std::function<void()> handler) {
+  set.async_wait([&set, handler = std::move(handler)](const error_code& error, int) {
+    if (error) return;
+    AwaitSignal(set, handler);
+    handler();
+  });
+}
+
+class ThreadWorker final : public Worker {
+ public:
+  ThreadWorker(Loop& loop, bool background)
+      : loop_(loop), thread_([this, background] { Work(background); }) {}
+
+  ~ThreadWorker() override {
+    *alive_ = false;
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+    }
+    wake_.notify_one();
+    thread_.join();
+  }
+
+  void Run(std::function<void()> job, std::function<void()> done) override {
+    {
+      const std::lock_guard lock(mutex_);
+      jobs_.push_back({std::move(job), std::move(done)});
+    }
+    wake_.notify_one();
+  }
+
+ private:
+  struct Job {
+    std::function<void()> work;
+    std::function<void()> done;
+  };
+
+  void Work(bool background) {
+    constexpr int kLowestPriority = 19;
+    if (background) setpriority(PRIO_PROCESS, static_cast<id_t>(gettid()), kLowestPriority);
+    while (true) {
+      std::unique_lock lock(mutex_);
+      wake_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });
+      if (stopping_) return;
+      Job job = std::move(jobs_.front());
+      jobs_.pop_front();
+      lock.unlock();
+      job.work();
+      job.work = nullptr;
+      asio::post(loop_.impl().io, [alive = alive_, done = std::move(job.done)] {
+        if (*alive && done) done();
+      });
+    }
+  }
+
+  Loop& loop_;
+  const std::shared_ptr<bool> alive_ = std::make_shared<bool>(true);  // Read on the loop alone.
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<Job> jobs_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+}  // namespace
+
+Instant Now() { return std::chrono::time_point_cast<Duration>(std::chrono::steady_clock::now()); }
+
+// Asio queues a posted handler behind those of every socket that was ready with this one.
+void Loop::Impl::ScheduleEndOfTurn() {
+  if (!std::exchange(end_scheduled, true)) asio::post(io, [this] { EndTurn(); });
+}
+
+void Loop::Impl::EndTurn() {
+  while (!deferred.empty()) {
+    running.swap(deferred);
+    for (const auto& task : running) task();
+    running.clear();
+  }
+  // What OnDrained writes waits for the next turn, or one fast reader could keep the loop.
+  end_scheduled = false;
+  flushing.swap(dirty);
+  for (const auto& output : flushing) output->Flush();
+  flushing.clear();
+}
+
+void Loop::Impl::FlushLater(std::shared_ptr<Flushable> output) {
+  dirty.push_back(std::move(output));
+  ScheduleEndOfTurn();
+}
+
+void Loop::Impl::Borrow(std::string& buffer) {
+  if (!buffer.empty() || spare_buffers.empty()) return;
+  buffer.swap(spare_buffers.back());
+  spare_buffers.pop_back();
+}
+
+void Loop::Impl::GiveBack(std::string& buffer) {
+  std::string taken;
+  taken.swap(buffer);
+  const bool useful = taken.capacity() > buffer.capacity() && taken.capacity() <= kMaxSpareBytes;
+  if (!useful || spare_buffers.size() >= kMaxSpareBuffers) return;
+  taken.clear();
+  spare_buffers.push_back(std::move(taken));
+}
+
+Loop::Loop() : impl_(std::make_unique<Impl>()) {}
+
+Loop::~Loop() = default;
+
+void Loop::Run() {
+  const auto guard = asio::make_work_guard(impl_->io);
+  impl_->io.run();
+  impl_->io.restart();
+}
+
+void Loop::Stop() { impl_->io.stop(); }
+
+void Loop::Post(std::function<void()> task) { asio::post(impl_->io, std::move(task)); }
+
+void Loop::Defer(std::function<void()> task) {
+  impl_->deferred.push_back(std::move(task));
+  impl_->ScheduleEndOfTurn();
+}
+
+void Loop::OnSignal(int number, std::function<void()> handler) {
+  AwaitSignal(impl_->signals.emplace_back(impl_->io, number), std::move(handler));
+}
+
+// Moving a timer later costs nothing: it wakes at the old time, and only then waits for the rest.
+struct Timer::Impl : std::enable_shared_from_this<Impl> {
+  Impl(Loop& loop, std::function<void()> callback)
+      : timer(loop.impl().io), fire(std::move(callback)) {}
+
+  void Arm() {
+    if (when >= armed_for) return;
+    armed_for = when;
+    timer.expires_at(std::clamp(when, Instant{}, Now() + 24h));  // Nanoseconds would overflow.
+    timer.async_wait([self = shared_from_this(), wait = ++waits](const error_code&) {
+      if (wait == self->waits) self->Wake();
+    });
+  }
+
+  void Wake() {
+    armed_for = kNever;
+    if (when > Now()) return Arm();
+    when = kNever;
+    fire();
+  }
+
+  asio::steady_timer timer;
+  std::function<void()> fire;
+  Instant when = kNever;
+  Instant armed_for = kNever;
+  std::uint64_t waits = 0;
+};
+
+Timer::Timer(Loop& loop, std::function<void()> fire)
+    : impl_(std::make_shared<Impl>(loop, std::move(fire))) {}
+
+Timer::~Timer() {
+  ++impl_->waits;
+  error_code ignored;
+  impl_->timer.cancel(ignored);
+}
+
+void Timer::Set(Instant when) {
+  impl_->when = when;
+  impl_->Arm();
+}
+
+std::unique_ptr<Worker> StartWorker(Loop& loop, bool background) {
+  return std::make_unique<ThreadWorker>(loop, background);
+}
+}  // namespace holdfast

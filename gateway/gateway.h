@@ -1,0 +1,34 @@
+#pragma once
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/api/service.h"
+#include "core/base/logger.h"
+#include "core/base/result.h"
+#include "core/io/loop.h"
+#include "gateway/options.h"
+#include "tls/context.h"
+
+namespace holdfast {
+// Listens for clients, and turns each of their protocols into Calls on a Service: gRPC, etcd's
+// JSON, the plain HTTP API, and the health and metrics pages. It answers Lock and Election itself,
+// with the caller's credentials, from other calls. It decides nothing about access but which web
+// pages may reach it. For the loop's thread alone. Destroying it cancels every call at once.
+class Gateway {
+ public:
+  // `loop`, `service` and `log` must outlive it. `tls` may be null if no URL asks for TLS. The
+  // error names the address that could not be opened, and why.
+  static Result<std::unique_ptr<Gateway>> Start(Loop& loop, Service& service, Logger& log,
+                                                GatewayOptions options,
+                                                std::shared_ptr<const tls::Context> tls = nullptr);
+  virtual ~Gateway() = default;
+
+  // The listen URLs, then the metrics URLs, with the ports that were chosen for port 0.
+  [[nodiscard]] virtual std::vector<Url> urls() const = 0;
+
+  // Stops listening, ends streams so that their clients go elsewhere, and lets other calls finish.
+  // `done` runs from the loop when no connection is left, or after drain_timeout.
+  virtual void Drain(std::function<void()> done) = 0;
+};
+}  // namespace holdfast

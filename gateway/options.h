@@ -1,0 +1,44 @@
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/base/instant.h"
+#include "core/base/url.h"
+
+namespace holdfast {
+struct GatewayOptions {
+  std::vector<Url> listen_urls;
+  // These serve /metrics, /health, /livez, /readyz and /version, and nothing else.
+  std::vector<Url> metrics_urls;
+  bool reuse_port = false;
+
+  // etcd's --max-request-bytes. The Service enforces it; the gateway refuses, without buffering
+  // it, a message that is more than 512 KiB larger.
+  std::size_t max_request_bytes = std::size_t{1536} * 1024;
+  // On one HTTP/2 connection. Callers beyond it wait, as HTTP/2 tells them to.
+  std::uint32_t max_concurrent_streams = 100'000;
+  // Further ones are refused. 0 means as many as the limit on open files leaves room for.
+  std::size_t max_connections = 0;
+  // Requests that have arrived in part, over all connections. Beyond it large ones are refused.
+  std::size_t max_buffered_bytes = std::size_t{512} * 1024 * 1024;
+
+  // Origins whose pages may call us, as "https://host:port" or "*".
+  std::vector<std::string> cors;
+  // Host names that plain-text listeners answer to besides localhost and addresses, or "*". While
+  // it is empty only loopback listeners look at the name.
+  std::vector<std::string> host_whitelist;
+
+  // For a TLS handshake with a first request's headers, and for each later request's headers.
+  Duration header_timeout = 10s;
+  // For the whole body of a request that is not a stream.
+  Duration body_timeout = 60s;
+  // For a connection with no call open.
+  Duration idle_timeout = 30min;
+  // How often a quiet watch under /v1 says how far it has come.
+  Duration progress_interval = 10s;
+  // How long Drain waits for calls in flight.
+  Duration drain_timeout = 5s;
+};
+}  // namespace holdfast

@@ -1,0 +1,27 @@
+#pragma once
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "core/base/instant.h"
+#include "core/base/url.h"
+
+namespace holdfast {
+struct ProxyOptions {
+  // Members, other proxies or an etcd cluster. Any one member is enough to find the rest.
+  std::vector<Url> endpoints;
+  // How members list this proxy.
+  std::string name;
+  std::string zone;
+  // When there are any, MemberList names this proxy at these URLs in place of the members.
+  std::vector<std::string> advertise_urls;
+  // The proxy's own token, shown upstream. It needs none, but to fill `cache_prefixes` before a
+  // client reads them, or to speak for certificates' users without a certificate of its own.
+  std::string token;
+  // Kept in the mirror whether or not they are read.
+  std::vector<std::string> cache_prefixes;
+  // The mirror's budget. With 0, every read is forwarded.
+  std::size_t cache_bytes = 64 << 20;
+  Duration watch_progress_interval = 10min;
+};
+}  // namespace holdfast

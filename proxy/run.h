@@ -1,0 +1,16 @@
+#pragma once
+#include <memory>
+
+#include "core/api/service.h"
+#include "core/base/logger.h"
+#include "core/io/loop.h"
+#include "proxy/options.h"
+#include "tls/context.h"
+
+namespace holdfast {
+// Starts a proxy on the loop and returns at once; it is unready until it reaches the cluster. Give
+// the Service to a gateway, and destroy it after the gateway and before the loop. `upstream_tls` is
+// for the endpoints that use TLS, and may be null if none does.
+std::unique_ptr<Service> StartProxy(Loop& loop, Logger& logger, ProxyOptions options,
+                                    std::shared_ptr<const tls::Context> upstream_tls);
+}  // namespace holdfast

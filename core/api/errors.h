@@ -107,4 +107,20 @@ inline constexpr ErrorKind kUnhealthy{Code::kUnavailable, "etcdserver: unhealthy
 inline constexpr ErrorKind kCorrupt{Code::kDataLoss, "etcdserver: corrupt cluster"};
 
 inline constexpr ErrorKind kInvalidToken{Code::kUnauthenticated, "etcdserver: invalid auth token"};
+
+// Our own, for which etcd has no words.
+inline constexpr ErrorKind kMalformed{Code::kInvalidArgument, "holdfast: malformed request"};
+inline constexpr ErrorKind kBadArgument{Code::kInvalidArgument, "holdfast: invalid argument"};
+inline constexpr ErrorKind kTenantNotFound{Code::kNotFound, "holdfast: tenant not found"};
+inline constexpr ErrorKind kTokenNotFound{Code::kNotFound, "holdfast: token not found"};
+inline constexpr ErrorKind kGrantNotFound{Code::kNotFound, "holdfast: grant not found"};
+inline constexpr ErrorKind kTenantConflict{Code::kAlreadyExists,
+                                           "holdfast: the tenant's name or prefix is taken"};
+inline constexpr ErrorKind kOverQuota{Code::kResourceExhausted, "holdfast: tenant quota exceeded"};
+inline constexpr ErrorKind kAnswerTooLarge{Code::kResourceExhausted,
+                                           "holdfast: the answer would be too large"};
+inline constexpr ErrorKind kAuthAlreadyOn{Code::kFailedPrecondition,
+                                          "holdfast: authentication is already enabled"};
+// Between a member and a proxy. This attempt applied nothing, but an earlier one may have.
+inline constexpr ErrorKind kSessionExpired{Code::kUnavailable, "holdfast: session expired"};
 }  // namespace holdfast::errors

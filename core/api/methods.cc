@@ -12,6 +12,7 @@
 #include "core/api/etcd/watch.pb.h"
 #include "core/api/feed.pb.h"
 #include "core/api/node.pb.h"
+#include "core/api/tenant.pb.h"
 
 namespace holdfast {
 namespace {
@@ -136,6 +137,32 @@ constexpr std::array kMethods{
     Row<holdfastpb::FeedUp, holdfastpb::FeedDown>(kFeed, kBothStream, "/holdfastpb.Feed/Feed"),
     Row<holdfastpb::OpenSessionRequest, holdfastpb::OpenSessionResponse>(
         kOpenSession, kUnary, "/holdfastpb.Feed/OpenSession"),
+    Row<holdfastpb::AuthInitRequest, holdfastpb::TokenResponse>(kAuthInit, kUnary,
+                                                                "/holdfastpb.Access/AuthInit"),
+    Row<holdfastpb::TenantAddRequest, holdfastpb::TenantAddResponse>(
+        kTenantAdd, kUnary, "/holdfastpb.Access/TenantAdd"),
+    Row<holdfastpb::TenantSetRequest, holdfastpb::TenantResponse>(kTenantSet, kUnary,
+                                                                  "/holdfastpb.Access/TenantSet"),
+    Row<holdfastpb::TenantGetRequest, holdfastpb::TenantResponse>(kTenantGet, kUnary,
+                                                                  "/holdfastpb.Access/TenantGet"),
+    Row<holdfastpb::TenantListRequest, holdfastpb::TenantListResponse>(
+        kTenantList, kUnary, "/holdfastpb.Access/TenantList"),
+    Row<holdfastpb::TenantRemoveRequest, holdfastpb::TenantRemoveResponse>(
+        kTenantRemove, kUnary, "/holdfastpb.Access/TenantRemove"),
+    Row<holdfastpb::TokenCreateRequest, holdfastpb::TokenResponse>(
+        kTokenCreate, kUnary, "/holdfastpb.Access/TokenCreate"),
+    Row<holdfastpb::TokenListRequest, holdfastpb::TokenListResponse>(
+        kTokenList, kUnary, "/holdfastpb.Access/TokenList"),
+    Row<holdfastpb::TokenRevokeRequest, holdfastpb::TokenRevokeResponse>(
+        kTokenRevoke, kUnary, "/holdfastpb.Access/TokenRevoke"),
+    Row<holdfastpb::ProxyGrantRequest, holdfastpb::ProxyGrantsResponse>(
+        kProxyGrant, kUnary, "/holdfastpb.Access/ProxyGrant"),
+    Row<holdfastpb::ProxyGrantRequest, holdfastpb::ProxyGrantsResponse>(
+        kProxyRevoke, kUnary, "/holdfastpb.Access/ProxyRevoke"),
+    Row<holdfastpb::ProxyGrantsRequest, holdfastpb::ProxyGrantsResponse>(
+        kProxyGrants, kUnary, "/holdfastpb.Access/ProxyGrants"),
+    Row<holdfastpb::ExplainRequest, holdfastpb::ExplainResponse>(kExplain, kUnary,
+                                                                 "/holdfastpb.Access/Explain"),
 };
 
 constexpr bool InEnumOrder() {

@@ -75,6 +75,20 @@ enum class Method : std::uint8_t {
   // holdfastpb.Feed
   kFeed,
   kOpenSession,
+  // holdfastpb.Access
+  kAuthInit,
+  kTenantAdd,
+  kTenantSet,
+  kTenantGet,
+  kTenantList,
+  kTenantRemove,
+  kTokenCreate,
+  kTokenList,
+  kTokenRevoke,
+  kProxyGrant,
+  kProxyRevoke,
+  kProxyGrants,
+  kExplain,
 };
 
 enum class CallShape : std::uint8_t { kUnary, kServerStream, kBothStream };

@@ -1,0 +1,74 @@
+#pragma once
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/api/key_range.h"
+#include "core/api/record.h"
+#include "core/base/result.h"
+
+namespace etcdserverpb {
+class RangeRequest;
+}  // namespace etcdserverpb
+
+namespace holdfast {
+// A valid etcdserverpb.RangeRequest.
+struct RangeQuery {
+  enum class Target : std::uint8_t { kKey, kVersion, kCreate, kMod, kValue };
+
+  // Fails with etcd's error for an empty key or an unknown sort option.
+  static Result<RangeQuery> From(const etcdserverpb::RangeRequest& request);
+  static Result<RangeQuery> Parse(std::string_view request);
+
+  KeyRange range;
+  Revision revision;       // 0 for the newest.
+  std::int64_t limit = 0;  // 0 for none.
+  Target sort_by = Target::kKey;
+  bool descending = false;
+  bool serializable = false;
+  bool keys_only = false;
+  bool count_only = false;
+  Revision min_mod, max_mod, min_create, max_create;  // 0 for no bound.
+};
+
+// Appends `record` as a mvccpb.KeyValue in `field`, without the first `hidden` bytes of its key.
+void AppendRecord(std::string& out, std::uint32_t field, const Record& record,
+                  std::size_t hidden = 0, bool with_value = true);
+
+// Filters, sorts and limits the records of a range, wherever they come from, into the fields of a
+// RangeResponse that follow its header.
+class RangeAnswer {
+ public:
+  // `query` must outlive it. `hidden` is the length of a jail's prefix.
+  explicit RangeAnswer(const RangeQuery& query, std::size_t hidden = 0)
+      : query_(query), hidden_(hidden) {}
+
+  // Whether further records could change anything but the count.
+  [[nodiscard]] bool wants_more() const { return !query_.count_only && (sorts() || !more_); }
+  // Takes the live records of the range in key order, while it wants_more(). Appends those whose
+  // place is already known.
+  void Add(const Record& record, std::string& out);
+  // After the last Add: appends the records that were held back for sorting, until `out` has
+  // reached `size`. Returns whether all are out.
+  bool Drain(std::string& out, std::size_t size);
+  // Drains, and ends the answer. `count` is of all live keys in the range.
+  void Finish(std::int64_t count, std::string& out);
+
+ private:
+  [[nodiscard]] bool sorts() const {
+    return query_.descending || query_.sort_by != RangeQuery::Target::kKey;
+  }
+  [[nodiscard]] bool Passes(const Record& record) const;
+  [[nodiscard]] bool Before(const Record& left, const Record& right) const;
+
+  const RangeQuery& query_;
+  std::size_t hidden_;
+  std::int64_t taken_ = 0;
+  bool more_ = false;
+  // A heap. While a limit is being applied its top is the last in order, and otherwise the first,
+  // so that a large sort is spread over the calls.
+  std::vector<RecordPtr> held_;
+  bool draining_ = false;
+};
+}  // namespace holdfast

@@ -1,0 +1,83 @@
+#include "core/watch/replies.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+namespace holdfast::watch {
+namespace {
+constexpr std::uint32_t kEventsField = 11;
+
+std::size_t FieldSize(const Record& record) {
+  return 1 + VarintSize(record.encoded().size()) + record.encoded().size();
+}
+
+void AppendEvent(std::string& out, const Record& record, const Record* previous) {
+  const std::size_t size =
+      (record.deleted() ? 2 : 0) + FieldSize(record) + (previous ? FieldSize(*previous) : 0);
+  wire::AppendTag(out, kEventsField, size);
+  wire::AppendNumber(out, 1, record.deleted());
+  wire::AppendBytes(out, 2, record.encoded());
+  if (previous != nullptr) wire::AppendBytes(out, 3, previous->encoded());
+}
+
+RecordPtr WithoutPrefix(const Record* record, std::size_t hidden) {
+  if (record == nullptr || hidden == 0) return record;
+  Record::Fields fields = record->fields();
+  fields.key.remove_prefix(hidden);
+  return Record::Make(fields);
+}
+}  // namespace
+
+EventBatch::EventBatch(std::span<const Change> changes, const View& view) {
+  Revision last;
+  for (const Change& change : changes) {
+    if (!(change.record->deleted() ? view.deletes : view.puts)) continue;
+    const Revision revision = change.record->mod_revision();
+    if (pieces_.empty() || (revision != last && pieces_.back().bytes.size() >= kPieceBytes)) {
+      pieces_.emplace_back().first = revision;
+    }
+    last = revision;
+    AppendEvent(pieces_.back().bytes, *WithoutPrefix(change.record, view.hidden),
+                WithoutPrefix(view.previous ? change.previous : nullptr, view.hidden).get());
+    ++pieces_.back().events;
+  }
+}
+
+std::string_view TakeFragment(std::string_view& events, std::size_t limit) {
+  ByteReader reader(events);
+  std::size_t taken = 0;
+  while (!reader.empty()) {
+    reader.Varint();
+    reader.Sized();
+    const std::size_t end = events.size() - reader.rest().size();
+    if (taken > 0 && end > limit) break;
+    taken = end;
+  }
+  const std::string_view fragment = events.substr(0, taken);
+  events.remove_prefix(taken);
+  return fragment;
+}
+
+void Encode(const wire::Header& header, const Reply& reply, std::string& out) {
+  out.clear();
+  wire::AppendHeader(out, header);
+  wire::AppendNumber(out, 2, reply.id);
+  wire::AppendNumber(out, 3, reply.created);
+  wire::AppendNumber(out, 4, reply.cancelled);
+  wire::AppendNumber(out, 5, Raw(reply.compacted));
+  if (!reply.reason.empty()) wire::AppendBytes(out, 6, reply.reason);
+  wire::AppendNumber(out, 7, reply.fragment);
+  out.append(reply.events);
+}
+
+std::string CancelReason(const Error& error) {
+  static constexpr std::array<std::string_view, 17> kCodeNames{
+      "OK",       "Canceled",       "Unknown",          "InvalidArgument",   "DeadlineExceeded",
+      "NotFound", "AlreadyExists",  "PermissionDenied", "ResourceExhausted", "FailedPrecondition",
+      "Aborted",  "OutOfRange",     "Unimplemented",    "Internal",          "Unavailable",
+      "DataLoss", "Unauthenticated"};
+  return fmt::format("rpc error: code = {} desc = {}",
+                     kCodeNames.at(static_cast<std::size_t>(error.code)), error.message);
+}
+}  // namespace holdfast::watch

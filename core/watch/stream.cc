@@ -1,0 +1,365 @@
+#include "core/watch/stream.h"
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+#include "core/api/etcd/watch.pb.h"
+
+namespace holdfast::watch {
+namespace {
+constexpr std::size_t kSliceChanges = 1024;
+// What a slice takes out of the budget for each change that it reads, and for this many bytes.
+constexpr std::size_t kBytesPerChange = 128;
+constexpr std::size_t kMaxFetches = 8;
+// Room in a fragment for the fields beside the events.
+constexpr std::size_t kEnvelopeBytes = 64;
+
+Error Flooded(std::string_view what) {
+  return errors::kTooManyRequests.Because("this watch stream has too many " + std::string(what));
+}
+}  // namespace
+
+Stream::Stream(Shared& shared, std::uint64_t number, CallPtr call,
+               std::unique_ptr<WatchGuard> guard)
+    : shared_(&shared), number_(number), call_(std::move(call)), guard_(std::move(guard)) {}
+
+void Stream::OnMessage(std::string_view message) {
+  if (shared_ == nullptr || fault_) return;
+  Schedule();
+  etcdserverpb::WatchRequest parsed;
+  if (!parsed.ParseFromArray(message.data(), static_cast<int>(message.size()))) {
+    fault_ = Error(Code::kInternal, "grpc: error unmarshalling request", "not a WatchRequest");
+    return;
+  }
+  if (asked_.size() + unasked_.size() >= shared_->options.max_per_stream) {
+    fault_ = Flooded("requests waiting");
+    return;
+  }
+  auto request = std::make_shared<Request>();
+  Watch& watch = request->watch;
+  if (parsed.has_create_request()) {
+    const auto& create = parsed.create_request();
+    request->kind = Request::Kind::kCreate;
+    // etcd reads no key as the smallest one.
+    request->range = KeyRange::FromWire(create.key().empty() ? std::string(1, '\0') : create.key(),
+                                        create.range_end());
+    watch.id = create.watch_id();
+    watch.next = Revision(create.start_revision());
+    watch.fragment = create.fragment();
+    watch.progress_notify = create.progress_notify();
+    watch.view.previous = create.prev_kv();
+    for (const int filter : create.filters()) {
+      if (filter == etcdserverpb::WatchCreateRequest::NOPUT) watch.view.puts = false;
+      if (filter == etcdserverpb::WatchCreateRequest::NODELETE) watch.view.deletes = false;
+    }
+    if (watch.next < Revision(0)) request->refusal = errors::kCompacted.message;
+    if (request->range.empty()) request->refusal = "mvcc: watcher range is empty";
+    request->ready = !request->refusal.empty();
+  } else if (parsed.has_cancel_request()) {
+    request->kind = Request::Kind::kCancel;
+    request->ready = true;
+    watch.id = parsed.cancel_request().watch_id();
+  } else if (parsed.has_progress_request()) {
+    request->kind = Request::Kind::kProgress;
+  } else {
+    return;
+  }
+  unasked_.push_back(std::move(request));
+}
+
+void Stream::OnRoom() {
+  unread_ = 0;
+  if (!behind_.empty() || progress_wanted_) Schedule();
+}
+
+void Stream::Schedule() {
+  if (shared_ == nullptr || std::exchange(scheduled_, true)) return;
+  shared_->runnable.push_back(weak_from_this());
+  if (shared_->runnable.size() == 1) shared_->host.wake();
+}
+
+void Stream::Run(std::int64_t& budget) {
+  scheduled_ = false;
+  if (fault_) call_->Finish(*fault_);
+  AnswerRequests();
+  for (std::size_t left = behind_.size(); left > 0 && !behind_.empty(); --left) {
+    if (call_->done() || !call_->HasRoom()) return;
+    if (budget <= 0) return Schedule();
+    auto it = behind_.upper_bound(resume_at_);
+    resume_at_ = it == behind_.end() ? *behind_.begin() : *it;
+    CatchUp(watches_.at(resume_at_), budget);
+  }
+  // The reply promises that every event up to its revision has been sent, for every watch.
+  if (progress_wanted_ && behind_.empty() && call_->HasRoom()) {
+    progress_wanted_ = false;
+    if (!watches_.empty()) Answer({});
+  }
+}
+
+// The guard sees requests without waiting for one another, but they are answered in order.
+void Stream::AnswerRequests() {
+  while (!call_->done()) {
+    if (asked_.empty() || !asked_.front()->ready) {
+      if (unasked_.empty()) return;
+      asked_.splice(asked_.end(), unasked_, unasked_.begin());
+      Ask(asked_.back());
+      continue;
+    }
+    const auto request = std::move(asked_.front());
+    asked_.pop_front();
+    if (request->kind == Request::Kind::kCreate) {
+      Create(*request);
+    } else if (request->kind == Request::Kind::kProgress) {
+      progress_wanted_ = progress_wanted_ || !watches_.empty();
+    } else if (const auto it = watches_.find(request->watch.id); it != watches_.end()) {
+      Answer({.id = it->first, .cancelled = true});
+      Remove(it->second);
+    }
+  }
+}
+
+void Stream::Ask(const std::shared_ptr<Request>& request) {
+  if (request->ready) return;
+  const auto settle = [self = weak_from_this(), weak = std::weak_ptr(request)]() {
+    auto waiting = weak.lock();
+    if (!waiting) return waiting;
+    waiting->ready = true;
+    if (const auto stream = self.lock()) stream->Schedule();
+    return waiting;
+  };
+  if (request->kind == Request::Kind::kProgress) return guard_->Refresh(settle);
+  guard_->Admit(request->range, request->watch.view.previous,
+                [settle](WatchGuard::Admission admission) {
+                  const auto waiting = settle();
+                  if (!waiting) return;
+                  if (admission.ok()) {
+                    waiting->watch.permit = std::move(*admission);
+                  } else {
+                    waiting->denial = admission.error();
+                  }
+                });
+}
+
+void Stream::Create(Request& request) {
+  Watch& draft = request.watch;
+  if (draft.permit) {
+    // Access may have changed while it waited for earlier requests.
+    if (const Status status = draft.permit->Check(); !status.ok()) request.denial = status.error();
+    if (watches_.size() >= shared_->options.max_per_stream) request.denial = Flooded("watches");
+  }
+  if (request.denial) {
+    if (request.denial->code == Code::kUnavailable) return call_->Finish(*request.denial);
+    request.refusal = CancelReason(*request.denial);
+  } else if (request.refusal.empty() && draft.id != 0 && watches_.contains(draft.id)) {
+    request.refusal = "mvcc: duplicate watch ID provided on the WatchStream";
+  }
+  if (!request.refusal.empty()) {
+    return Answer({.created = true, .cancelled = true, .reason = request.refusal});
+  }
+  if (draft.id == 0) {
+    while (watches_.contains(next_id_)) ++next_id_;
+    draft.id = next_id_++;
+  }
+  Watch& watch = watches_[draft.id] = std::move(draft);
+  watch.stream = this;
+  watch.view.hidden = watch.permit->hidden;
+  if (watch.next == Revision(0)) watch.next = shared_->dispatched + 1;
+  ++shared_->counts.watches;
+  Answer({.id = watch.id, .created = true});
+  if (watch.next > shared_->dispatched) {
+    Join(watch);
+  } else {
+    FallBehind(watch);
+  }
+}
+
+void Stream::CatchUp(Watch& watch, std::int64_t& budget) {
+  const History& history = shared_->history;
+  --budget;
+  if (watch.ending && watch.next > watch.ending->last) return Cancel(watch, watch.ending->why);
+  if (watch.next > shared_->dispatched) return Join(watch);
+  const Revision floor = std::max(history.compacted(), watch.permit->floor());
+  if (watch.next < floor) return CancelAsCompacted(watch, floor);
+  if (watch.fetch || watch.next < watch.permit->complete_from()) return CatchUpFromElsewhere(watch);
+
+  std::vector<Change> changes;
+  const Revision next = history.Read(watch.next, kSliceChanges, changes);
+  budget -= std::ssize(changes);
+  std::erase_if(changes, [&](const Change& change) {
+    return !watch.permit->range.Contains(change.record->key());
+  });
+  budget -= static_cast<std::int64_t>(SendOld(watch, changes, next) / kBytesPerChange);
+}
+
+void Stream::CatchUpFromElsewhere(Watch& watch) {
+  if (!watch.fetch) {
+    if (fetches_ >= kMaxFetches) return;  // The one that ends next runs the stream again.
+    ++fetches_;
+    watch.fetch = std::make_shared<std::optional<Result<Backlog>>>();
+    watch.permit->Fetch(
+        watch.next, std::min(watch.permit->complete_from(), shared_->dispatched + 1),
+        [self = weak_from_this(), slot = std::weak_ptr(watch.fetch)](Result<Backlog> page) {
+          if (const auto waiting = slot.lock()) waiting->emplace(std::move(page));
+          if (const auto stream = self.lock()) stream->Schedule();
+        });
+    return;
+  }
+  if (!watch.fetch->has_value()) return;
+  const auto fetched = std::move(watch.fetch);
+  --fetches_;
+  Schedule();
+  const Result<Backlog>& page = **fetched;
+  if (!page.ok()) return Cancel(watch, page.error());
+  if (watch.next < page->compacted) return CancelAsCompacted(watch, page->compacted);
+  std::vector<Change> changes;
+  changes.reserve(page->entries.size());
+  for (const auto& entry : page->entries) {
+    changes.push_back({entry.record.get(), entry.previous.get()});
+  }
+  SendOld(watch, changes, page->next);
+}
+
+std::size_t Stream::SendOld(Watch& watch, std::vector<Change>& changes, Revision next) {
+  const Revision floor = watch.permit->floor();
+  std::size_t bytes = 0;
+  std::size_t count = 0;
+  for (Revision last; count < changes.size(); ++count) {
+    Change& change = changes[count];
+    const Revision revision = change.record->mod_revision();
+    const bool full = bytes >= EventBatch::kPieceBytes && revision != last;
+    if (full || (watch.ending && revision > watch.ending->last)) {
+      next = revision;
+      break;
+    }
+    if (revision <= floor) change.previous = nullptr;
+    bytes += change.record->encoded().size();
+    last = revision;
+  }
+  if (Send(watch, EventBatch(std::span(changes).first(count), watch.view))) watch.next = next;
+  if (watch.next > shared_->dispatched && !watch.ending) {
+    Join(watch);
+  } else if (call_->HasRoom()) {
+    Schedule();
+  }
+  return bytes;
+}
+
+bool Stream::Send(Watch& watch, const EventBatch& batch) {
+  for (const EventBatch::Piece& piece : batch.pieces()) {
+    if (!call_->HasRoom()) {
+      watch.next = piece.first;
+      return false;
+    }
+    const std::size_t limit = shared_->options.fragment_bytes - kEnvelopeBytes;
+    for (std::string_view rest = piece.bytes; !rest.empty();) {
+      const std::string_view events = watch.fragment && rest.size() > limit
+                                          ? TakeFragment(rest, limit)
+                                          : std::exchange(rest, {});
+      Encode(shared_->header, {.id = watch.id, .fragment = !rest.empty(), .events = events},
+             shared_->scratch);
+      call_->Send(shared_->scratch);
+    }
+    watch.quiet = false;
+    shared_->counts.events_sent += piece.events;
+  }
+  return true;
+}
+
+void Stream::Join(Watch& watch) {
+  Leave(watch);
+  watch.group = &shared_->groups[watch.permit->range];
+  watch.place = watch.group->watches.insert(watch.group->watches.end(), &watch);
+}
+
+void Stream::FallBehind(Watch& watch) {
+  Leave(watch);
+  behind_.insert(watch.id);
+  ++shared_->counts.behind;
+  if (call_->HasRoom()) Schedule();
+}
+
+void Stream::Leave(Watch& watch) {
+  if (Group* group = std::exchange(watch.group, nullptr)) {
+    group->watches.erase(watch.place);
+    if (group->watches.empty()) shared_->groups.Erase(watch.permit->range);
+  } else {
+    shared_->counts.behind -= behind_.erase(watch.id);
+  }
+}
+
+void Stream::Remove(Watch& watch) {
+  Leave(watch);
+  if (watch.fetch) {
+    --fetches_;
+    Schedule();
+  }
+  --shared_->counts.watches;
+  const std::int64_t id = watch.id;
+  watches_.erase(id);
+}
+
+void Stream::Cancel(Watch& watch, const Error& why) {
+  if (why.code == Code::kUnavailable) return call_->Finish(why);
+  Answer({.id = watch.id, .cancelled = true, .reason = CancelReason(why)});
+  Remove(watch);
+}
+
+void Stream::CancelAsCompacted(Watch& watch, Revision compacted) {
+  wire::Header header = shared_->header;
+  header.revision = {};
+  Encode(header, {.id = watch.id, .cancelled = true, .compacted = compacted}, shared_->scratch);
+  call_->Send(shared_->scratch);
+  Remove(watch);
+}
+
+void Stream::Answer(const Reply& reply) {
+  if (!call_->HasRoom() && ++unread_ > shared_->options.max_per_stream) {
+    return call_->Finish(Flooded("answers unread"));
+  }
+  Encode(shared_->header, reply, shared_->scratch);
+  call_->Send(shared_->scratch);
+}
+
+void Stream::Unsettle(Watch& watch) {
+  if (watch.group != nullptr) watch.next = std::max(watch.next, shared_->dispatched + 1);
+  FallBehind(watch);
+}
+
+void Stream::Recheck(bool exact) {
+  for (auto& [id, watch] : watches_) {
+    if (watch.ending) continue;
+    const Status status = watch.permit->Check();
+    if (status.ok()) continue;
+    Unsettle(watch);
+    watch.ending = std::make_unique<Watch::Ending>(
+        Watch::Ending{exact ? shared_->dispatched : Revision(), status.error()});
+  }
+}
+
+void Stream::Rewind() {
+  for (auto& [id, watch] : watches_) Unsettle(watch);
+}
+
+void Stream::Disown() {
+  // Zero would read as an ordinary cancellation.
+  const Revision compacted = std::max(shared_->header.revision, Revision(1));
+  while (!watches_.empty()) CancelAsCompacted(watches_.begin()->second, compacted);
+}
+
+void Stream::NotifyProgress() {
+  for (auto& [id, watch] : watches_) {
+    const bool current = watch.group != nullptr && watch.next <= shared_->dispatched + 1;
+    if (std::exchange(watch.quiet, true) && watch.progress_notify && current && call_->HasRoom()) {
+      Answer({.id = id});
+    }
+  }
+}
+
+void Stream::Close() {
+  while (!watches_.empty()) Remove(watches_.begin()->second);
+  shared_ = nullptr;
+  asked_.clear();
+  unasked_.clear();
+  guard_.reset();
+}
+}  // namespace holdfast::watch

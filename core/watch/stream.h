@@ -1,0 +1,137 @@
+#pragma once
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/watch/range_index.h"
+#include "core/watch/replies.h"
+#include "core/watch/watch_hub.h"
+
+// The inside of WatchHub.
+namespace holdfast::watch {
+class Stream;
+struct Watch;
+
+// The watches of one range that are keeping up.
+struct Group {
+  std::list<Watch*> watches;
+  std::vector<Change> matched;  // Only during a dispatch.
+};
+
+struct Watch {
+  Stream* stream = nullptr;
+  std::int64_t id = 0;
+  std::unique_ptr<WatchPermit> permit;
+  View view;
+  bool fragment = false;
+  bool progress_notify = false;
+  bool quiet = true;  // No event since the last round of progress notifications.
+  // The first revision still to send. In a group, that is at least the one after `dispatched`.
+  Revision next;
+
+  Group* group = nullptr;  // Null while it is behind.
+  std::list<Watch*>::iterator place;
+
+  // Set once access is lost: it is cancelled when `next` passes `last`.
+  struct Ending {
+    Revision last;
+    Error why;
+  };
+  std::unique_ptr<Ending> ending;
+  // While a fetch is out. The fetch holds it weakly, and fills it.
+  std::shared_ptr<std::optional<Result<Backlog>>> fetch;
+};
+
+// What the streams of one hub have in common.
+struct Shared {
+  Shared(const History& changes, WatchHub::Host owner, const WatchOptions& settings)
+      : history(changes), host(std::move(owner)), options(settings) {}
+
+  const History& history;
+  WatchHub::Host host;
+  WatchOptions options;
+  wire::Header header;  // Refreshed each time the hub is entered.
+  Revision dispatched;
+  RangeIndex<Group> groups;
+  std::deque<std::weak_ptr<Stream>> runnable;
+  WatchHub::Counts counts;
+  std::string scratch;
+};
+
+// One Watch call: its requests, in order, and its watches.
+class Stream : public CallListener, public std::enable_shared_from_this<Stream> {
+ public:
+  Stream(Shared& shared, std::uint64_t number, CallPtr call, std::unique_ptr<WatchGuard> guard);
+
+  void OnMessage(std::string_view message) override;
+  void OnRoom() override;
+  void OnCancel() override { Schedule(); }
+
+  // Answers what it can, and catches up until `budget`, counted in changes, is spent. Everything
+  // through the history's revision must have been dispatched.
+  void Run(std::int64_t& budget);
+  // Sends a batch as far as there is room, and says whether all of it went. If not, `watch.next` is
+  // where it stopped.
+  bool Send(Watch& watch, const EventBatch& batch);
+  void FallBehind(Watch& watch);
+  // With `exact`, access changed at this very revision.
+  void Recheck(bool exact);
+  void Rewind();
+  void Disown();
+  void NotifyProgress();
+  // Drops its watches, and never touches the hub again.
+  void Close();
+  void Schedule();
+
+  [[nodiscard]] std::uint64_t number() const { return number_; }
+  [[nodiscard]] Call& call() const { return *call_; }
+
+ private:
+  struct Request {
+    enum class Kind : std::uint8_t { kCreate, kCancel, kProgress };
+    Kind kind{};
+    bool ready = false;
+    KeyRange range;
+    Watch watch;
+    std::string refusal;          // In etcd's own words.
+    std::optional<Error> denial;  // From the guard.
+  };
+
+  void AnswerRequests();
+  void Ask(const std::shared_ptr<Request>& request);
+  void Create(Request& request);
+  void CatchUp(Watch& watch, std::int64_t& budget);
+  void CatchUpFromElsewhere(Watch& watch);
+  // Sends about one piece of `changes`, which end before `next`. Returns its size.
+  std::size_t SendOld(Watch& watch, std::vector<Change>& changes, Revision next);
+  void Unsettle(Watch& watch);
+  void Join(Watch& watch);
+  void Leave(Watch& watch);
+  void Remove(Watch& watch);
+  void Cancel(Watch& watch, const Error& why);
+  void CancelAsCompacted(Watch& watch, Revision compacted);
+  void Answer(const Reply& reply);
+
+  Shared* shared_;  // Null once closed.
+  std::uint64_t number_;
+  CallPtr call_;
+  std::unique_ptr<WatchGuard> guard_;
+  std::list<std::shared_ptr<Request>> asked_;    // The guard has seen these,
+  std::list<std::shared_ptr<Request>> unasked_;  // and not yet these, which follow them.
+  std::map<std::int64_t, Watch> watches_;
+  std::set<std::int64_t> behind_;
+  std::int64_t resume_at_ = 0;  // In behind_, so that each watch gets its turn.
+  std::int64_t next_id_ = 0;
+  std::size_t fetches_ = 0;
+  std::size_t unread_ = 0;  // Answers sent since the stream last had room.
+  std::optional<Error> fault_;
+  bool progress_wanted_ = false;
+  bool scheduled_ = false;
+};
+}  // namespace holdfast::watch

@@ -30,9 +30,12 @@ struct Options {
   // When dialling without one, the system's roots are trusted.
   std::string trusted_ca_file;
   std::string crl_file;
+  bool crl_may_be_absent = false;  // Until it first appears.
   // Refuses a caller without a trusted certificate. Without it, a certificate is optional, and is
   // verified if there is a trusted_ca_file.
   bool client_cert_auth = false;
+  // A certificate admits its holder, but Cipher::peer_name does not say who that is.
+  bool ignore_names = false;
   // If either is not empty, a caller's certificate must have one of these common names, or be
   // valid for one of these hosts.
   std::vector<std::string> allowed_names;

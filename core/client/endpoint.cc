@@ -1,0 +1,246 @@
+#include "core/client/endpoint.h"
+
+#include <fmt/core.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <algorithm>
+#include <climits>
+#include <map>
+#include <utility>
+
+#include "core/client/probe.h"
+#include "core/client/rpc.h"
+
+namespace holdfast::client {
+namespace {
+int Milliseconds(Duration time) {
+  return static_cast<int>(std::clamp<Duration::rep>(time / 1ms, 1, INT_MAX));
+}
+
+std::shared_ptr<grpc::ChannelCredentials> TlsCredentials(const tls::ClientPem& pem) {
+  if (!pem.skip_verify) return grpc::SslCredentials({pem.trusted, pem.key, pem.certificate});
+  namespace preview = grpc::experimental;
+  preview::TlsChannelCredentialsOptions options;
+  options.set_verify_server_certs(false);
+  options.set_check_call_host(false);
+  options.set_certificate_verifier(std::make_shared<preview::NoOpCertificateVerifier>());
+  if (!pem.key.empty()) {
+    options.set_certificate_provider(std::make_shared<preview::StaticDataCertificateProvider>(
+        std::vector<preview::IdentityKeyCertPair>{{pem.key, pem.certificate}}));
+    options.watch_identity_key_cert_pairs();
+  }
+  return preview::TlsCredentials(options);
+}
+
+// A channel serves for one connection. That leaves gRPC's back-off out of play, and gives each
+// connection the latest certificates that were found whole and valid.
+std::shared_ptr<grpc::Channel> NewChannel(const EndpointOptions& options) {
+  Queue();  // Quiets gRPC's log before it first speaks.
+  const Url& url = options.url;
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetUserAgentPrefix("holdfast");
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 64 * 1024);
+  if (options.keepalive_interval > Duration{}) {
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(options.keepalive_interval));
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, Milliseconds(options.keepalive_timeout));
+    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  }
+  if (url.unix_socket) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, ServerName(url));
+  if (url.unix_socket && url.tls) arguments.SetSslTargetNameOverride(ServerName(url));
+  return grpc::CreateCustomChannel(
+      (url.unix_socket ? "unix:" : "dns:///") + url.Address(),
+      url.tls ? TlsCredentials(options.tls->client_pem()) : grpc::InsecureChannelCredentials(),
+      arguments);
+}
+
+// Calls `changed` on the queue's thread when the channel leaves `state`, or else after a moment:
+// gRPC cannot cancel the wait, which keeps the channel alive.
+class StateWatch final : public Completion {
+ public:
+  static void Start(grpc::Channel& channel, grpc_connectivity_state state,
+                    std::function<void()> changed) {
+    Completion* tag = new StateWatch(std::move(changed));
+    channel.NotifyOnStateChange(state, std::chrono::system_clock::now() + 250ms, &Queue(), tag);
+  }
+  void Complete(bool /*ok*/) override {
+    changed_();
+    delete this;
+  }
+
+ private:
+  explicit StateWatch(std::function<void()> changed) : changed_(std::move(changed)) {}
+  std::function<void()> changed_;
+};
+
+class GrpcEndpoint final : public Endpoint {
+ public:
+  GrpcEndpoint(Loop& loop, EndpointOptions options)
+      : loop_(loop),
+        options_(std::move(options)),
+        mailbox_(std::make_shared<Mailbox>(loop)),
+        timer_(loop, [this] {
+          GiveUp(fmt::format("no answer within {} ms", Milliseconds(options_.connect_timeout)));
+        }) {
+    HOLDFAST_CHECK(!options_.url.tls || options_.tls != nullptr);
+  }
+
+  ~GrpcEndpoint() override {
+    mailbox_->Close();
+    const auto exchanges = std::exchange(exchanges_, {});
+    for (const auto& [id, exchange] : exchanges) exchange->Detach();
+    for (const auto& [id, exchange] : exchanges) {
+      exchange->call->Finish(
+          (exchange->started ? kConnectionLost : kNotSent).Because("the endpoint was closed"));
+    }
+  }
+
+  void Serve(CallPtr call) override {
+    if (call->done()) return;
+    const std::uint64_t id = ++last_id_;
+    const auto exchange = std::make_shared<Exchange>(*this, id, std::move(call));
+    exchanges_.emplace(id, exchange);
+    exchange->call->Listen(exchange);
+    if (connecting_) return;
+    if (channel_ != nullptr && channel_->GetState(false) == GRPC_CHANNEL_READY) {
+      return exchange->Start(channel_);
+    }
+    connecting_ = true;
+    channel_ = NewChannel(options_);
+    timer_.Set(Now() + options_.connect_timeout);
+    Await(channel_->GetState(/*try_to_connect=*/true));
+  }
+
+  [[nodiscard]] std::size_t unsent() const override { return *unsent_; }
+
+ private:
+  // Joins a Call to its Rpc.
+  struct Exchange final : CallListener {
+    Exchange(GrpcEndpoint& owner, std::uint64_t number, CallPtr served)
+        : endpoint(&owner),
+          id(number),
+          call(std::move(served)),
+          // The mailbox runs nothing once the endpoint is gone.
+          wake([&owner, number, mailbox = owner.mailbox_] {
+            mailbox->Post([&owner, number] { owner.Advance(number); });
+          }),
+          rpc(std::make_shared<Rpc>(wake, owner.unsent_)) {}
+
+    void Start(const std::shared_ptr<grpc::Channel>& channel) {
+      started = true;
+      rpc->Start(channel, *call);
+    }
+    void Detach() {
+      rpc->Cancel();
+      if (endpoint != nullptr) std::exchange(endpoint, nullptr)->exchanges_.erase(id);
+    }
+    void OnMessage(std::string_view message) override { rpc->Write(message); }
+    void OnHalfClose() override { rpc->CloseWrites(); }
+    void OnRoom() override { wake(); }
+    void OnCancel() override { Detach(); }
+
+    GrpcEndpoint* endpoint;
+    std::uint64_t id;
+    CallPtr call;
+    std::function<void()> wake;
+    std::shared_ptr<Rpc> rpc;
+    bool started = false;
+  };
+
+  // Hands over what has arrived. Any callback may destroy the endpoint, which ends the call.
+  void Advance(std::uint64_t id) {
+    const auto found = exchanges_.find(id);
+    if (found == exchanges_.end()) return;
+    const std::shared_ptr<Exchange> exchange = found->second;
+    Call& call = *exchange->call;
+    const bool unary = InfoOf(call.info().method).shape == CallShape::kUnary;
+    std::optional<std::string> message;
+    // A stream that is refilled as fast as it is drained must not keep the loop to itself.
+    for (int turn = 0; !call.done() && (unary || call.HasRoom()); ++turn) {
+      if (turn == kMessagesPerTurn) return exchange->wake();
+      message = exchange->rpc->Take();
+      if (unary || !message) break;
+      call.Send(*message);
+    }
+    const std::optional<Rpc::Ending> ending = exchange->rpc->ending();
+    if (!ending && !call.done()) return;
+    exchange->Detach();
+    if (!ending) return;
+    call.set_staleness(ending->staleness);
+    if (unary && message) call.Send(*message);
+    call.Finish(ending->status);
+  }
+
+  void Await(grpc_connectivity_state state) {
+    auto changed = [this, mailbox = mailbox_, attempt = attempt_] {
+      mailbox->Post([this, attempt] {
+        if (attempt == attempt_) OnStateChange();
+      });
+    };
+    if (state == GRPC_CHANNEL_IDLE || state == GRPC_CHANNEL_CONNECTING) {
+      StateWatch::Start(*channel_, state, std::move(changed));
+    } else {
+      changed();
+    }
+  }
+
+  void OnStateChange() {
+    const grpc_connectivity_state state = channel_->GetState(/*try_to_connect=*/true);
+    if (state == GRPC_CHANNEL_READY) {
+      for (const auto& exchange : EndAttempt()) exchange->Start(channel_);
+    } else if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) {
+      channel_.reset();
+      probe_ = std::make_unique<Probe>(loop_, options_,
+                                       [this](const std::string& cause) { GiveUp(cause); });
+    } else {
+      Await(state);
+    }
+  }
+
+  // Returns the calls that waited for it, in order.
+  std::vector<std::shared_ptr<Exchange>> EndAttempt() {
+    ++attempt_;
+    connecting_ = false;
+    timer_.Set(kNever);
+    probe_.reset();
+    std::vector<std::shared_ptr<Exchange>> waiting;
+    for (const auto& [id, exchange] : exchanges_) {
+      if (!exchange->started) waiting.push_back(exchange);
+    }
+    return waiting;
+  }
+
+  void GiveUp(const std::string& cause) {
+    const Error error = kNotSent.Because(options_.url.ToString() + ": " + cause);
+    channel_.reset();
+    const auto waiting = EndAttempt();
+    for (const auto& exchange : waiting) exchange->Detach();
+    for (const auto& exchange : waiting) exchange->call->Finish(error);
+  }
+
+  static constexpr int kMessagesPerTurn = 256;
+
+  Loop& loop_;
+  EndpointOptions options_;
+  std::shared_ptr<Mailbox> mailbox_;
+  std::shared_ptr<std::atomic<std::size_t>> unsent_ = std::make_shared<std::atomic<std::size_t>>(0);
+  std::map<std::uint64_t, std::shared_ptr<Exchange>> exchanges_;
+  std::uint64_t last_id_ = 0;
+  std::shared_ptr<grpc::Channel> channel_;
+  bool connecting_ = false;
+  std::uint64_t attempt_ = 0;
+  std::unique_ptr<Probe> probe_;
+  Timer timer_;
+};
+}  // namespace
+
+std::unique_ptr<Endpoint> OpenEndpoint(Loop& loop, EndpointOptions options) {
+  return std::make_unique<GrpcEndpoint>(loop, std::move(options));
+}
+}  // namespace holdfast::client

@@ -1,0 +1,277 @@
+#include "tls/authority.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <fmt/core.h>
+#include <openssl/ec.h>
+#include <openssl/rand.h>
+#include <openssl/x509v3.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "core/base/logger.h"
+#include "tls/pem.h"
+#include "tls/trust.h"
+
+namespace holdfast::tls {
+namespace {
+namespace fs = std::filesystem;
+constexpr mode_t kPrivate = 0600;
+constexpr mode_t kPublic = 0644;
+// So that a host whose clock is behind takes a new certificate at once.
+constexpr Duration kBackdating = 1h;
+
+struct Draft {
+  std::string name;
+  std::string_view unit;
+  std::vector<std::string> hosts;
+  const char* extended_usage;  // Null for an authority.
+  Duration lifetime;
+};
+
+Error Invalid(std::string message) { return {Code::kInvalidArgument, std::move(message)}; }
+
+bool Exists(const std::string& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+Status MakeFolder(const fs::path& folder) {
+  std::error_code problem;
+  if (fs::create_directories(folder, problem))
+    fs::permissions(folder, fs::perms::owner_all, problem);
+  if (!problem) return {};
+  return Invalid(fmt::format("cannot make {}: {}", Quoted(folder.string()), problem.message()));
+}
+
+bool MadeOf(const std::string& text, std::string_view punctuation) {
+  return std::all_of(text.begin(), text.end(), [&](char c) {
+    return absl::ascii_isalnum(c) || punctuation.find(c) != std::string_view::npos;
+  });
+}
+
+Status CheckName(const std::string& name) {
+  if (!name.empty() && name.size() <= 64 && MadeOf(name, "-_.@:") && name[0] != '.' &&
+      absl::AsciiStrToLower(name) != "ca") {
+    return {};
+  }
+  return Invalid(Quoted(name) +
+                 " cannot name a certificate: use 1 to 64 letters, digits and - _ . @ : "
+                 "with no dot first, and not \"ca\"");
+}
+
+std::string RandomBytes(std::size_t size) {
+  std::string bytes(size, '\0');
+  HOLDFAST_CHECK(
+      RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(size)) == 1);
+  return bytes;
+}
+
+Key NewKey() {
+  Key key(EVP_EC_gen("P-256"), EVP_PKEY_free);
+  HOLDFAST_CHECK(key != nullptr);
+  return key;
+}
+
+bool SetTime(ASN1_TIME* time, Duration from_now) {
+  return X509_time_adj_ex(time, static_cast<int>(from_now / 24h), from_now % 24h / 1s, nullptr) !=
+         nullptr;
+}
+
+// Self-signed when `issuer` is null.
+Result<Certificate> Sign(const Draft& draft, const Key& key, const Identity* issuer) {
+  std::string alternatives;
+  for (const std::string& host : draft.hosts) {
+    const std::string plain = host.starts_with("*.") ? host.substr(2) : host;
+    if (!IsAddress(host) && (plain.empty() || plain.size() > 253 || !MadeOf(plain, "-_."))) {
+      return Invalid(Quoted(host) + " is neither a host name nor an address; leave out any port");
+    }
+    alternatives += fmt::format("{}{}:{}", alternatives.empty() ? "" : ",",
+                                IsAddress(host) ? "IP" : "DNS", host);
+  }
+  const Certificate owner(X509_new(), X509_free);
+  X509* made = owner.get();
+  X509* signer = issuer == nullptr ? made : issuer->chain[0].get();
+  const auto name = [&](int nid, std::string_view text) {
+    return X509_NAME_add_entry_by_NID(X509_get_subject_name(made), nid, MBSTRING_UTF8,
+                                      reinterpret_cast<const unsigned char*>(text.data()),
+                                      static_cast<int>(text.size()), -1, 0) == 1;
+  };
+  const auto extend = [&](int nid, const char* value) {
+    X509V3_CTX context{};
+    X509V3_set_ctx(&context, signer, made, nullptr, nullptr, 0);
+    const Owned<X509_EXTENSION, X509_EXTENSION_free> extension(
+        X509V3_EXT_conf_nid(nullptr, &context, nid, value));
+    return extension != nullptr && X509_add_ext(made, extension.get(), -1) == 1;
+  };
+  const Owned<BIGNUM, BN_free> serial(BN_new());
+  const bool authority = draft.extended_usage == nullptr;
+  const bool ok =
+      X509_set_version(made, X509_VERSION_3) == 1 &&
+      BN_rand(serial.get(), 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1 &&
+      BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(made)) != nullptr &&
+      SetTime(X509_getm_notBefore(made), std::min(draft.lifetime, Duration{}) - kBackdating) &&
+      SetTime(X509_getm_notAfter(made), draft.lifetime) &&
+      name(NID_organizationalUnitName, draft.unit) && name(NID_commonName, draft.name) &&
+      X509_set_issuer_name(made, X509_get_subject_name(signer)) == 1 &&
+      X509_set_pubkey(made, key.get()) == 1 &&
+      extend(NID_basic_constraints, authority ? "critical,CA:TRUE" : "critical,CA:FALSE") &&
+      extend(NID_key_usage,
+             authority ? "critical,keyCertSign,cRLSign" : "critical,digitalSignature") &&
+      extend(NID_subject_key_identifier, "hash") &&
+      (issuer == nullptr || extend(NID_authority_key_identifier, "keyid,issuer")) &&
+      (authority || extend(NID_ext_key_usage, draft.extended_usage)) &&
+      (alternatives.empty() || extend(NID_subject_alt_name, alternatives.c_str())) &&
+      X509_sign(made, (issuer == nullptr ? key : issuer->key).get(), EVP_sha256()) > 0;
+  if (!ok) return Error(Code::kInternal, "cannot make a certificate", TakeOpenSslReason());
+  return owner;
+}
+
+Status SelfSign(const Draft& draft, const std::string& cert_file, const std::string& key_file) {
+  const Key key = NewKey();
+  const auto certificate = Sign(draft, key, nullptr);
+  HOLDFAST_TRY(certificate);
+  HOLDFAST_TRY(MakeFolder(fs::path(cert_file).parent_path()));
+  HOLDFAST_TRY(WriteFile(key_file, ToPem(key), kPrivate));
+  return WriteFile(cert_file, ToPem({*certificate}), kPublic);
+}
+
+// Empty if the file does not exist.
+template <typename T>
+Result<std::vector<T>> ReadList(const std::string& path,
+                                Result<std::vector<T>> (*parse)(std::string_view,
+                                                                const std::string&)) {
+  if (!Exists(path)) return std::vector<T>();
+  const auto text = ReadFile(path);
+  HOLDFAST_TRY(text);
+  return parse(*text, path);
+}
+
+// While one CA replaces another, ca.crt holds both, in either order.
+Result<Identity> OpenAuthority(const std::string& folder) {
+  const auto key = ReadFile(folder + "/ca.key");
+  if (!key.ok()) {
+    return Invalid(key.error().message + "; `holdfast cert init` makes an authority");
+  }
+  const auto bundle = ReadList(folder + "/ca.crt", ParseCertificates);
+  HOLDFAST_TRY(bundle);
+  for (const Certificate& certificate : *bundle) {
+    auto identity = ParseIdentity(ToPem({certificate}), "", *key, "");
+    if (identity.ok()) return identity;
+  }
+  return ReadIdentity(folder + "/ca.crt", folder + "/ca.key");
+}
+
+bool Lists(const Crl& crl, const Certificate& certificate) {
+  X509_REVOKED* entry = nullptr;
+  return X509_CRL_get0_by_cert(crl.get(), &entry, certificate.get()) == 1;
+}
+
+// Renewed certificates stay valid beside their successors, so Revoke must find them all.
+std::string RecordOf(const std::string& folder, const std::string& name) {
+  return fmt::format("{}/issued/{}.pem", folder, name);
+}
+}  // namespace
+
+Status CreateAuthority(const std::string& folder, Duration lifetime) {
+  if (Exists(folder + "/ca.key") || Exists(folder + "/ca.crt")) {
+    return Error(Code::kAlreadyExists,
+                 Quoted(folder) + " already holds an authority; make a new one in another folder");
+  }
+  // Two authorities must differ in name, to be told apart in one bundle and in error messages.
+  const std::string name = "holdfast-ca-" + absl::BytesToHexString(RandomBytes(4));
+  return SelfSign({name, kAuthorityUnit, {}, nullptr, lifetime}, folder + "/ca.crt",
+                  folder + "/ca.key");
+}
+
+Status Issue(const std::string& folder, const Holder& holder) {
+  HOLDFAST_TRY(CheckName(holder.name));
+  const bool serves = holder.role != Role::kClient;
+  if (serves == holder.hosts.empty()) {
+    return Invalid(serves ? "a member or a proxy needs at least one host"
+                          : "a client's certificate takes no host");
+  }
+  const auto authority = OpenAuthority(folder);
+  HOLDFAST_TRY(authority);
+  const auto crls = ReadList(folder + "/ca.crl", ParseCrls);
+  HOLDFAST_TRY(crls);
+  auto record = ReadList(RecordOf(folder, holder.name), ParseCertificates);
+  HOLDFAST_TRY(record);
+
+  const std::string stem = folder + "/" + holder.name;
+  const std::string_view unit =
+      !serves ? kClientUnit : (holder.role == Role::kMember ? kMemberUnit : kProxyUnit);
+  const auto old = ReadIdentity(stem + ".crt", stem + ".key");
+  // Certificates are public, so whoever holds the old key must not be given a new role with it.
+  const bool renews =
+      old.ok() &&
+      NameField(X509_get_subject_name(old->chain[0].get()), NID_organizationalUnitName) == unit &&
+      std::none_of(crls->begin(), crls->end(),
+                   [&](const Crl& crl) { return Lists(crl, old->chain[0]); });
+  const Key key = renews ? old->key : NewKey();
+  const auto certificate = Sign({holder.name, unit, holder.hosts,
+                                 serves ? "serverAuth,clientAuth" : "clientAuth", holder.lifetime},
+                                key, &*authority);
+  HOLDFAST_TRY(certificate);
+  record->push_back(*certificate);
+  HOLDFAST_TRY(MakeFolder(folder + "/issued"));
+  HOLDFAST_TRY(WriteFile(RecordOf(folder, holder.name), ToPem(*record), kPublic));
+  if (!renews) HOLDFAST_TRY(WriteFile(stem + ".key", ToPem(key), kPrivate));
+  return WriteFile(stem + ".crt", ToPem({*certificate}), kPublic);
+}
+
+Status Revoke(const std::string& folder, const std::string& name) {
+  HOLDFAST_TRY(CheckName(name));
+  const auto authority = OpenAuthority(folder);
+  HOLDFAST_TRY(authority);
+  const auto record = ReadList(RecordOf(folder, name), ParseCertificates);
+  HOLDFAST_TRY(record);
+  if (record->empty()) {
+    return Error(Code::kNotFound,
+                 fmt::format("{} has issued nothing to {}", Quoted(folder), Quoted(name)));
+  }
+  const auto crls = ReadList(folder + "/ca.crl", ParseCrls);
+  HOLDFAST_TRY(crls);
+
+  X509* signer = authority->chain[0].get();
+  Crl ours(X509_CRL_new(), X509_CRL_free);
+  const Owned<ASN1_TIME, ASN1_TIME_free> now(X509_gmtime_adj(nullptr, 0));
+  bool ok = X509_CRL_set_version(ours.get(), X509_CRL_VERSION_2) == 1 &&
+            X509_CRL_set_issuer_name(ours.get(), X509_get_subject_name(signer)) == 1 &&
+            X509_CRL_set1_lastUpdate(ours.get(), now.get()) == 1 &&
+            X509_CRL_set1_nextUpdate(ours.get(), X509_get0_notAfter(signer)) == 1;
+  std::string others;
+  for (const Crl& crl : *crls) {
+    if (X509_CRL_cmp(crl.get(), ours.get()) != 0) {
+      others += ToPem(crl);
+      continue;
+    }
+    const STACK_OF(X509_REVOKED)* entries = X509_CRL_get_REVOKED(crl.get());
+    for (int i = 0; i < sk_X509_REVOKED_num(entries); ++i) {
+      X509_REVOKED* copy = X509_REVOKED_dup(sk_X509_REVOKED_value(entries, i));
+      ok = ok && X509_CRL_add0_revoked(ours.get(), copy) == 1;
+    }
+  }
+  for (const Certificate& certificate : *record) {
+    if (Lists(ours, certificate)) continue;
+    X509_REVOKED* entry = X509_REVOKED_new();
+    ok = ok &&
+         X509_REVOKED_set_serialNumber(entry, X509_get_serialNumber(certificate.get())) == 1 &&
+         X509_REVOKED_set_revocationDate(entry, now.get()) == 1 &&
+         X509_CRL_add0_revoked(ours.get(), entry) == 1;
+  }
+  if (!ok || X509_CRL_sign(ours.get(), authority->key.get(), EVP_sha256()) <= 0) {
+    return Error(Code::kInternal, "cannot make a revocation list", TakeOpenSslReason());
+  }
+  return WriteFile(folder + "/ca.crl", ToPem(ours) + others, kPublic);
+}
+
+Status EnsureSelfSigned(const std::string& cert_file, const std::string& key_file,
+                        const std::vector<std::string>& hosts, Duration lifetime) {
+  const auto old = ReadIdentity(cert_file, key_file);
+  if (old.ok() && X509_cmp_current_time(X509_get0_notAfter(old->chain[0].get())) > 0) return {};
+  return SelfSign({"holdfast", "holdfast auto-TLS", hosts, "serverAuth,clientAuth", lifetime},
+                  cert_file, key_file);
+}
+}  // namespace holdfast::tls

@@ -1,0 +1,34 @@
+#pragma once
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/base/instant.h"
+#include "core/base/result.h"
+
+// A certificate authority that lives in one folder: ca.crt, ca.key, ca.crl once something has been
+// revoked, and NAME.crt with NAME.key for each holder. Keys are P-256, readable by their owner
+// only.
+namespace holdfast::tls {
+// Only a member's certificate passes as a peer, and a client's cannot serve.
+enum class Role : std::uint8_t { kMember, kProxy, kClient };
+
+struct Holder {
+  std::string name;  // The common name, and so the user; also the stem of the two files.
+  Role role = Role::kClient;
+  std::vector<std::string> hosts;  // The names and addresses at which it is dialled.
+  Duration lifetime = 24h * 365;
+};
+
+// Makes the folder if need be. Never replaces an authority.
+Status CreateAuthority(const std::string& folder, Duration lifetime);
+// Renews if the holder exists, keeping its key, so that only one file changes under a running
+// server. A revoked holder gets a new key.
+Status Issue(const std::string& folder, const Holder& holder);
+// Adds every certificate that this folder has issued under the name to ca.crl.
+Status Revoke(const std::string& folder, const std::string& name);
+
+// For auto-TLS: makes the two files unless they hold a pair that has not expired.
+Status EnsureSelfSigned(const std::string& cert_file, const std::string& key_file,
+                        const std::vector<std::string>& hosts, Duration lifetime);
+}  // namespace holdfast::tls

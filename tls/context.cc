@@ -1,0 +1,345 @@
+#include "tls/context.h"
+
+#include <fmt/core.h>
+#include <openssl/err.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <ctime>
+#include <functional>
+#include <thread>
+
+#include "core/base/instant.h"
+#include "tls/session.h"
+
+namespace holdfast::tls {
+namespace {
+using SslContext = std::shared_ptr<SSL_CTX>;
+using Texts = std::vector<std::string>;
+
+constexpr std::time_t kDay = std::time_t{24} * 60 * 60;
+constexpr std::time_t kExpiryNotice = 30 * kDay;
+// A bundle that is cut off between two certificates looks whole, so a change must hold still.
+constexpr Duration kSettleTime = 50ms;
+constexpr std::string_view kHttp2 = "\2h2";
+constexpr std::string_view kProtocols = "\2h2\10http/1.1";
+
+// What the files hold.
+struct Material {
+  Identity identity;
+  Identity dialling_identity;
+  std::vector<Certificate> authorities;
+  std::vector<Crl> crls;
+};
+
+// Files that change together. Each group reloads alone, so a bad key cannot hold up a revocation.
+struct Source {
+  std::vector<std::string> paths;
+  std::function<Status(const Texts&, Material&)> parse;
+  bool may_be_absent = false;  // Until it first appears.
+  Texts in_force = {};
+  std::string complaint = {};
+};
+
+Result<Texts> Read(const Source& source) {
+  Texts texts;
+  if (source.may_be_absent && source.in_force.empty() &&
+      access(source.paths[0].c_str(), F_OK) != 0 && errno == ENOENT) {
+    return texts;
+  }
+  for (const std::string& path : source.paths) {
+    auto text = ReadFile(path);
+    HOLDFAST_TRY(text);
+    texts.push_back(std::move(*text));
+  }
+  return texts;
+}
+
+template <typename T>
+Status Assign(T& target, Result<T> result) {
+  HOLDFAST_TRY(result);
+  target = std::move(*result);
+  return {};
+}
+
+bool InDate(const Identity& identity) {
+  return !identity.chain.empty() &&
+         X509_cmp_current_time(X509_get0_notBefore(identity.chain[0].get())) < 0 &&
+         X509_cmp_current_time(X509_get0_notAfter(identity.chain[0].get())) > 0;
+}
+
+Source IdentitySource(const std::string& certificate, const std::string& key,
+                      Identity Material::*field) {
+  return {{certificate, key}, [=](const Texts& texts, Material& material) -> Status {
+            auto identity = ParseIdentity(texts[0], certificate, texts[1], key);
+            if (identity.ok() && !InDate(*identity) && InDate(material.*field)) {
+              return Error(Code::kInvalidArgument,
+                           Quoted(certificate) + " has expired or is not yet valid");
+            }
+            return Assign(material.*field, std::move(identity));
+          }};
+}
+
+std::vector<Source> SourcesOf(const Options& options) {
+  std::vector<Source> sources;
+  if (!options.cert_file.empty()) {
+    sources.push_back(IdentitySource(options.cert_file, options.key_file, &Material::identity));
+  }
+  if (!options.client_cert_file.empty()) {
+    sources.push_back(IdentitySource(options.client_cert_file, options.client_key_file,
+                                     &Material::dialling_identity));
+  }
+  if (const std::string& path = options.trusted_ca_file; !path.empty()) {
+    sources.push_back({{path}, [path](const Texts& texts, Material& material) {
+                         return Assign(material.authorities, ParseCertificates(texts[0], path));
+                       }});
+  }
+  if (const std::string& path = options.crl_file; !path.empty()) {
+    sources.push_back({{path},
+                       [path](const Texts& texts, Material& material) {
+                         return Assign(material.crls, ParseCrls(texts[0], path));
+                       },
+                       options.crl_may_be_absent});
+  }
+  return sources;
+}
+
+Error Unusable(std::string_view what) {
+  return {Code::kInvalidArgument, fmt::format("{}: {}", what, TakeOpenSslReason())};
+}
+
+Status SetCipherSuites(SSL_CTX* context, const std::vector<std::string>& suites) {
+  std::string tls12;
+  std::string tls13;
+  for (const std::string& suite : suites) {
+    // Go has long had these two under a shorter name.
+    const std::string iana = suite.ends_with("CHACHA20_POLY1305") ? suite + "_SHA256" : suite;
+    const std::string name = OPENSSL_cipher_name(iana.c_str());
+    if (name == "(NONE)" || name.find("NULL") != std::string::npos ||
+        iana.find("_anon_") != std::string::npos) {
+      return Error(Code::kInvalidArgument,
+                   fmt::format("{} is not a usable cipher suite; names look like "
+                               "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256",
+                               Quoted(suite)));
+    }
+    std::string& list = name == iana ? tls13 : tls12;
+    list += (list.empty() ? "" : ":") + name;
+  }
+  if (tls12.empty() && !tls13.empty()) SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
+  // AES-128 first, as it is the quickest.
+  if (tls12.empty()) tls12 = "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20";
+  if (tls13.empty()) {
+    tls13 = "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
+  }
+  if (SSL_CTX_set_cipher_list(context, tls12.c_str()) != 1 ||
+      SSL_CTX_set_ciphersuites(context, tls13.c_str()) != 1) {
+    return Unusable("the cipher suites cannot be used");
+  }
+  return {};
+}
+
+Status SetIdentity(SSL_CTX* context, const Identity& identity) {
+  if (identity.chain.empty()) return {};
+  bool ok = SSL_CTX_use_certificate(context, identity.chain[0].get()) == 1 &&
+            SSL_CTX_use_PrivateKey(context, identity.key.get()) == 1;
+  for (std::size_t i = 1; i < identity.chain.size(); ++i) {
+    ok = ok && SSL_CTX_add1_chain_cert(context, identity.chain[i].get()) == 1;
+  }
+  if (ok) return {};
+  return Unusable("the certificate of " + Describe(identity.chain[0].get()) + " cannot be used");
+}
+
+const unsigned char* Unsigned(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+int ChooseProtocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* size,
+                   const unsigned char* offered, unsigned offered_size, void* /*argument*/) {
+  return SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, Unsigned(kProtocols),
+                               kProtocols.size(), offered, offered_size) == OPENSSL_NPN_NEGOTIATED
+             ? SSL_TLSEXT_ERR_OK
+             : SSL_TLSEXT_ERR_NOACK;
+}
+
+const Identity& DiallingIdentity(const Material& material) {
+  return material.dialling_identity.key ? material.dialling_identity : material.identity;
+}
+
+Result<SslContext> Build(const Trust& trust, const Material& material, bool dials) {
+  const Options& options = trust.options();
+  const SslContext owner(SSL_CTX_new(TLS_method()), SSL_CTX_free);
+  SSL_CTX* context = owner.get();
+  if (context == nullptr) return Unusable("OpenSSL cannot start");
+  const auto number = [](Version v) {
+    return v == Version::kTls12 ? TLS1_2_VERSION : TLS1_3_VERSION;
+  };
+  SSL_CTX_set_min_proto_version(context, number(options.min_version));
+  SSL_CTX_set_max_proto_version(context, number(options.max_version));
+  // A resumed session would skip the check of its certificate against today's files.
+  SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_num_tickets(context, 0);
+  SSL_CTX_set_options(context,
+                      SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE);
+  SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+  HOLDFAST_TRY(SetCipherSuites(context, options.cipher_suites));
+  HOLDFAST_TRY(SetIdentity(context, dials ? DiallingIdentity(material) : material.identity));
+
+  X509_STORE* store = SSL_CTX_get_cert_store(context);
+  X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);  // As in Go, any of them is an anchor.
+  for (const Certificate& authority : material.authorities) {
+    X509_STORE_add_cert(store, authority.get());
+  }
+  JudgeBySessionTrust(context);
+  if (dials) {
+    if (material.authorities.empty() && !options.skip_verify) X509_STORE_set_default_paths(store);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  } else if (!material.authorities.empty()) {
+    const int required = options.client_cert_auth ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0;
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | required, nullptr);
+  }
+  if (trust.use() == Use::kServer) SSL_CTX_set_alpn_select_cb(context, ChooseProtocol, nullptr);
+  if (trust.use() == Use::kClient)
+    SSL_CTX_set_alpn_protos(context, Unsigned(kHttp2), kHttp2.size());
+  return owner;
+}
+
+class FileContext final : public Context {
+ public:
+  FileContext(Use use, Options options, Logger& log)
+      : sources_(SourcesOf(options)),
+        trust_(std::make_shared<Trust>(use, std::move(options))),
+        log_(log) {}
+
+  Status Load() {
+    Material material;
+    for (Source& source : sources_) {
+      HOLDFAST_TRY(Assign(source.in_force, Read(source)));
+      if (!source.in_force.empty()) HOLDFAST_TRY(source.parse(source.in_force, material));
+    }
+    HOLDFAST_TRY(Install(std::move(material)));
+    WarnOfExpiry();
+    return {};
+  }
+
+  [[nodiscard]] std::unique_ptr<Cipher> Accept() const override {
+    const std::lock_guard lock(mutex_);
+    return NewSession(accepting_.get(), trust_, std::nullopt);
+  }
+
+  [[nodiscard]] std::unique_ptr<Cipher> Connect(std::string_view host) const override {
+    const std::lock_guard lock(mutex_);
+    return NewSession(dialling_.get(), trust_, std::string(host));
+  }
+
+  [[nodiscard]] ClientPem client_pem() const override {
+    const std::lock_guard lock(mutex_);
+    const Identity& identity = DiallingIdentity(material_);
+    return {ToPem(material_.authorities), ToPem(identity.chain),
+            identity.key ? ToPem(identity.key) : "", trust_->options().skip_verify};
+  }
+
+  void Reload() override {
+    const std::lock_guard lock(reload_mutex_);
+    for (Source& source : sources_) {
+      const Status status = Refresh(source);
+      const std::string complaint = status.ok() ? "" : status.error().ToString();
+      if (!complaint.empty() && complaint != source.complaint) {
+        log_.Warn(fmt::format("TLS: {}; keeping the old one", complaint));
+      }
+      source.complaint = complaint;
+    }
+    WarnOfExpiry();
+  }
+
+  [[nodiscard]] std::uint64_t generation() const override { return generation_; }
+
+ private:
+  Status Refresh(Source& source) {
+    const auto texts = Read(source);
+    HOLDFAST_TRY(texts);
+    if (*texts == source.in_force) return {};
+    std::this_thread::sleep_for(kSettleTime);
+    if (const auto again = Read(source); !again.ok() || *again != *texts) return {};
+    Material material = material_;
+    HOLDFAST_TRY(source.parse(*texts, material));
+    HOLDFAST_TRY(Install(std::move(material)));
+    source.in_force = *texts;
+    next_expiry_check_ = 0;
+    log_.Info(fmt::format("TLS: reloaded {}", Quoted(source.paths[0])));
+    return {};
+  }
+
+  Status Install(Material material) {
+    SslContext accepting;
+    SslContext dialling;
+    if (trust_->use() != Use::kClient)
+      HOLDFAST_TRY(Assign(accepting, Build(*trust_, material, false)));
+    if (trust_->use() != Use::kServer)
+      HOLDFAST_TRY(Assign(dialling, Build(*trust_, material, true)));
+    trust_->set_crls(material.crls);
+    const std::lock_guard lock(mutex_);
+    accepting_ = std::move(accepting);
+    dialling_ = std::move(dialling);
+    material_ = std::move(material);
+    ++generation_;
+    return {};
+  }
+
+  void WarnOfExpiry() {
+    const std::time_t now = std::time(nullptr);
+    if (now < next_expiry_check_) return;
+    next_expiry_check_ = now + kDay;
+    const auto warn = [&](const std::vector<Certificate>& certificates, const std::string& path) {
+      for (const Certificate& certificate : certificates) {
+        const ASN1_TIME* end = X509_get0_notAfter(certificate.get());
+        if (ASN1_TIME_cmp_time_t(end, now + kExpiryNotice) > 0) continue;
+        log_.Warn(fmt::format(
+            "TLS: the certificate of {} in {} {} on {}", Describe(certificate.get()), Quoted(path),
+            ASN1_TIME_cmp_time_t(end, now) > 0 ? "expires" : "expired", Describe(end)));
+      }
+    };
+    warn(material_.identity.chain, trust_->options().cert_file);
+    warn(material_.dialling_identity.chain, trust_->options().client_cert_file);
+    warn(material_.authorities, trust_->options().trusted_ca_file);
+  }
+
+  std::mutex reload_mutex_;  // Held across file reads, so connections never wait on it.
+  std::vector<Source> sources_;
+  std::time_t next_expiry_check_ = 0;
+  std::shared_ptr<Trust> trust_;
+  Logger& log_;
+  mutable std::mutex mutex_;
+  Material material_;  // Written under both locks.
+  SslContext accepting_;
+  SslContext dialling_;
+  std::atomic<std::uint64_t> generation_ = 0;
+};
+
+Status Validate(Use use, const Options& options) {
+  const auto refuse = [](const char* why) { return Error(Code::kInvalidArgument, why); };
+  if (options.cert_file.empty() != options.key_file.empty() ||
+      options.client_cert_file.empty() != options.client_key_file.empty()) {
+    return refuse("a certificate file and its key file must be given together");
+  }
+  if (options.min_version > options.max_version) {
+    return refuse("the lowest TLS version is above the highest");
+  }
+  if (use == Use::kClient) return {};
+  if (options.cert_file.empty()) return refuse("serving TLS needs a certificate and its key");
+  const bool judges_callers = options.client_cert_auth || !options.crl_file.empty() ||
+                              !options.allowed_names.empty() || !options.allowed_hosts.empty();
+  if (judges_callers && options.trusted_ca_file.empty()) {
+    return refuse("checking callers' certificates needs a trusted CA file");
+  }
+  return {};
+}
+}  // namespace
+
+Result<std::shared_ptr<Context>> Context::Load(Use use, Options options, Logger& log) {
+  HOLDFAST_TRY(Validate(use, options));
+  const auto context = std::make_shared<FileContext>(use, std::move(options), log);
+  HOLDFAST_TRY(context->Load());
+  return std::shared_ptr<Context>(context);
+}
+}  // namespace holdfast::tls

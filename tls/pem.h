@@ -1,0 +1,59 @@
+#pragma once
+#include <openssl/x509.h>
+#include <sys/types.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/result.h"
+
+// Certificates, keys and revocation lists, to and from files. Private to this room.
+namespace holdfast::tls {
+template <auto Free>
+struct Freer {
+  void operator()(auto* object) const { Free(object); }
+};
+template <typename T, auto Free>
+using Owned = std::unique_ptr<T, Freer<Free>>;
+
+using Certificate = std::shared_ptr<X509>;
+using Key = std::shared_ptr<EVP_PKEY>;
+using Crl = std::shared_ptr<X509_CRL>;
+
+// The organisational units by which `holdfast cert` marks what a certificate is for.
+constexpr std::string_view kAuthorityUnit = "holdfast authority";
+constexpr std::string_view kMemberUnit = "holdfast member";
+constexpr std::string_view kProxyUnit = "holdfast proxy";
+constexpr std::string_view kClientUnit = "holdfast client";
+
+// A certificate, its intermediates and its key.
+struct Identity {
+  std::vector<Certificate> chain;
+  Key key;
+};
+
+// Errors start with the file's name. A file that is cut short is an error, even after whole items.
+Result<std::string> ReadFile(const std::string& path);
+Result<std::vector<Certificate>> ParseCertificates(std::string_view text, const std::string& path);
+Result<std::vector<Crl>> ParseCrls(std::string_view text, const std::string& path);
+Result<Identity> ParseIdentity(std::string_view certificate, const std::string& certificate_path,
+                               std::string_view key, const std::string& key_path);
+Result<Identity> ReadIdentity(const std::string& certificate_path, const std::string& key_path);
+
+// Replaces the file in one step, so that nobody reads half of it.
+Status WriteFile(const std::string& path, std::string_view text, mode_t mode);
+std::string ToPem(const std::vector<Certificate>& certificates);
+std::string ToPem(const Key& key);
+std::string ToPem(const Crl& crl);
+
+// The last field of that kind in the name, such as NID_commonName; empty if there is none.
+std::string NameField(const X509_NAME* name, int nid);
+// The quoted common name, for messages.
+std::string Describe(const X509* certificate);
+// "2027-01-31 12:00 UTC"
+std::string Describe(const ASN1_TIME* time);
+// OpenSSL's reason for its last failure on this thread, which it then forgets.
+std::string TakeOpenSslReason();
+}  // namespace holdfast::tls

@@ -1,0 +1,196 @@
+#include "tls/session.h"
+
+#include <openssl/err.h>
+
+#include <array>
+#include <utility>
+
+namespace holdfast::tls {
+namespace {
+constexpr char kAlertRecord = 21;
+constexpr char kHandshakeRecord = 22;
+constexpr std::string_view kPlainAnswer =
+    "HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: 40\r\n"
+    "Connection: close\r\n\r\nplain HTTP on a TLS port: use https://\r\n";
+
+std::string CauseOf(int reason) {
+  switch (reason) {
+    case SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE:
+      return "no certificate: the other side showed none, and one is required";
+    case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
+      return "no certificate: the other side requires one from us";
+    case SSL_R_TLSV1_ALERT_UNKNOWN_CA:
+    case SSL_R_TLSV1_ALERT_DECRYPT_ERROR:
+      return "unknown CA: the other side does not trust the issuer of our certificate";
+    case SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED:
+      return "the other side says that our certificate has expired";
+    case SSL_R_SSLV3_ALERT_CERTIFICATE_REVOKED:
+      return "the other side says that our certificate is revoked";
+    case SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE:
+      return "wrong use: the other side does not take our kind of certificate on this port";
+    case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
+    case SSL_R_SSLV3_ALERT_CERTIFICATE_UNKNOWN:
+      // Go sends this one alert whatever it disliked.
+      return "the other side refused our certificate: wrong name, or a reason that its log gives";
+    case SSL_R_SSLV3_ALERT_HANDSHAKE_FAILURE:
+      return "the other side gave up: no certificate from us, or no cipher suite in common";
+    case SSL_R_UNSUPPORTED_PROTOCOL:
+    case SSL_R_TLSV1_ALERT_PROTOCOL_VERSION:
+      return "the two sides allow no TLS version in common";
+    case SSL_R_NO_SHARED_CIPHER:
+      return "the two sides allow no cipher suite in common";
+    default:
+      return TakeOpenSslReason();
+  }
+}
+
+class Session final : public Cipher {
+ public:
+  Session(SSL_CTX* context, std::shared_ptr<const Trust> trust, std::optional<std::string> dialled)
+      : ssl_(SSL_new(context)), trust_(std::move(trust)), dialled_(std::move(dialled)) {
+    BIO* bio = BIO_new(Transport());
+    HOLDFAST_CHECK(ssl_ != nullptr && bio != nullptr);
+    BIO_set_data(bio, this);
+    SSL_set_bio(ssl_.get(), bio, bio);
+    SSL_set_app_data(ssl_.get(), this);
+    if (!dialled_) {
+      SSL_set_accept_state(ssl_.get());
+      return;
+    }
+    SSL_set_connect_state(ssl_.get());
+    if (!IsAddress(*dialled_)) SSL_set_tlsext_host_name(ssl_.get(), dialled_->c_str());
+  }
+
+  Status Open(std::string_view received, std::string& plain, std::string& wire) override {
+    if (failure_) return *failure_;
+    if (!received.empty() && !std::exchange(heard_, true) && received[0] != kHandshakeRecord &&
+        received[0] != kAlertRecord) {
+      if (dialled_) return Fail("the other side speaks plain HTTP, not TLS: use http://");
+      wire.append(kPlainAnswer);
+      return Fail("plain HTTP on a TLS port: the other side must use https://");
+    }
+    input_ = received;
+    output_ = &wire;
+    ERR_clear_error();
+    std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> block;
+    std::size_t size = 0;
+    while (SSL_read_ex(ssl_.get(), block.data(), block.size(), &size) == 1) {
+      plain.append(block.data(), size);
+    }
+    established_ = established_ || SSL_is_init_finished(ssl_.get()) == 1;
+    used_ = used_ || !plain.empty();
+    const int problem = SSL_get_error(ssl_.get(), 0);
+    if (problem == SSL_ERROR_WANT_READ) return {};
+    if (problem == SSL_ERROR_ZERO_RETURN)
+      return Error(Code::kCancelled, "closed by the other side");
+    return Fail(refusal_.empty() ? CauseOf(ERR_GET_REASON(ERR_peek_error())) : refusal_);
+  }
+
+  Status Seal(std::string_view plain, std::string& wire) override {
+    if (failure_) return *failure_;
+    if (plain.empty()) return {};
+    output_ = &wire;
+    std::size_t size = 0;
+    if (SSL_write_ex(ssl_.get(), plain.data(), plain.size(), &size) == 1) return {};
+    return Fail(TakeOpenSslReason());
+  }
+
+  void Close(std::string& wire) override {
+    if (failure_ || !established_) return;
+    output_ = &wire;
+    SSL_shutdown(ssl_.get());
+    ERR_clear_error();
+  }
+
+  [[nodiscard]] bool established() const override { return established_; }
+
+  [[nodiscard]] std::string peer_name() const override {
+    const X509* certificate = SSL_get0_peer_certificate(ssl_.get());
+    if (!verified_ || certificate == nullptr || trust_->options().ignore_names) return {};
+    return NameField(X509_get_subject_name(certificate), NID_commonName);
+  }
+
+  // Only revocation ends a session. Those from a CA that has since been retired live on, or else no
+  // CA could be replaced without dropping every watch.
+  Status Recheck() override {
+    if (!verified_) return {};
+    const auto refusal = trust_->FindRevoked(SSL_get0_verified_chain(ssl_.get()));
+    if (!refusal) return {};
+    return Error(Code::kUnauthenticated, "TLS session ended", refusal->cause);
+  }
+
+  static int Judge(X509_STORE_CTX* store, void* /*argument*/) {
+    auto* ssl =
+        static_cast<SSL*>(X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx()));
+    auto& session = *static_cast<Session*>(SSL_get_app_data(ssl));
+    if (session.dialled_ && session.trust_->options().skip_verify) return 1;
+    const auto refusal = session.trust_->Judge(store, session.dialled_);
+    session.verified_ = !refusal;
+    if (!refusal) return 1;
+    session.refusal_ = refusal->cause;
+    X509_STORE_CTX_set_error(store, refusal->code);
+    return 0;
+  }
+
+ private:
+  Error Fail(const std::string& cause) {
+    ERR_clear_error();
+    // A TLS 1.3 client hears that it was refused only after its own handshake is over.
+    failure_.emplace(Code::kUnauthenticated, used_ ? "TLS failed" : "TLS handshake failed", cause);
+    return *failure_;
+  }
+
+  // Reads and writes the caller's own buffers. OpenSSL's memory BIOs would copy each byte once more
+  // and hold on to the largest size that they ever had.
+  static const BIO_METHOD* Transport() {
+    static const BIO_METHOD* const method = [] {
+      BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "holdfast");
+      BIO_meth_set_read_ex(made, Read);
+      BIO_meth_set_write_ex(made, Write);
+      BIO_meth_set_ctrl(made, [](BIO*, int command, long, void*) -> long {
+        return command == BIO_CTRL_FLUSH ? 1 : 0;
+      });
+      return made;
+    }();
+    return method;
+  }
+
+  static int Read(BIO* bio, char* data, std::size_t room, std::size_t* size) {
+    std::string_view& input = static_cast<Session*>(BIO_get_data(bio))->input_;
+    BIO_clear_retry_flags(bio);
+    *size = input.copy(data, room);
+    input.remove_prefix(*size);
+    if (*size > 0) return 1;
+    BIO_set_retry_read(bio);
+    return 0;
+  }
+
+  static int Write(BIO* bio, const char* data, std::size_t size, std::size_t* written) {
+    static_cast<Session*>(BIO_get_data(bio))->output_->append(data, size);
+    *written = size;
+    return 1;
+  }
+
+  Owned<SSL, SSL_free> ssl_;
+  std::shared_ptr<const Trust> trust_;
+  std::optional<std::string> dialled_;
+  std::string_view input_;  // With output_, valid during one call.
+  std::string* output_ = nullptr;
+  std::string refusal_;
+  std::optional<Error> failure_;
+  bool heard_ = false;
+  bool verified_ = false;
+  bool established_ = false;
+  bool used_ = false;
+};
+}  // namespace
+
+void JudgeBySessionTrust(SSL_CTX* context) {
+  SSL_CTX_set_cert_verify_callback(context, Session::Judge, nullptr);
+}
+
+std::unique_ptr<Cipher> NewSession(SSL_CTX* context, std::shared_ptr<const Trust> trust,
+                                   std::optional<std::string> dialled) {
+  return std::make_unique<Session>(context, std::move(trust), std::move(dialled));
+}
+}  // namespace holdfast::tls

@@ -22,6 +22,9 @@ struct MemberProfile {
 struct MemberInfo {
   MemberId id{};
   bool learner = false;
+  // A learner that was added as a voter. It gets its vote once it has caught up, so that adding a
+  // member never costs the cluster its quorum.
+  bool joining = false;
   std::vector<std::string> peer_urls;
   MemberProfile profile;
   // The random id of the data directory that it first started on; 0 until then. A member that comes

@@ -1,0 +1,50 @@
+#pragma once
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/api/service.h"
+#include "core/base/cipher.h"
+#include "core/base/logger.h"
+#include "core/base/result.h"
+#include "core/base/url.h"
+#include "core/io/loop.h"
+#include "core/member/options.h"
+
+namespace holdfast {
+struct FrontendOptions;
+
+// Makes the TLS sessions of the peer links. Either may be empty when no peer URL needs it.
+struct PeerCiphers {
+  std::function<std::unique_ptr<Cipher>()> accept;
+  std::function<std::unique_ptr<Cipher>(const std::string& host)> dial;
+};
+
+struct RuntimeOptions {
+  MemberOptions member;
+  std::string data_dir;
+  std::vector<Url> listen_peer_urls;
+  PeerCiphers ciphers;
+};
+
+// A member in the real world: its data directory, disk threads, peer links and clock.
+//
+// When the member cannot go on (see ExitCode), the runtime logs why, closes every socket of the
+// process and exits it, without touching the disk again.
+class Runtime {
+ public:
+  // Locks and reads the data directory, and listens for peers.
+  static Result<std::unique_ptr<Runtime>> Start(Loop& loop, RuntimeOptions options,
+                                                const FrontendOptions& frontend, Logger& log,
+                                                Logger& audit);
+  virtual ~Runtime() = default;
+
+  virtual Service& service() = 0;
+  // Hands over the leadership, ends streams, lets calls under way finish and seals the log. Calls
+  // `done` on the loop, within ten seconds. The disk may be stuck, so then leave by _exit.
+  virtual void Stop(std::function<void()> done) = 0;
+  // Closes the peer links whose certificates are no longer trusted. For after a TLS reload.
+  virtual void RecheckPeers() = 0;
+};
+}  // namespace holdfast

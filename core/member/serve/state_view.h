@@ -30,7 +30,12 @@ class StateView {
   // The oldest revision at which all of `range` can be read. A tenant's compaction raises it above
   // history().compacted(), and leaves holes in what Read gives of that tenant's keys below it.
   [[nodiscard]] virtual Revision compacted(const KeyRange& range) const = 0;
+  // Visits the live records of `range` in key order, until `visit` returns false. `at` must lie
+  // between compacted(range) and the history's revision.
+  virtual void Scan(const KeyRange& range, Revision at,
+                    const std::function<bool(const Record&)>& visit) const = 0;
   [[nodiscard]] virtual wire::Header header() const = 0;
+  [[nodiscard]] virtual bool auth_enabled() const = 0;
 
   // `done` runs once, now or later: a password is hashed elsewhere, and a refusal is confirmed by a
   // barrier. The identity is current when it runs. While auth is off everybody gets root's rights.

@@ -1,0 +1,113 @@
+#include "core/feed/outflow.h"
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+#include "core/feed/protocol.h"
+
+namespace holdfast::feed {
+namespace {
+// A message is cut at the first end of a revision beyond this.
+constexpr std::size_t kMessageBytes = 256 << 10;
+constexpr std::size_t kSliceChanges = 4096;
+}  // namespace
+
+void Outflow::Start(Revision position) {
+  behind_ = true;
+  position_ = position;
+}
+
+void Outflow::Add(const Subscription& subscription) {
+  subscriptions_[subscription.range].push_back(&subscription);
+}
+
+void Outflow::Remove(const Subscription& subscription) {
+  auto& alike = subscriptions_[subscription.range];
+  std::erase(alike, &subscription);
+  if (alike.empty()) subscriptions_.Erase(subscription.range);
+}
+
+void Outflow::Offer(const Change& change) {
+  if (behind_) return;
+  const Revision revision = change.record->mod_revision();
+  if (changes_.size() >= kMessageBytes && revision != last_taken_) return FallBehind(revision - 1);
+  Take(change);
+}
+
+void Outflow::FallBehind(Revision dispatched) {
+  if (!behind_) Start(dispatched);
+}
+
+void Outflow::Take(const Change& change) {
+  const Revision revision = change.record->mod_revision();
+  bool wanted = false;
+  bool previous = false;
+  subscriptions_.ForEachHolding(change.record->key(), [&](const auto& alike) {
+    for (const Subscription* subscription : alike) {
+      if (revision < subscription->since || revision > subscription->last) continue;
+      wanted = true;
+      previous = previous || subscription->previous;
+    }
+  });
+  if (!wanted) return;
+  AppendChange(changes_, holdfastpb::FeedDown::kChangesFieldNumber, *change.record,
+               previous ? change.previous : nullptr);
+  last_taken_ = revision;
+}
+
+void Outflow::Post(Revision revision, std::string notices) {
+  queued_bytes_ += notices.size() + sizeof(Parcel);
+  parcels_.push_back({revision, std::move(notices)});
+}
+
+Status Outflow::Read(Revision through, std::int64_t& budget) {
+  Revision from = through + 1;
+  bool lost = false;
+  subscriptions_.ForEach([&](const auto& alike) {
+    for (const Subscription* subscription : alike) {
+      const Revision needed = std::max(position_ + 1, subscription->since);
+      if (needed > std::min(through, subscription->last)) continue;
+      from = std::min(from, needed);
+      lost = lost || needed < subscription->hold->oldest();
+    }
+  });
+  if (lost) return Error(Code::kAborted, "holdfast: the feed fell behind the history");
+  std::vector<Change> changes;
+  Revision next = from > through ? from : history_.Read(from, kSliceChanges, changes);
+  for (const Change& change : changes) {
+    const Revision revision = change.record->mod_revision();
+    if (revision > through || (changes_.size() >= kMessageBytes && revision != last_taken_)) {
+      next = revision;
+      break;
+    }
+    Take(change);
+  }
+  budget -= std::ssize(changes) + static_cast<std::int64_t>(subscriptions_.size());
+  position_ = std::min(next - 1, through);
+  return {};
+}
+
+Status Outflow::Pump(std::int64_t& budget) {
+  // Notices wait for particular revisions, so from here on it goes by position.
+  FallBehind(history_.revision());
+  while (call_.HasRoom() && !call_.done()) {
+    const Revision goal = parcels_.empty() ? history_.revision() : parcels_.front().after;
+    if (position_ < goal && changes_.size() < kMessageBytes) {
+      if (budget <= 0) break;
+      HOLDFAST_TRY(Read(goal, budget));
+    } else if (parcels_.empty() && changes_.empty()) {
+      break;
+    }
+    std::string message = std::exchange(changes_, {});
+    wire::AppendNumber(message, holdfastpb::FeedDown::kRevisionFieldNumber, Raw(position_));
+    if (!parcels_.empty() && position_ >= goal) {
+      message += parcels_.front().notices;
+      queued_bytes_ -= parcels_.front().notices.size() + sizeof(Parcel);
+      parcels_.pop_front();
+    }
+    call_.Send(message);
+  }
+  behind_ = position_ < history_.revision() || !parcels_.empty() || !changes_.empty();
+  return {};
+}
+}  // namespace holdfast::feed

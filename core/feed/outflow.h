@@ -1,0 +1,70 @@
+#pragma once
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/feed/host.h"
+#include "core/watch/range_index.h"
+
+namespace holdfast::feed {
+struct Subscription {
+  KeyRange range;
+  bool previous = false;
+  std::uint64_t caller = 0;
+  std::unique_ptr<Hold> hold;
+  // The revisions whose changes it gets. `since` is zero until it has started.
+  Revision since;
+  Revision last{INT64_MAX};
+  Revision compacted;  // As the proxy was last told.
+};
+
+// What one feed sends: the changes that it subscribes to, with notices in their places among them.
+class Outflow {
+ public:
+  Outflow(const History& history, Call& call) : history_(history), call_(call) {}
+
+  // Changes go on from after `position`.
+  void Start(Revision position);
+  // Both must be given a subscription that has started.
+  void Add(const Subscription& subscription);
+  void Remove(const Subscription& subscription);
+
+  // Takes a change as it is dispatched, unless the feed is behind.
+  void Offer(const Change& change);
+  // From now on it reads the history itself, from after `dispatched`, until it has caught up.
+  void FallBehind(Revision dispatched);
+
+  // Encoded fields of a FeedDown, to go after every change through `revision`.
+  void Post(Revision revision, std::string notices);
+  // Sends as far as there is room and `budget`, counted in changes read. Everything in the history
+  // must have been dispatched. Fails if the history no longer has what the feed needs.
+  Status Pump(std::int64_t& budget);
+
+  [[nodiscard]] bool behind() const { return behind_; }
+  [[nodiscard]] bool idle() const { return !behind_ && parcels_.empty() && changes_.empty(); }
+  [[nodiscard]] std::size_t queued_bytes() const { return queued_bytes_; }
+  // Every change through this revision has been taken from the history.
+  [[nodiscard]] Revision position() const { return behind_ ? position_ : history_.revision(); }
+
+ private:
+  struct Parcel {
+    Revision after;
+    std::string notices;
+  };
+
+  void Take(const Change& change);
+  Status Read(Revision through, std::int64_t& budget);
+
+  const History& history_;
+  Call& call_;
+  RangeIndex<std::vector<const Subscription*>> subscriptions_;
+  bool behind_ = false;
+  Revision position_;    // Only while behind.
+  Revision last_taken_;  // The revision at the end of changes_.
+  std::string changes_;
+  std::list<Parcel> parcels_;
+  std::size_t queued_bytes_ = 0;
+};
+}  // namespace holdfast::feed

@@ -1,0 +1,143 @@
+#include "core/feed/server.h"
+
+#include "core/api/errors.h"
+#include "core/api/parse.h"
+#include "core/feed/local_call.h"
+#include "core/feed/served_feed.h"
+
+namespace holdfast::feed {
+namespace {
+// The changes that all catching up may read in one turn.
+constexpr std::int64_t kTurnBudget = 32768;
+// Proxies ping every second, so a feed that is silent for a whole period is dead.
+constexpr Duration kSweepPeriod = 30s;
+}  // namespace
+
+Server::Server(Host& host) : commons_(std::make_unique<Commons>(host)) {}
+
+Server::~Server() {
+  for (const auto& [number, feed] : feeds_) {
+    feed->Close();
+    feed->call().Listen(nullptr);
+  }
+}
+
+void Server::Serve(CallPtr call) {
+  if (call->done()) return;
+  if (call->info().method == Method::kRelay) return Relay(call);
+  const auto feed = std::make_shared<ServedFeed>(*commons_, ++serial_, std::move(call));
+  feeds_.emplace(serial_, feed);
+  feed->call().Listen(feed);
+}
+
+void Server::Relay(const CallPtr& call) {
+  holdfastpb::RelayRequest request;
+  if (const Status status = ParseMessage(call->request(), request); !status.ok()) {
+    return call->Finish(status);
+  }
+  const MethodInfo* method = FindMethod(request.method());
+  if (!IsForwardable(method) || method->shape == CallShape::kBothStream) {
+    return call->Finish(Error(Code::kUnimplemented, "unknown method"));
+  }
+  auto credentials = FromWire(request.chain(), call->info().credentials);
+  if (!credentials) return call->Finish(Breach("a relayed call has no credentials, or too many"));
+  const auto send = [call](std::string_view body) {
+    std::string message;
+    wire::AppendBytes(message, holdfastpb::RelayResponse::kBodyFieldNumber, body);
+    call->Send(message);
+  };
+  const auto inner = std::make_shared<LocalCall>(
+      InfoFor(method->method, std::move(credentials)), std::move(*request.mutable_body()),
+      LocalCall::Handlers{send, [call](const Status& status) { call->Finish(status); },
+                          [call] { return call->HasRoom(); }});
+  call->Listen(std::make_shared<Passer>(inner));
+  commons_->host.Serve(inner);
+}
+
+Instant Server::Turn(Instant now) {
+  Dispatch();
+  if (feeds_.empty()) {
+    commons_->runnable.clear();
+    return next_sweep_ = kNever;
+  }
+  NoteState();
+  if (now >= next_sweep_) {
+    for (const auto& [number, feed] : feeds_) {
+      if (feed->WasSilent()) feed->Fail(errors::kTimedOut.Because("the proxy has gone silent"));
+    }
+  }
+  if (now >= next_sweep_ || next_sweep_ == kNever) next_sweep_ = now + kSweepPeriod;
+
+  std::int64_t budget = kTurnBudget;
+  std::vector<std::uint64_t> served;
+  for (const std::uint64_t number : std::exchange(commons_->runnable, {})) {
+    const auto it = feeds_.find(number);
+    if (it == feeds_.end()) continue;
+    const std::int64_t before = budget;
+    const std::size_t waiting = commons_->runnable.size();
+    it->second->Run(budget);
+    if (budget < before && commons_->runnable.size() > waiting) {
+      // Those that got none of the budget go first next time.
+      served.push_back(commons_->runnable.back());
+      commons_->runnable.pop_back();
+    }
+    if (it->second->call().done()) {
+      it->second->Close();
+      feeds_.erase(it);
+    }
+  }
+  commons_->runnable.insert(commons_->runnable.end(), served.begin(), served.end());
+  return next_sweep_;
+}
+
+void Server::NoteState() {
+  const HostState& state = commons_->host.state();
+  if (state == commons_->state) return;
+  commons_->state = state;
+  ++commons_->state_number;
+  for (const auto& [number, feed] : feeds_) feed->Schedule();
+}
+
+void Server::Dispatch() {
+  const History& history = commons_->host.history();
+  Revision next = std::exchange(commons_->dispatched, history.revision()) + 1;
+  if (commons_->subscribers.size() == 0) return;
+  if (next < history.compacted()) return HistoryReplaced();
+  std::vector<Change> changes;
+  while (next <= history.revision()) next = history.Read(next, kTurnBudget, changes);
+  for (const Change& change : changes) {
+    ++serial_;
+    commons_->subscribers.ForEachHolding(change.record->key(), [&](const auto& subscribers) {
+      for (ServedFeed* feed : subscribers) feed->Offer(change, serial_);
+    });
+  }
+}
+
+void Server::AccessChanged() {
+  if (feeds_.empty()) return;
+  Dispatch();
+  NoteState();
+  for (const auto& [number, feed] : feeds_) feed->Recheck();
+}
+
+void Server::HoldsChanged() {
+  for (const auto& [number, feed] : feeds_) feed->ReviewHolds();
+}
+
+// Rights may have changed anywhere in between, and the opening of a feed deals with just that.
+void Server::HistoryReplaced() {
+  commons_->dispatched = commons_->host.history().revision();
+  EndAll(Error(Code::kAborted, "holdfast: the upstream's history was replaced"));
+}
+
+void Server::EndAll(const Error& error) {
+  for (const auto& [number, feed] : std::exchange(feeds_, {})) {
+    feed->Close();
+    feed->call().Finish(error);
+  }
+}
+
+void Server::Describe(holdfastpb::DescribeResponse& out) const {
+  for (const auto& [number, feed] : feeds_) feed->Describe(*out.add_proxies());
+}
+}  // namespace holdfast::feed

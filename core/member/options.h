@@ -57,4 +57,9 @@ enum class ExitCode : std::uint8_t {
   kDiskFailed = 12,
   kTooOld = 13,  // The log holds an entry that this version does not understand.
 };
+
+struct Exit {
+  ExitCode code;
+  std::string reason;
+};
 }  // namespace holdfast

@@ -1,0 +1,77 @@
+#include "core/disk/batch.h"
+
+#include <cstring>
+
+#include "core/base/checksum.h"
+
+namespace holdfast::disk {
+namespace {
+struct Frame {
+  std::uint64_t place;  // The salt plus the offset, all before which had been synced.
+  std::uint64_t size;   // Of the body that follows.
+  std::uint64_t checksum;
+};
+
+void AppendMark(std::string& out, LogMark mark) {
+  AppendVarint(out, Raw(mark.term));
+  AppendVarint(out, Raw(mark.index));
+}
+
+LogMark ReadMark(ByteReader& reader) {
+  const Term term(reader.Varint());
+  return {term, LogIndex(reader.Varint())};
+}
+}  // namespace
+
+Batch::Batch(const BatchHead& head) : previous(head.previous.index), bytes(sizeof(Frame), '\0') {
+  AppendVarint(bytes, Raw(head.promises.term));
+  AppendFixed(bytes, head.promises.vote);
+  AppendMark(bytes, head.promises.owed);
+  AppendMark(bytes, head.previous);
+  AppendMark(bytes, head.last);
+  AppendVarint(bytes, Raw(head.committed));
+}
+
+void Batch::Seal(std::uint64_t salt, std::uint64_t offset) {
+  const std::string_view body = std::string_view(bytes).substr(sizeof(Frame));
+  const Frame frame{salt + offset, body.size(), Checksum(body, salt + offset)};
+  std::memcpy(bytes.data(), &frame, sizeof frame);
+}
+
+std::optional<ReadBatch> DecodeBatch(const SharedBytes& segment, std::uint64_t salt,
+                                     std::size_t offset) {
+  ByteReader outer(segment.view().substr(offset));
+  const auto frame = outer.Fixed<Frame>();
+  if (frame.place != salt + offset) return std::nullopt;
+  const std::string_view body = outer.Take(frame.size);
+  if (!outer.ok() || Checksum(body, frame.place) != frame.checksum) return std::nullopt;
+
+  ByteReader reader(body);
+  ReadBatch batch;
+  batch.size = sizeof frame + body.size();
+  BatchHead& head = batch.head;
+  head.promises.term = Term(reader.Varint());
+  head.promises.vote = reader.Fixed<MemberId>();
+  head.promises.owed = ReadMark(reader);
+  head.previous = ReadMark(reader);
+  head.last = ReadMark(reader);
+  head.committed = LogIndex(reader.Varint());
+  for (LogIndex index = head.previous.index + 1; index <= head.last.index; ++index) {
+    std::optional<LogEntry> entry = ReadEntry(reader, segment, index);
+    if (!entry) return std::nullopt;
+    batch.entries.push_back(std::move(*entry));
+  }
+  if (!reader.ok()) return std::nullopt;
+  return batch;
+}
+
+std::optional<std::size_t> FindBatch(const SharedBytes& segment, std::uint64_t salt,
+                                     std::size_t offset) {
+  for (++offset; offset + sizeof(Frame) <= segment.size(); ++offset) {
+    std::uint64_t place = 0;
+    std::memcpy(&place, segment.view().data() + offset, sizeof place);
+    if (place == salt + offset && DecodeBatch(segment, salt, offset)) return offset;
+  }
+  return std::nullopt;
+}
+}  // namespace holdfast::disk

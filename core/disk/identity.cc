@@ -1,0 +1,54 @@
+#include "core/disk/identity.h"
+
+#include <algorithm>
+
+#include "core/base/bytes.h"
+#include "core/disk/files.h"
+
+namespace holdfast::disk {
+namespace {
+constexpr std::string_view kMagic = "HOLDFSTI";
+constexpr const char* kName = "identity";
+}  // namespace
+
+Result<std::optional<Identity>> ReadIdentity(FileSystem& files) {
+  const auto names = files.List();
+  HOLDFAST_TRY(names);
+  if (std::ranges::find(*names, kName) == names->end()) {
+    for (const std::string& name : *names) {
+      if (name == "member") {
+        return Error(Code::kFailedPrecondition,
+                     "it holds etcd's data (a folder named \"member\"), which Holdfast does not "
+                     "open: choose another --data-dir");
+      }
+      if (name.starts_with(kLogPrefix) || name.starts_with(kSnapshotPrefix)) {
+        return Error(Code::kDataLoss, "it holds a log or a snapshot, but no file named identity");
+      }
+    }
+    return std::optional<Identity>();
+  }
+  const auto bytes = ReadWhole(files, kName);
+  HOLDFAST_TRY(bytes);
+  const auto preamble = DecodePreamble(kMagic, *bytes, kName);
+  HOLDFAST_TRY(preamble);
+  ByteReader reader(preamble->body);
+  Identity identity;
+  identity.directory = reader.Fixed<std::uint64_t>();
+  identity.cluster = reader.Fixed<ClusterId>();
+  identity.member = reader.Fixed<MemberId>();
+  identity.token = reader.Sized();
+  identity.founders = reader.Sized();
+  if (!reader.ok()) return Damage(kName, "it is cut short");
+  return std::optional(std::move(identity));
+}
+
+Status WriteIdentity(FileSystem& files, const Identity& identity) {
+  std::string body;
+  AppendFixed(body, identity.directory);
+  AppendFixed(body, identity.cluster);
+  AppendFixed(body, identity.member);
+  AppendSized(body, identity.token);
+  AppendSized(body, identity.founders);
+  return WriteWhole(files, kName, EncodePreamble(kMagic, body));
+}
+}  // namespace holdfast::disk

@@ -1,0 +1,203 @@
+#include "core/disk/log_file.h"
+
+#include <fmt/core.h>
+
+#include "core/base/checksum.h"
+#include "core/disk/files.h"
+
+namespace holdfast::disk {
+namespace {
+constexpr std::string_view kMagic = "HOLDFSTL";
+
+std::string SegmentPreamble(std::uint64_t directory, std::uint64_t number) {
+  std::string body;
+  AppendFixed(body, directory);
+  AppendFixed(body, number);
+  return EncodePreamble(kMagic, body);
+}
+}  // namespace
+
+// Plays batches, in order, on top of a snapshot.
+class LogFile::Replay {
+ public:
+  explicit Replay(LogMark snapshot) : snapshot_(snapshot) {}
+
+  void Add(ReadBatch batch) {
+    const BatchHead& head = batch.head;
+    contents_.promises = head.promises;
+    contents_.committed = std::max(contents_.committed, head.committed);
+    contents_.end = head.last;
+    std::vector<LogEntry>& entries = contents_.entries;
+    if (head.previous.index <= snapshot_.index) {
+      // Whether the log runs through the snapshot's own entry. If not, it is a branch that lost.
+      entries.clear();
+      state_ = head.previous == snapshot_ ? State::kAttached : State::kElsewhere;
+    } else if (state_ == State::kAttached) {
+      const std::size_t kept = head.previous.index - snapshot_.index;
+      if (kept <= entries.size() && entries[kept - 1].term == head.previous.term) {
+        entries.resize(kept);
+      } else {
+        state_ = State::kBroken;
+      }
+    }
+    for (LogEntry& entry : batch.entries) {
+      if (entry.kind == EntryKind::kMembership) contents_.last_membership = entry;
+      if (entry.index == snapshot_.index && entry.term == snapshot_.term) {
+        state_ = State::kAttached;
+      } else if (entry.index > snapshot_.index && state_ == State::kAttached) {
+        entries.push_back(std::move(entry));
+      }
+    }
+    if (state_ == State::kAttached) sure_committed_ = contents_.committed;
+  }
+
+  // Batches are missing here. They may have replaced any entry that was not yet committed.
+  void Gap(Error cause) {
+    if (!contents_.damage) contents_.damage = std::move(cause);
+    state_ = State::kBroken;
+  }
+
+  LogContents Finish() && {
+    if (state_ == State::kBroken && !contents_.damage) {
+      contents_.damage = Damage("the log", "entries are missing from it");
+    }
+    if (!contents_.damage) {
+      if (state_ == State::kElsewhere) contents_.end = snapshot_;
+    } else if (state_ != State::kAttached) {
+      contents_.committed = sure_committed_;
+      std::erase_if(contents_.entries,
+                    [&](const LogEntry& e) { return e.index > sure_committed_; });
+    }
+    return std::move(contents_);
+  }
+
+ private:
+  enum class State : std::uint8_t { kAttached, kElsewhere, kBroken };
+
+  LogMark snapshot_;
+  State state_ = State::kBroken;  // Until a batch reaches back to the snapshot.
+  LogIndex sure_committed_;
+  LogContents contents_;
+};
+
+std::uint64_t LogFile::Salt(std::uint64_t number) const {
+  return Checksum(SegmentPreamble(directory_, number));
+}
+
+Status LogFile::Create() {
+  Batch empty({});
+  return BeginSegment(empty);
+}
+
+// A segment appears with its first batch already in it, so none is ever empty.
+Status LogFile::BeginSegment(Batch& first) {
+  const std::uint64_t number = segments_.empty() ? 1 : segments_.back().number + 1;
+  const std::string name = NumberedName(kLogPrefix, number);
+  std::string bytes = SegmentPreamble(directory_, number);
+  first.Seal(Salt(number), bytes.size());
+  bytes += first.bytes;
+  HOLDFAST_TRY(WriteWhole(files_, name, bytes));
+  auto file = files_.Open(name);
+  HOLDFAST_TRY(file);
+  file_ = std::move(*file);
+  size_ = bytes.size();
+  full_ = false;
+  segments_.push_back({number, first.previous});
+  return {};
+}
+
+Status LogFile::Append(Batch& batch) {
+  if (full_ || size_ >= segment_bytes_) return BeginSegment(batch);
+  batch.Seal(Salt(segments_.back().number), size_);
+  HOLDFAST_TRY(file_->Write(size_, batch.bytes));
+  HOLDFAST_TRY(file_->Sync());
+  size_ += batch.bytes.size();
+  return {};
+}
+
+Status LogFile::Release(LogIndex index) {
+  std::size_t needless = 0;
+  for (std::size_t i = 0; i < segments_.size(); ++i) {
+    if (segments_[i].previous <= index) needless = i;
+  }
+  for (; needless > 0; --needless) {
+    HOLDFAST_TRY(files_.Remove(NumberedName(kLogPrefix, segments_.front().number)));
+    segments_.pop_front();
+  }
+  return {};
+}
+
+Status LogFile::ReadSegment(std::uint64_t number, bool last, Replay& replay) {
+  const std::string name = NumberedName(kLogPrefix, number);
+  auto whole = ReadWhole(files_, name);
+  HOLDFAST_TRY(whole);
+  const SharedBytes bytes(std::move(*whole));
+  const std::string expected = SegmentPreamble(directory_, number);
+  if (const auto preamble = DecodePreamble(kMagic, bytes.view(), name); !preamble.ok()) {
+    if (preamble.error().code != Code::kDataLoss) return preamble.error();
+    replay.Gap(preamble.error());
+  } else if (!bytes.view().starts_with(expected)) {
+    return Error(Code::kFailedPrecondition, name + " comes from another data directory");
+  }
+
+  const std::uint64_t salt = Salt(number);
+  segments_.push_back({number, LogIndex(UINT64_MAX)});
+  std::size_t offset = expected.size();
+  while (offset < bytes.size()) {
+    if (std::optional<ReadBatch> batch = DecodeBatch(bytes, salt, offset)) {
+      if (offset == expected.size()) segments_.back().previous = batch->head.previous.index;
+      offset += batch->size;
+      replay.Add(std::move(*batch));
+      continue;
+    }
+    // A batch is written only once all before it is synced. So bad bytes with a batch or a segment
+    // after them are damage, and others are a write that a crash interrupted.
+    const std::optional<std::size_t> next = FindBatch(bytes, salt, offset);
+    if (!next && last) break;
+    replay.Gap(Damage(name, fmt::format("the batch at byte {} fails its checksum", offset)));
+    offset = next.value_or(bytes.size());
+  }
+  if (!last) return {};
+  if (offset == expected.size())
+    return Damage(name, "it is the newest segment, and none of it can be read");
+  size_ = offset;
+  return {};
+}
+
+Result<LogContents> LogFile::Open(LogMark snapshot) {
+  const auto numbers = ListNumbered(files_, kLogPrefix);
+  HOLDFAST_TRY(numbers);
+  if (numbers->empty()) return Damage("the log", "all of its files are missing");
+  Replay replay(snapshot);
+  for (const std::uint64_t number : *numbers) {
+    HOLDFAST_TRY(ReadSegment(number, number == numbers->back(), replay));
+  }
+  LogContents contents = std::move(replay).Finish();
+  if (contents.damage) return contents;
+
+  auto file = files_.Open(NumberedName(kLogPrefix, numbers->back()));
+  HOLDFAST_TRY(file);
+  file_ = std::move(*file);
+  // What a killed process wrote may be in the kernel's cache alone, and is about to be
+  // acknowledged.
+  HOLDFAST_TRY(file_->Truncate(size_));
+  HOLDFAST_TRY(file_->Sync());
+  HOLDFAST_TRY(files_.SyncNames());
+  return contents;
+}
+
+Status LogFile::Rebuild(LogMark snapshot, const LogContents& contents) {
+  const std::vector<LogEntry>& entries = contents.entries;
+  const LogMark last =
+      entries.empty() ? snapshot : LogMark{entries.back().term, entries.back().index};
+  Batch batch({contents.promises, snapshot, last, std::min(contents.committed, last.index)});
+  for (const LogEntry& entry : entries) AppendEntry(batch.bytes, entry);
+  // The old last segment may end in a torn write, which is damage once a segment follows it. A
+  // crash before the old ones are gone therefore leads back here, and loses nothing.
+  HOLDFAST_TRY(BeginSegment(batch));
+  for (; segments_.size() > 1; segments_.pop_front()) {
+    HOLDFAST_TRY(SetAside(files_, NumberedName(kLogPrefix, segments_.front().number)));
+  }
+  return files_.SyncNames();
+}
+}  // namespace holdfast::disk

@@ -1,0 +1,64 @@
+#pragma once
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/disk/batch.h"
+#include "core/disk/file_system.h"
+
+namespace holdfast::disk {
+// What the log holds beyond a snapshot.
+struct LogContents {
+  Promises promises;
+  LogIndex committed;
+  std::vector<LogEntry> entries;
+  LogMark end;  // As its last batch has it, which is beyond `entries` only after damage.
+  std::optional<LogEntry> last_membership;  // The last that could be read, wherever it lay.
+  // Set when synced entries are unreadable or missing. `entries` then stops before them.
+  std::optional<Error> damage;
+};
+
+// The log: numbered segment files of batches.
+class LogFile {
+ public:
+  LogFile(FileSystem& files, std::uint64_t directory, std::size_t segment_bytes)
+      : files_(files), directory_(directory), segment_bytes_(segment_bytes) {}
+
+  // Begins the log of a new member.
+  Status Create();
+  // Reads every segment, cuts off a torn tail and syncs what it read. With damage it changes
+  // nothing, and only Rebuild may follow. It fails if even the promises cannot be known.
+  Result<LogContents> Open(LogMark snapshot);
+  // Replaces every segment with one that holds `contents`, and sets the old ones aside.
+  Status Rebuild(LogMark snapshot, const LogContents& contents);
+
+  // Writes and syncs. If the disk was full, the same batch may be given again.
+  Status Append(Batch& batch);
+  // The next batch begins a segment, so that a snapshot taken now can free all earlier ones.
+  void EndSegment() { full_ = true; }
+  // Removes the segments that a synced snapshot at `index` has made needless.
+  Status Release(LogIndex index);
+
+ private:
+  struct Segment {
+    std::uint64_t number;
+    LogIndex previous;  // Of its first batch.
+  };
+  class Replay;
+
+  Status BeginSegment(Batch& first);
+  Status ReadSegment(std::uint64_t number, bool last, Replay& replay);
+  [[nodiscard]] std::uint64_t Salt(std::uint64_t number) const;
+
+  FileSystem& files_;
+  std::uint64_t directory_;
+  std::size_t segment_bytes_;
+  std::deque<Segment> segments_;
+  std::unique_ptr<File> file_;
+  std::uint64_t size_ = 0;
+  bool full_ = false;
+};
+}  // namespace holdfast::disk

@@ -1,0 +1,129 @@
+#include "core/disk/snapshot_file.h"
+
+#include <fmt/core.h>
+
+#include "core/base/bytes.h"
+#include "core/base/checksum.h"
+#include "core/disk/files.h"
+
+namespace holdfast::disk {
+namespace {
+constexpr std::string_view kMagic = "HOLDFSTS";
+constexpr std::size_t kMaxHeadBytes = 1 << 20;
+constexpr std::size_t kChunkFrameBytes = 16;
+// Syncing as it goes keeps one large flush from holding up the log's.
+constexpr std::uint64_t kSyncEveryBytes = 8 << 20;
+
+std::uint64_t ChunkSeed(LogMark mark, std::uint64_t number) {
+  return (Raw(mark.index) << 24) + number;
+}
+}  // namespace
+
+std::string EncodeSnapshotHead(const SnapshotHead& head) {
+  std::string body;
+  AppendFixed(body, head.cluster);
+  AppendVarint(body, Raw(head.mark.term));
+  AppendVarint(body, Raw(head.mark.index));
+  AppendVarint(body, static_cast<std::uint64_t>(head.clock.time_since_epoch().count()));
+  AppendSized(body, head.membership);
+  return EncodePreamble(kMagic, body);
+}
+
+Result<SnapshotHead> DecodeSnapshotHead(std::string_view piece, std::string_view name) {
+  const auto preamble = DecodePreamble(kMagic, piece, name);
+  HOLDFAST_TRY(preamble);
+  ByteReader reader(preamble->body);
+  SnapshotHead head;
+  head.cluster = reader.Fixed<ClusterId>();
+  head.mark.term = Term(reader.Varint());
+  head.mark.index = LogIndex(reader.Varint());
+  head.clock = ClusterTime(Duration(reader.Varint()));
+  head.membership = reader.Sized();
+  if (!reader.ok()) return Damage(name, "its header is cut short");
+  return head;
+}
+
+void AppendSnapshotChunk(std::string& out, LogMark mark, std::uint64_t number,
+                         std::string_view chunk) {
+  AppendFixed(out, static_cast<std::uint64_t>(chunk.size()));
+  AppendFixed(out, Checksum(chunk, ChunkSeed(mark, number)));
+  out.append(chunk);
+}
+
+Result<std::string_view> DecodeSnapshotChunk(std::string_view piece, LogMark mark,
+                                             std::uint64_t number, std::string_view name) {
+  ByteReader reader(piece);
+  const auto size = reader.Fixed<std::uint64_t>();
+  const auto checksum = reader.Fixed<std::uint64_t>();
+  const std::string_view chunk = reader.Take(size);
+  if (!reader.ok() || Checksum(chunk, ChunkSeed(mark, number)) != checksum) {
+    return Damage(name, fmt::format("chunk {} is cut short or fails its checksum", number));
+  }
+  return chunk;
+}
+
+SnapshotWriter::SnapshotWriter(FileSystem& files, std::string_view purpose, LogIndex index)
+    : files_(files),
+      partial_(fmt::format("{}{}{}", kSnapshotPrefix, purpose, kPartialSuffix)),
+      index_(index) {}
+
+Status SnapshotWriter::Append(std::string_view piece) {
+  if (!file_) {
+    auto file = files_.Create(partial_);
+    HOLDFAST_TRY(file);
+    file_ = std::move(*file);
+  }
+  HOLDFAST_TRY(file_->Write(size_, piece));
+  size_ += piece.size();
+  if (size_ - synced_ < kSyncEveryBytes) return {};
+  synced_ = size_;
+  return file_->Sync();
+}
+
+Status SnapshotWriter::Commit() {
+  HOLDFAST_TRY(file_->Sync());
+  file_.reset();
+  HOLDFAST_TRY(files_.Rename(partial_, NumberedName(kSnapshotPrefix, Raw(index_))));
+  HOLDFAST_TRY(files_.SyncNames());
+  const auto numbers = ListNumbered(files_, kSnapshotPrefix);
+  HOLDFAST_TRY(numbers);
+  for (const std::uint64_t number : *numbers) {
+    if (number < numbers->back())
+      HOLDFAST_TRY(files_.Remove(NumberedName(kSnapshotPrefix, number)));
+  }
+  return {};
+}
+
+void SnapshotWriter::Abandon() {
+  file_.reset();
+  // If this fails, the next writer or the next start-up takes the file away.
+  static_cast<void>(files_.Remove(partial_));
+}
+
+Result<SnapshotInfo> ReadSnapshot(FileSystem& files, const std::string& name,
+                                  const std::function<Status(std::string_view)>& take) {
+  const auto opened = files.Open(name);
+  HOLDFAST_TRY(opened);
+  File& file = **opened;
+  const auto file_size = file.Size();
+  HOLDFAST_TRY(file_size);
+  const auto start = file.Read(0, std::min<std::uint64_t>(*file_size, kMaxHeadBytes));
+  HOLDFAST_TRY(start);
+  auto head = DecodeSnapshotHead(*start, name);
+  HOLDFAST_TRY(head);
+
+  std::uint64_t offset = DecodePreamble(kMagic, *start, name)->size;
+  for (std::uint64_t number = 1;; ++number) {
+    const auto frame = file.Read(offset, kChunkFrameBytes);
+    HOLDFAST_TRY(frame);
+    const auto size = std::min(ByteReader(*frame).Fixed<std::uint64_t>(), *file_size - offset);
+    const auto piece = file.Read(offset, kChunkFrameBytes + size);
+    HOLDFAST_TRY(piece);
+    const auto chunk = DecodeSnapshotChunk(*piece, head->mark, number, name);
+    HOLDFAST_TRY(chunk);
+    offset += piece->size();
+    if (chunk->empty()) return SnapshotInfo{std::move(*head), offset};
+    HOLDFAST_TRY(take(*chunk));
+  }
+}
+}  // namespace holdfast::disk

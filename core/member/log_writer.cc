@@ -1,0 +1,87 @@
+#include "core/member/log_writer.h"
+
+#include <algorithm>
+
+namespace holdfast {
+namespace {
+constexpr Duration kSealAfter = 100ms;
+constexpr Duration kFullDiskRetry = 100ms;
+}  // namespace
+
+void LogWriter::Collect() {
+  if (!result_) return;
+  const Status result = *std::exchange(result_, std::nullopt);
+  if (result.ok()) {
+    if (std::exchange(full_, false)) context_.log().Info("the disk has room again");
+    batch_.reset();
+    finished_ = context_.now;
+    recent_[writes_++ % recent_.size()] = finished_ - began_;
+    context_.raft.FinishWrite();
+  } else if (result.error().code == Code::kResourceExhausted) {
+    if (!std::exchange(full_, true)) {
+      context_.log().Fault(
+          "the disk is full, so this member stores no writes until space is freed: " +
+          result.error().message);
+    }
+    retry_at_ = context_.now + kFullDiskRetry;
+  } else {
+    context_.exit = {ExitCode::kDiskFailed, "the log cannot be written: " + result.error().message};
+  }
+}
+
+void LogWriter::Flush(bool closing) {
+  if (batch_) {
+    if (context_.now >= retry_at_) Submit();
+    return;
+  }
+  raft::Raft& raft = context_.raft;
+  std::optional<raft::Write> write = raft.BeginWrite();
+  if (write) {
+    unsealed_ = true;
+  } else if (unsealed_ && (closing || context_.now >= finished_ + kSealAfter)) {
+    write = raft.BeginWrite(/*even_if_empty=*/true);
+    unsealed_ = false;
+  }
+  if (!write) return;
+  const RaftLog& log = raft.log();
+  batch_ = std::make_shared<disk::Batch>(
+      disk::BatchHead{write->promises, write->previous, log.MarkAt(write->last), write->committed});
+  batch_->bytes.reserve(batch_->bytes.size() +
+                        log.BytesBetween(write->previous.index, write->last));
+  for (LogIndex index = write->previous.index + 1; index <= write->last; ++index) {
+    AppendEntry(batch_->bytes, log.At(index));
+  }
+  Submit();
+}
+
+void LogWriter::Submit() {
+  began_ = context_.now;
+  retry_at_ = kNever;
+  auto result = std::make_shared<Status>();
+  context_.world.log_worker.Run(
+      [file = file_.get(), batch = batch_, result] { *result = file->Append(*batch); },
+      [this, result] {
+        result_ = *result;
+        context_.world.wake();
+      });
+}
+
+void LogWriter::EndSegment() {
+  context_.world.log_worker.Run([file = file_.get()] { file->EndSegment(); }, [] {});
+}
+
+void LogWriter::Release(LogIndex snapshot) {
+  auto result = std::make_shared<Status>();
+  context_.world.log_worker.Run(
+      [file = file_.get(), snapshot, result] { *result = file->Release(snapshot); },
+      [this, result] {
+        if (!result->ok()) context_.log().Warn("old log files remain: " + result->error().message);
+      });
+}
+
+Duration LogWriter::stalled_for() const {
+  return batch_ && retry_at_ == kNever ? context_.now - began_ : Duration();
+}
+
+Duration LogWriter::sync_time() const { return std::max(stalled_for(), std::ranges::min(recent_)); }
+}  // namespace holdfast

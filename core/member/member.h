@@ -1,0 +1,43 @@
+#pragma once
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/api/service.h"
+#include "core/member/options.h"
+#include "core/member/world.h"
+
+namespace holdfast {
+struct Context;
+struct FrontendOptions;
+class Frontend;
+
+// One whole member, with no socket, thread or clock of its own: the runtime and the simulator run
+// this same code. Calls and frames are taken at any time, and the work is done in turns, so all
+// that arrived together becomes one append, one sync and one message to each peer.
+//
+// Stop the World's workers before destroying it.
+class Member : public Service {
+ public:
+  // Reads the data directory, and is the one function here that waits for the disk.
+  static Result<std::unique_ptr<Member>> Open(MemberOptions options,
+                                              const FrontendOptions& frontend, World world,
+                                              Instant now);
+
+  virtual void OnFrame(std::string frame) = 0;
+  // Nothing listens at that peer URL.
+  virtual void OnRefused(const std::string& url) = 0;
+  // Due whenever World::wake has been called, and at the time that the last turn returned.
+  virtual Instant Turn(Instant now) = 0;
+
+  // Hands over and finishes what is under way, after which stopped() is true.
+  virtual void Stop() = 0;
+  [[nodiscard]] virtual bool stopped() const = 0;
+  // Not null once the member cannot go on. It must then get no further turn.
+  [[nodiscard]] virtual const Exit* exit() const = 0;
+
+  // For inspection. Null until the member has entered a cluster.
+  [[nodiscard]] virtual const Context* context() const = 0;
+  [[nodiscard]] virtual const Frontend* frontend() const = 0;
+};
+}  // namespace holdfast

@@ -1,0 +1,94 @@
+#include "core/member/post.h"
+
+#include <algorithm>
+
+namespace holdfast {
+namespace {
+constexpr std::uint8_t kRaftFrame = 1;
+constexpr std::uint8_t kNoteFrame = 2;
+}  // namespace
+
+std::optional<Letter> OpenLetter(const SharedBytes& frame) {
+  ByteReader reader(frame.view());
+  const auto kind = reader.Fixed<std::uint8_t>();
+  Letter letter;
+  letter.cluster = reader.Fixed<ClusterId>();
+  letter.from = reader.Fixed<MemberId>();
+  letter.to = reader.Fixed<MemberId>();
+  const std::string_view body = reader.rest();
+  if (!reader.ok()) return std::nullopt;
+  if (kind == kRaftFrame) {
+    letter.raft = raft::Decode(frame.Slice(body), letter.from);
+    if (letter.raft) return letter;
+  } else if (kind == kNoteFrame) {
+    if (letter.note.ParseFromArray(body.data(), static_cast<int>(body.size()))) return letter;
+  }
+  return std::nullopt;
+}
+
+void Post::SetMembers(const Membership& membership) {
+  // One that has just been removed must still be told so.
+  for (const auto& [id, address] : std::exchange(members_, {})) {
+    if (membership.Find(id) == nullptr) Learn(id, address.urls.front());
+  }
+  for (const MemberInfo& member : membership.members) {
+    if (!member.peer_urls.empty()) members_[member.id].urls = member.peer_urls;
+  }
+}
+
+void Post::Learn(MemberId id, const std::string& url) {
+  if (members_.contains(id) || url.empty()) return;
+  if (strangers_.size() >= kMaxStrangers) strangers_.clear();
+  strangers_[id] = url;
+}
+
+MemberId Post::MemberAt(const std::string& url) const {
+  for (const auto& [id, address] : members_) {
+    if (*UrlOf(id) == url) return id;
+  }
+  return kNoMember;
+}
+
+const std::string* Post::UrlOf(MemberId id) const {
+  if (const auto it = members_.find(id); it != members_.end()) {
+    return &it->second.urls[it->second.attempts % it->second.urls.size()];
+  }
+  const auto it = strangers_.find(id);
+  return it == strangers_.end() ? nullptr : &it->second;
+}
+
+void Post::BeginFrame(std::uint8_t kind, MemberId to) {
+  frame_.clear();
+  AppendFixed(frame_, kind);
+  AppendFixed(frame_, cluster_);
+  AppendFixed(frame_, self_);
+  AppendFixed(frame_, to);
+}
+
+void Post::Send(const raft::Message& message) {
+  const std::string* url = UrlOf(message.peer);
+  if (url == nullptr) return;
+  BeginFrame(kRaftFrame, message.peer);
+  raft::Encode(message, frame_);
+  const bool bulk = std::holds_alternative<raft::Append>(message.body);
+  network_.Send(*url, bulk ? Lane::kBulk : Lane::kControl, frame_);
+}
+
+void Post::Send(MemberId to, const peer::Note& note) {
+  if (const std::string* url = UrlOf(to)) SendTo(*url, to, note);
+}
+
+void Post::SendTo(const std::string& url, MemberId to, const peer::Note& note) {
+  BeginFrame(kNoteFrame, to);
+  note.AppendToString(&frame_);
+  const bool bulk = note.has_forward() || note.has_piece();
+  network_.Send(url, bulk ? Lane::kBulk : Lane::kControl, frame_);
+}
+
+void Post::Reconnect(MemberId id) {
+  const auto it = members_.find(id);
+  if (it == members_.end()) return;
+  network_.Reconnect(*UrlOf(id));
+  ++it->second.attempts;
+}
+}  // namespace holdfast

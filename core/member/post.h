@@ -1,0 +1,63 @@
+#pragma once
+#include <map>
+#include <optional>
+#include <string>
+
+#include "core/base/bytes.h"
+#include "core/base/ids.h"
+#include "core/member/peer.pb.h"
+#include "core/member/world.h"
+#include "core/raft/membership.h"
+#include "core/raft/messages.h"
+
+namespace holdfast {
+namespace peer = holdfastpb::peer;
+
+// A frame from a peer. The ids are zero where the sender has none, or does not know ours.
+struct Letter {
+  ClusterId cluster{};
+  MemberId from{};
+  MemberId to{};
+  std::optional<raft::Message> raft;
+  peer::Note note;  // Empty for a Raft message.
+};
+
+// Nothing if it is malformed.
+std::optional<Letter> OpenLetter(const SharedBytes& frame);
+
+// Addresses and sends a member's messages. Those for a member with no known URL are dropped.
+class Post {
+ public:
+  // URLs learned from members that are not in our membership. At the limit the list starts afresh.
+  static constexpr std::size_t kMaxStrangers = 64;
+
+  Post(Network& network, ClusterId cluster, MemberId self)
+      : network_(network), cluster_(cluster), self_(self) {}
+
+  void SetMembers(const Membership& membership);
+  // Where a member says that it is, which may be news to a log that lags.
+  void Learn(MemberId id, const std::string& url);
+  [[nodiscard]] MemberId MemberAt(const std::string& url) const;
+
+  void Send(const raft::Message& message);
+  void Send(MemberId to, const peer::Note& note);
+  void SendTo(const std::string& url, MemberId to, const peer::Note& note);
+  // Also moves on to the member's next URL, if it has several.
+  void Reconnect(MemberId id);
+
+ private:
+  struct Address {
+    std::vector<std::string> urls;
+    std::size_t attempts = 0;
+  };
+  [[nodiscard]] const std::string* UrlOf(MemberId id) const;
+  void BeginFrame(std::uint8_t kind, MemberId to);
+
+  Network& network_;
+  ClusterId cluster_;
+  MemberId self_;
+  std::map<MemberId, Address> members_;
+  std::map<MemberId, std::string> strangers_;
+  std::string frame_;
+};
+}  // namespace holdfast

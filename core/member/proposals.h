@@ -1,0 +1,61 @@
+#pragma once
+#include <deque>
+#include <functional>
+
+#include "core/api/service.h"
+#include "core/member/context.h"
+#include "core/member/intake.h"
+#include "core/member/machine.h"
+
+namespace holdfast {
+// This member's proposals, from the call until they are applied. It sends them again whenever the
+// leader changes or stays silent; the Intake sees to it that they count once.
+class Proposals {
+ public:
+  // Past either, a proposal gets errors::kTooManyRequests. Urgent ones may go to twice as much.
+  static constexpr std::size_t kMaxPending = 32768;
+  static constexpr std::size_t kMaxPendingBytes = 64 << 20;
+
+  using Done = std::function<void(Result<Outcome>)>;
+
+  Proposals(Context& context, Intake& intake) : context_(context), intake_(intake) {}
+
+  void Add(EntryKind kind, std::string data, CallPtr call, bool urgent, Done done);
+  void Flush();
+
+  [[nodiscard]] bool Awaits(Origin origin) const;
+  // For an origin that it awaits.
+  void Resolve(Origin origin, Result<Outcome> outcome) { End(origin.number, std::move(outcome)); }
+  void OnRejection(const peer::Rejection& rejection);
+  // A snapshot has skipped the entries that would have told what became of those already sent.
+  void GiveUpSent();
+  // Gives `unsent` to those that never left, and a time-out to the others.
+  void GiveUpAll(const Error& unsent);
+
+  [[nodiscard]] std::size_t size() const { return pending_.size(); }
+
+ private:
+  struct Pending {
+    EntryKind kind{};
+    SharedBytes data;
+    CallPtr call;
+    Done done;  // Empty once it has ended.
+    Instant added;
+    Instant sent = kNever;
+  };
+  [[nodiscard]] std::uint64_t end() const { return first_ + pending_.size(); }
+  void End(std::uint64_t number, Result<Outcome> outcome);
+  void Expire();
+  // Sends from `number` on, up to `bytes`, and returns where it stopped.
+  std::uint64_t Send(std::uint64_t number, std::size_t bytes);
+
+  Context& context_;
+  Intake& intake_;
+  std::deque<Pending> pending_;  // In order of number. The first has not ended.
+  std::uint64_t first_ = 1;
+  std::uint64_t next_to_send_ = 1;
+  std::size_t bytes_ = 0;
+  Term sent_term_;
+  MemberId sent_to_{};
+};
+}  // namespace holdfast

@@ -1,0 +1,288 @@
+#include "core/member/replica.h"
+
+#include <fmt/core.h>
+
+#include "core/api/errors.h"
+
+namespace holdfast {
+namespace {
+constexpr std::size_t kApplyBytesPerTurn = 1 << 20;
+constexpr Duration kClockInterval = 500ms;
+// A removed member lingers this long, to answer the call that removed it.
+constexpr Duration kFarewell = 200ms;
+
+Context MakeContext(const MemberOptions& options, const World& world,
+                    const disk::Identity& identity, raft::Recovered recovered, Instant now) {
+  const std::uint64_t process = world.RandomId();
+  const LogIndex applied = recovered.base.mark.index;
+  return {options,
+          world,
+          identity,
+          process,
+          raft::Raft(identity.member, process, std::move(recovered), now),
+          Post(world.network, identity.cluster, identity.member),
+          now,
+          applied,
+          {},
+          {}};
+}
+}  // namespace
+
+Replica::Replica(const MemberOptions& options, const World& world, const disk::Identity& identity,
+                 Recovery recovery, Machine& machine, Instant now)
+    : context_(MakeContext(options, world, identity, std::move(recovery.raft), now)),
+      machine_(machine),
+      log_(context_, std::move(recovery.log)),
+      links_(context_),
+      vitals_(context_, links_, log_),
+      succession_(context_, links_, vitals_),
+      roster_(context_, links_,
+              [this](MemberId proposer, const peer::Note& note) {
+                if (proposer == context_.self()) return proposals_.OnRejection(note.rejection());
+                context_.post.Send(proposer, note);
+              }),
+      intake_(context_, std::bind_front(&Roster::Enqueue, &roster_)),
+      proposals_(context_, intake_),
+      barriers_(context_),
+      doorman_(context_, proposals_),
+      cluster_calls_(context_, proposals_, barriers_),
+      saver_(context_, machine, log_, recovery.snapshot_bytes),
+      sender_(context_, machine),
+      receiver_(context_, machine),
+      had_leader_(now) {
+  FollowMembership();
+  UpdateStanding();
+}
+
+void Replica::CatchUp() {
+  while (context_.applied < context_.raft.committed() && !context_.exit) ApplySlice();
+}
+
+void Replica::BeginTurn(Instant now, Duration lag) {
+  context_.now = now;
+  context_.raft.SetTime(now);
+  vitals_.NoteLag(lag);
+  if (lag > context_.timing.heartbeat / 2) {
+    context_.raft.Excuse(lag);
+    links_.Excuse(lag);
+    had_leader_ = std::min(had_leader_ + lag, now);
+  }
+  log_.Collect();
+  UpdateStanding();
+}
+
+void Replica::OnLetter(Letter letter) {
+  if (!doorman_.Screen(letter)) return;
+  peer::Note& note = letter.note;
+  if (letter.raft) {
+    context_.raft.Step(std::move(*letter.raft));
+  } else if (note.has_ping()) {
+    links_.OnPing(letter.from, note.ping());
+    vitals_.OnPing(letter.from, note.ping());
+  } else if (note.has_forward()) {
+    intake_.OnForward(letter.from, *note.mutable_forward());
+  } else if (note.has_rejection()) {
+    proposals_.OnRejection(note.rejection());
+  } else if (note.has_piece()) {
+    receiver_.OnPiece(letter.from, *note.mutable_piece());
+  } else if (note.has_piece_ack()) {
+    sender_.OnAck(letter.from, note.piece_ack());
+  }
+}
+
+void Replica::OnRefused(const std::string& url) {
+  const MemberId id = context_.post.MemberAt(url);
+  links_.OnRefused(id);
+  if (id != kNoMember && id == context_.raft.leader()) context_.raft.SuspectLeader();
+}
+
+void Replica::Review() {
+  vitals_.Review(/*unable=*/stop_by_ != kNever);
+  context_.timing = vitals_.timing();
+  context_.raft.SetTiming(context_.timing);
+  succession_.Review();
+  doorman_.Review();
+  RecordClock();
+  next_review_ = context_.now + std::min<Duration>(context_.timing.heartbeat, 100ms);
+}
+
+void Replica::RecordClock() {
+  raft::Raft& raft = context_.raft;
+  if (raft.accepting() && machine_.NeedsClock() &&
+      raft.clock() - raft.log().ClockAt(raft.log().last()) >= kClockInterval) {
+    raft.Propose(EntryKind::kEmpty, {}, {});
+  }
+}
+
+Instant Replica::EndTurn() {
+  raft::Raft& raft = context_.raft;
+  if (context_.now >= next_review_) Review();
+  if (auto arrival = receiver_.Flush()) Install(std::move(*arrival));
+  proposals_.Flush();
+  roster_.Flush();
+  barriers_.Flush();
+  sender_.Flush();
+  raft.Flush();
+  // The disk and the followers get to work before this member turns to applying.
+  log_.Flush(/*closing=*/stop_by_ != kNever);
+  FollowMembership();
+  for (const raft::Message& message : raft.TakeMessages()) context_.post.Send(message);
+
+  FollowLeader();
+  UpdateStanding();
+  ApplySlice();
+  barriers_.Release();
+  cluster_calls_.Flush();
+  saver_.Flush();
+  const MemberOptions& options = context_.options;
+  raft.Trim(context_.applied, options.least_tail_bytes,
+            std::max(options.most_tail_bytes, machine_.bytes() / 2));
+  WindDown();
+  if (context_.applied < raft.committed()) return context_.now;
+  return std::min(next_review_, raft.NextDeadline());
+}
+
+void Replica::ApplySlice() {
+  const RaftLog& log = context_.raft.log();
+  const LogIndex start = context_.applied;
+  while (context_.applied < context_.raft.committed() &&
+         log.BytesBetween(start, context_.applied) < kApplyBytesPerTurn) {
+    const LogEntry& entry = log.At(context_.applied + 1);
+    if (!machine_.Understands(entry)) {
+      context_.exit = {
+          ExitCode::kTooOld,
+          fmt::format("log entry {} needs a newer version of Holdfast", Raw(entry.index))};
+      return;
+    }
+    standing_.applied = context_.applied = entry.index;
+    const bool awaited = proposals_.Awaits(entry.origin);
+    Result<Outcome> outcome = machine_.Apply(entry, awaited);
+    saver_.NoteApplied(entry);
+    if (awaited) proposals_.Resolve(entry.origin, std::move(outcome));
+  }
+}
+
+void Replica::Install(SnapshotReceiver::Arrival arrival) {
+  const LogIndex index = arrival.base.mark.index;
+  if (!context_.raft.Restore(std::move(arrival.base))) return;
+  context_.log().Info(fmt::format("caught up from a snapshot of {} bytes", arrival.bytes));
+  standing_.applied = context_.applied = index;
+  arrival.state->Install();
+  ++tallies_.snapshots_installed;
+  saver_.NoteInstalled(arrival.bytes);
+  log_.EndSegment();
+  log_.Release(index);
+  proposals_.GiveUpSent();
+}
+
+void Replica::FollowMembership() {
+  if (context_.membership() == known_members_) return;
+  const std::optional<std::string> warning = ZoneWarning(context_.membership());
+  if (warning && warning != ZoneWarning(known_members_)) context_.log().Warn(*warning);
+  known_members_ = context_.membership();
+  context_.post.SetMembers(known_members_);
+}
+
+void Replica::FollowLeader() {
+  const raft::Raft& raft = context_.raft;
+  const MemberId leader = raft.leader();
+  if (leader != kNoMember) had_leader_ = context_.now;
+  if (led_ && raft.leading() == nullptr && !yielding_) vitals_.Penalise();
+  led_ = raft.leading() != nullptr;
+  yielding_ = led_ && raft.leading()->successor != kNoMember;
+  if (leader == kNoMember || raft.term() == announced_) return;
+  announced_ = raft.term();
+  ++tallies_.leader_changes;
+  context_.log().Info(fmt::format(
+      "{} leads term {}", led_ ? "this member" : context_.NameOf(leader), Raw(raft.term())));
+  Wake();  // For the proposals and reads that were waiting for a leader.
+}
+
+void Replica::UpdateStanding() {
+  const raft::Raft& raft = context_.raft;
+  const MemberInfo* self = context_.membership().Find(context_.self());
+  standing_.cluster = context_.identity.cluster;
+  standing_.self = context_.self();
+  standing_.leader = raft.leader();
+  standing_.term = raft.term();
+  standing_.committed = raft.committed();
+  standing_.applied = context_.applied;
+  standing_.learner = self != nullptr && self->learner && !self->joining;
+  // Holders need time to find the new leader, and those cut off with the old one to give up on it.
+  standing_.may_expire =
+      raft.accepting() && context_.now - raft.leading()->since >= context_.timing.election;
+  const char* unfit =
+      exit_at_ != kNever     ? "this member has been removed"
+      : stop_by_ != kNever   ? "this member is stopping"
+      : vitals_.disk_stuck() ? "this member's disk is stuck"
+      : raft.leader() == kNoMember && context_.now - had_leader_ > 1s + 3 * context_.timing.election
+          ? "this member has no leader"
+          : nullptr;
+  if (unfit == nullptr) {
+    standing_.unfit.reset();
+  } else {
+    standing_.unfit = unfit;
+  }
+}
+
+void Replica::Stop() {
+  if (stop_by_ != kNever) return;
+  stop_by_ = context_.now + std::min<Duration>(500ms + 3 * context_.timing.election, 8s);
+  next_review_ = {};
+  Wake();
+}
+
+void Replica::WindDown() {
+  const raft::Raft& raft = context_.raft;
+  if (exit_at_ == kNever && doorman_.removed()) exit_at_ = context_.now + kFarewell;
+  if (context_.now >= exit_at_) {
+    context_.exit = {ExitCode::kRemoved, "this member has been removed from the cluster"};
+  }
+  if (stop_by_ == kNever || stopped_) return;
+  const bool can_elect = links_.reach() >= std::max<std::size_t>(context_.membership().quorum(), 2);
+  const bool succeeded = raft.leading() == nullptr && raft.leader() != kNoMember;
+  const bool quiet = proposals_.size() == 0 && barriers_.size() == 0 && log_.sealed();
+  if (context_.now < stop_by_ && !(quiet && (succeeded || !can_elect))) return;
+  stopped_ = true;
+  proposals_.GiveUpAll(errors::kStopped.Because("this member is stopping"));
+  barriers_.GiveUpAll(errors::kStopped.Because("this member is stopping"));
+}
+
+void Replica::Propose(std::string command, CallPtr call, bool urgent,
+                      std::function<void(Result<Outcome>)> done) {
+  if (stopped_) return done(errors::kStopped);
+  if (log_.full() && context_.raft.leading() != nullptr &&
+      links_.reach() <= context_.membership().quorum()) {
+    return done(errors::kNoSpace.Because("the leader's disk is full"));
+  }
+  proposals_.Add(EntryKind::kCommand, std::move(command), std::move(call), urgent, std::move(done));
+  Wake();
+}
+
+void Replica::Barrier(std::function<void(const Status&)> done) {
+  if (stopped_) return done(errors::kStopped);
+  barriers_.Add(std::move(done));
+  Wake();
+}
+
+void Replica::ServeCluster(CallPtr call, Revision /*revision*/, bool brief) {
+  cluster_calls_.Serve(call, brief);
+  Wake();
+}
+
+std::unique_ptr<StateReader> Replica::Backup() {
+  return std::make_unique<SnapshotStream>(context_, machine_);
+}
+
+void Replica::Describe(holdfastpb::DescribeResponse& out) const {
+  DescribeReplica(context_, links_, vitals_, out);
+}
+
+void Replica::Measure(holdfastpb::MetricsResponse& out) const {
+  Tallies tallies = tallies_;
+  tallies.snapshots_saved = saver_.saved();
+  tallies.proposals_pending = proposals_.size();
+  tallies.reads_pending = barriers_.size();
+  MeasureReplica(context_, links_, vitals_, tallies, out);
+}
+}  // namespace holdfast

@@ -1,0 +1,88 @@
+#pragma once
+#include <memory>
+#include <vector>
+
+#include "core/member/barriers.h"
+#include "core/member/cluster_calls.h"
+#include "core/member/consensus.h"
+#include "core/member/doorman.h"
+#include "core/member/recovery.h"
+#include "core/member/report.h"
+#include "core/member/roster.h"
+#include "core/member/snapshot_receiver.h"
+#include "core/member/snapshot_saver.h"
+#include "core/member/snapshot_sender.h"
+#include "core/member/succession.h"
+
+namespace holdfast {
+// Keeps a Machine in step with the cluster. It only puts its parts to work in the right order: the
+// rules are theirs.
+class Replica : public Consensus {
+ public:
+  Replica(const MemberOptions& options, const World& world, const disk::Identity& identity,
+          Recovery recovery, Machine& machine, Instant now);
+
+  // Applies what the disk shows to be committed, so that the state does not go back on a restart.
+  void CatchUp();
+
+  // A turn is BeginTurn, any OnLetter and OnRefused, and EndTurn, which says when the next is due.
+  // `lag` is how much later than that this one has come.
+  void BeginTurn(Instant now, Duration lag);
+  void OnLetter(Letter letter);
+  void OnRefused(const std::string& url);
+  Instant EndTurn();
+
+  void Stop();
+  [[nodiscard]] bool stopped() const { return stopped_; }
+  [[nodiscard]] const Context& context() const { return context_; }
+
+  void Propose(std::string command, CallPtr call, bool urgent,
+               std::function<void(Result<Outcome>)> done) override;
+  void Barrier(std::function<void(const Status&)> done) override;
+  void ServeCluster(CallPtr call, Revision revision, bool brief) override;
+  std::unique_ptr<StateReader> Backup() override;
+  void Describe(holdfastpb::DescribeResponse& out) const override;
+  void Measure(holdfastpb::MetricsResponse& out) const override;
+  [[nodiscard]] const Standing& standing() const override { return standing_; }
+  [[nodiscard]] ClusterTime clock() const override { return context_.raft.clock(); }
+  void Wake() override { context_.world.wake(); }
+
+ private:
+  void Review();
+  void RecordClock();
+  void ApplySlice();
+  void Install(SnapshotReceiver::Arrival arrival);
+  void FollowMembership();
+  void FollowLeader();
+  void UpdateStanding();
+  void WindDown();
+
+  Context context_;
+  Machine& machine_;
+  LogWriter log_;
+  Links links_;
+  Vitals vitals_;
+  Succession succession_;
+  Roster roster_;
+  Intake intake_;
+  Proposals proposals_;
+  Barriers barriers_;
+  Doorman doorman_;
+  ClusterCalls cluster_calls_;
+  SnapshotSaver saver_;
+  SnapshotSender sender_;
+  SnapshotReceiver receiver_;
+
+  Standing standing_;
+  Tallies tallies_;
+  Membership known_members_;
+  Instant next_review_;
+  Instant had_leader_;
+  Term announced_;
+  bool led_ = false;
+  bool yielding_ = false;
+  Instant stop_by_ = kNever;
+  Instant exit_at_ = kNever;
+  bool stopped_ = false;
+};
+}  // namespace holdfast

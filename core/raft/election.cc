@@ -1,0 +1,126 @@
+// Voting and campaigning.
+#include <algorithm>
+
+#include "core/raft/raft.h"
+
+namespace holdfast::raft {
+bool Raft::MayCampaign() const {
+  if (owes_entries()) return false;
+  if (log_.membership().IsVoter(self_)) return true;
+  // Until its removal commits, its log may be the only one that can win (dissertation, 4.2.2).
+  return log_.membership_index() > committed_ && log_.MembershipAt(committed_).IsVoter(self_);
+}
+
+// A little short of the timeout, as the candidate's timer and ours began at different moments.
+bool Raft::HearsLeader() const {
+  const auto* follower = std::get_if<Follower>(&role_);
+  if (follower == nullptr) return leading() != nullptr;
+  return follower->leader != kNoMember && now_ - follower->heard < timing_.election * 3 / 4;
+}
+
+Instant Raft::CampaignTime(const Follower& follower) const {
+  if (log_.membership().voters() == 1 && follower.orphaned) return follower.heard;
+  const Duration patience = follower.orphaned ? Duration() : timing_.election;
+  return follower.heard + patience + timing_.campaign_delay + jitter_;
+}
+
+void Raft::SuspectLeader() {
+  auto* follower = std::get_if<Follower>(&role_);
+  if (follower == nullptr || follower->orphaned) return;
+  follower->leader = kNoMember;
+  follower->orphaned = true;
+  follower->heard = now_;
+}
+
+void Raft::On(MemberId from, const Resignation& /*resignation*/) {
+  if (from == leader()) SuspectLeader();
+}
+
+void Raft::On(MemberId /*from*/, const TakeOver& /*invitation*/) {
+  if (leading() == nullptr && MayCampaign()) Campaign(/*trial=*/false, /*invited=*/true);
+}
+
+void Raft::On(MemberId from, Term asked, const VoteRequest& request) {
+  if (from == leader() && asked > term()) SuspectLeader();  // It has restarted or stepped down.
+  const bool up_to_date = request.end >= std::max(log_.end(), promises_.owed);
+  const bool open = asked >= term() && (request.invited || !HearsLeader());
+  if (request.trial) {
+    const bool granted = open && up_to_date && asked > term();
+    outbox_.push_back({from, granted ? asked : term(), VoteReply{true, granted}});
+    auto* rival = std::get_if<Candidate>(&role_);
+    if (granted && rival != nullptr && rival->trial && from < self_) {
+      // Two that try at once would split the vote, so the higher id holds back, once.
+      if (rival->hold_until == Instant()) rival->hold_until = now_ + timing_.election / 4;
+    }
+    if (open && !up_to_date && !timing_.reluctant && MayCampaign() && rival == nullptr) {
+      Campaign(/*trial=*/true,
+               /*invited=*/false);  // We both miss the leader, and our log is better.
+    }
+    return;
+  }
+  if (open && asked > term()) BecomeFollower(asked, kNoMember);
+  auto* follower = std::get_if<Follower>(&role_);
+  const bool free = promises_.vote == kNoMember || promises_.vote == from;
+  if (!open || !up_to_date || !free || follower == nullptr) {
+    Send(from, VoteReply{false, false});
+    return;
+  }
+  promises_.vote = from;
+  follower->vote_due = true;
+  follower->orphaned = false;
+  follower->heard = now_;
+}
+
+void Raft::On(MemberId from, Term replied, const VoteReply& reply) {
+  if (!reply.granted) {
+    if (replied <= term()) return;
+    BecomeFollower(replied, kNoMember);
+    if (reply.trial) SuspectLeader();  // Try again soon, now with a term that can win.
+    return;
+  }
+  auto* candidate = std::get_if<Candidate>(&role_);
+  if (candidate == nullptr || candidate->trial != reply.trial) return;
+  if (replied == (reply.trial ? term() + 1 : term())) candidate->votes.insert(from);
+}
+
+void Raft::Campaign(bool trial, bool invited) {
+  if (!trial) {
+    ++promises_.term;
+    promises_.vote = self_;
+  }
+  Candidate& candidate = role_.emplace<Candidate>();
+  candidate.trial = trial;
+  candidate.invited = invited;
+  candidate.next_ask = now_;
+  // Each failure doubles the time allowed, in case links or disks are slower than was measured.
+  const Duration allowed = timing_.election * (1 << std::min(failed_elections_, 5));
+  candidate.deadline = now_ + (trial ? 2 * allowed : random_.Between(allowed / 2, allowed));
+}
+
+void Raft::FlushCandidate(Candidate& candidate) {
+  if (now_ >= candidate.deadline || !MayCampaign()) {
+    if (!candidate.trial) ++failed_elections_;
+    BecomeFollower(term(), kNoMember);
+    SuspectLeader();
+    return;
+  }
+  // Requests go out while its own vote is being synced, but that vote counts only afterwards.
+  if (candidate.trial || promises_synced()) candidate.votes.insert(self_);
+  const Membership& membership = log_.membership();
+  const auto votes = static_cast<std::size_t>(
+      std::ranges::count_if(candidate.votes, [&](MemberId id) { return membership.IsVoter(id); }));
+  if (votes >= membership.quorum() && candidate.votes.contains(self_) &&
+      now_ >= candidate.hold_until) {
+    if (!candidate.trial) return BecomeLeader();
+    Campaign(/*trial=*/false, /*invited=*/false);
+    return FlushCandidate(std::get<Candidate>(role_));
+  }
+  if (now_ < candidate.next_ask) return;
+  candidate.next_ask = now_ + timing_.heartbeat / 2;
+  for (const MemberInfo& member : membership.members) {
+    if (member.learner || member.id == self_ || candidate.votes.contains(member.id)) continue;
+    outbox_.push_back({member.id, candidate.trial ? term() + 1 : term(),
+                       VoteRequest{candidate.trial, candidate.invited, log_.end()}});
+  }
+}
+}  // namespace holdfast::raft

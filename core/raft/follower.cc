@@ -1,0 +1,74 @@
+// Taking entries from the leader.
+#include <algorithm>
+
+#include "core/base/check.h"
+#include "core/raft/raft.h"
+
+namespace holdfast::raft {
+Follower& Raft::Follow(MemberId leader) {
+  HOLDFAST_CHECK(leading() == nullptr);  // A term has one leader.
+  if (!std::holds_alternative<Follower>(role_)) BecomeFollower(term(), leader);
+  auto& follower = std::get<Follower>(role_);
+  follower.leader = leader;
+  follower.heard = now_;
+  follower.orphaned = false;
+  failed_elections_ = 0;
+  return follower;
+}
+
+void Raft::On(MemberId from, Append& append) {
+  Follower& follower = Follow(from);
+  // What is committed here is in every later leader's log.
+  if (append.previous.index > committed_ && !log_.Holds(append.previous)) {
+    const LogIndex hint = log_.LastWithin(append.previous.term, append.previous.index);
+    Send(from, Mismatch{append.previous.index, log_.MarkAt(hint)});
+    return;
+  }
+  const LogIndex end = append.previous.index + append.entries.size();
+  for (LogEntry& entry : append.entries) {
+    if (entry.index <= committed_ || log_.Holds({entry.term, entry.index})) continue;
+    if (entry.index <= log_.last()) {
+      log_.DropAfter(entry.index - 1);
+      written_ = std::min(written_, log_.last());
+      synced_ = std::min(synced_, log_.last());
+    }
+    log_.Append(std::move(entry));
+  }
+  follower.verified = std::max(follower.verified, end);
+  committed_ = std::max(committed_, std::min(append.committed, follower.verified));
+}
+
+void Raft::On(MemberId from, const Heartbeat& heartbeat) {
+  Follower& follower = Follow(from);
+  committed_ = std::max(committed_, std::min(heartbeat.committed, follower.verified));
+  follower.ack_due = true;
+  if (heartbeat.round < follower.round) return;
+  follower.round = heartbeat.round;
+  needed_after_ = heartbeat.needed_after;
+  heard_clock_ = heartbeat.clock;
+  heard_clock_at_ = now_;
+}
+
+void Raft::On(MemberId /*from*/, const ReadReply& reply) { reads_.push_back(reply); }
+
+void Raft::FlushFollower(Follower& follower) {
+  if (follower.vote_due && promises_synced()) {
+    follower.vote_due = false;
+    Send(promises_.vote, VoteReply{false, true});
+  }
+  if (follower.leader != kNoMember) {
+    const LogIndex synced = promises_synced() ? std::min(follower.verified, synced_) : LogIndex();
+    if (follower.ack_due || synced > follower.acked) {
+      follower.ack_due = false;
+      follower.acked = synced;
+      Send(follower.leader, Ack{process_, synced, follower.round});
+    }
+  }
+  if (now_ < CampaignTime(follower)) return;
+  if (MayCampaign()) {
+    Campaign(/*trial=*/true, /*invited=*/false);
+  } else {
+    follower.leader = kNoMember;
+  }
+}
+}  // namespace holdfast::raft

@@ -1,0 +1,238 @@
+// Replicating, committing, confirming reads and handing over.
+#include <algorithm>
+#include <array>
+
+#include "core/base/check.h"
+#include "core/raft/raft.h"
+
+namespace holdfast::raft {
+namespace {
+// Reads that arrive during a round wait for it to end, or for this long, and share the next one.
+constexpr Duration kRoundSpacing = 2ms;
+}  // namespace
+
+void Raft::BecomeLeader() {
+  failed_elections_ = 0;
+  Leader& leader = role_.emplace<Leader>();
+  leader.first_index = log_.last() + 1;
+  leader.clock_base = log_.ClockAt(log_.last());
+  leader.since = leader.next_heartbeat = now_;
+  TrackMembers(leader);
+  // Most followers have the log that was voted for, so the first entry need not wait for a probe.
+  for (auto& [id, progress] : leader.followers) progress.probing = false;
+  Propose(EntryKind::kEmpty, {}, {});
+}
+
+void Raft::TrackMembers(Leader& leader) {
+  const Membership& membership = log_.membership();
+  for (const MemberInfo& member : membership.members) {
+    if (member.id == self_ || leader.followers.contains(member.id)) continue;
+    Progress& progress = leader.followers[member.id];
+    progress.next = log_.last() + 1;
+    progress.sent_after = log_.last();
+    progress.heard = now_;
+  }
+  for (auto& [id, progress] : leader.followers) {
+    if (membership.Find(id) != nullptr) continue;
+    progress.forget_at = std::min(progress.forget_at, now_ + 5 * timing_.election);
+  }
+}
+
+bool Raft::accepting() const {
+  return leading() != nullptr && leading()->successor == kNoMember &&
+         log_.BytesBetween(std::min(committed_, synced_), log_.last()) < kMaxBacklogBytes;
+}
+
+bool Raft::may_change_membership() const {
+  return accepting() && committed_ >= std::max(leading()->first_index, log_.membership_index());
+}
+
+void Raft::Propose(EntryKind kind, Origin origin, SharedBytes data) {
+  HOLDFAST_CHECK(leading() != nullptr);
+  HOLDFAST_CHECK(kind != EntryKind::kMembership || may_change_membership());
+  log_.Append({term(), log_.last() + 1, kind, clock(), origin, std::move(data)});
+  if (kind == EntryKind::kMembership) TrackMembers(std::get<Leader>(role_));
+}
+
+void Raft::On(MemberId from, const Ack& ack) {
+  auto* leader = std::get_if<Leader>(&role_);
+  if (leader == nullptr || !leader->followers.contains(from)) return;
+  if (ack.process == 0 || ack.synced > log_.last()) return;  // Meant for an earlier term.
+  Progress& progress = leader->followers[from];
+  if (const std::uint64_t old = std::exchange(progress.process, ack.process);
+      old != 0 && old != ack.process) {
+    // It has restarted, perhaps with a log cut short by damage.
+    progress.match = LogIndex();
+    progress.next = log_.last() + 1;
+    progress.probing = true;
+    progress.next_probe = now_;
+  }
+  progress.heard = now_;
+  progress.round = std::max(progress.round, ack.round);
+  if (ack.synced > progress.match) {
+    progress.match = ack.synced;
+    progress.next = std::max(progress.next, ack.synced + 1);
+    progress.next_probe = now_ + timing_.election / 2;
+  }
+  if (progress.match + 1 == progress.next) progress.probing = false;
+}
+
+void Raft::On(MemberId from, const Mismatch& mismatch) {
+  auto* leader = std::get_if<Leader>(&role_);
+  if (leader == nullptr || !leader->followers.contains(from)) return;
+  Progress& progress = leader->followers[from];
+  const bool stale = progress.snapshotting || mismatch.previous <= progress.match ||
+                     (progress.probing && mismatch.previous + 1 != progress.next);
+  if (stale) return;
+  const LogIndex agreed =
+      std::min(log_.LastWithin(mismatch.hint.term, mismatch.hint.index), mismatch.previous - 1);
+  progress.next = std::max(agreed, progress.match) + 1;
+  // If our log has the follower's hint, the logs agree there and need no further probe.
+  progress.probing = !log_.Holds(mismatch.hint) && progress.next > LogIndex(1);
+  progress.next_probe = now_;
+  progress.sent_after = progress.next - 1;
+}
+
+void Raft::ExpectSnapshot(MemberId follower, LogIndex index) {
+  Progress& progress = std::get<Leader>(role_).followers.at(follower);
+  progress.next = std::max(index, progress.match) + 1;
+  progress.probing = progress.snapshotting = true;
+}
+
+void Raft::EndSnapshot(MemberId follower) {
+  auto* leader = std::get_if<Leader>(&role_);
+  if (leader == nullptr || !leader->followers.contains(follower)) return;
+  leader->followers[follower].snapshotting = false;
+  leader->followers[follower].next_probe = now_;
+}
+
+void Raft::Replicate(MemberId id, Progress& progress) {
+  if (progress.next <= log_.base()) return;  // Only a snapshot will do.
+  const auto send = [&](std::vector<LogEntry> entries) {
+    const LogMark previous = log_.MarkAt(progress.next - 1);
+    progress.next = progress.next + entries.size();
+    progress.told_committed = committed_;
+    Send(id, Append{previous, committed_, std::move(entries)});
+  };
+  if (!progress.probing) {
+    if (progress.match + 1 == progress.next) progress.next_probe = now_ + timing_.election / 2;
+    while (progress.next <= log_.last() &&
+           log_.BytesBetween(std::max(progress.match, progress.sent_after), progress.next - 1) <
+               kMaxInFlightBytes) {
+      std::vector<LogEntry> entries;
+      for (LogIndex index = progress.next;
+           index <= log_.last() &&
+           log_.BytesBetween(progress.next - 1, index - 1) < kMaxAppendBytes;
+           ++index) {
+        entries.push_back(log_.At(index));
+      }
+      send(std::move(entries));
+    }
+    if (progress.told_committed < std::min(committed_, progress.next - 1)) send({});
+  }
+  // An empty append also finds out whether entries that go unacknowledged were lost.
+  if (now_ >= progress.next_probe) {
+    progress.next_probe = now_ + timing_.election / 2;
+    send({});
+  }
+}
+
+template <typename Value>
+Value Raft::MajorityReached(const Leader& leader, Value own, Value Progress::*field) const {
+  std::array<Value, Membership::kMaxVoters> values{};
+  std::size_t count = 0;
+  for (const MemberInfo& member : log_.membership().members) {
+    if (member.learner) continue;
+    values.at(count++) = member.id == self_ ? own : leader.followers.at(member.id).*field;
+  }
+  const auto middle = values.begin() + (count - 1) / 2;
+  std::nth_element(values.begin(), middle, values.begin() + count);
+  return *middle;
+}
+
+void Raft::On(MemberId from, const ReadRequest& request) {
+  auto* leader = std::get_if<Leader>(&role_);
+  if (leader == nullptr || leader->reads.size() >= kMaxPendingReads) return;
+  // A round that has left may have been answered before the read began, and proves nothing.
+  leader->reads.push_back({from, request.id, leader->round + 1});
+}
+
+Instant Raft::NextRound(const Leader& leader) const {
+  if (leader.reads.empty() || leader.reads.back().round <= leader.round) {
+    return leader.next_heartbeat;
+  }
+  const bool idle = leader.reads.front().round > leader.round;
+  return idle ? now_ : std::min(leader.next_heartbeat, leader.last_round + kRoundSpacing);
+}
+
+void Raft::SendHeartbeats(Leader& leader) {
+  ++leader.round;
+  leader.last_round = now_;
+  leader.next_heartbeat = now_ + timing_.heartbeat;
+  std::erase_if(leader.followers, [&](const auto& item) { return item.second.forget_at <= now_; });
+  needed_after_ = log_.last();
+  for (const auto& [id, progress] : leader.followers) {
+    const LogIndex has = progress.probing ? progress.next - 1 : progress.match;
+    // One that is already beyond the log's reach will get a snapshot, and holds nothing back.
+    if (progress.next > log_.base()) needed_after_ = std::min(needed_after_, has);
+  }
+  for (const auto& [id, progress] : leader.followers) {
+    Send(id, Heartbeat{committed_, needed_after_, clock(), leader.round});
+  }
+}
+
+void Raft::AnswerReads(Leader& leader) {
+  // Until an entry of its own term commits, it does not know all that is committed.
+  if (leader.reads.empty() || committed_ < leader.first_index) return;
+  const std::uint64_t confirmed = MajorityReached(leader, leader.round, &Progress::round);
+  for (; !leader.reads.empty() && leader.reads.front().round <= confirmed;
+       leader.reads.pop_front()) {
+    const PendingRead& read = leader.reads.front();
+    if (read.asker == self_) {
+      reads_.push_back({read.id, committed_});
+    } else {
+      Send(read.asker, ReadReply{read.id, committed_});
+    }
+  }
+}
+
+void Raft::HandOver(MemberId successor) {
+  auto& leader = std::get<Leader>(role_);
+  HOLDFAST_CHECK(successor != self_ && log_.membership().IsVoter(successor));
+  leader.successor = successor;
+  leader.handover_deadline = now_ + 2 * timing_.election;
+  leader.next_invitation = now_;
+}
+
+void Raft::InviteSuccessor(Leader& leader) {
+  if (leader.successor == kNoMember) return;
+  if (now_ >= leader.handover_deadline) {
+    leader.successor = kNoMember;
+  } else if (leader.followers.at(leader.successor).match == log_.last() &&
+             now_ >= leader.next_invitation) {
+    leader.next_invitation = now_ + timing_.heartbeat;
+    Send(leader.successor, TakeOver{});
+  }
+}
+
+void Raft::Resign() {
+  for (const auto& [id, progress] : std::get<Leader>(role_).followers) Send(id, Resignation{});
+  BecomeFollower(term(), kNoMember);
+}
+
+void Raft::FlushLeader(Leader& leader) {
+  // It counts itself only as far as it has synced, and commits only by an entry of its own term.
+  const LogIndex held = MajorityReached(leader, synced_, &Progress::match);
+  if (held >= leader.first_index) committed_ = std::max(committed_, held);
+  for (auto& [id, progress] : leader.followers) Replicate(id, progress);
+  AnswerReads(leader);
+  if (now_ >= NextRound(leader)) {
+    SendHeartbeats(leader);
+    AnswerReads(leader);  // A lone voter is its own majority.
+  }
+  InviteSuccessor(leader);
+  const bool cut_off = now_ - MajorityReached(leader, now_, &Progress::heard) > timing_.election;
+  const bool removed = !log_.membership().IsVoter(self_) && committed_ >= log_.membership_index();
+  if (cut_off || removed) Resign();
+}
+}  // namespace holdfast::raft

@@ -1,0 +1,101 @@
+#include "core/raft/messages.h"
+
+#include "core/raft/membership.h"
+
+namespace holdfast::raft {
+namespace {
+// The one list of each message's fields, in wire order, for writing and for reading.
+template <typename Body, typename Visit>
+void ForFields(Body& m, Visit visit) {
+  using Type = std::remove_const_t<Body>;
+  const auto each = [&](auto&... field) { (visit(field), ...); };
+  if constexpr (std::is_same_v<Type, VoteRequest>)
+    each(m.trial, m.invited, m.end.term, m.end.index);
+  if constexpr (std::is_same_v<Type, VoteReply>) each(m.trial, m.granted);
+  if constexpr (std::is_same_v<Type, Append>) each(m.previous.term, m.previous.index, m.committed);
+  if constexpr (std::is_same_v<Type, Heartbeat>)
+    each(m.committed, m.needed_after, m.clock, m.round);
+  if constexpr (std::is_same_v<Type, Ack>) each(m.process, m.synced, m.round);
+  if constexpr (std::is_same_v<Type, Mismatch>) each(m.previous, m.hint.term, m.hint.index);
+  if constexpr (std::is_same_v<Type, ReadRequest>) each(m.id);
+  if constexpr (std::is_same_v<Type, ReadReply>) each(m.id, m.index);
+}
+
+template <typename Field>
+std::uint64_t ToNumber(Field field) {
+  if constexpr (std::is_same_v<Field, ClusterTime>) {
+    return static_cast<std::uint64_t>(field.time_since_epoch().count());
+  } else if constexpr (std::is_integral_v<Field>) {
+    return field;
+  } else {
+    return Raw(field);
+  }
+}
+
+template <typename Field>
+Field FromNumber(std::uint64_t number) {
+  if constexpr (std::is_same_v<Field, ClusterTime>) {
+    return ClusterTime(Duration(number));
+  } else {
+    return static_cast<Field>(number);
+  }
+}
+
+template <std::size_t kIndex = 0, typename Variant>
+bool Choose(Variant& body, std::uint64_t index) {
+  if constexpr (kIndex == std::variant_size_v<Variant>) {
+    return false;
+  } else {
+    if (index != kIndex) return Choose<kIndex + 1>(body, index);
+    body.template emplace<kIndex>();
+    return true;
+  }
+}
+
+bool ReadEntries(ByteReader& reader, const SharedBytes& bytes, Term term, Append& append) {
+  LogMark last = append.previous;
+  for (std::uint64_t left = reader.Varint(); left > 0; --left) {
+    std::optional<LogEntry> entry = ReadEntry(reader, bytes, last.index + 1);
+    if (!entry || entry->term < last.term || entry->term > term) return false;
+    if (entry->kind == EntryKind::kMembership && !Membership::Decode(entry->data.view())) {
+      return false;
+    }
+    last = {entry->term, entry->index};
+    append.entries.push_back(std::move(*entry));
+  }
+  return true;
+}
+}  // namespace
+
+void Encode(const Message& message, std::string& out) {
+  AppendVarint(out, message.body.index());
+  AppendVarint(out, Raw(message.term));
+  std::visit(
+      [&](const auto& body) {
+        ForFields(body, [&](auto field) { AppendVarint(out, ToNumber(field)); });
+      },
+      message.body);
+  if (const auto* append = std::get_if<Append>(&message.body)) {
+    AppendVarint(out, append->entries.size());
+    for (const LogEntry& entry : append->entries) AppendEntry(out, entry);
+  }
+}
+
+std::optional<Message> Decode(const SharedBytes& bytes, MemberId sender) {
+  ByteReader reader(bytes.view());
+  Message message;
+  message.peer = sender;
+  if (!Choose(message.body, reader.Varint())) return std::nullopt;
+  message.term = Term(reader.Varint());
+  std::visit(
+      [&](auto& body) {
+        ForFields(body, [&]<typename Field>(Field& f) { f = FromNumber<Field>(reader.Varint()); });
+      },
+      message.body);
+  if (auto* append = std::get_if<Append>(&message.body)) {
+    if (!ReadEntries(reader, bytes, message.term, *append)) return std::nullopt;
+  }
+  if (!reader.ok()) return std::nullopt;
+  return message;
+}
+}  // namespace holdfast::raft

@@ -1,0 +1,75 @@
+#pragma once
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/base/log_entry.h"
+#include "core/base/log_state.h"
+
+// Any of these may be lost, delayed, repeated or reordered.
+namespace holdfast::raft {
+struct VoteRequest {
+  // Only asks whether the vote would be given in the next term (Raft dissertation, 9.6).
+  bool trial = false;
+  bool invited = false;  // The leader asked the candidate to take over.
+  LogMark end;
+};
+
+struct VoteReply {
+  bool trial = false;
+  bool granted = false;
+};
+
+struct Append {
+  LogMark previous;
+  LogIndex committed;
+  std::vector<LogEntry> entries;
+};
+
+struct Heartbeat {
+  LogIndex committed;
+  LogIndex needed_after;  // Some follower may still need the entries after this.
+  ClusterTime clock;
+  std::uint64_t round = 0;
+};
+
+// A follower's answer to both of those.
+struct Ack {
+  std::uint64_t process = 0;  // Changes when the follower restarts.
+  LogIndex synced;            // Up to here its disk holds the leader's entries.
+  std::uint64_t round = 0;    // The latest that it heard in this term.
+};
+
+struct Mismatch {
+  LogIndex previous;  // Of the Append that did not fit.
+  LogMark hint;       // The logs can agree up to here at most.
+};
+
+struct TakeOver {};
+// The leader has stepped down, so nobody need wait for it to time out.
+struct Resignation {};
+
+struct ReadRequest {
+  std::uint64_t id = 0;
+};
+
+struct ReadReply {
+  std::uint64_t id = 0;
+  LogIndex index;
+};
+
+struct Message {
+  MemberId peer{};  // The receiver on the way out, the sender on the way in. Not encoded.
+  Term term;
+  // The position of each is its number on the wire.
+  std::variant<VoteRequest, VoteReply, Append, Heartbeat, Ack, Mismatch, TakeOver, Resignation,
+               ReadRequest, ReadReply>
+      body;
+};
+
+void Encode(const Message& message, std::string& out);
+// Nothing if it is malformed. Entries share `bytes`.
+std::optional<Message> Decode(const SharedBytes& bytes, MemberId sender);
+}  // namespace holdfast::raft

@@ -1,0 +1,138 @@
+// What every role shares: terms, the disk and the log's memory.
+#include "core/raft/raft.h"
+
+#include <algorithm>
+
+#include "core/base/check.h"
+
+namespace holdfast::raft {
+Raft::Raft(MemberId self, std::uint64_t process, Recovered recovered, Instant now)
+    : self_(self),
+      process_(process),
+      random_(process),
+      now_(now),
+      promises_(recovered.promises),
+      log_(std::move(recovered.base)),
+      heard_clock_at_(now),
+      synced_promises_(promises_) {
+  for (LogEntry& entry : recovered.entries) log_.Append(std::move(entry));
+  committed_ = std::clamp(recovered.committed, log_.base(), log_.last());
+  synced_ = written_ = log_.last();
+  BecomeFollower(term(), kNoMember);
+  SuspectLeader();
+}
+
+void Raft::BecomeFollower(Term new_term, MemberId leader) {
+  if (new_term > term()) {
+    promises_.term = new_term;
+    promises_.vote = kNoMember;
+  }
+  Follower& follower = role_.emplace<Follower>();
+  follower.leader = leader;
+  follower.heard = now_;
+  jitter_ = random_.Between(0ms, timing_.heartbeat / 8);
+}
+
+void Raft::Excuse(Duration pause) {
+  if (auto* follower = std::get_if<Follower>(&role_)) {
+    follower->heard = std::min(follower->heard + pause, now_);
+  } else if (auto* leader = std::get_if<Leader>(&role_)) {
+    for (auto& [id, progress] : leader->followers) {
+      progress.heard = std::min(progress.heard + pause, now_);
+    }
+    // Nobody could renew a lease meanwhile, so a long pause counts as time without a leader.
+    if (pause > timing_.election) {
+      leader->clock_base = std::max(clock() - pause, log_.ClockAt(log_.last()));
+      leader->since = now_;
+    }
+  }
+}
+
+void Raft::Step(Message message) {
+  std::visit(
+      [&]<typename Body>(Body& body) {
+        if constexpr (std::is_same_v<Body, VoteRequest> || std::is_same_v<Body, VoteReply>) {
+          On(message.peer, message.term, body);
+        } else if (message.term >= term()) {
+          if (message.term > term()) BecomeFollower(message.term, kNoMember);
+          On(message.peer, body);
+        } else if constexpr (std::is_same_v<Body, Heartbeat>) {
+          Send(message.peer, Ack{});  // Its term tells a deposed leader to step down.
+        }
+      },
+      message.body);
+}
+
+void Raft::Flush() {
+  // In this order a lone voter goes from follower to leader without waiting for another turn.
+  if (auto* follower = std::get_if<Follower>(&role_)) FlushFollower(*follower);
+  if (auto* candidate = std::get_if<Candidate>(&role_)) FlushCandidate(*candidate);
+  if (auto* leader = std::get_if<Leader>(&role_)) FlushLeader(*leader);
+}
+
+Instant Raft::NextDeadline() const {
+  if (const auto* follower = std::get_if<Follower>(&role_)) {
+    return MayCampaign() ? CampaignTime(*follower) : kNever;
+  }
+  if (const auto* candidate = std::get_if<Candidate>(&role_)) {
+    return std::min(candidate->deadline, candidate->next_ask);
+  }
+  return NextRound(*leading());
+}
+
+std::optional<Write> Raft::BeginWrite(bool even_if_empty) {
+  if (writing_) return std::nullopt;
+  if (!even_if_empty && promises_synced() && written_ == log_.last()) return std::nullopt;
+  writing_ = promises_;
+  const LogMark previous = log_.MarkAt(written_);
+  written_ = log_.last();
+  return Write{promises_, previous, written_, committed_};
+}
+
+void Raft::FinishWrite() {
+  HOLDFAST_CHECK(writing_.has_value());
+  synced_promises_ = *writing_;
+  writing_.reset();
+  synced_ = written_;
+}
+
+bool Raft::Restore(LogBase base) {
+  const LogIndex index = base.mark.index;
+  const bool replace = index > committed_ && !log_.Holds(base.mark);
+  if (replace) {
+    // A leader's log holds all that is committed, so this member cannot be a current one.
+    if (leading() != nullptr) BecomeFollower(term(), kNoMember);
+    log_.Reset(std::move(base));
+    synced_ = written_ = index;
+    if (auto* follower = std::get_if<Follower>(&role_)) follower->verified = LogIndex();
+  }
+  committed_ = std::max(committed_, index);
+  return replace;
+}
+
+void Raft::Trim(LogIndex applied, std::size_t least, std::size_t most) {
+  const LogIndex limit = std::min(applied, synced_);
+  if (limit <= log_.base() || log_.BytesBetween(log_.base(), limit) <= least + least / 4) return;
+  log_.DropThrough(std::clamp(needed_after_, log_.StartOfTail(limit, std::max(least, most)),
+                              log_.StartOfTail(limit, least)));
+}
+
+void Raft::RequestRead(std::uint64_t id) {
+  if (leading() != nullptr) {
+    On(self_, ReadRequest{id});
+  } else if (leader() != kNoMember) {
+    Send(leader(), ReadRequest{id});
+  }
+}
+
+MemberId Raft::leader() const {
+  if (const auto* follower = std::get_if<Follower>(&role_)) return follower->leader;
+  return leading() != nullptr ? self_ : kNoMember;
+}
+
+ClusterTime Raft::clock() const {
+  if (const Leader* own = leading()) return own->clock_base + (now_ - own->since);
+  const Duration passed = leader() == kNoMember ? Duration() : now_ - heard_clock_at_;
+  return std::max(log_.ClockAt(committed_), heard_clock_ + std::min(passed, timing_.election));
+}
+}  // namespace holdfast::raft

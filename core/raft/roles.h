@@ -1,0 +1,74 @@
+#pragma once
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "core/base/ids.h"
+#include "core/base/instant.h"
+
+// The state that a member has only while it is in one role.
+namespace holdfast::raft {
+struct Follower {
+  MemberId leader{};
+  // When it last heard the leader, or else began to wait for one.
+  Instant heard;
+  // It has cause to think that there is no leader, and does not wait out the timeout.
+  bool orphaned = false;
+  // Up to here its log is known to be the leader's, and the leader has been told of `acked`.
+  LogIndex verified;
+  LogIndex acked;
+  std::uint64_t round = 0;
+  bool ack_due = false;
+  bool vote_due = false;  // Its vote is sent once it is on disk.
+};
+
+struct Candidate {
+  bool trial = true;
+  bool invited = false;
+  Instant deadline;  // For the whole attempt.
+  Instant next_ask;
+  Instant hold_until;
+  std::set<MemberId> votes;
+};
+
+// A leader's view of one follower.
+struct Progress {
+  LogIndex match;  // Its disk holds our entries up to here.
+  LogIndex next;   // The next to send.
+  // Where sending last began. What lies between this, or `match`, and `next` is in flight.
+  LogIndex sent_after;
+  // Where the logs agree is unknown, so only empty appends are sent until one fits.
+  bool probing = true;
+  bool snapshotting = false;  // Probes are bound to fail until it has arrived.
+  Instant next_probe;
+  LogIndex told_committed;
+  std::uint64_t process = 0;
+  std::uint64_t round = 0;
+  Instant heard;
+  // Set once it has been removed. It is served until then, so that it learns of that.
+  Instant forget_at = kNever;
+};
+
+struct PendingRead {
+  MemberId asker{};
+  std::uint64_t id = 0;
+  std::uint64_t round = 0;  // Sent after the request came.
+};
+
+struct Leader {
+  std::map<MemberId, Progress> followers;
+  LogIndex first_index;  // The entry that opened this term.
+  // The replicated clock read `clock_base` at `since`.
+  ClusterTime clock_base;
+  Instant since;
+  std::uint64_t round = 0;
+  Instant last_round;
+  Instant next_heartbeat;
+  std::deque<PendingRead> reads;
+  MemberId successor{};
+  Instant handover_deadline;
+  Instant next_invitation;
+};
+}  // namespace holdfast::raft

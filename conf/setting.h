@@ -1,0 +1,62 @@
+#pragma once
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What can be set. One table stands behind a command's flags, variables, YAML file, --help, shell
+// completion and docs/settings.md.
+namespace holdfast::conf {
+enum class Kind : std::uint8_t {
+  kSwitch,  // As in Go: `--flag` or `--flag=false`, but never `--flag false`.
+  kText,
+  kSecret,  // Text that no message repeats.
+  kChoice,
+  kNumber,
+  kBytes,     // 1572864, 64MiB or 2GB.
+  kDuration,  // As in Go: 1.5s or 1h30m. Also 30d.
+  kList,      // Separated by commas, or repeated.
+  kTexts,     // Repeated only, as each may hold a comma.
+  kUrls,      // A list of URLs.
+  kAddresses  // A list of URLs or bare host:port pairs.
+};
+
+enum class Support : std::uint8_t {
+  kHonoured,
+  kIgnored,  // Means nothing here. Accepted with one line in the log.
+  kRefused,  // Promises something that we lack. Accepted only at its default.
+};
+
+struct Setting {
+  std::string_view name;
+  Kind kind;
+  std::string_view fallback;
+  std::string_view help;          // For one that is not honoured, the reason.
+  std::string_view choices = {};  // Separated by '|'. For other kinds, what --help calls the value.
+  std::string_view aliases = {};  // Separated by spaces. One letter makes a short flag.
+  std::int64_t least = 0;
+  std::int64_t most = std::numeric_limits<std::int64_t>::max();
+  Support support = Support::kHonoured;
+};
+
+struct Group {
+  std::string_view title;
+  std::span<const Setting> settings;
+  // Off where a stray variable could do harm, as with the --prefix of a delete.
+  bool from_environment = true;
+};
+
+using Table = std::vector<Group>;
+
+// By its name or an alias. Null if there is none.
+const Setting* Find(const Table& table, std::string_view name);
+
+// The candidate that `word` most likely misspells; empty if none is near.
+std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& candidates);
+std::string_view NearestSetting(const Table& table, std::string_view name);
+
+// The parts between separators, without surrounding white space. Empty ones are left out.
+std::vector<std::string_view> Split(std::string_view text, char separator);
+}  // namespace holdfast::conf

@@ -1,0 +1,201 @@
+#include "conf/tables.h"
+
+#include <array>
+
+namespace holdfast::conf {
+namespace {
+using enum Kind;
+constexpr std::int64_t kInt32Max = 2'147'483'647;
+
+// clang-format off
+constexpr auto kMember = std::to_array<Setting>({
+  {"name", kText, "default", "This member's name, as in --initial-cluster.", "NAME"},
+  {"data-dir", kText, "", "Where the log and snapshots go. NAME.etcd if not given.", "DIR"},
+  {"listen-client-urls", kUrls, "http://localhost:2379",
+   "Where to serve clients: http, https, unix or unixs. The default turns to https with a "
+   "certificate."},
+  {"listen-client-http-urls", kUrls, "", "More of the same: every port serves every protocol."},
+  {"advertise-client-urls", kUrls, "",
+   "Where clients are told to find this member. The listen URLs if not given."},
+  {"listen-peer-urls", kUrls, "http://localhost:2380",
+   "Where to serve other members. The default turns to https with a certificate."},
+  {"initial-advertise-peer-urls", kUrls, "",
+   "Where other members find this one. Its entry in --initial-cluster, or else the listen URLs, "
+   "if not given."},
+  {"initial-cluster", kList, "",
+   "Every member of a cluster that this one founds or joins. This one alone if not given.",
+   "NAME=URL,..."},
+  {"initial-cluster-state", kChoice, "new",
+   "Use existing to join a running cluster after `member add`.", "new|existing"},
+  {"initial-cluster-token", kText, "etcd-cluster", "Keeps clusters that are founded apart."},
+});
+
+constexpr auto kAvailability = std::to_array<Setting>({
+  {"zone", kText, "", "This member's availability zone.", "NAME"},
+  {"leader-priority", kNumber, "0", "Leadership settles on the healthy member with the highest.",
+   "", "", -kInt32Max, kInt32Max},
+  {"heartbeat-interval", kNumber, "", "A floor under the measured heartbeat interval.", "MS", "",
+   1, 50'000},
+  {"election-timeout", kNumber, "", "A floor under the measured election timeout.", "MS", "",
+   1, 50'000},
+  {"fixed-timeouts", kSwitch, "false", "Use the two above as they are, whatever is measured."},
+  {"disk-stall-limit", kDuration, "30s",
+   "Exit when this member's disk finishes no write for so long while the others' do."},
+});
+
+constexpr auto kStorage = std::to_array<Setting>({
+  {"quota-backend-bytes", kBytes, "2GiB",
+   "Refuse writes when the state, with its history, needs more memory. 0 is the default, and -1 "
+   "no limit.", "", "", -1},
+  {"max-txn-ops", kNumber, "128", "The most operations in a transaction.", "", "", 1, kInt32Max},
+  {"auto-compaction-mode", kChoice, "periodic", "How to read the retention.", "periodic|revision"},
+  {"auto-compaction-retention", kText, "0",
+   "The history to keep: hours or a duration, or else a number of revisions. 0 keeps it all.",
+   "AMOUNT"},
+  {"snapshot-log-bytes", kBytes, "16MiB",
+   "Take a snapshot when the log has outgrown both this and the last snapshot.", "", "", 1},
+  {"snapshot-count", kNumber, "", "Also take one after this many entries."},
+  {"memory-mlock", kSwitch, "false", "Keep the process out of swap.", "",
+   "experimental-memory-mlock"},
+});
+
+constexpr auto kAccess = std::to_array<Setting>({
+  {"bcrypt-cost", kNumber, "10", "The cost of hashing a password.", "", "", 4, 31},
+  {"auth-token-ttl", kNumber, "300", "How long the token from a login lasts.", "SECONDS", "",
+   1, kInt32Max},
+  {"audit-log", kText, "",
+   "A file, or stdout or stderr, for logins, denials and changes to access, one JSON object a "
+   "line. They go to the ordinary log if not given.", "FILE"},
+});
+
+constexpr auto kProxy = std::to_array<Setting>({
+  {"endpoints", kAddresses, "",
+   "Members, other proxies or an etcd cluster. One member is enough to find the rest. Required."},
+  {"listen-addr", kAddresses, "127.0.0.1:2379",
+   "Where to serve clients. A bare host:port uses TLS if there is a certificate.", "",
+   "listen-client-urls"},
+  {"advertise-client-urls", kAddresses, "",
+   "Answer MemberList with these URLs, so that clients stay on the proxy.", "",
+   "advertise-client-url"},
+  {"name", kText, "", "How members list this proxy. The host's name if not given.", "NAME"},
+  {"zone", kText, "", "Prefer members in this availability zone.", "NAME"},
+  {"cache-prefix", kTexts, "", "Keep this prefix in the mirror, read or not.", "PREFIX"},
+  {"cache-bytes", kBytes, "64MiB", "The mirror's budget. With 0, every read is forwarded."},
+  {"token", kSecret, "", "The proxy's own token, for filling --cache-prefix with auth on.", "TOKEN"},
+  {"token-file", kText, "", "A file that holds that token.", "FILE"},
+  {"data-dir", kText, "default.proxy", "Where --auto-tls keeps its certificate.", "DIR"},
+});
+
+constexpr auto kServing = std::to_array<Setting>({
+  {"config-file", kText, "", "A YAML file of settings.", "FILE"},
+  {"listen-metrics-urls", kAddresses, "",
+   "Ports that serve only /metrics, /version and the health checks.", "", "metrics-addr"},
+  {"socket-reuse-port", kSwitch, "false",
+   "Let a successor bind the client ports while this process drains. Both need it.", "",
+   "reuse-port"},
+  {"drain-timeout", kDuration, "5s", "How long calls may take to finish after SIGTERM."},
+  {"max-request-bytes", kBytes, "1.5MiB", "The largest request.", "", "max-send-bytes",
+   1, 1 << 30},
+  {"max-concurrent-streams", kNumber, "100000", "The most calls on one HTTP/2 connection.", "", "",
+   1, 4'294'967'295},
+  {"max-connections", kNumber, "0",
+   "The most client connections. 0 is as many as the limit on open files allows."},
+  {"watch-progress-notify-interval", kDuration, "10m",
+   "How often a quiet gRPC watch that asked for it hears of progress.", "",
+   "experimental-watch-progress-notify-interval"},
+  {"cors", kList, "", "Origins whose web pages may call, or *.", "ORIGIN,..."},
+  {"host-whitelist", kList, "",
+   "Host names, besides localhost, that plain-text ports answer to, or *.", "HOST,..."},
+  {"log-level", kChoice, "info", "The least that is logged.", "debug|info|warn|error|panic|fatal"},
+  {"debug", kSwitch, "false", "The same as --log-level=debug."},
+  {"log-format", kChoice, "text", "How log lines are written. Console is text.",
+   "text|json|console"},
+  {"log-outputs", kList, "stderr", "Any of stderr, stdout and files.", "OUTPUT,...", "log-output"},
+});
+
+constexpr auto kClientPortTls = std::to_array<Setting>({
+  {"tls", kText, "",
+   "Mutual TLS on every link, with DIR/NAME.crt, DIR/NAME.key, DIR/ca.crt and any DIR/ca.crl, as "
+   "`holdfast cert` writes them.", "DIR/NAME"},
+  {"cert-file", kText, "", "The certificate shown to clients.", "FILE"},
+  {"key-file", kText, "", "Its key.", "FILE"},
+  {"trusted-ca-file", kText, "", "Clients must show a certificate from one of these CAs.", "FILE"},
+  {"client-cert-auth", kSwitch, "false", "Take a client certificate's common name as its user."},
+  {"client-cert-optional", kSwitch, "false",
+   "Also admit clients that show no certificate, such as those with a token."},
+  {"client-crl-file", kText, "", "Client certificates that are revoked.", "FILE"},
+  {"client-cert-allowed-cn", kList, "", "Admit only these common names.", "NAME,..."},
+  {"client-cert-allowed-hostname", kList, "", "Admit only certificates for these hosts.",
+   "HOST,..."},
+  {"auto-tls", kSwitch, "false", "Serve clients with a self-signed certificate, if none is given."},
+  {"self-signed-cert-validity", kNumber, "1", "How long such a certificate lasts.", "YEARS", "",
+   1, 100},
+  {"tls-min-version", kChoice, "TLS1.2", "The oldest version allowed.", "TLS1.2|TLS1.3"},
+  {"tls-max-version", kChoice, "TLS1.3", "The newest version allowed.", "TLS1.2|TLS1.3"},
+  {"cipher-suites", kList, "", "Allow only these, by their IANA names.", "SUITE,...",
+   "listen-cipher-suites"},
+});
+
+constexpr auto kPeerTls = std::to_array<Setting>({
+  {"peer-cert-file", kText, "", "The certificate shown to other members.", "FILE"},
+  {"peer-key-file", kText, "", "Its key.", "FILE"},
+  {"peer-client-cert-file", kText, "", "Another to show when dialling them.", "FILE"},
+  {"peer-client-key-file", kText, "", "Its key.", "FILE"},
+  {"peer-trusted-ca-file", kText, "", "Peers must show a certificate from one of these CAs.",
+   "FILE"},
+  {"peer-client-cert-auth", kSwitch, "false", "Insist on that: refuse to start without the CA."},
+  {"peer-crl-file", kText, "", "Peer certificates that are revoked.", "FILE"},
+  {"peer-cert-allowed-cn", kList, "", "Admit only these common names as peers.", "NAME,..."},
+  {"peer-cert-allowed-hostname", kList, "", "Admit only certificates for these hosts as peers.",
+   "HOST,..."},
+  {"peer-auto-tls", kSwitch, "false",
+   "Encrypt peer links with self-signed certificates, if none is given. Peers are not verified."},
+});
+
+constexpr Setting kCaCert{"cacert", kText, "", "Trust servers from these CAs.", "FILE"};
+constexpr Setting kCert{"cert", kText, "", "The certificate to show them.", "FILE"};
+constexpr Setting kKey{"key", kText, "", "Its key.", "FILE"};
+constexpr Setting kSkipVerify{"insecure-skip-tls-verify", kSwitch, "false",
+                              "Use TLS, but believe any server."};
+constexpr std::array kUpstreamTls{kCaCert, kCert, kKey, kSkipVerify};
+
+constexpr auto kClient = std::to_array<Setting>({
+  {"endpoints", kAddresses, "127.0.0.1:2379", "Members or proxies, tried in order."},
+  {"token", kSecret, "", "A token. The variable keeps it out of the process list.", "TOKEN"},
+  {"token-file", kText, "", "A file that holds a token.", "FILE"},
+  {"user", kSecret, "", "Log in with a password.", "NAME[:PASSWORD]"},
+  {"password", kSecret, "", "The password for --user.", "PASSWORD"},
+  {"tls", kText, "", "Use TLS with DIR/NAME.crt, DIR/NAME.key and DIR/ca.crt.", "DIR/NAME"},
+  kCaCert, kCert, kKey, kSkipVerify,
+  {"dial-timeout", kDuration, "2s", "How long to try each endpoint."},
+  {"command-timeout", kDuration, "5s", "How long to wait for an answer.", "", "timeout"},
+  {"output", kChoice, "auto",
+   "Auto is a table on a terminal, and otherwise plain: fields between tabs, with no heading.",
+   "auto|table|plain|json|simple", "o w write-out"},
+});
+// clang-format on
+}  // namespace
+
+Table ServeTable() {
+  return {{"Member", kMember},
+          {"Availability", kAvailability},
+          {"Storage", kStorage},
+          {"Access", kAccess},
+          {"Serving", kServing},
+          {"TLS for clients", kClientPortTls},
+          {"TLS between members", kPeerTls},
+          EtcdServerGroup(),
+          EtcdCommonGroup()};
+}
+
+Table ProxyTable() {
+  return {{"Proxy", kProxy},
+          {"Serving", kServing},
+          {"TLS for clients", kClientPortTls},
+          {"TLS to the cluster", kUpstreamTls},
+          EtcdProxyGroup(),
+          EtcdCommonGroup()};
+}
+
+Group ClientGroup() { return {"Connection and output", kClient}; }
+}  // namespace holdfast::conf

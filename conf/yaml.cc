@@ -1,0 +1,119 @@
+#include "conf/yaml.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/core.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <fstream>
+#include <system_error>
+
+#include "core/base/logger.h"
+
+namespace holdfast::conf {
+namespace {
+constexpr std::streamsize kMaxFileBytes = 1 << 20;
+
+bool IsSection(const std::string& key) {
+  return key == "client-transport-security" || key == "peer-transport-security" ||
+         key == "socket-options";
+}
+
+std::string FlagName(const std::string& section, const std::string& key) {
+  if (section.empty()) return key;
+  if (section == "socket-options") return "socket-" + key;
+  const bool peer = section == "peer-transport-security";
+  if (key.starts_with("allowed-")) return (peer ? "peer-cert-" : "client-cert-") + key;
+  if (key == "crl-file" && !peer) return "client-crl-file";
+  return peer ? "peer-" + key : key;
+}
+
+class Flattener {
+ public:
+  explicit Flattener(const std::string& path) : path_(path) {}
+
+  Status Add(const YAML::Node& map, const std::string& section) {
+    if (map.IsNull()) return {};
+    if (!map.IsMap()) return Problem(map.Mark(), "expected lines of the form `name: value`");
+    for (const auto& pair : map) {
+      const std::string key = SettingName(pair.first.Scalar());
+      if (section.empty() && IsSection(key)) {
+        HOLDFAST_TRY(Add(pair.second, key));
+        continue;
+      }
+      YamlEntry entry{FlagName(section, key), {}, Place(pair.first.Mark())};
+      if (pair.second.IsSequence()) {
+        for (const YAML::Node& item : pair.second) HOLDFAST_TRY(AddItem(item, entry));
+      } else {
+        HOLDFAST_TRY(AddItem(pair.second, entry));
+      }
+      entries.push_back(std::move(entry));
+    }
+    return {};
+  }
+
+  [[nodiscard]] Error Problem(const YAML::Mark& mark, std::string_view what) const {
+    return {Code::kInvalidArgument, fmt::format("{}: {}", Place(mark), what)};
+  }
+
+  std::vector<YamlEntry> entries;
+
+ private:
+  Status AddItem(const YAML::Node& item, YamlEntry& entry) const {
+    if (item.IsNull()) return {};
+    if (!item.IsScalar()) {
+      return Problem(item.Mark(), Quoted(entry.name) + " is not a section; check the indentation");
+    }
+    // Block scalars end in a line break, and a pasted value may have an unseen no-break space.
+    const std::string text(absl::StripAsciiWhitespace(item.Scalar()));
+    if (text.find("\u00a0") != std::string::npos || text.starts_with("“") ||
+        text.starts_with("‘")) {
+      return Problem(item.Mark(),
+                     Quoted(text) + " has a no-break space or curly quotes; retype it");
+    }
+    if (!text.empty()) entry.items.push_back(text);
+    return {};
+  }
+
+  [[nodiscard]] std::string Place(const YAML::Mark& mark) const {
+    return fmt::format("{}:{}", path_, mark.line + 1);
+  }
+
+  const std::string& path_;
+};
+
+Result<std::string> ReadText(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kMaxFileBytes + 1, '\0');
+  file.read(text.data(), kMaxFileBytes + 1);
+  if (!file.eof()) {
+    return Error(Code::kInvalidArgument,
+                 fmt::format("cannot read the settings in {}: {}", Quoted(path),
+                             file ? "larger than 1 MiB" : std::system_category().message(errno)));
+  }
+  text.resize(static_cast<std::size_t>(file.gcount()));
+  // YAML allows a lone carriage return as a line break, but yaml-cpp does not see it.
+  if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
+  return text;
+}
+}  // namespace
+
+std::string SettingName(std::string written) {
+  absl::AsciiStrToLower(&written);
+  std::replace(written.begin(), written.end(), '_', '-');
+  return written;
+}
+
+Result<std::vector<YamlEntry>> ReadYaml(const std::string& path) {
+  const auto text = ReadText(path);
+  HOLDFAST_TRY(text);
+  Flattener flattener(path);
+  try {
+    for (const YAML::Node& document : YAML::LoadAll(*text))
+      HOLDFAST_TRY(flattener.Add(document, ""));
+  } catch (const YAML::Exception& problem) {
+    return flattener.Problem(problem.mark, "not valid YAML: " + problem.msg);
+  }
+  return std::move(flattener.entries);
+}
+}  // namespace holdfast::conf

@@ -1,0 +1,79 @@
+// The scripts are made from the table of commands, so they never fall behind it.
+#include <absl/strings/str_replace.h>
+#include <fmt/core.h>
+
+#include <map>
+
+#include "cli/command.h"
+#include "core/base/logger.h"
+
+namespace holdfast::cli {
+namespace {
+// What may follow each run of command words: "" for the start, then "lease", "lease grant"...
+std::map<std::string, std::string> Followers() {
+  std::map<std::string, std::string> followers;
+  for (const Command& command : AllCommands()) {
+    std::string path;
+    for (const std::string_view word : conf::Split(command.name, ' ')) {
+      const std::string entry = fmt::format(" {} ", word);
+      std::string& list = followers[path];
+      if ((list + " ").find(entry) == std::string::npos) list += fmt::format(" {}", word);
+      path += fmt::format("{}{}", path.empty() ? "" : " ", word);
+    }
+    followers[path] = " --help";
+    for (const conf::Group& group : TableOf(command)) {
+      for (const conf::Setting& setting : group.settings) {
+        if (setting.support != conf::Support::kHonoured) continue;
+        followers[path] += fmt::format(" --{}", setting.name);
+      }
+    }
+  }
+  return followers;
+}
+
+std::string Bash() {
+  std::string cases;
+  for (const auto& [path, words] : Followers()) {
+    cases += fmt::format("    '{}') echo '{}' ;;\n", path, words.substr(1));
+  }
+  return "_holdfast_followers() {\n  case $1 in\n" + cases + R"(    *) return 1 ;;
+  esac
+}
+_holdfast() {
+  local found='' word
+  for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+    _holdfast_followers "${found:+$found }$word" >/dev/null && found="${found:+$found }$word"
+  done
+  local offers current=${COMP_WORDS[COMP_CWORD]}
+  offers=$(_holdfast_followers "$found")
+  COMPREPLY=()
+  [[ $offers == -* && $current != -* ]] || COMPREPLY=($(compgen -W "$offers" -- "$current"))
+}
+complete -o default -F _holdfast holdfast
+)";
+}
+
+std::string Fish() {
+  std::string script;
+  for (const auto& [path, words] : Followers()) {
+    const std::string seen =
+        absl::StrReplaceAll(path, {{" ", "; and __fish_seen_subcommand_from "}});
+    const bool flags = words.starts_with(" -");
+    std::string when =
+        path.empty() ? "__fish_use_subcommand" : "__fish_seen_subcommand_from " + seen;
+    if (!flags && !path.empty()) when += "; and not __fish_seen_subcommand_from" + words;
+    script += fmt::format(
+        "complete -c holdfast -n '{}'{}\n", when,
+        flags ? absl::StrReplaceAll(words, {{" --", " -l "}}) : " -f -a '" + words.substr(1) + "'");
+  }
+  return script;
+}
+}  // namespace
+
+Result<std::string> CompletionScript(std::string_view shell) {
+  if (shell == "bash") return Bash();
+  if (shell == "zsh") return "autoload -U +X bashcompinit && bashcompinit\n" + Bash();
+  if (shell == "fish") return Fish();
+  return UsageError("there is no completion for " + Quoted(shell) + "; use bash, zsh or fish");
+}
+}  // namespace holdfast::cli

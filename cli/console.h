@@ -1,0 +1,27 @@
+#pragma once
+#include <string>
+#include <string_view>
+
+#include "conf/values.h"
+#include "core/base/result.h"
+
+// The standard streams, and the files that a command line names.
+namespace holdfast::cli {
+// To standard output, at once. Fails if that is full or closed.
+Status Print(std::string_view text);
+// To standard error, as it is.
+void Remark(std::string_view text);
+// To standard error, as one line under the program's name.
+void Complain(std::string_view problem);
+
+// With control characters, and bytes that are not UTF-8, written as escapes, so that it stays on
+// one line and cannot command a terminal.
+std::string Printable(std::string_view text);
+
+// The whole of a file of at most 1 GiB. "-" is standard input.
+Result<std::string> ReadInput(const std::string& path);
+// The same, without white space at either end. It may not be empty.
+Result<std::string> ReadSecret(const std::string& path);
+// From --token or --token-file; empty if there is neither.
+Result<std::string> ReadToken(const conf::Values& values);
+}  // namespace holdfast::cli

@@ -1,0 +1,57 @@
+#pragma once
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "conf/values.h"
+#include "core/io/log.h"
+#include "core/member/serve/options.h"
+#include "core/runtime/runtime.h"
+#include "gateway/options.h"
+#include "proxy/options.h"
+#include "tls/context.h"
+
+// Turns settings into each room's options, and refuses those that contradict each other. It opens
+// no file and no socket.
+namespace holdfast::cli {
+struct TlsPlan {
+  tls::Options options;
+  // With auto-TLS, the files are first to be made for these hosts.
+  std::vector<std::string> self_signed_hosts;
+  Duration self_signed_lifetime{};
+};
+
+// What members and proxies have in common.
+struct ServerPlan {
+  LogOptions log;
+  GatewayOptions gateway;
+  std::optional<TlsPlan> client_tls;
+  std::vector<std::string> warnings;
+};
+
+struct MemberPlan : ServerPlan {
+  RuntimeOptions runtime;
+  FrontendOptions frontend;
+  std::optional<TlsPlan> peer_tls;
+};
+
+struct ProxyPlan : ServerPlan {
+  ProxyOptions proxy;
+  std::optional<TlsPlan> upstream_tls;
+};
+
+// `host` is this machine's name, which stands in for a listen address such as 0.0.0.0.
+Result<MemberPlan> PlanMember(const conf::Values& values, const std::string& host);
+Result<ProxyPlan> PlanProxy(const conf::Values& values, const std::string& host);
+
+// The parts of those that concern TLS. Each is empty if the settings ask for none.
+std::optional<TlsPlan> PlanClientPortTls(const conf::Values& values, const std::string& data_dir);
+std::optional<TlsPlan> PlanPeerTls(const conf::Values& values, const std::string& data_dir);
+
+// How a proxy or a client command dials. `tls` is empty if no endpoint uses it.
+struct DialPlan {
+  std::vector<Url> endpoints;
+  std::optional<TlsPlan> tls;
+};
+DialPlan PlanDialling(const conf::Values& values);
+}  // namespace holdfast::cli

@@ -1,3 +1,6 @@
+# The generated sources alone, which is all that the linters need built.
+add_custom_target(holdfast_generated)
+
 # holdfast_room(FOLDER [USES room...] [LINKS library...])
 #
 # Makes one static library, named holdfast_<last part of FOLDER>, from every .cc and .proto file
@@ -23,8 +26,13 @@ function(holdfast_room folder)
               ${PROJECT_SOURCE_DIR}/${proto}
       DEPENDS ${proto}
       VERBATIM)
-    list(APPEND sources ${stem}.cc ${stem}.h)
+    list(APPEND generated ${stem}.cc ${stem}.h)
   endforeach()
-  add_library(holdfast_${room} STATIC ${sources})
+  add_library(holdfast_${room} STATIC ${sources} ${generated})
+  if(generated)
+    add_custom_target(holdfast_${room}_generated DEPENDS ${generated})
+    add_dependencies(holdfast_${room} holdfast_${room}_generated)
+    add_dependencies(holdfast_generated holdfast_${room}_generated)
+  endif()
   target_link_libraries(holdfast_${room} PUBLIC ${ARG_USES} ${ARG_LINKS})
 endfunction()

@@ -1,0 +1,103 @@
+"""Runs the linters on the given files, or on all, and ends with "N passed, N failed".
+
+clang-tidy takes seconds a file, so a clean result is remembered under a hash of all that it read.
+The hash holds no absolute path, so every checkout shares the results.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rooms import INCLUDE, ROOT, Rooms
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "holdfast-lint"
+# Compiler warnings are the build's business.
+TIDY = ["clang-tidy-16", "-p", "build", "--quiet", "--extra-arg=-w"]
+
+
+def run(*command: str) -> bool:
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+                            check=False)
+    if result.returncode != 0:
+        print(result.stdout, end="", flush=True)
+    return result.returncode == 0
+
+
+@functools.cache
+def text_of(path: str) -> str:
+    return Path(path).read_text(errors="replace")
+
+
+def sources_of(path: str, found: set[str]) -> set[str]:
+    """Adds the file, and every file of the project that it includes, to `found`."""
+    found.add(path)
+    for included in INCLUDE.findall(text_of(path)):
+        for source in (included.replace(".pb.h", ".proto"), str(Path(path).parent / included)):
+            if source not in found and Path(source).is_file():
+                sources_of(source, found)
+    return found
+
+
+class Tidy:
+    def __init__(self) -> None:
+        entries = json.loads(text_of("build/compile_commands.json"))
+        self.commands = {os.path.relpath(entry["file"]): entry["command"].replace(str(ROOT), "")
+                         for entry in entries}
+        version = subprocess.check_output([TIDY[0], "--version"], text=True).splitlines()[0]
+        self.settings = [version, *TIDY, text_of(".clang-tidy")]
+        CACHE.mkdir(parents=True, exist_ok=True)
+
+    def check(self, path: str) -> bool:
+        if path not in self.commands:
+            print(f"{path}: no target builds it")
+            return False
+        sources = sorted(sources_of(path, set()))
+        inputs = [*self.settings, self.commands[path], *sources, *map(text_of, sources)]
+        stamp = CACHE / hashlib.sha256("\0".join(inputs).encode()).hexdigest()
+        if not stamp.exists() and not run(*TIDY, path):
+            return False
+        stamp.touch()
+        return True
+
+
+def check_rooms(paths: list[str]) -> bool:
+    rooms = Rooms(text_of("CMakeLists.txt"))
+    problems = [problem for path in paths for problem in rooms.problems(path, text_of(path))]
+    for problem in problems:
+        print(problem)
+    return not problems
+
+
+def main(patterns: list[str]) -> int:
+    os.chdir(ROOT)
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "--", *patterns]
+    files = [path for path in subprocess.check_output(listing, text=True).splitlines()
+             if Path(path).is_file()]
+    if not files:
+        sys.exit("No file of the project matches.")
+    cpp = [path for path in files if path.endswith((".cc", ".h"))]
+    python = [path for path in files if path.endswith(".py")]
+    shell = [path for path in files
+             if path.endswith(".sh") or text_of(path).startswith("#!/usr/bin/env bash")]
+    linters = [
+        (["clang-format-16", "--dry-run", "--Werror"], cpp),
+        (["shellcheck", "--external-sources"], shell),
+        ([sys.executable, "-m", "flake8"], python),
+        ([sys.executable, "-m", "mypy", "--strict"],
+         [path for path in python if not path.startswith("tests/")]),
+    ]
+    results = [run(*command, *paths) for command, paths in linters if paths]
+    results.append(check_rooms(cpp + [path for path in files if path.endswith(".proto")]))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results += pool.map(Tidy().check, [path for path in cpp if path.endswith(".cc")])
+    print(f"{results.count(True)} passed, {results.count(False)} failed")
+    return int(not all(results))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

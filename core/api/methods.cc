@@ -163,6 +163,12 @@ constexpr std::array kMethods{
         kProxyGrants, kUnary, "/holdfastpb.Access/ProxyGrants"),
     Row<holdfastpb::ExplainRequest, holdfastpb::ExplainResponse>(kExplain, kUnary,
                                                                  "/holdfastpb.Access/Explain"),
+    Row<holdfastpb::SurveyRequest, holdfastpb::SurveyResponse>(kSurvey, kUnary,
+                                                               "/holdfastpb.Feed/Survey"),
+    Row<holdfastpb::RelayRequest, holdfastpb::RelayResponse>(kRelay, kServerStream,
+                                                             "/holdfastpb.Feed/Relay"),
+    Row<holdfastpb::FetchRequest, holdfastpb::FetchResponse>(kFetch, kUnary,
+                                                             "/holdfastpb.Feed/Fetch"),
 };
 
 constexpr bool InEnumOrder() {

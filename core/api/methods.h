@@ -89,6 +89,10 @@ enum class Method : std::uint8_t {
   kProxyRevoke,
   kProxyGrants,
   kExplain,
+  // holdfastpb.Feed
+  kSurvey,
+  kRelay,
+  kFetch,
 };
 
 enum class CallShape : std::uint8_t { kUnary, kServerStream, kBothStream };

@@ -57,9 +57,9 @@ wire::Header HeaderOf(std::string_view answer);
 
 // What sending a call a second time would do.
 enum class Repeat : std::uint8_t {
-  kHarmless,    // It changes nothing, or nothing more.
-  kWithStamp,   // It writes, and a session makes that happen once.
-  kNever,       // It changes the cluster outside any session.
+  kHarmless,   // It changes nothing, or nothing more.
+  kWithStamp,  // It writes, and a session makes that happen once.
+  kNever,      // It changes the cluster outside any session.
 };
 Repeat RepeatOf(Method method, std::string_view request);
 }  // namespace holdfast::feed

@@ -67,7 +67,8 @@ Status ServedFeed::Subscribe(const holdfastpb::FeedSubscription& wire) {
 
   // A caller whose token has run out keeps what it has, but starts nothing.
   const auto caller = callers_.find(entry.caller);
-  const bool allowed = caller != callers_.end() && MayRead(caller->second.told.get(), entry.range) &&
+  const bool allowed = caller != callers_.end() &&
+                       MayRead(caller->second.told.get(), entry.range) &&
                        caller->second.known->lifetime().value_or(1us) > Duration{};
   AskHold(it, allowed ? &caller->second : nullptr);
   Schedule();
@@ -75,7 +76,9 @@ Status ServedFeed::Subscribe(const holdfastpb::FeedSubscription& wire) {
 }
 
 const ServedFeed::Caller* ServedFeed::FindReader(Entry& entry) const {
-  const auto reads = [&](const auto& caller) { return MayRead(caller.second.told.get(), entry.range); };
+  const auto reads = [&](const auto& caller) {
+    return MayRead(caller.second.told.get(), entry.range);
+  };
   auto it = callers_.find(entry.caller);
   if (it == callers_.end() || !reads(*it)) it = std::ranges::find_if(callers_, reads);
   if (it == callers_.end()) return nullptr;

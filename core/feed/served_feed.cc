@@ -174,9 +174,9 @@ Status ServedFeed::Forward(holdfastpb::FeedUp& up) {
     CallInfo info = InfoFor(method->method, caller->second.credentials);
     info.stamp = {request.session(), request.sequence(), request.floor()};
     const bool streams = method->shape == CallShape::kBothStream;
-    const auto call = std::make_shared<Forwarded>(
-        *this, request.id(), std::move(info),
-        streams ? std::string() : std::move(*request.mutable_body()));
+    const auto call =
+        std::make_shared<Forwarded>(*this, request.id(), std::move(info),
+                                    streams ? std::string() : std::move(*request.mutable_body()));
     calls_.emplace_hint(calls_.end(), request.id(), call);
     commons_->host.Serve(call);
     if (streams) {
@@ -244,7 +244,8 @@ void ServedFeed::Seal(Revision revision) {
 
 void ServedFeed::Run(std::int64_t& budget) {
   answered_.clear();
-  if (!fault_ && !call_->done()) phase_ == Phase::kOpen ? SettleHolds(commons_->dispatched) : Open();
+  if (!fault_ && !call_->done())
+    phase_ == Phase::kOpen ? SettleHolds(commons_->dispatched) : Open();
   scheduled_ = false;
   if (fault_) call_->Finish(*fault_);
   if (call_->done() || phase_ != Phase::kOpen) return;

@@ -51,7 +51,7 @@ class MemberHold final : public feed::Hold {
 };
 
 void AppendKeys(const StateView& state, const KeyRange& range, std::string& out) {
-  state.Scan(range, [&](const Record& record) {
+  state.Scan(range, state.history().revision(), [&](const Record& record) {
     if (out.size() >= kPageBytes) {
       wire::AppendNumber(out, FetchResponse::kMoreFieldNumber, true);
       return false;
@@ -143,7 +143,8 @@ class FeedServer::Host final : public feed::Host {
     state_.member = standing.self;
     state_.term = standing.term;
     state_.auth_enabled = view_.auth_enabled();
-    state_.problem = standing.unfit.value_or(standing.leader == kNoMember ? "it has no leader" : "");
+    state_.problem =
+        standing.unfit.value_or(standing.leader == kNoMember ? "it has no leader" : "");
     if (now_ >= next_roster_) ReadRoster();
     return state_;
   }

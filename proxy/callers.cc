@@ -1,0 +1,172 @@
+#include "proxy/callers.h"
+
+#include "core/api/errors.h"
+
+namespace holdfast::proxy {
+namespace {
+constexpr std::size_t kMaxCredentialBytes = 64 << 10;
+constexpr Duration kIdleLimit = 10min;
+constexpr Duration kSweepPeriod = 10s;
+constexpr Duration kCrowdedSweepPeriod = 100ms;
+
+// All the connections of one host count as one caller.
+std::string_view WithoutPort(std::string_view address) {
+  const std::size_t colon = address.find_last_not_of("0123456789");
+  return colon != std::string_view::npos && address[colon] == ':' ? address.substr(0, colon)
+                                                                  : address;
+}
+
+void MakeKey(const Credentials& credentials, std::string& key) {
+  key.clear();
+  for (const Credentials* hop = &credentials; hop != nullptr; hop = hop->via.get()) {
+    AppendSized(key, hop->token);
+    AppendSized(key, hop->user);
+    AppendSized(key, hop->password);
+    AppendSized(key, hop->certificate_name);
+    AppendSized(key, WithoutPort(hop->address));
+  }
+}
+
+int Hops(const Credentials& credentials) {
+  return credentials.via ? 1 + Hops(*credentials.via) : 1;
+}
+}  // namespace
+
+Callers::Callers(Context& context, Uplink& uplink) : context_(context), uplink_(uplink) {
+  Identity root;
+  root.root = true;
+  everybody_ = std::make_shared<const Identity>(std::move(root));
+}
+
+bool Callers::Spent(const Caller& caller) const {
+  return caller.refusal.has_value() || context_.now >= caller.expires;
+}
+
+Result<CallerPtr> Callers::Find(const std::shared_ptr<const Credentials>& credentials) {
+  MakeKey(*credentials, key_);
+  if (const auto it = by_key_.find(key_); it != by_key_.end()) {
+    if (CallerPtr caller = it->second.lock(); caller && !Spent(*caller)) {
+      caller->used = context_.now;
+      return caller;
+    }
+  }
+  const std::size_t weight = feed::Weight(*credentials);
+  if (weight > kMaxCredentialBytes || Hops(*credentials) > feed::kMaxChain) {
+    return errors::kInvalidToken.Because(
+        "the credentials are too long, or passed too many proxies");
+  }
+  const auto full = [&] { return bytes_ + weight > feed::kMaxCallerBytes; };
+  if (full() && context_.now >= swept_ + kCrowdedSweepPeriod) Sweep(kNever);
+  if (full()) return errors::kTooManyRequests.Because("the proxy has too many different callers");
+
+  auto caller = std::make_shared<Caller>();
+  caller->id = ++last_id_;
+  caller->used = context_.now;
+  auto own = std::make_shared<Credentials>(*credentials);
+  if (!own->via) own->address = WithoutPort(own->address);
+  caller->credentials = std::move(own);
+  bytes_ += feed::Weight(*caller->credentials);
+  by_id_.emplace(caller->id, caller);
+  by_key_[key_] = caller;
+  return caller;
+}
+
+void Callers::Introduce(Caller& caller, feed::Link& link) {
+  if (std::exchange(caller.introduced, uplink_.generation()) == uplink_.generation()) return;
+  holdfastpb::FeedCaller& out = *link.Out(feed::Weight(*caller.credentials)).add_callers();
+  out.set_id(caller.id);
+  feed::ToWire(*caller.credentials, *out.mutable_chain());
+}
+
+bool Callers::Settle(Caller& caller) {
+  if (open_ || caller.identity || caller.refusal) return true;
+  feed::Link* link = uplink_.feed();
+  if (link != nullptr && caller.asked != uplink_.generation()) {
+    Introduce(caller, *link);
+    link->Out(0).add_identify(caller.id);
+    caller.asked = uplink_.generation();
+  }
+  return false;
+}
+
+Result<IdentityPtr> Callers::Rights(const Caller& caller) const {
+  if (open_) return everybody_;
+  if (caller.identity) return caller.identity;
+  if (caller.refusal) return *caller.refusal;
+  return errors::kUserEmpty.Because("authentication was enabled");
+}
+
+void Callers::OnOpening(feed::Link& link) {
+  forgotten_.clear();
+  for (const auto& [id, caller] : by_id_) {
+    // The others are asked for again when they next call.
+    if (!caller->identity || caller.use_count() == 1) continue;
+    Introduce(*caller, link);
+    link.Out(0).add_identify(id);
+    caller->asked = uplink_.generation();
+  }
+}
+
+bool Callers::OnNotices(const holdfastpb::FeedDown& down, bool first) {
+  const bool flipped = open_ == uplink_.state().auth_enabled();
+  open_ = !uplink_.state().auth_enabled();
+  if (first || flipped) {
+    // No feed would tell of changes to these rights, or else they are from before auth was off.
+    for (const auto& [id, caller] : by_id_) {
+      caller->identity.reset();
+      if (flipped && !first && caller->asked == uplink_.generation()) {
+        caller->refusal = errors::kInvalidToken.Because("authentication was turned on or off");
+      }
+    }
+  }
+  for (const holdfastpb::FeedGrant& grant : down.grants()) Grant(grant, first);
+  return first || flipped || down.grants_size() > 0;
+}
+
+void Callers::Grant(const holdfastpb::FeedGrant& grant, bool first) {
+  const auto it = by_id_.find(grant.caller());
+  if (it == by_id_.end() || it->second->refusal) return;
+  Caller& caller = *it->second;
+  caller.identity = grant.has_refusal() ? nullptr : DecodeIdentity(grant.identity());
+  if (caller.identity) {
+    if (grant.lifetime_us() > 0) {
+      caller.expires = std::min(caller.expires, context_.now + Duration(grant.lifetime_us()));
+    }
+  } else if (!grant.has_refusal()) {
+    caller.refusal = errors::kNotCapable.Because("this proxy is too old for the cluster");
+  } else if (first && feed::FromWire(grant.refusal()) == errors::kInvalidToken) {
+    // A login that ran out long after its watches began. Their client reconnects and logs in again.
+    caller.refusal = errors::kLeaderChanged.Because("the proxy's new upstream needs a fresh login");
+  } else {
+    caller.refusal = feed::FromWire(grant.refusal());
+  }
+}
+
+void Callers::OnReset() {
+  open_ = false;
+  for (const auto& [id, caller] : by_id_) caller->identity.reset();
+}
+
+void Callers::Sweep(Instant idle_since) {
+  swept_ = context_.now;
+  std::erase_if(by_id_, [&](const auto& entry) {
+    const Caller& caller = *entry.second;
+    if (entry.second.use_count() > 1 || (caller.used > idle_since && !Spent(caller))) return false;
+    bytes_ -= feed::Weight(*caller.credentials);
+    if (caller.introduced != 0 && caller.introduced == uplink_.generation()) {
+      forgotten_.push_back(caller.id);
+    }
+    return true;
+  });
+  std::erase_if(by_key_, [](const auto& entry) { return entry.second.expired(); });
+}
+
+void Callers::Turn() {
+  // While the upstream is away, nobody could be identified again.
+  if (uplink_.healthy() && context_.now >= swept_ + kSweepPeriod) Sweep(context_.now - kIdleLimit);
+  if (feed::Link* link = uplink_.feed()) {
+    for (const std::uint64_t id : forgotten_) link->Out(0).add_forget_callers(id);
+    forgotten_.clear();
+  }
+}
+}  // namespace holdfast::proxy

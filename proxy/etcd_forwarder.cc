@@ -1,0 +1,152 @@
+#include "proxy/etcd_forwarder.h"
+
+#include "core/api/etcd/auth.pb.h"
+#include "core/api/parse.h"
+#include "core/client/endpoint.h"
+#include "proxy/forwarder.h"
+
+namespace holdfast::proxy {
+namespace {
+constexpr std::size_t kMaxLogins = 4096;
+// A changed password stops working by then, whatever kind of token etcd gives.
+constexpr Duration kLoginLife = 1min;
+constexpr Duration kRetryDelay = 50ms;
+constexpr Duration kLongestWait = 15s;
+
+// With no token, etcd would take the name in the proxy's own certificate for the caller's. It
+// ignores this one while auth is off, and refuses it otherwise.
+constexpr std::string_view kNobody = "anonymous";
+
+std::shared_ptr<const Credentials> WithToken(std::string_view token) {
+  auto credentials = std::make_shared<Credentials>();
+  credentials->token = token;
+  return credentials;
+}
+
+bool IsStale(const Error& error) {
+  return error == errors::kInvalidToken || error == errors::kUserEmpty ||
+         error.message == "etcdserver: revision of auth store is old";
+}
+}  // namespace
+
+EtcdForwarder::~EtcdForwarder() {
+  for (const auto& [key, login] : logins_) login->query->Cancel();
+}
+
+void EtcdForwarder::Forward(Arrival arrival) {
+  if (waiting_.size() >= feed::kMaxCalls) {
+    return arrival.call()->Finish(errors::kTooManyRequests.Because("too many calls wait for etcd"));
+  }
+  waiting_.push_back(std::make_shared<Job>(Job{std::move(arrival), context_.now}));
+}
+
+void EtcdForwarder::Turn() {
+  for (JobPtr& job : std::exchange(waiting_, {})) {
+    if (!TrySend(job)) waiting_.push_back(std::move(job));
+  }
+}
+
+bool EtcdForwarder::TrySend(const JobPtr& job) {
+  const CallPtr call = job->arrival.call();
+  Service* etcd = uplink_.etcd();
+  const bool held =
+      etcd == nullptr || !uplink_.responsive() || (!uplink_.healthy() && NeedsMajority(*call));
+  if (held && uplink_.outage()) call->Finish(uplink_.OutageError(*call));
+  if (context_.Reached(job->arrived + kLongestWait)) call->Finish(errors::kTimedOut);
+  if (call->done()) return true;
+  if (held || !context_.Reached(job->not_before)) return false;
+
+  auto credentials = CredentialsFor(*job, *etcd);
+  if (!credentials.ok()) {
+    call->Finish(credentials.error());
+    return true;
+  }
+  if (*credentials == nullptr) return false;
+  CallInfo info = call->info();
+  const bool masked = (*credentials)->token.empty() && uplink_.upstream()->url.tls &&
+                      info.method != Method::kAuthenticate;
+  info.credentials = masked ? WithToken(kNobody) : std::move(*credentials);
+
+  feed::LocalCall::Handlers handlers;
+  handlers.message = [job, call](std::string_view message) {
+    job->answered = true;
+    call->Send(message);
+  };
+  handlers.finish = [this, alive = std::weak_ptr(alive_), job, masked](const Status& status) {
+    if (status.ok() || alive.expired()) return job->arrival.call()->Finish(status);
+    OnError(job, status.error(), masked);
+  };
+  handlers.has_room = [call] { return call->HasRoom(); };
+  const auto inner =
+      std::make_shared<feed::LocalCall>(std::move(info), call->request(), std::move(handlers));
+  call->Listen(std::make_shared<feed::Passer>(inner));
+  etcd->Serve(inner);
+  job->arrival.Replay();
+  return true;
+}
+
+Result<std::shared_ptr<const Credentials>> EtcdForwarder::CredentialsFor(Job& job, Service& etcd) {
+  const Credentials& shown = *job.arrival.call()->info().credentials;
+  if (!shown.token.empty() || shown.user.empty()) return WithToken(shown.token);
+  if (!job.login) {
+    if (logins_.size() >= kMaxLogins) {
+      std::erase_if(logins_, [](const auto& entry) { return entry.second->query->done(); });
+      if (logins_.size() >= kMaxLogins) return errors::kTooManyRequests.Because("too many logins");
+    }
+    std::shared_ptr<Login>& login = logins_[{shown.user, shown.password}];
+    if (!login || (login->query->done() && context_.now > login->asked + kLoginLife)) {
+      std::string request;
+      wire::AppendBytes(request, 1, shown.user);
+      wire::AppendBytes(request, 2, shown.password);
+      login = std::make_shared<Login>(Login{
+          std::make_shared<feed::Query>(feed::InfoFor(Method::kAuthenticate, context_.anonymous),
+                                        std::move(request), context_.Waker()),
+          context_.now});
+      etcd.Serve(login->query);
+    }
+    job.login = login;
+  }
+  const auto query = job.login->query;
+  if (!query->done()) return std::shared_ptr<const Credentials>();
+  if (query->status().ok()) {
+    etcdserverpb::AuthenticateResponse answer;
+    HOLDFAST_TRY(ParseMessage(query->answer(), answer));
+    return WithToken(answer.token());
+  }
+  const Error& error = query->status().error();
+  if (error == errors::kAuthNotEnabled) return WithToken("");
+  ForgetLogin(job);
+  if (error.code != Code::kUnavailable) return error;
+  context_.Reached(job.not_before = context_.now + kRetryDelay);
+  return std::shared_ptr<const Credentials>();
+}
+
+void EtcdForwarder::ForgetLogin(Job& job) {
+  const Credentials& shown = *job.arrival.call()->info().credentials;
+  const auto it = logins_.find({shown.user, shown.password});
+  if (it != logins_.end() && it->second == job.login) logins_.erase(it);
+  job.login.reset();
+}
+
+void EtcdForwarder::OnError(const JobPtr& job, Error error, bool masked) {
+  Call& call = *job->arrival.call();
+  const bool fresh = !job->answered && InfoOf(call.info().method).shape != CallShape::kBothStream;
+  const bool reads = feed::RepeatOf(call.info().method, call.request()) == feed::Repeat::kHarmless;
+  bool again = error == client::kNotSent || (reads && error.code == Code::kUnavailable);
+  if (job->login && IsStale(error)) {
+    ForgetLogin(*job);
+    again = !std::exchange(job->logged_in_again, true);
+  }
+  if (again && fresh && !uplink_.outage()) {
+    job->not_before = context_.now + kRetryDelay;
+    waiting_.push_back(job);
+    return context_.world.wake();
+  }
+  if (masked && error == errors::kInvalidToken) error = errors::kUserEmpty;
+  if (fresh && !reads && error == client::kConnectionLost) {
+    error = errors::kTimedOut.Because("it may have been applied: " + error.ToString());
+  }
+  if (error.code == Code::kUnimplemented) error.detail = "this proxy's upstream is etcd";
+  call.Finish(error);
+}
+}  // namespace holdfast::proxy

@@ -1,0 +1,385 @@
+#include "proxy/forwarder.h"
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+#include "core/api/parse.h"
+#include "core/keys/range_answer.h"
+
+namespace holdfast::proxy {
+namespace {
+using feed::Repeat;
+
+constexpr std::size_t kMaxBytes = 128 << 20;
+constexpr std::size_t kCallerShare = 4;
+constexpr std::size_t kMaxRelays = 64;
+constexpr Duration kRetryDelay = 20ms;
+constexpr Duration kSweepPeriod = 50ms;
+// How long a call that has no deadline is tried.
+constexpr Duration kLongestWait = 15s;
+// The cluster also says "timed out" when it no longer has the reply, and then always will.
+constexpr int kMaxTimeouts = 2;
+// Well before the cluster would expire it, which would leave a write in doubt for good.
+constexpr Duration kSessionIdleLimit = 5min;
+
+// Errors that a retry can meet before the cluster has looked in the session.
+bool PrecedesSession(const Error& error) {
+  return error.code == Code::kPermissionDenied || error.code == Code::kResourceExhausted ||
+         error.code == Code::kUnauthenticated || error.code == Code::kUnavailable ||
+         error.code == Code::kDataLoss || error == errors::kUserEmpty ||
+         error == errors::kAuthFailed || error == errors::kRequestTooLarge ||
+         error == errors::kTooManyOperations || error == errors::kNotForLearner;
+}
+
+bool Streams(const Call& call) {
+  return InfoOf(call.info().method).shape == CallShape::kServerStream;
+}
+}  // namespace
+
+bool NeedsMajority(const Call& call) {
+  const Method method = call.info().method;
+  if (method == Method::kRange || method == Method::kRangeStream) {
+    const Result<RangeQuery> query = RangeQuery::Parse(call.request());
+    return call.info().require_leader || (query.ok() && !query->serializable);
+  }
+  return call.info().require_leader || method == Method::kLeaseKeepAlive ||
+         method == Method::kOpenSession || method == Method::kHealth ||
+         feed::RepeatOf(method, call.request()) != Repeat::kHarmless;
+}
+
+Forwarder::~Forwarder() {
+  for (const auto& [id, entry] : entries_) {
+    if (entry.relayed) entry.relayed->call->Cancel();
+  }
+}
+
+void Forwarder::Forward(CallPtr call, bool large) {
+  Result<CallerPtr> found = callers_.Find(call->info().credentials);
+  if (!found.ok()) return call->Finish(found.error());
+  Caller& caller = **found;
+  if (entries_.size() >= feed::kMaxCalls || bytes_ >= kMaxBytes ||
+      caller.calls >= feed::kMaxCalls / kCallerShare ||
+      caller.call_bytes >= kMaxBytes / kCallerShare) {
+    return call->Finish(errors::kTooManyRequests.Because("too many calls wait in the proxy"));
+  }
+  ++caller.calls;
+  caller.call_bytes += call->request().size();
+  bytes_ += call->request().size();
+
+  Entry& entry = entries_.try_emplace(entries_.end(), ++last_id_)->second;
+  entry.caller = std::move(*found);
+  entry.repeat = feed::RepeatOf(call->info().method, call->request());
+  entry.large = large || Streams(*call);
+  entry.arrived = context_.now;
+  entry.at_least = uplink_.shown();
+  entry.call = std::move(call);
+  waiting_.push_back(last_id_);
+}
+
+void Forwarder::Turn() {
+  for (const std::uint64_t id : std::exchange(relays_ended_, {})) {
+    const auto it = entries_.find(id);
+    if (it != entries_.end() && it->second.relayed && it->second.relayed->call->done()) {
+      OnRelayed(it);
+    }
+  }
+  // Opening a session adds to the list.
+  std::size_t kept = 0;
+  for (std::size_t next = 0; next < waiting_.size(); ++next) {
+    const auto it = entries_.find(waiting_[next]);
+    if (it != entries_.end() && !TrySend(it)) waiting_[kept++] = it->first;
+  }
+  waiting_.resize(kept);
+  if (!entries_.empty() && context_.Reached(next_sweep_)) Sweep();
+}
+
+bool Forwarder::TrySend(Position it) {
+  Entry& entry = it->second;
+  const Call& call = *entry.call;
+  if (call.done()) {
+    Remove(it);
+    return true;
+  }
+  if (!uplink_.healthy() && (!uplink_.responsive() || NeedsMajority(call))) {
+    if (!uplink_.outage()) return false;
+    Fail(it, uplink_.OutageError(call));
+    return true;
+  }
+  if (uplink_.feed() == nullptr || !context_.Reached(entry.not_before)) return false;
+  // A message over the upstream's limit would end the whole feed.
+  if (call.request().size() > uplink_.state().max_request_bytes()) {
+    Fail(it, errors::kRequestTooLarge);
+    return true;
+  }
+  if (entry.large) {
+    if (relays_ >= kMaxRelays) return false;
+    SendByRelay(it->first, entry);
+    return true;
+  }
+  const Result<bool> ready = Stamp(entry);
+  if (!ready.ok()) {
+    Fail(it, ready.error());
+  } else if (*ready) {
+    SendOnFeed(it->first, entry);
+    entry.place = Place::kFeed;
+  }
+  return !ready.ok() || *ready;
+}
+
+Result<bool> Forwarder::Stamp(Entry& entry) {
+  const CallInfo& info = entry.call->info();
+  // A proxy below this one has a session of its own.
+  if (entry.repeat != Repeat::kWithStamp || entry.session || info.stamp.session != 0) return true;
+  if (!callers_.Settle(*entry.caller)) return false;
+  const Result<IdentityPtr> rights = callers_.Rights(*entry.caller);
+  if (!rights.ok() && rights.error().code == Code::kUnavailable) {
+    Result<CallerPtr> again = callers_.Find(info.credentials);
+    HOLDFAST_TRY(again);
+    const std::size_t bytes = entry.call->request().size();
+    --entry.caller->calls;
+    entry.caller->call_bytes -= bytes;
+    entry.caller = std::move(*again);
+    ++entry.caller->calls;
+    entry.caller->call_bytes += bytes;
+    context_.Reached(entry.not_before = context_.now + kRetryDelay);
+    return false;
+  }
+  // The cluster has the last word on a refusal, and records it.
+  const auto unstamped = [&] {
+    entry.repeat = Repeat::kNever;
+    return true;
+  };
+  if (!rights.ok()) return unstamped();
+
+  std::shared_ptr<Session>& session = sessions_[(*rights)->user];
+  if (!session || session->expired || context_.now > session->used + kSessionIdleLimit) {
+    session = std::make_shared<Session>();
+    session->opening = std::make_shared<feed::Query>(
+        feed::InfoFor(Method::kOpenSession, info.credentials), "", context_.Waker());
+    Forward(session->opening);
+  }
+  session->used = context_.now;
+  if (session->opening) {
+    if (!session->opening->done()) return false;
+    const auto opening = std::move(session->opening);
+    holdfastpb::OpenSessionResponse opened;
+    Status status = opening->status();
+    if (status.ok()) status = ParseMessage(opening->answer(), opened);
+    session->id = opened.session();
+    session->expired = session->id == 0;
+    if (session->expired) {
+      // A full cluster may refuse sessions, and still take the deletions that free it.
+      if (status.ok() || status.error().code != Code::kUnavailable) return unstamped();
+      context_.Reached(entry.not_before = context_.now + kRetryDelay);
+      return false;
+    }
+  }
+  if (session->full()) return false;
+  entry.session = session;
+  entry.sequence = session->Begin();
+  return true;
+}
+
+void Forwarder::SendOnFeed(std::uint64_t id, const Entry& entry) {
+  const CallInfo& info = entry.call->info();
+  callers_.Introduce(*entry.caller);
+  holdfastpb::FeedUp& up = uplink_.feed()->Out(entry.call->request().size());
+  const bool same = up.requests_size() > 0 && last_method_ == info.method;
+  last_method_ = info.method;
+  holdfastpb::FeedRequest& request = *up.add_requests();
+  request.set_id(id);
+  request.set_caller(entry.caller->id);
+  if (!same) request.set_method(std::string(InfoOf(info.method).path));
+  request.set_body(entry.call->request());
+  const SessionStamp stamp = entry.session ? entry.session->Stamp(entry.sequence) : info.stamp;
+  request.set_session(stamp.session);
+  request.set_sequence(stamp.sequence);
+  request.set_floor(stamp.floor);
+}
+
+void Forwarder::SendByRelay(std::uint64_t id, Entry& entry) {
+  holdfastpb::RelayRequest request;
+  feed::ToWire(*entry.caller->credentials, *request.mutable_chain());
+  request.set_method(std::string(InfoOf(entry.call->info().method).path));
+  request.set_body(entry.call->request());
+
+  entry.place = Place::kRelay;
+  entry.relayed = std::make_unique<Relayed>();
+  ++relays_;
+  // The relay is cancelled before either of these goes.
+  Relayed* relayed = entry.relayed.get();
+  Call* client = entry.call.get();
+  feed::LocalCall::Handlers handlers;
+  handlers.message = [this, relayed, client](std::string_view message) {
+    const auto body = feed::FindField(message, holdfastpb::RelayResponse::kBodyFieldNumber);
+    if (!Streams(*client)) {
+      relayed->answer = body;
+      return;
+    }
+    if (client->info().method == Method::kRangeStream) {
+      uplink_.Show(feed::HeaderOf(feed::FindField(body, 1)).revision);
+    }
+    relayed->streamed = true;
+    client->Send(body);
+  };
+  handlers.finish = [this, relayed, id](const Status& status) {
+    relayed->status = status;
+    relays_ended_.push_back(id);
+    context_.world.wake();
+  };
+  if (Streams(*client)) handlers.has_room = [client] { return client->HasRoom(); };
+  relayed->call =
+      std::make_shared<feed::LocalCall>(feed::InfoFor(Method::kRelay, context_.own),
+                                        request.SerializeAsString(), std::move(handlers));
+  if (Streams(*client)) client->Listen(std::make_shared<feed::Passer>(relayed->call));
+  uplink_.bulk().Serve(relayed->call);
+}
+
+void Forwarder::OnReply(const holdfastpb::FeedReply& reply) {
+  const auto it = entries_.find(reply.id());
+  if (it == entries_.end() || it->second.place != Place::kFeed) return;
+  it->second.place = Place::kWaiting;
+  if (reply.has_error()) return OnError(it, feed::FromWire(reply.error()));
+  if (reply.use_relay()) {
+    it->second.large = true;
+    return Wait(it, {});
+  }
+  const CallPtr call = Remove(it);
+  call->set_staleness(uplink_.staleness());
+  call->Reply(reply.body());
+}
+
+void Forwarder::OnRelayed(Position it) {
+  Entry& entry = it->second;
+  const Status status = entry.relayed->status;
+  const std::string answer = std::move(entry.relayed->answer);
+  Recall(it);
+  if (!status.ok()) return OnError(it, status.error());
+  const Method method = entry.call->info().method;
+  if (!Streams(*entry.call)) {
+    // One name can stand for several members, so this connection may have reached an older one.
+    const wire::Header header = feed::HeaderOf(answer);
+    if (header.cluster != uplink_.header().cluster || header.revision < entry.at_least) {
+      return Wait(it, kRetryDelay);
+    }
+    if (method != Method::kFetch) uplink_.Show(header.revision);
+    entry.call->set_staleness(uplink_.staleness());
+    entry.call->Send(answer);
+  }
+  Remove(it)->Finish({});
+}
+
+void Forwarder::OnError(Position it, const Error& error) {
+  Entry& entry = it->second;
+  if (error == errors::kSessionExpired) {
+    if (!entry.session) return Fail(it, error);
+    entry.session->expired = true;
+    if (entry.in_doubt) return Fail(it, error);
+    Unstamp(entry);
+    return Wait(it, {});
+  }
+  if (error.code != Code::kUnavailable || uplink_.outage()) {
+    entry.in_doubt |= error.code == Code::kUnavailable && error != errors::kNoLeader &&
+                      entry.repeat == Repeat::kWithStamp;
+    return Fail(it, error);
+  }
+  if (error != errors::kNoLeader) {
+    if (entry.repeat == Repeat::kNever) return Fail(it, error);
+    entry.in_doubt = entry.repeat == Repeat::kWithStamp;
+    if (error == errors::kTimedOut && ++entry.timeouts > kMaxTimeouts) return Fail(it, error);
+  }
+  ++retries_;
+  Wait(it, kRetryDelay);
+}
+
+void Forwarder::Wait(Position it, Duration delay) {
+  it->second.not_before = context_.now + delay;
+  waiting_.push_back(it->first);
+}
+
+// Takes a call back from the upstream, which may or may not have acted on it.
+void Forwarder::Recall(Position it) {
+  Entry& entry = it->second;
+  if (entry.place == Place::kFeed) {
+    entry.in_doubt = entry.repeat != Repeat::kHarmless;
+    if (feed::Link* link = uplink_.feed()) link->Out(0).add_cancel(it->first);
+  } else if (entry.place == Place::kRelay) {
+    if (entry.relayed->streamed) entry.repeat = Repeat::kNever;
+    std::exchange(entry.relayed, nullptr)->call->Cancel();
+    --relays_;
+  }
+  entry.place = Place::kWaiting;
+}
+
+void Forwarder::OnLost() {
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto it = next++;
+    if (it->second.place == Place::kWaiting) continue;
+    Recall(it);
+    if (it->second.repeat == Repeat::kNever) {
+      Fail(it, errors::kLeaderChanged.Because("the proxy lost its upstream"));
+    } else {
+      ++retries_;
+      Wait(it, {});
+    }
+  }
+}
+
+void Forwarder::OnReset() {
+  // In another history, a session's number could be somebody else's.
+  while (!entries_.empty()) {
+    Fail(entries_.begin(), errors::kLeaderChanged.Because("the cluster was replaced or restored"));
+  }
+  sessions_.clear();
+}
+
+void Forwarder::Sweep() {
+  next_sweep_ = context_.now + kSweepPeriod;
+  context_.Reached(next_sweep_);
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto it = next++;
+    const Entry& entry = it->second;
+    const Call& call = *entry.call;
+    if (call.done()) {
+      Remove(it);
+    } else if (uplink_.outage() && (!uplink_.responsive() || NeedsMajority(call))) {
+      Fail(it, uplink_.OutageError(call));
+    } else if (entry.place == Place::kWaiting && call.info().deadline == kNever &&
+               context_.now > entry.arrived + kLongestWait) {
+      Fail(it, errors::kTimedOut.Because("the proxy gave up trying"));
+    }
+  }
+  std::erase_if(sessions_, [&](const auto& session) {
+    return context_.now > session.second->used + kSessionIdleLimit;
+  });
+}
+
+void Forwarder::Unstamp(Entry& entry) {
+  if (entry.session) std::exchange(entry.session, nullptr)->Finish(entry.sequence);
+}
+
+void Forwarder::Fail(Position it, const Error& error) {
+  Recall(it);
+  const bool unknown = it->second.in_doubt && PrecedesSession(error) && error != errors::kTimedOut;
+  Remove(it)->Finish(
+      unknown ? errors::kTimedOut.Because("it may have been applied: " + error.ToString()) : error);
+}
+
+CallPtr Forwarder::Remove(Position it) {
+  Recall(it);
+  Entry& entry = it->second;
+  Unstamp(entry);
+  --entry.caller->calls;
+  entry.caller->call_bytes -= entry.call->request().size();
+  bytes_ -= entry.call->request().size();
+  CallPtr call = std::move(entry.call);
+  entries_.erase(it);
+  return call;
+}
+
+bool Forwarder::anchored() const {
+  return std::ranges::any_of(entries_, [](const auto& entry) {
+    return entry.second.repeat == Repeat::kNever || entry.second.place == Place::kRelay;
+  });
+}
+}  // namespace holdfast::proxy

@@ -59,7 +59,7 @@ void LogWriter::Submit() {
   retry_at_ = kNever;
   auto result = std::make_shared<Status>();
   context_.world.log_worker.Run(
-      [file = file_.get(), batch = batch_, result] { *result = file->Append(*batch); },
+      [file = file_, batch = batch_, result] { *result = file->Append(*batch); },
       [this, result] {
         result_ = *result;
         context_.world.wake();
@@ -67,13 +67,13 @@ void LogWriter::Submit() {
 }
 
 void LogWriter::EndSegment() {
-  context_.world.log_worker.Run([file = file_.get()] { file->EndSegment(); }, [] {});
+  context_.world.log_worker.Run([file = file_] { file->EndSegment(); }, [] {});
 }
 
 void LogWriter::Release(LogIndex snapshot) {
   auto result = std::make_shared<Status>();
   context_.world.log_worker.Run(
-      [file = file_.get(), snapshot, result] { *result = file->Release(snapshot); },
+      [file = file_, snapshot, result] { *result = file->Release(snapshot); },
       [this, result] {
         if (!result->ok()) context_.log().Warn("old log files remain: " + result->error().message);
       });

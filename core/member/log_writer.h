@@ -35,7 +35,7 @@ class LogWriter {
   void Submit();
 
   Context& context_;
-  std::unique_ptr<disk::LogFile> file_;  // Used on the log worker alone.
+  std::shared_ptr<disk::LogFile> file_;  // Used on the log worker alone.
   std::shared_ptr<disk::Batch> batch_;   // Under way, or waiting for room.
   std::optional<Status> result_;
   Instant began_;

@@ -17,6 +17,31 @@ namespace {
 constexpr std::size_t kMaxEarlyCalls = 1024;
 constexpr Duration kEarlyCallPatience = 3s;
 
+// The frontend must exist before the disk is read, to take the snapshot, and the replica only can
+// afterwards. This stands in for the one until then.
+class ConsensusRelay : public Consensus {
+ public:
+  void Attach(Consensus& to) { to_ = &to; }
+
+  void Propose(std::string command, CallPtr call, bool urgent,
+               std::function<void(Result<Outcome>)> done) override {
+    to_->Propose(std::move(command), std::move(call), urgent, std::move(done));
+  }
+  void Barrier(std::function<void(const Status&)> done) override { to_->Barrier(std::move(done)); }
+  void ServeCluster(CallPtr call, Revision revision, bool brief) override {
+    to_->ServeCluster(std::move(call), revision, brief);
+  }
+  std::unique_ptr<StateReader> Backup() override { return to_->Backup(); }
+  void Describe(holdfastpb::DescribeResponse& out) const override { to_->Describe(out); }
+  void Measure(holdfastpb::MetricsResponse& out) const override { to_->Measure(out); }
+  const Standing& standing() const override { return to_->standing(); }
+  ClusterTime clock() const override { return to_->clock(); }
+  void Wake() override { to_->Wake(); }
+
+ private:
+  Consensus* to_ = nullptr;
+};
+
 class WholeMember : public Member {
  public:
   WholeMember(MemberOptions options, const FrontendOptions& frontend, World world, Instant now)
@@ -69,8 +94,6 @@ class WholeMember : public Member {
     const Duration lag = now > due_ ? now - due_ : Duration();
     now_ = now;
     due_ = replica_ ? ReplicaTurn(lag) : BirthTurn();
-    frames_.clear();
-    refused_.clear();
     return due_;
   }
 
@@ -99,18 +122,82 @@ class WholeMember : public Member {
   }
 
   Status Start(const disk::Identity& identity) {
-    replica_.emplace(options_, world_, identity, now_);
     auto frontend = std::make_unique<Frontend>(
-        frontend_options_, *replica_,
+        frontend_options_, relay_,
         FrontendWorld{world_.log, world_.audit, world_.hasher, world_.random_bytes});
-    world_.log.Info(fmt::format("this is member {:x} of cluster {:x}", Raw(identity.member),
-                                Raw(identity.cluster)));
+    Result<Recovery> recovery = Recover(options_, world_, identity, *frontend);
+    HOLDFAST_TRY(recovery);
+    const std::unique_ptr<StateLoader> state = std::move(recovery->state);
+    frontend_ = std::move(frontend);
+    replica_.emplace(options_, world_, identity, std::move(*recovery), *frontend_, now_);
+    relay_.Attach(*replica_);
+    if (state) state->Install();
+    replica_->CatchUp();
+    world_.log.Info(fmt::format("this is member {:x} of cluster {:x}, at revision {}",
+                                Raw(identity.member), Raw(identity.cluster),
+                                Raw(frontend_->revision())));
+    for (auto& [since, call] : std::exchange(early_, {})) frontend_->Serve(std::move(call));
     return {};
+  }
+
+  template <typename Take>
+  void OpenFrames(Take take) {
+    for (const SharedBytes& frame : std::exchange(frames_, {})) {
+      if (std::optional<Letter> letter = OpenLetter(frame)) {
+        take(std::move(*letter));
+      } else {
+        world_.log.Warn("dropped a malformed message from a peer");
+      }
+    }
+  }
+
+  Instant BirthTurn() {
+    OpenFrames([&](const Letter& letter) { birth_->OnLetter(letter); });
+    refused_.clear();
+    const Instant due = birth_->Turn(now_);
+    for (; !early_.empty() && now_ - early_.front().first > kEarlyCallPatience;
+         early_.pop_front()) {
+      early_.front().second->Finish(errors::kNoLeader.Because(birth_->Awaited()));
+    }
+    if (!birth_->identity()) return due;
+    if (const Status born = BeBorn(); !born.ok())
+      exit_ = {ExitCode::kDiskFailed, born.error().message};
+    return now_;
+  }
+
+  Instant ReplicaTurn(Duration lag) {
+    replica_->BeginTurn(now_, lag);
+    OpenFrames([&](Letter letter) { replica_->OnLetter(std::move(letter)); });
+    for (const std::string& url : std::exchange(refused_, {})) replica_->OnRefused(url);
+    frontend_->BeginTurn(now_);
+    const Instant due = replica_->EndTurn();
+    return std::max(now_, std::min(due, frontend_->EndTurn(now_)));
   }
 
   MemberOptions options_;
   FrontendOptions frontend_options_;
   World world_;
+  Instant now_;
+  Instant due_ = kNever;
+  std::vector<SharedBytes> frames_;
+  std::vector<std::string> refused_;
+  std::optional<Exit> exit_;
+  bool stopping_ = false;
+
+  std::optional<Birth> birth_;
+  std::deque<std::pair<Instant, CallPtr>> early_;
+
+  ConsensusRelay relay_;
+  std::unique_ptr<Frontend> frontend_;
+  std::optional<Replica> replica_;
 };
 }  // namespace
+
+Result<std::unique_ptr<Member>> Member::Open(MemberOptions options, const FrontendOptions& frontend,
+                                             World world, Instant now) {
+  HOLDFAST_CHECK(!options.peer_urls.empty());
+  auto member = std::make_unique<WholeMember>(std::move(options), frontend, std::move(world), now);
+  HOLDFAST_TRY(member->Open());
+  return std::unique_ptr<Member>(std::move(member));
+}
 }  // namespace holdfast

@@ -16,10 +16,11 @@ class Frontend;
 // this same code. Calls and frames are taken at any time, and the work is done in turns, so all
 // that arrived together becomes one append, one sync and one message to each peer.
 //
-// Stop the World's workers before destroying it.
+// The World's workers must outlive it, and run no `done` callback once it is gone.
 class Member : public Service {
  public:
-  // Reads the data directory, and is the one function here that waits for the disk.
+  // Reads the data directory. Apart from this, and the one turn in which it first enters a cluster,
+  // a member never waits for the disk.
   static Result<std::unique_ptr<Member>> Open(MemberOptions options,
                                               const FrontendOptions& frontend, World world,
                                               Instant now);

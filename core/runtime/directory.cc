@@ -1,0 +1,166 @@
+#include "core/runtime/directory.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <system_error>
+
+namespace holdfast {
+namespace {
+Error Failure(std::string_view action, std::string_view name, int number = errno) {
+  const bool full = number == ENOSPC || number == EDQUOT || number == EFBIG;
+  return {full ? Code::kResourceExhausted : Code::kInternal,
+          fmt::format("cannot {} {}: {}", action, name, std::generic_category().message(number))};
+}
+
+// A failed sync may have dropped the data, whatever the cause, so it never counts as a full disk.
+Status Synced(int result, std::string_view name) {
+  if (result == 0) return {};
+  return Error(Code::kInternal, Failure("sync", name).message);
+}
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  ~Descriptor() {
+    if (number_ >= 0) ::close(number_);
+  }
+  [[nodiscard]] int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+class RealFile : public disk::File {
+ public:
+  RealFile(Descriptor descriptor, std::string name)
+      : descriptor_(std::move(descriptor)), name_(std::move(name)) {}
+
+  Result<std::string> Read(std::uint64_t offset, std::size_t size) override {
+    std::string bytes(size, '\0');
+    std::size_t done = 0;
+    while (done < size) {
+      const ssize_t got =
+          ::pread(descriptor_.get(), &bytes[done], size - done, static_cast<off_t>(offset + done));
+      if (got == 0) break;
+      if (got < 0 && errno != EINTR) return Failure("read", name_);
+      if (got > 0) done += static_cast<std::size_t>(got);
+    }
+    bytes.resize(done);
+    return bytes;
+  }
+
+  Status Write(std::uint64_t offset, std::string_view bytes) override {
+    while (!bytes.empty()) {
+      const ssize_t put =
+          ::pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+      if (put < 0 && errno == EINTR) continue;
+      if (put <= 0) return Failure("write", name_, put == 0 ? ENOSPC : errno);
+      offset += static_cast<std::uint64_t>(put);
+      bytes.remove_prefix(static_cast<std::size_t>(put));
+    }
+    return {};
+  }
+
+  Status Truncate(std::uint64_t size) override {
+    if (::ftruncate(descriptor_.get(), static_cast<off_t>(size)) != 0)
+      return Failure("truncate", name_);
+    return {};
+  }
+
+  Status Sync() override { return Synced(::fdatasync(descriptor_.get()), name_); }
+
+  Result<std::uint64_t> Size() override {
+    struct stat status {};
+    if (::fstat(descriptor_.get(), &status) != 0) return Failure("examine", name_);
+    return static_cast<std::uint64_t>(status.st_size);
+  }
+
+ private:
+  Descriptor descriptor_;
+  std::string name_;
+};
+
+class RealDirectory : public disk::FileSystem {
+ public:
+  RealDirectory(Descriptor descriptor, std::filesystem::path path)
+      : descriptor_(std::move(descriptor)), path_(std::move(path)) {}
+
+  Result<std::vector<std::string>> List() override {
+    std::vector<std::string> names;
+    std::error_code problem;
+    for (std::filesystem::directory_iterator it(path_, problem), end; !problem && it != end;
+         it.increment(problem)) {
+      names.push_back(it->path().filename());
+    }
+    if (problem) return Failure("list", "the directory", problem.value());
+    return names;
+  }
+
+  Result<std::unique_ptr<disk::File>> Open(const std::string& name) override {
+    return OpenWith(name, 0);
+  }
+  Result<std::unique_ptr<disk::File>> Create(const std::string& name) override {
+    return OpenWith(name, O_CREAT | O_TRUNC);
+  }
+  Status Rename(const std::string& from, const std::string& to) override {
+    if (::renameat(descriptor_.get(), from.c_str(), descriptor_.get(), to.c_str()) == 0) return {};
+    return Failure("rename", from);
+  }
+  Status Remove(const std::string& name) override {
+    if (::unlinkat(descriptor_.get(), name.c_str(), 0) == 0) return {};
+    return Failure("remove", name);
+  }
+  Status SyncNames() override { return Synced(::fsync(descriptor_.get()), "the directory"); }
+
+ private:
+  Result<std::unique_ptr<disk::File>> OpenWith(const std::string& name, int flags) {
+    Descriptor file(::openat(descriptor_.get(), name.c_str(), O_RDWR | O_CLOEXEC | flags, 0600));
+    if (file.get() < 0) {
+      Error error = Failure("open", name);
+      // Connections may have taken every descriptor, which passes as a full disk does.
+      if (errno == EMFILE || errno == ENFILE) error.code = Code::kResourceExhausted;
+      return error;
+    }
+    return std::unique_ptr<disk::File>(std::make_unique<RealFile>(std::move(file), name));
+  }
+
+  Descriptor descriptor_;
+  std::filesystem::path path_;
+};
+
+Descriptor OpenFolder(const std::filesystem::path& path) {
+  return Descriptor(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+// A new folder outlives a crash only once its parent has been synced.
+Status MakeFolder(const std::filesystem::path& path) {
+  if (::access(path.c_str(), F_OK) == 0 || path == path.root_path()) return {};
+  HOLDFAST_TRY(MakeFolder(path.parent_path()));
+  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return Failure("make", path.string());
+  const Descriptor parent = OpenFolder(path.parent_path());
+  return parent.get() < 0 ? Status() : Synced(::fsync(parent.get()), path.parent_path().string());
+}
+}  // namespace
+
+Result<std::unique_ptr<disk::FileSystem>> OpenDirectory(const std::string& path) {
+  std::error_code problem;
+  const std::filesystem::path whole = std::filesystem::absolute(path, problem);
+  if (problem) return Failure("find", "it", problem.value());
+  HOLDFAST_TRY(MakeFolder(whole));
+  Descriptor descriptor = OpenFolder(whole);
+  if (descriptor.get() < 0) return Failure("open", "it");
+  if (::flock(descriptor.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) return Failure("lock", "it");
+    return Error(Code::kFailedPrecondition, "it is locked: another process is using it");
+  }
+  return std::unique_ptr<disk::FileSystem>(
+      std::make_unique<RealDirectory>(std::move(descriptor), whole));
+}
+}  // namespace holdfast

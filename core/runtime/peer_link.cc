@@ -1,0 +1,167 @@
+#include "core/runtime/peer_link.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/base/bytes.h"
+
+namespace holdfast {
+namespace {
+constexpr std::string_view kGreeting = "HOLDFAST PEER 1\n";
+constexpr std::string_view kAnyVersion = "HOLDFAST PEER ";
+constexpr Duration kDialTimeout = 4s;
+constexpr Duration kMaxPause = 500ms;
+constexpr Duration kSettledAfter = 2s;
+}  // namespace
+
+OutboundLink::OutboundLink(LinkWorld& world, std::string text, Url url)
+    : world_(world),
+      text_(std::move(text)),
+      url_(std::move(url)),
+      timer_(world.loop, [this] { OnTimer(); }) {}
+
+void OutboundLink::Send(std::string_view frame) {
+  used_ = true;
+  std::string length;
+  AppendFixed(length, static_cast<std::uint32_t>(frame.size()));
+  if (open_) {
+    if (connection_->unsent() > kMaxUnsentBytes) return;
+    connection_->Write(length);
+    connection_->Write(frame);
+    return;
+  }
+  if (waiting_.size() < kMaxWaitingBytes) waiting_.append(length).append(frame);
+  if (!connection_ && !pausing_) Connect();
+}
+
+void OutboundLink::Connect() {
+  pausing_ = open_ = false;
+  timer_.Set(Now() + kDialTimeout);
+  connection_ = Dial(world_.loop, url_);
+  connection_->Start(*this, url_.tls ? world_.ciphers.dial(url_.host) : nullptr);
+}
+
+void OutboundLink::OnTimer() {
+  if (pausing_) return Connect();
+  OnClosed({Code::kDeadlineExceeded, "no answer within 4 s"});
+}
+
+void OutboundLink::OnOpen() {
+  open_ = true;
+  opened_ = Now();
+  timer_.Set(kNever);
+  connection_->Write(kGreeting);
+  connection_->Write(std::exchange(waiting_, {}));
+}
+
+void OutboundLink::OnData(std::string_view bytes) {
+  OnClosed({Code::kFailedPrecondition, "it does not take our messages, and answers " +
+                                           Quoted(bytes.substr(0, bytes.find_first_of("\r\n")))});
+}
+
+void OutboundLink::OnClosed(const Error& why) {
+  // A dying process can still accept a dial or two, so the first few follow each other quickly.
+  if (std::exchange(open_, false) && Now() - opened_ > kMaxPause) pause_ = {};
+  if (why.code == Code::kNotFound) {
+    world_.on_refused(text_);
+  } else if (why.code != Code::kCancelled && why.message != last_complaint_) {
+    last_complaint_ = why.message;
+    world_.log.Warn(fmt::format("the link to {} failed: {}", Quoted(text_), why.ToString()));
+  }
+  waiting_.clear();
+  pausing_ = true;
+  timer_.Set(Now() + pause_);
+  pause_ = std::clamp<Duration>(2 * pause_, 1ms, kMaxPause);
+  connection_.reset();
+}
+
+void OutboundLink::Reconnect() {
+  if (open_ && Now() - opened_ > kSettledAfter) Connect();
+}
+
+void OutboundLink::Hurry() {
+  if (pausing_) Connect();
+}
+
+void OutboundLink::Recheck() {
+  if (!open_ || connection_->cipher() == nullptr) return;
+  if (const Status trusted = connection_->cipher()->Recheck(); !trusted.ok())
+    OnClosed(trusted.error());
+}
+
+InboundLink::InboundLink(LinkWorld& world, std::unique_ptr<Connection> connection, bool tls,
+                         std::function<void(InboundLink*)> closed)
+    : world_(world), connection_(std::move(connection)), closed_(std::move(closed)) {
+  connection_->Start(*this, tls ? world.ciphers.accept() : nullptr);
+}
+
+bool InboundLink::Recheck() {
+  Cipher* cipher = connection_->cipher();
+  if (cipher == nullptr || !cipher->established()) return true;
+  const Status trusted = cipher->Recheck();
+  if (!trusted.ok()) world_.log.Warn("closing a link from a peer: " + trusted.error().ToString());
+  return trusted.ok();
+}
+
+bool InboundLink::Fill(std::string_view& bytes, std::size_t size) {
+  const std::size_t taken = std::min(bytes.size(), size - partial_.size());
+  partial_.append(bytes.substr(0, taken));
+  bytes.remove_prefix(taken);
+  return partial_.size() == size;
+}
+
+Status InboundLink::Read(std::string_view bytes) {
+  if (!greeted_) {
+    const bool whole = Fill(bytes, kGreeting.size());
+    if (!kGreeting.starts_with(partial_)) {
+      return Error(Code::kInvalidArgument,
+                   partial_.starts_with(kAnyVersion)
+                       ? "this member speaks version 1 of the peer protocol"
+                       : "this is Holdfast's peer port; clients use the client port");
+    }
+    if (!whole) return {};
+    greeted_ = true;
+    partial_.clear();
+    world_.on_greeting();
+  }
+  while (!bytes.empty()) {
+    if (frame_size_ == 0) {
+      if (!Fill(bytes, sizeof(std::uint32_t))) break;
+      frame_size_ = ByteReader(partial_).Fixed<std::uint32_t>();
+      partial_.clear();
+      if (frame_size_ == 0) continue;
+      if (frame_size_ > kMaxFrameBytes) {
+        return Error(Code::kInvalidArgument, "a peer frame is over 256 MiB");
+      }
+      // Memory follows the bytes that arrive, not the length that is claimed.
+      partial_.reserve(std::min<std::size_t>(frame_size_, 2 << 20));
+    }
+    if (!Fill(bytes, frame_size_)) break;
+    frame_size_ = 0;
+    world_.on_frame(std::exchange(partial_, {}));
+  }
+  return {};
+}
+
+void InboundLink::OnData(std::string_view bytes) {
+  used_ = true;
+  const Status read = Read(bytes);
+  if (read.ok()) return;
+  world_.log.Warn("closing a connection to the peer port: " + read.error().message);
+  // In HTTP's words, as it is usually curl or a misconfigured client that ends up here.
+  connection_->Write(
+      fmt::format("HTTP/1.0 400 {0}\r\nConnection: close\r\n\r\n{0}\n", read.error().message));
+  connection_->PauseReading(true);
+  connection_->CloseWhenDrained();
+}
+
+void InboundLink::OnClosed(const Error& why) {
+  if (!greeted_ && why.code != Code::kCancelled) {
+    const std::string& address = connection_->remote_address();
+    world_.log.Warn(fmt::format("a peer's connection from {} failed: {}",
+                                address.substr(0, address.rfind(':')), why.ToString()));
+  }
+  std::exchange(closed_, {})(this);
+}
+}  // namespace holdfast

@@ -1,0 +1,83 @@
+#include "core/runtime/peer_network.h"
+
+namespace holdfast {
+PeerNetwork::PeerNetwork(LinkWorld world)
+    : world_(std::move(world)), sweep_(world_.loop, [this] { Sweep(); }) {
+  // Somebody has just come up, and may be the one that we are waiting to dial again.
+  world_.on_greeting = [this] {
+    for (auto& [url, lanes] : outbound_) {
+      for (auto& link : lanes) link->Hurry();
+    }
+  };
+  sweep_.Set(Now() + kSweepInterval);
+}
+
+Status PeerNetwork::ListenOn(const Url& url) {
+  if (url.tls && !world_.ciphers.accept) {
+    return Error(Code::kInvalidArgument, url.ToString() + " needs a peer certificate");
+  }
+  auto listener =
+      Listen(world_.loop, url, {}, [this, tls = url.tls](std::unique_ptr<Connection> connection) {
+        Accept(std::move(connection), tls);
+      });
+  HOLDFAST_TRY(listener);
+  listeners_.push_back(std::move(*listener));
+  return {};
+}
+
+void PeerNetwork::Accept(std::unique_ptr<Connection> connection, bool tls) {
+  if (inbound_.size() >= kMaxInbound) {
+    world_.log.Warn("the peer port has 512 connections, and takes no more");
+    return;
+  }
+  auto link = std::make_unique<InboundLink>(
+      world_, std::move(connection), tls, [this](InboundLink* closed) { inbound_.erase(closed); });
+  InboundLink* key = link.get();
+  inbound_[key].link = std::move(link);
+}
+
+void PeerNetwork::Send(const std::string& url, Lane lane, std::string_view frame) {
+  auto it = outbound_.find(url);
+  if (it == outbound_.end()) {
+    if (outbound_.size() >= kMaxDestinations) return;
+    const Result<Url> parsed = ParseUrl(url);
+    if (!parsed.ok()) return world_.log.Warn("cannot dial a peer: " + parsed.error().message);
+    if (parsed->tls && !world_.ciphers.dial) {
+      return world_.log.Warn("cannot dial " + Quoted(url) +
+                             ": this member has no peer TLS settings");
+    }
+    it = outbound_.try_emplace(url).first;
+    for (auto& link : it->second) link = std::make_unique<OutboundLink>(world_, url, *parsed);
+    // Opened ahead of need, so that the first write after an election waits for no handshake.
+    it->second[static_cast<std::size_t>(Lane::kBulk)]->Send({});
+  }
+  it->second[static_cast<std::size_t>(lane)]->Send(frame);
+}
+
+void PeerNetwork::Reconnect(const std::string& url) {
+  if (const auto it = outbound_.find(url); it != outbound_.end()) {
+    for (auto& link : it->second) link->Reconnect();
+  }
+}
+
+void PeerNetwork::Recheck() {
+  std::erase_if(inbound_, [](auto& item) { return !item.second.link->Recheck(); });
+  for (auto& [url, lanes] : outbound_) {
+    for (auto& link : lanes) link->Recheck();
+  }
+}
+
+void PeerNetwork::Sweep() {
+  sweep_.Set(Now() + kSweepInterval);
+  for (auto& [key, inbound] : inbound_) {
+    inbound.idle_sweeps = inbound.link->TakeUsed() ? 0 : inbound.idle_sweeps + 1;
+  }
+  std::erase_if(inbound_, [](const auto& item) { return item.second.idle_sweeps >= 2; });
+  std::erase_if(outbound_, [](auto& item) {
+    auto& [control, bulk] = item.second;
+    const bool used = control->TakeUsed();
+    if (used) bulk->Send({});
+    return !used;
+  });
+}
+}  // namespace holdfast

@@ -1,0 +1,41 @@
+#pragma once
+#include <array>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "core/member/world.h"
+#include "core/runtime/peer_link.h"
+
+namespace holdfast {
+// All of a member's peer links. Those that go unused for a sweep or two are closed.
+class PeerNetwork : public Network {
+ public:
+  // Past these, further connections are closed and further destinations get nothing.
+  static constexpr std::size_t kMaxInbound = 512;
+  static constexpr std::size_t kMaxDestinations = 256;
+  static constexpr Duration kSweepInterval = 30s;
+
+  explicit PeerNetwork(LinkWorld world);
+
+  Status ListenOn(const Url& url);
+  void Recheck();
+
+  void Send(const std::string& url, Lane lane, std::string_view frame) override;
+  void Reconnect(const std::string& url) override;
+
+ private:
+  struct Inbound {
+    std::unique_ptr<InboundLink> link;
+    int idle_sweeps = 0;
+  };
+  void Accept(std::unique_ptr<Connection> connection, bool tls);
+  void Sweep();
+
+  LinkWorld world_;
+  std::vector<std::unique_ptr<Listener>> listeners_;
+  std::map<InboundLink*, Inbound> inbound_;
+  std::map<std::string, std::array<std::unique_ptr<OutboundLink>, 2>> outbound_;  // By lane.
+  Timer sweep_;
+};
+}  // namespace holdfast

@@ -1,0 +1,142 @@
+#include "core/runtime/runtime.h"
+
+#include <openssl/rand.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "core/member/member.h"
+#include "core/runtime/directory.h"
+#include "core/runtime/peer_network.h"
+
+namespace holdfast {
+namespace {
+std::string SecureRandomBytes(std::size_t size) {
+  std::string bytes(size, '\0');
+  HOLDFAST_CHECK(
+      RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(size)) == 1);
+  return bytes;
+}
+
+// A thread that is stuck in the kernel would keep the sockets open past _exit, and closing a file
+// could get this one stuck too. So the sockets, and only they, are shut first.
+[[noreturn]] void Leave(ExitCode code) {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  const auto descriptors = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1 << 20));
+  for (int number = 3; number < descriptors; ++number) ::shutdown(number, SHUT_RDWR);
+  std::this_thread::sleep_for(100ms);  // For the log's thread to write the reason, if it can.
+  ::_exit(static_cast<int>(code));
+}
+
+class RealRuntime : public Runtime {
+ public:
+  RealRuntime(Loop& loop, Logger& log, PeerCiphers ciphers, std::unique_ptr<disk::FileSystem> files)
+      : loop_(loop),
+        log_(log),
+        files_(std::move(files)),
+        network_({loop,
+                  log,
+                  std::move(ciphers),
+                  [this](std::string frame) { member_->OnFrame(std::move(frame)); },
+                  [this](const std::string& url) { member_->OnRefused(url); },
+                  {}}),
+        timer_(loop, [this] {
+          timer_at_ = kNever;
+          Wake();
+        }) {}
+
+  Status ListenForPeers(const std::vector<Url>& urls) {
+    for (const Url& url : urls) HOLDFAST_TRY(network_.ListenOn(url));
+    return {};
+  }
+
+  Status OpenMember(MemberOptions options, const FrontendOptions& frontend, Logger& audit) {
+    auto member = Member::Open(std::move(options), frontend,
+                               {network_, *files_, *log_worker_, *snapshot_worker_, *hasher_, log_,
+                                audit, SecureRandomBytes, [this] { Wake(); }},
+                               Now());
+    HOLDFAST_TRY(member);
+    member_ = std::move(*member);
+    Wake();
+    return {};
+  }
+
+  Service& service() override { return *member_; }
+  void Stop(std::function<void()> done) override {
+    on_stopped_ = std::move(done);
+    member_->Stop();
+  }
+  void RecheckPeers() override { network_.Recheck(); }
+
+ private:
+  void Wake() {
+    if (std::exchange(woken_, true)) return;
+    // A turn that asks for another must first let the sockets have theirs.
+    if (in_turn_) {
+      loop_.Post([this] { loop_.Defer([this] { Turn(); }); });
+    } else {
+      loop_.Defer([this] { Turn(); });
+    }
+  }
+
+  void Turn() {
+    woken_ = false;
+    if (!member_) return;
+    in_turn_ = true;
+    const Instant now = Now();
+    const Instant due = member_->Turn(now);
+    if (due <= now) Wake();
+    in_turn_ = false;
+    if (const Exit* exit = member_->exit()) {
+      log_.Fault("exiting: " + exit->reason);
+      // Answers that this turn gave are still to be written.
+      loop_.Defer([code = exit->code] { Leave(code); });
+      woken_ = true;
+      return;
+    }
+    // A timer that fires early costs one idle turn, which is less than setting it in every turn.
+    if (due > now && due < timer_at_) {
+      timer_at_ = due;
+      timer_.Set(due);
+    }
+    if (on_stopped_ && member_->stopped()) loop_.Post(std::exchange(on_stopped_, {}));
+  }
+
+  Loop& loop_;
+  Logger& log_;
+  std::unique_ptr<disk::FileSystem> files_;
+  PeerNetwork network_;
+  Timer timer_;
+  Instant timer_at_ = kNever;
+  bool woken_ = false;
+  bool in_turn_ = false;
+  std::function<void()> on_stopped_;
+  std::unique_ptr<Worker> log_worker_ = StartWorker(loop_);
+  std::unique_ptr<Worker> snapshot_worker_ = StartWorker(loop_);
+  std::unique_ptr<Worker> hasher_ = StartWorker(loop_, /*background=*/true);
+  std::unique_ptr<Member> member_;
+};
+}  // namespace
+
+Result<std::unique_ptr<Runtime>> Runtime::Start(Loop& loop, RuntimeOptions options,
+                                                const FrontendOptions& frontend, Logger& log,
+                                                Logger& audit) {
+  const auto unusable = [&](const Error& error) {
+    return Error(error.code, "the data directory " + Quoted(options.data_dir) +
+                                 " cannot be used: " + error.ToString());
+  };
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then reads as a full disk.
+  auto files = OpenDirectory(options.data_dir);
+  if (!files.ok()) return unusable(files.error());
+  auto runtime =
+      std::make_unique<RealRuntime>(loop, log, std::move(options.ciphers), std::move(*files));
+  HOLDFAST_TRY(runtime->ListenForPeers(options.listen_peer_urls));
+  const Status opened = runtime->OpenMember(std::move(options.member), frontend, audit);
+  if (!opened.ok()) return unusable(opened.error());
+  return std::unique_ptr<Runtime>(std::move(runtime));
+}
+}  // namespace holdfast

@@ -56,18 +56,22 @@ Forwarder::~Forwarder() {
 void Forwarder::Forward(CallPtr call, bool large) {
   Result<CallerPtr> found = callers_.Find(call->info().credentials);
   if (!found.ok()) return call->Finish(found.error());
-  Caller& caller = **found;
+  const Caller& caller = **found;
   if (entries_.size() >= feed::kMaxCalls || bytes_ >= kMaxBytes ||
       caller.calls >= feed::kMaxCalls / kCallerShare ||
       caller.call_bytes >= kMaxBytes / kCallerShare) {
     return call->Finish(errors::kTooManyRequests.Because("too many calls wait in the proxy"));
   }
-  ++caller.calls;
-  caller.call_bytes += call->request().size();
+  Admit(std::move(call), std::move(*found), large);
+}
+
+void Forwarder::Admit(CallPtr call, CallerPtr caller, bool large) {
+  ++caller->calls;
+  caller->call_bytes += call->request().size();
   bytes_ += call->request().size();
 
   Entry& entry = entries_.try_emplace(entries_.end(), ++last_id_)->second;
-  entry.caller = std::move(*found);
+  entry.caller = std::move(caller);
   entry.repeat = feed::RepeatOf(call->info().method, call->request());
   entry.large = large || Streams(*call);
   entry.arrived = context_.now;
@@ -156,7 +160,8 @@ Result<bool> Forwarder::Stamp(Entry& entry) {
     session = std::make_shared<Session>();
     session->opening = std::make_shared<feed::Query>(
         feed::InfoFor(Method::kOpenSession, info.credentials), "", context_.Waker());
-    Forward(session->opening);
+    Admit(session->opening, entry.caller,
+          /*large=*/false);  // The calls that fill the room need it.
   }
   session->used = context_.now;
   if (session->opening) {
@@ -169,7 +174,9 @@ Result<bool> Forwarder::Stamp(Entry& entry) {
     session->expired = session->id == 0;
     if (session->expired) {
       // A full cluster may refuse sessions, and still take the deletions that free it.
-      if (status.ok() || status.error().code != Code::kUnavailable) return unstamped();
+      const bool passing = !status.ok() && (status.error().code == Code::kUnavailable ||
+                                            status.error() == errors::kTooManyRequests);
+      if (!passing) return unstamped();
       context_.Reached(entry.not_before = context_.now + kRetryDelay);
       return false;
     }
@@ -283,8 +290,10 @@ void Forwarder::OnError(Position it, const Error& error) {
                       entry.repeat == Repeat::kWithStamp;
     return Fail(it, error);
   }
+  if (entry.repeat == Repeat::kNever && (entry.large || error != errors::kNoLeader)) {
+    return Fail(it, error);
+  }
   if (error != errors::kNoLeader) {
-    if (entry.repeat == Repeat::kNever) return Fail(it, error);
     entry.in_doubt = entry.repeat == Repeat::kWithStamp;
     if (error == errors::kTimedOut && ++entry.timeouts > kMaxTimeouts) return Fail(it, error);
   }

@@ -65,6 +65,7 @@ class Forwarder {
   using Entries = std::map<std::uint64_t, Entry>;
   using Position = Entries::iterator;
 
+  void Admit(CallPtr call, CallerPtr caller, bool large);
   // Returns whether it is no longer waiting.
   bool TrySend(Position it);
   // Whether the write has its stamp, or is to go without.

@@ -1,0 +1,75 @@
+#include "proxy/scout.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "proxy/session.h"
+
+namespace holdfast::proxy {
+namespace {
+Finding Node(std::uint64_t id, const std::string& zone, Duration round_trip,
+             std::uint64_t feeds = 0) {
+  Finding finding;
+  finding.node = id;
+  finding.zone = zone;
+  finding.round_trip = round_trip;
+  finding.feeds = feeds;
+  return finding;
+}
+
+TEST(ChoiceTest, HealthComesBeforeZoneBeforeDistanceBeforeLoad) {
+  Random random(1);
+  std::vector nodes{Node(1, "a", 90ms, 900), Node(2, "b", 40ms, 0), Node(3, "c", 2ms, 500),
+                    Node(4, "c", 3ms, 100)};
+  EXPECT_EQ(Choose(nodes, "a", random).node, 1U);
+  nodes[0].problem = "it has no leader";
+  EXPECT_EQ(Choose(nodes, "a", random).node, 4U);
+  EXPECT_EQ(Choose(nodes, "", random).node, 4U);
+}
+
+TEST(ChoiceTest, ProxiesThatAllSeeTheSameCountsStillSpreadOut) {
+  Random random(1);
+  const std::vector nodes{Node(0, "", 1ms, 2500), Node(1, "", 1ms, 2510)};
+  int second = 0;
+  for (int proxy = 0; proxy < 2500; ++proxy) second += Choose(nodes, "", random).node == 1;
+  EXPECT_NEAR(second, 1250, 125);
+}
+
+TEST(ChoiceTest, AReturningMemberGetsItsShareAndNoMore) {
+  Random random(1);
+  std::vector nodes{Node(0, "", 1ms, 3750), Node(1, "", 1ms, 3750), Node(2, "", 1ms, 0)};
+  for (int round = 0; round < 10; ++round) {
+    // At worst, all of them ask before any has moved.
+    const std::vector seen = nodes;
+    for (const Finding& current : seen) {
+      for (std::uint64_t proxy = 0; proxy < current.feeds; ++proxy) {
+        const Finding& best = Choose(seen, "", random);
+        if (!WorthMoving(current, best, "", random)) continue;
+        --nodes[current.node].feeds;
+        ++nodes[best.node].feeds;
+      }
+    }
+    for (const Finding& node : nodes) EXPECT_NEAR(static_cast<double>(node.feeds), 2500, 250);
+  }
+}
+
+TEST(ChoiceTest, AProxyGoesHomeButDoesNotChaseNoise) {
+  Random random(1);
+  EXPECT_TRUE(WorthMoving(Node(1, "b", 1ms), Node(2, "a", 9ms), "a", random));
+  EXPECT_TRUE(WorthMoving(Node(1, "b", 80ms), Node(2, "c", 2ms), "a", random));
+  EXPECT_FALSE(WorthMoving(Node(1, "b", 9ms, 2), Node(2, "c", 1ms, 1), "a", random));
+}
+
+TEST(SessionTest, TheFloorWaitsForTheOldestUnfinishedWrite) {
+  Session session;
+  const std::uint64_t first = session.Begin();
+  while (!session.full()) session.Finish(session.Begin());
+  EXPECT_EQ(session.Stamp(first).floor, first);
+  session.Finish(first);
+  const std::uint64_t next = session.Begin();
+  EXPECT_EQ(next, first + 4096);
+  EXPECT_EQ(session.Stamp(next).floor, next);
+}
+}  // namespace
+}  // namespace holdfast::proxy

@@ -23,6 +23,8 @@ struct GatewayOptions {
   std::size_t max_connections = 0;
   // Requests that have arrived in part, over all connections. Beyond it large ones are refused.
   std::size_t max_buffered_bytes = std::size_t{512} * 1024 * 1024;
+  // Answers that one HTTP/2 connection has not read. Beyond it, its further large ones are reset.
+  std::size_t max_unsent_bytes = std::size_t{1024} * 1024 * 1024;
 
   // Origins whose pages may call us, as "https://host:port" or "*".
   std::vector<std::string> cors;

@@ -52,6 +52,8 @@ class Listener {
   virtual ~Listener() = default;
   // With the port that was chosen, if port 0 was asked for.
   [[nodiscard]] virtual const Url& url() const = 0;
+  // Whether it is bound to loopback addresses alone, whatever name it was given.
+  [[nodiscard]] virtual bool loopback() const = 0;
   // Accepts, before it returns, the connections that the kernel holds and closing would reset.
   virtual void AcceptWaiting() = 0;
 };

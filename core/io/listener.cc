@@ -114,6 +114,8 @@ class SocketListener final : public Listener {
 
   [[nodiscard]] const Url& url() const override { return url_; }
 
+  [[nodiscard]] bool loopback() const override { return loopback_; }
+
   void AcceptWaiting() override {
     for (const auto& acceptor : acceptors_) acceptor->TakeWaiting(SOMAXCONN);
   }
@@ -123,6 +125,8 @@ class SocketListener final : public Listener {
     auto acceptor = std::make_shared<Acceptor>(loop_, accept_);
     if (const error_code error = acceptor->Bind(endpoint, options_.reuse_port)) return error;
     url_.port = acceptor->port();
+    error_code not_an_address;
+    loopback_ &= asio::ip::make_address(UrlOf(endpoint).host, not_an_address).is_loopback();
     acceptor->Await();
     acceptors_.push_back(std::move(acceptor));
     return {};
@@ -161,6 +165,7 @@ class SocketListener final : public Listener {
   Accept accept_;
   std::vector<std::shared_ptr<Acceptor>> acceptors_;
   ino_t file_ = 0;
+  bool loopback_ = true;
 };
 }  // namespace
 

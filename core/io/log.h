@@ -12,6 +12,7 @@ namespace holdfast {
 struct LogOptions {
   LogLevel level = LogLevel::kInfo;
   bool json = false;  // One object a line, with etcd's "level", "ts" and "msg".
+  bool bare = false;  // Each line as it is, with no time or level. It overrides `json`.
   // "stderr", "stdout" or the path of a file, which is appended to and made with mode 0600.
   std::vector<std::string> outputs{"stderr"};
   // Lets the same line through five times in ten seconds, and counts the rest. Off for an audit

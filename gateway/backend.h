@@ -1,0 +1,67 @@
+#pragma once
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/api/service.h"
+#include "core/io/loop.h"
+#include "gateway/options.h"
+
+namespace holdfast::gateway {
+// How long a call over HTTP may take if it does not say, as with etcd.
+constexpr Duration kHttpTimeout = 7s;
+
+struct Counters {
+  struct Calls {
+    std::uint64_t started = 0;
+    std::array<std::uint64_t, static_cast<std::size_t>(Code::kUnauthenticated) + 1> by_code{};
+  };
+  std::vector<Calls> calls{AllMethods().size()};  // By Method, over gRPC and etcd's JSON.
+  std::uint64_t plain_requests = 0;
+  std::uint64_t connections = 0;  // Open now.
+  std::uint64_t refused_connections = 0;
+  std::uint64_t failed_handshakes = 0;
+  std::size_t buffered_bytes = 0;  // In all RequestBuffers.
+};
+
+// What every part of one gateway works with. All of it outlives them.
+struct Backend {
+  // What gRPC lets through to the Service, as in etcd.
+  [[nodiscard]] std::size_t max_message_bytes() const {
+    return options.max_request_bytes + std::size_t{512} * 1024;
+  }
+  // Leaves room for base64 and for spaces.
+  [[nodiscard]] std::size_t max_json_bytes() const { return 2 * max_message_bytes(); }
+
+  Loop& loop;
+  Service& service;
+  const GatewayOptions& options;
+  Counters& counters;
+};
+
+// Gathers a request, within the memory that all of a gateway's unfinished requests share.
+class RequestBuffer {
+ public:
+  explicit RequestBuffer(const Backend& backend) : backend_(backend) {}
+  ~RequestBuffer() { backend_.counters.buffered_bytes -= bytes_.size(); }
+  RequestBuffer(const RequestBuffer&) = delete;
+  RequestBuffer& operator=(const RequestBuffer&) = delete;
+
+  // Fails with "too many requests" when that memory is used up.
+  Status Append(std::string_view bytes);
+  std::string Take();
+  [[nodiscard]] std::size_t size() const { return bytes_.size(); }
+
+ private:
+  const Backend& backend_;
+  std::string bytes_;
+};
+
+// In the words of gRPC's Go library, which etcd's clients look for.
+Error MessageTooLarge(std::uint64_t size, std::size_t limit);
+// For a request whose body_timeout has passed.
+Error BodyTooSlow();
+}  // namespace holdfast::gateway

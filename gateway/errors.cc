@@ -1,0 +1,105 @@
+#include "gateway/errors.h"
+
+#include <array>
+
+#include "core/api/errors.h"
+#include "gateway/text.h"
+
+namespace holdfast::gateway {
+namespace {
+struct CodeRow {
+  std::string_view name;
+  int status;
+};
+
+constexpr std::array<CodeRow, 17> kCodes{{
+    {"OK", 200},
+    {"Canceled", 499},
+    {"Unknown", 500},
+    {"InvalidArgument", 400},
+    {"DeadlineExceeded", 504},
+    {"NotFound", 404},
+    {"AlreadyExists", 409},
+    {"PermissionDenied", 403},
+    {"ResourceExhausted", 429},
+    {"FailedPrecondition", 400},
+    {"Aborted", 409},
+    {"OutOfRange", 400},
+    {"Unimplemented", 501},
+    {"Internal", 500},
+    {"Unavailable", 503},
+    {"DataLoss", 500},
+    {"Unauthenticated", 401},
+}};
+
+// A code may have come over the network.
+const CodeRow& RowOf(Code code) {
+  const auto index = static_cast<std::size_t>(code);
+  return kCodes[index < kCodes.size() ? index : static_cast<std::size_t>(Code::kUnknown)];
+}
+
+int PlainStatusOf(const Error& error) {
+  if (error == errors::kUserEmpty || error == errors::kAuthFailed) return 401;
+  if (error == errors::kCompacted) return 410;
+  if (error == errors::kRequestTooLarge) return 413;
+  if (error.code == Code::kFailedPrecondition) return 409;
+  if (error.code == Code::kDeadlineExceeded || error.code == Code::kCancelled) return 503;
+  return HttpStatusOf(error.code);
+}
+
+std::string PlainWords(const Error& error) {
+  if (error == errors::kUserEmpty) {
+    return "authentication is on: send a token in the Authorization header, a user and a password, "
+           "or a client certificate";
+  }
+  std::string text = error.ToString();
+  for (const std::string_view prefix : {"etcdserver: ", "holdfast: ", "mvcc: "}) {
+    if (text.starts_with(prefix)) text.erase(0, prefix.size());
+  }
+  return text;
+}
+}  // namespace
+
+int HttpStatusOf(Code code) { return RowOf(code).status; }
+
+std::string_view CodeName(Code code) { return RowOf(code).name; }
+
+Error WatchError(std::string_view cancel_reason, std::int64_t compact_revision) {
+  if (compact_revision != 0) {
+    return errors::kCompacted.Because("history begins at revision " +
+                                      std::to_string(compact_revision));
+  }
+  for (std::size_t code = 1; code < kCodes.size(); ++code) {
+    const std::string prefix = "rpc error: code = " + std::string(kCodes[code].name) + " desc = ";
+    if (cancel_reason.starts_with(prefix)) {
+      return {static_cast<Code>(code), std::string(cancel_reason.substr(prefix.size()))};
+    }
+  }
+  return {Code::kUnavailable, "the watch was cancelled", std::string(cancel_reason)};
+}
+
+Problem::Problem(const Error& error) : status(PlainStatusOf(error)), detail(PlainWords(error)) {}
+
+std::string Problem::Members() const {
+  std::string out = R"("title":)";
+  AppendJsonString(out, ReasonPhrase(status));
+  out += R"(,"status":)" + std::to_string(status) + R"(,"detail":)";
+  AppendJsonString(out, detail);
+  return out + more;
+}
+
+void RespondWithProblem(Exchange& exchange, const Problem& problem) {
+  // Not Basic: a browser would ask for a password, and then send it by itself.
+  if (problem.status == 401) exchange.AddHeader("www-authenticate", R"(Bearer realm="holdfast")");
+  if (problem.status == 429 || problem.status == 503) exchange.AddHeader("retry-after", "1");
+  exchange.Respond(problem.status, "application/problem+json", "{" + problem.Members() + "}\n");
+}
+
+void AddAge(Exchange& exchange, Duration staleness) {
+  using std::chrono::ceil;
+  if (staleness <= Duration()) return;
+  exchange.AddHeader("age", std::to_string(ceil<std::chrono::seconds>(staleness).count()));
+  exchange.AddHeader("holdfast-staleness-ms",
+                     std::to_string(ceil<std::chrono::milliseconds>(staleness).count()));
+}
+}  // namespace holdfast::gateway

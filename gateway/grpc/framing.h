@@ -1,0 +1,36 @@
+#pragma once
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "gateway/backend.h"
+
+// gRPC's messages in a stream of bytes: a flag for compression, four bytes of length, the message.
+namespace holdfast::gateway {
+using FramePrefix = std::array<char, 5>;
+FramePrefix PrefixFor(std::size_t message_size);
+
+// Takes input that is cut anywhere.
+class Deframer {
+ public:
+  // `gzip` says that the sender declared that encoding.
+  Deframer(const Backend& backend, bool gzip) : backend_(backend), buffer_(backend), gzip_(gzip) {}
+
+  // Consumes `input` up to the end of the next message, or all of it if it has no end. A message
+  // that is too large is refused from its length alone. There is no going on after an error.
+  Result<std::optional<std::string>> Next(std::string_view& input);
+  [[nodiscard]] bool mid_message() const { return prefix_size_ > 0; }
+
+ private:
+  const Backend& backend_;
+  RequestBuffer buffer_;
+  FramePrefix prefix_{};
+  std::uint8_t prefix_size_ = 0;
+  bool gzip_;
+};
+
+// Stops as soon as the output passes `limit`.
+Result<std::string> Gunzip(std::string_view compressed, std::size_t limit);
+}  // namespace holdfast::gateway

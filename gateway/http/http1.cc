@@ -1,0 +1,310 @@
+// HTTP/1.0 and 1.1: one exchange at a time.
+#include <boost/beast/http/basic_parser.hpp>
+#include <limits>
+#include <optional>
+
+#include "gateway/errors.h"
+#include "gateway/http/link.h"
+#include "gateway/text.h"
+
+namespace holdfast::gateway {
+namespace {
+namespace http = boost::beast::http;
+using boost::beast::error_code;
+using Text = boost::beast::string_view;
+
+// A stream has room while the connection holds less than this.
+constexpr std::size_t kRoomBytes = std::size_t{128} * 1024;
+// Beyond this, input waits until the client has read some output.
+constexpr std::size_t kBacklogBytes = std::size_t{4} * 1024 * 1024;
+// After an early answer, a body up to this size is read and dropped to keep the connection.
+constexpr std::size_t kSkippedBodyBytes = std::size_t{256} * 1024;
+
+// Fills in a Request, and hands on the body as it comes.
+class Parser final : public http::basic_parser<true> {
+ public:
+  explicit Parser(Request& request) : request_(request) {
+    header_limit(kMaxHeadBytes);
+    body_limit(std::numeric_limits<std::uint64_t>::max());  // Each API has its own.
+  }
+
+  // What the last `put` found, which points into its input.
+  std::string_view TakeBody() { return std::exchange(body_, {}); }
+  [[nodiscard]] bool old_version() const { return old_version_; }
+
+ private:
+  void on_request_impl(http::verb, Text method, Text target, int version, error_code&) override {
+    constexpr int kHttp11 = 11;
+    old_version_ = version < kHttp11;
+    request_.Set(Field::kMethod, method);
+    std::string_view path = target;
+    // The absolute form names the host itself.
+    if (const auto mark = path.find("://"); !path.starts_with('/') && mark != path.npos) {
+      path.remove_prefix(mark + 3);
+      const std::size_t end = std::min(path.find_first_of("/?"), path.size());
+      request_.Set(Field::kHost, path.substr(0, end));
+      path.remove_prefix(end);
+    }
+    request_.Set(Field::kTarget, path);
+  }
+  void on_field_impl(http::field, Text name, Text value, error_code&) override {
+    request_.Add(Lowered(name), value);
+  }
+  std::size_t on_body_impl(Text bytes, error_code&) override {
+    body_ = bytes;
+    return bytes.size();
+  }
+  std::size_t on_chunk_body_impl(std::uint64_t, Text bytes, error_code& error) override {
+    return on_body_impl(bytes, error);
+  }
+  void on_response_impl(int, Text, int, error_code&) override {}
+  void on_header_impl(error_code&) override {}
+  void on_body_init_impl(const boost::optional<std::uint64_t>&, error_code&) override {}
+  void on_chunk_header_impl(std::uint64_t, Text, error_code&) override {}
+  void on_finish_impl(error_code&) override {}
+
+  Request& request_;
+  std::string_view body_;
+  bool old_version_ = false;
+};
+
+class Http1 final : public Protocol, public Exchange {
+ public:
+  explicit Http1(Link& link) : link_(link), connection_(link.connection()) {}
+  ~Http1() override {
+    answer_ = Answer::kEnded;
+    responder_.reset();
+  }
+
+  void OnData(std::string_view bytes) override {
+    if (input_.empty()) {
+      input_ = Consume(bytes);
+    } else {
+      input_.append(bytes);
+      input_.erase(0, input_.size() - Consume(input_).size());
+    }
+    if (input_.empty() && input_.capacity() > kMaxHeadBytes) input_.shrink_to_fit();
+    // Reading goes on during a call, as that is how a client's leaving is noticed.
+    connection_.PauseReading(input_.size() > 2 * kMaxHeadBytes ||
+                             connection_.unsent() > kBacklogBytes);
+  }
+
+  void OnDrained() override {
+    if (std::exchange(wants_room_, false) && listening()) responder_->OnRoom();
+    OnData({});
+  }
+
+  void OnTimer() override {
+    if (listening()) return responder_->OnAlarm();
+    if (parser_ && !routed_) return Refuse(408, "the request's headers took too long to arrive");
+    Close();
+  }
+
+  void Drain() override {
+    keep_alive_ = false;
+    draining_ = true;
+    if (listening()) return responder_->OnDrain();
+    link_.SetTimer(Now() + kDrainGrace);
+  }
+
+  Request& request() override { return request_; }
+  std::shared_ptr<const Credentials> credentials() override {
+    return link_.CredentialsOf(request_);
+  }
+
+  void AddHeader(std::string_view name, std::string value) override {
+    if (answer_ == Answer::kNone) headers_.append(name).append(": ").append(value).append("\r\n");
+  }
+
+  void Respond(int status, std::string_view type, std::string_view body) override {
+    if (answer_ != Answer::kNone) return;
+    if (!parser_->is_done() && (parser_->chunked() || request_.ExpectsContinue() ||
+                                request_.content_length() > kSkippedBodyBytes)) {
+      keep_alive_ = false;
+    }
+    const bool bodiless = status == 204 || status == 304;
+    if (!bodiless) {
+      headers_ += "content-length: ";
+      AppendInteger(headers_, body.size());
+      headers_ += "\r\n";
+    }
+    WriteHead(status, type);
+    if (!bodiless && request_.method() != "HEAD") connection_.Write(body);
+    Ended();
+  }
+
+  void Begin(std::string_view type) override {
+    if (answer_ != Answer::kNone) return;
+    // HTTP/1.0 can only end a stream by closing.
+    if (parser_->old_version()) keep_alive_ = false;
+    if (!parser_->old_version()) headers_ += "transfer-encoding: chunked\r\n";
+    WriteHead(200, type);
+    answer_ = parser_->old_version() ? Answer::kBare : Answer::kChunked;
+  }
+
+  void SwitchProtocols() override {
+    if (answer_ != Answer::kNone) return;
+    connection_.Write("HTTP/1.1 101 Switching Protocols\r\nconnection: Upgrade\r\n" + headers_ +
+                      "\r\n");
+    answer_ = Answer::kBare;
+    switched_ = true;
+    keep_alive_ = false;
+  }
+
+  void Write(std::string_view prefix, std::string_view bytes) override {
+    const bool chunked = answer_ == Answer::kChunked;
+    if ((!chunked && answer_ != Answer::kBare) || (prefix.empty() && bytes.empty())) return;
+    if (chunked) {
+      std::string size;
+      AppendInteger(size, prefix.size() + bytes.size(), 16);
+      connection_.Write(size += "\r\n");
+    }
+    connection_.Write(prefix);
+    connection_.Write(bytes);
+    if (chunked) connection_.Write("\r\n");
+  }
+
+  void End(std::span<const Header>) override {
+    if (answer_ == Answer::kEnded) return;
+    if (answer_ == Answer::kChunked) connection_.Write("0\r\n\r\n");
+    if (!parser_->is_done() && parser_->chunked()) keep_alive_ = false;
+    Ended();
+  }
+
+  bool HasRoom() override {
+    const bool room = connection_.unsent() < kRoomBytes;
+    wants_room_ |= !room;
+    return room;
+  }
+
+  void SetAlarm(Instant when) override {
+    if (answer_ != Answer::kEnded) link_.SetTimer(when);
+  }
+
+  void Evict() override { keep_alive_ = false; }
+
+ private:
+  enum class Answer : std::uint8_t { kNone, kChunked, kBare, kEnded };
+
+  [[nodiscard]] bool listening() const { return responder_ && answer_ != Answer::kEnded; }
+
+  // Returns what has to wait: part of a head, or requests behind the one being answered.
+  std::string_view Consume(std::string_view bytes) {
+    while (!closed_) {
+      if (switched_) {
+        if (!bytes.empty() && listening()) responder_->OnBody(bytes);
+        break;
+      }
+      if (parser_ && parser_->is_done()) {
+        if (answer_ != Answer::kEnded || connection_.unsent() > kRoomBytes) return bytes;
+        Reset();
+      }
+      if (!parser_) {
+        // Some clients end a body with a spare line break.
+        bytes.remove_prefix(std::min(bytes.find_first_not_of("\r\n"), bytes.size()));
+        if (bytes.empty()) break;
+        parser_.emplace(request_);
+        link_.SetTimer(Now() + link_.options().header_timeout);
+      }
+      if (bytes.empty() || !Parse(bytes)) return bytes;
+    }
+    return {};
+  }
+
+  // Takes one step. False if it needs more input.
+  bool Parse(std::string_view& bytes) {
+    error_code error;
+    bytes.remove_prefix(parser_->put(boost::asio::buffer(bytes.data(), bytes.size()), error));
+    if (error == http::error::need_more && bytes.size() <= kMaxHeadBytes) return false;
+    if (error == http::error::need_more || error == http::error::header_limit) {
+      Refuse(431, "the request line and the headers may take 64 KiB together");
+    } else if (error) {
+      Refuse(400, "this is not a well-formed HTTP request: " + error.message());
+    } else if (!routed_ && parser_->is_header_done()) {
+      Route();
+    }
+    const std::string_view body = parser_->TakeBody();
+    if (!body.empty() && listening()) responder_->OnBody(body);
+    if (parser_->is_done() && listening()) responder_->OnBodyEnd();
+    return true;
+  }
+
+  void Route() {
+    // Two readers that disagree on where a body ends can be fed a hidden request.
+    if (request_.Has(Field::kTransferEncoding) &&
+        (!parser_->chunked() ||
+         !EqualsIgnoringCase(request_[Field::kTransferEncoding], "chunked"))) {
+      return Refuse(501, "the only Transfer-Encoding understood is chunked");
+    }
+    routed_ = true;
+    keep_alive_ = parser_->keep_alive() && !draining_;
+    link_.SetTimer(kNever);
+    responder_ = link_.Route(*this);
+    if (answer_ == Answer::kNone && request_.ExpectsContinue() && !parser_->old_version() &&
+        !parser_->is_done()) {
+      connection_.Write("HTTP/1.1 100 Continue\r\n\r\n");
+    }
+    if (draining_ && listening()) responder_->OnDrain();
+  }
+
+  void WriteHead(int status, std::string_view type) {
+    thread_local std::string head;
+    head = "HTTP/1.1 ";
+    AppendInteger(head, status);
+    head.append(" ").append(ReasonPhrase(status)).append("\r\ndate: ").append(HttpDate());
+    if (!type.empty()) head.append("\r\ncontent-type: ").append(type);
+    if (!keep_alive_) head += "\r\nconnection: close";
+    if (keep_alive_ && parser_->old_version()) head += "\r\nconnection: keep-alive";
+    connection_.Write(head.append("\r\n").append(headers_).append("\r\n"));
+  }
+
+  // The next request is taken up in OnDrained, as the responder may be on the stack here.
+  void Ended() {
+    answer_ = Answer::kEnded;
+    if (!keep_alive_) return Close();
+    const GatewayOptions& options = link_.options();
+    link_.SetTimer(Now() + (parser_->is_done() ? options.idle_timeout : options.body_timeout));
+  }
+
+  void Reset() {
+    responder_.reset();
+    parser_.reset();
+    request_.Clear();
+    headers_.clear();
+    answer_ = Answer::kNone;
+    routed_ = false;
+    wants_room_ = false;
+  }
+
+  void Refuse(int status, const std::string& why) {
+    keep_alive_ = false;
+    RespondWithProblem(*this, {status, why});
+    answer_ = Answer::kEnded;
+    responder_.reset();
+    Close();
+  }
+
+  void Close() {
+    closed_ = true;
+    link_.Close();
+  }
+
+  Link& link_;
+  Connection& connection_;
+  std::string input_;
+  Request request_;
+  std::optional<Parser> parser_;  // Set from a request's first byte until its answer has ended.
+  std::string headers_;
+  Answer answer_ = Answer::kNone;
+  bool routed_ = false;
+  bool keep_alive_ = false;
+  bool switched_ = false;
+  bool wants_room_ = false;
+  bool draining_ = false;
+  bool closed_ = false;
+  std::unique_ptr<Responder> responder_;
+};
+}  // namespace
+
+std::unique_ptr<Protocol> SpeakHttp1(Link& link) { return std::make_unique<Http1>(link); }
+}  // namespace holdfast::gateway

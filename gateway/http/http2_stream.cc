@@ -1,0 +1,228 @@
+#include <absl/container/inlined_vector.h>
+
+#include "gateway/errors.h"
+#include "gateway/http/http2.h"
+
+namespace holdfast::gateway {
+namespace {
+// A stream has room while it holds less than this. Once all the streams of a connection hold the
+// second amount, only an empty one has.
+constexpr std::size_t kRoomBytes = std::size_t{128} * 1024;
+constexpr std::size_t kSharedRoomBytes = std::size_t{16} * 1024 * 1024;
+// A stream that holds more than this may send no more until it has read some.
+constexpr std::size_t kBacklogBytes = std::size_t{4} * 1024 * 1024;
+// Writes up to this size are never refused: they are the answers that say a change was made.
+constexpr std::size_t kSmallBytes = 1024;
+// How long a client may go on sending a request that has been answered.
+constexpr Duration kLateBodyTime = 2s;
+
+using HeaderBlock = absl::InlinedVector<nghttp2_nv, 8>;
+
+void Add(HeaderBlock& block, std::string_view name, std::string_view value, bool constant) {
+  const auto bytes = [](std::string_view text) {
+    return reinterpret_cast<std::uint8_t*>(const_cast<char*>(text.data()));
+  };
+  const int flags = NGHTTP2_NV_FLAG_NO_COPY_NAME | (constant ? NGHTTP2_NV_FLAG_NO_COPY_VALUE : 0);
+  block.push_back(
+      {bytes(name), bytes(value), name.size(), value.size(), static_cast<std::uint8_t>(flags)});
+}
+}  // namespace
+
+Http2Stream::Http2Stream(Http2& session, std::int32_t id) : session_(session), id_(id) {
+  request_.http2 = true;
+}
+
+Http2Stream::~Http2Stream() {
+  ended_ = true;
+  responder_.reset();
+  if (alarm_ != kNever) session_.alarms_.erase({alarm_, id_});
+  session_.unsent_ -= unsent();
+}
+
+std::shared_ptr<const Credentials> Http2Stream::credentials() {
+  return session_.link_.CredentialsOf(request_);
+}
+
+void Http2Stream::AddHeader(std::string_view name, std::string value) {
+  if (!begun_) headers_.push_back({name, std::move(value)});
+}
+
+void Http2Stream::Respond(int status, std::string_view type, std::string_view body) {
+  if (begun_ || ended_) return;
+  if (!body.empty()) AddHeader("content-length", std::to_string(body.size()));
+  const bool with_body = !body.empty() && request_.method() != "HEAD";
+  SubmitHead(status, type, with_body);
+  if (with_body) Write({}, body);
+  End({});
+  if (!with_body) AwaitRestOfRequest();
+}
+
+void Http2Stream::Begin(std::string_view type) {
+  if (!begun_ && !ended_) SubmitHead(200, type, true);
+}
+
+void Http2Stream::SubmitHead(int status, std::string_view type, bool with_body) {
+  begun_ = true;
+  const std::string number = status == 200 ? "" : std::to_string(status);
+  HeaderBlock block;
+  Add(block, ":status", status == 200 ? std::string_view("200") : number, status == 200);
+  if (!type.empty()) Add(block, "content-type", type, true);
+  if (type != "application/grpc") Add(block, "date", HttpDate(), false);
+  for (const Header& header : headers_) Add(block, header.name, header.value, false);
+  const nghttp2_data_provider provider{
+      {.ptr = this},
+      [](nghttp2_session*, std::int32_t, std::uint8_t*, std::size_t most, std::uint32_t* flags,
+         nghttp2_data_source* source,
+         void*) { return static_cast<Http2Stream*>(source->ptr)->PlanFrame(most, *flags); }};
+  // "Incremental" streams of one urgency take turns, whatever priority the client asked for.
+  const nghttp2_extpri in_turn{NGHTTP2_EXTPRI_DEFAULT_URGENCY, 1};
+  nghttp2_session_change_extpri_stream_priority(session_.session_, id_, &in_turn, 1);
+  nghttp2_submit_response(session_.session_, id_, block.data(), block.size(),
+                          with_body ? &provider : nullptr);
+  headers_.clear();
+  session_.FlushLater();
+}
+
+void Http2Stream::Write(std::string_view prefix, std::string_view bytes) {
+  if (ended_) return;
+  const std::size_t size = prefix.size() + bytes.size();
+  if (size > kSmallBytes && session_.unsent_ > session_.link_.options().max_unsent_bytes) {
+    return Reset(NGHTTP2_INTERNAL_ERROR);
+  }
+  if (sent_ > output_.size() / 2) output_.erase(0, std::exchange(sent_, 0));
+  if (output_.empty()) output_.reserve(size);
+  output_.append(prefix).append(bytes);
+  session_.unsent_ += size;
+  Resume();
+}
+
+void Http2Stream::End(std::span<const Header> trailers) {
+  if (ended_) return;
+  SetAlarm(kNever);
+  ended_ = true;
+  succeeded_ =
+      trailers.size() == 1 && trailers[0].name == "grpc-status" && trailers[0].value == "0";
+  if (!succeeded_) headers_.assign(trailers.begin(), trailers.end());
+  Resume();
+}
+
+bool Http2Stream::HasRoom() {
+  const bool room = unsent() == 0 || (unsent() < kRoomBytes && session_.unsent_ < kSharedRoomBytes);
+  wants_room_ |= !room;
+  return room;
+}
+
+void Http2Stream::SetAlarm(Instant when) {
+  if (when == alarm_ || (ended_ && when != kNever)) return;
+  if (alarm_ != kNever) session_.alarms_.erase({alarm_, id_});
+  alarm_ = when;
+  if (when == kNever) return;
+  session_.alarms_.insert({when, id_});
+  session_.FlushLater();  // Which sets the timer.
+}
+
+void Http2Stream::Evict() {
+  session_.leaving_ = true;
+  session_.FlushLater();
+}
+
+void Http2Stream::OnHeader(std::string_view name, std::string_view value) {
+  head_bytes_ += name.size() + value.size();
+  if (head_bytes_ <= kMaxHeadBytes) request_.Add(name, value);
+}
+
+void Http2Stream::OnHeadEnd(bool body_follows) {
+  request_ended_ = !body_follows;
+  if (head_bytes_ > kMaxHeadBytes) {
+    return RespondWithProblem(*this, {431, "the path and the headers may take 64 KiB together"});
+  }
+  responder_ = session_.link_.Route(*this);
+  if (body_follows && !begun_ && request_.ExpectsContinue()) {
+    HeaderBlock block;
+    Add(block, ":status", "100", true);
+    nghttp2_submit_headers(session_.session_, NGHTTP2_FLAG_NONE, id_, nullptr, block.data(),
+                           block.size(), nullptr);
+  }
+  if (session_.draining_) OnDrain();
+}
+
+void Http2Stream::OnBody(std::string_view bytes) {
+  if (listening()) responder_->OnBody(bytes);
+  withheld_ += bytes.size();
+  if (unsent() < kBacklogBytes) {
+    nghttp2_session_consume_stream(session_.session_, id_, std::exchange(withheld_, 0));
+  }
+}
+
+void Http2Stream::OnBodyEnd() {
+  request_ended_ = true;
+  if (listening()) responder_->OnBodyEnd();
+}
+
+void Http2Stream::OnRoom() {
+  if (withheld_ > 0) {
+    nghttp2_session_consume_stream(session_.session_, id_, std::exchange(withheld_, 0));
+    session_.FlushLater();
+  }
+  if (listening() && HasRoom()) responder_->OnRoom();
+}
+
+void Http2Stream::OnAlarm() { listening() ? responder_->OnAlarm() : Reset(NGHTTP2_NO_ERROR); }
+
+void Http2Stream::OnDrain() {
+  if (listening()) responder_->OnDrain();
+}
+
+ssize_t Http2Stream::PlanFrame(std::size_t most, std::uint32_t& flags) {
+  if (unsent() == 0 && !ended_) {
+    deferred_ = true;
+    return NGHTTP2_ERR_DEFERRED;
+  }
+  flags |= NGHTTP2_DATA_FLAG_NO_COPY;
+  if (unsent() > most) return static_cast<ssize_t>(most);
+  if (ended_) {
+    flags |= NGHTTP2_DATA_FLAG_EOF;
+    HeaderBlock block;
+    if (succeeded_) Add(block, "grpc-status", "0", true);
+    for (const Header& header : headers_) Add(block, header.name, header.value, false);
+    if (!block.empty()) {
+      flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
+      nghttp2_submit_trailer(session_.session_, id_, block.data(), block.size());
+    }
+    AwaitRestOfRequest();
+  }
+  return static_cast<ssize_t>(unsent());
+}
+
+void Http2Stream::SendFrame(Connection& connection, std::size_t size) {
+  connection.Write({output_.data() + sent_, size});
+  sent_ += size;
+  session_.unsent_ -= size;
+  if (unsent() == 0) {
+    std::string().swap(output_);
+    sent_ = 0;
+  }
+  if (unsent() < kRoomBytes / 2 && (std::exchange(wants_room_, false) || withheld_ > 0)) {
+    session_.with_room_.push_back(id_);
+  }
+}
+
+void Http2Stream::Resume() {
+  if (std::exchange(deferred_, false)) nghttp2_session_resume_data(session_.session_, id_);
+  session_.FlushLater();
+}
+
+void Http2Stream::Reset(std::uint32_t code) {
+  SetAlarm(kNever);
+  ended_ = true;
+  nghttp2_submit_rst_stream(session_.session_, NGHTTP2_FLAG_NONE, id_, code);
+  session_.FlushLater();
+}
+
+// Resetting at once would be allowed, but some clients then drop the answer.
+void Http2Stream::AwaitRestOfRequest() {
+  if (request_ended_ || alarm_ != kNever) return;
+  alarm_ = Now() + kLateBodyTime;
+  session_.alarms_.insert({alarm_, id_});
+}
+}  // namespace holdfast::gateway

@@ -1,0 +1,92 @@
+#include "gateway/json/document.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <boost/json/parser.hpp>
+#include <cmath>
+
+#include "core/base/logger.h"
+#include "gateway/text.h"
+
+namespace holdfast::gateway {
+namespace {
+namespace json = boost::json;
+
+// Each nested transaction takes three levels.
+constexpr std::size_t kMaxDepth = 160;
+
+Error Invalid(std::string why) { return {Code::kInvalidArgument, std::move(why)}; }
+
+template <typename Integer>
+std::optional<Integer> AsInteger(const json::value& value) {
+  if (const json::string* text = value.if_string()) return ParseInteger<Integer>(*text);
+  // A larger double may already have been rounded.
+  constexpr double kExact = 9007199254740992.0;
+  if (value.is_double() && !(std::fabs(value.get_double()) < kExact)) return std::nullopt;
+  json::error_code error;
+  const auto number = value.to_number<Integer>(error);
+  return error ? std::nullopt : std::optional(number);
+}
+
+std::string Position(std::string_view before) {
+  const auto line = std::count(before.begin(), before.end(), '\n') + 1;
+  const std::size_t column = before.size() - (before.rfind('\n') + 1) + 1;
+  return "line " + std::to_string(line) + ", column " + std::to_string(column);
+}
+}  // namespace
+
+Status JsonDocument::Parse(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
+      text.substr(0, 2).find('\0') != std::string_view::npos) {
+    return Invalid("the body is encoded as UTF-16 or UTF-32; JSON must be sent as UTF-8");
+  }
+  if (Trimmed(text).empty()) text = "{}";
+  unsigned char scratch[1024];
+  json::parse_options options;
+  options.max_depth = kMaxDepth;
+  json::parser parser({}, options, scratch);
+  parser.reset(&memory_);
+  json::error_code error;
+  const std::size_t read = parser.write(text, error);
+  if (error) {
+    const std::string cause = error == json::error::too_deep ? "it is nested too deeply"
+                              : !IsUtf8(text)                ? "it is not encoded as UTF-8"
+                                                             : error.message();
+    return Invalid("the body is not valid JSON at " + Position(text.substr(0, read)) + ": " +
+                   cause);
+  }
+  root_ = parser.release();
+  return root_.is_object() ? Status() : Invalid("the body must be a JSON object, in braces");
+}
+
+bool IsSameName(std::string_view a, std::string_view b) {
+  while (true) {
+    a.remove_prefix(std::min(a.find_first_not_of("_-"), a.size()));
+    b.remove_prefix(std::min(b.find_first_not_of("_-"), b.size()));
+    if (a.empty() || b.empty()) return a.empty() && b.empty();
+    if (absl::ascii_tolower(a.front()) != absl::ascii_tolower(b.front())) return false;
+    a.remove_prefix(1);
+    b.remove_prefix(1);
+  }
+}
+
+std::optional<std::int64_t> AsInt64(const json::value& value) {
+  return AsInteger<std::int64_t>(value);
+}
+
+std::optional<std::uint64_t> AsUint64(const json::value& value) {
+  return AsInteger<std::uint64_t>(value);
+}
+
+Error WrongType(std::string_view name, std::string_view what, const json::value& value) {
+  const std::string found = value.is_string()   ? "the string " + Quoted(value.get_string())
+                            : value.is_number() ? "this number"
+                            : value.is_bool()   ? "a boolean"
+                            : value.is_array()  ? "a list"
+                            : value.is_object() ? "an object"
+                                                : "null";
+  return Invalid(Quoted(name) + " must be " + std::string(what) + ", not " + found);
+}
+}  // namespace holdfast::gateway

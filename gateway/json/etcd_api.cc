@@ -1,0 +1,149 @@
+#include "gateway/json/etcd_api.h"
+
+#include "gateway/errors.h"
+#include "gateway/http/websocket.h"
+#include "gateway/json/transcode.h"
+#include "gateway/relay.h"
+#include "gateway/subcall.h"
+#include "gateway/text.h"
+
+namespace holdfast::gateway {
+namespace {
+constexpr std::string_view kJson = "application/json";
+
+// etcd has had two gateways, which spell errors differently, and each has its clients.
+std::string ErrorBody(const Error& error, bool stream) {
+  const std::string code = std::to_string(static_cast<int>(error.code));
+  const int status = HttpStatusOf(error.code);
+  std::string message;
+  AppendJsonString(message, error.message);
+  std::string members = R"("code":)" + code + R"(,"message":)" + message;
+  if (!error.detail.empty()) {
+    AppendJsonString(members += R"(,"holdfast":)", error.detail);
+  }
+  if (!stream) return R"({"error":)" + message + "," + members + "}";
+  return R"({"error":{"grpc_code":)" + code + R"(,"http_code":)" + std::to_string(status) +
+         R"(,"http_status":")" + std::string(ReasonPhrase(status)) + R"(",)" + members + "}}\n";
+}
+
+void RespondWithError(Exchange& exchange, const Error& error, bool stream = false) {
+  const int status = HttpStatusOf(error.code);
+  if (status == 429 || status == 503) exchange.AddHeader("retry-after", "1");
+  exchange.Respond(status, kJson, ErrorBody(error, stream));
+}
+
+class JsonRelay final : public Relay {
+ public:
+  JsonRelay(const Backend& backend, Exchange& exchange, const MethodInfo& method, bool websocket)
+      : Relay(backend, exchange, {&backend.service, method.shape, method.method}),
+        method_(method),
+        body_(backend),
+        splitter_(backend),
+        websocket_(websocket) {
+    // A WebSocket's requests can only come once it is open.
+    if (websocket) BeginStream();
+    Start(kHttpTimeout);
+    if (!splits()) CheckSize(exchange.request().content_length());
+  }
+
+  void OnBody(std::string_view bytes) override {
+    if (!splits()) {
+      if (!CheckSize(body_.size() + bytes.size())) return;
+      if (const Status status = body_.Append(bytes); !status.ok()) Fail(status.error());
+      return;
+    }
+    while (!bytes.empty() && !ended()) {
+      const auto json = splitter_.Next(bytes);
+      if (!json.ok()) return Fail(json.error());
+      if (const auto& whole = *json) Transcode(*whole);
+    }
+  }
+
+  void OnBodyEnd() override {
+    const std::string rest = splits() ? splitter_.TakeRest() : body_.Take();
+    if (!splits() || !rest.empty()) Transcode(rest);
+    OnRequestsEnd();
+  }
+
+ private:
+  [[nodiscard]] bool splits() const { return method_.shape == CallShape::kBothStream; }
+  [[nodiscard]] bool streams() const { return method_.shape != CallShape::kUnary; }
+
+  bool CheckSize(std::uint64_t json_size) {
+    if (json_size <= backend_.max_json_bytes()) return true;
+    Fail(MessageTooLarge(json_size / 4 * 3, backend_.max_message_bytes()));
+    return false;
+  }
+
+  void Transcode(std::string_view json) {
+    Result<std::string> wire = JsonToWire(*method_.request(), json, Dialect::kEtcd);
+    if (!wire.ok()) return Fail(wire.error());
+    const std::size_t limit = backend_.max_message_bytes();
+    if (wire->size() > limit) return Fail(MessageTooLarge(wire->size(), limit));
+    OnRequest(std::move(*wire));
+  }
+
+  void BeginStream() {
+    if (!std::exchange(begun_, true)) exchange_.Begin(kJson);
+  }
+
+  void SendAnswer(std::string_view message) override {
+    std::string json;
+    json.reserve(message.size() / 2 * 3 + 256);
+    if (streams()) json = R"({"result":)";
+    if (!WireToJson(*method_.response(), message, Dialect::kEtcd, json)) {
+      return SendStatus(Subcall::Unreadable());
+    }
+    if (!streams()) {
+      AddAge(exchange_, staleness());
+      return exchange_.Respond(200, kJson, json);
+    }
+    BeginStream();
+    exchange_.Write(json, websocket_ ? "}" : "}\n");
+  }
+
+  void SendStatus(const Status& status) override {
+    if (!status.ok() && !begun_) return RespondWithError(exchange_, status.error(), streams());
+    if (!streams()) return;
+    BeginStream();
+    if (!status.ok()) exchange_.Write({}, ErrorBody(status.error(), true));
+    exchange_.End({});
+  }
+
+  const MethodInfo& method_;
+  RequestBuffer body_;
+  JsonSplitter splitter_;
+  bool websocket_;
+  bool begun_ = false;
+};
+}  // namespace
+
+EtcdJsonApi::EtcdJsonApi(const Backend& backend) : backend_(backend) {
+  for (const MethodInfo& info : AllMethods()) {
+    for (const std::string_view route : {info.json_route, info.json_alias}) {
+      if (!route.empty()) methods_[route] = &info;
+    }
+  }
+}
+
+std::unique_ptr<Responder> EtcdJsonApi::Route(Exchange& exchange) {
+  const Request& request = exchange.request();
+  const std::string_view path = request.path();
+  const auto found = methods_.find(path.substr(path.find('/', 1)));
+  if (found == methods_.end()) {
+    RespondWithError(exchange, {Code::kNotFound, "Not Found"});
+    return nullptr;
+  }
+  const MethodInfo& method = *found->second;
+  if (method.shape == CallShape::kBothStream && WantsWebSocket(request)) {
+    return ServeWebSocket(exchange, [&](Exchange& socket) {
+      return std::make_unique<JsonRelay>(backend_, socket, method, true);
+    });
+  }
+  if (request.method() != "POST") {
+    RespondWithError(exchange, {Code::kUnimplemented, "Method Not Allowed"});
+    return nullptr;
+  }
+  return std::make_unique<JsonRelay>(backend_, exchange, method, false);
+}
+}  // namespace holdfast::gateway

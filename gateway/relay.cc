@@ -1,0 +1,162 @@
+#include "gateway/relay.h"
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+#include "core/base/logger.h"
+#include "gateway/recipes/recipes.h"
+#include "gateway/text.h"
+
+namespace holdfast::gateway {
+namespace {
+using enum Method;
+
+// Whether it could stay open for ever.
+bool Waits(const Target& target) {
+  if (target.method == kRangeStream || target.method == kSnapshot) return false;
+  return target.shape != CallShape::kUnary || target.method == kLock || target.method == kCampaign;
+}
+
+// Whether it takes longer the more there is in the store.
+bool IsLong(const Target& target) {
+  return target.shape != CallShape::kUnary || target.method == kCompact || target.method == kHash ||
+         target.method == kHashKV || target.method == kDefragment || target.method == kTenantRemove;
+}
+
+// etcd's Lock and Election keep the words of an error and lose its code. The codes that tell a
+// client to retry or to log in again are worth more than that likeness.
+bool LosesCode(Code code) {
+  return code == Code::kInvalidArgument || code == Code::kNotFound ||
+         code == Code::kPermissionDenied || code == Code::kFailedPrecondition;
+}
+}  // namespace
+
+std::optional<Duration> ParseGrpcTimeout(std::string_view text) {
+  constexpr std::size_t kMaxDigits = 8;
+  if (text.empty() || text.size() > kMaxDigits + 1) return std::nullopt;
+  const auto count = ParseInteger<std::uint32_t>(text.substr(0, text.size() - 1));
+  if (!count) return std::nullopt;
+  switch (text.back()) {
+    case 'H':
+      return *count * Duration(1h);
+    case 'M':
+      return *count * Duration(1min);
+    case 'S':
+      return *count * Duration(1s);
+    case 'm':
+      return *count * Duration(1ms);
+    case 'u':
+      return Duration(*count);
+    case 'n':
+      return std::chrono::ceil<Duration>(std::chrono::nanoseconds(*count));
+    default:
+      return std::nullopt;
+  }
+}
+
+CallInfo CallerOf(Exchange& exchange) {
+  CallInfo info;
+  info.credentials = exchange.credentials();
+  info.require_leader = exchange.request()[Field::kHasLeader] == "true";
+  return info;
+}
+
+// The Service may keep it longer than the Relay lives, but it is done by then.
+class Relay::RelayedCall final : public Call {
+ public:
+  RelayedCall(Relay& relay, CallInfo info, std::string request)
+      : Call(std::move(info), std::move(request)), relay_(relay) {}
+  [[nodiscard]] bool HasRoom() const override { return !done() && relay_.exchange_.HasRoom(); }
+
+ private:
+  void DoSend(std::string_view message) override { relay_.SendAnswer(message); }
+  void DoFinish(const Status& status) override { relay_.End(status); }
+  void DoEvict() override { relay_.exchange_.Evict(); }
+
+  Relay& relay_;
+};
+
+Relay::~Relay() {
+  if (!ended_) Count(Code::kCancelled);
+  if (call_) call_->Cancel();
+}
+
+void Relay::Start(std::optional<Duration> default_timeout) {
+  if (target_.method) ++backend_.counters.calls[static_cast<std::size_t>(*target_.method)].started;
+  const Request& request = exchange_.request();
+  const Instant now = Now();
+  if (request.Has(Field::kGrpcTimeout)) {
+    const auto timeout = ParseGrpcTimeout(request[Field::kGrpcTimeout]);
+    if (!timeout) {
+      return Fail(
+          {Code::kInternal, "malformed grpc-timeout " + Quoted(request[Field::kGrpcTimeout])});
+    }
+    deadline_ = now + *timeout;
+  } else if (!Waits(target_) && !IsLong(target_)) {
+    default_timeout_ = default_timeout;
+  }
+  if (!IsUtf8(request[Field::kClientApiVersion])) return Fail(errors::kInvalidClientVersion);
+  if (target_.shape == CallShape::kBothStream) return Serve({});
+  exchange_.SetAlarm(std::min(deadline_, now + backend_.options.body_timeout));
+}
+
+void Relay::OnRequest(std::string message) {
+  if (ended_) return;
+  if (target_.shape == CallShape::kBothStream) return call_->Deliver(message);
+  if (request_) return Fail({Code::kInternal, "this call takes one request, and got several"});
+  request_ = std::move(message);
+}
+
+void Relay::OnRequestsEnd() {
+  if (ended_) return;
+  if (target_.shape == CallShape::kBothStream) return call_->HalfClose();
+  if (!request_) return Fail({Code::kInternal, "this call takes one request, and got none"});
+  Serve(std::move(*request_));
+}
+
+void Relay::Serve(std::string request) {
+  if (default_timeout_) deadline_ = Now() + *default_timeout_;
+  exchange_.SetAlarm(deadline_);
+  CallInfo info = CallerOf(exchange_);
+  info.method = target_.method.value_or(kHealth);
+  info.deadline = deadline_;
+  call_ = std::make_shared<RelayedCall>(*this, std::move(info), std::move(request));
+  target_.service->Serve(call_);
+}
+
+void Relay::OnRoom() {
+  if (call_) call_->NotifyRoom();
+}
+
+void Relay::OnAlarm() {
+  Fail(Now() < deadline_ ? BodyTooSlow()
+                         : Error(Code::kDeadlineExceeded, "context deadline exceeded"));
+}
+
+void Relay::OnDrain() {
+  if (Waits(target_)) Fail(errors::kStopped);
+}
+
+void Relay::Fail(const Error& error) {
+  if (call_) call_->Cancel();
+  End(error);
+}
+
+void Relay::End(const Status& status) {
+  if (std::exchange(ended_, true)) return;
+  Count(status.ok() ? Code::kOk : status.error().code);
+  if (!status.ok() && target_.method && IsRecipe(*target_.method) &&
+      LosesCode(status.error().code)) {
+    return SendStatus(Error(Code::kUnknown, status.error().message, status.error().detail));
+  }
+  SendStatus(status);
+}
+
+void Relay::Count(Code code) {
+  if (!target_.method) return;
+  auto& by_code = backend_.counters.calls[static_cast<std::size_t>(*target_.method)].by_code;
+  if (const auto index = static_cast<std::size_t>(code); index < by_code.size()) ++by_code[index];
+}
+
+Duration Relay::staleness() const { return call_ ? call_->staleness() : Duration(); }
+}  // namespace holdfast::gateway

@@ -1,0 +1,65 @@
+#pragma once
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "gateway/backend.h"
+#include "gateway/http/exchange.h"
+
+namespace holdfast::gateway {
+// Who answers an RPC.
+struct Target {
+  Service* service = nullptr;
+  CallShape shape = CallShape::kUnary;
+  std::optional<Method> method;  // None for gRPC's own services.
+};
+
+// "100m" is 100 ms. Nothing if it is not a grpc-timeout.
+std::optional<Duration> ParseGrpcTimeout(std::string_view text);
+// The credentials and require_leader of a request.
+CallInfo CallerOf(Exchange& exchange);
+
+// Carries one RPC between an Exchange and a Service, with its deadline and its cancellation. A
+// derived class supplies the encoding.
+class Relay : public Responder {
+ public:
+  ~Relay() override;
+  void OnRoom() final;
+  void OnAlarm() final;
+  void OnDrain() final;
+
+ protected:
+  Relay(const Backend& backend, Exchange& exchange, const Target& target)
+      : backend_(backend), exchange_(exchange), target_(target) {}
+
+  // Once, first. `default_timeout` applies to calls that are expected to be quick.
+  void Start(std::optional<Duration> default_timeout);
+  void OnRequest(std::string message);
+  void OnRequestsEnd();
+  // Cancels the call, and tells the client why.
+  void Fail(const Error& error);
+
+  virtual void SendAnswer(std::string_view message) = 0;
+  virtual void SendStatus(const Status& status) = 0;
+
+  [[nodiscard]] bool ended() const { return ended_; }
+  [[nodiscard]] Duration staleness() const;
+
+  const Backend& backend_;
+  Exchange& exchange_;
+  const Target target_;
+
+ private:
+  class RelayedCall;
+  void Serve(std::string request);
+  void End(const Status& status);
+  void Count(Code code);
+
+  Instant deadline_ = kNever;
+  std::optional<Duration> default_timeout_;
+  std::optional<std::string> request_;
+  CallPtr call_;
+  bool ended_ = false;
+};
+}  // namespace holdfast::gateway

@@ -1,0 +1,34 @@
+#include "gateway/router.h"
+
+#include "core/base/logger.h"
+#include "gateway/browser.h"
+#include "gateway/errors.h"
+#include "gateway/probes.h"
+
+namespace holdfast::gateway {
+Router::Router(const Backend& backend)
+    : inner_(backend),
+      recipes_(inner_),
+      backend_{backend.loop, recipes_, backend.options, backend.counters},
+      grpc_(backend_),
+      etcd_json_(backend_) {}
+
+std::unique_ptr<Responder> Router::Route(Exchange& exchange, const Port& port) {
+  const Request& request = exchange.request();
+  // No browser speaks HTTP/2 without TLS, and gRPC clients put all sorts of things in the host.
+  const bool grpc = GrpcApi::IsGrpc(request);
+  if (!AdmitBrowser(backend_.options, port, !grpc, exchange)) return nullptr;
+  if (grpc && !port.metrics_only) return grpc_.Route(exchange);
+
+  const std::string_view path = request.path();
+  if (!port.metrics_only && EtcdJsonApi::Covers(path)) return etcd_json_.Route(exchange);
+  if (IsProbe(path)) return RouteProbe(backend_, exchange);
+  RespondWithProblem(
+      exchange,
+      {404, "there is nothing at " + Quoted(path) +
+                (port.metrics_only
+                     ? ": this port has only /metrics, /health, /livez, /readyz and /version"
+                     : ": keys are under /v1/kv/, and /v1/openapi.json lists the rest")});
+  return nullptr;
+}
+}  // namespace holdfast::gateway

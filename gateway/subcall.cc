@@ -1,0 +1,129 @@
+#include "gateway/subcall.h"
+
+#include <optional>
+#include <vector>
+
+#include "core/api/errors.h"
+
+namespace holdfast::gateway {
+// Keeps what the Service says until the end of the turn.
+class Subcall::Inbox final : public Call, public std::enable_shared_from_this<Inbox> {
+ public:
+  Inbox(Loop& loop, CallInfo info, std::string request, Stream stream)
+      : Call(std::move(info), std::move(request)), loop_(loop), stream_(std::move(stream)) {
+    if (this->info().deadline == kNever) return;
+    timer_.emplace(loop, [this] { TimeOut(); });
+    timer_->Set(this->info().deadline);
+  }
+
+  [[nodiscard]] bool HasRoom() const override {
+    constexpr std::size_t kRoomBytes = std::size_t{128} * 1024;
+    const bool room =
+        !done() && held_bytes_ < kRoomBytes && (!stream_.has_room || stream_.has_room());
+    wants_room_ |= !room;
+    return room;
+  }
+
+  void OfferRoom() {
+    if (std::exchange(wants_room_, false) && HasRoom()) NotifyRoom();
+  }
+
+  void Silence() {
+    silent_ = true;
+    timer_.reset();
+    Cancel();
+  }
+
+ private:
+  void DoSend(std::string_view message) override {
+    held_bytes_ += message.size();
+    messages_.emplace_back(message);
+    DeliverLater();
+  }
+
+  void DoFinish(const Status& status) override {
+    end_ = status.ok() ? Error(errors::kStopped) : status.error();
+    DeliverLater();
+  }
+
+  void TimeOut() {
+    if (done()) return;
+    const auto self = shared_from_this();
+    Cancel();
+    DoFinish(errors::kTimedOut.Because(
+        "the cluster did not answer in time, and may have lost its majority; a write may still "
+        "take effect"));
+  }
+
+  void DeliverLater() {
+    if (std::exchange(due_, true)) return;
+    loop_.Defer([self = shared_from_this()] { self->DeliverHeld(); });
+  }
+
+  void DeliverHeld() {
+    due_ = false;
+    held_bytes_ = 0;
+    const std::optional<Error> end = std::exchange(end_, std::nullopt);
+    for (const std::string& message : std::exchange(messages_, {})) {
+      if (!silent_) stream_.on_message(message);
+    }
+    if (end && !std::exchange(silent_, true)) stream_.on_end(*end);
+    if (!silent_) OfferRoom();
+  }
+
+  Loop& loop_;
+  Stream stream_;
+  std::optional<Timer> timer_;
+  std::vector<std::string> messages_;
+  std::size_t held_bytes_ = 0;
+  std::optional<Error> end_;
+  mutable bool wants_room_ = false;
+  bool due_ = false;
+  bool silent_ = false;
+};
+
+Subcall::Subcall(const Backend& backend, const CallInfo& caller)
+    : backend_(backend), credentials_(caller.credentials), require_leader_(caller.require_leader) {}
+
+void Subcall::Ask(Method method, std::string request, std::function<void(Result<std::string>)> done,
+                  Duration limit) {
+  const auto shared = std::make_shared<decltype(done)>(std::move(done));
+  const auto finish = [this, shared](Result<std::string> answer) {
+    call_->Silence();
+    (*shared)(std::move(answer));
+  };
+  Start(method, std::move(request), {finish, finish, nullptr}, limit);
+}
+
+void Subcall::Open(Method method, std::string_view request, Stream stream) {
+  Start(method, std::string(request), std::move(stream), Duration::max());
+}
+
+void Subcall::Start(Method method, std::string request, Stream stream, Duration limit) {
+  Cancel();
+  const Instant deadline = limit == Duration::max() ? kNever : Now() + limit;
+  const bool streams = InfoOf(method).shape == CallShape::kBothStream;
+  const std::string first = streams ? std::exchange(request, {}) : std::string();
+  call_ = std::make_shared<Inbox>(backend_.loop,
+                                  CallInfo{method, credentials_, deadline, require_leader_, {}},
+                                  std::move(request), std::move(stream));
+  backend_.service.Serve(call_);
+  if (streams) call_->Deliver(first);
+}
+
+void Subcall::Send(std::string_view request) {
+  if (call_) call_->Deliver(request);
+}
+
+void Subcall::NotifyRoom() {
+  if (call_) call_->OfferRoom();
+}
+
+void Subcall::Cancel() {
+  if (const auto call = std::move(call_)) call->Silence();
+}
+
+Duration Subcall::staleness() const { return call_ ? call_->staleness() : Duration(); }
+
+Error Subcall::Unreadable() { return {Code::kInternal, "the cluster's answer could not be read"}; }
+}  // namespace holdfast::gateway

@@ -37,7 +37,14 @@ Birth::Birth(const MemberOptions& options, const World& world, std::uint64_t dir
   inquiry.set_token(Checksum(options.initial_cluster_token));
   if (!options.existing_cluster) inquiry.set_founders(ChecksumOf(founders_));
   asking_[options.name] = inquiry;
-  if (founders_.size() > Membership::kMaxVoters && !options.existing_cluster) {
+  const auto listed = std::ranges::find(founders_, options.name, &Founder::name);
+  if (listed == founders_.end()) {
+    exit_ = {ExitCode::kRefused,
+             "--initial-cluster does not list this member's --name, " + Quoted(options.name)};
+  } else if (!std::ranges::is_permutation(listed->peer_urls, options.peer_urls)) {
+    exit_ = {ExitCode::kRefused, "--initial-cluster gives " + Quoted(options.name) +
+                                     " other URLs than --initial-advertise-peer-urls does"};
+  } else if (founders_.size() > Membership::kMaxVoters && !options.existing_cluster) {
     exit_ = {ExitCode::kRefused, "--initial-cluster lists more than nine members"};
   } else if (founders_.size() == 1 && options.existing_cluster) {
     exit_ = {

@@ -1,0 +1,55 @@
+# The simulator: real members over a fake network and disk.
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB scenarios CONFIGURE_DEPENDS *_test.cc)
+list(FILTER sources EXCLUDE REGEX "(_test|/main)\\.cc$")
+add_library(holdfast_sim STATIC ${sources})
+target_compile_options(holdfast_sim PRIVATE -O1)
+target_link_libraries(holdfast_sim PUBLIC holdfast_member holdfast_proxy)
+
+add_library(simulate_main OBJECT main.cc)
+target_link_libraries(simulate_main PUBLIC holdfast_sim)
+add_executable(simulate)
+target_link_libraries(simulate PRIVATE simulate_main)
+add_test(NAME simulate COMMAND simulate 1 400)
+
+if(scenarios)
+  add_executable(sim_test ${scenarios})
+  target_compile_options(sim_test PRIVATE -O0)
+  target_link_libraries(sim_test PRIVATE holdfast_sim GTest::gtest_main)
+  add_test(NAME sim COMMAND sim_test --gtest_brief=1)
+endif()
+
+# planted_bug(NAME FILE RIGHT WRONG REPORT MAIN ARGUMENT...)
+#
+# Builds the program whose object library is MAIN with a copy of FILE in which RIGHT is replaced by
+# WRONG. The test passes if that program then prints a violation that matches REPORT.
+function(planted_bug name file right wrong report main)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${file})
+  file(READ ${PROJECT_SOURCE_DIR}/${file} original)
+  string(REPLACE "${right}" "${wrong}" changed "${original}")
+  if(changed STREQUAL original)
+    message(FATAL_ERROR "the planted bug ${name} no longer fits ${file}")
+  endif()
+  file(CONFIGURE OUTPUT ${name}.cc CONTENT "@changed@" @ONLY)
+  add_executable(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
+  target_compile_options(${name} PRIVATE -O1)
+  target_link_libraries(${name} PRIVATE ${main})
+  add_test(NAME ${name} COMMAND ${name} ${ARGN})
+  set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "VIOLATION: [^\n]*(${report})")
+endfunction()
+
+planted_bug(planted_answer_before_sync core/disk/log_file.cc
+  "HOLDFAST_TRY(file_->Sync());\n  size_ +=" "size_ +=" "is lost|cannot start|two leaders" simulate_main 1 400)
+planted_bug(planted_read_joins_barrier core/member/barriers.cc
+  "  gathering_.push_back(std::move(done));"
+  "  (groups_.empty() ? gathering_ : groups_.back().readers).push_back(std::move(done));"
+  "a stale answer" simulate_main 1 400)
+planted_bug(planted_apply_twice core/member/intake.cc
+  "if (origin.process == sender.process)" "if (origin.process == 0)" "applied twice" simulate_main 1 400)
+planted_bug(planted_wipe_and_vote core/member/roster.cc
+  "if (old_directory == 0 ||" "if (true ||" "is lost|two leaders" simulate_main 1 4000)
+
+file(GLOB more CONFIGURE_DEPENDS *.cmake)
+foreach(file ${more})
+  include(${file})
+endforeach()

@@ -1,0 +1,52 @@
+#pragma once
+#include <deque>
+#include <functional>
+#include <optional>
+
+#include "tests/sim/fake_network.h"
+#include "tests/sim/host.h"
+#include "tests/sim/invariants.h"
+#include "tests/sim/sim_call.h"
+
+namespace holdfast::sim {
+// Real members on made-up hosts, named m0, m1 and so on. Nothing runs until the scheduler does.
+class Cluster {
+ public:
+  using Answer = std::function<void(const Result<std::string>&)>;
+
+  Cluster(std::uint64_t seed, std::size_t size, const MemberOptions& options = {},
+          const FrontendOptions& frontend = {});
+
+  // Starts every host, and runs until all follow one leader. False if they do not.
+  bool Start();
+  // A host for a member that is yet to be added. It is not started.
+  Host& AddHost();
+
+  [[nodiscard]] std::size_t size() const { return hosts_.size(); }
+  Host& host(std::size_t index) { return hosts_.at(index); }
+  // The host that claims to lead in the highest term.
+  [[nodiscard]] std::optional<std::size_t> leader() const;
+  // Whether it is up, and a voter by its own log.
+  [[nodiscard]] bool Votes(std::size_t index) const;
+  // Whether all that are up follow one leader, and have applied all of its log.
+  [[nodiscard]] bool Settled() const;
+  bool Settle(Duration limit = 60s);
+
+  // A unary call, cancelled with Code::kDeadlineExceeded after `timeout`.
+  void Ask(Service& service, Method method, std::string request, Duration timeout, Answer answer);
+  // The same, running the scheduler until it is answered.
+  Result<std::string> Await(Service& service, Method method, std::string request,
+                            Duration timeout = 20s);
+
+  Scheduler scheduler;
+  FakeNetwork network{scheduler};
+  Invariants invariants{scheduler};
+
+ private:
+  Host& NewHost(std::size_t listed);
+
+  MemberOptions options_;
+  FrontendOptions frontend_;
+  std::deque<Host> hosts_;
+};
+}  // namespace holdfast::sim

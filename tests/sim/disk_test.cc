@@ -1,0 +1,135 @@
+// The file formats, on the simulator's disk.
+#include <gtest/gtest.h>
+
+#include "core/disk/files.h"
+#include "core/disk/identity.h"
+#include "core/disk/log_file.h"
+#include "core/disk/snapshot_file.h"
+#include "tests/sim/fake_disk.h"
+
+namespace holdfast::disk {
+namespace {
+constexpr std::uint64_t kDirectory = 77;
+
+class LogFileTest : public testing::Test {
+ protected:
+  LogFileTest() { EXPECT_TRUE(log.Create().ok()); }
+
+  Status Append(LogMark previous, std::uint64_t term, const std::vector<std::string>& values) {
+    const LogMark last =
+        values.empty() ? previous : LogMark{Term(term), previous.index + values.size()};
+    Batch batch({{Term(term), MemberId{9}, {}}, previous, last, previous.index});
+    for (const std::string& value : values) {
+      AppendEntry(batch.bytes, {Term(term), {}, EntryKind::kCommand, {}, {}, SharedBytes(value)});
+    }
+    end = last;
+    return log.Append(batch);
+  }
+  Result<LogContents> Reopen(LogMark snapshot = {}) {
+    return LogFile(files, kDirectory, 1000).Open(snapshot);
+  }
+  static std::string Joined(const LogContents& contents) {
+    std::string all;
+    for (const LogEntry& entry : contents.entries) all += entry.data.view();
+    return all;
+  }
+
+  const std::string first = NumberedName(kLogPrefix, 1);
+  sim::FakeDisk files;
+  LogFile log{files, kDirectory, 1000};
+  LogMark end;
+};
+
+TEST_F(LogFileTest, ALaterBatchReplacesTheEntriesThatItOverlaps) {
+  ASSERT_TRUE(Append({}, 1, {"a", "b", "c"}).ok());
+  ASSERT_TRUE(Append({Term(1), LogIndex(1)}, 2, {"d"}).ok());
+  const LogContents contents = Reopen().value();
+  EXPECT_EQ(Joined(contents), "ad");
+  EXPECT_EQ(contents.promises.term, Term(2));
+  EXPECT_EQ(contents.promises.vote, MemberId{9});
+}
+
+TEST_F(LogFileTest, ATailTornAtAnyByteIsCutOff) {
+  ASSERT_TRUE(Append({}, 1, {"a"}).ok());
+  const std::size_t synced = files.Contents(first).size();
+  ASSERT_TRUE(Append(end, 1, {"b", "c"}).ok());
+  const std::string whole = files.Contents(first);
+  for (std::size_t size = synced; size < whole.size(); ++size) {
+    files.Overwrite(first, whole.substr(0, size));
+    const LogContents contents = Reopen().value();
+    EXPECT_FALSE(contents.damage);
+    EXPECT_EQ(Joined(contents), "a");
+    EXPECT_EQ(files.Contents(first).size(), synced);
+  }
+}
+
+TEST_F(LogFileTest, AnyFlippedByteBeforeTheSealIsDamage) {
+  ASSERT_TRUE(Append({}, 1, {"a", "b"}).ok());
+  const std::size_t sealed = files.Contents(first).size();
+  ASSERT_TRUE(Append(end, 1, {}).ok());
+  const std::string whole = files.Contents(first);
+  for (std::size_t at = 0; at < sealed; ++at) {
+    std::string bytes = whole;
+    bytes[at] ^= 1;
+    files.Overwrite(first, bytes);
+    const LogContents contents = Reopen().value();
+    EXPECT_TRUE(contents.damage) << at;
+    EXPECT_EQ(contents.end, end);  // It still knows how much it promised.
+    EXPECT_EQ(files.Contents(first), bytes);
+  }
+}
+
+TEST_F(LogFileTest, AMissingSegmentIsDamage) {
+  for (int i = 0; i < 4; ++i) ASSERT_TRUE(Append(end, 1, {std::string(1000, 'x')}).ok());
+  ASSERT_TRUE(files.Remove(NumberedName(kLogPrefix, 2)).ok());
+  EXPECT_TRUE(Reopen()->damage);
+}
+
+TEST_F(LogFileTest, ABranchThatLostToASnapshotIsDropped) {
+  ASSERT_TRUE(Append({}, 1, {"a", "b", "c"}).ok());
+  EXPECT_EQ(Joined(Reopen({Term(1), LogIndex(2)}).value()), "c");
+  EXPECT_EQ(Joined(Reopen({Term(2), LogIndex(2)}).value()), "");
+}
+
+TEST_F(LogFileTest, ABatchThatFoundTheDiskFullCanBeGivenAgain) {
+  files.full = true;
+  EXPECT_EQ(Append({}, 1, {"a"}).error().code, Code::kResourceExhausted);
+  files.full = false;
+  ASSERT_TRUE(Append({}, 1, {"a"}).ok());
+  EXPECT_EQ(Joined(Reopen().value()), "a");
+}
+
+TEST_F(LogFileTest, AnotherDirectorysLogIsRefused) {
+  EXPECT_EQ(LogFile(files, kDirectory + 1, 1000).Open({}).error().code, Code::kFailedPrecondition);
+}
+
+TEST(SnapshotFileTest, AnyFlippedByteOrCutIsFound) {
+  sim::FakeDisk files;
+  const SnapshotHead head{ClusterId{5}, {Term(1), LogIndex(3)}, {}, "members"};
+  std::string whole = EncodeSnapshotHead(head);
+  AppendSnapshotChunk(whole, head.mark, 1, "state");
+  AppendSnapshotChunk(whole, head.mark, 2, "");
+  SnapshotWriter writer(files, "own", head.mark.index);
+  ASSERT_TRUE(writer.Append(whole).ok() && writer.Commit().ok());
+  const std::string name = NumberedName(kSnapshotPrefix, 3);
+  const auto read = [&] {
+    return ReadSnapshot(files, name, [](std::string_view) { return Status(); });
+  };
+  EXPECT_EQ(read()->head.membership, "members");
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    std::string bytes = whole;
+    bytes[at] ^= 0x40;
+    files.Overwrite(name, bytes);
+    EXPECT_EQ(read().error().code, Code::kDataLoss) << at;
+    files.Overwrite(name, whole.substr(0, at));
+    EXPECT_EQ(read().error().code, Code::kDataLoss) << at;
+  }
+}
+
+TEST(IdentityTest, EtcdsDirectoryIsRefusedByName) {
+  sim::FakeDisk files;
+  ASSERT_TRUE(files.Create("member").ok());
+  EXPECT_NE(ReadIdentity(files).error().message.find("etcd's data"), std::string::npos);
+}
+}  // namespace
+}  // namespace holdfast::disk

@@ -1,0 +1,171 @@
+#include "tests/sim/host.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/base/bytes.h"
+
+namespace holdfast::sim {
+namespace {
+Error ConnectionLost() { return {Code::kUnavailable, "connection lost"}; }
+}  // namespace
+
+class Host::FakeWorker : public Worker {
+ public:
+  FakeWorker(Host& host, bool on_disk) : host_(host), on_disk_(on_disk) {}
+
+  void Run(std::function<void()> job, std::function<void()> done) override {
+    queue_.emplace_back(std::move(job), std::move(done));
+    if (queue_.size() == 1) Schedule();
+  }
+  // The job under way gets as far as the disk lets it.
+  void Interrupt() {
+    if (!queue_.empty()) queue_.front().first();
+  }
+
+ private:
+  void Schedule() {
+    const Duration time =
+        on_disk_ ? host_.scheduler_.random.Between(host_.least_sync, host_.most_sync) : 1ms;
+    host_.Later(time, [this] { Finish(); });
+  }
+  void Finish() {
+    if (on_disk_ && host_.disk_stuck) return host_.Later(20ms, [this] { Finish(); });
+    const auto [job, done] = std::move(queue_.front());
+    queue_.pop_front();
+    if (!queue_.empty()) Schedule();
+    job();
+    done();
+  }
+
+  Host& host_;
+  bool on_disk_;
+  std::deque<std::pair<std::function<void()>, std::function<void()>>> queue_;
+};
+
+Host::Host(Scheduler& scheduler, Network& network, MemberOptions member_options,
+           FrontendOptions frontend_options)
+    : options(std::move(member_options)),
+      frontend(frontend_options),
+      scheduler_(scheduler),
+      network_(network),
+      clock_offset_(scheduler.random.Between(0s, 1000s)) {}
+
+Host::~Host() {
+  after_death = nullptr;
+  Kill();
+}
+
+void Host::Write(LogLevel /*level*/, std::string_view line) {
+  scheduler_.Trace(fmt::format("{}: {}", options.name, line));
+  log_.emplace_back(line);
+  if (log_.size() > 1000) log_.pop_front();
+}
+
+bool Host::Logged(std::string_view text) const {
+  return std::ranges::any_of(
+      log_, [&](const std::string& line) { return line.find(text) != std::string::npos; });
+}
+
+void Host::Later(Duration delay, std::function<void()> work) {
+  scheduler_.After(delay, [this, life = life_, work = std::move(work)]() mutable {
+    if (life == life_) Run(std::move(work));
+  });
+}
+
+void Host::Run(std::function<void()> work) {
+  if (!up()) return;
+  if (paused()) return Later(paused_until_ - scheduler_.now(), std::move(work));
+  work();
+}
+
+bool Host::Start() {
+  if (up()) return true;
+  exit.reset();
+  workers_.clear();
+  for (const bool on_disk : {true, true, false})
+    workers_.push_back(std::make_unique<FakeWorker>(*this, on_disk));
+  const auto random_bytes = [this](std::size_t size) {
+    std::string bytes;
+    while (bytes.size() < size) AppendFixed(bytes, scheduler_.random.Next());
+    return bytes.substr(0, size);
+  };
+  Logger& log = *this;
+  auto member = Member::Open(options, frontend,
+                             {network_, disk, *workers_[0], *workers_[1], *workers_[2], log, log,
+                              random_bytes, [this] { Wake(); }},
+                             scheduler_.now() + clock_offset_);
+  woken_ = false;
+  if (!member.ok()) {
+    ++life_;
+    refusal = member.error().message;
+    Fault("cannot start: " + refusal);
+    return false;
+  }
+  member_ = std::move(*member);
+  Wake();
+  return true;
+}
+
+void Host::Kill() {
+  if (!up()) return;
+  Info("down");
+  disk.DieAfter(disk_stuck ? 0 : scheduler_.random.Below(5));
+  for (auto& worker : workers_) worker->Interrupt();
+  disk.DieAfter(std::nullopt);
+  for (const std::weak_ptr<Call>& weak : std::exchange(calls_, {})) {
+    if (const CallPtr call = weak.lock()) call->Finish(ConnectionLost());
+  }
+  member_.reset();
+  ++life_;
+  paused_until_ = {};
+  timer_at_ = kNever;
+  if (after_death) after_death();
+}
+
+void Host::CutPower() {
+  Kill();
+  disk.CutPower(scheduler_.random);
+}
+
+void Host::Terminate() {
+  Run([this] { member_->Stop(); });
+}
+
+void Host::Pause(Duration time) {
+  if (up()) paused_until_ = std::max(paused_until_, scheduler_.now() + time);
+}
+
+void Host::Serve(CallPtr call) {
+  if (!up()) return call->Finish(Error(Code::kUnavailable, "connection refused"));
+  if (calls_.size() % 64 == 63)
+    std::erase_if(calls_, [](const auto& weak) { return weak.expired(); });
+  calls_.push_back(call);
+  Run([this, call] {
+    if (!call->done()) member_->Serve(call);
+  });
+}
+
+void Host::Wake() {
+  if (!std::exchange(woken_, true)) Later(scheduler_.random.Between(5us, 60us), [this] { Turn(); });
+}
+
+void Host::Turn() {
+  woken_ = false;
+  const Instant due = member_->Turn(scheduler_.now() + clock_offset_) - clock_offset_;
+  if (after_turn) after_turn();
+  if (member_->exit() != nullptr) {
+    exit = *member_->exit();
+    Fault("exiting: " + exit->reason);
+  }
+  if (exit || member_->stopped()) return Kill();
+  if (due >= timer_at_) return;
+  timer_at_ = due;
+  Later(due - scheduler_.now(), [this, due] {
+    if (timer_at_ != due) return;
+    timer_at_ = kNever;
+    Wake();
+  });
+}
+}  // namespace holdfast::sim

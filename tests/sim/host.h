@@ -1,0 +1,76 @@
+#pragma once
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/member/member.h"
+#include "core/member/serve/options.h"
+#include "tests/sim/fake_disk.h"
+#include "tests/sim/scheduler.h"
+
+namespace holdfast::sim {
+// A machine with a disk, which may be running a member. As a Service it is that member's client
+// port: calls fail while it is down, wait while it is paused, and are cut off when it dies.
+class Host : public Service, private Logger {
+ public:
+  Host(Scheduler& scheduler, Network& network, MemberOptions member_options,
+       FrontendOptions frontend_options);
+  ~Host() override;
+
+  // False if the member refuses to, with the reason in `refusal`.
+  bool Start();
+  // SIGKILL, at any point of a write. What it wrote stays in the kernel's cache.
+  void Kill();
+  void CutPower();
+  // SIGTERM. It is down once it has stopped.
+  void Terminate();
+  void Pause(Duration time);
+  void JumpClock(Duration forward) { clock_offset_ += forward; }
+
+  void Serve(CallPtr call) override;
+  // Runs `work` in the member's process: now, when a pause ends, or never if it dies first.
+  void Run(std::function<void()> work);
+
+  [[nodiscard]] bool up() const { return member_ != nullptr; }
+  [[nodiscard]] bool paused() const { return scheduler_.now() < paused_until_; }
+  [[nodiscard]] Member& member() { return *member_; }
+  // Null unless it is up and has entered a cluster.
+  [[nodiscard]] const Context* context() const { return up() ? member_->context() : nullptr; }
+  [[nodiscard]] const std::string& url() const { return options.peer_urls.front(); }
+  [[nodiscard]] bool Logged(std::string_view text) const;
+
+  MemberOptions options;
+  FrontendOptions frontend;
+  FakeDisk disk;
+  // What a job on the disk takes. While `disk_stuck`, none finishes.
+  Duration least_sync = 200us;
+  Duration most_sync = 2ms;
+  bool disk_stuck = false;
+
+  std::optional<Exit> exit;  // How its last run ended, if by itself.
+  std::string refusal;
+  std::function<void()> after_turn;
+  std::function<void()> after_death;
+
+ private:
+  class FakeWorker;
+  void Write(LogLevel level, std::string_view line) override;
+  void Later(Duration delay, std::function<void()> work);
+  void Wake();
+  void Turn();
+
+  Scheduler& scheduler_;
+  Network& network_;
+  std::vector<std::unique_ptr<FakeWorker>> workers_;
+  std::unique_ptr<Member> member_;
+  std::vector<std::weak_ptr<Call>> calls_;
+  std::deque<std::string> log_;
+  std::uint64_t life_ = 0;  // Events from earlier lives are void.
+  Instant paused_until_;
+  Instant timer_at_ = kNever;
+  Duration clock_offset_{};
+  bool woken_ = false;
+};
+}  // namespace holdfast::sim

@@ -1,0 +1,41 @@
+#pragma once
+#include <map>
+#include <vector>
+
+#include "core/base/ids.h"
+#include "tests/sim/host.h"
+
+namespace holdfast::sim {
+// Raft's safety properties (figure 3 of its paper), checked after every turn of every member.
+class Invariants {
+ public:
+  explicit Invariants(Scheduler& scheduler) : scheduler_(scheduler) {}
+
+  void Check(Host& host);
+
+  // The host that won each term so far.
+  [[nodiscard]] const std::map<Term, const Host*>& leaders() const { return leaders_; }
+
+  // Off for runs that damage a replica's state on purpose.
+  bool compare_digests = true;
+
+ private:
+  struct Committed {
+    Term term;
+    std::uint64_t checksum = 0;
+    Term seen_in;  // It was committed in this term or before.
+  };
+  struct Checked {
+    std::uint64_t process = 0;
+    LogIndex index;
+  };
+  void CheckLeader(const Host& host, const Context& context);
+  void CheckCommitted(const Host& host, const Context& context);
+
+  Scheduler& scheduler_;
+  std::map<Term, const Host*> leaders_;
+  std::map<LogIndex, Committed> committed_;
+  std::map<LogIndex, std::uint64_t> digests_;
+  std::map<const Host*, Checked> checked_;
+};
+}  // namespace holdfast::sim

@@ -1,0 +1,49 @@
+// The judge must itself be able to say no.
+#include "tests/sim/ledger.h"
+
+#include <gtest/gtest.h>
+
+namespace holdfast::sim {
+namespace {
+class LedgerTest : public testing::Test {
+ protected:
+  LedgerTest() {
+    ledger.Record(2, {one});
+    ledger.Record(3, {two});
+  }
+  static Operation Done(Operation::Kind kind, Duration began, const Version& version) {
+    const bool read = kind == Operation::Kind::kRead;
+    return {kind,
+            "k",
+            read ? "" : version.value,
+            0,
+            Instant(began),
+            Operation::End::kDone,
+            Instant(began + 1s),
+            version.revision,
+            !read,
+            {version}};
+  }
+
+  const Version one{"k", "one", 2}, two{"k", "two", 3};
+  Ledger ledger;
+};
+
+TEST_F(LedgerTest, AnOldValueMayBeReadOnlyWhileTheWriteIsUnderWay) {
+  const Operation write = Done(Operation::Kind::kPut, 10s, two);
+  EXPECT_FALSE(ledger.Judge({write, Done(Operation::Kind::kRead, 10500ms, one)}));
+  EXPECT_TRUE(ledger.Judge({write, Done(Operation::Kind::kRead, 12s, one)}));
+}
+
+TEST_F(LedgerTest, ALostOrRepeatedWriteIsFound) {
+  EXPECT_TRUE(ledger.Judge({Done(Operation::Kind::kPut, 0s, {"k", "other", 3})}));
+  EXPECT_TRUE(ledger.Record(4, {{"k", "one", 4}}));
+}
+
+TEST_F(LedgerTest, AWatchMayMissAndRepeatNothing) {
+  EXPECT_FALSE(ledger.Judge(WatchRecord{"k", 2, 3, {one, two}}));
+  EXPECT_TRUE(ledger.Judge(WatchRecord{"k", 2, 3, {two}}));
+  EXPECT_TRUE(ledger.Judge(WatchRecord{"k", 2, 3, {one, one, two}}));
+}
+}  // namespace
+}  // namespace holdfast::sim

@@ -134,6 +134,8 @@ Status RunMember(const conf::Values& values, MemberPlan plan) {
     LogOptions options;
     options.outputs = {path};
     options.limit_repeats = false;
+    options.bare = true;
+    options.queue_lines = 16384;
     auto audit = OpenLog(options);
     HOLDFAST_TRY(audit);
     server.audit = std::move(*audit);

@@ -1,0 +1,216 @@
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
+
+#include <array>
+
+#include "cli/console.h"
+#include "cli/session.h"
+#include "conf/units.h"
+#include "core/api/errors.h"
+#include "core/api/etcd/cluster.pb.h"
+#include "core/api/etcd/maintenance.pb.h"
+#include "core/api/node.pb.h"
+
+namespace holdfast::cli {
+namespace {
+namespace pb = etcdserverpb;
+using conf::Kind;
+using conf::Setting;
+
+std::string Measured(std::int64_t microseconds) {
+  return microseconds > 0 ? conf::FormatDuration(Duration(microseconds)) : "";
+}
+
+Grid Summary(const holdfastpb::DescribeResponse& view) {
+  std::string leader = view.leader() == 0 ? "none: no quorum" : Hex(view.leader());
+  for (const auto& member : view.members()) {
+    if (member.id() == view.leader() && !member.name().empty()) leader = member.name();
+  }
+  std::string state = conf::FormatBytes(view.state_bytes());
+  if (view.quota_bytes() > 0) state += " of " + conf::FormatBytes(view.quota_bytes());
+  std::string revision = std::to_string(view.header().revision());
+  if (view.compacted_revision() > 0) {
+    revision += fmt::format(", compacted to {}", view.compacted_revision());
+  }
+  Grid grid{{},
+            {{"cluster", Hex(view.header().cluster_id())},
+             {"answered by", fmt::format("{}, version {}", view.name(), view.version())},
+             {"leader", fmt::format("{}, term {}", leader, view.header().raft_term())},
+             {"revision", revision},
+             {"state", state}}};
+  if (view.has_timeouts()) {
+    const holdfastpb::Timeouts& timeouts = view.timeouts();
+    grid.rows.push_back({"auth", view.auth_enabled() ? "on" : "off"});
+    grid.rows.push_back(
+        {"timeouts", fmt::format("heartbeat {}, election {}: {}", Measured(timeouts.heartbeat_us()),
+                                 Measured(timeouts.election_us()), timeouts.reason())});
+  }
+  for (const std::string& alarm : view.alarms()) grid.rows.push_back({"ALARM", alarm});
+  for (const std::string& warning : view.warnings()) grid.rows.push_back({"WARNING", warning});
+  return grid;
+}
+
+Grid Members(const holdfastpb::DescribeResponse& view) {
+  Grid grid{
+      {"MEMBER", "ID", "ROLE", "ZONE", "PRIORITY", "LINK", "ROUND TRIP", "SYNC", "CLIENT URLS"},
+      {}};
+  for (const auto& member : view.members()) {
+    const bool self = member.id() == view.header().member_id();
+    grid.rows.push_back({member.name(), Hex(member.id()), member.role(), member.zone(),
+                         std::to_string(member.leader_priority()),
+                         self ? "self" : (member.reachable() ? "up" : "DOWN"),
+                         Measured(member.round_trip_us()), Measured(member.sync_us()),
+                         absl::StrJoin(member.client_urls(), ",")});
+  }
+  return grid;
+}
+
+Grid Proxies(const holdfastpb::DescribeResponse& view) {
+  Grid grid{{"PROXY", "ADDRESS", "ZONE", "VERSION", "LAG"}, {}};
+  for (const auto& proxy : view.proxies()) {
+    grid.rows.push_back({proxy.name(), proxy.address(), proxy.zone(), proxy.version(),
+                         std::to_string(proxy.lag())});
+  }
+  return grid;
+}
+
+// What etcd can say of the same.
+Result<holdfastpb::DescribeResponse> DescribeEtcd(Session& session) {
+  const auto status = session.Ask<pb::StatusResponse>(Method::kStatus, pb::StatusRequest());
+  HOLDFAST_TRY(status);
+  holdfastpb::DescribeResponse view;
+  *view.mutable_header() = status->header();
+  view.set_name("etcd " + Hex(status->header().member_id()));
+  view.set_version(status->version());
+  view.set_leader(status->leader());
+  view.set_state_bytes(status->dbsize());
+  *view.mutable_warnings() = status->errors();
+  return view;
+}
+
+Outcome ShowStatus(Session& session) {
+  auto view =
+      session.Ask<holdfastpb::DescribeResponse>(Method::kDescribe, holdfastpb::DescribeRequest());
+  if (!view.ok() && view.error().code == Code::kUnimplemented) view = DescribeEtcd(session);
+  HOLDFAST_TRY(view);
+  std::string text = Render(Summary(*view), Format::kTable);
+  for (const Grid& grid : {Members(*view), Proxies(*view)}) {
+    if (!grid.rows.empty()) text += "\n" + Render(grid, Format::kTable);
+  }
+  HOLDFAST_TRY(Print(session.format == Format::kJson ? Json(*view) + "\n" : text));
+  if (view->leader() == 0)
+    return Error(Code::kUnavailable, "no quorum: the member knows of no leader");
+  return view->alarms().empty() ? Exit::kOk : Exit::kFailed;
+}
+
+Result<pb::MemberListResponse> Roster(Session& session) {
+  return session.Ask<pb::MemberListResponse>(Method::kMemberList, pb::MemberListRequest());
+}
+
+Outcome List(Session& session) {
+  const auto roster = Roster(session);
+  HOLDFAST_TRY(roster);
+  Grid grid{{"MEMBER", "ID", "ROLE", "PEER URLS", "CLIENT URLS"}, {}};
+  for (const pb::Member& member : roster->members()) {
+    grid.rows.push_back({member.name().empty() ? "(unstarted)" : member.name(), Hex(member.id()),
+                         member.islearner() ? "learner" : "voter",
+                         absl::StrJoin(member.peerurls(), ","),
+                         absl::StrJoin(member.clienturls(), ",")});
+  }
+  return session.Show(grid, Json(*roster));
+}
+
+template <typename Request>
+Status SetPeerUrls(Session& session, Request& request) {
+  for (const Url& url : session.values.Urls("peer-urls")) request.add_peerurls(url.ToString());
+  if (request.peerurls().empty()) return UsageError("--peer-urls must say where the member is");
+  return {};
+}
+
+Outcome Add(Session& session) {
+  pb::MemberAddRequest request;
+  HOLDFAST_TRY(SetPeerUrls(session, request));
+  request.set_islearner(session.values.Switch("learner"));
+  const auto added = session.Ask<pb::MemberAddResponse>(Method::kMemberAdd, request);
+  HOLDFAST_TRY(added);
+  std::vector<std::string> roster;
+  for (const pb::Member& member : added->members()) {
+    std::string name = member.id() == added->member().id() ? session.words[0] : member.name();
+    if (name.empty()) name = Hex(member.id());
+    for (const std::string& url : member.peerurls())
+      roster.push_back(fmt::format("{}={}", name, url));
+  }
+  if (session.format != Format::kJson) {
+    Remark(fmt::format("Added {}. Start it with these flags:\n", Hex(added->member().id())));
+  }
+  return session.Say(fmt::format("--name={} --initial-cluster={} --initial-cluster-state=existing",
+                                 session.words[0], absl::StrJoin(roster, ",")),
+                     Json(*added));
+}
+
+// The member that the command names, by its name or its id.
+Result<std::uint64_t> Named(Session& session) {
+  const auto roster = Roster(session);
+  HOLDFAST_TRY(roster);
+  const std::string& word = session.words[0];
+  const auto id = ParseHex(word);
+  std::vector<std::uint64_t> found;
+  for (const pb::Member& member : roster->members()) {
+    if ((!word.empty() && member.name() == word) || (id.ok() && member.id() == *id)) {
+      found.push_back(member.id());
+    }
+  }
+  if (found.empty()) return errors::kMemberNotFound.Because(Quoted(word));
+  if (found.size() > 1) return UsageError("several members are " + Quoted(word) + "; give an id");
+  return found[0];
+}
+
+template <typename Response, typename Request>
+Outcome Change(Session& session, Method method, Request request) {
+  const auto id = Named(session);
+  HOLDFAST_TRY(id);
+  request.set_id(*id);
+  const auto answer = session.Ask<Response>(method, request);
+  HOLDFAST_TRY(answer);
+  return session.Say("OK", Json(*answer));
+}
+
+Outcome Remove(Session& session) {
+  return Change<pb::MemberRemoveResponse>(session, Method::kMemberRemove,
+                                          pb::MemberRemoveRequest());
+}
+
+Outcome Promote(Session& session) {
+  return Change<pb::MemberPromoteResponse>(session, Method::kMemberPromote,
+                                           pb::MemberPromoteRequest());
+}
+
+Outcome Update(Session& session) {
+  pb::MemberUpdateRequest request;
+  HOLDFAST_TRY(SetPeerUrls(session, request));
+  return Change<pb::MemberUpdateResponse>(session, Method::kMemberUpdate, request);
+}
+
+constexpr Setting kPeerUrls{"peer-urls", Kind::kUrls, "", "Where the other members find it."};
+constexpr auto kAddOptions = std::to_array<Setting>(
+    {kPeerUrls, {"learner", Kind::kSwitch, "false", "Give it no vote until it is promoted."}});
+constexpr std::array kUpdateOptions{kPeerUrls};
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"status", "", 0, 0, "Show members, timeouts, proxies and warnings. Exit 5 without a quorum.",
+     "holdfast status\nholdfast status -o json", InSession<ShowStatus>},
+    {"member list", "", 0, 0, "List the members.", "holdfast member list", InSession<List>},
+    {"member add", "NAME --peer-urls URL", 1, 1, "Add a member, and print the flags that start it.",
+     "holdfast member add m4 --peer-urls https://m4:2380 --learner", InSession<Add>, kAddOptions},
+    {"member promote", "NAME|ID", 1, 1, "Give a learner that has caught up its vote.",
+     "holdfast member promote m4", InSession<Promote>},
+    {"member update", "NAME|ID --peer-urls URL", 1, 1, "Change a member's peer URLs.",
+     "holdfast member update m4 --peer-urls https://m4.new:2380", InSession<Update>,
+     kUpdateOptions},
+    {"member remove", "NAME|ID", 1, 1, "Remove a member.", "holdfast member remove m4",
+     InSession<Remove>},
+});
+}  // namespace
+
+std::span<const Command> ClusterCommands() { return kCommands; }
+}  // namespace holdfast::cli

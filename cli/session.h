@@ -1,0 +1,46 @@
+#pragma once
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "cli/command.h"
+#include "cli/report.h"
+#include "core/api/parse.h"
+#include "core/client/client.h"
+
+namespace holdfast::cli {
+// One run of a client command: its settings, its way to the cluster, and its output.
+class Session {
+ public:
+  // Opens the files that the settings name. It connects only for the first call.
+  static Outcome Run(const conf::Values& values, Outcome (*command)(Session&));
+
+  template <typename Response, typename Request>
+  Result<Response> Ask(Method method, const Request& request) {
+    const auto answer = client.Ask(method, request.SerializeAsString());
+    HOLDFAST_TRY(answer);
+    Response response;
+    HOLDFAST_TRY(ParseMessage(*answer, response));
+    return response;
+  }
+
+  // Prints one or the other.
+  [[nodiscard]] Outcome Show(const Grid& grid, const std::string& json) const;
+  [[nodiscard]] Outcome Say(const std::string& line, const std::string& json) const;
+
+  const conf::Values& values;
+  const std::vector<std::string>& words;
+  const Format format;
+  Loop& loop;
+  client::Client& client;
+};
+
+// Makes a row of the command table from a function of a Session.
+template <Outcome (*kCommand)(Session&)>
+Outcome InSession(const conf::Values& values) {
+  return Session::Run(values, kCommand);
+}
+
+// Whole seconds, rounded up, as the API counts them.
+std::int64_t Seconds(Duration time);
+}  // namespace holdfast::cli

@@ -65,6 +65,8 @@ std::string EncodeIdentity(const Identity& identity) {
   AppendVarint(out, kFormat);
   AppendSized(out, identity.user);
   AppendVarint(out, identity.root ? 1 : 0);
+  AppendVarint(out, identity.roles.size());
+  for (const std::string& role : identity.roles) AppendSized(out, role);
   AppendSet(out, identity.readable);
   AppendSet(out, identity.writable);
   AppendSized(out, identity.prefix);
@@ -79,6 +81,9 @@ IdentityPtr DecodeIdentity(std::string_view encoded) {
   auto identity = std::make_shared<Identity>();
   identity->user = reader.Sized();
   identity->root = reader.Varint() != 0;
+  for (std::uint64_t left = reader.Varint(); left > 0 && reader.ok(); --left) {
+    identity->roles.emplace_back(reader.Sized());
+  }
   identity->readable = ReadSet(reader);
   identity->writable = ReadSet(reader);
   identity->prefix = reader.Sized();

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/api/key_range.h"
 #include "core/auth/key_set.h"
@@ -31,6 +32,7 @@ Quotas ReadQuotas(ByteReader& reader);
 struct Identity {
   std::string user;   // Empty while auth is off.
   bool root = false;  // May do anything. So may everybody while auth is off.
+  std::vector<std::string> roles;
   KeySet readable;
   KeySet writable;
   std::string prefix;  // A tenant's own keys; empty for other users.

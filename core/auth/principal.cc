@@ -13,7 +13,7 @@ void AppendPrincipal(std::string& out, const Principal& principal) {
 Principal ReadPrincipal(ByteReader& reader) {
   Principal principal;
   const std::uint64_t proof = reader.Varint();
-  if (proof > static_cast<std::uint64_t>(Proof::kCertificate)) reader.Fail();
+  if (proof > static_cast<std::uint64_t>(Proof::kMember)) reader.Fail();
   if (proof == 0 || !reader.ok()) return principal;
   principal.proof = static_cast<Proof>(proof);
   principal.user = reader.Sized();

@@ -12,6 +12,7 @@ enum class Proof : std::uint8_t {
   kPassword = 1,  // Or a token from logging in.
   kToken = 2,     // A long-lived one.
   kCertificate = 3,
+  kMember = 4,  // The cluster's own chores. No credentials lead here.
 };
 
 // Who a caller proved to be. It holds no secret, and goes into the log, so that applying a command

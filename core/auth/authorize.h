@@ -1,0 +1,30 @@
+#pragma once
+#include <cstdint>
+#include <string_view>
+
+#include "core/api/methods.h"
+#include "core/auth/identity.h"
+
+// The one place that says who may make which call. A member asks before it serves a call, and every
+// member asks again when it applies one. Whose leases a caller may use depends on the state, so
+// that rule is in core/store/lease_rules.h.
+namespace holdfast {
+enum class Need : std::uint8_t {
+  kNothing,  // Not even credentials.
+  kUser,     // Any known user.
+  kRequest,  // Depends on what the request names.
+  kRoot,
+};
+
+// A method that nobody has thought about needs root.
+Need NeedOf(Method method);
+
+// `request` is as the caller sent it, so without a jail's prefix. Every branch of a transaction
+// is judged, at any depth, whether or not it would be taken.
+Status Authorize(const Identity& who, Method method, std::string_view request);
+
+// For one watch on a stream. `range` is as it is stored.
+inline Status AuthorizeWatch(const Identity& who, const KeyRange& range) {
+  return who.Check(Right::kRead, range);
+}
+}  // namespace holdfast

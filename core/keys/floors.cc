@@ -1,0 +1,31 @@
+#include "core/keys/floors.h"
+
+#include <algorithm>
+
+namespace holdfast {
+void Floors::Raise(const KeyRange& range, Revision revision) {
+  if (range.empty()) return;
+  const auto cut = [this](const std::string& key) { return steps_.emplace(key, At(key)).first; };
+  const auto last = range.end.empty() ? steps_.end() : cut(range.end);
+  for (auto step = cut(range.begin); step != last; ++step) {
+    step->second = std::max(step->second, revision);
+  }
+  for (auto step = std::next(steps_.begin()); step != steps_.end();) {
+    step = step->second == std::prev(step)->second ? steps_.erase(step) : std::next(step);
+  }
+}
+
+template <typename Order>
+Revision Floors::Extreme(const KeyRange& range, Order order) const {
+  auto step = Step(range.begin);
+  Revision found = step->second;
+  while (++step != steps_.end() && range.Contains(step->first)) {
+    found = std::min(found, step->second, order);
+  }
+  return found;
+}
+
+Revision Floors::Highest(const KeyRange& range) const { return Extreme(range, std::greater()); }
+
+Revision Floors::Lowest(const KeyRange& range) const { return Extreme(range, std::less()); }
+}  // namespace holdfast

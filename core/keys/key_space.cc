@@ -1,0 +1,180 @@
+#include "core/keys/key_space.h"
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+#include "core/base/bytes.h"
+#include "core/base/checksum.h"
+
+namespace holdfast {
+namespace {
+constexpr std::uint64_t kChainFactor = 0x9e3779b97f4a7c15;
+
+const Record* IfLive(const Record* record) {
+  return record != nullptr && !record->deleted() ? record : nullptr;
+}
+}  // namespace
+
+KeySpace::KeySpace(Summary summary)
+    : summary_(std::move(summary)),
+      latest_(summary_.revision),
+      compacted_(summary_.floors.Lowest({})) {}
+
+Change KeySpace::Index(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make) {
+  Change change;
+  tree_.Add(key, [&](const Record* newest) {
+    RecordPtr record = make(IfLive(newest));
+    change = {record.get(), newest};
+    return record;
+  });
+  newest_hash_ = Checksum(change.record->encoded());
+  if (!change.record->deleted()) live_sum_ += newest_hash_;
+  if (IfLive(change.previous) != nullptr) live_sum_ -= Checksum(change.previous->encoded());
+  return change;
+}
+
+void KeySpace::Append(const Change& change) {
+  log_.insert(log_.end(), {next_position_++, change.record, change.previous});
+}
+
+Change KeySpace::Write(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make) {
+  latest_ = summary_.revision + 1;
+  const Change change = Index(key, make);
+  Append(change);
+  summary_.chain = summary_.chain * kChainFactor + newest_hash_;
+  return {change.record, IfLive(change.previous)};
+}
+
+Change KeySpace::Put(std::string_view key, std::string_view value, LeaseId lease) {
+  return Write(key, [&](const Record* old) {
+    return Record::Make({.key = key,
+                         .value = value,
+                         .create_revision = old != nullptr ? old->create_revision() : latest_,
+                         .mod_revision = latest_,
+                         .version = old != nullptr ? old->version() + 1 : 1,
+                         .lease = lease});
+  });
+}
+
+const Record& KeySpace::Delete(std::string_view key) {
+  const Change change =
+      Write(key, [&](const Record* /*old*/) { return Record::MakeDeletion(key, latest_); });
+  HOLDFAST_CHECK(change.previous != nullptr);
+  return *change.previous;
+}
+
+bool KeySpace::Restore(const RecordPtr& record) {
+  const Revision made = record->mod_revision();
+  if (record->key().empty() || made > revision() || made < Revision(1)) return false;
+  const Change change = Index(record->key(), [&](const Record* /*old*/) { return record; });
+  const Revision floor = floors().At(record->key());
+  if (made < floor) return change.previous == nullptr;
+  if (!log_.empty() && made < log_.rbegin()->record->mod_revision()) return false;
+  Append(change);
+  return true;
+}
+
+Status KeySpace::Compact(const KeyRange& range, Revision revision) {
+  const Revision floor = floors().Lowest(range);
+  if (revision < floor || (revision == floor && floor != Revision())) return errors::kCompacted;
+  if (revision > summary_.revision) return errors::kFutureRevision;
+  summary_.floors.Raise(range, revision);
+  compacted_ = floors().Lowest({});
+  unswept_ = std::min(unswept_.value_or(floor), floor);
+  return {};
+}
+
+bool KeySpace::sweepable() const {
+  return pass_ || (unswept_ && (pins_.empty() || *pins_.begin() > *unswept_));
+}
+
+void KeySpace::BeginPass() {
+  const Revision highest = floors().Highest({});
+  // A pin that comes later is at or above the floors that it cares about, so it needs no heed.
+  const Revision last = pins_.empty() ? highest : std::min(highest, *pins_.begin());
+  pass_ = Pass{floors(), *unswept_, last};
+  unswept_ = last < highest ? std::optional(last) : std::nullopt;
+}
+
+void KeySpace::Sweep(std::size_t budget) {
+  if (!sweepable()) return;
+  if (!pass_) BeginPass();
+  auto change = Seek(pass_->from, pass_->resume);
+  for (; change != log_.end() && change->record->mod_revision() <= pass_->last; --budget) {
+    if (budget == 0) {
+      pass_->resume = change->position;
+      return;
+    }
+    const Record& record = *change->record;
+    const Revision floor = std::min(pass_->floors.At(record.key()), pass_->last);
+    if (record.mod_revision() <= floor && change->replaced != nullptr) {
+      change->replaced = nullptr;
+      tree_.DropOldest(record.key());
+    }
+    // A change at the floor itself can still be watched.
+    if (record.mod_revision() >= floor) {
+      ++change;
+      continue;
+    }
+    if (record.deleted()) tree_.DropIfOnly(record);
+    change = log_.erase(change);
+  }
+  pass_.reset();
+}
+
+KeySpace::Log::const_iterator KeySpace::Seek(Revision from, std::uint64_t resume) const {
+  return resume != 0 ? log_.lower_bound(resume) : log_.lower_bound(from);
+}
+
+Revision KeySpace::Read(Revision from, std::size_t enough, std::vector<Change>& out) const {
+  std::size_t added = 0;
+  Revision current;
+  for (auto change = log_.lower_bound(from); change != log_.end(); ++change, ++added) {
+    const Revision made = change->record->mod_revision();
+    if (made != current && added >= enough) return made;
+    current = made;
+    out.push_back({change->record.get(), made > compacted_ ? IfLive(change->replaced) : nullptr});
+  }
+  return std::max(from, revision() + 1);
+}
+
+std::uint64_t KeySpace::ScanChanges(Revision from, std::uint64_t resume,
+                                    absl::FunctionRef<bool(const Record&)> visit) const {
+  for (auto change = Seek(from, resume); change != log_.end(); ++change) {
+    if (!visit(*change->record)) return change->position;
+  }
+  return 0;
+}
+
+Status KeySpace::CheckReadable(const KeyRange& range, Revision revision) const {
+  if (revision == Revision()) return {};
+  if (revision > summary_.revision) return errors::kFutureRevision;
+  if (revision < floors().Highest(range)) return errors::kCompacted;
+  return {};
+}
+
+const Record* KeySpace::Get(std::string_view key) const {
+  const KeyVersions* versions = tree_.Find(key);
+  return versions != nullptr ? IfLive(&versions->newest()) : nullptr;
+}
+
+bool KeySpace::Scan(const KeyRange& range, Revision revision,
+                    absl::FunctionRef<bool(const Record&)> visit) const {
+  return tree_.Scan(range, [&](const KeyVersions& versions) {
+    const Record* record = versions.At(revision);
+    return record == nullptr || visit(*record);
+  });
+}
+
+std::uint64_t KeySpace::digest() const {
+  std::string all;
+  AppendFixed(all, Raw(summary_.revision));
+  AppendFixed(all, summary_.chain);
+  AppendFixed(all, live_sum_);
+  for (const auto& [key, floor] : floors().steps()) {
+    AppendSized(all, key);
+    AppendFixed(all, Raw(floor));
+  }
+  return Checksum(all);
+}
+}  // namespace holdfast

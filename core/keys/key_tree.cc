@@ -1,0 +1,296 @@
+#include "core/keys/key_tree.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <string>
+#include <vector>
+
+#include "core/base/check.h"
+
+namespace holdfast {
+namespace {
+constexpr std::size_t kFull = 64;    // A node of this size splits.
+constexpr std::size_t kSparse = 16;  // A smaller one joins a neighbour, if they fit in one.
+constexpr std::size_t kMaxDepth = 12;
+
+template <typename T>
+auto At(std::vector<T>& items, std::size_t place) {
+  return items.begin() + static_cast<std::ptrdiff_t>(place);
+}
+
+// Moves the items from `place` on to the end of `to`.
+template <typename T>
+void MoveTail(std::vector<T>& from, std::size_t place, std::vector<T>& to) {
+  to.insert(to.end(), std::make_move_iterator(At(from, place)),
+            std::make_move_iterator(from.end()));
+  from.erase(At(from, place), from.end());
+  from.shrink_to_fit();
+}
+}  // namespace
+
+struct KeyTree::Node {
+  Totals totals;
+  // No key below has been created or deleted since, so `totals.keys` holds from then on.
+  Revision reshaped;
+  // How many keys there were at one earlier revision.
+  mutable Revision counted_at;
+  mutable std::int64_t counted = 0;
+
+  std::vector<KeyVersions> keys;  // In a leaf.
+  std::vector<std::unique_ptr<Node>> children;
+  std::vector<std::string> bounds;  // bounds[i] is the lowest key that children[i + 1] may hold.
+
+  [[nodiscard]] bool leaf() const { return children.empty(); }
+  [[nodiscard]] std::size_t size() const { return leaf() ? keys.size() : children.size(); }
+
+  // The child that may hold `key`, or in a leaf the first key that is not below it.
+  [[nodiscard]] std::size_t Place(std::string_view key) const {
+    if (!leaf()) {
+      return static_cast<std::size_t>(std::upper_bound(bounds.begin(), bounds.end(), key) -
+                                      bounds.begin());
+    }
+    // Keys live in their records, so each step of a search would otherwise wait for memory in turn.
+    for (std::size_t i = keys.size() / 8, step = i + 1; i < keys.size(); i += step) {
+      __builtin_prefetch(&keys[i].newest());
+    }
+    const auto below = [&](const KeyVersions& versions) { return versions.key() < key; };
+    return static_cast<std::size_t>(std::partition_point(keys.begin(), keys.end(), below) -
+                                    keys.begin());
+  }
+
+  // Covers [begin, end) in order with as few whole nodes and single keys as it can, until a visitor
+  // returns false. An empty bound is no bound.
+  template <typename Whole, typename Each>
+  bool Cover(std::string_view begin, std::string_view end, const Whole& whole,
+             const Each& each) const {
+    const std::size_t first = begin.empty() ? 0 : Place(begin);
+    if (leaf()) {
+      const std::size_t last = end.empty() ? keys.size() : Place(end);
+      for (std::size_t i = first; i < last; ++i) {
+        if (!each(keys[i])) return false;
+      }
+      return true;
+    }
+    const std::size_t last = end.empty() ? bounds.size() : Place(end);
+    for (std::size_t i = first; i <= last; ++i) {
+      const std::string_view low = i == first ? begin : std::string_view();
+      const std::string_view high = i == last ? end : std::string_view();
+      const Node& child = *children[i];
+      if (!(low.empty() && high.empty() ? whole(child) : child.Cover(low, high, whole, each))) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  bool Scan(std::string_view begin, std::string_view end,
+            absl::FunctionRef<bool(const KeyVersions&)> visit) const {
+    return Cover(
+        begin, end, [&](const Node& node) { return node.Scan({}, {}, visit); }, visit);
+  }
+
+  [[nodiscard]] std::int64_t Count(std::string_view begin, std::string_view end,
+                                   Revision revision) const {
+    std::int64_t count = 0;
+    Cover(
+        begin, end,
+        [&](const Node& node) {
+          count += node.CountAll(revision);
+          return true;
+        },
+        [&](const KeyVersions& versions) {
+          count += versions.At(revision) != nullptr ? 1 : 0;
+          return true;
+        });
+    return count;
+  }
+
+  [[nodiscard]] std::int64_t CountAll(Revision revision) const {
+    if (revision >= reshaped) return totals.keys;
+    if (counted_at != revision) counted = Count({}, {}, revision);
+    counted_at = revision;
+    return counted;
+  }
+
+  // After items have moved in or out.
+  void Resum() {
+    totals = {};
+    counted_at = {};
+    for (const KeyVersions& versions : keys) totals += versions.totals();
+    for (const auto& child : children) totals += child->totals;
+  }
+
+  void SplitChild(std::size_t place) {
+    Node& left = *children[place];
+    auto right = std::make_unique<Node>();
+    const std::size_t half = left.size() / 2;
+    std::string bound;
+    if (left.leaf()) {
+      MoveTail(left.keys, half, right->keys);
+      // The shortest bound that parts them.
+      const std::string_view low = left.keys.back().key();
+      const std::string_view high = right->keys.front().key();
+      bound.assign(high.begin(), std::ranges::mismatch(low, high).in2 + 1);
+    } else {
+      MoveTail(left.children, half, right->children);
+      MoveTail(left.bounds, half, right->bounds);
+      bound = std::move(left.bounds.back());
+      left.bounds.pop_back();
+    }
+    right->reshaped = left.reshaped;
+    right->Resum();
+    left.totals = left.totals - right->totals;
+    left.counted_at = {};
+    bounds.insert(At(bounds, place), std::move(bound));
+    children.insert(At(children, place + 1), std::move(right));
+  }
+
+  // Joins the children at `place` and after it, if they fit in one.
+  bool JoinChildren(std::size_t place) {
+    if (place + 1 >= children.size()) return false;
+    Node& left = *children[place];
+    Node& right = *children[place + 1];
+    if (left.size() + right.size() >= kFull) return false;
+    if (!left.leaf()) left.bounds.push_back(std::move(bounds[place]));
+    MoveTail(right.keys, 0, left.keys);
+    MoveTail(right.children, 0, left.children);
+    MoveTail(right.bounds, 0, left.bounds);
+    left.reshaped = std::max(left.reshaped, right.reshaped);
+    left.Resum();
+    bounds.erase(At(bounds, place));
+    children.erase(At(children, place + 1));
+    return true;
+  }
+};
+
+// The way from the root to where a key is, or would go.
+class KeyTree::Path {
+ public:
+  Path(std::unique_ptr<Node>& root, std::string_view key) : root_(root) {
+    for (leaf_ = root.get(); !leaf_->leaf(); ++depth_) {
+      const std::size_t place = leaf_->Place(key);
+      steps_.at(depth_) = {leaf_, place};
+      leaf_ = leaf_->children[place].get();
+    }
+    place_ = leaf_->Place(key);
+    if (place_ < leaf_->keys.size() && leaf_->keys[place_].key() == key) {
+      found_ = &leaf_->keys[place_];
+    }
+  }
+
+  [[nodiscard]] KeyVersions* found() const { return found_; }
+
+  void Account(const Totals& change, Revision revision) {
+    const auto account = [&](Node& node) {
+      node.totals += change;
+      if (change.keys != 0) node.reshaped = std::max(node.reshaped, revision);
+    };
+    account(*leaf_);
+    for (std::size_t i = 0; i < depth_; ++i) account(*steps_[i].node);
+  }
+
+  void Insert(KeyVersions versions) {
+    Account(versions.totals(), versions.newest().mod_revision());
+    leaf_->keys.insert(At(leaf_->keys, place_), std::move(versions));
+    for (std::size_t i = depth_; i-- > 0;) {
+      const auto [parent, place] = steps_[i];
+      if (parent->children[place]->size() < kFull) return;
+      parent->SplitChild(place);
+    }
+    if (root_->size() < kFull) return;
+    auto above = std::make_unique<Node>();
+    above->totals = root_->totals;
+    above->reshaped = root_->reshaped;
+    above->children.push_back(std::move(root_));
+    above->SplitChild(0);
+    root_ = std::move(above);
+  }
+
+  void Erase() {
+    Account(Totals() - found_->totals(), {});
+    leaf_->keys.erase(At(leaf_->keys, place_));
+    for (std::size_t i = depth_; i-- > 0;) {
+      const auto [parent, place] = steps_[i];
+      if (parent->children[place]->size() >= kSparse) break;
+      if (!parent->JoinChildren(place) && place > 0) parent->JoinChildren(place - 1);
+    }
+    while (root_->children.size() == 1) root_ = std::move(root_->children.front());
+  }
+
+ private:
+  struct Step {
+    Node* node;
+    std::size_t place;
+  };
+
+  std::unique_ptr<Node>& root_;
+  std::array<Step, kMaxDepth> steps_{};
+  std::size_t depth_ = 0;
+  Node* leaf_;
+  std::size_t place_;
+  KeyVersions* found_ = nullptr;
+};
+
+KeyTree::KeyTree() : root_(std::make_unique<Node>()) {}
+KeyTree::~KeyTree() = default;
+
+void KeyTree::Add(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make) {
+  Path path(root_, key);
+  KeyVersions* versions = path.found();
+  if (versions == nullptr) return path.Insert(KeyVersions(make(nullptr)));
+  const Totals before = versions->totals();
+  versions->Add(make(&versions->newest()));
+  path.Account(versions->totals() - before, versions->newest().mod_revision());
+}
+
+void KeyTree::DropOldest(std::string_view key) {
+  Path path(root_, key);
+  KeyVersions* versions = path.found();
+  HOLDFAST_CHECK(versions != nullptr);
+  const Totals before = versions->totals();
+  versions->DropOldest();
+  path.Account(versions->totals() - before, {});
+}
+
+void KeyTree::DropIfOnly(const Record& deletion) {
+  Path path(root_, deletion.key());
+  const KeyVersions* versions = path.found();
+  if (versions != nullptr && versions->single() && &versions->newest() == &deletion) path.Erase();
+}
+
+const KeyVersions* KeyTree::Find(std::string_view key) const {
+  const Node* node = root_.get();
+  while (!node->leaf()) node = node->children[node->Place(key)].get();
+  const std::size_t place = node->Place(key);
+  return place < node->keys.size() && node->keys[place].key() == key ? &node->keys[place] : nullptr;
+}
+
+bool KeyTree::Scan(const KeyRange& range, absl::FunctionRef<bool(const KeyVersions&)> visit) const {
+  if (!range.single()) return range.empty() || root_->Scan(range.begin, range.end, visit);
+  const KeyVersions* versions = Find(range.begin);
+  return versions == nullptr || visit(*versions);
+}
+
+const Totals& KeyTree::totals() const { return root_->totals; }
+
+Totals KeyTree::Sum(const KeyRange& range) const {
+  Totals sum;
+  if (range.empty()) return sum;
+  root_->Cover(
+      range.begin, range.end,
+      [&](const Node& node) {
+        sum += node.totals;
+        return true;
+      },
+      [&](const KeyVersions& versions) {
+        sum += versions.totals();
+        return true;
+      });
+  return sum;
+}
+
+std::int64_t KeyTree::Count(const KeyRange& range, Revision revision) const {
+  return range.empty() ? 0 : root_->Count(range.begin, range.end, revision);
+}
+}  // namespace holdfast

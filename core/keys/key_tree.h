@@ -1,0 +1,42 @@
+#pragma once
+#include <absl/functional/function_ref.h>
+
+#include <memory>
+#include <string_view>
+
+#include "core/api/key_range.h"
+#include "core/keys/key_versions.h"
+
+namespace holdfast {
+// Every key's versions, in key order. It is a B+ tree of our own because each node keeps sums of
+// what lies below it: counting a range for each page of a list, and weighing a tenant for each
+// write, then take logarithmic time.
+class KeyTree {
+ public:
+  KeyTree();
+  ~KeyTree();
+
+  // Adds the version that `make` builds from the key's newest one, which is null for a new key and
+  // may be a deletion.
+  void Add(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make);
+  // The key must have more than one version.
+  void DropOldest(std::string_view key);
+  // Forgets the key if `deletion` is all that is left of it.
+  void DropIfOnly(const Record& deletion);
+
+  [[nodiscard]] const KeyVersions* Find(std::string_view key) const;
+  // Visits keys in order, until `visit` returns false. Returns whether it reached the end.
+  bool Scan(const KeyRange& range, absl::FunctionRef<bool(const KeyVersions&)> visit) const;
+  [[nodiscard]] const Totals& totals() const;
+  [[nodiscard]] Totals Sum(const KeyRange& range) const;
+  // How many keys of the range existed at `revision`. It remembers partial counts of the past, so
+  // that paging through one revision stays cheap while keys come and go.
+  [[nodiscard]] std::int64_t Count(const KeyRange& range, Revision revision) const;
+
+ private:
+  struct Node;
+  class Path;
+
+  std::unique_ptr<Node> root_;
+};
+}  // namespace holdfast

@@ -1,0 +1,62 @@
+#pragma once
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "core/api/record.h"
+
+namespace holdfast {
+// Sums over a set of keys.
+struct Totals {
+  // Roughly what one version costs beyond its key and value: header, allocator, index and history.
+  static constexpr std::int64_t kOverhead = 128;
+
+  std::int64_t keys = 0;   // That exist now.
+  std::int64_t bytes = 0;  // Of those keys and their values.
+  std::int64_t held = 0;   // Memory, with old versions. It alone depends on the pace of sweeping.
+
+  [[nodiscard]] std::int64_t history() const { return held - bytes - keys * kOverhead; }
+  Totals& operator+=(const Totals& other) {
+    keys += other.keys;
+    bytes += other.bytes;
+    held += other.held;
+    return *this;
+  }
+  Totals operator-(const Totals& other) const {
+    return {keys - other.keys, bytes - other.bytes, held - other.held};
+  }
+};
+
+// What a record counts against a tenant's quota.
+inline std::int64_t PayloadSize(const Record& record) {
+  return std::ssize(record.key()) + std::ssize(record.value());
+}
+
+// The versions of one key, deletions included. Two words, as most keys have a single version.
+class KeyVersions {
+ public:
+  explicit KeyVersions(RecordPtr first) : newest_(std::move(first)) {}
+
+  void Add(RecordPtr record);
+  // There must be more than one.
+  void DropOldest();
+
+  [[nodiscard]] std::string_view key() const { return newest_->key(); }
+  [[nodiscard]] const Record& newest() const { return *newest_; }
+  [[nodiscard]] bool single() const { return older_ == nullptr; }
+  // Null if the key did not exist then.
+  [[nodiscard]] const Record* At(Revision revision) const;
+  [[nodiscard]] Totals totals() const;
+
+ private:
+  struct Older {
+    std::vector<RecordPtr> records;  // Oldest first, starting at `first`.
+    std::size_t first = 0;
+    std::int64_t held = 0;
+  };
+
+  RecordPtr newest_;
+  std::unique_ptr<Older> older_;
+};
+}  // namespace holdfast

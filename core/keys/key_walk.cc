@@ -1,0 +1,49 @@
+#include "core/keys/key_walk.h"
+
+namespace holdfast {
+namespace {
+// Looking at a record that is then passed over takes time too.
+constexpr std::size_t kLookCost = 32;
+}  // namespace
+
+KeyWalk::KeyWalk(const std::shared_ptr<const KeySpace>& space, Revision last)
+    : space_(space, space->compacted()),
+      floors_(space->floors()),
+      first_(space->compacted()),
+      last_(last),
+      in_changes_(floors_.Highest({}) == Revision()) {}
+
+bool KeyWalk::Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit) {
+  std::size_t spent = 0;
+  const auto take = [&](const Record& record) {
+    spent += record.encoded().size();
+    visit(record);
+  };
+  if (!in_changes_) {
+    std::string next;
+    in_changes_ = space_->tree().Scan(keys_left_, [&](const KeyVersions& versions) {
+      if (spent > size) {
+        next = versions.key();
+        return false;
+      }
+      spent += kLookCost;
+      const Revision floor = floors_.At(versions.key());
+      const Record* record = versions.At(floor);
+      if (record != nullptr && record->mod_revision() < floor) take(*record);
+      return true;
+    });
+    keys_left_.begin = std::move(next);
+    return true;
+  }
+  bool more = false;
+  resume_ = space_->ScanChanges(first_, resume_, [&](const Record& record) {
+    if (record.mod_revision() > last_) return false;
+    more = spent > size;
+    if (more) return false;
+    spent += kLookCost;
+    if (record.mod_revision() >= floors_.At(record.key())) take(record);
+    return true;
+  });
+  return more;
+}
+}  // namespace holdfast

@@ -1,0 +1,43 @@
+#include "core/keys/range_read.h"
+
+#include <limits>
+
+namespace holdfast {
+namespace {
+// Looking at a key takes about as long as copying this many bytes.
+constexpr std::size_t kLookCost = 128;
+}  // namespace
+
+void RangeRead::Scan(std::size_t size, std::string& out) {
+  const std::size_t start = out.size();
+  std::size_t looked = 0;
+  std::string_view next;
+  scanned_ = space_.tree().Scan(rest_ ? *rest_ : query_.range, [&](const KeyVersions& versions) {
+    if (!answer_.wants_more() || out.size() - start + looked > size) {
+      next = versions.key();
+      return false;
+    }
+    looked += kLookCost;
+    if (const Record* record = versions.At(revision_)) {
+      ++count_;
+      answer_.Add(*record, out);
+    }
+    return true;
+  });
+  if (scanned_) return;
+  rest_ = KeyRange{std::string(next), query_.range.end};
+  scanned_ = !answer_.wants_more();
+  if (scanned_) count_ += space_.tree().Count(*rest_, revision_);
+}
+
+bool RangeRead::Step(std::size_t size, std::string& out) {
+  const std::size_t full = out.size() + size;
+  if (!scanned_) Scan(size, out);
+  return scanned_ && answer_.Drain(out, full);
+}
+
+void RangeRead::Finish(std::string& out) {
+  if (!scanned_) Scan(std::numeric_limits<std::size_t>::max(), out);
+  answer_.Finish(count_, out);
+}
+}  // namespace holdfast

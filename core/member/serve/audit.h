@@ -1,0 +1,23 @@
+#pragma once
+#include <string_view>
+
+#include "core/api/service.h"
+#include "core/base/logger.h"
+
+namespace holdfast {
+struct AuditEntry {
+  std::string_view event;  // "login", "denied" or "change".
+  std::string_view user;
+  const Credentials& credentials;  // Only the addresses are written.
+  std::string_view action{};       // The method's name.
+  std::string_view request{};      // In words, and without secrets.
+  const Error* error = nullptr;
+};
+
+// Writes one line of JSON.
+void Audit(Logger& log, const AuditEntry& entry);
+// Writes a denial, if that is what `error` is.
+void AuditRefusal(Logger& log, const CallInfo& call, std::string_view user, const Error& error);
+// "Range" for /etcdserverpb.KV/Range.
+std::string_view ActionName(Method method);
+}  // namespace holdfast

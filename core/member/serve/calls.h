@@ -1,0 +1,45 @@
+#pragma once
+#include "core/member/serve/door.h"
+#include "core/member/serve/jobs.h"
+#include "core/member/serve/lanes.h"
+#include "core/member/serve/passwords.h"
+#include "core/member/serve/writes.h"
+
+// The families of calls, one to a file. Each function takes a request that has been authorised.
+namespace holdfast {
+// What they answer with. It outlives every callback that they leave.
+struct Desk {
+  Serving& serving;
+  Door& door;
+  Lanes& lanes;
+  Writes& writes;
+  Jobs& jobs;
+  Passwords& passwords;
+};
+
+// kv_calls.cc
+void ServeRange(Desk& desk, Request request);  // And RangeStream.
+void ServePut(Desk& desk, Request request);
+void ServeDeleteRange(Desk& desk, Request request);
+void ServeTxn(Desk& desk, Request request);
+void ServeCompact(Desk& desk, Request request);
+
+// lease_calls.cc
+void ServeTimeToLive(Desk& desk, Request request);
+void ServeLeaseList(Desk& desk, Request request);
+
+// maintenance_calls.cc
+void ServeAlarm(Desk& desk, Request request);
+void ServeStatus(Desk& desk, const Request& request);
+void ServeDefragment(Desk& desk, Request request);
+void ServeHash(Desk& desk, const Request& request);
+void ServeHashKv(Desk& desk, Request request);
+void ServeSnapshot(Desk& desk, Request request);
+void ServeClusterChange(Desk& desk, Request request);  // And MoveLeader.
+void ServeDowngrade(const Request& request);
+
+// access_calls.cc
+void ServeAuthenticate(Desk& desk, const CallPtr& call);  // It needs no right.
+void ServeAccessQuery(Desk& desk, Request request);
+void ServeAccessChange(Desk& desk, Request request);
+}  // namespace holdfast

@@ -1,0 +1,55 @@
+#include "core/member/serve/door.h"
+
+#include "core/api/errors.h"
+#include "core/auth/authorize.h"
+#include "core/member/serve/audit.h"
+
+namespace holdfast {
+void Door::Admit(CallPtr call, const Next& next) {
+  if (CallerPtr caller = identifier_.Known(call->info().credentials)) {
+    return Judge(std::move(call), std::move(caller), /*current=*/false, next);
+  }
+  IdentifyAndJudge(call, next);
+}
+
+void Door::IdentifyAndJudge(const CallPtr& call, const Next& next) {
+  identifier_.Identify(call->info().credentials, call,
+                       [this, call, next](Result<CallerPtr> caller) {
+                         if (!caller.ok()) return Refuse(*call, {}, caller.error());
+                         Judge(call, std::move(caller).value(), /*current=*/true, next);
+                       });
+}
+
+void Door::Judge(CallPtr call, CallerPtr caller, bool current, const Next& next) {
+  const Status allowed = Authorize(*caller->identity, call->info().method, call->request());
+  if (allowed.ok()) {
+    return next({std::move(call), std::move(caller), serving_.store.access.generation()});
+  }
+  if (current || allowed.error() != errors::kPermissionDenied) {
+    return Refuse(*call, caller->identity->user, allowed.error());
+  }
+  identifier_.CatchUp([this, call = std::move(call), next] { IdentifyAndJudge(call, next); });
+}
+
+bool Door::Review(Request& request) {
+  const Access& access = serving_.store.access;
+  if (request.call->done()) return false;
+  if (std::exchange(request.generation, access.generation()) == access.generation()) return true;
+  const Caller& caller = *request.caller;
+  const Result<IdentityPtr> identity = access.Identify(caller.principal);
+  const Status allowed =
+      identity.ok() ? Authorize(**identity, request.method(), request.bytes()) : identity.error();
+  if (!allowed.ok()) {
+    Refuse(*request.call, caller.principal.user, allowed.error());
+    return false;
+  }
+  request.caller =
+      std::make_shared<const Caller>(Caller{caller.principal, *identity, caller.expires});
+  return true;
+}
+
+void Door::Refuse(Call& call, std::string_view user, const Error& error) {
+  AuditRefusal(serving_.world.audit, call.info(), user, error);
+  call.Finish(error);
+}
+}  // namespace holdfast

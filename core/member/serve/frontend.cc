@@ -1,0 +1,285 @@
+#include "core/member/serve/frontend.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+#include "core/auth/authorize.h"
+#include "core/member/serve/calls.h"
+#include "core/member/serve/chores.h"
+#include "core/member/serve/keep_alives.h"
+#include "core/member/serve/live_view.h"
+#include "core/member/serve/node_calls.h"
+#include "core/member/serve/watch_guards.h"
+#include "core/store/snapshot.h"
+
+namespace holdfast {
+namespace {
+// Each turn frees at least this many changes, and more than it applied, so sweeping keeps up.
+constexpr std::size_t kSweepSlice = 2048;
+
+class PinnedState : public StateReader {
+ public:
+  explicit PinnedState(const Store& store) : writer_(store) {}
+  bool Next(std::size_t size, std::string& chunk) override { return writer_.Next(size, chunk); }
+
+ private:
+  StateWriter writer_;
+};
+
+class LoadedState : public StateLoader {
+ public:
+  explicit LoadedState(std::function<void(StateBuilder&)> install) : install_(std::move(install)) {}
+  Status Add(std::string_view chunk) override { return builder_.Add(chunk); }
+  Status Finish() override { return builder_.Finish(); }
+  void Install() override { install_(builder_); }
+
+ private:
+  StateBuilder builder_;
+  std::function<void(StateBuilder&)> install_;
+};
+
+// Range refuses for itself unless it is serializable.
+bool LearnerServes(Method method) {
+  using enum Method;
+  constexpr std::array kServed{kRange,      kRangeStream, kStatus,   kAuthenticate,
+                               kMemberList, kHealth,      kDescribe, kMetrics,
+                               kFeed,       kSurvey,      kRelay,    kFetch};
+  return std::ranges::find(kServed, method) != kServed.end();
+}
+
+// What can be refused without knowing the caller.
+Status CheckCall(const Serving& serving, const Call& call) {
+  const Standing& standing = serving.consensus.standing();
+  if (call.info().require_leader && standing.leader == kNoMember) return errors::kNoLeader;
+  if (standing.learner && !LearnerServes(call.info().method)) return errors::kNotForLearner;
+  // A relay wraps a request that is measured once it is unwrapped.
+  if (call.request().size() > serving.options.max_request_bytes &&
+      call.info().method != Method::kRelay) {
+    return errors::kRequestTooLarge.Because(
+        fmt::format("it has {} bytes, and --max-request-bytes is {}", call.request().size(),
+                    serving.options.max_request_bytes));
+  }
+  return {};
+}
+}  // namespace
+
+struct Frontend::Parts {
+  Parts(Frontend& frontend, const FrontendOptions& options, Consensus& consensus,
+        FrontendWorld world)
+      : serving(options, consensus, std::move(world)),
+        watches(view.history(),
+                {[this] { return serving.Header(); }, [&consensus] { consensus.Wake(); }},
+                {.progress_interval = options.watch_progress_interval}),
+        feeds(view, frontend, consensus, options.max_request_bytes) {}
+
+  void ServeOpen(CallPtr call);
+  void Dispatch(Request request);
+
+  Serving serving;
+  Passwords passwords{serving};
+  Identifier identifier{serving, passwords};
+  Door door{serving, identifier};
+  Lanes lanes{serving, [this](Request request) { Dispatch(std::move(request)); }};
+  const Door::Next to_lanes = [this](Request request) { lanes.Submit(std::move(request)); };
+  Writes writes{serving, door, lanes};
+  Jobs jobs{serving, door};
+  Desk desk{serving, door, lanes, writes, jobs, passwords};
+  KeepAlives keep_alives{serving, door};
+  Chores chores{serving};
+  LiveView view{serving, identifier};
+  WatchGuards guards{serving, identifier};
+  WatchHub watches;
+  FeedServer feeds;
+  bool unfit = false;
+  std::size_t applied_in_turn = 0;
+};
+
+// The methods that need no right, or that check rights of their own for each part.
+void Frontend::Parts::ServeOpen(CallPtr call) {
+  using enum Method;
+  switch (call->info().method) {
+    case kAuthenticate:
+      return ServeAuthenticate(desk, call);
+    case kHealth:
+      return ServeHealth(serving, call);
+    case kMetrics:
+      return ServeMetrics(serving, watches.counts(), feeds.feeds(), *call);
+    case kMemberList:
+      return identifier.Identify(call->info().credentials, call, [this, call](const auto& caller) {
+        serving.consensus.ServeCluster(call, serving.store.keys->revision(),
+                                       /*brief=*/!caller.ok());
+      });
+    case kWatch: {
+      std::unique_ptr<WatchGuard> guard = guards.For(call->info());
+      return watches.Serve(std::move(call), std::move(guard));
+    }
+    default:
+      return feeds.Serve(std::move(call));
+  }
+}
+
+void Frontend::Parts::Dispatch(Request request) {
+  if (!door.Review(request)) return;
+  using enum Method;
+  switch (request.method()) {
+    case kRange:
+    case kRangeStream:
+      return ServeRange(desk, std::move(request));
+    case kPut:
+      return ServePut(desk, std::move(request));
+    case kDeleteRange:
+      return ServeDeleteRange(desk, std::move(request));
+    case kTxn:
+      return ServeTxn(desk, std::move(request));
+    case kCompact:
+      return ServeCompact(desk, std::move(request));
+    case kLeaseGrant:
+      return writes.ProposeGrowth(std::move(request));
+    case kLeaseRevoke:
+    case kOpenSession:
+      return writes.Propose(std::move(request));
+    case kLeaseTimeToLive:
+      return ServeTimeToLive(desk, std::move(request));
+    case kLeaseLeases:
+      return ServeLeaseList(desk, std::move(request));
+    case kMemberAdd:
+    case kMemberRemove:
+    case kMemberUpdate:
+    case kMemberPromote:
+    case kMoveLeader:
+      return ServeClusterChange(desk, std::move(request));
+    case kAlarm:
+      return ServeAlarm(desk, std::move(request));
+    case kStatus:
+      return ServeStatus(desk, request);
+    case kDefragment:
+      return ServeDefragment(desk, std::move(request));
+    case kHash:
+      return ServeHash(desk, request);
+    case kHashKV:
+      return ServeHashKv(desk, std::move(request));
+    case kSnapshot:
+      return ServeSnapshot(desk, std::move(request));
+    case kDowngrade:
+      return ServeDowngrade(request);
+    case kDescribe:
+      return ServeDescribe(serving, feeds, request);
+    case kAuthStatus:
+    case kUserGet:
+    case kUserList:
+    case kRoleGet:
+    case kRoleList:
+    case kTenantGet:
+    case kTenantList:
+    case kTokenList:
+    case kProxyGrants:
+    case kExplain:
+      return ServeAccessQuery(desk, std::move(request));
+    default:
+      // All other commands change access.
+      if (OpOf(request.method())) return ServeAccessChange(desk, std::move(request));
+      return request.call->Finish(Error(Code::kUnimplemented, "holdfast: not served by a member"));
+  }
+}
+
+Frontend::Frontend(FrontendOptions options, Consensus& consensus, FrontendWorld world)
+    : parts_(std::make_unique<Parts>(*this, options, consensus, std::move(world))) {}
+
+Frontend::~Frontend() = default;
+
+void Frontend::Serve(CallPtr call) {
+  Parts& parts = *parts_;
+  HOLDFAST_TRY_OR_FINISH(call, CheckCall(parts.serving, *call));
+  const Method method = call->info().method;
+  if (method == Method::kWatch || method == Method::kLeaseKeepAlive) {
+    const std::optional<std::string>& unfit = parts.serving.consensus.standing().unfit;
+    if (unfit) return parts.serving.Dismiss(*call, *unfit);
+  }
+  if (method == Method::kLeaseKeepAlive) return parts.keep_alives.Serve(call);
+  if (NeedOf(method) == Need::kNothing) return parts.ServeOpen(std::move(call));
+  parts.door.Admit(std::move(call), parts.to_lanes);
+}
+
+bool Frontend::Understands(const LogEntry& entry) const {
+  return entry.kind != EntryKind::kCommand || DecodeCommand(entry.data.view()).has_value();
+}
+
+Result<Outcome> Frontend::Apply(const LogEntry& entry, bool wanted) {
+  Parts& parts = *parts_;
+  Store& store = parts.serving.store;
+  if (entry.kind != EntryKind::kCommand) return Outcome{store.keys->revision(), {}};
+  const std::optional<Command> command = DecodeCommand(entry.data.view());
+  HOLDFAST_CHECK(command.has_value());
+  const bool compacts = command->op == Op::kCompact;
+  if (compacts) parts.watches.Dispatch();
+  if (compacts || MayChangeAccess(command->op)) parts.feeds.Dispatch();
+  const std::uint64_t generation = store.access.generation();
+  Result<Answer> answer = ApplyCommand(store, *command, {entry.index, entry.clock}, wanted);
+  ++parts.applied_in_turn;
+  if (compacts && answer.ok()) parts.feeds.Compacted();
+  if (store.access.generation() != generation) {
+    parts.watches.AccessChanged();
+    parts.feeds.AccessChanged();
+    parts.lanes.Prune();
+  }
+  HOLDFAST_TRY(answer);
+  return Outcome{answer->revision, std::move(answer->body)};
+}
+
+std::unique_ptr<StateReader> Frontend::Pin() {
+  return std::make_unique<PinnedState>(parts_->serving.store);
+}
+
+std::unique_ptr<StateLoader> Frontend::Load() {
+  return std::make_unique<LoadedState>([&parts = *parts_](StateBuilder& built) {
+    built.MoveInto(parts.serving.store);
+    parts.watches.HistoryReplaced();
+    parts.feeds.HistoryReplaced();
+  });
+}
+
+std::size_t Frontend::bytes() const {
+  const Store& store = parts_->serving.store;
+  return static_cast<std::size_t>(store.bytes()) + store.sessions.bytes();
+}
+
+// With auth on, there may be logins, of which the state knows nothing.
+bool Frontend::NeedsClock() const {
+  const Store& store = parts_->serving.store;
+  return !store.leases.all().empty() || store.sessions.size() > 0 ||
+         store.access.tables().enabled || store.access.next_token_expiry() != ClusterTime::max();
+}
+
+void Frontend::BeginTurn(Instant now) {
+  Parts& parts = *parts_;
+  parts.serving.now = now;
+  const Standing& standing = parts.serving.consensus.standing();
+  if (standing.unfit && !parts.unfit) {
+    const Error error = errors::kUnhealthy.Because(*standing.unfit);
+    parts.watches.EndAll(error, /*leaderless=*/standing.leader == kNoMember);
+    parts.feeds.EndAll(error);
+    parts.keep_alives.DismissAll(error.detail);
+  }
+  parts.unfit = standing.unfit.has_value();
+  // Renewals go first, so that they win over an expiry of the same turn.
+  parts.keep_alives.Propose();
+  parts.chores.Turn();
+  parts.lanes.BeginTurn();
+}
+
+Instant Frontend::EndTurn(Instant now) {
+  Parts& parts = *parts_;
+  parts.serving.now = now;
+  const Instant next = std::min(parts.watches.Turn(now), parts.feeds.Turn(now));
+  KeySpace& keys = *parts.serving.store.keys;
+  keys.Sweep(kSweepSlice + 2 * std::exchange(parts.applied_in_turn, 0));
+  const bool jobs_left = parts.jobs.Turn();
+  return jobs_left || keys.sweepable() || parts.lanes.ready() ? now : next;
+}
+
+Revision Frontend::revision() const { return parts_->serving.store.keys->revision(); }
+
+std::uint64_t Frontend::digest() const { return parts_->serving.store.digest(); }
+}  // namespace holdfast

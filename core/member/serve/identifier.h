@@ -1,0 +1,45 @@
+#pragma once
+#include <absl/container/flat_hash_map.h>
+
+#include <functional>
+#include <memory>
+
+#include "core/member/serve/passwords.h"
+#include "core/member/serve/serving.h"
+
+namespace holdfast {
+// Turns credentials into a caller: a token if there is one, else a password, else a certificate's
+// name. A call that a proxy forwards never acts as that proxy.
+class Identifier {
+ public:
+  using Shown = std::shared_ptr<const Credentials>;
+  using Done = std::function<void(Result<CallerPtr>)>;
+
+  Identifier(Serving& serving, Passwords& passwords);
+
+  // Null unless the answer is at hand.
+  [[nodiscard]] CallerPtr Known(const Shown& shown);
+  // This member may lag behind the one that issued a token, so it refuses only after a barrier.
+  // `call` may be null.
+  void Identify(Shown shown, CallPtr call, Done done);
+  // Runs `then` once the state is current, or once it is clear that it cannot be made so.
+  void CatchUp(std::function<void()> then);
+
+ private:
+  static constexpr std::size_t kMaxKnown = 1 << 15;
+
+  // Leaves out the identity.
+  [[nodiscard]] Result<Caller> FromToken(const std::string& token) const;
+  [[nodiscard]] Principal FromCertificate(const Credentials& shown) const;
+  [[nodiscard]] Result<Caller> WithoutHashing(const Credentials& shown) const;
+  Result<CallerPtr> Complete(const Shown& shown, Result<Caller> caller);
+  void Conclude(const Shown& shown, CallPtr call, Done done);
+
+  Serving& serving_;
+  Passwords& passwords_;
+  CallerPtr anonymous_;
+  // Holding the credentials keeps their address from being used again.
+  absl::flat_hash_map<const Credentials*, std::pair<Shown, CallerPtr>> known_;
+  std::uint64_t known_generation_ = 0;
+};
+}  // namespace holdfast

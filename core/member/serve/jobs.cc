@@ -1,0 +1,77 @@
+#include "core/member/serve/jobs.h"
+
+#include "core/api/errors.h"
+
+namespace holdfast {
+namespace {
+class Waker : public CallListener {
+ public:
+  explicit Waker(Consensus& consensus) : consensus_(consensus) {}
+  void OnRoom() override { consensus_.Wake(); }
+
+ private:
+  Consensus& consensus_;
+};
+
+class SweepWait : public Job {
+ public:
+  SweepWait(const Store& store, std::string message)
+      : store_(store), message_(std::move(message)) {}
+  void Step(Call& call) override {
+    if (!store_.keys->sweepable()) call.Reply(message_);
+  }
+
+ private:
+  const Store& store_;
+  std::string message_;
+};
+
+bool Streams(const Request& request) { return InfoOf(request.method()).shape != CallShape::kUnary; }
+}  // namespace
+
+Jobs::~Jobs() {
+  for (const auto& [user, jobs] : by_user_) {
+    for (const Running& running : jobs) running.request.call->Listen(nullptr);
+  }
+}
+
+void Jobs::Add(Request request, std::unique_ptr<Job> job) {
+  std::list<Running>& jobs = by_user_[request.who().user];
+  if (jobs.size() >= kMaxOfUser) {
+    return request.call->Finish(errors::kTooManyRequests.Because("too many large reads are open"));
+  }
+  if (Streams(request)) request.call->Listen(std::make_shared<Waker>(serving_.consensus));
+  jobs.push_back({std::move(request), std::move(job), serving_.now});
+  serving_.consensus.Wake();
+}
+
+bool Jobs::Turn() {
+  bool more = false;
+  for (auto user = by_user_.begin(); user != by_user_.end();) {
+    more |= Turn(user->second);
+    user = user->second.empty() ? by_user_.erase(user) : std::next(user);
+  }
+  return more;
+}
+
+bool Jobs::Turn(std::list<Running>& jobs) {
+  std::size_t runnable = 0;
+  for (auto running = jobs.begin(); running != jobs.end();) {
+    Call& call = *running->request.call;
+    if (door_.Review(running->request)) {
+      if (!Streams(running->request) || call.HasRoom()) {
+        running->had_room = serving_.now;
+        if (runnable++ < kStepsOfUser) running->job->Step(call);
+      } else if (serving_.now - running->had_room > kMaxStall) {
+        call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
+      }
+    }
+    running = call.done() ? jobs.erase(running) : std::next(running);
+  }
+  return runnable > 0 && !jobs.empty();
+}
+
+std::unique_ptr<Job> AwaitSweep(const Store& store, std::string message) {
+  return std::make_unique<SweepWait>(store, std::move(message));
+}
+}  // namespace holdfast

@@ -1,0 +1,148 @@
+#include "core/api/errors.h"
+#include "core/api/etcd/kv.pb.h"
+#include "core/api/parse.h"
+#include "core/keys/range_read.h"
+#include "core/member/serve/calls.h"
+#include "core/store/kv_commands.h"
+#include "core/store/validate.h"
+
+namespace holdfast {
+namespace {
+namespace pb = etcdserverpb;
+
+// A range that fits in this is answered in the turn in which it is ready.
+constexpr std::size_t kFirstSliceBytes = 64 << 10;
+constexpr std::size_t kUsualAnswerBytes = 512;
+// Protobuf cannot encode more.
+constexpr std::size_t kMaxAnswerBytes = (std::size_t{2} << 30) - (std::size_t{8} << 20);
+// How long a read may keep compacted history in memory.
+constexpr Duration kMaxPinAge = 60s;
+
+class RangeJob : public Job {
+ public:
+  RangeJob(const Serving& serving, RangeQuery query, std::size_t hidden, bool stream)
+      : serving_(serving),
+        query_(std::move(query)),
+        read_(*serving.store.keys, query_, hidden),
+        keys_(serving.store.keys, read_.revision()),
+        header_(serving.Header()),
+        began_(serving.now),
+        stream_(stream) {
+    if (!stream_) wire::AppendHeader(out_, header_);
+  }
+
+  void Step(Call& call) override { Step(call, kSliceBytes); }
+
+  void Step(Call& call, std::size_t size) {
+    if (serving_.now - began_ > kMaxPinAge) {
+      HOLDFAST_TRY_OR_FINISH(&call, keys_->CheckReadable(query_.range, read_.revision()));
+    }
+    const bool last = read_.Step(size, out_);
+    if (last) read_.Finish(out_);
+    if (stream_) return SendChunk(call, last);
+    if (out_.size() > kMaxAnswerBytes) {
+      return call.Finish(errors::kAnswerTooLarge.Because("use a limit, or RangeStream"));
+    }
+    if (last) call.Reply(out_);
+  }
+
+ private:
+  void SendChunk(Call& call, bool last) {
+    if (last) wire::AppendHeader(out_, header_);
+    if (out_.empty()) return;
+    std::string chunk;
+    wire::AppendBytes(chunk, pb::RangeStreamResponse::kRangeResponseFieldNumber, out_);
+    out_.clear();
+    call.Send(chunk);
+    if (last) call.Finish({});
+  }
+
+  const Serving& serving_;
+  RangeQuery query_;
+  RangeRead read_;
+  KeySpace::Pin keys_;
+  wire::Header header_;
+  Instant began_;
+  bool stream_;
+  std::string out_;
+};
+
+void Read(Desk& desk, Request request, RangeQuery query) {
+  const KeySpace& keys = *desk.serving.store.keys;
+  const std::size_t hidden = request.who().jail().size();
+  if (hidden > 0) query.range = request.who().Locate(query.range);
+  HOLDFAST_TRY_OR_FINISH(request.call, keys.CheckReadable(query.range, query.revision));
+  const bool stream = request.method() == Method::kRangeStream;
+  if (query.range.single() && !stream) {
+    std::string out;
+    out.reserve(kUsualAnswerBytes);
+    wire::AppendHeader(out, desk.serving.Header());
+    RangeRead(keys, query, hidden).Finish(out);
+    return request.call->Reply(out);
+  }
+  auto job = std::make_unique<RangeJob>(desk.serving, std::move(query), hidden, stream);
+  job->Step(*request.call, kFirstSliceBytes);
+  if (!request.call->done()) desk.jobs.Add(std::move(request), std::move(job));
+}
+
+void ReadInTxn(Serving& serving, const Request& request, const pb::TxnRequest& txn) {
+  std::string out;
+  wire::AppendHeader(out, serving.Header());
+  HOLDFAST_TRY_OR_FINISH(request.call, ReadTxn(serving.store, request.who(), txn, out));
+  request.call->Reply(out);
+}
+}  // namespace
+
+void ServeRange(Desk& desk, Request request) {
+  Result<RangeQuery> query = RangeQuery::Parse(request.bytes());
+  HOLDFAST_TRY_OR_FINISH(request.call, query);
+  if (query->serializable) return Read(desk, std::move(request), std::move(*query));
+  if (desk.serving.consensus.standing().learner)
+    return request.call->Finish(errors::kNotForLearner);
+  desk.door.AfterBarrier(std::move(request),
+                         [&desk, query = std::move(*query)](Request ready) mutable {
+                           Read(desk, std::move(ready), std::move(query));
+                         });
+}
+
+void ServePut(Desk& desk, Request request) {
+  thread_local pb::PutRequest put;  // Reused, to spare its allocations.
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), put));
+  HOLDFAST_TRY_OR_FINISH(request.call, ValidatePut(put));
+  desk.writes.ProposeGrowth(std::move(request));
+}
+
+void ServeDeleteRange(Desk& desk, Request request) {
+  pb::DeleteRangeRequest erase;
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), erase));
+  HOLDFAST_TRY_OR_FINISH(request.call, ValidateDelete(erase));
+  desk.writes.Propose(std::move(request));
+}
+
+void ServeTxn(Desk& desk, Request request) {
+  pb::TxnRequest txn;
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), txn));
+  const Result<TxnShape> shape = ValidateTxn(txn, desk.serving.options.max_txn_ops);
+  HOLDFAST_TRY_OR_FINISH(request.call, shape);
+  if (shape->puts) return desk.writes.ProposeGrowth(std::move(request));
+  if (shape->deletes) return desk.writes.Propose(std::move(request));
+  if (shape->serializable) return ReadInTxn(desk.serving, request, txn);
+  desk.door.AfterBarrier(std::move(request), [&desk, txn = std::move(txn)](const Request& ready) {
+    ReadInTxn(desk.serving, ready, txn);
+  });
+}
+
+void ServeCompact(Desk& desk, Request request) {
+  pb::CompactionRequest compaction;
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), compaction));
+  if (!compaction.physical()) return desk.writes.Propose(std::move(request));
+  desk.writes.Propose(
+      request, request.bytes(), {}, [&desk, request](const Result<Outcome>& outcome) {
+        if (!outcome.ok())
+          return desk.door.Refuse(*request.call, request.who().user, outcome.error());
+        std::string message;
+        wire::AppendHeader(message, desk.serving.Header(outcome->revision));
+        desk.jobs.Add(request, AwaitSweep(desk.serving.store, std::move(message)));
+      });
+}
+}  // namespace holdfast

@@ -1,0 +1,86 @@
+#include "core/member/serve/lanes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+
+namespace holdfast {
+bool Lanes::TakeTurn(Lane& lane) const {
+  if (std::exchange(lane.turn, turn_) != turn_) lane.started = 0;
+  if (lane.started >= kCallsPerTurn || !HasWriteRoom(lane)) return false;
+  ++lane.started;
+  return true;
+}
+
+void Lanes::Submit(Request request) {
+  const Identity& who = request.who();
+  if (who.root) return start_(std::move(request));
+  Lane& lane = lanes_[who.user];
+  if (lane.waiting.empty() && TakeTurn(lane)) return start_(std::move(request));
+  if (lane.waiting.size() >= kMaxWaiting || lane.waiting_bytes >= kMaxWaitingBytes) {
+    return request.call->Finish(errors::kTooManyRequests.Because(
+        fmt::format("user {} has too many calls waiting at this member", Quoted(who.user))));
+  }
+  if (lane.waiting.empty()) {
+    backed_up_.insert(who.user);
+    serving_.consensus.Wake();
+  }
+  lane.waiting_bytes += request.bytes().size();
+  lane.waiting.push_back(std::move(request));
+}
+
+void Lanes::BeginTurn() {
+  ++turn_;
+  for (auto user = backed_up_.begin(); user != backed_up_.end();) {
+    Lane& lane = lanes_.at(*user);
+    while (!lane.waiting.empty() && TakeTurn(lane)) {
+      Request request = std::move(lane.waiting.front());
+      lane.waiting.pop_front();
+      lane.waiting_bytes -= request.bytes().size();
+      start_(std::move(request));
+    }
+    user = lane.waiting.empty() ? backed_up_.erase(user) : std::next(user);
+  }
+}
+
+bool Lanes::ready() const {
+  return std::ranges::any_of(
+      backed_up_, [this](const std::string& user) { return HasWriteRoom(lanes_.at(user)); });
+}
+
+Status Lanes::ChargeRate(const Identity& who) {
+  if (who.quotas.rate == 0) return {};
+  Lane& lane = lanes_[who.user];
+  const Instant paid_until =
+      std::max(lane.paid_until, serving_.now) + Duration(1s) / who.quotas.rate;
+  if (paid_until > serving_.now + 1s) {
+    return errors::kTooManyRequests.Because(
+        fmt::format("tenant {} may make {} writes a second", Quoted(who.user), who.quotas.rate));
+  }
+  lane.paid_until = paid_until;
+  return {};
+}
+
+Lanes::Lane* Lanes::BeginWrite(const Identity& who, std::size_t bytes) {
+  if (who.root) return nullptr;
+  Lane& lane = lanes_[who.user];
+  ++lane.writes;
+  lane.write_bytes += bytes;
+  return &lane;
+}
+
+void Lanes::EndWrite(Lane* lane, std::size_t bytes) {
+  if (lane == nullptr) return;
+  --lane->writes;
+  lane->write_bytes -= bytes;
+}
+
+void Lanes::Prune() {
+  std::erase_if(lanes_, [this](const auto& lane) {
+    return lane.second.writes == 0 && !backed_up_.contains(lane.first) &&
+           !serving_.store.access.tables().users.contains(lane.first);
+  });
+}
+}  // namespace holdfast

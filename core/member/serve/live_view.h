@@ -1,0 +1,44 @@
+#pragma once
+#include "core/member/serve/identifier.h"
+#include "core/member/serve/serving.h"
+#include "core/member/serve/state_view.h"
+
+namespace holdfast {
+// The StateView of whichever state is current.
+class LiveView final : public StateView, private History {
+ public:
+  LiveView(Serving& serving, Identifier& identifier) : serving_(serving), identifier_(identifier) {}
+
+  [[nodiscard]] const History& history() const override { return *this; }
+  [[nodiscard]] Revision compacted(const KeyRange& range) const override {
+    return keys().floors().Highest(range);
+  }
+  void Scan(const KeyRange& range, Revision at,
+            const std::function<bool(const Record&)>& visit) const override {
+    keys().Scan(range, at, visit);
+  }
+  [[nodiscard]] wire::Header header() const override { return serving_.Header(); }
+  [[nodiscard]] bool auth_enabled() const override {
+    return serving_.store.access.tables().enabled;
+  }
+  void Identify(std::shared_ptr<const Credentials> credentials,
+                std::function<void(Result<CallerPtr>)> done) override {
+    identifier_.Identify(std::move(credentials), nullptr, std::move(done));
+  }
+  [[nodiscard]] Result<IdentityPtr> Recheck(const Principal& principal) const override {
+    return serving_.store.access.Identify(principal);
+  }
+
+ private:
+  [[nodiscard]] const KeySpace& keys() const { return *serving_.store.keys; }
+
+  [[nodiscard]] Revision revision() const override { return keys().revision(); }
+  [[nodiscard]] Revision compacted() const override { return keys().compacted(); }
+  Revision Read(Revision from, std::size_t enough, std::vector<Change>& out) const override {
+    return keys().Read(from, enough, out);
+  }
+
+  Serving& serving_;
+  Identifier& identifier_;
+};
+}  // namespace holdfast

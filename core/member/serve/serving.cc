@@ -1,0 +1,29 @@
+#include "core/member/serve/serving.h"
+
+#include "core/api/errors.h"
+
+namespace holdfast {
+namespace {
+constexpr std::size_t kMaxHeaderBytes = 48;
+}  // namespace
+
+wire::Header Serving::Header(Revision revision) const {
+  const Standing& standing = consensus.standing();
+  return {standing.cluster, standing.self, revision, standing.term};
+}
+
+void Serving::Reply(Call& call, Revision revision, std::string_view body) const {
+  std::string message;
+  message.reserve(kMaxHeaderBytes + body.size());
+  wire::AppendHeader(message, Header(revision));
+  call.Reply(message.append(body));
+}
+
+void Serving::Dismiss(Call& call, const std::string& reason) const {
+  // Go's client gives a stream up for good on "no leader", so only those that asked get it.
+  if (call.info().require_leader && consensus.standing().leader == kNoMember) {
+    return call.Finish(errors::kNoLeader.Because(reason));
+  }
+  call.Evict(errors::kUnhealthy.Because(reason));
+}
+}  // namespace holdfast

@@ -1,0 +1,50 @@
+#pragma once
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "core/member/consensus.h"
+#include "core/member/serve/options.h"
+#include "core/member/serve/state_view.h"
+#include "core/store/store.h"
+
+namespace holdfast {
+// A call that the door has let in.
+struct Request {
+  CallPtr call;
+  CallerPtr caller;
+  std::uint64_t generation = 0;  // Of the access tables by which it was judged.
+
+  [[nodiscard]] Method method() const { return call->info().method; }
+  [[nodiscard]] std::string_view bytes() const { return call->request(); }
+  [[nodiscard]] const Identity& who() const { return *caller->identity; }
+};
+
+// What all the code that answers calls shares.
+struct Serving {
+  Serving(FrontendOptions settings, Consensus& log, FrontendWorld outside)
+      : options(settings), consensus(log), world(std::move(outside)) {}
+
+  [[nodiscard]] wire::Header Header(Revision revision) const;
+  [[nodiscard]] wire::Header Header() const { return Header(store.keys->revision()); }
+  // `body` is the response without its header.
+  void Reply(Call& call, Revision revision, std::string_view body) const;
+  void Reply(Call& call, std::string_view body) const { Reply(call, store.keys->revision(), body); }
+  // Ends a stream because this member cannot serve it, so that the client tries another.
+  void Dismiss(Call& call, const std::string& reason) const;
+
+  const FrontendOptions options;
+  Consensus& consensus;
+  const FrontendWorld world;
+  Store store;
+  Instant now;  // As of the latest turn.
+};
+}  // namespace holdfast
+
+// In a function that answers `call`: ends it with the error of a Status or a Result, and returns.
+#define HOLDFAST_TRY_OR_FINISH(call, expression)         \
+  do {                                                   \
+    if (const auto& tried = (expression); !tried.ok()) { \
+      return (call)->Finish(tried.error());              \
+    }                                                    \
+  } while (false)

@@ -1,0 +1,70 @@
+#pragma once
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "core/auth/identity.h"
+#include "core/base/instant.h"
+
+namespace holdfast {
+constexpr std::string_view kRoot = "root";  // The user, and the role.
+// In a proxy's grant: every user without the root role.
+constexpr std::string_view kAnyUser = "*";
+
+template <typename Value>
+using ByName = std::map<std::string, Value, std::less<>>;
+
+template <typename Map, typename Key>
+auto* FindIn(Map& map, const Key& key) {
+  const auto found = map.find(key);
+  return found != map.end() ? &found->second : nullptr;
+}
+
+// The numbers are those of etcd's authpb.Permission.Type.
+enum class Permit : std::uint8_t { kRead = 0, kWrite = 1, kReadWrite = 2 };
+
+constexpr bool Allows(Permit permit, Right right) {
+  return permit != (right == Right::kRead ? Permit::kWrite : Permit::kRead);
+}
+
+// From etcd's key and range_end, as they were granted.
+using Role = std::map<std::pair<std::string, std::string>, Permit>;
+
+struct User {
+  std::string password_hash;  // Empty if it cannot log in.
+  bool no_password = false;   // It may never be given one.
+  std::uint64_t serial = 0;   // Changes whenever its logins must end.
+  std::set<std::string, std::less<>> roles;
+};
+
+// Goes with the user and the role of the same name.
+struct Tenant {
+  std::string prefix;
+  bool jailed = false;
+  Quotas quotas;
+};
+
+struct Token {
+  std::string user;
+  std::string hash;
+  ClusterTime expires = ClusterTime::max();
+};
+
+// Everything that is replicated about who may do what.
+struct AccessTables {
+  bool enabled = false;
+  std::uint64_t revision = 1;  // etcd's auth revision.
+  std::string signing_key;     // For logins. It is new each time that auth is turned on.
+  ByName<User> users;
+  ByName<Role> roles;
+  ByName<Tenant> tenants;
+  std::map<std::uint64_t, Token> tokens;
+  std::set<std::pair<std::string, std::string>> proxy_grants;  // The proxy, and the user.
+};
+
+std::string EncodeAccess(const AccessTables& tables);
+std::optional<AccessTables> DecodeAccess(std::string_view encoded);
+}  // namespace holdfast

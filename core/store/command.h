@@ -1,0 +1,92 @@
+#pragma once
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/api/service.h"
+#include "core/auth/principal.h"
+#include "core/auth/secrets.h"
+#include "core/base/ids.h"
+
+// What a log entry asks of the store. Logs are kept, so none of this may change its meaning: new
+// behaviour takes a new Op. docs/state-format.md has the layout.
+namespace holdfast {
+enum class Op : std::uint8_t {
+  kPut = 1,
+  kDeleteRange = 2,
+  kTxn = 3,
+  kCompact = 4,
+  kLeaseGrant = 5,
+  kLeaseRevoke = 6,
+  kRenew = 7,
+  kExpire = 8,
+  kAlarm = 9,
+  kOpenSession = 10,
+  kAuthEnable = 11,
+  kAuthDisable = 12,
+  kUserAdd = 13,
+  kUserDelete = 14,
+  kUserChangePassword = 15,
+  kUserGrantRole = 16,
+  kUserRevokeRole = 17,
+  kRoleAdd = 18,
+  kRoleDelete = 19,
+  kRoleGrantPermission = 20,
+  kRoleRevokePermission = 21,
+  kAuthInit = 22,
+  kTenantAdd = 23,
+  kTenantSet = 24,
+  kTenantRemove = 25,
+  kTokenCreate = 26,
+  kTokenRevoke = 27,
+  kProxyGrant = 28,
+  kProxyRevoke = 29,
+  kLast = kProxyRevoke,
+};
+
+constexpr bool MayChangeAccess(Op op) { return op == Op::kExpire || op >= Op::kAuthEnable; }
+
+// The views are into the entry, or into whatever the proposer encodes it from.
+struct Command {
+  Op op{};
+  Principal principal{};
+  SessionStamp stamp{};
+  // What the proposer adds: Secrets for a change to access, or the prefix of a member's compaction.
+  std::string_view extra{};
+  std::string_view request{};  // As the caller sent it, but never with a password.
+};
+
+std::string EncodeCommand(const Command& command);
+// Empty if it is malformed, or from a later release.
+std::optional<Command> DecodeCommand(std::string_view data);
+
+// The principal of the leader's chores.
+inline Principal MemberPrincipal() { return {Proof::kMember, {}, 0, {}}; }
+
+// What applying cannot make, as it is random or slow. Each command takes the parts that it needs.
+struct Secrets {
+  std::string password_hash;
+  TokenPrint token;
+  std::string signing_key;
+};
+std::string EncodeSecrets(const Secrets& secrets);
+Secrets DecodeSecrets(std::string_view extra);
+
+// The request of Op::kRenew is any number of these. Its answer has one Renewed for each.
+struct Renewal {
+  Principal principal;
+  LeaseId lease{};
+};
+void AppendRenewal(std::string& out, const Principal& principal, LeaseId lease);
+Renewal ReadRenewal(ByteReader& reader);
+
+// The lease's TTL, 0 if there is no such lease, or empty if the caller may not renew it.
+using Renewed = std::optional<std::int64_t>;
+void AppendRenewed(std::string& out, Renewed renewed);
+Renewed ReadRenewed(ByteReader& reader);
+
+void AppendTime(std::string& out, ClusterTime time);
+ClusterTime ReadTime(ByteReader& reader);
+}  // namespace holdfast

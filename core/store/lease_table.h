@@ -1,0 +1,53 @@
+#pragma once
+#include <absl/container/btree_set.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/base/ids.h"
+#include "core/base/instant.h"
+
+namespace holdfast {
+struct Lease {
+  std::int64_t ttl = 0;  // In seconds.
+  ClusterTime deadline;
+  std::string owner;  // The user who asked for it; empty if auth was off.
+  absl::btree_set<std::string, std::less<>> keys;
+};
+
+// Every lease, with its keys. It deletes nothing by itself: a lease past its deadline lives, and
+// can be renewed, until a command removes it.
+class LeaseTable {
+ public:
+  // The id must be free.
+  void Add(LeaseId id, Lease lease);
+  // For these four, the lease must exist.
+  void Renew(LeaseId id, ClusterTime now);
+  Lease Remove(LeaseId id);
+  void Attach(LeaseId id, std::string_view key);
+  void Detach(LeaseId id, std::string_view key);
+
+  [[nodiscard]] const Lease* Find(LeaseId id) const;
+  [[nodiscard]] const std::map<LeaseId, Lease>& all() const { return leases_; }
+  [[nodiscard]] std::int64_t OwnedBy(std::string_view user) const;
+  // The lease that has been due the longest, if any is by `time`.
+  [[nodiscard]] std::optional<LeaseId> Due(ClusterTime time) const;
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  // Leaves out the keys, whose records name their lease.
+  [[nodiscard]] std::uint64_t digest() const { return digest_; }
+
+  // One lease without its keys, for a snapshot.
+  static std::string Encode(LeaseId id, const Lease& lease);
+  bool Restore(std::string_view encoded);
+
+ private:
+  std::map<LeaseId, Lease> leases_;
+  absl::btree_set<std::pair<ClusterTime, LeaseId>> by_deadline_;
+  std::map<std::string, std::int64_t, std::less<>> owned_;
+  std::size_t bytes_ = 0;
+  std::uint64_t digest_ = 0;
+};
+}  // namespace holdfast

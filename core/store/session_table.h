@@ -1,0 +1,80 @@
+#pragma once
+#include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
+#include <absl/functional/function_ref.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "core/api/service.h"
+#include "core/base/ids.h"
+
+namespace holdfast {
+// What applying a command gave.
+struct Answer {
+  Revision revision;
+  std::string body;  // The encoded response, without its header.
+};
+
+// Lets a proxy send a write again after a failover, and have it applied once. A session belongs to
+// the user who opened it, so nobody else can read its answers or move its floor.
+//
+// Whatever is forgotten to keep within the bounds makes a retry fail as timed out. It never makes
+// it apply again.
+class SessionTable {
+ public:
+  static constexpr Duration kIdleLife = 10min;
+  static constexpr std::size_t kMaxSessions = 1 << 18;
+  static constexpr std::int64_t kMaxSessionsOfUser = 1 << 15;  // Root has no such limit.
+  static constexpr std::size_t kMaxAnswers = 1 << 16;          // In one session.
+  static constexpr std::size_t kMaxAnswerBytes = 256 << 10;
+  static constexpr std::size_t kMaxBytesOfUser = 64 << 20;
+
+  // Fails with errors::kTooManyRequests at a bound.
+  Status Open(std::uint64_t id, std::string_view user, bool root, ClusterTime now);
+  // Runs `apply` unless the stamp has been seen, and gives the same answer each time.
+  Result<Answer> Once(const SessionStamp& stamp, std::string_view user, ClusterTime now,
+                      absl::FunctionRef<Result<Answer>()> apply);
+  // Closes up to `limit` sessions that are due by `time`.
+  void Expire(ClusterTime time, std::size_t limit);
+
+  [[nodiscard]] bool AnyDue(ClusterTime time) const {
+    return !by_deadline_.empty() && by_deadline_.begin()->first <= time;
+  }
+  [[nodiscard]] std::size_t size() const { return sessions_.size(); }
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  [[nodiscard]] std::uint64_t digest() const { return digest_; }
+
+  // One session at a time, for a snapshot.
+  void Encode(absl::FunctionRef<void(std::string_view)> take) const;
+  bool Restore(std::string_view encoded);
+
+ private:
+  struct Usage {
+    std::int64_t sessions = 0;
+    std::size_t bytes = 0;
+  };
+  using Usages = std::map<std::string, Usage, std::less<>>;
+  struct Session {
+    std::uint64_t id = 0;
+    Usages::iterator user;
+    ClusterTime deadline;
+    std::uint64_t floor = 0;
+    absl::btree_map<std::uint64_t, std::string> answers;  // Empty if it was not kept.
+    std::uint64_t hash = 0;                               // Of all but the answers.
+  };
+
+  Session& Add(std::uint64_t id, std::string_view user, ClusterTime deadline, std::uint64_t floor);
+  void Keep(Session& session, std::uint64_t sequence, std::string answer);
+  void ForgetOldest(Session& session);
+  void Rehash(Session& session);
+
+  std::map<std::uint64_t, Session> sessions_;
+  absl::btree_set<std::pair<ClusterTime, std::uint64_t>> by_deadline_;
+  Usages usages_;
+  std::size_t bytes_ = 0;
+  std::uint64_t digest_ = 0;
+};
+}  // namespace holdfast

@@ -1,0 +1,170 @@
+#include "core/store/snapshot.h"
+
+#include <fmt/core.h>
+
+namespace holdfast {
+namespace {
+constexpr std::uint64_t kFormat = 1;
+
+// In the order in which they come. The numbers are stored.
+enum RowKind : std::uint8_t {
+  kBeginRow = 1,
+  kAccessRow = 2,
+  kAlarmRow = 3,
+  kLeaseRow = 4,
+  kSessionRow = 5,
+  kRecordRow = 6,
+  kEndRow = 7,
+  kFillerRow = 8,  // May come anywhere between the first and the last.
+};
+
+void AppendRow(std::string& out, RowKind kind, std::string_view row) {
+  AppendVarint(out, kind);
+  AppendSized(out, row);
+}
+
+Error Damaged(std::string detail) {
+  return {Code::kDataLoss, "the state in the snapshot is damaged", std::move(detail)};
+}
+
+std::string EncodeBegin(const KeySpace::Summary& summary) {
+  std::string out;
+  AppendVarint(out, kFormat);
+  AppendFixed(out, Raw(summary.revision));
+  AppendFixed(out, summary.chain);
+  for (const auto& [key, floor] : summary.floors.steps()) {
+    AppendSized(out, key);
+    AppendFixed(out, Raw(floor));
+  }
+  return out;
+}
+
+Result<KeySpace::Summary> DecodeBegin(std::string_view row) {
+  ByteReader reader(row);
+  if (const std::uint64_t format = reader.Varint(); format != kFormat) {
+    return Error(Code::kFailedPrecondition, "the snapshot needs a later release of Holdfast",
+                 fmt::format("its state has format {}, and this one reads {}", format, kFormat));
+  }
+  KeySpace::Summary summary;
+  summary.revision = Revision(reader.Fixed<std::int64_t>());
+  summary.chain = reader.Fixed<std::uint64_t>();
+  for (std::string begin(reader.Sized()); !reader.empty();) {
+    const Revision floor(reader.Fixed<std::int64_t>());
+    std::string end(reader.empty() ? std::string_view() : reader.Sized());
+    summary.floors.Raise({std::move(begin), end}, floor);
+    begin = std::move(end);
+  }
+  if (!reader.ok()) return Damaged("its first row is cut short");
+  return summary;
+}
+}  // namespace
+
+StateWriter::StateWriter(const Store& store)
+    : keys_(std::in_place, store.keys, store.keys->revision()), digest_(store.digest()) {
+  AppendRow(tables_, kBeginRow, EncodeBegin(store.keys->summary()));
+  AppendRow(tables_, kAccessRow, EncodeAccess(store.access.tables()));
+  for (const auto& [alarm, member] : store.alarms) {
+    std::string row;
+    AppendFixed(row, alarm);
+    AppendFixed(row, member);
+    AppendRow(tables_, kAlarmRow, row);
+  }
+  for (const auto& [id, lease] : store.leases.all()) {
+    AppendRow(tables_, kLeaseRow, LeaseTable::Encode(id, lease));
+  }
+  store.sessions.Encode([&](std::string_view row) { AppendRow(tables_, kSessionRow, row); });
+  tables_left_ = ByteReader(tables_);
+}
+
+bool StateWriter::Next(std::size_t size, std::string& chunk) {
+  const std::size_t start = chunk.size();
+  while (!tables_left_.empty() && chunk.size() - start <= size) {
+    const auto kind = static_cast<RowKind>(tables_left_.Varint());
+    AppendRow(chunk, kind, tables_left_.Sized());
+  }
+  const auto append = [&](const Record& record) { AppendRow(chunk, kRecordRow, record.encoded()); };
+  if (chunk.size() > start || !keys_) return chunk.size() > start;
+  if (!keys_->Step(size, append)) {
+    keys_.reset();
+    std::string row;
+    AppendFixed(row, digest_);
+    AppendRow(chunk, kEndRow, row);
+  } else if (chunk.size() == start) {
+    // The slice met only what it had to pass over.
+    AppendRow(chunk, kFillerRow, {});
+  }
+  return true;
+}
+
+Status StateBuilder::Add(std::string_view chunk) {
+  for (ByteReader reader(chunk); !reader.empty();) {
+    const std::uint64_t kind = reader.Varint();
+    const std::string_view row = reader.Sized();
+    if (!reader.ok()) return Damaged("a row is cut short");
+    if (digest_ || begun_ == (kind == kBeginRow)) return Damaged("its rows are out of order");
+    HOLDFAST_TRY(AddRow(kind, row));
+  }
+  return {};
+}
+
+Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
+  ByteReader reader(row);
+  switch (kind) {
+    case kBeginRow: {
+      Result<KeySpace::Summary> summary = DecodeBegin(row);
+      HOLDFAST_TRY(summary);
+      built_.keys = std::make_shared<KeySpace>(std::move(summary).value());
+      begun_ = true;
+      return {};
+    }
+    case kAccessRow: {
+      std::optional<AccessTables> tables = DecodeAccess(row);
+      if (!tables) return Damaged("the users and roles cannot be read");
+      built_.access.Edit() = std::move(*tables);
+      return {};
+    }
+    case kAlarmRow:
+      built_.alarms.insert({reader.Fixed<Alarm>(), reader.Fixed<MemberId>()});
+      return {};
+    case kLeaseRow:
+      return built_.leases.Restore(row) ? Status() : Damaged("a lease cannot be read");
+    case kSessionRow:
+      return built_.sessions.Restore(row) ? Status() : Damaged("a session cannot be read");
+    case kRecordRow: {
+      const RecordPtr record = Record::Decode(row);
+      if (record == nullptr || !built_.keys->Restore(record))
+        return Damaged("a key cannot be read");
+      any_leased_ |= record->lease() != kNoLease;
+      return {};
+    }
+    case kFillerRow:
+      return {};
+    case kEndRow:
+      digest_ = reader.Fixed<std::uint64_t>();
+      return {};
+    default:
+      return Damaged(fmt::format("it has a row of unknown kind {}", kind));
+  }
+}
+
+Status StateBuilder::Finish() {
+  if (!digest_) return Damaged("it ends early");
+  if (*digest_ != built_.digest()) return Damaged("it does not match its digest");
+  const auto attach = [&](const Record& record) {
+    if (record.lease() == kNoLease) return true;
+    if (built_.leases.Find(record.lease()) == nullptr) return false;
+    built_.leases.Attach(record.lease(), record.key());
+    return true;
+  };
+  if (!any_leased_ || built_.keys->Scan({}, built_.keys->revision(), attach)) return {};
+  return Damaged("a key is on a lease that does not exist");
+}
+
+void StateBuilder::MoveInto(Store& store) {
+  store.keys = std::move(built_.keys);
+  store.leases = std::move(built_.leases);
+  store.sessions = std::move(built_.sessions);
+  store.access.Edit() = std::move(built_.access.Edit());
+  store.alarms = std::move(built_.alarms);
+}
+}  // namespace holdfast

@@ -1,0 +1,50 @@
+#pragma once
+#include <cstdint>
+#include <memory>
+#include <set>
+
+#include "core/keys/key_space.h"
+#include "core/store/access.h"
+#include "core/store/command.h"
+#include "core/store/lease_table.h"
+#include "core/store/session_table.h"
+
+namespace holdfast {
+// The numbers are those of etcd's AlarmType.
+enum class Alarm : std::uint8_t { kNoSpace = 1, kCorrupt = 2 };
+
+constexpr std::string_view AlarmName(Alarm alarm) {
+  return alarm == Alarm::kNoSpace ? "NOSPACE" : "CORRUPT";
+}
+
+// The replicated state. Only ApplyCommand and the loading of a snapshot change it, and what they do
+// depends on their input and the state alone: on no flag, no local clock and no pace of sweeping.
+struct Store {
+  std::shared_ptr<KeySpace> keys = std::make_shared<KeySpace>();
+  LeaseTable leases;
+  SessionTable sessions;
+  Access access;
+  std::set<std::pair<Alarm, MemberId>> alarms;
+
+  [[nodiscard]] bool Alarmed(Alarm alarm) const;
+  // Roughly the memory of all that the quota counts. Sessions have bounds of their own.
+  [[nodiscard]] std::int64_t bytes() const;
+  // Covers every table, and takes constant time.
+  [[nodiscard]] std::uint64_t digest() const;
+  // Whether an Op::kExpire with this cut-off would do anything.
+  [[nodiscard]] bool AnyDue(ClusterTime time) const;
+};
+
+// The place of a command in the log.
+struct Moment {
+  LogIndex index;
+  ClusterTime clock;
+};
+
+// Checks the caller's rights again, and applies the command whole or not at all. An error is its
+// answer, and the same on every member. The body may be left out unless `wanted`.
+Result<Answer> ApplyCommand(Store& store, const Command& command, Moment moment, bool wanted);
+
+// The command that a method becomes, if it changes the state.
+std::optional<Op> OpOf(Method method);
+}  // namespace holdfast

@@ -1,0 +1,171 @@
+#include "core/store/txn_plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+#include "core/api/etcd/kv.pb.h"
+#include "core/base/logger.h"
+#include "core/keys/range_answer.h"
+#include "core/store/lease_rules.h"
+
+namespace holdfast {
+namespace {
+namespace pb = etcdserverpb;
+
+bool Satisfies(const pb::Compare& compare, const Record::Fields& fields) {
+  std::strong_ordering order = std::strong_ordering::equal;
+  switch (compare.target()) {
+    case pb::Compare::VERSION:
+      order = fields.version <=> compare.version();
+      break;
+    case pb::Compare::CREATE:
+      order = Raw(fields.create_revision) <=> compare.create_revision();
+      break;
+    case pb::Compare::MOD:
+      order = Raw(fields.mod_revision) <=> compare.mod_revision();
+      break;
+    case pb::Compare::VALUE:
+      order = fields.value <=> std::string_view(compare.value());
+      break;
+    case pb::Compare::LEASE:
+      order = Raw(fields.lease) <=> compare.lease();
+      break;
+    default:
+      break;
+  }
+  switch (compare.result()) {
+    case pb::Compare::EQUAL:
+      return std::is_eq(order);
+    case pb::Compare::NOT_EQUAL:
+      return std::is_neq(order);
+    case pb::Compare::GREATER:
+      return std::is_gt(order);
+    case pb::Compare::LESS:
+      return std::is_lt(order);
+    default:
+      return false;
+  }
+}
+
+KeyRange Overlap(const KeyRange& left, const KeyRange& right) {
+  const bool left_ends_first = right.end.empty() || (!left.end.empty() && left.end < right.end);
+  return {std::max(left.begin, right.begin), left_ends_first ? left.end : right.end};
+}
+}  // namespace
+
+std::string_view StoredKey(const Identity& who, const std::string& key, std::string& room) {
+  if (!who.jailed) return key;
+  room = who.prefix + key;
+  return room;
+}
+
+bool TxnPlan::Holds(const pb::Compare& compare) const {
+  bool any = false;
+  const KeyRange range = who_.Locate(KeyRange::FromWire(compare.key(), compare.range_end()));
+  const bool all = store_.keys->Scan(range, store_.keys->revision(), [&](const Record& record) {
+    any = true;
+    return Satisfies(compare, record.fields());
+  });
+  // A missing key has zeros, but no value that could be compared.
+  return any ? all : compare.target() != pb::Compare::VALUE && Satisfies(compare, {});
+}
+
+Status TxnPlan::Add(const pb::TxnRequest& txn) {
+  const bool succeeds =
+      std::ranges::all_of(txn.compare(), [&](const auto& compare) { return Holds(compare); });
+  branches_.push_back(succeeds);
+  for (const pb::RequestOp& op : succeeds ? txn.success() : txn.failure()) {
+    if (op.has_request_range()) HOLDFAST_TRY(Add(op.request_range()));
+    if (op.has_request_put()) HOLDFAST_TRY(Add(op.request_put()));
+    if (op.has_request_txn()) HOLDFAST_TRY(Add(op.request_txn()));
+    if (op.has_request_delete_range() && !who_.root) {
+      const pb::DeleteRangeRequest& erase = op.request_delete_range();
+      deleted_.Add(who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end())));
+    }
+  }
+  return {};
+}
+
+Status TxnPlan::Add(const pb::RangeRequest& range) {
+  const Result<RangeQuery> query = RangeQuery::From(range);
+  HOLDFAST_TRY(query);
+  const KeySpace& keys = *store_.keys;
+  const KeyRange stored = who_.Locate(query->range);
+  HOLDFAST_TRY(keys.CheckReadable(stored, query->revision));
+  if (query->count_only) return {};
+  std::int64_t taken = 0;
+  const Revision revision = query->revision == Revision() ? keys.revision() : query->revision;
+  keys.Scan(stored, revision, [&](const Record& record) {
+    read_bytes_ += query->keys_only ? std::ssize(record.key()) : PayloadSize(record);
+    return ++taken != query->limit && read_bytes_ <= kMaxReadBytes;
+  });
+  if (read_bytes_ <= kMaxReadBytes) return {};
+  return errors::kAnswerTooLarge.Because("a transaction may read 1 GiB; use a limit, or Range");
+}
+
+Status TxnPlan::Add(const pb::PutRequest& put) {
+  if (put.key().empty()) return errors::kEmptyKey;
+  if (store_.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
+  std::string room;
+  const std::string_view key = StoredKey(who_, put.key(), room);
+  std::size_t value_size = put.value().size();
+  if (put.ignore_value() || put.ignore_lease()) {
+    const Record* old = store_.keys->Get(key);
+    if (old == nullptr) return errors::kKeyNotFound;
+    kept_.push_back(old);
+    if (put.ignore_value()) value_size = old->value().size();
+  }
+  if (const LeaseId id{put.lease()}; id != kNoLease) {
+    const Lease* lease = store_.leases.Find(id);
+    if (lease == nullptr) return errors::kLeaseNotFound;
+    HOLDFAST_TRY(AuthorizeLease(store_, who_, id, *lease, LeaseUse::kAttach));
+  }
+  if (who_.root) return {};
+  const Access::NamedTenant* tenant = store_.access.TenantOwning(key);
+  if (tenant != nullptr &&
+      (tenant->second.quotas.max_bytes > 0 || tenant->second.quotas.max_keys > 0)) {
+    growth_.push_back(
+        {tenant, std::string(key), static_cast<std::int64_t>(key.size() + value_size)});
+  }
+  return {};
+}
+
+Status TxnPlan::CheckQuotas() const {
+  std::vector<const Access::NamedTenant*> checked;
+  for (const Growth& growth : growth_) {
+    if (std::ranges::find(checked, growth.tenant) != checked.end()) continue;
+    checked.push_back(growth.tenant);
+    HOLDFAST_TRY(CheckQuota(*growth.tenant));
+  }
+  return {};
+}
+
+Status TxnPlan::CheckQuota(const Access::NamedTenant& tenant) const {
+  const KeySpace& keys = *store_.keys;
+  const KeyRange own = KeyRange::WithPrefix(tenant.second.prefix);
+  Totals change;
+  for (const KeyRange& range : deleted_.ranges()) {
+    change = change - keys.tree().Sum(Overlap(range, own));
+  }
+  for (const Growth& growth : growth_) {
+    if (growth.tenant != &tenant) continue;
+    const Record* old = deleted_.Contains(growth.key) ? nullptr : keys.Get(growth.key);
+    change.keys += old == nullptr ? 1 : 0;
+    change.bytes += growth.size - (old == nullptr ? 0 : PayloadSize(*old));
+  }
+  if (change.keys <= 0 && change.bytes <= 0) return {};
+
+  const Totals used = keys.tree().Sum(own);
+  const auto check = [&](std::int64_t now, std::int64_t more, std::int64_t limit,
+                         std::string_view unit) -> Status {
+    if (limit == 0 || more <= 0 || now + more <= limit) return {};
+    return errors::kOverQuota.Because(
+        fmt::format("tenant {} may hold {} {}, and this write would make it {}",
+                    Quoted(tenant.first), limit, unit, now + more));
+  };
+  HOLDFAST_TRY(check(used.keys, change.keys, tenant.second.quotas.max_keys, "keys"));
+  return check(used.bytes, change.bytes, tenant.second.quotas.max_bytes, "bytes");
+}
+}  // namespace holdfast

@@ -29,6 +29,9 @@ struct Standing {
   // Set while it should not hold streams or pass health checks: it has long been without a leader,
   // its disk is stuck, it was removed or it is stopping. The text says which.
   std::optional<std::string> unfit;
+  // Its state is not to be trusted until it has been reloaded, so nothing may be answered from it.
+  // `unfit` is set too.
+  bool corrupt = false;
 };
 
 // The replicated log, as the code that answers calls sees it. Each `done` runs exactly once, on the
@@ -47,8 +50,8 @@ class Consensus {
   // Succeeds once the state holds every write that was acknowledged, anywhere, before this call.
   virtual void Barrier(std::function<void(const Status&)> done) = 0;
 
-  // Answers Cluster's five methods and MoveLeader. The caller has been authorised. With `brief`,
-  // MemberList leaves out peer URLs.
+  // Answers the Cluster and Repair services, and MoveLeader. The caller has been authorised. With
+  // `brief`, MemberList leaves out peer URLs.
   virtual void ServeCluster(CallPtr call, Revision revision, bool brief) = 0;
   // A backup of the whole member as of now, in the format of a snapshot file. The chunks may be cut
   // and joined freely.

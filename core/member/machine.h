@@ -1,5 +1,8 @@
 #pragma once
+#include <array>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -33,6 +36,42 @@ class StateLoader {
   virtual Status Finish() = 0;
   // After Finish: makes it the current state.
   virtual void Install() = 0;
+};
+
+enum class Table : std::uint8_t { kKeys, kLeases, kUsers, kTenants, kSessions, kAlarms };
+constexpr std::array<std::string_view, 6> kTableNames = {"keys",    "leases",   "users",
+                                                         "tenants", "sessions", "alarms"};
+
+// Every row of the logical state at one log index, history included, hashed afresh from its bytes.
+// Sound members give the same rows, in any order and slices. It stays valid as a StateReader does.
+class StateScan {
+ public:
+  // `name` is for a person: a key, a user, an id in hex. Rows may share one. It is never a secret.
+  using Visit = std::function<void(Table table, std::string_view name, std::uint64_t hash)>;
+
+  virtual ~StateScan() = default;
+  // Visits rows of about `size` bytes in all. Returns false once there are no more.
+  virtual bool Next(std::size_t size, const Visit& visit) = 0;
+};
+
+// What a replica needs in order to find and mend a state that has gone wrong.
+class Inspectable {
+ public:
+  virtual ~Inspectable() = default;
+
+  // A running digest of each table, in constant time. Equal on sound members at the same index.
+  [[nodiscard]] virtual std::array<std::uint64_t, kTableNames.size()> digests() const = 0;
+  virtual std::unique_ptr<StateScan> Scan() = 0;
+  // Set from when a record fails its checksum, anywhere, until the state is replaced. That record
+  // has not been served, copied or hashed as good.
+  [[nodiscard]] virtual std::optional<std::string> damage() const = 0;
+  // The state has been found wrong: cancels watches as compacted, and ends feeds and other streams.
+  virtual void Disown() = 0;
+  // Proposes to raise or clear the CORRUPT alarm of member 0, unless that is done or under way.
+  virtual void SetCorruptAlarm(bool raised) = 0;
+  // For a restore, outside any cluster. Moves the revision on by `jump`, marks all before it
+  // compacted, and drops sessions and alarms. Returns the new revision.
+  virtual Revision Rebase(std::int64_t jump) = 0;
 };
 
 // The state that the log drives, as the replica sees it.

@@ -7,6 +7,9 @@
 #include "core/base/instant.h"
 
 namespace holdfast {
+// The highest level of replicated behaviour that this program has. Level 2 adds scrubs.
+constexpr std::uint32_t kFeatureLevel = 2;
+
 // One name of --initial-cluster, with all of its URLs.
 struct Founder {
   std::string name;
@@ -33,6 +36,22 @@ struct MemberOptions {
   std::string initial_cluster_token = "etcd-cluster";
   bool existing_cluster = false;
 
+  // --join: HOST:PORT of any members' peer port, or a name with SRV records.
+  std::string join;
+  // Found a cluster if the data directory is empty and no cluster makes itself known.
+  bool bootstrap = false;
+  std::string join_token;
+  // The peer port admits only trusted certificates, which is then proof enough for joining.
+  bool peers_verified = false;
+  // How many voters to keep, with further members as standbys. Zero leaves that to the operator.
+  std::size_t voters = 0;
+  // A member that has been silent for this long is replaced and removed. Zero for never.
+  Duration dead_member_timeout{};
+  // Holds the cluster at a feature level, so that an upgrade can still be rolled back.
+  std::uint32_t max_feature_level = kFeatureLevel;
+  // Between two scrubs of the whole state, and of the files. Zero for never.
+  Duration scrub_interval = 5min;
+
   TimingOptions timing;
   // A member whose disk finishes no write for this long, while others' do, exits.
   Duration disk_stall_limit = 30s;
@@ -47,6 +66,11 @@ struct MemberOptions {
   // `most_tail_bytes` or half of the state's size, whichever is more.
   std::size_t least_tail_bytes = 1 << 20;
   std::size_t most_tail_bytes = 32 << 20;
+
+  // Whether it sees to its own membership: it joins, moves and rejoins with no operator.
+  [[nodiscard]] bool self_managed() const {
+    return !join.empty() || bootstrap || dead_member_timeout > Duration();
+  }
 };
 
 // Why a member cannot go on. The numbers are the process's exit codes.
@@ -55,7 +79,9 @@ enum class ExitCode : std::uint8_t {
   kRemoved = 10,
   kDiskStuck = 11,
   kDiskFailed = 12,
-  kTooOld = 13,  // The log holds an entry that this version does not understand.
+  kTooOld = 13,   // The cluster uses something that this version does not understand.
+  kCorrupt = 14,  // Its state is damaged and it has no peer. A restart reloads it from the disk.
+  kRejoin = 15,   // It has set its data aside, and is to be started again to join as a new member.
 };
 
 struct Exit {

@@ -8,9 +8,6 @@
 
 // A member's profile in its three forms: settings, membership and message.
 namespace holdfast {
-// The highest level of stored and replicated behaviour that this program understands.
-constexpr std::uint32_t kFeatureLevel = 1;
-
 MemberProfile ProfileOf(const MemberOptions& options);
 MemberProfile FromMessage(const peer::Profile& message);
 peer::Profile ToMessage(const MemberProfile& profile);

@@ -18,6 +18,7 @@ struct FrontendOptions;
 // Makes the TLS sessions of the peer links. Either may be empty when no peer URL needs it.
 struct PeerCiphers {
   std::function<std::unique_ptr<Cipher>()> accept;
+  // An empty host asks for any trusted peer, as one behind --join may be.
   std::function<std::unique_ptr<Cipher>(const std::string& host)> dial;
 };
 
@@ -26,6 +27,13 @@ struct RuntimeOptions {
   std::string data_dir;
   std::vector<Url> listen_peer_urls;
   PeerCiphers ciphers;
+  // Before starting, does what RecoverDirectory does, unless the member is alone already.
+  bool force_new_cluster = false;
+
+  // With a directory, a backup is saved there each interval, and the newest few are kept.
+  std::string backup_dir;
+  Duration backup_interval = 1h;
+  std::size_t backup_keep = 24;
 };
 
 // A member in the real world: its data directory, disk threads, peer links and clock.

@@ -67,7 +67,6 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/cli/main.cc)
   add_executable(holdfast cli/main.cc)
   target_compile_options(holdfast PRIVATE -Wall -Wextra -Werror)
   target_link_libraries(holdfast PRIVATE holdfast_cli)
-  target_link_options(holdfast PRIVATE LINKER:--warn-unresolved-symbols)
 endif()
 
 option(HOLDFAST_TESTS "Build the tests" ON)

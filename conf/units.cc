@@ -106,7 +106,8 @@ std::string FormatBytes(std::int64_t bytes) {
 }
 
 std::string FormatDuration(Duration time) {
-  if (time < 1s) return fmt::format("{:.3g}ms", static_cast<double>(time.count()) / 1e3);
+  if (time < 1s)
+    return fmt::format("{:g}ms", std::round(static_cast<double>(time.count()) / 10) / 100);
   if (time < 1min) return fmt::format("{:.3g}s", static_cast<double>(time.count()) / 1e6);
   std::string text;
   for (const Unit& unit : std::span(kTimeUnits).first(4)) {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <fstream>
 #include <system_error>
+#include <utility>
 
 #include "core/base/logger.h"
 
@@ -14,15 +15,21 @@ namespace holdfast::conf {
 namespace {
 constexpr std::streamsize kMaxFileBytes = 1 << 20;
 
+constexpr std::string_view kPeerSection = "peer-transport-security";
+
+bool IsTlsKey(const std::string& key) {
+  return key == "cert-file" || key == "key-file" || key == "trusted-ca-file" ||
+         key == "client-cert-auth" || key == "auto-tls";
+}
+
 bool IsSection(const std::string& key) {
-  return key == "client-transport-security" || key == "peer-transport-security" ||
-         key == "socket-options";
+  return key == "client-transport-security" || key == kPeerSection || key == "socket-options";
 }
 
 std::string FlagName(const std::string& section, const std::string& key) {
   if (section.empty()) return key;
   if (section == "socket-options") return "socket-" + key;
-  const bool peer = section == "peer-transport-security";
+  const bool peer = section == kPeerSection;
   if (key.starts_with("allowed-")) return (peer ? "peer-cert-" : "client-cert-") + key;
   if (key == "crl-file" && !peer) return "client-crl-file";
   return peer ? "peer-" + key : key;
@@ -35,11 +42,20 @@ class Flattener {
   Status Add(const YAML::Node& map, const std::string& section) {
     if (map.IsNull()) return {};
     if (!map.IsMap()) return Problem(map.Mark(), "expected lines of the form `name: value`");
+    std::string empty_section;
     for (const auto& pair : map) {
       const std::string key = SettingName(pair.first.Scalar());
       if (section.empty() && IsSection(key)) {
         HOLDFAST_TRY(Add(pair.second, key));
+        empty_section = pair.second.IsNull() ? key : "";
         continue;
+      }
+      // Read where it stands, it would set up the client port and leave the peers' open.
+      if (std::exchange(empty_section, "") == kPeerSection && IsTlsKey(key)) {
+        return Problem(
+            pair.first.Mark(),
+            fmt::format("indent {} if it belongs to {}, or else remove that empty section",
+                        Quoted(key), kPeerSection));
       }
       YamlEntry entry{FlagName(section, key), {}, Place(pair.first.Mark())};
       if (pair.second.IsSequence()) {

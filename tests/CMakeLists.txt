@@ -10,9 +10,11 @@ foreach(room ${folders})
     add_executable(${room}_test ${sources})
     target_compile_options(${room}_test PRIVATE -O0)
     target_link_libraries(${room}_test PRIVATE holdfast_${room} GTest::gmock GTest::gtest_main ${RAPIDCHECK})
-    add_test(NAME ${room} COMMAND ${room}_test --gtest_brief=1)
+    add_test(NAME ${room} COMMAND ${room}_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endif()
 endforeach()
+
+target_link_libraries(client_test PRIVATE holdfast_gateway)  # To have a server to call.
 
 # Folders with programs of their own.
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)

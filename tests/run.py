@@ -47,7 +47,7 @@ def python_suites(folder):
 
 def test_suites():
     listing = subprocess.check_output(["ctest", "--test-dir", BUILD, "--show-only=json-v1"])
-    suites = [Suite(f"unit/{test['name']}", test["command"], folder=BUILD)
+    suites = [Suite(f"unit/{test['name']}", test["command"], folder=TESTS.parent)
               for test in json.loads(listing)["tests"]]
     conformance = [sys.executable, "conformance/run.py", "conformance/cases", "--server", SERVER,
                    "--port-base", PORTS]

@@ -47,13 +47,17 @@ def environment(**extra):
     return {**clean, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}", **extra}
 
 
-def free_port():
+def free_port(run=1):
+    """Returns the first of `run` free ports in a row."""
+    found = []
     for port in itertools.islice(_PORTS, 200):
         try:
             socket.create_server((HOST, port)).close()
-            return port
         except OSError:
             continue
+        found = [*found, port] if found[-1:] == [port - 1] else [port]
+        if len(found) == run:
+            return found[0]
     raise AssertionError("no free port; set HOLDFAST_TEST_PORTS")
 
 

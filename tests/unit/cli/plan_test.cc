@@ -1,0 +1,128 @@
+#include "cli/plan.h"
+
+#include <gtest/gtest.h>
+
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/report.h"
+#include "conf/tables.h"
+
+namespace holdfast::cli {
+namespace {
+using Texts = std::vector<std::string>;
+
+Result<MemberPlan> Member(Texts flags) {
+  return PlanMember(conf::Read(conf::ServeTable(), {std::move(flags), {}, {}}).value(), "here");
+}
+
+Result<ProxyPlan> Proxy(Texts flags) {
+  return PlanProxy(conf::Read(conf::ProxyTable(), {std::move(flags), {}, {}}).value(), "here");
+}
+
+TEST(PlanTest, WithNoFlagsAMemberHasEtcdsAddressesAndEachRoomsOwnDefaults) {
+  const MemberPlan plan = Member({}).value();
+  const MemberOptions& member = plan.runtime.member;
+  EXPECT_EQ(plan.runtime.data_dir, "default.etcd");
+  EXPECT_EQ(member.client_urls, Texts{"http://localhost:2379"});
+  EXPECT_EQ(member.peer_urls, Texts{"http://localhost:2380"});
+  EXPECT_EQ(member.timing.election_floor, Duration{});
+  EXPECT_EQ(member.disk_stall_limit, MemberOptions().disk_stall_limit);
+  EXPECT_EQ(member.snapshot_bytes, MemberOptions().snapshot_bytes);
+  EXPECT_EQ(plan.frontend.quota_bytes, FrontendOptions().quota_bytes);
+  EXPECT_EQ(plan.frontend.max_request_bytes, FrontendOptions().max_request_bytes);
+  EXPECT_EQ(plan.gateway.max_concurrent_streams, GatewayOptions().max_concurrent_streams);
+  EXPECT_EQ(Proxy({"--endpoints=a:1"})->proxy.cache_bytes, ProxyOptions().cache_bytes);
+  EXPECT_FALSE(plan.client_tls || plan.peer_tls);
+}
+
+TEST(PlanTest, AdvertisedUrlsComeFromTheRosterOrTheHostsName) {
+  const auto plan = Member({"--name=b", "--listen-client-urls=http://0.0.0.0:1",
+                            "--initial-cluster=a=http://a:2,b=http://b:2,b=http://b:3"});
+  EXPECT_EQ(plan->runtime.member.client_urls, Texts{"http://here:1"});
+  EXPECT_EQ(plan->runtime.member.peer_urls, (Texts{"http://b:2", "http://b:3"}));
+  EXPECT_EQ(plan->runtime.member.initial_cluster.size(), 2);
+}
+
+TEST(PlanTest, RetentionIsHoursADurationOrRevisions) {
+  EXPECT_EQ(Member({"--auto-compaction-retention=2"})->frontend.auto_compaction_period, 2h);
+  EXPECT_EQ(Member({"--auto-compaction-retention=5m"})->frontend.auto_compaction_period, 5min);
+  EXPECT_EQ(Member({"--auto-compaction-retention=9", "--auto-compaction-mode=revision"})
+                ->frontend.auto_compaction_revisions,
+            9);
+}
+
+TEST(PlanTest, OneFlagGivesMutualTlsOnEveryLink) {
+  const auto plan = Member({"--tls=certs/m1"});
+  EXPECT_EQ(plan->runtime.member.client_urls, Texts{"https://localhost:2379"});
+  EXPECT_EQ(plan->runtime.member.peer_urls, Texts{"https://localhost:2380"});
+  const auto proxy = Proxy({"--endpoints=a:1", "--tls=certs/m1.crt"});
+  EXPECT_TRUE(proxy->proxy.endpoints[0].tls && proxy->gateway.listen_urls[0].tls);
+  for (const auto& port : {plan->client_tls, plan->peer_tls, proxy->client_tls}) {
+    EXPECT_EQ(port.value().options.key_file, "certs/m1.key");
+    EXPECT_EQ(port->options.trusted_ca_file, "certs/ca.crt");
+    EXPECT_TRUE(port->options.client_cert_auth && !port->options.ignore_names);
+  }
+}
+
+TEST(PlanTest, AsInEtcdATrustedCaDemandsACertificateButOnlyClientCertAuthMakesItAUser) {
+  const auto plan = Member({"--cert-file=c", "--key-file=k", "--trusted-ca-file=ca"});
+  EXPECT_TRUE(plan->client_tls->options.client_cert_auth);
+  EXPECT_TRUE(plan->client_tls->options.ignore_names);
+  EXPECT_EQ(plan->warnings.size(), 1);  // The peer port is open to all.
+}
+
+TEST(PlanTest, OptionalClientCertificatesLeaveThePeerPortShut) {
+  const auto plan = Member({"--tls=m1", "--client-cert-optional"});
+  EXPECT_FALSE(plan->client_tls->options.client_cert_auth);
+  EXPECT_TRUE(plan->peer_tls->options.client_cert_auth);
+}
+
+TEST(PlanTest, AProxyMayServePlainTextOverAnEncryptedUpstream) {
+  const auto plan = Proxy({"--endpoints=a:1", "--tls=p", "--listen-addr=http://127.0.0.1:2"});
+  EXPECT_FALSE(plan->client_tls);
+  EXPECT_TRUE(plan->upstream_tls && plan->proxy.endpoints[0].tls);
+}
+
+TEST(PlanTest, SettingsThatContradictEachOtherAreRefused) {
+  for (const Texts& flags :
+       std::vector<Texts>{{"--client-cert-auth"},
+                          {"--peer-cert-allowed-cn=a"},
+                          {"--listen-client-urls=https://a:1"},
+                          {"--tls=m1", "--listen-peer-urls=http://a:1"},
+                          {"--cert-file=c", "--key-file=k", "--listen-client-urls=http://a:1"},
+                          {"--fixed-timeouts"},
+                          {"--heartbeat-interval=100", "--election-timeout=499"},
+                          {"--initial-cluster=http://a:1"},
+                          {"--initial-cluster=a=http://a:1,b=http://a:1"},
+                          {"--auto-compaction-mode=revision", "--auto-compaction-retention=5m"},
+                          {"--feature-gates=CompactHashCheck=true"}}) {
+    EXPECT_FALSE(Member(flags).ok()) << flags.back();
+  }
+  EXPECT_FALSE(Proxy({}).ok());
+  EXPECT_FALSE(Proxy({"--endpoints=127.0.0.1:2379"}).ok());
+}
+
+TEST(PlanTest, TheExampleFilesAreValid) {
+  EXPECT_EQ(Member({"--config-file=conf/examples/member.yaml"})->warnings, Texts{});
+  EXPECT_EQ(Proxy({"--config-file=conf/examples/proxy.yaml"})->warnings, Texts{});
+}
+
+TEST(CommandTest, NoFlagOfACommandHidesAnother) {
+  for (const Command& command : AllCommands()) {
+    const conf::Table table = TableOf(command);
+    for (const conf::Group& group : table) {
+      for (const conf::Setting& setting : group.settings) {
+        EXPECT_EQ(conf::Find(table, setting.name), &setting) << command.name << " " << setting.name;
+      }
+    }
+  }
+}
+
+TEST(ReportTest, KeysAndValuesCannotCommandATerminalOrBreakARow) {
+  EXPECT_EQ(Printable("é\x1b[2J\n\xff\xc2\x9b"), "é\\x1b[2J\\n\\xff\\xc2\\x9b");
+  const Grid grid{{"A", "B", "C"}, {{"ééé", "", "x\ty"}, {"1", "2", ""}}};
+  EXPECT_EQ(Render(grid, Format::kTable), "A    B  C\nééé     x\\ty\n1    2\n");
+  EXPECT_EQ(Render(grid, Format::kPlain), "ééé\t\tx\\ty\n1\t2\t\n");
+}
+}  // namespace
+}  // namespace holdfast::cli

@@ -1,0 +1,195 @@
+#include "core/client/endpoint.h"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <optional>
+
+#include "core/api/errors.h"
+#include "core/client/client.h"
+#include "gateway/gateway.h"
+
+namespace holdfast::client {
+namespace {
+struct Recorder final : Call {
+  using Call::Call;
+  void DoSend(std::string_view message) override { messages.emplace_back(message); }
+  void DoFinish(const Status& status) override { ending = status; }
+  [[nodiscard]] bool HasRoom() const override { return room; }
+
+  std::vector<std::string> messages;
+  std::optional<Status> ending;
+  bool room = true;
+};
+
+// A real gateway, whose calls the test answers by hand.
+struct Server final : Service, Logger {
+  Server(Loop& loop, const Url& where) {
+    GatewayOptions options;
+    options.listen_urls = {where};
+    gateway = Gateway::Start(loop, *this, *this, options).value();
+    url = gateway->urls()[0];
+  }
+  void Serve(CallPtr call) override {
+    calls.push_back(call);
+    if (answer) answer(*call);
+  }
+  void Write(LogLevel /*level*/, std::string_view /*line*/) override {}
+
+  std::vector<CallPtr> calls;
+  std::function<void(Call&)> answer;
+  std::unique_ptr<Gateway> gateway;
+  Url url;
+};
+
+class EndpointTest : public testing::Test {
+ protected:
+  std::shared_ptr<Recorder> Begin(Method method, std::string request = "", CallInfo info = {}) {
+    info.method = method;
+    if (!info.credentials) info.credentials = std::make_shared<Credentials>();
+    const auto call = std::make_shared<Recorder>(info, std::move(request));
+    endpoint_->Serve(call);
+    return call;
+  }
+  void RunUntil(const std::function<bool()>& condition) {
+    const Instant limit = Now() + 60s;
+    Timer tick(loop_, [this] { loop_.Stop(); });
+    while (!condition()) {
+      HOLDFAST_CHECK(Now() < limit);
+      tick.Set(Now() + 1ms);
+      loop_.Run();
+    }
+  }
+  Call& Arrival(std::size_t index = 0) {
+    RunUntil([&] { return server_.calls.size() > index; });
+    return *server_.calls[index];
+  }
+  Status Ending(const std::shared_ptr<Recorder>& call) {
+    RunUntil([&] { return call->done(); });
+    return call->ending.value();
+  }
+  Client ClientOf(std::vector<Url> urls) {
+    ClientOptions options;
+    options.endpoints = std::move(urls);
+    options.dial_timeout = options.timeout = 60s;
+    return {loop_, options};
+  }
+
+  const Url any_port_{false, false, "127.0.0.1", 0};
+  Loop loop_;
+  Server server_{loop_, any_port_};
+  std::unique_ptr<Endpoint> endpoint_ = OpenEndpoint(loop_, {server_.url, nullptr, 60s});
+};
+
+TEST_F(EndpointTest, ACallCarriesItsCallerAndAnAnswerOfAnySize) {
+  CallInfo info;
+  info.credentials = std::make_shared<Credentials>(Credentials{.user = "u", .password = "p:\n"});
+  info.require_leader = true;
+  info.deadline = Now() + 1h;
+  const auto call = Begin(Method::kRange, "request", info);
+  Call& arrived = Arrival();
+  EXPECT_EQ(arrived.request(), "request");
+  EXPECT_EQ(arrived.info().credentials->password, "p:\n");
+  EXPECT_TRUE(arrived.info().require_leader);
+  EXPECT_LT(arrived.info().deadline, Now() + 2h);
+  arrived.set_staleness(3s);
+  arrived.Reply(std::string(5 << 20, 'x'));
+  EXPECT_TRUE(Ending(call).ok());
+  EXPECT_EQ(call->messages.at(0).size(), 5 << 20);
+  EXPECT_EQ(call->staleness(), 3s);
+}
+
+TEST_F(EndpointTest, AnErrorKeepsItsCodeWordsAndDetail) {
+  CallInfo info;
+  info.credentials = std::make_shared<Credentials>(Credentials{.token = "not\nascii\xff"});
+  const auto call = Begin(Method::kPut, "", info);
+  Arrival().Finish(errors::kInvalidToken.Because("100% é"));
+  EXPECT_EQ(Ending(call).error(), errors::kInvalidToken);
+  EXPECT_EQ(Ending(call).error().detail, "100% é");
+}
+
+TEST_F(EndpointTest, AReaderWithNoRoomHoldsTheServerBackAndThenGetsEverythingInOrder) {
+  const auto call = Begin(Method::kSnapshot);
+  call->room = false;
+  Call& arrived = Arrival();
+  std::size_t sent = 0;
+  // With no bound, the server would always find room again.
+  for (int idle = 0; idle < 200; ++idle) {
+    for (; arrived.HasRoom(); idle = 0)
+      arrived.Send(std::to_string(sent++) + std::string(65536, ' '));
+    ASSERT_LT(sent, 2000);
+    RunUntil([turns = 0]() mutable { return ++turns > 1; });
+  }
+  arrived.Finish({});
+  EXPECT_TRUE(call->messages.empty());
+  call->room = true;
+  call->NotifyRoom();
+  EXPECT_TRUE(Ending(call).ok());
+  ASSERT_EQ(call->messages.size(), sent);
+  for (std::size_t i = 0; i < sent; ++i) EXPECT_EQ(std::stoul(call->messages[i]), i);
+}
+
+TEST_F(EndpointTest, AStreamSendsWhatWasWrittenBeforeItConnected) {
+  struct Echo final : CallListener {
+    explicit Echo(Call& served) : call(served) {}
+    void OnMessage(std::string_view message) override { call.Send(message); }
+    void OnHalfClose() override { call.Finish({}); }
+    Call& call;
+  };
+  server_.answer = [](Call& call) { call.Listen(std::make_shared<Echo>(call)); };
+  const auto call = Begin(Method::kLeaseKeepAlive);
+  for (const char* message : {"a", "", "bc"}) call->Deliver(message);
+  call->HalfClose();
+  EXPECT_EQ(endpoint_->unsent(), 3);
+  EXPECT_TRUE(Ending(call).ok());
+  EXPECT_EQ(call->messages, (std::vector<std::string>{"a", "", "bc"}));
+  EXPECT_EQ(endpoint_->unsent(), 0);
+}
+
+TEST_F(EndpointTest, CancellingAndDeadlinesReachTheServer) {
+  const auto call = Begin(Method::kWatch);
+  Call& arrived = Arrival();
+  call->Cancel();
+  RunUntil([&] { return arrived.done(); });
+  EXPECT_FALSE(call->ending);
+  CallInfo info;
+  info.deadline = Now() + 20ms;
+  EXPECT_EQ(Ending(Begin(Method::kRange, "", info)).error().code, Code::kDeadlineExceeded);
+}
+
+TEST_F(EndpointTest, AFailureSaysWhetherTheCallCanHaveLeft) {
+  const auto sent = Begin(Method::kPut);
+  Arrival();
+  server_.gateway.reset();
+  EXPECT_EQ(Ending(sent).error(), kConnectionLost);
+  const Error error = Ending(Begin(Method::kPut)).error();
+  EXPECT_EQ(error, kNotSent);
+  EXPECT_EQ(error.detail, server_.url.ToString() + ": connection refused");
+
+  Server successor(loop_, server_.url);
+  successor.answer = [](Call& call) { call.Reply(""); };
+  EXPECT_TRUE(Ending(Begin(Method::kPut)).ok());
+}
+
+TEST_F(EndpointTest, DestroyingItEndsItsCalls) {
+  const auto call = Begin(Method::kPut);
+  Call& arrived = Arrival();
+  endpoint_.reset();
+  EXPECT_EQ(call->ending.value().error(), kConnectionLost);
+  RunUntil([&] { return arrived.done(); });
+}
+
+TEST_F(EndpointTest, AClientMovesOnWithAReadButNeverRepeatsAWrite) {
+  const std::string path = testing::TempDir() + "holdfast-" + std::to_string(getpid());
+  Server second(loop_, {false, true, path + ".sock", 0});
+  const Url absent{false, true, path + ".absent", 0};
+  server_.answer = [](Call& call) { call.Finish(errors::kTimedOut); };
+  second.answer = [](Call& call) { call.Reply("answer"); };
+  EXPECT_EQ(*ClientOf({absent, server_.url, second.url}).Ask(Method::kRange, ""), "answer");
+  EXPECT_EQ(*ClientOf({absent, second.url}).Ask(Method::kPut, ""), "answer");
+  const Error error = ClientOf({server_.url, second.url}).Ask(Method::kPut, "").error();
+  EXPECT_TRUE(error.detail.ends_with("the change may or may not be made")) << error.detail;
+  EXPECT_EQ(second.calls.size(), 2);
+}
+}  // namespace
+}  // namespace holdfast::client

@@ -1,0 +1,176 @@
+#include "conf/values.h"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "conf/tables.h"
+#include "conf/units.h"
+
+namespace holdfast::conf {
+namespace {
+using Texts = std::vector<std::string>;
+
+class ValuesTest : public testing::Test {
+ protected:
+  ~ValuesTest() override { std::filesystem::remove(path_); }
+
+  Result<Values> Serve(Texts arguments, std::map<std::string, std::string> variables = {}) {
+    return Read(ServeTable(), {std::move(arguments), std::move(variables), {"HOLDFAST_", "ETCD_"}});
+  }
+  std::string File(const std::string& yaml) {
+    std::ofstream(path_, std::ios::binary) << yaml;
+    return "--config-file=" + path_;
+  }
+  // The message, with "FILE" for the file's path.
+  std::string Refusal(Texts arguments, std::map<std::string, std::string> variables = {}) {
+    const auto values = Serve(std::move(arguments), std::move(variables));
+    std::string text = values.ok() ? "accepted" : values.error().message;
+    for (auto at = text.find(path_); at != std::string::npos; at = text.find(path_)) {
+      text.replace(at, path_.size(), "FILE");
+    }
+    return text;
+  }
+
+  std::string path_ = testing::TempDir() + "holdfast-" + std::to_string(getpid()) + ".yaml";
+};
+
+TEST_F(ValuesTest, FlagsFollowGosRules) {
+  const auto values = Serve({"-name", "a", "--zone=b=c", "-auto-tls", "--peer-auto-tls=F",
+                             "--leader-priority", "-3", "--cors=x, y", "--cors", "z"});
+  EXPECT_EQ(values->Text("name"), "a");
+  EXPECT_EQ(values->Text("zone"), "b=c");
+  EXPECT_TRUE(values->Switch("auto-tls"));
+  EXPECT_FALSE(values->Switch("peer-auto-tls"));
+  EXPECT_EQ(values->Number("leader-priority"), -3);
+  EXPECT_EQ(values->List("cors"), (Texts{"x", "y", "z"}));
+  EXPECT_EQ(Serve({"--auto-tls", "false"})->words(), Texts{"false"});
+  EXPECT_EQ(Serve({"--", "--name"})->words(), Texts{"--name"});
+}
+
+TEST_F(ValuesTest, AFlagBeatsAVariableWhichBeatsTheFile) {
+  const auto values =
+      Serve({File("name: file\nzone: file\ndata-dir: file\ncors: file\n"), "--name=flag"},
+            {{"HOLDFAST_NAME", "ours"},
+             {"HOLDFAST_ZONE", "ours"},
+             {"ETCD_ZONE", "etcd"},
+             {"ETCD_DATA_DIR", "etcd\r"},
+             {"ETCD_CORS", ""}});
+  EXPECT_EQ(values->Text("name"), "flag");
+  EXPECT_EQ(values->Text("zone"), "ours");
+  EXPECT_EQ(values->Text("data-dir"), "etcd");
+  EXPECT_EQ(values->List("cors"), Texts{"file"});
+  EXPECT_EQ(values->notes().at(0), "--name overrides HOLDFAST_NAME");
+  EXPECT_TRUE(values->Outranks("name", "zone"));
+  EXPECT_FALSE(values->Outranks("cors", "zone"));
+}
+
+TEST_F(ValuesTest, MistakesAreNamedWithTheirRemedy) {
+  EXPECT_EQ(Refusal({"--listen-clinet-urls=x"}),
+            "unknown flag \"--listen-clinet-urls\"; did you mean --listen-client-urls?");
+  EXPECT_EQ(Refusal({"--xyzzy=secret"}), "unknown flag \"--xyzzy\"");
+  EXPECT_EQ(Refusal({"--name", "--zone=a"}), "--name needs a value");
+  EXPECT_EQ(Refusal({"--client-cert-auth="}), "--client-cert-auth needs a value");
+  EXPECT_EQ(Refusal({"--bcrypt-cost=3"}), "--bcrypt-cost: it must be at least 4");
+  EXPECT_EQ(Refusal({"--tls-min-version=TLS1.1"}),
+            "--tls-min-version: \"TLS1.1\" is not one of TLS1.2|TLS1.3");
+  EXPECT_EQ(Refusal({}, {{"ETCD_AUTO_TLS", "maybe"}}),
+            "ETCD_AUTO_TLS: \"maybe\" is neither true nor false");
+}
+
+TEST_F(ValuesTest, AnUnknownVariableIsOnlyNoted) {
+  EXPECT_EQ(Serve({}, {{"ETCD_DATA_DIRR", "x"}})->notes(),
+            Texts{"ignoring the variable \"ETCD_DATA_DIRR\", which is not a setting of this "
+                  "command; did you mean ETCD_DATA_DIR?"});
+}
+
+TEST_F(ValuesTest, AFlagOfEtcdIsIgnoredWithOneLineOrRefusedIfItPromisesSomething) {
+  EXPECT_EQ(Serve({"--max-wals=5", "--max-wals=6"})->notes(),
+            Texts{"ignoring --max-wals: the log and the snapshots trim themselves"});
+  EXPECT_EQ(Refusal({"--enable-v2"}), "--enable-v2 is not supported: the v2 API is not served");
+  EXPECT_EQ(Refusal({"--enable-v2=false", "--proxy=off",
+                     "--discovery=", "--experimental-corrupt-check-time=0m"}),
+            "accepted");
+  EXPECT_NE(Refusal({"--enable-grpc-gateway=false"}), "accepted");
+}
+
+TEST_F(ValuesTest, TheFileHasEtcdsShape) {
+  const auto values = Serve({File(R"(
+data-dir:
+log-outputs: [stderr, a.log]
+experimental-watch-progress-notify-interval: 5000000000
+client-transport-security: {cert-file: c.crt, client-cert-auth: yes, allowed-hostname: [h]}
+peer-transport-security:
+  cert-file: p.crt
+  allowed-cn: a,b
+socket-options: {reuse-port: true}
+)")});
+  EXPECT_FALSE(values->Given("data-dir"));
+  EXPECT_EQ(values->List("log-outputs"), (Texts{"stderr", "a.log"}));
+  EXPECT_EQ(values->Time("watch-progress-notify-interval"), 5s);
+  EXPECT_EQ(values->Text("cert-file"), "c.crt");
+  EXPECT_TRUE(values->Switch("client-cert-auth"));
+  EXPECT_EQ(values->List("client-cert-allowed-hostname"), Texts{"h"});
+  EXPECT_EQ(values->Text("peer-cert-file"), "p.crt");
+  EXPECT_EQ(values->List("peer-cert-allowed-cn"), (Texts{"a", "b"}));
+  EXPECT_TRUE(values->Switch("socket-reuse-port"));
+}
+
+TEST_F(ValuesTest, TheFileMayBeSavedOrTypedInManyWays) {
+  using namespace std::string_literals;
+  for (const std::string& yaml :
+       {"\ufeffname: a\r\nzone: b\r\n"s, "name: a\rzone: b\r"s, "---\nNAME : 'a' # x\nZone: \"b\""s,
+        R"({"name": "a", "zone": "b"})"s, "name: |\n  a\nzone:\tb  \n"s,
+        "\xff\xfen\0a\0m\0e\0:\0 \0a\0\r\0\n\0z\0o\0n\0e\0:\0 \0b\0"s}) {
+    const auto values = Serve({File(yaml)});
+    ASSERT_TRUE(values.ok()) << values.error().message;
+    EXPECT_EQ(values->Text("name") + values->Text("zone"), "ab") << yaml;
+  }
+}
+
+TEST_F(ValuesTest, ADoubtfulFileIsRefusedWithItsLine) {
+  EXPECT_EQ(Refusal({File("name: a\nzoen: b")}),
+            "FILE:2: unknown setting \"zoen\"; did you mean zone?");
+  EXPECT_EQ(Refusal({File("name: a\nname: b")}), "FILE:2: name is already set at FILE:1");
+  EXPECT_EQ(Refusal({File("name: [a, b]")}), "FILE:1: name takes one value, not a list");
+  EXPECT_EQ(Refusal({File("name=a")}), "FILE:1: expected lines of the form `name: value`");
+  EXPECT_EQ(
+      Refusal({File("drain-timeout: 30")}),
+      "FILE:1: drain-timeout: \"30\" is not a duration with a unit, such as 500ms, 30s or 1h");
+  EXPECT_TRUE(Refusal({File("name: [a")}).starts_with("FILE:1: not valid YAML"));
+  EXPECT_EQ(Refusal({"--config-file=/"}), "cannot read the settings in \"/\": Is a directory");
+}
+
+// Read as top-level settings, these would set up the client port and leave the peers open.
+TEST_F(ValuesTest, ASectionWhoseLinesLostTheirIndentIsRefused) {
+  EXPECT_EQ(Refusal({File("peer-transport-security:\ncert-file: p.crt\n")}),
+            "FILE:2: indent \"cert-file\" if it belongs to peer-transport-security, or else remove "
+            "that empty section");
+}
+
+TEST(UnitsTest, ReadsWhatGoAndPeopleWrite) {
+  EXPECT_EQ(ParseDuration("1h30m"), 90min);
+  EXPECT_EQ(ParseDuration("1.5s"), 1500ms);
+  EXPECT_EQ(ParseDuration("2d"), 48h);
+  EXPECT_EQ(ParseBytes("1.5MiB"), 1572864);
+  EXPECT_EQ(ParseBytes("2 GB"), 2'000'000'000);
+  for (const char* bad : {"", "5", "-1s", "1x", "s", "1s5", "infs", "1e3s", "9999999999h"}) {
+    EXPECT_EQ(ParseDuration(bad), std::nullopt) << bad;
+  }
+  for (const char* bad : {"", "1,000", "1.5", "010", "1MB1", "99999999999TB"}) {
+    EXPECT_EQ(ParseBytes(bad), std::nullopt) << bad;
+  }
+}
+
+TEST(UnitsTest, WritesWhatPeopleRead) {
+  EXPECT_EQ(FormatBytes(1023), "1023 B");
+  EXPECT_EQ(FormatBytes(1572864), "1.5 MiB");
+  EXPECT_EQ(FormatDuration(250us), "0.25ms");
+  EXPECT_EQ(FormatDuration(999'900us), "999.9ms");
+  EXPECT_EQ(FormatDuration(1500ms), "1.5s");
+  EXPECT_EQ(FormatDuration(25h + 5s), "1d1h5s");
+}
+}  // namespace
+}  // namespace holdfast::conf

@@ -1,8 +1,8 @@
 #include "gateway/router.h"
 
-#include "core/base/logger.h"
 #include "gateway/browser.h"
 #include "gateway/errors.h"
+#include "gateway/plain/routes.h"
 #include "gateway/probes.h"
 
 namespace holdfast::gateway {
@@ -22,13 +22,14 @@ std::unique_ptr<Responder> Router::Route(Exchange& exchange, const Port& port) {
 
   const std::string_view path = request.path();
   if (!port.metrics_only && EtcdJsonApi::Covers(path)) return etcd_json_.Route(exchange);
+  if (!port.metrics_only && path.starts_with("/v1/"))
+    return RoutePlain(backend_, recipes_, exchange);
   if (IsProbe(path)) return RouteProbe(backend_, exchange);
   RespondWithProblem(
       exchange,
-      {404, "there is nothing at " + Quoted(path) +
-                (port.metrics_only
-                     ? ": this port has only /metrics, /health, /livez, /readyz and /version"
-                     : ": keys are under /v1/kv/, and /v1/openapi.json lists the rest")});
+      port.metrics_only
+          ? Problem(404, "this port has only /metrics, /health, /livez, /readyz and /version")
+          : NothingAt(path));
   return nullptr;
 }
 }  // namespace holdfast::gateway

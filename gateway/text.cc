@@ -113,10 +113,10 @@ std::optional<std::string> DecodeBase64(std::string_view text) {
   return std::nullopt;
 }
 
-std::string PercentEncoded(std::string_view text) {
+std::string PercentEncoded(std::string_view text, std::string_view also) {
   std::string out;
   for (const char c : text) {
-    if (c >= ' ' && c <= '~' && c != '%') {
+    if (c >= ' ' && c <= '~' && c != '%' && also.find(c) == std::string_view::npos) {
       out += c;
     } else {
       out += '%';

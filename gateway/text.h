@@ -36,8 +36,8 @@ void AppendBase64(std::string& out, std::string_view bytes);
 // Takes either alphabet, padded or not, and skips line breaks.
 std::optional<std::string> DecodeBase64(std::string_view text);
 
-// Escapes '%' and all but printable ASCII, as gRPC's trailers need.
-std::string PercentEncoded(std::string_view text);
+// Escapes '%', all but printable ASCII, and the characters in `also`.
+std::string PercentEncoded(std::string_view text, std::string_view also = {});
 // Nothing if a '%' lacks its two digits. A '+' stays what it is.
 std::optional<std::string> PercentDecoded(std::string_view text);
 }  // namespace holdfast::gateway

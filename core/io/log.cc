@@ -94,9 +94,10 @@ class AsyncLog final : public Log {
         logger_(std::make_shared<spdlog::async_logger>(
             "", sink_, pool_, spdlog::async_overflow_policy::overrun_oldest)) {
     logger_->set_level(spdlog::level::debug);
-    logger_->set_pattern(
-        options_.json ? R"({"ts":"%Y-%m-%dT%H:%M:%S.%fZ",%v})" : "%Y-%m-%dT%H:%M:%S.%eZ %v",
-        spdlog::pattern_time_type::utc);
+    logger_->set_pattern(options_.bare   ? "%v"
+                         : options_.json ? R"({"ts":"%Y-%m-%dT%H:%M:%S.%fZ",%v})"
+                                         : "%Y-%m-%dT%H:%M:%S.%eZ %v",
+                         spdlog::pattern_time_type::utc);
   }
 
   ~AsyncLog() override {
@@ -153,8 +154,9 @@ class AsyncLog final : public Log {
   void Submit(LogLevel level, std::string_view line) {
     static constexpr std::array<std::string_view, 4> kNames{"debug", "info", "warn", "error"};
     const std::string_view name = kNames.at(static_cast<std::size_t>(level));
-    const std::string text = Escaped(line, options_.json);
-    logger_->log(spdlog::level::info, options_.json
+    const std::string text = Escaped(line, options_.json && !options_.bare);
+    logger_->log(spdlog::level::info, options_.bare ? text
+                                      : options_.json
                                           ? fmt::format(R"("level":"{}","msg":"{}")", name, text)
                                           : fmt::format("{:5} {}", name, text));
     ++submitted_;

@@ -29,6 +29,16 @@ std::optional<Integer> AsInteger(const json::value& value) {
   return error ? std::nullopt : std::optional(number);
 }
 
+std::size_t CountMembers(const json::value& value) {
+  std::size_t count = 0;
+  if (const json::array* array = value.if_array()) {
+    for (const json::value& item : *array) count += CountMembers(item);
+  } else if (const json::object* object = value.if_object()) {
+    for (const json::key_value_pair& member : *object) count += 1 + CountMembers(member.value());
+  }
+  return count;
+}
+
 std::string Position(std::string_view before) {
   const auto line = std::count(before.begin(), before.end(), '\n') + 1;
   const std::size_t column = before.size() - (before.rfind('\n') + 1) + 1;
@@ -59,6 +69,18 @@ Status JsonDocument::Parse(std::string_view text) {
   }
   root_ = parser.release();
   return root_.is_object() ? Status() : Invalid("the body must be a JSON object, in braces");
+}
+
+Status JsonDocument::RefuseRepeatedNames(std::string_view text) const {
+  std::size_t colons = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') in_string = !in_string;
+    if (text[i] == ':' && !in_string) ++colons;
+    if (text[i] == '\\') ++i;
+  }
+  return colons == CountMembers(root_) ? Status()
+                                       : Invalid("an object in the body has the same field twice");
 }
 
 bool IsSameName(std::string_view a, std::string_view b) {

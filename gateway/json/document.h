@@ -8,6 +8,10 @@
 
 #include "core/base/result.h"
 
+namespace google::protobuf {
+class Descriptor;
+}  // namespace google::protobuf
+
 // Reading JSON as people write it. Both JSON APIs go through here.
 namespace holdfast::gateway {
 // A parsed request. Small ones take no memory from the heap.
@@ -15,6 +19,8 @@ class JsonDocument {
  public:
   // Skips a byte order mark. Nothing but spaces counts as {}. The error gives the line and column.
   Status Parse(std::string_view text);
+  // Given the same text. The parser keeps only the last of two members with one name.
+  [[nodiscard]] Status RefuseRepeatedNames(std::string_view text) const;
   [[nodiscard]] const boost::json::object& root() const { return root_.get_object(); }
 
  private:
@@ -22,6 +28,10 @@ class JsonDocument {
   boost::json::monotonic_resource memory_{storage_};
   boost::json::value root_ = boost::json::value(boost::json::storage_ptr(&memory_));
 };
+
+// JsonToWire in the plain dialect, for part of a document.
+Result<std::string> ObjectToWire(const google::protobuf::Descriptor& type,
+                                 const boost::json::object& object);
 
 // Whether two names differ only in letter case, underscores and hyphens.
 bool IsSameName(std::string_view a, std::string_view b);

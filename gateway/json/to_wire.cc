@@ -160,6 +160,12 @@ Result<std::string> JsonToWire(const Descriptor& type, std::string_view json, Di
   return wire;
 }
 
+Result<std::string> ObjectToWire(const Descriptor& type, const json::object& object) {
+  std::string wire;
+  HOLDFAST_TRY(Encoder(Dialect::kPlain).Message(type, object, wire));
+  return wire;
+}
+
 Result<std::optional<std::string>> JsonSplitter::Next(std::string_view& input) {
   if (buffer_.size() == 0)
     input.remove_prefix(std::min(input.find_first_not_of(" \t\r\n"), input.size()));

@@ -61,8 +61,8 @@ std::string QueueKey(std::string_view name, LeaseId lease) {
   return key;
 }
 
-std::string FrontRequest(std::string_view name) {
-  return OneByAge(name, pb::RangeRequest::ASCEND).SerializeAsString();
+pb::RangeRequest FrontRequest(std::string_view name) {
+  return OneByAge(name, pb::RangeRequest::ASCEND);
 }
 
 void RequireCreated(pb::TxnRequest& txn, const std::string& key, std::int64_t revision) {

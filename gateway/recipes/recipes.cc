@@ -140,8 +140,7 @@ class RecipeCall final : public CallListener {
   }
 
   void ReadLeader() {
-    pb::RangeRequest front;
-    HOLDFAST_CHECK(front.ParseFromString(FrontRequest(name_)));
+    const pb::RangeRequest front = FrontRequest(name_);
     step_.Ask<pb::RangeResponse>(Method::kRange, front, [this, front](const auto& answer) {
       if (!answer.ok()) return Fail(answer.error());
       const bool led = !answer->kvs().empty();

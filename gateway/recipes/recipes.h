@@ -10,6 +10,10 @@
 #include "core/base/ids.h"
 #include "gateway/backend.h"
 
+namespace etcdserverpb {
+class RangeRequest;
+}  // namespace etcdserverpb
+
 // Locks and elections, built from transactions and watches with the caller's own credentials.
 //
 // Both are a queue of leased keys, NAME/LEASE, in which the oldest key has won. That is the layout
@@ -40,8 +44,8 @@ inline constexpr ErrorKind kStillHeld{Code::kAborted, "holdfast: the lock is hel
 inline constexpr ErrorKind kPlaceLost{Code::kFailedPrecondition, "mutex: session is expired"};
 
 std::string QueueKey(std::string_view name, LeaseId lease);
-// An encoded RangeRequest for the key at the front.
-std::string FrontRequest(std::string_view name);
+// Reads the key at the front.
+etcdserverpb::RangeRequest FrontRequest(std::string_view name);
 
 class Contender;
 

@@ -1,0 +1,107 @@
+// /v1/tenants and /v1/status.
+#include "core/api/node.pb.h"
+#include "core/api/tenant.pb.h"
+#include "gateway/json/document.h"
+#include "gateway/plain/call.h"
+#include "gateway/plain/shapes.h"
+
+namespace holdfast::gateway {
+namespace {
+namespace json = boost::json;
+namespace pb = holdfastpb;
+
+// A purge takes as long as the tenant is large.
+constexpr Duration kRemovalTimeout = 10min;
+
+Status ReadInto(google::protobuf::Message& message, const json::object& object) {
+  const Result<std::string> wire = ObjectToWire(*message.GetDescriptor(), object);
+  HOLDFAST_TRY(wire);
+  HOLDFAST_CHECK(message.MergeFromString(*wire));
+  return {};
+}
+
+// The body is one flat object. With `owner`, it also has the prefix, which goes there.
+Status ReadSettings(const std::string& body, pb::TenantSettings& settings,
+                    pb::TenantAddRequest* owner) {
+  JsonDocument document;
+  HOLDFAST_TRY(document.Parse(body));
+  HOLDFAST_TRY(document.RefuseRepeatedNames(body));
+  json::object prefix;
+  json::object rest;
+  for (const json::key_value_pair& member : document.root()) {
+    const bool is_prefix =
+        IsSameName(member.key(), "prefix") || IsSameName(member.key(), "prefix_base64");
+    (is_prefix && owner != nullptr ? prefix : rest).emplace(member.key(), member.value());
+  }
+  if (owner != nullptr) HOLDFAST_TRY(ReadInto(*owner, prefix));
+  return ReadInto(settings, rest);
+}
+
+template <typename Response, typename Request>
+void Pass(PlainCall& call, Method method, const Request& request, Duration limit = kHttpTimeout) {
+  const auto reply = [&call](Response& answer) {
+    answer.clear_header();
+    call.Reply(MessageJson(answer));
+  };
+  call.Ask<Response>(method, request, reply, limit);
+}
+
+template <typename Request>
+void PassTenant(PlainCall& call, Method method, Request request) {
+  request.set_name(call.arguments().segment());
+  call.Ask<pb::TenantResponse>(
+      method, request, [&call](const auto& answer) { call.Reply(MessageJson(answer.tenant())); });
+}
+}  // namespace
+
+void ListTenants(PlainCall& call) {
+  Pass<pb::TenantListResponse>(call, Method::kTenantList, pb::TenantListRequest());
+}
+
+void GetTenant(PlainCall& call) { PassTenant(call, Method::kTenantGet, pb::TenantGetRequest()); }
+
+void AddTenant(PlainCall& call) {
+  pb::TenantAddRequest request;
+  const Status read = ReadSettings(call.TakeBody(), *request.mutable_settings(), &request);
+  if (!read.ok()) return call.Refuse(read.error());
+  request.set_name(call.arguments().segment());
+  request.set_token_ttl(call.arguments().Seconds("ttl").value_or(0));
+  Pass<pb::TenantAddResponse>(call, Method::kTenantAdd, request);
+}
+
+void ChangeTenant(PlainCall& call) {
+  pb::TenantSetRequest request;
+  const Status read = ReadSettings(call.TakeBody(), *request.mutable_settings(), nullptr);
+  read.ok() ? PassTenant(call, Method::kTenantSet, request) : call.Refuse(read.error());
+}
+
+void RemoveTenant(PlainCall& call) {
+  pb::TenantRemoveRequest request;
+  request.set_name(call.arguments().segment());
+  request.set_purge(call.arguments().Flag("purge"));
+  Pass<pb::TenantRemoveResponse>(call, Method::kTenantRemove, request,
+                                 request.purge() ? kRemovalTimeout : kHttpTimeout);
+}
+
+void CreateToken(PlainCall& call) {
+  const Arguments& arguments = call.arguments();
+  pb::TokenCreateRequest request;
+  request.set_user(arguments.segment());
+  request.set_ttl(arguments.Seconds("ttl").value_or(0));
+  request.set_rotate(arguments.Seconds("rotate").has_value());
+  request.set_overlap(arguments.Seconds("rotate").value_or(0));
+  Pass<pb::TokenResponse>(call, Method::kTokenCreate, request);
+}
+
+void RevokeToken(PlainCall& call) {
+  pb::TokenRevokeRequest request;
+  request.set_user(call.arguments().segment(0));
+  request.set_token_id(call.arguments().segment(1));
+  Pass<pb::TokenRevokeResponse>(call, Method::kTokenRevoke, request);
+}
+
+void GetStatus(PlainCall& call) {
+  call.Ask<pb::DescribeResponse>(Method::kDescribe, pb::DescribeRequest(),
+                                 [&call](const auto& status) { call.Reply(StatusJson(status)); });
+}
+}  // namespace holdfast::gateway

@@ -1,0 +1,335 @@
+// /v1/kv and /v1/txn.
+#include <algorithm>
+
+#include "core/api/etcd/lease.pb.h"
+#include "core/api/key_range.h"
+#include "core/base/logger.h"
+#include "gateway/json/transcode.h"
+#include "gateway/plain/call.h"
+#include "gateway/plain/shapes.h"
+#include "gateway/text.h"
+
+namespace holdfast::gateway {
+namespace {
+namespace pb = etcdserverpb;
+
+constexpr std::size_t kMaxTags = 16;
+
+// An If-Match or If-None-Match header.
+struct Tags {
+  [[nodiscard]] bool Match(std::int64_t revision) const {
+    return any || std::find(revisions.begin(), revisions.end(), revision) != revisions.end();
+  }
+
+  bool given = false;
+  bool any = false;
+  std::vector<std::int64_t> revisions;  // A tag that is not one of ours matches nothing.
+};
+
+struct Conditions {
+  [[nodiscard]] bool given() const { return match.given || none_match.given; }
+
+  Tags match;
+  Tags none_match;
+};
+
+Result<Tags> ParseTags(const Request& request, Field field) {
+  Tags tags;
+  tags.given = request.Has(field);
+  const std::vector<std::string_view> list = SplitList(request[field], ',');
+  for (std::string_view tag : list) {
+    tags.any |= tag == "*";
+    if (field == Field::kIfNoneMatch && tag.starts_with("W/")) tag.remove_prefix(2);
+    // Shells eat quotes, so a bare number is taken too.
+    if (tag.size() >= 2 && tag.starts_with('"') && tag.ends_with('"')) {
+      tag = tag.substr(1, tag.size() - 2);
+    } else if (tag != "*" && !tag.starts_with("W/") && !ParseInteger<std::int64_t>(tag)) {
+      return Error(Code::kInvalidArgument,
+                   Quoted(tag) + R"( is not an ETag: give * or a revision, such as "7")");
+    }
+    if (const auto revision = ParseInteger<std::int64_t>(tag); revision > 0)
+      tags.revisions.push_back(*revision);
+  }
+  if ((tags.given && list.empty()) || list.size() > kMaxTags) {
+    return Error(Code::kInvalidArgument, "If-Match and If-None-Match take * or from 1 to 16 ETags");
+  }
+  return tags;
+}
+
+// Answers the client itself if the key or the conditions are unusable.
+std::optional<Conditions> ConditionsOnKey(PlainCall& call) {
+  const Result<Tags> match = ParseTags(call.exchange().request(), Field::kIfMatch);
+  const Result<Tags> none_match = ParseTags(call.exchange().request(), Field::kIfNoneMatch);
+  if (call.arguments().segment().empty()) {
+    call.Refuse(
+        {400,
+         "the key is missing: it goes after /v1/kv/, and ?prefix stands for all keys under it"});
+  } else if (!match.ok() || !none_match.ok()) {
+    call.Refuse(match.ok() ? none_match.error() : match.error());
+  } else {
+    return Conditions{*match, *none_match};
+  }
+  return std::nullopt;
+}
+
+void AddRevision(PlainCall& call, std::int64_t revision) {
+  call.exchange().AddHeader("holdfast-revision", std::to_string(revision));
+}
+
+void AddTag(PlainCall& call, std::int64_t mod_revision) {
+  call.exchange().AddHeader("etag", '"' + std::to_string(mod_revision) + '"');
+}
+
+// `mod_revision` is 0 if the key does not exist.
+void RefuseCondition(PlainCall& call, std::int64_t mod_revision) {
+  const std::string key =
+      "the condition does not hold: the key " + Quoted(call.arguments().segment());
+  if (mod_revision == 0) return call.Refuse({412, key + " does not exist"});
+  Problem problem(412, key + " exists, with mod_revision " + std::to_string(mod_revision));
+  problem.more = R"(,"mod_revision":)" + std::to_string(mod_revision);
+  AddTag(call, mod_revision);
+  call.Refuse(problem);
+}
+
+// Looks for the key's twin with the caller's own rights, so the hint gives nothing away.
+void RefuseMissing(PlainCall& call, pb::RangeRequest like, std::int64_t revision) {
+  const std::string& key = call.arguments().segment();
+  const std::string twin = key.starts_with('/') ? key.substr(1) : "/" + key;
+  AddAge(call.exchange(), call.step().staleness());
+  AddRevision(call, revision);
+  like.set_key(twin);
+  like.set_count_only(true);
+  call.step().Ask<pb::RangeResponse>(Method::kRange, like, [&call, &key, twin](const auto& answer) {
+    Problem problem(404, "the key " + Quoted(key) + " does not exist");
+    if (answer.ok() && answer->count() > 0) {
+      problem.detail +=
+          ", but " + Quoted(twin) + " does: /v1/kv/" + PercentEncoded(twin, " \"#<>?[\\]^`{|}");
+      AppendBytesMember(problem.more = ",", "did_you_mean", twin);
+    }
+    call.Refuse(problem);
+  });
+}
+
+void ReplyWithKey(PlainCall& call, const mvccpb::KeyValue& kv, const Conditions& conditions) {
+  if (conditions.match.given && !conditions.match.Match(kv.mod_revision())) {
+    return RefuseCondition(call, kv.mod_revision());
+  }
+  AddTag(call, kv.mod_revision());
+  const bool unchanged = conditions.none_match.Match(kv.mod_revision());
+  if (!unchanged && !call.arguments().Flag("raw")) return call.Reply(KeyValueJson(kv));
+  Exchange& exchange = call.exchange();
+  AddAge(exchange, call.step().staleness());
+  if (unchanged) return exchange.Respond(304, {}, {});
+  exchange.AddHeader("content-security-policy", "default-src 'none'; sandbox");
+  exchange.Respond(200,
+                   IsUtf8(kv.value()) ? "text/plain; charset=utf-8" : "application/octet-stream",
+                   kv.value());
+}
+
+void ListKeys(PlainCall& call, pb::RangeRequest request) {
+  const Arguments& arguments = call.arguments();
+  if (arguments.Flag("raw"))
+    return call.Refuse({400, "raw gives one value, so it cannot go with prefix or keys"});
+  KeyRange range = KeyRange::WithPrefix(arguments.segment());
+  if (const auto text = arguments.Text("cursor")) {
+    const std::optional<Cursor> cursor = Cursor::Parse(*text);
+    if (!cursor || !range.Contains(cursor->after) ||
+        (request.revision() != 0 && request.revision() != Raw(cursor->revision))) {
+      return call.Refuse(
+          {400, "the cursor is not one that a listing of this prefix and revision gave"});
+    }
+    range.begin = cursor->after + '\0';
+    request.set_revision(Raw(cursor->revision));
+  }
+  request.set_key(range.WireKey());
+  request.set_range_end(range.WireEnd());
+  request.set_limit(arguments.Number("limit").value_or(0));
+  request.set_keys_only(arguments.Flag("keys"));
+  call.Ask<pb::RangeResponse>(Method::kRange, request, [&call, request](pb::RangeResponse& list) {
+    if (request.revision() != 0) list.mutable_header()->set_revision(request.revision());
+    const Revision revision(list.header().revision());
+    const bool more = list.more() && !list.kvs().empty();
+    AddRevision(call, Raw(revision));
+    call.Reply(ListJson(list, !request.keys_only(),
+                        more ? Cursor{revision, list.kvs().rbegin()->key()}.ToString() : ""));
+  });
+}
+
+void Compare(pb::TxnRequest& txn, const std::string& key, pb::Compare::CompareResult result,
+             std::int64_t revision) {
+  pb::Compare& compare = *txn.add_compare();
+  compare.set_key(key);
+  compare.set_target(pb::Compare::MOD);
+  compare.set_result(result);
+  compare.set_mod_revision(revision);
+}
+
+// Runs `op` if the conditions hold. A transaction cannot say "or", so each ETag of If-Match gets
+// a try of its own. On failure the first response is the key as it is.
+void WriteIf(PlainCall& call, Conditions conditions, const pb::RequestOp& op,
+             const std::function<void(const Result<pb::TxnResponse>&)>& done) {
+  const std::string& key = call.arguments().segment();
+  std::vector<std::int64_t>& wanted = conditions.match.revisions;
+  pb::TxnRequest txn;
+  if (conditions.match.any) {
+    wanted.clear();
+    Compare(txn, key, pb::Compare::GREATER, 0);
+  } else if (conditions.match.given) {
+    Compare(txn, key, pb::Compare::EQUAL, wanted.empty() ? -1 : wanted.back());
+    if (!wanted.empty()) wanted.pop_back();
+  }
+  if (conditions.none_match.any) Compare(txn, key, pb::Compare::EQUAL, 0);
+  for (const std::int64_t revision : conditions.none_match.revisions)
+    Compare(txn, key, pb::Compare::NOT_EQUAL, revision);
+  *txn.add_success() = op;
+  pb::RangeRequest& look = *txn.add_failure()->mutable_request_range();
+  look.set_key(key);
+  look.set_keys_only(true);
+  const auto retry = [&call, conditions, txn, done](const Result<pb::TxnResponse>& answer) {
+    const bool again = answer.ok() && !answer->succeeded() && !conditions.match.revisions.empty();
+    if (again) return WriteIf(call, conditions, txn.success(0), done);
+    done(answer.ok() && answer->responses().empty() ? Subcall::Unreadable() : answer);
+  };
+  call.step().Ask<pb::TxnResponse>(Method::kTxn, txn, retry);
+}
+
+std::int64_t FoundRevision(const pb::TxnResponse& failed) {
+  const pb::RangeResponse& range = failed.responses(0).response_range();
+  return range.kvs().empty() ? 0 : range.kvs(0).mod_revision();
+}
+
+void ReplyStored(PlainCall& call, std::int64_t revision, LeaseId lease) {
+  std::string json = "{";
+  AppendBytesMember(json, "key", call.arguments().segment());
+  json += R"(,"mod_revision":)" + std::to_string(revision) + R"(,"revision":)" +
+          std::to_string(revision);
+  if (lease != kNoLease) json += R"(,"lease":")" + LeaseText(lease) + '"';
+  AddTag(call, revision);
+  call.Reply(json + "}");
+}
+
+// A lease that was granted for a put that surely failed is revoked before `refuse` runs.
+void GiveUp(PlainCall& call, LeaseId lease, const std::function<void()>& refuse) {
+  if (!call.arguments().Time("ttl")) return refuse();
+  pb::LeaseRevokeRequest request;
+  request.set_id(Raw(lease));
+  call.step().Ask(Method::kLeaseRevoke, request.SerializeAsString(),
+                  [refuse](const auto&) { refuse(); });
+}
+
+void Store(PlainCall& call, const Conditions& conditions, LeaseId lease) {
+  pb::RequestOp op;
+  pb::PutRequest& put = *op.mutable_request_put();
+  put.set_key(call.arguments().segment());
+  put.set_value(call.TakeBody());
+  put.set_lease(Raw(lease));
+  const auto fail = [&call, lease](const Problem& problem) {
+    const auto refuse = [&call, problem] { call.Refuse(problem); };
+    problem.status >= 500 ? refuse() : GiveUp(call, lease, refuse);
+  };
+  if (!conditions.given()) {
+    return call.step().Ask<pb::PutResponse>(
+        Method::kPut, put, [&call, lease, fail](const auto& answer) {
+          answer.ok() ? ReplyStored(call, answer->header().revision(), lease)
+                      : fail(answer.error());
+        });
+  }
+  WriteIf(call, conditions, op, [&call, lease, fail](const Result<pb::TxnResponse>& answer) {
+    if (!answer.ok()) return fail(answer.error());
+    if (answer->succeeded()) return ReplyStored(call, answer->header().revision(), lease);
+    GiveUp(call, lease, [&call, found = FoundRevision(*answer)] { RefuseCondition(call, found); });
+  });
+}
+
+void ReplyDeleted(PlainCall& call, std::int64_t deleted, std::int64_t revision) {
+  if (deleted == 0 && !call.arguments().Flag("prefix")) return RefuseMissing(call, {}, revision);
+  call.Reply(DeletedJson(deleted, Revision(revision)));
+}
+}  // namespace
+
+void GetKeys(PlainCall& call) {
+  const Arguments& arguments = call.arguments();
+  pb::RangeRequest request;
+  request.set_revision(arguments.Number("revision").value_or(0));
+  request.set_serializable(arguments.Flag("stale"));
+  if (arguments.Flag("prefix") || arguments.Flag("keys")) return ListKeys(call, std::move(request));
+  if (arguments.Number("limit") || arguments.Text("cursor")) {
+    return call.Refuse({400, "limit and cursor are for listings: add prefix"});
+  }
+  const std::optional<Conditions> conditions = ConditionsOnKey(call);
+  if (!conditions) return;
+  request.set_key(arguments.segment());
+  call.Ask<pb::RangeResponse>(
+      Method::kRange, request,
+      [&call, request, conditions = *conditions](const pb::RangeResponse& found) {
+        const std::int64_t revision =
+            request.revision() != 0 ? request.revision() : found.header().revision();
+        if (found.kvs().empty()) return RefuseMissing(call, request, revision);
+        AddRevision(call, revision);
+        ReplyWithKey(call, found.kvs(0), conditions);
+      });
+}
+
+void PutKey(PlainCall& call) {
+  const std::optional<Conditions> conditions = ConditionsOnKey(call);
+  if (!conditions) return;
+  const std::optional<std::int64_t> ttl = call.arguments().Seconds("ttl");
+  if (!ttl) return Store(call, *conditions, call.arguments().Lease());
+  pb::LeaseGrantRequest grant;
+  grant.set_ttl(*ttl);
+  call.Ask<pb::LeaseGrantResponse>(Method::kLeaseGrant, grant,
+                                   [&call, conditions = *conditions](const auto& lease) {
+                                     Store(call, conditions, LeaseId{lease.id()});
+                                   });
+}
+
+void DeleteKeys(PlainCall& call) {
+  const Arguments& arguments = call.arguments();
+  const bool prefix = arguments.Flag("prefix");
+  const bool everything = prefix && arguments.segment().empty();
+  if (arguments.Flag("all") != everything) {
+    return call.Refuse({400, everything
+                                 ? "this would delete every key; add &all if you mean it"
+                                 : "all goes only with an empty prefix, as in /v1/kv/?prefix&all"});
+  }
+  pb::RequestOp op;
+  pb::DeleteRangeRequest& request = *op.mutable_request_delete_range();
+  request.set_key(arguments.segment());
+  if (prefix) {
+    const Request& http = call.exchange().request();
+    if (http.Has(Field::kIfMatch) || http.Has(Field::kIfNoneMatch)) {
+      return call.Refuse(
+          {400, "If-Match and If-None-Match are for one key; for a prefix use /v1/txn"});
+    }
+    const KeyRange range = KeyRange::WithPrefix(arguments.segment());
+    request.set_key(range.WireKey());
+    request.set_range_end(range.WireEnd());
+  }
+  const std::optional<Conditions> conditions = prefix ? Conditions() : ConditionsOnKey(call);
+  if (!conditions) return;
+  if (!conditions->given()) {
+    return call.Ask<pb::DeleteRangeResponse>(
+        Method::kDeleteRange, request, [&call](const auto& answer) {
+          ReplyDeleted(call, answer.deleted(), answer.header().revision());
+        });
+  }
+  WriteIf(call, *conditions, op, [&call](const Result<pb::TxnResponse>& answer) {
+    if (!answer.ok()) return call.Refuse(answer.error());
+    if (!answer->succeeded()) return RefuseCondition(call, FoundRevision(*answer));
+    ReplyDeleted(call, answer->responses(0).response_delete_range().deleted(),
+                 answer->header().revision());
+  });
+}
+
+void RunTxn(PlainCall& call) {
+  const std::string body = call.TakeBody();
+  if (Trimmed(body).empty())
+    return call.Refuse({400, R"(the body is empty; it should be {"if": [...], "then": [...]})"});
+  const Result<pb::TxnRequest> txn = ParseTxn(body);
+  if (!txn.ok()) return call.Refuse(txn.error());
+  call.Ask<pb::TxnResponse>(Method::kTxn, *txn,
+                            [&call, request = *txn](const pb::TxnResponse& answer) {
+                              call.Reply(TxnJson(request, answer));
+                            });
+}
+}  // namespace holdfast::gateway

@@ -1,0 +1,49 @@
+#pragma once
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/api/etcd/kv.pb.h"
+#include "core/base/ids.h"
+#include "core/base/result.h"
+
+namespace holdfastpb {
+class DescribeResponse;
+}  // namespace holdfastpb
+
+// The JSON of the plain HTTP API, which the command line speaks too. Each result is one object
+// with no line break. Keys and values are text, or under NAME_base64 if they are not UTF-8.
+namespace holdfast::gateway {
+// In hex, as etcdctl shows it.
+std::string LeaseText(LeaseId lease);
+// Nothing for 0, which is no lease.
+std::optional<LeaseId> ParseLease(std::string_view text);
+
+// The members of a key's object, without the braces.
+void AppendKeyValue(std::string& out, const mvccpb::KeyValue& kv, bool with_value = true);
+std::string KeyValueJson(const mvccpb::KeyValue& kv, bool with_value = true);
+// `cursor` is left out if it is empty.
+std::string ListJson(const etcdserverpb::RangeResponse& range, bool with_values = true,
+                     std::string_view cursor = {});
+std::string DeletedJson(std::int64_t deleted, Revision revision);
+// `more` says that the next event belongs to the same transaction.
+std::string EventJson(const mvccpb::Event& event, bool more = false);
+std::string StatusJson(const holdfastpb::DescribeResponse& status);
+// Any other message, such as a holdfastpb.Tenant.
+std::string MessageJson(const google::protobuf::Message& message);
+
+// Reads {"if": [...], "then": [...], "else": [...]}. The error says where the mistake is.
+Result<etcdserverpb::TxnRequest> ParseTxn(std::string_view json);
+std::string TxnJson(const etcdserverpb::TxnRequest& request,
+                    const etcdserverpb::TxnResponse& response);
+
+// A place in a listing of one snapshot. Its text is safe in a URL.
+struct Cursor {
+  static std::optional<Cursor> Parse(std::string_view text);
+  [[nodiscard]] std::string ToString() const;
+
+  Revision revision;
+  std::string after;  // The last key that was given.
+};
+}  // namespace holdfast::gateway

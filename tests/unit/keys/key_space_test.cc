@@ -1,0 +1,114 @@
+#include "core/keys/key_space.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <set>
+
+#include "core/base/random.h"
+
+namespace holdfast {
+namespace {
+std::string KeyOf(std::uint64_t number) { return "key/" + std::to_string(number); }
+
+void SweepAll(KeySpace& space) {
+  while (space.sweepable()) space.Sweep(100);
+}
+
+std::int64_t CountIn(const std::set<std::string>& keys, const KeyRange& range) {
+  return std::ranges::count_if(keys, [&](const std::string& key) { return range.Contains(key); });
+}
+
+// Enough keys for three levels, which then dwindle, so that nodes both split and join.
+TEST(KeySpaceTest, CountsAndScansMatchASetWhileTheTreeGrowsAndShrinks) {
+  Random random(1);
+  KeySpace space;
+  std::set<std::string> live;
+  std::map<Revision, std::set<std::string>> past;
+  for (int round = 0; round < 40; ++round) {
+    for (int i = 0; i < 2000; ++i) {
+      const std::string key = KeyOf(random.Below(8000));
+      if (random.Percent(round < 12 ? 80 : 1)) {
+        space.Put(key, "v", kNoLease);
+        live.insert(key);
+      } else if (live.erase(key) > 0) {
+        space.Delete(key);
+      }
+      space.Commit();
+    }
+    past[space.revision()] = live;
+    if (past.size() > 2) past.erase(past.begin());
+    static_cast<void>(space.Compact({}, past.begin()->first));
+    space.Sweep(1500);
+    for (const auto& [revision, keys] : past) {
+      for (int i = 0; i < 4; ++i) {
+        const KeyRange range{KeyOf(random.Below(8000)), i == 0 ? "" : KeyOf(random.Below(8000))};
+        ASSERT_EQ(space.tree().Count(range, revision), CountIn(keys, range));
+        ASSERT_EQ(space.tree().Sum(range).keys, CountIn(live, range));
+      }
+      std::vector<std::string_view> scanned;
+      space.Scan({}, revision, [&](const Record& record) {
+        scanned.push_back(record.key());
+        return true;
+      });
+      ASSERT_TRUE(std::ranges::equal(scanned, keys));
+    }
+  }
+  EXPECT_LT(live.size(), 200);
+}
+
+TEST(KeySpaceTest, APinDelaysFreeingButNotTheCompaction) {
+  const auto space = std::make_shared<KeySpace>();
+  for (const char* value : {"two", "three", "four"}) {
+    space->Put("k", value, kNoLease);
+    space->Commit();
+  }
+  std::optional<KeySpace::Pin> pin(std::in_place, space, Revision(3));
+  ASSERT_TRUE(space->Compact({}, Revision(4)).ok());
+  SweepAll(*space);
+  EXPECT_FALSE(space->CheckReadable({}, Revision(3)).ok());
+  EXPECT_EQ(space->tree().Find("k")->At(Revision(2)), nullptr);
+  EXPECT_EQ(space->tree().Find("k")->At(Revision(3))->value(), "three");
+  pin.reset();
+  SweepAll(*space);
+  EXPECT_EQ(space->tree().totals().history(), 0);
+}
+
+TEST(KeySpaceTest, HistoryGivesWholeRevisionsAndKeepsADeletionAtTheFloor) {
+  KeySpace space;
+  space.Put("a", "1", kNoLease);
+  space.Put("b", "1", kNoLease);
+  space.Commit();
+  space.Delete("a");
+  space.Commit();
+  std::vector<Change> changes;
+  EXPECT_EQ(space.Read(Revision(1), 1, changes), Revision(3));
+  EXPECT_EQ(changes.size(), 2);
+  EXPECT_EQ(space.Read(Revision(3), 1, changes), Revision(4));
+  EXPECT_EQ(changes.back().previous->value(), "1");
+
+  ASSERT_TRUE(space.Compact({}, Revision(3)).ok());
+  for (const bool swept : {false, true}) {
+    if (swept) SweepAll(space);
+    changes.clear();
+    space.Read(Revision(3), 10, changes);
+    ASSERT_EQ(changes.size(), 1);
+    EXPECT_TRUE(changes[0].record->deleted());
+    EXPECT_EQ(changes[0].previous, nullptr);
+  }
+}
+
+TEST(FloorsTest, APrefixKeepsItsOwnFloorUntilTheRestCatchesUp) {
+  Floors floors;
+  floors.Raise(KeyRange::WithPrefix("b"), Revision(9));
+  floors.Raise({}, Revision(5));
+  EXPECT_EQ(floors.At("az"), Revision(5));
+  EXPECT_EQ(floors.At("b"), Revision(9));
+  EXPECT_EQ(floors.Highest({"a", "b"}), Revision(5));
+  EXPECT_EQ(floors.Highest({"a", "bb"}), Revision(9));
+  EXPECT_EQ(floors.Lowest({"b", "c"}), Revision(9));
+  floors.Raise({}, Revision(9));
+  EXPECT_EQ(floors.steps().size(), 1);
+}
+}  // namespace
+}  // namespace holdfast

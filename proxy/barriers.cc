@@ -8,6 +8,8 @@ constexpr std::uint64_t kMaxOut = 128;
 constexpr Duration kRetryDelay = 20ms;
 }  // namespace
 
+std::uint64_t Barriers::Ask() { return wanted_ = sent_ + 1; }
+
 void Barriers::OnAnswer(std::uint64_t passed, std::uint64_t failed) {
   passed_ = std::max(passed_, std::min(passed, sent_));
   settled_ = std::max({settled_, passed_, std::min(failed, sent_)});

@@ -12,7 +12,7 @@ class Barriers {
 
   // A barrier that has not left yet. One that has might have missed a write which was acknowledged
   // before this call.
-  std::uint64_t Ask() { return wanted_ = sent_ + 1; }
+  std::uint64_t Ask();
   // Whether the proxy's copy holds every write that was acknowledged before that Ask.
   [[nodiscard]] bool Passed(std::uint64_t number) const { return passed_ >= number; }
   [[nodiscard]] bool waiting() const { return !Passed(wanted_); }

@@ -279,7 +279,9 @@ CallerPtr Mirror::OwnCaller() {
     if (!found.ok()) return nullptr;
     own_ = std::move(*found);
   }
-  return callers_.Settle(*own_) ? own_ : nullptr;
+  if (callers_.Settle(*own_)) return own_;
+  next_sweep_ = context_.now;  // The answer brings a turn.
+  return nullptr;
 }
 
 void Mirror::Sweep() {

@@ -97,7 +97,7 @@ CallPtr AnswerDescribe(const CallPtr& call, const Context& context, const Uplink
     holdfastpb::DescribeResponse out;
     const Status status = etcd ? DescribeEtcd(*answer, out) : ParseMessage(*answer, out);
     if (!status.ok()) return call->Finish(status);
-    holdfastpb::ProxyView self;
+    holdfastpb::ProxyView& self = *out.add_through();
     self.set_name(context.options.name);
     self.set_zone(context.options.zone);
     self.set_version(std::string(kVersion));

@@ -1,9 +1,32 @@
 // The half of ServedFeed that decides what a proxy is sent.
 #include <algorithm>
 
+#include "core/api/errors.h"
 #include "core/feed/served_feed.h"
 
 namespace holdfast::feed {
+namespace {
+// Beyond this in all, only modest feeds may grow, so that greedy ones cannot keep them out.
+constexpr std::size_t kMaxTotalWeight = 1 << 30;
+constexpr std::size_t kModestWeight = 64 << 10;
+}  // namespace
+
+Status ServedFeed::Charge(std::size_t& own, std::size_t weight, std::size_t limit) {
+  own += weight;
+  commons_->weight += weight;
+  if (own > 2 * limit) return Breach("too many callers or subscriptions");
+  if (own > kModestWeight && commons_->weight > kMaxTotalWeight) {
+    return errors::kTooManyRequests.Because(
+        "the feeds here have too many callers or subscriptions");
+  }
+  return {};
+}
+
+void ServedFeed::Refund(std::size_t& own, std::size_t weight) {
+  own -= weight;
+  commons_->weight -= weight;
+}
+
 Status ServedFeed::Introduce(const holdfastpb::FeedCaller& wire) {
   const auto& sender = call_->info().credentials;
   auto credentials = FromWire(wire.chain(), sender);
@@ -12,9 +35,7 @@ Status ServedFeed::Introduce(const holdfastpb::FeedCaller& wire) {
   if (!added) return Breach("a caller's id is in use");
   it->second.weight = Weight(*credentials) - Weight(*sender);
   it->second.credentials = std::move(credentials);
-  caller_bytes_ += it->second.weight;
-  if (caller_bytes_ > 2 * kMaxCallerBytes) return Breach("too many callers");
-  return {};
+  return Charge(caller_bytes_, it->second.weight, kMaxCallerBytes);
 }
 
 void ServedFeed::Identify(std::uint64_t id) {
@@ -60,8 +81,7 @@ Status ServedFeed::Subscribe(const holdfastpb::FeedSubscription& wire) {
   entry.range = FromWire(wire.range());
   entry.previous = wire.previous();
   entry.caller = wire.caller();
-  subscription_bytes_ += Weight(entry.range);
-  if (subscription_bytes_ > 2 * kMaxSubscriptionBytes) return Breach("too many subscriptions");
+  HOLDFAST_TRY(Charge(subscription_bytes_, Weight(entry.range), kMaxSubscriptionBytes));
   if (entry.range.empty()) return Breach("a subscription's range is empty");
   if (phase_ != Phase::kOpen) return {};
 
@@ -160,7 +180,7 @@ void ServedFeed::Erase(Entries::iterator found) {
     subscribers.erase(entry.place);
     if (subscribers.empty()) commons_->subscribers.Erase(entry.range);
   }
-  subscription_bytes_ -= Weight(entry.range);
+  Refund(subscription_bytes_, Weight(entry.range));
   pending_.erase(found->first);
   ended_.erase(found->first);
   subscriptions_.erase(found);

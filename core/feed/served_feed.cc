@@ -86,7 +86,7 @@ Status ServedFeed::Take(holdfastpb::FeedUp& up) {
     if (const auto node = calls_.extract(id)) node.mapped()->Cancel();
   }
   for (const std::uint64_t id : up.forget_callers()) {
-    if (const auto node = callers_.extract(id)) caller_bytes_ -= node.mapped().weight;
+    if (const auto node = callers_.extract(id)) Refund(caller_bytes_, node.mapped().weight);
   }
   if (up.barrier() != 0) AskBarrier(up.barrier());
   if (phase_ == Phase::kOpening && !up.more()) phase_ = Phase::kWaiting;
@@ -276,6 +276,7 @@ void ServedFeed::Fail(const Error& error) {
 
 void ServedFeed::Close() {
   while (!subscriptions_.empty()) Erase(subscriptions_.begin());
+  Refund(caller_bytes_, caller_bytes_);
   commons_ = nullptr;
   for (const auto& [id, call] : std::exchange(calls_, {})) call->Cancel();
   callers_.clear();

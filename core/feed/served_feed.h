@@ -26,6 +26,7 @@ struct Commons {
   std::uint64_t state_number = 1;  // Rises when `state` changes.
   Revision dispatched;
   RangeIndex<std::list<ServedFeed*>> subscribers;
+  std::size_t weight = 0;  // Of all callers and subscriptions.
   std::vector<std::uint64_t> runnable;
   holdfastpb::FeedUp incoming;  // Reused, to spare allocations.
 };
@@ -87,6 +88,9 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
   void Answer(std::uint64_t id, std::string_view body, const Status& status, bool use_relay);
   void AskBarrier(std::uint64_t number);
   // Callers and subscriptions, in served_access.cc.
+  // Counts `weight` in `own`, which must stay within `limit`, and in the server's total.
+  Status Charge(std::size_t& own, std::size_t weight, std::size_t limit);
+  void Refund(std::size_t& own, std::size_t weight);
   Status Introduce(const holdfastpb::FeedCaller& wire);
   void Identify(std::uint64_t id);
   void Tell(std::uint64_t id, Caller& caller, const Result<IdentityPtr>& identity);

@@ -1,0 +1,100 @@
+#include "tests/sim/proxy/fleet.h"
+
+#include <fmt/core.h>
+
+namespace holdfast::sim {
+void ProxyHost::Start() {
+  if (up()) return;
+  ++life_;
+  Logger& log = *this;
+  proxy_ = std::make_unique<Proxy>(
+      options, ProxyWorld{log, [this](const Url& url) { return fleet_.Dial(*this, url); },
+                          [this] { Wake(); }, scheduler_.random.Next()});
+  Wake();
+}
+
+void ProxyHost::Kill() {
+  if (!up()) return;
+  Info("down");
+  for (const std::weak_ptr<Call>& weak : std::exchange(calls_, {})) {
+    if (const CallPtr call = weak.lock())
+      call->Finish(Error(Code::kUnavailable, "connection lost"));
+  }
+  proxy_.reset();
+  paused_until_ = {};
+}
+
+void ProxyHost::Serve(CallPtr call) {
+  if (!up()) return call->Finish(Error(Code::kUnavailable, "connection refused"));
+  if (calls_.size() % 64 == 63)
+    std::erase_if(calls_, [](const auto& weak) { return weak.expired(); });
+  calls_.push_back(call);
+  // The proxy only queues it, so even a paused one may be handed it.
+  proxy_->Serve(std::move(call));
+}
+
+void ProxyHost::Run(std::function<void()> work) {
+  if (scheduler_.now() >= paused_until_) return work();
+  scheduler_.At(paused_until_, [this, work = std::move(work)] { Run(work); });
+}
+
+void ProxyHost::Write(LogLevel /*level*/, std::string_view line) {
+  scheduler_.Trace(fmt::format("{}: {}", options.name, line));
+  constexpr std::string_view kChosen = "upstream is http://";
+  if (!line.starts_with(kChosen)) return;
+  line.remove_prefix(kChosen.size());
+  upstream_ = line.substr(0, line.find(':'));
+}
+
+void ProxyHost::Wake() {
+  if (std::exchange(woken_, true)) return;
+  scheduler_.After(scheduler_.random.Between(5us, 60us), [this] { Run([this] { Turn(); }); });
+}
+
+void ProxyHost::Turn() {
+  woken_ = false;
+  if (!up()) return;
+  const Instant due = proxy_->Turn(scheduler_.now());
+  if (due >= timer_at_) return;
+  timer_at_ = due;
+  scheduler_.At(due, [this, due] {
+    if (timer_at_ != due) return;
+    timer_at_ = kNever;
+    Wake();
+  });
+}
+
+Fleet::~Fleet() {
+  for (ProxyHost& proxy : proxies_) proxy.Kill();
+  // The members' ends of the feeds refer to the wires.
+  for (std::size_t i = 0; i < cluster_.size(); ++i) cluster_.host(i).Kill();
+}
+
+ProxyHost& Fleet::Add(const std::vector<std::string>& endpoints, ProxyOptions options) {
+  options.name = fmt::format("p{}", proxies_.size());
+  for (const std::string& host : endpoints) options.endpoints.push_back({false, false, host, 2379});
+  ProxyHost& proxy = proxies_.emplace_back(*this, cluster_.scheduler, std::move(options));
+  proxy.Start();
+  return proxy;
+}
+
+std::unique_ptr<Service> Fleet::Dial(ProxyHost& from, const Url& url) {
+  const auto end_at = [](ProxyHost& proxy) {
+    return End{[&proxy](std::function<void()> work) { proxy.Run(std::move(work)); }, &proxy};
+  };
+  const std::size_t index = std::stoul(url.host.substr(1));
+  End far;
+  if (url.host.front() == 'p') {
+    far = end_at(proxies_.at(index));
+  } else {
+    Host& host = cluster_.host(index);
+    // A host that is down still refuses.
+    far = {[&host](const std::function<void()>& work) { host.up() ? host.Run(work) : work(); },
+           &host};
+  }
+  return Connect(cluster_.scheduler, wire(from, url.host), end_at(from), std::move(far),
+                 from.options.name, [this](std::string_view message) {
+                   if (tap) tap(message);
+                 });
+}
+}  // namespace holdfast::sim

@@ -1,0 +1,137 @@
+#include "tests/sim/proxy/wire.h"
+
+#include <deque>
+#include <vector>
+
+#include "core/client/endpoint.h"
+#include "core/feed/local_call.h"
+
+namespace holdfast::sim {
+namespace {
+// One direction of a connection.
+class Lane : public std::enable_shared_from_this<Lane> {
+ public:
+  Lane(Scheduler& scheduler, Wire& wire, End to)
+      : scheduler_(scheduler), wire_(wire), to_(std::move(to)) {}
+
+  void Carry(std::function<void()> arrival) {
+    last_ = std::max(last_, std::max(scheduler_.now(), wire_.stalled_until) +
+                                scheduler_.random.Between(wire_.delay, 2 * wire_.delay));
+    queue_.emplace_back(last_, std::move(arrival));
+    scheduler_.At(last_, [self = shared_from_this()] { self->to_.run([self] { self->Drain(); }); });
+  }
+
+ private:
+  void Drain() {
+    while (!queue_.empty() && queue_.front().first <= scheduler_.now()) {
+      const auto arrival = std::move(queue_.front().second);
+      queue_.pop_front();
+      arrival();
+    }
+  }
+
+  Scheduler& scheduler_;
+  Wire& wire_;
+  End to_;
+  Instant last_;
+  std::deque<std::pair<Instant, std::function<void()>>> queue_;
+};
+
+// Carries what the caller does to the far end.
+class Sender final : public CallListener {
+ public:
+  Sender(std::shared_ptr<Lane> up, CallPtr far) : up_(std::move(up)), far_(std::move(far)) {}
+
+  void OnMessage(std::string_view message) override {
+    up_->Carry([far = far_, copy = std::string(message)] { far->Deliver(copy); });
+  }
+  void OnHalfClose() override {
+    up_->Carry([far = far_] { far->HalfClose(); });
+  }
+  void OnCancel() override {
+    up_->Carry([far = far_] { far->Cancel(); });
+  }
+
+ private:
+  std::shared_ptr<Lane> up_;
+  CallPtr far_;
+};
+
+class Connection final : public Service {
+ public:
+  Connection(Scheduler& scheduler, Wire& wire, End near, End far, std::string certificate_name,
+             std::function<void(std::string_view)> tap)
+      : wire_(wire),
+        service_(*far.service),
+        up_(std::make_shared<Lane>(scheduler, wire, std::move(far))),
+        down_(std::make_shared<Lane>(scheduler, wire, std::move(near))),
+        certificate_name_(std::move(certificate_name)),
+        tap_(std::move(tap)) {}
+
+  ~Connection() override {
+    for (const auto& [weak_near, weak_far] : calls_) {
+      if (const CallPtr far = weak_far.lock()) up_->Carry([far] { far->Cancel(); });
+      if (const CallPtr near = weak_near.lock()) near->Finish(client::kConnectionLost);
+    }
+  }
+
+  void Serve(CallPtr near) override {
+    struct Flow {
+      std::size_t unread = 0;
+      std::weak_ptr<Call> far;
+    };
+    const auto flow = std::make_shared<Flow>();
+    const std::weak_ptr<Call> caller = near;
+    feed::LocalCall::Handlers handlers;
+    handlers.has_room = [flow, &wire = wire_] { return flow->unread < wire.window; };
+    handlers.message = [=, &wire = wire_, up = up_, down = down_,
+                        tap = tap_](std::string_view message) {
+      tap(message);
+      wire.bytes_down += message.size();
+      flow->unread += message.size();
+      down->Carry([=, &wire, copy = std::string(message)] {
+        if (const CallPtr call = caller.lock()) call->Send(copy);
+        up->Carry([flow, &wire, size = copy.size()] {
+          const bool full = flow->unread >= wire.window;
+          flow->unread -= size;
+          const CallPtr far = flow->far.lock();
+          if (far && full && far->HasRoom()) far->NotifyRoom();
+        });
+      });
+    };
+    handlers.finish = [caller, down = down_](const Status& status) {
+      down->Carry([caller, status] {
+        if (const CallPtr call = caller.lock()) call->Finish(status);
+      });
+    };
+    auto credentials = std::make_shared<Credentials>();
+    credentials->token = near->info().credentials->token;
+    credentials->certificate_name = certificate_name_;
+    const auto far = std::make_shared<feed::LocalCall>(
+        feed::InfoFor(near->info().method, std::move(credentials)), near->request(),
+        std::move(handlers));
+    flow->far = far;
+    std::erase_if(calls_, [](const auto& call) { return call.second.expired(); });
+    calls_.emplace_back(near, far);
+    near->Listen(std::make_shared<Sender>(up_, far));
+    up_->Carry([&service = service_, far] { service.Serve(far); });
+  }
+
+ private:
+  Wire& wire_;
+  Service& service_;
+  std::shared_ptr<Lane> up_;
+  std::shared_ptr<Lane> down_;
+  std::string certificate_name_;
+  std::function<void(std::string_view)> tap_;
+  std::vector<std::pair<std::weak_ptr<Call>, std::weak_ptr<Call>>> calls_;
+};
+}  // namespace
+
+std::unique_ptr<Service> Connect(Scheduler& scheduler, Wire& wire, End near, End far,
+                                 std::string certificate_name,
+                                 std::function<void(std::string_view)> tap) {
+  return std::make_unique<Connection>(scheduler, wire, std::move(near), std::move(far),
+                                      std::move(certificate_name), std::move(tap));
+}
+}  // namespace holdfast::sim

@@ -61,7 +61,7 @@ holdfast_room(core/client USES api io tls LINKS PkgConfig::grpc)
 holdfast_room(gateway USES api io tls LINKS PkgConfig::nghttp2 Boost::json ZLIB::ZLIB)
 holdfast_room(proxy USES feed client io)
 holdfast_room(conf USES base LINKS yaml-cpp)
-holdfast_room(cli USES runtime gateway proxy conf)
+holdfast_room(cli USES runtime gateway proxy conf LINKS absl::time)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/cli/main.cc)
   add_executable(holdfast cli/main.cc)

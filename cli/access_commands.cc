@@ -20,7 +20,7 @@ Outcome ShowToken(Session& session, const Result<Response>& answer, std::string_
   if (session.format == Format::kTable) {
     Remark(fmt::format("The token of {}, shown only this once:\n", Printable(whose)));
   }
-  return session.Say(answer->token(), Json(*answer));
+  return session.Say(answer->token(), MessageJson(*answer));
 }
 
 Outcome AuthInit(Session& session) {
@@ -43,7 +43,7 @@ Outcome Explain(Session& session) {
   request.set_key(session.words[2]);
   const auto answer = session.Ask<pb::ExplainResponse>(Method::kExplain, request);
   HOLDFAST_TRY(answer);
-  HOLDFAST_TRY(session.Say(answer->explanation(), Json(*answer)));
+  HOLDFAST_TRY(session.Say(answer->explanation(), MessageJson(*answer)));
   return answer->allowed() ? Exit::kOk : Exit::kConditionFailed;
 }
 
@@ -58,7 +58,7 @@ Outcome ProxyGrants(Session& session) {
   HOLDFAST_TRY(answer);
   Grid grid{{"PROXY", "SPEAKS FOR"}, {}};
   for (const auto& grant : answer->grants()) grid.rows.push_back({grant.proxy(), grant.user()});
-  return session.Show(grid, Json(*answer));
+  return session.Show(grid, MessageJson(*answer));
 }
 
 Status ReadSettings(const conf::Values& values, pb::TenantSettings& settings) {
@@ -113,7 +113,7 @@ Outcome ShowTenant(Session& session, const Result<pb::TenantResponse>& answer) {
   for (const pb::Token& token : tenant.tokens()) {
     grid.rows.push_back({"token", fmt::format("{}, expires {}", token.id(), Expiry(token))});
   }
-  return session.Show(grid, Json(tenant));
+  return session.Show(grid, MessageJson(tenant));
 }
 
 Outcome TenantAdd(Session& session) {
@@ -129,7 +129,7 @@ Outcome TenantAdd(Session& session) {
     Complain(Quoted(request.name()) +
              " already exists; `holdfast token create` makes another token");
   }
-  return session.Show({}, Json(*answer));
+  return session.Show({}, MessageJson(*answer));
 }
 
 Outcome TenantSet(Session& session) {
@@ -155,7 +155,7 @@ Outcome TenantList(Session& session) {
                          OutOf(tenant.used_keys(), tenant.max_keys()), BytesOf(tenant),
                          OutOf(tenant.used_leases(), tenant.max_leases())});
   }
-  return session.Show(grid, Json(*list));
+  return session.Show(grid, MessageJson(*list));
 }
 
 Outcome TenantRemove(Session& session) {
@@ -165,7 +165,7 @@ Outcome TenantRemove(Session& session) {
   const auto answer = session.Ask<pb::TenantRemoveResponse>(Method::kTenantRemove, request);
   HOLDFAST_TRY(answer);
   return session.Say(fmt::format("Removed, with {} of its keys.", answer->deleted()),
-                     Json(*answer));
+                     MessageJson(*answer));
 }
 
 template <bool kRotate>
@@ -188,7 +188,7 @@ Outcome TokenList(Session& session) {
   for (const pb::Token& token : list->tokens()) {
     grid.rows.push_back({token.user(), token.id(), Expiry(token)});
   }
-  return session.Show(grid, Json(*list));
+  return session.Show(grid, MessageJson(*list));
 }
 
 Outcome TokenRevoke(Session& session) {
@@ -199,7 +199,7 @@ Outcome TokenRevoke(Session& session) {
   if (!request.all()) request.set_token_id(session.words[1]);
   const auto answer = session.Ask<pb::TokenRevokeResponse>(Method::kTokenRevoke, request);
   HOLDFAST_TRY(answer);
-  return session.Say(fmt::format("{} revoked", answer->revoked()), Json(*answer));
+  return session.Say(fmt::format("{} revoked", answer->revoked()), MessageJson(*answer));
 }
 
 constexpr Setting kPasswordFile{"password-file", Kind::kText, "",

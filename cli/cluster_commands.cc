@@ -10,6 +10,7 @@
 #include "core/api/etcd/cluster.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/api/node.pb.h"
+#include "gateway/text.h"
 
 namespace holdfast::cli {
 namespace {
@@ -40,10 +41,20 @@ Grid Summary(const holdfastpb::DescribeResponse& view) {
              {"state", state}}};
   if (view.has_timeouts()) {
     const holdfastpb::Timeouts& timeouts = view.timeouts();
+    grid.rows.push_back({"feature level", std::to_string(view.feature_level())});
     grid.rows.push_back({"auth", view.auth_enabled() ? "on" : "off"});
     grid.rows.push_back(
         {"timeouts", fmt::format("heartbeat {}, election {}: {}", Measured(timeouts.heartbeat_us()),
                                  Measured(timeouts.election_us()), timeouts.reason())});
+  }
+  for (const auto& proxy : view.through()) {
+    grid.rows.push_back(
+        {"through", fmt::format("proxy {}, from {}", proxy.name(), proxy.address())});
+  }
+  for (const auto& member : view.members()) {
+    if (member.repairs() == 0) continue;
+    grid.rows.push_back({"repairs", fmt::format("{} has had {}; the latest: {}", member.name(),
+                                                member.repairs(), member.last_repair())});
   }
   for (const std::string& alarm : view.alarms()) grid.rows.push_back({"ALARM", alarm});
   for (const std::string& warning : view.warnings()) grid.rows.push_back({"WARNING", warning});
@@ -56,11 +67,12 @@ Grid Members(const holdfastpb::DescribeResponse& view) {
       {}};
   for (const auto& member : view.members()) {
     const bool self = member.id() == view.header().member_id();
-    grid.rows.push_back({member.name(), Hex(member.id()), member.role(), member.zone(),
-                         std::to_string(member.leader_priority()),
-                         self ? "self" : (member.reachable() ? "up" : "DOWN"),
-                         Measured(member.round_trip_us()), Measured(member.sync_us()),
-                         absl::StrJoin(member.client_urls(), ",")});
+    grid.rows.push_back(
+        {member.name(), Hex(member.id()), member.role(), member.zone(),
+         std::to_string(member.leader_priority()),
+         self ? "self" : (member.sound() ? "up" : (member.reachable() ? "UNSOUND" : "DOWN")),
+         Measured(member.round_trip_us()), Measured(member.sync_us()),
+         absl::StrJoin(member.client_urls(), ",")});
   }
   return grid;
 }
@@ -97,7 +109,7 @@ Outcome ShowStatus(Session& session) {
   for (const Grid& grid : {Members(*view), Proxies(*view)}) {
     if (!grid.rows.empty()) text += "\n" + Render(grid, Format::kTable);
   }
-  HOLDFAST_TRY(Print(session.format == Format::kJson ? Json(*view) + "\n" : text));
+  HOLDFAST_TRY(Print(session.format == Format::kJson ? gateway::StatusJson(*view) + "\n" : text));
   if (view->leader() == 0)
     return Error(Code::kUnavailable, "no quorum: the member knows of no leader");
   return view->alarms().empty() ? Exit::kOk : Exit::kFailed;
@@ -117,7 +129,7 @@ Outcome List(Session& session) {
                          absl::StrJoin(member.peerurls(), ","),
                          absl::StrJoin(member.clienturls(), ",")});
   }
-  return session.Show(grid, Json(*roster));
+  return session.Show(grid, MessageJson(*roster));
 }
 
 template <typename Request>
@@ -145,34 +157,17 @@ Outcome Add(Session& session) {
   }
   return session.Say(fmt::format("--name={} --initial-cluster={} --initial-cluster-state=existing",
                                  session.words[0], absl::StrJoin(roster, ",")),
-                     Json(*added));
-}
-
-// The member that the command names, by its name or its id.
-Result<std::uint64_t> Named(Session& session) {
-  const auto roster = Roster(session);
-  HOLDFAST_TRY(roster);
-  const std::string& word = session.words[0];
-  const auto id = ParseHex(word);
-  std::vector<std::uint64_t> found;
-  for (const pb::Member& member : roster->members()) {
-    if ((!word.empty() && member.name() == word) || (id.ok() && member.id() == *id)) {
-      found.push_back(member.id());
-    }
-  }
-  if (found.empty()) return errors::kMemberNotFound.Because(Quoted(word));
-  if (found.size() > 1) return UsageError("several members are " + Quoted(word) + "; give an id");
-  return found[0];
+                     MessageJson(*added));
 }
 
 template <typename Response, typename Request>
 Outcome Change(Session& session, Method method, Request request) {
-  const auto id = Named(session);
+  const auto id = NamedMember(session);
   HOLDFAST_TRY(id);
   request.set_id(*id);
   const auto answer = session.Ask<Response>(method, request);
   HOLDFAST_TRY(answer);
-  return session.Say("OK", Json(*answer));
+  return session.Say("OK", MessageJson(*answer));
 }
 
 Outcome Remove(Session& session) {
@@ -211,6 +206,20 @@ constexpr auto kCommands = std::to_array<Command>({
      InSession<Remove>},
 });
 }  // namespace
+
+Result<std::uint64_t> NamedMember(Session& session) {
+  const auto roster = Roster(session);
+  HOLDFAST_TRY(roster);
+  const std::string& word = session.words[0];
+  const auto id = gateway::ParseInteger<std::uint64_t>(word, 16);
+  std::vector<std::uint64_t> found;
+  for (const pb::Member& member : roster->members()) {
+    if ((!word.empty() && member.name() == word) || member.id() == id) found.push_back(member.id());
+  }
+  if (found.empty()) return errors::kMemberNotFound.Because(Quoted(word));
+  if (found.size() > 1) return UsageError("several members are " + Quoted(word) + "; give an id");
+  return found[0];
+}
 
 std::span<const Command> ClusterCommands() { return kCommands; }
 }  // namespace holdfast::cli

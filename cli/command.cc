@@ -62,7 +62,7 @@ std::string Overview(const std::string& group) {
       group.empty() ? "Holdfast: a replicated key-value store with etcd's API.\n\n" : "";
   text += "Usage: holdfast COMMAND [FLAG]...\n\nCommands:\n";
   for (const Command* command : CommandsUnder(group)) {
-    text += fmt::format("  {:<20}{}\n", command->name, command->summary);
+    text += fmt::format("  {:<21}{}\n", command->name, command->summary);
   }
   return text + "\n`holdfast COMMAND --help` has each one's flags and examples.\n";
 }

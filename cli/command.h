@@ -49,6 +49,8 @@ std::span<const Command> ServerCommands();
 std::span<const Command> KeyCommands();
 std::span<const Command> LeaseCommands();
 std::span<const Command> ClusterCommands();
+std::span<const Command> RepairCommands();
+std::span<const Command> BackupCommands();
 std::span<const Command> AccessCommands();
 std::span<const Command> CertCommands();
 

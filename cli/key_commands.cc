@@ -52,12 +52,10 @@ Result<pb::RangeResponse> Read(Session& session, bool prefix, bool keys_only) {
 }
 
 Outcome ShowList(Session& session, const pb::RangeResponse& list, bool keys_only) {
+  if (session.format == Format::kJson) return session.Show({}, gateway::ListJson(list, !keys_only));
   Grid grid{{"KEY", "VERSION", "MODIFIED", "LEASE", keys_only ? "" : "VALUE"}, {}};
-  std::string json;
   for (const mvccpb::KeyValue& found : list.kvs()) {
-    if (session.format == Format::kJson) {
-      json += (json.empty() ? "" : ",") + Json(found);
-    } else if (session.format == Format::kTable) {
+    if (session.format == Format::kTable) {
       grid.rows.push_back({found.key(), std::to_string(found.version()),
                            std::to_string(found.mod_revision()), LeaseText(found.lease()),
                            found.value()});
@@ -65,8 +63,7 @@ Outcome ShowList(Session& session, const pb::RangeResponse& list, bool keys_only
       grid.rows.push_back(keys_only ? Row{found.key()} : Row{found.key(), found.value()});
     }
   }
-  return session.Show(grid, fmt::format(R"({{"kvs":[{}],"count":{},"more":{},"revision":{}}})",
-                                        json, list.count(), list.more(), list.header().revision()));
+  return session.Show(grid, "");
 }
 
 Outcome Get(Session& session) {
@@ -77,7 +74,7 @@ Outcome Get(Session& session) {
   if (list->kvs().empty()) return Error(Code::kNotFound, "no such key", Quoted(session.words[0]));
   const mvccpb::KeyValue& found = list->kvs(0);
   if (session.format == Format::kTable) return ShowList(session, *list, /*keys_only=*/false);
-  if (session.format == Format::kJson) return session.Show({}, Json(found));
+  if (session.format == Format::kJson) return session.Show({}, gateway::KeyValueJson(found));
   HOLDFAST_TRY(Print(found.value()));
   return Exit::kOk;
 }
@@ -128,9 +125,9 @@ Result<std::int64_t> LeaseToAttach(Session& session) {
   const conf::Values& values = session.values;
   if (values.Given("lease")) {
     if (values.Given("ttl")) return UsageError("give --ttl or --lease, not both");
-    const auto id = ParseHex(values.Text("lease"));
+    const auto id = ParseLease(values.Text("lease"));
     HOLDFAST_TRY(id);
-    return static_cast<std::int64_t>(*id);
+    return *id;
   }
   if (!values.Given("ttl")) return std::int64_t{0};
   pb::LeaseGrantRequest request;
@@ -180,14 +177,13 @@ Outcome Delete(Session& session) {
   const std::int64_t deleted = answer->responses(0).response_delete_range().deleted();
   return session.Say(
       fmt::format("{}{}", deleted, session.format == Format::kTable ? " deleted" : ""),
-      fmt::format(R"({{"deleted":{},"revision":{}}})", deleted, answer->header().revision()));
+      gateway::DeletedJson(deleted, Revision(answer->header().revision())));
 }
 
-Status ShowEvent(Session& session, const mvccpb::KeyValue& changed, bool deleted) {
-  const std::string type = deleted ? "delete" : "put";
-  const Row row{type, std::to_string(changed.mod_revision()), changed.key(), changed.value()};
-  HOLDFAST_TRY(
-      session.Show({{}, {row}}, fmt::format(R"({{"type":"{}",{})", type, Json(changed).substr(1))));
+Status ShowEvent(Session& session, const mvccpb::Event& event) {
+  const Row row{event.type() == mvccpb::Event::PUT ? "put" : "delete",
+                std::to_string(event.kv().mod_revision()), event.kv().key(), event.kv().value()};
+  HOLDFAST_TRY(session.Show({{}, {row}}, gateway::EventJson(event)));
   return {};
 }
 
@@ -202,7 +198,11 @@ Outcome Watch(Session& session) {
     Select(range, session.words[0], values.Switch("prefix"));
     const auto present = ReadAll(session, range, 0);
     HOLDFAST_TRY(present);
-    for (const auto& found : present->kvs()) HOLDFAST_TRY(ShowEvent(session, found, false));
+    mvccpb::Event event;
+    for (const mvccpb::KeyValue& found : present->kvs()) {
+      *event.mutable_kv() = found;
+      HOLDFAST_TRY(ShowEvent(session, event));
+    }
     request.set_start_revision(present->header().revision() + 1);
   }
   std::optional<Status> ending;
@@ -215,7 +215,7 @@ Outcome Watch(Session& session) {
     for (const mvccpb::Event& event : response.events()) {
       if (only_revision != 0 && event.kv().mod_revision() != only_revision) break;
       if (values.Switch("once")) only_revision = event.kv().mod_revision();
-      const Status shown = ShowEvent(session, event.kv(), event.type() == mvccpb::Event::DELETE);
+      const Status shown = ShowEvent(session, event);
       if (!shown.ok()) return end(shown);
     }
     if (only_revision != 0) end({});
@@ -253,7 +253,7 @@ Outcome Txn(Session& session) {
   HOLDFAST_TRY(answer);
   Grid grid;
   AddResults(*answer, grid.rows);
-  HOLDFAST_TRY(session.Show(grid, Json(*answer)));
+  HOLDFAST_TRY(session.Show(grid, gateway::TxnJson(*request, *answer)));
   return answer->succeeded() ? Exit::kOk : Exit::kConditionFailed;
 }
 

@@ -19,9 +19,9 @@ using conf::Setting;
 // Sends a request about the lease that the command names.
 template <typename Response, typename Request>
 Result<Response> AskAbout(Session& session, Method method, Request request) {
-  const auto id = ParseHex(session.words[0]);
+  const auto id = ParseLease(session.words[0]);
   HOLDFAST_TRY(id);
-  request.set_id(static_cast<std::int64_t>(*id));
+  request.set_id(*id);
   return session.Ask<Response>(method, request);
 }
 
@@ -59,7 +59,7 @@ Outcome TimeToLive(Session& session) {
   Row row{LeaseText(lease->id()), std::to_string(lease->ttl()),
           std::to_string(lease->grantedttl())};
   row.insert(row.end(), lease->keys().begin(), lease->keys().end());
-  return session.Show({{"LEASE", "SECONDS LEFT", "GRANTED", "KEYS"}, {row}}, Json(*lease));
+  return session.Show({{"LEASE", "SECONDS LEFT", "GRANTED", "KEYS"}, {row}}, MessageJson(*lease));
 }
 
 Outcome List(Session& session) {
@@ -68,7 +68,7 @@ Outcome List(Session& session) {
   HOLDFAST_TRY(list);
   Grid grid{{"LEASE"}, {}};
   for (const pb::LeaseStatus& lease : list->leases()) grid.rows.push_back({LeaseText(lease.id())});
-  return session.Show(grid, Json(*list));
+  return session.Show(grid, MessageJson(*list));
 }
 
 Outcome KeepAlive(Session& session) {

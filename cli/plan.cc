@@ -37,9 +37,15 @@ Urls ListenUrls(const conf::Values& values, std::string_view flag, bool has_cert
   return urls;
 }
 
-Urls Reachable(Urls urls, const std::string& host) {
+bool Joins(const conf::Values& values) {
+  return !values.Text("join").empty() || values.Switch("bootstrap");
+}
+
+// Hosts that come and go seldom have names that others can resolve.
+Urls Reachable(Urls urls, const conf::Values& values, const Host& host) {
   for (Url& url : urls) {
-    if (!url.unix_socket && (url.host == "0.0.0.0" || url.host == "::")) url.host = host;
+    if (url.unix_socket || (url.host != "0.0.0.0" && url.host != "::")) continue;
+    url.host = Joins(values) ? host.address(values.Text("join")) : host.name;
   }
   return urls;
 }
@@ -119,7 +125,7 @@ Result<std::vector<Founder>> Founders(const conf::Values& values) {
 }
 
 // Whether these fit the cluster is for the member to say: they matter only on its first start.
-Status PlanCluster(const conf::Values& values, const std::string& host, MemberPlan& plan) {
+Status PlanCluster(const conf::Values& values, const Host& host, MemberPlan& plan) {
   MemberOptions& member = plan.runtime.member;
   auto founders = Founders(values);
   HOLDFAST_TRY(founders);
@@ -132,7 +138,7 @@ Status PlanCluster(const conf::Values& values, const std::string& host, MemberPl
       member.peer_urls = founder.peer_urls;
   }
   if (member.peer_urls.empty()) {
-    member.peer_urls = Written(Reachable(plan.runtime.listen_peer_urls, host));
+    member.peer_urls = Written(Reachable(plan.runtime.listen_peer_urls, values, host));
   }
   return {};
 }
@@ -179,13 +185,6 @@ Status PlanCompaction(const conf::Values& values, FrontendOptions& frontend) {
 }
 
 Status PlanStorage(const conf::Values& values, MemberPlan& plan) {
-  for (const std::string& gate : values.List("feature-gates")) {
-    const auto parts = conf::Split(gate, '=');
-    if (parts.size() == 2 && parts[0] == "CompactHashCheck" &&
-        conf::ParseSwitch(parts[1]) == true) {
-      return UsageError("--feature-gates: CompactHashCheck is not supported");
-    }
-  }
   FrontendOptions& frontend = plan.frontend;
   if (const std::int64_t quota = values.Number("quota-backend-bytes"); quota != 0) {
     frontend.quota_bytes = quota;
@@ -197,26 +196,54 @@ Status PlanStorage(const conf::Values& values, MemberPlan& plan) {
   frontend.token_ttl = values.Number("auth-token-ttl") * 1s;
   plan.runtime.member.snapshot_bytes = Size(values, "snapshot-log-bytes");
   plan.runtime.member.snapshot_entries = Size(values, "snapshot-count");
+  plan.runtime.member.scrub_interval = values.Time("scrub-interval");
+  plan.runtime.backup_dir = values.Text("backup-dir");
+  plan.runtime.backup_interval = values.Time("backup-interval");
+  plan.runtime.backup_keep = Size(values, "backup-keep");
+  if (plan.runtime.backup_interval < 1s) return UsageError("--backup-interval must be at least 1s");
+  if (plan.runtime.backup_dir.empty() &&
+      (values.Given("backup-interval") || values.Given("backup-keep"))) {
+    return UsageError("backups need --backup-dir");
+  }
   return PlanCompaction(values, frontend);
 }
 
-void WarnOfOpenPeers(MemberPlan& plan) {
-  const auto& urls = plan.runtime.listen_peer_urls;
-  const bool checks_clients = plan.client_tls && plan.client_tls->options.client_cert_auth;
-  const bool checks_peers = plan.peer_tls && plan.peer_tls->options.client_cert_auth &&
-                            std::all_of(urls.begin(), urls.end(), std::mem_fn(&Url::tls));
-  if (checks_clients && !checks_peers) {
+// For after the peer port is planned.
+Status PlanMembership(const conf::Values& values, MemberPlan& plan) {
+  MemberOptions& member = plan.runtime.member;
+  const bool joins = Joins(values);
+  if (joins && values.Given("initial-cluster")) {
+    return UsageError("--join and --bootstrap take the place of --initial-cluster");
+  }
+  member.join = values.Text("join");
+  member.bootstrap = values.Switch("bootstrap");
+  member.join_token = values.Text("join-token");
+  member.voters = values.Given("voters") ? Size(values, "voters") : (joins ? 3 : 0);
+  member.dead_member_timeout = values.Given("dead-member-timeout") || !joins
+                                   ? values.Time("dead-member-timeout")
+                                   : Duration(5min);
+  if (values.Given("max-feature-level")) {
+    member.max_feature_level = static_cast<std::uint32_t>(
+        std::min<std::int64_t>(values.Number("max-feature-level"), kFeatureLevel));
+  }
+  plan.runtime.force_new_cluster = values.Switch("force-new-cluster");
+
+  const Urls& urls = plan.runtime.listen_peer_urls;
+  member.peers_verified = plan.peer_tls && plan.peer_tls->options.client_cert_auth &&
+                          std::all_of(urls.begin(), urls.end(), std::mem_fn(&Url::tls));
+  if (plan.client_tls && plan.client_tls->options.client_cert_auth && !member.peers_verified) {
     plan.warnings.emplace_back(
         "clients need a certificate but peers do not: whoever reaches the peer port is trusted");
   }
+  return {};
 }
 }  // namespace
 
-Result<MemberPlan> PlanMember(const conf::Values& values, const std::string& host) {
+Result<MemberPlan> PlanMember(const conf::Values& values, const Host& host) {
   MemberPlan plan;
   PlanServing(values, plan);
   MemberOptions& member = plan.runtime.member;
-  member.name = values.Text("name");
+  member.name = Joins(values) && !values.Given("name") ? host.name : values.Text("name");
   if (member.name.empty()) member.name = MemberOptions().name;
   std::string& data_dir = plan.runtime.data_dir;
   data_dir = values.Text("data-dir");
@@ -227,16 +254,18 @@ Result<MemberPlan> PlanMember(const conf::Values& values, const std::string& hos
   const Urls clients = ListenUrls(values, "listen-client-urls", plan.client_tls.has_value());
   plan.gateway.listen_urls = Joined(clients, values.Urls("listen-client-http-urls"));
   plan.runtime.listen_peer_urls = ListenUrls(values, "listen-peer-urls", plan.peer_tls.has_value());
+  if (Joins(values) && !values.Given("listen-peer-urls"))
+    plan.runtime.listen_peer_urls[0].host = "0.0.0.0";
   const Urls advertised = values.Given("advertise-client-urls")
                               ? values.Urls("advertise-client-urls")
-                              : Reachable(clients, host);
+                              : Reachable(clients, values, host);
   member.client_urls = Written(advertised);
   HOLDFAST_TRY(MatchTls(plan.client_tls,
                         Joined(plan.gateway.listen_urls, plan.gateway.metrics_urls), advertised,
                         "listen-client-urls", ""));
   HOLDFAST_TRY(
       MatchTls(plan.peer_tls, plan.runtime.listen_peer_urls, {}, "listen-peer-urls", "peer-"));
-  WarnOfOpenPeers(plan);
+  HOLDFAST_TRY(PlanMembership(values, plan));
 
   HOLDFAST_TRY(PlanCluster(values, host, plan));
   HOLDFAST_TRY(PlanTiming(values, member));
@@ -244,7 +273,7 @@ Result<MemberPlan> PlanMember(const conf::Values& values, const std::string& hos
   return plan;
 }
 
-Result<ProxyPlan> PlanProxy(const conf::Values& values, const std::string& host) {
+Result<ProxyPlan> PlanProxy(const conf::Values& values, const Host& host) {
   ProxyPlan plan;
   PlanServing(values, plan);
   DialPlan dialling = PlanDialling(values);
@@ -273,7 +302,7 @@ Result<ProxyPlan> PlanProxy(const conf::Values& values, const std::string& host)
 
   ProxyOptions& proxy = plan.proxy;
   proxy.endpoints = std::move(dialling.endpoints);
-  proxy.name = values.Text("name").empty() ? host : values.Text("name");
+  proxy.name = values.Text("name").empty() ? host.name : values.Text("name");
   proxy.zone = values.Text("zone");
   proxy.advertise_urls = Written(advertised);
   proxy.cache_prefixes = values.List("cache-prefix");

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/host.h"
 #include "conf/values.h"
 #include "core/io/log.h"
 #include "core/member/serve/options.h"
@@ -40,9 +41,8 @@ struct ProxyPlan : ServerPlan {
   std::optional<TlsPlan> upstream_tls;
 };
 
-// `host` is this machine's name, which stands in for a listen address such as 0.0.0.0.
-Result<MemberPlan> PlanMember(const conf::Values& values, const std::string& host);
-Result<ProxyPlan> PlanProxy(const conf::Values& values, const std::string& host);
+Result<MemberPlan> PlanMember(const conf::Values& values, const Host& host);
+Result<ProxyPlan> PlanProxy(const conf::Values& values, const Host& host);
 
 // The parts of those that concern TLS. Each is empty if the settings ask for none.
 std::optional<TlsPlan> PlanClientPortTls(const conf::Values& values, const std::string& data_dir);

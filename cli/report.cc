@@ -1,7 +1,6 @@
 #include "cli/report.h"
 
 #include <fmt/core.h>
-#include <google/protobuf/message.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,8 +9,7 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "core/base/logger.h"
-#include "gateway/json/transcode.h"
-#include "gateway/text.h"
+#include "gateway/plain/shapes.h"
 
 namespace holdfast::cli {
 namespace {
@@ -56,22 +54,15 @@ std::string Render(const Grid& grid, Format format) {
   return text;
 }
 
-std::string Json(const google::protobuf::Message& message) {
-  std::string json;
-  HOLDFAST_CHECK(gateway::WireToJson(*message.GetDescriptor(), message.SerializeAsString(),
-                                     gateway::Dialect::kPlain, json));
-  return json;
-}
-
 std::string Hex(std::uint64_t id) { return fmt::format("{:x}", id); }
 
 std::string LeaseText(std::int64_t lease) {
-  return lease == 0 ? "" : Hex(static_cast<std::uint64_t>(lease));
+  return lease == 0 ? "" : gateway::LeaseText(LeaseId{lease});
 }
 
-Result<std::uint64_t> ParseHex(std::string_view text) {
-  const auto id = gateway::ParseInteger<std::uint64_t>(text, 16);
-  if (!id || *id == 0) return UsageError(Quoted(text) + " is not an id of up to 16 hex digits");
-  return *id;
+Result<std::int64_t> ParseLease(std::string_view text) {
+  const auto id = gateway::ParseLease(text);
+  if (!id) return UsageError(Quoted(text) + " is not a lease's id, of up to 16 hex digits");
+  return Raw(*id);
 }
 }  // namespace holdfast::cli

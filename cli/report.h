@@ -7,10 +7,6 @@
 #include "conf/values.h"
 #include "core/base/result.h"
 
-namespace google::protobuf {
-class Message;
-}  // namespace google::protobuf
-
 // Answers in the three forms that --output chooses between.
 namespace holdfast::cli {
 enum class Format : std::uint8_t { kTable, kPlain, kJson };
@@ -28,11 +24,8 @@ struct Grid {
 // a row is always one line.
 std::string Render(const Grid& grid, Format format);
 
-// A message as the HTTP API under /v1 writes it.
-std::string Json(const google::protobuf::Message& message);
-
-// An id as people and the HTTP API write it, and back.
+// Ids as people and the HTTP API write them, and back.
 std::string Hex(std::uint64_t id);
 std::string LeaseText(std::int64_t lease);
-Result<std::uint64_t> ParseHex(std::string_view text);
+Result<std::int64_t> ParseLease(std::string_view text);
 }  // namespace holdfast::cli

@@ -1,5 +1,6 @@
 // Wires a member or a proxy to its gateway, and runs it until a signal.
 #include <absl/strings/str_join.h>
+#include <absl/time/clock.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -22,10 +23,19 @@ namespace {
 using TlsContext = std::shared_ptr<tls::Context>;
 constexpr Duration kReloadInterval = 1s;
 
-std::string HostName() {
-  std::array<char, 256> name{};
-  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
-}
+// Members have no wall clock, so the time is added to their audit lines here.
+class TimedAudit final : public Logger {
+ public:
+  explicit TimedAudit(Logger& sink) : sink_(sink) {}
+  void Write(LogLevel level, std::string_view object) override {
+    const std::string now =
+        absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
+    sink_.Write(level, fmt::format(R"({{"time":"{}",{})", now, object.substr(1)));
+  }
+
+ private:
+  Logger& sink_;
+};
 
 // Whatever the cause, a server that cannot start exits with Exit::kFailed.
 Error CannotStart(const Error& cause) {
@@ -149,8 +159,9 @@ Status RunMember(const conf::Values& values, MemberPlan plan) {
     plan.runtime.ciphers = {[peers] { return peers->Accept(); },
                             [peers](const std::string& host) { return peers->Connect(host); }};
   }
-  const auto started = Runtime::Start(server.loop(), plan.runtime, plan.frontend, server.log(),
-                                      server.audit ? *server.audit : server.log());
+  TimedAudit audit(server.audit ? *server.audit : server.log());
+  const auto started =
+      Runtime::Start(server.loop(), plan.runtime, plan.frontend, server.log(), audit);
   HOLDFAST_TRY(started);
   Runtime& runtime = **started;
   if (peers) {
@@ -178,13 +189,13 @@ Status RunProxy(const ProxyPlan& plan) {
 }
 
 Outcome Serve(const conf::Values& values) {
-  auto plan = PlanMember(values, HostName());
+  auto plan = PlanMember(values, ThisHost());
   HOLDFAST_TRY(plan);
   return CannotStart(RunMember(values, std::move(*plan)).error());
 }
 
 Outcome Proxy(const conf::Values& values) {
-  auto plan = PlanProxy(values, HostName());
+  auto plan = PlanProxy(values, ThisHost());
   HOLDFAST_TRY(plan);
   auto token = ReadToken(values);
   HOLDFAST_TRY(token);

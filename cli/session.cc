@@ -55,8 +55,8 @@ Outcome Session::Run(const conf::Values& values, Outcome (*command)(Session&)) {
     options.tls = *context;
   }
   Loop loop;
-  client::Client client(loop, std::move(options));
-  Session session{values, values.words(), FormatOf(values), loop, client};
+  client::Client client(loop, options);
+  Session session{values, values.words(), FormatOf(values), loop, options, client};
   return command(session);
 }
 

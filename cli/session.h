@@ -7,8 +7,11 @@
 #include "cli/report.h"
 #include "core/api/parse.h"
 #include "core/client/client.h"
+#include "gateway/plain/shapes.h"
 
 namespace holdfast::cli {
+using gateway::MessageJson;
+
 // One run of a client command: its settings, its way to the cluster, and its output.
 class Session {
  public:
@@ -32,6 +35,7 @@ class Session {
   const std::vector<std::string>& words;
   const Format format;
   Loop& loop;
+  const client::ClientOptions& options;
   client::Client& client;
 };
 
@@ -40,6 +44,9 @@ template <Outcome (*kCommand)(Session&)>
 Outcome InSession(const conf::Values& values) {
   return Session::Run(values, kCommand);
 }
+
+// The member that the command's first word names, by its name or its id.
+Result<std::uint64_t> NamedMember(Session& session);
 
 // Whole seconds, rounded up, as the API counts them.
 std::int64_t Seconds(Duration time);

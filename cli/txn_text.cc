@@ -10,9 +10,8 @@
 #include "cli/report.h"
 #include "conf/units.h"
 #include "core/api/key_range.h"
-#include "core/api/parse.h"
 #include "core/base/logger.h"
-#include "gateway/json/transcode.h"
+#include "gateway/plain/shapes.h"
 #include "gateway/text.h"
 
 namespace holdfast::cli {
@@ -55,9 +54,9 @@ Status SetOperand(pb::Compare& compare, const std::string& operand) {
     return {};
   }
   if (compare.target() == pb::Compare::LEASE) {
-    const auto id = operand == "0" ? std::uint64_t{0} : ParseHex(operand);
+    const auto id = operand == "0" ? std::int64_t{0} : ParseLease(operand);
     HOLDFAST_TRY(id);
-    compare.set_lease(static_cast<std::int64_t>(*id));
+    compare.set_lease(*id);
     return {};
   }
   const auto number = conf::ParseNumber(operand);
@@ -109,9 +108,9 @@ Status ParseLine(std::string_view line, pb::RequestOp& step) {
     put.set_key(words[1]);
     put.set_value(words[2]);
     if (words.size() == 3) return {};
-    const auto lease = ParseHex(words[4]);
+    const auto lease = ParseLease(words[4]);
     HOLDFAST_TRY(lease);
-    put.set_lease(static_cast<std::int64_t>(*lease));
+    put.set_lease(*lease);
     return {};
   }
   const bool prefix = words.size() == 3 && words[2] == "--prefix";
@@ -137,15 +136,6 @@ Status ParseLines(const Words& lines, List& list) {
   }
   return {};
 }
-
-Result<pb::TxnRequest> ParseJson(std::string_view text) {
-  const auto wire =
-      gateway::JsonToWire(*pb::TxnRequest::descriptor(), text, gateway::Dialect::kPlain);
-  HOLDFAST_TRY(wire);
-  pb::TxnRequest request;
-  HOLDFAST_TRY(ParseMessage(*wire, request));
-  return request;
-}
 }  // namespace
 
 Result<pb::TxnRequest> ParseTxn(const TxnLines& lines) {
@@ -160,7 +150,7 @@ Result<pb::TxnRequest> ParseTxn(std::string_view text) {
   if (text.starts_with("\ufeff")) text.remove_prefix(3);
   const std::size_t first = text.find_first_not_of(" \t\r\n");
   if (first == std::string_view::npos) return UsageError("the transaction is empty");
-  if (text[first] == '{') return ParseJson(text);
+  if (text[first] == '{') return gateway::ParseTxn(text);
   std::array<Words, 3> parts;
   std::size_t part = 0;
   for (std::string& line : Words(absl::StrSplit(std::string(text), '\n'))) {

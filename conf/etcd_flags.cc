@@ -26,12 +26,12 @@ constexpr std::string_view kSliced = "compaction paces itself";
 constexpr std::string_view kLeases = "leases always keep their remaining time";
 constexpr std::string_view kMeasured = "timeouts follow the measured links";
 constexpr std::string_view kNoTracing = "there is no tracing";
-constexpr std::string_view kNoDiscovery = "there is no discovery; list the addresses";
+constexpr std::string_view kNoDiscovery =
+    "give addresses or, to a member, --join with a DNS or SRV name";
 constexpr std::string_view kUnusedDiscovery = "discovery is not in use";
 constexpr std::string_view kNoV2 = "the v2 API is not served";
 constexpr std::string_view kNoSlowLog = "slow requests are not logged one by one";
-constexpr std::string_view kNoComparison =
-    "members do not compare their states; `etcdctl endpoint hashkv` does";
+constexpr std::string_view kAlwaysCompared = "members compare their states all the time";
 constexpr std::string_view kKeepalive =
     "clients may ping at any rate, and TCP keep-alives find dead ones";
 constexpr std::string_view kOwnUpstream = "the proxy watches its upstream and follows the members";
@@ -63,10 +63,11 @@ constexpr auto kServer = std::to_array<Setting>({
   Ignored("strict-reconfig-check", kSwitch, "changes that would lose the quorum are always refused"),
   Ignored("max-learners", kText, "the limit on learners is fixed", "experimental-max-learners"),
   Ignored("unsafe-no-fsync", kSwitch, "every write is synced"),
-  Ignored("experimental-initial-corrupt-check", kSwitch,
-          "every start checks the log and the snapshot against their checksums"),
-  Ignored("compact-hash-check-time", kText, kNoComparison, "experimental-compact-hash-check-time"),
-  Ignored("feature-gates", kList, "there are no gates, and only CompactHashCheck=true is refused"),
+  Ignored("experimental-initial-corrupt-check", kSwitch, kAlwaysCompared),
+  Ignored("compact-hash-check-time", kText, kAlwaysCompared, "experimental-compact-hash-check-time"),
+  Ignored("corrupt-check-time", kText, kAlwaysCompared, "experimental-corrupt-check-time"),
+  Ignored("experimental-compact-hash-check-enabled", kSwitch, kAlwaysCompared),
+  Ignored("feature-gates", kList, "there are no gates; corruption checks are always on"),
   Ignored("downgrade-check-time", kText, "there are no downgrade jobs",
           "experimental-downgrade-check-time"),
   Ignored("socket-reuse-address", kSwitch, "addresses are always reusable"),
@@ -119,10 +120,7 @@ constexpr auto kServer = std::to_array<Setting>({
   Refused("experimental-enable-v2v3", kText, "", kNoV2),
   Refused("proxy", kText, "off", "run `holdfast proxy`"),
   Refused("enable-grpc-gateway", kSwitch, "true", "JSON is always served, under the same access rules"),
-  Refused("corrupt-check-time", kDuration, "0s", kNoComparison, "experimental-corrupt-check-time"),
-  Refused("experimental-compact-hash-check-enabled", kSwitch, "false", kNoComparison),
   Refused("enable-log-rotation", kSwitch, "false", kNoRotation),
-  Refused("force-new-cluster", kSwitch, "false", "a cluster cannot be rebuilt from one member"),
 });
 
 constexpr auto kProxy = std::to_array<Setting>({

@@ -30,6 +30,26 @@ constexpr auto kMember = std::to_array<Setting>({
   {"initial-cluster-token", kText, "etcd-cluster", "Keeps clusters that are founded apart."},
 });
 
+constexpr auto kMembership = std::to_array<Setting>({
+  {"join", kText, "",
+   "Join the cluster that this leads to: any member's peer port, a name for several, a TCP "
+   "balancer, or without a port an SRV name. With this or --bootstrap, the name defaults to the "
+   "host's and the peer port to 0.0.0.0:2380.", "HOST:PORT"},
+  {"bootstrap", kSwitch, "false", "Found a cluster that others may join, if there is none yet."},
+  {"join-token", kSecret, "", "What a joining member must know, unless peers have certificates.",
+   "SECRET"},
+  {"voters", kNumber, "",
+   "Keep so many voters, and further members as standbys. 3 with --join or --bootstrap.", "", "",
+   1, 9},
+  {"dead-member-timeout", kDuration, "",
+   "Replace and remove a member that has been gone for so long. 5m with --join or --bootstrap; 0 "
+   "is never."},
+  {"max-feature-level", kNumber, "",
+   "Hold the cluster at this level, so that an upgrade can be rolled back.", "", "", 1},
+  {"force-new-cluster", kSwitch, "false",
+   "Found a cluster of this member alone from its data, as `holdfast recover` does."},
+});
+
 constexpr auto kAvailability = std::to_array<Setting>({
   {"zone", kText, "", "This member's availability zone.", "NAME"},
   {"leader-priority", kNumber, "0", "Leadership settles on the healthy member with the highest.",
@@ -55,6 +75,11 @@ constexpr auto kStorage = std::to_array<Setting>({
   {"snapshot-log-bytes", kBytes, "16MiB",
    "Take a snapshot when the log has outgrown both this and the last snapshot.", "", "", 1},
   {"snapshot-count", kNumber, "", "Also take one after this many entries."},
+  {"scrub-interval", kDuration, "5m",
+   "How often the whole state and the files are checked for damage. 0 is never."},
+  {"backup-dir", kText, "", "Save backups here.", "DIR"},
+  {"backup-interval", kDuration, "1h", "How often."},
+  {"backup-keep", kNumber, "24", "How many of the newest to keep.", "", "", 1},
   {"memory-mlock", kSwitch, "false", "Keep the process out of swap.", "",
    "experimental-memory-mlock"},
 });
@@ -178,6 +203,7 @@ constexpr auto kClient = std::to_array<Setting>({
 
 Table ServeTable() {
   return {{"Member", kMember},
+          {"Joining and replacing", kMembership},
           {"Availability", kAvailability},
           {"Storage", kStorage},
           {"Access", kAccess},

@@ -73,11 +73,6 @@ Status Check(const Setting& setting, std::string& item) {
   }
 }
 
-bool AtDefault(const Setting& setting, const std::string& item) {
-  return setting.kind == Kind::kDuration ? ParseDuration(item) == ParseDuration(setting.fallback)
-                                         : item == setting.fallback;
-}
-
 std::string Hint(const Table& table, std::string_view name, std::string_view dashes) {
   const std::string_view nearest = NearestSetting(table, name);
   return nearest.empty() ? "" : fmt::format("; did you mean {}{}?", dashes, nearest);
@@ -213,7 +208,7 @@ class Reader {
       if (const Status status = Check(setting, item); !status.ok()) {
         return Invalid(fmt::format("{}: {}", origin, status.error().message));
       }
-      if (setting.support == Support::kRefused && !AtDefault(setting, item)) {
+      if (setting.support == Support::kRefused && item != setting.fallback) {
         return Invalid(fmt::format("{} is not supported: {}", origin, setting.help));
       }
     }

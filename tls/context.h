@@ -64,6 +64,7 @@ class Context {
   // For a connection that was accepted. A Cipher may outlive its context.
   [[nodiscard]] virtual std::unique_ptr<Cipher> Accept() const = 0;
   // For a connection dialled to `host`, a name or an address, which its certificate must cover.
+  // Between peers, an empty one stands for any member.
   [[nodiscard]] virtual std::unique_ptr<Cipher> Connect(std::string_view host) const = 0;
   [[nodiscard]] virtual ClientPem client_pem() const = 0;
 

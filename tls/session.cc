@@ -58,7 +58,9 @@ class Session final : public Cipher {
       return;
     }
     SSL_set_connect_state(ssl_.get());
-    if (!IsAddress(*dialled_)) SSL_set_tlsext_host_name(ssl_.get(), dialled_->c_str());
+    if (!dialled_->empty() && !IsAddress(*dialled_)) {
+      SSL_set_tlsext_host_name(ssl_.get(), dialled_->c_str());
+    }
   }
 
   Status Open(std::string_view received, std::string& plain, std::string& wire) override {

@@ -71,7 +71,7 @@ std::optional<Refusal> Trust::Judge(X509_STORE_CTX* store,
     if (auto refusal = CheckPeer(chain)) return refusal;
   }
   if (!dialled) return CheckAllowed(leaf);
-  if (Covers(leaf, *dialled)) return std::nullopt;
+  if ((use_ == Use::kPeer && dialled->empty()) || Covers(leaf, *dialled)) return std::nullopt;
   return Refusal{X509_V_ERR_HOSTNAME_MISMATCH,
                  fmt::format("wrong name: the certificate of {} is not valid for {}",
                              Describe(leaf), Quoted(*dialled))};

@@ -48,6 +48,8 @@ class Client {
   // error says what the endpoint knows of the cause, such as a lost quorum.
   Result<std::string> Ask(Method method, std::string request);
 
+  void set_timeout(Duration timeout) { options_.timeout = timeout; }
+
   // For a refusal that came inside a stream. False if logging in again cannot help.
   bool ForgetLogin();
 

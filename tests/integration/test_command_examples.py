@@ -50,3 +50,8 @@ class ExamplesTest(harness.TestCase):
                 end = next(i for i, line in enumerate(lines) if "auth init" in line)
                 self.run_all(lines[:end], HOLDFAST_ENDPOINTS=proxy.url, HOLDFAST_TOKEN=token.strip(),
                              HOLDFAST_CACERT=str(cluster.authority.ca))
+
+    def test_links_between_pages_lead_somewhere(self):
+        for page in (harness.ROOT / "README.md", *(harness.ROOT / "docs").glob("*.md")):
+            for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+                self.assertTrue((page.parent / target).exists(), f"{page.name}: {target}")

@@ -11,12 +11,16 @@ namespace holdfast::cli {
 namespace {
 using Texts = std::vector<std::string>;
 
+Host Here() {
+  return {"here", [](const std::string& towards) { return "facing-" + towards; }};
+}
+
 Result<MemberPlan> Member(Texts flags) {
-  return PlanMember(conf::Read(conf::ServeTable(), {std::move(flags), {}, {}}).value(), "here");
+  return PlanMember(conf::Read(conf::ServeTable(), {std::move(flags), {}, {}}).value(), Here());
 }
 
 Result<ProxyPlan> Proxy(Texts flags) {
-  return PlanProxy(conf::Read(conf::ProxyTable(), {std::move(flags), {}, {}}).value(), "here");
+  return PlanProxy(conf::Read(conf::ProxyTable(), {std::move(flags), {}, {}}).value(), Here());
 }
 
 TEST(PlanTest, WithNoFlagsAMemberHasEtcdsAddressesAndEachRoomsOwnDefaults) {
@@ -41,6 +45,17 @@ TEST(PlanTest, AdvertisedUrlsComeFromTheRosterOrTheHostsName) {
   EXPECT_EQ(plan->runtime.member.client_urls, Texts{"http://here:1"});
   EXPECT_EQ(plan->runtime.member.peer_urls, (Texts{"http://b:2", "http://b:3"}));
   EXPECT_EQ(plan->runtime.member.initial_cluster.size(), 2);
+}
+
+TEST(PlanTest, AJoiningMemberFindsItsOwnNameAndAddressAndTendsTheCluster) {
+  const MemberOptions member = Member({"--join=seed", "--tls=m"})->runtime.member;
+  EXPECT_EQ(member.name, "here");
+  EXPECT_EQ(member.peer_urls, Texts{"https://facing-seed:2380"});
+  EXPECT_TRUE(member.peers_verified);
+  EXPECT_EQ(member.voters, 3);
+  EXPECT_EQ(member.dead_member_timeout, 5min);
+  EXPECT_FALSE(Member({"--join=seed", "--peer-auto-tls"})->runtime.member.peers_verified);
+  EXPECT_FALSE(Member({})->runtime.member.self_managed());
 }
 
 TEST(PlanTest, RetentionIsHoursADurationOrRevisions) {
@@ -95,7 +110,8 @@ TEST(PlanTest, SettingsThatContradictEachOtherAreRefused) {
                           {"--initial-cluster=http://a:1"},
                           {"--initial-cluster=a=http://a:1,b=http://a:1"},
                           {"--auto-compaction-mode=revision", "--auto-compaction-retention=5m"},
-                          {"--feature-gates=CompactHashCheck=true"}}) {
+                          {"--backup-keep=3"},
+                          {"--bootstrap", "--initial-cluster=a=http://a:1"}}) {
     EXPECT_FALSE(Member(flags).ok()) << flags.back();
   }
   EXPECT_FALSE(Proxy({}).ok());

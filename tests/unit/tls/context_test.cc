@@ -141,11 +141,13 @@ TEST_F(TlsTest, PlainHttpIsAnsweredInPlainHttp) {
 TEST_F(TlsTest, OnlyAMembersCertificatePassesAsAPeer) {
   const auto member = Load(Use::kPeer, Holding("m1", Role::kMember));
   EXPECT_TRUE(Link(*Load(Use::kPeer, Holding("m2", Role::kMember)), *member).works());
+  EXPECT_TRUE(Link(*member, *member, "").works());
+  EXPECT_FALSE(Link(*Client(), *Server(), "").works());
   for (const Role role : {Role::kClient, Role::kProxy}) {
     // Not even under a member's name.
     const auto other = Load(Use::kPeer, Holding("m3", role));
     EXPECT_MENTIONS(Link(*other, *member).server_error, "cannot be a peer");
-    EXPECT_MENTIONS(Link(*member, *other).client_error, "wrong use");
+    EXPECT_MENTIONS(Link(*member, *other, "").client_error, "wrong use");
   }
 }
 

@@ -169,6 +169,12 @@ constexpr std::array kMethods{
                                                              "/holdfastpb.Feed/Relay"),
     Row<holdfastpb::FetchRequest, holdfastpb::FetchResponse>(kFetch, kUnary,
                                                              "/holdfastpb.Feed/Fetch"),
+    Row<holdfastpb::ResyncRequest, holdfastpb::ResyncResponse>(kResync, kUnary,
+                                                               "/holdfastpb.Repair/Resync"),
+    Row<holdfastpb::VerifyRequest, holdfastpb::VerifyResponse>(kVerify, kUnary,
+                                                               "/holdfastpb.Repair/Verify"),
+    Row<holdfastpb::ClusterInitRequest, holdfastpb::ClusterInitResponse>(
+        kClusterInit, kUnary, "/holdfastpb.Repair/ClusterInit"),
 };
 
 constexpr bool InEnumOrder() {

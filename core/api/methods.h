@@ -93,6 +93,10 @@ enum class Method : std::uint8_t {
   kSurvey,
   kRelay,
   kFetch,
+  // holdfastpb.Repair
+  kResync,
+  kVerify,
+  kClusterInit,
 };
 
 enum class CallShape : std::uint8_t { kUnary, kServerStream, kBothStream };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <new>
 
-#include "core/base/bytes.h"
+#include "core/base/checksum.h"
 
 namespace holdfast {
 namespace {
@@ -27,46 +27,8 @@ char* WriteField(char* out, std::uint8_t tag, std::int64_t number) {
   *out++ = static_cast<char>(rest);
   return out;
 }
-}  // namespace
 
-RecordPtr Record::Make(const Fields& fields) {
-  const std::size_t size = FieldSize(std::ssize(fields.key)) + fields.key.size() +
-                           FieldSize(Raw(fields.create_revision)) +
-                           FieldSize(Raw(fields.mod_revision)) + FieldSize(fields.version) +
-                           FieldSize(std::ssize(fields.value)) + fields.value.size() +
-                           FieldSize(Raw(fields.lease));
-  auto* record = new (::operator new(sizeof(Record) + size)) Record;
-  record->create_revision_ = fields.create_revision;
-  record->mod_revision_ = fields.mod_revision;
-  record->version_ = fields.version;
-  record->lease_ = fields.lease;
-  record->size_ = static_cast<std::uint32_t>(size);
-  record->key_size_ = static_cast<std::uint32_t>(fields.key.size());
-  record->value_size_ = static_cast<std::uint32_t>(fields.value.size());
-
-  char* const start = reinterpret_cast<char*>(record + 1);
-  char* out = WriteField(start, kKey, std::ssize(fields.key));
-  record->key_offset_ = static_cast<std::uint32_t>(out - start);
-  out = std::copy(fields.key.begin(), fields.key.end(), out);
-  out = WriteField(out, kCreateRevision, Raw(fields.create_revision));
-  out = WriteField(out, kModRevision, Raw(fields.mod_revision));
-  out = WriteField(out, kVersion, fields.version);
-  out = WriteField(out, kValue, std::ssize(fields.value));
-  record->value_offset_ = static_cast<std::uint32_t>(out - start);
-  out = std::copy(fields.value.begin(), fields.value.end(), out);
-  WriteField(out, kLease, Raw(fields.lease));
-  return record;
-}
-
-RecordPtr Record::MakeDeletion(std::string_view key, Revision revision) {
-  Fields fields;
-  fields.key = key;
-  fields.mod_revision = revision;
-  return Make(fields);
-}
-
-RecordPtr Record::Decode(std::string_view encoded) {
-  Fields fields;
+bool ReadFields(std::string_view encoded, Record::Fields& fields) {
   ByteReader reader(encoded);
   const auto number = [&] { return static_cast<std::int64_t>(reader.Varint()); };
   while (!reader.empty()) {
@@ -90,10 +52,62 @@ RecordPtr Record::Decode(std::string_view encoded) {
         fields.lease = LeaseId{number()};
         break;
       default:
-        return nullptr;
+        return false;
     }
   }
-  return reader.ok() ? Make(fields) : nullptr;
+  return reader.ok();
+}
+}  // namespace
+
+RecordPtr Record::Make(const Fields& fields) {
+  const std::size_t size = FieldSize(std::ssize(fields.key)) + fields.key.size() +
+                           FieldSize(Raw(fields.create_revision)) +
+                           FieldSize(Raw(fields.mod_revision)) + FieldSize(fields.version) +
+                           FieldSize(std::ssize(fields.value)) + fields.value.size() +
+                           FieldSize(Raw(fields.lease));
+  auto* record = new (::operator new(sizeof(Record) + size)) Record;
+  record->mod_revision_ = fields.mod_revision;
+  record->deleted_ = fields.version == 0 ? 1 : 0;
+  record->size_ = static_cast<std::uint32_t>(size);
+  record->key_size_ = static_cast<std::uint32_t>(fields.key.size());
+  record->value_size_ = static_cast<std::uint32_t>(fields.value.size());
+
+  char* const start = reinterpret_cast<char*>(record + 1);
+  char* out = WriteField(start, kKey, std::ssize(fields.key));
+  out = std::copy(fields.key.begin(), fields.key.end(), out);
+  out = WriteField(out, kCreateRevision, Raw(fields.create_revision));
+  out = WriteField(out, kModRevision, Raw(fields.mod_revision));
+  out = WriteField(out, kVersion, fields.version);
+  out = WriteField(out, kValue, std::ssize(fields.value));
+  out = std::copy(fields.value.begin(), fields.value.end(), out);
+  WriteField(out, kLease, Raw(fields.lease));
+  record->checksum_ = Checksum(record->encoded());
+  return record;
+}
+
+RecordPtr Record::MakeDeletion(std::string_view key, Revision revision) {
+  Fields fields;
+  fields.key = key;
+  fields.mod_revision = revision;
+  return Make(fields);
+}
+
+RecordPtr Record::Decode(std::string_view encoded) {
+  Fields fields;
+  return ReadFields(encoded, fields) ? Make(fields) : nullptr;
+}
+
+Record::Fields Record::fields() const {
+  Fields fields;
+  ReadFields(encoded(), fields);
+  return fields;
+}
+
+bool Record::intact() const {
+  Fields read;
+  return ReadFields(encoded(), read) && read.key.size() == key_size_ &&
+         read.value.size() == value_size_ && read.mod_revision == mod_revision_ &&
+         (read.version == 0) == deleted() && Checksum(encoded()) == checksum_;
 }
 
 void Record::Free(const Record* record) { ::operator delete(const_cast<Record*>(record)); }

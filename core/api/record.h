@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/base/bytes.h"
 #include "core/base/ids.h"
 
 namespace holdfast {
@@ -30,16 +31,23 @@ class Record {
   static RecordPtr Decode(std::string_view encoded);
 
   [[nodiscard]] std::string_view encoded() const { return {bytes(), size_}; }
-  [[nodiscard]] std::string_view key() const { return {bytes() + key_offset_, key_size_}; }
-  [[nodiscard]] std::string_view value() const { return {bytes() + value_offset_, value_size_}; }
-  [[nodiscard]] Revision create_revision() const { return create_revision_; }
-  [[nodiscard]] Revision mod_revision() const { return mod_revision_; }
-  [[nodiscard]] std::int64_t version() const { return version_; }
-  [[nodiscard]] LeaseId lease() const { return lease_; }
-  [[nodiscard]] bool deleted() const { return version_ == 0; }
-  [[nodiscard]] Fields fields() const {
-    return {key(), value(), create_revision_, mod_revision_, version_, lease_};
+  [[nodiscard]] std::string_view key() const {
+    return {bytes() + 1 + VarintSize(key_size_), key_size_};
   }
+  [[nodiscard]] Revision mod_revision() const { return mod_revision_; }
+  [[nodiscard]] std::size_t value_size() const { return value_size_; }
+  [[nodiscard]] bool deleted() const { return deleted_ != 0; }
+  // The rest is read from the encoding, which keeps a record small.
+  [[nodiscard]] Fields fields() const;
+  [[nodiscard]] std::string_view value() const { return fields().value; }
+  [[nodiscard]] Revision create_revision() const { return fields().create_revision; }
+  [[nodiscard]] std::int64_t version() const { return fields().version; }
+  [[nodiscard]] LeaseId lease() const { return fields().lease; }
+
+  // Of the encoding, when the record was made.
+  [[nodiscard]] std::uint64_t checksum() const { return checksum_; }
+  // False once memory has failed under it.
+  [[nodiscard]] bool intact() const;
 
  private:
   Record() = default;
@@ -50,15 +58,12 @@ class Record {
   }
   static void Free(const Record* record);
 
-  Revision create_revision_;
   Revision mod_revision_;
-  std::int64_t version_ = 0;
-  LeaseId lease_{};
+  std::uint64_t checksum_ = 0;
   mutable std::uint32_t references_ = 0;
   std::uint32_t size_ = 0;
-  std::uint32_t key_offset_ = 0;
   std::uint32_t key_size_ = 0;
-  std::uint32_t value_offset_ = 0;
-  std::uint32_t value_size_ = 0;
+  std::uint32_t value_size_ : 31 = 0;
+  std::uint32_t deleted_ : 1 = 0;
 };
 }  // namespace holdfast

@@ -108,6 +108,8 @@ Rule RuleOf(Method method) {
     case kMetrics:
     // Old clients list the members before they log in. They get no peer URLs.
     case kMemberList:
+    // Tools find the leader by it. Without credentials it gives no sizes.
+    case kStatus:
     // Each watch is authorised as it is created.
     case kWatch:
     // A feed carries only what the credentials of the proxy's clients allow.
@@ -124,8 +126,6 @@ Rule RuleOf(Method method) {
     case kLeaseLeases:
     case kOpenSession:
     case kDescribe:
-    // Kubernetes reads the version from it.
-    case kStatus:
       return {Need::kUser};
 
     case kRange:

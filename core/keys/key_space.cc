@@ -5,6 +5,7 @@
 #include "core/api/errors.h"
 #include "core/base/bytes.h"
 #include "core/base/checksum.h"
+#include "core/base/logger.h"
 
 namespace holdfast {
 namespace {
@@ -23,13 +24,13 @@ KeySpace::KeySpace(Summary summary)
 Change KeySpace::Index(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make) {
   Change change;
   tree_.Add(key, [&](const Record* newest) {
+    if (newest != nullptr && !Vouch(*newest)) newest = nullptr;
     RecordPtr record = make(IfLive(newest));
     change = {record.get(), newest};
     return record;
   });
-  newest_hash_ = Checksum(change.record->encoded());
-  if (!change.record->deleted()) live_sum_ += newest_hash_;
-  if (IfLive(change.previous) != nullptr) live_sum_ -= Checksum(change.previous->encoded());
+  if (!change.record->deleted()) live_sum_ += change.record->checksum();
+  if (IfLive(change.previous) != nullptr) live_sum_ -= change.previous->checksum();
   return change;
 }
 
@@ -41,26 +42,45 @@ Change KeySpace::Write(std::string_view key, absl::FunctionRef<RecordPtr(const R
   latest_ = summary_.revision + 1;
   const Change change = Index(key, make);
   Append(change);
-  summary_.chain = summary_.chain * kChainFactor + newest_hash_;
+  summary_.chain = summary_.chain * kChainFactor + change.record->checksum();
   return {change.record, IfLive(change.previous)};
 }
 
 Change KeySpace::Put(std::string_view key, std::string_view value, LeaseId lease) {
   return Write(key, [&](const Record* old) {
-    return Record::Make({.key = key,
-                         .value = value,
-                         .create_revision = old != nullptr ? old->create_revision() : latest_,
-                         .mod_revision = latest_,
-                         .version = old != nullptr ? old->version() + 1 : 1,
-                         .lease = lease});
+    Record::Fields fields = old != nullptr ? old->fields() : Record::Fields{};
+    if (old == nullptr) fields.create_revision = latest_;
+    return Record::Make({key, value, fields.create_revision, latest_, fields.version + 1, lease});
   });
 }
 
-const Record& KeySpace::Delete(std::string_view key) {
+void KeySpace::Delete(std::string_view key) {
   const Change change =
       Write(key, [&](const Record* /*old*/) { return Record::MakeDeletion(key, latest_); });
-  HOLDFAST_CHECK(change.previous != nullptr);
-  return *change.previous;
+  if (change.previous == nullptr) Lost(key);
+}
+
+bool KeySpace::Vouch(const Record& record) const {
+  if (record.intact()) return true;
+  if (!damage_) damage_ = "the record of key " + Quoted(record.key()) + " fails its checksum";
+  return false;
+}
+
+void KeySpace::VouchForAbsence(std::string_view key) const {
+  for (const Record* near : tree_.Around(key)) {
+    if (near != nullptr) Vouch(*near);
+  }
+}
+
+void KeySpace::Lost(std::string_view key) {
+  if (!damage_) damage_ = "key " + Quoted(key) + " is missing from the index";
+}
+
+void KeySpace::Rebase(std::int64_t jump) {
+  latest_ = summary_.revision + jump;
+  Commit();
+  // It fails only if all is compacted already.
+  static_cast<void>(Compact({}, latest_));
 }
 
 bool KeySpace::Restore(const RecordPtr& record) {
@@ -85,6 +105,7 @@ Status KeySpace::Compact(const KeyRange& range, Revision revision) {
 }
 
 bool KeySpace::sweepable() const {
+  if (damage_) return false;
   return pass_ || (unswept_ && (pins_.empty() || *pins_.begin() > *unswept_));
 }
 
@@ -108,8 +129,9 @@ void KeySpace::Sweep(std::size_t budget) {
     const Record& record = *change->record;
     const Revision floor = std::min(pass_->floors.At(record.key()), pass_->last);
     if (record.mod_revision() <= floor && change->replaced != nullptr) {
+      if (!Vouch(record)) return;
       change->replaced = nullptr;
-      tree_.DropOldest(record.key());
+      if (!tree_.DropOldest(record.key())) return Lost(record.key());
     }
     // A change at the floor itself can still be watched.
     if (record.mod_revision() >= floor) {
@@ -155,22 +177,32 @@ Status KeySpace::CheckReadable(const KeyRange& range, Revision revision) const {
 
 const Record* KeySpace::Get(std::string_view key) const {
   const KeyVersions* versions = tree_.Find(key);
-  return versions != nullptr ? IfLive(&versions->newest()) : nullptr;
+  if (versions == nullptr) VouchForAbsence(key);
+  return versions != nullptr && Vouch(versions->newest()) ? IfLive(&versions->newest()) : nullptr;
 }
 
 bool KeySpace::Scan(const KeyRange& range, Revision revision,
                     absl::FunctionRef<bool(const Record&)> visit) const {
-  return tree_.Scan(range, [&](const KeyVersions& versions) {
+  bool met = false;
+  const bool ended = tree_.Scan(range, [&](const KeyVersions& versions) {
+    met = true;
     const Record* record = versions.At(revision);
-    return record == nullptr || visit(*record);
+    return record == nullptr || !Vouch(*record) || visit(*record);
   });
+  if (!met && range.single()) VouchForAbsence(range.begin);
+  return ended;
 }
 
 std::uint64_t KeySpace::digest() const {
+  std::string sums;
+  AppendFixed(sums, summary_.chain);
+  AppendFixed(sums, live_sum_);
+  return Checksum(sums, RevisionsHash());
+}
+
+std::uint64_t KeySpace::RevisionsHash() const {
   std::string all;
   AppendFixed(all, Raw(summary_.revision));
-  AppendFixed(all, summary_.chain);
-  AppendFixed(all, live_sum_);
   for (const auto& [key, floor] : floors().steps()) {
     AppendSized(all, key);
     AppendFixed(all, Raw(floor));

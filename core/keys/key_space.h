@@ -16,6 +16,9 @@ namespace holdfast {
 //
 // Compacting only moves a floor, which is all that answers depend on. Sweep then frees the memory
 // in slices, at a pace that differs between members, and waits for pins.
+//
+// Records are checked as they are read. One that fails is passed over and sets damage(), after
+// which nothing that was read or written here may be believed, so look at it before answering.
 class KeySpace final : public History {
  public:
   // Keeps `revision` and all later ones readable in the ranges where it is readable now. It keeps
@@ -49,11 +52,13 @@ class KeySpace final : public History {
 
   // `change.previous` is what the key held, or null.
   Change Put(std::string_view key, std::string_view value, LeaseId lease);
-  // The key must exist. Returns what it held.
-  const Record& Delete(std::string_view key);
+  // The key must exist.
+  void Delete(std::string_view key);
   void Commit() { summary_.revision = latest_; }
   // Fails with etcd's errors if `revision` is in the future, or would compact nothing.
   Status Compact(const KeyRange& range, Revision revision);
+  // Moves the revision on, and compacts all that came before.
+  void Rebase(std::int64_t jump);
   // Looks at up to `budget` changes, and frees what compaction has made unreachable.
   void Sweep(std::size_t budget);
   // Whether Sweep has work that no pin holds up.
@@ -80,10 +85,17 @@ class KeySpace final : public History {
   // Visits the records that exist at `revision`, until `visit` returns false.
   bool Scan(const KeyRange& range, Revision revision,
             absl::FunctionRef<bool(const Record&)> visit) const;
+  // For records from the tree or the history, which are not checked. Returns whether it is intact.
+  bool Vouch(const Record& record) const;
+  // After a search for one key has found nothing.
+  void VouchForAbsence(std::string_view key) const;
+  [[nodiscard]] const std::optional<std::string>& damage() const { return damage_; }
   [[nodiscard]] const KeyTree& tree() const { return tree_; }
   [[nodiscard]] const Floors& floors() const { return summary_.floors; }
   [[nodiscard]] const Summary& summary() const { return summary_; }
   [[nodiscard]] std::uint64_t digest() const;
+  // Of the newest revision and the floors.
+  [[nodiscard]] std::uint64_t RevisionsHash() const;
 
   // Loading: make it from a summary, and restore the records in the order of a KeyWalk.
 
@@ -122,6 +134,7 @@ class KeySpace final : public History {
   void Append(const Change& change);
   [[nodiscard]] Log::const_iterator Seek(Revision from, std::uint64_t resume) const;
   void BeginPass();
+  void Lost(std::string_view key);
 
   Summary summary_;
   Revision latest_{1};
@@ -130,7 +143,7 @@ class KeySpace final : public History {
   Log log_;
   std::uint64_t next_position_ = 1;
   std::uint64_t live_sum_ = 0;  // Of the hashes of the records that exist now.
-  std::uint64_t newest_hash_ = 0;
+  mutable std::optional<std::string> damage_;
 
   std::optional<Pass> pass_;
   std::optional<Revision> unswept_;  // Where the next pass must begin.

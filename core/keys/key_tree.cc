@@ -6,8 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "core/base/check.h"
-
 namespace holdfast {
 namespace {
 constexpr std::size_t kFull = 64;    // A node of this size splits.
@@ -57,6 +55,12 @@ struct KeyTree::Node {
     const auto below = [&](const KeyVersions& versions) { return versions.key() < key; };
     return static_cast<std::size_t>(std::partition_point(keys.begin(), keys.end(), below) -
                                     keys.begin());
+  }
+
+  [[nodiscard]] const Node& LeafFor(std::string_view key) const {
+    const Node* node = this;
+    while (!node->leaf()) node = node->children[node->Place(key)].get();
+    return *node;
   }
 
   // Covers [begin, end) in order with as few whole nodes and single keys as it can, until a visitor
@@ -244,13 +248,14 @@ void KeyTree::Add(std::string_view key, absl::FunctionRef<RecordPtr(const Record
   path.Account(versions->totals() - before, versions->newest().mod_revision());
 }
 
-void KeyTree::DropOldest(std::string_view key) {
+bool KeyTree::DropOldest(std::string_view key) {
   Path path(root_, key);
   KeyVersions* versions = path.found();
-  HOLDFAST_CHECK(versions != nullptr);
+  if (versions == nullptr || versions->single()) return false;
   const Totals before = versions->totals();
   versions->DropOldest();
   path.Account(versions->totals() - before, {});
+  return true;
 }
 
 void KeyTree::DropIfOnly(const Record& deletion) {
@@ -260,10 +265,16 @@ void KeyTree::DropIfOnly(const Record& deletion) {
 }
 
 const KeyVersions* KeyTree::Find(std::string_view key) const {
-  const Node* node = root_.get();
-  while (!node->leaf()) node = node->children[node->Place(key)].get();
-  const std::size_t place = node->Place(key);
-  return place < node->keys.size() && node->keys[place].key() == key ? &node->keys[place] : nullptr;
+  const Node& leaf = root_->LeafFor(key);
+  const std::size_t place = leaf.Place(key);
+  return place < leaf.keys.size() && leaf.keys[place].key() == key ? &leaf.keys[place] : nullptr;
+}
+
+std::array<const Record*, 2> KeyTree::Around(std::string_view key) const {
+  const Node& leaf = root_->LeafFor(key);
+  const std::size_t place = leaf.Place(key);
+  return {place > 0 ? &leaf.keys[place - 1].newest() : nullptr,
+          place < leaf.keys.size() ? &leaf.keys[place].newest() : nullptr};
 }
 
 bool KeyTree::Scan(const KeyRange& range, absl::FunctionRef<bool(const KeyVersions&)> visit) const {

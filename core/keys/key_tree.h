@@ -1,6 +1,7 @@
 #pragma once
 #include <absl/functional/function_ref.h>
 
+#include <array>
 #include <memory>
 #include <string_view>
 
@@ -19,12 +20,14 @@ class KeyTree {
   // Adds the version that `make` builds from the key's newest one, which is null for a new key and
   // may be a deletion.
   void Add(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make);
-  // The key must have more than one version.
-  void DropOldest(std::string_view key);
+  // Returns false unless the key has more than one version.
+  bool DropOldest(std::string_view key);
   // Forgets the key if `deletion` is all that is left of it.
   void DropIfOnly(const Record& deletion);
 
   [[nodiscard]] const KeyVersions* Find(std::string_view key) const;
+  // The records between which a search for `key` ends. If a damaged key has misled it, it is one.
+  [[nodiscard]] std::array<const Record*, 2> Around(std::string_view key) const;
   // Visits keys in order, until `visit` returns false. Returns whether it reached the end.
   bool Scan(const KeyRange& range, absl::FunctionRef<bool(const KeyVersions&)> visit) const;
   [[nodiscard]] const Totals& totals() const;

@@ -30,7 +30,7 @@ struct Totals {
 
 // What a record counts against a tenant's quota.
 inline std::int64_t PayloadSize(const Record& record) {
-  return std::ssize(record.key()) + std::ssize(record.value());
+  return static_cast<std::int64_t>(record.key().size() + record.value_size());
 }
 
 // The versions of one key, deletions included. Two words, as most keys have a single version.

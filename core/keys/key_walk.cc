@@ -17,6 +17,7 @@ bool KeyWalk::Step(std::size_t size, absl::FunctionRef<void(const Record&)> visi
   std::size_t spent = 0;
   const auto take = [&](const Record& record) {
     spent += record.encoded().size();
+    space_->Vouch(record);
     visit(record);
   };
   if (!in_changes_) {

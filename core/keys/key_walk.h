@@ -13,6 +13,8 @@ class KeyWalk {
 
   // Goes on for about `size` bytes of records. Returns false once it has visited all.
   bool Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit);
+  // Whether any record, visited or not, has failed its checksum.
+  [[nodiscard]] bool damaged() const { return space_->damage().has_value(); }
 
  private:
   KeySpace::Pin space_;

@@ -6,6 +6,8 @@ namespace holdfast {
 namespace {
 // Looking at a key takes about as long as copying this many bytes.
 constexpr std::size_t kLookCost = 128;
+// And checking a record is this many times quicker than copying it.
+constexpr std::size_t kCheckSpeed = 4;
 }  // namespace
 
 void RangeRead::Scan(std::size_t size, std::string& out) {
@@ -20,10 +22,12 @@ void RangeRead::Scan(std::size_t size, std::string& out) {
     looked += kLookCost;
     if (const Record* record = versions.At(revision_)) {
       ++count_;
-      answer_.Add(*record, out);
+      looked += record->value_size() / kCheckSpeed;
+      if (space_.Vouch(*record)) answer_.Add(*record, out);
     }
     return true;
   });
+  if (looked == 0 && query_.range.single()) space_.VouchForAbsence(query_.range.begin);
   if (scanned_) return;
   rest_ = KeyRange{std::string(next), query_.range.end};
   scanned_ = !answer_.wants_more();

@@ -115,9 +115,11 @@ const Access::Summary& Access::summary() const {
   for (const auto& [id, token] : tables_.tokens) {
     summary.next_token_expiry = std::min(summary.next_token_expiry, token.expires);
   }
-  const std::string encoded = EncodeAccess(tables_);
-  summary.bytes = encoded.size() * kMemoryFactor;
-  summary.digest = Checksum(encoded);
+  ForEachAccessRow(tables_, [&](bool tenant, std::string_view /*name*/, std::string_view row) {
+    summary.bytes += row.size() * kMemoryFactor;
+    std::uint64_t& digest = tenant ? summary.tenants_digest : summary.users_digest;
+    digest = Checksum(row, digest);
+  });
   return summary;
 }
 }  // namespace holdfast

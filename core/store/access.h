@@ -32,14 +32,16 @@ class Access {
 
   [[nodiscard]] ClusterTime next_token_expiry() const { return summary().next_token_expiry; }
   [[nodiscard]] std::size_t bytes() const { return summary().bytes; }
-  [[nodiscard]] std::uint64_t digest() const { return summary().digest; }
+  [[nodiscard]] std::uint64_t users_digest() const { return summary().users_digest; }
+  [[nodiscard]] std::uint64_t tenants_digest() const { return summary().tenants_digest; }
 
  private:
   struct Summary {
     std::map<std::string_view, const NamedTenant*> by_prefix;
     ClusterTime next_token_expiry = ClusterTime::max();
     std::size_t bytes = 0;
-    std::uint64_t digest = 0;
+    std::uint64_t users_digest = 0;  // Of all but the tenants.
+    std::uint64_t tenants_digest = 0;
   };
 
   [[nodiscard]] const Summary& summary() const;

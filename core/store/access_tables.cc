@@ -15,48 +15,68 @@ template <typename Read>
 void ReadAll(ByteReader& reader, const Read& read) {
   for (std::uint64_t left = reader.Varint(); left > 0 && reader.ok(); --left) read();
 }
-}  // namespace
 
-std::string EncodeAccess(const AccessTables& tables) {
+std::string Encode(const AccessTables& tables, AccessRowVisitor visit) {
   std::string out;
   const auto text = [&](std::string_view bytes) { AppendSized(out, bytes); };
   const auto number = [&](auto value) { AppendVarint(out, static_cast<std::uint64_t>(value)); };
+  // `append` returns the row's name.
+  const auto rows = [&](const auto& items, bool tenant, const auto& append) {
+    AppendAll(out, items, [&](const auto& item) {
+      const std::size_t start = out.size();
+      const std::string name = append(item.first, item.second);
+      visit(tenant, name, std::string_view(out).substr(start));
+    });
+  };
   number(tables.enabled);
   number(tables.revision);
   text(tables.signing_key);
-  AppendAll(out, tables.users, [&](const auto& user) {
-    text(user.first);
-    text(user.second.password_hash);
-    number(user.second.no_password);
-    number(user.second.serial);
-    AppendAll(out, user.second.roles, text);
+  visit(false, "auth settings", out);
+  rows(tables.users, false, [&](const std::string& name, const User& user) {
+    text(name);
+    text(user.password_hash);
+    number(user.no_password);
+    number(user.serial);
+    AppendAll(out, user.roles, text);
+    return name;
   });
-  AppendAll(out, tables.roles, [&](const auto& role) {
-    text(role.first);
-    AppendAll(out, role.second, [&](const auto& grant) {
+  rows(tables.roles, false, [&](const std::string& name, const Role& role) {
+    text(name);
+    AppendAll(out, role, [&](const auto& grant) {
       text(grant.first.first);
       text(grant.first.second);
       number(grant.second);
     });
+    return "role " + name;
   });
-  AppendAll(out, tables.tenants, [&](const auto& tenant) {
-    text(tenant.first);
-    text(tenant.second.prefix);
-    number(tenant.second.jailed);
-    AppendQuotas(out, tenant.second.quotas);
+  rows(tables.tenants, true, [&](const std::string& name, const Tenant& tenant) {
+    text(name);
+    text(tenant.prefix);
+    number(tenant.jailed);
+    AppendQuotas(out, tenant.quotas);
+    return name;
   });
-  AppendAll(out, tables.tokens, [&](const auto& token) {
-    number(token.first);
-    text(token.second.user);
-    text(token.second.hash);
-    AppendTime(out, token.second.expires);
+  rows(tables.tokens, false, [&](std::uint64_t id, const Token& token) {
+    number(id);
+    text(token.user);
+    text(token.hash);
+    AppendTime(out, token.expires);
+    return "token " + TokenIdText(id);
   });
-  AppendAll(out, tables.proxy_grants, [&](const auto& grant) {
-    text(grant.first);
-    text(grant.second);
+  rows(tables.proxy_grants, false, [&](const std::string& proxy, const std::string& user) {
+    text(proxy);
+    text(user);
+    return "proxy " + proxy;
   });
   return out;
 }
+}  // namespace
+
+std::string EncodeAccess(const AccessTables& tables) {
+  return Encode(tables, [](bool, std::string_view, std::string_view) {});
+}
+
+void ForEachAccessRow(const AccessTables& tables, AccessRowVisitor visit) { Encode(tables, visit); }
 
 std::optional<AccessTables> DecodeAccess(std::string_view encoded) {
   ByteReader reader(encoded);

@@ -1,4 +1,6 @@
 #pragma once
+#include <absl/functional/function_ref.h>
+
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -67,4 +69,8 @@ struct AccessTables {
 
 std::string EncodeAccess(const AccessTables& tables);
 std::optional<AccessTables> DecodeAccess(std::string_view encoded);
+
+// Takes whether the row is a tenant's, a name for it that holds no secret, and its encoding.
+using AccessRowVisitor = absl::FunctionRef<void(bool, std::string_view, std::string_view)>;
+void ForEachAccessRow(const AccessTables& tables, AccessRowVisitor visit);
 }  // namespace holdfast

@@ -38,11 +38,14 @@ Lease LeaseTable::Remove(LeaseId id) {
 }
 
 void LeaseTable::Attach(LeaseId id, std::string_view key) {
-  if (leases_.at(id).keys.emplace(key).second) bytes_ += key.size() + kKeyCost;
+  const auto lease = leases_.find(id);
+  if (lease != leases_.end() && lease->second.keys.emplace(key).second)
+    bytes_ += key.size() + kKeyCost;
 }
 
 void LeaseTable::Detach(LeaseId id, std::string_view key) {
-  bytes_ -= leases_.at(id).keys.erase(key) * (key.size() + kKeyCost);
+  const auto lease = leases_.find(id);
+  if (lease != leases_.end()) bytes_ -= lease->second.keys.erase(key) * (key.size() + kKeyCost);
 }
 
 const Lease* LeaseTable::Find(LeaseId id) const {

@@ -24,9 +24,10 @@ class LeaseTable {
  public:
   // The id must be free.
   void Add(LeaseId id, Lease lease);
-  // For these four, the lease must exist.
+  // For these two, the lease must exist.
   void Renew(LeaseId id, ClusterTime now);
   Lease Remove(LeaseId id);
+  // These pass over a lease that is missing, so that a replica which lost one lives to be mended.
   void Attach(LeaseId id, std::string_view key);
   void Detach(LeaseId id, std::string_view key);
 

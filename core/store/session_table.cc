@@ -136,7 +136,7 @@ void SessionTable::Rehash(Session& session) {
   digest_ += session.hash;
 }
 
-void SessionTable::Encode(absl::FunctionRef<void(std::string_view)> take) const {
+void SessionTable::Encode(absl::FunctionRef<void(std::uint64_t, std::string_view)> take) const {
   for (const auto& [id, session] : sessions_) {
     std::string out;
     AppendVarint(out, id);
@@ -147,7 +147,7 @@ void SessionTable::Encode(absl::FunctionRef<void(std::string_view)> take) const 
       AppendVarint(out, sequence);
       AppendSized(out, answer);
     }
-    take(out);
+    take(id, out);
   }
 }
 

@@ -48,7 +48,7 @@ class SessionTable {
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
 
   // One session at a time, for a snapshot.
-  void Encode(absl::FunctionRef<void(std::string_view)> take) const;
+  void Encode(absl::FunctionRef<void(std::uint64_t, std::string_view)> take) const;
   bool Restore(std::string_view encoded);
 
  private:

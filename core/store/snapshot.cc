@@ -72,7 +72,8 @@ StateWriter::StateWriter(const Store& store)
   for (const auto& [id, lease] : store.leases.all()) {
     AppendRow(tables_, kLeaseRow, LeaseTable::Encode(id, lease));
   }
-  store.sessions.Encode([&](std::string_view row) { AppendRow(tables_, kSessionRow, row); });
+  store.sessions.Encode(
+      [&](std::uint64_t /*id*/, std::string_view row) { AppendRow(tables_, kSessionRow, row); });
   tables_left_ = ByteReader(tables_);
 }
 
@@ -84,7 +85,14 @@ bool StateWriter::Next(std::size_t size, std::string& chunk) {
   }
   const auto append = [&](const Record& record) { AppendRow(chunk, kRecordRow, record.encoded()); };
   if (chunk.size() > start || !keys_) return chunk.size() > start;
-  if (!keys_->Step(size, append)) {
+  const bool more = keys_->Step(size, append);
+  if (keys_->damaged()) {
+    // Without its last row, nobody will load it.
+    keys_.reset();
+    chunk.resize(start);
+    return false;
+  }
+  if (!more) {
     keys_.reset();
     std::string row;
     AppendFixed(row, digest_);

@@ -13,7 +13,8 @@ namespace holdfast {
 class StateWriter {
  public:
   explicit StateWriter(const Store& store);
-  // Appends about `size` bytes. Returns false, and appends nothing, at the end.
+  // Appends about `size` bytes. Returns false, and appends nothing, at the end. It ends
+  // early, and so cannot be loaded, if the state is damaged.
   bool Next(std::size_t size, std::string& chunk);
 
  private:

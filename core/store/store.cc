@@ -112,16 +112,23 @@ std::int64_t Store::bytes() const {
   return keys->tree().totals().held + static_cast<std::int64_t>(leases.bytes() + access.bytes());
 }
 
-std::uint64_t Store::digest() const {
+std::uint64_t Store::alarms_digest() const {
   std::string all;
-  for (const std::uint64_t part :
-       {keys->digest(), leases.digest(), sessions.digest(), access.digest()}) {
-    AppendFixed(all, part);
-  }
   for (const auto& [alarm, member] : alarms) {
     AppendFixed(all, alarm);
     AppendFixed(all, member);
   }
+  return Checksum(all);
+}
+
+std::array<std::uint64_t, 6> Store::digests() const {
+  return {keys->digest(),          leases.digest(),   access.users_digest(),
+          access.tenants_digest(), sessions.digest(), alarms_digest()};
+}
+
+std::uint64_t Store::digest() const {
+  std::string all;
+  for (const std::uint64_t part : digests()) AppendFixed(all, part);
   return Checksum(all);
 }
 

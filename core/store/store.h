@@ -1,4 +1,5 @@
 #pragma once
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <set>
@@ -29,7 +30,10 @@ struct Store {
   [[nodiscard]] bool Alarmed(Alarm alarm) const;
   // Roughly the memory of all that the quota counts. Sessions have bounds of their own.
   [[nodiscard]] std::int64_t bytes() const;
-  // Covers every table, and takes constant time.
+  // Of the keys, leases, users, tenants, sessions and alarms, in constant time.
+  [[nodiscard]] std::array<std::uint64_t, 6> digests() const;
+  [[nodiscard]] std::uint64_t alarms_digest() const;
+  // Of all those.
   [[nodiscard]] std::uint64_t digest() const;
   // Whether an Op::kExpire with this cut-off would do anything.
   [[nodiscard]] bool AnyDue(ClusterTime time) const;

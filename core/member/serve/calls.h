@@ -30,12 +30,12 @@ void ServeLeaseList(Desk& desk, Request request);
 
 // maintenance_calls.cc
 void ServeAlarm(Desk& desk, Request request);
-void ServeStatus(Desk& desk, const Request& request);
+void ServeStatus(const Serving& serving, Call& call, bool brief);  // It needs no right.
 void ServeDefragment(Desk& desk, Request request);
 void ServeHash(Desk& desk, const Request& request);
 void ServeHashKv(Desk& desk, Request request);
 void ServeSnapshot(Desk& desk, Request request);
-void ServeClusterChange(Desk& desk, Request request);  // And MoveLeader.
+void ServeClusterChange(Desk& desk, Request request);  // And MoveLeader, and repairs.
 void ServeDowngrade(const Request& request);
 
 // access_calls.cc

@@ -20,13 +20,20 @@ void Chores::Turn() {
   const bool look = serving_.now >= next_look_;
   if (look) next_look_ = serving_.now + kLookInterval;
   const Revision retained = look ? Retained() : Revision();
-  if (standing.leader != standing.self) return;
+  if (standing.leader != standing.self || serving_.distrusted()) return;
   if (standing.may_expire) Expire();
   if (compacting_ > 0 || store.Alarmed(Alarm::kCorrupt)) return;
   if (retained > store.keys->compacted()) return Compact({}, retained);
   const std::int64_t tenants = std::ssize(store.access.tables().tenants);
   if (tenants > 0 && (look || store.bytes() - bytes_at_trim_ > tenants * kTrimGrowth))
     TrimTenants();
+}
+
+void Chores::SetCorruptAlarm(bool raised) {
+  if (alarming_ || serving_.store.alarms.contains({Alarm::kCorrupt, kNoMember}) == raised) return;
+  alarming_ = true;
+  ProposeAlarm(serving_.consensus, Alarm::kCorrupt, kNoMember, raised,
+               [this] { alarming_ = false; });
 }
 
 void Chores::Expire() {

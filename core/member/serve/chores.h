@@ -11,6 +11,8 @@ class Chores {
   explicit Chores(Serving& serving) : serving_(serving) {}
 
   void Turn();
+  // Unless that is done, or under way. Any member may propose it.
+  void SetCorruptAlarm(bool raised);
 
  private:
   struct Sample {
@@ -27,6 +29,7 @@ class Chores {
 
   Serving& serving_;
   bool expiring_ = false;
+  bool alarming_ = false;
   std::size_t compacting_ = 0;
   Instant next_look_;
   std::deque<Sample> samples_;

@@ -1,5 +1,8 @@
 #include "core/member/serve/door.h"
 
+#include <algorithm>
+#include <array>
+
 #include "core/api/errors.h"
 #include "core/auth/authorize.h"
 #include "core/member/serve/audit.h"
@@ -31,9 +34,19 @@ void Door::Judge(CallPtr call, CallerPtr caller, bool current, const Next& next)
   identifier_.CatchUp([this, call = std::move(call), next] { IdentifyAndJudge(call, next); });
 }
 
+bool Door::CheckTrust(Call& call) const {
+  // These say nothing of the keys, and are what an operator needs just then.
+  using enum Method;
+  constexpr std::array kServed{kStatus,     kHealth, kMetrics, kDescribe,
+                               kMemberList, kResync, kVerify,  kClusterInit};
+  return !serving_.distrusted() ||
+         std::ranges::find(kServed, call.info().method) != kServed.end() ||
+         !serving_.TurnAwayIfDistrusted(call);
+}
+
 bool Door::Review(Request& request) {
   const Access& access = serving_.store.access;
-  if (request.call->done()) return false;
+  if (!CheckTrust(*request.call) || request.call->done()) return false;
   if (std::exchange(request.generation, access.generation()) == access.generation()) return true;
   const Caller& caller = *request.caller;
   const Result<IdentityPtr> identity = access.Identify(caller.principal);

@@ -11,43 +11,25 @@
 #include "core/member/serve/keep_alives.h"
 #include "core/member/serve/live_view.h"
 #include "core/member/serve/node_calls.h"
+#include "core/member/serve/state_copies.h"
 #include "core/member/serve/watch_guards.h"
-#include "core/store/snapshot.h"
 
 namespace holdfast {
 namespace {
 // Each turn frees at least this many changes, and more than it applied, so sweeping keeps up.
 constexpr std::size_t kSweepSlice = 2048;
 
-class PinnedState : public StateReader {
- public:
-  explicit PinnedState(const Store& store) : writer_(store) {}
-  bool Next(std::size_t size, std::string& chunk) override { return writer_.Next(size, chunk); }
-
- private:
-  StateWriter writer_;
-};
-
-class LoadedState : public StateLoader {
- public:
-  explicit LoadedState(std::function<void(StateBuilder&)> install) : install_(std::move(install)) {}
-  Status Add(std::string_view chunk) override { return builder_.Add(chunk); }
-  Status Finish() override { return builder_.Finish(); }
-  void Install() override { install_(builder_); }
-
- private:
-  StateBuilder builder_;
-  std::function<void(StateBuilder&)> install_;
-};
-
 // Range refuses for itself unless it is serializable.
 bool LearnerServes(Method method) {
   using enum Method;
-  constexpr std::array kServed{kRange,      kRangeStream, kStatus,   kAuthenticate,
-                               kMemberList, kHealth,      kDescribe, kMetrics,
-                               kFeed,       kSurvey,      kRelay,    kFetch};
+  constexpr std::array kServed{kRange,  kRangeStream, kStatus,  kAuthenticate, kMemberList,
+                               kHealth, kDescribe,    kMetrics, kFeed,         kSurvey,
+                               kRelay,  kFetch,       kResync,  kVerify,       kClusterInit};
   return std::ranges::find(kServed, method) != kServed.end();
 }
+
+// The other members have applied the command all the same.
+Error OutcomeUnknown() { return errors::kTimedOut.Because(std::string(kDistrusted)); }
 
 // What can be refused without knowing the caller.
 Status CheckCall(const Serving& serving, const Call& call) {
@@ -76,6 +58,10 @@ struct Frontend::Parts {
 
   void ServeOpen(CallPtr call);
   void Dispatch(Request request);
+  void Disown();
+  void DisownIfDamaged() {
+    if (serving.store.keys->damage() && !std::exchange(disowned, true)) Disown();
+  }
 
   Serving serving;
   Passwords passwords{serving};
@@ -93,6 +79,7 @@ struct Frontend::Parts {
   WatchHub watches;
   FeedServer feeds;
   bool unfit = false;
+  bool disowned = false;  // For the damage in the present state.
   std::size_t applied_in_turn = 0;
 };
 
@@ -107,10 +94,12 @@ void Frontend::Parts::ServeOpen(CallPtr call) {
     case kMetrics:
       return ServeMetrics(serving, watches.counts(), feeds.feeds(), *call);
     case kMemberList:
-      return identifier.Identify(call->info().credentials, call, [this, call](const auto& caller) {
-        serving.consensus.ServeCluster(call, serving.store.keys->revision(),
-                                       /*brief=*/!caller.ok());
+      return identifier.IdentifyIfAny(call, [this, call](bool known) {
+        serving.consensus.ServeCluster(call, serving.store.keys->revision(), /*brief=*/!known);
       });
+    case kStatus:
+      return identifier.IdentifyIfAny(
+          call, [this, call](bool known) { ServeStatus(serving, *call, !known); });
     case kWatch: {
       std::unique_ptr<WatchGuard> guard = guards.For(call->info());
       return watches.Serve(std::move(call), std::move(guard));
@@ -149,11 +138,12 @@ void Frontend::Parts::Dispatch(Request request) {
     case kMemberUpdate:
     case kMemberPromote:
     case kMoveLeader:
+    case kResync:
+    case kVerify:
+    case kClusterInit:
       return ServeClusterChange(desk, std::move(request));
     case kAlarm:
       return ServeAlarm(desk, std::move(request));
-    case kStatus:
-      return ServeStatus(desk, request);
     case kDefragment:
       return ServeDefragment(desk, std::move(request));
     case kHash:
@@ -184,6 +174,15 @@ void Frontend::Parts::Dispatch(Request request) {
   }
 }
 
+void Frontend::Parts::Disown() {
+  const std::string reason(kDistrusted);
+  watches.Disown();
+  watches.EndAll(errors::kUnhealthy.Because(reason), /*leaderless=*/false);
+  feeds.EndAll(errors::kCorrupt.Because(reason));
+  keep_alives.DismissAll(reason);
+  jobs.DismissAll(reason);
+}
+
 Frontend::Frontend(FrontendOptions options, Consensus& consensus, FrontendWorld world)
     : parts_(std::make_unique<Parts>(*this, options, consensus, std::move(world))) {}
 
@@ -192,6 +191,7 @@ Frontend::~Frontend() = default;
 void Frontend::Serve(CallPtr call) {
   Parts& parts = *parts_;
   HOLDFAST_TRY_OR_FINISH(call, CheckCall(parts.serving, *call));
+  if (!parts.door.CheckTrust(*call)) return;
   const Method method = call->info().method;
   if (method == Method::kWatch || method == Method::kLeaseKeepAlive) {
     const std::optional<std::string>& unfit = parts.serving.consensus.standing().unfit;
@@ -210,6 +210,7 @@ Result<Outcome> Frontend::Apply(const LogEntry& entry, bool wanted) {
   Parts& parts = *parts_;
   Store& store = parts.serving.store;
   if (entry.kind != EntryKind::kCommand) return Outcome{store.keys->revision(), {}};
+  if (store.keys->damage()) return OutcomeUnknown();
   const std::optional<Command> command = DecodeCommand(entry.data.view());
   HOLDFAST_CHECK(command.has_value());
   const bool compacts = command->op == Op::kCompact;
@@ -218,23 +219,24 @@ Result<Outcome> Frontend::Apply(const LogEntry& entry, bool wanted) {
   const std::uint64_t generation = store.access.generation();
   Result<Answer> answer = ApplyCommand(store, *command, {entry.index, entry.clock}, wanted);
   ++parts.applied_in_turn;
+  parts.DisownIfDamaged();
   if (compacts && answer.ok()) parts.feeds.Compacted();
   if (store.access.generation() != generation) {
     parts.watches.AccessChanged();
     parts.feeds.AccessChanged();
     parts.lanes.Prune();
   }
+  if (store.keys->damage() || (wanted && parts.serving.distrusted())) return OutcomeUnknown();
   HOLDFAST_TRY(answer);
   return Outcome{answer->revision, std::move(answer->body)};
 }
 
-std::unique_ptr<StateReader> Frontend::Pin() {
-  return std::make_unique<PinnedState>(parts_->serving.store);
-}
+std::unique_ptr<StateReader> Frontend::Pin() { return PinState(parts_->serving.store); }
 
 std::unique_ptr<StateLoader> Frontend::Load() {
-  return std::make_unique<LoadedState>([&parts = *parts_](StateBuilder& built) {
-    built.MoveInto(parts.serving.store);
+  return LoadState(parts_->serving.store, [&parts = *parts_] {
+    parts.disowned = false;
+    parts.view.MarkOld();
     parts.watches.HistoryReplaced();
     parts.feeds.HistoryReplaced();
   });
@@ -256,7 +258,10 @@ void Frontend::BeginTurn(Instant now) {
   Parts& parts = *parts_;
   parts.serving.now = now;
   const Standing& standing = parts.serving.consensus.standing();
+  parts.DisownIfDamaged();
   if (standing.unfit && !parts.unfit) {
+    // Once the streams have ended, their clients can no longer be told to list again.
+    if (standing.corrupt) parts.Disown();
     const Error error = errors::kUnhealthy.Because(*standing.unfit);
     parts.watches.EndAll(error, /*leaderless=*/standing.leader == kNoMember);
     parts.feeds.EndAll(error);
@@ -273,11 +278,38 @@ Instant Frontend::EndTurn(Instant now) {
   Parts& parts = *parts_;
   parts.serving.now = now;
   const Instant next = std::min(parts.watches.Turn(now), parts.feeds.Turn(now));
+  parts.view.MarkOld();
   KeySpace& keys = *parts.serving.store.keys;
   keys.Sweep(kSweepSlice + 2 * std::exchange(parts.applied_in_turn, 0));
   const bool jobs_left = parts.jobs.Turn();
+  parts.DisownIfDamaged();
   return jobs_left || keys.sweepable() || parts.lanes.ready() ? now : next;
 }
+
+std::array<std::uint64_t, kTableNames.size()> Frontend::digests() const {
+  return parts_->serving.store.digests();
+}
+
+std::unique_ptr<StateScan> Frontend::Scan() { return ScanState(store()); }
+
+std::optional<std::string> Frontend::damage() const { return parts_->serving.store.keys->damage(); }
+
+void Frontend::Disown() { parts_->Disown(); }
+
+void Frontend::SetCorruptAlarm(bool raised) { parts_->chores.SetCorruptAlarm(raised); }
+
+Revision Frontend::Rebase(std::int64_t jump) {
+  store().keys->Rebase(jump);
+  store().sessions = {};
+  store().alarms.clear();
+  return revision();
+}
+
+std::uint64_t Frontend::keys() const {
+  return static_cast<std::uint64_t>(parts_->serving.store.keys->tree().totals().keys);
+}
+
+Store& Frontend::store() { return parts_->serving.store; }
 
 Revision Frontend::revision() const { return parts_->serving.store.keys->revision(); }
 

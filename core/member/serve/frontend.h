@@ -8,6 +8,8 @@
 #include "core/member/serve/options.h"
 
 namespace holdfast {
+struct Store;
+
 // The part of a member that holds the state and answers calls. Every call is authorised in one
 // place and then handed to its family. Writes become commands in the log, and reads wait for a
 // barrier. Locks and elections are the gateway's, so they are unimplemented here.
@@ -15,7 +17,7 @@ namespace holdfast {
 // A turn is BeginTurn, any number of Apply and Consensus callbacks, and EndTurn. Serve and the
 // listeners of calls may run inside a turn or between two. Consensus must not run a callback of
 // ours once the Frontend is gone, nor may the hasher.
-class Frontend : public Service, public Machine {
+class Frontend : public Service, public Machine, public Inspectable {
  public:
   // Does not call `consensus`.
   Frontend(FrontendOptions options, Consensus& consensus, FrontendWorld world);
@@ -30,6 +32,15 @@ class Frontend : public Service, public Machine {
   [[nodiscard]] std::size_t bytes() const override;
   [[nodiscard]] bool NeedsClock() const override;
 
+  [[nodiscard]] std::array<std::uint64_t, kTableNames.size()> digests() const override;
+  std::unique_ptr<StateScan> Scan() override;
+  // While it is set, entries change nothing, and a StateReader ends early with what cannot be
+  // loaded.
+  [[nodiscard]] std::optional<std::string> damage() const override;
+  void Disown() override;
+  void SetCorruptAlarm(bool raised) override;
+  Revision Rebase(std::int64_t jump) override;
+
   // Does the leader's chores, and ends the streams that this member should no longer hold.
   void BeginTurn(Instant now);
   // Flushes watchers and does one slice of background work. Returns when it next wants a turn;
@@ -37,6 +48,9 @@ class Frontend : public Service, public Machine {
   Instant EndTurn(Instant now);
 
   [[nodiscard]] Revision revision() const;
+  [[nodiscard]] std::uint64_t keys() const;
+  // For the simulator, which plants faults in it.
+  Store& store();
   // Covers every table. It is equal on members that have applied the same index, whether they
   // replayed the log or loaded a snapshot.
   [[nodiscard]] std::uint64_t digest() const;

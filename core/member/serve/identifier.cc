@@ -6,6 +6,10 @@
 namespace holdfast {
 namespace {
 bool ShowsPassword(const Credentials& shown) { return shown.token.empty() && !shown.user.empty(); }
+
+bool ShowsNothing(const Credentials& shown) {
+  return shown.token.empty() && shown.user.empty() && shown.certificate_name.empty();
+}
 }  // namespace
 
 Identifier::Identifier(Serving& serving, Passwords& passwords)
@@ -16,10 +20,7 @@ Identifier::Identifier(Serving& serving, Passwords& passwords)
 
 CallerPtr Identifier::Known(const Shown& shown) {
   const Access& access = serving_.store.access;
-  if (!access.tables().enabled && shown->token.empty() && shown->user.empty() &&
-      shown->certificate_name.empty()) {
-    return anonymous_;
-  }
+  if (ShowsNothing(*shown)) return access.tables().enabled ? nullptr : anonymous_;
   if (std::exchange(known_generation_, access.generation()) != access.generation()) known_.clear();
   const auto found = known_.find(shown.get());
   if (found != known_.end() && serving_.consensus.clock() < found->second.second->expires) {
@@ -36,8 +37,17 @@ void Identifier::Identify(Shown shown, CallPtr call, Done done) {
   });
 }
 
+void Identifier::IdentifyIfAny(const CallPtr& call, std::function<void(bool known)> done) {
+  const Shown& shown = call->info().credentials;
+  if (!serving_.store.access.tables().enabled) return done(true);
+  // A certificate needs no hashing, and is often shown by a tool that is not a user.
+  if (shown->token.empty() && shown->user.empty()) return done(Known(shown) != nullptr);
+  Identify(shown, call,
+           [done = std::move(done)](const Result<CallerPtr>& caller) { done(caller.ok()); });
+}
+
 void Identifier::CatchUp(std::function<void()> then) {
-  if (serving_.consensus.standing().leader == kNoMember) return then();
+  if (serving_.consensus.standing().leader == kNoMember || serving_.distrusted()) return then();
   serving_.consensus.Barrier([then = std::move(then)](const Status& /*status*/) { then(); });
   serving_.consensus.Wake();
 }

@@ -22,6 +22,8 @@ class Identifier {
   // This member may lag behind the one that issued a token, so it refuses only after a barrier.
   // `call` may be null.
   void Identify(Shown shown, CallPtr call, Done done);
+  // For calls that anybody may make. Only a token or a password that is new makes it wait.
+  void IdentifyIfAny(const CallPtr& call, std::function<void(bool known)> done);
   // Runs `then` once the state is current, or once it is clear that it cannot be made so.
   void CatchUp(std::function<void()> then);
 

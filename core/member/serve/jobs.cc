@@ -71,6 +71,12 @@ bool Jobs::Turn(std::list<Running>& jobs) {
   return runnable > 0 && !jobs.empty();
 }
 
+void Jobs::DismissAll(const std::string& reason) {
+  for (const auto& [user, jobs] : by_user_) {
+    for (const Running& running : jobs) serving_.Dismiss(*running.request.call, reason);
+  }
+}
+
 std::unique_ptr<Job> AwaitSweep(const Store& store, std::string message) {
   return std::make_unique<SweepWait>(store, std::move(message));
 }

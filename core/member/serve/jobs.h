@@ -31,6 +31,7 @@ class Jobs {
   void Add(Request request, std::unique_ptr<Job> job);
   // Returns whether any could go on at once.
   bool Turn();
+  void DismissAll(const std::string& reason);
 
  private:
   struct Running {

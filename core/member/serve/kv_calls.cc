@@ -39,6 +39,7 @@ class RangeJob : public Job {
     }
     const bool last = read_.Step(size, out_);
     if (last) read_.Finish(out_);
+    if (serving_.TurnAwayIfDistrusted(call)) return;
     if (stream_) return SendChunk(call, last);
     if (out_.size() > kMaxAnswerBytes) {
       return call.Finish(errors::kAnswerTooLarge.Because("use a limit, or RangeStream"));
@@ -78,7 +79,8 @@ void Read(Desk& desk, Request request, RangeQuery query) {
     out.reserve(kUsualAnswerBytes);
     wire::AppendHeader(out, desk.serving.Header());
     RangeRead(keys, query, hidden).Finish(out);
-    return request.call->Reply(out);
+    if (!desk.serving.TurnAwayIfDistrusted(*request.call)) request.call->Reply(out);
+    return;
   }
   auto job = std::make_unique<RangeJob>(desk.serving, std::move(query), hidden, stream);
   job->Step(*request.call, kFirstSliceBytes);
@@ -88,7 +90,9 @@ void Read(Desk& desk, Request request, RangeQuery query) {
 void ReadInTxn(Serving& serving, const Request& request, const pb::TxnRequest& txn) {
   std::string out;
   wire::AppendHeader(out, serving.Header());
-  HOLDFAST_TRY_OR_FINISH(request.call, ReadTxn(serving.store, request.who(), txn, out));
+  const Status status = ReadTxn(serving.store, request.who(), txn, out);
+  if (serving.TurnAwayIfDistrusted(*request.call)) return;
+  HOLDFAST_TRY_OR_FINISH(request.call, status);
   request.call->Reply(out);
 }
 }  // namespace

@@ -17,6 +17,7 @@ class LiveView final : public StateView, private History {
             const std::function<bool(const Record&)>& visit) const override {
     keys().Scan(range, at, visit);
   }
+  [[nodiscard]] bool damaged() const override { return serving_.distrusted(); }
   [[nodiscard]] wire::Header header() const override { return serving_.Header(); }
   [[nodiscard]] bool auth_enabled() const override {
     return serving_.store.access.tables().enabled;
@@ -29,16 +30,29 @@ class LiveView final : public StateView, private History {
     return serving_.store.access.Identify(principal);
   }
 
+  // Once all changes so far have been dispatched. Later ones were checked as they were made.
+  void MarkOld() { old_ = revision(); }
+
  private:
   [[nodiscard]] const KeySpace& keys() const { return *serving_.store.keys; }
 
   [[nodiscard]] Revision revision() const override { return keys().revision(); }
   [[nodiscard]] Revision compacted() const override { return keys().compacted(); }
+  // At a damaged record it gives nothing, and watchers wait there until they are disowned.
   Revision Read(Revision from, std::size_t enough, std::vector<Change>& out) const override {
-    return keys().Read(from, enough, out);
+    const std::size_t start = out.size();
+    const Revision next = keys().Read(from, enough, out);
+    for (std::size_t i = start; from <= old_ && i < out.size(); ++i) {
+      const auto [record, previous] = out[i];
+      if (keys().Vouch(*record) && (previous == nullptr || keys().Vouch(*previous))) continue;
+      out.resize(start);
+      return from;
+    }
+    return next;
   }
 
   Serving& serving_;
   Identifier& identifier_;
+  Revision old_;
 };
 }  // namespace holdfast

@@ -31,7 +31,7 @@ class HashJob : public Job {
 
   void Step(Call& call) override {
     const auto add = [this](const Record& record) { hash_ = Checksum(record.encoded(), hash_); };
-    if (walk_.Step(kSliceBytes, add)) return;
+    if (walk_.Step(kSliceBytes, add) || serving_.TurnAwayIfDistrusted(call)) return;
     pb::HashKVResponse response;
     response.set_hash(Fold(hash_));
     response.set_compact_revision(compacted_ == Revision() ? -1 : Raw(compacted_));
@@ -50,7 +50,8 @@ class HashJob : public Job {
 class SnapshotJob : public Job {
  public:
   explicit SnapshotJob(Serving& serving)
-      : backup_(serving.consensus.Backup()),
+      : serving_(serving),
+        backup_(serving.consensus.Backup()),
         expected_(static_cast<std::uint64_t>(serving.store.bytes())) {
     HOLDFAST_CHECK(sum_ != nullptr && EVP_DigestInit_ex(sum_.get(), EVP_sha256(), nullptr) == 1);
   }
@@ -58,6 +59,7 @@ class SnapshotJob : public Job {
   void Step(Call& call) override {
     std::string bytes;
     const bool more = backup_->Next(kSliceBytes, bytes);
+    if (serving_.TurnAwayIfDistrusted(call)) return;
     if (!more) bytes.assign(kPage - sent_ % kPage, '\0');
     HOLDFAST_CHECK(EVP_DigestUpdate(sum_.get(), bytes.data(), bytes.size()) == 1);
     for (std::size_t at = 0; at < bytes.size(); at += kBlobBytes) {
@@ -85,6 +87,7 @@ class SnapshotJob : public Job {
     call.Send(message);
   }
 
+  const Serving& serving_;
   std::unique_ptr<StateReader> backup_;
   std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> sum_{EVP_MD_CTX_new(), &EVP_MD_CTX_free};
   std::uint64_t expected_;
@@ -109,14 +112,15 @@ void ServeAlarm(Desk& desk, Request request) {
   });
 }
 
-void ServeStatus(Desk& desk, const Request& request) {
-  const Serving& serving = desk.serving;
+void ServeStatus(const Serving& serving, Call& call, bool brief) {
   const Standing& standing = serving.consensus.standing();
   pb::StatusResponse response;
   response.set_version(std::string(kEtcdVersion));
-  response.set_dbsize(serving.store.bytes());
-  response.set_dbsizeinuse(serving.store.bytes());
-  response.set_dbsizequota(std::max<std::int64_t>(serving.options.quota_bytes, 0));
+  if (!brief) {
+    response.set_dbsize(serving.store.bytes());
+    response.set_dbsizeinuse(serving.store.bytes());
+    response.set_dbsizequota(std::max<std::int64_t>(serving.options.quota_bytes, 0));
+  }
   response.set_leader(Raw(standing.leader));
   response.set_raftindex(Raw(standing.committed));
   response.set_raftterm(Raw(standing.term));
@@ -126,7 +130,7 @@ void ServeStatus(Desk& desk, const Request& request) {
   for (const auto& [alarm, member] : serving.store.alarms) {
     response.add_errors(fmt::format("memberID:{} alarm:{} ", Raw(member), AlarmName(alarm)));
   }
-  serving.Reply(*request.call, response.SerializeAsString());
+  serving.Reply(call, response.SerializeAsString());
 }
 
 // There is no file to shrink. etcd's answer has no header.
@@ -160,7 +164,9 @@ void ServeClusterChange(Desk& desk, Request request) {
   const auto serve = [&serving = desk.serving](Request ready) {
     serving.consensus.ServeCluster(std::move(ready.call), serving.store.keys->revision(), false);
   };
-  if (!desk.serving.store.access.tables().enabled) return serve(std::move(request));
+  if (!desk.serving.store.access.tables().enabled || desk.serving.distrusted()) {
+    return serve(std::move(request));
+  }
   desk.door.AfterBarrier(std::move(request), serve);
 }
 

@@ -27,6 +27,7 @@ void ServeHealth(Serving& serving, const CallPtr& call) {
   pb::HealthRequest request;
   HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), request));
   const Standing& standing = serving.consensus.standing();
+  if (serving.distrusted()) return TellHealth(serving, *call, std::string(kDistrusted));
   if (request.serializable()) return TellHealth(serving, *call, {});
   if (standing.leader == kNoMember) return TellHealth(serving, *call, "RAFT NO LEADER");
   if (standing.unfit) return TellHealth(serving, *call, *standing.unfit);

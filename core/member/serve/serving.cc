@@ -19,6 +19,13 @@ void Serving::Reply(Call& call, Revision revision, std::string_view body) const 
   call.Reply(message.append(body));
 }
 
+bool Serving::TurnAwayIfDistrusted(Call& call) const {
+  if (!distrusted()) return false;
+  call.Evict(errors::kUnhealthy.Because(std::string(kDistrusted)));
+  consensus.Wake();
+  return true;
+}
+
 void Serving::Dismiss(Call& call, const std::string& reason) const {
   // Go's client gives a stream up for good on "no leader", so only those that asked get it.
   if (call.info().require_leader && consensus.standing().leader == kNoMember) {

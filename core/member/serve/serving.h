@@ -9,6 +9,8 @@
 #include "core/store/store.h"
 
 namespace holdfast {
+constexpr std::string_view kDistrusted = "this member's state is damaged, and is being reloaded";
+
 // A call that the door has let in.
 struct Request {
   CallPtr call;
@@ -32,6 +34,12 @@ struct Serving {
   void Reply(Call& call, std::string_view body) const { Reply(call, store.keys->revision(), body); }
   // Ends a stream because this member cannot serve it, so that the client tries another.
   void Dismiss(Call& call, const std::string& reason) const;
+  // Nothing may be answered from the state until it has been reloaded.
+  [[nodiscard]] bool distrusted() const {
+    return store.keys->damage().has_value() || consensus.standing().corrupt;
+  }
+  // If it is, sends the caller elsewhere and returns true. Ask after reading, and before answering.
+  bool TurnAwayIfDistrusted(Call& call) const;
 
   const FrontendOptions options;
   Consensus& consensus;

@@ -34,6 +34,8 @@ class StateView {
   // between compacted(range) and the history's revision.
   virtual void Scan(const KeyRange& range, Revision at,
                     const std::function<bool(const Record&)>& visit) const = 0;
+  // Ask after Scan or the history's Read: if it is true, what they gave is incomplete.
+  [[nodiscard]] virtual bool damaged() const { return false; }
   [[nodiscard]] virtual wire::Header header() const = 0;
   [[nodiscard]] virtual bool auth_enabled() const = 0;
 

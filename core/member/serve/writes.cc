@@ -76,15 +76,20 @@ void Writes::RaiseNoSpace(CallPtr call) {
       fmt::format("the quota of {} bytes is used up; delete keys, compact, and disarm the alarm",
                   serving_.options.quota_bytes));
   if (serving_.store.Alarmed(Alarm::kNoSpace)) return call->Finish(error);
-  etcdserverpb::AlarmRequest alarm;
-  alarm.set_action(etcdserverpb::AlarmRequest::ACTIVATE);
-  alarm.set_alarm(etcdserverpb::NOSPACE);
-  alarm.set_memberid(Raw(serving_.consensus.standing().self));
   serving_.world.log.Warn("raising the NOSPACE alarm: " + error.detail);
-  ProposeChore(serving_.consensus, Op::kAlarm, alarm.SerializeAsString(), {},
-               [call = std::move(call), error = std::move(error)](const Result<Outcome>&) {
-                 call->Finish(error);
-               });
+  ProposeAlarm(serving_.consensus, Alarm::kNoSpace, serving_.consensus.standing().self, true,
+               [call = std::move(call), error = std::move(error)] { call->Finish(error); });
+}
+
+void ProposeAlarm(Consensus& consensus, Alarm alarm, MemberId member, bool raised,
+                  std::function<void()> done) {
+  using etcdserverpb::AlarmRequest;
+  AlarmRequest request;
+  request.set_action(raised ? AlarmRequest::ACTIVATE : AlarmRequest::DEACTIVATE);
+  request.set_alarm(static_cast<etcdserverpb::AlarmType>(alarm));
+  request.set_memberid(Raw(member));
+  ProposeChore(consensus, Op::kAlarm, request.SerializeAsString(), {},
+               [done = std::move(done)](const Result<Outcome>& /*outcome*/) { done(); });
 }
 
 void ProposeChore(Consensus& consensus, Op op, std::string_view request, std::string_view extra,

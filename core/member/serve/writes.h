@@ -34,6 +34,9 @@ class Writes {
 void ProposeChore(Consensus& consensus, Op op, std::string_view request, std::string_view extra,
                   std::function<void(Result<Outcome>)> done);
 
+void ProposeAlarm(Consensus& consensus, Alarm alarm, MemberId member, bool raised,
+                  std::function<void()> done);
+
 // How much history a tenant may keep before the leader compacts it.
 std::int64_t HistoryBudget(const Serving& serving, const Quotas& quotas);
 }  // namespace holdfast

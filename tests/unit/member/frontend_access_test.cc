@@ -50,9 +50,9 @@ class AccessTest : public testing::Test {
 // A new method fails this until somebody decides who may call it.
 TEST_F(AccessTest, EveryMethodIsRefusedUnlessItIsListedHere) {
   const std::set kOpen{kAuthenticate, kMemberList, kHealth, kMetrics, kWatch,
-                       kFeed,         kSurvey,     kRelay,  kFetch};
+                       kFeed,         kSurvey,     kRelay,  kFetch,   kStatus};
   const std::set kForAnyUser{kLeaseGrant,  kLeaseRevoke, kLeaseKeepAlive, kLeaseTimeToLive,
-                             kLeaseLeases, kOpenSession, kStatus,         kDescribe};
+                             kLeaseLeases, kOpenSession, kDescribe};
   const std::map<Method, std::string> requests{
       {kRange, "key: 'a'"},       {kRangeStream, "key: 'a'"},     {kPut, "key: 'a'"},
       {kDeleteRange, "key: 'a'"}, {kTxn, "compare { key: 'a' }"}, {kAlarm, "action: ACTIVATE"}};
@@ -68,6 +68,8 @@ TEST_F(AccessTest, EveryMethodIsRefusedUnlessItIsListedHere) {
   }
   EXPECT_TRUE(Has(Watch("key: 'a'", {})->Outcome(), "user name is empty"));
   EXPECT_TRUE(Has(Watch("key: 'a'", Certificate("nobody"))->Outcome(), kDenied));
+  EXPECT_FALSE(Has(node_.Ask(kStatus, ""), "dbSize"));
+  EXPECT_TRUE(Has(node_.Ask(kStatus, "", root_), "dbSize"));
   node_.Ask(kMemberList, "");
   EXPECT_TRUE(node_.listed_briefly);
   node_.Ask(kMemberList, "", Certificate("nobody"));

@@ -16,6 +16,8 @@ constexpr std::size_t kSmallBytes = 1024;
 // How long a client may go on sending a request that has been answered.
 constexpr Duration kLateBodyTime = 2s;
 
+constexpr std::string_view kGrpc = "application/grpc";
+
 using HeaderBlock = absl::InlinedVector<nghttp2_nv, 8>;
 
 void Add(HeaderBlock& block, std::string_view name, std::string_view value, bool constant) {
@@ -49,7 +51,7 @@ void Http2Stream::AddHeader(std::string_view name, std::string value) {
 
 void Http2Stream::Respond(int status, std::string_view type, std::string_view body) {
   if (begun_ || ended_) return;
-  if (!body.empty()) AddHeader("content-length", std::to_string(body.size()));
+  if (!type.empty() && type != kGrpc) AddHeader("content-length", std::to_string(body.size()));
   const bool with_body = !body.empty() && request_.method() != "HEAD";
   SubmitHead(status, type, with_body);
   if (with_body) Write({}, body);
@@ -67,7 +69,7 @@ void Http2Stream::SubmitHead(int status, std::string_view type, bool with_body) 
   HeaderBlock block;
   Add(block, ":status", status == 200 ? std::string_view("200") : number, status == 200);
   if (!type.empty()) Add(block, "content-type", type, true);
-  if (type != "application/grpc") Add(block, "date", HttpDate(), false);
+  if (type != kGrpc) Add(block, "date", HttpDate(), false);
   for (const Header& header : headers_) Add(block, header.name, header.value, false);
   const nghttp2_data_provider provider{
       {.ptr = this},

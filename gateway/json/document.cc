@@ -39,6 +39,25 @@ std::size_t CountMembers(const json::value& value) {
   return count;
 }
 
+// The parser only says "syntax error", so the usual slips are named here.
+std::string Cause(const json::error_code& error, std::string_view text, std::size_t read) {
+  const std::string_view rest = Trimmed(text.substr(read));
+  const bool after_comma = Trimmed(text.substr(0, read)).ends_with(',');
+  if (error == json::error::too_deep) return "it is nested too deeply";
+  if (!IsUtf8(text)) return "it is not encoded as UTF-8";
+  if (error == json::error::extra_data) return "there is more after the closing brace";
+  if (error == json::error::incomplete) return "it ends too soon";
+  if (after_comma && (rest.starts_with('}') || rest.starts_with(']'))) {
+    return "a comma may not come before a closing bracket";
+  }
+  if (rest.starts_with('/') || rest.starts_with('#')) return "JSON has no comments";
+  if (rest.starts_with('`')) return "remove the Markdown fence around it";
+  if (rest.starts_with("NaN") || rest.starts_with("Inf")) return "NaN and Infinity are not numbers";
+  if (rest.starts_with('\'')) return "strings take double quotes";
+  return error.message() +
+         "; names and strings take double quotes, and true, false and null are in lower case";
+}
+
 std::string Position(std::string_view before) {
   const auto line = std::count(before.begin(), before.end(), '\n') + 1;
   const std::size_t column = before.size() - (before.rfind('\n') + 1) + 1;
@@ -61,9 +80,7 @@ Status JsonDocument::Parse(std::string_view text) {
   json::error_code error;
   const std::size_t read = parser.write(text, error);
   if (error) {
-    const std::string cause = error == json::error::too_deep ? "it is nested too deeply"
-                              : !IsUtf8(text)                ? "it is not encoded as UTF-8"
-                                                             : error.message();
+    const std::string cause = Cause(error, text, read);
     return Invalid("the body is not valid JSON at " + Position(text.substr(0, read)) + ": " +
                    cause);
   }

@@ -62,6 +62,14 @@ Item ReadItem(ByteReader& reader, const FieldDescriptor* field, std::uint64_t wi
   return item;
 }
 
+// Of a oneof, the last field counts.
+void DropRivals(Items& items, const FieldDescriptor& field) {
+  const auto is_rival = [&](const Item& other) {
+    return other.field != &field && other.field->containing_oneof() == field.containing_oneof();
+  };
+  items.erase(std::remove_if(items.begin(), items.end(), is_rival), items.end());
+}
+
 // In the order of the type's fields, as the wire may hold them in any.
 bool ReadItems(const Descriptor& type, std::string_view wire, Items& items) {
   ByteReader reader(wire);
@@ -71,6 +79,7 @@ bool ReadItems(const Descriptor& type, std::string_view wire, Items& items) {
     if (item.field == nullptr) continue;
     const WireType expected = WireTypeOf(*item.field);
     if ((tag & 7) == expected) {
+      if (item.field->containing_oneof() != nullptr) DropRivals(items, *item.field);
       items.push_back(item);
     } else if ((tag & 7) == kSized && item.field->is_repeated()) {
       ByteReader packed(item.bytes);

@@ -64,6 +64,9 @@ void AddTenant(PlainCall& call) {
   pb::TenantAddRequest request;
   const Status read = ReadSettings(call.TakeBody(), *request.mutable_settings(), &request);
   if (!read.ok()) return call.Refuse(read.error());
+  if (request.prefix().empty()) {
+    return call.Refuse({400, R"(a tenant needs a prefix, as in {"prefix": "app/"})"});
+  }
   request.set_name(call.arguments().segment());
   request.set_token_ttl(call.arguments().Seconds("ttl").value_or(0));
   Pass<pb::TenantAddResponse>(call, Method::kTenantAdd, request);

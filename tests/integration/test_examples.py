@@ -1,0 +1,144 @@
+"""Runs every curl example of the README and the HTTP guide, with real curl, through a proxy.
+
+An example is a command in an `sh` block that starts with `curl` or `NAME=$(curl` and calls port
+2379. The comments beside or below it are what it must print, with `...` for anything. The numbers
+of revisions depend on what ran before, so they are not compared.
+"""
+
+import json
+import os
+import re
+import select
+import shlex
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+
+import harness
+
+ADDRESS = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1):2379")
+COMMAND = re.compile(r"(?:(\w+)=\$\()?curl ")
+REVISION = re.compile(r'(revision"|fencing_token"):\d+')
+
+
+@dataclass
+class Example:
+    command: str
+    expected: list
+
+    def pattern(self):
+        parts = [re.escape(REVISION.sub(r"\1:N", part))
+                 for line in self.expected for part in line.split("...")]
+        return re.compile(".*?".join(parts), re.S)
+
+    def matches(self, output):
+        if not self.expected:
+            return '"status":' not in output and '"error":' not in output
+        return bool(self.pattern().search(REVISION.sub(r"\1:N", output)))
+
+
+def is_whole(command):
+    try:
+        shlex.split(command)
+    except ValueError:
+        return False
+    return not command.endswith("\\")
+
+
+def examples_in(path):
+    found = []
+    for block in re.findall(r"^```(?:sh|bash|console)\n(.*?)^```", path.read_text(), re.S | re.M):
+        lines, current = iter(block.splitlines()), None
+        for line in lines:
+            if line.startswith("# ") and current:
+                current.expected.append(line[2:])
+                continue
+            current = None
+            if COMMAND.match(line):
+                command, *comment = re.split(r"\s+# ", line, maxsplit=1)
+                while not is_whole(command):
+                    command += "\n" + next(lines)
+                if ADDRESS.search(command):
+                    current = Example(command, comment)
+                    found.append(current)
+    return found
+
+
+class ExamplesTest(harness.TestCase):
+    def run_example(self, example, node, flags, variables):
+        script = f'curl() {{ command curl -sS {shlex.join(flags)} "$@"; }}\n'
+        script += ADDRESS.sub(node.url, example.command)
+        name = COMMAND.match(example.command)[1]
+        if name:
+            script += f'\nprintf %s "${name}"'
+        endless = " -N " in example.command
+        process = subprocess.Popen(["bash", "-euo", "pipefail", "-c", script],
+                                   stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                                   env=harness.environment(**variables), start_new_session=True)
+        with process:
+            try:
+                output = self.read(process, example, endless)
+                self.assertTrue(example.matches(output), f"{example.command}\nprinted: {output}")
+                if not endless:
+                    self.assertEqual(process.wait(harness.PATIENCE), 0, output)
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+        if name:
+            self.assertNotIn(output, ("", "null"), example.command)
+            variables[name] = output
+
+    def read(self, process, example, endless):
+        output, deadline = b"", time.monotonic() + harness.PATIENCE
+        while time.monotonic() < deadline:
+            if endless and output and example.matches(output.decode()):
+                break
+            if select.select([process.stdout], [], [], 0.3)[0]:
+                if not (more := os.read(process.stdout.fileno(), 65536)):
+                    break
+                output += more
+            elif endless:
+                self.repeat_a_write()
+        return output.decode()
+
+    def run_guide(self, guide, fewest, tls, tenant):
+        examples = examples_in(harness.ROOT / guide)
+        self.assertGreaterEqual(len(examples), fewest)
+        optional = ["--client-cert-optional"] if tls else []
+        cluster = self.cluster(1, tls=tls)
+        member, root, token = cluster.members[0], None, None
+        if tenant:
+            root = json.loads(member.cli("auth", "init", "-o", "json").stdout)["token"]
+            settings = '{"prefix": "tenants/app/", "jail": true}'
+            token = member.http("PUT", "/v1/tenants/app", settings, token=root).json["token"]
+        proxy = cluster.proxy(*optional)
+        variables, written = {}, []
+        # A watch that only shows changes needs the last write to happen again.
+        self.repeat_a_write = lambda: written and self.run_example(*written[-1])
+        for example in examples:
+            flags = ["--cacert", str(cluster.authority.ca)] if tls else []
+            if tenant:
+                secret = root if "/v1/tenants" in example.command else token
+                flags += ["-H", f"Authorization: Bearer {secret}"]
+            self.run_example(example, proxy, flags, variables)
+            if "-X PUT" in example.command and "/v1/kv/" in example.command:
+                written.append((Example(example.command, []), proxy, flags, variables))
+
+    def run_in_every_setting(self, guide, fewest):
+        for tls in (False, True):
+            for tenant in (False, True):
+                with self.subTest(tls=tls, tenant=tenant):
+                    self.run_guide(guide, fewest, tls, tenant)
+
+    def test_the_readme(self):
+        self.run_in_every_setting("README.md", 2)
+
+    def test_the_http_guide(self):
+        self.run_in_every_setting("docs/http-api.md", 30)
+
+    def test_a_wrong_answer_does_not_match(self):
+        example = Example("curl localhost:2379", ['{"key":"a",...,"mod_revision":2}'])
+        self.assertTrue(example.matches('{"key":"a","value":"1","mod_revision":9}'))
+        self.assertFalse(example.matches('{"key":"b","value":"1","mod_revision":2}'))
+        self.assertFalse(Example("curl localhost:2379", []).matches('{"status":404}'))

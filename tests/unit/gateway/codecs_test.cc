@@ -1,0 +1,217 @@
+#include <gtest/gtest.h>
+
+#include "core/api/etcd/watch.pb.h"
+#include "core/api/wire.h"
+#include "core/base/random.h"
+#include "gateway/grpc/framing.h"
+#include "gateway/json/transcode.h"
+#include "gateway/plain/routes.h"
+#include "gateway/plain/shapes.h"
+#include "gateway/relay.h"
+#include "gateway/text.h"
+
+namespace holdfast::gateway {
+namespace {
+namespace pb = etcdserverpb;
+using namespace std::string_literals;
+
+template <typename Message>
+std::string AsJson(const std::string& wire, Dialect dialect = Dialect::kEtcd) {
+  std::string json;
+  return WireToJson(*Message::descriptor(), wire, dialect, json) ? json : "malformed";
+}
+
+// What the JSON was read as, or why it was refused.
+template <typename Message>
+std::string Reread(std::string_view json, Dialect dialect = Dialect::kEtcd) {
+  const Result<std::string> wire = JsonToWire(*Message::descriptor(), json, dialect);
+  if (!wire.ok()) return wire.error().message;
+  Message message;
+  EXPECT_TRUE(message.ParseFromString(*wire));
+  return AsJson<Message>(message.SerializeAsString(), dialect);
+}
+
+TEST(TranscodeTest, EverySpellingOfARequestReadsTheSame) {
+  for (const std::string_view json : {
+           R"({"key":"YQ==","limit":"10","sort_order":"DESCEND","keys_only":true})",
+           R"({"keysOnly":true,"sortOrder":2,"limit":10,"key":"YQ","revision":null,"retry":[1]})",
+           R"({"KEY":"YQ==","Limit":1e1,"Sort-Order":"descend","KEYS_ONLY":true,"revision":0})",
+           "\xef\xbb\xbf\r\n{\r\n\t\"key\" : "
+           "\"YQ==\\n\",\"limit\":10.0,\"sort_order\":2,\"keys_only\":true}\r\n",
+       }) {
+    EXPECT_EQ(Reread<pb::RangeRequest>(json),
+              R"({"key":"YQ==","limit":"10","sort_order":"DESCEND","keys_only":true})");
+  }
+}
+
+TEST(TranscodeTest, WhatCouldBeMisreadIsRefusedWithItsCause) {
+  for (const auto& [json, cause] : std::initializer_list<std::pair<std::string, std::string>>{
+           {R"({"key":"a b c d"})", "base64"},
+           {R"({"limit":1.5})", "whole number"},
+           {R"({"limit":9007199254740993.0})", "whole number"},
+           {R"({"limit":9223372036854775808})", "whole number"},
+           {R"({"sort_order":"SIDEWAYS"})", "NONE, ASCEND, DESCEND"},
+           {R"({"range_end":"YQ==","rangeEnd":"Yg=="})", "repeats"},
+           {"{\n \"key\": 'a'}", "line 2, column 9"},
+           {"{}{}", "more after the closing brace"},
+           {R"({"limit":1, })", "a comma"},
+           {"{ // note\n}", "no comments"},
+           {R"({"limit":NaN})", "NaN"},
+           {R"({"limit":1)", "ends too soon"},
+           {"\xff\xfe{\0}\0"s, "UTF-16"},
+           {R"({"x":)" + std::string(5000, '['), "too deeply"},
+       }) {
+    EXPECT_NE(Reread<pb::RangeRequest>(json).find(cause), std::string::npos)
+        << Reread<pb::RangeRequest>(json);
+  }
+}
+
+TEST(TranscodeTest, AZeroIsKeptWhereItsPresenceMatters) {
+  EXPECT_EQ(Reread<pb::Compare>(R"({"target":"VERSION","version":0})"), R"({"version":"0"})");
+  EXPECT_EQ(Reread<pb::WatchRequest>(R"({"progress_request":{}})"), R"({"progress_request":{}})");
+  EXPECT_EQ(Reread<pb::WatchCreateRequest>(R"({"filters":["NOPUT",1],"watch_id":-1})"),
+            R"({"filters":["NOPUT","NODELETE"],"watch_id":"-1"})");
+}
+
+TEST(TranscodeTest, FieldsMayComeInAnyOrderAndInParts) {
+  std::string bytes;
+  wire::AppendBytes(bytes, 2, "\x0a\x01k");
+  wire::AppendBytes(bytes, 1, "\x18\x07");
+  wire::AppendNumber(bytes, 99, 1);
+  wire::AppendBytes(bytes, 2, "\x0a\x01l");
+  wire::AppendBytes(bytes, 1, "\x08\xff\x01");
+  EXPECT_EQ(
+      AsJson<pb::RangeResponse>(bytes),
+      R"({"header":{"cluster_id":"255","revision":"7"},"kvs":[{"key":"aw=="},{"key":"bA=="}]})");
+  EXPECT_EQ(AsJson<pb::RangeResponse>(bytes.substr(0, bytes.size() - 1)), "malformed");
+}
+
+TEST(TranscodeTest, ThePlainDialectHasTextNumbersAndHexIds) {
+  EXPECT_EQ(AsJson<pb::ResponseHeader>("\x08\xff\x01\x18\x07", Dialect::kPlain),
+            R"({"cluster_id":"ff","member_id":"0","revision":7,"raft_term":0})");
+  EXPECT_EQ(
+      Reread<pb::DeleteRangeRequest>(R"({"key":"a","range_end_base64":"/w=="})", Dialect::kPlain),
+      R"({"key":"a","range_end_base64":"/w==","prev_kv":false})");
+  EXPECT_TRUE(Reread<pb::DeleteRangeRequest>(R"({"kee":"a"})", Dialect::kPlain)
+                  .starts_with("unknown field"));
+}
+
+TEST(TranscodeTest, WhateverProtobufReadsFromDamagedBytesWeReadTheSame) {
+  const std::string good =
+      JsonToWire(*pb::TxnResponse::descriptor(), R"({"header":{"revision":5},"responses":[
+      {"response_range":{"kvs":[{"key":"YQ==","lease":-1},{"value":"Yg=="}],"count":2}}]})",
+                 Dialect::kEtcd)
+          .value();
+  Random random(1);
+  int compared = 0;
+  for (int round = 0; round < 3000; ++round) {
+    std::string bytes = good;
+    bytes[random.Below(bytes.size())] = static_cast<char>(random.Next());
+    const std::string ours = AsJson<pb::TxnResponse>(bytes);
+    pb::TxnResponse theirs;
+    if (ours == "malformed" || !theirs.ParseFromString(bytes)) continue;
+    EXPECT_EQ(ours, AsJson<pb::TxnResponse>(theirs.SerializeAsString()));
+    ++compared;
+  }
+  EXPECT_GT(compared, 500);
+}
+
+TEST(TextTest, OnlyWellFormedUtf8IsText) {
+  for (const std::string_view good : {"", "é", "\xed\x9f\xbf", "\xf4\x8f\xbf\xbf"})
+    EXPECT_TRUE(IsUtf8(good));
+  for (const std::string_view bad :
+       {"\xc0\xaf", "\xe0\x9f\xbf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82", "\x80"}) {
+    EXPECT_FALSE(IsUtf8(bad));
+  }
+  std::string json;
+  AppendJsonString(json, "\"\\\n\0é\xff"s);
+  EXPECT_EQ(json, R"("\"\\\n\u0000é\ufffd")");
+}
+
+TEST(TextTest, TimesAndIds) {
+  EXPECT_EQ(ParseGrpcTimeout("99999999H"), 99999999h);
+  EXPECT_EQ(ParseGrpcTimeout("1n"), 1us);
+  EXPECT_EQ(ParseDuration("1h30m"), 90min);
+  EXPECT_EQ(ParseDuration("30"), 30s);
+  for (const std::string_view bad : {"", "S", "-1S", "-1s", "inf", "1x", "999999999999H"}) {
+    EXPECT_FALSE(ParseGrpcTimeout(bad) || ParseDuration(bad)) << bad;
+  }
+  EXPECT_EQ(LeaseText(LeaseId{-10}), "-a");
+  EXPECT_EQ(ParseLease("-a"), LeaseId{-10});
+  EXPECT_EQ(ParseLease("FFFFFFFFFFFFFFF6"), LeaseId{-10});
+  for (const std::string_view bad : {"%", "%4", "%4g", "%-1"})
+    EXPECT_FALSE(PercentDecoded(bad)) << bad;
+}
+
+TEST(TxnTest, AMistakeIsRefusedWithItsPlace) {
+  for (const auto& [json, error] :
+       std::initializer_list<std::pair<std::string_view, std::string_view>>{
+           {R"({"if":[{"key":"a"}]})", "in if[0]: a condition needs exactly one of"},
+           {R"({"if":[{"key":"a","value":null}]})", "in if[0]: a condition needs exactly one of"},
+           {R"({"if":[{"key":"a","version":1,"op":">="}]})", R"(in if[0]: "op" must be)"},
+           {R"({"if":[{"key":"a","exists":true}],"if":[]})",
+            "an object in the body has the same field twice"},
+           {R"({"then":[{"put":{"key":"a","valu":"1"}}]})",
+            R"(in then[0].put: unknown field "valu")"},
+           {R"({"then":[{"put":{"key":"a","value":"","lease":10}}]})",
+            R"(in then[0].put: "lease" must be)"},
+           {R"({"else":[{"txn":{"then":[{}]}}]})", "in else[0].txn.then[0]: an operation needs"},
+       }) {
+    const std::string message = ParseTxn(json).error().message;
+    EXPECT_TRUE(message.starts_with(error)) << message;
+  }
+}
+
+class StreamCodecTest : public testing::Test, private Service {
+ protected:
+  // The messages, and then any error, that come of feeding `input` in pieces.
+  template <typename Codec>
+  static std::vector<std::string> Feed(Codec codec, std::string_view input, std::size_t piece) {
+    std::vector<std::string> out;
+    for (std::size_t start = 0; start < input.size(); start += piece) {
+      for (std::string_view rest = input.substr(start, piece); !rest.empty();) {
+        const auto next = codec.Next(rest);
+        if (!next.ok()) return out.push_back(next.error().message), out;
+        if (*next) out.push_back(**next);
+      }
+    }
+    return out;
+  }
+
+  void Serve(CallPtr) override {}
+
+  Loop loop_;
+  GatewayOptions options_;
+  Counters counters_;
+  const Backend backend_{loop_, *this, options_, counters_};
+};
+
+TEST_F(StreamCodecTest, InputMayBeCutAnywhere) {
+  const std::string frames = "\0\0\0\0\2ab\0\0\0\0\0\0\0\0\0\1c"s;
+  const std::string_view objects = "{\"a\":\"}\\\"\\\\\"}\r\n{\"b\":[{}]}{}";
+  for (std::size_t piece = 1; piece < 30; ++piece) {
+    EXPECT_EQ(Feed(Deframer(backend_, false), frames, piece),
+              (std::vector<std::string>{"ab", "", "c"}));
+    EXPECT_EQ(Feed(JsonSplitter(backend_), objects, piece),
+              (std::vector<std::string>{R"({"a":"}\"\\"})", R"({"b":[{}]})", "{}"}));
+  }
+}
+
+TEST_F(StreamCodecTest, ASizeIsRefusedBeforeItsBytesCome) {
+  EXPECT_EQ(Feed(Deframer(backend_, false), "\0\0\x20\0\1"s, 5).back(),
+            "grpc: received message larger than max (2097153 vs. 2097152)");
+}
+
+TEST_F(StreamCodecTest, UnfinishedRequestsShareOneBudgetThatSmallOnesPass) {
+  options_.max_buffered_bytes = 10'000;
+  {
+    RequestBuffer first(backend_);
+    RequestBuffer second(backend_);
+    EXPECT_TRUE(first.Append(std::string(10'000, 'x')).ok());
+    EXPECT_EQ(second.Append(std::string(5'000, 'x')).error().code, Code::kResourceExhausted);
+    EXPECT_TRUE(second.Append("small").ok());
+  }
+  EXPECT_EQ(counters_.buffered_bytes, 0U);
+}
+}  // namespace
+}  // namespace holdfast::gateway

@@ -1,0 +1,148 @@
+// The gateway's side of the Service contract, over real sockets.
+#include "gateway/gateway.h"
+
+#include <gtest/gtest.h>
+
+#include "core/api/errors.h"
+#include "core/api/wire.h"
+#include "tests/unit/io/loop_support.h"
+
+namespace holdfast {
+namespace {
+using namespace std::string_literals;
+
+std::string Post(const std::string& path, const std::string& body,
+                 const std::string& headers = "") {
+  return "POST " + path + " HTTP/1.1\r\n" + headers +
+         "Content-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
+}
+
+std::string Frame(char type, char flags, char stream, const std::string& payload) {
+  return std::string{0, 0, static_cast<char>(payload.size()), type, flags, 0, 0, 0, stream} +
+         payload;
+}
+
+// The preface, and the head of a gRPC call on stream 1.
+std::string OpenGrpc(const std::string& path, bool whole = true) {
+  std::string block = "\x83\x86\x01\x01h\x04"s + static_cast<char>(path.size()) + path;
+  block += "\x0f\x10\x10"s + "application/grpc";
+  return "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + Frame(4, 0, 0, "") +
+         Frame(1, whole ? 4 : 0, 1, block);
+}
+
+class GatewayTest : public testing::Test, private Service, private Logger {
+ protected:
+  struct Ear final : CallListener {
+    void OnRoom() override { ++rooms; }
+    void OnCancel() override { ++cancels; }
+    int rooms = 0;
+    int cancels = 0;
+  };
+
+  Peer& Connect(const std::string& bytes) {
+    if (!gateway_) {
+      options_.listen_urls = {{false, false, "127.0.0.1", 0}};
+      gateway_ = Gateway::Start(loop_, *this, *this, options_).value();
+    }
+    clients_.push_back(std::make_unique<Peer>(Dial(loop_, gateway_->urls()[0])));
+    clients_.back()->connection->Write(bytes);
+    return *clients_.back();
+  }
+
+  bool Until(const std::function<bool()>& condition) { return RunUntil(loop_, condition); }
+  Call& NextCall() {
+    HOLDFAST_CHECK(Until([&] { return call_ != nullptr; }));
+    return *call_;
+  }
+
+  void Serve(CallPtr call) override {
+    call->Listen(ear_);
+    call_ = std::move(call);
+  }
+  void Write(LogLevel, std::string_view) override {}
+
+  Loop loop_;
+  GatewayOptions options_;
+  std::shared_ptr<Ear> ear_ = std::make_shared<Ear>();
+  CallPtr call_;
+  std::unique_ptr<Gateway> gateway_;
+  std::vector<std::unique_ptr<Peer>> clients_;
+};
+
+TEST_F(GatewayTest, ADeadlineReachesTheServiceAndCancelsTheCall) {
+  const Peer& client =
+      Connect(Post("/v3/kv/put", "{}", "Grpc-Timeout: 5m\r\nGrpc-Metadata-hasleader: true\r\n"));
+  ASSERT_TRUE(Until([&] { return client.Heard("context deadline exceeded"); }));
+  EXPECT_TRUE(client.Heard("504"));
+  EXPECT_NE(call_->info().deadline, kNever);
+  EXPECT_TRUE(call_->info().require_leader);
+  EXPECT_EQ(ear_->cancels, 1);
+}
+
+TEST_F(GatewayTest, HangingUpCancelsTheCall) {
+  Connect(Post("/v3/watch", "{}"));
+  Call& call = NextCall();
+  clients_.clear();
+  ASSERT_TRUE(Until([&] { return ear_->cancels == 1; }));
+  EXPECT_FALSE(call.HasRoom());
+}
+
+TEST_F(GatewayTest, AStreamLosesItsRoomUntilItsClientReads) {
+  Peer& client = Connect(Post("/v3/maintenance/snapshot", "{}"));
+  client.connection->PauseReading(true);
+  std::string message;
+  wire::AppendBytes(message, 3, std::string(std::size_t{32} * 1024 * 1024, 'x'));
+  NextCall().Send(message);
+  EXPECT_FALSE(call_->HasRoom());
+  Until([end = Now() + 20ms] { return Now() > end; });
+  EXPECT_EQ(ear_->rooms, 0);
+  client.connection->PauseReading(false);
+  ASSERT_TRUE(Until([&] { return ear_->rooms == 1; }));
+  EXPECT_TRUE(call_->HasRoom());
+}
+
+TEST_F(GatewayTest, AnErrorInAStreamHasBothOfEtcdsSpellings) {
+  const Peer& client = Connect(Post("/v3/watch", "{}"));
+  NextCall().Send("\x18\x01");
+  call_->Evict(errors::kNoLeader);
+  ASSERT_TRUE(Until([&] { return client.closed.has_value(); }));
+  EXPECT_TRUE(client.Heard("\r\n1c\r\n{\"result\":{\"created\":true}}\n\r\n")) << client.received;
+  EXPECT_TRUE(client.Heard(
+      R"({"error":{"grpc_code":14,"http_code":503,"http_status":"Service Unavailable","code":14,"message":"etcdserver: no leader"}})"));
+}
+
+TEST_F(GatewayTest, AnEvictionSaysGoaway) {
+  const Peer& client = Connect(OpenGrpc("/etcdserverpb.Watch/Watch"));
+  NextCall().Evict(errors::kStopped);
+  EXPECT_TRUE(
+      Until([&] { return client.Heard(Frame(7, 0, 0, "\0\0\0\1\0\0\0\0"s)) && client.closed; }));
+}
+
+TEST_F(GatewayTest, SlowAndIdleClientsAreDropped) {
+  options_.header_timeout = options_.body_timeout = options_.idle_timeout = 200ms;
+  for (const std::string& bytes :
+       {""s, "GET /version HTTP/1.1\r\nHo"s, "GET /version HTTP/1.1\r\n\r\n"s,
+        "PUT /v1/kv/k HTTP/1.1\r\nContent-Length: 9\r\n\r\nx"s,
+        OpenGrpc("/etcdserverpb.KV/Put", false), OpenGrpc("/etcdserverpb.KV/Put")}) {
+    Connect(bytes);
+  }
+  for (const auto& client : clients_)
+    EXPECT_TRUE(Until([&] { return client->closed.has_value(); }));
+  EXPECT_EQ(call_, nullptr);
+}
+
+TEST_F(GatewayTest, DrainingWaitsForACallInFlight) {
+  options_.drain_timeout = 1h;
+  const Peer& client = Connect(Post("/v3/kv/put", "{}"));
+  NextCall();
+  bool drained = false;
+  gateway_->Drain([&] { drained = true; });
+  const Peer& late = Connect("");
+  ASSERT_TRUE(Until([&] { return late.closed.has_value(); }));
+  EXPECT_FALSE(drained);
+  call_->Reply("");
+  ASSERT_TRUE(Until([&] { return drained && client.closed; }));
+  EXPECT_TRUE(client.Heard("200 OK"));
+}
+}  // namespace
+}  // namespace holdfast

@@ -63,10 +63,21 @@ holdfast_room(proxy USES feed client io)
 holdfast_room(conf USES base LINKS yaml-cpp)
 holdfast_room(cli USES runtime gateway proxy conf LINKS absl::time)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/cli/main.cc)
-  add_executable(holdfast cli/main.cc)
-  target_compile_options(holdfast PRIVATE -Wall -Wextra -Werror)
-  target_link_libraries(holdfast PRIVATE holdfast_cli)
+add_executable(holdfast cli/main.cc)
+target_compile_options(holdfast PRIVATE -Wall -Wextra -Werror)
+target_link_libraries(holdfast PRIVATE holdfast_cli)
+
+# gRPC and Abseil are forty shared libraries, whose loading doubles the program's start-up time and
+# adds a fifth to an idle proxy. mold takes each symbol from the first library that has it, so naming
+# the archives first is enough. OpenSSL stays shared, to get the system's security updates.
+option(HOLDFAST_STATIC_GRPC "Link gRPC, Protobuf and Abseil into the program" ON)
+set(archive_folder /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+if(HOLDFAST_STATIC_GRPC AND MOLD AND EXISTS ${archive_folder}/libgrpc.a)
+  file(GLOB archives ${archive_folder}/libabsl_*.a)
+  foreach(name grpc++ grpc gpr upb address_sorting re2 protobuf)
+    list(APPEND archives ${archive_folder}/lib${name}.a)
+  endforeach()
+  target_link_options(holdfast PRIVATE LINKER:--gc-sections ${archives})
 endif()
 
 option(HOLDFAST_TESTS "Build the tests" ON)

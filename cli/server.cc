@@ -12,6 +12,7 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/plan.h"
+#include "conf/help.h"
 #include "core/base/version.h"
 #include "core/io/connection.h"
 #include "gateway/gateway.h"
@@ -188,15 +189,23 @@ Status RunProxy(const ProxyPlan& plan) {
   server.Run([](const std::function<void()>& done) { done(); });
 }
 
+Outcome Check(const conf::Values& values, const ServerPlan& plan) {
+  for (const std::string& warning : plan.warnings) Complain(warning);
+  HOLDFAST_TRY(Print(conf::Listing(values)));
+  return Exit::kOk;
+}
+
 Outcome Serve(const conf::Values& values) {
   auto plan = PlanMember(values, ThisHost());
   HOLDFAST_TRY(plan);
+  if (values.Switch("check")) return Check(values, *plan);
   return CannotStart(RunMember(values, std::move(*plan)).error());
 }
 
 Outcome Proxy(const conf::Values& values) {
   auto plan = PlanProxy(values, ThisHost());
   HOLDFAST_TRY(plan);
+  if (values.Switch("check")) return Check(values, *plan);
   auto token = ReadToken(values);
   HOLDFAST_TRY(token);
   plan->proxy.token = std::move(*token);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "conf/tables.h"
+#include "core/base/logger.h"
 
 namespace holdfast::conf {
 namespace {
@@ -92,6 +93,21 @@ std::string Help(const Table& table) {
                           Synopsis(setting),
                           HasDefault(setting) ? fmt::format("  [{}]", setting.fallback) : "");
       text += Wrapped(std::string(setting.help));
+    }
+  }
+  return text;
+}
+
+std::string Listing(const Values& values) {
+  std::string text;
+  for (const Group& group : values.table()) {
+    for (const Setting& setting : group.settings) {
+      if (setting.support != Support::kHonoured || !values.Given(setting.name)) continue;
+      if (setting.name == "check" || setting.name == "config-file") continue;
+      std::string shown;
+      for (const std::string& item : values.List(setting.name)) shown += " " + Quoted(item);
+      text +=
+          fmt::format("{}:{}\n", setting.name, setting.kind == Kind::kSecret ? " (secret)" : shown);
     }
   }
   return text;

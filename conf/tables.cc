@@ -113,6 +113,7 @@ constexpr auto kProxy = std::to_array<Setting>({
 
 constexpr auto kServing = std::to_array<Setting>({
   {"config-file", kText, "", "A YAML file of settings.", "FILE"},
+  {"check", kSwitch, "false", "Only check the settings, print those that are given, and exit."},
   {"listen-metrics-urls", kAddresses, "",
    "Ports that serve only /metrics, /version and the health checks.", "", "metrics-addr"},
   {"socket-reuse-port", kSwitch, "false",

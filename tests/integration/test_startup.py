@@ -31,8 +31,12 @@ class SettingsTest(harness.TestCase):
         self.assertEqual(sum("max-wals" in line for line in lines), 1)
         self.assertTrue((cluster.folder / "from-file.etcd").is_dir())
         audit = (cluster.folder / "audit").read_text()
-        self.assertIsInstance(json.loads(audit.splitlines()[0]), dict)
+        self.assertRegex(json.loads(audit.splitlines()[0])["time"], r"^\d{4}-.*Z$")
         self.assertNotIn(token, audit + member.log())
+
+    def test_check_prints_the_settings_without_secrets(self):
+        result = holdfast("proxy", "--check", "--endpoints=a:1,b:1", env={"HOLDFAST_TOKEN": "t"})
+        self.assertEqual(result.stdout, 'endpoints: "a:1" "b:1"\ntoken: (secret)\n')
 
     def test_a_refusal_names_its_cause(self):
         running, folder = self.cluster(1).members[0], self.scratch()

@@ -76,7 +76,13 @@ bool Mirror::Answer(const RangeQuery& query, const KeyRange& range, std::size_t 
   std::int64_t count = 0;
   for (auto it = region->records.lower_bound(std::string_view(range.begin));
        it != region->records.end() && range.Contains((*it)->key()); ++it, ++count) {
-    if (answer.wants_more()) answer.Add(**it, out);
+    if (!answer.wants_more()) continue;
+    if (!(*it)->intact()) {
+      context_.world.log.Fault("a record was damaged in memory: dropping it from the mirror");
+      Empty(*region);
+      return false;
+    }
+    answer.Add(**it, out);
   }
   answer.Finish(count, out);
   return true;

@@ -63,7 +63,8 @@ const Finding& Choose(const std::vector<Finding>& findings, std::string_view zon
       continue;
     }
     // The noise keeps proxies that all see the same counts from all making the same choice.
-    const std::uint64_t load = finding.feeds * 1024 + random.Below(1024 + finding.feeds * 256);
+    const std::uint64_t load = finding.feeds * 1024 + random.Below(finding.feeds * 256) +
+                               (finding.inviting ? 0 : 1 + random.Below(1023));
     if (load < lightest) {
       lightest = load;
       best = &finding;
@@ -211,6 +212,7 @@ Result<Finding> Scout::Read(const Candidate& candidate, const feed::Query& query
   finding.zone = survey.zone();
   finding.problem = survey.problem();
   finding.feeds = survey.feeds();
+  finding.inviting = survey.inviting();
   if (learned_.empty() && (cluster_ == ClusterId{} || cluster_ == finding.cluster)) {
     learned_.assign(survey.member_urls().begin(), survey.member_urls().end());
   }

@@ -19,6 +19,7 @@ struct Finding {
   std::string zone;
   std::string problem;
   std::uint64_t feeds = 0;
+  bool inviting = false;
   std::vector<std::uint64_t> path;
   Duration round_trip{};  // With the handshakes.
 };

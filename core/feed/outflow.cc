@@ -74,6 +74,7 @@ Status Outflow::Read(Revision through, std::int64_t& budget) {
   if (lost) return Error(Code::kAborted, "holdfast: the feed fell behind the history");
   std::vector<Change> changes;
   Revision next = from > through ? from : history_.Read(from, kSliceChanges, changes);
+  if (next == from && from <= through) return errors::kCorrupt;
   for (const Change& change : changes) {
     const Revision revision = change.record->mod_revision();
     if (revision > through || (changes_.size() >= kMessageBytes && revision != last_taken_)) {

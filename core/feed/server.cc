@@ -104,7 +104,10 @@ void Server::Dispatch() {
   if (commons_->subscribers.size() == 0) return;
   if (next < history.compacted()) return HistoryReplaced();
   std::vector<Change> changes;
-  while (next <= history.revision()) next = history.Read(next, kTurnBudget, changes);
+  while (next <= history.revision()) {
+    const Revision from = std::exchange(next, history.Read(next, kTurnBudget, changes));
+    if (next == from) return EndAll(errors::kCorrupt);  // The history has found itself damaged.
+  }
   for (const Change& change : changes) {
     ++serial_;
     commons_->subscribers.ForEachHolding(change.record->key(), [&](const auto& subscribers) {

@@ -80,7 +80,8 @@ class WatchHub::Impl {
     if (shared_.groups.size() > 0) {
       changes_.clear();
       for (Revision next = shared_.dispatched + 1; next <= history.revision();) {
-        next = history.Read(next, kTurnBudget, changes_);
+        const Revision from = std::exchange(next, history.Read(next, kTurnBudget, changes_));
+        if (next == from) return Disown();  // The history has found itself damaged.
       }
       std::vector<Group*> touched;
       for (const Change& change : changes_) {

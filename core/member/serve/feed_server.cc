@@ -16,6 +16,8 @@ using holdfastpb::FetchResponse;
 constexpr std::size_t kPageBytes = 1 << 20;
 constexpr std::size_t kPageChanges = 16384;
 constexpr Duration kRosterPeriod = 250ms;
+// Proxies that start together all see no load, and must not all choose the leader.
+constexpr Duration kInvitationPeriod = 1s;
 
 class MemberCaller final : public feed::KnownCaller {
  public:
@@ -101,6 +103,7 @@ Result<std::string> Fetch(const StateView& state, const Identity& identity,
   } else {
     AppendHistory(state, range, request, answer);
   }
+  if (state.damaged()) return errors::kUnhealthy;
   return answer;
 }
 }  // namespace
@@ -188,6 +191,10 @@ class FeedServer::Host final : public feed::Host {
     feed::ToWire(view_.header(), *out.mutable_header());
     out.set_zone(zone_);
     out.set_feeds(server_.size());
+    if (consensus_.standing().leader == state_.member && now_ >= next_invitation_) {
+      out.set_inviting(true);
+      next_invitation_ = now_ + kInvitationPeriod;
+    }
     for (const std::string& url : state_.member_urls) out.add_member_urls(url);
     call.Reply(out.SerializeAsString());
   }
@@ -200,6 +207,7 @@ class FeedServer::Host final : public feed::Host {
   Instant now_;
   Instant last_led_;
   Instant next_roster_;
+  Instant next_invitation_;
   feed::Server server_;
 };
 

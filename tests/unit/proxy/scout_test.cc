@@ -28,6 +28,15 @@ TEST(ChoiceTest, HealthComesBeforeZoneBeforeDistanceBeforeLoad) {
   EXPECT_EQ(Choose(nodes, "", random).node, 4U);
 }
 
+TEST(ChoiceTest, AnInvitationOnlyBreaksATie) {
+  Random random(1);
+  std::vector nodes{Node(0, "", 1ms), Node(1, "", 1ms), Node(2, "", 1ms)};
+  nodes[1].inviting = true;
+  for (int i = 0; i < 20; ++i) EXPECT_EQ(Choose(nodes, "", random).node, 1U);
+  nodes[1].feeds = 1;
+  for (int i = 0; i < 20; ++i) EXPECT_NE(Choose(nodes, "", random).node, 1U);
+}
+
 TEST(ChoiceTest, ProxiesThatAllSeeTheSameCountsStillSpreadOut) {
   Random random(1);
   const std::vector nodes{Node(0, "", 1ms, 2500), Node(1, "", 1ms, 2510)};

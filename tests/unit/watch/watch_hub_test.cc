@@ -32,6 +32,7 @@ class FakeHistory : public History {
   Revision compacted() const override { return floor; }
   Revision Read(Revision from, std::size_t enough, std::vector<Change>& out) const override {
     EXPECT_GE(from, floor);
+    if (damaged) return from;
     std::size_t added = 0;
     for (const auto& [record, previous] : changes) {
       if (record->mod_revision() < from) continue;
@@ -46,6 +47,7 @@ class FakeHistory : public History {
 
   std::vector<Backlog::Entry> changes;
   Revision floor;
+  bool damaged = false;
 
  private:
   Revision revision_{1};
@@ -429,6 +431,14 @@ TEST_F(WatchHubTest, DisownedWatchesAreCancelledAsCompacted) {
   const auto client = Watching();
   hub.Disown();
   EXPECT_EQ(client->Take(), Lines{"0 compacted 1"});
+}
+
+TEST_F(WatchHubTest, ADamagedHistoryCancelsItsWatchesAndSkipsNothing) {
+  const auto client = Watching();
+  history.Put("a");
+  history.damaged = true;
+  Settle();
+  EXPECT_EQ(client->Take(), Lines{"0 compacted 2"});
 }
 
 TEST_F(WatchHubTest, GarbageOrAFloodEndsOnlyItsOwnStream) {

@@ -67,8 +67,7 @@ void Follower::OnMessage(std::string_view message) {
   }
 }
 
-void Follower::OnEnd(const Error& error) {
-  const Error cause = error;  // It may belong to the call.
+void Follower::OnEnd(const Error& cause) {
   call_.reset();
   const bool relogin = cause == errors::kInvalidToken && session_.client.ForgetLogin();
   if (!began_ || !(relogin || IsOutage(cause))) return on_failure_(cause);

@@ -19,7 +19,7 @@ class Follower {
  private:
   void Open();
   void OnMessage(std::string_view message);
-  void OnEnd(const Error& error);
+  void OnEnd(const Error& cause);
 
   Session& session_;
   etcdserverpb::WatchCreateRequest request_;

@@ -98,6 +98,15 @@ class Flattener {
   const std::string& path_;
 };
 
+// yaml-cpp's own words for these mistakes do not lead to them.
+std::string Cause(std::string_view text, const YAML::Exception& problem) {
+  const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
+  if (has("\n\t")) return problem.msg + "; indent with spaces, not tabs";
+  if (has("\u00a0")) return problem.msg + "; the file has no-break spaces, so retype them";
+  if (has("```")) return problem.msg + "; remove the ``` lines";
+  return problem.msg;
+}
+
 Result<std::string> ReadText(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   std::string text(kMaxFileBytes + 1, '\0');
@@ -128,7 +137,12 @@ Result<std::vector<YamlEntry>> ReadYaml(const std::string& path) {
     for (const YAML::Node& document : YAML::LoadAll(*text))
       HOLDFAST_TRY(flattener.Add(document, ""));
   } catch (const YAML::Exception& problem) {
-    return flattener.Problem(problem.mark, "not valid YAML: " + problem.msg);
+    return flattener.Problem(problem.mark, "not valid YAML: " + Cause(*text, problem));
+  }
+  // A failed template leaves such a file, and the defaults would found a new, empty cluster.
+  if (text->find_first_not_of(" \t\r\n") == std::string::npos) {
+    return Error(Code::kInvalidArgument,
+                 fmt::format("the settings file {} is empty", Quoted(path)));
   }
   return std::move(flattener.entries);
 }

@@ -1,4 +1,4 @@
-"""Every flag that the real etcd and its grpc-proxy list is known to us, and the commands work on it."""
+"""We know every flag that the real etcd and its grpc-proxy list, and our commands work on it."""
 
 import re
 import subprocess

@@ -142,7 +142,8 @@ class ThroughAProxyTest(CommandTest):
 
     def test_a_lock_excludes_others_and_passes_on_its_commands_exit_code(self):
         holder, pid = self.hold("one-at-a-time")
-        self.fails(CONDITION, "held by another", "lock", "one-at-a-time", "--wait", "1s", "--", "true")
+        self.fails(CONDITION, "held by another", "lock", "one-at-a-time", "--wait", "1s",
+                   "--", "true")
         self.assertEqual(holder.stop(), 128 + signal.SIGTERM)
         wait_for(lambda: not alive(pid))
         self.fails(42, "", "lock", "one-at-a-time", "--", "sh", "-c", "exit 42")

@@ -14,7 +14,7 @@ EXAMPLE = re.compile(r"(^|[(|] ?)(build/)?holdfast (?!serve|proxy)")
 
 def examples(page):
     blocks = re.findall(r"```sh\n(.*?)```", (harness.ROOT / page).read_text(), re.S)
-    return [line for line in "".join(blocks).replace("\\\n", "").splitlines() if EXAMPLE.search(line)]
+    return list(filter(EXAMPLE.search, "".join(blocks).replace("\\\n", "").splitlines()))
 
 
 class ExamplesTest(harness.TestCase):
@@ -22,10 +22,10 @@ class ExamplesTest(harness.TestCase):
         self.assertTrue(lines)
         script = "".join(line.replace("build/holdfast", "holdfast") + "\nprintf '\\0'\n"
                          for line in lines)
+        env = harness.environment(HOLDFAST_COMMAND_TIMEOUT="30s", **variables)
         result = subprocess.run(["bash", "-e", "-o", "pipefail", "-c", script], text=True,
                                 capture_output=True, cwd=self.scratch(), timeout=harness.PATIENCE,
-                                stdin=subprocess.DEVNULL, check=False,
-                                env=harness.environment(HOLDFAST_COMMAND_TIMEOUT="30s", **variables))
+                                stdin=subprocess.DEVNULL, check=False, env=env)
         outputs = result.stdout.split("\0")
         self.assertEqual(result.returncode, 0, f"{lines[len(outputs) - 1:][:1]}: {result.stderr}")
         for line, output in zip(lines, outputs):
@@ -48,7 +48,8 @@ class ExamplesTest(harness.TestCase):
                 token = member.cli("tenant", "add", name, "--prefix", f"{name}/", "--jail").stdout
                 lines = examples(page)
                 end = next(i for i, line in enumerate(lines) if "auth init" in line)
-                self.run_all(lines[:end], HOLDFAST_ENDPOINTS=proxy.url, HOLDFAST_TOKEN=token.strip(),
+                self.run_all(lines[:end], HOLDFAST_ENDPOINTS=proxy.url,
+                             HOLDFAST_TOKEN=token.strip(),
                              HOLDFAST_CACERT=str(cluster.authority.ca))
 
     def test_links_between_pages_lead_somewhere(self):

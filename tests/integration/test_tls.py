@@ -22,7 +22,8 @@ def install(path, text):
 def open_watch(node, key, tls=None):
     """Returns the response, whose lines are the watch's, once the watch has been created."""
     connection = node.connect(tls)
-    connection.request("POST", "/v3/watch", json.dumps({"create_request": {"key": harness.b64(key)}}))
+    request = {"create_request": {"key": harness.b64(key)}}
+    connection.request("POST", "/v3/watch", json.dumps(request))
     response = connection.getresponse()
     assert json.loads(response.readline())["result"]["created"]
     return response
@@ -146,7 +147,8 @@ class ReloadTest(harness.TestCase):
         spared = [open_watch(node, "k") for node in nodes]
         holdfast("cert", "revoke", "--dir", authority.folder, "app")
         for watch in doomed:
-            self.assertRaises((http.client.IncompleteRead, ConnectionError, ssl.SSLError), watch.read)
+            with self.assertRaises((http.client.IncompleteRead, ConnectionError, ssl.SSLError)):
+                watch.read()
         nodes[0].put("k", "v")
         for watch in spared:
             self.assertIn("events", json.loads(watch.readline())["result"])

@@ -138,6 +138,9 @@ TEST_F(ValuesTest, ADoubtfulFileIsRefusedWithItsLine) {
       Refusal({File("drain-timeout: 30")}),
       "FILE:1: drain-timeout: \"30\" is not a duration with a unit, such as 500ms, 30s or 1h");
   EXPECT_TRUE(Refusal({File("name: [a")}).starts_with("FILE:1: not valid YAML"));
+  EXPECT_TRUE(Refusal({File("socket-options:\n\treuse-port: true")}).ends_with("not tabs"));
+  EXPECT_TRUE(Refusal({File("name:\u00a0a\nzone: b")}).ends_with("retype them"));
+  EXPECT_EQ(Refusal({File("\n")}), "the settings file \"FILE\" is empty");
   EXPECT_EQ(Refusal({"--config-file=/"}), "cannot read the settings in \"/\": Is a directory");
 }
 

@@ -12,7 +12,10 @@ constexpr Parameter kPrefix{"prefix", kFlag, "Every key that starts with the giv
 constexpr Parameter kStale{"stale", kFlag,
                            "Answer from this node's own copy, even with no majority in reach."};
 
-void GetOpenApi(PlainCall& call) { call.Reply(OpenApiDocument()); }
+void GetOpenApi(PlainCall& call) {
+  static const std::string document = OpenApiDocument();
+  call.Reply(document);
+}
 
 // The path's variable parts, if it fits the pattern.
 std::optional<std::vector<std::string_view>> Match(std::string_view pattern,

@@ -27,7 +27,7 @@ TIME_LIMIT = 900  # Seconds, for one suite.
 # How each kind of suite says what it ran. One that says nothing counts as a single test.
 COUNTS = (
     r"^(?P<passed>\d+) passed, (?P<failed>\d+) failed$",
-    r"^\[  PASSED  \] (?P<passed>\d+) tests?\.(\n\[  FAILED  \] (?P<failed>\d+) test)?",
+    r"\[  PASSED  \] (?P<passed>\d+) tests?\.(\n.*\[  FAILED  \] (?P<failed>\d+) test)?",
     r"^Ran (?P<ran>\d+) tests? in ",
 )
 
@@ -46,9 +46,10 @@ def python_suites(folder):
 
 
 def test_suites():
-    listing = subprocess.check_output(["ctest", "--test-dir", BUILD, "--show-only=json-v1"])
-    suites = [Suite(f"unit/{test['name']}", test["command"], folder=TESTS.parent)
-              for test in json.loads(listing)["tests"]]
+    ctest = ["ctest", "--test-dir", BUILD, "--no-tests=error"]
+    listing = json.loads(subprocess.check_output([*ctest, "--show-only=json-v1"]))
+    suites = [Suite(f"unit/{test['name']}", [*ctest, "--verbose", "-R", f"^{test['name']}$"])
+              for test in listing["tests"]]
     conformance = [sys.executable, "conformance/run.py", "conformance/cases", "--server", SERVER,
                    "--port-base", PORTS]
     return [*suites, Suite("conformance", conformance),

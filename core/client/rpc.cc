@@ -2,6 +2,7 @@
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
+#include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
 
 #include <algorithm>
@@ -60,6 +61,8 @@ void LogFatalOnly(gpr_log_func_args* line) {
 grpc::CompletionQueue& Queue() {
   // Never destroyed: shutting gRPC down waits on its threads, and would only slow the exit.
   static grpc::CompletionQueue& queue = *[] {
+    // Debian builds Abseil with this debugging aid on, where it takes a fifth of gRPC's time.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     gpr_set_log_function(LogFatalOnly);
     auto* made = new grpc::CompletionQueue;
     std::thread([made] {

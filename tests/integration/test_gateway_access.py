@@ -7,7 +7,8 @@ import harness
 from sockets import Http2, Raw, framed, proto
 
 # What a caller with no identity may do. A new route is refused unless it is added here.
-OPEN = {"/v1/openapi.json", "/cluster/member/list", "/auth/authenticate", "/auth/status"}
+OPEN = {"/v1/openapi.json", "/cluster/member/list", "/maintenance/status", "/auth/authenticate",
+        "/auth/status"}
 # Enough for each request to be well-formed, so that only its credentials can be at fault.
 ETCD_BODY = {"key": "YQ==", "ID": 1, "TTL": 60, "lease": 1, "revision": 1, "role": "r",
              "user": "u", "name": "abcd", "peerURLs": ["http://127.0.0.1:1"],

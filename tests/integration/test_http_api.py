@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import harness
 from sockets import Raw
@@ -240,6 +241,19 @@ class LocksTest(ApiCase):
         self.assertGreater(json.loads(waiter.body())["fencing_token"], first["fencing_token"])
         fenced = {"key": first["key"], "create_revision": first["fencing_token"]}
         self.assertFalse(self.txn({"if": [fenced]})["succeeded"])
+
+    def test_rivals_on_two_nodes_never_overlap_while_others_hang_up(self):
+        self.put("counter", "0")
+
+        def count(node):
+            for _ in range(10):
+                Raw(self, node, "POST /v1/locks/busy?ttl=2s HTTP/1.0\r\n\r\n").close()
+                lease = node.http("POST", "/v1/locks/busy").json["lease"]
+                node.put("counter", str(int(node.get("counter")) + 1))
+                node.http("DELETE", f"/v1/leases/{lease}")
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(count, [self.member, self.node] * 3))
+        self.assertEqual(self.node.get("counter"), "60")
 
     def test_a_waiter_whose_lease_ends_is_not_told_that_it_won(self):
         self.ask(200, "POST", "/v1/locks/lost")

@@ -10,7 +10,7 @@
 namespace holdfast {
 // The numbers are stored.
 enum class EntryKind : std::uint8_t {
-  kEmpty = 0,       // Opens a term, or only moves the replicated clock.
+  kEmpty = 0,       // Changes no state: opens a term, moves the clock, or orders a scrub.
   kCommand = 1,     // `data` is for the store.
   kMembership = 2,  // `data` is the whole new membership.
 };

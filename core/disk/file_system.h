@@ -34,6 +34,8 @@ class FileSystem {
   virtual Result<std::unique_ptr<File>> Create(const std::string& name) = 0;
   // Atomic, and replaces `to`.
   virtual Status Rename(const std::string& from, const std::string& to) = 0;
+  // Gives the same file a second name.
+  virtual Status Link(const std::string& from, const std::string& to) = 0;
   virtual Status Remove(const std::string& name) = 0;
   // Until this, a crash may undo creations, renames and removals.
   virtual Status SyncNames() = 0;

@@ -96,6 +96,23 @@ Status RemoveFilesSetAside(FileSystem& files) {
   return RemoveIf(files, [](const std::string& name) { return name.starts_with(kAsidePrefix); });
 }
 
+Status SetAllAside(FileSystem& files, bool keep_in_use) {
+  auto names = files.List();
+  HOLDFAST_TRY(names);
+  std::erase_if(*names, [](const std::string& name) {
+    return !(name.starts_with(kLogPrefix) || name.starts_with(kSnapshotPrefix)) ||
+           name.ends_with(kPartialSuffix);
+  });
+  if (names->empty()) return {};
+  HOLDFAST_TRY(RemoveFilesSetAside(files));
+  for (const std::string& name : *names) {
+    HOLDFAST_TRY(files.Link(name, std::string(kAsidePrefix) + name));
+  }
+  if (keep_in_use) return {};
+  for (const std::string& name : *names) HOLDFAST_TRY(files.Remove(name));
+  return files.SyncNames();
+}
+
 Error Damage(std::string_view name, std::string_view what) {
   return {Code::kDataLoss, fmt::format("{} is damaged: {}", name, what)};
 }

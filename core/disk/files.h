@@ -13,6 +13,8 @@ constexpr std::uint32_t kFormatVersion = 1;
 
 constexpr std::string_view kLogPrefix = "log-";
 constexpr std::string_view kSnapshotPrefix = "snapshot-";
+// A restored state, in a directory that has yet to enter a cluster.
+constexpr const char* kSeedName = "seed";
 constexpr std::string_view kAsidePrefix = "damaged-";
 // A file has this suffix until it is whole and synced. Start-up removes any that remain.
 constexpr std::string_view kPartialSuffix = ".partial";
@@ -37,6 +39,9 @@ Status RemovePartialFiles(FileSystem& files);
 // Keeps a file out of use, for inspection.
 Status SetAside(FileSystem& files, const std::string& name);
 Status RemoveFilesSetAside(FileSystem& files);
+// Sets aside every log and snapshot file, in place of the last lot that was. With `keep_in_use`
+// they also keep their own names.
+Status SetAllAside(FileSystem& files, bool keep_in_use);
 
 Error Damage(std::string_view name, std::string_view what);
 }  // namespace holdfast::disk

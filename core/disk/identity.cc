@@ -37,7 +37,7 @@ Result<std::optional<Identity>> ReadIdentity(FileSystem& files) {
   identity.cluster = reader.Fixed<ClusterId>();
   identity.member = reader.Fixed<MemberId>();
   identity.token = reader.Sized();
-  identity.founders = reader.Sized();
+  identity.charter = reader.Sized();
   if (!reader.ok()) return Damage(kName, "it is cut short");
   return std::optional(std::move(identity));
 }
@@ -48,7 +48,7 @@ Status WriteIdentity(FileSystem& files, const Identity& identity) {
   AppendFixed(body, identity.cluster);
   AppendFixed(body, identity.member);
   AppendSized(body, identity.token);
-  AppendSized(body, identity.founders);
+  AppendSized(body, identity.charter);
   return WriteWhole(files, kName, EncodePreamble(kMagic, body));
 }
 }  // namespace holdfast::disk

@@ -11,11 +11,12 @@ namespace holdfast::disk {
 struct Identity {
   std::uint64_t directory = 0;  // Random, and written before any peer is told of it.
 
+  std::string charter;  // See core/member/charter.proto.
+
   // The rest is set once, when the member enters a cluster.
   ClusterId cluster{};
   MemberId member{};
-  std::string token;     // Its --initial-cluster-token.
-  std::string founders;  // The encoded membership before the first log entry.
+  std::string token;  // Its --initial-cluster-token.
 
   [[nodiscard]] bool born() const { return member != kNoMember; }
 };

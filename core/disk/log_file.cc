@@ -84,8 +84,15 @@ std::uint64_t LogFile::Salt(std::uint64_t number) const {
   return Checksum(SegmentPreamble(directory_, number));
 }
 
-Status LogFile::Create() {
-  Batch empty({});
+Status LogFile::Check(FileSystem& files, std::uint64_t directory, std::uint64_t number, bool last) {
+  Replay replay(LogMark{Term(), LogIndex(UINT64_MAX)});  // Beyond every entry, so none is kept.
+  HOLDFAST_TRY(LogFile(files, directory, 0).ReadSegment(number, last, replay));
+  const std::optional<Error> damage = std::move(replay).Finish().damage;
+  return damage ? Status(*damage) : Status();
+}
+
+Status LogFile::Create(const BatchHead& first) {
+  Batch empty(first);
   return BeginSegment(empty);
 }
 

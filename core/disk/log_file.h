@@ -28,7 +28,7 @@ class LogFile {
       : files_(files), directory_(directory), segment_bytes_(segment_bytes) {}
 
   // Begins the log of a new member.
-  Status Create();
+  Status Create(const BatchHead& first = {});
   // Reads every segment, cuts off a torn tail and syncs what it read. With damage it changes
   // nothing, and only Rebuild may follow. It fails if even the promises cannot be known.
   Result<LogContents> Open(LogMark snapshot);
@@ -41,6 +41,9 @@ class LogFile {
   void EndSegment() { full_ = true; }
   // Removes the segments that a synced snapshot at `index` has made needless.
   Status Release(LogIndex index);
+
+  // Reads one segment, and fails with Code::kDataLoss if it is damaged. It may be one in use.
+  static Status Check(FileSystem& files, std::uint64_t directory, std::uint64_t number, bool last);
 
  private:
   struct Segment {

@@ -26,6 +26,7 @@ std::string EncodeSnapshotHead(const SnapshotHead& head) {
   AppendVarint(body, Raw(head.mark.index));
   AppendVarint(body, static_cast<std::uint64_t>(head.clock.time_since_epoch().count()));
   AppendSized(body, head.membership);
+  AppendFixed(body, head.source);
   return EncodePreamble(kMagic, body);
 }
 
@@ -39,6 +40,7 @@ Result<SnapshotHead> DecodeSnapshotHead(std::string_view piece, std::string_view
   head.mark.index = LogIndex(reader.Varint());
   head.clock = ClusterTime(Duration(reader.Varint()));
   head.membership = reader.Sized();
+  head.source = reader.Fixed<MemberId>();
   if (!reader.ok()) return Damage(name, "its header is cut short");
   return head;
 }
@@ -62,10 +64,10 @@ Result<std::string_view> DecodeSnapshotChunk(std::string_view piece, LogMark mar
   return chunk;
 }
 
-SnapshotWriter::SnapshotWriter(FileSystem& files, std::string_view purpose, LogIndex index)
+SnapshotWriter::SnapshotWriter(FileSystem& files, std::string_view purpose, std::string name)
     : files_(files),
       partial_(fmt::format("{}{}{}", kSnapshotPrefix, purpose, kPartialSuffix)),
-      index_(index) {}
+      name_(std::move(name)) {}
 
 Status SnapshotWriter::Append(std::string_view piece) {
   if (!file_) {
@@ -83,7 +85,7 @@ Status SnapshotWriter::Append(std::string_view piece) {
 Status SnapshotWriter::Commit() {
   HOLDFAST_TRY(file_->Sync());
   file_.reset();
-  HOLDFAST_TRY(files_.Rename(partial_, NumberedName(kSnapshotPrefix, Raw(index_))));
+  HOLDFAST_TRY(files_.Rename(partial_, name_));
   HOLDFAST_TRY(files_.SyncNames());
   const auto numbers = ListNumbered(files_, kSnapshotPrefix);
   HOLDFAST_TRY(numbers);
@@ -100,30 +102,57 @@ void SnapshotWriter::Abandon() {
   static_cast<void>(files_.Remove(partial_));
 }
 
-Result<SnapshotInfo> ReadSnapshot(FileSystem& files, const std::string& name,
-                                  const std::function<Status(std::string_view)>& take) {
-  const auto opened = files.Open(name);
-  HOLDFAST_TRY(opened);
-  File& file = **opened;
-  const auto file_size = file.Size();
-  HOLDFAST_TRY(file_size);
-  const auto start = file.Read(0, std::min<std::uint64_t>(*file_size, kMaxHeadBytes));
+Result<SnapshotReader> SnapshotReader::Open(FileSystem& files, const std::string& name) {
+  auto file = files.Open(name);
+  HOLDFAST_TRY(file);
+  const auto size = (*file)->Size();
+  HOLDFAST_TRY(size);
+  const auto start = (*file)->Read(0, std::min<std::uint64_t>(*size, kMaxHeadBytes));
   HOLDFAST_TRY(start);
   auto head = DecodeSnapshotHead(*start, name);
   HOLDFAST_TRY(head);
+  SnapshotReader reader;
+  reader.name_ = name;
+  reader.file_ = std::move(*file);
+  reader.head_ = std::move(*head);
+  reader.size_ = *size;
+  reader.offset_ = DecodePreamble(kMagic, *start, name)->size;
+  return reader;
+}
 
-  std::uint64_t offset = DecodePreamble(kMagic, *start, name)->size;
-  for (std::uint64_t number = 1;; ++number) {
-    const auto frame = file.Read(offset, kChunkFrameBytes);
-    HOLDFAST_TRY(frame);
-    const auto size = std::min(ByteReader(*frame).Fixed<std::uint64_t>(), *file_size - offset);
-    const auto piece = file.Read(offset, kChunkFrameBytes + size);
-    HOLDFAST_TRY(piece);
-    const auto chunk = DecodeSnapshotChunk(*piece, head->mark, number, name);
+Result<std::string> SnapshotReader::Next() {
+  const auto frame = file_->Read(offset_, kChunkFrameBytes);
+  HOLDFAST_TRY(frame);
+  const auto size = std::min(ByteReader(*frame).Fixed<std::uint64_t>(), size_ - offset_);
+  auto piece = file_->Read(offset_, kChunkFrameBytes + size);
+  HOLDFAST_TRY(piece);
+  HOLDFAST_TRY(DecodeSnapshotChunk(*piece, head_.mark, ++chunks_, name_));
+  offset_ += piece->size();
+  return std::move(piece->erase(0, kChunkFrameBytes));
+}
+
+Status SnapshotReader::ReadRest(const std::function<Status(std::string_view)>& take) {
+  while (true) {
+    const Result<std::string> chunk = Next();
     HOLDFAST_TRY(chunk);
-    offset += piece->size();
-    if (chunk->empty()) return SnapshotInfo{std::move(*head), offset};
+    if (chunk->empty()) return {};
     HOLDFAST_TRY(take(*chunk));
   }
 }
+
+Status WriteSnapshot(FileSystem& files, const std::string& name, const SnapshotHead& head,
+                     const std::function<Result<std::string>()>& next) {
+  SnapshotWriter writer(files, "whole", name);
+  HOLDFAST_TRY(writer.Append(EncodeSnapshotHead(head)));
+  for (std::uint64_t number = 1;; ++number) {
+    const Result<std::string> chunk = next();
+    HOLDFAST_TRY(chunk);
+    std::string piece;
+    AppendSnapshotChunk(piece, head.mark, number, *chunk);
+    HOLDFAST_TRY(writer.Append(piece));
+    if (chunk->empty()) return writer.Commit();
+  }
+}
+
+std::string SnapshotName(LogIndex index) { return NumberedName(kSnapshotPrefix, Raw(index)); }
 }  // namespace holdfast::disk

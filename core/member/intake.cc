@@ -40,7 +40,8 @@ void Intake::OnForward(MemberId from, peer::Forward& forward) {
   if (Term(forward.term()) != context_.raft.term()) return;
   if (!Open({from, forward.process(), LogIndex(forward.applied()), forward.floor()})) return;
   for (peer::Forward::Proposal& proposal : *forward.mutable_proposals()) {
-    Take(proposal.number(), proposal.membership() ? EntryKind::kMembership : EntryKind::kCommand,
+    if (proposal.entry_kind() > static_cast<std::uint32_t>(EntryKind::kMembership)) continue;
+    Take(proposal.number(), static_cast<EntryKind>(proposal.entry_kind()),
          SharedBytes(std::move(*proposal.mutable_data())));
   }
 }

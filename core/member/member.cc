@@ -7,8 +7,9 @@
 #include "core/api/errors.h"
 #include "core/api/node.pb.h"
 #include "core/disk/files.h"
-#include "core/member/birth.h"
+#include "core/member/consensus_relay.h"
 #include "core/member/replica.h"
+#include "core/member/roster/birth.h"
 #include "core/member/serve/frontend.h"
 
 namespace holdfast {
@@ -16,31 +17,6 @@ namespace {
 // Calls that come before the member has entered a cluster. Past either bound they fail.
 constexpr std::size_t kMaxEarlyCalls = 1024;
 constexpr Duration kEarlyCallPatience = 3s;
-
-// The frontend must exist before the disk is read, to take the snapshot, and the replica only can
-// afterwards. This stands in for the one until then.
-class ConsensusRelay : public Consensus {
- public:
-  void Attach(Consensus& to) { to_ = &to; }
-
-  void Propose(std::string command, CallPtr call, bool urgent,
-               std::function<void(Result<Outcome>)> done) override {
-    to_->Propose(std::move(command), std::move(call), urgent, std::move(done));
-  }
-  void Barrier(std::function<void(const Status&)> done) override { to_->Barrier(std::move(done)); }
-  void ServeCluster(CallPtr call, Revision revision, bool brief) override {
-    to_->ServeCluster(std::move(call), revision, brief);
-  }
-  std::unique_ptr<StateReader> Backup() override { return to_->Backup(); }
-  void Describe(holdfastpb::DescribeResponse& out) const override { to_->Describe(out); }
-  void Measure(holdfastpb::MetricsResponse& out) const override { to_->Measure(out); }
-  const Standing& standing() const override { return to_->standing(); }
-  ClusterTime clock() const override { return to_->clock(); }
-  void Wake() override { to_->Wake(); }
-
- private:
-  Consensus* to_ = nullptr;
-};
 
 class WholeMember : public Member {
  public:
@@ -60,7 +36,8 @@ class WholeMember : public Member {
       unborn.directory = world_.RandomId();
       HOLDFAST_TRY(disk::WriteIdentity(world_.files, unborn));
     }
-    birth_.emplace(options_, world_, unborn.directory);
+    HOLDFAST_TRY(disk::SetAllAside(world_.files, /*keep_in_use=*/false));
+    birth_.emplace(options_, world_, unborn, now_);
     birth_->Turn(now_);  // A cluster of one needs to wait for nobody.
     return birth_->identity() ? BeBorn() : Status();
   }
@@ -71,6 +48,13 @@ class WholeMember : public Member {
       holdfastpb::HealthResponse health;
       health.set_problem(birth_->Awaited());
       return call->Reply(health.SerializeAsString());
+    }
+    if (call->info().method == Method::kClusterInit) {
+      const Status founded = birth_->FoundNow();
+      world_.wake();
+      if (!founded.ok()) return call->Finish(founded);
+      initiator_ = std::move(call);
+      return;
     }
     // A stream's messages cannot wait for a listener.
     if (early_.size() >= kMaxEarlyCalls ||
@@ -110,15 +94,19 @@ class WholeMember : public Member {
     return exit ? &*exit : nullptr;
   }
   const Context* context() const override { return replica_ ? &replica_->context() : nullptr; }
-  const Frontend* frontend() const override { return frontend_.get(); }
+  Frontend* frontend() override { return frontend_.get(); }
+  bool current() const override {
+    return replica_ && replica_->standing().leader != kNoMember && !replica_->standing().unfit &&
+           !frontend_->damage();
+  }
+  std::unique_ptr<StateReader> Backup() override { return replica_->Backup(); }
 
  private:
-  // The log comes first, so that an identity without one is a sure sign of damage.
   Status BeBorn() {
-    const disk::Identity identity = *birth_->identity();
-    HOLDFAST_TRY(disk::LogFile(world_.files, identity.directory, options_.segment_bytes).Create());
-    HOLDFAST_TRY(disk::WriteIdentity(world_.files, identity));
-    return Start(identity);
+    HOLDFAST_TRY(birth_->Settle());
+    HOLDFAST_TRY(Start(*birth_->identity()));
+    if (initiator_) std::exchange(initiator_, nullptr)->Reply({});
+    return {};
   }
 
   Status Start(const disk::Identity& identity) {
@@ -129,7 +117,8 @@ class WholeMember : public Member {
     HOLDFAST_TRY(recovery);
     const std::unique_ptr<StateLoader> state = std::move(recovery->state);
     frontend_ = std::move(frontend);
-    replica_.emplace(options_, world_, identity, std::move(*recovery), *frontend_, now_);
+    replica_.emplace(options_, world_, identity, std::move(*recovery), *frontend_, *frontend_,
+                     now_);
     relay_.Attach(*replica_);
     if (state) state->Install();
     replica_->CatchUp();
@@ -171,6 +160,11 @@ class WholeMember : public Member {
     for (const std::string& url : std::exchange(refused_, {})) replica_->OnRefused(url);
     frontend_->BeginTurn(now_);
     const Instant due = replica_->EndTurn();
+    if (const Context& context = replica_->context();
+        context.exit && context.exit->code == ExitCode::kRejoin) {
+      const Status prepared = PrepareToRejoin(world_, context.membership(), context.self());
+      if (!prepared.ok()) exit_ = {ExitCode::kDiskFailed, prepared.error().message};
+    }
     return std::max(now_, std::min(due, frontend_->EndTurn(now_)));
   }
 
@@ -185,6 +179,7 @@ class WholeMember : public Member {
   bool stopping_ = false;
 
   std::optional<Birth> birth_;
+  CallPtr initiator_;
   std::deque<std::pair<Instant, CallPtr>> early_;
 
   ConsensusRelay relay_;

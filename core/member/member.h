@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/api/service.h"
+#include "core/member/machine.h"
 #include "core/member/options.h"
 #include "core/member/world.h"
 
@@ -37,8 +38,13 @@ class Member : public Service {
   // Not null once the member cannot go on. It must then get no further turn.
   [[nodiscard]] virtual const Exit* exit() const = 0;
 
+  // It follows a leader, and nothing is known to be wrong with it.
+  [[nodiscard]] virtual bool current() const = 0;
+  // Only while current(). The pieces of a snapshot file.
+  virtual std::unique_ptr<StateReader> Backup() = 0;
+
   // For inspection. Null until the member has entered a cluster.
   [[nodiscard]] virtual const Context* context() const = 0;
-  [[nodiscard]] virtual const Frontend* frontend() const = 0;
+  virtual Frontend* frontend() = 0;
 };
 }  // namespace holdfast

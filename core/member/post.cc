@@ -36,8 +36,12 @@ void Post::SetMembers(const Membership& membership) {
   }
 }
 
-void Post::Learn(MemberId id, const std::string& url) {
-  if (members_.contains(id) || url.empty()) return;
+void Post::Learn(MemberId id, const std::string& url, bool even_if_listed) {
+  if (url.empty()) return;
+  if (const auto it = members_.find(id); it != members_.end()) {
+    if (even_if_listed && std::ranges::count(it->second.urls, url) == 0) it->second = {{url}, 0};
+    return;
+  }
   if (strangers_.size() >= kMaxStrangers) strangers_.clear();
   strangers_[id] = url;
 }
@@ -75,13 +79,20 @@ void Post::Send(const raft::Message& message) {
 }
 
 void Post::Send(MemberId to, const peer::Note& note) {
+  if (to == self_) return own_.push_back(note);
   if (const std::string* url = UrlOf(to)) SendTo(*url, to, note);
+}
+
+void Post::SendToAny(const std::string& name, const peer::Note& note) {
+  BeginFrame(kNoteFrame, kNoMember);
+  note.AppendToString(&frame_);
+  network_.SendToAny(name, frame_);
 }
 
 void Post::SendTo(const std::string& url, MemberId to, const peer::Note& note) {
   BeginFrame(kNoteFrame, to);
   note.AppendToString(&frame_);
-  const bool bulk = note.has_forward() || note.has_piece();
+  const bool bulk = note.has_forward() || note.has_piece() || note.has_rows();
   network_.Send(url, bulk ? Lane::kBulk : Lane::kControl, frame_);
 }
 

@@ -36,12 +36,16 @@ class Post {
 
   void SetMembers(const Membership& membership);
   // Where a member says that it is, which may be news to a log that lags.
-  void Learn(MemberId id, const std::string& url);
+  void Learn(MemberId id, const std::string& url, bool even_if_listed = false);
   [[nodiscard]] MemberId MemberAt(const std::string& url) const;
 
   void Send(const raft::Message& message);
   void Send(MemberId to, const peer::Note& note);
   void SendTo(const std::string& url, MemberId to, const peer::Note& note);
+  void SendToAny(const std::string& name, const peer::Note& note);
+  // What this member has sent to itself.
+  std::vector<peer::Note> TakeOwn() { return std::exchange(own_, {}); }
+  [[nodiscard]] bool has_own() const { return !own_.empty(); }
   // Also moves on to the member's next URL, if it has several.
   void Reconnect(MemberId id);
 
@@ -59,5 +63,6 @@ class Post {
   std::map<MemberId, Address> members_;
   std::map<MemberId, std::string> strangers_;
   std::string frame_;
+  std::vector<peer::Note> own_;
 };
 }  // namespace holdfast

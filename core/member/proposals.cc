@@ -89,7 +89,7 @@ std::uint64_t Proposals::Send(std::uint64_t number, std::size_t bytes) {
     }
     peer::Forward::Proposal& proposal = *note.mutable_forward()->add_proposals();
     proposal.set_number(number);
-    proposal.set_membership(pending.kind == EntryKind::kMembership);
+    proposal.set_entry_kind(static_cast<std::uint32_t>(pending.kind));
     proposal.set_data(std::string(pending.data.view()));
   }
   if (note.has_forward()) {

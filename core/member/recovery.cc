@@ -6,7 +6,7 @@
 
 #include "core/disk/files.h"
 #include "core/disk/snapshot_file.h"
-#include "core/member/profile.h"
+#include "core/member/roster/profile.h"
 
 namespace holdfast {
 namespace {
@@ -16,20 +16,22 @@ Result<Membership> DecodeMembership(std::string_view bytes, std::string_view fil
   return std::move(*membership);
 }
 
-Status LoadSnapshot(const World& world, const disk::Identity& identity, const std::string& name,
-                    Machine& machine, Recovery& recovery) {
+Status LoadSnapshot(disk::FileSystem& files, const disk::Identity& identity,
+                    const std::string& name, Machine& machine, Recovery& recovery) {
   std::unique_ptr<StateLoader> loader = machine.Load();
-  const auto info = disk::ReadSnapshot(world.files, name,
-                                       [&](std::string_view chunk) { return loader->Add(chunk); });
-  HOLDFAST_TRY(info);
-  if (info->head.cluster != identity.cluster) {
+  auto reader = disk::SnapshotReader::Open(files, name);
+  HOLDFAST_TRY(reader);
+  const disk::SnapshotHead& head = reader->head();
+  if (head.cluster != identity.cluster) {
     return Error(Code::kFailedPrecondition, name + " belongs to another cluster");
   }
+  HOLDFAST_TRY(reader->ReadRest([&](std::string_view chunk) { return loader->Add(chunk); }));
   HOLDFAST_TRY(loader->Finish());
-  auto membership = DecodeMembership(info->head.membership, name);
+  auto membership = DecodeMembership(head.membership, name);
   HOLDFAST_TRY(membership);
-  recovery.raft.base = {info->head.mark, info->head.clock, std::move(*membership)};
-  recovery.snapshot_bytes = info->size;
+  recovery.raft.base = {head.mark, head.clock, std::move(*membership)};
+  recovery.snapshot_bytes = reader->size();
+  recovery.copied_from = head.source == identity.member ? kNoMember : head.source;
   recovery.state = std::move(loader);
   return {};
 }
@@ -61,71 +63,89 @@ Status CheckOwnership(const MemberOptions& options, const disk::Identity& identi
   return foreign("it knows none of the other members in --initial-cluster");
 }
 
-bool HasOtherVoters(const Membership& membership, MemberId self) {
-  return membership.voters() > (membership.IsVoter(self) ? 1 : 0);
+Status SetDamageAside(const MemberOptions& options, const World& world, MemberId self,
+                      Recovery& recovery) {
+  disk::LogContents& contents = recovery.contents;
+  const std::optional<Error>& damage =
+      recovery.snapshot_damage ? recovery.snapshot_damage : contents.damage;
+  if (!damage) return {};
+  // A lone founder whose snapshot is unreadable may have gained peers that only the flags tell of.
+  const bool peers =
+      recovery.latest.voters() > (recovery.latest.IsVoter(self) ? 1 : 0) ||
+      (recovery.snapshot_damage && (options.initial_cluster.size() > 1 || options.self_managed()));
+  if (contents.damage && !peers) {
+    return Error(
+        Code::kDataLoss,
+        damage->ToString() + ". No other member has a copy to repair it from: restore a backup");
+  }
+  recovery.repair = damage->ToString();
+  world.log.Fault(recovery.repair + "; setting it aside, and fetching what it held from peers");
+  // Files from a repair that is still unfinished may be the last copy of something.
+  if (contents.promises.owed <= contents.end) HOLDFAST_TRY(disk::RemoveFilesSetAside(world.files));
+  if (contents.damage) {
+    contents.promises.owed = std::max(contents.promises.owed, contents.end);
+    HOLDFAST_TRY(recovery.log->Rebuild(recovery.raft.base.mark, contents));
+  }
+  if (!recovery.snapshot_damage) return {};
+  const auto snapshots = disk::ListNumbered(world.files, disk::kSnapshotPrefix);
+  HOLDFAST_TRY(snapshots);
+  for (const std::uint64_t number : *snapshots) {
+    HOLDFAST_TRY(disk::SetAside(world.files, disk::SnapshotName(LogIndex(number))));
+  }
+  return {};
 }
 }  // namespace
 
-Result<Recovery> Recover(const MemberOptions& options, const World& world,
-                         const disk::Identity& identity, Machine& machine) {
-  disk::FileSystem& files = world.files;
-  const auto founders = DecodeMembership(identity.founders, "identity");
-  HOLDFAST_TRY(founders);
+Result<Recovery> ReadDirectory(disk::FileSystem& files, const disk::Identity& identity,
+                               std::size_t segment_bytes, Machine& machine) {
   Recovery recovery;
-  recovery.raft.base.membership = *founders;
+  if (!recovery.charter.ParseFromString(identity.charter))
+    return disk::Damage("identity", "its charter cannot be read");
+  auto founders = DecodeMembership(recovery.charter.founders(), "identity");
+  HOLDFAST_TRY(founders);
+  recovery.raft.base.membership = std::move(*founders);
 
   const auto snapshots = disk::ListNumbered(files, disk::kSnapshotPrefix);
   HOLDFAST_TRY(snapshots);
-  std::optional<Error> damage;
   if (!snapshots->empty()) {
-    const std::string name = disk::NumberedName(disk::kSnapshotPrefix, snapshots->back());
-    if (const Status loaded = LoadSnapshot(world, identity, name, machine, recovery);
+    const std::string name = disk::SnapshotName(LogIndex(snapshots->back()));
+    if (const Status loaded = LoadSnapshot(files, identity, name, machine, recovery);
         !loaded.ok()) {
       if (loaded.error().code != Code::kDataLoss) return loaded.error();
-      damage = loaded.error();
+      recovery.snapshot_damage = loaded.error();
     }
   }
-  const bool snapshot_damaged = damage.has_value();
-  const LogMark base = recovery.raft.base.mark;
-  recovery.log = std::make_unique<disk::LogFile>(files, identity.directory, options.segment_bytes);
-  auto contents = recovery.log->Open(base);
+  recovery.log = std::make_unique<disk::LogFile>(files, identity.directory, segment_bytes);
+  auto contents = recovery.log->Open(recovery.raft.base.mark);
   HOLDFAST_TRY(contents);
+  recovery.contents = std::move(*contents);
 
-  Membership latest = recovery.raft.base.membership;
-  if (const auto& entry = contents->last_membership; entry && entry->index > base.index) {
+  recovery.latest = recovery.raft.base.membership;
+  if (const auto& entry = recovery.contents.last_membership;
+      entry && entry->index > recovery.raft.base.mark.index) {
     auto decoded = DecodeMembership(entry->data.view(), "the log");
     HOLDFAST_TRY(decoded);
-    latest = std::move(*decoded);
+    recovery.latest = std::move(*decoded);
   }
-  HOLDFAST_TRY(CheckOwnership(options, identity, *founders, latest));
+  return recovery;
+}
 
-  if (!damage) damage = contents->damage;
-  if (damage) {
-    // A lone founder whose snapshot is unreadable may have gained peers that only the flags tell
-    // of.
-    const bool peers = HasOtherVoters(latest, identity.member) ||
-                       (snapshot_damaged && options.initial_cluster.size() > 1);
-    if (contents->damage && !peers) {
-      return Error(Code::kDataLoss, damage->message +
-                                        ". No other member has a copy to repair it from: restore "
-                                        "the directory from a backup");
-    }
-    world.log.Fault(damage->message + "; setting it aside, and fetching what it held from peers");
-    // Files from a repair that is still unfinished may be the last copy of something.
-    if (contents->promises.owed <= contents->end) HOLDFAST_TRY(disk::RemoveFilesSetAside(files));
+Result<Recovery> Recover(const MemberOptions& options, const World& world,
+                         const disk::Identity& identity, Machine& machine) {
+  Result<Recovery> recovery = ReadDirectory(world.files, identity, options.segment_bytes, machine);
+  HOLDFAST_TRY(recovery);
+  const Membership founders = *DecodeMembership(recovery->charter.founders(), "identity");
+  // Its flags still name the cluster that it outlived.
+  if (recovery->charter.predecessor() == 0)
+    HOLDFAST_TRY(CheckOwnership(options, identity, founders, recovery->latest));
+  if (recovery->latest.feature_level > options.max_feature_level) {
+    return Error(Code::kFailedPrecondition,
+                 TooOld(recovery->latest.feature_level, options.max_feature_level));
   }
-  if (contents->damage) {
-    contents->promises.owed = std::max(contents->promises.owed, contents->end);
-    HOLDFAST_TRY(recovery.log->Rebuild(base, *contents));
-  }
-  if (snapshot_damaged) {
-    for (const std::uint64_t number : *snapshots) {
-      HOLDFAST_TRY(disk::SetAside(files, disk::NumberedName(disk::kSnapshotPrefix, number)));
-    }
-  }
-  recovery.raft.promises = contents->promises;
-  recovery.raft.committed = contents->committed;
-  recovery.raft.entries = std::move(contents->entries);
+  HOLDFAST_TRY(SetDamageAside(options, world, identity.member, *recovery));
+  recovery->raft.promises = recovery->contents.promises;
+  recovery->raft.committed = recovery->contents.committed;
+  recovery->raft.entries = std::move(recovery->contents.entries);
   return recovery;
 }
 }  // namespace holdfast

@@ -7,55 +7,58 @@
 namespace holdfast {
 namespace {
 constexpr std::size_t kApplyBytesPerTurn = 1 << 20;
-constexpr Duration kClockInterval = 500ms;
+constexpr Duration kTickInterval = 500ms;
+constexpr Duration kIdleTickInterval = 2s;
 // A removed member lingers this long, to answer the call that removed it.
 constexpr Duration kFarewell = 200ms;
 
 Context MakeContext(const MemberOptions& options, const World& world,
-                    const disk::Identity& identity, raft::Recovered recovered, Instant now) {
+                    const disk::Identity& identity, Recovery& recovery, Instant now) {
   const std::uint64_t process = world.RandomId();
-  const LogIndex applied = recovered.base.mark.index;
-  return {options,
-          world,
-          identity,
-          process,
-          raft::Raft(identity.member, process, std::move(recovered), now),
-          Post(world.network, identity.cluster, identity.member),
-          now,
-          applied,
-          {},
-          {}};
+  const LogIndex applied = recovery.raft.base.mark.index;
+  return {.options = options,
+          .world = world,
+          .identity = identity,
+          .charter = recovery.charter,
+          .process = process,
+          .raft = raft::Raft(identity.member, process, std::move(recovery.raft), now),
+          .post = Post(world.network, identity.cluster, identity.member),
+          .now = now,
+          .applied = applied,
+          .timing = {},
+          .exit = {},
+          .copied_from = recovery.copied_from,
+          .repairs = recovery.repair.empty() ? 0U : 1U,
+          .last_repair = recovery.repair};
 }
 }  // namespace
 
 Replica::Replica(const MemberOptions& options, const World& world, const disk::Identity& identity,
-                 Recovery recovery, Machine& machine, Instant now)
-    : context_(MakeContext(options, world, identity, std::move(recovery.raft), now)),
+                 Recovery recovery, Machine& machine, Inspectable& inspectable, Instant now)
+    : context_(MakeContext(options, world, identity, recovery, now)),
       machine_(machine),
       log_(context_, std::move(recovery.log)),
       links_(context_),
       vitals_(context_, links_, log_),
       succession_(context_, links_, vitals_),
-      roster_(context_, links_,
-              [this](MemberId proposer, const peer::Note& note) {
-                if (proposer == context_.self()) return proposals_.OnRejection(note.rejection());
-                context_.post.Send(proposer, note);
-              }),
+      roster_(context_, links_),
       intake_(context_, std::bind_front(&Roster::Enqueue, &roster_)),
       proposals_(context_, intake_),
       barriers_(context_),
-      doorman_(context_, proposals_),
+      doorman_(context_, links_, proposals_),
       cluster_calls_(context_, proposals_, barriers_),
       saver_(context_, machine, log_, recovery.snapshot_bytes),
       sender_(context_, machine),
       receiver_(context_, machine),
+      healer_(context_, inspectable, links_, proposals_, barriers_, saver_, receiver_),
       had_leader_(now) {
   FollowMembership();
   UpdateStanding();
 }
 
 void Replica::CatchUp() {
-  while (context_.applied < context_.raft.committed() && !context_.exit) ApplySlice();
+  while (context_.applied < context_.raft.committed() && !context_.exit && !context_.corrupt)
+    ApplySlice();
 }
 
 void Replica::BeginTurn(Instant now, Duration lag) {
@@ -67,17 +70,21 @@ void Replica::BeginTurn(Instant now, Duration lag) {
     links_.Excuse(lag);
     had_leader_ = std::min(had_leader_ + lag, now);
   }
+  if (lag > context_.timing.election) returned_ = now;
   log_.Collect();
   UpdateStanding();
 }
 
 void Replica::OnLetter(Letter letter) {
-  if (!doorman_.Screen(letter)) return;
+  if (doorman_.Screen(letter)) Dispatch(letter);
+}
+
+void Replica::Dispatch(Letter& letter) {
   peer::Note& note = letter.note;
   if (letter.raft) {
     context_.raft.Step(std::move(*letter.raft));
   } else if (note.has_ping()) {
-    links_.OnPing(letter.from, note.ping());
+    if (links_.OnPing(letter.from, note.ping())) next_review_ = {};
     vitals_.OnPing(letter.from, note.ping());
   } else if (note.has_forward()) {
     intake_.OnForward(letter.from, *note.mutable_forward());
@@ -87,12 +94,16 @@ void Replica::OnLetter(Letter letter) {
     receiver_.OnPiece(letter.from, *note.mutable_piece());
   } else if (note.has_piece_ack()) {
     sender_.OnAck(letter.from, note.piece_ack());
+  } else if (note.has_snapshot_wanted()) {
+    sender_.OnWanted(letter.from, note.snapshot_wanted());
+  } else {
+    healer_.OnNote(letter.from, note);
   }
 }
 
 void Replica::OnRefused(const std::string& url) {
   const MemberId id = context_.post.MemberAt(url);
-  links_.OnRefused(id);
+  if (links_.OnRefused(id)) next_review_ = {};
   if (id != kNoMember && id == context_.raft.leader()) context_.raft.SuspectLeader();
 }
 
@@ -101,21 +112,32 @@ void Replica::Review() {
   context_.timing = vitals_.timing();
   context_.raft.SetTiming(context_.timing);
   succession_.Review();
+  roster_.Review();
   doorman_.Review();
-  RecordClock();
+  healer_.Review();
+  Tick();
   next_review_ = context_.now + std::min<Duration>(context_.timing.heartbeat, 100ms);
 }
 
-void Replica::RecordClock() {
+// An empty entry records the replicated clock, is where digests are compared, and tries the disks.
+void Replica::Tick() {
   raft::Raft& raft = context_.raft;
-  if (raft.accepting() && machine_.NeedsClock() &&
-      raft.clock() - raft.log().ClockAt(raft.log().last()) >= kClockInterval) {
-    raft.Propose(EntryKind::kEmpty, {}, {});
-  }
+  if (!raft.accepting()) return;
+  const RaftLog& log = raft.log();
+  const bool busy = machine_.NeedsClock() || log.last() > ticked_;
+  if (context_.now - ticked_at_ < (busy ? kTickInterval : kIdleTickInterval)) return;
+  raft.Propose(EntryKind::kEmpty, {}, {});
+  ticked_ = log.last();
+  ticked_at_ = context_.now;
 }
 
 Instant Replica::EndTurn() {
   raft::Raft& raft = context_.raft;
+  for (peer::Note& note : context_.post.TakeOwn()) {
+    Letter letter{context_.identity.cluster, context_.self(), context_.self(), {}, std::move(note)};
+    Dispatch(letter);
+  }
+  const Instant healer_due = healer_.Flush();
   if (context_.now >= next_review_) Review();
   if (auto arrival = receiver_.Flush()) Install(std::move(*arrival));
   proposals_.Flush();
@@ -131,6 +153,7 @@ Instant Replica::EndTurn() {
   FollowLeader();
   UpdateStanding();
   ApplySlice();
+  if (context_.corrupt) UpdateStanding();
   barriers_.Release();
   cluster_calls_.Flush();
   saver_.Flush();
@@ -138,17 +161,20 @@ Instant Replica::EndTurn() {
   raft.Trim(context_.applied, options.least_tail_bytes,
             std::max(options.most_tail_bytes, machine_.bytes() / 2));
   WindDown();
-  if (context_.applied < raft.committed()) return context_.now;
-  return std::min(next_review_, raft.NextDeadline());
+  if ((context_.applied < raft.committed() && !context_.corrupt) || context_.post.has_own())
+    return context_.now;
+  return std::min({next_review_, raft.NextDeadline(), healer_due});
 }
 
 void Replica::ApplySlice() {
   const RaftLog& log = context_.raft.log();
   const LogIndex start = context_.applied;
-  while (context_.applied < context_.raft.committed() &&
+  while (context_.applied < context_.raft.committed() && !context_.corrupt &&
          log.BytesBetween(start, context_.applied) < kApplyBytesPerTurn) {
     const LogEntry& entry = log.At(context_.applied + 1);
-    if (!machine_.Understands(entry)) {
+    if (!machine_.Understands(entry) ||
+        (entry.kind == EntryKind::kMembership &&
+         log.MembershipAt(entry.index).feature_level > context_.options.max_feature_level)) {
       context_.exit = {
           ExitCode::kTooOld,
           fmt::format("log entry {} needs a newer version of Holdfast", Raw(entry.index))};
@@ -158,17 +184,21 @@ void Replica::ApplySlice() {
     const bool awaited = proposals_.Awaits(entry.origin);
     Result<Outcome> outcome = machine_.Apply(entry, awaited);
     saver_.NoteApplied(entry);
-    if (awaited) proposals_.Resolve(entry.origin, std::move(outcome));
+    healer_.NoteApplied(entry);
+    if (awaited && !context_.corrupt) proposals_.Resolve(entry.origin, std::move(outcome));
   }
 }
 
 void Replica::Install(SnapshotReceiver::Arrival arrival) {
   const LogIndex index = arrival.base.mark.index;
-  if (!context_.raft.Restore(std::move(arrival.base))) return;
+  const bool replaces_log = context_.raft.Restore(std::move(arrival.base));
+  // Mending the state leaves the log, the term and the vote as they are.
+  if (!replaces_log && !(context_.corrupt && index >= context_.applied)) return;
   context_.log().Info(fmt::format("caught up from a snapshot of {} bytes", arrival.bytes));
   standing_.applied = context_.applied = index;
   arrival.state->Install();
   ++tallies_.snapshots_installed;
+  healer_.NoteInstalled(arrival.source);
   saver_.NoteInstalled(arrival.bytes);
   log_.EndSegment();
   log_.Release(index);
@@ -186,7 +216,7 @@ void Replica::FollowMembership() {
 void Replica::FollowLeader() {
   const raft::Raft& raft = context_.raft;
   const MemberId leader = raft.leader();
-  if (leader != kNoMember) had_leader_ = context_.now;
+  if (leader != kNoMember) followed_ = had_leader_ = context_.now;
   if (led_ && raft.leading() == nullptr && !yielding_) vitals_.Penalise();
   led_ = raft.leading() != nullptr;
   yielding_ = led_ && raft.leading()->successor != kNoMember;
@@ -207,13 +237,15 @@ void Replica::UpdateStanding() {
   standing_.term = raft.term();
   standing_.committed = raft.committed();
   standing_.applied = context_.applied;
-  standing_.learner = self != nullptr && self->learner && !self->joining;
+  standing_.learner = self != nullptr && self->learner && !self->joining && !self->standby;
+  standing_.corrupt = context_.corrupt;
   // Holders need time to find the new leader, and those cut off with the old one to give up on it.
-  standing_.may_expire =
-      raft.accepting() && context_.now - raft.leading()->since >= context_.timing.election;
+  standing_.may_expire = raft.accepting() && !context_.corrupt &&
+                         context_.now - raft.leading()->since >= context_.timing.election;
   const char* unfit =
       exit_at_ != kNever     ? "this member has been removed"
       : stop_by_ != kNever   ? "this member is stopping"
+      : context_.corrupt     ? "this member is repairing its state"
       : vitals_.disk_stuck() ? "this member's disk is stuck"
       : raft.leader() == kNoMember && context_.now - had_leader_ > 1s + 3 * context_.timing.election
           ? "this member has no leader"
@@ -234,7 +266,16 @@ void Replica::Stop() {
 
 void Replica::WindDown() {
   const raft::Raft& raft = context_.raft;
-  if (exit_at_ == kNever && doorman_.removed()) exit_at_ = context_.now + kFarewell;
+  if (exit_at_ == kNever && doorman_.removed()) {
+    exit_at_ = context_.now + kFarewell;
+    // One that was at work has been sent away on purpose. One that was absent is wanted back.
+    const bool absent = followed_ == Instant() ||
+                        context_.now - followed_ > 2 * context_.timing.election ||
+                        context_.now - returned_ < 2 * context_.timing.election;
+    if (absent && context_.options.self_managed() && !vitals_.disk_stuck()) {
+      context_.exit = {ExitCode::kRejoin, "this member was removed while it was away"};
+    }
+  }
   if (context_.now >= exit_at_) {
     context_.exit = {ExitCode::kRemoved, "this member has been removed from the cluster"};
   }
@@ -250,7 +291,7 @@ void Replica::WindDown() {
 
 void Replica::Propose(std::string command, CallPtr call, bool urgent,
                       std::function<void(Result<Outcome>)> done) {
-  if (stopped_) return done(errors::kStopped);
+  if (stopped_ || context_.corrupt) return done(errors::kStopped);
   if (log_.full() && context_.raft.leading() != nullptr &&
       links_.reach() <= context_.membership().quorum()) {
     return done(errors::kNoSpace.Because("the leader's disk is full"));
@@ -260,13 +301,20 @@ void Replica::Propose(std::string command, CallPtr call, bool urgent,
 }
 
 void Replica::Barrier(std::function<void(const Status&)> done) {
-  if (stopped_) return done(errors::kStopped);
+  if (stopped_ || context_.corrupt) return done(errors::kStopped);
   barriers_.Add(std::move(done));
   Wake();
 }
 
 void Replica::ServeCluster(CallPtr call, Revision /*revision*/, bool brief) {
-  cluster_calls_.Serve(call, brief);
+  const Method method = call->info().method;
+  if (method == Method::kResync || method == Method::kVerify) {
+    healer_.Serve(call);
+  } else if (method == Method::kClusterInit) {
+    call->Finish(Error(Code::kAlreadyExists, "this member is in a cluster already"));
+  } else {
+    cluster_calls_.Serve(call, brief);
+  }
   Wake();
 }
 

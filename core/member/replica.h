@@ -3,16 +3,17 @@
 #include <vector>
 
 #include "core/member/barriers.h"
-#include "core/member/cluster_calls.h"
 #include "core/member/consensus.h"
-#include "core/member/doorman.h"
+#include "core/member/healing/healer.h"
+#include "core/member/health/succession.h"
 #include "core/member/recovery.h"
 #include "core/member/report.h"
-#include "core/member/roster.h"
-#include "core/member/snapshot_receiver.h"
-#include "core/member/snapshot_saver.h"
-#include "core/member/snapshot_sender.h"
-#include "core/member/succession.h"
+#include "core/member/roster/cluster_calls.h"
+#include "core/member/roster/doorman.h"
+#include "core/member/roster/roster.h"
+#include "core/member/snapshots/snapshot_receiver.h"
+#include "core/member/snapshots/snapshot_saver.h"
+#include "core/member/snapshots/snapshot_sender.h"
 
 namespace holdfast {
 // Keeps a Machine in step with the cluster. It only puts its parts to work in the right order: the
@@ -20,7 +21,7 @@ namespace holdfast {
 class Replica : public Consensus {
  public:
   Replica(const MemberOptions& options, const World& world, const disk::Identity& identity,
-          Recovery recovery, Machine& machine, Instant now);
+          Recovery recovery, Machine& machine, Inspectable& inspectable, Instant now);
 
   // Applies what the disk shows to be committed, so that the state does not go back on a restart.
   void CatchUp();
@@ -48,8 +49,9 @@ class Replica : public Consensus {
   void Wake() override { context_.world.wake(); }
 
  private:
+  void Dispatch(Letter& letter);
   void Review();
-  void RecordClock();
+  void Tick();
   void ApplySlice();
   void Install(SnapshotReceiver::Arrival arrival);
   void FollowMembership();
@@ -72,12 +74,17 @@ class Replica : public Consensus {
   SnapshotSaver saver_;
   SnapshotSender sender_;
   SnapshotReceiver receiver_;
+  Healer healer_;
 
   Standing standing_;
   Tallies tallies_;
   Membership known_members_;
   Instant next_review_;
+  LogIndex ticked_;
+  Instant ticked_at_;
   Instant had_leader_;
+  Instant returned_;  // When it last woke from a long pause.
+  Instant followed_;  // The last time that it really had one.
   Term announced_;
   bool led_ = false;
   bool yielding_ = false;

@@ -7,6 +7,16 @@
 namespace holdfast {
 namespace {
 double Seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+// Whether a member that has applied that much is within a few seconds of this one.
+bool Current(const Context& context, LogIndex applied) {
+  const RaftLog& log = context.raft.log();
+  if (context.raft.leader() == kNoMember) return false;
+  if (applied >= context.raft.committed()) return true;
+  // Under load, the log may not reach back even to the last ping.
+  if (applied < log.base()) return log.base() - applied < 100'000 && applied > LogIndex();
+  return context.raft.clock() - log.ClockAt(applied + 1) < 1s + context.timing.election;
+}
 }  // namespace
 
 std::optional<std::string> ZoneWarning(const Membership& membership) {
@@ -26,28 +36,38 @@ std::optional<std::string> ZoneWarning(const Membership& membership) {
 void DescribeReplica(const Context& context, const Links& links, const Vitals& vitals,
                      holdfastpb::DescribeResponse& out) {
   out.set_name(context.options.name);
+  out.set_feature_level(context.applied_membership().feature_level);
+  out.set_last_log_term(Raw(context.raft.log().end().term));
+  out.set_last_log_index(Raw(context.raft.log().last()));
+  if (context.corrupt) out.add_warnings("this member is reloading its state from a peer");
   for (const MemberInfo& member : context.applied_membership().members) {
     holdfastpb::MemberView& view = *out.add_members();
     view.set_id(Raw(member.id));
     view.set_name(member.profile.name);
     view.set_zone(member.profile.zone);
     view.set_role(member.id == context.raft.leader() ? "leader"
+                  : member.standby                   ? "standby"
                   : member.learner                   ? "learner"
                                                      : "follower");
     view.set_leader_priority(member.profile.leader_priority);
     view.mutable_peer_urls()->Assign(member.peer_urls.begin(), member.peer_urls.end());
     view.mutable_client_urls()->Assign(member.profile.client_urls.begin(),
                                        member.profile.client_urls.end());
-    if (member.id == context.self()) {
-      view.set_reachable(true);
-      view.set_sync_us(vitals.condition().sync());
-    } else if (const Links::Link* link = links.Up(member.id)) {
-      view.set_reachable(true);
-      view.set_round_trip_us(link->trips.distance().count());
-      view.set_sync_us(link->condition.sync());
-    } else {
+    const Links::Link* link = links.Up(member.id);
+    if (link == nullptr && member.id != context.self()) {
       out.add_warnings(context.NameOf(member.id) + " is out of touch");
+      continue;
     }
+    const peer::Condition& condition = link != nullptr ? link->condition : vitals.condition();
+    view.set_reachable(true);
+    view.set_round_trip_us(link != nullptr ? link->trips.distance().count() : 0);
+    view.set_sync_us(condition.sync());
+    view.set_applied_index(condition.applied());
+    view.set_sound(!condition.unable() && Current(context, LogIndex(condition.applied())));
+    view.set_version(condition.version());
+    view.set_feature_level(condition.feature_level());
+    view.set_repairs(condition.repairs());
+    view.set_last_repair(condition.last_repair());
   }
   if (const auto warning = ZoneWarning(context.applied_membership())) out.add_warnings(*warning);
   if (context.raft.owes_entries()) out.add_warnings("this member is repairing its log from peers");
@@ -88,6 +108,8 @@ void MeasureReplica(const Context& context, const Links& links, const Vitals& vi
       tallies.snapshots_installed);
   add("holdfast_log_sync_seconds", "What a sync of the log takes.",
       Seconds(Duration(vitals.condition().sync())));
+  add("holdfast_repairs_total", "Of its state or its files.", context.repairs);
+  add("holdfast_feature_level", "The cluster's.", context.applied_membership().feature_level);
   add("holdfast_disk_stuck", "Whether it is fenced for a stuck disk.", vitals.disk_stuck());
   add("holdfast_penalised", "Whether it holds back from leading after a recent trouble.",
       vitals.condition().penalised());

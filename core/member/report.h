@@ -1,6 +1,6 @@
 #pragma once
 #include "core/member/consensus.h"
-#include "core/member/vitals.h"
+#include "core/member/health/vitals.h"
 
 // What a replica shows in `holdfast status` and in its metrics.
 namespace holdfast {

@@ -37,13 +37,15 @@ void Raft::On(MemberId from, const Resignation& /*resignation*/) {
 }
 
 void Raft::On(MemberId /*from*/, const TakeOver& /*invitation*/) {
-  if (leading() == nullptr && MayCampaign()) Campaign(/*trial=*/false, /*invited=*/true);
+  if (leading() == nullptr && MayCampaign()) Campaign(/*trial=*/false);
 }
 
 void Raft::On(MemberId from, Term asked, const VoteRequest& request) {
   if (from == leader() && asked > term()) SuspectLeader();  // It has restarted or stepped down.
   const bool up_to_date = request.end >= std::max(log_.end(), promises_.owed);
-  const bool open = asked >= term() && (request.invited || !HearsLeader());
+  // A candidate that is past its trial will depose the leader whatever is answered, so it had
+  // better win at once.
+  const bool open = asked >= term() && !(request.trial && HearsLeader());
   if (request.trial) {
     const bool granted = open && up_to_date && asked > term();
     outbox_.push_back({from, granted ? asked : term(), VoteReply{true, granted}});
@@ -83,14 +85,13 @@ void Raft::On(MemberId from, Term replied, const VoteReply& reply) {
   if (replied == (reply.trial ? term() + 1 : term())) candidate->votes.insert(from);
 }
 
-void Raft::Campaign(bool trial, bool invited) {
+void Raft::Campaign(bool trial) {
   if (!trial) {
     ++promises_.term;
     promises_.vote = self_;
   }
   Candidate& candidate = role_.emplace<Candidate>();
   candidate.trial = trial;
-  candidate.invited = invited;
   candidate.next_ask = now_;
   // Each failure doubles the time allowed, in case links or disks are slower than was measured.
   const Duration allowed = timing_.election * (1 << std::min(failed_elections_, 5));
@@ -112,7 +113,7 @@ void Raft::FlushCandidate(Candidate& candidate) {
   if (votes >= membership.quorum() && candidate.votes.contains(self_) &&
       now_ >= candidate.hold_until) {
     if (!candidate.trial) return BecomeLeader();
-    Campaign(/*trial=*/false, /*invited=*/false);
+    Campaign(/*trial=*/false);
     return FlushCandidate(std::get<Candidate>(role_));
   }
   if (now_ < candidate.next_ask) return;
@@ -120,7 +121,7 @@ void Raft::FlushCandidate(Candidate& candidate) {
   for (const MemberInfo& member : membership.members) {
     if (member.learner || member.id == self_ || candidate.votes.contains(member.id)) continue;
     outbox_.push_back({member.id, candidate.trial ? term() + 1 : term(),
-                       VoteRequest{candidate.trial, candidate.invited, log_.end()}});
+                       VoteRequest{candidate.trial, log_.end()}});
   }
 }
 }  // namespace holdfast::raft

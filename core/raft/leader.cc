@@ -231,7 +231,10 @@ void Raft::FlushLeader(Leader& leader) {
     AnswerReads(leader);  // A lone voter is its own majority.
   }
   InviteSuccessor(leader);
-  const bool cut_off = now_ - MajorityReached(leader, now_, &Progress::heard) > timing_.election;
+  // Not before the others can have elected somebody, or a stall that ends just after the timeout
+  // would cost an election that nobody needed.
+  const bool cut_off = now_ - MajorityReached(leader, now_, &Progress::heard) >
+                       timing_.election + 3 * timing_.round_trip;
   const bool removed = !log_.membership().IsVoter(self_) && committed_ >= log_.membership_index();
   if (cut_off || removed) Resign();
 }

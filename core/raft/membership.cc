@@ -27,6 +27,7 @@ std::string EncodeMember(const MemberInfo& member) {
   AppendFixed(out, member.directory);
   AppendVarint(out, member.learner ? 1 : 0);
   AppendVarint(out, member.joining ? 1 : 0);
+  AppendVarint(out, member.standby ? 1 : 0);
   AppendList(out, member.peer_urls);
   AppendSized(out, member.profile.name);
   AppendList(out, member.profile.client_urls);
@@ -44,6 +45,7 @@ std::optional<MemberInfo> DecodeMember(std::string_view bytes) {
   member.directory = reader.Fixed<std::uint64_t>();
   member.learner = reader.Varint() != 0;
   member.joining = reader.Varint() != 0;
+  member.standby = reader.Varint() != 0;
   member.peer_urls = ReadList(reader);
   member.profile.name = reader.Sized();
   member.profile.client_urls = ReadList(reader);
@@ -91,6 +93,7 @@ void Membership::Remove(MemberId id) {
 std::string Membership::Encode() const {
   std::string out;
   AppendFixed(out, kFormat);
+  AppendVarint(out, feature_level);
   AppendVarint(out, members.size());
   for (const MemberInfo& member : members) AppendSized(out, EncodeMember(member));
   AppendVarint(out, removed.size());
@@ -102,6 +105,7 @@ std::optional<Membership> Membership::Decode(std::string_view bytes) {
   ByteReader reader(bytes);
   if (reader.Fixed<std::uint8_t>() != kFormat) return std::nullopt;
   Membership membership;
+  membership.feature_level = static_cast<std::uint32_t>(reader.Varint());
   for (std::uint64_t left = reader.Varint(); left > 0; --left) {
     std::optional<MemberInfo> member = DecodeMember(reader.Sized());
     if (!member) return std::nullopt;

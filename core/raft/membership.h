@@ -25,6 +25,8 @@ struct MemberInfo {
   // A learner that was added as a voter. It gets its vote once it has caught up, so that adding a
   // member never costs the cluster its quorum.
   bool joining = false;
+  // A learner that serves clients, and is given a vote whenever the cluster is short of one.
+  bool standby = false;
   std::vector<std::string> peer_urls;
   MemberProfile profile;
   // The random id of the data directory that it first started on; 0 until then. A member that comes
@@ -37,11 +39,13 @@ struct MemberInfo {
 // Who is in the cluster. Each membership entry in the log holds a whole one.
 struct Membership {
   static constexpr std::size_t kMaxVoters = 9;
-  static constexpr std::size_t kMaxLearners = 16;
+  static constexpr std::size_t kMaxLearners = 32;
   static constexpr std::size_t kMaxRemoved = 1024;
 
   std::vector<MemberInfo> members;  // In order of id.
   std::vector<MemberId> removed;    // The latest kMaxRemoved, oldest first.
+  // Behaviour of a higher level waits until every member has it. It never falls.
+  std::uint32_t feature_level = 1;
 
   bool operator==(const Membership&) const = default;
   [[nodiscard]] const MemberInfo* Find(MemberId id) const;

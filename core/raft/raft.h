@@ -21,6 +21,7 @@ struct Timing {
   Duration campaign_delay{};
   // It should lead only if nobody else can, so it takes no short cut to a campaign.
   bool reluctant = false;
+  Duration round_trip{};  // To the farthest voter.
 };
 
 // What the disk held.

@@ -49,10 +49,14 @@ class RealFile : public disk::File {
       const ssize_t got =
           ::pread(descriptor_.get(), &bytes[done], size - done, static_cast<off_t>(offset + done));
       if (got == 0) break;
+      if (got < 0 && errno == EIO) return Error(Code::kDataLoss, Failure("read", name_).message);
       if (got < 0 && errno != EINTR) return Failure("read", name_);
       if (got > 0) done += static_cast<std::size_t>(got);
     }
     bytes.resize(done);
+    // What is read is kept in memory or only checked, and the next check should reach the disk.
+    ::posix_fadvise(descriptor_.get(), static_cast<off_t>(offset), static_cast<off_t>(size),
+                    POSIX_FADV_DONTNEED);
     return bytes;
   }
 
@@ -89,8 +93,8 @@ class RealFile : public disk::File {
 
 class RealDirectory : public disk::FileSystem {
  public:
-  RealDirectory(Descriptor descriptor, std::filesystem::path path)
-      : descriptor_(std::move(descriptor)), path_(std::move(path)) {}
+  RealDirectory(Descriptor descriptor, std::filesystem::path path, int mode)
+      : descriptor_(std::move(descriptor)), path_(std::move(path)), mode_(mode) {}
 
   Result<std::vector<std::string>> List() override {
     std::vector<std::string> names;
@@ -113,6 +117,10 @@ class RealDirectory : public disk::FileSystem {
     if (::renameat(descriptor_.get(), from.c_str(), descriptor_.get(), to.c_str()) == 0) return {};
     return Failure("rename", from);
   }
+  Status Link(const std::string& from, const std::string& to) override {
+    if (::linkat(descriptor_.get(), from.c_str(), descriptor_.get(), to.c_str(), 0) == 0) return {};
+    return Failure("link", from);
+  }
   Status Remove(const std::string& name) override {
     if (::unlinkat(descriptor_.get(), name.c_str(), 0) == 0) return {};
     return Failure("remove", name);
@@ -121,7 +129,7 @@ class RealDirectory : public disk::FileSystem {
 
  private:
   Result<std::unique_ptr<disk::File>> OpenWith(const std::string& name, int flags) {
-    Descriptor file(::openat(descriptor_.get(), name.c_str(), O_RDWR | O_CLOEXEC | flags, 0600));
+    Descriptor file(::openat(descriptor_.get(), name.c_str(), mode_ | O_CLOEXEC | flags, 0600));
     if (file.get() < 0) {
       Error error = Failure("open", name);
       // Connections may have taken every descriptor, which passes as a full disk does.
@@ -133,6 +141,7 @@ class RealDirectory : public disk::FileSystem {
 
   Descriptor descriptor_;
   std::filesystem::path path_;
+  int mode_;
 };
 
 Descriptor OpenFolder(const std::filesystem::path& path) {
@@ -149,18 +158,18 @@ Status MakeFolder(const std::filesystem::path& path) {
 }
 }  // namespace
 
-Result<std::unique_ptr<disk::FileSystem>> OpenDirectory(const std::string& path) {
+Result<std::unique_ptr<disk::FileSystem>> OpenDirectory(const std::string& path, DirectoryUse use) {
   std::error_code problem;
   const std::filesystem::path whole = std::filesystem::absolute(path, problem);
   if (problem) return Failure("find", "it", problem.value());
-  HOLDFAST_TRY(MakeFolder(whole));
+  if (use == DirectoryUse::kOwn) HOLDFAST_TRY(MakeFolder(whole));
   Descriptor descriptor = OpenFolder(whole);
   if (descriptor.get() < 0) return Failure("open", "it");
-  if (::flock(descriptor.get(), LOCK_EX | LOCK_NB) != 0) {
+  if (use != DirectoryUse::kRead && ::flock(descriptor.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) return Failure("lock", "it");
     return Error(Code::kFailedPrecondition, "it is locked: another process is using it");
   }
-  return std::unique_ptr<disk::FileSystem>(
-      std::make_unique<RealDirectory>(std::move(descriptor), whole));
+  return std::unique_ptr<disk::FileSystem>(std::make_unique<RealDirectory>(
+      std::move(descriptor), whole, use == DirectoryUse::kRead ? O_RDONLY : O_RDWR));
 }
 }  // namespace holdfast

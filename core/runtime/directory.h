@@ -5,7 +5,11 @@
 #include "core/disk/file_system.h"
 
 namespace holdfast {
-// Opens a real directory, making it with mode 0700 if need be, and locks it against other
-// processes for as long as the result lives.
-Result<std::unique_ptr<disk::FileSystem>> OpenDirectory(const std::string& path);
+enum class DirectoryUse : std::uint8_t {
+  kRead,
+  kOwnExisting,  // Locks it against other processes for as long as it is open.
+  kOwn,          // The same, first making it with mode 0700 if need be.
+};
+
+Result<std::unique_ptr<disk::FileSystem>> OpenDirectory(const std::string& path, DirectoryUse use);
 }  // namespace holdfast

@@ -8,7 +8,6 @@
 
 namespace holdfast {
 namespace {
-constexpr std::string_view kGreeting = "HOLDFAST PEER 1\n";
 constexpr std::string_view kAnyVersion = "HOLDFAST PEER ";
 constexpr Duration kDialTimeout = 4s;
 constexpr Duration kMaxPause = 500ms;
@@ -51,7 +50,7 @@ void OutboundLink::OnOpen() {
   open_ = true;
   opened_ = Now();
   timer_.Set(kNever);
-  connection_->Write(kGreeting);
+  connection_->Write(kPeerGreeting);
   connection_->Write(std::exchange(waiting_, {}));
 }
 
@@ -113,8 +112,8 @@ bool InboundLink::Fill(std::string_view& bytes, std::size_t size) {
 
 Status InboundLink::Read(std::string_view bytes) {
   if (!greeted_) {
-    const bool whole = Fill(bytes, kGreeting.size());
-    if (!kGreeting.starts_with(partial_)) {
+    const bool whole = Fill(bytes, kPeerGreeting.size());
+    if (!kPeerGreeting.starts_with(partial_)) {
       return Error(Code::kInvalidArgument,
                    partial_.starts_with(kAnyVersion)
                        ? "this member speaks version 1 of the peer protocol"

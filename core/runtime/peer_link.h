@@ -10,6 +10,8 @@
 // A peer link carries frames one way: a greeting with the protocol's version, then each frame
 // behind its length as four bytes. An empty frame only keeps the link open.
 namespace holdfast {
+constexpr std::string_view kPeerGreeting = "HOLDFAST PEER 1\n";
+
 struct LinkWorld {
   Loop& loop;
   Logger& log;

@@ -1,8 +1,8 @@
 #include "core/runtime/peer_network.h"
 
 namespace holdfast {
-PeerNetwork::PeerNetwork(LinkWorld world)
-    : world_(std::move(world)), sweep_(world_.loop, [this] { Sweep(); }) {
+PeerNetwork::PeerNetwork(LinkWorld world, bool tls)
+    : world_(std::move(world)), joins_(world_, tls), sweep_(world_.loop, [this] { Sweep(); }) {
   // Somebody has just come up, and may be the one that we are waiting to dial again.
   world_.on_greeting = [this] {
     for (auto& [url, lanes] : outbound_) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/member/world.h"
-#include "core/runtime/peer_link.h"
+#include "core/runtime/join_caller.h"
 
 namespace holdfast {
 // All of a member's peer links. Those that go unused for a sweep or two are closed.
@@ -16,12 +16,16 @@ class PeerNetwork : public Network {
   static constexpr std::size_t kMaxDestinations = 256;
   static constexpr Duration kSweepInterval = 30s;
 
-  explicit PeerNetwork(LinkWorld world);
+  // `tls` is for a --join name that has no scheme.
+  PeerNetwork(LinkWorld world, bool tls);
 
   Status ListenOn(const Url& url);
   void Recheck();
 
   void Send(const std::string& url, Lane lane, std::string_view frame) override;
+  void SendToAny(const std::string& name, std::string_view frame) override {
+    joins_.Send(name, frame);
+  }
   void Reconnect(const std::string& url) override;
 
  private:
@@ -36,6 +40,7 @@ class PeerNetwork : public Network {
   std::vector<std::unique_ptr<Listener>> listeners_;
   std::map<InboundLink*, Inbound> inbound_;
   std::map<std::string, std::array<std::unique_ptr<OutboundLink>, 2>> outbound_;  // By lane.
+  JoinCaller joins_;
   Timer sweep_;
 };
 }  // namespace holdfast

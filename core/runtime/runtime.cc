@@ -1,49 +1,46 @@
 #include "core/runtime/runtime.h"
 
-#include <openssl/rand.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <csignal>
-#include <thread>
 
+#include "core/disk/identity.h"
 #include "core/member/member.h"
+#include "core/member/salvage.h"
+#include "core/runtime/backups.h"
 #include "core/runtime/directory.h"
+#include "core/runtime/leave.h"
 #include "core/runtime/peer_network.h"
+#include "core/runtime/secure_random.h"
 
 namespace holdfast {
 namespace {
-std::string SecureRandomBytes(std::size_t size) {
-  std::string bytes(size, '\0');
-  HOLDFAST_CHECK(
-      RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(size)) == 1);
-  return bytes;
-}
-
-// A thread that is stuck in the kernel would keep the sockets open past _exit, and closing a file
-// could get this one stuck too. So the sockets, and only they, are shut first.
-[[noreturn]] void Leave(ExitCode code) {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  const auto descriptors = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1 << 20));
-  for (int number = 3; number < descriptors; ++number) ::shutdown(number, SHUT_RDWR);
-  std::this_thread::sleep_for(100ms);  // For the log's thread to write the reason, if it can.
-  ::_exit(static_cast<int>(code));
+Status ForceNewCluster(disk::FileSystem& files, Logger& log) {
+  const auto identity = disk::ReadIdentity(files);
+  HOLDFAST_TRY(identity);
+  if (!*identity || !(*identity)->born()) return {};
+  const Result<Holdings> before = ExamineDirectory(files);
+  HOLDFAST_TRY(before);
+  if (before->members.size() == 1) return {};
+  HOLDFAST_TRY(SeedFromOwnLog(files, SecureRandomId()));
+  log.Warn(
+      "--force-new-cluster: this member founds a new cluster alone. Any write after revision " +
+      std::to_string(Raw(before->revision)) + " that only the others held is lost");
+  return {};
 }
 
 class RealRuntime : public Runtime {
  public:
-  RealRuntime(Loop& loop, Logger& log, PeerCiphers ciphers, std::unique_ptr<disk::FileSystem> files)
+  RealRuntime(Loop& loop, Logger& log, const RuntimeOptions& options,
+              std::unique_ptr<disk::FileSystem> files)
       : loop_(loop),
         log_(log),
         files_(std::move(files)),
         network_({loop,
                   log,
-                  std::move(ciphers),
+                  options.ciphers,
                   [this](std::string frame) { member_->OnFrame(std::move(frame)); },
                   [this](const std::string& url) { member_->OnRefused(url); },
-                  {}}),
+                  {}},
+                 options.member.peer_urls.front().starts_with("https:")),
         timer_(loop, [this] {
           timer_at_ = kNever;
           Wake();
@@ -62,6 +59,13 @@ class RealRuntime : public Runtime {
     HOLDFAST_TRY(member);
     member_ = std::move(*member);
     Wake();
+    return {};
+  }
+
+  Status StartBackups(const RuntimeOptions& options) {
+    auto backups = Backups::Start(loop_, log_, *member_, options);
+    HOLDFAST_TRY(backups);
+    backups_ = std::move(*backups);
     return {};
   }
 
@@ -92,7 +96,9 @@ class RealRuntime : public Runtime {
     if (due <= now) Wake();
     in_turn_ = false;
     if (const Exit* exit = member_->exit()) {
-      log_.Fault("exiting: " + exit->reason);
+      log_.Fault((exit->code == ExitCode::kRejoin ? "setting the data aside, to join afresh: "
+                                                  : "exiting: ") +
+                 exit->reason);
       // Answers that this turn gave are still to be written.
       loop_.Defer([code = exit->code] { Leave(code); });
       woken_ = true;
@@ -119,6 +125,7 @@ class RealRuntime : public Runtime {
   std::unique_ptr<Worker> snapshot_worker_ = StartWorker(loop_);
   std::unique_ptr<Worker> hasher_ = StartWorker(loop_, /*background=*/true);
   std::unique_ptr<Member> member_;
+  std::unique_ptr<Backups> backups_;
 };
 }  // namespace
 
@@ -130,13 +137,17 @@ Result<std::unique_ptr<Runtime>> Runtime::Start(Loop& loop, RuntimeOptions optio
                                  " cannot be used: " + error.ToString());
   };
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then reads as a full disk.
-  auto files = OpenDirectory(options.data_dir);
+  auto files = OpenDirectory(options.data_dir, DirectoryUse::kOwn);
   if (!files.ok()) return unusable(files.error());
-  auto runtime =
-      std::make_unique<RealRuntime>(loop, log, std::move(options.ciphers), std::move(*files));
+  if (options.force_new_cluster) {
+    if (const Status forced = ForceNewCluster(**files, log); !forced.ok())
+      return unusable(forced.error());
+  }
+  auto runtime = std::make_unique<RealRuntime>(loop, log, options, std::move(*files));
   HOLDFAST_TRY(runtime->ListenForPeers(options.listen_peer_urls));
   const Status opened = runtime->OpenMember(std::move(options.member), frontend, audit);
   if (!opened.ok()) return unusable(opened.error());
+  if (!options.backup_dir.empty()) HOLDFAST_TRY(runtime->StartBackups(options));
   return std::unique_ptr<Runtime>(std::move(runtime));
 }
 }  // namespace holdfast

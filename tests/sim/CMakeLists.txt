@@ -46,7 +46,7 @@ planted_bug(planted_read_joins_barrier core/member/barriers.cc
   "a stale answer" simulate_main 1 400)
 planted_bug(planted_apply_twice core/member/intake.cc
   "if (origin.process == sender.process)" "if (origin.process == 0)" "applied twice" simulate_main 1 400)
-planted_bug(planted_wipe_and_vote core/member/roster.cc
+planted_bug(planted_wipe_and_vote core/member/roster/roster.cc
   "if (old_directory == 0 ||" "if (true ||" "is lost|two leaders" simulate_main 1 4000)
 
 file(GLOB more CONFIGURE_DEPENDS *.cmake)

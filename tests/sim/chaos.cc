@@ -5,6 +5,7 @@
 #include "core/api/etcd/cluster.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/member/context.h"
+#include "tests/sim/sabotage.h"
 #include "tests/sim/workload.h"
 
 namespace holdfast::sim {
@@ -23,6 +24,7 @@ Chaos::Chaos(Cluster& cluster)
                             {3, &Chaos::SpoilDisk},
                             {2, &Chaos::Rot},
                             {2, &Chaos::Wipe},
+                            {2, &Chaos::Diverge},
                             {3, &Chaos::ChangeMembers},
                             {2, &Chaos::MoveLeader}}) {
     if (random_.Percent(65)) faults_.insert(faults_.end(), fault.weight, fault);
@@ -135,7 +137,9 @@ void Chaos::SpoilDisk(std::size_t victim) {
 // Only when every voter is up and whole, and no change of membership can make one loss a majority.
 bool Chaos::MayLoseData() const {
   const std::optional<std::size_t> leader = cluster_.leader();
-  if (!leader || changes_ > 0 || !cluster_.Settled()) return false;
+  if (!leader || changes_ > 0 || cluster_.scheduler.now() < calm_until_ || cluster_.Divided() ||
+      !cluster_.Settled())
+    return false;
   const Membership& membership = cluster_.host(*leader).context()->membership();
   std::size_t whole = 0;
   for (std::size_t i = 0; i < cluster_.size(); ++i) {
@@ -164,6 +168,21 @@ void Chaos::Rot(std::size_t victim) {
   ReviveLater(victim);
 }
 
+void Chaos::Diverge(std::size_t victim) {
+  Host& host = cluster_.host(victim);
+  if (!host.up() || !MayLoseData()) return;
+  // A wrong key would be served until it is found, which the stories test. Here it is a table that
+  // the workload does not read, or a flipped bit, which is never served.
+  const Sabotage kind = std::array{Sabotage::kLease, Sabotage::kUser, Sabotage::kTenant,
+                                   Sabotage::kSession, Sabotage::kFlippedBit}
+                            .at(random_.Below(5));
+  cluster_.scheduler.Trace(
+      fmt::format("m{}'s state goes wrong in way {}", victim, static_cast<int>(kind)));
+  cluster_.invariants.compare_digests = false;
+  calm_until_ = cluster_.scheduler.now() + 6s;
+  Spoil(host, kind, "k0");
+}
+
 void Chaos::Wipe(std::size_t victim) {
   Host& host = cluster_.host(victim);
   if (!host.up() || !MayLoseData()) return;
@@ -181,7 +200,7 @@ void Chaos::Wipe(std::size_t victim) {
 void Chaos::ChangeMembers(std::size_t victim) {
   Host& asked = cluster_.host(random_.Below(cluster_.size()));
   const Context* context = cluster_.host(victim).context();
-  if (context == nullptr) return;
+  if (context == nullptr || cluster_.Divided()) return;
   const auto ask = [&](Method method, const std::string& request) {
     ++changes_;
     cluster_.Ask(asked, method, request, 10s, [this](const Result<std::string>& answer) {
@@ -195,11 +214,18 @@ void Chaos::ChangeMembers(std::size_t victim) {
     ask(Method::kMemberPromote, request.SerializeAsString());
   } else if (cluster_.size() < 8 && random_.Percent(55)) {
     pb::MemberAddRequest request;
-    request.add_peerurls(cluster_.AddHost().url());
+    Host& newcomer = cluster_.AddHost();
+    ReviveLater(cluster_.size() - 1);
+    if (newcomer.options.self_managed()) {
+      newcomer.options.initial_cluster.clear();
+      newcomer.options.join = "balancer:2380";
+      calm_until_ = cluster_.scheduler.now() + 6s;
+      return;
+    }
+    request.add_peerurls(newcomer.url());
     request.set_islearner(random_.Percent(30));
     cluster_.scheduler.Trace("adding " + request.peerurls(0));
     ask(Method::kMemberAdd, request.SerializeAsString());
-    ReviveLater(cluster_.size() - 1);
   } else {
     cluster_.scheduler.Trace(fmt::format("removing m{}", victim));
     pb::MemberRemoveRequest request;
@@ -245,6 +271,11 @@ std::optional<std::string> RunChaos(std::uint64_t seed) {
   options.least_tail_bytes = random.Below(4000);
   options.most_tail_bytes = random.Below(60000);
   options.disk_stall_limit = 4s;
+  options.scrub_interval = random.Between(1s, 6s);
+  if (random.Percent(25)) {
+    options.dead_member_timeout = 2s;
+    options.join_token = "secret";
+  }
   Cluster cluster(random.Next(),
                   std::array<std::size_t, 8>{1, 2, 3, 3, 3, 4, 5, 5}.at(random.Below(8)), options);
   const Duration distance = std::array<Duration, 4>{50us, 500us, 5ms, 40ms}.at(random.Below(4));

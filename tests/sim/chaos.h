@@ -6,7 +6,8 @@
 
 namespace holdfast::sim {
 // Faults at random: crashes with torn writes, partitions, loss, pauses, bad disks, clock jumps,
-// rot, wipes and membership changes. It never takes the data of more than a minority at once.
+// rot, wrong applies, wipes and membership changes. It never takes the data of more than a minority
+// at once.
 class Chaos {
  public:
   // Begins at once. The cluster must not run again once this is gone.
@@ -36,6 +37,7 @@ class Chaos {
   void Heal(std::size_t victim);
   void SpoilDisk(std::size_t victim);
   void Rot(std::size_t victim);
+  void Diverge(std::size_t victim);
   void Wipe(std::size_t victim);
   void ChangeMembers(std::size_t victim);
   void MoveLeader(std::size_t victim);
@@ -44,7 +46,8 @@ class Chaos {
   Random& random_;
   std::vector<Fault> faults_;
   Duration pace_;
-  int changes_ = 0;  // Of membership, under way.
+  int changes_ = 0;     // Of membership, under way.
+  Instant calm_until_;  // No more data is taken until then.
   bool stopped_ = false;
 };
 

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "core/member/context.h"
+#include "core/member/serve/frontend.h"
 
 namespace holdfast::sim {
 namespace {
@@ -66,8 +69,21 @@ bool Cluster::Settled() const {
   return std::ranges::all_of(hosts_, [&](const Host& each) {
     const Context* context = each.context();
     return !each.up() || (context != nullptr && context->raft.leader() == leading.self() &&
-                          context->applied == leading.log().last());
+                          !context->corrupt && context->applied == leading.log().last());
   });
+}
+
+bool Cluster::Divided() {
+  if (invariants.compare_digests) return false;
+  std::set<std::uint64_t> digests;
+  for (Host& each : hosts_) {
+    if (each.exit && each.exit->code == ExitCode::kRemoved) continue;
+    if (each.context() == nullptr || each.context()->corrupt ||
+        each.context()->copied_from != kNoMember)
+      return true;
+    digests.insert(each.member().frontend()->digest());
+  }
+  return digests.size() > 1;
 }
 
 bool Cluster::Settle(Duration limit) {

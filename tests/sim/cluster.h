@@ -30,6 +30,8 @@ class Cluster {
   [[nodiscard]] bool Votes(std::size_t index) const;
   // Whether all that are up follow one leader, and have applied all of its log.
   [[nodiscard]] bool Settled() const;
+  // Whether any state is, or may be, wrong: not all hosts that have a place are up and the same.
+  bool Divided();
   bool Settle(Duration limit = 60s);
 
   // A unary call, cancelled with Code::kDeadlineExceeded after `timeout`.

@@ -105,17 +105,19 @@ TEST_F(LogFileTest, AnotherDirectorysLogIsRefused) {
 
 TEST(SnapshotFileTest, AnyFlippedByteOrCutIsFound) {
   sim::FakeDisk files;
-  const SnapshotHead head{ClusterId{5}, {Term(1), LogIndex(3)}, {}, "members"};
+  const SnapshotHead head{ClusterId{5}, {Term(1), LogIndex(3)}, {}, "members", {}};
   std::string whole = EncodeSnapshotHead(head);
   AppendSnapshotChunk(whole, head.mark, 1, "state");
   AppendSnapshotChunk(whole, head.mark, 2, "");
-  SnapshotWriter writer(files, "own", head.mark.index);
+  SnapshotWriter writer(files, "own", SnapshotName(head.mark.index));
   ASSERT_TRUE(writer.Append(whole).ok() && writer.Commit().ok());
   const std::string name = NumberedName(kSnapshotPrefix, 3);
-  const auto read = [&] {
-    return ReadSnapshot(files, name, [](std::string_view) { return Status(); });
+  const auto read = [&]() -> Status {
+    auto reader = SnapshotReader::Open(files, name);
+    HOLDFAST_TRY(reader);
+    return reader->ReadRest([](std::string_view) { return Status(); });
   };
-  EXPECT_EQ(read()->head.membership, "members");
+  EXPECT_TRUE(read().ok());
   for (std::size_t at = 0; at < whole.size(); ++at) {
     std::string bytes = whole;
     bytes[at] ^= 0x40;

@@ -74,6 +74,14 @@ Status FakeDisk::Rename(const std::string& from, const std::string& to) {
   return {};
 }
 
+Status FakeDisk::Link(const std::string& from, const std::string& to) {
+  HOLDFAST_TRY(Change());
+  if (!names_.contains(from)) return Error(Code::kInternal, from + " does not exist");
+  names_[to] = names_[from];
+  possible_names_.push_back(names_);
+  return {};
+}
+
 Status FakeDisk::Remove(const std::string& name) {
   HOLDFAST_TRY(Change());
   if (names_.erase(name) == 0) return Error(Code::kInternal, name + " does not exist");

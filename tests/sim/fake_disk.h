@@ -16,6 +16,7 @@ class FakeDisk : public disk::FileSystem {
   Result<std::unique_ptr<disk::File>> Open(const std::string& name) override;
   Result<std::unique_ptr<disk::File>> Create(const std::string& name) override;
   Status Rename(const std::string& from, const std::string& to) override;
+  Status Link(const std::string& from, const std::string& to) override;
   Status Remove(const std::string& name) override;
   Status SyncNames() override;
 

@@ -9,6 +9,11 @@ class FakeNetwork::Port : public Network {
   void Send(const std::string& url, Lane lane, std::string_view frame) override {
     network_.Send(index_, url, lane, frame);
   }
+  // A load balancer, which may choose any host, the caller too.
+  void SendToAny(const std::string& /*name*/, std::string_view frame) override {
+    const Host& chosen = *network_.hosts_[network_.scheduler_.random.Below(network_.hosts_.size())];
+    network_.Send(index_, chosen.url(), Lane::kControl, frame);
+  }
   void Reconnect(const std::string& /*url*/) override {}
 
  private:

@@ -159,7 +159,11 @@ void Host::Turn() {
     exit = *member_->exit();
     Fault("exiting: " + exit->reason);
   }
-  if (exit || member_->stopped()) return Kill();
+  if (exit || member_->stopped()) {
+    Kill();
+    if (exit && exit->code == ExitCode::kRejoin) Start();
+    return;
+  }
   if (due >= timer_at_) return;
   timer_at_ = due;
   Later(due - scheduler_.now(), [this, due] {

@@ -12,6 +12,12 @@ class Invariants {
   explicit Invariants(Scheduler& scheduler) : scheduler_(scheduler) {}
 
   void Check(Host& host);
+  // For when the hosts go on to form another cluster.
+  void Forget() {
+    leaders_.clear();
+    committed_.clear();
+    digests_.clear();
+  }
 
   // The host that won each term so far.
   [[nodiscard]] const std::map<Term, const Host*>& leaders() const { return leaders_; }

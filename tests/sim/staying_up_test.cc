@@ -18,7 +18,7 @@ class StayingUp : public Story {
     for (int round = 0; round < 10; ++round) {
       const std::size_t victim = leader();
       shunned = victim;
-      Pass(30s);
+      Pass(round % 3 == 0 ? 30s : 700ms);
       const Instant start = now();
       strike(victim);
       Pass(2s);
@@ -40,6 +40,8 @@ class StayingUp : public Story {
     ASSERT_TRUE(Within(15s, [&] { return cluster().leader() == victim; }));
     Pass(1s);
     const std::size_t before = elections();
+    if (time > 1min)
+      shunned = victim;  // At so slow a beat, each of its turns would read as an outage.
     Load(time > 1min ? 200ms : 20ms);
     const Instant start = now();
     while (now() - start < time) {
@@ -270,9 +272,9 @@ TEST_F(StayingUp, WritesRideOutALeadersStallOverLongLinks) {
   Start();
   Load(25ms, 4s);
   const Instant start = now();
-  for (int i = 0; i < 10; ++i) {
-    network().Around(leader(), [&](Path& path) { path.stalled_until = now() + 1s + i * 100ms; });
-    Pass(6s);
+  for (int i = 0; i <= 20; ++i) {
+    network().Around(leader(), [&](Path& path) { path.stalled_until = now() + 1s + i * 50ms; });
+    Pass(4s);
   }
   EXPECT_LE(Since(start, 4s).failed_share, 0.02);
 }

@@ -7,6 +7,7 @@
 #include "core/api/errors.h"
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/lease.pb.h"
+#include "core/member/serve/frontend.h"
 
 namespace holdfast::sim {
 namespace {
@@ -205,6 +206,13 @@ void Workload::Finish() {
     }
   }
   scheduler.RunFor(1s);
+  cluster_.Settle();
+  std::set<std::uint64_t> digests;
+  for (std::size_t i = 0; i < cluster_.size(); ++i) {
+    if (cluster_.host(i).context() != nullptr)
+      digests.insert(cluster_.host(i).member().frontend()->digest());
+  }
+  if (digests.size() > 1) scheduler.Violation("the replicas differ at the end");
   Report(ledger_.Judge(operations_));
   for (const Watcher& watcher : watchers_) Report(ledger_.Judge(watcher.record));
 }

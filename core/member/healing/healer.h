@@ -1,0 +1,65 @@
+#pragma once
+#include <vector>
+
+#include "core/member/barriers.h"
+#include "core/member/healing/file_check.h"
+#include "core/member/healing/scrubber.h"
+#include "core/member/healing/verifier.h"
+#include "core/member/snapshots/snapshot_receiver.h"
+#include "core/member/snapshots/snapshot_saver.h"
+
+namespace holdfast {
+// Acts on what the checks find. A wrong state is fenced at once and reloaded from a peer, while the
+// member goes on storing entries and voting. A wrong file is replaced from the state.
+class Healer {
+ public:
+  Healer(Context& context, Inspectable& state, const Links& links, Proposals& proposals,
+         Barriers& barriers, SnapshotSaver& saver, const SnapshotReceiver& receiver);
+
+  // Repair.Resync and Repair.Verify.
+  void Serve(const CallPtr& call);
+  void OnNote(MemberId from, const peer::Note& note);
+  void NoteApplied(const LogEntry& entry);
+  void NoteInstalled(MemberId source);
+  // Each heartbeat.
+  void Review();
+  // Each turn. Returns when it next wants one.
+  Instant Flush();
+
+ private:
+  static constexpr std::size_t kMaxResyncs = 16;
+  struct Resync {
+    CallPtr call;
+    MemberId member{};
+    std::uint64_t repairs = 0;  // Its count before.
+  };
+  Status BeginResync(const CallPtr& call);
+  void ReviewResyncs();
+  void Fence(const std::string& cause, std::vector<MemberId> donors);
+  void AskForState();
+  void OrderScrub(bool soon);
+  void KeepFilesAside();
+  void CountRepair(const std::string& cause);
+
+  Context& context_;
+  Inspectable& state_;
+  const Links& links_;
+  Proposals& proposals_;
+  Barriers& barriers_;
+  SnapshotSaver& saver_;
+  const SnapshotReceiver& receiver_;
+  Auditor auditor_;
+  Scrubber scrubber_;
+  Verifier verifier_;
+  FileCheck file_check_;
+
+  LogIndex replayed_;  // Orders up to here are from before this run.
+  Instant last_scrub_;
+  Instant next_snapshot_;
+  std::vector<Resync> resyncs_;
+  std::string cause_;
+  std::vector<MemberId> donors_;  // Empty for any.
+  std::size_t attempts_ = 0;
+  Instant next_request_;
+};
+}  // namespace holdfast

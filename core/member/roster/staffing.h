@@ -1,0 +1,42 @@
+#pragma once
+#include <optional>
+#include <string>
+
+#include "core/member/health/links.h"
+
+namespace holdfast {
+// The changes of membership that a leader makes unasked: it gives votes to those that are ready,
+// keeps --voters of them spread over the zones, replaces the dead and raises the feature level.
+class Staffing {
+ public:
+  struct Move {
+    Membership next;
+    std::string why;
+    bool removal = false;
+  };
+
+  Staffing(const Context& context, const Links& links) : context_(context), links_(links) {}
+
+  // Each heartbeat. The next move, if this member leads and one is due.
+  std::optional<Move> Review();
+  void NoteMade(const Move& move);
+
+  // For the leader.
+  [[nodiscard]] bool CaughtUp(MemberId id) const;
+
+ private:
+  [[nodiscard]] std::optional<Move> Promotion() const;
+  [[nodiscard]] std::optional<Move> Removal() const;
+  [[nodiscard]] std::optional<Move> Demotion() const;
+  [[nodiscard]] std::optional<Move> Upgrade() const;
+  [[nodiscard]] bool Dead(const MemberInfo& member) const;
+  [[nodiscard]] std::size_t VotersIn(const std::string& zone) const;
+  [[nodiscard]] std::size_t Wanted() const;
+
+  const Context& context_;
+  const Links& links_;
+  // Silence counts only from here: a new leader, or one whose own links were down, has seen none.
+  Instant watching_since_;
+  Instant last_removal_;
+};
+}  // namespace holdfast

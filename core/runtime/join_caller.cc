@@ -1,0 +1,65 @@
+#include "core/runtime/join_caller.h"
+
+#include "core/base/bytes.h"
+#include "core/runtime/join_name.h"
+
+namespace holdfast {
+class JoinCaller::Visit : private Connection::Handler {
+ public:
+  Visit(LinkWorld& world, const Url& url, std::string bytes)
+      : log_(world.log),
+        address_(url.Address()),
+        bytes_(std::move(bytes)),
+        connection_(Dial(world.loop, url)) {
+    connection_->Start(*this, url.tls ? world.ciphers.dial({}) : nullptr);
+  }
+
+  [[nodiscard]] bool over() const { return !connection_ || Now() > deadline_; }
+
+ private:
+  void OnOpen() override {
+    connection_->Write(bytes_);
+    // Time for the other side to say what is wrong with a certificate.
+    deadline_ = Now() + 1s;
+  }
+  void OnData(std::string_view /*bytes*/) override {
+    OnClosed({Code::kFailedPrecondition, "it is not the peer port of a member like this one"});
+  }
+  void OnClosed(const Error& why) override {
+    if (why.code != Code::kCancelled && why.code != Code::kNotFound) {
+      log_.Warn("cannot join through " + address_ + ": " + why.ToString());
+    }
+    connection_.reset();
+  }
+
+  Logger& log_;
+  std::string address_;
+  std::string bytes_;
+  std::unique_ptr<Connection> connection_;
+  Instant deadline_ = Now() + 4s;
+};
+
+JoinCaller::JoinCaller(LinkWorld& world, bool tls) : world_(world), tls_(tls) {}
+JoinCaller::~JoinCaller() = default;
+
+void JoinCaller::Send(const std::string& name, std::string_view frame) {
+  visits_.remove_if([](const Visit& visit) { return visit.over(); });
+  if (std::exchange(resolving_, true)) return;
+  if (!resolver_) resolver_ = StartWorker(world_.loop);
+  std::string bytes(kPeerGreeting);
+  AppendFixed(bytes, static_cast<std::uint32_t>(frame.size()));
+  bytes += frame;
+  const auto found = std::make_shared<Result<std::vector<Url>>>(std::vector<Url>());
+  resolver_->Run([found, name, tls = tls_] { *found = ResolveJoinName(name, tls); },
+                 [this, found, bytes = std::move(bytes)] {
+                   resolving_ = false;
+                   if (!found->ok()) return world_.log.Warn("--join: " + found->error().message);
+                   for (const Url& url : found->value()) {
+                     if (url.tls && !world_.ciphers.dial)
+                       return world_.log.Warn("--join: https needs peer TLS settings");
+                     if (visits_.size() >= kMaxCalls) visits_.pop_front();
+                     visits_.emplace_back(world_, url, bytes);
+                   }
+                 });
+}
+}  // namespace holdfast

@@ -1,0 +1,7 @@
+#pragma once
+#include "core/member/options.h"
+
+namespace holdfast {
+// Ends the process without touching the disk; for ExitCode::kRejoin, runs it again in its place.
+[[noreturn]] void Leave(ExitCode code);
+}  // namespace holdfast

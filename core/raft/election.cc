@@ -55,8 +55,7 @@ void Raft::On(MemberId from, Term asked, const VoteRequest& request) {
       if (rival->hold_until == Instant()) rival->hold_until = now_ + timing_.election / 4;
     }
     if (open && !up_to_date && !timing_.reluctant && MayCampaign() && rival == nullptr) {
-      Campaign(/*trial=*/true,
-               /*invited=*/false);  // We both miss the leader, and our log is better.
+      Campaign(/*trial=*/true);  // We both miss the leader, and our log is better.
     }
     return;
   }

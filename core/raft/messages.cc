@@ -9,8 +9,7 @@ template <typename Body, typename Visit>
 void ForFields(Body& m, Visit visit) {
   using Type = std::remove_const_t<Body>;
   const auto each = [&](auto&... field) { (visit(field), ...); };
-  if constexpr (std::is_same_v<Type, VoteRequest>)
-    each(m.trial, m.invited, m.end.term, m.end.index);
+  if constexpr (std::is_same_v<Type, VoteRequest>) each(m.trial, m.end.term, m.end.index);
   if constexpr (std::is_same_v<Type, VoteReply>) each(m.trial, m.granted);
   if constexpr (std::is_same_v<Type, Append>) each(m.previous.term, m.previous.index, m.committed);
   if constexpr (std::is_same_v<Type, Heartbeat>)

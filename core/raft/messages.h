@@ -13,7 +13,6 @@ namespace holdfast::raft {
 struct VoteRequest {
   // Only asks whether the vote would be given in the next term (Raft dissertation, 9.6).
   bool trial = false;
-  bool invited = false;  // The leader asked the candidate to take over.
   LogMark end;
 };
 

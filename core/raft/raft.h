@@ -120,7 +120,7 @@ class Raft {
   void On(MemberId from, Term term, const VoteReply& reply);
   void On(MemberId from, const TakeOver& invitation);
   void On(MemberId from, const Resignation& resignation);
-  void Campaign(bool trial, bool invited);
+  void Campaign(bool trial);
   void FlushCandidate(Candidate& candidate);
   [[nodiscard]] bool MayCampaign() const;
   [[nodiscard]] bool HearsLeader() const;

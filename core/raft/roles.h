@@ -26,7 +26,6 @@ struct Follower {
 
 struct Candidate {
   bool trial = true;
-  bool invited = false;
   Instant deadline;  // For the whole attempt.
   Instant next_ask;
   Instant hold_until;

@@ -263,6 +263,7 @@ TEST_F(SelfManaged, TheFeatureLevelRisesOnlyWhenAllAreReady) {
 TEST_F(SelfManaged, ARecoveredSurvivorTakesInTheOldMembersAsNewOnes) {
   Gather(3);
   ASSERT_TRUE(Put(0, "k", "v").ok());
+  Pass(1s);
   const ClusterId old = context(0).identity.cluster;
   for (std::size_t i = 0; i < 3; ++i) host(i).CutPower();
   EXPECT_GT(SeedFromOwnLog(host(0).disk, 99)->revision, Revision(kRevisionJump));

@@ -67,17 +67,22 @@ std::vector<Auditor::Statement> Auditor::Newest(bool scrub, Digests& own) const 
   const Membership& membership = context_.applied_membership();
   const Checkpoints& mine = witnesses_.at(context_.self()).checkpoints.at(scrub ? 1 : 0);
   std::vector<Statement> best;
-  // The fullest of the last few, as the others' word on the very newest may still be on its way.
+  // The others' word on the very newest may still be on its way, so it looks at the last few. One
+  // with a disagreement comes first, and then the one with most statements.
+  std::pair<bool, std::size_t> best_rank;
   auto it = mine.rbegin();
   for (std::size_t tried = 0; tried < kSent && it != mine.rend(); ++tried, ++it) {
     std::vector<Statement> statements;
+    bool differ = false;
     for (const auto& [id, witness] : witnesses_) {
       const Checkpoints& theirs = witness.checkpoints.at(scrub ? 1 : 0);
       const auto found = theirs.find(it->first);
-      if (found != theirs.end() && membership.IsVoter(id))
-        statements.push_back({id, &witness, found->second});
+      if (found == theirs.end() || !membership.IsVoter(id)) continue;
+      statements.push_back({id, &witness, found->second});
+      differ |= found->second != it->second;
     }
-    if (statements.size() > best.size()) {
+    if (const std::pair rank(differ, statements.size()); rank > best_rank) {
+      best_rank = rank;
       best = std::move(statements);
       own = it->second;
     }

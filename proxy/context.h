@@ -33,6 +33,7 @@ struct Context {
       std::make_shared<const Credentials>(Credentials{options.token, {}, {}, {}, {}, {}});
   Instant now;
   Instant due = kNever;  // Of the next turn.
+  Duration late{};       // How long after it was due this one came.
 };
 
 // `first`, doubled `times` times, but no more than `most`.

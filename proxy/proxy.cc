@@ -30,7 +30,7 @@ class Proxy::Parts final : public Service, private Uplink::Listener {
 
   Instant Turn(Instant now) {
     context_.now = now;
-    context_.due = kNever;
+    context_.late = now - std::min(now, std::exchange(context_.due, kNever));
     uplink_.Receive();
     reader_.Turn();
     const bool called = !arrivals_.empty();

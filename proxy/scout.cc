@@ -91,10 +91,13 @@ void Scout::Start(ClusterId cluster) {
   if (std::exchange(cluster_, cluster) != cluster && cluster == ClusterId{}) proven_.clear();
   started_ = context_.now;
   first_found_ = kNever;
-  const auto& endpoints = context_.options.endpoints;
-  for (const Url& url : endpoints) Add(url);
+  for (const Url& url : context_.options.endpoints) Add(url);
+  AddLearned();
+}
+
+void Scout::AddLearned() {
   // Clients' secrets cross this link, so what a member advertises never takes TLS away.
-  const bool tls = std::ranges::any_of(endpoints, &Url::tls);
+  const bool tls = std::ranges::any_of(context_.options.endpoints, &Url::tls);
   for (const std::string& text : learned_) {
     const Result<Url> url = ParseUrl(text);
     if (url.ok() && url->tls == tls && !url->unix_socket) Add(*url);
@@ -115,7 +118,12 @@ void Scout::Stop() {
 }
 
 std::vector<Finding> Scout::Turn(bool only_healthy, bool hurry) {
+  const bool ignorant = learned_.empty();
   for (Candidate& candidate : candidates_) Advance(candidate, hurry);
+  if (ignorant && !learned_.empty()) {
+    AddLearned();
+    context_.world.wake();
+  }
   std::vector<Finding> found = Eligible(only_healthy);
   if (found.empty()) {
     first_found_ = kNever;

@@ -71,6 +71,7 @@ class Scout {
   };
 
   void Add(const Url& url);
+  void AddLearned();
   void Advance(Candidate& candidate, bool hurry);
   void Ask(Candidate& candidate, Method method);
   Result<Finding> Read(const Candidate& candidate, const feed::Query& query);

@@ -27,6 +27,8 @@ constexpr Duration kFirstReview = 10s;
 constexpr Duration kAwayReview = 30s;  // At the longest, while outside its zone.
 constexpr Duration kSlowestReview = 8min;
 constexpr Duration kReviewLimit = 3s;
+// Each review costs every member a handshake, so the more proxies there are, the rarer it is.
+constexpr Duration kReviewPerFeed = 200ms;
 }  // namespace
 
 Uplink::Uplink(Context& context, Listener& listener)
@@ -35,6 +37,8 @@ Uplink::Uplink(Context& context, Listener& listener)
 Uplink::~Uplink() = default;
 
 void Uplink::Receive() {
+  // Time for which the proxy itself stood still says nothing about the cluster.
+  if (troubled_since_ != kNever) troubled_since_ += context_.late;
   Status status;
   if (pulse_) status = pulse_->Turn(*upstream_, scout_);
   while (link_ && status.ok()) {
@@ -66,7 +70,7 @@ Status Uplink::TakeIn(const holdfastpb::FeedDown& down, bool first) {
         scout_.Learn({state.member_urls().begin(), state.member_urls().end()});
       }
       reviews_ = 0;
-      review_at_ = std::min(review_at_, context_.Jittered(kFirstReview));
+      review_at_ = std::min(review_at_, NextReview());
     }
     state_ = state;
     header_.cluster = ClusterId{state.cluster_id()};
@@ -130,7 +134,7 @@ void Uplink::Connect(const Finding& finding) {
   connected_at_ = context_.now;
   ++totals_.connections;
   reviews_ = 0;
-  review_at_ = context_.Jittered(kFirstReview);
+  review_at_ = NextReview();
   review_ends_ = kNever;
   hurried_search_at_ = context_.Jittered(kElectionDelay);
   search_at_ = hurried_search_at_ + context_.random.Between({}, kIdleSearchDelay);
@@ -250,9 +254,18 @@ void Uplink::Review() {
     if (WorthMoving(*current, best, zone, context_.random)) return Connect(best);
   }
   scout_.Stop();
+  if (current != found.end()) upstream_->feeds = current->feeds;
+  ++reviews_;
+  review_at_ = NextReview();
+}
+
+Instant Uplink::NextReview() {
+  const std::string& zone = context_.options.zone;
   const bool away = !zone.empty() && upstream_->zone != zone;
-  review_at_ =
-      context_.Jittered(Doubled(kFirstReview, ++reviews_, away ? kAwayReview : kSlowestReview));
+  const auto feeds = static_cast<std::int64_t>(std::min<std::uint64_t>(upstream_->feeds, 10000));
+  return context_.Jittered(
+      std::max(Doubled(kFirstReview, reviews_, away ? kAwayReview : kSlowestReview),
+               kReviewPerFeed * feeds));
 }
 
 Service& Uplink::bulk() {

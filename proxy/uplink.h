@@ -86,6 +86,7 @@ class Uplink {
   void JudgeHealth();
   void Search(bool waiting);
   void Review();
+  Instant NextReview();
 
   Context& context_;
   Listener& listener_;

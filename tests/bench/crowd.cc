@@ -20,7 +20,7 @@
 namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
-constexpr std::size_t kStartingAtOnce = 50;
+constexpr std::size_t kStartingAtOnce = 20;
 constexpr std::size_t kStreamsPerConnection = 100;
 constexpr std::int64_t kLeaseSeconds = 30;
 constexpr Duration kRenewalPeriod = 10s;
@@ -97,12 +97,14 @@ class Crowd final : private Logger {
     Watch(service);
   }
 
-  // Each tick renews a hundredth of the leases.
+  // Each slot of time renews a hundredth of the leases.
   void Renew() {
-    for (std::size_t i = tick_++ % 100; i < leases_.size(); i += 100) {
-      leases_[i].first->Deliver(leases_[i].second);
+    for (; next_slot_ <= Now(); next_slot_ += kRenewalPeriod / 100, ++slot_) {
+      for (std::size_t i = slot_ % 100; i < leases_.size(); i += 100) {
+        leases_[i].first->Deliver(leases_[i].second);
+      }
     }
-    renewer_.Set(Now() + kRenewalPeriod / 100);
+    renewer_.Set(next_slot_);
   }
 
   void Watch(Service& service) {
@@ -138,7 +140,8 @@ class Crowd final : private Logger {
   std::map<std::int64_t, std::size_t> reached_;  // By revision.
   std::size_t started_ = 0;
   std::size_t watching_ = 0;
-  std::size_t tick_ = 0;
+  std::size_t slot_ = 0;
+  Instant next_slot_ = Now();
 };
 }  // namespace
 }  // namespace holdfast

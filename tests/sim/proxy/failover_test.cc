@@ -68,6 +68,15 @@ TEST_F(FailoverTest, MembersThatAreCutOffAreInvisible) {
   });
 }
 
+TEST_F(FailoverTest, AProxyThatStallsInAFailoverDoesNotBlameTheCluster) {
+  ProxyHost& proxy = AddProxy();
+  fleet.wire(proxy, "m0").delay = fleet.wire(proxy, "m1").delay = 20ms;
+  fleet.wire(proxy, "m2").delay = 20ms;
+  cluster.host(UpstreamOf(proxy)).Kill();
+  cluster.scheduler.After(45ms, [&] { proxy.Pause(5s); });
+  EXPECT_TRUE(Client(cluster, proxy).Put("k", "v").ok());
+}
+
 TEST_F(FailoverTest, AWatchThatMissedACompactionIsToldAndTheMirrorIsFilledAgain) {
   ProxyHost& proxy = AddProxy();
   Client client(cluster, proxy);
@@ -148,7 +157,6 @@ TEST_F(FailoverTest, AProxyFindsItsZoneFromAnyMemberAndReturnsToIt) {
   ProxyOptions options;
   options.zone = "c";
   ProxyHost& proxy = AddProxy(options, {"m0"});
-  Wait(11s);
   EXPECT_EQ(proxy.upstream(), "m2");
   cluster.host(2).Kill();
   Wait(1min);

@@ -83,7 +83,7 @@ bool RangeAnswer::Before(const Record& left, const Record& right) const {
 }
 
 void RangeAnswer::Add(const Record& record, std::string& out) {
-  if (!Passes(record)) return;
+  if (query_.filters() && !Passes(record)) return;
   more_ = ++taken_ > query_.limit && query_.limit > 0;
   if (!sorts()) {
     if (!more_) AppendRecord(out, kKvsField, record, hidden_, !query_.keys_only);

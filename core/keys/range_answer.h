@@ -21,6 +21,11 @@ struct RangeQuery {
   static Result<RangeQuery> From(const etcdserverpb::RangeRequest& request);
   static Result<RangeQuery> Parse(std::string_view request);
 
+  [[nodiscard]] bool in_key_order() const { return sort_by == Target::kKey && !descending; }
+  [[nodiscard]] bool filters() const {
+    return (Raw(min_mod) | Raw(max_mod) | Raw(min_create) | Raw(max_create)) != 0;
+  }
+
   KeyRange range;
   Revision revision;       // 0 for the newest.
   std::int64_t limit = 0;  // 0 for none.
@@ -56,9 +61,7 @@ class RangeAnswer {
   void Finish(std::int64_t count, std::string& out);
 
  private:
-  [[nodiscard]] bool sorts() const {
-    return query_.descending || query_.sort_by != RangeQuery::Target::kKey;
-  }
+  [[nodiscard]] bool sorts() const { return !query_.in_key_order(); }
   [[nodiscard]] bool Passes(const Record& record) const;
   [[nodiscard]] bool Before(const Record& left, const Record& right) const;
 

@@ -100,7 +100,7 @@ Status SaveTenant(Applying& applying, const std::string& name, Tenant tenant,
   tables.tenants[name] = std::move(tenant);
   tables.roles[name] = std::move(role);
   User& user = tables.users[name];
-  if (created) user.roles.insert(name);
+  if (present == nullptr) user.roles.insert(name);
   if (created || settings.has_password()) {
     user.password_hash = DecodeSecrets(applying.command.extra).password_hash;
     user.serial = tables.revision;

@@ -61,9 +61,19 @@ std::string_view StoredKey(const Identity& who, const std::string& key, std::str
   return room;
 }
 
-bool TxnPlan::Holds(const pb::Compare& compare) const {
+Status TxnPlan::Walk(const KeyRange& range, Revision revision, std::int64_t limit) {
+  std::int64_t keys = range.single() ? 1 : store_.keys->tree().Count(range, revision);
+  if (limit > 0) keys = std::min(keys, limit);
+  walked_ += keys;
+  longest_walk_ = std::max(longest_walk_, keys);
+  if (walked_ <= kSpareKeys + kWalks * longest_walk_) return {};
+  return errors::kTooManyOperations.Because("the transaction's ranges cover too many keys");
+}
+
+Result<bool> TxnPlan::Holds(const pb::Compare& compare) {
   bool any = false;
   const KeyRange range = who_.Locate(KeyRange::FromWire(compare.key(), compare.range_end()));
+  HOLDFAST_TRY(Walk(range, store_.keys->revision()));
   const bool all = store_.keys->Scan(range, store_.keys->revision(), [&](const Record& record) {
     any = true;
     return Satisfies(compare, record.fields());
@@ -73,16 +83,23 @@ bool TxnPlan::Holds(const pb::Compare& compare) const {
 }
 
 Status TxnPlan::Add(const pb::TxnRequest& txn) {
-  const bool succeeds =
-      std::ranges::all_of(txn.compare(), [&](const auto& compare) { return Holds(compare); });
+  bool succeeds = true;
+  for (auto compare = txn.compare().begin(); succeeds && compare != txn.compare().end();
+       ++compare) {
+    const Result<bool> holds = Holds(*compare);
+    HOLDFAST_TRY(holds);
+    succeeds = *holds;
+  }
   branches_.push_back(succeeds);
   for (const pb::RequestOp& op : succeeds ? txn.success() : txn.failure()) {
     if (op.has_request_range()) HOLDFAST_TRY(Add(op.request_range()));
     if (op.has_request_put()) HOLDFAST_TRY(Add(op.request_put()));
     if (op.has_request_txn()) HOLDFAST_TRY(Add(op.request_txn()));
-    if (op.has_request_delete_range() && !who_.root) {
+    if (op.has_request_delete_range()) {
       const pb::DeleteRangeRequest& erase = op.request_delete_range();
-      deleted_.Add(who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end())));
+      KeyRange range = who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end()));
+      HOLDFAST_TRY(Walk(range, store_.keys->revision()));
+      if (!who_.root) deleted_.Add(std::move(range));
     }
   }
   return {};
@@ -97,6 +114,8 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
   if (query->count_only) return {};
   std::int64_t taken = 0;
   const Revision revision = query->revision == Revision() ? keys.revision() : query->revision;
+  HOLDFAST_TRY(
+      Walk(stored, revision, query->in_key_order() && !query->filters() ? query->limit : 0));
   keys.Scan(stored, revision, [&](const Record& record) {
     read_bytes_ += query->keys_only ? std::ssize(record.key()) : PayloadSize(record);
     return ++taken != query->limit && read_bytes_ <= kMaxReadBytes;

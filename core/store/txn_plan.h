@@ -20,6 +20,10 @@ class TxnPlan {
  public:
   // The most that the ranges of one transaction may read, as they are not served in slices.
   static constexpr std::int64_t kMaxReadBytes = std::int64_t{1} << 30;
+  // Nor may it walk a large range again and again: all its ranges together may cover only this many
+  // keys beyond a few times the largest.
+  static constexpr std::int64_t kSpareKeys = 1'000'000;
+  static constexpr std::int64_t kWalks = 4;
 
   TxnPlan(const Store& store, const Identity& who) : store_(store), who_(who) {}
 
@@ -41,7 +45,9 @@ class TxnPlan {
   };
 
   Status Add(const etcdserverpb::RangeRequest& range);
-  [[nodiscard]] bool Holds(const etcdserverpb::Compare& compare) const;
+  Result<bool> Holds(const etcdserverpb::Compare& compare);
+  // `limit` is 0 if the walk cannot stop early.
+  Status Walk(const KeyRange& range, Revision revision, std::int64_t limit = 0);
   Status CheckQuota(const Access::NamedTenant& tenant) const;
 
   const Store& store_;
@@ -53,6 +59,8 @@ class TxnPlan {
   std::vector<Growth> growth_;
   KeySet deleted_;
   std::int64_t read_bytes_ = 0;
+  std::int64_t walked_ = 0;
+  std::int64_t longest_walk_ = 0;
 };
 
 // The key as it is stored. `room` holds it if it is not `key` itself.

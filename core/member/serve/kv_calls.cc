@@ -13,6 +13,7 @@ namespace pb = etcdserverpb;
 // A range that fits in this is answered in the turn in which it is ready.
 constexpr std::size_t kFirstSliceBytes = 64 << 10;
 constexpr std::size_t kUsualAnswerBytes = 512;
+constexpr std::int64_t kRecordFraming = 48;  // Tags, lengths, revisions and a lease.
 // Protobuf cannot encode more.
 constexpr std::size_t kMaxAnswerBytes = (std::size_t{2} << 30) - (std::size_t{8} << 20);
 // How long a read may keep compacted history in memory.
@@ -31,7 +32,16 @@ class RangeJob : public Job {
     if (!stream_) wire::AppendHeader(out_, header_);
   }
 
-  void Step(Call& call) override { Step(call, kSliceBytes); }
+  void Step(Call& call) override {
+    // Growing by doubling would copy half of a huge answer in one turn. Unused room costs nothing.
+    if (!std::exchange(sized_, true) && !stream_ && query_.limit == 0 && !query_.keys_only &&
+        !query_.filters()) {
+      const Totals all = keys_->tree().Sum(query_.range);
+      const auto most = static_cast<std::size_t>(all.bytes + all.keys * kRecordFraming);
+      out_.reserve(std::min(most, kMaxAnswerBytes));
+    }
+    Step(call, kSliceBytes);
+  }
 
   void Step(Call& call, std::size_t size) {
     if (serving_.now - began_ > kMaxPinAge) {
@@ -65,6 +75,7 @@ class RangeJob : public Job {
   wire::Header header_;
   Instant began_;
   bool stream_;
+  bool sized_ = false;
   std::string out_;
 };
 

@@ -60,6 +60,15 @@ TEST_F(FrontendTest, ATransactionMayNestOnlySoDeep) {
   EXPECT_EQ(node_.Ask(kTxn, nested(200)), errors::kMalformed.message);
 }
 
+TEST_F(FrontendTest, ATransactionCannotWalkALargeRangeOverAndOver) {
+  Fill(node_, 9000, 1);
+  std::string walks;
+  for (int i = 0; i < 128; ++i)
+    walks += "success { request_delete_range { key: 'k' range_end: 'l' } }";
+  EXPECT_EQ(node_.Ask(kTxn, walks), errors::kTooManyOperations.message);
+  EXPECT_EQ(node_.frontend->keys(), 9000);
+}
+
 TEST_F(FrontendTest, ALargeRangeTakesManyTurnsAndShowsOneRevision) {
   Fill(node_, 2000, 1000);
   const TextCallPtr list = node_.Start(kRange, "key: 'k' range_end: 'l'");

@@ -239,13 +239,12 @@ void Contender::Withdraw() {
   renewal_.Cancel();
   renewal_timer_.Set(kNever);
   timer_.Set(kNever);
-  const auto finish = [this](const Result<std::string>& answer) {
-    OnWithdrawn(answer.ok() ? Status() : answer.error());
-  };
   if (own_lease_) {
     pb::LeaseRevokeRequest request;
     request.set_id(Raw(bid_.lease));
-    return step_.Ask(Method::kLeaseRevoke, request.SerializeAsString(), finish);
+    return step_.Ask(Method::kLeaseRevoke, request.SerializeAsString(), [this](const auto& answer) {
+      OnWithdrawn(answer.ok() ? Status() : answer.error());
+    });
   }
   if (win_.created == Revision()) return FindKey();
   pb::TxnRequest txn;
@@ -257,7 +256,15 @@ void Contender::Withdraw() {
   pb::TxnRequest& removal = *txn.add_failure()->mutable_request_txn();
   RequireCreated(removal, win_.key, Raw(win_.created));
   removal.add_success()->mutable_request_delete_range()->set_key(win_.key);
-  step_.Ask(Method::kTxn, txn.SerializeAsString(), finish);
+  step_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this](const TxnAnswer& answer) {
+    // It reached the front just as it gave up, so the key stays, and the caller must know.
+    if (answer.ok() && answer->succeeded() && done_ && failure_ == kStillHeld) {
+      withdrawing_ = writing_ = false;
+      failure_.reset();
+      return Check();
+    }
+    OnWithdrawn(answer.ok() ? Status() : answer.error());
+  });
 }
 
 // For a put whose outcome is not known.

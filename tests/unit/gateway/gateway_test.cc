@@ -5,6 +5,7 @@
 
 #include "core/api/errors.h"
 #include "core/api/wire.h"
+#include "gateway/json/transcode.h"
 #include "tests/unit/io/loop_support.h"
 
 namespace holdfast {
@@ -116,6 +117,21 @@ TEST_F(GatewayTest, AnEvictionSaysGoaway) {
   NextCall().Evict(errors::kStopped);
   EXPECT_TRUE(
       Until([&] { return client.Heard(Frame(7, 0, 0, "\0\0\0\1\0\0\0\0"s)) && client.closed; }));
+}
+
+TEST_F(GatewayTest, ABidThatReachesTheFrontAsItGivesUpIsToldThatItWon) {
+  const Peer& client = Connect(Post("/v1/locks/job?lease=a&wait=0", ""));
+  for (const std::string_view answer : {
+           R"({"succeeded":true,"header":{"revision":7}})",  // Queued, and not at the front.
+           R"({"succeeded":true,"responses":[{"response_range":{"kvs":[{"key":"job/b"}]}}]})",
+           R"({"succeeded":true})",  // The withdrawal finds nobody ahead.
+           R"({"succeeded":true})",  // And the key is still there.
+       }) {
+    ASSERT_EQ(NextCall().info().method, Method::kTxn);
+    const auto& type = *InfoOf(Method::kTxn).response();
+    std::exchange(call_, nullptr)->Reply(*JsonToWire(type, answer, gateway::Dialect::kPlain));
+  }
+  EXPECT_TRUE(Until([&] { return client.Heard(R"("fencing_token":7)"); })) << client.received;
 }
 
 TEST_F(GatewayTest, SlowAndIdleClientsAreDropped) {

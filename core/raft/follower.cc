@@ -66,7 +66,7 @@ void Raft::FlushFollower(Follower& follower) {
   }
   if (now_ < CampaignTime(follower)) return;
   if (MayCampaign()) {
-    Campaign(/*trial=*/true, /*invited=*/false);
+    Campaign(/*trial=*/true);
   } else {
     follower.leader = kNoMember;
   }

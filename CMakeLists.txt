@@ -80,6 +80,13 @@ if(HOLDFAST_STATIC_GRPC AND MOLD AND EXISTS ${archive_folder}/libgrpc.a)
   target_link_options(holdfast PRIVATE LINKER:--gc-sections ${archives})
 endif()
 
+# Reads and watches allocate much and briefly. Turn it off for sanitizers, which bring their own.
+option(HOLDFAST_MIMALLOC "Allocate with mimalloc" ON)
+if(HOLDFAST_MIMALLOC)
+  find_library(MIMALLOC mimalloc REQUIRED)
+  target_link_libraries(holdfast PRIVATE ${MIMALLOC})
+endif()
+
 option(HOLDFAST_TESTS "Build the tests" ON)
 if(HOLDFAST_TESTS)
   enable_testing()

@@ -159,9 +159,9 @@ Outcome Dispatch(conf::Sources sources) {
 const std::vector<Command>& AllCommands() {
   static const std::vector<Command> all = [] {
     std::vector<Command> commands;
-    for (const auto part :
-         {ServerCommands(), KeyCommands(), LeaseCommands(), ClusterCommands(), RepairCommands(),
-          AccessCommands(), CertCommands(), std::span<const Command>(kOwnCommands)}) {
+    for (const auto part : {ServerCommands(), KeyCommands(), LeaseCommands(), ClusterCommands(),
+                            RepairCommands(), BackupCommands(), AccessCommands(), CertCommands(),
+                            std::span<const Command>(kOwnCommands)}) {
       commands.insert(commands.end(), part.begin(), part.end());
     }
     return commands;

@@ -21,7 +21,7 @@ TESTS = Path(__file__).resolve().parent
 BUILD = TESTS.parent / "build"
 PORTS = os.environ.get("HOLDFAST_TEST_PORTS", "28000")
 SERVER, PROXY = "holdfast serve", "holdfast proxy"
-FAULTS = ("reboot-all", "kill-random", "power-cut", "failover-kill")
+FAULTS = ("reboot-all", "kill-random", "power-cut", "failover-kill", "divergence", "stuck-disk")
 TIME_LIMIT = 900  # Seconds, for one suite.
 
 # How each kind of suite says what it ran. One that says nothing counts as a single test.

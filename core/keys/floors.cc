@@ -3,17 +3,24 @@
 #include <algorithm>
 
 namespace holdfast {
-void Floors::Raise(const KeyRange& range, Revision revision) {
+template <typename Order>
+void Floors::Move(const KeyRange& range, Revision revision, Order order) {
   if (range.empty()) return;
   const auto cut = [this](const std::string& key) { return steps_.emplace(key, At(key)).first; };
   const auto last = range.end.empty() ? steps_.end() : cut(range.end);
   for (auto step = cut(range.begin); step != last; ++step) {
-    step->second = std::max(step->second, revision);
+    step->second = std::min(step->second, revision, order);
   }
   for (auto step = std::next(steps_.begin()); step != steps_.end();) {
     step = step->second == std::prev(step)->second ? steps_.erase(step) : std::next(step);
   }
 }
+
+void Floors::Raise(const KeyRange& range, Revision revision) {
+  Move(range, revision, std::greater());
+}
+
+void Floors::Lower(const KeyRange& range, Revision revision) { Move(range, revision, std::less()); }
 
 template <typename Order>
 Revision Floors::Extreme(const KeyRange& range, Order order) const {

@@ -15,6 +15,7 @@ class Floors {
 
   // Lifts the floors of `range` that are below `revision`.
   void Raise(const KeyRange& range, Revision revision);
+  void Lower(const KeyRange& range, Revision revision);
 
   [[nodiscard]] Revision At(std::string_view key) const { return Step(key)->second; }
   [[nodiscard]] Revision Highest(const KeyRange& range) const;
@@ -25,6 +26,8 @@ class Floors {
   [[nodiscard]] Steps::const_iterator Step(std::string_view key) const {
     return std::prev(steps_.upper_bound(key));
   }
+  template <typename Order>
+  void Move(const KeyRange& range, Revision revision, Order order);
   template <typename Order>
   [[nodiscard]] Revision Extreme(const KeyRange& range, Order order) const;
 

@@ -101,20 +101,30 @@ Status KeySpace::Compact(const KeyRange& range, Revision revision) {
   summary_.floors.Raise(range, revision);
   compacted_ = floors().Lowest({});
   unswept_ = std::min(unswept_.value_or(floor), floor);
+  pass_due_ = true;
   return {};
 }
 
-bool KeySpace::sweepable() const {
-  if (damage_) return false;
-  return pass_ || (unswept_ && (pins_.empty() || *pins_.begin() > *unswept_));
+bool KeySpace::sweepable() const { return !damage_ && (pass_ || pass_due_); }
+
+bool KeySpace::swept(const KeyRange& range) const {
+  if (pass_ || pass_due_) return false;
+  return !unswept_ || std::ranges::none_of(pins_, [&](const auto& pin) {
+    return (range.Contains(pin.first.begin) || pin.first.Contains(range.begin)) && HoldsUp(pin);
+  });
 }
 
 void KeySpace::BeginPass() {
-  const Revision highest = floors().Highest({});
-  // A pin that comes later is at or above the floors that it cares about, so it needs no heed.
-  const Revision last = pins_.empty() ? highest : std::min(highest, *pins_.begin());
-  pass_ = Pass{floors(), *unswept_, last};
-  unswept_ = last < highest ? std::optional(last) : std::nullopt;
+  pass_due_ = false;
+  Pass pass{floors(), std::exchange(unswept_, std::nullopt).value_or(Revision()), {}};
+  // A pin that comes later is at or above the floors of its range, so it needs no heed.
+  for (const auto& pin : pins_) {
+    if (!HoldsUp(pin)) continue;
+    pass.floors.Lower(pin.first, pin.second);
+    unswept_ = std::min(unswept_.value_or(pin.second), pin.second);
+  }
+  pass.last = pass.floors.Highest({});
+  pass_ = std::move(pass);
 }
 
 void KeySpace::Sweep(std::size_t budget) {
@@ -127,7 +137,7 @@ void KeySpace::Sweep(std::size_t budget) {
       return;
     }
     const Record& record = *change->record;
-    const Revision floor = std::min(pass_->floors.At(record.key()), pass_->last);
+    const Revision floor = pass_->floors.At(record.key());
     if (record.mod_revision() <= floor && change->replaced != nullptr) {
       if (!Vouch(record)) return;
       change->replaced = nullptr;

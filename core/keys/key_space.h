@@ -1,9 +1,9 @@
 #pragma once
 #include <absl/container/btree_set.h>
 
+#include <list>
 #include <memory>
 #include <optional>
-#include <set>
 
 #include "core/api/history.h"
 #include "core/base/result.h"
@@ -20,14 +20,20 @@ namespace holdfast {
 // Records are checked as they are read. One that fails is passed over and sets damage(), after
 // which nothing that was read or written here may be believed, so look at it before answering.
 class KeySpace final : public History {
+  using Pins = std::list<std::pair<KeyRange, Revision>>;
+
  public:
-  // Keeps `revision` and all later ones readable in the ranges where it is readable now. It keeps
-  // the key space alive too, so a reader outlasts the loading of a snapshot.
+  // Keeps a range's records from `revision` on in memory, and holds up the sweeping of no other
+  // keys. It keeps the key space alive too, so a reader outlasts the loading of a snapshot.
   class Pin {
    public:
-    Pin(std::shared_ptr<const KeySpace> space, Revision revision)
-        : space_(std::move(space)), place_(space_->pins_.insert(revision)) {}
-    ~Pin() { space_->pins_.erase(place_); }
+    Pin(std::shared_ptr<const KeySpace> space, const KeyRange& range, Revision revision)
+        : space_(std::move(space)),
+          place_(space_->pins_.emplace(space_->pins_.end(), range, revision)) {}
+    ~Pin() {
+      space_->pass_due_ |= space_->unswept_ && space_->HoldsUp(*place_);
+      space_->pins_.erase(place_);
+    }
     Pin(const Pin&) = delete;
     Pin& operator=(const Pin&) = delete;
 
@@ -36,7 +42,7 @@ class KeySpace final : public History {
 
    private:
     std::shared_ptr<const KeySpace> space_;
-    std::multiset<Revision>::iterator place_;
+    Pins::iterator place_;
   };
 
   // What a snapshot holds besides the records.
@@ -63,8 +69,8 @@ class KeySpace final : public History {
   void Sweep(std::size_t budget);
   // Whether Sweep has work that no pin holds up.
   [[nodiscard]] bool sweepable() const;
-  // Whether all that has been compacted is also freed.
-  [[nodiscard]] bool swept() const { return !pass_ && !unswept_; }
+  // Whether all of `range` that has been compacted is also freed.
+  [[nodiscard]] bool swept(const KeyRange& range) const;
 
   // Reading.
 
@@ -133,6 +139,9 @@ class KeySpace final : public History {
   Change Write(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make);
   void Append(const Change& change);
   [[nodiscard]] Log::const_iterator Seek(Revision from, std::uint64_t resume) const;
+  [[nodiscard]] bool HoldsUp(const Pins::value_type& pin) const {
+    return pin.second < floors().Highest(pin.first);
+  }
   void BeginPass();
   void Lost(std::string_view key);
 
@@ -147,6 +156,7 @@ class KeySpace final : public History {
 
   std::optional<Pass> pass_;
   std::optional<Revision> unswept_;  // Where the next pass must begin.
-  mutable std::multiset<Revision> pins_;
+  mutable bool pass_due_ = false;
+  mutable Pins pins_;
 };
 }  // namespace holdfast

@@ -6,11 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "core/keys/key_hints.h"
+
 namespace holdfast {
 namespace {
 constexpr std::size_t kFull = 64;    // A node of this size splits.
 constexpr std::size_t kSparse = 16;  // A smaller one joins a neighbour, if they fit in one.
 constexpr std::size_t kMaxDepth = 12;
+constexpr std::size_t kLookAhead = 4;  // A scan has memory fetch records this far ahead.
 
 template <typename T>
 auto At(std::vector<T>& items, std::size_t place) {
@@ -38,23 +41,46 @@ struct KeyTree::Node {
   std::vector<KeyVersions> keys;  // In a leaf.
   std::vector<std::unique_ptr<Node>> children;
   std::vector<std::string> bounds;  // bounds[i] is the lowest key that children[i + 1] may hold.
+  KeyHints hints;                   // Of the keys, or of the bounds.
 
   [[nodiscard]] bool leaf() const { return children.empty(); }
   [[nodiscard]] std::size_t size() const { return leaf() ? keys.size() : children.size(); }
 
+  // One of a leaf's keys, or else one of the bounds.
+  [[nodiscard]] std::string_view KeyAt(std::size_t place) const {
+    return leaf() ? keys[place].key() : bounds[place];
+  }
+
+  struct Found {
+    std::size_t place;  // Of the first that is not below the key.
+    bool equal;
+  };
+  [[nodiscard]] Found Search(std::string_view key) const {
+    auto [first, last] = hints.Narrow(key);
+    while (first < last) {
+      const std::size_t middle = (first + last) / 2;
+      const int order = KeyAt(middle).compare(key);
+      if (order == 0) return {middle, true};
+      if (order < 0) {
+        first = middle + 1;
+      } else {
+        last = middle;
+      }
+    }
+    return {first, false};
+  }
+
   // The child that may hold `key`, or in a leaf the first key that is not below it.
   [[nodiscard]] std::size_t Place(std::string_view key) const {
-    if (!leaf()) {
-      return static_cast<std::size_t>(std::upper_bound(bounds.begin(), bounds.end(), key) -
-                                      bounds.begin());
-    }
-    // Keys live in their records, so each step of a search would otherwise wait for memory in turn.
-    for (std::size_t i = keys.size() / 8, step = i + 1; i < keys.size(); i += step) {
-      __builtin_prefetch(&keys[i].newest());
-    }
-    const auto below = [&](const KeyVersions& versions) { return versions.key() < key; };
-    return static_cast<std::size_t>(std::partition_point(keys.begin(), keys.end(), below) -
-                                    keys.begin());
+    const auto [place, equal] = Search(key);
+    return equal && !leaf() ? place + 1 : place;
+  }
+
+  void Rehint() {
+    hints.Rebuild(leaf() ? keys.size() : bounds.size(), [this](std::size_t i) { return KeyAt(i); });
+  }
+  void HintInserted(std::size_t place) {
+    if (!hints.Insert(place, KeyAt(place))) Rehint();
   }
 
   [[nodiscard]] const Node& LeafFor(std::string_view key) const {
@@ -72,6 +98,7 @@ struct KeyTree::Node {
     if (leaf()) {
       const std::size_t last = end.empty() ? keys.size() : Place(end);
       for (std::size_t i = first; i < last; ++i) {
+        if (i + kLookAhead < last) __builtin_prefetch(&keys[i + kLookAhead].newest());
         if (!each(keys[i])) return false;
       }
       return true;
@@ -146,7 +173,10 @@ struct KeyTree::Node {
     right->Resum();
     left.totals = left.totals - right->totals;
     left.counted_at = {};
+    left.Rehint();
+    right->Rehint();
     bounds.insert(At(bounds, place), std::move(bound));
+    HintInserted(place);
     children.insert(At(children, place + 1), std::move(right));
   }
 
@@ -162,7 +192,9 @@ struct KeyTree::Node {
     MoveTail(right.bounds, 0, left.bounds);
     left.reshaped = std::max(left.reshaped, right.reshaped);
     left.Resum();
+    left.Rehint();
     bounds.erase(At(bounds, place));
+    hints.Erase(place);
     children.erase(At(children, place + 1));
     return true;
   }
@@ -177,10 +209,9 @@ class KeyTree::Path {
       steps_.at(depth_) = {leaf_, place};
       leaf_ = leaf_->children[place].get();
     }
-    place_ = leaf_->Place(key);
-    if (place_ < leaf_->keys.size() && leaf_->keys[place_].key() == key) {
-      found_ = &leaf_->keys[place_];
-    }
+    const auto [place, equal] = leaf_->Search(key);
+    place_ = place;
+    if (equal) found_ = &leaf_->keys[place];
   }
 
   [[nodiscard]] KeyVersions* found() const { return found_; }
@@ -197,6 +228,7 @@ class KeyTree::Path {
   void Insert(KeyVersions versions) {
     Account(versions.totals(), versions.newest().mod_revision());
     leaf_->keys.insert(At(leaf_->keys, place_), std::move(versions));
+    leaf_->HintInserted(place_);
     for (std::size_t i = depth_; i-- > 0;) {
       const auto [parent, place] = steps_[i];
       if (parent->children[place]->size() < kFull) return;
@@ -214,6 +246,7 @@ class KeyTree::Path {
   void Erase() {
     Account(Totals() - found_->totals(), {});
     leaf_->keys.erase(At(leaf_->keys, place_));
+    leaf_->hints.Erase(place_);
     for (std::size_t i = depth_; i-- > 0;) {
       const auto [parent, place] = steps_[i];
       if (parent->children[place]->size() >= kSparse) break;
@@ -266,8 +299,8 @@ void KeyTree::DropIfOnly(const Record& deletion) {
 
 const KeyVersions* KeyTree::Find(std::string_view key) const {
   const Node& leaf = root_->LeafFor(key);
-  const std::size_t place = leaf.Place(key);
-  return place < leaf.keys.size() && leaf.keys[place].key() == key ? &leaf.keys[place] : nullptr;
+  const auto [place, equal] = leaf.Search(key);
+  return equal ? &leaf.keys[place] : nullptr;
 }
 
 std::array<const Record*, 2> KeyTree::Around(std::string_view key) const {

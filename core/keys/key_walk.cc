@@ -1,5 +1,7 @@
 #include "core/keys/key_walk.h"
 
+#include <utility>
+
 namespace holdfast {
 namespace {
 // Looking at a record that is then passed over takes time too.
@@ -7,11 +9,16 @@ constexpr std::size_t kLookCost = 32;
 }  // namespace
 
 KeyWalk::KeyWalk(const std::shared_ptr<const KeySpace>& space, Revision last)
-    : space_(space, space->compacted()),
+    : space_(space.get()),
       floors_(space->floors()),
       first_(space->compacted()),
       last_(last),
-      in_changes_(floors_.Highest({}) == Revision()) {}
+      in_changes_(floors_.Highest({}) == Revision()) {
+  std::string end;
+  for (auto step = floors_.steps().rbegin(); step != floors_.steps().rend(); ++step) {
+    pins_.emplace_back(space, KeyRange{step->first, std::exchange(end, step->first)}, step->second);
+  }
+}
 
 bool KeyWalk::Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit) {
   std::size_t spent = 0;

@@ -1,4 +1,5 @@
 #pragma once
+#include <list>
 #include <memory>
 
 #include "core/keys/key_space.h"
@@ -17,7 +18,8 @@ class KeyWalk {
   [[nodiscard]] bool damaged() const { return space_->damage().has_value(); }
 
  private:
-  KeySpace::Pin space_;
+  const KeySpace* space_;
+  std::list<KeySpace::Pin> pins_;  // One for each floor.
   Floors floors_;
   Revision first_;
   Revision last_;

@@ -69,7 +69,7 @@ Revision Chores::Retained() {
 void Chores::TrimTenants() {
   const Store& store = serving_.store;
   const KeySpace& keys = *store.keys;
-  if (!keys.swept()) return;  // The weights would include what is already compacted.
+  if (keys.sweepable()) return;
   bytes_at_trim_ = store.bytes();
   ByName<Revision> halfway;
   std::vector<std::pair<std::string, Revision>> trims;
@@ -78,7 +78,8 @@ void Chores::TrimTenants() {
     const std::int64_t budget = HistoryBudget(serving_, tenant.quotas);
     if (keys.tree().totals().history() <= budget / 2) continue;
     const std::int64_t history = keys.tree().Sum(own).history();
-    if (history <= budget / 2) continue;
+    // Until it is swept, the weight includes what has been compacted already.
+    if (history <= budget / 2 || !keys.swept(own)) continue;
     const Revision floor = keys.floors().Lowest(own);
     const Revision* known = FindIn(halfway_, name);
     const Revision mark = known != nullptr && *known > floor ? *known : keys.revision();

@@ -25,7 +25,7 @@ class RangeJob : public Job {
       : serving_(serving),
         query_(std::move(query)),
         read_(*serving.store.keys, query_, hidden),
-        keys_(serving.store.keys, read_.revision()),
+        keys_(serving.store.keys, query_.range, read_.revision()),
         header_(serving.Header()),
         began_(serving.now),
         stream_(stream) {

@@ -57,7 +57,7 @@ bool Writes::Full(std::size_t more) const {
   const std::int64_t needed = serving_.store.bytes() + static_cast<std::int64_t>(more);
   if (quota < 0 || needed <= quota) return false;
   // Memory that has been compacted but is not yet freed gets the benefit of the doubt.
-  return serving_.store.keys->swept() || needed - quota > quota / 4;
+  return serving_.store.keys->swept({}) || needed - quota > quota / 4;
 }
 
 // The leader trims a tenant's history, but that takes a moment, or waits for a snapshot.

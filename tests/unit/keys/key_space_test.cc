@@ -9,7 +9,11 @@
 
 namespace holdfast {
 namespace {
-std::string KeyOf(std::uint64_t number) { return "key/" + std::to_string(number); }
+std::string KeyOf(std::uint64_t number) {
+  // Some share much, some nothing, and some differ only by zero bytes at the end.
+  const std::array<std::string, 4> stems{"", "key/", "key/with/a/long/stem/", "\xff"};
+  return stems[number % 4] + std::to_string(number / 8) + std::string(number / 4 % 2, '\0');
+}
 
 void SweepAll(KeySpace& space) {
   while (space.sweepable()) space.Sweep(100);
@@ -63,7 +67,7 @@ TEST(KeySpaceTest, APinDelaysFreeingButNotTheCompaction) {
     space->Put("k", value, kNoLease);
     space->Commit();
   }
-  std::optional<KeySpace::Pin> pin(std::in_place, space, Revision(3));
+  std::optional<KeySpace::Pin> pin(std::in_place, space, KeyRange(), Revision(3));
   ASSERT_TRUE(space->Compact({}, Revision(4)).ok());
   SweepAll(*space);
   EXPECT_FALSE(space->CheckReadable({}, Revision(3)).ok());
@@ -72,6 +76,23 @@ TEST(KeySpaceTest, APinDelaysFreeingButNotTheCompaction) {
   pin.reset();
   SweepAll(*space);
   EXPECT_EQ(space->tree().totals().history(), 0);
+}
+
+TEST(KeySpaceTest, APinHoldsUpNoOtherRange) {
+  const auto space = std::make_shared<KeySpace>();
+  for (const char* key : {"a", "b", "a", "b"}) {
+    space->Put(key, "v", kNoLease);
+    space->Commit();
+  }
+  const KeyRange a = KeyRange::WithPrefix("a");
+  const KeyRange b = KeyRange::WithPrefix("b");
+  const KeySpace::Pin pin(space, a, Revision(2));
+  ASSERT_TRUE(space->Compact({}, Revision(5)).ok());
+  SweepAll(*space);
+  EXPECT_TRUE(space->swept(b));
+  EXPECT_EQ(space->tree().Sum(b).history(), 0);
+  EXPECT_FALSE(space->swept(a));
+  EXPECT_NE(space->tree().Find("a")->At(Revision(2)), nullptr);
 }
 
 TEST(KeySpaceTest, HistoryGivesWholeRevisionsAndKeepsADeletionAtTheFloor) {

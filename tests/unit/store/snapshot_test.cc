@@ -6,6 +6,8 @@
 
 #include <set>
 
+#include "core/base/checksum.h"
+
 namespace holdfast {
 namespace {
 // Has something in every table, and notes the digest after each command.
@@ -57,6 +59,15 @@ class SnapshotTest : public testing::Test {
 
 TEST_F(SnapshotTest, TheDigestNoticesAChangeInEveryTable) {
   EXPECT_EQ(digests_.size(), Raw(index_));
+}
+
+// Released files hold these bytes, the digest among them. If this fails, they no longer open.
+TEST_F(SnapshotTest, TheFormatsDoNotChange) {
+  using namespace std::string_literals;
+  EXPECT_EQ(
+      EncodeCommand({Op::kTxn, {Proof::kCertificate, "u", 0, {"p"}}, {7, 9, 8}, "x", "request"}),
+      "\1\3\3\1u\0\1\1p\7\x09\x08\1xrequest"s);
+  EXPECT_EQ(Checksum(bytes_), 17916784427044548604U);
 }
 
 TEST_F(SnapshotTest, EveryTableComesBack) {

@@ -1,0 +1,66 @@
+#pragma once
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace holdfast {
+// Narrows a search over sorted keys that lie scattered in memory, where each comparison would wait
+// for a cache miss. It keeps the prefix that they share, and the next four bytes of each.
+class KeyHints {
+ public:
+  // The keys before `first` are below `key`, and those from `last` on are above it.
+  struct Span {
+    std::size_t first;
+    std::size_t last;
+  };
+
+  [[nodiscard]] Span Narrow(std::string_view key) const {
+    if (const int order = key.substr(0, prefix_.size()).compare(prefix_); order != 0) {
+      return order < 0 ? Span{0, 0} : Span{heads_.size(), heads_.size()};
+    }
+    // Counting has no branch to mispredict, and there are few.
+    const std::uint32_t wanted = Head(key);
+    std::uint32_t below = 0;
+    std::uint32_t equal = 0;
+    for (const std::uint32_t head : heads_) {
+      below += head < wanted ? 1 : 0;
+      equal += head == wanted ? 1 : 0;
+    }
+    return {below, std::size_t{below} + equal};
+  }
+
+  // `key_at` gives each of the `size` keys.
+  template <typename KeyAt>
+  void Rebuild(std::size_t size, const KeyAt& key_at) {
+    heads_.assign(size, 0);
+    heads_.shrink_to_fit();
+    if (size == 0) return;
+    const std::string_view first = key_at(0);
+    prefix_.assign(first.begin(), std::ranges::mismatch(first, key_at(size - 1)).in1);
+    for (std::size_t i = 0; i < size; ++i) heads_[i] = Head(key_at(i));
+  }
+  // Returns false if the key lacks the prefix; then Rebuild.
+  [[nodiscard]] bool Insert(std::size_t place, std::string_view key) {
+    if (!key.starts_with(prefix_)) return false;
+    heads_.insert(heads_.begin() + static_cast<std::ptrdiff_t>(place), Head(key));
+    return true;
+  }
+  void Erase(std::size_t place) {
+    heads_.erase(heads_.begin() + static_cast<std::ptrdiff_t>(place));
+  }
+
+ private:
+  [[nodiscard]] std::uint32_t Head(std::string_view key) const {
+    std::uint32_t head = 0;
+    for (std::size_t at = prefix_.size(); at < prefix_.size() + sizeof head; ++at) {
+      head = head << 8 | (at < key.size() ? static_cast<unsigned char>(key[at]) : 0);
+    }
+    return head;
+  }
+
+  std::string prefix_;
+  std::vector<std::uint32_t> heads_;
+};
+}  // namespace holdfast

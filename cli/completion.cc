@@ -41,7 +41,7 @@ std::string Bash() {
 }
 _holdfast() {
   local found='' word
-  for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+  for word in "${COMP_WORDS[@]:1:$((COMP_CWORD - 1))}"; do
     _holdfast_followers "${found:+$found }$word" >/dev/null && found="${found:+$found }$word"
   done
   local offers current=${COMP_WORDS[COMP_CWORD]}

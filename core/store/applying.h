@@ -1,16 +1,19 @@
 #pragma once
+#include <limits>
 #include <string>
 
 #include "core/store/store.h"
 
 // What the handlers of commands share. Each checks all that can fail before it changes anything.
 namespace holdfast {
+constexpr std::size_t kWholeAnswer = std::numeric_limits<std::size_t>::max();
+
 struct Applying {
   Store& store;
   const Command& command;
   const Identity& who;  // It has been authorised.
   Moment moment;
-  bool wanted;  // Otherwise nobody reads `body`.
+  std::size_t wanted;  // Nobody reads a body of this size or more, so it may be left unfinished.
   std::string body;
 };
 
@@ -41,7 +44,7 @@ Status ApplyRoleDelete(Applying& applying);
 Status ApplyRoleGrantPermission(Applying& applying);
 Status ApplyRoleRevokePermission(Applying& applying);
 // With all that names it.
-void EraseUser(AccessTables& tables, const std::string& name);
+void EraseUser(Store& store, const std::string& name);
 void EraseRole(AccessTables& tables, const std::string& name);
 
 // tenant_commands.cc

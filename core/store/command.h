@@ -46,6 +46,7 @@ enum class Op : std::uint8_t {
   kLast = kProxyRevoke,
 };
 
+constexpr bool MayCompact(Op op) { return op == Op::kCompact || op == Op::kTenantRemove; }
 constexpr bool MayChangeAccess(Op op) { return op == Op::kExpire || op >= Op::kAuthEnable; }
 
 // The views are into the entry, or into whatever the proposer encodes it from.

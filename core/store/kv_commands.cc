@@ -15,7 +15,7 @@ namespace pb = etcdserverpb;
 // The second half of a write. Each method appends its response, without the header.
 class TxnRun {
  public:
-  TxnRun(Store& store, const Identity& who, TxnPlan& plan, bool wanted)
+  TxnRun(Store& store, const Identity& who, TxnPlan& plan, std::size_t wanted)
       : store_(store), who_(who), plan_(plan), wanted_(wanted) {}
 
   void Run(const pb::PutRequest& put, std::string& out) {
@@ -33,25 +33,26 @@ class TxnRun {
       if (before != kNoLease) store_.leases.Detach(before, key);
       if (lease != kNoLease) store_.leases.Attach(lease, key);
     }
-    if (wanted_ && put.prev_kv() && old != nullptr) {
-      AppendRecord(out, pb::PutResponse::kPrevKvFieldNumber, *old, who_.jail().size());
-    }
+    if (put.prev_kv() && old != nullptr) Show(out, pb::PutResponse::kPrevKvFieldNumber, *old);
   }
 
   void Run(const pb::DeleteRangeRequest& erase, std::string& out) {
     const KeyRange range = who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end()));
     const std::int64_t deleted = DeleteKeys(store_, range, [&](const Record& old) {
-      if (!wanted_ || !erase.prev_kv()) return;
-      AppendRecord(out, pb::DeleteRangeResponse::kPrevKvsFieldNumber, old, who_.jail().size());
+      if (erase.prev_kv()) Show(out, pb::DeleteRangeResponse::kPrevKvsFieldNumber, old);
     });
     wire::AppendNumber(out, pb::DeleteRangeResponse::kDeletedFieldNumber, deleted);
   }
 
   void Run(const pb::RangeRequest& range, std::string& out) {
-    if (!wanted_) return;
+    if (shown_ >= wanted_) return;
     RangeQuery query = RangeQuery::From(range).value();
     query.range = who_.Locate(query.range);
-    RangeRead(*store_.keys, query, who_.jail().size()).Finish(out);
+    RangeRead read(*store_.keys, query, who_.jail().size());
+    bool whole = false;
+    while (!whole && shown_ + out.size() < wanted_) whole = read.Step(kStepBytes, out);
+    if (whole) read.Finish(out);
+    shown_ += out.size();
   }
 
   void Run(const pb::TxnRequest& txn, std::string& out) {
@@ -63,13 +64,22 @@ class TxnRun {
       if (op.has_request_put()) Run(op.request_put(), body);
       if (op.has_request_delete_range()) Run(op.request_delete_range(), body);
       if (op.has_request_txn()) Run(op.request_txn(), body);
-      if (wanted_ && op.request_case() != pb::RequestOp::REQUEST_NOT_SET) {
+      if (wanted_ > 0 && op.request_case() != pb::RequestOp::REQUEST_NOT_SET) {
         AppendResponse(op, body, out);
       }
     }
   }
 
  private:
+  static constexpr std::size_t kStepBytes = 256 << 10;
+
+  void Show(std::string& out, std::uint32_t field, const Record& record) {
+    if (shown_ >= wanted_) return;
+    const std::size_t before = out.size();
+    AppendRecord(out, field, record, who_.jail().size());
+    shown_ += out.size() - before;
+  }
+
   void AppendResponse(const pb::RequestOp& op, std::string_view body, std::string& out) const {
     // As in etcd, an inner header has only the revision, and a nested transaction's is empty.
     wire::Header header;
@@ -87,11 +97,12 @@ class TxnRun {
   Store& store_;
   const Identity& who_;
   TxnPlan& plan_;
-  bool wanted_;
+  std::size_t wanted_;
+  std::size_t shown_ = 0;  // The bytes of records in the answer so far.
 };
 
 template <typename Request>
-Status PlanAndRun(Store& store, const Identity& who, const Request& request, bool wanted,
+Status PlanAndRun(Store& store, const Identity& who, const Request& request, std::size_t wanted,
                   std::string& out) {
   TxnPlan plan(store, who);
   HOLDFAST_TRY(plan.Add(request));
@@ -117,7 +128,7 @@ std::int64_t DeleteKeys(Store& store, const KeyRange& range,
 }
 
 Status ReadTxn(Store& store, const Identity& who, const pb::TxnRequest& txn, std::string& out) {
-  Status status = PlanAndRun(store, who, txn, /*wanted=*/true, out);
+  Status status = PlanAndRun(store, who, txn, kWholeAnswer, out);
   HOLDFAST_CHECK(store.keys->latest() == store.keys->revision());
   return status;
 }

@@ -75,6 +75,7 @@ Result<Answer> SessionTable::Once(const SessionStamp& stamp, std::string_view us
   }
 
   Result<Answer> answer = apply();
+  if (!sessions_.contains(stamp.session)) return answer;  // The user has deleted itself.
   const std::size_t used = session.user->second.bytes;
   const std::size_t size = answer.ok() ? answer->body.size() : 0;
   const bool fits = size <= kMaxAnswerBytes && used + size <= kMaxBytesOfUser;
@@ -88,16 +89,24 @@ Result<Answer> SessionTable::Once(const SessionStamp& stamp, std::string_view us
 }
 
 void SessionTable::Expire(ClusterTime time, std::size_t limit) {
-  for (; limit > 0 && AnyDue(time); --limit) {
-    const std::uint64_t id = by_deadline_.begin()->second;
-    Session& session = sessions_.at(id);
-    while (!session.answers.empty()) ForgetOldest(session);
-    digest_ -= session.hash;
-    bytes_ -= kSessionCost;
-    if (--session.user->second.sessions == 0) usages_.erase(session.user);
-    by_deadline_.erase(by_deadline_.begin());
-    sessions_.erase(id);
+  for (; limit > 0 && AnyDue(time); --limit) Close(by_deadline_.begin()->second);
+}
+
+void SessionTable::CloseAllOf(std::string_view user) {
+  for (auto next = sessions_.begin(); next != sessions_.end();) {
+    const Session& session = (next++)->second;
+    if (session.user->first == user) Close(session.id);
   }
+}
+
+void SessionTable::Close(std::uint64_t id) {
+  Session& session = sessions_.at(id);
+  while (!session.answers.empty()) ForgetOldest(session);
+  digest_ -= session.hash;
+  bytes_ -= kSessionCost;
+  if (--session.user->second.sessions == 0) usages_.erase(session.user);
+  by_deadline_.erase({session.deadline, id});
+  sessions_.erase(id);
 }
 
 SessionTable::Session& SessionTable::Add(std::uint64_t id, std::string_view user,

@@ -39,6 +39,8 @@ class SessionTable {
                       absl::FunctionRef<Result<Answer>()> apply);
   // Closes up to `limit` sessions that are due by `time`.
   void Expire(ClusterTime time, std::size_t limit);
+  // So that a later user of the same name cannot read their answers.
+  void CloseAllOf(std::string_view user);
 
   [[nodiscard]] bool AnyDue(ClusterTime time) const {
     return !by_deadline_.empty() && by_deadline_.begin()->first <= time;
@@ -67,6 +69,7 @@ class SessionTable {
   };
 
   Session& Add(std::uint64_t id, std::string_view user, ClusterTime deadline, std::uint64_t floor);
+  void Close(std::uint64_t id);
   void Keep(Session& session, std::uint64_t sequence, std::string answer);
   void ForgetOldest(Session& session);
   void Rehash(Session& session);

@@ -140,10 +140,12 @@ bool Store::AnyDue(ClusterTime time) const {
 Result<Answer> ApplyCommand(Store& store, const Command& command, Moment moment, bool wanted) {
   const Result<IdentityPtr> who = store.access.Identify(command.principal);
   HOLDFAST_TRY(who);
-  if (command.stamp.session == 0) return Run({store, command, **who, moment, wanted, {}});
-  return store.sessions.Once(command.stamp, (*who)->user, moment.clock, [&] {
-    return Run({store, command, **who, moment, /*wanted=*/true, {}});
-  });
+  const bool stamped = command.stamp.session != 0;
+  const std::size_t kept = stamped ? SessionTable::kMaxAnswerBytes + 1 : 0;
+  const auto run = [&] {
+    return Run({store, command, **who, moment, wanted ? kWholeAnswer : kept, {}});
+  };
+  return stamped ? store.sessions.Once(command.stamp, (*who)->user, moment.clock, run) : run();
 }
 
 std::optional<Op> OpOf(Method method) {

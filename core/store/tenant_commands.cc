@@ -197,9 +197,15 @@ Status ApplyTenantRemove(Applying& applying) {
     if (lease.owner == request.name()) owned.push_back(id);
   }
   for (const LeaseId id : owned) deleted += DropLease(store, id);
-  AccessTables& tables = store.access.Revise();
-  EraseUser(tables, request.name());
-  EraseRole(tables, request.name());
+  if (request.purge()) {
+    // The next tenant of this prefix must not find the values in its history. This fails only if
+    // all is compacted already.
+    store.keys->Commit();
+    static_cast<void>(
+        store.keys->Compact(KeyRange::WithPrefix(tenant->prefix), store.keys->revision()));
+  }
+  EraseUser(store, request.name());
+  EraseRole(store.access.Edit(), request.name());
 
   pb::TenantRemoveResponse response;
   response.set_deleted(deleted);

@@ -14,6 +14,9 @@ namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
+constexpr std::int64_t kFraming =
+    32;  // About what a record adds to its key and value in an answer.
+
 bool Satisfies(const pb::Compare& compare, const Record::Fields& fields) {
   std::strong_ordering order = std::strong_ordering::equal;
   switch (compare.target()) {
@@ -99,7 +102,7 @@ Status TxnPlan::Add(const pb::TxnRequest& txn) {
       const pb::DeleteRangeRequest& erase = op.request_delete_range();
       KeyRange range = who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end()));
       HOLDFAST_TRY(Walk(range, store_.keys->revision()));
-      if (!who_.root) deleted_.Add(std::move(range));
+      deleted_.Add(std::move(range));
     }
   }
   return {};
@@ -112,16 +115,32 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
   const KeyRange stored = who_.Locate(query->range);
   HOLDFAST_TRY(keys.CheckReadable(stored, query->revision));
   if (query->count_only) return {};
-  std::int64_t taken = 0;
-  const Revision revision = query->revision == Revision() ? keys.revision() : query->revision;
-  HOLDFAST_TRY(
-      Walk(stored, revision, query->in_key_order() && !query->filters() ? query->limit : 0));
-  keys.Scan(stored, revision, [&](const Record& record) {
-    read_bytes_ += query->keys_only ? std::ssize(record.key()) : PayloadSize(record);
-    return ++taken != query->limit && read_bytes_ <= kMaxReadBytes;
-  });
+  const bool newest = query->revision == Revision();
+  const Revision revision = newest ? keys.revision() : query->revision;
+  // Otherwise any of the keys may be among those that the limit lets through.
+  const bool takes_first = query->in_key_order() && !query->filters() && deleted_.ranges().empty();
+  const std::int64_t stop = takes_first ? query->limit : 0;
+  HOLDFAST_TRY(Walk(stored, revision, stop));
+
+  std::int64_t count = 0;
+  std::int64_t total = 0;
+  std::int64_t largest = 0;
+  const auto weigh = [&](std::string_view key, std::int64_t payload) {
+    const std::int64_t size = kFraming + (query->keys_only ? std::ssize(key) : payload);
+    total += size;
+    largest = std::max(largest, size);
+    return ++count != stop;
+  };
+  keys.Scan(stored, revision,
+            [&](const Record& record) { return weigh(record.key(), PayloadSize(record)); });
+  for (auto put = put_sizes_.lower_bound(stored.begin);
+       newest && put != put_sizes_.end() && stored.Contains(put->first); ++put) {
+    weigh(put->first, put->second);
+  }
+  read_bytes_ +=
+      query->limit > 0 ? std::min(total, std::min(query->limit, count) * largest) : total;
   if (read_bytes_ <= kMaxReadBytes) return {};
-  return errors::kAnswerTooLarge.Because("a transaction may read 1 GiB; use a limit, or Range");
+  return errors::kAnswerTooLarge.Because("a transaction may read 256 MiB; use a limit, or Range");
 }
 
 Status TxnPlan::Add(const pb::PutRequest& put) {
@@ -141,12 +160,13 @@ Status TxnPlan::Add(const pb::PutRequest& put) {
     if (lease == nullptr) return errors::kLeaseNotFound;
     HOLDFAST_TRY(AuthorizeLease(store_, who_, id, *lease, LeaseUse::kAttach));
   }
+  const auto size = static_cast<std::int64_t>(key.size() + value_size);
+  if (!branches_.empty()) put_sizes_.emplace(key, size);
   if (who_.root) return {};
   const Access::NamedTenant* tenant = store_.access.TenantOwning(key);
   if (tenant != nullptr &&
       (tenant->second.quotas.max_bytes > 0 || tenant->second.quotas.max_keys > 0)) {
-    growth_.push_back(
-        {tenant, std::string(key), static_cast<std::int64_t>(key.size() + value_size)});
+    growth_.push_back({tenant, std::string(key), size});
   }
   return {};
 }

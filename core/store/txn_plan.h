@@ -1,5 +1,6 @@
 #pragma once
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,7 @@ namespace holdfast {
 class TxnPlan {
  public:
   // The most that the ranges of one transaction may read, as they are not served in slices.
-  static constexpr std::int64_t kMaxReadBytes = std::int64_t{1} << 30;
+  static constexpr std::int64_t kMaxReadBytes = 256 << 20;
   // Nor may it walk a large range again and again: all its ranges together may cover only this many
   // keys beyond a few times the largest.
   static constexpr std::int64_t kSpareKeys = 1'000'000;
@@ -58,6 +59,8 @@ class TxnPlan {
   std::size_t next_kept_ = 0;
   std::vector<Growth> growth_;
   KeySet deleted_;
+  // What the transaction has put so far, which its later ranges read too.
+  std::map<std::string, std::int64_t, std::less<>> put_sizes_;
   std::int64_t read_bytes_ = 0;
   std::int64_t walked_ = 0;
   std::int64_t longest_walk_ = 0;

@@ -7,7 +7,9 @@
 namespace holdfast {
 namespace pb = etcdserverpb;
 
-void EraseUser(AccessTables& tables, const std::string& name) {
+void EraseUser(Store& store, const std::string& name) {
+  store.sessions.CloseAllOf(name);
+  AccessTables& tables = store.access.Revise();
   tables.users.erase(name);
   tables.tenants.erase(name);
   std::erase_if(tables.tokens, [&](const auto& token) { return token.second.user == name; });
@@ -60,7 +62,7 @@ Status ApplyUserDelete(Applying& applying) {
     return errors::kInvalidAuthManagement.Because("root cannot be deleted while auth is on");
   }
   if (!access.tables().users.contains(request.name())) return errors::kUserNotFound;
-  EraseUser(access.Revise(), request.name());
+  EraseUser(applying.store, request.name());
   return {};
 }
 

@@ -213,7 +213,7 @@ Result<Outcome> Frontend::Apply(const LogEntry& entry, bool wanted) {
   if (store.keys->damage()) return OutcomeUnknown();
   const std::optional<Command> command = DecodeCommand(entry.data.view());
   HOLDFAST_CHECK(command.has_value());
-  const bool compacts = command->op == Op::kCompact;
+  const bool compacts = MayCompact(command->op);
   if (compacts) parts.watches.Dispatch();
   if (compacts || MayChangeAccess(command->op)) parts.feeds.Dispatch();
   const std::uint64_t generation = store.access.generation();

@@ -244,6 +244,21 @@ TEST_F(AccessTest, AddingATenantCanBeRepeatedButNeverTakesWhatIsAnothers) {
   EXPECT_EQ(node_.Ask(kTenantRemove, "name: 'a' purge: true", root_), "deleted: 1");
 }
 
+TEST_F(AccessTest, APurgedTenantLeavesNoValueForTheNext) {
+  const Credentials old = AddTenant("a");
+  node_.Ask(kOpenSession, "", old);
+  const SessionStamp stamp{log_.entries.size(), 1, 1};
+  node_.Ask(kPut, "key: 'a/k' value: 'private'", old);
+  node_.Ask(kPut, "key: 'a/k' value: 'private' prev_kv: true", old, stamp);
+  const TextCallPtr watch = Watch("key: 'a/k'", root_);
+  node_.Ask(kTenantRemove, "name: 'a' purge: true", root_);
+  EXPECT_TRUE(Has(watch->Outcome(), "DELETE"));
+  const Credentials next = AddTenant("a");
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k' revision: 3", next), errors::kCompacted.message);
+  EXPECT_FALSE(Has(Watch("key: 'a/k' start_revision: 4 prev_kv: true", next)->All(), "private"));
+  EXPECT_EQ(node_.Ask(kPut, "key: 'a/k'", next, stamp), errors::kSessionExpired.message);
+}
+
 TEST_F(AccessTest, ATenantOverQuotaCanStillReadShrinkDeleteAndRenew) {
   const Credentials a = AddTenant("a", "max_keys: 2 max_bytes: 20 max_leases: 1 max_watches: 1");
   EXPECT_EQ(node_.Ask(kPut, "key: 'a/1' value: '0123456789'", a), "");

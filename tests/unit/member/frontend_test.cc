@@ -69,6 +69,27 @@ TEST_F(FrontendTest, ATransactionCannotWalkALargeRangeOverAndOver) {
   EXPECT_EQ(node_.frontend->keys(), 9000);
 }
 
+TEST_F(FrontendTest, ATransactionCannotBuildAHugeAnswerFromOneLargeValue) {
+  const std::string put = fmt::format("key: 'z' value: '{}'", std::string(1'000'000, 'v'));
+  const auto many = [](const std::string& range) {
+    std::string twenty;
+    std::string all;
+    for (int i = 0; i < 20; ++i) twenty += "success { request_range { " + range + " } }";
+    for (int i = 0; i < 20; ++i) all += "success { request_txn { " + twenty + " } }";
+    return all;
+  };
+  constexpr std::string_view kTooLarge = errors::kAnswerTooLarge.message;
+  EXPECT_EQ(node_.Ask(kTxn, "success { request_put { " + put + " } }" + many("key: 'z'")),
+            kTooLarge);
+  node_.Ask(kPut, put);
+  node_.Ask(kPut, "key: 'y'");
+  const std::string one = "key: 'y' range_end: 'zz' limit: 1";
+  EXPECT_TRUE(Has(node_.Ask(kTxn, many(one)), "succeeded"));
+  EXPECT_EQ(node_.Ask(kTxn, many(one + " sort_order: DESCEND")), kTooLarge);
+  EXPECT_EQ(node_.Ask(kTxn, "success { request_delete_range { key: 'y' } }" + many(one)),
+            kTooLarge);
+}
+
 TEST_F(FrontendTest, ALargeRangeTakesManyTurnsAndShowsOneRevision) {
   Fill(node_, 2000, 1000);
   const TextCallPtr list = node_.Start(kRange, "key: 'k' range_end: 'l'");
@@ -199,6 +220,13 @@ TEST_F(FrontendTest, AnAnswerTooLargeToKeepIsNotAppliedAgain) {
   EXPECT_GT(node_.Ask(kPut, put, {}, {1, 1, 1}).size(), 300'000);
   EXPECT_EQ(node_.Ask(kPut, put, {}, {1, 1, 1}), errors::kTimedOut.message);
   EXPECT_EQ(node_.frontend->revision(), Revision(3));
+  // A member that nobody waits on builds less of such an answer, and must keep the same.
+  node_.Ask(kPut, fmt::format("key: 'b' value: '{}'", std::string(150'000, 'v')));
+  const std::string read = "success { request_range { key: 'b' } }";
+  const std::string write = "success { request_put { key: 'c' } }";
+  node_.Ask(kTxn, write + read, {}, {1, 2, 1});
+  node_.Ask(kTxn, write + read + read + read, {}, {1, 3, 1});
+  EXPECT_EQ(Node(log_, 2).frontend->digest(), node_.frontend->digest());
 }
 
 TEST_F(FrontendTest, AnUnfitMemberEndsItsStreamsAndSaysNoLeaderOnlyToThoseWhoAsked) {

@@ -61,9 +61,9 @@ class LogFile::Replay {
     if (state_ == State::kBroken && !contents_.damage) {
       contents_.damage = Damage("the log", "entries are missing from it");
     }
-    if (!contents_.damage) {
-      if (state_ == State::kElsewhere) contents_.end = snapshot_;
-    } else if (state_ != State::kAttached) {
+    contents_.whole = state_ != State::kBroken;
+    if (state_ == State::kElsewhere) contents_.end = snapshot_;
+    if (state_ == State::kBroken) {
       contents_.committed = sure_committed_;
       std::erase_if(contents_.entries,
                     [&](const LogEntry& e) { return e.index > sure_committed_; });
@@ -107,18 +107,32 @@ Status LogFile::BeginSegment(Batch& first) {
   auto file = files_.Open(name);
   HOLDFAST_TRY(file);
   file_ = std::move(*file);
-  size_ = bytes.size();
+  size_ = zeroed_ = bytes.size();
   full_ = false;
   segments_.push_back({number, first.previous});
   return {};
 }
 
+// A sync that need not record a new length for the file takes half the time.
+void LogFile::ZeroAhead(std::uint64_t end, std::size_t batch_bytes) {
+  const std::size_t ahead = segment_bytes_ / 32 / 64 * 64;
+  if (end <= zeroed_ || batch_bytes > ahead / 2) return;
+  zeroed_ = end + ahead;
+  // Without room for them, the batches that follow find out for themselves.
+  static_cast<void>(file_->Write(end, std::string(ahead, '\0')));
+}
+
 Status LogFile::Append(Batch& batch) {
-  if (full_ || size_ >= segment_bytes_) return BeginSegment(batch);
+  // Part of a failed write must be overwritten first: it would be damage once a segment followed
+  // it.
+  if ((full_ || size_ >= segment_bytes_) && !torn_) return BeginSegment(batch);
+  torn_ = true;
   batch.Seal(Salt(segments_.back().number), size_);
   HOLDFAST_TRY(file_->Write(size_, batch.bytes));
+  ZeroAhead(size_ + batch.bytes.size(), batch.bytes.size());
   HOLDFAST_TRY(file_->Sync());
   size_ += batch.bytes.size();
+  torn_ = false;
   return {};
 }
 
@@ -127,16 +141,24 @@ Status LogFile::Release(LogIndex index) {
   for (std::size_t i = 0; i < segments_.size(); ++i) {
     if (segments_[i].previous <= index) needless = i;
   }
+  // One that cannot be removed, as somebody else has done so, must not hold up the rest.
+  Status result;
   for (; needless > 0; --needless) {
-    HOLDFAST_TRY(files_.Remove(NumberedName(kLogPrefix, segments_.front().number)));
+    const Status removed = files_.Remove(NumberedName(kLogPrefix, segments_.front().number));
+    if (!removed.ok()) result = removed;
     segments_.pop_front();
   }
-  return {};
+  return result;
 }
 
 Status LogFile::ReadSegment(std::uint64_t number, bool last, Replay& replay) {
   const std::string name = NumberedName(kLogPrefix, number);
   auto whole = ReadWhole(files_, name);
+  if (!whole.ok() && whole.error().code == Code::kDataLoss && !last) {
+    segments_.push_back({number, LogIndex(UINT64_MAX)});
+    replay.Gap(whole.error());
+    return {};
+  }
   HOLDFAST_TRY(whole);
   const SharedBytes bytes(std::move(*whole));
   const std::string expected = SegmentPreamble(directory_, number);
@@ -150,7 +172,8 @@ Status LogFile::ReadSegment(std::uint64_t number, bool last, Replay& replay) {
   const std::uint64_t salt = Salt(number);
   segments_.push_back({number, LogIndex(UINT64_MAX)});
   std::size_t offset = expected.size();
-  while (offset < bytes.size()) {
+  const std::size_t zeros_from = bytes.view().find_last_not_of('\0') + 1;
+  while (offset < zeros_from) {
     if (std::optional<ReadBatch> batch = DecodeBatch(bytes, salt, offset)) {
       if (offset == expected.size()) segments_.back().previous = batch->head.previous.index;
       offset += batch->size;
@@ -179,18 +202,18 @@ Result<LogContents> LogFile::Open(LogMark snapshot) {
   for (const std::uint64_t number : *numbers) {
     HOLDFAST_TRY(ReadSegment(number, number == numbers->back(), replay));
   }
-  LogContents contents = std::move(replay).Finish();
-  if (contents.damage) return contents;
+  return std::move(replay).Finish();
+}
 
-  auto file = files_.Open(NumberedName(kLogPrefix, numbers->back()));
+Status LogFile::Resume() {
+  auto file = files_.Open(NumberedName(kLogPrefix, segments_.back().number));
   HOLDFAST_TRY(file);
   file_ = std::move(*file);
   // What a killed process wrote may be in the kernel's cache alone, and is about to be
   // acknowledged.
   HOLDFAST_TRY(file_->Truncate(size_));
   HOLDFAST_TRY(file_->Sync());
-  HOLDFAST_TRY(files_.SyncNames());
-  return contents;
+  return files_.SyncNames();
 }
 
 Status LogFile::Rebuild(LogMark snapshot, const LogContents& contents) {

@@ -19,6 +19,7 @@ struct LogContents {
   std::optional<LogEntry> last_membership;  // The last that could be read, wherever it lay.
   // Set when synced entries are unreadable or missing. `entries` then stops before them.
   std::optional<Error> damage;
+  bool whole = true;  // Any damage lies in entries that the snapshot has made needless.
 };
 
 // The log: numbered segment files of batches.
@@ -29,10 +30,12 @@ class LogFile {
 
   // Begins the log of a new member.
   Status Create(const BatchHead& first = {});
-  // Reads every segment, cuts off a torn tail and syncs what it read. With damage it changes
-  // nothing, and only Rebuild may follow. It fails if even the promises cannot be known.
+  // Reads every segment, and changes nothing. It fails if even the promises cannot be known.
   Result<LogContents> Open(LogMark snapshot);
-  // Replaces every segment with one that holds `contents`, and sets the old ones aside.
+  // After Open found no damage: cuts off a torn tail, and syncs what was read.
+  Status Resume();
+  // After it found some: replaces every segment with one that holds `contents`, and sets the old
+  // ones aside.
   Status Rebuild(LogMark snapshot, const LogContents& contents);
 
   // Writes and syncs. If the disk was full, the same batch may be given again.
@@ -53,6 +56,7 @@ class LogFile {
   class Replay;
 
   Status BeginSegment(Batch& first);
+  void ZeroAhead(std::uint64_t end, std::size_t batch_bytes);
   Status ReadSegment(std::uint64_t number, bool last, Replay& replay);
   [[nodiscard]] std::uint64_t Salt(std::uint64_t number) const;
 
@@ -62,6 +66,8 @@ class LogFile {
   std::deque<Segment> segments_;
   std::unique_ptr<File> file_;
   std::uint64_t size_ = 0;
+  std::uint64_t zeroed_ = 0;
   bool full_ = false;
+  bool torn_ = false;
 };
 }  // namespace holdfast::disk

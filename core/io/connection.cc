@@ -127,6 +127,8 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     SetOption(socket_, IPPROTO_TCP, TCP_KEEPIDLE, 30);
     SetOption(socket_, IPPROTO_TCP, TCP_KEEPINTVL, 10);
     SetOption(socket_, IPPROTO_TCP, TCP_KEEPCNT, 3);
+    // Keep-alives stop while data is unacknowledged, and one stalled link would hang for minutes.
+    if (dialled_) SetOption(socket_, IPPROTO_TCP, TCP_USER_TIMEOUT, 10'000);
     AwaitInput();
     if (!cipher_) return Opened();
     if (dialled_) Decipher({});

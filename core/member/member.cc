@@ -6,6 +6,7 @@
 
 #include "core/api/errors.h"
 #include "core/api/node.pb.h"
+#include "core/base/checksum.h"
 #include "core/disk/files.h"
 #include "core/member/consensus_relay.h"
 #include "core/member/replica.h"
@@ -28,25 +29,25 @@ class WholeMember : public Member {
 
   Status Open() {
     auto identity = disk::ReadIdentity(world_.files);
-    HOLDFAST_TRY(identity);
-    HOLDFAST_TRY(disk::RemovePartialFiles(world_.files));
-    if (*identity && (*identity)->born()) return Start(**identity);
-    disk::Identity unborn = identity->value_or(disk::Identity());
-    if (!*identity) {
-      unborn.directory = world_.RandomId();
-      HOLDFAST_TRY(disk::WriteIdentity(world_.files, unborn));
-    }
-    HOLDFAST_TRY(disk::SetAllAside(world_.files, /*keep_in_use=*/false));
-    birth_.emplace(options_, world_, unborn, now_);
-    birth_->Turn(now_);  // A cluster of one needs to wait for nobody.
-    return birth_->identity() ? BeBorn() : Status();
+    Status status = identity.ok() ? disk::RemovePartialFiles(world_.files) : identity.error();
+    if (status.ok())
+      status = *identity && (*identity)->born() ? Start(**identity) : AwaitBirth(*identity);
+    if (status.ok() || status.error().code != Code::kDataLoss) return status;
+    // It cannot know what it promised, so it can only come back as somebody else.
+    if (options_.join.empty() && options_.initial_cluster.size() <= 1) return status;
+    world_.log.Fault(status.error().ToString() +
+                     "; setting the data aside, to join as a new member");
+    HOLDFAST_TRY(PrepareToRejoin(world_, options_.peer_urls));
+    return Open();
   }
 
   void Serve(CallPtr call) override {
     if (frontend_) return frontend_->Serve(std::move(call));
     if (call->info().method == Method::kHealth) {
       holdfastpb::HealthResponse health;
-      health.set_problem(birth_->Awaited());
+      holdfastpb::HealthRequest request;  // One that waits is alive, and only not ready.
+      if (!request.ParseFromString(call->request()) || !request.serializable())
+        health.set_problem(birth_->Awaited());
       return call->Reply(health.SerializeAsString());
     }
     if (call->info().method == Method::kClusterInit) {
@@ -102,6 +103,22 @@ class WholeMember : public Member {
   std::unique_ptr<StateReader> Backup() override { return replica_->Backup(); }
 
  private:
+  Status AwaitBirth(const std::optional<disk::Identity>& stored) {
+    disk::Identity unborn = stored.value_or(disk::Identity());
+    if (!stored) {
+      unborn.directory = world_.RandomId();
+      HOLDFAST_TRY(disk::WriteIdentity(world_.files, unborn));
+    }
+    // Copies of this directory, as in a machine image, must not pass for each other. A founder
+    // keeps its id across restarts, as the cluster may have been founded with it meanwhile.
+    unborn.directory = options_.join.empty()
+                           ? Checksum(options_.peer_urls.front(), unborn.directory) | 1
+                           : world_.RandomId();
+    HOLDFAST_TRY(disk::SetAllAside(world_.files, /*keep_in_use=*/false));
+    birth_.emplace(options_, world_, unborn, now_);
+    return {};
+  }
+
   Status BeBorn() {
     HOLDFAST_TRY(birth_->Settle());
     HOLDFAST_TRY(Start(*birth_->identity()));
@@ -162,7 +179,10 @@ class WholeMember : public Member {
     const Instant due = replica_->EndTurn();
     if (const Context& context = replica_->context();
         context.exit && context.exit->code == ExitCode::kRejoin) {
-      const Status prepared = PrepareToRejoin(world_, context.membership(), context.self());
+      std::vector<std::string> contacts;
+      for (const MemberInfo& member : context.membership().members)
+        contacts.push_back(member.peer_urls.front());
+      const Status prepared = PrepareToRejoin(world_, contacts);
       if (!prepared.ok()) exit_ = {ExitCode::kDiskFailed, prepared.error().message};
     }
     return std::max(now_, std::min(due, frontend_->EndTurn(now_)));

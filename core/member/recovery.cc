@@ -50,6 +50,8 @@ Status CheckOwnership(const MemberOptions& options, const disk::Identity& identi
       options.initial_cluster_token != MemberOptions().initial_cluster_token) {
     return foreign("it was made with a different --initial-cluster-token");
   }
+  // One that was added later, and has no membership of its own yet, knows only the founders.
+  if (founders.Find(identity.member) == nullptr && current == founders) return {};
   bool any_other = false;
   for (const Founder& founder : options.initial_cluster) {
     if (founder.name == options.name) continue;
@@ -73,9 +75,9 @@ Status SetDamageAside(const MemberOptions& options, const World& world, MemberId
   const bool peers =
       recovery.latest.voters() > (recovery.latest.IsVoter(self) ? 1 : 0) ||
       (recovery.snapshot_damage && (options.initial_cluster.size() > 1 || options.self_managed()));
-  if (contents.damage && !peers) {
+  if (!contents.whole && !peers) {
     return Error(
-        Code::kDataLoss,
+        Code::kFailedPrecondition,
         damage->ToString() + ". No other member has a copy to repair it from: restore a backup");
   }
   recovery.repair = damage->ToString();
@@ -136,12 +138,13 @@ Result<Recovery> Recover(const MemberOptions& options, const World& world,
   HOLDFAST_TRY(recovery);
   const Membership founders = *DecodeMembership(recovery->charter.founders(), "identity");
   // Its flags still name the cluster that it outlived.
-  if (recovery->charter.predecessor() == 0)
+  if (recovery->charter.predecessor() == 0 && !recovery->snapshot_damage)
     HOLDFAST_TRY(CheckOwnership(options, identity, founders, recovery->latest));
   if (recovery->latest.feature_level > options.max_feature_level) {
     return Error(Code::kFailedPrecondition,
                  TooOld(recovery->latest.feature_level, options.max_feature_level));
   }
+  if (!recovery->contents.damage) HOLDFAST_TRY(recovery->log->Resume());
   HOLDFAST_TRY(SetDamageAside(options, world, identity.member, *recovery));
   recovery->raft.promises = recovery->contents.promises;
   recovery->raft.committed = recovery->contents.committed;

@@ -26,7 +26,7 @@ struct Recovery {
   std::string repair;  // The damage that was set aside, if any.
 };
 
-// Only reads, but for cutting off a torn tail. Of `raft` it fills just the base.
+// Only reads. Of `raft` it fills just the base.
 Result<Recovery> ReadDirectory(disk::FileSystem& files, const disk::Identity& identity,
                                std::size_t segment_bytes, Machine& machine);
 

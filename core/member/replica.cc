@@ -272,11 +272,14 @@ void Replica::WindDown() {
     const bool absent = followed_ == Instant() ||
                         context_.now - followed_ > 2 * context_.timing.election ||
                         context_.now - returned_ < 2 * context_.timing.election;
-    if (absent && context_.options.self_managed() && !vitals_.disk_stuck()) {
+    if (absent && context_.options.self_managed()) {
       context_.exit = {ExitCode::kRejoin, "this member was removed while it was away"};
     }
   }
-  if (context_.now >= exit_at_) {
+  // Preparing to rejoin writes to the disk, and nothing may keep a removed member from leaving.
+  const bool cannot_rejoin =
+      context_.exit && context_.exit->code == ExitCode::kRejoin && log_.stalled_for() > 1s;
+  if (context_.now >= exit_at_ || cannot_rejoin) {
     context_.exit = {ExitCode::kRemoved, "this member has been removed from the cluster"};
   }
   if (stop_by_ == kNever || stopped_) return;

@@ -38,11 +38,13 @@ class Bench : private Logger, private Worker {
       return Error(Code::kFailedPrecondition, "it holds no member's data");
     auto read = ReadDirectory(directory, **identity, 0, state_);
     HOLDFAST_TRY(read);
-    if (read->contents.damage) return read->snapshot_damage.value_or(*read->contents.damage);
+    if (!read->contents.whole) return read->snapshot_damage.value_or(*read->contents.damage);
     if (read->state) read->state->Install();
     head_ = {
         (*identity)->cluster, read->raft.base.mark, read->raft.base.clock, {}, (*identity)->member};
     members_ = read->latest;
+    const Membership founders = Membership::Decode(read->charter.founders()).value_or(Membership());
+    recovered_ = read->charter.predecessor() != 0 && founders.Find((*identity)->member) != nullptr;
     for (const LogEntry& entry : read->contents.entries) {
       if (!state_.Understands(entry))
         return Error(Code::kFailedPrecondition, "its log needs a newer version of Holdfast");
@@ -55,8 +57,8 @@ class Bench : private Logger, private Worker {
   }
 
   [[nodiscard]] Holdings Describe() const {
-    Holdings holdings{head_.cluster, head_.mark,     in_doubt_,       state_.revision(),
-                      state_.keys(), state_.bytes(), state_.digest(), {}};
+    Holdings holdings{head_.cluster,  head_.mark,      in_doubt_, state_.revision(), state_.keys(),
+                      state_.bytes(), state_.digest(), {},        recovered_};
     for (const MemberInfo& member : members_.members)
       holdings.members.push_back(member.profile.name);
     return holdings;
@@ -102,6 +104,7 @@ class Bench : private Logger, private Worker {
   disk::SnapshotHead head_;
   Membership members_;
   std::uint64_t in_doubt_ = 0;
+  bool recovered_ = false;
 };
 }  // namespace
 

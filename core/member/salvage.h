@@ -25,6 +25,7 @@ struct Holdings {
   std::uint64_t state_bytes = 0;
   std::uint64_t digest = 0;
   std::vector<std::string> members;  // Their names.
+  bool recovered = false;            // Its cluster was itself recovered, from this very member.
 };
 
 Result<Holdings> ExamineBackup(disk::FileSystem& folder, const std::string& name);

@@ -42,34 +42,35 @@ void Raft::On(MemberId /*from*/, const TakeOver& /*invitation*/) {
 
 void Raft::On(MemberId from, Term asked, const VoteRequest& request) {
   if (from == leader() && asked > term()) SuspectLeader();  // It has restarted or stepped down.
-  const bool up_to_date = request.end >= std::max(log_.end(), promises_.owed);
   // A candidate that is past its trial will depose the leader whatever is answered, so it had
   // better win at once.
-  const bool open = asked >= term() && !(request.trial && HearsLeader());
+  if (!request.trial && asked > term()) BecomeFollower(asked, kNoMember);
+  const bool open = asked >= term() && !HearsLeader();
+  const bool up_to_date = request.end >= std::max(log_.end(), promises_.owed);
+  auto* follower = std::get_if<Follower>(&role_);
+  const bool free = promises_.vote == kNoMember || promises_.vote == from;
   if (request.trial) {
     const bool granted = open && up_to_date && asked > term();
     outbox_.push_back({from, granted ? asked : term(), VoteReply{true, granted}});
+    // Two that try at once would split the vote, so the higher id holds back, once.
     auto* rival = std::get_if<Candidate>(&role_);
-    if (granted && rival != nullptr && rival->trial && from < self_) {
-      // Two that try at once would split the vote, so the higher id holds back, once.
-      if (rival->hold_until == Instant()) rival->hold_until = now_ + timing_.election / 4;
+    if (granted && rival != nullptr && rival->trial && from < self_ &&
+        rival->hold_until == Instant()) {
+      rival->hold_until = now_ + timing_.heartbeat + 2 * timing_.round_trip;
     }
-    if (open && !up_to_date && !timing_.reluctant && MayCampaign() && rival == nullptr) {
-      Campaign(/*trial=*/true);  // We both miss the leader, and our log is better.
-    }
-    return;
-  }
-  if (open && asked > term()) BecomeFollower(asked, kNoMember);
-  auto* follower = std::get_if<Follower>(&role_);
-  const bool free = promises_.vote == kNoMember || promises_.vote == from;
-  if (!open || !up_to_date || !free || follower == nullptr) {
+  } else if (open && up_to_date && free && follower != nullptr) {
+    promises_.vote = from;
+    follower->vote_due = true;
+    follower->orphaned = false;
+    follower->heard = now_;
+  } else {
     Send(from, VoteReply{false, false});
-    return;
   }
-  promises_.vote = from;
-  follower->vote_due = true;
-  follower->orphaned = false;
-  follower->heard = now_;
+  // We both miss the leader, and our log is the better one.
+  if (open && !up_to_date && follower != nullptr && (request.trial || free)) {
+    if (timing_.reluctant || !MayCampaign()) return SuspectLeader();
+    Campaign(/*trial=*/true);
+  }
 }
 
 void Raft::On(MemberId from, Term replied, const VoteReply& reply) {

@@ -10,7 +10,7 @@ namespace holdfast {
 namespace {
 constexpr std::string_view kAnyVersion = "HOLDFAST PEER ";
 constexpr Duration kDialTimeout = 4s;
-constexpr Duration kMaxPause = 500ms;
+constexpr Duration kMaxPause = 200ms;
 constexpr Duration kSettledAfter = 2s;
 }  // namespace
 

@@ -20,6 +20,12 @@ Status ForceNewCluster(disk::FileSystem& files, Logger& log) {
   const Result<Holdings> before = ExamineDirectory(files);
   HOLDFAST_TRY(before);
   if (before->members.size() == 1) return {};
+  if (before->recovered) {
+    log.Warn(
+        "--force-new-cluster has done its work here, and is ignored so that it cannot split the "
+        "new cluster. To recover again, use `holdfast recover`");
+    return {};
+  }
   HOLDFAST_TRY(SeedFromOwnLog(files, SecureRandomId()));
   log.Warn(
       "--force-new-cluster: this member founds a new cluster alone. Any write after revision " +

@@ -160,9 +160,10 @@ void Chaos::Rot(std::size_t victim) {
   std::string bytes = host.disk.Contents(name);
   // The end of the log is spared: rot in its last batch reads as a torn write, a documented limit.
   const std::size_t spared = name.starts_with("log-") ? 2048 : 0;
-  if (name != "identity" && bytes.size() > spared) {
+  const std::size_t used = bytes.find_last_not_of('\0') + 1;
+  if (name != "identity" && used > spared) {
     cluster_.scheduler.Trace(fmt::format("{} rots on m{}", name, victim));
-    bytes[random_.Below(bytes.size() - spared)] ^= 0x10;
+    bytes[random_.Below(used - spared)] ^= 0x10;
     host.disk.Overwrite(name, bytes);
   }
   ReviveLater(victim);

@@ -56,8 +56,10 @@ TEST_F(LogFileTest, ATailTornAtAnyByteIsCutOff) {
   const std::string whole = files.Contents(first);
   for (std::size_t size = synced; size < whole.size(); ++size) {
     files.Overwrite(first, whole.substr(0, size));
-    const LogContents contents = Reopen().value();
-    EXPECT_FALSE(contents.damage);
+    LogFile reopened(files, kDirectory, 1000);
+    const LogContents contents = reopened.Open({}).value();
+    ASSERT_FALSE(contents.damage);
+    ASSERT_TRUE(reopened.Resume().ok());
     EXPECT_EQ(Joined(contents), "a");
     EXPECT_EQ(files.Contents(first).size(), synced);
   }
@@ -95,7 +97,9 @@ TEST_F(LogFileTest, ABatchThatFoundTheDiskFullCanBeGivenAgain) {
   files.full = true;
   EXPECT_EQ(Append({}, 1, {"a"}).error().code, Code::kResourceExhausted);
   files.full = false;
+  log.EndSegment();
   ASSERT_TRUE(Append({}, 1, {"a"}).ok());
+  EXPECT_FALSE(Reopen()->damage);
   EXPECT_EQ(Joined(Reopen().value()), "a");
 }
 

@@ -104,6 +104,7 @@ TEST_F(Healing, ACopyOfAWrongStateCannotOutvoteTheRightOne) {
   ASSERT_TRUE(Call<holdfastpb::ResyncResponse>(wrong, Method::kResync, request).ok());
   host(copy).Kill();  // It remembers where its state came from.
   host(copy).Start();
+  Pass(200ms);
   host(right).Start();
   Pass(15s);
   EXPECT_EQ(context(right).repairs, 0);
@@ -224,6 +225,19 @@ TEST_F(SelfManaged, AMemberWithANewAddressKeepsItsPlace) {
   Pass(5s);
   EXPECT_EQ(members().Find(id)->peer_urls.front(), "http://elsewhere:2380");
   EXPECT_TRUE(Put(1, "k", "v").ok());
+}
+
+TEST_F(SelfManaged, CopiesOfAMachineImageAreDifferentMembers) {
+  Gather(3);
+  Host& first = Newcomer();
+  first.Start();
+  first.CutPower();
+  Host& second = Newcomer();
+  second.disk = first.disk;
+  first.Start();
+  second.Start();
+  Pass(10s);
+  EXPECT_EQ(members().members.size(), 5);
 }
 
 TEST_F(SelfManaged, AWipedBootstrapMemberFoundsNoSecondCluster) {

@@ -179,6 +179,37 @@ TEST_F(Lifecycle, AWipedMemberRejoinsUnderANewId) {
   EXPECT_EQ(Get(0, "k"), "v");
 }
 
+TEST_F(Lifecycle, SoDoesOneThatFoundedTheClusterAloneOrHasLostItsWholeLog) {
+  Begin(1);
+  for (std::size_t i = 1; i < 3; ++i) {
+    ASSERT_TRUE(Add(cluster().AddHost(), false).ok());
+    host(i).Start();
+    ASSERT_TRUE(Within(5s, [&] { return cluster().Votes(i); }));
+  }
+  ASSERT_TRUE(Put(0, "k", "v").ok());
+  for (const std::size_t victim : {0, 2}) {
+    Pass(1s);
+    host(victim).Kill();
+    victim == 0 ? host(0).disk.Wipe() : host(2).disk.Overwrite("log-0000000000000001", "");
+    ASSERT_TRUE(host(victim).Start());
+    ASSERT_TRUE(Within(10s, [&] { return cluster().Votes(victim); }));
+    EXPECT_EQ(Get(victim, "k"), "v");
+  }
+}
+
+TEST_F(Lifecycle, AMemberCanBeAddedAfterEveryFounderHasGone) {
+  Begin(1);
+  ASSERT_TRUE(Add(cluster().AddHost(), false).ok());
+  host(1).Start();
+  ASSERT_TRUE(Within(5s, [&] { return cluster().Votes(1); }));
+  Host& late = cluster().AddHost();
+  ASSERT_TRUE(Add(late, false).ok());
+  ASSERT_TRUE(Remove(1, context(0).self()).ok());
+  late.options.initial_cluster.erase(late.options.initial_cluster.begin());
+  late.Start();
+  EXPECT_TRUE(Within(10s, [&] { return cluster().Votes(2); }));
+}
+
 TEST_F(Lifecycle, AnotherClustersDirectoryIsRefused) {
   Begin(3);
   Cluster other(/*seed=*/2, 3);

@@ -273,8 +273,9 @@ TEST_F(StayingUp, WritesRideOutALeadersStallOverLongLinks) {
   Load(25ms, 4s);
   const Instant start = now();
   for (int i = 0; i <= 20; ++i) {
+    ASSERT_TRUE(Within(5s, [&] { return cluster().leader().has_value(); }));
     network().Around(leader(), [&](Path& path) { path.stalled_until = now() + 1s + i * 50ms; });
-    Pass(4s);
+    Pass(5s);
   }
   EXPECT_LE(Since(start, 4s).failed_share, 0.02);
 }

@@ -9,6 +9,10 @@
 #include "core/disk/files.h"
 
 namespace holdfast {
+namespace {
+constexpr Duration kWaitForDonor = 20s;
+}  // namespace
+
 Healer::Healer(Context& context, Inspectable& state, const Links& links, Proposals& proposals,
                Barriers& barriers, SnapshotSaver& saver, const SnapshotReceiver& receiver)
     : context_(context),
@@ -117,7 +121,7 @@ void Healer::Fence(const std::string& cause, std::vector<MemberId> donors) {
   }
   cause_ = cause;
   donors_ = std::move(donors);
-  next_request_ = {};
+  next_request_ = context_.now;
   auditor_.Recant();
   scrubber_.Disown();
   state_.Disown();
@@ -137,7 +141,15 @@ void Healer::AskForState() {
   }
   // Those that outvoted it may all have left since.
   std::erase_if(donors_, [&](MemberId id) { return context_.membership().Find(id) == nullptr; });
-  if (fit.empty()) return;
+  if (fit.empty()) {
+    // Unless its own files led to a wrong state, they will do.
+    if (donors_.empty() && context_.now - next_request_ > kWaitForDonor) {
+      context_.exit = {
+          ExitCode::kCorrupt,
+          cause_ + "; no peer is fit to copy, so a restart will reload the state from the disk"};
+    }
+    return;
+  }
   next_request_ = context_.now + context_.timing.election;
   peer::Note note;
   note.mutable_snapshot_wanted()->set_least_index(Raw(context_.applied));

@@ -48,7 +48,8 @@ void Vitals::JudgeDisk() {
   }
   // If every disk is slow, taking this one away would not help.
   const bool stuck =
-      stalled > kStuckAfter && (disk_stuck_ || healthy >= context_.membership().quorum());
+      stalled > kStuckAfter && (disk_stuck_ || healthy >= context_.membership().quorum() ||
+                                (healthy > 0 && healthy + 1 >= links_.reach()));
   if (stuck != std::exchange(disk_stuck_, stuck)) {
     context_.log().Warn(stuck ? "the disk is stuck: ending streams and failing health checks"
                               : "the disk has come back");

@@ -16,6 +16,7 @@ constexpr Duration kInquiryInterval = 25ms;
 constexpr Duration kJoinInterval = 200ms;
 // If its directory was wiped, its old cluster will have called at its address by then.
 constexpr Duration kBootstrapWait = 1500ms;
+constexpr Duration kLoneWait = 300ms;
 
 std::uint64_t ChecksumOf(const std::vector<Founder>& founders) {
   std::string bytes;
@@ -54,7 +55,8 @@ Birth::Birth(const MemberOptions& options, const World& world, const disk::Ident
   *inquiry.mutable_profile() = ToMessage(ProfileOf(options));
   inquiry.set_directory(unborn.directory);
   inquiry.set_token(Checksum(options.initial_cluster_token));
-  if (!cluster_exists_ && founders_.size() > 1) inquiry.set_founders(ChecksumOf(founders_));
+  if (!cluster_exists_ && (!options.self_managed() || founders_.size() > 1))
+    inquiry.set_founders(ChecksumOf(founders_));
   inquiry.set_seed(charter_.seed());
   // A founder asks for no more than its own place, which needs no proof.
   inquiry.set_join(options.self_managed() &&
@@ -104,8 +106,7 @@ void Birth::OnLetter(const Letter& letter) {
   if (identity_) return;
   if (note.has_inquiry()) {
     OnInquiry(note.inquiry());
-  } else if (note.has_ping() && options_.self_managed() && charter_.seed() == 0 &&
-             own_.inquiry().founders() == 0) {
+  } else if (note.has_ping() && charter_.seed() == 0 && founders_.size() == 1) {
     cluster_exists_ = true;
     if (contacts_.size() < kMaxContacts) contacts_.insert(note.ping().url());
   } else if (note.has_welcome() && note.welcome().directory() == directory) {
@@ -131,6 +132,7 @@ bool Birth::MayFound(Instant now) const {
   if (cluster_exists_ || asking_.size() < founders_.size()) return false;
   if (options_.bootstrap) return now - started_ >= kBootstrapWait;
   if (!options_.join.empty()) return false;
+  if (founders_.size() == 1) return now - started_ >= kLoneWait;
   // The first by name of those that hold a restored state, or else of all.
   const auto seeded =
       std::ranges::find_if(asking_, [](const auto& item) { return item.second.seed() != 0; });
@@ -199,7 +201,8 @@ Status Birth::Settle() {
 
 std::string Birth::Awaited() const {
   if (cluster_exists_) return "waiting for the cluster to admit this member";
-  if (options_.bootstrap) return "listening for an existing cluster before founding one";
+  if (founders_.size() == 1 && (options_.bootstrap || options_.join.empty()))
+    return "listening for an existing cluster before founding one";
   if (!options_.join.empty()) {
     return "waiting for a cluster at " + Quoted(options_.join) +
            "; to found one, run `holdfast cluster init` once";
@@ -229,11 +232,9 @@ Instant Birth::Turn(Instant now) {
   return next_inquiry_;
 }
 
-Status PrepareToRejoin(const World& world, const Membership& known, MemberId self) {
+Status PrepareToRejoin(const World& world, const std::vector<std::string>& contacts) {
   peer::Charter charter;
-  for (const MemberInfo& member : known.members) {
-    if (member.id != self) charter.add_contacts(member.peer_urls.front());
-  }
+  charter.mutable_contacts()->Assign(contacts.begin(), contacts.end());
   disk::Identity unborn;
   unborn.directory = world.RandomId();
   unborn.charter = charter.SerializeAsString();

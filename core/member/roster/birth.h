@@ -59,5 +59,5 @@ class Birth {
 
 // Makes a member's directory an empty one that will ask to join. Its files are set aside at the
 // next start.
-Status PrepareToRejoin(const World& world, const Membership& known, MemberId self);
+Status PrepareToRejoin(const World& world, const std::vector<std::string>& contacts);
 }  // namespace holdfast

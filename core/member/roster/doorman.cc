@@ -65,7 +65,8 @@ void Doorman::OnRefusal(const Letter& letter) {
     told_removed_ = true;
   } else if (refusal.reason() == peer::Refusal::SUPERSEDED) {
     // If the survivor is still with us, it was only a copy of its directory that was recovered.
-    if (links_.Up(MemberId{refusal.survivor()}) != nullptr) return;
+    const MemberId survivor{refusal.survivor()};
+    if (survivor == context_.self() || links_.Up(survivor) != nullptr) return;
     context_.exit = {ExitCode::kRejoin,
                      fmt::format("this cluster was given up, and cluster {:x} recovered from it",
                                  Raw(letter.cluster))};
@@ -165,6 +166,7 @@ void Doorman::Review() {
   } else if (options.self_managed() &&
              !std::ranges::is_permutation(listed->peer_urls, options.peer_urls)) {
     change.set_kind(peer::Change::SET_PEER_URLS);
+    change.set_directory(context_.identity.directory);
     change.mutable_peer_urls()->Assign(options.peer_urls.begin(), options.peer_urls.end());
   } else {
     return;

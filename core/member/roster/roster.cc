@@ -121,7 +121,9 @@ Result<Membership> Roster::Apply(const peer::Change& change) const {
     case peer::Change::SET_PEER_URLS:
       next.Remove(member.id);  // Only so that it does not collide with itself.
       member.peer_urls = ToList(change.peer_urls());
-      if (FindByUrls(next, member.peer_urls) != nullptr) return errors::kPeerUrlExists;
+      // A member's own word that it listens there stands, as whoever is listed there has moved.
+      if (change.directory() == 0 && FindByUrls(next, member.peer_urls) != nullptr)
+        return errors::kPeerUrlExists;
       next = context_.membership();
       break;
     case peer::Change::SET_PROFILE:

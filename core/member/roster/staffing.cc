@@ -17,6 +17,7 @@ Membership WithVote(Membership membership, MemberInfo member, bool vote) {
 }  // namespace
 
 bool Staffing::CaughtUp(MemberId id) const {
+  if (id == context_.self()) return false;  // A leader whose own demotion is not yet committed.
   const raft::Raft& raft = context_.raft;
   const raft::Progress& progress = raft.leading()->followers.at(id);
   const Links::Link* link = links_.Up(id);

@@ -129,6 +129,10 @@ void Callers::Grant(const holdfastpb::FeedGrant& grant, bool first) {
   Caller& caller = *it->second;
   caller.identity = grant.has_refusal() ? nullptr : DecodeIdentity(grant.identity());
   if (caller.identity) {
+    std::weak_ptr<Usage>& usage = usage_by_user_[caller.identity->user];
+    if (usage.expired()) usage = caller.usage;
+    caller.usage = usage.lock();
+    caller.usage->rationed = !caller.identity->root;
     if (grant.lifetime_us() > 0) {
       caller.expires = std::min(caller.expires, context_.now + Duration(grant.lifetime_us()));
     }
@@ -158,7 +162,9 @@ void Callers::Sweep(Instant idle_since) {
     }
     return true;
   });
-  std::erase_if(by_key_, [](const auto& entry) { return entry.second.expired(); });
+  const auto gone = [](const auto& entry) { return entry.second.expired(); };
+  std::erase_if(by_key_, gone);
+  std::erase_if(usage_by_user_, gone);
 }
 
 void Callers::Turn() {

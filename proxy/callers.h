@@ -10,6 +10,17 @@
 #include "proxy/uplink.h"
 
 namespace holdfast::proxy {
+// What one user holds of the proxy's bounded pools, so that it cannot take them from the others.
+struct Usage {
+  static constexpr std::size_t kShare = 4;  // Each gets one part in this many.
+
+  bool rationed = false;  // Root, and everybody while auth is off, has a share only of the calls.
+  std::size_t calls = 0;
+  std::size_t call_bytes = 0;
+  std::size_t relays = 0;
+  std::size_t subscription_bytes = 0;
+};
+
 // One set of credentials, and what the upstream has said of them.
 struct Caller {
   std::uint64_t id = 0;
@@ -23,8 +34,7 @@ struct Caller {
   std::uint64_t introduced = 0;
   std::uint64_t asked = 0;
   Instant used;
-  std::size_t calls = 0;  // Being forwarded.
-  std::size_t call_bytes = 0;
+  std::shared_ptr<Usage> usage = std::make_shared<Usage>();  // Its user's, once that is known.
 };
 
 using CallerPtr = std::shared_ptr<Caller>;
@@ -65,6 +75,7 @@ class Callers {
   bool open_ = false;
   std::map<std::uint64_t, CallerPtr> by_id_;
   std::map<std::string, std::weak_ptr<Caller>> by_key_;
+  std::map<std::string, std::weak_ptr<Usage>> usage_by_user_;
   std::string key_;  // Reused.
   std::vector<std::uint64_t> forgotten_;
   std::size_t bytes_ = 0;

@@ -51,6 +51,7 @@ bool EtcdForwarder::TrySend(const JobPtr& job) {
   Service* etcd = uplink_.etcd();
   const bool held =
       etcd == nullptr || !uplink_.responsive() || (!uplink_.healthy() && NeedsMajority(*call));
+  if (!uplink_.upstream()->etcd) call->Finish(errors::kLeaderChanged.Because("etcd was replaced"));
   if (held && uplink_.outage()) call->Finish(uplink_.OutageError(*call));
   if (context_.Reached(job->arrived + kLongestWait)) call->Finish(errors::kTimedOut);
   if (call->done()) return true;

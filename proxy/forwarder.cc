@@ -11,7 +11,7 @@ namespace {
 using feed::Repeat;
 
 constexpr std::size_t kMaxBytes = 128 << 20;
-constexpr std::size_t kCallerShare = 4;
+constexpr std::size_t kRenewalRoom = 8192;
 constexpr std::size_t kMaxRelays = 64;
 constexpr Duration kRetryDelay = 20ms;
 constexpr Duration kSweepPeriod = 50ms;
@@ -56,21 +56,24 @@ Forwarder::~Forwarder() {
 void Forwarder::Forward(CallPtr call, bool large) {
   Result<CallerPtr> found = callers_.Find(call->info().credentials);
   if (!found.ok()) return call->Finish(found.error());
-  const Caller& caller = **found;
-  if (entries_.size() >= feed::kMaxCalls || bytes_ >= kMaxBytes ||
-      caller.calls >= feed::kMaxCalls / kCallerShare ||
-      caller.call_bytes >= kMaxBytes / kCallerShare) {
+  const Usage& usage = *(*found)->usage;
+  // A flood of other calls must not let leases run out.
+  const std::size_t spare = call->info().method == Method::kLeaseKeepAlive ? kRenewalRoom : 0;
+  const bool heavy = bytes_ >= kMaxBytes || usage.call_bytes >= kMaxBytes / Usage::kShare;
+  if (entries_.size() >= feed::kMaxCalls + spare ||
+      usage.calls >= (feed::kMaxCalls + spare) / Usage::kShare || (heavy && spare == 0)) {
     return call->Finish(errors::kTooManyRequests.Because("too many calls wait in the proxy"));
   }
   Admit(std::move(call), std::move(*found), large);
 }
 
 void Forwarder::Admit(CallPtr call, CallerPtr caller, bool large) {
-  ++caller->calls;
-  caller->call_bytes += call->request().size();
+  ++caller->usage->calls;
+  caller->usage->call_bytes += call->request().size();
   bytes_ += call->request().size();
 
   Entry& entry = entries_.try_emplace(entries_.end(), ++last_id_)->second;
+  entry.usage = caller->usage;
   entry.caller = std::move(caller);
   entry.repeat = feed::RepeatOf(call->info().method, call->request());
   entry.large = large || Streams(*call);
@@ -116,7 +119,11 @@ bool Forwarder::TrySend(Position it) {
     return true;
   }
   if (entry.large) {
-    if (relays_ >= kMaxRelays) return false;
+    // Until its user is known, a burst of calls could not be held to that user's share.
+    if (!callers_.Settle(*entry.caller)) return false;
+    const Usage& usage = *entry.caller->usage;
+    if (relays_ >= kMaxRelays || (usage.rationed && usage.relays >= kMaxRelays / Usage::kShare))
+      return false;
     SendByRelay(it->first, entry);
     return true;
   }
@@ -139,12 +146,7 @@ Result<bool> Forwarder::Stamp(Entry& entry) {
   if (!rights.ok() && rights.error().code == Code::kUnavailable) {
     Result<CallerPtr> again = callers_.Find(info.credentials);
     HOLDFAST_TRY(again);
-    const std::size_t bytes = entry.call->request().size();
-    --entry.caller->calls;
-    entry.caller->call_bytes -= bytes;
     entry.caller = std::move(*again);
-    ++entry.caller->calls;
-    entry.caller->call_bytes += bytes;
     context_.Reached(entry.not_before = context_.now + kRetryDelay);
     return false;
   }
@@ -213,6 +215,8 @@ void Forwarder::SendByRelay(std::uint64_t id, Entry& entry) {
   entry.place = Place::kRelay;
   entry.relayed = std::make_unique<Relayed>();
   ++relays_;
+  entry.relayed->usage = entry.caller->usage;
+  ++entry.relayed->usage->relays;
   // The relay is cancelled before either of these goes.
   Relayed* relayed = entry.relayed.get();
   Call* client = entry.call.get();
@@ -314,6 +318,7 @@ void Forwarder::Recall(Position it) {
     if (feed::Link* link = uplink_.feed()) link->Out(0).add_cancel(it->first);
   } else if (entry.place == Place::kRelay) {
     if (entry.relayed->streamed) entry.repeat = Repeat::kNever;
+    --entry.relayed->usage->relays;
     std::exchange(entry.relayed, nullptr)->call->Cancel();
     --relays_;
   }
@@ -378,8 +383,8 @@ CallPtr Forwarder::Remove(Position it) {
   Recall(it);
   Entry& entry = it->second;
   Unstamp(entry);
-  --entry.caller->calls;
-  entry.caller->call_bytes -= entry.call->request().size();
+  --entry.usage->calls;
+  entry.usage->call_bytes -= entry.call->request().size();
   bytes_ -= entry.call->request().size();
   CallPtr call = std::move(entry.call);
   entries_.erase(it);

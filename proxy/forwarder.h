@@ -17,7 +17,7 @@ bool NeedsMajority(const Call& call);
 // A write goes under its user's session, so sending it again applies it no second time. It fails
 // with errors::kTimedOut whenever it may have been applied, and with any other error only if that
 // is its outcome or it was not. Calls wait out a failover, but not an outage. Beyond 16,384 calls
-// or 128 MiB, or a quarter of that for one caller, they are refused.
+// or 128 MiB, or a quarter of that for one user, they are refused.
 class Forwarder {
  public:
   Forwarder(Context& context, Uplink& uplink, Callers& callers)
@@ -43,6 +43,7 @@ class Forwarder {
   enum class Place : std::uint8_t { kWaiting, kFeed, kRelay };
   struct Relayed {
     CallPtr call;
+    std::shared_ptr<Usage> usage;
     std::string answer;
     Status status;
     bool streamed = false;  // Part of the answer has gone to the client.
@@ -50,6 +51,7 @@ class Forwarder {
   struct Entry {
     CallPtr call;
     CallerPtr caller;
+    std::shared_ptr<Usage> usage;  // In which it is counted.
     feed::Repeat repeat{};
     Place place = Place::kWaiting;
     bool large = false;

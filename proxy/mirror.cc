@@ -139,7 +139,7 @@ void Mirror::Want(Region& region, const CallerPtr& sponsor, Duration delay) {
 void Mirror::Begin(Region& region) {
   if (!region.pinned && FindReady(region.range) != nullptr) return Empty(region);
   Result<SubscriptionPtr> subscription =
-      subscriptions_.Subscribe(region.range, /*previous=*/false, region.sponsor);
+      subscriptions_.Subscribe(region.range, /*previous=*/false, region.sponsor, /*optional=*/true);
   if (!subscription.ok()) return Shun(region, kEvictionPause);
   region.subscription = std::move(*subscription);
   region.stage = Stage::kSubscribing;

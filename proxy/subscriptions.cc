@@ -87,7 +87,7 @@ Subscription::~Subscription() {
 Revision Subscription::oldest() const { return std::max(since_, owner_.history_.oldest()); }
 
 Result<SubscriptionPtr> Subscriptions::Subscribe(const KeyRange& range, bool previous,
-                                                 const CallerPtr& sponsor) {
+                                                 const CallerPtr& sponsor, bool optional) {
   Key key(range, previous);
   if (const auto it = by_key_.find(key); it != by_key_.end()) {
     const auto subscription = it->second.lock();
@@ -97,10 +97,14 @@ Result<SubscriptionPtr> Subscriptions::Subscribe(const KeyRange& range, bool pre
   const std::size_t weight = feed::Weight(range);
   const std::size_t limit = uplink_.state().max_request_bytes();
   if (limit != 0 && weight > limit) return errors::kRequestTooLarge;
-  if (bytes_ + weight > feed::kMaxSubscriptionBytes) {
+  const std::size_t room = feed::kMaxSubscriptionBytes / (optional ? 2 : 1);
+  Usage& usage = *sponsor->usage;
+  if (bytes_ + weight > room ||
+      (usage.rationed && usage.subscription_bytes + weight > room / Usage::kShare)) {
     return errors::kTooManyRequests.Because("the proxy watches too many different ranges");
   }
   bytes_ += weight;
+  usage.subscription_bytes += weight;
   const auto subscription =
       std::make_shared<Subscription>(*this, ++last_id_, range, previous, sponsor);
   by_key_.emplace(std::move(key), subscription);
@@ -112,6 +116,7 @@ Result<SubscriptionPtr> Subscriptions::Subscribe(const KeyRange& range, bool pre
 void Subscriptions::Lose(Subscription& subscription) {
   subscription.state_ = Subscription::State::kLost;
   bytes_ -= feed::Weight(subscription.range_);
+  subscription.payer_->subscription_bytes -= feed::Weight(subscription.range_);
   by_key_.erase({subscription.range_, subscription.previous_});
   by_id_.erase(subscription.id_);
   unsent_.erase(subscription.id_);

@@ -63,6 +63,7 @@ class Subscription final : public feed::Hold {
   KeyRange range_;
   bool previous_;
   CallerPtr sponsor_;  // Whose rights it was last asked for under.
+  std::shared_ptr<Usage> payer_ = sponsor_->usage;
   State state_ = State::kPending;
   Revision since_;
   Revision compacted_;
@@ -76,7 +77,9 @@ class Subscriptions {
   Subscriptions(Uplink& uplink, Callers& callers) : uplink_(uplink), callers_(callers) {}
 
   // `sponsor` may read the range. Fails if there are too many, or the range's keys are too long.
-  Result<SubscriptionPtr> Subscribe(const KeyRange& range, bool previous, const CallerPtr& sponsor);
+  // An `optional` one, such as the mirror's, leaves half of the room to watches.
+  Result<SubscriptionPtr> Subscribe(const KeyRange& range, bool previous, const CallerPtr& sponsor,
+                                    bool optional = false);
 
   void OnOpening(feed::Link& link);
   // Returns whether one was lost.

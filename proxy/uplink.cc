@@ -18,6 +18,7 @@ constexpr Duration kSecondLook = 20ms;
 constexpr Duration kOutage = 2s;
 constexpr Duration kFresh = 1500ms;  // A little over the time between pings.
 constexpr Duration kNudgePeriod = 10ms;
+constexpr Duration kBulkIdleLimit = 30s;
 
 // Each is jittered. Proxies that nobody waits for give way to the others.
 constexpr Duration kIdleSearchDelay = 500ms;
@@ -241,6 +242,10 @@ void Uplink::Review() {
   const std::string& zone = context_.options.zone;
   // Streams to etcd would not survive a move.
   if (pulse_) return;
+  if (bulk_ && context_.now >= bulk_used_ + kBulkIdleLimit) {
+    bulk_used_ = context_.now;
+    if (!listener_.anchored()) bulk_.reset();
+  }
   if (!scout_.searching()) {
     if (!context_.Reached(review_at_)) return;
     scout_.Start(header_.cluster);
@@ -271,6 +276,7 @@ Instant Uplink::NextReview() {
 Service& Uplink::bulk() {
   if (!bulk_) bulk_ = context_.world.dial(upstream_->url);
   HOLDFAST_CHECK(bulk_ != nullptr);
+  bulk_used_ = context_.now;
   return *bulk_;
 }
 

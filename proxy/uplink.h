@@ -106,6 +106,7 @@ class Uplink {
   Revision shown_;
   Revision awaited_;
   Instant next_nudge_;
+  Instant bulk_used_;
 
   bool mute_ = false;
   bool outage_ = false;

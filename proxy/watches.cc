@@ -138,6 +138,8 @@ void Watches::Turn() {
   if (!std::exchange(in_outage_, uplink_.outage()) && uplink_.outage()) {
     hub_.EndThoseRequiringLeader();
   }
+  if (uplink_.etcd() != nullptr)
+    hub_.EndAll(Interrupted("its upstream is now etcd"), /*leaderless=*/false);
   for (auto it = admissions_.begin(); it != admissions_.end();) {
     it = Advance(*it) ? admissions_.erase(it) : std::next(it);
   }

@@ -12,12 +12,21 @@ constexpr std::size_t kMessageBytes = 256 << 10;
 constexpr std::size_t kSliceChanges = 4096;
 }  // namespace
 
+std::string SubscribedNotice(std::uint64_t id, Revision since, Revision compacted) {
+  holdfastpb::FeedDown down;
+  holdfastpb::FeedSubscribed& out = *down.add_subscribed();
+  out.set_id(id);
+  out.set_since(Raw(since));
+  out.set_compacted_revision(Raw(compacted));
+  return down.SerializeAsString();
+}
+
 void Outflow::Start(Revision position) {
   behind_ = true;
   position_ = position;
 }
 
-void Outflow::Add(const Subscription& subscription) {
+void Outflow::Add(Subscription& subscription) {
   subscriptions_[subscription.range].push_back(&subscription);
 }
 
@@ -60,18 +69,33 @@ void Outflow::Post(Revision revision, std::string notices) {
   parcels_.push_back({revision, std::move(notices)});
 }
 
+// One tenant's compaction must not end the feed that all of them share.
+void Outflow::EndLost(std::set<std::uint64_t>& ended) {
+  std::string notices;
+  subscriptions_.ForEach([&](const auto& alike) {
+    for (Subscription* subscription : alike) {
+      const Revision needed = std::max(position_ + 1, subscription->since);
+      if (needed > subscription->last || needed >= subscription->hold->oldest()) continue;
+      subscription->last = position_;
+      ended.insert(subscription->id);
+      notices += SubscribedNotice(subscription->id, {}, {});
+    }
+  });
+  if (notices.empty()) return;
+  // Ahead of all else, as the proxy must hear of it before the revision moves on.
+  queued_bytes_ += notices.size() + sizeof(Parcel);
+  parcels_.push_front({position_, std::move(notices)});
+}
+
 Status Outflow::Read(Revision through, std::int64_t& budget) {
   Revision from = through + 1;
-  bool lost = false;
   subscriptions_.ForEach([&](const auto& alike) {
     for (const Subscription* subscription : alike) {
       const Revision needed = std::max(position_ + 1, subscription->since);
       if (needed > std::min(through, subscription->last)) continue;
       from = std::min(from, needed);
-      lost = lost || needed < subscription->hold->oldest();
     }
   });
-  if (lost) return Error(Code::kAborted, "holdfast: the feed fell behind the history");
   std::vector<Change> changes;
   Revision next = from > through ? from : history_.Read(from, kSliceChanges, changes);
   if (next == from && from <= through) return errors::kCorrupt;
@@ -88,9 +112,10 @@ Status Outflow::Read(Revision through, std::int64_t& budget) {
   return {};
 }
 
-Status Outflow::Pump(std::int64_t& budget) {
+Status Outflow::Pump(std::int64_t& budget, std::set<std::uint64_t>& ended) {
   // Notices wait for particular revisions, so from here on it goes by position.
   FallBehind(history_.revision());
+  if (position_ < history_.revision() && call_.HasRoom()) EndLost(ended);
   while (call_.HasRoom() && !call_.done()) {
     const Revision goal = parcels_.empty() ? history_.revision() : parcels_.front().after;
     if (position_ < goal && changes_.size() < kMessageBytes) {

@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 
 namespace holdfast::feed {
 struct Subscription {
+  std::uint64_t id = 0;
   KeyRange range;
   bool previous = false;
   std::uint64_t caller = 0;
@@ -20,6 +22,9 @@ struct Subscription {
   Revision compacted;  // As the proxy was last told.
 };
 
+// The field of a FeedDown that tells of a subscription.
+std::string SubscribedNotice(std::uint64_t id, Revision since, Revision compacted);
+
 // What one feed sends: the changes that it subscribes to, with notices in their places among them.
 class Outflow {
  public:
@@ -28,7 +33,7 @@ class Outflow {
   // Changes go on from after `position`.
   void Start(Revision position);
   // Both must be given a subscription that has started.
-  void Add(const Subscription& subscription);
+  void Add(Subscription& subscription);
   void Remove(const Subscription& subscription);
 
   // Takes a change as it is dispatched, unless the feed is behind.
@@ -39,8 +44,9 @@ class Outflow {
   // Encoded fields of a FeedDown, to go after every change through `revision`.
   void Post(Revision revision, std::string notices);
   // Sends as far as there is room and `budget`, counted in changes read. Everything in the history
-  // must have been dispatched. Fails if the history no longer has what the feed needs.
-  Status Pump(std::int64_t& budget);
+  // must have been dispatched. It ends a subscription whose changes the history no longer has,
+  // and adds its id to `ended`. Fails if the history is damaged.
+  Status Pump(std::int64_t& budget, std::set<std::uint64_t>& ended);
 
   [[nodiscard]] bool behind() const { return behind_; }
   [[nodiscard]] bool idle() const { return !behind_ && parcels_.empty() && changes_.empty(); }
@@ -55,11 +61,12 @@ class Outflow {
   };
 
   void Take(const Change& change);
+  void EndLost(std::set<std::uint64_t>& ended);
   Status Read(Revision through, std::int64_t& budget);
 
   const History& history_;
   Call& call_;
-  RangeIndex<std::vector<const Subscription*>> subscriptions_;
+  RangeIndex<std::vector<Subscription*>> subscriptions_;
   bool behind_ = false;
   Revision position_;    // Only while behind.
   Revision last_taken_;  // The revision at the end of changes_.

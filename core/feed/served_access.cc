@@ -78,6 +78,7 @@ Status ServedFeed::Subscribe(const holdfastpb::FeedSubscription& wire) {
   const auto [it, added] = subscriptions_.try_emplace(wire.id());
   if (!added) return Breach("a subscription's id is in use");
   Entry& entry = it->second;
+  entry.id = wire.id();
   entry.range = FromWire(wire.range());
   entry.previous = wire.previous();
   entry.caller = wire.caller();
@@ -187,12 +188,7 @@ void ServedFeed::Erase(Entries::iterator found) {
 }
 
 void ServedFeed::Tell(std::uint64_t id, Revision since, Revision compacted) {
-  holdfastpb::FeedSubscribed out;
-  out.set_id(id);
-  out.set_since(Raw(since));
-  out.set_compacted_revision(Raw(compacted));
-  wire::AppendBytes(notices_, holdfastpb::FeedDown::kSubscribedFieldNumber,
-                    out.SerializeAsString());
+  notices_ += SubscribedNotice(id, since, compacted);
   Schedule();
 }
 }  // namespace holdfast::feed

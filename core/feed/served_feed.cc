@@ -108,7 +108,9 @@ Status ServedFeed::Greet(const holdfastpb::FeedHello& hello) {
   hello_ = hello;
   hello_.DiscardUnknownFields();
   phase_ = Phase::kOpening;
-  if (CaughtUp()) return {};
+  // A new proxy has no past to hold the host to, and should not begin with a long outdated state.
+  const bool fresh = hello.applied_index() == 0 && commons_->host.state().problem.empty();
+  if (CaughtUp() && !fresh) return {};
   ++awaited_;
   commons_->host.Barrier([weak = weak_from_this()](const Status& status) {
     const auto self = weak.lock();
@@ -250,7 +252,8 @@ void ServedFeed::Run(std::int64_t& budget) {
   if (fault_) call_->Finish(*fault_);
   if (call_->done() || phase_ != Phase::kOpen) return;
   Seal(commons_->dispatched);
-  if (const Status status = outflow_.Pump(budget); !status.ok()) return call_->Finish(status);
+  if (const Status status = outflow_.Pump(budget, ended_); !status.ok())
+    return call_->Finish(status);
   while (!ended_.empty() && subscriptions_.at(*ended_.begin()).last <= outflow_.position()) {
     Erase(subscriptions_.find(*ended_.begin()));
   }

@@ -15,8 +15,9 @@ class DescribeResponse;
 // This is the serving end; link.h has the other.
 //
 // A feed is sent only the changes in ranges that one of its callers may read. An idle one costs
-// nothing per write. One with no room holds a position in the history, and is ended when that is
-// compacted or when too many replies wait behind it. Deterministic, and for one thread.
+// nothing per write. One with no room holds a position in the history, and loses the
+// subscriptions that are compacted past it. It is ended when too many replies wait. Deterministic,
+// and for one thread.
 namespace holdfast::feed {
 class ServedFeed;
 struct Commons;

@@ -135,6 +135,7 @@ class HostTest(harness.TestCase):
         before, reads = relay.bytes, 300
         for _ in range(reads):
             self.assertEqual(proxy.get("k"), value)
+        print(f"{(relay.bytes - before) / reads:.0f} bytes upstream for each cached read")
         self.assertLess((relay.bytes - before) / reads, 100)
         self.assertGreater(relay.bytes, before)
 

@@ -92,6 +92,33 @@ TEST_F(AccessTest, JailedTenantsHaveTheirOwnKeysCompactionsAndWatchQuotas) {
   EXPECT_EQ(News(a.Watch("*", 3)), (Lines{"created", "compacted 4"}));
 }
 
+TEST_F(AccessTest, OneTenantCannotTakeTheRoomForWatchesFromAnother) {
+  EnableAuth();
+  ProxyHost& proxy = AddProxy();
+  Client greedy(cluster, proxy, AddTenant("a"));
+  std::vector<std::shared_ptr<WatchLog>> watches;
+  for (char c = 'a'; c <= 'z'; ++c) watches.push_back(greedy.Watch("a/" + std::string(700'000, c)));
+  EXPECT_NE(News(watches.back()).at(0).find("ResourceExhausted"), std::string::npos);
+  EXPECT_EQ(News(Client(cluster, proxy, AddTenant("b")).Watch("b/" + std::string(700'000, 'k'))),
+            Lines{"created"});
+}
+
+TEST_F(AccessTest, ATenantThatCompactsPastASlowFeedLosesOnlyItsOwnWatch) {
+  EnableAuth();
+  fleet.usual.window = 1;
+  ProxyHost& proxy = AddProxy();
+  const Credentials tenant = AddTenant("a");
+  const auto own = Client(cluster, proxy, tenant).Watch("a/*");
+  const auto other = Client(cluster, proxy, AddTenant("b")).Watch("b/*");
+  Wait();
+  fleet.wire(proxy, proxy.upstream()).stalled_until = cluster.scheduler.now() + 200ms;
+  for (const char* key : {"a/1", "a/2", "a/3", "b/1"}) ASSERT_TRUE(Direct(root).Put(key, "v").ok());
+  ASSERT_TRUE(Direct(tenant).Compact(5).ok());
+  EXPECT_EQ(News(other), (Lines{"created", "b/1=v@5"}));
+  EXPECT_TRUE(News(own).back().starts_with("ended"));
+  EXPECT_EQ(Client(cluster, proxy).Metric("upstreams_total"), 1);
+}
+
 TEST_F(AccessTest, APasswordWorksUntilItIsChanged) {
   EnableAuth();
   AddTenant("a", "password: 'old'");

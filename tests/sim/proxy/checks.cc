@@ -128,7 +128,10 @@ void Permissions::Beat() {
   } else if (choice < 65) {
     Client(cluster_, AnyProxy(), random_.Percent(50) ? Credentials{} : guest_)
         .Get(random_.Percent(50) ? "jail/*" : "*", read, [this](const Result<Found>& found) {
-          if (found.ok()) cluster_.scheduler.Violation("a leak: a stranger read another's keys");
+          // A wiped member with no leader has only the empty store from before auth was on.
+          if (!found.ok() || (found->revision == 1 && found->pairs.empty())) return;
+          cluster_.scheduler.Violation(fmt::format("a leak: a stranger read '{}' at revision {}",
+                                                   found->pairs, found->revision));
         });
   } else if (choice < 68) {
     Watch(guest_, random_.Percent(70) ? "shared/*" : "*");

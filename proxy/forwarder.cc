@@ -289,6 +289,11 @@ void Forwarder::OnError(Position it, const Error& error) {
     Unstamp(entry);
     return Wait(it, {});
   }
+  // A member with no leader judges by what it has, and may not have the latest grant.
+  const bool refused = error == errors::kPermissionDenied || error == errors::kInvalidToken;
+  if (refused && !entry.large && !uplink_.healthy() && NeedsMajority(*entry.call)) {
+    return Wait(it, kRetryDelay);
+  }
   if (error.code != Code::kUnavailable || uplink_.outage()) {
     entry.in_doubt |= error.code == Code::kUnavailable && error != errors::kNoLeader &&
                       entry.repeat == Repeat::kWithStamp;

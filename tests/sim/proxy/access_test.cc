@@ -119,6 +119,19 @@ TEST_F(AccessTest, ATenantThatCompactsPastASlowFeedLosesOnlyItsOwnWatch) {
   EXPECT_EQ(Client(cluster, proxy).Metric("upstreams_total"), 1);
 }
 
+TEST_F(AccessTest, AMemberThatWasCutOffBeforeAGrantDoesNotGetTheLastWord) {
+  EnableAuth();
+  const Credentials tenant = AddTenant("b");
+  const std::size_t follower = (*cluster.leader() + 1) % 3;
+  ProxyOptions options;
+  options.zone = cluster.host(follower).options.zone;
+  Client client(cluster, AddProxy(options), tenant);
+  cluster.network.Around(follower, [](Path& path) { path.cut = true; });
+  Admin(Method::kTenantSet, "name: 'b' settings { grant_read: 'a/' }");
+  const Result<Found> found = client.Get("a/k");
+  EXPECT_TRUE(found.ok()) << found.error().ToString();
+}
+
 TEST_F(AccessTest, APasswordWorksUntilItIsChanged) {
   EnableAuth();
   AddTenant("a", "password: 'old'");

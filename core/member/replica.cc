@@ -109,6 +109,12 @@ void Replica::OnRefused(const std::string& url) {
 
 void Replica::Review() {
   vitals_.Review(/*unable=*/stop_by_ != kNever);
+  // A leader that has stopped hearing us may go on being heard for a while.
+  if (const auto link = links_.all().find(context_.raft.leader());
+      link != links_.all().end() && !link->second.up && link->second.changed == context_.now &&
+      link->second.their_clock != 0) {
+    context_.raft.SuspectLeader();
+  }
   context_.timing = vitals_.timing();
   context_.raft.SetTiming(context_.timing);
   succession_.Review();

@@ -206,10 +206,16 @@ void Raft::HandOver(MemberId successor) {
 
 void Raft::InviteSuccessor(Leader& leader) {
   if (leader.successor == kNoMember) return;
+  const Progress& progress = leader.followers.at(leader.successor);
+  // Once everything has had time to arrive, only the acknowledgement is likely to be missing.
+  const Duration waited = now_ - (leader.handover_deadline - 2 * timing_.election);
+  const bool ready = progress.match == log_.last() ||
+                     (!progress.probing && progress.next > log_.last() &&
+                      log_.BytesBetween(progress.match, log_.last()) < kMaxAppendBytes &&
+                      waited > timing_.heartbeat + timing_.round_trip);
   if (now_ >= leader.handover_deadline) {
     leader.successor = kNoMember;
-  } else if (leader.followers.at(leader.successor).match == log_.last() &&
-             now_ >= leader.next_invitation) {
+  } else if (ready && now_ >= leader.next_invitation) {
     leader.next_invitation = now_ + timing_.heartbeat;
     Send(leader.successor, TakeOver{});
   }

@@ -61,7 +61,8 @@ def main():
                         for server in ("holdfast serve", "etcd"))
         all_safe &= ours["safe"] is True
         for name in ours | theirs:
-            print(f"{scenario:18}{name:34}{ours.get(name)!s:>12}{theirs.get(name)!s:>12}", flush=True)
+            both = f"{ours.get(name)!s:>12}{theirs.get(name)!s:>12}"
+            print(f"{scenario:18}{name:34}{both}", flush=True)
     return 0 if all_safe else 1
 
 

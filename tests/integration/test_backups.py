@@ -44,7 +44,8 @@ class BackupTest(harness.TestCase):
         used = holdfast("snapshot", "restore", file, "--data-dir", member.data_dir, check=False)
         self.assertIn("not empty", used.stderr)
         file.write_bytes(file.read_bytes().replace(b"a marker", b"a market"))
-        self.assertIn("fails its checksum", holdfast("snapshot", "status", file, check=False).stderr)
+        damaged = holdfast("snapshot", "status", file, check=False)
+        self.assertIn("fails its checksum", damaged.stderr)
 
     def test_scheduled_backups_keep_the_newest_few(self):
         folder = self.scratch()

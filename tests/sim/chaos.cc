@@ -11,6 +11,16 @@
 namespace holdfast::sim {
 namespace pb = etcdserverpb;
 
+namespace {
+void ListEveryHost(Cluster& cluster, Host& host) {
+  if (!host.options.join.empty()) return;
+  host.options.initial_cluster.clear();
+  for (std::size_t i = 0; i < cluster.size(); ++i) {
+    host.options.initial_cluster.push_back({cluster.host(i).options.name, {cluster.host(i).url()}});
+  }
+}
+}  // namespace
+
 Chaos::Chaos(Cluster& cluster)
     : cluster_(cluster), random_(cluster.scheduler.random), pace_(random_.Between(200ms, 1500ms)) {
   // Each run has only some kinds of fault, which gets further into each than all at once would.
@@ -190,11 +200,7 @@ void Chaos::Wipe(std::size_t victim) {
   host.Kill();
   cluster_.scheduler.Trace(fmt::format("m{} is wiped", victim));
   host.disk.Wipe();
-  host.options.initial_cluster.clear();
-  for (std::size_t i = 0; i < cluster_.size(); ++i) {
-    host.options.initial_cluster.push_back(
-        {cluster_.host(i).options.name, {cluster_.host(i).url()}});
-  }
+  ListEveryHost(cluster_, host);
   ReviveLater(victim);
 }
 
@@ -259,6 +265,12 @@ void Chaos::Stop() {
   for (std::size_t i = 0; i < cluster_.size(); ++i) {
     const Context* context = cluster_.host(i).context();
     if (context != nullptr && membership.WasRemoved(context->self())) cluster_.host(i).Kill();
+    // So may one that is still asking for a place.
+    if (context == nullptr && cluster_.host(i).up()) {
+      cluster_.host(i).Kill();
+      ListEveryHost(cluster_, cluster_.host(i));
+      Revive(i);
+    }
   }
 }
 

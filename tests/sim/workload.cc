@@ -8,6 +8,7 @@
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/lease.pb.h"
 #include "core/member/serve/frontend.h"
+#include "core/store/store.h"
 
 namespace holdfast::sim {
 namespace {
@@ -194,13 +195,18 @@ void Workload::Finish() {
   Scheduler& scheduler = cluster_.scheduler;
   if (!cluster_.Settle(120s)) return scheduler.Violation("the cluster did not recover");
   scheduler.RunFor(options_.timeout);
+  // A wrong state that was copied before it was found leaves no majority to go by. The cluster must
+  // then say so, and that is all that it can do.
+  const bool alarmed =
+      !cluster_.invariants.compare_digests && cluster_.leader() &&
+      cluster_.host(*cluster_.leader()).member().frontend()->store().Alarmed(Alarm::kCorrupt);
   for (std::size_t i = 0; i < cluster_.size(); ++i) {
     if (!cluster_.host(i).up()) continue;
     const std::size_t index = operations_.size();
     Read(cluster_.host(i), "");
     scheduler.RunUntil([&] { return operations_[index].end == Operation::End::kDone; },
                        options_.timeout);
-    if (operations_[index].end != Operation::End::kDone && cluster_.Votes(i)) {
+    if (operations_[index].end != Operation::End::kDone && cluster_.Votes(i) && !alarmed) {
       scheduler.Violation(cluster_.host(i).options.name +
                           " serves no read after the faults are over");
     }
@@ -212,7 +218,7 @@ void Workload::Finish() {
     if (cluster_.host(i).context() != nullptr)
       digests.insert(cluster_.host(i).member().frontend()->digest());
   }
-  if (digests.size() > 1) scheduler.Violation("the replicas differ at the end");
+  if (digests.size() > 1 && !alarmed) scheduler.Violation("the replicas differ at the end");
   Report(ledger_.Judge(operations_));
   for (const Watcher& watcher : watchers_) Report(ledger_.Judge(watcher.record));
 }

@@ -65,7 +65,7 @@ void Succession::Review() {
        [](const Contrast& c) {
          return c.sound() && Contrast::Slower(c.ours.sync(), c.theirs.sync(), 4, 100ms + c.noise());
        }},
-      {"our links are losing or delaying packets", 200ms, true,
+      {"our links are losing or delaying packets", 100ms, true,
        [](const Contrast& c) {
          return c.sound() && !c.theirs.penalised() &&
                 Contrast::Slower(c.ours.recent_quorum() - c.ours.best_quorum(),

@@ -31,7 +31,10 @@ void Door::Judge(CallPtr call, CallerPtr caller, bool current, const Next& next)
   if (current || allowed.error() != errors::kPermissionDenied) {
     return Refuse(*call, caller->identity->user, allowed.error());
   }
-  identifier_.CatchUp([this, call = std::move(call), next] { IdentifyAndJudge(call, next); });
+  identifier_.CatchUp([this, call = std::move(call), next](const Status& confirmed) {
+    HOLDFAST_TRY_OR_FINISH(call, confirmed);
+    IdentifyAndJudge(call, next);
+  });
 }
 
 bool Door::CheckTrust(Call& call) const {

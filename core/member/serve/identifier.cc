@@ -32,8 +32,12 @@ CallerPtr Identifier::Known(const Shown& shown) {
 
 void Identifier::Identify(Shown shown, CallPtr call, Done done) {
   if (CallerPtr caller = Known(shown)) return done(std::move(caller));
-  CatchUp([this, shown = std::move(shown), call = std::move(call), done = std::move(done)] {
-    Conclude(shown, call, done);
+  CatchUp([this, shown = std::move(shown), call = std::move(call),
+           done = std::move(done)](const Status& current) {
+    Conclude(shown, call, [current, done](Result<CallerPtr> caller) {
+      const bool doubtful = !caller.ok() && !current.ok() && caller.error() != errors::kUserEmpty;
+      done(doubtful ? Result<CallerPtr>(current.error()) : std::move(caller));
+    });
   });
 }
 
@@ -46,9 +50,17 @@ void Identifier::IdentifyIfAny(const CallPtr& call, std::function<void(bool know
            [done = std::move(done)](const Result<CallerPtr>& caller) { done(caller.ok()); });
 }
 
-void Identifier::CatchUp(std::function<void()> then) {
-  if (serving_.consensus.standing().leader == kNoMember || serving_.distrusted()) return then();
-  serving_.consensus.Barrier([then = std::move(then)](const Status& /*status*/) { then(); });
+void Identifier::CatchUp(std::function<void(const Status&)> then) {
+  // Not "no leader", on which Go's client gives a watch up for good.
+  const auto unsure = [] {
+    return errors::kUnhealthy.Because(
+        "as far as this member knows the caller is not allowed, but it cannot confirm that");
+  };
+  if (serving_.consensus.standing().leader == kNoMember || serving_.distrusted())
+    return then(unsure());
+  serving_.consensus.Barrier([then = std::move(then), unsure](const Status& status) {
+    then(status.ok() ? status : unsure());
+  });
   serving_.consensus.Wake();
 }
 

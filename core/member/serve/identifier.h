@@ -24,8 +24,9 @@ class Identifier {
   void Identify(Shown shown, CallPtr call, Done done);
   // For calls that anybody may make. Only a token or a password that is new makes it wait.
   void IdentifyIfAny(const CallPtr& call, std::function<void(bool known)> done);
-  // Runs `then` once the state is current, or once it is clear that it cannot be made so.
-  void CatchUp(std::function<void()> then);
+  // Runs `then` once the state is current, or with the reason why it cannot be made so. Then a
+  // refusal may be out of date, and the caller should be sent elsewhere instead.
+  void CatchUp(std::function<void(const Status&)> then);
 
  private:
   static constexpr std::size_t kMaxKnown = 1 << 15;

@@ -81,7 +81,10 @@ void WatchGuards::Judge(const std::shared_ptr<const Watcher>& watcher, const Key
   const KeyRange stored = who.ok() ? (*who)->Locate(range) : range;
   const Status allowed = who.ok() ? AuthorizeWatch(**who, stored) : who.error();
   if (!allowed.ok() && !current) {
-    return identifier_.CatchUp([this, watcher, range, done] { Judge(watcher, range, true, done); });
+    return identifier_.CatchUp([this, watcher, range, done](const Status& confirmed) {
+      if (!confirmed.ok()) return done(confirmed.error());
+      Judge(watcher, range, /*current=*/true, done);
+    });
   }
   if (!allowed.ok()) {
     AuditRefusal(serving_.world.audit, watcher->call, principal.user, allowed.error());

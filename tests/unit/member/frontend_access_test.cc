@@ -96,6 +96,15 @@ TEST_F(AccessTest, ALaggingMemberWaitsBeforeItRefusesANewTokenOrGrant) {
   EXPECT_EQ(slow.Ask(kRange, "key: 'b/k' serializable: true", a), "");
 }
 
+TEST_F(AccessTest, AMemberThatIsCutOffDoesNotPassOffOldRightsAsARefusal) {
+  const Credentials a = AddTenant("a");
+  node_.status.leader = kNoMember;
+  EXPECT_EQ(node_.Ask(kRange, "key: 'b/k'", a), errors::kUnhealthy.message);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'b/k'", Bearer("unheard of")), errors::kUnhealthy.message);
+  EXPECT_EQ(Watch("key: 'b/k'", a)->Outcome(), errors::kUnhealthy.message);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k' serializable: true", a), "");
+}
+
 TEST_F(AccessTest, ALaggingMemberCannotBeUsedToOutrunARevoke) {
   const Credentials a = AddTenant("a");
   Node slow(log_, 2);

@@ -73,7 +73,7 @@ constexpr auto kStorage = std::to_array<Setting>({
    "The history to keep: hours or a duration, or else a number of revisions. 0 keeps it all.",
    "AMOUNT"},
   {"snapshot-log-bytes", kBytes, "16MiB",
-   "Take a snapshot when the log has outgrown both this and the last snapshot.", "", "", 1},
+   "Take a snapshot when the files exceed twice the state by this much.", "", "", 1},
   {"snapshot-count", kNumber, "", "Also take one after this many entries."},
   {"scrub-interval", kDuration, "5m",
    "How often the whole state and the files are checked for damage. 0 is never."},

@@ -49,6 +49,11 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     FlushLater();
   }
 
+  // A failure shows again in the Flush that is still to come.
+  void SendNow() {
+    if (dirty_ && open_ && !ended_ && !awaiting_room_) static_cast<void>(Send());
+  }
+
   void PauseReading(bool paused) {
     paused_ = paused;
     AwaitInput();
@@ -287,6 +292,7 @@ class SocketConnection final : public Connection {
     stream_->Start(handler, std::move(cipher), target_);
   }
   void Write(std::string_view bytes) override { stream_->Write(bytes); }
+  void SendNow() override { stream_->SendNow(); }
   [[nodiscard]] std::size_t unsent() const override { return stream_->unsent(); }
   void PauseReading(bool paused) override { stream_->PauseReading(paused); }
   void CloseWhenDrained() override { stream_->CloseWhenDrained(); }

@@ -34,6 +34,8 @@ class Connection {
   // Copies the bytes. All that one turn writes leaves in one system call. The caller bounds
   // unsent().
   virtual void Write(std::string_view bytes) = 0;
+  // Does not wait for the end of the turn, so that the other side can work during the rest of it.
+  virtual void SendNow() = 0;
   [[nodiscard]] virtual std::size_t unsent() const = 0;
   virtual void PauseReading(bool paused) = 0;
   // Sends what is unsent, then closes and calls OnClosed.

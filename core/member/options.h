@@ -56,8 +56,8 @@ struct MemberOptions {
   // A member whose disk finishes no write for this long, while others' do, exits.
   Duration disk_stall_limit = 30s;
 
-  // A snapshot is due when the log has outgrown both this and the last snapshot, or, if
-  // `snapshot_entries` is not zero, has gained that many entries.
+  // A snapshot is due when the files exceed twice the state by this much; when the log has outgrown
+  // both the last snapshot and 16 times this; or, unless it is zero, after `snapshot_entries`.
   std::size_t snapshot_bytes = 16 << 20;
   std::uint64_t snapshot_entries = 0;
   std::size_t segment_bytes = 16 << 20;

@@ -110,11 +110,7 @@ void Replica::OnRefused(const std::string& url) {
 void Replica::Review() {
   vitals_.Review(/*unable=*/stop_by_ != kNever);
   // A leader that has stopped hearing us may go on being heard for a while.
-  if (const auto link = links_.all().find(context_.raft.leader());
-      link != links_.all().end() && !link->second.up && link->second.changed == context_.now &&
-      link->second.their_clock != 0) {
-    context_.raft.SuspectLeader();
-  }
+  if (links_.JustLost(context_.raft.leader())) context_.raft.SuspectLeader();
   context_.timing = vitals_.timing();
   context_.raft.SetTiming(context_.timing);
   succession_.Review();
@@ -155,6 +151,7 @@ Instant Replica::EndTurn() {
   log_.Flush(/*closing=*/stop_by_ != kNever);
   FollowMembership();
   for (const raft::Message& message : raft.TakeMessages()) context_.post.Send(message);
+  context_.world.network.Flush();
 
   FollowLeader();
   UpdateStanding();

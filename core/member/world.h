@@ -19,6 +19,8 @@ class Network {
   virtual void Send(const std::string& url, Lane lane, std::string_view frame) = 0;
   // To whoever is behind a --join name, by new connections each time.
   virtual void SendToAny(const std::string& name, std::string_view frame) = 0;
+  // What has been sent may otherwise wait for the end of the turn.
+  virtual void Flush() = 0;
   // The links to there have been silent for long, and new ones may do better.
   virtual void Reconnect(const std::string& url) = 0;
 };

@@ -158,16 +158,39 @@ void Raft::On(MemberId from, const ReadRequest& request) {
 }
 
 Instant Raft::NextRound(const Leader& leader) const {
-  if (leader.reads.empty() || leader.reads.back().round <= leader.round) {
-    return leader.next_heartbeat;
+  if (leader.reads.empty()) return leader.next_heartbeat;
+  if (leader.reads.front().round > leader.round) return now_;
+  const bool more = leader.reads.back().round > leader.round || leader.last_round_partial;
+  return more ? std::min(leader.next_heartbeat, leader.last_round + kRoundSpacing)
+              : leader.next_heartbeat;
+}
+
+// While reads are confirmed promptly, those who were first to confirm the last round will do.
+bool Raft::AskBareMajority(Leader& leader) {
+  const Membership& membership = log_.membership();
+  if (now_ >= leader.next_heartbeat || leader.reads.front().round <= leader.round ||
+      !membership.IsVoter(self_))
+    return false;
+  std::vector<std::pair<Instant, MemberId>> prompt;
+  for (const auto& [id, progress] : leader.followers) {
+    if (progress.round == leader.round && membership.IsVoter(id))
+      prompt.emplace_back(progress.heard, id);
   }
-  const bool idle = leader.reads.front().round > leader.round;
-  return idle ? now_ : std::min(leader.next_heartbeat, leader.last_round + kRoundSpacing);
+  if (prompt.size() + 1 < membership.quorum()) return false;
+  std::ranges::sort(prompt);
+  prompt.resize(membership.quorum() - 1);
+  ++leader.round;
+  leader.last_round = now_;
+  leader.last_round_partial = true;
+  for (const auto& [heard, id] : prompt)
+    Send(id, Heartbeat{committed_, needed_after_, clock(), leader.round});
+  return true;
 }
 
 void Raft::SendHeartbeats(Leader& leader) {
   ++leader.round;
   leader.last_round = now_;
+  leader.last_round_partial = false;
   leader.next_heartbeat = now_ + timing_.heartbeat;
   std::erase_if(leader.followers, [&](const auto& item) { return item.second.forget_at <= now_; });
   needed_after_ = log_.last();
@@ -233,7 +256,7 @@ void Raft::FlushLeader(Leader& leader) {
   for (auto& [id, progress] : leader.followers) Replicate(id, progress);
   AnswerReads(leader);
   if (now_ >= NextRound(leader)) {
-    SendHeartbeats(leader);
+    if (!AskBareMajority(leader)) SendHeartbeats(leader);
     AnswerReads(leader);  // A lone voter is its own majority.
   }
   InviteSuccessor(leader);

@@ -142,6 +142,7 @@ class Raft {
   void TrackMembers(Leader& leader);
   void Replicate(MemberId id, Progress& progress);
   void SendHeartbeats(Leader& leader);
+  bool AskBareMajority(Leader& leader);
   void AnswerReads(Leader& leader);
   void InviteSuccessor(Leader& leader);
   [[nodiscard]] Instant NextRound(const Leader& leader) const;

@@ -64,6 +64,7 @@ struct Leader {
   Instant since;
   std::uint64_t round = 0;
   Instant last_round;
+  bool last_round_partial = false;
   Instant next_heartbeat;
   std::deque<PendingRead> reads;
   MemberId successor{};

@@ -31,6 +31,9 @@ class OutboundLink : private Connection::Handler {
   OutboundLink(LinkWorld& world, std::string text, Url url);
 
   void Send(std::string_view frame);
+  void Flush() {
+    if (open_) connection_->SendNow();
+  }
   // Drops a link that has been open for a while.
   void Reconnect();
   // Cuts short the pause between two dials.

@@ -54,6 +54,12 @@ void PeerNetwork::Send(const std::string& url, Lane lane, std::string_view frame
   it->second[static_cast<std::size_t>(lane)]->Send(frame);
 }
 
+void PeerNetwork::Flush() {
+  for (auto& [url, lanes] : outbound_) {
+    for (auto& link : lanes) link->Flush();
+  }
+}
+
 void PeerNetwork::Reconnect(const std::string& url) {
   if (const auto it = outbound_.find(url); it != outbound_.end()) {
     for (auto& link : it->second) link->Reconnect();

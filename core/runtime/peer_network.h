@@ -26,6 +26,7 @@ class PeerNetwork : public Network {
   void SendToAny(const std::string& name, std::string_view frame) override {
     joins_.Send(name, frame);
   }
+  void Flush() override;
   void Reconnect(const std::string& url) override;
 
  private:

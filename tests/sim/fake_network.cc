@@ -14,6 +14,7 @@ class FakeNetwork::Port : public Network {
     const Host& chosen = *network_.hosts_[network_.scheduler_.random.Below(network_.hosts_.size())];
     network_.Send(index_, chosen.url(), Lane::kControl, frame);
   }
+  void Flush() override {}
   void Reconnect(const std::string& /*url*/) override {}
 
  private:

@@ -14,7 +14,7 @@ Status Verifier::Begin(const CallPtr& call) {
   if (context_.applied_membership().feature_level < ScrubOrder::kFeatureLevel) {
     return errors::kNotCapable.Because("verifying needs feature level 2");
   }
-  Run& run = run_.emplace();
+  Run& run = run_.emplace(Run{});
   run.call = call;
   run.id = context_.world.RandomId();
   run.began = context_.now;

@@ -88,6 +88,12 @@ const Links::Link* Links::Up(MemberId id) const {
   return it != links_.end() && it->second.up ? &it->second : nullptr;
 }
 
+bool Links::JustLost(MemberId id) const {
+  const auto it = links_.find(id);
+  return it != links_.end() && !it->second.up && it->second.changed == context_.now &&
+         it->second.their_clock != 0;
+}
+
 std::size_t Links::reach() const {
   return static_cast<std::size_t>(
       std::ranges::count_if(context_.membership().members, [&](const MemberInfo& member) {

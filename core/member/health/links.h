@@ -37,6 +37,8 @@ class Links {
   [[nodiscard]] const std::map<MemberId, Link>& all() const { return links_; }
   // Null unless it is up.
   [[nodiscard]] const Link* Up(MemberId id) const;
+  // Whether this very Review found it down.
+  [[nodiscard]] bool JustLost(MemberId id) const;
   [[nodiscard]] bool Refused(MemberId id) const {
     return links_.contains(id) && links_.at(id).refused;
   }

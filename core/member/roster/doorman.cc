@@ -114,7 +114,7 @@ Status Doorman::Vet(const peer::Inquiry& inquiry) const {
 void Doorman::OnInquiry(const peer::Inquiry& inquiry) {
   const std::uint64_t directory = inquiry.directory();
   if (inquiry.peer_urls().empty() || directory == 0) return;
-  const std::string url = inquiry.peer_urls(0);
+  const std::string& url = inquiry.peer_urls(0);
   const Membership& membership = context_.applied_membership();
   if (const auto it = std::ranges::find(membership.members, directory, &MemberInfo::directory);
       it != membership.members.end()) {

@@ -6,7 +6,7 @@ constexpr std::string_view kName = "the snapshot that was sent";
 }  // namespace
 
 Status SnapshotReceiver::Begin(MemberId from, const peer::SnapshotPiece& piece) {
-  Transfer& transfer = transfer_.emplace();
+  Transfer& transfer = transfer_.emplace(Transfer{});
   transfer.from = from;
   transfer.id = piece.transfer();
   const auto head = disk::DecodeSnapshotHead(piece.bytes(), kName);

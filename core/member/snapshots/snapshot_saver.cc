@@ -27,10 +27,11 @@ bool SnapshotSaver::Due() const {
   if (retry_at_ != kNever) return context_.now >= retry_at_;
   const MemberOptions& options = context_.options;
   if (options.snapshot_entries != 0 && log_entries_ >= options.snapshot_entries) return true;
-  // Once a compaction has shrunk the state, the old snapshot is itself worth replacing.
+  // While the state only grows, a snapshot would be as large as what it replaces. It is then worth
+  // its cost only to keep the replay at a restart short.
   const std::uint64_t state = machine_.bytes();
-  return log_bytes_ > std::max(options.snapshot_bytes, std::min(last_bytes_, state)) ||
-         (log_entries_ > 0 && last_bytes_ > options.snapshot_bytes + 4 * state);
+  return log_entries_ > 0 && (last_bytes_ + log_bytes_ > 2 * state + options.snapshot_bytes ||
+                              log_bytes_ > std::max(16 * options.snapshot_bytes, last_bytes_));
 }
 
 void SnapshotSaver::Flush() {

@@ -5,8 +5,8 @@
 #include "core/member/snapshots/snapshot_stream.h"
 
 namespace holdfast {
-// Saves the state, a chunk a turn, whenever the log has outgrown the last snapshot. That keeps the
-// disk's use, the time to start and the cost per write all in proportion to the state.
+// Saves the state, a chunk a turn, whenever the files have outgrown it. That keeps the disk's use,
+// the time to start and the cost per write all in proportion to the state.
 class SnapshotSaver {
  public:
   SnapshotSaver(Context& context, Machine& machine, LogWriter& log, std::uint64_t last_bytes)

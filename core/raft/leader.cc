@@ -9,6 +9,8 @@ namespace holdfast::raft {
 namespace {
 // Reads that arrive during a round wait for it to end, or for this long, and share the next one.
 constexpr Duration kRoundSpacing = 2ms;
+// Likewise, entries that arrive while a follower is syncing could not be written any sooner.
+constexpr Duration kAppendSpacing = 1ms;
 }  // namespace
 
 void Raft::BecomeLeader() {
@@ -107,6 +109,7 @@ void Raft::EndSnapshot(MemberId follower) {
 }
 
 void Raft::Replicate(MemberId id, Progress& progress) {
+  progress.held_until = kNever;
   if (progress.next <= log_.base()) return;  // Only a snapshot will do.
   const auto send = [&](std::vector<LogEntry> entries) {
     const LogMark previous = log_.MarkAt(progress.next - 1);
@@ -114,7 +117,11 @@ void Raft::Replicate(MemberId id, Progress& progress) {
     progress.told_committed = committed_;
     Send(id, Append{previous, committed_, std::move(entries)});
   };
-  if (!progress.probing) {
+  const bool busy =
+      progress.match + 1 < progress.next && now_ < progress.last_sent + kAppendSpacing;
+  if (busy && log_.BytesBetween(progress.next - 1, log_.last()) < kMaxAppendBytes / 16) {
+    progress.held_until = progress.last_sent + kAppendSpacing;
+  } else if (!progress.probing) {
     if (progress.match + 1 == progress.next) progress.next_probe = now_ + timing_.election / 2;
     while (progress.next <= log_.last() &&
            log_.BytesBetween(std::max(progress.match, progress.sent_after), progress.next - 1) <
@@ -127,6 +134,7 @@ void Raft::Replicate(MemberId id, Progress& progress) {
         entries.push_back(log_.At(index));
       }
       send(std::move(entries));
+      progress.last_sent = now_;
     }
     if (progress.told_committed < std::min(committed_, progress.next - 1)) send({});
   }

@@ -77,7 +77,9 @@ Instant Raft::NextDeadline() const {
   if (const auto* candidate = std::get_if<Candidate>(&role_)) {
     return std::min(candidate->deadline, candidate->next_ask);
   }
-  return NextRound(*leading());
+  Instant due = NextRound(*leading());
+  for (const auto& [id, progress] : leading()->followers) due = std::min(due, progress.held_until);
+  return due;
 }
 
 std::optional<Write> Raft::BeginWrite(bool even_if_empty) {

@@ -43,6 +43,8 @@ struct Progress {
   bool snapshotting = false;  // Probes are bound to fail until it has arrived.
   Instant next_probe;
   LogIndex told_committed;
+  Instant last_sent;
+  Instant held_until = kNever;  // Something waits to be sent until then, or an acknowledgement.
   std::uint64_t process = 0;
   std::uint64_t round = 0;
   Instant heard;

@@ -48,8 +48,10 @@ def python_suites(folder):
 def test_suites():
     ctest = ["ctest", "--test-dir", BUILD, "--no-tests=error"]
     listing = json.loads(subprocess.check_output([*ctest, "--show-only=json-v1"]))
-    suites = [Suite(f"unit/{test['name']}", [*ctest, "--verbose", "-R", f"^{test['name']}$"])
-              for test in listing["tests"]]
+    # A planted bug passes by making a program fail, so that program's own counts stay unread.
+    suites = [Suite(f"unit/{name}", [*ctest, "-R", f"^{name}$",
+                                     "--output-on-failure" if "planted" in name else "--verbose"])
+              for name in (test["name"] for test in listing["tests"])]
     conformance = [sys.executable, "conformance/run.py", "conformance/cases", "--server", SERVER,
                    "--port-base", PORTS]
     return [*suites, Suite("conformance", conformance),

@@ -85,10 +85,18 @@ std::uint64_t LogFile::Salt(std::uint64_t number) const {
 }
 
 Status LogFile::Check(FileSystem& files, std::uint64_t directory, std::uint64_t number, bool last) {
-  Replay replay(LogMark{Term(), LogIndex(UINT64_MAX)});  // Beyond every entry, so none is kept.
-  HOLDFAST_TRY(LogFile(files, directory, 0).ReadSegment(number, last, replay));
-  const std::optional<Error> damage = std::move(replay).Finish().damage;
-  return damage ? Status(*damage) : Status();
+  const auto read = [&]() -> Status {
+    Replay replay(LogMark{Term(), LogIndex(UINT64_MAX)});  // Beyond every entry, so none is kept.
+    HOLDFAST_TRY(LogFile(files, directory, 0).ReadSegment(number, last, replay));
+    const std::optional<Error> damage = std::move(replay).Finish().damage;
+    return damage ? Status(*damage) : Status();
+  };
+  // The writer can overtake a read, which then shows a batch after one that was not yet written.
+  // Real damage is at the same place the second time.
+  const Status first = read();
+  if (first.ok()) return {};
+  const Status second = read();
+  return !second.ok() && second.error().message == first.error().message ? second : Status();
 }
 
 Status LogFile::Create(const BatchHead& first) {

@@ -145,9 +145,11 @@ TEST_F(Lifecycle, AFailedSyncIsFatal) {
 }
 
 TEST_F(Lifecycle, ADamagedLogOrSnapshotIsRepairedFromPeers) {
-  Begin(3, Small());
+  MemberOptions options = Small();
+  options.snapshot_entries = 50;
+  Begin(3, options);
   ASSERT_TRUE(Put(0, "marker", "the right value").ok());
-  for (const int filler : {0, 700}) {
+  for (const int filler : {0, 100}) {
     for (int i = 0; i < filler; ++i) ASSERT_TRUE(Put(0, "filler", std::string(500, 'v')).ok());
     Damage(1, "the right value");
     ASSERT_TRUE(host(1).Start());

@@ -1,0 +1,85 @@
+# -DHOLDFAST_SANITIZE=address   AddressSanitizer and UBSan, with the coverage that libFuzzer needs
+# -DHOLDFAST_SANITIZE=thread    ThreadSanitizer
+#
+# Each wants a build folder of its own, and -DCMAKE_CXX_COMPILER=clang++-16. The first finding ends
+# the program. Debian's libraries are not instrumented, so only what their headers inline is checked.
+set(HOLDFAST_SANITIZE "" CACHE STRING "Build with sanitizers: address or thread")
+if(NOT HOLDFAST_SANITIZE)
+  return()
+elseif(HOLDFAST_SANITIZE STREQUAL "address")
+  # vptr and function need type information from libraries that were built without it.
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+elseif(HOLDFAST_SANITIZE STREQUAL "thread")
+  set(sanitizers -fsanitize=thread)
+else()
+  message(FATAL_ERROR "HOLDFAST_SANITIZE is address or thread, not '${HOLDFAST_SANITIZE}'")
+endif()
+
+# The sanitizers bring their own allocator, and must see the libraries' calls of it.
+set(HOLDFAST_MIMALLOC OFF CACHE BOOL "" FORCE)
+set(HOLDFAST_STATIC_GRPC OFF CACHE BOOL "" FORCE)
+
+# NDEBUG stays, as Abseil, Protobuf and gRPC were built with it and their headers must agree.
+# Warnings are the ordinary build's business.
+list(JOIN sanitizers " " flags)
+set(CMAKE_CXX_FLAGS_RELEASE
+    "-O1 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS -w -pthread -fno-omit-frame-pointer ${flags}")
+
+# Parsing these anew for each file would be half of the build.
+set(HOLDFAST_COMMON_HEADERS <algorithm> <array> <chrono> <deque> <functional> <map> <memory>
+    <optional> <set> <span> <string> <variant> <vector> <absl/container/btree_map.h>
+    <absl/container/btree_set.h> <absl/container/flat_hash_map.h> <fmt/core.h>
+    <google/protobuf/generated_message_reflection.h> <google/protobuf/message.h>)
+
+function(holdfast_precompile name optimisation)
+  file(CONFIGURE OUTPUT ${name}.cc CONTENT "")
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/${name}.cc)
+  target_compile_options(${name} PRIVATE ${optimisation})
+  target_link_libraries(${name} PRIVATE fmt::fmt)
+  target_precompile_headers(${name} PRIVATE ${HOLDFAST_COMMON_HEADERS} ${ARGN})
+endfunction()
+
+function(holdfast_share_headers folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  foreach(target ${targets})
+    get_target_property(type ${target} TYPE)
+    get_target_property(options ${target} COMPILE_OPTIONS)
+    if(target MATCHES "^headers_" OR type MATCHES "UTILITY|INTERFACE")
+      continue()
+    elseif("-O0" IN_LIST options)
+      target_precompile_headers(${target} REUSE_FROM headers_unoptimised)
+    else()
+      target_precompile_headers(${target} REUSE_FROM headers_optimised)
+    endif()
+  endforeach()
+  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(child ${children})
+    holdfast_share_headers(${child})
+  endforeach()
+endfunction()
+
+# Runs once all the targets exist.
+function(holdfast_tune_sanitized_targets)
+  # Little time is spent in these, so they take the flag that compiles soonest.
+  foreach(room cli client runtime)
+    target_compile_options(holdfast_${room} PRIVATE -O0)
+  endforeach()
+  if(HOLDFAST_SANITIZE STREQUAL "address")
+    foreach(room base api raft keys auth watch store feed disk member gateway proxy conf)
+      target_compile_options(holdfast_${room} PRIVATE
+                             -fsanitize-coverage=inline-8bit-counters,pc-table)
+    endforeach()
+    # Tracing comparisons finds keywords and magic numbers, but would slow the simulator.
+    foreach(room gateway conf)
+      target_compile_options(holdfast_${room} PRIVATE -fsanitize-coverage=trace-cmp)
+    endforeach()
+  endif()
+  holdfast_precompile(headers_optimised -O1)
+  if(HOLDFAST_TESTS)
+    holdfast_precompile(headers_unoptimised -O0 <gtest/gtest.h>)
+  else()
+    holdfast_precompile(headers_unoptimised -O0)
+  endif()
+  holdfast_share_headers(${PROJECT_SOURCE_DIR})
+endfunction()
+cmake_language(DEFER CALL holdfast_tune_sanitized_targets)

@@ -1,13 +1,16 @@
 # The simulator: real members over a fake network and disk.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 file(GLOB scenarios CONFIGURE_DEPENDS *_test.cc)
-list(FILTER sources EXCLUDE REGEX "(_test|/main)\\.cc$")
+list(FILTER sources EXCLUDE REGEX "(_test|/main|/free_lists)\\.cc$")
 add_library(holdfast_sim STATIC ${sources})
-target_compile_options(holdfast_sim PRIVATE -O1)
 target_link_libraries(holdfast_sim PUBLIC holdfast_member holdfast_proxy)
 
 add_library(simulate_main OBJECT main.cc)
 target_link_libraries(simulate_main PUBLIC holdfast_sim)
+# Sanitizers, for which this option is off, bring their own allocator.
+if(HOLDFAST_MIMALLOC)
+  target_sources(simulate_main PRIVATE free_lists.cc)
+endif()
 add_executable(simulate)
 target_link_libraries(simulate PRIVATE simulate_main)
 add_test(NAME simulate COMMAND simulate 1 250)

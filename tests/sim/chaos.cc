@@ -251,11 +251,23 @@ void Chaos::MoveLeader(std::size_t victim) {
                [](const auto&) {});
 }
 
+bool Chaos::AtRest() const {
+  for (std::size_t i = 0; i < cluster_.size(); ++i) {
+    if (cluster_.host(i).terminating() || cluster_.host(i).paused()) return false;
+  }
+  return cluster_.scheduler.now() >= calm_until_ && cluster_.Settled() && !cluster_.Divided();
+}
+
 void Chaos::Stop() {
   stopped_ = true;
   // The second time is for those that were on their way out.
   Heal(0);
-  cluster_.scheduler.RunFor(10s);
+  // Most runs are at rest as soon as the last stray frame has arrived. A few stay on, for whatever
+  // takes longer to show.
+  const Instant limit = cluster_.scheduler.now() + 10s;
+  cluster_.scheduler.RunFor(random_.Percent(10) ? 10s : 2s);
+  while (cluster_.scheduler.now() < limit && cluster_.scheduler.violation().empty() && !AtRest())
+    cluster_.scheduler.RunFor(50ms);
   Heal(0);
   cluster_.scheduler.RunFor(1s);
   // One that never heard of its removal may have outlived all the members that it knew.

@@ -26,6 +26,7 @@ class Chaos {
   void Revive(std::size_t index);
   void ReviveLater(std::size_t index);
   [[nodiscard]] bool MayLoseData() const;
+  [[nodiscard]] bool AtRest() const;
 
   void Crash(std::size_t victim);
   void CrashAll(std::size_t victim);

@@ -73,7 +73,7 @@ void FakeNetwork::Send(std::size_t from, const std::string& url, Lane lane,
   if (found == hosts_.rend()) return;
   const auto to = static_cast<std::size_t>(hosts_.rend() - found - 1);
   Host& host = **found;
-  State& state = paths_[{from, to}];
+  State& state = paths_.at(from).at(to);
   const Path& way = state.path;
   Random& random = scheduler_.random;
   if (way.cut || random.Percent(way.loss)) return;

@@ -1,6 +1,5 @@
 #pragma once
 #include <array>
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -22,6 +21,8 @@ struct Path {
 
 class FakeNetwork {
  public:
+  static constexpr std::size_t kMaxHosts = 16;
+
   explicit FakeNetwork(Scheduler& scheduler) : scheduler_(scheduler) {}
   ~FakeNetwork();
 
@@ -29,7 +30,7 @@ class FakeNetwork {
   Network& AddPort();
   void Attach(Host& host);
 
-  Path& path(std::size_t from, std::size_t to) { return paths_[{from, to}].path; }
+  Path& path(std::size_t from, std::size_t to) { return paths_.at(from).at(to).path; }
   // Applies to both directions between a host and each of the others.
   void Around(std::size_t host, const std::function<void(Path&)>& change);
   void Everywhere(const std::function<void(Path&)>& change);
@@ -50,6 +51,6 @@ class FakeNetwork {
   Scheduler& scheduler_;
   std::vector<std::unique_ptr<Network>> ports_;
   std::vector<Host*> hosts_;
-  std::map<std::pair<std::size_t, std::size_t>, State> paths_;
+  std::array<std::array<State, kMaxHosts>, kMaxHosts> paths_{};
 };
 }  // namespace holdfast::sim

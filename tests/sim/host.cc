@@ -68,18 +68,6 @@ bool Host::Logged(std::string_view text) const {
       log_, [&](const std::string& line) { return line.find(text) != std::string::npos; });
 }
 
-void Host::Later(Duration delay, std::function<void()> work) {
-  scheduler_.After(delay, [this, life = life_, work = std::move(work)]() mutable {
-    if (life == life_) Run(std::move(work));
-  });
-}
-
-void Host::Run(std::function<void()> work) {
-  if (!up()) return;
-  if (paused()) return Later(paused_until_ - scheduler_.now(), std::move(work));
-  work();
-}
-
 bool Host::Start() {
   if (up()) return true;
   exit.reset();
@@ -120,6 +108,7 @@ void Host::Kill() {
   member_.reset();
   ++life_;
   paused_until_ = {};
+  terminating_ = false;
   timer_at_ = kNever;
   if (after_death) after_death();
 }
@@ -130,6 +119,7 @@ void Host::CutPower() {
 }
 
 void Host::Terminate() {
+  terminating_ = up();
   Run([this] { member_->Stop(); });
 }
 

@@ -31,9 +31,15 @@ class Host : public Service, private Logger {
 
   void Serve(CallPtr call) override;
   // Runs `work` in the member's process: now, when a pause ends, or never if it dies first.
-  void Run(std::function<void()> work);
+  template <typename Work>
+  void Run(Work work) {
+    if (!up()) return;
+    if (paused()) return Later(paused_until_ - scheduler_.now(), std::move(work));
+    work();
+  }
 
   [[nodiscard]] bool up() const { return member_ != nullptr; }
+  [[nodiscard]] bool terminating() const { return terminating_; }
   [[nodiscard]] bool paused() const { return scheduler_.now() < paused_until_; }
   [[nodiscard]] Member& member() { return *member_; }
   // Null unless it is up and has entered a cluster.
@@ -57,7 +63,12 @@ class Host : public Service, private Logger {
  private:
   class FakeWorker;
   void Write(LogLevel level, std::string_view line) override;
-  void Later(Duration delay, std::function<void()> work);
+  template <typename Work>
+  void Later(Duration delay, Work work) {
+    scheduler_.After(delay, [this, life = life_, work = std::move(work)]() mutable {
+      if (life == life_) Run(std::move(work));
+    });
+  }
   void Wake();
   void Turn();
 
@@ -72,5 +83,6 @@ class Host : public Service, private Logger {
   Instant timer_at_ = kNever;
   Duration clock_offset_{};
   bool woken_ = false;
+  bool terminating_ = false;
 };
 }  // namespace holdfast::sim

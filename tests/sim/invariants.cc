@@ -9,7 +9,7 @@
 namespace holdfast::sim {
 void Invariants::CheckLeader(const Host& host, const Context& context) {
   const raft::Raft& raft = context.raft;
-  const auto [known, fresh] = leaders_.emplace(raft.term(), &host);
+  const auto [known, fresh] = leaders_.try_emplace(raft.term(), &host);
   if (known->second != &host) {
     scheduler_.Violation(fmt::format("term {} has two leaders", Raw(raft.term())));
   }
@@ -30,7 +30,7 @@ void Invariants::CheckCommitted(const Host& host, const Context& context) {
        checked.index < context.raft.committed();) {
     const LogEntry& entry = log.At(++checked.index);
     const Committed ours{entry.term, Checksum(entry.data.view()), context.raft.term()};
-    const Committed& first = committed_.emplace(entry.index, ours).first->second;
+    const Committed first = committed_.try_emplace(committed_.end(), entry.index, ours)->second;
     if (first.term != ours.term || first.checksum != ours.checksum) {
       scheduler_.Violation(fmt::format("a committed entry is lost: {} commits another entry {}",
                                        host.options.name, Raw(entry.index)));
@@ -48,7 +48,7 @@ void Invariants::Check(Host& host) {
   CheckCommitted(host, *context);
   if (!compare_digests) return;
   const std::uint64_t digest = host.member().frontend()->digest();
-  if (digests_.emplace(context->applied, digest).first->second != digest) {
+  if (digests_.try_emplace(Raw(context->applied), digest).first->second != digest) {
     scheduler_.Violation(fmt::format("{} has a different state at index {}", host.options.name,
                                      Raw(context->applied)));
   }

@@ -1,4 +1,7 @@
 #pragma once
+#include <absl/container/btree_map.h>
+#include <absl/container/flat_hash_map.h>
+
 #include <map>
 #include <vector>
 
@@ -40,8 +43,8 @@ class Invariants {
 
   Scheduler& scheduler_;
   std::map<Term, const Host*> leaders_;
-  std::map<LogIndex, Committed> committed_;
-  std::map<LogIndex, std::uint64_t> digests_;
-  std::map<const Host*, Checked> checked_;
+  absl::btree_map<LogIndex, Committed> committed_;
+  absl::flat_hash_map<std::uint64_t, std::uint64_t> digests_;  // By log index.
+  absl::flat_hash_map<const Host*, Checked> checked_;
 };
 }  // namespace holdfast::sim

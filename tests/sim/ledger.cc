@@ -26,8 +26,9 @@ std::optional<std::string> Ledger::Record(std::int64_t at, const std::vector<Ver
 std::vector<Version> Ledger::StateAt(const std::string& key, std::int64_t at) const {
   std::vector<Version> state;
   for (const auto& [name, versions] : by_key_) {
+    if (!key.empty() && name != key) continue;
     auto version = versions.upper_bound(at);
-    if ((!key.empty() && name != key) || version == versions.begin()) continue;
+    if (version == versions.begin()) continue;
     if (!(--version)->second.empty()) state.push_back({name, version->second, version->first});
   }
   return state;

@@ -3,27 +3,47 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
+#include <utility>
 
 namespace holdfast::sim {
 void Scheduler::At(Instant when, std::function<void()> event) {
-  events_.emplace(std::max(when, now_), std::move(event));
+  if (free_slots_.empty()) {
+    free_slots_.push_back(static_cast<std::uint32_t>(events_.size()));
+    events_.emplace_back();
+  }
+  const std::uint32_t slot = free_slots_.back();
+  free_slots_.pop_back();
+  events_[slot].swap(event);
+  (when < now_ + 5ms ? soon_ : later_).push({std::max(when, now_), made_++, slot});
+}
+
+bool Scheduler::RunNext(Instant end) {
+  Agenda& agenda =
+      soon_.empty() || (!later_.empty() && soon_.top() > later_.top()) ? later_ : soon_;
+  if (agenda.empty() || agenda.top().when > end) {
+    now_ = end;
+    return false;
+  }
+  const Appointment next = agenda.top();
+  agenda.pop();
+  const std::function<void()> event = std::exchange(events_[next.slot], nullptr);
+  free_slots_.push_back(next.slot);
+  now_ = next.when;
+  event();
+  return true;
 }
 
 void Scheduler::RunFor(Duration time) {
-  RunUntil([] { return false; }, time);
+  const Instant end = now_ + time;
+  while (violation_.empty() && RunNext(end)) {
+  }
 }
 
 bool Scheduler::RunUntil(const std::function<bool()>& condition, Duration limit) {
   const Instant end = now_ + limit;
   while (violation_.empty()) {
     if (condition()) return true;
-    if (events_.empty() || events_.begin()->first > end) {
-      now_ = end;
-      break;
-    }
-    const auto event = events_.extract(events_.begin());
-    now_ = event.key();
-    event.mapped()();
+    if (!RunNext(end)) break;
   }
   return false;
 }

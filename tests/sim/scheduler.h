@@ -2,8 +2,9 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <map>
+#include <queue>
 #include <string>
+#include <vector>
 
 #include "core/base/instant.h"
 #include "core/base/random.h"
@@ -32,8 +33,27 @@ class Scheduler {
   Random random;
 
  private:
+  struct Appointment {
+    Instant when;
+    std::uint32_t number;  // Events of the same instant run in the order of their making.
+    std::uint32_t slot;    // In `events_`.
+
+    bool operator>(const Appointment& other) const {
+      return when != other.when ? when > other.when : number > other.number;
+    }
+  };
+  using Agenda = std::priority_queue<Appointment, std::vector<Appointment>, std::greater<>>;
+
+  // False, with the time moved on to `end`, if none is due by then.
+  bool RunNext(Instant end);
+
   Instant now_{1000s};
-  std::multimap<Instant, std::function<void()>> events_;
+  // Most events are due at once, and need not sift past the hundreds of timeouts that are far off.
+  Agenda soon_;
+  Agenda later_;
+  std::uint32_t made_ = 0;
+  std::vector<std::function<void()>> events_;
+  std::vector<std::uint32_t> free_slots_;
   std::deque<std::string> trace_;
   std::string violation_;
 };

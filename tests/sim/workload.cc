@@ -65,6 +65,15 @@ Service& Workload::Entrance() {
   return options_.entrance ? options_.entrance() : cluster_.host(random_.Below(cluster_.size()));
 }
 
+void Workload::Ask(Service& service, Method method, std::string request, Cluster::Answer answer) {
+  ++awaited_;
+  cluster_.Ask(service, method, std::move(request), options_.timeout,
+               [this, answer = std::move(answer)](const Result<std::string>& result) {
+                 --awaited_;
+                 answer(result);
+               });
+}
+
 void Workload::Report(const std::optional<std::string>& problem) {
   if (problem) cluster_.scheduler.Violation(*problem);
 }
@@ -101,24 +110,22 @@ void Workload::Write(Kind kind, std::int64_t lease) {
   op.expected_revision = last_seen_[op.key];
   op.began = cluster_.scheduler.now();
   auto [method, request] = RequestFor(op, lease);
-  cluster_.Ask(
-      Entrance(), method, std::move(request), options_.timeout,
-      [this, index](const Result<std::string>& answer) {
-        Operation& ended = operations_[index];
-        ended.ended = cluster_.scheduler.now();
-        if (!answer.ok()) {
-          if (Refused(answer.error())) ended.end = Operation::End::kRefused;
-          return;
-        }
-        ended.end = Operation::End::kDone;
-        ended.revision =
-            Parse<pb::CompactionResponse>(*answer).header().revision();  // Any has a header.
-        ended.changed = ended.kind == Kind::kPut ? true
-                        : ended.kind == Kind::kSwap
-                            ? Parse<pb::TxnResponse>(*answer).succeeded()
-                            : Parse<pb::DeleteRangeResponse>(*answer).deleted() > 0;
-        if (ended.changed) last_seen_[ended.key] = ended.kind == Kind::kDelete ? 0 : ended.revision;
-      });
+  Ask(Entrance(), method, std::move(request), [this, index](const Result<std::string>& answer) {
+    Operation& ended = operations_[index];
+    ended.ended = cluster_.scheduler.now();
+    if (!answer.ok()) {
+      if (Refused(answer.error())) ended.end = Operation::End::kRefused;
+      return;
+    }
+    ended.end = Operation::End::kDone;
+    ended.revision =
+        Parse<pb::CompactionResponse>(*answer).header().revision();  // Any has a header.
+    ended.changed = ended.kind == Kind::kPut ? true
+                    : ended.kind == Kind::kSwap
+                        ? Parse<pb::TxnResponse>(*answer).succeeded()
+                        : Parse<pb::DeleteRangeResponse>(*answer).deleted() > 0;
+    if (ended.changed) last_seen_[ended.key] = ended.kind == Kind::kDelete ? 0 : ended.revision;
+  });
 }
 
 void Workload::Read(Service& service, const std::string& key) {
@@ -130,35 +137,34 @@ void Workload::Read(Service& service, const std::string& key) {
   pb::RangeRequest request;
   request.set_key(key.empty() ? "k" : key);
   if (key.empty()) request.set_range_end("l");
-  cluster_.Ask(service, Method::kRange, request.SerializeAsString(), options_.timeout,
-               [this, index](const Result<std::string>& answer) {
-                 if (!answer.ok()) return;
-                 const auto response = Parse<pb::RangeResponse>(*answer);
-                 Operation& ended = operations_[index];
-                 ended.end = Operation::End::kDone;
-                 ended.ended = cluster_.scheduler.now();
-                 ended.revision = response.header().revision();
-                 for (const mvccpb::KeyValue& kv : response.kvs())
-                   ended.seen.push_back({kv.key(), kv.value(), kv.mod_revision()});
-               });
+  Ask(service, Method::kRange, request.SerializeAsString(),
+      [this, index](const Result<std::string>& answer) {
+        if (!answer.ok()) return;
+        const auto response = Parse<pb::RangeResponse>(*answer);
+        Operation& ended = operations_[index];
+        ended.end = Operation::End::kDone;
+        ended.ended = cluster_.scheduler.now();
+        ended.revision = response.header().revision();
+        for (const mvccpb::KeyValue& kv : response.kvs())
+          ended.seen.push_back({kv.key(), kv.value(), kv.mod_revision()});
+      });
 }
 
 void Workload::HoldLease() {
   pb::LeaseGrantRequest request;
   request.set_ttl(2);
-  cluster_.Ask(Entrance(), Method::kLeaseGrant, request.SerializeAsString(), options_.timeout,
-               [this](const Result<std::string>& answer) {
-                 if (answer.ok() && !stopped_)
-                   Write(Kind::kPut, Parse<pb::LeaseGrantResponse>(*answer).id());
-               });
+  Ask(Entrance(), Method::kLeaseGrant, request.SerializeAsString(),
+      [this](const Result<std::string>& answer) {
+        if (answer.ok() && !stopped_)
+          Write(Kind::kPut, Parse<pb::LeaseGrantResponse>(*answer).id());
+      });
 }
 
 void Workload::Compact() {
   pb::CompactionRequest request;
   request.set_revision(
       std::max<std::int64_t>(1, ledger_.revision() - static_cast<std::int64_t>(random_.Below(60))));
-  cluster_.Ask(Entrance(), Method::kCompact, request.SerializeAsString(), options_.timeout,
-               [](const auto&) {});
+  Ask(Entrance(), Method::kCompact, request.SerializeAsString(), [](const auto&) {});
 }
 
 void Workload::TendWatchers() {
@@ -194,7 +200,7 @@ void Workload::Finish() {
   stopped_ = true;
   Scheduler& scheduler = cluster_.scheduler;
   if (!cluster_.Settle(120s)) return scheduler.Violation("the cluster did not recover");
-  scheduler.RunFor(options_.timeout);
+  scheduler.RunUntil([this] { return awaited_ == 0; }, options_.timeout);
   // A wrong state that was copied before it was found leaves no majority to go by. The cluster must
   // then say so, and that is all that it can do.
   const bool alarmed =

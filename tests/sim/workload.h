@@ -33,6 +33,7 @@ class Workload {
 
  private:
   Service& Entrance();
+  void Ask(Service& service, Method method, std::string request, Cluster::Answer answer);
   void Beat();
   void Write(Operation::Kind kind, std::int64_t lease = 0);
   void Read(Service& service, const std::string& key);
@@ -49,6 +50,7 @@ class Workload {
   std::map<std::string, std::int64_t> last_seen_;
   std::deque<Watcher> scribes_;  // One at each host, to write the ledger.
   std::deque<Watcher> watchers_;
+  std::size_t awaited_ = 0;  // Requests with no answer yet.
   bool stopped_ = false;
 };
 

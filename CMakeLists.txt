@@ -22,6 +22,8 @@ if(MOLD)
 endif()
 add_link_options(LINKER:--as-needed)
 
+include(cmake/sanitizers.cmake OPTIONAL)
+
 find_package(Threads REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(OpenSSL 3 REQUIRED)

@@ -53,6 +53,9 @@ std::span<const Command> RepairCommands();
 std::span<const Command> BackupCommands();
 std::span<const Command> AccessCommands();
 std::span<const Command> CertCommands();
+std::span<const Command> InsightCommands();
+std::span<const Command> ImportCommands();
+std::span<const Command> BenchCommands();
 
 const std::vector<Command>& AllCommands();
 conf::Table TableOf(const Command& command);

@@ -85,6 +85,8 @@ void PlanServing(const conf::Values& values, ServerPlan& plan) {
   GatewayOptions& gateway = plan.gateway;
   gateway.metrics_urls = values.Urls("listen-metrics-urls");
   gateway.reuse_port = values.Switch("socket-reuse-port");
+  gateway.enable_v2 = values.Switch("enable-v2");
+  gateway.enable_ui = values.Switch("enable-ui");
   gateway.drain_timeout = values.Time("drain-timeout");
   gateway.max_request_bytes = Size(values, "max-request-bytes");
   gateway.max_concurrent_streams = static_cast<std::uint32_t>(

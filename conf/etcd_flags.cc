@@ -116,7 +116,6 @@ constexpr auto kServer = std::to_array<Setting>({
   Refused("discovery", kText, "", kNoDiscovery),
   Refused("discovery-token", kSecret, "", kNoDiscovery),
   Refused("discovery-endpoints", kList, "", kNoDiscovery),
-  Refused("enable-v2", kSwitch, "false", kNoV2),
   Refused("experimental-enable-v2v3", kText, "", kNoV2),
   Refused("proxy", kText, "off", "run `holdfast proxy`"),
   Refused("enable-grpc-gateway", kSwitch, "true", "JSON is always served, under the same access rules"),

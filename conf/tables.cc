@@ -126,6 +126,11 @@ constexpr auto kServing = std::to_array<Setting>({
    1, 4'294'967'295},
   {"max-connections", kNumber, "0",
    "The most client connections. 0 is as many as the limit on open files allows."},
+  {"io-threads", kNumber, "",
+   "Threads for client connections, TLS and encoding, besides the main one. If not given, none on "
+   "up to three cores, and otherwise half the cores, at most 8.", "", "", 0, 256},
+  {"enable-v2", kSwitch, "false", "Also serve etcd's v2 API."},
+  {"enable-ui", kSwitch, "true", "Serve the console at /ui."},
   {"watch-progress-notify-interval", kDuration, "10m",
    "How often a quiet gRPC watch that asked for it hears of progress.", "",
    "experimental-watch-progress-notify-interval"},

@@ -13,6 +13,10 @@ struct GatewayOptions {
   // These serve /metrics, /health, /livez, /readyz and /version, and nothing else.
   std::vector<Url> metrics_urls;
   bool reuse_port = false;
+  // Threads that take connections, TLS and encoding off the Service's. With 0 it does all itself.
+  std::size_t io_threads = 0;
+  bool enable_v2 = false;  // etcd's v2 API.
+  bool enable_ui = true;   // The console at /ui.
 
   // etcd's --max-request-bytes. The Service enforces it; the gateway refuses, without buffering
   // it, a message that is more than 512 KiB larger.

@@ -11,6 +11,7 @@
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/api/etcd/watch.pb.h"
 #include "core/api/feed.pb.h"
+#include "core/api/import.pb.h"
 #include "core/api/node.pb.h"
 #include "core/api/tenant.pb.h"
 
@@ -175,6 +176,10 @@ constexpr std::array kMethods{
                                                                "/holdfastpb.Repair/Verify"),
     Row<holdfastpb::ClusterInitRequest, holdfastpb::ClusterInitResponse>(
         kClusterInit, kUnary, "/holdfastpb.Repair/ClusterInit"),
+    Row<holdfastpb::EventsRequest, holdfastpb::EventsResponse>(kEvents, kUnary,
+                                                               "/holdfastpb.Node/Events"),
+    Row<holdfastpb::ImportRequest, holdfastpb::ImportResponse>(kImport, kUnary,
+                                                               "/holdfastpb.Migration/Import"),
 };
 
 constexpr bool InEnumOrder() {

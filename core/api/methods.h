@@ -97,6 +97,10 @@ enum class Method : std::uint8_t {
   kResync,
   kVerify,
   kClusterInit,
+  // holdfastpb.Node
+  kEvents,
+  // holdfastpb.Migration
+  kImport,
 };
 
 enum class CallShape : std::uint8_t { kUnary, kServerStream, kBothStream };

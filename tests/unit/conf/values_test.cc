@@ -89,7 +89,9 @@ TEST_F(ValuesTest, AnUnknownVariableIsOnlyNoted) {
 TEST_F(ValuesTest, AFlagOfEtcdIsIgnoredWithOneLineOrRefusedIfItPromisesSomething) {
   EXPECT_EQ(Serve({"--max-wals=5", "--max-wals=6"})->notes(),
             Texts{"ignoring --max-wals: the log and the snapshots trim themselves"});
-  EXPECT_EQ(Refusal({"--enable-v2"}), "--enable-v2 is not supported: the v2 API is not served");
+  EXPECT_EQ(Refusal({"--experimental-enable-v2v3=/v2"})
+                .find("--experimental-enable-v2v3 is not supported: "),
+            0);
   EXPECT_EQ(Refusal({"--enable-v2=false", "--proxy=off", "--discovery="}), "accepted");
   EXPECT_NE(Refusal({"--enable-grpc-gateway=false"}), "accepted");
 }

@@ -1,31 +1,17 @@
 #pragma once
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "core/api/service.h"
 #include "core/io/loop.h"
+#include "gateway/counters.h"
 #include "gateway/options.h"
 
 namespace holdfast::gateway {
 // How long a call over HTTP may take if it does not say, as with etcd.
 constexpr Duration kHttpTimeout = 7s;
-
-struct Counters {
-  struct Calls {
-    std::uint64_t started = 0;
-    std::array<std::uint64_t, static_cast<std::size_t>(Code::kUnauthenticated) + 1> by_code{};
-  };
-  std::vector<Calls> calls{AllMethods().size()};  // By Method, over gRPC and etcd's JSON.
-  std::uint64_t plain_requests = 0;
-  std::uint64_t connections = 0;  // Open now.
-  std::uint64_t refused_connections = 0;
-  std::uint64_t failed_handshakes = 0;
-  std::size_t buffered_bytes = 0;  // In all RequestBuffers.
-};
 
 // What every part of one gateway works with. All of it outlives them.
 struct Backend {

@@ -70,6 +70,7 @@ class Relay::RelayedCall final : public Call {
 
  private:
   void DoSend(std::string_view message) override { relay_.SendAnswer(message); }
+  void DoAnnounce(std::size_t size) override { relay_.Announce(size); }
   void DoFinish(const Status& status) override { relay_.End(status); }
   void DoEvict() override { relay_.exchange_.Evict(); }
 
@@ -120,6 +121,7 @@ void Relay::Serve(std::string request) {
   CallInfo info = CallerOf(exchange_);
   info.method = target_.method.value_or(kHealth);
   info.deadline = deadline_;
+  info.takes_parts = takes_parts_;
   call_ = std::make_shared<RelayedCall>(*this, std::move(info), std::move(request));
   target_.service->Serve(call_);
 }

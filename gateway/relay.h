@@ -42,6 +42,8 @@ class Relay : public Responder {
 
   virtual void SendAnswer(std::string_view message) = 0;
   virtual void SendStatus(const Status& status) = 0;
+  // For an encoding that has set `takes_parts_`. See Call::Announce.
+  virtual void Announce(std::size_t /*size*/) {}
 
   [[nodiscard]] bool ended() const { return ended_; }
   [[nodiscard]] Duration staleness() const;
@@ -49,6 +51,7 @@ class Relay : public Responder {
   const Backend& backend_;
   Exchange& exchange_;
   const Target target_;
+  bool takes_parts_ = false;
 
  private:
   class RelayedCall;

@@ -1,4 +1,5 @@
 #pragma once
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -39,6 +40,7 @@ struct CallInfo {
   Instant deadline = kNever;  // The transport enforces it, by cancelling the call.
   bool require_leader = false;
   SessionStamp stamp;
+  bool takes_parts = false;  // Whether Call::Announce may be used.
 };
 
 // The service's end of a call that stays open.
@@ -79,6 +81,10 @@ class Call {
   void Send(std::string_view message) {
     if (!done_) DoSend(message);
   }
+  // The next Sends are the parts of one message of this size, which then need not be held whole.
+  void Announce(std::size_t size) {
+    if (!done_) DoAnnounce(size);
+  }
   void Finish(const Status& status);
   // Finish, and ask the client to take its connection elsewhere (HTTP/2's GOAWAY).
   void Evict(const Error& error);
@@ -102,6 +108,7 @@ class Call {
  protected:
   // Copies the message.
   virtual void DoSend(std::string_view message) = 0;
+  virtual void DoAnnounce(std::size_t /*size*/) {}
   // At most once, and never after Cancel.
   virtual void DoFinish(const Status& status) = 0;
   // Just before the DoFinish of an eviction.

@@ -2,6 +2,7 @@
 
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "core/io/socket.h"
 
@@ -70,6 +71,7 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     cipher_.reset();
   }
 
+  [[nodiscard]] Socket& socket() { return socket_; }
   [[nodiscard]] std::size_t unsent() const { return unsealed_.size() + wire_.size() - sent_; }
   [[nodiscard]] Cipher* cipher() { return cipher_.get(); }
 
@@ -298,6 +300,23 @@ class SocketConnection final : public Connection {
   void CloseWhenDrained() override { stream_->CloseWhenDrained(); }
   [[nodiscard]] Cipher* cipher() override { return stream_->cipher(); }
   [[nodiscard]] const std::string& remote_address() const override { return address_; }
+
+  Parcel Pack() override {
+    error_code error;
+    const auto protocol = stream_->socket().local_endpoint(error).protocol();
+    // Closes the socket if the parcel is never opened.
+    const std::shared_ptr<int> descriptor(new int(stream_->socket().release(error)), [](int* left) {
+      if (*left >= 0) close(*left);
+      delete left;
+    });
+    return [protocol, descriptor, address = address_](Loop& loop) -> std::unique_ptr<Connection> {
+      Socket socket(loop.impl().io);
+      error_code refused;
+      if (socket.assign(protocol, *descriptor, refused)) return nullptr;
+      *descriptor = -1;
+      return std::make_unique<SocketConnection>(loop, std::move(socket), address, std::nullopt);
+    };
+  }
 
  private:
   std::shared_ptr<Stream> stream_;

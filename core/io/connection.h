@@ -43,6 +43,11 @@ class Connection {
 
   [[nodiscard]] virtual Cipher* cipher() = 0;
   [[nodiscard]] virtual const std::string& remote_address() const = 0;
+
+  // In place of Start, for one that was accepted: gives up its socket, to be made a connection of
+  // another loop on that loop's thread. The result is then null if the system refused.
+  using Parcel = std::function<std::unique_ptr<Connection>(Loop&)>;
+  virtual Parcel Pack() = 0;
 };
 
 // Resolves and connects once the connection is started. The caller times the attempt.

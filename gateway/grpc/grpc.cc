@@ -42,6 +42,7 @@ class GrpcRelay final : public Relay {
  public:
   GrpcRelay(const Backend& backend, Exchange& exchange, const Target& target, bool gzip)
       : Relay(backend, exchange, target), deframer_(backend, gzip) {
+    takes_parts_ = true;
     Start(std::nullopt);
   }
 
@@ -60,7 +61,19 @@ class GrpcRelay final : public Relay {
   }
 
  private:
+  void Announce(std::size_t size) override {
+    if (!std::exchange(begun_, true)) exchange_.Begin(kContentType);
+    const FramePrefix prefix = PrefixFor(size);
+    exchange_.Write({prefix.data(), prefix.size()}, {});
+    announced_ = size;
+  }
+
   void SendAnswer(std::string_view message) override {
+    if (announced_ > 0) {
+      HOLDFAST_CHECK(message.size() <= announced_);
+      announced_ -= message.size();
+      return exchange_.Write({}, message);
+    }
     if (!std::exchange(begun_, true)) exchange_.Begin(kContentType);
     const FramePrefix prefix = PrefixFor(message.size());
     exchange_.Write({prefix.data(), prefix.size()}, message);
@@ -79,6 +92,7 @@ class GrpcRelay final : public Relay {
   }
 
   Deframer deframer_;
+  std::size_t announced_ = 0;  // What is still to come of a message that is sent in parts.
   bool begun_ = false;
 };
 }  // namespace

@@ -1,0 +1,54 @@
+#pragma once
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "core/api/methods.h"
+#include "core/base/result.h"
+
+namespace holdfast::gateway {
+// One thread changes it and any may read it, so counting takes no locked instruction.
+class Counter {
+ public:
+  Counter() = default;
+  Counter(const Counter& other) : value_(other) {}
+  Counter& operator=(const Counter& other) { return *this = static_cast<std::uint64_t>(other); }
+  Counter& operator=(std::uint64_t value) {
+    value_.store(value, std::memory_order_relaxed);
+    return *this;
+  }
+  void operator+=(std::uint64_t amount) { *this = *this + amount; }
+  void operator++() { *this += 1; }
+  operator std::uint64_t() const { return value_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<std::uint64_t> value_ = 0;
+};
+
+// What one thread of a gateway has done.
+struct Counters {
+  struct Calls {
+    Counter started;
+    std::array<Counter, static_cast<std::size_t>(Code::kUnauthenticated) + 1> by_code;
+    Counter received;  // Messages.
+    Counter sent;
+    Counter microseconds;
+    std::array<Counter, 12> by_time;
+  };
+
+  // These, and those of the gateway's other threads.
+  [[nodiscard]] Counters Total() const;
+
+  std::vector<Calls> calls{AllMethods().size()};  // By Method, over gRPC and etcd's JSON.
+  Counter received_bytes;
+  Counter sent_bytes;
+  Counter plain_requests;
+  Counter connections;  // Open now.
+  Counter refused_connections;
+  Counter failed_handshakes;
+  std::size_t buffered_bytes = 0;  // In this thread's RequestBuffers, and so left out of the total.
+  std::vector<const Counters*> others;
+};
+}  // namespace holdfast::gateway

@@ -1,0 +1,239 @@
+// `holdfast bench`: reads the flags, and takes a workload from loading to cleaning up.
+#include "cli/command.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <random>
+
+#include "cli/bench/compactor.h"
+#include "cli/bench/cpu_meter.h"
+#include "cli/bench/messages.h"
+#include "cli/bench/settings.h"
+#include "cli/bench/stock.h"
+#include "cli/bench/summary.h"
+#include "cli/console.h"
+#include "cli/session.h"
+#include "conf/units.h"
+#include "core/base/logger.h"
+#include "core/io/connection.h"
+
+namespace holdfast::cli {
+namespace bench {
+namespace {
+constexpr std::string_view kWorkloads = "put|get|mixed|list|kubernetes|idle|load|clean";
+
+std::uint64_t NewSeed() {
+  std::random_device device;
+  return std::uint64_t{device()} << 32 | device();
+}
+
+Status CheckFlags(const conf::Values& values, const std::string& workload) {
+  const auto known = conf::Split(kWorkloads, '|');
+  if (std::find(known.begin(), known.end(), workload) == known.end()) {
+    return UsageError(fmt::format("unknown workload {}; use {}", Quoted(workload), kWorkloads));
+  }
+  const std::string name = values.Text("dataset");
+  if (values.Given("dataset") && (name.empty() || name.find('/') != std::string::npos)) {
+    return UsageError("--dataset needs a name without a slash");
+  }
+  if (workload == "load" && name.empty()) return UsageError("load needs --dataset NAME");
+  if (workload == "idle" && (values.Given("requests") || values.Given("rate"))) {
+    return UsageError("idle sends no requests; give it a --duration");
+  }
+  if (values.Given("max-value-size") &&
+      values.Number("max-value-size") < values.Number("value-size")) {
+    return UsageError("--max-value-size is below --value-size");
+  }
+  if (values.Time("duration") < 1ms || values.Time("duration") > 24h * 7) {
+    return UsageError("--duration must be between 1ms and 7d");
+  }
+  if (values.Given("compact-every") && values.Time("compact-every") < 1ms) {
+    return UsageError("--compact-every must be at least 1ms");
+  }
+  return {};
+}
+
+Result<CpuSources> ReadCpuSources(const Session& session) {
+  CpuSources sources{session.values.Urls("metrics"), {}};
+  for (const std::string& word : session.values.List("pids")) {
+    const auto pid = conf::ParseNumber(word);
+    if (!pid || *pid <= 0) return UsageError("--pids: " + Quoted(word) + " is not a process id");
+    sources.pids.push_back(*pid);
+  }
+  if (sources.metrics.empty() && sources.pids.empty()) sources.metrics = session.options.endpoints;
+  return sources;
+}
+
+DataSet::Shape ReadShape(const conf::Values& values, std::string root) {
+  return {std::move(root), values.Number("keys"), values.Number("value-size"),
+          values.Given("max-value-size") ? values.Number("max-value-size") : 0,
+          values.Text("distribution") == "skewed"};
+}
+
+Pace ReadPace(const conf::Values& values) {
+  Pace pace{values.Number("concurrency")};
+  if (values.Given("requests")) pace.requests = values.Number("requests");
+  if (values.Given("duration") || !values.Given("requests"))
+    pace.duration = values.Time("duration");
+  if (values.Given("rate")) pace.rate = values.Number("rate");
+  return pace;
+}
+
+std::unique_ptr<Workload> MakeWorkload(Bench& bench, std::string_view name) {
+  if (name == "put") return MakeMixed(bench, 0);
+  if (name == "get") return MakeMixed(bench, 100);
+  if (name == "mixed") return MakeMixed(bench, bench.values.Number("read-percent"));
+  if (name == "list") return MakeList(bench);
+  if (name == "kubernetes") return MakeKubernetes(bench);
+  return MakeIdle(bench);
+}
+
+class Run {
+ public:
+  Run(Session& session, CpuSources cpu_sources)
+      : session_(session),
+        values_(session.values),
+        cpu_sources_(std::move(cpu_sources)),
+        home_(values_.Text("prefix") + "holdfast-bench/"),
+        name_(values_.Given("dataset") ? values_.Text("dataset") : Hex(NewSeed())),
+        data_(ReadShape(values_, home_ + name_ + "/")),
+        progress_(values_.Switch("quiet")),
+        links_(session.loop, session.options, values_.Number("connections")),
+        driver_(session.loop, links_, progress_,
+                {session.options.timeout, values_.Number("max-written")}),
+        bench_{values_,
+               session.loop,
+               session.client,
+               links_,
+               driver_,
+               data_,
+               values_.Switch("serializable"),
+               Random(NewSeed())} {
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+      session.loop.OnSignal(number, [this] { OnSignal(); });
+    }
+  }
+
+  Outcome Perform(const std::string& workload) {
+    HOLDFAST_TRY(links_.LogIn(session_.client));
+    if (workload == "clean") return Clean();
+    HOLDFAST_TRY(Connect());
+    if (workload == "load") return Load();
+
+    const std::unique_ptr<Workload> load = MakeWorkload(bench_, workload);
+    const Outcome outcome = Measure(workload, *load);
+    const Status released = load->CleanUp();
+    const Status deleted = values_.Given("dataset") ? Status() : DeleteKeys(bench_, data_);
+    if (!released.ok()) Complain("leases are left to expire: " + released.error().ToString());
+    if (!deleted.ok()) Complain(Leftovers() + ": " + deleted.error().ToString());
+    return !outcome.ok() || (released.ok() && deleted.ok()) ? outcome : Exit::kFailed;
+  }
+
+ private:
+  // So that handshakes are not measured, and a wrong address or right is told before any write.
+  Status Connect() {
+    const auto count = static_cast<std::int64_t>(links_.size());
+    return driver_.Complete("connecting", Purpose::kPrepare, {64, count}, [this] {
+      return Request{"connect", Method::kRange, GetMessage(data_.shape().root, true)};
+    });
+  }
+
+  Outcome Load() {
+    const Instant start = Now();
+    const auto keys = LoadKeys(bench_);
+    HOLDFAST_TRY(keys);
+    const double seconds = (Now() - start) / 1.0s;
+    return session_.Say(fmt::format("loaded {} keys in {:.2f} s", *keys, seconds),
+                        fmt::format(R"({{"loaded":{},"seconds":{:.6f}}})", *keys, seconds));
+  }
+
+  Outcome Clean() {
+    HOLDFAST_TRY(values_.Given("dataset") ? DeleteKeys(bench_, data_)
+                                          : DeleteAllSets(bench_, home_));
+    return session_.Say("OK", "{}");
+  }
+
+  Outcome Measure(std::string_view name, Workload& workload) {
+    // A source that was asked for must work. The endpoints are only worth a try.
+    if (values_.Given("metrics") || values_.Given("pids")) HOLDFAST_TRY(ReadCpu());
+    HOLDFAST_TRY(workload.Prepare());
+    const auto source = workload.Source();
+    Pace pace = ReadPace(values_);
+    if (!source) pace.in_flight = 0;
+
+    const auto server_before = ReadCpu();
+    const double own_before = OwnCpuSeconds();
+    std::optional<Compactor> compactor;
+    if (values_.Given("compact-every")) {
+      compactor.emplace(bench_, values_.Time("compact-every"), session_.options.timeout);
+    }
+    driver_.Run(fmt::format("measuring {}", name), Purpose::kMeasure, pace, source);
+    compactor.reset();
+    workload.Settle();
+    const double own = OwnCpuSeconds() - own_before;
+    const Result<double> server = CpuSince(server_before);
+
+    HOLDFAST_TRY(Print(RenderSummary({name, driver_.tally(), server, own}, session_.format)));
+    return driver_.tally().error_count == 0 ? Exit::kOk : Exit::kFailed;
+  }
+
+  Result<std::vector<double>> ReadCpu() {
+    return ReadServerCpu(session_.loop, session_.options, cpu_sources_);
+  }
+
+  Result<double> CpuSince(const Result<std::vector<double>>& before) {
+    HOLDFAST_TRY(before);
+    const auto after = ReadCpu();
+    HOLDFAST_TRY(after);
+    return CpuBetween(*before, *after);
+  }
+
+  [[nodiscard]] std::string Leftovers() const {
+    return fmt::format("keys may be left under {}, which `holdfast bench clean` deletes",
+                       Quoted(data_.shape().root));
+  }
+
+  // The first ends the load, and still reports and cleans up. The second does not wait.
+  void OnSignal() {
+    if (!driver_.interrupted()) return driver_.Interrupt();
+    progress_.Clear();
+    Complain(Leftovers());
+    _exit(static_cast<int>(Exit::kFailed));
+  }
+
+  Session& session_;
+  const conf::Values& values_;
+  CpuSources cpu_sources_;
+  std::string home_;
+  std::string name_;
+  DataSet data_;
+  Progress progress_;
+  Links links_;
+  Driver driver_;
+  Bench bench_;
+};
+
+Outcome Benchmark(Session& session) {
+  HOLDFAST_TRY(CheckFlags(session.values, session.words[0]));
+  auto cpu_sources = ReadCpuSources(session);
+  HOLDFAST_TRY(cpu_sources);
+  RaiseDescriptorLimit();
+  std::signal(SIGPIPE, SIG_IGN);  // A closed output must not keep it from cleaning up.
+  return Run(session, std::move(*cpu_sources)).Perform(session.words[0]);
+}
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"bench", kWorkloads, 1, 1, "Measure a cluster of Holdfast or etcd, on keys of its own.",
+     "holdfast bench put --duration 5s\n"
+     "holdfast bench mixed --keys 100000 --distribution skewed --rate 5000\n"
+     "holdfast bench kubernetes -o json",
+     InSession<Benchmark>, kSettings},
+});
+}  // namespace
+}  // namespace bench
+
+std::span<const Command> BenchCommands() { return bench::kCommands; }
+}  // namespace holdfast::cli

@@ -1,0 +1,134 @@
+#include "cli/bench/stock.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/bench/messages.h"
+#include "cli/command.h"
+#include "conf/units.h"
+#include "core/api/etcd/kv.pb.h"
+
+namespace holdfast::cli::bench {
+namespace {
+namespace pb = etcdserverpb;
+// Within etcd's default limits of 128 operations and 1.5 MiB.
+constexpr std::int64_t kPutsPerTxn = 128;
+constexpr std::int64_t kBytesPerTxn = 512 << 10;
+constexpr std::int64_t kTxnsInFlight = 8;
+constexpr std::int64_t kKeysPerDelete = 2000;
+
+// Holds the number of keys that are loaded. The sizes are in its name, so others load afresh.
+std::string MarkerKey(const DataSet::Shape& shape) {
+  return fmt::format("{}loaded/{}-{}", shape.root, shape.least_bytes, shape.most_bytes);
+}
+
+Result<std::int64_t> AlreadyLoaded(Bench& bench) {
+  pb::RangeRequest request;
+  request.set_key(MarkerKey(bench.data.shape()));
+  const auto marker = bench.Ask<pb::RangeResponse>(Method::kRange, request);
+  HOLDFAST_TRY(marker);
+  if (marker->kvs().empty()) return 0;
+  return std::max<std::int64_t>(0, conf::ParseNumber(marker->kvs(0).value()).value_or(0));
+}
+
+// The number of the first key that does not fit in a transaction which starts at `first`.
+std::int64_t EndOfTxn(const DataSet& data, std::int64_t first) {
+  const std::int64_t limit = std::min(first + kPutsPerTxn, data.shape().keys);
+  std::int64_t end = first + 1;
+  for (std::int64_t bytes = std::ssize(data.Value(first)); end < limit; ++end) {
+    bytes += std::ssize(data.Value(end));
+    if (bytes > kBytesPerTxn) break;
+  }
+  return end;
+}
+
+std::int64_t StoredBy(const DataSet& data, std::int64_t first, std::int64_t end) {
+  const std::size_t key_bytes = data.Key(0).size();
+  std::int64_t bytes = 0;
+  for (std::int64_t i = first; i < end; ++i) bytes += Stored(key_bytes + data.Value(i).size());
+  return bytes;
+}
+}  // namespace
+
+Result<std::int64_t> LoadKeys(Bench& bench) {
+  const DataSet& data = bench.data;
+  const std::int64_t keys = data.shape().keys;
+  const auto loaded = AlreadyLoaded(bench);
+  HOLDFAST_TRY(loaded);
+  if (*loaded >= keys) return 0;
+
+  std::int64_t txns = 0;
+  std::int64_t bytes = 0;
+  for (std::int64_t first = *loaded; first < keys; ++txns) {
+    const std::int64_t end = EndOfTxn(data, first);
+    bytes += StoredBy(data, std::exchange(first, end), end);
+    if (bytes > bench.driver.room()) {
+      return UsageError(fmt::format(
+          "{} keys would take more than the {} of --max-written; raise it if the cluster's quota "
+          "has room",
+          keys, conf::FormatBytes(bench.driver.room())));
+    }
+  }
+
+  std::int64_t next = *loaded;
+  HOLDFAST_TRY(bench.driver.Complete(
+      fmt::format("loading {} keys", keys - next), Purpose::kPrepare, {kTxnsInFlight, txns}, [&] {
+        const std::int64_t end = EndOfTxn(data, next);
+        Request request{"load", Method::kTxn, "", {}, StoredBy(data, next, end)};
+        for (; next < end; ++next) {
+          AppendPut(request.body, PutMessage(data.Key(next), data.Value(next)));
+        }
+        return request;
+      }));
+  HOLDFAST_TRY(
+      bench.client.Ask(Method::kPut, PutMessage(MarkerKey(data.shape()), std::to_string(keys))));
+  return keys - *loaded;
+}
+
+Status DeleteKeys(Bench& bench, const DataSet& data) {
+  const std::string& root = data.shape().root;
+  const KeyRange all = KeyRange::WithPrefix(root);
+  pb::RangeRequest request;
+  request.set_key(all.WireKey());
+  request.set_range_end(all.WireEnd());
+  request.set_count_only(true);
+  const auto found = bench.Ask<pb::RangeResponse>(Method::kRange, request);
+  HOLDFAST_TRY(found);
+  if (found->count() == 0) return {};
+
+  // The markers go first, so that a set which is half gone is never taken for a whole one.
+  const std::int64_t parts = found->count() / kKeysPerDelete + 1;
+  std::int64_t step = 0;
+  return bench.driver.Complete("deleting the keys", Purpose::kCleanUp, {1, parts + 2}, [&] {
+    const std::int64_t part = step++ - 1;
+    const KeyRange range = part < 0       ? KeyRange::WithPrefix(root + "loaded/")
+                           : part < parts ? data.Slice(part, parts)
+                                          : all;
+    return Request{"delete", Method::kDeleteRange, DeleteMessage(range)};
+  });
+}
+
+Status DeleteAllSets(Bench& bench, const std::string& home) {
+  const KeyRange all = KeyRange::WithPrefix(home);
+  pb::RangeRequest request;
+  request.set_key(all.WireKey());
+  request.set_range_end(all.WireEnd());
+  request.set_keys_only(true);
+  request.set_limit(1);
+  while (true) {
+    const auto first = bench.Ask<pb::RangeResponse>(Method::kRange, request);
+    HOLDFAST_TRY(first);
+    if (first->kvs().empty()) return {};
+    const std::string& key = first->kvs(0).key();
+    const std::size_t slash = key.find('/', home.size());
+    if (slash == std::string::npos) {
+      request.set_key(key + '\0');  // No benchmark wrote this one.
+      continue;
+    }
+    const std::string root = key.substr(0, slash + 1);
+    HOLDFAST_TRY(DeleteKeys(bench, DataSet({root})));
+    request.set_key(KeyRange::WithPrefix(root).end);
+  }
+}
+}  // namespace holdfast::cli::bench

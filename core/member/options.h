@@ -7,8 +7,8 @@
 #include "core/base/instant.h"
 
 namespace holdfast {
-// The highest level of replicated behaviour that this program has. Level 2 adds scrubs.
-constexpr std::uint32_t kFeatureLevel = 2;
+// The highest level of replicated behaviour that this program has. 2 adds scrubs, and 3 imports.
+constexpr std::uint32_t kFeatureLevel = 3;
 
 // One name of --initial-cluster, with all of its URLs.
 struct Founder {

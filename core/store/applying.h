@@ -31,6 +31,9 @@ Status ApplyExpire(Applying& applying);
 // Removes the lease, and deletes its keys without committing. Returns how many there were.
 std::int64_t DropLease(Store& store, LeaseId id);
 
+// import_commands.cc
+Status ApplyImport(Applying& applying);
+
 // user_commands.cc
 Status ApplyAuthEnable(Applying& applying);
 Status ApplyAuthDisable(Applying& applying);

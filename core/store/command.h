@@ -43,10 +43,13 @@ enum class Op : std::uint8_t {
   kTokenRevoke = 27,
   kProxyGrant = 28,
   kProxyRevoke = 29,
-  kLast = kProxyRevoke,
+  kImport = 30,  // From feature level 3.
+  kLast = kImport,
 };
 
-constexpr bool MayCompact(Op op) { return op == Op::kCompact || op == Op::kTenantRemove; }
+constexpr bool MayCompact(Op op) {
+  return op == Op::kCompact || op == Op::kTenantRemove || op == Op::kImport;
+}
 constexpr bool MayChangeAccess(Op op) { return op == Op::kExpire || op >= Op::kAuthEnable; }
 
 // The views are into the entry, or into whatever the proposer encodes it from.

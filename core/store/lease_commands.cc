@@ -15,9 +15,6 @@ namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
-// etcd's bounds, in seconds.
-constexpr std::int64_t kMinTtl = 2;
-constexpr std::int64_t kMaxTtl = 9'000'000'000;
 // The leases and keys, or the sessions, after which one expiry leaves the rest to the next.
 constexpr std::int64_t kExpiryWork = 4096;
 
@@ -56,7 +53,7 @@ Status ApplyLeaseGrant(Applying& applying) {
   LeaseTable& leases = applying.store.leases;
   const Identity& who = applying.who;
   if (applying.store.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
-  if (request.ttl() > kMaxTtl) return errors::kLeaseTtlTooLarge;
+  if (request.ttl() > kMaxLeaseTtl) return errors::kLeaseTtlTooLarge;
   const LeaseId id =
       request.id() != 0 ? LeaseId{request.id()} : FreeLeaseId(leases, applying.moment);
   if (leases.Find(id) != nullptr) return errors::kLeaseExists;
@@ -64,7 +61,7 @@ Status ApplyLeaseGrant(Applying& applying) {
     return errors::kOverQuota.Because(
         fmt::format("tenant {} may have {} leases", Quoted(who.user), who.quotas.max_leases));
   }
-  const std::int64_t ttl = std::max(request.ttl(), kMinTtl);
+  const std::int64_t ttl = std::max(request.ttl(), kMinLeaseTtl);
   leases.Add(id, {ttl, applying.moment.clock + std::chrono::seconds(ttl), who.user, {}});
   wire::AppendNumber(applying.body, pb::LeaseGrantResponse::kIDFieldNumber, Raw(id));
   wire::AppendNumber(applying.body, pb::LeaseGrantResponse::kTTLFieldNumber, ttl);
@@ -98,7 +95,7 @@ Status ApplyExpire(Applying& applying) {
   Store& store = applying.store;
   ByteReader reader(applying.command.request);
   const ClusterTime cutoff = std::min(ReadTime(reader), applying.moment.clock);
-  for (std::int64_t work = 0; work < kExpiryWork && !store.Alarmed(Alarm::kCorrupt);) {
+  for (std::int64_t work = 0; work < kExpiryWork && store.LeasesExpire();) {
     const std::optional<LeaseId> due = store.leases.Due(cutoff);
     if (!due) break;
     work += 1 + DropLease(store, *due);

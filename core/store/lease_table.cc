@@ -17,13 +17,19 @@ void LeaseTable::Add(LeaseId id, Lease lease) {
   HOLDFAST_CHECK(leases_.emplace(id, std::move(lease)).second);
 }
 
-void LeaseTable::Renew(LeaseId id, ClusterTime now) {
+void LeaseTable::Set(LeaseId id, std::int64_t ttl, ClusterTime deadline) {
   Lease& lease = leases_.at(id);
   digest_ -= Checksum(Encode(id, lease));
   by_deadline_.erase({lease.deadline, id});
-  lease.deadline = now + std::chrono::seconds(lease.ttl);
+  lease.ttl = ttl;
+  lease.deadline = deadline;
   by_deadline_.emplace(lease.deadline, id);
   digest_ += Checksum(Encode(id, lease));
+}
+
+void LeaseTable::Renew(LeaseId id, ClusterTime now) {
+  const std::int64_t ttl = leases_.at(id).ttl;
+  Set(id, ttl, now + std::chrono::seconds(ttl));
 }
 
 Lease LeaseTable::Remove(LeaseId id) {

@@ -11,6 +11,10 @@
 #include "core/base/instant.h"
 
 namespace holdfast {
+// etcd's bounds, in seconds.
+constexpr std::int64_t kMinLeaseTtl = 2;
+constexpr std::int64_t kMaxLeaseTtl = 9'000'000'000;
+
 struct Lease {
   std::int64_t ttl = 0;  // In seconds.
   ClusterTime deadline;
@@ -24,7 +28,8 @@ class LeaseTable {
  public:
   // The id must be free.
   void Add(LeaseId id, Lease lease);
-  // For these two, the lease must exist.
+  // For these three, the lease must exist.
+  void Set(LeaseId id, std::int64_t ttl, ClusterTime deadline);
   void Renew(LeaseId id, ClusterTime now);
   Lease Remove(LeaseId id);
   // These pass over a lease that is missing, so that a replica which lost one lives to be mended.

@@ -6,7 +6,7 @@ namespace holdfast {
 namespace {
 constexpr std::uint64_t kFormat = 1;
 
-// In the order in which they come. The numbers are stored.
+// The numbers are stored.
 enum RowKind : std::uint8_t {
   kBeginRow = 1,
   kAccessRow = 2,
@@ -16,6 +16,10 @@ enum RowKind : std::uint8_t {
   kRecordRow = 6,
   kEndRow = 7,
   kFillerRow = 8,  // May come anywhere between the first and the last.
+  // These come before the records, and only during an import.
+  kImportRow = 9,
+  kSpoolRow = 10,
+  kCopiedRow = 11,
 };
 
 void AppendRow(std::string& out, RowKind kind, std::string_view row) {
@@ -60,7 +64,9 @@ Result<KeySpace::Summary> DecodeBegin(std::string_view row) {
 }  // namespace
 
 StateWriter::StateWriter(const Store& store)
-    : keys_(std::in_place, store.keys, store.keys->revision()), digest_(store.digest()) {
+    : copy_(store.importing, store.keys),
+      keys_(std::in_place, store.keys, store.keys->revision()),
+      digest_(store.digest()) {
   AppendRow(tables_, kBeginRow, EncodeBegin(store.keys->summary()));
   AppendRow(tables_, kAccessRow, EncodeAccess(store.access.tables()));
   for (const auto& [alarm, member] : store.alarms) {
@@ -74,6 +80,12 @@ StateWriter::StateWriter(const Store& store)
   }
   store.sessions.Encode(
       [&](std::uint64_t /*id*/, std::string_view row) { AppendRow(tables_, kSessionRow, row); });
+  if (store.importing) {
+    AppendRow(tables_, kImportRow, store.importing->Encode());
+    for (const std::string& part : store.importing->spool.parts()) {
+      AppendRow(tables_, kSpoolRow, part);
+    }
+  }
   tables_left_ = ByteReader(tables_);
 }
 
@@ -85,7 +97,8 @@ bool StateWriter::Next(std::size_t size, std::string& chunk) {
   }
   const auto append = [&](const Record& record) { AppendRow(chunk, kRecordRow, record.encoded()); };
   if (chunk.size() > start || !keys_) return chunk.size() > start;
-  const bool more = keys_->Step(size, append);
+  const auto copied = [&](const Record& record) { AppendRow(chunk, kCopiedRow, record.encoded()); };
+  const bool more = copy_.Step(size, copied) || keys_->Step(size, append);
   if (keys_->damaged()) {
     // Without its last row, nobody will load it.
     keys_.reset();
@@ -145,6 +158,23 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
       any_leased_ |= record->lease() != kNoLease;
       return {};
     }
+    case kImportRow:
+      built_.importing = Import::Decode(row);
+      return built_.importing ? Status() : Damaged("the import cannot be read");
+    case kSpoolRow:
+      if (!built_.importing) return Damaged("its rows are out of order");
+      built_.importing->spool.Add(row);
+      return {};
+    case kCopiedRow: {
+      if (!built_.importing || !built_.importing->copy) return Damaged("its rows are out of order");
+      KeyCopy& copy = *built_.importing->copy;
+      RecordPtr record = Record::Decode(row);
+      if (record == nullptr || !copy.Fits(*record, copy.last_key())) {
+        return Damaged("an imported key cannot be read");
+      }
+      copy.Add(std::move(record));
+      return {};
+    }
     case kFillerRow:
       return {};
     case kEndRow:
@@ -174,5 +204,6 @@ void StateBuilder::MoveInto(Store& store) {
   store.sessions = std::move(built_.sessions);
   store.access.Edit() = std::move(built_.access.Edit());
   store.alarms = std::move(built_.alarms);
+  store.importing = std::move(built_.importing);
 }
 }  // namespace holdfast

@@ -20,6 +20,7 @@ class StateWriter {
  private:
   std::string tables_;
   ByteReader tables_left_{{}};
+  CopyWalk copy_;
   std::optional<KeyWalk> keys_;
   std::uint64_t digest_;
 };

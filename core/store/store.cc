@@ -5,6 +5,7 @@
 
 #include "core/api/errors.h"
 #include "core/api/etcd/maintenance.pb.h"
+#include "core/api/import_errors.h"
 #include "core/api/parse.h"
 #include "core/api/wire.h"
 #include "core/auth/authorize.h"
@@ -79,6 +80,7 @@ constexpr std::array kHandlers{
     Handler{Op::kTokenRevoke, Method::kTokenRevoke, ApplyTokenRevoke},
     Handler{Op::kProxyGrant, Method::kProxyGrant, ApplyProxyGrant},
     Handler{Op::kProxyRevoke, Method::kProxyRevoke, ApplyProxyRevoke},
+    Handler{Op::kImport, Method::kImport, ApplyImport, true},
 };
 
 constexpr bool InOpOrder() {
@@ -89,6 +91,12 @@ constexpr bool InOpOrder() {
 }
 static_assert(InOpOrder());
 
+// A renewal here would promise a lease that the source is free to end.
+bool WaitsForCutOver(const Handler& handler) {
+  if (handler.op == Op::kImport || handler.op == Op::kCompact) return false;
+  return handler.touches_keys || handler.op == Op::kRenew;
+}
+
 Result<Answer> Run(Applying applying) {
   const Command& command = applying.command;
   const Handler& handler = kHandlers.at(static_cast<std::size_t>(command.op) - 1);
@@ -98,6 +106,7 @@ Result<Answer> Run(Applying applying) {
     return errors::kPermissionDenied;
   }
   if (handler.touches_keys && applying.store.Alarmed(Alarm::kCorrupt)) return errors::kCorrupt;
+  if (applying.store.importing && WaitsForCutOver(handler)) return errors::kImporting;
   HOLDFAST_TRY(handler.apply(applying));
   applying.store.keys->Commit();
   return Answer{applying.store.keys->revision(), std::move(applying.body)};
@@ -109,7 +118,8 @@ bool Store::Alarmed(Alarm alarm) const {
 }
 
 std::int64_t Store::bytes() const {
-  return keys->tree().totals().held + static_cast<std::int64_t>(leases.bytes() + access.bytes());
+  return keys->tree().totals().held + static_cast<std::int64_t>(leases.bytes() + access.bytes()) +
+         (importing ? importing->bytes() : 0);
 }
 
 std::uint64_t Store::alarms_digest() const {
@@ -122,8 +132,9 @@ std::uint64_t Store::alarms_digest() const {
 }
 
 std::array<std::uint64_t, 6> Store::digests() const {
-  return {keys->digest(),          leases.digest(),   access.users_digest(),
-          access.tenants_digest(), sessions.digest(), alarms_digest()};
+  const std::uint64_t all_keys = keys->digest() + (importing ? importing->digest() : 0);
+  return {all_keys,          leases.digest(), access.users_digest(), access.tenants_digest(),
+          sessions.digest(), alarms_digest()};
 }
 
 std::uint64_t Store::digest() const {
@@ -133,7 +144,7 @@ std::uint64_t Store::digest() const {
 }
 
 bool Store::AnyDue(ClusterTime time) const {
-  return (leases.Due(time) && !Alarmed(Alarm::kCorrupt)) || sessions.AnyDue(time) ||
+  return (leases.Due(time) && LeasesExpire()) || sessions.AnyDue(time) ||
          access.next_token_expiry() <= time;
 }
 

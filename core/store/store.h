@@ -7,6 +7,7 @@
 #include "core/keys/key_space.h"
 #include "core/store/access.h"
 #include "core/store/command.h"
+#include "core/store/import.h"
 #include "core/store/lease_table.h"
 #include "core/store/session_table.h"
 
@@ -26,11 +27,14 @@ struct Store {
   SessionTable sessions;
   Access access;
   std::set<std::pair<Alarm, MemberId>> alarms;
+  // While there is one, nothing else writes keys or leases, and no lease expires.
+  std::optional<Import> importing;
 
   [[nodiscard]] bool Alarmed(Alarm alarm) const;
+  [[nodiscard]] bool LeasesExpire() const { return !importing && !Alarmed(Alarm::kCorrupt); }
   // Roughly the memory of all that the quota counts. Sessions have bounds of their own.
   [[nodiscard]] std::int64_t bytes() const;
-  // Of the keys, leases, users, tenants, sessions and alarms, in constant time.
+  // Of the keys (with any import), leases, users, tenants, sessions and alarms, in constant time.
   [[nodiscard]] std::array<std::uint64_t, 6> digests() const;
   [[nodiscard]] std::uint64_t alarms_digest() const;
   // Of all those.
@@ -46,7 +50,8 @@ struct Moment {
 };
 
 // Checks the caller's rights again, and applies the command whole or not at all. An error is its
-// answer, and the same on every member. The body may be left out unless `wanted`.
+// answer, and the same on every member. The body may be left out unless `wanted`. An import may
+// put another object in the place of `store.keys`.
 Result<Answer> ApplyCommand(Store& store, const Command& command, Moment moment, bool wanted);
 
 // The command that a method becomes, if it changes the state.

@@ -11,7 +11,8 @@ Router::Router(const Backend& backend)
       recipes_(inner_),
       backend_{backend.loop, recipes_, backend.options, backend.counters},
       grpc_(backend_),
-      etcd_json_(backend_) {}
+      etcd_json_(backend_),
+      v2_(backend_) {}
 
 std::unique_ptr<Responder> Router::Route(Exchange& exchange, const Port& port) {
   const Request& request = exchange.request();
@@ -24,6 +25,7 @@ std::unique_ptr<Responder> Router::Route(Exchange& exchange, const Port& port) {
   if (!port.metrics_only && EtcdJsonApi::Covers(path)) return etcd_json_.Route(exchange);
   if (!port.metrics_only && path.starts_with("/v1/"))
     return RoutePlain(backend_, recipes_, exchange);
+  if (!port.metrics_only && V2Api::Covers(path)) return v2_.Route(exchange);
   if (IsProbe(path)) return RouteProbe(backend_, exchange);
   RespondWithProblem(
       exchange,

@@ -6,6 +6,7 @@
 #include "gateway/http/link.h"
 #include "gateway/json/etcd_api.h"
 #include "gateway/recipes/recipes.h"
+#include "gateway/v2/api.h"
 
 namespace holdfast::gateway {
 // Gives each request to the API that it is for, once the browser protections have let it in.
@@ -24,5 +25,6 @@ class Router {
   const Backend backend_;  // The same, with Lock and Election added to its Service.
   GrpcApi grpc_;
   EtcdJsonApi etcd_json_;
+  V2Api v2_;
 };
 }  // namespace holdfast::gateway

@@ -17,12 +17,16 @@ ETCD_BODY = {"key": "YQ==", "ID": 1, "TTL": 60, "lease": 1, "revision": 1, "role
 PLAIN_BODIES = {("post", "/v1/txn"): '{"then": [{"get": {"key": "a"}}]}',
                 ("put", "/v1/tenants/{name}"): '{"prefix": "p/"}'}
 PLAIN_QUERIES = {("post", "/v1/leases"): "?ttl=60", ("delete", "/v1/locks/{lock}"): "?lease=1"}
+V2_OPEN = ("members", "members/leader", "machines", "stats/self", "stats/leader")
+V2_GUARDED = ("GET keys/", "GET keys/a", "GET keys/a?wait=true", "HEAD keys/a", "PUT keys/a",
+              "PUT keys/a?ttl=60&prevExist=false", "PUT keys/", "POST keys/a", "DELETE keys/a",
+              "POST members", "PUT members/1", "DELETE members/1")
 
 
 class AccessTest(harness.TestCase):
     @classmethod
     def setUpClass(cls):
-        cluster = cls.shared_cluster()
+        cluster = cls.shared_cluster(1, ["--enable-v2"])
         member = cluster.members[0]
         member.put("/app/secret", "v")
         cls.root = json.loads(member.cli("auth", "init", "-o", "json").stdout)["token"]
@@ -30,7 +34,7 @@ class AccessTest(harness.TestCase):
                                 token=cls.root).json["token"]
         cls.jailed = member.http("PUT", "/v1/tenants/cell", '{"prefix": "cell/", "jail": true}',
                                  token=cls.root).json["token"]
-        cls.nodes = [member, cluster.proxy()]
+        cls.nodes = [member, cluster.proxy("--enable-v2")]
 
     def test_every_plain_route_needs_an_identity(self):
         for node in self.nodes:
@@ -56,6 +60,18 @@ class AccessTest(harness.TestCase):
                 raw.head()
                 answer = raw.body() if "content-length" in raw.headers else raw.chunk()
                 self.assertIn(b"user name is empty", answer, f"{node.name} {route}")
+
+    def test_every_v2_route_needs_an_identity_but_those_that_find_members(self):
+        body, headers = '{"peerURLs": ["http://127.0.0.1:1"]}', {"Content-Type": "application/json"}
+        for node in self.nodes:
+            for method, route in map(str.split, V2_GUARDED):
+                for token in (None, "forged", self.token):
+                    reply = node.http(method, f"/v2/{route}", body, headers, token=token)
+                    self.assertEqual(reply.status, 401, f"{method} {route}: {reply.text}")
+            for route in V2_OPEN:
+                reply = node.http("GET", f"/v2/{route}")
+                self.assertEqual(reply.status, 200, route)
+                self.assertNotIn(self.nodes[0].peer_url, reply.text)
 
     def test_one_connection_can_show_each_kind_of_identity_in_turn(self):
         for node in self.nodes:

@@ -1,0 +1,213 @@
+// /v2/members, /v2/machines and /v2/stats, from the Cluster service and Status.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/api/errors.h"
+#include "core/api/etcd/cluster.pb.h"
+#include "core/api/etcd/maintenance.pb.h"
+#include "gateway/errors.h"
+#include "gateway/json/transcode.h"
+#include "gateway/relay.h"
+#include "gateway/subcall.h"
+#include "gateway/text.h"
+#include "gateway/v2/calls.h"
+#include "gateway/v2/replies.h"
+
+namespace holdfast::gateway::v2 {
+namespace {
+namespace pb = etcdserverpb;
+
+constexpr std::string_view kMembers = "/v2/members";
+
+void AppendList(std::string& out, const google::protobuf::RepeatedPtrField<std::string>& texts) {
+  out += '[';
+  for (const std::string& text : texts) AppendJsonString(out += out.back() == '[' ? "" : ",", text);
+  out += ']';
+}
+
+std::string MemberJson(const pb::Member& member) {
+  std::string out = fmt::format(R"({{"id":"{}","name":)", Hex(member.id()));
+  AppendJsonString(out, member.name());
+  AppendList(out += R"(,"peerURLs":)", member.peerurls());
+  AppendList(out += R"(,"clientURLs":)", member.clienturls());
+  return out += '}';
+}
+
+// A proxy that lists only itself leaves the others with nothing but an id.
+pb::Member MemberWithId(const pb::MemberListResponse& list, std::uint64_t id) {
+  const auto found = std::ranges::find(list.members(), id, &pb::Member::id);
+  pb::Member member = found != list.members().end() ? *found : pb::Member();
+  member.set_id(id);
+  return member;
+}
+
+class Members final : public Responder {
+ public:
+  Members(const Backend& backend, Exchange& exchange)
+      : exchange_(exchange), call_(backend, CallerOf(exchange)) {}
+
+  void Route(std::string_view body) {
+    std::string_view path = exchange_.request().path();
+    if (path.ends_with('/')) path.remove_suffix(1);
+    if (path == "/v2/machines") {
+      if (AllowMethods(exchange_, "GET,HEAD")) WithList(&Members::Machines);
+    } else if (path == "/v2/stats/self" || path == "/v2/stats/leader") {
+      const auto show = path.ends_with("self") ? &Members::SelfStats : &Members::LeaderStats;
+      if (AllowMethods(exchange_, "GET")) WithStatus(show);
+    } else if (path == kMembers) {
+      if (!AllowMethods(exchange_, "GET,POST")) return;
+      exchange_.request().method() == "GET" ? WithList(&Members::List) : Add(body);
+    } else if (path == "/v2/members/leader") {
+      if (AllowMethods(exchange_, "GET")) WithStatus(&Members::Leader);
+    } else if (path.starts_with("/v2/members/") && exchange_.request().method() != "GET") {
+      if (AllowMethods(exchange_, "GET,DELETE,PUT")) Change(path.substr(kMembers.size() + 1), body);
+    } else {
+      RespondWithMessage(exchange_, 404,
+                         path.starts_with("/v2/auth")
+                             ? "v2's auth API is not served; v3's users and roles apply to v2"
+                             : "Not found");
+    }
+  }
+
+ private:
+  using Show = void (Members::*)(const pb::MemberListResponse&);
+
+  template <typename Response, typename Request, typename Then>
+  void Ask(Method method, const Request& request, Then then) {
+    call_.Ask<Response>(method, request, [this, then](const Result<Response>& answer) {
+      answer.ok() ? then(*answer) : Refuse(answer.error());
+    });
+  }
+
+  void WithList(Show show) {
+    Ask<pb::MemberListResponse>(Method::kMemberList, pb::MemberListRequest(),
+                                [this, show](const auto& list) {
+                                  AddClusterId(exchange_, list.header());
+                                  (this->*show)(list);
+                                });
+  }
+
+  void WithStatus(Show show) {
+    Ask<pb::StatusResponse>(Method::kStatus, pb::StatusRequest(), [this, show](const auto& status) {
+      self_ = status.header().member_id();
+      leader_ = status.leader();
+      WithList(show);
+    });
+  }
+
+  void Machines(const pb::MemberListResponse& list) {
+    std::set<std::string> urls;
+    for (const pb::Member& member : list.members()) {
+      // Clients would send their requests to a learner, which refuses them.
+      if (!member.islearner()) urls.insert(member.clienturls().begin(), member.clienturls().end());
+    }
+    std::string text;
+    for (const std::string& url : urls) text += (text.empty() ? "" : ", ") + url;
+    exchange_.Respond(200, "text/plain; charset=utf-8", text);
+  }
+
+  void List(const pb::MemberListResponse& list) {
+    std::string members;
+    for (const pb::Member& member : list.members()) {
+      members += (members.empty() ? "" : ",") + MemberJson(member);
+    }
+    Reply(200, R"({"members":[)" + members + "]}");
+  }
+
+  void Leader(const pb::MemberListResponse& list) {
+    if (leader_ == 0) return RespondWithMessage(exchange_, 503, "During election");
+    Reply(200, MemberJson(MemberWithId(list, leader_)));
+  }
+
+  void SelfStats(const pb::MemberListResponse& list) {
+    std::string out = R"({"name":)";
+    AppendJsonString(out, MemberWithId(list, self_).name());
+    Reply(200, out + fmt::format(R"(,"id":"{}","state":"{}","leaderInfo":{{"leader":"{}"}}}})",
+                                 Hex(self_), self_ == leader_ ? "StateLeader" : "StateFollower",
+                                 leader_ == 0 ? "" : Hex(leader_)));
+  }
+
+  void LeaderStats(const pb::MemberListResponse& list) {
+    if (self_ != leader_) return RespondWithMessage(exchange_, 403, "not current leader");
+    std::string followers;
+    for (const pb::Member& member : list.members()) {
+      if (member.id() == leader_) continue;
+      followers += fmt::format(R"({}"{}":{{}})", followers.empty() ? "" : ",", Hex(member.id()));
+    }
+    Reply(200, fmt::format(R"({{"leader":"{}","followers":{{{}}}}})", Hex(leader_), followers));
+  }
+
+  // Its one field has the same name as in v3. False if it has answered with what is wrong.
+  template <typename Request>
+  bool ReadPeerUrls(std::string_view body, Request& request) {
+    const std::string_view type = exchange_.request()[Field::kContentType];
+    if (!EqualsIgnoringCase(Trimmed(type.substr(0, type.find(';'))), kJson)) {
+      RespondWithMessage(exchange_, 415,
+                         fmt::format("Bad Content-Type {}, accept {}", type, kJson));
+      return false;
+    }
+    const auto wire = JsonToWire(*pb::MemberAddRequest::descriptor(), body, Dialect::kEtcd);
+    pb::MemberAddRequest given;
+    if (!wire.ok() || !given.ParseFromString(*wire)) {
+      Refuse(wire.ok() ? Error(errors::kMalformed) : wire.error());
+      return false;
+    }
+    *request.mutable_peerurls() = given.peerurls();
+    return true;
+  }
+
+  void Add(std::string_view body) {
+    pb::MemberAddRequest request;
+    if (!ReadPeerUrls(body, request)) return;
+    Ask<pb::MemberAddResponse>(Method::kMemberAdd, request, [this](const auto& added) {
+      AddClusterId(exchange_, added.header());
+      Reply(201, MemberJson(added.member()));
+    });
+  }
+
+  void Change(std::string_view id_text, std::string_view body) {
+    named_ = id_text;
+    const auto id = ParseInteger<std::uint64_t>(id_text, 16);
+    if (!id) return Refuse(errors::kMemberNotFound);
+    const auto done = [this](const auto& changed) {
+      AddClusterId(exchange_, changed.header());
+      exchange_.Respond(204, {}, {});
+    };
+    if (exchange_.request().method() == "DELETE") {
+      pb::MemberRemoveRequest request;
+      request.set_id(*id);
+      return Ask<pb::MemberRemoveResponse>(Method::kMemberRemove, request, done);
+    }
+    pb::MemberUpdateRequest request;
+    request.set_id(*id);
+    if (!ReadPeerUrls(body, request)) return;
+    Ask<pb::MemberUpdateResponse>(Method::kMemberUpdate, request, done);
+  }
+
+  void Reply(int status, std::string json) { exchange_.Respond(status, kJson, json += '\n'); }
+
+  void Refuse(const Error& error) {
+    if (error == errors::kMemberNotFound) {
+      return RespondWithMessage(exchange_, 404, "No such member: " + named_);
+    }
+    const Problem problem(error);
+    RespondWithMessage(exchange_, problem.status == 403 ? 401 : problem.status, problem.detail);
+  }
+
+  Exchange& exchange_;
+  Subcall call_;
+  std::uint64_t self_ = 0;
+  std::uint64_t leader_ = 0;
+  std::string named_;
+};
+}  // namespace
+
+std::unique_ptr<Responder> ServeMembers(const Backend& backend, Exchange& exchange,
+                                        std::string_view body) {
+  auto members = std::make_unique<Members>(backend, exchange);
+  members->Route(body);
+  return members;
+}
+}  // namespace holdfast::gateway::v2

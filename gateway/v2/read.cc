@@ -1,0 +1,149 @@
+// GET under /v2/keys: a file, or a directory's listing, which is read in pages at one revision.
+#include <map>
+
+#include "gateway/errors.h"
+#include "gateway/relay.h"
+#include "gateway/v2/calls.h"
+#include "gateway/v2/look.h"
+#include "gateway/v2/path.h"
+#include "gateway/v2/replies.h"
+
+namespace holdfast::gateway::v2 {
+namespace {
+namespace pb = etcdserverpb;
+
+constexpr std::int64_t kPageKeys = 1024;
+constexpr std::size_t kMaxListingBytes = std::size_t{64} << 20;
+
+// The nodes that are shown, in v2's order. It is not that of their keys: "/a/" follows "/a-b".
+class Listing {
+ public:
+  Listing(const Node& top, bool recursive) : top_(top.path), recursive_(recursive) {
+    AppendNodeMembers(root_.members, top, now_);
+  }
+
+  void Add(const Node& node) {
+    if (!IsBelow(node.path, top_)) return;
+    Entry* entry = &root_;
+    for (std::size_t start = MarkerOf(top_).size(); node.path[start] != '_';) {
+      const std::size_t end = std::min(node.path.find('/', start), node.path.size());
+      const bool last = end == node.path.size();
+      std::unique_ptr<Entry>& child =
+          entry->children[{node.path.substr(start, end - start), !last || node.dir}];
+      if (!child) child = std::make_unique<Entry>();
+      entry = child.get();
+      if (last) return Describe(*entry, node);
+      if (entry->members.empty()) {
+        Describe(*entry, Node::Implied(node.path.substr(0, end), node.create_revision));
+      }
+      if (!recursive_) return;
+      start = end + 1;
+    }
+  }
+
+  // Where the next page starts, if one ends with this key.
+  [[nodiscard]] std::string After(const std::string& key) const {
+    const std::size_t slash = key.find('/', MarkerOf(top_).size());
+    if (!recursive_ && slash != std::string::npos && slash + 1 < key.size()) {
+      return key.substr(0, slash) + static_cast<char>('/' + 1);
+    }
+    // The key is read again, as its note may follow it.
+    return key;
+  }
+
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+  [[nodiscard]] std::string Json() const {
+    std::string out = R"({"action":"get","node":)";
+    out.reserve(bytes_ + root_.members.size());
+    Append(out, root_);
+    return out += "}\n";
+  }
+
+ private:
+  struct Entry {
+    std::string members;
+    std::map<std::pair<std::string, bool>, std::unique_ptr<Entry>> children;  // By name and kind.
+  };
+
+  void Describe(Entry& entry, const Node& node) {
+    bytes_ -= entry.members.size();
+    entry.members.clear();
+    AppendNodeMembers(entry.members, node, now_);
+    bytes_ += entry.members.size();
+  }
+
+  static void Append(std::string& out, const Entry& entry) {
+    out.append("{").append(entry.members);
+    std::string_view before = R"(,"nodes":[)";
+    for (const auto& [name, child] : entry.children) {
+      Append(out += std::exchange(before, ","), *child);
+    }
+    out += entry.children.empty() ? "}" : "]}";
+  }
+
+  std::string top_;
+  bool recursive_;
+  WallTime now_ = WallNow();
+  Entry root_;
+  std::size_t bytes_ = 0;
+};
+
+class Read final : public Responder {
+ public:
+  Read(const Backend& backend, Exchange& exchange, Query query)
+      : exchange_(exchange),
+        query_(std::move(query)),
+        call_(backend, CallerOf(exchange)),
+        look_(call_, query_, [this](const Result<Sight>& sight) { OnSight(sight); }) {
+    look_.Start();
+  }
+
+ private:
+  void OnSight(const Result<Sight>& sight) {
+    if (!sight.ok()) return Fail(sight.error());
+    header_ = sight->header;
+    AddAge(exchange_, call_.staleness());
+    const Node* node = sight->node();
+    if (node == nullptr) return Fail(sight->Absence());
+    listing_ = std::make_unique<Listing>(*node, query_.recursive);
+    node->dir ? OnPage(sight->contents) : Answer();
+  }
+
+  void OnPage(const pb::RangeResponse& page) {
+    for (const Node& node : NodesOf(page.kvs())) listing_->Add(node);
+    if (listing_->bytes() > kMaxListingBytes) {
+      return Fail({kInvalidField, "a listing may have 64 MiB; list the directory in parts"});
+    }
+    if (!page.more() || page.kvs().empty()) return Answer();
+    pb::RangeRequest request;
+    request.set_key(listing_->After(page.kvs().rbegin()->key()));
+    request.set_range_end(DirectoryEnd(query_.path));
+    request.set_revision(header_.revision());
+    request.set_limit(kPageKeys);
+    request.set_serializable(!query_.quorum);
+    call_.Ask<pb::RangeResponse>(Method::kRange, request, [this](const auto& next) {
+      next.ok() ? OnPage(*next) : Fail(next.error());
+    });
+  }
+
+  void Answer() {
+    AddIndexes(exchange_, header_);
+    exchange_.Respond(200, kJson, listing_->Json());
+  }
+
+  void Fail(const Failure& failure) { RespondWithFailure(exchange_, failure, header_); }
+
+  Exchange& exchange_;
+  const Query query_;
+  Subcall call_;
+  Look look_;
+  pb::ResponseHeader header_;
+  std::unique_ptr<Listing> listing_;
+};
+}  // namespace
+
+std::unique_ptr<Responder> ServeRead(const Backend& backend, Exchange& exchange, Query query) {
+  return std::make_unique<Read>(backend, exchange, std::move(query));
+}
+}  // namespace holdfast::gateway::v2

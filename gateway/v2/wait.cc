@@ -1,0 +1,185 @@
+// GET with wait=true under /v2/keys: the next event, or with stream=true every one.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "core/api/errors.h"
+#include "core/api/etcd/watch.pb.h"
+#include "gateway/errors.h"
+#include "gateway/relay.h"
+#include "gateway/v2/calls.h"
+#include "gateway/v2/events.h"
+#include "gateway/v2/look.h"
+#include "gateway/v2/path.h"
+#include "gateway/v2/replies.h"
+
+namespace holdfast::gateway::v2 {
+namespace {
+namespace pb = etcdserverpb;
+
+class Wait final : public Responder {
+ public:
+  Wait(const Backend& backend, Exchange& exchange, Query query)
+      : exchange_(exchange),
+        query_(std::move(query)),
+        call_(backend, CallerOf(exchange)),
+        key_(query_.path),
+        end_(query_.recursive ? DirectoryEnd(key_) : NoteEnd(MarkerOf(key_))),
+        next_(static_cast<std::int64_t>(
+            std::min<std::uint64_t>(query_.wait_index, std::numeric_limits<std::int64_t>::max()))) {
+    Check();
+  }
+
+  void OnRoom() override { call_.NotifyRoom(); }
+  void OnDrain() override { Fail(Error(errors::kStopped)); }
+
+ private:
+  // The head is sent before any event, so a read must first tell of a denial or a compaction.
+  void Check() {
+    pb::RangeRequest request;
+    request.set_key(key_);
+    request.set_range_end(end_);
+    request.set_revision(next_);
+    request.set_count_only(true);
+    call_.Ask<pb::RangeResponse>(Method::kRange, request, [this](const auto& answer) {
+      if (answer.ok()) {
+        if (next_ == 0) next_ = answer->header().revision() + 1;
+      } else if (answer.error() == errors::kPermissionDenied && key_ != MarkerOf(query_.path)) {
+        // A grant on "/a/" leaves out the file /a.
+        key_ = MarkerOf(query_.path);
+        return Check();
+      } else if (answer.error() == errors::kCompacted) {
+        compacted_ = true;
+      } else if (!(answer.error() == errors::kFutureRevision)) {
+        return Fail(answer.error());
+      }
+      Follow();
+    });
+  }
+
+  void Follow() {
+    pb::WatchRequest request;
+    pb::WatchCreateRequest& create = *request.mutable_create_request();
+    create.set_key(key_);
+    create.set_range_end(end_);
+    create.set_start_revision(next_);
+    create.set_prev_kv(true);
+    call_.Open(
+        Method::kWatch, request.SerializeAsString(),
+        {[this](const std::string& message) { OnResponse(message); },
+         [this](const Error& error) { Fail(error); }, [this] { return exchange_.HasRoom(); }});
+    // A proxy may hold history that the cluster has dropped, and then has nothing to say.
+    if (compacted_) exchange_.SetAlarm(Now() + 1s);
+  }
+
+  void OnAlarm() override { Begin(); }
+
+  void OnResponse(const std::string& message) {
+    pb::WatchResponse response;
+    if (!response.ParseFromString(message)) return Fail(Subcall::Unreadable());
+    if (response.header().revision() > header_.revision()) header_ = response.header();
+    if (response.compact_revision() != 0) {
+      return Fail({kIndexCleared, fmt::format("the requested history has been cleared [{}/{}]",
+                                              response.compact_revision(), next_)});
+    }
+    if (response.canceled()) return Fail(WatchError(response.cancel_reason(), 0));
+    // Only the cancellation that follows says where history begins.
+    if (!compacted_ || !response.events().empty()) Begin();
+    std::vector<const mvccpb::Event*> changes;
+    for (const mvccpb::Event& change : response.events()) {
+      if (!changes.empty() && changes.back()->kv().mod_revision() != change.kv().mod_revision()) {
+        if (!OnRevision(std::exchange(changes, {}))) return;
+      }
+      changes.push_back(&change);
+    }
+    if (!changes.empty()) OnRevision(changes);
+  }
+
+  // Returns whether the watch is still open.
+  bool OnRevision(const std::vector<const mvccpb::Event*>& changes) {
+    next_ = changes.front()->kv().mod_revision() + 1;
+    std::optional<Event> own_removal;
+    for (Event& event : EventsOf(changes, WallNow())) {
+      const std::string& path = event.node.path;
+      if (path == query_.path && event.removes()) {
+        own_removal = std::move(event);
+      } else if (path == query_.path ||
+                 (query_.recursive && IsBelow(path, query_.path) && !IsHidden(path, query_.path))) {
+        if (!Emit(event)) return false;
+      }
+    }
+    if (own_removal) TraceRemoval(std::move(*own_removal));
+    return !own_removal;
+  }
+
+  // If the node went with a directory above it, the event is that directory's. The watch does not
+  // cover those, so it is closed while history is asked.
+  void TraceRemoval(Event event) {
+    const std::string_view parent = ParentOf(event.node.path);
+    if (parent == "/") return EmitAndFollow(event);
+    const std::int64_t revision = event.node.note.modified;
+    const std::string marker = MarkerOf(parent);
+    pb::TxnRequest txn;
+    for (const std::int64_t when : {revision - 1, revision}) {
+      AddRange(*txn.mutable_success(), marker, NoteEnd(marker)).set_revision(when);
+    }
+    call_.Ask<pb::TxnResponse>(
+        Method::kTxn, txn, [this, event = std::move(event), revision](const auto& answer) {
+          if (!answer.ok() || answer->responses_size() != 2) return EmitAndFollow(event);
+          std::vector<Node> before = NodesOf(answer->responses(0).response_range().kvs());
+          const KeyValues& after = answer->responses(1).response_range().kvs();
+          if (before.empty() || !NodesOf(after).empty()) return EmitAndFollow(event);
+          TraceRemoval(RemovalOf(std::move(before.front()), after.empty() ? nullptr : &after[0],
+                                 revision, WallNow()));
+        });
+  }
+
+  void EmitAndFollow(const Event& event) {
+    if (Emit(event)) Follow();
+  }
+
+  // Returns whether the client wants more.
+  bool Emit(const Event& event) {
+    exchange_.Write({}, EventJson(event, WallNow()));
+    if (!query_.stream) End();
+    return query_.stream;
+  }
+
+  void Begin() {
+    if (std::exchange(begun_, true)) return;
+    compacted_ = false;
+    AddIndexes(exchange_, header_);
+    exchange_.Begin(kJson);
+  }
+
+  // As with etcd, a wait that is cut short has an empty body, on which clients ask again.
+  void Fail(const Failure& failure) {
+    if (begun_) return End();
+    call_.Cancel();
+    RespondWithFailure(exchange_, failure, header_);
+  }
+
+  void End() {
+    call_.Cancel();
+    exchange_.End({});
+  }
+
+  Exchange& exchange_;
+  const Query query_;
+  Subcall call_;
+  // The path as a file and as a directory. Between them lie siblings such as /a-b, which are
+  // dropped.
+  std::string key_;
+  const std::string end_;
+  std::int64_t next_;  // The first revision that has not been seen.
+  pb::ResponseHeader header_;
+  bool compacted_ = false;
+  bool begun_ = false;
+};
+}  // namespace
+
+std::unique_ptr<Responder> ServeWait(const Backend& backend, Exchange& exchange, Query query) {
+  return std::make_unique<Wait>(backend, exchange, std::move(query));
+}
+}  // namespace holdfast::gateway::v2

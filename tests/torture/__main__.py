@@ -1,0 +1,129 @@
+"""Runs a cluster under random faults and judges what its clients saw. See README.md."""
+
+import argparse
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from faults.run import RunError, wait_for
+
+from . import history as histories
+from . import levels
+from .checker import Checker
+from .cluster import PATIENCE, running_cluster
+from .nemesis import Nemesis
+from .workload import Workload, txn
+
+# Without some of each, the checker had nothing to judge.
+NEEDED = ("txn done", "txn unknown", "lock done", "renew done", "revoke done", "lease ends",
+          "fenced writes", "watch events")
+
+
+def say(text):
+    print(time.strftime("%H:%M:%S"), text, flush=True)
+
+
+def wind_down(cluster, client, checker):
+    """With the clients gone, leases must run out, and every node must hold what the ledger does."""
+    def leases_gone():
+        answer = client.call(txn(["get", ""]), timeout=10)
+        return answer and not any(row[-1] for row in answer["results"][0])
+
+    if not wait_for(leases_gone, PATIENCE, 0.5):
+        checker.report("no progress", "leases that nobody renews do not run out")
+    for node in cluster.nodes:
+        if not wait_for(lambda: client.call(txn(["get", ""]), node.name, 10), PATIENCE):
+            checker.report("no progress", f"{node.name} serves no read at the end")
+    wait_for(checker.caught_up, PATIENCE)
+    if not wait_for(lambda: cluster.cli("verify", check=False).returncode == 0, PATIENCE, 1):
+        checker.report("replicas differ", cluster.cli("verify", check=False).stdout)
+
+
+def judge_coverage(checker, nemesis):
+    for name in nemesis.missing():
+        checker.report("untested", f"the fault '{name}' never had an effect")
+    for name in NEEDED:
+        if not checker.tally[name]:
+            checker.report("untested", f"the history has no '{name}'")
+    print(f"{nemesis.rounds} rounds; the longest recovery took {nemesis.longest_recovery:.1f} s")
+    print("faults that had an effect:", dict(nemesis.effects))
+
+
+def judge_levels(checker, series, seconds):
+    medians, risen = levels.compare(series, seconds)
+    for (role, resource), figures in medians.items():
+        early, late = (f"{figure:.0f}" if resource == "descriptors"
+                       else f"{figure / levels.MIB:.1f} MiB" for figure in figures)
+        print(f"{resource} of {role}: {early} in the second fifth, {late} in the last")
+    for role, resource in risen:
+        checker.report("not level", f"the {resource} of {role} rose")
+
+
+def torture(folder, seconds, seed, checker):
+    dice = random.Random(seed)
+    history = histories.History(folder / "history.jsonl.gz", checker)
+
+    def note(text):
+        history.add("note", text=text)
+        history.flush()
+        say(f"[{history.now():.1f}] {text}")
+
+    scrub_seconds = min(20, max(3, round(seconds / 20)))
+    with running_cluster(folder, checker.report, scrub_seconds) as cluster:
+        with Workload(cluster, history, checker, random.Random(dice.random())) as workload:
+            client = workload.client(cluster.root)
+            nemesis = Nemesis(cluster, client, checker, dice, note)
+            with levels.Levels(cluster, seconds) as sampler:
+                nemesis.run(seconds)
+            workload.stop_calls()
+            wind_down(cluster, client, checker)
+    history.close()
+    starts = sum(node.starts for node in cluster.nodes)
+    print(f"ran for {history.now():.0f} s, with {starts} starts of a process")
+    judge_coverage(checker, nemesis)
+    judge_levels(checker, sampler.series, seconds)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="./dev torture", description=__doc__)
+    parser.add_argument("--seconds", type=float, default=3600,
+                        help="how long to go on, at least (default: 3600)")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**9),
+                        help="draws the faults and the requests, but cannot repeat their timing")
+    parser.add_argument("--keep", action="store_true",
+                        help="keep the logs and the history of a run that passes")
+    parser.add_argument("--judge", type=Path, metavar="HISTORY",
+                        help="run nothing, and judge a kept history.jsonl.gz again")
+    return parser.parse_args()
+
+
+def main():
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(2))  # So that namespaces and mounts go.
+    checker = Checker(lambda kind, text: say(f"VIOLATION: {kind}: {text[:3000]}"))
+    folder = None
+    if arguments.judge:
+        for record in histories.read(arguments.judge):
+            checker.feed(record)
+    else:
+        folder = Path(tempfile.mkdtemp(prefix="holdfast-torture-"))
+        say(f"seed {arguments.seed}; the logs and the history are in {folder}")
+        try:
+            torture(folder, arguments.seconds, arguments.seed, checker)
+        except RunError as error:
+            say(f"the run could not be made: {error}")
+            return 1 if checker.violations else 2
+    checker.finish()
+    print(f"{checker.ledger.newest} revisions:", dict(sorted(checker.tally.items())))
+    print(f"{checker.tally['violations']} violations")
+    if folder and not checker.violations and not arguments.keep:
+        shutil.rmtree(folder)
+    return 1 if checker.violations else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

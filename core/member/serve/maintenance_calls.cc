@@ -6,6 +6,7 @@
 
 #include "core/api/errors.h"
 #include "core/api/etcd/maintenance.pb.h"
+#include "core/api/import_errors.h"
 #include "core/api/parse.h"
 #include "core/base/checksum.h"
 #include "core/base/version.h"
@@ -130,6 +131,7 @@ void ServeStatus(const Serving& serving, Call& call, bool brief) {
   for (const auto& [alarm, member] : serving.store.alarms) {
     response.add_errors(fmt::format("memberID:{} alarm:{} ", Raw(member), AlarmName(alarm)));
   }
+  if (serving.store.importing) response.add_errors(std::string(errors::kImporting.message));
   serving.Reply(call, response.SerializeAsString());
 }
 

@@ -8,6 +8,7 @@
 #include "core/auth/authorize.h"
 #include "core/member/serve/calls.h"
 #include "core/member/serve/chores.h"
+#include "core/member/serve/import_calls.h"
 #include "core/member/serve/keep_alives.h"
 #include "core/member/serve/live_view.h"
 #include "core/member/serve/node_calls.h"
@@ -59,6 +60,13 @@ struct Frontend::Parts {
   void ServeOpen(CallPtr call);
   void Dispatch(Request request);
   void Disown();
+  // The store has other keys: from a snapshot, or from an import.
+  void KeysReplaced() {
+    disowned = false;
+    view.MarkOld();
+    watches.HistoryReplaced();
+    feeds.HistoryReplaced();
+  }
   void DisownIfDamaged() {
     if (serving.store.keys->damage() && !std::exchange(disowned, true)) Disown();
   }
@@ -154,6 +162,8 @@ void Frontend::Parts::Dispatch(Request request) {
       return ServeSnapshot(desk, std::move(request));
     case kDowngrade:
       return ServeDowngrade(request);
+    case kImport:
+      return ServeImport(desk, std::move(request));
     case kDescribe:
       return ServeDescribe(serving, feeds, request);
     case kAuthStatus:
@@ -217,7 +227,9 @@ Result<Outcome> Frontend::Apply(const LogEntry& entry, bool wanted) {
   if (compacts) parts.watches.Dispatch();
   if (compacts || MayChangeAccess(command->op)) parts.feeds.Dispatch();
   const std::uint64_t generation = store.access.generation();
+  const KeySpace* const keys = store.keys.get();
   Result<Answer> answer = ApplyCommand(store, *command, {entry.index, entry.clock}, wanted);
+  if (store.keys.get() != keys) parts.KeysReplaced();
   ++parts.applied_in_turn;
   parts.DisownIfDamaged();
   if (compacts && answer.ok()) parts.feeds.Compacted();
@@ -234,12 +246,7 @@ Result<Outcome> Frontend::Apply(const LogEntry& entry, bool wanted) {
 std::unique_ptr<StateReader> Frontend::Pin() { return PinState(parts_->serving.store); }
 
 std::unique_ptr<StateLoader> Frontend::Load() {
-  return LoadState(parts_->serving.store, [&parts = *parts_] {
-    parts.disowned = false;
-    parts.view.MarkOld();
-    parts.watches.HistoryReplaced();
-    parts.feeds.HistoryReplaced();
-  });
+  return LoadState(parts_->serving.store, [&parts = *parts_] { parts.KeysReplaced(); });
 }
 
 std::size_t Frontend::bytes() const {

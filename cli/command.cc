@@ -160,8 +160,8 @@ const std::vector<Command>& AllCommands() {
   static const std::vector<Command> all = [] {
     std::vector<Command> commands;
     for (const auto part : {ServerCommands(), KeyCommands(), LeaseCommands(), ClusterCommands(),
-                            RepairCommands(), BackupCommands(), AccessCommands(), CertCommands(),
-                            std::span<const Command>(kOwnCommands)}) {
+                            RepairCommands(), BenchCommands(), BackupCommands(), AccessCommands(),
+                            CertCommands(), std::span<const Command>(kOwnCommands)}) {
       commands.insert(commands.end(), part.begin(), part.end());
     }
     return commands;

@@ -105,6 +105,7 @@ def _cut_power(victims):
     for victim in victims:
         before = victim.disk.touched()
         victim.disk.forget_unsynced()
+        victim.disk.heal()
         victim.kill()
         victim.disk.forget_unsynced()
         lost += victim.disk.touched() - before

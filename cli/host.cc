@@ -3,10 +3,14 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
+#include <sched.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <fstream>
+#include <thread>
 
 #include "core/base/url.h"
 
@@ -55,6 +59,18 @@ std::string FirstAddress() {
   freeifaddrs(interfaces);
   return address;
 }
+
+std::size_t UsableCores() {
+  cpu_set_t allowed;
+  const std::size_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                                ? static_cast<std::size_t>(CPU_COUNT(&allowed))
+                                : std::thread::hardware_concurrency();
+  // "max 100000" for no limit, which does not parse.
+  std::size_t quota = 0;
+  std::size_t period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period) || period == 0) return cores;
+  return std::min(cores, quota / period);
+}
 }  // namespace
 
 Host ThisHost() {
@@ -63,6 +79,7 @@ Host ThisHost() {
           [](const std::string& towards) {
             const std::string routed = RoutedAddress(towards);
             return routed.empty() ? FirstAddress() : routed;
-          }};
+          },
+          UsableCores()};
 }
 }  // namespace holdfast::cli

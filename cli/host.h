@@ -1,4 +1,5 @@
 #pragma once
+#include <cstddef>
 #include <functional>
 #include <string>
 
@@ -9,6 +10,7 @@ struct Host {
   // The address from which this host reaches HOST:PORT, or else its first that is not loopback. It
   // may wait for DNS, but sends nothing to that host.
   std::function<std::string(const std::string& towards)> address;
+  std::size_t cores = 1;  // Those that this process may use, within its container's quota.
 };
 
 Host ThisHost();

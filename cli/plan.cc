@@ -71,7 +71,14 @@ Status MatchTls(std::optional<TlsPlan>& plan, const Urls& listened, const Urls& 
   return {};
 }
 
-void PlanServing(const conf::Values& values, ServerPlan& plan) {
+// Handing calls between threads costs CPU, so it pays only where cores are to spare. A proxy shares
+// its host with the applications that it serves.
+std::size_t MemberIoThreads(const Host& host) {
+  return host.cores < 4 ? 0 : std::min<std::size_t>(host.cores / 2, 8);
+}
+std::size_t ProxyIoThreads(const Host& host) { return host.cores < 16 ? 0 : 2; }
+
+void PlanServing(const conf::Values& values, std::size_t usual_io_threads, ServerPlan& plan) {
   const std::string level = values.Switch("debug") ? "debug" : values.Text("log-level");
   plan.log.level = level == "debug"  ? LogLevel::kDebug
                    : level == "info" ? LogLevel::kInfo
@@ -85,6 +92,7 @@ void PlanServing(const conf::Values& values, ServerPlan& plan) {
   GatewayOptions& gateway = plan.gateway;
   gateway.metrics_urls = values.Urls("listen-metrics-urls");
   gateway.reuse_port = values.Switch("socket-reuse-port");
+  gateway.io_threads = values.Given("io-threads") ? Size(values, "io-threads") : usual_io_threads;
   gateway.enable_v2 = values.Switch("enable-v2");
   gateway.enable_ui = values.Switch("enable-ui");
   gateway.drain_timeout = values.Time("drain-timeout");
@@ -243,7 +251,7 @@ Status PlanMembership(const conf::Values& values, MemberPlan& plan) {
 
 Result<MemberPlan> PlanMember(const conf::Values& values, const Host& host) {
   MemberPlan plan;
-  PlanServing(values, plan);
+  PlanServing(values, MemberIoThreads(host), plan);
   MemberOptions& member = plan.runtime.member;
   member.name = Joins(values) && !values.Given("name") ? host.name : values.Text("name");
   if (member.name.empty()) member.name = MemberOptions().name;
@@ -277,7 +285,7 @@ Result<MemberPlan> PlanMember(const conf::Values& values, const Host& host) {
 
 Result<ProxyPlan> PlanProxy(const conf::Values& values, const Host& host) {
   ProxyPlan plan;
-  PlanServing(values, plan);
+  PlanServing(values, ProxyIoThreads(host), plan);
   DialPlan dialling = PlanDialling(values);
   if (dialling.endpoints.empty()) {
     return UsageError("a proxy needs --endpoints: the address of at least one member");

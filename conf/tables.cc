@@ -127,8 +127,9 @@ constexpr auto kServing = std::to_array<Setting>({
   {"max-connections", kNumber, "0",
    "The most client connections. 0 is as many as the limit on open files allows."},
   {"io-threads", kNumber, "",
-   "Threads for client connections, TLS and encoding, besides the main one. If not given, none on "
-   "up to three cores, and otherwise half the cores, at most 8.", "", "", 0, 256},
+   "Threads for client connections, TLS and encoding, besides the main one. If not given, a member "
+   "with four cores or more takes half of them, up to 8, and a proxy with 16 or more takes 2.", "",
+   "", 0, 256},
   {"enable-v2", kSwitch, "false", "Also serve etcd's v2 API."},
   {"enable-ui", kSwitch, "true", "Serve the console at /ui."},
   {"watch-progress-notify-interval", kDuration, "10m",

@@ -1,64 +1,122 @@
 #include "gateway/gateway.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <algorithm>
+#include <atomic>
 #include <list>
 
 #include "core/io/connection.h"
-#include "gateway/http/link.h"
-#include "gateway/router.h"
+#include "core/io/loop_thread.h"
+#include "gateway/switchboard.h"
+#include "gateway/threads/crossing.h"
 
 namespace holdfast {
 namespace gateway {
 namespace {
-// Lets a few lines through in each window, as a scanner could otherwise fill the log.
-class Throttle {
- public:
-  explicit Throttle(Logger& log) : log_(log) {}
-
-  void Warn(std::string line) {
-    constexpr int kLines = 10;
-    constexpr Duration kWindow = 10s;
-    if (const Instant now = Now(); now >= window_end_) {
-      if (count_ > kLines)
-        line += " (and " + std::to_string(count_ - kLines) + " earlier ones, not shown)";
-      window_end_ = now + kWindow;
-      count_ = 0;
-    }
-    if (++count_ <= kLines) log_.Warn(line);
-  }
-
- private:
-  Logger& log_;
-  Instant window_end_;
-  std::int64_t count_ = 0;
-};
-
 // Leaves descriptors for the log, snapshots and peers, which matter more than one more client.
 std::size_t ConnectionLimit(const GatewayOptions& options) {
   const std::size_t descriptors = RaiseDescriptorLimit();
-  const std::size_t room = descriptors - std::min<std::size_t>(descriptors / 2, 256);
+  const std::size_t room = descriptors - std::min<std::size_t>(descriptors / 2, 1280);
   return options.max_connections == 0 ? room : std::min(options.max_connections, room);
 }
 
-class Server final : public Gateway, private Link::Owner {
+// The threads divide the budgets for memory, but each must be able to take the largest request.
+GatewayOptions ShareOfOneThread(GatewayOptions options) {
+  const std::size_t threads = std::max<std::size_t>(options.io_threads, 1);
+  options.max_buffered_bytes =
+      std::max(options.max_buffered_bytes / threads,
+               std::min(options.max_buffered_bytes, 8 * options.max_request_bytes));
+  return options;
+}
+
+// A Switchboard, on the Service's thread or on one of its own.
+class Shard {
+ public:
+  Shard(Loop& loop, Service& service, Logger& log, const GatewayOptions& options,
+        std::shared_ptr<const tls::Context> tls)
+      : loop_(loop),
+        thread_(options.io_threads == 0 ? nullptr : std::make_unique<LoopThread>()),
+        crossing_(thread_ ? Crossing::Make(thread_->loop(), loop, service, options.max_unsent_bytes)
+                          : nullptr),
+        switchboard_(
+            {thread_ ? thread_->loop() : loop, thread_ ? *crossing_ : service, options, counters},
+            log, std::move(tls), [this] { --open_; }) {}
+
+  ~Shard() { *alive_ = false; }
+
+  void Start(const std::string& name) {
+    if (thread_) thread_->Start(name);
+  }
+
+  void Stop() {
+    if (!thread_) return;
+    crossing_->Close();
+    thread_->Stop();
+  }
+
+  void Take(const Port& port, std::unique_ptr<Connection> connection) {
+    ++open_;
+    if (!thread_) return switchboard_.Take(port, std::move(connection));
+    thread_->loop().Post([this, &port, parcel = connection->Pack()] {
+      if (auto moved = parcel(thread_->loop())) return switchboard_.Take(port, std::move(moved));
+      --open_;
+    });
+  }
+
+  // `done` runs on the Service's thread.
+  void Drain(const std::function<void()>& done) {
+    const auto report = [this, done] {
+      loop_.Post([alive = alive_, done] {
+        if (*alive) done();
+      });
+    };
+    if (!thread_) return switchboard_.Drain(report);
+    thread_->loop().Post([this, report] { switchboard_.Drain(report); });
+  }
+
+  // Connections, with those that are on their way to it.
+  [[nodiscard]] std::size_t open() const { return open_; }
+
+  Counters counters;
+
+ private:
+  Loop& loop_;
+  const std::shared_ptr<bool> alive_ = std::make_shared<bool>(true);
+  std::atomic<std::size_t> open_ = 0;
+  const std::unique_ptr<LoopThread> thread_;
+  const std::unique_ptr<Crossing> crossing_;
+  Switchboard switchboard_;
+};
+
+class Server final : public Gateway {
  public:
   Server(Loop& loop, Service& service, Logger& log, GatewayOptions options,
-         std::shared_ptr<const tls::Context> tls)
+         const std::shared_ptr<const tls::Context>& tls)
       : loop_(loop),
-        options_(std::move(options)),
-        tls_(std::move(tls)),
+        options_(ShareOfOneThread(std::move(options))),
+        has_tls_(tls != nullptr),
         max_connections_(ConnectionLimit(options_)),
-        warnings_(log),
-        router_({loop, service, options_, counters_}),
-        trust_timer_(loop, [this] { CheckTrust(); }),
-        drain_timer_(loop, [this] { CheckDrained(); }) {}
+        warnings_(log) {
+    do {
+      shards_.emplace_back(loop, service, log, options_, tls);
+    } while (shards_.size() < options_.io_threads);
+    for (Shard& shard : shards_) {
+      shard.counters.others = {&counters_};
+      for (const Shard& other : shards_) {
+        if (&other != &shard) shard.counters.others.push_back(&other.counters);
+      }
+    }
+    int number = 0;
+    for (Shard& shard : shards_) shard.Start("io-" + std::to_string(++number));
+  }
+
+  // Each thread reads the others' counters, so all stop before any is destroyed.
+  ~Server() override {
+    for (Shard& shard : shards_) shard.Stop();
+  }
 
   Status Open() {
     for (const Url& url : options_.listen_urls) HOLDFAST_TRY(OpenPort(url, false));
     for (const Url& url : options_.metrics_urls) HOLDFAST_TRY(OpenPort(url, true));
-    if (tls_) CheckTrust();
     return {};
   }
 
@@ -71,15 +129,16 @@ class Server final : public Gateway, private Link::Owner {
   void Drain(std::function<void()> done) override {
     for (const auto& listener : listeners_) listener->AcceptWaiting();
     listeners_.clear();
-    for (const auto& [key, link] : links_) link->Drain();
-    drained_ = std::move(done);
-    drain_end_ = Now() + options_.drain_timeout;
-    drain_timer_.Set(Now());
+    const auto left = std::make_shared<std::size_t>(shards_.size());
+    const std::function<void()> one_done = [left, done = std::move(done)] {
+      if (--*left == 0 && done) done();
+    };
+    for (Shard& shard : shards_) shard.Drain(one_done);
   }
 
  private:
   Status OpenPort(const Url& url, bool metrics_only) {
-    if (url.tls && !tls_) {
+    if (url.tls && !has_tls_) {
       return Error(Code::kInvalidArgument,
                    "cannot listen on " + url.ToString() + " without a certificate");
     }
@@ -95,108 +154,39 @@ class Server final : public Gateway, private Link::Owner {
   }
 
   void Accept(const Port& port, std::unique_ptr<Connection> connection) {
+    std::size_t open = 0;
+    Shard* quietest = &shards_.front();
+    for (Shard& shard : shards_) {
+      open += shard.open();
+      if (shard.open() < quietest->open()) quietest = &shard;
+    }
     // A health check must still get through to a busy server.
     constexpr std::size_t kKeptForProbes = 16;
-    if (links_.size() >= max_connections_ + (port.metrics_only ? kKeptForProbes : 0)) {
+    if (open >= max_connections_ + (port.metrics_only ? kKeptForProbes : 0)) {
       ++counters_.refused_connections;
       return warnings_.Warn("refused a connection from " + connection->remote_address() + ": " +
-                            std::to_string(links_.size()) + " are open, which is the limit");
+                            std::to_string(open) + " are open, which is the limit");
     }
-    Link::Owner& owner = *this;
-    auto link = std::make_unique<Link>(loop_, owner, options_, port, std::move(connection),
-                                       port.url.tls ? tls_->Accept() : nullptr);
-    const Link* const key = link.get();
-    links_[key] = std::move(link);
-    counters_.connections = links_.size();
-  }
-
-  std::unique_ptr<Responder> Route(Exchange& exchange, const Port& port) override {
-    return router_.Route(exchange, port);
-  }
-
-  void OnClosed(Link& link, const Error& why) override {
-    // Connecting and leaving without a word is how load balancers check a port.
-    if (link.connection().cipher() != nullptr && !link.open() && why.code != Code::kCancelled) {
-      ++counters_.failed_handshakes;
-      warnings_.Warn("the TLS handshake with " + link.connection().remote_address() +
-                     " failed: " + why.ToString());
-    }
-    Remove(link);
-  }
-
-  void Remove(const Link& link) {
-    const auto node = links_.extract(&link);
-    counters_.connections = links_.size();
-  }
-
-  // A handshake that began under the old files may end after they have changed.
-  void OnOpen(Link& link) override {
-    if (link.connection().cipher() != nullptr && Now() < trust_settled_at_) Recheck(link);
-  }
-
-  void CheckTrust() {
-    constexpr Duration kInterval = 250ms;
-    trust_timer_.Set(Now() + kInterval);
-    const std::uint64_t generation = tls_->generation();
-    if (std::exchange(trust_generation_, generation).value_or(generation) != generation) {
-      trust_settled_at_ = Now() + options_.header_timeout;
-      unchecked_.clear();
-      for (const auto& [key, link] : links_) unchecked_.push_back(key);
-    }
-    // Each takes a signature check, so thousands are spread over many turns.
-    for (int slice = 0; slice < 16 && !unchecked_.empty(); ++slice, unchecked_.pop_back()) {
-      const auto found = links_.find(unchecked_.back());
-      if (found != links_.end() && found->second->open()) Recheck(*found->second);
-    }
-    if (!unchecked_.empty()) trust_timer_.Set(Now());
-  }
-
-  void Recheck(Link& link) {
-    Cipher* const cipher = link.connection().cipher();
-    const Status status = cipher == nullptr ? Status() : cipher->Recheck();
-    if (status.ok()) return;
-    warnings_.Warn("closed the connection from " + link.connection().remote_address() + ": " +
-                   status.error().ToString());
-    Remove(link);
-  }
-
-  void CheckDrained() {
-    constexpr Duration kInterval = 5ms;
-    if ((!links_.empty() || !router_.idle()) && Now() < drain_end_) {
-      return drain_timer_.Set(Now() + kInterval);
-    }
-    std::exchange(links_, {}).clear();
-    if (const auto done = std::exchange(drained_, nullptr)) done();
+    quietest->Take(port, std::move(connection));
   }
 
   Loop& loop_;
   const GatewayOptions options_;
-  const std::shared_ptr<const tls::Context> tls_;
+  const bool has_tls_;
   const std::size_t max_connections_;
   Throttle warnings_;
   Counters counters_;
-  Router router_;
   std::list<Port> ports_;
+  std::list<Shard> shards_;
   std::vector<std::unique_ptr<Listener>> listeners_;
-  absl::flat_hash_map<const Link*, std::unique_ptr<Link>> links_;
-
-  Timer trust_timer_;
-  std::optional<std::uint64_t> trust_generation_;
-  Instant trust_settled_at_;
-  std::vector<const Link*> unchecked_;
-
-  Timer drain_timer_;
-  Instant drain_end_;
-  std::function<void()> drained_;
 };
 }  // namespace
 }  // namespace gateway
 
 Result<std::unique_ptr<Gateway>> Gateway::Start(Loop& loop, Service& service, Logger& log,
                                                 GatewayOptions options,
-                                                std::shared_ptr<const tls::Context> tls) {
-  auto server =
-      std::make_unique<gateway::Server>(loop, service, log, std::move(options), std::move(tls));
+                                                const std::shared_ptr<const tls::Context>& tls) {
+  auto server = std::make_unique<gateway::Server>(loop, service, log, std::move(options), tls);
   HOLDFAST_TRY(server->Open());
   return std::unique_ptr<Gateway>(std::move(server));
 }

@@ -14,14 +14,16 @@ namespace holdfast {
 // Listens for clients, and turns each of their protocols into Calls on a Service: gRPC, etcd's
 // JSON, the plain HTTP API, and the health and metrics pages. It answers Lock and Election itself,
 // with the caller's credentials, from other calls. It decides nothing about access but which web
-// pages may reach it. For the loop's thread alone. Destroying it cancels every call at once.
+// pages may reach it. For the loop's thread alone, which is also the only one that calls the
+// Service. Destroying it cancels every call at once.
 class Gateway {
  public:
-  // `loop`, `service` and `log` must outlive it. `tls` may be null if no URL asks for TLS. The
-  // error names the address that could not be opened, and why.
-  static Result<std::unique_ptr<Gateway>> Start(Loop& loop, Service& service, Logger& log,
-                                                GatewayOptions options,
-                                                std::shared_ptr<const tls::Context> tls = nullptr);
+  // `loop`, `service` and `log` must outlive it, and with I/O threads `log` must suit any thread.
+  // `tls` may be null if no URL asks for TLS. The error names the address that could not be opened,
+  // and why.
+  static Result<std::unique_ptr<Gateway>> Start(
+      Loop& loop, Service& service, Logger& log, GatewayOptions options,
+      const std::shared_ptr<const tls::Context>& tls = nullptr);
   virtual ~Gateway() = default;
 
   // The listen URLs, then the metrics URLs, with the ports that were chosen for port 0.

@@ -39,6 +39,20 @@ TEST(PlanTest, WithNoFlagsAMemberHasEtcdsAddressesAndEachRoomsOwnDefaults) {
   EXPECT_FALSE(plan.client_tls || plan.peer_tls);
 }
 
+TEST(PlanTest, IoThreadsFollowTheCoresUnlessTheyAreGiven) {
+  const auto threads = [](std::size_t cores, Texts flags) {
+    Host host = Here();
+    host.cores = cores;
+    const auto values = conf::Read(conf::ServeTable(), {std::move(flags), {}, {}}).value();
+    return PlanMember(values, host)->gateway.io_threads;
+  };
+  EXPECT_EQ(threads(2, {}), 0);
+  EXPECT_EQ(threads(4, {}), 2);
+  EXPECT_EQ(threads(64, {}), 8);
+  EXPECT_EQ(threads(64, {"--io-threads=0"}), 0);
+  EXPECT_EQ(threads(1, {"--io-threads=3"}), 3);
+}
+
 TEST(PlanTest, AdvertisedUrlsComeFromTheRosterOrTheHostsName) {
   const auto plan = Member({"--name=b", "--listen-client-urls=http://0.0.0.0:1",
                             "--initial-cluster=a=http://a:2,b=http://b:2,b=http://b:3"});

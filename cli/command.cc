@@ -6,6 +6,7 @@
 #include <array>
 
 #include "cli/console.h"
+#include "cli/manual.h"
 #include "conf/help.h"
 #include "conf/tables.h"
 #include "core/api/errors.h"
@@ -29,6 +30,11 @@ Outcome Completion(const conf::Values& values) {
   return Exit::kOk;
 }
 
+Outcome Manual(const conf::Values& /*values*/) {
+  HOLDFAST_TRY(Print(ManualPage()));
+  return Exit::kOk;
+}
+
 constexpr auto kOwnCommands = std::to_array<Command>({
     {"completion",
      "bash|zsh|fish",
@@ -37,6 +43,15 @@ constexpr auto kOwnCommands = std::to_array<Command>({
      "Print a script that completes commands and flags.",
      "source <(holdfast completion bash)",
      Completion,
+     {},
+     Family::kLocal},
+    {"manual",
+     "",
+     0,
+     0,
+     "Print the man page.",
+     "holdfast manual | man -l -",
+     Manual,
      {},
      Family::kLocal},
     {"version", "", 0, 0, "Print the version.", "holdfast version", Version, {}, Family::kLocal},
@@ -159,9 +174,10 @@ Outcome Dispatch(conf::Sources sources) {
 const std::vector<Command>& AllCommands() {
   static const std::vector<Command> all = [] {
     std::vector<Command> commands;
-    for (const auto part : {ServerCommands(), KeyCommands(), LeaseCommands(), ClusterCommands(),
-                            RepairCommands(), BenchCommands(), BackupCommands(), AccessCommands(),
-                            CertCommands(), std::span<const Command>(kOwnCommands)}) {
+    for (const auto part :
+         {ServerCommands(), KeyCommands(), LeaseCommands(), ClusterCommands(), RepairCommands(),
+          BenchCommands(), BackupCommands(), ImportCommands(), AccessCommands(), CertCommands(),
+          std::span<const Command>(kOwnCommands)}) {
       commands.insert(commands.end(), part.begin(), part.end());
     }
     return commands;

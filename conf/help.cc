@@ -98,6 +98,23 @@ std::string Help(const Table& table) {
   return text;
 }
 
+std::string Roff(std::string_view text) {
+  const std::string escaped = absl::StrReplaceAll(
+      std::string(text),
+      {{"\\", "\\e"}, {"-", "\\-"}, {"'", "\\(aq"}, {"\"", "\\(dq"}, {"`", "\\(ga"}, {"\n", " "}});
+  return escaped.starts_with('.') ? "\\&" + escaped : escaped;
+}
+
+std::string ManualEntries(const Group& group) {
+  std::string text;
+  for (const Setting& setting : group.settings) {
+    if (setting.support != Support::kHonoured) continue;
+    text += fmt::format(".TP\n.B {}\n{}\n", Roff(Synopsis(setting)), Roff(setting.help));
+    if (HasDefault(setting)) text += fmt::format("The default is {}.\n", Roff(setting.fallback));
+  }
+  return text;
+}
+
 std::string Listing(const Values& values) {
   std::string text;
   for (const Group& group : values.table()) {

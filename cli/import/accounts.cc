@@ -1,0 +1,183 @@
+#include "cli/import/accounts.h"
+
+#include <absl/strings/escaping.h>
+
+#include "core/api/errors.h"
+#include "core/api/etcd/auth.pb.h"
+#include "core/api/key_range.h"
+#include "core/base/logger.h"
+#include "core/runtime/secure_random.h"
+
+namespace holdfast::cli::importing {
+namespace {
+namespace pb = etcdserverpb;
+
+constexpr std::string_view kRoot = "root";
+constexpr std::size_t kPasswordBytes = 24;
+
+// Older releases of etcd took grants that newer ones refuse, and can hold one range twice.
+void AddGrant(Accounts::Role& role, const authpb::Permission& grant) {
+  const bool from_start = grant.key().empty() && !grant.range_end().empty();
+  const std::string key = from_start ? std::string(kZeroKey) : grant.key();
+  if (key.empty() || KeyRange::FromWire(key, grant.range_end()).empty()) return;
+  const auto [held, added] = role.try_emplace({key, grant.range_end()}, grant.permtype());
+  if (held->second != grant.permtype()) held->second = authpb::Permission::READWRITE;
+}
+
+// `held` is null if the target lacks the role, and `wanted` if the source does.
+Status CopyRole(const std::string& name, const Accounts::Role* wanted, const Accounts::Role* held,
+                Side& target) {
+  if (wanted == nullptr) {
+    pb::AuthRoleDeleteRequest request;
+    request.set_role(name);
+    return held == nullptr || name == kRoot ? Status() : target.Tell(Method::kRoleDelete, request);
+  }
+  const Accounts::Role none;
+  if (held == nullptr) {
+    pb::AuthRoleAddRequest request;
+    request.set_name(name);
+    HOLDFAST_TRY(target.Tell(Method::kRoleAdd, request));
+    held = &none;
+  }
+  const auto has = [](const Accounts::Role& role, const Accounts::Role::value_type& grant) {
+    const auto found = role.find(grant.first);
+    return found != role.end() && found->second == grant.second;
+  };
+  for (const auto& grant : *held) {
+    if (has(*wanted, grant)) continue;
+    pb::AuthRoleRevokePermissionRequest request;
+    request.set_role(name);
+    request.set_key(grant.first.first);
+    request.set_range_end(grant.first.second);
+    HOLDFAST_TRY(target.Tell(Method::kRoleRevokePermission, request));
+  }
+  for (const auto& grant : *wanted) {
+    if (has(*held, grant)) continue;
+    pb::AuthRoleGrantPermissionRequest request;
+    request.set_name(name);
+    request.mutable_perm()->set_key(grant.first.first);
+    request.mutable_perm()->set_range_end(grant.first.second);
+    request.mutable_perm()->set_permtype(static_cast<authpb::Permission::Type>(grant.second));
+    HOLDFAST_TRY(target.Tell(Method::kRoleGrantPermission, request));
+  }
+  return {};
+}
+
+Status CopyUser(const std::string& name, const Names* wanted, const Names* held, Side& target) {
+  if (wanted == nullptr) {
+    pb::AuthUserDeleteRequest request;
+    request.set_name(name);
+    return held == nullptr || name == kRoot ? Status() : target.Tell(Method::kUserDelete, request);
+  }
+  const Names none;
+  if (held == nullptr) {
+    // A user who is added without a password can never be given one.
+    pb::AuthUserAddRequest request;
+    request.set_name(name);
+    request.set_password(absl::BytesToHexString(SecureRandomBytes(kPasswordBytes)));
+    HOLDFAST_TRY(target.Tell(Method::kUserAdd, request));
+    held = &none;
+  }
+  for (const std::string& role : *held) {
+    if (wanted->contains(role) || (name == kRoot && role == kRoot)) continue;
+    pb::AuthUserRevokeRoleRequest request;
+    request.set_name(name);
+    request.set_role(role);
+    HOLDFAST_TRY(target.Tell(Method::kUserRevokeRole, request));
+  }
+  for (const std::string& role : *wanted) {
+    if (held->contains(role)) continue;
+    pb::AuthUserGrantRoleRequest request;
+    request.set_user(name);
+    request.set_role(role);
+    HOLDFAST_TRY(target.Tell(Method::kUserGrantRole, request));
+  }
+  return {};
+}
+
+template <typename Value>
+const Value* Find(const std::map<std::string, Value>& map, const std::string& name) {
+  const auto found = map.find(name);
+  return found != map.end() ? &found->second : nullptr;
+}
+
+template <typename Value>
+bool Same(const Value* a, const Value* b) {
+  return a == nullptr || b == nullptr ? a == b : *a == *b;
+}
+}  // namespace
+
+Result<Accounts> ReadAccounts(Side& side) {
+  Accounts accounts;
+  const auto users =
+      side.Ask<pb::AuthUserListResponse>(Method::kUserList, pb::AuthUserListRequest());
+  HOLDFAST_TRY(users);
+  for (const std::string& name : users->users()) {
+    pb::AuthUserGetRequest request;
+    request.set_name(name);
+    const auto user = side.Ask<pb::AuthUserGetResponse>(Method::kUserGet, request);
+    if (!user.ok() && user.error() == errors::kUserNotFound) continue;  // Just deleted.
+    HOLDFAST_TRY(user);
+    accounts.users[name] = {user->roles().begin(), user->roles().end()};
+  }
+  const auto roles =
+      side.Ask<pb::AuthRoleListResponse>(Method::kRoleList, pb::AuthRoleListRequest());
+  HOLDFAST_TRY(roles);
+  for (const std::string& name : roles->roles()) {
+    pb::AuthRoleGetRequest request;
+    request.set_role(name);
+    const auto role = side.Ask<pb::AuthRoleGetResponse>(Method::kRoleGet, request);
+    if (!role.ok() && role.error() == errors::kRoleNotFound) continue;
+    HOLDFAST_TRY(role);
+    Accounts::Role& grants = accounts.roles[name];
+    if (name == kRoot) continue;  // It may do everything, whatever it is said to hold.
+    for (const authpb::Permission& grant : role->perm()) AddGrant(grants, grant);
+  }
+  return accounts;
+}
+
+Result<bool> AuthIsOn(Side& side) {
+  const auto status =
+      side.Ask<pb::AuthStatusResponse>(Method::kAuthStatus, pb::AuthStatusRequest());
+  if (status.ok()) return status->enabled();
+  if (status.error().code != Code::kUnimplemented) return status.error();
+  // Before 3.5 etcd does not say, but it does refuse a login if auth is off.
+  pb::AuthenticateRequest nobody;
+  const Status login = side.Tell(Method::kAuthenticate, nobody);
+  return login.ok() || login.error().code != Code::kFailedPrecondition;
+}
+
+Result<Names> CopyAccounts(const Accounts& wanted, const Imported& imported, Side& target) {
+  const Result<Accounts> before = ReadAccounts(target);
+  HOLDFAST_TRY(before);
+  for (const std::string& name : imported.roles) {
+    HOLDFAST_TRY(CopyRole(name, Find(wanted.roles, name), Find(before->roles, name), target));
+  }
+  // Deleting a role has taken it from its users.
+  const Result<Accounts> held = ReadAccounts(target);
+  HOLDFAST_TRY(held);
+  Names added;
+  for (const std::string& name : imported.users) {
+    HOLDFAST_TRY(CopyUser(name, Find(wanted.users, name), Find(held->users, name), target));
+    if (wanted.users.contains(name) && !held->users.contains(name)) added.insert(name);
+  }
+  return added;
+}
+
+std::vector<std::string> CompareAccounts(const Accounts& source, const Accounts& target,
+                                         const Imported& imported) {
+  std::vector<std::string> differences;
+  for (const std::string& name : imported.users) {
+    if (name == kRoot ? !source.users.contains(name) || target.users.contains(name)
+                      : Same(Find(source.users, name), Find(target.users, name))) {
+      continue;
+    }
+    differences.push_back("user " + Quoted(name) + " differs");
+  }
+  for (const std::string& name : imported.roles) {
+    if (name == kRoot || Same(Find(source.roles, name), Find(target.roles, name))) continue;
+    differences.push_back("role " + Quoted(name) + " differs");
+  }
+  return differences;
+}
+}  // namespace holdfast::cli::importing

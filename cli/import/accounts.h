@@ -1,0 +1,39 @@
+#pragma once
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "cli/import/side.h"
+
+// Users and roles, which are copied with the same calls that an administrator would make.
+namespace holdfast::cli::importing {
+using Names = std::set<std::string>;
+
+// All that etcd's API tells of them. That leaves out passwords.
+struct Accounts {
+  // From a key and a range's end, to etcd's number for the kind of permission.
+  using Role = std::map<std::pair<std::string, std::string>, int>;
+
+  std::map<std::string, Names> users;  // With their roles.
+  std::map<std::string, Role> roles;
+};
+
+Result<Accounts> ReadAccounts(Side& side);
+Result<bool> AuthIsOn(Side& side);
+
+// The users and roles that an import answers for: all that its source has had. The target's others
+// are its own.
+struct Imported {
+  Names users;
+  Names roles;
+};
+
+// Makes the target's imported users and roles those of `wanted`, but takes nothing from root. A
+// user who is there already keeps the password. Returns the new users, whose passwords nobody
+// knows.
+Result<Names> CopyAccounts(const Accounts& wanted, const Imported& imported, Side& target);
+// A line for each imported user or role that is not the same in both.
+std::vector<std::string> CompareAccounts(const Accounts& source, const Accounts& target,
+                                         const Imported& imported);
+}  // namespace holdfast::cli::importing

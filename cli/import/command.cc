@@ -1,0 +1,186 @@
+// `holdfast import`: its flags, and the way to the source.
+#include <fmt/core.h>
+
+#include <array>
+
+#include "cli/console.h"
+#include "cli/import/importer.h"
+#include "cli/plan.h"
+#include "conf/tables.h"
+#include "core/api/tenant.pb.h"
+
+namespace holdfast::cli {
+namespace importing {
+namespace {
+using conf::Kind;
+
+// clang-format off
+constexpr auto kFlags = std::to_array<conf::Setting>({
+  {"from", Kind::kAddresses, "", "The source: the client addresses of an etcd, or of a Holdfast."},
+  {"follow", Kind::kSwitch, "false", "After the copy, track the source's changes until a cut-over."},
+  {"cut-over", Kind::kSwitch, "false",
+   "End an import that is following. Stop the source's clients first."},
+  {"settle", Kind::kDuration, "2s", "For how long nobody may write to the source before the end."},
+  {"abandon", Kind::kSwitch, "false",
+   "End an import as it stands, without the source and without comparing."},
+  {"into-etcd", Kind::kSwitch, "false", "The target is an etcd. Keys get new revisions there."},
+  {"allow-lower-revisions", Kind::kSwitch, "false",
+   "With --into-etcd: go on though its revision is below the source's."},
+  {"allow-open-target", Kind::kSwitch, "false",
+   "Go on though the source has auth on and the target has not."},
+  {"from-user", Kind::kSecret, "", "Log in to the source as a user with the root role.",
+   "NAME[:PASSWORD]"},
+  {"from-password-file", Kind::kText, "", "A file that holds that user's password.", "FILE"},
+  {"from-token-file", Kind::kText, "", "A file that holds a token for the source.", "FILE"},
+  {"from-tls", Kind::kText, "", "As --tls, for the source.", "DIR/NAME"},
+  {"from-cacert", Kind::kText, "", "Trust a source from these CAs.", "FILE"},
+  {"from-cert", Kind::kText, "", "The certificate to show the source.", "FILE"},
+  {"from-key", Kind::kText, "", "Its key.", "FILE"},
+  {"from-insecure-skip-tls-verify", Kind::kSwitch, "false",
+   "Do not check the source's certificate."},
+});
+// clang-format on
+
+class Complainer final : public Logger {
+ public:
+  void Write(LogLevel level, std::string_view line) override {
+    if (level >= LogLevel::kWarn) Complain(line);
+  }
+};
+
+// The --from flags mean what the client's flags of the same names do.
+Result<DialPlan> PlanSource(const conf::Values& values) {
+  conf::Sources sources;
+  for (const std::string& address : values.List("from")) {
+    sources.arguments.push_back("--endpoints=" + address);
+  }
+  for (const std::string name : {"tls", "cacert", "cert", "key"}) {
+    if (!values.Given("from-" + name)) continue;
+    sources.arguments.push_back(fmt::format("--{}={}", name, values.Text("from-" + name)));
+  }
+  if (values.Switch("from-insecure-skip-tls-verify")) {
+    sources.arguments.emplace_back("--insecure-skip-tls-verify");
+  }
+  const Result<conf::Values> read = conf::Read({conf::ClientGroup()}, sources);
+  HOLDFAST_TRY(read);
+  return PlanDialling(*read);
+}
+
+Status ReadSourceIdentity(const conf::Values& values, client::ClientOptions& options) {
+  if (values.Given("from-token-file")) {
+    if (values.Given("from-user")) return UsageError("give --from-user or --from-token-file");
+    Result<std::string> token = ReadSecret(values.Text("from-token-file"));
+    HOLDFAST_TRY(token);
+    options.token = std::move(token).value();
+  }
+  options.user = values.Text("from-user");
+  if (values.Given("from-password-file")) {
+    if (options.user.empty()) return UsageError("--from-password-file needs --from-user");
+    Result<std::string> password = ReadSecret(values.Text("from-password-file"));
+    HOLDFAST_TRY(password);
+    options.password = std::move(password).value();
+  } else if (const std::size_t colon = options.user.find(':'); colon != std::string::npos) {
+    options.password = options.user.substr(colon + 1);
+    options.user.resize(colon);
+  } else if (!options.user.empty()) {
+    return UsageError("--from-user needs a password: NAME:PASSWORD, or --from-password-file");
+  }
+  return {};
+}
+
+Result<client::ClientOptions> SourceOptions(const Session& session, Logger& log) {
+  Result<DialPlan> plan = PlanSource(session.values);
+  HOLDFAST_TRY(plan);
+  client::ClientOptions options;
+  options.endpoints = std::move(plan->endpoints);
+  options.dial_timeout = session.options.dial_timeout;
+  options.timeout = session.options.timeout;
+  HOLDFAST_TRY(ReadSourceIdentity(session.values, options));
+  if (plan->tls) {
+    const auto context = tls::Context::Load(tls::Use::kClient, plan->tls->options, log);
+    HOLDFAST_TRY(context);
+    options.tls = *context;
+  }
+  return options;
+}
+
+// Only a Holdfast answers this.
+void WarnOfTenants(Side& source) {
+  const auto listed = source.Ask<holdfastpb::TenantListResponse>(Method::kTenantList,
+                                                                 holdfastpb::TenantListRequest());
+  if (!listed.ok() || listed->tenants().empty()) return;
+  Complain(
+      "the source has tenants; their keys, users and roles are copied, but not their jails, "
+      "quotas or tokens");
+}
+
+Outcome Abandon(Session& session, Target& steps) {
+  Step step;
+  step.mutable_abandon();
+  HOLDFAST_TRY(steps.Take(step));
+  return session.Say("The import was ended without comparing, and the target takes writes.",
+                     R"({"cut_over":false})");
+}
+
+Outcome Report(const Session& session, const Summary& summary) {
+  return session.Say(
+      fmt::format(
+          "Cut over at revision {}. Both sides agree on {} keys, {} leases, {} users and {} "
+          "roles.",
+          summary.revision, summary.keys, summary.leases, summary.users, summary.roles),
+      fmt::format(
+          R"({{"cut_over":true,"revision":{},"keys":{},"leases":{},"users":{},"roles":{}}})",
+          summary.revision, summary.keys, summary.leases, summary.users, summary.roles));
+}
+
+Outcome Import(Session& given) {
+  const conf::Values& values = given.values;
+  const Options options{values.Switch("follow"), values.Switch("cut-over"),
+                        values.Switch("allow-open-target"), values.Switch("allow-lower-revisions"),
+                        values.Time("settle")};
+  if (options.follow + options.cut_over + values.Switch("abandon") > 1) {
+    return UsageError("give only one of --follow, --cut-over and --abandon");
+  }
+  // A page of keys takes longer than the usual call.
+  client::ClientOptions patient = given.options;
+  if (!values.Given("command-timeout")) patient.timeout = 30s;
+  given.client.set_timeout(patient.timeout);
+  Session session{values, given.words, given.format, given.loop, patient, given.client};
+  Side target("target", session);
+  const auto steps = values.Switch("into-etcd") ? EtcdTarget(target) : HoldfastTarget(target);
+  if (values.Switch("abandon")) return Abandon(session, *steps);
+  if (values.List("from").empty()) return UsageError("--from must name the source");
+
+  Complainer log;
+  const Result<client::ClientOptions> dialling = SourceOptions(session, log);
+  HOLDFAST_TRY(dialling);
+  client::Client client(session.loop, *dialling);
+  Session source_session{values, given.words, given.format, given.loop, *dialling, client};
+  Side source("source", source_session);
+  HOLDFAST_TRY(source.Head());
+  WarnOfTenants(source);
+
+  const Result<std::optional<Summary>> summary = RunImport(source, target, *steps, options);
+  if (!summary.ok() && summary.error() == kSourceInUse) {
+    Complain(summary.error().ToString() +
+             "; the import stays open: stop the source's clients, then run it with --cut-over");
+    return Exit::kConditionFailed;
+  }
+  HOLDFAST_TRY(summary);
+  if (*summary) return Report(session, **summary);
+  return session.Say("Another run has taken the import over.", R"({"cut_over":false})");
+}
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"import", "--from ENDPOINTS", 0, 0,
+     "Copy a running etcd into this cluster, which must be empty.",
+     "holdfast import --from etcd1:2379 --endpoints m1:2379\n"
+     "holdfast import --from etcd1:2379 --endpoints m1:2379 --follow\n"
+     "holdfast import --from etcd1:2379 --endpoints m1:2379 --cut-over",
+     InSession<Import>, kFlags},
+});
+}  // namespace
+}  // namespace importing
+
+std::span<const Command> ImportCommands() { return importing::kCommands; }
+}  // namespace holdfast::cli

@@ -1,0 +1,131 @@
+#include "cli/import/cut_over.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "core/api/errors.h"
+#include "core/api/import_errors.h"
+#include "core/base/logger.h"
+
+namespace holdfast::cli::importing {
+namespace {
+bool IsExpiry(const mvccpb::Event& change) {
+  return change.type() == mvccpb::Event::DELETE && change.prev_kv().lease() != 0;
+}
+}  // namespace
+
+CutOver::CutOver(Mirror& mirror, const Options& options)
+    : mirror_(mirror),
+      options_(options),
+      changes_(mirror.source, mirror.state().revision(), /*previous=*/true),
+      seen_(mirror.state().revision()) {}
+
+Status CutOver::Drain(bool replay) {
+  const Result<std::int64_t> newest = mirror_.SourceRevision();
+  HOLDFAST_TRY(newest);
+  while (seen_ < *newest) {
+    auto changes = changes_.Take(Mirror::kStepBytes, mirror_.source.session().options.timeout);
+    HOLDFAST_TRY(changes);
+    if (changes->empty()) return mirror_.source.Blame(errors::kTimedOut.Because("no change came"));
+    for (const mvccpb::Event& change : *changes) {
+      seen_ = change.kv().mod_revision();
+      if (!IsExpiry(change)) {
+        return kSourceInUse.Because(
+            fmt::format("key {} changed at revision {}", Quoted(change.kv().key()), seen_));
+      }
+      expired_keys_.insert(change.kv().key());
+    }
+    if (replay) HOLDFAST_TRY(mirror_.Replay(std::move(changes).value()));
+  }
+  return {};
+}
+
+Status CutOver::CompareKeysAndAccounts(Summary& summary) {
+  Differences differences;
+  const auto progress = [this](std::int64_t done, std::int64_t total) {
+    if (mirror_.progress.Due("compare") || done == total) {
+      Progress::Say(fmt::format("Compared {} of {} keys.", done, total));
+    }
+  };
+  const Result<std::int64_t> keys =
+      CompareKeys(mirror_.source, seen_, mirror_.target, mirror_.exact(), differences, progress);
+  // The changes since then may still be there, so this is no reason to copy again.
+  if (!keys.ok() && keys.error() == errors::kCompacted) return errors::kImportOutOfStep;
+  HOLDFAST_TRY(keys);
+  const Result<Accounts> wanted = mirror_.SendAccounts();
+  HOLDFAST_TRY(wanted);
+  const Result<Accounts> held = ReadAccounts(mirror_.target);
+  HOLDFAST_TRY(held);
+  for (std::string& line : CompareAccounts(*wanted, *held, mirror_.imported())) {
+    differences.Add(std::move(line));
+  }
+  summary.keys = *keys;
+  summary.users = wanted->users.size();
+  summary.roles = wanted->roles.size();
+  return differences.Check();
+}
+
+Status CutOver::MoveLeases(Summary& summary) {
+  const bool with_keys = !mirror_.exact();  // Otherwise the keys name their leases.
+  const auto listed = ListLeases(mirror_.source);
+  HOLDFAST_TRY(listed);
+  auto wanted = ReadLeases(mirror_.source, *listed, with_keys);
+  HOLDFAST_TRY(wanted);
+  // After this, a lease that was not found has no keys left at the target either.
+  HOLDFAST_TRY(Drain(/*replay=*/true));
+  std::vector<std::int64_t> live;
+  for (LeaseFacts& lease : *wanted) {
+    live.push_back(lease.id);
+    std::erase_if(lease.keys,
+                  [this](const std::string& key) { return expired_keys_.contains(key); });
+  }
+  HOLDFAST_TRY(mirror_.SendLeases(*wanted, live));
+
+  const auto ids = ListLeases(mirror_.target);
+  HOLDFAST_TRY(ids);
+  const auto held = ReadLeases(mirror_.target, *ids, with_keys);
+  HOLDFAST_TRY(held);
+  Differences differences;
+  CompareLeases(*wanted, *held, differences);
+  summary.leases = wanted->size();
+  return differences.Check();
+}
+
+// A Holdfast has the source's revisions. An etcd has its own, which the source may have overtaken.
+Status CutOver::CheckRevisionHolds() {
+  if (mirror_.exact() || options_.allow_lower_revisions) return {};
+  const auto head = mirror_.target.Head();
+  HOLDFAST_TRY(head);
+  if (head->revision() >= seen_) return {};
+  return errors::kCannotImport.Because(
+      fmt::format("the source has reached revision {}, and the target only {}; begin again with a "
+                  "larger --bump-revision, or add --allow-lower-revisions",
+                  seen_, head->revision()));
+}
+
+Result<Summary> CutOver::Prepare() {
+  const Instant settled = Now() + options_.settle;
+  Summary summary;
+  HOLDFAST_TRY(CompareKeysAndAccounts(summary));
+  std::this_thread::sleep_for(settled - Now());
+  HOLDFAST_TRY(Drain(/*replay=*/true));
+  HOLDFAST_TRY(CheckRevisionHolds());
+  HOLDFAST_TRY(MoveLeases(summary));
+  HOLDFAST_TRY(Drain(/*replay=*/false));
+  return summary;
+}
+
+Status CutOver::CheckNothingWasLeft() {
+  const Status status = Drain(/*replay=*/false);
+  if (status.ok()) return {};
+  const bool written = status.error() == kSourceInUse;
+  return Error(Code::kDataLoss,
+               written
+                   ? "the cut-over is done, but the source has since taken a write that the "
+                     "target lacks"
+                   : "the cut-over is done, but the source could not be checked for late writes",
+               written ? status.error().detail : status.error().ToString());
+}
+}  // namespace holdfast::cli::importing

@@ -1,0 +1,27 @@
+#pragma once
+#include <memory>
+#include <string>
+
+#include "core/api/service.h"
+#include "core/io/loop.h"
+
+namespace holdfast::cli {
+// Tells systemd once a member or a proxy can answer a linearizable read, and until then why it
+// cannot. So a restart returns when it is safe to go on to the next host. Without systemd it does
+// nothing.
+class Readiness {
+ public:
+  Readiness(Loop& loop, Service& service);
+  ~Readiness();
+
+  void Stopping();
+
+ private:
+  class Probe;
+  void Look();
+
+  Service& service_;
+  Timer timer_;
+  std::shared_ptr<Probe> probe_;
+};
+}  // namespace holdfast::cli

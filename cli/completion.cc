@@ -31,15 +31,17 @@ std::map<std::string, std::string> Followers() {
   return followers;
 }
 
-std::string Bash() {
+// A function that bash and zsh both read.
+std::string FollowersFunction() {
   std::string cases;
   for (const auto& [path, words] : Followers()) {
     cases += fmt::format("    '{}') echo '{}' ;;\n", path, words.substr(1));
   }
-  return "_holdfast_followers() {\n  case $1 in\n" + cases + R"(    *) return 1 ;;
-  esac
+  return "_holdfast_followers() {\n  case $1 in\n" + cases + "    *) return 1 ;;\n  esac\n}\n";
 }
-_holdfast() {
+
+std::string Bash() {
+  return FollowersFunction() + R"(_holdfast() {
   local found='' word
   for word in "${COMP_WORDS[@]:1:$((COMP_CWORD - 1))}"; do
     _holdfast_followers "${found:+$found }$word" >/dev/null && found="${found:+$found }$word"
@@ -50,6 +52,20 @@ _holdfast() {
   [[ $offers == -* && $current != -* ]] || COMPREPLY=($(compgen -W "$offers" -- "$current"))
 }
 complete -o default -F _holdfast holdfast
+)";
+}
+
+// It works when it is sourced, and as a file on zsh's fpath.
+std::string Zsh() {
+  return "#compdef holdfast\n" + FollowersFunction() + R"(_holdfast() {
+  local found='' word offers
+  for word in "${(@)words[2,CURRENT-1]}"; do
+    _holdfast_followers "${found:+$found }$word" >/dev/null && found="${found:+$found }$word"
+  done
+  offers=$(_holdfast_followers "$found")
+  if [[ $offers == -* && $PREFIX != -* ]]; then _files; else compadd -- ${=offers}; fi
+}
+if [[ ${funcstack[1]} == _holdfast ]]; then _holdfast "$@"; else compdef _holdfast holdfast; fi
 )";
 }
 
@@ -72,7 +88,7 @@ std::string Fish() {
 
 Result<std::string> CompletionScript(std::string_view shell) {
   if (shell == "bash") return Bash();
-  if (shell == "zsh") return "autoload -U +X bashcompinit && bashcompinit\n" + Bash();
+  if (shell == "zsh") return Zsh();
   if (shell == "fish") return Fish();
   return UsageError("there is no completion for " + Quoted(shell) + "; use bash, zsh or fish");
 }

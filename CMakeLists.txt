@@ -89,6 +89,8 @@ if(HOLDFAST_MIMALLOC)
   target_link_libraries(holdfast PRIVATE ${MIMALLOC})
 endif()
 
+include(cmake/install.cmake)
+
 option(HOLDFAST_TESTS "Build the tests" ON)
 if(HOLDFAST_TESTS)
   enable_testing()

@@ -12,6 +12,7 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/plan.h"
+#include "cli/readiness.h"
 #include "conf/help.h"
 #include "core/base/version.h"
 #include "core/io/connection.h"
@@ -73,6 +74,7 @@ class Server {
     auto gateway = Gateway::Start(loop_, service, *log_, plan.gateway, tls);
     HOLDFAST_TRY(gateway);
     gateway_ = std::move(*gateway);
+    readiness_.emplace(loop_, service);
     const auto write = [](std::string* out, const Url& url) { *out += url.ToString(); };
     log_->Info(fmt::format("Holdfast {} {} listens on {}", kVersion, title,
                            absl::StrJoin(gateway_->urls(), ", ", write)));
@@ -87,6 +89,7 @@ class Server {
       loop_.OnSignal(number, [&] {
         if (std::exchange(stopping, true)) return;
         log_->Info("stopping");
+        readiness_->Stopping();
         stop([this] { gateway_->Drain([this] { loop_.Stop(); }); });
       });
     }
@@ -124,6 +127,7 @@ class Server {
   std::unique_ptr<Worker> reloader_;
   Timer reload_timer_{loop_, [this] { Reload(); }};
   std::unique_ptr<Gateway> gateway_;
+  std::optional<Readiness> readiness_;
 };
 
 Result<std::unique_ptr<Server>> NewServer(const ServerPlan& plan) {

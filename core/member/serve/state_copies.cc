@@ -39,9 +39,15 @@ class LoadedState : public StateLoader {
 class ScannedState : public StateScan {
  public:
   explicit ScannedState(const Store& store)
-      : keys_(std::in_place, store.keys, store.keys->revision()) {
+      : keys_(std::in_place, store.keys, store.keys->revision()),
+        copy_(store.importing, store.keys) {
     const auto hex = [](auto id) { return fmt::format("{:x}", static_cast<std::uint64_t>(id)); };
     rows_.push_back({Table::kKeys, "", store.keys->RevisionsHash()});
+    if (store.importing) {
+      std::uint64_t hash = Checksum(store.importing->Encode());
+      for (const std::string& part : store.importing->spool.parts()) hash = Checksum(part, hash);
+      rows_.push_back({Table::kKeys, "the import", hash});
+    }
     for (const auto& [id, lease] : store.leases.all()) {
       std::uint64_t hash = Checksum(LeaseTable::Encode(id, lease));
       for (const std::string& key : lease.keys) hash = Checksum(key, hash);
@@ -72,7 +78,7 @@ class ScannedState : public StateScan {
     const auto hash = [&](const Record& record) {
       visit(Table::kKeys, record.key(), Checksum(record.encoded()));
     };
-    if (!keys_->Step(size, hash)) keys_.reset();
+    if (!copy_.Step(size, hash) && !keys_->Step(size, hash)) keys_.reset();
     return true;
   }
 
@@ -85,6 +91,7 @@ class ScannedState : public StateScan {
 
   std::vector<Row> rows_;
   std::optional<KeyWalk> keys_;
+  CopyWalk copy_;
 };
 }  // namespace
 

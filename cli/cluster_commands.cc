@@ -5,11 +5,9 @@
 
 #include "cli/console.h"
 #include "cli/session.h"
-#include "conf/units.h"
+#include "cli/status.h"
 #include "core/api/errors.h"
 #include "core/api/etcd/cluster.pb.h"
-#include "core/api/etcd/maintenance.pb.h"
-#include "core/api/node.pb.h"
 #include "gateway/text.h"
 
 namespace holdfast::cli {
@@ -17,103 +15,6 @@ namespace {
 namespace pb = etcdserverpb;
 using conf::Kind;
 using conf::Setting;
-
-std::string Measured(std::int64_t microseconds) {
-  return microseconds > 0 ? conf::FormatDuration(Duration(microseconds)) : "";
-}
-
-Grid Summary(const holdfastpb::DescribeResponse& view) {
-  std::string leader = view.leader() == 0 ? "none: no quorum" : Hex(view.leader());
-  for (const auto& member : view.members()) {
-    if (member.id() == view.leader() && !member.name().empty()) leader = member.name();
-  }
-  std::string state = conf::FormatBytes(view.state_bytes());
-  if (view.quota_bytes() > 0) state += " of " + conf::FormatBytes(view.quota_bytes());
-  std::string revision = std::to_string(view.header().revision());
-  if (view.compacted_revision() > 0) {
-    revision += fmt::format(", compacted to {}", view.compacted_revision());
-  }
-  Grid grid{{},
-            {{"cluster", Hex(view.header().cluster_id())},
-             {"answered by", fmt::format("{}, version {}", view.name(), view.version())},
-             {"leader", fmt::format("{}, term {}", leader, view.header().raft_term())},
-             {"revision", revision},
-             {"state", state}}};
-  if (view.has_timeouts()) {
-    const holdfastpb::Timeouts& timeouts = view.timeouts();
-    grid.rows.push_back({"feature level", std::to_string(view.feature_level())});
-    grid.rows.push_back({"auth", view.auth_enabled() ? "on" : "off"});
-    grid.rows.push_back(
-        {"timeouts", fmt::format("heartbeat {}, election {}: {}", Measured(timeouts.heartbeat_us()),
-                                 Measured(timeouts.election_us()), timeouts.reason())});
-  }
-  for (const auto& proxy : view.through()) {
-    grid.rows.push_back(
-        {"through", fmt::format("proxy {}, from {}", proxy.name(), proxy.address())});
-  }
-  for (const auto& member : view.members()) {
-    if (member.repairs() == 0) continue;
-    grid.rows.push_back({"repairs", fmt::format("{} has had {}; the latest: {}", member.name(),
-                                                member.repairs(), member.last_repair())});
-  }
-  for (const std::string& alarm : view.alarms()) grid.rows.push_back({"ALARM", alarm});
-  for (const std::string& warning : view.warnings()) grid.rows.push_back({"WARNING", warning});
-  return grid;
-}
-
-Grid Members(const holdfastpb::DescribeResponse& view) {
-  Grid grid{
-      {"MEMBER", "ID", "ROLE", "ZONE", "PRIORITY", "LINK", "ROUND TRIP", "SYNC", "CLIENT URLS"},
-      {}};
-  for (const auto& member : view.members()) {
-    const bool self = member.id() == view.header().member_id();
-    grid.rows.push_back(
-        {member.name(), Hex(member.id()), member.role(), member.zone(),
-         std::to_string(member.leader_priority()),
-         self ? "self" : (member.sound() ? "up" : (member.reachable() ? "UNSOUND" : "DOWN")),
-         Measured(member.round_trip_us()), Measured(member.sync_us()),
-         absl::StrJoin(member.client_urls(), ",")});
-  }
-  return grid;
-}
-
-Grid Proxies(const holdfastpb::DescribeResponse& view) {
-  Grid grid{{"PROXY", "ADDRESS", "ZONE", "VERSION", "LAG"}, {}};
-  for (const auto& proxy : view.proxies()) {
-    grid.rows.push_back({proxy.name(), proxy.address(), proxy.zone(), proxy.version(),
-                         std::to_string(proxy.lag())});
-  }
-  return grid;
-}
-
-// What etcd can say of the same.
-Result<holdfastpb::DescribeResponse> DescribeEtcd(Session& session) {
-  const auto status = session.Ask<pb::StatusResponse>(Method::kStatus, pb::StatusRequest());
-  HOLDFAST_TRY(status);
-  holdfastpb::DescribeResponse view;
-  *view.mutable_header() = status->header();
-  view.set_name("etcd " + Hex(status->header().member_id()));
-  view.set_version(status->version());
-  view.set_leader(status->leader());
-  view.set_state_bytes(status->dbsize());
-  *view.mutable_warnings() = status->errors();
-  return view;
-}
-
-Outcome ShowStatus(Session& session) {
-  auto view =
-      session.Ask<holdfastpb::DescribeResponse>(Method::kDescribe, holdfastpb::DescribeRequest());
-  if (!view.ok() && view.error().code == Code::kUnimplemented) view = DescribeEtcd(session);
-  HOLDFAST_TRY(view);
-  std::string text = Render(Summary(*view), Format::kTable);
-  for (const Grid& grid : {Members(*view), Proxies(*view)}) {
-    if (!grid.rows.empty()) text += "\n" + Render(grid, Format::kTable);
-  }
-  HOLDFAST_TRY(Print(session.format == Format::kJson ? gateway::StatusJson(*view) + "\n" : text));
-  if (view->leader() == 0)
-    return Error(Code::kUnavailable, "no quorum: the member knows of no leader");
-  return view->alarms().empty() ? Exit::kOk : Exit::kFailed;
-}
 
 Result<pb::MemberListResponse> Roster(Session& session) {
   return session.Ask<pb::MemberListResponse>(Method::kMemberList, pb::MemberListRequest());
@@ -192,7 +93,8 @@ constexpr auto kAddOptions = std::to_array<Setting>(
 constexpr std::array kUpdateOptions{kPeerUrls};
 
 constexpr auto kCommands = std::to_array<Command>({
-    {"status", "", 0, 0, "Show members, timeouts, proxies and warnings. Exit 5 without a quorum.",
+    {"status", "", 0, 0,
+     "Show the members and proxies, and what may still fail. Exit 5 without a quorum.",
      "holdfast status\nholdfast status -o json", InSession<ShowStatus>},
     {"member list", "", 0, 0, "List the members.", "holdfast member list", InSession<List>},
     {"member add", "NAME --peer-urls URL", 1, 1, "Add a member, and print the flags that start it.",

@@ -71,6 +71,10 @@ bool AdmitBrowser(const GatewayOptions& options, const Port& port, bool check_ho
   const bool foreign = request.Has(Field::kOrigin) ? !IsSameOrigin(origin, host)
                                                    : site == "cross-site" || site == "same-site";
   if (!foreign) return true;
+  // A link in an alert or a wiki may lead to the console, whose page holds no data and cannot be
+  // framed.
+  const bool console = request.path() == "/ui" || request.path() == "/ui/";
+  if (console && request.method() == "GET" && !request.Has(Field::kOrigin)) return true;
   if (!IsOriginAllowed(options, origin)) {
     return Refuse(exchange, origin.empty() ? "a request made by another site's page is not allowed"
                                            : "cross-origin requests from " + Quoted(origin) +

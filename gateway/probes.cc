@@ -1,15 +1,12 @@
 #include "gateway/probes.h"
 
-#include <prometheus/metric_family.h>
-#include <prometheus/text_serializer.h>
-
 #include <algorithm>
-#include <map>
 
 #include "core/api/errors.h"
 #include "core/api/node.pb.h"
 #include "core/base/version.h"
 #include "gateway/errors.h"
+#include "gateway/metrics.h"
 #include "gateway/relay.h"
 #include "gateway/text.h"
 
@@ -66,8 +63,9 @@ class Probe final : public Responder {
   // The gateway's own counters are worth having when the Service does not answer.
   void Metrics() {
     const auto render = [this](const Result<std::string>& answer) {
-      exchange_.Respond(200, "text/plain; version=0.0.4; charset=utf-8",
-                        RenderMetrics(backend_.counters, answer.ok() ? *answer : std::string()));
+      exchange_.Respond(
+          200, kMetricsType,
+          RenderMetrics(backend_.counters.Total(), answer.ok() ? *answer : std::string()));
     };
     call_.Ask(Method::kMetrics, {}, render, kProbeTimeout);
   }
@@ -119,50 +117,6 @@ class Probe final : public Responder {
   std::vector<std::string_view> parameters_;
   std::vector<std::string_view> checks_;
 };
-
-class MetricsPage {
- public:
-  using Labels = std::vector<prometheus::ClientMetric::Label>;
-
-  void Add(const std::string& name, const std::string& help, bool counter, double value,
-           Labels labels = {}) {
-    prometheus::MetricFamily& family = families_[name];
-    family.name = name;
-    family.help = help;
-    family.type = counter ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
-    prometheus::ClientMetric& metric = family.metric.emplace_back();
-    metric.label = std::move(labels);
-    metric.counter.value = metric.gauge.value = value;
-  }
-
-  void AddCalls(const MethodInfo& info, const Counters::Calls& calls) {
-    static constexpr const char* kShapes[] = {"unary", "server_stream", "bidi_stream"};
-    const std::size_t slash = info.path.rfind('/');
-    const Labels labels{{"grpc_method", std::string(info.path.substr(slash + 1))},
-                        {"grpc_service", std::string(info.path.substr(1, slash - 1))},
-                        {"grpc_type", kShapes[static_cast<int>(info.shape)]}};
-    Add("grpc_server_started_total", "Calls begun over gRPC or etcd's JSON.", true,
-        static_cast<double>(calls.started), labels);
-    for (std::size_t code = 0; code < calls.by_code.size(); ++code) {
-      if (calls.by_code[code] == 0 && code != 0) continue;
-      Labels with_code = labels;
-      with_code.insert(with_code.begin(),
-                       {"grpc_code", std::string(CodeName(static_cast<Code>(code)))});
-      Add("grpc_server_handled_total", "Calls ended over gRPC or etcd's JSON.", true,
-          static_cast<double>(calls.by_code[code]), std::move(with_code));
-    }
-  }
-
-  std::string Render() {
-    std::vector<prometheus::MetricFamily> all;
-    all.reserve(families_.size());
-    for (auto& [name, family] : families_) all.push_back(std::move(family));
-    return prometheus::TextSerializer().Serialize(all);
-  }
-
- private:
-  std::map<std::string, prometheus::MetricFamily> families_;
-};
 }  // namespace
 
 bool Health::corrupt() const {
@@ -200,29 +154,5 @@ std::unique_ptr<Responder> RouteProbe(const Backend& backend, Exchange& exchange
                        std::string(kEtcdClusterVersion) + R"(","holdfast":")" +
                        std::string(kVersion) + R"("})");
   return nullptr;
-}
-
-std::string RenderMetrics(const Counters& counters, const std::string& response) {
-  MetricsPage page;
-  if (holdfastpb::MetricsResponse metrics; metrics.ParseFromString(response)) {
-    for (const holdfastpb::Sample& sample : metrics.samples()) {
-      MetricsPage::Labels labels;
-      for (const auto& label : sample.labels()) labels.push_back({label.name(), label.value()});
-      page.Add(sample.name(), sample.help(), sample.counter(), sample.value(), std::move(labels));
-    }
-  }
-  for (const MethodInfo& info : AllMethods()) {
-    page.AddCalls(info, counters.calls[static_cast<std::size_t>(info.method)]);
-  }
-  const auto add = [&](const char* name, const char* help, std::uint64_t value) {
-    page.Add(name, help, std::string_view(name).ends_with("_total"), static_cast<double>(value));
-  };
-  add("holdfast_http_requests_total", "Requests under /v1.", counters.plain_requests);
-  add("holdfast_client_connections", "Client connections that are open.", counters.connections);
-  add("holdfast_client_connections_refused_total", "Client connections beyond the limit.",
-      counters.refused_connections);
-  add("holdfast_client_handshakes_failed_total", "TLS handshakes with clients that failed.",
-      counters.failed_handshakes);
-  return page.Render();
 }
 }  // namespace holdfast::gateway

@@ -23,7 +23,4 @@ void AskHealth(Subcall& call, bool serializable, std::function<void(const Health
 
 bool IsProbe(std::string_view path);
 std::unique_ptr<Responder> RouteProbe(const Backend& backend, Exchange& exchange);
-
-// Prometheus's text for the gateway's counters, and for a holdfastpb.MetricsResponse.
-std::string RenderMetrics(const Counters& counters, const std::string& response);
 }  // namespace holdfast::gateway

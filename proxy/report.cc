@@ -6,6 +6,7 @@
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/api/node.pb.h"
 #include "core/api/parse.h"
+#include "core/api/samples.h"
 #include "core/base/version.h"
 
 namespace holdfast::proxy {
@@ -52,12 +53,14 @@ Status DescribeEtcd(std::string_view answer, holdfastpb::DescribeResponse& out) 
 void AnswerMetrics(Call& call, const Uplink& uplink, std::span<const Figure> figures) {
   holdfastpb::MetricsResponse out;
   feed::ToWire(uplink.header(), *out.mutable_header());
+  Samples samples(out);
   for (const Figure& figure : figures) {
-    holdfastpb::Sample& sample = *out.add_samples();
-    sample.set_name(fmt::format("holdfast_proxy_{}", figure.name));
-    sample.set_help(std::string(figure.help));
-    sample.set_counter(figure.name.ends_with("_total"));
-    sample.set_value(static_cast<double>(figure.value));
+    const std::string name = fmt::format("holdfast_proxy_{}", figure.name);
+    name.ends_with("_total") ? samples.Counter(name, figure.help, figure.value)
+                             : samples.Gauge(name, figure.help, figure.value);
+    // etcd's own proxy has these two.
+    if (figure.name == "cache_hits_total" || figure.name == "cache_misses_total")
+      samples.Counter(fmt::format("etcd_grpc_proxy_{}", figure.name), figure.help, figure.value);
   }
   call.Reply(out.SerializeAsString());
 }
@@ -107,7 +110,11 @@ CallPtr AnswerDescribe(const CallPtr& call, const Context& context, const Uplink
           std::max<std::int64_t>(Revision(out.header().revision()) - uplink.header().revision, 0));
     }
     // An upstream that does not list this very proxy is keeping the list from this caller.
-    if (out.proxies_size() > 0) feeds.Describe(out);
+    if (const int listed = out.proxies_size(); listed > 0) {
+      feeds.Describe(out);
+      for (int i = listed; i < out.proxies_size(); ++i)
+        out.mutable_proxies(i)->set_upstream(context.options.name);
+    }
     if (!uplink.healthy()) out.add_warnings("the proxy is out of touch: " + uplink.Trouble());
     call->Reply(out.SerializeAsString());
   };

@@ -19,6 +19,8 @@ namespace {
 constexpr Duration kRepeatWindow = 10s;
 constexpr int kRepeatsPerWindow = 5;
 constexpr std::size_t kMaxLinesTracked = 1024;
+// Of each level but debug, so that a flood of warnings cannot hide an error.
+constexpr int kLinesPerWindow = 100;
 
 // Writes past stdio, whose lock a stuck write would hold against the rest of the process.
 class DescriptorSink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
@@ -117,6 +119,7 @@ class AsyncLog final : public Log {
     const Instant end = Now() + limit;
     std::unique_lock lock(mutex_);
     ReportRepeats();
+    ReportExcess();
     ReportDrops();
     const std::size_t submitted = submitted_;
     lock.unlock();
@@ -130,17 +133,35 @@ class AsyncLog final : public Log {
  private:
   bool IsExcess(LogLevel level, std::string_view line) {
     const Instant now = Now();
-    if (now >= window_end_ || repeats_.size() >= kMaxLinesTracked) {
+    if (now >= window_end_) {
       ReportRepeats();
+      ReportExcess();
       window_end_ = now + kRepeatWindow;
     }
-    return ++repeats_[{level, std::string(line)}] > kRepeatsPerWindow;
+    if (repeats_.size() >= kMaxLinesTracked) ReportRepeats();
+    // Lines that differ, if only in a port number, pass the check for repeats.
+    std::int64_t& count = by_level_[level];
+    if (level != LogLevel::kDebug && count >= kLinesPerWindow) {
+      ++count;
+      return true;
+    }
+    if (++repeats_[{level, std::string(line)}] > kRepeatsPerWindow) return true;
+    ++count;
+    return false;
   }
 
   void ReportRepeats() {
     for (const auto& [line, count] : std::exchange(repeats_, {})) {
       if (count <= kRepeatsPerWindow) continue;
       Submit(line.first, fmt::format("{} ({} more times)", line.second, count - kRepeatsPerWindow));
+    }
+  }
+
+  void ReportExcess() {
+    for (const auto& [level, count] : std::exchange(by_level_, {})) {
+      if (level == LogLevel::kDebug || count <= kLinesPerWindow) continue;
+      Submit(level, fmt::format("{} more lines of this level were left out, being too many",
+                                count - kLinesPerWindow));
     }
   }
 
@@ -168,6 +189,7 @@ class AsyncLog final : public Log {
   std::shared_ptr<spdlog::async_logger> logger_;
   std::mutex mutex_;
   std::map<std::pair<LogLevel, std::string>, int> repeats_;
+  std::map<LogLevel, std::int64_t> by_level_;
   Instant window_end_;
   std::size_t submitted_ = 0;
   std::size_t drops_reported_ = 0;

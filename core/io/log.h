@@ -15,8 +15,8 @@ struct LogOptions {
   bool bare = false;  // Each line as it is, with no time or level. It overrides `json`.
   // "stderr", "stdout" or the path of a file, which is appended to and made with mode 0600.
   std::vector<std::string> outputs{"stderr"};
-  // Lets the same line through five times in ten seconds, and counts the rest. Off for an audit
-  // log.
+  // In ten seconds, lets the same line through five times, and a hundred lines of each level but
+  // debug. It counts the rest. Off for an audit log.
   bool limit_repeats = true;
   // Lines that may wait for a slow output. Beyond that the oldest go, and a later line counts them.
   std::size_t queue_lines = 1024;

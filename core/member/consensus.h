@@ -12,6 +12,8 @@
 
 namespace holdfastpb {
 class DescribeResponse;
+class EventsRequest;
+class EventsResponse;
 class MetricsResponse;
 }  // namespace holdfastpb
 
@@ -59,6 +61,13 @@ class Consensus {
   // Fill in the members, timeouts and warnings, and the samples about replication.
   virtual void Describe(holdfastpb::DescribeResponse& out) const = 0;
   virtual void Measure(holdfastpb::MetricsResponse& out) const = 0;
+  // Asks the other members for their links and proxies, which DescribeCanvassed then adds to what
+  // Describe gave. It needs no majority, and takes a second at most.
+  virtual void Canvass(std::function<void()> done) = 0;
+  virtual void DescribeCanvassed(holdfastpb::DescribeResponse& out) const = 0;
+  // From the cluster's record of events.
+  virtual void Recount(const holdfastpb::EventsRequest& request,
+                       holdfastpb::EventsResponse& out) const = 0;
 
   [[nodiscard]] virtual const Standing& standing() const = 0;
   // The best guess at the replicated clock now; exact on the leader. Never an input to Apply.

@@ -19,6 +19,14 @@ class ConsensusRelay : public Consensus {
   std::unique_ptr<StateReader> Backup() override { return to_->Backup(); }
   void Describe(holdfastpb::DescribeResponse& out) const override { to_->Describe(out); }
   void Measure(holdfastpb::MetricsResponse& out) const override { to_->Measure(out); }
+  void Canvass(std::function<void()> done) override { to_->Canvass(std::move(done)); }
+  void DescribeCanvassed(holdfastpb::DescribeResponse& out) const override {
+    to_->DescribeCanvassed(out);
+  }
+  void Recount(const holdfastpb::EventsRequest& request,
+               holdfastpb::EventsResponse& out) const override {
+    to_->Recount(request, out);
+  }
   const Standing& standing() const override { return to_ != nullptr ? to_->standing() : none_; }
   ClusterTime clock() const override { return to_ != nullptr ? to_->clock() : ClusterTime(); }
   void Wake() override {

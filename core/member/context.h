@@ -4,14 +4,23 @@
 
 #include "core/disk/identity.h"
 #include "core/member/charter.pb.h"
+#include "core/member/events/chronicle.h"
+#include "core/member/health/histogram.h"
 #include "core/member/options.h"
 #include "core/member/post.h"
 #include "core/member/world.h"
 #include "core/raft/raft.h"
 
 namespace holdfast {
+// Counted for /metrics by the parts that see it happen.
+struct Meters {
+  Histogram<1000, 14> log_syncs;
+  std::uint64_t log_bytes = 0;
+  std::uint64_t proposals_failed = 0;  // Refused for want of room, or waited for in vain.
+};
+
 // What the parts of a replica share. The replica alone moves `now`, `applied` and `timing`, and
-// the healer the last four fields.
+// the healer the four fields from `copied_from` on.
 struct Context {
   const MemberOptions& options;
   const World& world;
@@ -30,6 +39,8 @@ struct Context {
   bool corrupt = false;
   std::uint64_t repairs = 0;
   std::string last_repair;
+  Meters meters{};
+  Chronicle chronicle{};
 
   [[nodiscard]] MemberId self() const { return identity.member; }
   [[nodiscard]] Logger& log() const { return world.log; }
@@ -40,6 +51,11 @@ struct Context {
   }
   // For a log line.
   [[nodiscard]] std::string NameOf(MemberId id) const;
+  // Since 1970. It is for showing: nothing may be decided by it.
+  [[nodiscard]] Duration wall_time() const;
+  // Adds to the cluster's record of events. Announce also writes the text to the log.
+  void Record(std::string_view kind, LogLevel level, const std::string& text);
+  void Announce(std::string_view kind, LogLevel level, const std::string& text);
   // How long a caller waits for a write or a barrier.
   [[nodiscard]] Duration patience() const { return 5s + 4 * timing.election; }
 };

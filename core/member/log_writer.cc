@@ -12,16 +12,19 @@ void LogWriter::Collect() {
   if (!result_) return;
   const Status result = *std::exchange(result_, std::nullopt);
   if (result.ok()) {
-    if (std::exchange(full_, false)) context_.log().Info("the disk has room again");
+    if (std::exchange(full_, false))
+      context_.Announce(event::kDisk, LogLevel::kInfo, "the disk has room again");
+    context_.meters.log_bytes += batch_->bytes.size();
+    context_.meters.log_syncs.Add(context_.now - began_);
     batch_.reset();
     finished_ = context_.now;
     recent_[writes_++ % recent_.size()] = finished_ - began_;
     context_.raft.FinishWrite();
   } else if (result.error().code == Code::kResourceExhausted) {
     if (!std::exchange(full_, true)) {
-      context_.log().Fault(
-          "the disk is full, so this member stores no writes until space is freed: " +
-          result.error().message);
+      context_.Announce(event::kDisk, LogLevel::kError,
+                        "the disk is full, so this member stores no writes until space is freed: " +
+                            result.error().message);
     }
     retry_at_ = context_.now + kFullDiskRetry;
   } else {

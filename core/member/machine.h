@@ -5,10 +5,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/base/ids.h"
 #include "core/base/log_entry.h"
 #include "core/base/result.h"
+
+namespace holdfastpb {
+class DescribeResponse;
+}  // namespace holdfastpb
 
 namespace holdfast {
 // What applying a command gave.
@@ -54,7 +59,7 @@ class StateScan {
   virtual bool Next(std::size_t size, const Visit& visit) = 0;
 };
 
-// What a replica needs in order to find and mend a state that has gone wrong.
+// What a replica needs in order to find and mend a state that has gone wrong, and to report on it.
 class Inspectable {
  public:
   virtual ~Inspectable() = default;
@@ -72,6 +77,11 @@ class Inspectable {
   // For a restore, outside any cluster. Moves the revision on by `jump`, marks all before it
   // compacted, and drops sessions and alarms. Returns the new revision.
   virtual Revision Rebase(std::int64_t jump) = 0;
+
+  // The names of those that are raised.
+  [[nodiscard]] virtual std::vector<std::string> alarms() const = 0;
+  // Adds those whose feeds end at this member.
+  virtual void DescribeProxies(holdfastpb::DescribeResponse& out) const = 0;
 };
 
 // The state that the log drives, as the replica sees it.

@@ -12,6 +12,7 @@ std::optional<Letter> OpenLetter(const SharedBytes& frame) {
   ByteReader reader(frame.view());
   const auto kind = reader.Fixed<std::uint8_t>();
   Letter letter;
+  letter.bytes = frame.view().size();
   letter.cluster = reader.Fixed<ClusterId>();
   letter.from = reader.Fixed<MemberId>();
   letter.to = reader.Fixed<MemberId>();
@@ -29,7 +30,12 @@ std::optional<Letter> OpenLetter(const SharedBytes& frame) {
 void Post::SetMembers(const Membership& membership) {
   // One that has just been removed must still be told so.
   for (const auto& [id, address] : std::exchange(members_, {})) {
-    if (membership.Find(id) == nullptr) Learn(id, address.urls.front());
+    const MemberInfo* member = membership.Find(id);
+    if (member == nullptr) {
+      Learn(id, address.urls.front());
+    } else if (!member->peer_urls.empty()) {
+      members_[id].traffic = address.traffic;
+    }
   }
   for (const MemberInfo& member : membership.members) {
     if (!member.peer_urls.empty()) members_[member.id].urls = member.peer_urls;
@@ -39,7 +45,8 @@ void Post::SetMembers(const Membership& membership) {
 void Post::Learn(MemberId id, const std::string& url, bool even_if_listed) {
   if (url.empty()) return;
   if (const auto it = members_.find(id); it != members_.end()) {
-    if (even_if_listed && std::ranges::count(it->second.urls, url) == 0) it->second = {{url}, 0};
+    if (even_if_listed && std::ranges::count(it->second.urls, url) == 0)
+      it->second = {{url}, 0, it->second.traffic};
     return;
   }
   if (strangers_.size() >= kMaxStrangers) strangers_.clear();
@@ -69,13 +76,29 @@ void Post::BeginFrame(std::uint8_t kind, MemberId to) {
   AppendFixed(frame_, to);
 }
 
+void Post::SendFrame(const std::string& url, MemberId to, bool bulk) {
+  if (const auto it = members_.find(to); it != members_.end())
+    it->second.traffic.sent += frame_.size();
+  network_.Send(url, bulk ? Lane::kBulk : Lane::kControl, frame_);
+}
+
+void Post::NoteReceived(const Letter& letter) {
+  if (const auto it = members_.find(letter.from); it != members_.end())
+    it->second.traffic.received += letter.bytes;
+}
+
+Post::Traffic Post::TrafficWith(MemberId id) const {
+  const auto it = members_.find(id);
+  return it == members_.end() ? Traffic() : it->second.traffic;
+}
+
 void Post::Send(const raft::Message& message) {
   const std::string* url = UrlOf(message.peer);
   if (url == nullptr) return;
   BeginFrame(kRaftFrame, message.peer);
   raft::Encode(message, frame_);
   const bool bulk = std::holds_alternative<raft::Append>(message.body);
-  network_.Send(*url, bulk ? Lane::kBulk : Lane::kControl, frame_);
+  SendFrame(*url, message.peer, bulk);
 }
 
 void Post::Send(MemberId to, const peer::Note& note) {
@@ -92,8 +115,8 @@ void Post::SendToAny(const std::string& name, const peer::Note& note) {
 void Post::SendTo(const std::string& url, MemberId to, const peer::Note& note) {
   BeginFrame(kNoteFrame, to);
   note.AppendToString(&frame_);
-  const bool bulk = note.has_forward() || note.has_piece() || note.has_rows();
-  network_.Send(url, bulk ? Lane::kBulk : Lane::kControl, frame_);
+  const bool bulk = note.has_forward() || note.has_piece() || note.has_rows() || note.has_account();
+  SendFrame(url, to, bulk);
 }
 
 void Post::Reconnect(MemberId id) {

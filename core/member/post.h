@@ -20,6 +20,7 @@ struct Letter {
   MemberId to{};
   std::optional<raft::Message> raft;
   peer::Note note;  // Empty for a Raft message.
+  std::size_t bytes = 0;
 };
 
 // Nothing if it is malformed.
@@ -30,6 +31,11 @@ class Post {
  public:
   // URLs learned from members that are not in our membership. At the limit the list starts afresh.
   static constexpr std::size_t kMaxStrangers = 64;
+
+  struct Traffic {
+    std::uint64_t sent = 0;
+    std::uint64_t received = 0;
+  };
 
   Post(Network& network, ClusterId cluster, MemberId self)
       : network_(network), cluster_(cluster), self_(self) {}
@@ -49,13 +55,19 @@ class Post {
   // Also moves on to the member's next URL, if it has several.
   void Reconnect(MemberId id);
 
+  // In bytes, and kept only for members.
+  void NoteReceived(const Letter& letter);
+  [[nodiscard]] Traffic TrafficWith(MemberId id) const;
+
  private:
   struct Address {
     std::vector<std::string> urls;
     std::size_t attempts = 0;
+    Traffic traffic{};
   };
   [[nodiscard]] const std::string* UrlOf(MemberId id) const;
   void BeginFrame(std::uint8_t kind, MemberId to);
+  void SendFrame(const std::string& url, MemberId to, bool bulk);
 
   Network& network_;
   ClusterId cluster_;

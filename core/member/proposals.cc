@@ -10,6 +10,7 @@ constexpr std::size_t kForwardBytes = 1 << 20;
 void Proposals::Add(EntryKind kind, std::string data, CallPtr call, bool urgent, Done done) {
   const std::size_t factor = urgent ? 2 : 1;
   if (pending_.size() >= factor * kMaxPending || bytes_ >= factor * kMaxPendingBytes) {
+    ++context_.meters.proposals_failed;
     done(errors::kTooManyRequests.Because("this member's queue of writes is full"));
     return;
   }
@@ -57,6 +58,7 @@ void Proposals::GiveUpAll(const Error& unsent) {
 
 void Proposals::Expire() {
   while (!pending_.empty() && context_.now - pending_.front().added >= context_.patience()) {
+    ++context_.meters.proposals_failed;
     if (pending_.front().sent != kNever) {
       End(first_, errors::kTimedOut.Because("no majority confirmed the write; it may yet apply"));
     } else if (context_.raft.leader() == kNoMember) {

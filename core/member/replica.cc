@@ -51,6 +51,7 @@ Replica::Replica(const MemberOptions& options, const World& world, const disk::I
       sender_(context_, machine),
       receiver_(context_, machine),
       healer_(context_, inspectable, links_, proposals_, barriers_, saver_, receiver_),
+      reporter_(context_, links_, inspectable),
       had_leader_(now) {
   FollowMembership();
   UpdateStanding();
@@ -76,7 +77,9 @@ void Replica::BeginTurn(Instant now, Duration lag) {
 }
 
 void Replica::OnLetter(Letter letter) {
-  if (doorman_.Screen(letter)) Dispatch(letter);
+  if (!doorman_.Screen(letter)) return;
+  context_.post.NoteReceived(letter);
+  if (!reporter_.OnLetter(letter)) Dispatch(letter);
 }
 
 void Replica::Dispatch(Letter& letter) {
@@ -164,6 +167,7 @@ Instant Replica::EndTurn() {
   raft.Trim(context_.applied, options.least_tail_bytes,
             std::max(options.most_tail_bytes, machine_.bytes() / 2));
   WindDown();
+  reporter_.Flush();
   if ((context_.applied < raft.committed() && !context_.corrupt) || context_.post.has_own())
     return context_.now;
   return std::min({next_review_, raft.NextDeadline(), healer_due});
@@ -197,7 +201,8 @@ void Replica::Install(SnapshotReceiver::Arrival arrival) {
   const bool replaces_log = context_.raft.Restore(std::move(arrival.base));
   // Mending the state leaves the log, the term and the vote as they are.
   if (!replaces_log && !(context_.corrupt && index >= context_.applied)) return;
-  context_.log().Info(fmt::format("caught up from a snapshot of {} bytes", arrival.bytes));
+  context_.Announce(event::kSnapshot, LogLevel::kInfo,
+                    fmt::format("caught up from a snapshot of {} bytes", arrival.bytes));
   standing_.applied = context_.applied = index;
   arrival.state->Install();
   ++tallies_.snapshots_installed;
@@ -262,6 +267,7 @@ void Replica::UpdateStanding() {
 
 void Replica::Stop() {
   if (stop_by_ != kNever) return;
+  context_.Record(event::kStop, LogLevel::kInfo, "stopping, as asked");
   stop_by_ = context_.now + std::min<Duration>(500ms + 3 * context_.timing.election, 8s);
   next_review_ = {};
   Wake();
@@ -330,6 +336,11 @@ std::unique_ptr<StateReader> Replica::Backup() {
 
 void Replica::Describe(holdfastpb::DescribeResponse& out) const {
   DescribeReplica(context_, links_, vitals_, out);
+}
+
+void Replica::DescribeCanvassed(holdfastpb::DescribeResponse& out) const {
+  healer_.Describe(out);
+  reporter_.canvass().Describe(out);
 }
 
 void Replica::Measure(holdfastpb::MetricsResponse& out) const {

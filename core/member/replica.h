@@ -4,6 +4,7 @@
 
 #include "core/member/barriers.h"
 #include "core/member/consensus.h"
+#include "core/member/events/reporter.h"
 #include "core/member/healing/healer.h"
 #include "core/member/health/succession.h"
 #include "core/member/recovery.h"
@@ -44,6 +45,12 @@ class Replica : public Consensus {
   std::unique_ptr<StateReader> Backup() override;
   void Describe(holdfastpb::DescribeResponse& out) const override;
   void Measure(holdfastpb::MetricsResponse& out) const override;
+  void Canvass(std::function<void()> done) override { reporter_.canvass().Ask(std::move(done)); }
+  void DescribeCanvassed(holdfastpb::DescribeResponse& out) const override;
+  void Recount(const holdfastpb::EventsRequest& request,
+               holdfastpb::EventsResponse& out) const override {
+    reporter_.Recount(request, out);
+  }
   [[nodiscard]] const Standing& standing() const override { return standing_; }
   [[nodiscard]] ClusterTime clock() const override { return context_.raft.clock(); }
   void Wake() override { context_.world.wake(); }
@@ -75,6 +82,7 @@ class Replica : public Consensus {
   SnapshotSender sender_;
   SnapshotReceiver receiver_;
   Healer healer_;
+  Reporter reporter_;
 
   Standing standing_;
   Tallies tallies_;

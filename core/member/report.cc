@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 
 #include "core/api/node.pb.h"
+#include "core/api/samples.h"
 
 namespace holdfast {
 namespace {
-double Seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+constexpr Duration kRecently = 10min;
 
 // Whether a member that has applied that much is within a few seconds of this one.
 bool Current(const Context& context, LogIndex applied) {
@@ -16,6 +17,89 @@ bool Current(const Context& context, LogIndex applied) {
   // Under load, the log may not reach back even to the last ping.
   if (applied < log.base()) return log.base() - applied < 100'000 && applied > LogIndex();
   return context.raft.clock() - log.ClockAt(applied + 1) < 1s + context.timing.election;
+}
+
+void DescribeLag(const Context& context, LogIndex applied, holdfastpb::MemberView& view) {
+  const raft::Raft& raft = context.raft;
+  if (applied >= raft.committed()) return;
+  view.set_lag(raft.committed() - applied);
+  // Where the log no longer reaches back so far, this is the least that it can be.
+  const LogIndex oldest = std::max(applied + 1, raft.log().base());
+  view.set_lag_us(std::max(raft.clock() - raft.log().ClockAt(oldest), Duration()).count());
+}
+
+// How many of the voters that are sound now the cluster could spare, and which zones it could not.
+void DescribeMargin(const Membership& membership, holdfastpb::DescribeResponse& out) {
+  std::map<std::string, std::size_t> by_zone;
+  std::size_t sound = 0;
+  for (const holdfastpb::MemberView& view : out.members()) {
+    if (!view.sound() || !membership.IsVoter(MemberId{view.id()})) continue;
+    ++sound;
+    if (!view.zone().empty()) ++by_zone[view.zone()];
+  }
+  out.set_voters(static_cast<std::uint32_t>(membership.voters()));
+  out.set_sound_voters(static_cast<std::uint32_t>(sound));
+  if (sound < membership.quorum()) return;
+  out.set_failures_tolerated(static_cast<std::uint32_t>(sound - membership.quorum()));
+  for (const auto& [zone, count] : by_zone) {
+    if (sound - count < membership.quorum()) out.add_critical_zones(zone);
+  }
+}
+
+std::uint32_t RecentElections(const Context& context) {
+  const std::int64_t since = (context.wall_time() - kRecently).count();
+  std::uint32_t count = 0;
+  context.chronicle.VisitBackwards([&](const peer::Event& event) {
+    if (event.time() < since) return false;
+    // The warnings of this kind are of leaders that step down.
+    const bool won = event.level() == static_cast<std::uint32_t>(LogLevel::kInfo);
+    if (event.kind() == event::kElection && won) ++count;
+    return true;
+  });
+  return count;
+}
+
+void MeasureLinks(const Context& context, const Links& links, Samples& samples) {
+  const std::string self = fmt::format("{:x}", Raw(context.self()));
+  for (const auto& [id, link] : links.all()) {
+    const std::string peer = fmt::format("{:x}", Raw(id));
+    samples.Gauge("holdfast_peer_up", "Whether the link works both ways.", link.up,
+                  {{"peer", peer}});
+    samples.Gauge("holdfast_peer_round_trip_seconds", "The quickest of the last few.",
+                  ToSeconds(link.trips.distance()), {{"peer", peer}});
+    samples.Gauge("holdfast_peer_jitter_seconds", "The usual excess over the round trip.",
+                  ToSeconds(link.trips.jitter()), {{"peer", peer}});
+    samples.Gauge("holdfast_peer_clock_offset_seconds", "How far the peer's clock is ahead.",
+                  ToSeconds(link.clock_offset), {{"peer", peer}});
+
+    samples.Gauge("etcd_network_active_peers", "Whether the link works both ways.", link.up,
+                  {{"Local", self}, {"Remote", peer}});
+    samples.Counter("etcd_network_disconnected_peers_total", "Times that the link went down.",
+                    link.losses, {{"Local", self}, {"Remote", peer}});
+    samples.Counter("etcd_network_peer_sent_failures_total", "Pings sent while the link was down.",
+                    link.failed_pings, {{"To", peer}});
+    samples.Histogram("etcd_network_peer_round_trip_time_seconds", "Round trips of pings.",
+                      link.all_trips.kBounds, link.all_trips.counts, link.all_trips.sum,
+                      {{"To", peer}});
+    const Post::Traffic traffic = context.post.TrafficWith(id);
+    samples.Counter("etcd_network_peer_sent_bytes_total", "Bytes of messages to the peer.",
+                    traffic.sent, {{"To", peer}});
+    samples.Counter("etcd_network_peer_received_bytes_total", "Bytes of messages from the peer.",
+                    traffic.received, {{"From", peer}});
+  }
+}
+
+void MeasureCluster(const Context& context, const Links& links, const Vitals& vitals,
+                    Samples& samples) {
+  holdfastpb::DescribeResponse view;
+  DescribeReplica(context, links, vitals, view);
+  samples.Gauge("holdfast_voters", "Members with a vote.", view.voters());
+  samples.Gauge("holdfast_sound_voters", "Voters that are in touch, caught up and able to write.",
+                view.sound_voters());
+  samples.Gauge("holdfast_failures_tolerated", "Further voters that may fail without an outage.",
+                view.failures_tolerated());
+  samples.Gauge("holdfast_critical_zones", "Zones whose loss would stop the cluster now.",
+                view.critical_zones_size());
 }
 }  // namespace
 
@@ -68,7 +152,12 @@ void DescribeReplica(const Context& context, const Links& links, const Vitals& v
     view.set_feature_level(condition.feature_level());
     view.set_repairs(condition.repairs());
     view.set_last_repair(condition.last_repair());
+    if (condition.unable()) view.set_trouble(condition.trouble());
+    if (link != nullptr) view.set_clock_offset_us(link->clock_offset.count());
+    DescribeLag(context, link != nullptr ? LogIndex(condition.applied()) : context.applied, view);
   }
+  DescribeMargin(context.applied_membership(), out);
+  out.set_recent_elections(RecentElections(context));
   if (const auto warning = ZoneWarning(context.applied_membership())) out.add_warnings(*warning);
   if (context.raft.owes_entries()) out.add_warnings("this member is repairing its log from peers");
   out.mutable_timeouts()->set_heartbeat_us(vitals.timeouts().heartbeat().count());
@@ -78,58 +167,65 @@ void DescribeReplica(const Context& context, const Links& links, const Vitals& v
 
 void MeasureReplica(const Context& context, const Links& links, const Vitals& vitals,
                     const Tallies& tallies, holdfastpb::MetricsResponse& out) {
-  const auto add = [&](const char* name, const char* help, auto value) {
-    holdfastpb::Sample* sample = out.add_samples();
-    sample->set_name(name);
-    sample->set_help(help);
-    sample->set_counter(std::string_view(name).ends_with("_total"));
-    sample->set_value(static_cast<double>(value));
-    return sample;
-  };
-  const auto label = [](holdfastpb::Sample* sample, const char* name, const std::string& value) {
-    holdfastpb::Sample::Label& added = *sample->add_labels();
-    added.set_name(name);
-    added.set_value(value);
-  };
+  Samples samples(out);
   const raft::Raft& raft = context.raft;
-  add("etcd_server_has_leader", "Whether this member knows a leader.", raft.leader() != kNoMember);
-  add("etcd_server_is_leader", "Whether this member leads.", raft.leading() != nullptr);
-  add("etcd_server_is_learner", "Whether this member lacks a vote.",
-      !context.membership().IsVoter(context.self()));
-  add("etcd_server_leader_changes_seen_total", "Leaders that it has followed or been.",
-      tallies.leader_changes);
-  add("etcd_server_proposals_committed_total", "The committed index.", Raw(raft.committed()));
-  add("etcd_server_proposals_applied_total", "The applied index.", Raw(context.applied));
-  add("etcd_server_proposals_pending", "Writes that wait to be applied.",
-      tallies.proposals_pending);
-  add("holdfast_reads_pending", "Reads that wait for a barrier.", tallies.reads_pending);
-  add("holdfast_snapshots_saved_total", "Snapshots of its own state.", tallies.snapshots_saved);
-  add("holdfast_snapshots_installed_total", "Snapshots taken from peers.",
-      tallies.snapshots_installed);
-  add("holdfast_log_sync_seconds", "What a sync of the log takes.",
-      Seconds(Duration(vitals.condition().sync())));
-  add("holdfast_repairs_total", "Of its state or its files.", context.repairs);
-  add("holdfast_feature_level", "The cluster's.", context.applied_membership().feature_level);
-  add("holdfast_disk_stuck", "Whether it is fenced for a stuck disk.", vitals.disk_stuck());
-  add("holdfast_penalised", "Whether it holds back from leading after a recent trouble.",
-      vitals.condition().penalised());
+  samples.Gauge("etcd_server_id", "This member's id.", 1,
+                {{"server_id", fmt::format("{:x}", Raw(context.self()))}});
+  samples.Gauge("holdfast_member_info", "This member's name, zone and cluster.", 1,
+                {{"cluster_id", fmt::format("{:x}", Raw(context.identity.cluster))},
+                 {"name", context.options.name},
+                 {"zone", context.options.zone}});
+  samples.Gauge("etcd_server_has_leader", "Whether this member knows a leader.",
+                raft.leader() != kNoMember);
+  samples.Gauge("etcd_server_is_leader", "Whether this member leads.", raft.leading() != nullptr);
+  samples.Gauge("etcd_server_is_learner", "Whether this member lacks a vote.",
+                !context.membership().IsVoter(context.self()));
+  samples.Counter("etcd_server_leader_changes_seen_total", "Leaders that it has followed or been.",
+                  tallies.leader_changes);
+  samples.Counter("etcd_server_proposals_committed_total", "The committed index.",
+                  Raw(raft.committed()));
+  samples.Counter("etcd_server_proposals_applied_total", "The applied index.",
+                  Raw(context.applied));
+  samples.Counter("etcd_server_proposals_failed_total",
+                  "Writes that timed out, or found no leader or no room.",
+                  context.meters.proposals_failed);
+  samples.Gauge("etcd_server_proposals_pending", "Writes that wait to be applied.",
+                tallies.proposals_pending);
+  samples.Gauge("holdfast_reads_pending", "Reads that wait for a barrier.", tallies.reads_pending);
+  samples.Counter("holdfast_snapshots_saved_total", "Snapshots of its own state.",
+                  tallies.snapshots_saved);
+  samples.Counter("holdfast_snapshots_installed_total", "Snapshots taken from peers.",
+                  tallies.snapshots_installed);
+
+  const auto& syncs = context.meters.log_syncs;
+  samples.Histogram("etcd_disk_wal_fsync_duration_seconds",
+                    "Writes to the log, each with its sync.", syncs.kBounds, syncs.counts,
+                    syncs.sum);
+  samples.Counter("etcd_disk_wal_write_bytes_total", "Bytes written to the log.",
+                  context.meters.log_bytes);
+  samples.Gauge("holdfast_log_sync_seconds", "What a sync of the log takes.",
+                ToSeconds(Duration(vitals.condition().sync())));
+  samples.Counter("holdfast_repairs_total", "Of its state or its files.", context.repairs);
+  samples.Gauge("holdfast_feature_level", "The cluster's.",
+                context.applied_membership().feature_level);
+  samples.Gauge("holdfast_disk_stuck", "Whether it is fenced for a stuck disk.",
+                vitals.disk_stuck());
+  samples.Gauge("holdfast_unable", "Whether it is stopping, repairing itself, or cannot write.",
+                vitals.condition().unable());
+  samples.Gauge("holdfast_penalised", "Whether it holds back from leading after a recent trouble.",
+                vitals.condition().penalised());
 
   const Timeouts& timeouts = vitals.timeouts();
-  add("holdfast_heartbeat_interval_seconds", "In force now.", Seconds(timeouts.heartbeat()));
-  add("holdfast_election_timeout_seconds", "In force now.", Seconds(timeouts.election()));
-  label(add("holdfast_timeouts_reason", "Why the timeouts are what they are.", 1), "reason",
-        timeouts.reason().substr(0, timeouts.reason().find(':')));
-  add("holdfast_scheduling_delay_seconds", "How late this process has lately been in running.",
-      Seconds(Duration(vitals.condition().lag())));
-  for (const auto& [id, link] : links.all()) {
-    const std::string peer = fmt::format("{:x}", Raw(id));
-    label(add("holdfast_peer_up", "Whether the link works both ways.", link.up), "peer", peer);
-    label(add("holdfast_peer_round_trip_seconds", "The quickest of the last few.",
-              Seconds(link.trips.distance())),
-          "peer", peer);
-    label(add("holdfast_peer_jitter_seconds", "The usual excess over the round trip.",
-              Seconds(link.trips.jitter())),
-          "peer", peer);
-  }
+  samples.Gauge("holdfast_heartbeat_interval_seconds", "In force now.",
+                ToSeconds(timeouts.heartbeat()));
+  samples.Gauge("holdfast_election_timeout_seconds", "In force now.",
+                ToSeconds(timeouts.election()));
+  samples.Gauge("holdfast_timeouts_reason", "Why the timeouts are what they are.", 1,
+                {{"reason", timeouts.reason().substr(0, timeouts.reason().find(':'))}});
+  samples.Gauge("holdfast_scheduling_delay_seconds",
+                "How late this process has lately been in running.",
+                ToSeconds(Duration(vitals.condition().lag())));
+  MeasureLinks(context, links, samples);
+  MeasureCluster(context, links, vitals, samples);
 }
 }  // namespace holdfast

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/base/instant.h"
 #include "core/base/logger.h"
 #include "core/base/worker.h"
 #include "core/disk/file_system.h"
@@ -37,6 +38,8 @@ struct World {
   std::function<std::string(std::size_t)> random_bytes;
   // Asks for a turn once the input that is ready has been read.
   std::function<void()> wake;
+  // The time since 1970, to stamp events with. Without it they get the time of the turn.
+  std::function<Duration()> wall_clock{};
 
   // Never zero.
   [[nodiscard]] std::uint64_t RandomId() const;

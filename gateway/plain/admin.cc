@@ -1,7 +1,9 @@
-// /v1/tenants and /v1/status.
+// /v1/tenants, /v1/status, /v1/events and /v1/metrics.
 #include "core/api/node.pb.h"
 #include "core/api/tenant.pb.h"
+#include "core/base/event_kinds.h"
 #include "gateway/json/document.h"
+#include "gateway/metrics.h"
 #include "gateway/plain/call.h"
 #include "gateway/plain/shapes.h"
 
@@ -106,5 +108,32 @@ void RevokeToken(PlainCall& call) {
 void GetStatus(PlainCall& call) {
   call.Ask<pb::DescribeResponse>(Method::kDescribe, pb::DescribeRequest(),
                                  [&call](const auto& status) { call.Reply(StatusJson(status)); });
+}
+
+void GetEvents(PlainCall& call) {
+  const Arguments& arguments = call.arguments();
+  pb::EventsRequest request;
+  request.set_limit(arguments.Number("limit").value_or(0));
+  request.set_within_us(arguments.Time("since").value_or(Duration()).count());
+  request.set_kind(arguments.Text("kind").value_or(""));
+  if (!request.kind().empty() && !IsEventKind(request.kind()))
+    return call.Refuse({400, "kind is one of " + std::string(kEventKinds)});
+  Pass<pb::EventsResponse>(call, Method::kEvents, request);
+}
+
+void GetTenantMetrics(PlainCall& call) {
+  const auto reply = [&call](const pb::TenantListResponse& list) {
+    call.exchange().Respond(200, kMetricsType, RenderTenantMetrics(list));
+  };
+  const std::optional<std::string> name = call.arguments().Text("tenant");
+  if (!name)
+    return call.Ask<pb::TenantListResponse>(Method::kTenantList, pb::TenantListRequest(), reply);
+  pb::TenantGetRequest request;
+  request.set_name(*name);
+  call.Ask<pb::TenantResponse>(Method::kTenantGet, request, [reply](const auto& answer) {
+    pb::TenantListResponse list;
+    *list.add_tenants() = answer.tenant();
+    reply(list);
+  });
 }
 }  // namespace holdfast::gateway

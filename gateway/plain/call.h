@@ -81,4 +81,6 @@ void RemoveTenant(PlainCall& call);
 void CreateToken(PlainCall& call);
 void RevokeToken(PlainCall& call);
 void GetStatus(PlainCall& call);
+void GetEvents(PlainCall& call);
+void GetTenantMetrics(PlainCall& call);
 }  // namespace holdfast::gateway

@@ -63,6 +63,7 @@ constexpr std::string_view kSkeleton = R"({
                         "certificate": {"type": "mutualTLS"}},
     "schemas": {
       "Bytes": {"type": "string", "contentMediaType": "application/octet-stream"},
+      "Text": {"type": "string"},
       "KeyOrList": {"anyOf": [{"$ref": "#/components/schemas/KeyValue"},
                               {"$ref": "#/components/schemas/List"}]},
       "OpenApi": {"type": "object"}}}
@@ -130,7 +131,7 @@ void AddSchemas(json::object& schemas) {
     }
   }
   for (const Method method : {Method::kTenantAdd, Method::kTenantList, Method::kTenantRemove,
-                              Method::kTokenCreate, Method::kTokenRevoke}) {
+                              Method::kTokenCreate, Method::kTokenRevoke, Method::kEvents}) {
     const Descriptor& answer = *InfoOf(method).response();
     AddMessage(schemas, answer.name(), answer);
   }
@@ -203,7 +204,8 @@ json::object OperationOf(const Route& route) {
     AddContent(stream, "text/event-stream", route.answer);
     AddResponse(operation, "101", "A WebSocket, with one event in each message.");
   } else {
-    AddContent(AddResponse(operation, "200", "Done."), "application/json", route.answer);
+    AddContent(AddResponse(operation, "200", "Done."),
+               route.answer == kTextSchema ? "text/plain" : "application/json", route.answer);
   }
   if (route.method == "GET" && route.pattern == "/v1/kv/{key}") {
     for (const std::string_view raw : {"text/plain", "application/octet-stream"}) {

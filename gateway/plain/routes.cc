@@ -125,6 +125,14 @@ const std::vector<Route>& AllRoutes() {
       {"DELETE", "/v1/tenants/{name}/tokens/{id}", "Revoke a token",
        {}, "", "TokenRevokeResponse", RevokeToken},
       {"GET", "/v1/status", "Describe the cluster", {}, "", "Status", GetStatus},
+      {"GET", "/v1/events", "List what the cluster did and why, the oldest first",
+       {{"limit", kNumber, "Only the newest this many."},
+        {"since", kDuration, "Only those no older than this."},
+        {"kind", kText, "Only those of this kind, such as election."}},
+       "", "EventsResponse", GetEvents},
+      {"GET", "/v1/metrics", "Each tenant's use and quotas, for Prometheus",
+       {{"tenant", kText, "Only this one, which may ask about itself."}},
+       "", kTextSchema, GetTenantMetrics},
       {"GET", "/v1/openapi.json", "This description", {}, "", "OpenApi", GetOpenApi},
   };
   // clang-format on

@@ -39,6 +39,7 @@ struct Route {
 };
 
 constexpr std::string_view kBytesSchema = "Bytes";
+constexpr std::string_view kTextSchema = "Text";
 
 const std::vector<Route>& AllRoutes();
 std::string OpenApiDocument();

@@ -341,6 +341,9 @@ class OpenApiTest(ApiCase):
         call("delete", "/v1/tenants/{name}/tokens/{id}", name="t", id=token)
         call("delete", "/v1/tenants/{name}", name="t")
         call("get", "/v1/status")
+        call("get", "/v1/events")
+        self.assertEqual(self.ask(200, "GET", "/v1/metrics").headers.get_content_type(), "text/plain")
+        left.remove(("get", "/v1/metrics"))
         call("get", "/v1/openapi.json")
         self.assertEqual(left, set())
 

@@ -1,7 +1,12 @@
 #include "core/member/healing/auditor.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "core/api/node.pb.h"
+#include "core/base/bytes.h"
+#include "core/base/checksum.h"
 #include "core/base/version.h"
 
 namespace holdfast {
@@ -147,5 +152,34 @@ Auditor::Verdict Auditor::Review() {
   verdict.split = verdict.split && context_.now - split_since_ >= kSplitAfter;
   if (context_.now >= next_testimony_) Testify();
   return verdict;
+}
+
+void Auditor::Describe(holdfastpb::DescribeResponse& out) const {
+  const auto self = witnesses_.find(context_.self());
+  if (self == witnesses_.end()) return;
+  const Checkpoints& own = self->second.checkpoints[0];
+  // Digests are easiest to compare at one index, so it looks for the one that most members have.
+  LogIndex common;
+  std::ptrdiff_t most = 0;
+  for (const auto& checkpoint : own) {
+    const std::ptrdiff_t holders = std::ranges::count_if(witnesses_, [&](const auto& item) {
+      return item.second.checkpoints[0].contains(checkpoint.first) &&
+             std::ranges::any_of(out.members(), [&](const holdfastpb::MemberView& view) {
+               return MemberId{view.id()} == item.first && view.reachable();
+             });
+    });
+    if (holders >= most) std::tie(most, common) = std::pair(holders, checkpoint.first);
+  }
+  for (holdfastpb::MemberView& view : *out.mutable_members()) {
+    const auto witness = witnesses_.find(MemberId{view.id()});
+    if (!view.reachable() || witness == witnesses_.end()) continue;
+    const Checkpoints& theirs = witness->second.checkpoints[0];
+    const auto found = theirs.find(common);
+    if (found == theirs.end()) continue;
+    std::string bytes;
+    for (const std::uint64_t table : found->second) AppendFixed(bytes, table);
+    view.set_digest(fmt::format("{:016x}", Checksum(bytes)));
+    out.set_digest_index(Raw(common));
+  }
 }
 }  // namespace holdfast

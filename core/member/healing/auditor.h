@@ -32,6 +32,8 @@ class Auditor {
   void Recant();
   // Each heartbeat. It also sends this member's testimony when that is due.
   Verdict Review();
+  // Adds each listed member's digest, at the newest checkpoint that most of them have.
+  void Describe(holdfastpb::DescribeResponse& out) const;
 
  private:
   static constexpr std::size_t kKept = 16;

@@ -116,8 +116,8 @@ void Healer::Fence(const std::string& cause, std::vector<MemberId> donors) {
   if (context_.membership().members.size() == 1) {
     context_.exit = {ExitCode::kCorrupt, cause + "; a restart will reload the state from the disk"};
   } else {
-    context_.log().Fault("this member stops answering, and reloads its state from a peer: " +
-                         cause);
+    context_.Announce(event::kFence, LogLevel::kError,
+                      "this member stops answering, and reloads its state from a peer: " + cause);
   }
   cause_ = cause;
   donors_ = std::move(donors);
@@ -162,7 +162,8 @@ void Healer::NoteInstalled(MemberId source) {
   scrubber_.Disown();
   if (!std::exchange(context_.corrupt, false)) return;
   CountRepair(cause_);
-  context_.log().Warn("the state has been repaired");
+  context_.Announce(event::kRepair, LogLevel::kWarn,
+                    "the state has been repaired, with a copy from " + context_.NameOf(source));
 }
 
 void Healer::OrderScrub(bool soon) {
@@ -190,7 +191,8 @@ void Healer::Review() {
     OrderScrub(verdict.split);
   }
   if (const std::optional<std::string> damage = file_check_.Review()) {
-    context_.log().Fault(*damage + "; replacing it with a new snapshot");
+    context_.Announce(event::kRepair, LogLevel::kError,
+                      *damage + "; replacing it with a new snapshot");
     KeepFilesAside();
     CountRepair(*damage);
   }

@@ -25,6 +25,7 @@ class Healer {
   void Review();
   // Each turn. Returns when it next wants one.
   Instant Flush();
+  void Describe(holdfastpb::DescribeResponse& out) const { auditor_.Describe(out); }
 
  private:
   static constexpr std::size_t kMaxResyncs = 16;

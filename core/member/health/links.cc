@@ -3,6 +3,21 @@
 #include <algorithm>
 
 namespace holdfast {
+namespace {
+// A slower round trip leaves too much doubt about when the other clock was read.
+constexpr Duration kClockTrip = 500ms;
+}  // namespace
+
+// Were every link an event, one death among forty members would fill the record.
+void Links::Tell(MemberId peer, LogLevel level, const std::string& text) {
+  const Membership& membership = context_.membership();
+  context_.log().Write(level, text);
+  if (context_.raft.leading() != nullptr ||
+      (membership.IsVoter(peer) && membership.IsVoter(context_.self()))) {
+    context_.Record(event::kLink, level, text);
+  }
+}
+
 bool Links::OnPing(MemberId from, const peer::Ping& ping) {
   const auto it = links_.find(from);
   if (it == links_.end()) return false;
@@ -20,11 +35,20 @@ bool Links::OnPing(MemberId from, const peer::Ping& ping) {
   link.answered = now;
   const Duration age(clock - ping.echo());
   // A round trip that spans a pause of this process is not the link's.
-  if (now - age >= resumed_)
-    link.trips.Add(now, age - std::clamp(Duration(ping.held()), Duration(), age));
+  if (now - age >= resumed_) {
+    const Duration trip = age - std::clamp(Duration(ping.held()), Duration(), age);
+    link.trips.Add(now, trip);
+    link.all_trips.Add(trip);
+    if (const Duration theirs(ping.condition().wall_time()); theirs > 0s && trip < kClockTrip)
+      link.clock_offset = theirs - (context_.wall_time() - trip / 2);
+  }
   if (std::exchange(link.up, true)) return first;
   link.changed = now;
-  context_.log().Info("in touch with " + context_.NameOf(from));
+  if (link.losses == 0) {
+    context_.log().Info("in touch with " + context_.NameOf(from));
+  } else {
+    Tell(from, LogLevel::kInfo, "in touch with " + context_.NameOf(from) + " again");
+  }
   return true;
 }
 
@@ -54,8 +78,10 @@ void Links::Review() {
     if (link.up && (link.refused || now - link.answered > election)) {
       link.up = false;
       link.changed = now;
-      context_.log().Warn("lost touch with " + context_.NameOf(member.id) +
-                          (link.refused ? ": nothing listens at its peer URL" : ": it is silent"));
+      ++link.losses;
+      Tell(member.id, LogLevel::kWarn,
+           "lost touch with " + context_.NameOf(member.id) +
+               (link.refused ? ": nothing listens at its peer URL" : ": it is silent"));
     }
     // TCP backs off for minutes during a partition, and would be slow to notice its end.
     if (!link.up && now - std::max(link.changed, link.reconnected) > 1s + 4 * election) {
@@ -70,7 +96,8 @@ void Links::SendPings(peer::Note& note) {
   ping.set_url(context_.options.peer_urls.front());
   ping.set_movable(context_.options.self_managed());
   ping.set_sent(context_.now.time_since_epoch().count());
-  for (const auto& [id, link] : links_) {
+  for (auto& [id, link] : links_) {
+    if (!link.up && (link.losses > 0 || link.refused)) ++link.failed_pings;
     ping.set_echo(link.their_clock);
     ping.set_held((context_.now - link.their_clock_at).count());
     context_.post.Send(id, note);

@@ -21,6 +21,10 @@ class Links {
     std::int64_t last_echo = 0;
     std::int64_t their_clock = 0;
     Instant their_clock_at;
+    Duration clock_offset{};  // How far its wall clock is ahead of ours.
+    Histogram<100, 16> all_trips;
+    std::uint64_t losses = 0;        // Times that it went down.
+    std::uint64_t failed_pings = 0;  // Sent while it was down.
   };
 
   explicit Links(Context& context) : context_(context) {}
@@ -60,6 +64,8 @@ class Links {
   [[nodiscard]] Duration span() const;
 
  private:
+  void Tell(MemberId peer, LogLevel level, const std::string& text);
+
   Context& context_;
   std::map<MemberId, Link> links_;
   Instant next_search_;

@@ -99,8 +99,9 @@ void Succession::Review() {
     const Instant since = since_[i].value_or(context_.now);
     since_[i] = since;
     if (context_.now - since < lasting) continue;
-    context_.log().Info(fmt::format("handing the leadership to {}: {}",
-                                    context_.NameOf(rival->member->id), reason.text));
+    context_.Announce(event::kHandover, LogLevel::kInfo,
+                      fmt::format("handing the leadership to {}: {}",
+                                  context_.NameOf(rival->member->id), reason.text));
     if (reason.our_fault) vitals_.Penalise();
     context_.raft.HandOver(rival->member->id);
     return;

@@ -51,8 +51,9 @@ void Vitals::JudgeDisk() {
       stalled > kStuckAfter && (disk_stuck_ || healthy >= context_.membership().quorum() ||
                                 (healthy > 0 && healthy + 1 >= links_.reach()));
   if (stuck != std::exchange(disk_stuck_, stuck)) {
-    context_.log().Warn(stuck ? "the disk is stuck: ending streams and failing health checks"
-                              : "the disk has come back");
+    context_.Announce(event::kFence, LogLevel::kWarn,
+                      stuck ? "the disk is stuck: ending streams and failing health checks"
+                            : "the disk has come back");
   }
   if (!stuck) return;
   Penalise();
@@ -122,8 +123,15 @@ void Vitals::Review(bool unable) {
   condition.set_lag(lag_.count());
   condition.set_penalised(penalty_.strikes(now) > 0);
   condition.set_steady(!condition.penalised() && now - started_ >= kSteadyAfter);
-  condition.set_unable(unable || context_.corrupt || disk_stuck_ || log_.full() ||
-                       context_.raft.owes_entries());
+  condition.set_trouble(unable                         ? "it is stopping"
+                        : context_.corrupt             ? "it is reloading its state from a peer"
+                        : disk_stuck_                  ? "its disk is stuck"
+                        : log_.full()                  ? "its disk is full"
+                        : context_.raft.owes_entries() ? "it is repairing its log from peers"
+                                                       : "");
+  condition.set_unable(!condition.trouble().empty());
+  condition.set_wall_time(context_.wall_time().count());
+  condition.set_answers_questions(true);
   condition.set_applied(Raw(context_.applied));
   condition.set_version(std::string(kVersion));
   condition.set_feature_level(context_.options.max_feature_level);

@@ -3,19 +3,13 @@
 #include "core/api/errors.h"
 #include "core/api/etcd/cluster.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
+#include "core/api/parse.h"
 #include "core/api/wire.h"
 #include "core/base/url.h"
 
 namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
-
-template <typename Request>
-Result<Request> Parse(const Call& call) {
-  Request request;
-  if (request.ParseFromString(call.request())) return request;
-  return Error(Code::kInternal, "grpc: error unmarshalling request: malformed protobuf");
-}
 
 Status SetUrls(const google::protobuf::RepeatedPtrField<std::string>& urls, peer::Change& change) {
   if (urls.empty() || urls.size() > ClusterCalls::kMaxPeerUrls) {
@@ -32,12 +26,12 @@ Status SetUrls(const google::protobuf::RepeatedPtrField<std::string>& urls, peer
 
 template <typename Request>
 Status ReadChange(const Call& call, peer::Change::Kind kind, peer::Change& change) {
-  const auto request = Parse<Request>(call);
-  HOLDFAST_TRY(request);
+  Request request;
+  HOLDFAST_TRY(ParseMessage(call.request(), request));
   change.set_kind(kind);
-  if constexpr (requires { request->id(); }) change.set_id(request->id());
-  if constexpr (requires { request->islearner(); }) change.set_learner(request->islearner());
-  if constexpr (requires { request->peerurls(); }) return SetUrls(request->peerurls(), change);
+  if constexpr (requires { request.id(); }) change.set_id(request.id());
+  if constexpr (requires { request.islearner(); }) change.set_learner(request.islearner());
+  if constexpr (requires { request.peerurls(); }) return SetUrls(request.peerurls(), change);
   return {};
 }
 
@@ -69,15 +63,15 @@ void ClusterCalls::AppendMembers(std::string& out, std::uint32_t field, bool bri
 }
 
 Status ClusterCalls::List(const CallPtr& call, bool brief) {
-  const auto request = Parse<pb::MemberListRequest>(*call);
-  HOLDFAST_TRY(request);
+  pb::MemberListRequest request;
+  HOLDFAST_TRY(ParseMessage(call->request(), request));
   const auto answer = [this, call, brief](const Status& current) {
     if (!current.ok()) return call->Finish(current);
     std::string out = Header();
     AppendMembers(out, pb::MemberListResponse::kMembersFieldNumber, brief);
     call->Reply(out);
   };
-  if (request->linearizable()) {
+  if (request.linearizable()) {
     barriers_.Add(answer);
   } else {
     answer({});
@@ -126,15 +120,16 @@ Status ClusterCalls::Change(const CallPtr& call) {
 }
 
 Status ClusterCalls::MoveLeader(const CallPtr& call) {
-  const auto request = Parse<pb::MoveLeaderRequest>(*call);
-  HOLDFAST_TRY(request);
-  const MemberId target{request->targetid()};
+  pb::MoveLeaderRequest request;
+  HOLDFAST_TRY(ParseMessage(call->request(), request));
+  const MemberId target{request.targetid()};
   if (context_.raft.leading() == nullptr) return errors::kNotLeader;
   if (!context_.membership().IsVoter(target)) return errors::kBadTransferee;
   if (!idle()) return errors::kTooManyRequests.Because("the leadership is being moved already");
   move_ = {call, target, context_.now + context_.patience()};
   if (target != context_.self()) {
-    context_.log().Info("handing the leadership to " + context_.NameOf(target) + ", as asked");
+    context_.Announce(event::kHandover, LogLevel::kInfo,
+                      "handing the leadership to " + context_.NameOf(target) + ", as asked");
     context_.raft.HandOver(target);
   }
   return {};

@@ -46,8 +46,10 @@ std::string JoinProof(const std::string& token, const peer::Inquiry& inquiry) {
   return proof;
 }
 
-const MemberInfo* FindByUrls(const Membership& membership, const std::vector<std::string>& urls) {
+const MemberInfo* FindByUrls(const Membership& membership, const std::vector<std::string>& urls,
+                             MemberId except) {
   for (const MemberInfo& member : membership.members) {
+    if (member.id == except) continue;
     if (std::ranges::find_first_of(member.peer_urls, urls) != member.peer_urls.end())
       return &member;
   }

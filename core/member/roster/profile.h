@@ -22,6 +22,7 @@ std::vector<std::string> ToList(const Strings& strings) {
   return {strings.begin(), strings.end()};
 }
 
-// The member that has any of these peer URLs, if there is one.
-const MemberInfo* FindByUrls(const Membership& membership, const std::vector<std::string>& urls);
+// The member, other than `except`, that has any of these peer URLs, if there is one.
+const MemberInfo* FindByUrls(const Membership& membership, const std::vector<std::string>& urls,
+                             MemberId except = kNoMember);
 }  // namespace holdfast

@@ -1,5 +1,7 @@
 #include "core/member/roster/roster.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "core/api/errors.h"
@@ -119,12 +121,10 @@ Result<Membership> Roster::Apply(const peer::Change& change) const {
       member.learner = member.standby = false;
       break;
     case peer::Change::SET_PEER_URLS:
-      next.Remove(member.id);  // Only so that it does not collide with itself.
       member.peer_urls = ToList(change.peer_urls());
       // A member's own word that it listens there stands, as whoever is listed there has moved.
-      if (change.directory() == 0 && FindByUrls(next, member.peer_urls) != nullptr)
+      if (change.directory() == 0 && FindByUrls(next, member.peer_urls, member.id) != nullptr)
         return errors::kPeerUrlExists;
-      next = context_.membership();
       break;
     case peer::Change::SET_PROFILE:
       member.profile = FromMessage(change.profile());
@@ -140,11 +140,43 @@ void Roster::Propose(Origin origin, const Membership& next) {
   context_.raft.Propose(EntryKind::kMembership, origin, SharedBytes(next.Encode()));
 }
 
+void Roster::Announce(const peer::Change& change, const Membership& next) {
+  const MemberId id{change.id()};
+  const std::string name = context_.NameOf(id);
+  const std::string url = change.peer_urls().empty() ? "" : Quoted(change.peer_urls(0));
+  const auto say = [&](std::string_view kind, const std::string& text) {
+    context_.Announce(kind, LogLevel::kInfo, text);
+  };
+  switch (change.kind()) {
+    case peer::Change::ADD:
+      return say(event::kJoin, fmt::format("adding {} at {} as a {}, as asked", name, url,
+                                           change.learner() ? "learner" : "voter"));
+    case peer::Change::ADMIT: {
+      if (next == context_.membership()) return;
+      const char* how = next.Find(id) == nullptr ? "takes the place that was added for it"
+                        : next.members.size() > context_.membership().members.size()
+                            ? "joins as a standby"
+                            : "has lost its data, and joins under a new id";
+      return say(event::kJoin,
+                 fmt::format("{} at {} {}", Quoted(change.profile().name()), url, how));
+    }
+    case peer::Change::REMOVE:
+      return say(event::kRemoval, "removing " + name + ", as asked");
+    case peer::Change::PROMOTE:
+      return say(event::kMembership, name + " gets a vote, as asked");
+    case peer::Change::SET_PEER_URLS:
+      return say(event::kMembership, name + " moves to " + url);
+    default:
+      return;
+  }
+}
+
 void Roster::Review() {
   const std::optional<Staffing::Move> move = staffing_.Review();
   if (!move || !queue_.empty() || !context_.raft.may_change_membership()) return;
   if (!CheckMajority(move->next).ok()) return;
-  context_.log().Info(move->why);
+  context_.Announce(move->removal ? event::kRemoval : event::kMembership, LogLevel::kInfo,
+                    move->why);
   staffing_.NoteMade(*move);
   Propose({}, move->next);
 }
@@ -156,7 +188,10 @@ void Roster::Flush() {
     const Queued queued = std::move(queue_.front());
     queue_.pop_front();
     const Result<Membership> next = Apply(queued.change);
-    if (next.ok()) return Propose(queued.origin, *next);
+    if (next.ok()) {
+      Announce(queued.change, *next);
+      return Propose(queued.origin, *next);
+    }
     peer::Note note;
     peer::Rejection& rejection = *note.mutable_rejection();
     rejection.set_term(Raw(queued.term));

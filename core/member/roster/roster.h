@@ -29,6 +29,7 @@ class Roster {
   Status Add(MemberInfo member, Membership& next) const;
   Status Admit(const peer::Change& change, Membership& next) const;
   Status CheckMajority(const Membership& next) const;
+  void Announce(const peer::Change& change, const Membership& next);
   void Propose(Origin origin, const Membership& next);
 
   Context& context_;

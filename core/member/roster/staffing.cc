@@ -14,7 +14,16 @@ Membership WithVote(Membership membership, MemberInfo member, bool vote) {
   membership.Put(std::move(member));
   return membership;
 }
+
+std::size_t WantedVoters(const Context& context) {
+  if (context.options.voters != 0) return context.options.voters;
+  const std::optional<Membership> founders = Membership::Decode(context.charter.founders());
+  return std::max(kLeastVoters, founders ? founders->voters() : 0);
+}
 }  // namespace
+
+Staffing::Staffing(const Context& context, const Links& links)
+    : context_(context), links_(links), wanted_(WantedVoters(context)) {}
 
 bool Staffing::CaughtUp(MemberId id) const {
   if (id == context_.self()) return false;  // A leader whose own demotion is not yet committed.
@@ -47,12 +56,6 @@ std::size_t Staffing::VotersIn(const std::string& zone) const {
       }));
 }
 
-std::size_t Staffing::Wanted() const {
-  if (context_.options.voters != 0) return context_.options.voters;
-  const std::optional<Membership> founders = Membership::Decode(context_.charter.founders());
-  return std::max(kLeastVoters, founders ? founders->voters() : 0);
-}
-
 std::optional<Staffing::Move> Staffing::Promotion() const {
   const Membership& membership = context_.membership();
   if (membership.voters() >= Membership::kMaxVoters) return std::nullopt;
@@ -78,7 +81,7 @@ std::optional<Staffing::Move> Staffing::Promotion() const {
   const bool spreads = living == context_.options.voters && links_.reach() == membership.voters() &&
                        !best->profile.zone.empty() &&
                        VotersIn(best->profile.zone) + 1 < most_in_a_zone;
-  if (living >= Wanted() && !spreads) return std::nullopt;
+  if (living >= wanted_ && !spreads) return std::nullopt;
   return Move{
       WithVote(membership, *best, true),
       fmt::format("standby {} gets a vote, {}", context_.NameOf(best->id),
@@ -92,7 +95,7 @@ std::optional<Staffing::Move> Staffing::Removal() const {
   const MemberInfo* chosen = nullptr;
   for (const MemberInfo& member : membership.members) {
     // Down to the last few, a dead voter stays until it is replaced: it may yet come back.
-    const bool spare = member.learner || membership.voters() > std::min(Wanted(), kLeastVoters);
+    const bool spare = member.learner || membership.voters() > std::min(wanted_, kLeastVoters);
     if (spare && Dead(member) && (chosen == nullptr || chosen->learner)) chosen = &member;
   }
   if (chosen == nullptr) return std::nullopt;

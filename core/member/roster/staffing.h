@@ -15,7 +15,7 @@ class Staffing {
     bool removal = false;
   };
 
-  Staffing(const Context& context, const Links& links) : context_(context), links_(links) {}
+  Staffing(const Context& context, const Links& links);
 
   // Each heartbeat. The next move, if this member leads and one is due.
   std::optional<Move> Review();
@@ -31,10 +31,10 @@ class Staffing {
   [[nodiscard]] std::optional<Move> Upgrade() const;
   [[nodiscard]] bool Dead(const MemberInfo& member) const;
   [[nodiscard]] std::size_t VotersIn(const std::string& zone) const;
-  [[nodiscard]] std::size_t Wanted() const;
 
   const Context& context_;
   const Links& links_;
+  const std::size_t wanted_;  // Voters.
   // Silence counts only from here: a new leader, or one whose own links were down, has seen none.
   Instant watching_since_;
   Instant last_removal_;

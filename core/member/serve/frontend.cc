@@ -8,6 +8,7 @@
 #include "core/auth/authorize.h"
 #include "core/member/serve/calls.h"
 #include "core/member/serve/chores.h"
+#include "core/member/serve/feed_server.h"
 #include "core/member/serve/import_calls.h"
 #include "core/member/serve/keep_alives.h"
 #include "core/member/serve/live_view.h"
@@ -23,9 +24,9 @@ constexpr std::size_t kSweepSlice = 2048;
 // Range refuses for itself unless it is serializable.
 bool LearnerServes(Method method) {
   using enum Method;
-  constexpr std::array kServed{kRange,  kRangeStream, kStatus,  kAuthenticate, kMemberList,
-                               kHealth, kDescribe,    kMetrics, kFeed,         kSurvey,
-                               kRelay,  kFetch,       kResync,  kVerify,       kClusterInit};
+  constexpr std::array kServed{
+      kRange, kRangeStream, kStatus, kAuthenticate, kMemberList, kHealth, kDescribe,    kMetrics,
+      kFeed,  kSurvey,      kRelay,  kFetch,        kResync,     kVerify, kClusterInit, kEvents};
   return std::ranges::find(kServed, method) != kServed.end();
 }
 
@@ -165,7 +166,9 @@ void Frontend::Parts::Dispatch(Request request) {
     case kImport:
       return ServeImport(desk, std::move(request));
     case kDescribe:
-      return ServeDescribe(serving, feeds, request);
+      return ServeDescribe(serving, request);
+    case kEvents:
+      return ServeEvents(serving, *request.call);
     case kAuthStatus:
     case kUserGet:
     case kUserList:
@@ -310,6 +313,12 @@ Revision Frontend::Rebase(std::int64_t jump) {
   store().sessions = {};
   store().alarms.clear();
   return revision();
+}
+
+std::vector<std::string> Frontend::alarms() const { return RaisedAlarms(parts_->serving.store); }
+
+void Frontend::DescribeProxies(holdfastpb::DescribeResponse& out) const {
+  parts_->feeds.Describe(out);
 }
 
 std::uint64_t Frontend::keys() const {

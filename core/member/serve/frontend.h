@@ -40,6 +40,8 @@ class Frontend : public Service, public Machine, public Inspectable {
   void Disown() override;
   void SetCorruptAlarm(bool raised) override;
   Revision Rebase(std::int64_t jump) override;
+  [[nodiscard]] std::vector<std::string> alarms() const override;
+  void DescribeProxies(holdfastpb::DescribeResponse& out) const override;
 
   // Does the leader's chores, and ends the streams that this member should no longer hold.
   void BeginTurn(Instant now);

@@ -88,6 +88,10 @@ class Node : public Consensus {
   std::unique_ptr<StateReader> Backup() override { return frontend->Pin(); }
   void Describe(holdfastpb::DescribeResponse& /*out*/) const override {}
   void Measure(holdfastpb::MetricsResponse& /*out*/) const override {}
+  void Canvass(std::function<void()> done) override { done(); }
+  void DescribeCanvassed(holdfastpb::DescribeResponse& /*out*/) const override {}
+  void Recount(const holdfastpb::EventsRequest& /*request*/,
+               holdfastpb::EventsResponse& /*out*/) const override {}
   [[nodiscard]] const Standing& standing() const override { return status; }
   [[nodiscard]] ClusterTime clock() const override { return ClusterTime(log_.elapsed); }
   void Wake() override { woken_ = true; }

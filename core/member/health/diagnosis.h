@@ -1,0 +1,26 @@
+#pragma once
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace holdfastpb {
+class DescribeResponse;
+}  // namespace holdfastpb
+
+namespace holdfast {
+struct QuotaUse {
+  std::string_view tenant;
+  std::string_view resource;  // "bytes", "keys" or "leases".
+  std::int64_t used = 0;
+  std::int64_t limit = 0;  // Above zero.
+
+  [[nodiscard]] double ratio() const {
+    return static_cast<double>(used) / static_cast<double>(limit);
+  }
+  [[nodiscard]] bool nearly_full() const { return ratio() >= 0.9; }
+};
+
+// Adds what is wrong, and what to do about it, to a description that is otherwise complete. The
+// gravest come first. The doctor and the console both show these, so they cannot disagree.
+void Diagnose(std::span<const QuotaUse> quotas, holdfastpb::DescribeResponse& view);
+}  // namespace holdfast

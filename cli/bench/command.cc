@@ -135,6 +135,8 @@ class Run {
  private:
   // So that handshakes are not measured, and a wrong address or right is told before any write.
   Status Connect() {
+    // The client is the better at saying why an endpoint cannot be reached.
+    HOLDFAST_TRY(session_.client.Ask(Method::kRange, GetMessage(data_.shape().root, true)));
     const auto count = static_cast<std::int64_t>(links_.size());
     return driver_.Complete("connecting", Purpose::kPrepare, {64, count}, [this] {
       return Request{"connect", Method::kRange, GetMessage(data_.shape().root, true)};

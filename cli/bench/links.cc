@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/bench/channel.h"
 #include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/parse.h"
@@ -12,8 +13,12 @@ Links::Links(Loop& loop, const client::ClientOptions& options, std::size_t count
   UseToken(options.token);
   for (std::size_t i = 0; i < std::max(count, options.endpoints.size()); ++i) {
     const Url& url = options.endpoints[i % options.endpoints.size()];
-    endpoints_.push_back(client::OpenEndpoint(loop, {url, options.tls, options.dial_timeout}));
+    channels_.push_back(std::make_unique<Channel>(loop, options, url));
   }
+}
+
+Links::~Links() {
+  if (login_ != nullptr) login_->Cancel();
 }
 
 bool Links::uses_password() const { return options_.token.empty() && !options_.user.empty(); }
@@ -59,7 +64,7 @@ CallPtr Links::Start(Method method, std::string request, Instant deadline,
   info.deadline = deadline;
   auto call =
       std::make_shared<feed::LocalCall>(std::move(info), std::move(request), std::move(handlers));
-  endpoints_[turn_++ % endpoints_.size()]->Serve(call);
+  channels_[turn_++ % channels_.size()]->Serve(call);
   return call;
 }
 }  // namespace holdfast::cli::bench

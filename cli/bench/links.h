@@ -14,6 +14,7 @@ class Links {
  public:
   // Makes `count` connections, or one for each endpoint if that is more.
   Links(Loop& loop, const client::ClientOptions& options, std::size_t count);
+  ~Links();
 
   // If there is a user and no token, trades the password for one. Not from inside the loop.
   Status LogIn(client::Client& client);
@@ -24,7 +25,7 @@ class Links {
   CallPtr Start(Method method, std::string request, Instant deadline,
                 feed::LocalCall::Handlers handlers);
 
-  [[nodiscard]] std::size_t size() const { return endpoints_.size(); }
+  [[nodiscard]] std::size_t size() const { return channels_.size(); }
 
  private:
   [[nodiscard]] bool uses_password() const;
@@ -36,6 +37,6 @@ class Links {
   std::shared_ptr<const Credentials> credentials_;
   CallPtr login_;
   std::size_t turn_ = 0;
-  std::vector<std::unique_ptr<client::Endpoint>> endpoints_;
+  std::vector<std::unique_ptr<Service>> channels_;
 };
 }  // namespace holdfast::cli::bench

@@ -14,6 +14,9 @@ constexpr std::uint64_t kChainFactor = 0x9e3779b97f4a7c15;
 const Record* IfLive(const Record* record) {
   return record != nullptr && !record->deleted() ? record : nullptr;
 }
+
+// No pin is left on it.
+bool Unread(const std::shared_ptr<KeySpace>& space) { return space.use_count() == 1; }
 }  // namespace
 
 KeySpace::KeySpace(Summary summary)
@@ -83,15 +86,26 @@ void KeySpace::Rebase(std::int64_t jump) {
   static_cast<void>(Compact({}, latest_));
 }
 
-bool KeySpace::Restore(const RecordPtr& record) {
+std::optional<Change> KeySpace::Restore(const RecordPtr& record) {
   const Revision made = record->mod_revision();
-  if (record->key().empty() || made > revision() || made < Revision(1)) return false;
+  if (record->key().empty() || made > revision() || made < Revision(1)) return std::nullopt;
   const Change change = Index(record->key(), [&](const Record* /*old*/) { return record; });
   const Revision floor = floors().At(record->key());
-  if (made < floor) return change.previous == nullptr;
-  if (!log_.empty() && made < log_.rbegin()->record->mod_revision()) return false;
+  if (made < floor) return change.previous == nullptr ? std::optional(change) : std::nullopt;
+  if (!log_.empty() && made < log_.rbegin()->record->mod_revision()) return std::nullopt;
   Append(change);
-  return true;
+  return Change{change.record, IfLive(change.previous)};
+}
+
+void KeySpace::Succeed(std::shared_ptr<KeySpace> old) {
+  forebears_ = std::exchange(old->forebears_, {});
+  forebears_.push_back(std::move(old));
+}
+
+bool KeySpace::Dismantle(std::size_t budget) {
+  if (log_.empty()) return tree_.Dismantle(budget);
+  for (; budget > 0 && !log_.empty(); --budget) log_.erase(std::prev(log_.end()));
+  return false;
 }
 
 Status KeySpace::Compact(const KeyRange& range, Revision revision) {
@@ -105,7 +119,9 @@ Status KeySpace::Compact(const KeyRange& range, Revision revision) {
   return {};
 }
 
-bool KeySpace::sweepable() const { return !damage_ && (pass_ || pass_due_); }
+bool KeySpace::sweepable() const {
+  return (!damage_ && (pass_ || pass_due_)) || std::ranges::any_of(forebears_, Unread);
+}
 
 bool KeySpace::swept(const KeyRange& range) const {
   if (pass_ || pass_due_) return false;
@@ -128,7 +144,10 @@ void KeySpace::BeginPass() {
 }
 
 void KeySpace::Sweep(std::size_t budget) {
-  if (!sweepable()) return;
+  if (const auto old = std::ranges::find_if(forebears_, Unread); old != forebears_.end()) {
+    if ((*old)->Dismantle(budget)) forebears_.erase(old);
+  }
+  if (damage_ || !(pass_ || pass_due_)) return;
   if (!pass_) BeginPass();
   auto change = Seek(pass_->from, pass_->resume);
   for (; change != log_.end() && change->record->mod_revision() <= pass_->last; --budget) {
@@ -194,7 +213,7 @@ const Record* KeySpace::Get(std::string_view key) const {
 bool KeySpace::Scan(const KeyRange& range, Revision revision,
                     absl::FunctionRef<bool(const Record&)> visit) const {
   bool met = false;
-  const bool ended = tree_.Scan(range, [&](const KeyVersions& versions) {
+  const bool ended = tree_.ScanAt(range, revision, [&](const KeyVersions& versions) {
     met = true;
     const Record* record = versions.At(revision);
     return record == nullptr || !Vouch(*record) || visit(*record);

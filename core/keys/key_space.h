@@ -4,6 +4,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "core/api/history.h"
 #include "core/base/result.h"
@@ -106,8 +107,10 @@ class KeySpace final : public History {
   // Loading: make it from a summary, and restore the records in the order of a KeyWalk.
 
   explicit KeySpace(Summary summary);
-  // Returns false for a record that is out of order or from the future.
-  bool Restore(const RecordPtr& record);
+  // Returns nothing for a record that is out of order or from the future.
+  std::optional<Change> Restore(const RecordPtr& record);
+  // Takes the key space that this replaces, for Sweep to free in slices once nobody reads it.
+  void Succeed(std::shared_ptr<KeySpace> old);
 
  private:
   struct Logged {
@@ -143,6 +146,8 @@ class KeySpace final : public History {
     return pin.second < floors().Highest(pin.first);
   }
   void BeginPass();
+  // Frees about `budget` records, and returns whether none is left.
+  bool Dismantle(std::size_t budget);
   void Lost(std::string_view key);
 
   Summary summary_;
@@ -158,5 +163,6 @@ class KeySpace final : public History {
   std::optional<Revision> unswept_;  // Where the next pass must begin.
   mutable bool pass_due_ = false;
   mutable Pins pins_;
+  std::vector<std::shared_ptr<KeySpace>> forebears_;
 };
 }  // namespace holdfast

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -115,33 +116,52 @@ struct KeyTree::Node {
     return true;
   }
 
-  bool Scan(std::string_view begin, std::string_view end,
+  // With a `revision`, it passes over nodes in which no key existed then.
+  bool Scan(std::string_view begin, std::string_view end, std::optional<Revision> revision,
             absl::FunctionRef<bool(const KeyVersions&)> visit) const {
-    return Cover(
-        begin, end, [&](const Node& node) { return node.Scan({}, {}, visit); }, visit);
+    const auto whole = [&](const Node& node) {
+      const bool empty = node.totals.keys == 0 && revision && *revision >= node.reshaped;
+      return empty || node.Scan({}, {}, revision, visit);
+    };
+    return Cover(begin, end, whole, visit);
   }
 
-  [[nodiscard]] std::int64_t Count(std::string_view begin, std::string_view end,
-                                   Revision revision) const {
-    std::int64_t count = 0;
-    Cover(
-        begin, end,
-        [&](const Node& node) {
-          count += node.CountAll(revision);
-          return true;
-        },
+  // These two add to `so_far`, and return false if its budget ran out.
+  bool Count(std::string_view begin, std::string_view end, Revision revision,
+             Counted& so_far) const {
+    return Cover(
+        begin, end, [&](const Node& node) { return node.CountAll(revision, so_far); },
         [&](const KeyVersions& versions) {
-          count += versions.At(revision) != nullptr ? 1 : 0;
+          if (so_far.budget == 0) {
+            so_far.next = versions.key();
+            return false;
+          }
+          --so_far.budget;
+          so_far.keys += versions.At(revision) != nullptr ? 1 : 0;
           return true;
         });
-    return count;
   }
 
-  [[nodiscard]] std::int64_t CountAll(Revision revision) const {
-    if (revision >= reshaped) return totals.keys;
-    if (counted_at != revision) counted = Count({}, {}, revision);
+  bool CountAll(Revision revision, Counted& so_far) const {
+    if (revision >= reshaped || revision == counted_at) {
+      so_far.keys += revision >= reshaped ? totals.keys : counted;
+      return true;
+    }
+    const std::int64_t before = so_far.keys;
+    if (!Count({}, {}, revision, so_far)) return false;
+    counted = so_far.keys - before;
     counted_at = revision;
-    return counted;
+    return true;
+  }
+
+  // Frees leaves from the last on, while `budget` lasts. Returns whether nothing is left.
+  bool Dismantle(std::size_t& budget) {
+    budget -= std::min(budget, keys.size());
+    keys.clear();
+    while (!children.empty() && budget > 0) {
+      if (children.back()->Dismantle(budget)) children.pop_back();
+    }
+    return children.empty();
   }
 
   // After items have moved in or out.
@@ -311,9 +331,15 @@ std::array<const Record*, 2> KeyTree::Around(std::string_view key) const {
 }
 
 bool KeyTree::Scan(const KeyRange& range, absl::FunctionRef<bool(const KeyVersions&)> visit) const {
-  if (!range.single()) return range.empty() || root_->Scan(range.begin, range.end, visit);
+  if (!range.single()) return range.empty() || root_->Scan(range.begin, range.end, {}, visit);
   const KeyVersions* versions = Find(range.begin);
   return versions == nullptr || visit(*versions);
+}
+
+bool KeyTree::ScanAt(const KeyRange& range, Revision revision,
+                     absl::FunctionRef<bool(const KeyVersions&)> visit) const {
+  if (range.single() || range.empty()) return Scan(range, visit);
+  return root_->Scan(range.begin, range.end, revision, visit);
 }
 
 const Totals& KeyTree::totals() const { return root_->totals; }
@@ -335,6 +361,15 @@ Totals KeyTree::Sum(const KeyRange& range) const {
 }
 
 std::int64_t KeyTree::Count(const KeyRange& range, Revision revision) const {
-  return range.empty() ? 0 : root_->Count(range.begin, range.end, revision);
+  return CountSome(range, revision, std::numeric_limits<std::size_t>::max()).keys;
 }
+
+KeyTree::Counted KeyTree::CountSome(const KeyRange& range, Revision revision,
+                                    std::size_t budget) const {
+  Counted counted{.budget = budget};
+  if (!range.empty()) root_->Count(range.begin, range.end, revision, counted);
+  return counted;
+}
+
+bool KeyTree::Dismantle(std::size_t keys) { return root_->Dismantle(keys); }
 }  // namespace holdfast

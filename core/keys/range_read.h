@@ -24,7 +24,10 @@ class RangeRead {
   [[nodiscard]] Revision revision() const { return revision_; }
 
  private:
+  // Scans while the answer wants records, and then only counts the rest.
+  void Advance(std::size_t size, std::string& out);
   void Scan(std::size_t size, std::string& out);
+  void Count(std::size_t size);
 
   const KeySpace& space_;
   const RangeQuery& query_;

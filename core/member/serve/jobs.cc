@@ -40,7 +40,7 @@ void Jobs::Add(Request request, std::unique_ptr<Job> job) {
   if (jobs.size() >= kMaxOfUser) {
     return request.call->Finish(errors::kTooManyRequests.Because("too many large reads are open"));
   }
-  if (Streams(request)) request.call->Listen(std::make_shared<Waker>(serving_.consensus));
+  request.call->Listen(std::make_shared<Waker>(serving_.consensus));
   jobs.push_back({std::move(request), std::move(job), serving_.now});
   serving_.consensus.Wake();
 }
@@ -59,7 +59,8 @@ bool Jobs::Turn(std::list<Running>& jobs) {
   for (auto running = jobs.begin(); running != jobs.end();) {
     Call& call = *running->request.call;
     if (door_.Review(running->request)) {
-      if (!Streams(running->request) || call.HasRoom()) {
+      const bool needs_room = Streams(running->request) || running->job->sends_early();
+      if (!needs_room || call.HasRoom()) {
         running->had_room = serving_.now;
         if (runnable++ < kStepsOfUser) running->job->Step(call);
       } else if (serving_.now - running->had_room > kMaxStall) {

@@ -15,6 +15,8 @@ class Job {
   virtual ~Job() = default;
   // Does one slice of the work, and ends the call after the last.
   virtual void Step(Call& call) = 0;
+  // Whether a unary call's answer is now leaving in parts, and so waits for room as a stream does.
+  [[nodiscard]] virtual bool sends_early() const { return false; }
 };
 
 // Steps jobs between the member's other work, giving each user the same share. A job pins memory,

@@ -14,6 +14,8 @@ namespace pb = etcdserverpb;
 constexpr std::size_t kFirstSliceBytes = 64 << 10;
 constexpr std::size_t kUsualAnswerBytes = 512;
 constexpr std::int64_t kRecordFraming = 48;  // Tags, lengths, revisions and a lease.
+// A larger answer is read twice, first to learn its size, rather than held whole.
+constexpr std::size_t kMaxHeldBytes = 8 << 20;
 // Protobuf cannot encode more.
 constexpr std::size_t kMaxAnswerBytes = (std::size_t{2} << 30) - (std::size_t{8} << 20);
 // How long a read may keep compacted history in memory.
@@ -24,40 +26,87 @@ class RangeJob : public Job {
   RangeJob(const Serving& serving, RangeQuery query, std::size_t hidden, bool stream)
       : serving_(serving),
         query_(std::move(query)),
-        read_(*serving.store.keys, query_, hidden),
-        keys_(serving.store.keys, query_.range, read_.revision()),
+        hidden_(hidden),
+        read_(std::in_place, *serving.store.keys, query_, hidden),
+        keys_(serving.store.keys, query_.range, read_->revision()),
         header_(serving.Header()),
         began_(serving.now),
-        stream_(stream) {
-    if (!stream_) wire::AppendHeader(out_, header_);
+        mode_(stream ? Mode::kStreaming : Mode::kGathering) {
+    if (!stream) wire::AppendHeader(out_, header_);
   }
 
   void Step(Call& call) override {
-    // Growing by doubling would copy half of a huge answer in one turn. Unused room costs nothing.
-    if (!std::exchange(sized_, true) && !stream_ && query_.limit == 0 && !query_.keys_only &&
-        !query_.filters()) {
-      const Totals all = keys_->tree().Sum(query_.range);
-      const auto most = static_cast<std::size_t>(all.bytes + all.keys * kRecordFraming);
-      out_.reserve(std::min(most, kMaxAnswerBytes));
-    }
+    if (!std::exchange(sized_, true) && mode_ == Mode::kGathering) Reserve(call);
     Step(call, kSliceBytes);
   }
 
   void Step(Call& call, std::size_t size) {
     if (serving_.now - began_ > kMaxPinAge) {
-      HOLDFAST_TRY_OR_FINISH(&call, keys_->CheckReadable(query_.range, read_.revision()));
+      HOLDFAST_TRY_OR_FINISH(&call, keys_->CheckReadable(query_.range, read_->revision()));
     }
-    const bool last = read_.Step(size, out_);
-    if (last) read_.Finish(out_);
-    if (serving_.TurnAwayIfDistrusted(call)) return;
-    if (stream_) return SendChunk(call, last);
-    if (out_.size() > kMaxAnswerBytes) {
+    const bool last = read_->Step(size, out_);
+    if (last) read_->Finish(out_);
+    if (serving_.TurnAwayIfDistrusted(call) || TurnAwayIfDamaged(call)) return;
+    if (measured_ + out_.size() > kMaxAnswerBytes && mode_ != Mode::kSendingParts) {
       return call.Finish(errors::kAnswerTooLarge.Because("use a limit, or RangeStream"));
     }
-    if (last) call.Reply(out_);
+    switch (mode_) {
+      case Mode::kGathering:
+        if (last) return call.Reply(out_);
+        if (out_.size() > kMaxHeldBytes && call.info().takes_parts) mode_ = Mode::kMeasuring;
+        return;
+      case Mode::kMeasuring:
+        return Measure(call, last);
+      case Mode::kSendingParts:
+        return SendPart(call, last);
+      case Mode::kStreaming:
+        return SendChunk(call, last);
+    }
   }
 
+  [[nodiscard]] bool sends_early() const override { return mode_ == Mode::kSendingParts; }
+
  private:
+  // A Range begins by gathering, and goes on to the next two if its answer proves large.
+  enum class Mode : std::uint8_t { kGathering, kMeasuring, kSendingParts, kStreaming };
+
+  // Growing by doubling would copy half of a huge answer in one turn. Unused room costs nothing.
+  void Reserve(const Call& call) {
+    if (query_.limit != 0 || query_.keys_only || query_.filters()) return;
+    const Totals all = keys_->tree().Sum(query_.range);
+    const auto most = static_cast<std::size_t>(all.bytes + all.keys * kRecordFraming);
+    const std::size_t held =
+        call.info().takes_parts ? kMaxHeldBytes + 2 * kSliceBytes : kMaxAnswerBytes;
+    out_.reserve(std::min(most, held));
+  }
+
+  // The member's own verdict is on its present keys, and these may have been replaced since.
+  bool TurnAwayIfDamaged(Call& call) const {
+    if (keys_->damage()) serving_.Dismiss(call, std::string(kDistrusted));
+    return call.done();
+  }
+
+  void Measure(Call& call, bool last) {
+    measured_ += out_.size();
+    out_.clear();
+    if (!last) return;
+    call.Announce(measured_);
+    mode_ = Mode::kSendingParts;
+    query_.revision = read_->revision();
+    read_.emplace(*keys_, query_, hidden_);
+    wire::AppendHeader(out_, header_);
+  }
+
+  void SendPart(Call& call, bool last) {
+    if (last ? out_.size() != measured_ : out_.size() >= measured_) {
+      return call.Finish(Error(Code::kInternal, "holdfast: a range changed while it was read"));
+    }
+    measured_ -= out_.size();
+    if (!out_.empty()) call.Send(out_);
+    out_.clear();
+    if (last) call.Finish({});
+  }
+
   void SendChunk(Call& call, bool last) {
     if (last) wire::AppendHeader(out_, header_);
     if (out_.empty()) return;
@@ -70,12 +119,14 @@ class RangeJob : public Job {
 
   const Serving& serving_;
   RangeQuery query_;
-  RangeRead read_;
+  std::size_t hidden_;
+  std::optional<RangeRead> read_;
   KeySpace::Pin keys_;
   wire::Header header_;
   Instant began_;
-  bool stream_;
+  Mode mode_;
   bool sized_ = false;
+  std::size_t measured_ = 0;  // Of the answer, and not yet sent.
   std::string out_;
 };
 

@@ -25,7 +25,9 @@ class LoadedState : public StateLoader {
   Status Add(std::string_view chunk) override { return builder_.Add(chunk); }
   Status Finish() override { return builder_.Finish(); }
   void Install() override {
+    std::shared_ptr<KeySpace> old = store_.keys;
     builder_.MoveInto(store_);
+    store_.keys->Succeed(std::move(old));
     installed_();
   }
 

@@ -5,7 +5,9 @@
 #include <map>
 #include <set>
 
+#include "core/api/etcd/kv.pb.h"
 #include "core/base/random.h"
+#include "core/keys/range_read.h"
 
 namespace holdfast {
 namespace {
@@ -117,6 +119,66 @@ TEST(KeySpaceTest, HistoryGivesWholeRevisionsAndKeepsADeletionAtTheFloor) {
     EXPECT_TRUE(changes[0].record->deleted());
     EXPECT_EQ(changes[0].previous, nullptr);
   }
+}
+
+void PutMany(KeySpace& space, int first, int end, int stride = 1) {
+  for (int i = first; i < end; i += stride) space.Put(std::to_string(i), "v", kNoLease);
+  space.Commit();
+}
+
+TEST(KeySpaceTest, AScanPassesOverRunsOfDeletedKeysButNotAtARevisionThatHadThem) {
+  KeySpace space;
+  PutMany(space, 10'000, 30'000);
+  for (int i = 10'000; i < 29'999; ++i) space.Delete(std::to_string(i));
+  space.Commit();
+  const auto visits_at = [&](Revision revision) {
+    int visits = 0;
+    space.tree().ScanAt({}, revision, [&](const KeyVersions&) { return ++visits > 0; });
+    return visits;
+  };
+  EXPECT_LE(visits_at(Revision(3)), 64);
+  EXPECT_EQ(visits_at(Revision(2)), 20'000);
+}
+
+TEST(KeySpaceTest, TheFirstCountOfAPastRevisionGoesInSlicesAndTheNextIsQuick) {
+  KeySpace space;
+  PutMany(space, 10'000, 50'000, 2);
+  PutMany(space, 10'001, 50'000, 2);
+  RangeQuery query;
+  query.revision = Revision(2);
+  query.limit = 1;
+  const auto steps_of_a_page = [&] {
+    RangeRead read(space, query);
+    std::string out;
+    int steps = 1;
+    // New keys come between the steps.
+    for (; !read.Step(64 << 10, out); ++steps) PutMany(space, 1000 + steps * 37, 1001 + steps * 37);
+    read.Finish(out);
+    etcdserverpb::RangeResponse response;
+    EXPECT_TRUE(response.ParseFromString(out));
+    EXPECT_EQ(response.count(), 20'000);
+    return steps;
+  };
+  const int first = steps_of_a_page();
+  EXPECT_GT(first, 50);
+  EXPECT_LT(steps_of_a_page(), first / 5);
+}
+
+TEST(KeySpaceTest, AReplacedSpaceIsFreedInSlicesOnceNobodyReadsIt) {
+  auto old = std::make_shared<KeySpace>();
+  PutMany(*old, 0, 10'000);
+  const std::weak_ptr<KeySpace> alive = old;
+  std::optional<KeySpace::Pin> pin(std::in_place, old, KeyRange(), Revision(2));
+  KeySpace space;
+  space.Succeed(std::move(old));
+  space.Sweep(100);
+  EXPECT_FALSE(space.sweepable());
+  EXPECT_EQ((*pin)->Get("9999")->value(), "v");
+  pin.reset();
+  int slices = 0;
+  for (; space.sweepable(); ++slices) space.Sweep(100);
+  EXPECT_GT(slices, 150);
+  EXPECT_TRUE(alive.expired());
 }
 
 TEST(FloorsTest, APrefixKeepsItsOwnFloorUntilTheRestCatchesUp) {

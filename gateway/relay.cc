@@ -4,6 +4,7 @@
 
 #include "core/api/errors.h"
 #include "core/base/logger.h"
+#include "gateway/metrics.h"
 #include "gateway/recipes/recipes.h"
 #include "gateway/text.h"
 
@@ -69,7 +70,10 @@ class Relay::RelayedCall final : public Call {
   [[nodiscard]] bool HasRoom() const override { return !done() && relay_.exchange_.HasRoom(); }
 
  private:
-  void DoSend(std::string_view message) override { relay_.SendAnswer(message); }
+  void DoSend(std::string_view message) override {
+    relay_.CountAnswer(message.size());
+    relay_.SendAnswer(message);
+  }
   void DoAnnounce(std::size_t size) override { relay_.Announce(size); }
   void DoFinish(const Status& status) override { relay_.End(status); }
   void DoEvict() override { relay_.exchange_.Evict(); }
@@ -85,7 +89,7 @@ Relay::~Relay() {
 void Relay::Start(std::optional<Duration> default_timeout) {
   if (target_.method) ++backend_.counters.calls[static_cast<std::size_t>(*target_.method)].started;
   const Request& request = exchange_.request();
-  const Instant now = Now();
+  const Instant now = started_ = Now();
   if (request.Has(Field::kGrpcTimeout)) {
     const auto timeout = ParseGrpcTimeout(request[Field::kGrpcTimeout]);
     if (!timeout) {
@@ -103,6 +107,8 @@ void Relay::Start(std::optional<Duration> default_timeout) {
 
 void Relay::OnRequest(std::string message) {
   if (ended_) return;
+  backend_.counters.received_bytes += message.size();
+  if (target_.method) ++backend_.counters.calls[static_cast<std::size_t>(*target_.method)].received;
   if (target_.shape == CallShape::kBothStream) return call_->Deliver(message);
   if (request_) return Fail({Code::kInternal, "this call takes one request, and got several"});
   request_ = std::move(message);
@@ -156,8 +162,23 @@ void Relay::End(const Status& status) {
 
 void Relay::Count(Code code) {
   if (!target_.method) return;
-  auto& by_code = backend_.counters.calls[static_cast<std::size_t>(*target_.method)].by_code;
-  if (const auto index = static_cast<std::size_t>(code); index < by_code.size()) ++by_code[index];
+  Counters::Calls& calls = backend_.counters.calls[static_cast<std::size_t>(*target_.method)];
+  if (const auto index = static_cast<std::size_t>(code); index < calls.by_code.size())
+    ++calls.by_code[index];
+  if (target_.shape != CallShape::kUnary || started_ == Instant()) return;
+  if (code == Code::kOk) ++calls.sent;
+  const Duration took = Now() - started_;
+  calls.microseconds += static_cast<std::uint64_t>(took.count());
+  std::size_t bucket = 0;
+  while (bucket < kCallTimeBounds.size() && took > kCallTimeBounds[bucket]) ++bucket;
+  ++calls.by_time[bucket];
+}
+
+// A unary call's one answer may come in parts, so that is counted at its end.
+void Relay::CountAnswer(std::size_t bytes) {
+  backend_.counters.sent_bytes += bytes;
+  if (target_.method && target_.shape != CallShape::kUnary)
+    ++backend_.counters.calls[static_cast<std::size_t>(*target_.method)].sent;
 }
 
 Duration Relay::staleness() const { return call_ ? call_->staleness() : Duration(); }

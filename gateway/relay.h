@@ -58,7 +58,9 @@ class Relay : public Responder {
   void Serve(std::string request);
   void End(const Status& status);
   void Count(Code code);
+  void CountAnswer(std::size_t bytes);
 
+  Instant started_;
   Instant deadline_ = kNever;
   std::optional<Duration> default_timeout_;
   std::optional<std::string> request_;

@@ -13,6 +13,10 @@
 
 namespace holdfast {
 namespace {
+Duration WallClock() {
+  return std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch());
+}
+
 Status ForceNewCluster(disk::FileSystem& files, Logger& log) {
   const auto identity = disk::ReadIdentity(files);
   HOLDFAST_TRY(identity);
@@ -60,7 +64,7 @@ class RealRuntime : public Runtime {
   Status OpenMember(MemberOptions options, const FrontendOptions& frontend, Logger& audit) {
     auto member = Member::Open(std::move(options), frontend,
                                {network_, *files_, *log_worker_, *snapshot_worker_, *hasher_, log_,
-                                audit, SecureRandomBytes, [this] { Wake(); }},
+                                audit, SecureRandomBytes, [this] { Wake(); }, WallClock},
                                Now());
     HOLDFAST_TRY(member);
     member_ = std::move(*member);

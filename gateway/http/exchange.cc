@@ -9,6 +9,7 @@ std::string_view ReasonPhrase(int status) {
       {101, "Switching Protocols"},
       {201, "Created"},
       {204, "No Content"},
+      {302, "Found"},
       {304, "Not Modified"},
       {400, "Bad Request"},
       {401, "Unauthorized"},

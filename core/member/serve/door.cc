@@ -40,8 +40,8 @@ void Door::Judge(CallPtr call, CallerPtr caller, bool current, const Next& next)
 bool Door::CheckTrust(Call& call) const {
   // These say nothing of the keys, and are what an operator needs just then.
   using enum Method;
-  constexpr std::array kServed{kStatus,     kHealth, kMetrics, kDescribe,
-                               kMemberList, kResync, kVerify,  kClusterInit};
+  constexpr std::array kServed{kStatus, kHealth, kMetrics,     kDescribe, kMemberList,
+                               kResync, kVerify, kClusterInit, kEvents};
   return !serving_.distrusted() ||
          std::ranges::find(kServed, call.info().method) != kServed.end() ||
          !serving_.TurnAwayIfDistrusted(call);

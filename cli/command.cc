@@ -175,9 +175,9 @@ const std::vector<Command>& AllCommands() {
   static const std::vector<Command> all = [] {
     std::vector<Command> commands;
     for (const auto part :
-         {ServerCommands(), KeyCommands(), LeaseCommands(), ClusterCommands(), RepairCommands(),
-          BenchCommands(), BackupCommands(), ImportCommands(), AccessCommands(), CertCommands(),
-          std::span<const Command>(kOwnCommands)}) {
+         {ServerCommands(), KeyCommands(), LeaseCommands(), ClusterCommands(), InsightCommands(),
+          RepairCommands(), BenchCommands(), BackupCommands(), ImportCommands(), AccessCommands(),
+          CertCommands(), std::span<const Command>(kOwnCommands)}) {
       commands.insert(commands.end(), part.begin(), part.end());
     }
     return commands;

@@ -153,9 +153,9 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
       return built_.sessions.Restore(row) ? Status() : Damaged("a session cannot be read");
     case kRecordRow: {
       const RecordPtr record = Record::Decode(row);
-      if (record == nullptr || !built_.keys->Restore(record))
-        return Damaged("a key cannot be read");
-      any_leased_ |= record->lease() != kNoLease;
+      const auto change = record != nullptr ? built_.keys->Restore(record) : std::nullopt;
+      if (!change) return Damaged("a key cannot be read");
+      FollowLease(*change);
       return {};
     }
     case kImportRow:
@@ -185,16 +185,28 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
   }
 }
 
+// Record by record, as one pass over all the keys at the end would be a long turn. An old version
+// may name a lease that has ended, which the table passes over.
+void StateBuilder::FollowLease(const Change& change) {
+  const LeaseId before = change.previous != nullptr ? change.previous->lease() : kNoLease;
+  const LeaseId after = change.record->lease();
+  if (before == after) return;
+  if (before != kNoLease) {
+    built_.leases.Detach(before, change.record->key());
+    --leased_keys_;
+  }
+  if (after != kNoLease) {
+    built_.leases.Attach(after, change.record->key());
+    ++leased_keys_;
+  }
+}
+
 Status StateBuilder::Finish() {
   if (!digest_) return Damaged("it ends early");
   if (*digest_ != built_.digest()) return Damaged("it does not match its digest");
-  const auto attach = [&](const Record& record) {
-    if (record.lease() == kNoLease) return true;
-    if (built_.leases.Find(record.lease()) == nullptr) return false;
-    built_.leases.Attach(record.lease(), record.key());
-    return true;
-  };
-  if (!any_leased_ || built_.keys->Scan({}, built_.keys->revision(), attach)) return {};
+  std::size_t attached = 0;
+  for (const auto& [id, lease] : built_.leases.all()) attached += lease.keys.size();
+  if (attached == leased_keys_) return {};
   return Damaged("a key is on a lease that does not exist");
 }
 

@@ -36,10 +36,11 @@ class StateBuilder {
 
  private:
   Status AddRow(std::uint64_t kind, std::string_view row);
+  void FollowLease(const Change& change);
 
   Store built_;
   bool begun_ = false;
-  bool any_leased_ = false;
+  std::size_t leased_keys_ = 0;  // Whose newest record so far names a lease.
   std::optional<std::uint64_t> digest_;
 };
 }  // namespace holdfast

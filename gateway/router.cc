@@ -4,6 +4,7 @@
 #include "gateway/errors.h"
 #include "gateway/plain/routes.h"
 #include "gateway/probes.h"
+#include "gateway/ui/ui.h"
 
 namespace holdfast::gateway {
 Router::Router(const Backend& backend)
@@ -26,6 +27,10 @@ std::unique_ptr<Responder> Router::Route(Exchange& exchange, const Port& port) {
   if (!port.metrics_only && path.starts_with("/v1/"))
     return RoutePlain(backend_, recipes_, exchange);
   if (!port.metrics_only && V2Api::Covers(path)) return v2_.Route(exchange);
+  if (!port.metrics_only && backend_.options.enable_ui && IsUiPath(path)) {
+    ServeUi(exchange);
+    return nullptr;
+  }
   if (IsProbe(path)) return RouteProbe(backend_, exchange);
   RespondWithProblem(
       exchange,

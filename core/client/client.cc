@@ -22,6 +22,7 @@ bool SafeToRepeat(Method method) {
     case Method::kMemberList:
     case Method::kStatus:
     case Method::kDescribe:
+    case Method::kEvents:
     case Method::kAuthenticate:
     case Method::kTenantGet:
     case Method::kTenantList:

@@ -15,15 +15,17 @@ class Waker : public CallListener {
 
 class SweepWait : public Job {
  public:
-  SweepWait(const Store& store, std::string message)
-      : store_(store), message_(std::move(message)) {}
+  SweepWait(const Store& store, std::string message, bool earned)
+      : store_(store), message_(std::move(message)), earned_(earned) {}
   void Step(Call& call) override {
     if (!store_.keys->sweepable()) call.Reply(message_);
   }
+  const std::string* earned_answer() const override { return earned_ ? &message_ : nullptr; }
 
  private:
   const Store& store_;
   std::string message_;
+  bool earned_;
 };
 
 bool Streams(const Request& request) { return InfoOf(request.method()).shape != CallShape::kUnary; }
@@ -38,6 +40,7 @@ Jobs::~Jobs() {
 void Jobs::Add(Request request, std::unique_ptr<Job> job) {
   std::list<Running>& jobs = by_user_[request.who().user];
   if (jobs.size() >= kMaxOfUser) {
+    if (const std::string* answer = job->earned_answer()) return request.call->Reply(*answer);
     return request.call->Finish(errors::kTooManyRequests.Because("too many large reads are open"));
   }
   request.call->Listen(std::make_shared<Waker>(serving_.consensus));
@@ -58,7 +61,7 @@ bool Jobs::Turn(std::list<Running>& jobs) {
   std::size_t runnable = 0;
   for (auto running = jobs.begin(); running != jobs.end();) {
     Call& call = *running->request.call;
-    if (door_.Review(running->request)) {
+    if (running->job->earned_answer() != nullptr ? !call.done() : door_.Review(running->request)) {
       const bool needs_room = Streams(running->request) || running->job->sends_early();
       if (!needs_room || call.HasRoom()) {
         running->had_room = serving_.now;
@@ -74,11 +77,19 @@ bool Jobs::Turn(std::list<Running>& jobs) {
 
 void Jobs::DismissAll(const std::string& reason) {
   for (const auto& [user, jobs] : by_user_) {
-    for (const Running& running : jobs) serving_.Dismiss(*running.request.call, reason);
+    for (const Running& running : jobs) {
+      Call& call = *running.request.call;
+      const std::string* answer = running.job->earned_answer();
+      answer != nullptr ? call.Reply(*answer) : serving_.Dismiss(call, reason);
+    }
   }
 }
 
 std::unique_ptr<Job> AwaitSweep(const Store& store, std::string message) {
-  return std::make_unique<SweepWait>(store, std::move(message));
+  return std::make_unique<SweepWait>(store, std::move(message), /*earned=*/false);
+}
+
+std::unique_ptr<Job> AwaitOwnSweep(const Store& store, std::string message) {
+  return std::make_unique<SweepWait>(store, std::move(message), /*earned=*/true);
 }
 }  // namespace holdfast

@@ -17,6 +17,9 @@ class Job {
   virtual void Step(Call& call) = 0;
   // Whether a unary call's answer is now leaving in parts, and so waits for room as a stream does.
   [[nodiscard]] virtual bool sends_early() const { return false; }
+  // Not null if the call is a write that has been applied. An error would then tell the caller that
+  // it was not, so a job that cannot go on ends with this answer instead.
+  [[nodiscard]] virtual const std::string* earned_answer() const { return nullptr; }
 };
 
 // Steps jobs between the member's other work, giving each user the same share. A job pins memory,
@@ -51,4 +54,6 @@ class Jobs {
 
 // Answers with `message` once compaction has freed all that it can.
 std::unique_ptr<Job> AwaitSweep(const Store& store, std::string message);
+// The same, for a compaction that has been applied.
+std::unique_ptr<Job> AwaitOwnSweep(const Store& store, std::string message);
 }  // namespace holdfast

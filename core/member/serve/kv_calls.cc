@@ -208,7 +208,7 @@ void ServeCompact(Desk& desk, Request request) {
           return desk.door.Refuse(*request.call, request.who().user, outcome.error());
         std::string message;
         wire::AppendHeader(message, desk.serving.Header(outcome->revision));
-        desk.jobs.Add(request, AwaitSweep(desk.serving.store, std::move(message)));
+        desk.jobs.Add(request, AwaitOwnSweep(desk.serving.store, std::move(message)));
       });
 }
 }  // namespace holdfast

@@ -2,6 +2,7 @@
 
 #include "gateway/errors.h"
 #include "gateway/http/websocket.h"
+#include "gateway/json/slicer.h"
 #include "gateway/json/transcode.h"
 #include "gateway/relay.h"
 #include "gateway/subcall.h"
@@ -10,6 +11,8 @@
 namespace holdfast::gateway {
 namespace {
 constexpr std::string_view kJson = "application/json";
+// Of a large answer, what one turn of the loop encodes.
+constexpr std::size_t kSliceBytes = std::size_t{256} * 1024;
 
 // etcd has had two gateways, which spell errors differently, and each has its clients.
 std::string ErrorBody(const Error& error, bool stream) {
@@ -88,6 +91,8 @@ class JsonRelay final : public Relay {
   }
 
   void SendAnswer(std::string_view message) override {
+    // Not for streams: their messages are bounded, and clients need each in one chunk.
+    if (!streams() && message.size() > 2 * kSliceBytes) return SendInSlices(message);
     std::string json;
     json.reserve(message.size() / 2 * 3 + 256);
     if (streams()) json = R"({"result":)";
@@ -100,6 +105,24 @@ class JsonRelay final : public Relay {
     }
     BeginStream();
     exchange_.Write(json, websocket_ ? "}" : "}\n");
+  }
+
+  void SendInSlices(std::string_view message) {
+    AddAge(exchange_, staleness());
+    BeginStream();
+    slicer_ = std::make_unique<JsonSlicer>(*method_.response(), std::string(message), kSliceBytes);
+    next_slice_.emplace(backend_.loop, [this] { SendSlice(); });
+    next_slice_->Set(Now());
+  }
+
+  // A message that cannot be read leaves its JSON unclosed, as the status has gone already.
+  void SendSlice() {
+    std::string json;
+    const bool readable = slicer_->Next(json);
+    exchange_.Write({}, json);
+    if (readable && !slicer_->done()) return next_slice_->Set(Now());
+    slicer_.reset();
+    exchange_.End({});
   }
 
   void SendStatus(const Status& status) override {
@@ -115,6 +138,8 @@ class JsonRelay final : public Relay {
   JsonSplitter splitter_;
   bool websocket_;
   bool begun_ = false;
+  std::unique_ptr<JsonSlicer> slicer_;
+  std::optional<Timer> next_slice_;
 };
 }  // namespace
 

@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 
+#include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/watch.pb.h"
 #include "core/api/wire.h"
 #include "core/base/random.h"
 #include "gateway/grpc/framing.h"
+#include "gateway/json/slicer.h"
 #include "gateway/json/transcode.h"
 #include "gateway/plain/routes.h"
 #include "gateway/plain/shapes.h"
@@ -42,6 +44,39 @@ TEST(TranscodeTest, EverySpellingOfARequestReadsTheSame) {
     EXPECT_EQ(Reread<pb::RangeRequest>(json),
               R"({"key":"YQ==","limit":"10","sort_order":"DESCEND","keys_only":true})");
   }
+}
+
+// The slices joined, or "malformed".
+std::string Sliced(const std::string& wire, std::size_t slice_bytes, std::size_t& longest) {
+  JsonSlicer slicer(*pb::TxnResponse::descriptor(), wire, slice_bytes);
+  std::string json;
+  while (!slicer.done()) {
+    const std::size_t before = json.size();
+    if (!slicer.Next(json)) return "malformed";
+    longest = std::max(longest, json.size() - before);
+  }
+  return json;
+}
+
+TEST(SlicerTest, SlicesOfAnySizeAreShortAndAddUpToTheWhole) {
+  pb::TxnResponse txn;
+  txn.mutable_header()->set_revision(7);
+  txn.set_succeeded(true);
+  txn.add_responses()->mutable_response_put();
+  pb::RangeResponse& range =
+      *txn.add_responses()->mutable_response_txn()->add_responses()->mutable_response_range();
+  for (int i = 0; i < 200; ++i) range.add_kvs()->set_key(std::string(i % 20, 'k'));
+  range.set_count(200);
+  txn.add_responses();
+  const std::string wire = txn.SerializeAsString();
+  for (const std::size_t slice_bytes : {1, 2, 7, 30, 100, 10'000}) {
+    std::size_t longest = 0;
+    EXPECT_EQ(Sliced(wire, slice_bytes, longest), AsJson<pb::TxnResponse>(wire));
+    EXPECT_LT(longest, 4 * slice_bytes + 64);
+    EXPECT_EQ(Sliced(wire.substr(0, 500), slice_bytes, longest), "malformed");
+  }
+  std::size_t longest = 0;
+  EXPECT_EQ(Sliced(wire + wire, 30, longest), "malformed");  // JSON would repeat its names.
 }
 
 TEST(TranscodeTest, WhatCouldBeMisreadIsRefusedWithItsCause) {

@@ -1,43 +1,11 @@
 #include "gateway/errors.h"
 
-#include <array>
-
+#include "core/api/code_names.h"
 #include "core/api/errors.h"
 #include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {
-struct CodeRow {
-  std::string_view name;
-  int status;
-};
-
-constexpr std::array<CodeRow, 17> kCodes{{
-    {"OK", 200},
-    {"Canceled", 499},
-    {"Unknown", 500},
-    {"InvalidArgument", 400},
-    {"DeadlineExceeded", 504},
-    {"NotFound", 404},
-    {"AlreadyExists", 409},
-    {"PermissionDenied", 403},
-    {"ResourceExhausted", 429},
-    {"FailedPrecondition", 400},
-    {"Aborted", 409},
-    {"OutOfRange", 400},
-    {"Unimplemented", 501},
-    {"Internal", 500},
-    {"Unavailable", 503},
-    {"DataLoss", 500},
-    {"Unauthenticated", 401},
-}};
-
-// A code may have come over the network.
-const CodeRow& RowOf(Code code) {
-  const auto index = static_cast<std::size_t>(code);
-  return kCodes[index < kCodes.size() ? index : static_cast<std::size_t>(Code::kUnknown)];
-}
-
 int PlainStatusOf(const Error& error) {
   if (error == errors::kUserEmpty || error == errors::kAuthFailed) return 401;
   if (error == errors::kCompacted) return 410;
@@ -60,17 +28,46 @@ std::string PlainWords(const Error& error) {
 }
 }  // namespace
 
-int HttpStatusOf(Code code) { return RowOf(code).status; }
-
-std::string_view CodeName(Code code) { return RowOf(code).name; }
+int HttpStatusOf(Code code) {
+  using enum Code;
+  switch (code) {
+    case kOk:
+      return 200;
+    case kInvalidArgument:
+    case kFailedPrecondition:
+    case kOutOfRange:
+      return 400;
+    case kUnauthenticated:
+      return 401;
+    case kPermissionDenied:
+      return 403;
+    case kNotFound:
+      return 404;
+    case kAlreadyExists:
+    case kAborted:
+      return 409;
+    case kResourceExhausted:
+      return 429;
+    case kCancelled:
+      return 499;
+    case kUnimplemented:
+      return 501;
+    case kUnavailable:
+      return 503;
+    case kDeadlineExceeded:
+      return 504;
+    default:
+      return 500;
+  }
+}
 
 Error WatchError(std::string_view cancel_reason, std::int64_t compact_revision) {
   if (compact_revision != 0) {
     return errors::kCompacted.Because("history begins at revision " +
                                       std::to_string(compact_revision));
   }
-  for (std::size_t code = 1; code < kCodes.size(); ++code) {
-    const std::string prefix = "rpc error: code = " + std::string(kCodes[code].name) + " desc = ";
+  for (std::size_t code = 1; code < kCodeNames.size(); ++code) {
+    const std::string prefix = "rpc error: code = " + std::string(kCodeNames[code]) + " desc = ";
     if (cancel_reason.starts_with(prefix)) {
       return {static_cast<Code>(code), std::string(cancel_reason.substr(prefix.size()))};
     }

@@ -2,6 +2,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/api/code_names.h"
 #include "core/base/result.h"
 #include "gateway/http/exchange.h"
 
@@ -9,8 +10,6 @@
 namespace holdfast::gateway {
 // As etcd's JSON gateway maps them.
 int HttpStatusOf(Code code);
-// "NotFound", as gRPC's Go library spells it.
-std::string_view CodeName(Code code);
 // Why a watch was refused or cancelled, from the two fields of a WatchResponse that say.
 Error WatchError(std::string_view cancel_reason, std::int64_t compact_revision);
 

@@ -29,7 +29,8 @@ constexpr std::string_view kNoTracing = "there is no tracing";
 constexpr std::string_view kNoDiscovery =
     "give addresses or, to a member, --join with a DNS or SRV name";
 constexpr std::string_view kUnusedDiscovery = "discovery is not in use";
-constexpr std::string_view kNoV2 = "the v2 API is not served";
+constexpr std::string_view kOneStore = "--enable-v2 serves v3's keys, and there is no v2 store";
+constexpr std::string_view kNoV2Proxy = "it tunes etcd's v2 proxy; run `holdfast proxy`";
 constexpr std::string_view kNoSlowLog = "slow requests are not logged one by one";
 constexpr std::string_view kAlwaysCompared = "members compare their states all the time";
 constexpr std::string_view kKeepalive =
@@ -107,16 +108,16 @@ constexpr auto kServer = std::to_array<Setting>({
   Ignored("discovery-cacert", kText, kUnusedDiscovery),
   Ignored("discovery-user", kSecret, kUnusedDiscovery),
   Ignored("discovery-password", kSecret, kUnusedDiscovery),
-  Ignored("v2-deprecation", kText, kNoV2),
-  Ignored("proxy-failure-wait", kText, kNoV2),
-  Ignored("proxy-refresh-interval", kText, kNoV2),
-  Ignored("proxy-dial-timeout", kText, kNoV2),
-  Ignored("proxy-write-timeout", kText, kNoV2),
-  Ignored("proxy-read-timeout", kText, kNoV2),
+  Ignored("v2-deprecation", kText, kOneStore),
+  Ignored("proxy-failure-wait", kText, kNoV2Proxy),
+  Ignored("proxy-refresh-interval", kText, kNoV2Proxy),
+  Ignored("proxy-dial-timeout", kText, kNoV2Proxy),
+  Ignored("proxy-write-timeout", kText, kNoV2Proxy),
+  Ignored("proxy-read-timeout", kText, kNoV2Proxy),
   Refused("discovery", kText, "", kNoDiscovery),
   Refused("discovery-token", kSecret, "", kNoDiscovery),
   Refused("discovery-endpoints", kList, "", kNoDiscovery),
-  Refused("experimental-enable-v2v3", kText, "", kNoV2),
+  Refused("experimental-enable-v2v3", kText, "", kOneStore),
   Refused("proxy", kText, "off", "run `holdfast proxy`"),
   Refused("enable-grpc-gateway", kSwitch, "true", "JSON is always served, under the same access rules"),
   Refused("enable-log-rotation", kSwitch, "false", kNoRotation),

@@ -194,7 +194,8 @@ class KeysTest(V2TestCase):
                 (209, "too large", "/a", {"value": "x" * (1600 << 10)})):
             self.assertIn(words, self.refused(code, self.member, "PUT", path, **fields).text)
         self.ok(self.member, "PUT", "/deep" * 60, ttl=600)
-        endless = Raw(self, self.member, "PUT /v2/keys/a HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n")
+        endless = Raw(self, self.member,
+                      "PUT /v2/keys/a HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n")
         self.assertEqual(endless.head(), 413)
 
     def test_scripts_get_etcds_capitals_and_http2_gets_none(self):
@@ -256,7 +257,8 @@ class TenantTest(V2TestCase):
             self.ok(node, "PUT", f"{top}/a/b", token, value="v")
             self.expect(events, "set", f"{top}/a/b")
             queued = self.ok(node, "POST", top, token)["node"]["key"]
-            self.assertEqual(keys_in(self.ok(node, "GET", top, token)["node"]), [queued, f"{top}/a"])
+            self.assertEqual(keys_in(self.ok(node, "GET", top, token)["node"]),
+                             [queued, f"{top}/a"])
             for path in ("/", "/service", f"{top}-secret", f"{top}/../{node.name}-secret"):
                 for method, fields in (("GET", {}), ("GET", {"wait": True}), ("PUT", {}),
                                        ("POST", {}), ("DELETE", {"recursive": True}),

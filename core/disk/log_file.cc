@@ -184,6 +184,7 @@ Status LogFile::ReadSegment(std::uint64_t number, bool last, Replay& replay) {
   while (offset < zeros_from) {
     if (std::optional<ReadBatch> batch = DecodeBatch(bytes, salt, offset)) {
       if (offset == expected.size()) segments_.back().previous = batch->head.previous.index;
+      last_batch_ = offset;
       offset += batch->size;
       replay.Add(std::move(*batch));
       continue;
@@ -220,6 +221,12 @@ Status LogFile::Resume() {
   // What a killed process wrote may be in the kernel's cache alone, and is about to be
   // acknowledged.
   HOLDFAST_TRY(file_->Truncate(size_));
+  // If its sync failed, the kernel shows the last batch but will never store it, unless it is
+  // written again. A member whose disk is merely full must still start.
+  const Result<std::string> batch = file_->Read(last_batch_, size_ - last_batch_);
+  HOLDFAST_TRY(batch);
+  const Status written = file_->Write(last_batch_, *batch);
+  if (!written.ok() && written.error().code != Code::kResourceExhausted) return written;
   HOLDFAST_TRY(file_->Sync());
   return files_.SyncNames();
 }

@@ -66,6 +66,7 @@ class LogFile {
   std::deque<Segment> segments_;
   std::unique_ptr<File> file_;
   std::uint64_t size_ = 0;
+  std::uint64_t last_batch_ = 0;  // The offset of the last one that Open read.
   std::uint64_t zeroed_ = 0;
   bool full_ = false;
   bool torn_ = false;

@@ -184,6 +184,7 @@ Repeat RepeatOf(Method method, std::string_view request) {
     case kLeader:
     case kHealth:
     case kDescribe:
+    case kEvents:
     case kMetrics:
     case kOpenSession:
     case kFetch:

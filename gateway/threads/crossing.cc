@@ -9,7 +9,8 @@
 
 namespace holdfast::gateway {
 namespace {
-constexpr std::size_t kWindowBytes = std::size_t{32} * 1024;
+constexpr std::size_t kWindowBytes = std::size_t{128} * 1024;
+constexpr std::size_t kLeastCredit = kWindowBytes / 8;
 constexpr std::size_t kMaxRequestBacklog = std::size_t{16} * 1024 * 1024;
 // Answers up to this size are never refused: they are those that say a change was made.
 constexpr std::size_t kSmallBytes = 1024;
@@ -160,7 +161,7 @@ class Original final : public CallListener {
   void OnHalfClose() override { side_.Send({Request::Kind::kHalfClose, id_}); }
 
   void OnRoom() override {
-    if (owed_ < kWindowBytes / 2 || !call->HasRoom()) return;
+    if (owed_ < kLeastCredit || !call->HasRoom()) return;
     side_.Send({Request::Kind::kCredit, id_, std::exchange(owed_, 0)});
   }
 

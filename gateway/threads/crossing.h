@@ -9,7 +9,7 @@ namespace holdfast::gateway {
 // Lets the thread of the loop `near` call a Service that belongs to the thread of `far`. Each call
 // gets a twin over there, and what happens to either is passed to the other, in order.
 //
-// A stream has room on the far side while under 32 KiB of it are unread on the near side. The near
+// A stream has room on the far side while under 128 KiB of it are unread on the near side. The near
 // thread stops reading while 16 MiB of requests wait for the far one, as a single thread would. The
 // far thread never waits: while `max_answer_bytes` wait for the near one, large answers fail.
 class Crossing : public Service {

@@ -113,7 +113,7 @@ TEST_F(CrossingTest, ACancellationReachesTheService) {
 TEST_F(CrossingTest, AStreamHasNoRoomUntilItsClientHasSome) {
   client_->room = false;
   Open();
-  twin_->Send(std::string(100'000, 'x'));
+  twin_->Send(std::string(200'000, 'x'));
   EXPECT_FALSE(twin_->HasRoom());
   ASSERT_TRUE(ClientHears("xxxxxxxx "));
   OnIoThread([&] { client_->Deliver("behind"); });

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <array>
+#include "core/api/code_names.h"
 
 namespace holdfast::watch {
 namespace {
@@ -72,12 +72,6 @@ void Encode(const wire::Header& header, const Reply& reply, std::string& out) {
 }
 
 std::string CancelReason(const Error& error) {
-  static constexpr std::array<std::string_view, 17> kCodeNames{
-      "OK",       "Canceled",       "Unknown",          "InvalidArgument",   "DeadlineExceeded",
-      "NotFound", "AlreadyExists",  "PermissionDenied", "ResourceExhausted", "FailedPrecondition",
-      "Aborted",  "OutOfRange",     "Unimplemented",    "Internal",          "Unavailable",
-      "DataLoss", "Unauthenticated"};
-  return fmt::format("rpc error: code = {} desc = {}",
-                     kCodeNames.at(static_cast<std::size_t>(error.code)), error.message);
+  return fmt::format("rpc error: code = {} desc = {}", CodeName(error.code), error.message);
 }
 }  // namespace holdfast::watch

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
+#include <set>
 #include <system_error>
 
 #include "core/base/logger.h"
@@ -25,7 +27,16 @@ void GiveTerminal(pid_t group) {
   tcsetpgrp(STDIN_FILENO, group);
   std::signal(SIGTTOU, before);
 }
+
+std::set<std::string>& OwnVariables() {
+  static std::set<std::string> names;
+  return names;
+}
 }  // namespace
+
+void SetOwnVariable(const char* name, const char* value) {
+  if (std::getenv(name) == nullptr && setenv(name, value, 0) == 0) OwnVariables().insert(name);
+}
 
 Child::Child(Loop& loop, std::function<void(int)> on_exit) : on_exit_(std::move(on_exit)) {
   loop.OnSignal(SIGCHLD, [this] { Reap(); });
@@ -37,7 +48,8 @@ Status Child::Start(std::vector<std::string> command,
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string text = *entry;
-    if (!variables.contains(text.substr(0, text.find('=')))) environment.push_back(text);
+    const std::string name = text.substr(0, text.find('='));
+    if (!variables.contains(name) && !OwnVariables().contains(name)) environment.push_back(text);
   }
   for (const auto& [name, value] : variables) environment.emplace_back(name + "=").append(value);
   const std::vector<char*> arguments = Pointers(command);

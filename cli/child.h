@@ -10,6 +10,10 @@
 #include "core/io/loop.h"
 
 namespace holdfast::cli {
+// For a library that only a variable can steer. It yields to the user's value, and no Child
+// inherits it. Call it before there are threads.
+void SetOwnVariable(const char* name, const char* value);
+
 // The command that runs under a lock. It has a process group of its own, so that a signal reaches
 // whatever it has started, and it is killed if this process dies.
 class Child {

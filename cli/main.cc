@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <string_view>
 
+#include "cli/child.h"
 #include "cli/command.h"
 
 int main(int count, char** arguments) {
@@ -13,6 +14,9 @@ int main(int count, char** arguments) {
     const std::size_t equals = text.find('=');
     sources.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
+  // gRPC's own resolver asks DNS even for a name in /etc/hosts, and where DNS is down it waits for
+  // longer than a dial may take.
+  holdfast::cli::SetOwnVariable("GRPC_DNS_RESOLVER", "native");
   const int code = holdfast::cli::Main(std::move(sources));
   std::fflush(nullptr);
   // gRPC's threads are still running, so static destructors must not.

@@ -10,7 +10,8 @@ namespace holdfast {
 // A file that cannot be opened has been replaced meanwhile, and no longer matters.
 class FileCheck::Round {
  public:
-  Round(disk::FileSystem& files, std::uint64_t directory) : files_(files), directory_(directory) {}
+  Round(disk::FileSystem& files, disk::Identity identity)
+      : files_(files), identity_(std::move(identity)) {}
 
   void Step() {
     if (!listed_) return List();
@@ -24,8 +25,19 @@ class FileCheck::Round {
   std::optional<std::string> damage;
 
  private:
+  // No snapshot replaces this file, and without it the next start would give up all the others.
+  void MendIdentity() {
+    const auto stored = disk::ReadIdentity(files_);
+    if (stored.ok() || stored.error().code != Code::kDataLoss) return;
+    // If the write fails, the next round finds the damage again.
+    static_cast<void>(disk::WriteIdentity(files_, identity_));
+    damage = stored.error().message;
+    over = true;
+  }
+
   void List() {
     listed_ = true;
+    MendIdentity();
     auto segments = disk::ListNumbered(files_, disk::kLogPrefix);
     auto snapshots = disk::ListNumbered(files_, disk::kSnapshotPrefix);
     if (segments.ok()) segments_ = std::move(*segments);
@@ -49,11 +61,11 @@ class FileCheck::Round {
     over = next_segment_ == segments_.size();
     if (over) return {};
     const std::uint64_t number = segments_[next_segment_++];
-    return disk::LogFile::Check(files_, directory_, number, number == segments_.back());
+    return disk::LogFile::Check(files_, identity_.directory, number, number == segments_.back());
   }
 
   disk::FileSystem& files_;
-  std::uint64_t directory_;
+  disk::Identity identity_;
   bool listed_ = false;
   std::string snapshot_name_;
   std::optional<disk::SnapshotReader> snapshot_;
@@ -74,7 +86,7 @@ std::optional<std::string> FileCheck::Review() {
     return known ? std::nullopt : damage;
   }
   if (!round_ && context_.now < next_) return std::nullopt;
-  if (!round_) round_ = std::make_shared<Round>(context_.world.files, context_.identity.directory);
+  if (!round_) round_ = std::make_shared<Round>(context_.world.files, context_.identity);
   stepping_ = true;
   context_.world.snapshot_worker.Run([round = round_] { round->Step(); },
                                      [this] { stepping_ = false; });

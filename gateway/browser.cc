@@ -85,7 +85,8 @@ bool AdmitBrowser(const GatewayOptions& options, const Port& port, bool check_ho
   exchange.AddHeader("vary", "Origin");
   if (request.method() != "OPTIONS") {
     exchange.AddHeader("access-control-expose-headers",
-                       "ETag, Retry-After, Age, Holdfast-Revision, Holdfast-Staleness-Ms");
+                       "ETag, Retry-After, Age, Holdfast-Revision, Holdfast-Staleness-Ms, "
+                       "X-Etcd-Index, X-Etcd-Cluster-Id");
     return true;
   }
   exchange.AddHeader("access-control-allow-methods", "GET, HEAD, POST, PUT, PATCH, DELETE");

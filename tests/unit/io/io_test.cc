@@ -172,6 +172,7 @@ TEST(LogTest, RepeatsAreCounted) {
 
 TEST(LogTest, AStuckOutputBlocksNobody) {
   LogOptions options;
+  options.limit_repeats = false;  // Or too little would be written to fill the pipe.
   options.outputs = {ScratchPath(".fifo")};
   ASSERT_EQ(mkfifo(options.outputs[0].c_str(), 0600), 0);
   const int reader = open(options.outputs[0].c_str(), O_RDONLY | O_NONBLOCK);

@@ -1,35 +1,68 @@
 #include "gateway/v2/events.h"
 
 #include <algorithm>
-#include <map>
 
 #include "core/base/instant.h"
 #include "gateway/v2/path.h"
 
 namespace holdfast::gateway::v2 {
 namespace {
-using Changes = std::map<std::string_view, const mvccpb::Event*>;
+using Changes = std::vector<const mvccpb::Event*>;
 
 constexpr WallTime kClockSkew = 2s;
 
 bool Deletes(const mvccpb::Event& change) { return change.type() == mvccpb::Event::DELETE; }
 
-bool WentWithDirectory(const Changes& changes, std::string_view path) {
-  for (path = ParentOf(path); path != "/"; path = ParentOf(path)) {
-    const auto marker = changes.find(MarkerOf(path));
-    if (marker != changes.end() && Deletes(*marker->second)) return true;
+std::string_view KeyOf(const mvccpb::Event* change) { return change->kv().key(); }
+
+// A key's change, with that of its note.
+struct NodeChange {
+  // From changes in the order of their keys. Of two changes to a key, the last counts.
+  NodeChange(const Changes& changes, std::string_view key)
+      : change(Find(changes, key)), note(Find(changes, NoteKeyOf(key))) {}
+
+  static const mvccpb::Event* Find(const Changes& changes, std::string_view key) {
+    const auto after = std::ranges::upper_bound(changes, key, {}, KeyOf);
+    return after != changes.begin() && KeyOf(after[-1]) == key ? after[-1] : nullptr;
   }
-  return false;
-}
+
+  [[nodiscard]] const mvccpb::KeyValue* new_note() const {
+    return note != nullptr && !Deletes(*note) ? &note->kv() : nullptr;
+  }
+
+  // Nothing also at the very edge of a compaction.
+  [[nodiscard]] std::optional<Node> Previous() const {
+    if (change == nullptr || !change->has_prev_kv()) return std::nullopt;
+    return Node::From(change->prev_kv(), note != nullptr ? &note->prev_kv() : nullptr);
+  }
+
+  const mvccpb::Event* change;
+  const mvccpb::Event* note;
+};
 
 // A `set` may put a directory in a file's place, which is one event and not two.
-std::optional<Node> TakeReplacedFile(std::vector<Event>& earlier, std::string_view path) {
-  const auto removal = std::ranges::find_if(
-      earlier, [&](const Event& event) { return event.removes() && event.node.path == path; });
-  if (removal == earlier.end()) return std::nullopt;
-  std::optional<Node> file = std::move(removal->previous);
-  earlier.erase(removal);
-  return file;
+bool BecameDirectory(const Changes& changes, std::string_view path) {
+  const NodeChange file(changes, path);
+  const NodeChange directory(changes, MarkerOf(path));
+  return file.change != nullptr && Deletes(*file.change) && directory.change != nullptr &&
+         !Deletes(*directory.change) && directory.new_note() != nullptr;
+}
+
+std::optional<Event> EventAt(const Changes& changes, std::string_view key, WallTime now) {
+  const NodeChange own(changes, key);
+  std::optional<Node> node = Node::From(own.change->kv(), own.new_note());
+  if (!node || node->path == "/") return std::nullopt;
+  const bool replaced = BecameDirectory(changes, node->path);
+  std::optional<Node> previous =
+      replaced ? NodeChange(changes, node->path).Previous() : own.Previous();
+  if (!Deletes(*own.change)) {
+    if (node->note.action == Action::kQuiet) return std::nullopt;
+    return Event{node->note.action, std::move(*node), std::move(previous)};
+  }
+  if (replaced) return std::nullopt;
+  Event event = RemovalOf(previous.value_or(*node), own.new_note(), node->mod_revision, now);
+  if (!previous) event.previous.reset();
+  return event;
 }
 }  // namespace
 
@@ -45,31 +78,18 @@ Event RemovalOf(Node gone, const mvccpb::KeyValue* note, std::int64_t revision, 
   return Event::Removal(action, std::move(gone), revision);
 }
 
-std::vector<Event> EventsOf(std::span<const mvccpb::Event* const> changes, WallTime now) {
-  Changes by_key;
-  for (const mvccpb::Event* change : changes) by_key[change->kv().key()] = change;
-  std::vector<Event> events;
-  for (const auto& [key, change] : by_key) {
-    const auto found = by_key.find(NoteKeyOf(key));
-    const mvccpb::Event* note = found != by_key.end() ? found->second : nullptr;
-    const mvccpb::KeyValue* new_note = note != nullptr && !Deletes(*note) ? &note->kv() : nullptr;
-    std::optional<Node> node = Node::From(change->kv(), new_note);
-    if (!node || node->path == "/") continue;
-    std::optional<Node> previous;
-    if (change->has_prev_kv()) {
-      previous = Node::From(change->prev_kv(), note != nullptr ? &note->prev_kv() : nullptr);
-    }
-    if (!Deletes(*change)) {
-      if (node->dir && !previous) previous = TakeReplacedFile(events, node->path);
-      if (node->note.action == Action::kQuiet) continue;
-      events.push_back({node->note.action, std::move(*node), std::move(previous)});
-    } else if (!WentWithDirectory(by_key, node->path)) {
-      // At the very edge of a compaction, the previous value is gone.
-      Event& event = events.emplace_back(
-          RemovalOf(previous.value_or(*node), new_note, change->kv().mod_revision(), now));
-      if (!previous) event.previous.reset();
-    }
+void ForEachEvent(Changes changes, WallTime now, const std::function<bool(Event)>& tell) {
+  std::ranges::stable_sort(changes, {}, KeyOf);
+  std::string_view last_key;
+  std::string_view gone;  // The marker of the last directory that went.
+  for (const mvccpb::Event* change : changes) {
+    const std::string_view key = KeyOf(change);
+    if (!gone.empty() && key.starts_with(gone) && Deletes(*change)) continue;
+    if (std::exchange(last_key, key) == key) continue;
+    std::optional<Event> event = EventAt(changes, key, now);
+    if (!event) continue;
+    if (event->removes() && event->node.dir) gone = key;
+    if (!tell(std::move(*event))) return;
   }
-  return events;
 }
 }  // namespace holdfast::gateway::v2

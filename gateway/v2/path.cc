@@ -18,7 +18,7 @@ std::string CleanPath(std::string_view path) {
 }
 
 bool IsPath(std::string_view path) {
-  return path.find('\0') == std::string_view::npos &&
+  return path.size() <= kMaxPathBytes && path.find('\0') == std::string_view::npos &&
          static_cast<std::size_t>(std::count(path.begin(), path.end(), '/')) <= kMaxDepth &&
          CleanPath(path) == path;
 }

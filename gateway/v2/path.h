@@ -11,10 +11,12 @@
 namespace holdfast::gateway::v2 {
 // A write compares two keys for each directory that it makes, within the usual 128 operations.
 constexpr std::size_t kMaxDepth = 60;
+// Requests and listings repeat a path for each directory on it.
+constexpr std::size_t kMaxPathBytes = 8192;
 
 // Resolves "." and "..", and drops empty names: "a//b/../c/" is "/a/c". The root is "/".
 std::string CleanPath(std::string_view path);
-// Whether it is clean, has no zero byte, and is at most kMaxDepth deep.
+// Whether it is clean, has no zero byte, and is within both limits.
 bool IsPath(std::string_view path);
 std::string_view ParentOf(std::string_view path);
 bool IsBelow(std::string_view path, std::string_view directory);

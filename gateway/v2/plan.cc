@@ -204,8 +204,7 @@ class Planner {
     plan_.last_note = NoteKeyOf(key);
     Erase(key, plan_.last_note);
     Erase(plan_.last_note + '\0', end);
-    Put(operations(), plan_.last_note, Note{query_.action}.ToString(),
-        old.note.owns_lease() ? old.lease : 0);
+    Put(operations(), plan_.last_note, Note{query_.action}.ToString(), 0);
   }
 
   const Query& query_;

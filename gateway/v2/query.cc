@@ -88,8 +88,8 @@ void ReadPath(std::string_view escaped, Form& form, Query& query) {
   query.path = CleanPath(*path);
   query.ends_in_slash = path->ends_with('/');
   if (!IsPath(query.in_order ? MarkerOf(query.path) + '0' : query.path)) {
-    form.Refuse(kInvalidField,
-                fmt::format("a key has no zero byte, and is at most {} names deep", kMaxDepth));
+    form.Refuse(kInvalidField, fmt::format("a key has no zero byte, at most {} names and {} bytes",
+                                           kMaxDepth, kMaxPathBytes));
   }
 }
 

@@ -51,7 +51,8 @@ class Listing {
     return key;
   }
 
-  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  // One Add takes it past the limit by at most a value and the directories above it.
+  [[nodiscard]] bool too_large() const { return bytes_ > kMaxListingBytes; }
 
   [[nodiscard]] std::string Json() const {
     std::string out = R"({"action":"get","node":)";
@@ -111,9 +112,11 @@ class Read final : public Responder {
   }
 
   void OnPage(const pb::RangeResponse& page) {
-    for (const Node& node : NodesOf(page.kvs())) listing_->Add(node);
-    if (listing_->bytes() > kMaxListingBytes) {
-      return Fail({kInvalidField, "a listing may have 64 MiB; list the directory in parts"});
+    for (int i = 0; i < page.kvs_size(); ++i) {
+      if (const std::optional<Node> node = NodeAt(page.kvs(), i)) listing_->Add(*node);
+      if (listing_->too_large()) {
+        return Fail({kInvalidField, "a listing may have 64 MiB; list the directory in parts"});
+      }
     }
     if (!page.more() || page.kvs().empty()) return Answer();
     pb::RangeRequest request;
@@ -129,10 +132,15 @@ class Read final : public Responder {
 
   void Answer() {
     AddIndexes(exchange_, header_);
-    exchange_.Respond(200, kJson, listing_->Json());
+    // Its memory must not wait for the connection's next request.
+    const std::string json = std::exchange(listing_, nullptr)->Json();
+    exchange_.Respond(200, kJson, json);
   }
 
-  void Fail(const Failure& failure) { RespondWithFailure(exchange_, failure, header_); }
+  void Fail(const Failure& failure) {
+    listing_.reset();
+    RespondWithFailure(exchange_, failure, header_);
+  }
 
   Exchange& exchange_;
   const Query query_;

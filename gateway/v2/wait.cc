@@ -70,7 +70,7 @@ class Wait final : public Responder {
         {[this](const std::string& message) { OnResponse(message); },
          [this](const Error& error) { Fail(error); }, [this] { return exchange_.HasRoom(); }});
     // A proxy may hold history that the cluster has dropped, and then has nothing to say.
-    if (compacted_) exchange_.SetAlarm(Now() + 1s);
+    if (compacted_) exchange_.SetAlarm(Now() + kHttpTimeout);
   }
 
   void OnAlarm() override { Begin(); }
@@ -93,22 +93,25 @@ class Wait final : public Responder {
       }
       changes.push_back(&change);
     }
-    if (!changes.empty()) OnRevision(changes);
+    if (!changes.empty()) OnRevision(std::move(changes));
   }
 
   // Returns whether the watch is still open.
-  bool OnRevision(const std::vector<const mvccpb::Event*>& changes) {
+  bool OnRevision(std::vector<const mvccpb::Event*> changes) {
     next_ = changes.front()->kv().mod_revision() + 1;
     std::optional<Event> own_removal;
-    for (Event& event : EventsOf(changes, WallNow())) {
+    bool open = true;
+    ForEachEvent(std::move(changes), WallNow(), [&](Event event) {
       const std::string& path = event.node.path;
       if (path == query_.path && event.removes()) {
         own_removal = std::move(event);
       } else if (path == query_.path ||
                  (query_.recursive && IsBelow(path, query_.path) && !IsHidden(path, query_.path))) {
-        if (!Emit(event)) return false;
+        open = Emit(event);
       }
-    }
+      return open;
+    });
+    if (!open) return false;
     if (own_removal) TraceRemoval(std::move(*own_removal));
     return !own_removal;
   }

@@ -117,9 +117,8 @@ class Write final : public Responder {
     }
     if (event.previous && event.previous->note.owns_lease() && event.previous->lease != 0) {
       spent_leases_.push_back(event.previous->lease);
-    } else {
-      last_note_ = plan_.last_note;
     }
+    last_note_ = plan_.last_note;
     GiveUpLeases(plan_.used_leases);
     Settle();
   }

@@ -81,6 +81,16 @@ class KeysTest(V2TestCase):
         self.expect(events, "set", "/shared/deep-x")
         self.refused(102, self.member, "PUT", "/shared/deep", value="x")
 
+    def test_a_v3_transaction_is_an_event_for_each_key_and_one_for_a_directory(self):
+        for path in "/many/d/a", "/many/d/b/c", "/many/d-e":
+            self.ok(self.member, "PUT", path)
+        events = self.stream(self.member, "/many")
+        self.member.v3("kv/txn", {"success": [
+            {"request_put": {"key": b64("/many/z")}},
+            {"request_delete_range": {"key": b64("/many/d"), "range_end": b64("/many/e")}}]})
+        for action, key in ("delete", "/many/d-e"), ("delete", "/many/d"), ("set", "/many/z"):
+            self.expect(events, action, key)
+
     def test_a_v3_write_outdates_what_v2_noted(self):
         self.ok(self.member, "PUT", "/noted/a", value="1", ttl=600, prevExist=False)
         self.member.put("/noted/a", "2")
@@ -113,7 +123,7 @@ class KeysTest(V2TestCase):
         self.assertIn("ttl", self.expect(events, "delete", "/ttl/deleted")["prevNode"])
         self.expect(events, "set", "/ttl/file")
         self.assertEqual(self.expect(events, "expire", "/ttl/file")["prevNode"]["value"], "v")
-        self.assertEqual(self.stored(self.member, "/ttl"), {"/ttl/": None})
+        wait_for(lambda: self.stored(self.member, "/ttl") == {"/ttl/": None})
 
     def test_a_directory_takes_its_contents_with_it(self):
         self.ok(self.member, "PUT", "/dir/a/b", value="v")
@@ -190,6 +200,7 @@ class KeysTest(V2TestCase):
     def test_bad_input_is_named(self):
         for code, words, path, fields in (
                 (209, "zero byte", "/a%00b", {}), (209, "60 names", "/a" * 61, {}),
+                (209, "8192 bytes", "/" + "a" * 8192, {}),
                 (210, "escape", "/a%zz", {}), (202, "at most", "/a", {"ttl": 2 ** 63}),
                 (209, "too large", "/a", {"value": "x" * (1600 << 10)})):
             self.assertIn(words, self.refused(code, self.member, "PUT", path, **fields).text)
@@ -223,6 +234,15 @@ class HistoryTest(V2TestCase):
         waiting = Raw.get(self, member, "/v2/keys/k?wait=true")
         self.assertEqual(member.stop(), 0)
         self.assertEqual(waiting.chunk(), b"")
+
+    def test_a_listing_that_would_swell_is_refused(self):
+        member = self.cluster(1, ["--enable-v2"]).members[0]
+        # Each of these is 59 nodes, and each of their bytes takes six in JSON.
+        puts = [{"request_put": {"key": b64(f"/t/{i}" + "\1" * 8000 + "/a" * 58)}}
+                for i in range(100)]
+        member.v3("kv/txn", {"success": puts})
+        self.assertIn("64 MiB", self.refused(209, member, "GET", "/t", recursive=True).text)
+        self.assertEqual(len(self.ok(member, "GET", "/t")["node"]["nodes"]), 100)
 
     def test_a_full_store_takes_every_delete(self):
         member = self.cluster(1, ["--enable-v2"]).members[0]
@@ -274,6 +294,14 @@ class TenantTest(V2TestCase):
         self.assertEqual(list(self.stored(self.member, "/far", token=token)),
                          ["/far/down/", "/far/down/a"])
         self.refused(110, self.member, "PUT", "/far/other", token)
+
+    def test_a_tenant_deletes_its_key_from_anothers_lease(self):
+        token = self.tenant("heir", prefix="/heir/")
+        events = self.stream(self.member, "/heir", f"Authorization: Bearer {token}")
+        self.ok(self.member, "PUT", "/heir/a", self.root, value="v", ttl=600)
+        self.ok(self.member, "DELETE", "/heir/a", token, prevValue="v")
+        self.expect(events, "set", "/heir/a")
+        self.expect(events, "compareAndDelete", "/heir/a")
 
     def test_a_jail_is_a_whole_tree(self):
         for node in self.nodes:

@@ -17,6 +17,8 @@ struct Accounts {
 
   std::map<std::string, Names> users;  // With their roles.
   std::map<std::string, Role> roles;
+
+  bool operator==(const Accounts&) const = default;
 };
 
 Result<Accounts> ReadAccounts(Side& side);

@@ -10,17 +10,30 @@
 #include "core/base/logger.h"
 
 namespace holdfast::cli::importing {
-namespace {
-bool IsExpiry(const mvccpb::Event& change) {
-  return change.type() == mvccpb::Event::DELETE && change.prev_kv().lease() != 0;
-}
-}  // namespace
-
 CutOver::CutOver(Mirror& mirror, const Options& options)
     : mirror_(mirror),
       options_(options),
       changes_(mirror.source, mirror.state().revision(), /*previous=*/true),
       seen_(mirror.state().revision()) {}
+
+// An unlock and a revoke delete leased keys too, and in the history look just like an expiry.
+Status CutOver::CheckExpiry(const mvccpb::Event& change, bool replay) {
+  const auto written = [&] {
+    return kSourceInUse.Because(fmt::format("key {} changed at revision {}",
+                                            Quoted(change.kv().key()), change.kv().mod_revision()));
+  };
+  const std::int64_t lease = change.prev_kv().lease();
+  if (change.type() != mvccpb::Event::DELETE || lease == 0) return written();
+  if (!ended_leases_.contains(lease)) {
+    const auto alive = ReadLeases(mirror_.source, {lease}, /*with_keys=*/false);
+    HOLDFAST_TRY(alive);
+    if (!alive->empty()) return written();
+    ended_leases_.insert(lease);
+  }
+  const auto deadline = deadlines_.find(lease);
+  const bool due = deadline != deadlines_.end() && deadline->second <= Now() + 1s;
+  return replay || due ? Status() : written();
+}
 
 Status CutOver::Drain(bool replay) {
   const Result<std::int64_t> newest = mirror_.SourceRevision();
@@ -31,15 +44,26 @@ Status CutOver::Drain(bool replay) {
     if (changes->empty()) return mirror_.source.Blame(errors::kTimedOut.Because("no change came"));
     for (const mvccpb::Event& change : *changes) {
       seen_ = change.kv().mod_revision();
-      if (!IsExpiry(change)) {
-        return kSourceInUse.Because(
-            fmt::format("key {} changed at revision {}", Quoted(change.kv().key()), seen_));
-      }
+      HOLDFAST_TRY(CheckExpiry(change, replay));
       expired_keys_.insert(change.kv().key());
     }
     if (replay) HOLDFAST_TRY(mirror_.Replay(std::move(changes).value()));
   }
   return {};
+}
+
+// Grants of leases and changes to users raise no revision, so they are looked for apart.
+Status CutOver::CheckUntouched() {
+  const Result<Accounts> accounts = ReadAccounts(mirror_.source);
+  HOLDFAST_TRY(accounts);
+  if (*accounts != accounts_) return kSourceInUse.Because("its users or roles changed");
+  const auto leases = ListLeases(mirror_.source);
+  HOLDFAST_TRY(leases);
+  for (const std::int64_t id : *leases) {
+    if (deadlines_.contains(id)) continue;
+    return kSourceInUse.Because(fmt::format("lease {} was granted", LeaseText(id)));
+  }
+  return Drain(/*replay=*/false);
 }
 
 Status CutOver::CompareKeysAndAccounts(Summary& summary) {
@@ -61,6 +85,7 @@ Status CutOver::CompareKeysAndAccounts(Summary& summary) {
   for (std::string& line : CompareAccounts(*wanted, *held, mirror_.imported())) {
     differences.Add(std::move(line));
   }
+  accounts_ = *wanted;
   summary.keys = *keys;
   summary.users = wanted->users.size();
   summary.roles = wanted->roles.size();
@@ -78,6 +103,7 @@ Status CutOver::MoveLeases(Summary& summary) {
   std::vector<std::int64_t> live;
   for (LeaseFacts& lease : *wanted) {
     live.push_back(lease.id);
+    deadlines_[lease.id] = lease.read + lease.left * 1s;
     std::erase_if(lease.keys,
                   [this](const std::string& key) { return expired_keys_.contains(key); });
   }
@@ -113,12 +139,12 @@ Result<Summary> CutOver::Prepare() {
   HOLDFAST_TRY(Drain(/*replay=*/true));
   HOLDFAST_TRY(CheckRevisionHolds());
   HOLDFAST_TRY(MoveLeases(summary));
-  HOLDFAST_TRY(Drain(/*replay=*/false));
+  HOLDFAST_TRY(CheckUntouched());
   return summary;
 }
 
 Status CutOver::CheckNothingWasLeft() {
-  const Status status = Drain(/*replay=*/false);
+  const Status status = CheckUntouched();
   if (status.ok()) return {};
   const bool written = status.error() == kSourceInUse;
   return Error(Code::kDataLoss,

@@ -1,4 +1,5 @@
 #pragma once
+#include <map>
 #include <set>
 #include <string>
 
@@ -25,11 +26,20 @@ class CutOver {
   Status CheckRevisionHolds();
   // Takes the source's changes up to its present revision, and replays them if `replay`.
   Status Drain(bool replay);
+  // Fails with kSourceInUse unless a lease's end made the change. If it is not to be replayed, that
+  // lease must be about to end at the target too.
+  Status CheckExpiry(const mvccpb::Event& change, bool replay);
+  // Fails with kSourceInUse if the source has anything that the target has not been sent.
+  Status CheckUntouched();
 
   Mirror& mirror_;
   const Options& options_;
   Changes changes_;
   std::int64_t seen_;  // The last revision that was taken from changes_.
   std::set<std::string> expired_keys_;
+  std::set<std::int64_t> ended_leases_;
+  // What the target has been sent: users and roles, and the earliest end of each lease.
+  Accounts accounts_;
+  std::map<std::int64_t, Instant> deadlines_;
 };
 }  // namespace holdfast::cli::importing

@@ -91,7 +91,9 @@ class Importer {
       copy_again_ = false;
       HOLDFAST_TRY(mirror_.Refresh());
     }
+    HOLDFAST_TRY(SendNewLeases());
     HOLDFAST_TRY(mirror_.CopyKeys());
+    HOLDFAST_TRY(SendNewLeases());
     HOLDFAST_TRY(options_.follow ? Follow() : CatchUp());
     cut_over_.emplace(mirror_, options_);
     const Result<Summary> summary = cut_over_->Prepare();
@@ -163,11 +165,10 @@ class Importer {
     HOLDFAST_TRY(CatchUp());
     HOLDFAST_TRY(mirror_.SendAccounts());
     Changes changes(mirror_.source, mirror_.state().revision(), /*previous=*/false);
-    std::vector<std::int64_t> leases_sent;
     std::int64_t shown = 0;
     for (Instant look, chores;;) {
       if (Now() >= chores) {
-        HOLDFAST_TRY(SendNewLeases(leases_sent));
+        HOLDFAST_TRY(SendNewLeases());
         HOLDFAST_TRY(CompactLikeTheSource());
         chores = Now() + kChoreInterval;
       }
@@ -188,16 +189,16 @@ class Importer {
   }
 
   // The cut-over reads every lease afresh. This is for an import that is abandoned before it.
-  Status SendNewLeases(std::vector<std::int64_t>& sent) {
+  Status SendNewLeases() {
     if (!mirror_.exact()) return {};
     auto all = ListLeases(mirror_.source);
     HOLDFAST_TRY(all);
     std::vector<std::int64_t> unsent;
-    std::ranges::set_difference(*all, sent, std::back_inserter(unsent));
+    std::ranges::set_difference(*all, leases_sent_, std::back_inserter(unsent));
     auto leases = ReadLeases(mirror_.source, unsent, /*with_keys=*/false);
     HOLDFAST_TRY(leases);
     HOLDFAST_TRY(mirror_.SendLeases(std::move(leases).value(), *all));
-    sent = std::move(all).value();
+    leases_sent_ = std::move(all).value();
     return {};
   }
 
@@ -235,6 +236,7 @@ class Importer {
   int failures_ = 0;
   std::uint64_t steps_seen_ = 0;
   Instant stalled_since_ = Now();
+  std::vector<std::int64_t> leases_sent_;
   std::optional<Mark> mark_;
   std::optional<CutOver> cut_over_;
   Summary summary_;

@@ -18,6 +18,7 @@ bool KeyCopy::Fits(const Record& record, std::string_view previous) const {
 
 void KeyCopy::Add(RecordPtr record) {
   HOLDFAST_CHECK(keys_->Restore(record));
+  if (record->lease() != kNoLease) leased_.push_back(record.get());
   records_->push_back(std::move(record));
 }
 

@@ -30,10 +30,13 @@ class KeyCopy {
   [[nodiscard]] const std::shared_ptr<KeySpace>& keys() const { return keys_; }
   // It only grows, so a reader that remembers its size sees it as it was.
   [[nodiscard]] std::shared_ptr<const Records> records() const { return records_; }
+  // Those of them that are on a lease.
+  [[nodiscard]] const std::vector<const Record*>& leased() const { return leased_; }
 
  private:
   std::shared_ptr<KeySpace> keys_;
   std::shared_ptr<Records> records_ = std::make_shared<Records>();
+  std::vector<const Record*> leased_;
 };
 
 // The parts so far of a step that is too large for one request.

@@ -78,12 +78,17 @@ Status TakeOver(Import& importing, std::uint64_t run, const Step::TakeOver& take
   return {};
 }
 
-// The copy becomes the store's keys, in place of any earlier one.
+// The copy becomes the store's keys, in place of any earlier one. Leases keep their times.
 void Install(Applying& applying) {
   Store& store = applying.store;
-  store.keys = store.importing->copy->keys();
-  store.leases = {};
-  for (const RecordPtr& record : *store.importing->copy->records()) {
+  const KeyCopy& copy = *store.importing->copy;
+  std::shared_ptr<KeySpace> old_keys = std::exchange(store.keys, copy.keys());
+  store.keys->Succeed(std::move(old_keys));
+  const LeaseTable old_leases = std::exchange(store.leases, {});
+  for (const auto& [id, lease] : old_leases.all()) {
+    store.leases.Add(id, {lease.ttl, lease.deadline, {}, {}});
+  }
+  for (const Record* record : copy.leased()) {
     if (store.keys->Vouch(*record)) Attach(applying, record->lease(), record->key());
   }
   store.importing->copy.reset();
@@ -217,6 +222,8 @@ void Abandon(Applying& applying) {
   // A copy that no change has followed, as in CompactBase.
   const Revision revision = store.keys->revision();
   if (revision > Revision(1) && revision == store.keys->compacted()) store.keys->Rebase(1);
+  // If no copy was finished, the cluster is left empty, and fit for another import.
+  if (store.importing->copy && store.keys->tree().totals().keys == 0) store.leases = {};
   for (const auto& [id, lease] : store.leases.all()) store.leases.Renew(id, applying.moment.clock);
   store.importing.reset();
 }

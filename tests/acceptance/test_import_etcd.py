@@ -7,7 +7,8 @@ import threading
 
 import harness
 from harness import ApiError, b64, wait_for
-from imports import EVERYTHING, contents, follow, put_leased, put_many, revision, run_import
+from imports import (EVERYTHING, arguments, contents, follow, put_leased, put_many, revision,
+                     run_import)
 from real_etcd import etcdctl, start_etcd
 
 
@@ -150,6 +151,30 @@ class FromEtcdTest(ImportCase):
                              source.v3("kv/range", {**EVERYTHING, "revision": past})["kvs"])
         stop_renewing()
         wait_for(lambda: member.get("renewed") is None, "the lease to expire at the target")
+
+    def test_an_unlock_or_a_change_of_roles_during_the_cut_over_stops_it(self):
+        source, target = self.etcd(), self.cluster(1)
+        put_leased(source, "lock", 1, 600)
+        follow(target, source, target).kill()
+        for number, (command, words) in enumerate((("del lock", 'key "lock" changed'),
+                                                   ("role add late", "users or roles changed"))):
+            etcdctl(source, "role", "add", f"early{number}")
+            cut_over = target.spawn(f"cut-over{number}", harness.PROGRAM,
+                                    *arguments(source, target, "--cut-over", "--settle", "4s"))
+            wait_for(lambda: f"early{number}" in target.members[0].v3("auth/role/list")
+                     .get("roles", []), "the cut-over to have read the source")
+            cut_over.signal(signal.SIGSTOP)
+            etcdctl(source, *command.split())
+            cut_over.signal(signal.SIGCONT)
+            self.assertEqual(cut_over.wait(), 4, cut_over.log())
+            self.assertIn(words, cut_over.log())
+
+    def test_a_lease_that_expires_during_the_cut_over_does_not_stop_it(self):
+        source, target = self.etcd(), self.cluster(1)
+        follow(target, source, target).kill()
+        put_leased(source, "brief", 1, 3)
+        run_import(source, target, "--cut-over", "--settle", "6s")
+        wait_for(lambda: contents(target.members[0]) == contents(source) == [], "it to be gone")
 
     def test_it_resumes_half_way_through_the_copy_after_a_restart(self):
         source = self.etcd()

@@ -68,12 +68,14 @@ std::optional<pb::Finding> Complaint(const Visit& visit, Severity severity) {
         "it if it is stuck.");
   }
   const std::string cause = visit.health ? (*visit.health)->problem() : "it has no leader";
-  return MakeFinding(severity, "not-serving", visit.url + " cannot serve reads: " + cause,
-                     severity == kCritical
-                         ? "See that a majority of the voters runs and can reach each other. Give "
-                           "--endpoints the members themselves to learn which are missing."
-                         : "The cluster works without it. Check its links to the members, and its "
-                           "log.");
+  return MakeFinding(
+      severity, "not-serving", visit.url + " cannot serve reads: " + cause,
+      severity == kCritical
+          ? "See that a majority of the voters runs and can reach each other. To learn "
+            "which are missing, ask the members themselves, with a token or a certificate: a login "
+            "needs a quorum."
+          : "The cluster works without it. Check its links to the members, and its "
+            "log.");
 }
 
 // The account to go by: from an endpoint that has a leader, if there is one.

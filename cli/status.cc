@@ -25,7 +25,10 @@ std::string Margin(const holdfastpb::DescribeResponse& view) {
       fmt::format("{} of {} voters are sound", view.sound_voters(), view.voters());
   const std::uint32_t spare = view.failures_tolerated();
   if (view.leader() == 0) return "nothing: it has no leader";
-  if (spare == 0) return "no more failures: " + voters;
+  if (spare == 0) {
+    const bool by_links = view.sound_voters() > view.voters() / 2 + 1;
+    return "no more failures: " + voters + (by_links ? ", but links between them are down" : "");
+  }
   const bool zoned = std::ranges::none_of(
       view.members(), [](const holdfastpb::MemberView& member) { return member.zone().empty(); });
   const std::string zones =
@@ -40,7 +43,7 @@ std::string Digests(const holdfastpb::DescribeResponse& view) {
   for (const auto& member : view.members()) {
     if (!member.digest().empty()) digests.push_back(member.digest());
   }
-  if (digests.empty()) return "none yet";
+  if (digests.size() < 2) return "no two to compare";
   const bool equal = std::ranges::count(digests, digests.front()) == std::ssize(digests);
   return fmt::format("{} on {} of {} members, at log index {}", equal ? "equal" : "DIFFERENT",
                      digests.size(), view.members_size(), view.digest_index());
@@ -169,8 +172,13 @@ Result<holdfastpb::DescribeResponse> Describe(Session& session) {
 }
 
 Outcome ShowStatus(Session& session) {
-  const auto view = Describe(session);
+  auto view = Describe(session);
   HOLDFAST_TRY(view);
+  if (session.format != Format::kJson) {
+    std::stable_sort(
+        view->mutable_members()->pointer_begin(), view->mutable_members()->pointer_end(),
+        [](const auto* one, const auto* other) { return one->name() < other->name(); });
+  }
   std::string text = Render(Summary(*view), Format::kTable);
   for (const Grid& grid : {Members(*view), RoundTrips(*view), Proxies(*view)}) {
     if (!grid.rows.empty()) text += "\n" + Render(grid, Format::kTable);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/api/margin.h"
 #include "core/api/node.pb.h"
 #include "core/api/samples.h"
 
@@ -9,41 +10,39 @@ namespace holdfast {
 namespace {
 constexpr Duration kRecently = 10min;
 
-// Whether a member that has applied that much is within a few seconds of this one.
-bool Current(const Context& context, LogIndex applied) {
+// Where the log has no times to judge by.
+constexpr std::int64_t kFarBehind = 100'000;
+// The longest that a log goes without an entry while it has a leader.
+constexpr Duration kLongestLull = 2s;
+
+// How far the cluster has come. A follower that is behind knows that only from the leader's pings.
+LogIndex Frontier(const Context& context, const Links& links) {
+  const Links::Link* leader = links.Up(context.raft.leader());
+  return std::max(context.raft.committed(),
+                  leader != nullptr ? LogIndex(leader->condition.applied()) : LogIndex());
+}
+
+// The age of the oldest entry that a member has yet to apply, or the least that it can be.
+Duration LagTime(const Context& context, LogIndex applied) {
   const RaftLog& log = context.raft.log();
-  if (context.raft.leader() == kNoMember) return false;
-  if (applied >= context.raft.committed()) return true;
+  if (applied > log.last()) return {};
+  const ClusterTime oldest = applied == log.last() ? log.ClockAt(applied) + kLongestLull
+                                                   : log.ClockAt(std::max(applied + 1, log.base()));
+  return std::max(context.raft.clock() - oldest, Duration());
+}
+
+// Returns whether a member that has applied that much is within a few seconds of the cluster.
+bool DescribeLag(const Context& context, LogIndex frontier, LogIndex applied,
+                 holdfastpb::MemberView& view) {
+  const bool led = context.raft.leader() != kNoMember;
+  if (applied >= frontier) return led;
+  view.set_lag(frontier - applied);
+  view.set_lag_us(LagTime(context, applied).count());
   // Under load, the log may not reach back even to the last ping.
-  if (applied < log.base()) return log.base() - applied < 100'000 && applied > LogIndex();
-  return context.raft.clock() - log.ClockAt(applied + 1) < 1s + context.timing.election;
-}
-
-void DescribeLag(const Context& context, LogIndex applied, holdfastpb::MemberView& view) {
-  const raft::Raft& raft = context.raft;
-  if (applied >= raft.committed()) return;
-  view.set_lag(raft.committed() - applied);
-  // Where the log no longer reaches back so far, this is the least that it can be.
-  const LogIndex oldest = std::max(applied + 1, raft.log().base());
-  view.set_lag_us(std::max(raft.clock() - raft.log().ClockAt(oldest), Duration()).count());
-}
-
-// How many of the voters that are sound now the cluster could spare, and which zones it could not.
-void DescribeMargin(const Membership& membership, holdfastpb::DescribeResponse& out) {
-  std::map<std::string, std::size_t> by_zone;
-  std::size_t sound = 0;
-  for (const holdfastpb::MemberView& view : out.members()) {
-    if (!view.sound() || !membership.IsVoter(MemberId{view.id()})) continue;
-    ++sound;
-    if (!view.zone().empty()) ++by_zone[view.zone()];
-  }
-  out.set_voters(static_cast<std::uint32_t>(membership.voters()));
-  out.set_sound_voters(static_cast<std::uint32_t>(sound));
-  if (sound < membership.quorum()) return;
-  out.set_failures_tolerated(static_cast<std::uint32_t>(sound - membership.quorum()));
-  for (const auto& [zone, count] : by_zone) {
-    if (sound - count < membership.quorum()) out.add_critical_zones(zone);
-  }
+  const RaftLog& log = context.raft.log();
+  const bool timed = applied >= log.base() && applied < log.last();
+  if (!timed && (frontier - applied >= kFarBehind || applied == LogIndex())) return false;
+  return led && Duration(view.lag_us()) < 1s + context.timing.election;
 }
 
 std::uint32_t RecentElections(const Context& context) {
@@ -124,6 +123,7 @@ void DescribeReplica(const Context& context, const Links& links, const Vitals& v
   out.set_last_log_term(Raw(context.raft.log().end().term));
   out.set_last_log_index(Raw(context.raft.log().last()));
   if (context.corrupt) out.add_warnings("this member is reloading its state from a peer");
+  const LogIndex frontier = Frontier(context, links);
   for (const MemberInfo& member : context.applied_membership().members) {
     holdfastpb::MemberView& view = *out.add_members();
     view.set_id(Raw(member.id));
@@ -147,16 +147,17 @@ void DescribeReplica(const Context& context, const Links& links, const Vitals& v
     view.set_round_trip_us(link != nullptr ? link->trips.distance().count() : 0);
     view.set_sync_us(condition.sync());
     view.set_applied_index(condition.applied());
-    view.set_sound(!condition.unable() && Current(context, LogIndex(condition.applied())));
+    const LogIndex applied = link != nullptr ? LogIndex(condition.applied()) : context.applied;
+    view.set_sound(DescribeLag(context, frontier, applied, view) && !condition.unable());
+    for (const std::uint64_t silent : condition.silent()) view.add_links()->set_peer_id(silent);
     view.set_version(condition.version());
     view.set_feature_level(condition.feature_level());
     view.set_repairs(condition.repairs());
     view.set_last_repair(condition.last_repair());
     if (condition.unable()) view.set_trouble(condition.trouble());
     if (link != nullptr) view.set_clock_offset_us(link->clock_offset.count());
-    DescribeLag(context, link != nullptr ? LogIndex(condition.applied()) : context.applied, view);
   }
-  DescribeMargin(context.applied_membership(), out);
+  DescribeMargin(out);
   out.set_recent_elections(RecentElections(context));
   if (const auto warning = ZoneWarning(context.applied_membership())) out.add_warnings(*warning);
   if (context.raft.owes_entries()) out.add_warnings("this member is repairing its log from peers");

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/api/findings.h"
+#include "core/api/margin.h"
 #include "core/api/node.pb.h"
 #include "core/base/instant.h"
 #include "core/base/logger.h"
@@ -30,10 +31,6 @@ constexpr int kMaxOfAKind = 10;
 
 std::string NameOf(const pb::MemberView& member) {
   return member.name().empty() ? fmt::format("{:x}", member.id()) : Quoted(member.name());
-}
-
-bool Votes(const pb::MemberView& member) {
-  return member.role() == "leader" || member.role() == "follower";
 }
 
 class Examination {
@@ -72,10 +69,13 @@ void Examination::Quorum() {
              : "Start the missing voters, or mend the network between them. If they are gone for "
                "good, use `holdfast recover`.");
   } else if (view_.failures_tolerated() == 0 && view_.voters() > 2) {
+    const bool by_links = view_.sound_voters() > needed;
     Find(kWarning, "no-margin",
-         fmt::format("only {} of {} voters are sound, so one more failure stops the cluster",
-                     view_.sound_voters(), view_.voters()),
-         "Restart or upgrade nothing until the others are back.");
+         by_links
+             ? "links between voters are down, so one more failure can stop the cluster"
+             : fmt::format("only {} of {} voters are sound, so one more failure stops the cluster",
+                           view_.sound_voters(), view_.voters()),
+         "Restart or upgrade nothing until that is mended.");
   }
   if (view_.recent_elections() >= kManyElections) {
     Find(kWarning, "many-elections",
@@ -116,10 +116,15 @@ void Examination::Member(const pb::MemberView& member) {
                 fmt::format("Start it, or run `holdfast member remove {:x}`.", member.id()));
   }
   if (!member.reachable()) {
-    return Find(kWarning, "member-down", name + " is out of touch",
-                fmt::format("Start it, or check the network to {}. If it is gone for good, run "
-                            "`holdfast member remove {:x}` and add another.",
-                            absl::StrJoin(member.peer_urls(), ", "), member.id()));
+    std::string remedy =
+        "Start it, or check the network to " + absl::StrJoin(member.peer_urls(), ", ") + ".";
+    // Removing a member takes a majority.
+    if (view_.leader() != 0) {
+      remedy +=
+          fmt::format(" If it is gone for good, run `holdfast member remove {:x}` and add another.",
+                      member.id());
+    }
+    return Find(kWarning, "member-down", name + " is out of touch", remedy);
   }
   if (!member.trouble().empty()) {
     Find(kWarning, "member-unsound", name + " cannot serve: " + member.trouble(),

@@ -1,0 +1,94 @@
+#include "core/api/margin.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace holdfast {
+namespace {
+namespace pb = holdfastpb;
+
+// One bit for each sound voter. A cluster has at most nine.
+using Group = std::uint32_t;
+constexpr std::size_t kMaxGroup = 16;
+
+bool ListsAsDown(const pb::MemberView& member, const pb::MemberView& peer) {
+  return std::ranges::any_of(member.links(), [&](const pb::LinkView& link) {
+    return link.peer_id() == peer.id() && !link.up();
+  });
+}
+
+class Electorate {
+ public:
+  explicit Electorate(const pb::DescribeResponse& view)
+      : voters_(static_cast<int>(std::ranges::count_if(view.members(), Votes))) {
+    for (const pb::MemberView& member : view.members()) {
+      if (Votes(member) && member.sound() && sound_.size() < kMaxGroup) sound_.push_back(&member);
+    }
+    for (const pb::MemberView* one : sound_) {
+      reach_.push_back(Those([&](const pb::MemberView& other) {
+        return !ListsAsDown(*one, other) && !ListsAsDown(other, *one);
+      }));
+    }
+  }
+
+  [[nodiscard]] int voters() const { return voters_; }
+  [[nodiscard]] const std::vector<const pb::MemberView*>& sound() const { return sound_; }
+
+  [[nodiscard]] Group Those(const std::function<bool(const pb::MemberView&)>& pick) const {
+    Group group = 0;
+    for (std::size_t i = 0; i < sound_.size(); ++i) group |= pick(*sound_[i]) ? Group{1} << i : 0;
+    return group;
+  }
+
+  [[nodiscard]] bool Survives(Group lost) const {
+    for (std::size_t i = 0; i < sound_.size(); ++i) {
+      if ((lost >> i & 1) == 0 && std::popcount(reach_[i] & ~lost) > voters_ / 2) return true;
+    }
+    return false;
+  }
+
+  // The fewest failures that could stop it.
+  [[nodiscard]] int FatalFailures() const {
+    int fewest = static_cast<int>(sound_.size());
+    for (Group lost = 0; lost < Group{1} << sound_.size(); ++lost) {
+      if (std::popcount(lost) < fewest && !Survives(lost)) fewest = std::popcount(lost);
+    }
+    return fewest;
+  }
+
+ private:
+  int voters_;
+  std::vector<const pb::MemberView*> sound_;
+  std::vector<Group> reach_;  // Of each, itself included.
+};
+}  // namespace
+
+bool Votes(const pb::MemberView& member) {
+  return member.role() == "leader" || member.role() == "follower";
+}
+
+bool Survives(const pb::DescribeResponse& view,
+              const std::function<bool(const pb::MemberView&)>& lost) {
+  const Electorate electorate(view);
+  return electorate.Survives(electorate.Those(lost));
+}
+
+void DescribeMargin(pb::DescribeResponse& view) {
+  const Electorate electorate(view);
+  view.set_voters(static_cast<std::uint32_t>(electorate.voters()));
+  view.set_sound_voters(static_cast<std::uint32_t>(electorate.sound().size()));
+  if (!electorate.Survives(0)) return;
+  view.set_failures_tolerated(static_cast<std::uint32_t>(electorate.FatalFailures() - 1));
+  std::set<std::string> zones;
+  for (const pb::MemberView* member : electorate.sound()) zones.insert(member->zone());
+  zones.erase("");
+  for (const std::string& zone : zones) {
+    const Group lost =
+        electorate.Those([&](const pb::MemberView& member) { return member.zone() == zone; });
+    if (!electorate.Survives(lost)) view.add_critical_zones(zone);
+  }
+}
+}  // namespace holdfast

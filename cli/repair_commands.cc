@@ -1,10 +1,12 @@
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
 #include "cli/console.h"
 #include "cli/session.h"
+#include "core/api/margin.h"
 #include "core/api/node.pb.h"
 
 namespace holdfast::cli {
@@ -58,19 +60,19 @@ Outcome SafeToStop(Session& session) {
   HOLDFAST_TRY(id);
   const auto view = session.Ask<pb::DescribeResponse>(Method::kDescribe, pb::DescribeRequest());
   HOLDFAST_TRY(view);
-  int voters = 0;
-  int left = 0;
-  for (const pb::MemberView& member : view->members()) {
-    if (member.role() != "leader" && member.role() != "follower") continue;
-    ++voters;
-    if (member.id() != *id && member.sound()) ++left;
-  }
-  const int majority = voters / 2 + 1;
-  const bool safe = view->leader() != 0 && left >= majority;
+  const auto stopping = [&](const pb::MemberView& member) { return member.id() == *id; };
+  const auto voters = std::ranges::count_if(view->members(), Votes);
+  const auto left = std::ranges::count_if(view->members(), [&](const pb::MemberView& member) {
+    return Votes(member) && member.sound() && !stopping(member);
+  });
+  const auto majority = voters / 2 + 1;
+  const bool safe = view->leader() != 0 && Survives(*view, stopping);
   const std::string reason =
       view->leader() == 0 ? "there is no leader"
-                          : fmt::format("{} of {} voters would be left sound, and {} must be", left,
-                                        voters, majority);
+      : !safe && left >= majority
+          ? "the voters that would be left cannot reach each other"
+          : fmt::format("{} of {} voters would be left sound, and {} must be", left, voters,
+                        majority);
   HOLDFAST_TRY(session.Say((safe ? "safe: " : "not safe: ") + reason,
                            fmt::format(R"({{"safe":{},"reason":"{}"}})", safe, reason)));
   return safe ? Exit::kOk : Exit::kFailed;

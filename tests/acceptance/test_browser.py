@@ -4,7 +4,6 @@ import http.server
 import json
 import os
 import queue
-import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import threading
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "integration"))
+import chromium  # noqa: E402
 import harness  # noqa: E402
 
 PAGE = """<!doctype html><script>
@@ -81,16 +81,8 @@ class BrowserTest(harness.TestCase):
 
     def visit(self, node, script):
         self.site.page = PAGE % (node.address, script)
-        chromium = shutil.which("chromium")
-        self.assertTrue(chromium, "chromium is not installed")
-        # Chromium will not start as root with its sandbox.
-        sandbox = ["--no-sandbox"] if os.geteuid() == 0 else []
         browser = subprocess.Popen(
-            [chromium, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-             "--disable-background-networking", "--disable-component-update", "--disable-sync",
-             f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {harness.HOST}",
-             "--remote-debugging-port=0", f"--user-data-dir={self.scratch()}", *sandbox,
-             self.origin],
+            [*chromium.command(self.scratch()), "--remote-debugging-port=0", self.origin],
             stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=harness.environment(),
             start_new_session=True)
         self.addCleanup(browser.wait)

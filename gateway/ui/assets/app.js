@@ -99,7 +99,8 @@ function onSignIn(id, signIn) {
       event.target.reset();
       connect();
     } catch (error) {
-      askToSignIn(`Not accepted: ${error.message}`);
+      const outage = error.status === 0 || error.status >= 500;
+      askToSignIn(`${outage ? "Cannot sign in now" : "Not accepted"}: ${error.message}`);
     }
   });
 }

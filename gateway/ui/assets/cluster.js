@@ -20,14 +20,14 @@ const figure = (title, value, detail, tone = "") =>
 function margin(status) {
   const spare = status.failures_tolerated;
   const voters = `${status.sound_voters} of ${status.voters} voters are sound`;
-  if (status.leader === "0") return figure("Can survive", "Stopped", "no majority has a leader", "critical");
-  return spare === 0 ? figure("Can survive", "No failure", voters, "warning")
+  if (status.leader === "0") return figure("Can survive", "Nothing", "it has no leader", "critical");
+  return spare === 0 ? figure("Can survive", "No more", voters, "warning")
     : figure("Can survive", plural(spare, "failure"), voters, "good");
 }
 
 function replicas(status) {
   const digests = status.members.map((member) => member.digest).filter(Boolean);
-  if (digests.length === 0) return figure("Replicas", "–", "not yet compared");
+  if (digests.length < 2) return figure("Replicas", "–", "no two to compare");
   const detail = `${digests.length} of ${status.members.length}, at index ${number(status.digest_index)}`;
   return new Set(digests).size === 1 ? figure("Replicas", "Equal", detail)
     : figure("Replicas", "Different", detail, "critical");

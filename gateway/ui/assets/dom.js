@@ -83,11 +83,11 @@ export function refusal(what, error) {
 
 // `used` against `limit`, where a limit of 0 is none.
 export function meter(used, limit, format) {
-  if (!limit) return html("div", {class: "meter"}, span("", format(used), span("muted", "no limit")));
+  if (!limit) return html("div", {class: "meter"}, format(used), span("muted", ", no limit"));
   const share = used / limit;
   const tone = share >= 1 ? "critical" : share >= 0.9 ? "warning" : "accent";
   return html("div", {class: `meter ${tone}`},
-    span("", span("", format(used), span("muted", ` of ${format(limit)}`)),
+    span("reading", span("", format(used), span("muted", ` of ${format(limit)}`)),
       html("b", {}, `${Math.floor(100 * share)}%`)),
     span("bar", html("span", {"--share": `${Math.min(100 * share, 100)}%`})));
 }

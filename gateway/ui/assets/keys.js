@@ -15,8 +15,8 @@ function detail(entry) {
     html("dl", {},
       fact("Size", [size(entry.value.length), decode(entry.value) === null && ", not UTF-8"]),
       fact("Version", number(entry.version)),
-      fact("Changed at", number(entry.modified)),
-      fact("Created at", number(entry.created)),
+      fact("Mod revision", number(entry.modified)),
+      fact("Create revision", number(entry.created)),
       entry.lease && fact("Lease", span("mono", entry.lease))),
     entry.value === "" ? empty("The value is empty.")
       : html("pre", {class: "mono", tabindex: 0}, visible(entry.value, {limit: MAX_SHOWN, lines: true})),

@@ -7,10 +7,12 @@ import {conditionOf, nameOf} from "./members.js";
 const CARD = {width: 200, height: 62, gap: 14};
 const ZONE = {padding: 14, title: 18, gap: 56};
 const PROXY = {width: 96, height: 24, gap: 8, reach: 20, most: 2};
-const BAND = 104;
+const BAND = {few: 104, many: 150};
 const MARGIN = 18;
 
-const clip = (text, most) => text.length > most ? `${text.slice(0, most - 1)}…` : text;
+// Names tend to differ at their ends, so it is the middle that goes.
+const clip = (text, most) => text.length <= most ? text
+  : `${text.slice(0, Math.floor(most / 2) - 1)}…${text.slice(-Math.ceil(most / 2))}`;
 const votes = (member) => member.role === "leader" || member.role === "follower";
 const widthOf = (group) => group.members.length * (CARD.width + CARD.gap) - CARD.gap + 2 * ZONE.padding;
 
@@ -26,8 +28,9 @@ function groupsOf(members) {
 function arrange(groups, hasProxies) {
   const split = Math.max(Math.floor(groups.length / 2), 1);
   const rows = [groups.slice(0, split), groups.slice(split)].filter((row) => row.length > 0);
-  const gapOf = (row) => rows[0].length === 1 && row.length === 2 ? widthOf(rows[0][0]) + ZONE.gap : ZONE.gap;
-  const rowWidth = (row) => row.reduce((sum, group) => sum + widthOf(group), gapOf(row) * (row.length - 1));
+  const few = groups.flatMap((group) => group.members).length <= 3;
+  const gap = few ? ZONE.gap + widthOf(groups[0]) : ZONE.gap;  // Three make a triangle.
+  const rowWidth = (row) => row.reduce((sum, group) => sum + widthOf(group), gap * (row.length - 1));
   const width = Math.max(...rows.map(rowWidth)) + 2 * MARGIN;
   const boxHeight = CARD.height + 2 * ZONE.padding + ZONE.title;
   const places = new Map();
@@ -35,7 +38,7 @@ function arrange(groups, hasProxies) {
   rows.forEach((row, index) => {
     const upper = index === 0;
     const proxyRoom = row.some((group) => group.members.some(hasProxies)) ? PROXY.reach + PROXY.height : 0;
-    y += upper ? proxyRoom : BAND;
+    y += upper ? proxyRoom : BAND[few ? "few" : "many"];
     let x = (width - rowWidth(row)) / 2;
     for (const group of row) {
       group.box = {x, y, width: widthOf(group), height: boxHeight};
@@ -45,7 +48,7 @@ function arrange(groups, hasProxies) {
         inner: upper ? y + boxHeight - ZONE.padding : y + ZONE.padding,
         outward: upper ? -1 : 1,
       }));
-      x += widthOf(group) + gapOf(row);
+      x += widthOf(group) + gap;
     }
     y += boxHeight + (upper ? 0 : proxyRoom);
   });
@@ -55,7 +58,7 @@ function arrange(groups, hasProxies) {
 const drawZone = ({zone, box, titleY}) => zone && svg("g", {class: "zone"},
   svg("title", {}, `Zone ${zone}`),
   svg("rect", {...box, rx: 14}),
-  svg("text", {x: box.x + ZONE.padding + 2, y: titleY}, clip(zone, 26)));
+  svg("text", {x: box.x + ZONE.padding + 2, y: titleY}, clip(zone, 18)));
 
 function drawMember(member, place, status) {
   const {tone, text} = conditionOf(member, status);
@@ -83,7 +86,7 @@ function drawLink(from, to, link, {lead, labelled}) {
   // Each leaves its card on the side of the other, so that a card's links do not lie on each other.
   const lean = Math.max(-70, Math.min((to.x - from.x) / 7, 70));
   const [x1, x2] = [from.x + lean, to.x - lean];
-  const bend = from.outward === to.outward ? Math.min(26 + Math.abs(x2 - x1) / 12, 56) : BAND * 0.75;
+  const bend = from.outward === to.outward ? Math.min(26 + Math.abs(x2 - x1) / 12, 56) : Math.abs(to.inner - from.inner) * 0.6;
   const [y1, y2] = [from.inner - from.outward * bend, to.inner - to.outward * bend];
   const middle = {x: (x1 + x2) / 2, y: (from.inner + 3 * y1 + 3 * y2 + to.inner) / 8};
   const classes = `link ${link.up ? (lead ? "lead" : "") : "down"}`;
@@ -116,14 +119,14 @@ function drawProxies(member, place, names) {
   const edge = place.inner + place.outward * CARD.height;
   const near = edge + place.outward * (ZONE.padding + ZONE.title + PROXY.reach);
   const top = place.outward < 0 ? near - PROXY.height : near;
-  // The feeds leave at the card's right, clear of the zone's name.
-  const start = place.x + CARD.width / 2 - 18;
-  const turn = near - place.outward * PROXY.reach;
+  // The feeds leave on the card's right, clear of the zone's name.
+  const start = place.x + CARD.width / 2 - PROXY.width / 2;
+  const turn = near - place.outward * PROXY.reach / 2;
   return pills.map((name, i) => {
-    const x = place.x + CARD.width / 2 - PROXY.width / 2 - i * (PROXY.width + PROXY.gap);
+    const x = start - i * (PROXY.width + PROXY.gap);
     return svg("g", {class: "proxy"},
       svg("title", {}, `${name}, fed by ${nameOf(member)}`),
-      svg("path", {d: `M${start} ${edge}V${turn}C${start} ${near} ${x} ${turn} ${x} ${near}`}),
+      svg("path", {d: i === 0 ? `M${x} ${edge}V${near}` : `M${start} ${turn}H${x}V${near}`}),
       svg("rect", {x: x - PROXY.width / 2, y: top, width: PROXY.width, height: PROXY.height, rx: 12}),
       svg("text", {x, y: top + 16}, clip(name, 13)));
   });
@@ -131,7 +134,7 @@ function drawProxies(member, place, names) {
 
 export function drawMap(members, status) {
   const proxiesOf = (member) => status.proxies
-    .filter((proxy) => proxy.upstream === member.name).map((proxy) => proxy.name || "proxy");
+    .filter((proxy) => proxy.upstream === member.name).map((proxy) => proxy.name || "proxy").sort().reverse();
   const groups = groupsOf(members);
   const {places, width, height} = arrange(groups, (member) => proxiesOf(member).length > 0);
   const attributes = {

@@ -24,7 +24,7 @@ function draw(tenants) {
     return show("tenant-list", empty(["There are no tenants. ", html("code", {}, "holdfast tenant add"), " makes one."]));
   }
   const shown = tenants.toSorted((a, b) => fullness(b) - fullness(a)).slice(0, MAX_ROWS);
-  show("tenant-list", table(["Tenant", "Size", "Keys", "Leases", "Writes a second", "Watches"], shown.map(row)),
+  show("tenant-list", table(["Tenant", "Size", "Keys", "Leases", "Most writes a second", "Most watches"], shown.map(row)),
     tenants.length > shown.length && empty(`And ${number(tenants.length - shown.length)} more.`));
 }
 

@@ -342,7 +342,8 @@ class OpenApiTest(ApiCase):
         call("delete", "/v1/tenants/{name}", name="t")
         call("get", "/v1/status")
         call("get", "/v1/events")
-        self.assertEqual(self.ask(200, "GET", "/v1/metrics").headers.get_content_type(), "text/plain")
+        self.assertIn(self.ask(200, "GET", "/v1/metrics").headers.get_content_type(),
+                      self.document["paths"]["/v1/metrics"]["get"]["responses"]["200"]["content"])
         left.remove(("get", "/v1/metrics"))
         call("get", "/v1/openapi.json")
         self.assertEqual(left, set())

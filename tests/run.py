@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs the suites of `./dev test` or `./dev accept`, and ends with "N passed, N failed".
+"""Runs the suites of `./dev test`, `accept` or `races`, and ends with "N passed, N failed".
 
 Suites run one at a time, since several of them wait on real processes. Further arguments choose
 the suites whose names contain them.
@@ -45,6 +45,11 @@ def python_suites(folder):
                   folder=file.parent) for file in sorted((TESTS / folder).glob("test_*.py"))]
 
 
+def conformance(server):
+    return [sys.executable, "conformance/run.py", "conformance/cases", "--server", server,
+            "--port-base", PORTS]
+
+
 def test_suites():
     ctest = ["ctest", "--test-dir", BUILD, "--no-tests=error"]
     listing = json.loads(subprocess.check_output([*ctest, "--show-only=json-v1"]))
@@ -52,10 +57,8 @@ def test_suites():
     suites = [Suite(f"unit/{name}", [*ctest, "-R", f"^{name}$",
                                      "--output-on-failure" if "planted" in name else "--verbose"])
               for name in (test["name"] for test in listing["tests"])]
-    conformance = [sys.executable, "conformance/run.py", "conformance/cases", "--server", SERVER,
-                   "--port-base", PORTS]
-    return [*suites, Suite("conformance", conformance),
-            Suite("conformance through a proxy", [*conformance, "--proxy", PROXY]),
+    return [*suites, Suite("conformance", conformance(SERVER)),
+            Suite("conformance through a proxy", [*conformance(SERVER), "--proxy", PROXY]),
             *python_suites("integration")]
 
 
@@ -69,6 +72,19 @@ def accept_suites():
     faults = [Suite(f"faults/{name}", [sys.executable, "-m", "faults", name, "--server", SERVER,
                                        "--seconds", "8", "--port-base", PORTS]) for name in FAULTS]
     return [*suites, *python_suites("acceptance"), *faults]
+
+
+def race_suites():
+    """For a program built with ThreadSanitizer, which ends at the first race."""
+    folder = BUILD / "tsan"
+    env = {"PATH": f"{folder}:{os.environ['PATH']}", "HOLDFAST_TEST_PROGRAM": folder / "holdfast",
+           "TSAN_OPTIONS": f"halt_on_error=1 abort_on_error=1 suppressions={TESTS / 'races.supp'}"}
+    threads = " --io-threads 2"
+    return [Suite("races/conformance", conformance(SERVER + threads), env),
+            Suite("races/conformance through a proxy",
+                  [*conformance(SERVER + threads), "--proxy", PROXY + threads], env),
+            Suite("races/test_io_threads", [sys.executable, "-m", "unittest", "test_io_threads"],
+                  env, TESTS / "integration")]
 
 
 def count(output, succeeded):
@@ -110,7 +126,7 @@ def run(suite):
 
 
 def main(kind, *names):
-    suites = test_suites() if kind == "test" else accept_suites()
+    suites = {"test": test_suites, "accept": accept_suites, "races": race_suites}[kind]()
     results = [run(suite) for suite in suites
                if not names or any(name in suite.name for name in names)]
     if not results:

@@ -17,6 +17,7 @@
 #include "cli/console.h"
 #include "cli/session.h"
 #include "conf/units.h"
+#include "core/api/etcd/maintenance.pb.h"
 #include "core/base/logger.h"
 #include "core/io/connection.h"
 
@@ -24,6 +25,7 @@ namespace holdfast::cli {
 namespace bench {
 namespace {
 constexpr std::string_view kWorkloads = "put|get|mixed|list|kubernetes|idle|load|clean";
+constexpr std::int64_t kUsualQuota = std::int64_t{2} << 30;  // etcd 3.5 does not tell its own.
 
 std::uint64_t NewSeed() {
   std::random_device device;
@@ -67,6 +69,18 @@ Result<CpuSources> ReadCpuSources(const Session& session) {
   return sources;
 }
 
+// A cluster that is filled refuses everybody's writes, so by default half of its room is left.
+Result<std::int64_t> ReadRoom(Session& session) {
+  const std::int64_t allowed = session.values.Number("max-written");
+  if (session.values.Given("max-written")) return allowed;
+  const auto status =
+      session.Ask<etcdserverpb::StatusResponse>(Method::kStatus, etcdserverpb::StatusRequest());
+  if (!status.ok() && ExitFor(status.error()) == Exit::kDenied) return allowed;
+  HOLDFAST_TRY(status);
+  const std::int64_t quota = status->dbsizequota() > 0 ? status->dbsizequota() : kUsualQuota;
+  return std::clamp<std::int64_t>((quota - status->dbsize()) / 2, 0, allowed);
+}
+
 DataSet::Shape ReadShape(const conf::Values& values, std::string root) {
   return {std::move(root), values.Number("keys"), values.Number("value-size"),
           values.Given("max-value-size") ? values.Number("max-value-size") : 0,
@@ -93,7 +107,7 @@ std::unique_ptr<Workload> MakeWorkload(Bench& bench, std::string_view name) {
 
 class Run {
  public:
-  Run(Session& session, CpuSources cpu_sources)
+  Run(Session& session, CpuSources cpu_sources, std::int64_t room)
       : session_(session),
         values_(session.values),
         cpu_sources_(std::move(cpu_sources)),
@@ -102,8 +116,7 @@ class Run {
         data_(ReadShape(values_, home_ + name_ + "/")),
         progress_(values_.Switch("quiet")),
         links_(session.loop, session.options, values_.Number("connections")),
-        driver_(session.loop, links_, progress_,
-                {session.options.timeout, values_.Number("max-written")}),
+        driver_(session.loop, links_, progress_, {session.options.timeout, room}),
         bench_{values_,
                session.loop,
                session.client,
@@ -224,7 +237,9 @@ Outcome Benchmark(Session& session) {
   HOLDFAST_TRY(cpu_sources);
   RaiseDescriptorLimit();
   std::signal(SIGPIPE, SIG_IGN);  // A closed output must not keep it from cleaning up.
-  return Run(session, std::move(*cpu_sources)).Perform(session.words[0]);
+  const auto room = ReadRoom(session);
+  HOLDFAST_TRY(room);
+  return Run(session, std::move(*cpu_sources), *room).Perform(session.words[0]);
 }
 
 constexpr auto kCommands = std::to_array<Command>({

@@ -17,7 +17,8 @@ class Mixed final : public Workload {
   Mixed(Bench& bench, std::int64_t read_percent) : bench_(bench), read_percent_(read_percent) {}
 
   Status Prepare() override {
-    if (read_percent_ > 0) HOLDFAST_TRY(LoadKeys(bench_));
+    // Puts alone need no keys, but must not spoil a set of other sizes.
+    HOLDFAST_TRY(read_percent_ > 0 ? LoadKeys(bench_) : KeysLoaded(bench_));
     return {};
   }
 

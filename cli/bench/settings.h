@@ -35,7 +35,8 @@ inline constexpr auto kSettings = std::to_array<conf::Setting>({
    "Keep the keys under this name, and use those that it has. Without it they are deleted.",
    "NAME"},
   {"max-written", conf::Kind::kBytes, "512MiB",
-   "Stop before storing more. It counts against the cluster's quota until that is compacted."},
+   "Stop before storing more, as it counts against the quota until a compaction. If not given, "
+   "also at half of the room that the cluster has left."},
   {"metrics", conf::Kind::kUrls, "",
    "Read the servers' CPU time from /metrics at these, in place of the endpoints."},
   {"pids", conf::Kind::kList, "", "Or from these processes on this machine.", "PID,..."},

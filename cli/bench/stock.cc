@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "conf/units.h"
 #include "core/api/etcd/kv.pb.h"
+#include "core/base/logger.h"
 
 namespace holdfast::cli::bench {
 namespace {
@@ -18,18 +19,12 @@ constexpr std::int64_t kBytesPerTxn = 512 << 10;
 constexpr std::int64_t kTxnsInFlight = 8;
 constexpr std::int64_t kKeysPerDelete = 2000;
 
-// Holds the number of keys that are loaded. The sizes are in its name, so others load afresh.
-std::string MarkerKey(const DataSet::Shape& shape) {
-  return fmt::format("{}loaded/{}-{}", shape.root, shape.least_bytes, shape.most_bytes);
-}
+// Its value is the sizes of the set's values, a colon, and how many keys are loaded.
+std::string MarkerKey(const std::string& root) { return root + "loaded"; }
 
-Result<std::int64_t> AlreadyLoaded(Bench& bench) {
-  pb::RangeRequest request;
-  request.set_key(MarkerKey(bench.data.shape()));
-  const auto marker = bench.Ask<pb::RangeResponse>(Method::kRange, request);
-  HOLDFAST_TRY(marker);
-  if (marker->kvs().empty()) return 0;
-  return std::max<std::int64_t>(0, conf::ParseNumber(marker->kvs(0).value()).value_or(0));
+std::string SizesText(const DataSet::Shape& shape) {
+  if (shape.least_bytes == shape.most_bytes) return std::to_string(shape.least_bytes);
+  return fmt::format("{} to {}", shape.least_bytes, shape.most_bytes);
 }
 
 // The number of the first key that does not fit in a transaction which starts at `first`.
@@ -51,10 +46,28 @@ std::int64_t StoredBy(const DataSet& data, std::int64_t first, std::int64_t end)
 }
 }  // namespace
 
+Result<std::int64_t> KeysLoaded(Bench& bench) {
+  const DataSet::Shape& shape = bench.data.shape();
+  pb::RangeRequest request;
+  request.set_key(MarkerKey(shape.root));
+  const auto marker = bench.Ask<pb::RangeResponse>(Method::kRange, request);
+  HOLDFAST_TRY(marker);
+  if (marker->kvs().empty()) return 0;
+  const auto words = conf::Split(marker->kvs(0).value(), ':');
+  if (words.size() != 2) return 0;
+  if (words[0] != SizesText(shape)) {
+    return UsageError(
+        fmt::format("the data set has values of {} bytes; give those sizes, or "
+                    "another --dataset",
+                    Quoted(words[0])));
+  }
+  return std::max<std::int64_t>(0, conf::ParseNumber(words[1]).value_or(0));
+}
+
 Result<std::int64_t> LoadKeys(Bench& bench) {
   const DataSet& data = bench.data;
   const std::int64_t keys = data.shape().keys;
-  const auto loaded = AlreadyLoaded(bench);
+  const auto loaded = KeysLoaded(bench);
   HOLDFAST_TRY(loaded);
   if (*loaded >= keys) return 0;
 
@@ -81,8 +94,8 @@ Result<std::int64_t> LoadKeys(Bench& bench) {
         }
         return request;
       }));
-  HOLDFAST_TRY(
-      bench.client.Ask(Method::kPut, PutMessage(MarkerKey(data.shape()), std::to_string(keys))));
+  const std::string marker = fmt::format("{}:{}", SizesText(data.shape()), keys);
+  HOLDFAST_TRY(bench.client.Ask(Method::kPut, PutMessage(MarkerKey(data.shape().root), marker)));
   return keys - *loaded;
 }
 
@@ -97,12 +110,12 @@ Status DeleteKeys(Bench& bench, const DataSet& data) {
   HOLDFAST_TRY(found);
   if (found->count() == 0) return {};
 
-  // The markers go first, so that a set which is half gone is never taken for a whole one.
+  // The marker goes first, so that a set which is half gone is never taken for a whole one.
   const std::int64_t parts = found->count() / kKeysPerDelete + 1;
   std::int64_t step = 0;
   return bench.driver.Complete("deleting the keys", Purpose::kCleanUp, {1, parts + 2}, [&] {
     const std::int64_t part = step++ - 1;
-    const KeyRange range = part < 0       ? KeyRange::WithPrefix(root + "loaded/")
+    const KeyRange range = part < 0       ? KeyRange::WithPrefix(MarkerKey(root))
                            : part < parts ? data.Slice(part, parts)
                                           : all;
     return Request{"delete", Method::kDeleteRange, DeleteMessage(range)};

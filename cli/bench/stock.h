@@ -3,6 +3,9 @@
 
 // Puts a data set into a cluster, and takes it out again.
 namespace holdfast::cli::bench {
+// How many keys earlier runs have loaded. Fails if their values have other sizes than this run's.
+Result<std::int64_t> KeysLoaded(Bench& bench);
+
 // Writes, in transactions, those keys that no earlier run has loaded. It refuses before it begins
 // if they would not fit in the driver's room. Returns how many it wrote.
 Result<std::int64_t> LoadKeys(Bench& bench);

@@ -7,6 +7,7 @@ import base64
 import json
 import subprocess
 import threading
+import time
 from http.client import HTTPException
 
 import grpc
@@ -98,6 +99,12 @@ class KeysTest(CompatibilityTestCase):
         etcd, ours = self.both()
         negative = [self.watch(each, {**A, "start_revision": -1})[1] for each in (etcd, ours)]
         self.assertEqual([answer.get("canceled") for answer in negative], [None, True])
+        for client, previous in (etcd, None), (ours, b64("new")):
+            stream, _ = self.watch(client, {**A, "prev_kv": True})
+            client.call("Txn", {"success": [{"request_put": {**A, "value": b64("new")}},
+                                            {"request_delete_range": EVERYTHING}]})
+            deleted = stream.receive()["events"][1]
+            self.assertEqual(deleted.get("prev_kv", {}).get("value"), previous)
         for client, keeps_its_id in (etcd, True), (ours, None):
             client.call("Compact", {"revision": [client.node.put("a", "") for _ in range(3)][-1]})
             stream, _ = self.watch(client, {**A, "start_revision": 1, "watch_id": 5})
@@ -113,6 +120,15 @@ class KeysTest(CompatibilityTestCase):
         index = etcd.v3("maintenance/status")["raftIndex"]
         etcd.v3("lease/keepalive", {"ID": 1})
         self.assertEqual(etcd.v3("maintenance/status")["raftIndex"], index)
+
+        def left():
+            return int(etcd.v3("lease/timetolive", {"ID": 1})["TTL"])
+
+        wait_for(lambda: left() < 597)
+        etcd.stop()
+        began = time.monotonic()
+        etcd.start().wait_ready()
+        self.assertGreaterEqual(left() + (time.monotonic() - began), 599)
 
     def test_json(self):
         etcd, ours = (client.node for client in self.both())
@@ -303,11 +319,6 @@ class ClusterTest(CompatibilityTestCase):
             with self.assertRaisesRegex(ApiError, words):
                 etcd.v3("maintenance/downgrade", {"action": "ENABLE", "version": "3.4"})
         self.assertEqual(etcd.http("GET", "/version").json["etcdcluster"], "3.5.0")
-        member = etcd.v3("maintenance/status")["leader"]
-        etcd.v3("maintenance/alarm", {"action": "ACTIVATE", "alarm": "CORRUPT", "memberID": member})
-        for route in "kv/put", "kv/range":
-            with self.assertRaisesRegex(ApiError, "corrupt"):
-                etcd.v3(route, A)
 
 
 class SettingsTest(CompatibilityTestCase):

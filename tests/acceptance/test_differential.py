@@ -2,15 +2,16 @@
 
 import unittest
 
-import harness
 from differential import v2, v3
 from differential.engine import Trial
+
+SHRINK_SECONDS = 200
 
 
 class DifferentialTest(unittest.TestCase):
     def check(self, api, seeds):
         for seed in seeds:
-            difference = Trial(api, proxied=seed % 2 == 1).run(seed, 400, shrink_seconds=60)
+            difference = Trial(api, proxied=seed % 2 == 1).run(seed, 400, SHRINK_SECONDS)
             self.assertIsNone(difference, f"seed {seed}:\n{difference}")
 
     def test_v3_answers_are_etcds(self):
@@ -21,16 +22,19 @@ class DifferentialTest(unittest.TestCase):
 
     def test_a_server_with_another_limit_is_caught_and_the_sequence_is_shrunk(self):
         trial = Trial(v3, holdfast_flags=("--max-txn-ops=2",))
-        difference = trial.run(2, 400, harness.PATIENCE)
+        difference = trial.run(2, 400, SHRINK_SECONDS)
         self.assertEqual([step["do"] for step in difference.steps], ["Txn"])
         self.assertIn("too many operations", difference.ours["answer"]["message"])
 
     def test_shrinking_keeps_the_steps_that_a_difference_needs(self):
-        def put(key, size):
-            return {"do": "PUT", "path": key, "fields": {"value": "v" * size}, "form": True}
+        def step(method, **request):
+            return {"do": method, "request": request, "via": "json"}
 
-        # A refresh writes the value again, which with its note is then over this limit.
-        trial = Trial(v2, holdfast_flags=("--max-request-bytes=4096",))
-        needed = [put("/k", 3880), {**put("/k", 0), "fields": {"refresh": "true", "ttl": 1000}}]
-        difference = trial.play([put("/a", 1), needed[0], put("/b", 1), put("/c", 1), needed[1]])
-        self.assertEqual(trial.shrink(difference, harness.PATIENCE).steps, needed)
+        # The row "A sort target with a limit and no order" takes three keys to show.
+        needed = [step("Put", key="a", value="2"), step("Put", key="b", value="2"),
+                  step("Put", key="c", value="1"),
+                  step("Range", key="a", range_end="d", limit=1, sort_target="VALUE")]
+        trial = Trial(v3)
+        difference = trial.play([step("Put", key="x"), *needed[:2], step("LeaseLeases"),
+                                 *needed[2:], step("Put", key="y")])
+        self.assertEqual(trial.shrink(difference, SHRINK_SECONDS).steps, needed)

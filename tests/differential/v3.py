@@ -9,7 +9,7 @@ import time
 import harness
 
 from .protocols import Grpc, Json
-from .v3_steps import MAX_OPERATIONS, sequence
+from .v3_steps import MAX_OPERATIONS, may_fail_twice, sequence
 
 __all__ = ["FLAGS", "Player", "sequence"]
 
@@ -18,6 +18,9 @@ BYTES_FIELDS = {"key", "keys", "value", "range_end"}
 RANDOM_FIELDS = {"cluster_id", "member_id", "raft_term", "token"}
 UNORDERED_FIELDS = {"leases", "keys"}
 PROGRESS_ID = "-1"
+LATE_FAULTS = {"etcdserver: key not found", "etcdserver: requested lease not found",
+               "etcdserver: mvcc: required revision has been compacted",
+               "etcdserver: mvcc: required revision is a future revision"}
 # A stream with no watch gets no answer to a request for progress.
 ANCHOR = {"key": base64.b64encode(b"never written").decode(), "watch_id": 1000}
 
@@ -183,6 +186,8 @@ class Player:
                                                 self.token_of(step.get("user", "root")))
         if "code" not in answer:
             self.learn(method, request, answer)
+        elif method == "Txn" and answer["message"] in LATE_FAULTS and may_fail_twice(request):
+            answer = "a put's fault or a range's"
         return {"answer": normal(answer), "events": events}
 
     def learn(self, method, request, answer):

@@ -114,7 +114,7 @@ class Steps:
             txn = {"compare": [self.compare() for _ in range(self.one(0, 1, 1, count()))],
                    "success": [self.operation(depth, guarded) for _ in range(count())],
                    "failure": [self.operation(depth, guarded) for _ in range(count())]}
-            if not deletes_a_nested_put(txn):
+            if not deletes_a_nested_put(txn) and not deletes_its_own_put(txn):
                 return txn
 
     def watch(self):
@@ -214,6 +214,13 @@ def is_valid(request):
             and all(map(is_valid, request["compare"])))
 
 
+def may_fail_twice(txn):
+    """For "A request with two faults", where only the state can tell."""
+    puts = [each.get("request_put", {}) for each in operations(txn)]
+    return (any(put.keys() & {"lease", "ignore_value", "ignore_lease"} for put in puts)
+            and any("revision" in each.get("request_range", {}) for each in operations(txn)))
+
+
 def deletes_a_nested_put(txn):
     """For "A put, and a later nested delete of its key"."""
     for branch in (txn["success"], txn["failure"]):
@@ -225,6 +232,18 @@ def deletes_a_nested_put(txn):
             if any(covers(span, key) for span in deletes for key in puts):
                 return True
             puts += [each["request_put"]["key"] for each in inner if "request_put" in each]
+    return False
+
+
+def deletes_its_own_put(txn):
+    """For "`prev_kv` of a key that one transaction puts and deletes"."""
+    puts = []
+    for operation in operations(txn):
+        if put := operation.get("request_put"):
+            puts.append(put["key"])
+        span = operation.get("request_delete_range", {})
+        if span.get("range_end") == "\0" and any(covers(span, key) for key in puts):
+            return True
     return False
 
 

@@ -5,18 +5,80 @@
 namespace holdfast {
 namespace {
 constexpr std::size_t kForwardBytes = 1 << 20;
+// It must not follow the election timeout: that follows the time of a sync, which follows this.
+constexpr Duration kHorizon = 250ms;
+constexpr Duration kMaxHold = 2s;  // By the window's clock, and half of it while shedding.
+// For this long after a refusal, only one windowful is held and the rest are refused at once.
+constexpr Duration kSheddingTime = 1s;
+
+Error Overloaded() {
+  return errors::kTooManyRequests.Because(
+      "writes are arriving faster than the cluster stores them");
+}
 }  // namespace
+
+Proposals::Proposals(Context& context, Intake& intake)
+    : context_(context), intake_(intake), window_(kHorizon) {}
 
 void Proposals::Add(EntryKind kind, std::string data, CallPtr call, bool urgent, Done done) {
   const std::size_t factor = urgent ? 2 : 1;
-  if (pending_.size() >= factor * kMaxPending || bytes_ >= factor * kMaxPendingBytes) {
-    ++context_.meters.proposals_failed;
-    done(errors::kTooManyRequests.Because("this member's queue of writes is full"));
-    return;
+  if (size() >= factor * kMaxPending || bytes_ >= factor * kMaxPendingBytes) {
+    return Refuse(done, errors::kTooManyRequests.Because("this member's queue of writes is full"));
+  }
+  const bool held = !urgent && (!held_.empty() || !HasRoom());
+  if (held && context_.now < shedding_until_ && !window_.HasRoomBeside(held_.size(), held_bytes_)) {
+    shedding_until_ = context_.now + kSheddingTime;
+    return Refuse(done, Overloaded());
   }
   bytes_ += data.size();
-  pending_.push_back(
-      {kind, SharedBytes(std::move(data)), std::move(call), std::move(done), context_.now});
+  if (held) held_bytes_ += data.size();
+  (held ? held_ : pending_)
+      .push_back({kind, SharedBytes(std::move(data)), std::move(call), std::move(done),
+                  context_.now, context_.now, kNever, window_.served()});
+}
+
+void Proposals::Refuse(const Done& done, const Error& error) {
+  ++context_.meters.proposals_failed;
+  done(error);
+}
+
+bool Proposals::HasRoom() const {
+  return window_.HasRoomBeside(pending_.size(), bytes_ - held_bytes_);
+}
+
+Proposals::Pending Proposals::TakeHeld() {
+  Pending first = std::move(held_.front());
+  held_.pop_front();
+  held_bytes_ -= first.data.size();
+  bytes_ -= first.data.size();
+  return first;
+}
+
+void Proposals::Admit() {
+  window_.SetTime(context_.now);
+  while (!held_.empty()) {
+    const Pending& first = held_.front();
+    if (context_.now - first.added >= context_.patience() && context_.raft.leader() == kNoMember) {
+      Refuse(TakeHeld().done, errors::kNoLeader.Because("this member reaches no majority"));
+    } else if (context_.now - first.added >= context_.patience() ||
+               window_.served() - first.held_since >
+                   (context_.now < shedding_until_ ? kMaxHold / 2 : kMaxHold)) {
+      shedding_until_ = context_.now + kSheddingTime;
+      Refuse(TakeHeld().done, Overloaded());
+    } else if (HasRoom()) {
+      bytes_ += pending_.emplace_back(TakeHeld()).data.size();
+      pending_.back().admitted = context_.now;
+    } else {
+      return;
+    }
+  }
+}
+
+void Proposals::Resolve(Origin origin, Result<Outcome> outcome) {
+  const Pending& applied = pending_[origin.number - first_];
+  window_.NoteApplied(applied.data.size(), applied.admitted);
+  End(origin.number, std::move(outcome));
+  if (!held_.empty()) context_.world.wake();
 }
 
 bool Proposals::Awaits(Origin origin) const {
@@ -50,6 +112,7 @@ void Proposals::GiveUpSent() {
 }
 
 void Proposals::GiveUpAll(const Error& unsent) {
+  while (!held_.empty()) Refuse(TakeHeld().done, unsent);
   for (const std::uint64_t last = end(); first_ < last;) {
     End(first_,
         pending_.front().sent == kNever ? unsent : errors::kTimedOut.Because(unsent.detail));
@@ -107,6 +170,7 @@ std::uint64_t Proposals::Send(std::uint64_t number, std::size_t bytes) {
 }
 
 void Proposals::Flush() {
+  Admit();
   Expire();
   const raft::Raft& raft = context_.raft;
   if (pending_.empty() || raft.leader() == kNoMember) return;

@@ -7,6 +7,17 @@
 #include "core/api/errors.h"
 
 namespace holdfast {
+namespace {
+// For this long after a refusal, a lane keeps only a short queue.
+constexpr Duration kSheddingTime = 1s;
+constexpr std::size_t kSheddingDivisor = 64;
+
+void Refuse(const Request& request) {
+  request.call->Finish(errors::kTooManyRequests.Because(fmt::format(
+      "user {} has too many calls waiting at this member", Quoted(request.who().user))));
+}
+}  // namespace
+
 bool Lanes::TakeTurn(Lane& lane) const {
   if (std::exchange(lane.turn, turn_) != turn_) lane.started = 0;
   if (lane.started >= kCallsPerTurn || !HasWriteRoom(lane)) return false;
@@ -19,16 +30,19 @@ void Lanes::Submit(Request request) {
   if (who.root) return start_(std::move(request));
   Lane& lane = lanes_[who.user];
   if (lane.waiting.empty() && TakeTurn(lane)) return start_(std::move(request));
-  if (lane.waiting.size() >= kMaxWaiting || lane.waiting_bytes >= kMaxWaitingBytes) {
-    return request.call->Finish(errors::kTooManyRequests.Because(
-        fmt::format("user {} has too many calls waiting at this member", Quoted(who.user))));
+  const bool shedding = serving_.now < lane.shedding_until;
+  const std::size_t divisor = shedding ? kSheddingDivisor : 1;
+  if (lane.waiting.size() >= kMaxWaiting / divisor ||
+      lane.waiting_bytes >= kMaxWaitingBytes / divisor) {
+    if (shedding) lane.shedding_until = serving_.now + kSheddingTime;
+    return Refuse(request);
   }
   if (lane.waiting.empty()) {
     backed_up_.insert(who.user);
     serving_.consensus.Wake();
   }
   lane.waiting_bytes += request.bytes().size();
-  lane.waiting.push_back(std::move(request));
+  lane.waiting.emplace_back(serving_.now, std::move(request));
 }
 
 void Lanes::BeginTurn() {
@@ -36,10 +50,15 @@ void Lanes::BeginTurn() {
   for (auto user = backed_up_.begin(); user != backed_up_.end();) {
     Lane& lane = lanes_.at(*user);
     while (!lane.waiting.empty() && TakeTurn(lane)) {
-      Request request = std::move(lane.waiting.front());
+      auto [came, request] = std::move(lane.waiting.front());
       lane.waiting.pop_front();
       lane.waiting_bytes -= request.bytes().size();
-      start_(std::move(request));
+      if (serving_.now - came > kMaxWait) {
+        lane.shedding_until = serving_.now + kSheddingTime;
+        Refuse(request);
+      } else {
+        start_(std::move(request));
+      }
     }
     user = lane.waiting.empty() ? backed_up_.erase(user) : std::next(user);
   }

@@ -8,7 +8,8 @@
 namespace holdfast {
 // Gives each user but root a lane of its own, so that one who floods this member waits behind its
 // own calls, and the others do not. A lane starts only so many calls in a turn, and has only so
-// many writes in the log's queue. When too many wait, more are refused as too many requests.
+// many writes in the log's queue. When too many wait, or one has waited too long, it is refused as
+// too many requests.
 class Lanes {
  public:
   static constexpr std::size_t kCallsPerTurn = 128;
@@ -16,10 +17,13 @@ class Lanes {
   static constexpr std::size_t kMaxWriteBytes = 4 << 20;
   static constexpr std::size_t kMaxWaiting = 16384;
   static constexpr std::size_t kMaxWaitingBytes = 64 << 20;
+  // Or a long queue would serve only calls whose callers are about to give up.
+  static constexpr Duration kMaxWait = 2s;
 
   struct Lane {
-    std::deque<Request> waiting;
+    std::deque<std::pair<Instant, Request>> waiting;  // Each with the time when it came.
     std::size_t waiting_bytes = 0;
+    Instant shedding_until;
     std::uint64_t turn = 0;
     std::size_t started = 0;  // In that turn.
     std::size_t writes = 0;

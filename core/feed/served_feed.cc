@@ -16,6 +16,12 @@ constexpr std::size_t kLargeReplyBytes = 256 << 10;
 constexpr std::size_t kCrowdedBytes = 8 << 20;
 // A feed with more than this waiting when another message comes has stopped reading, and is ended.
 constexpr std::size_t kMaxQueuedBytes = 64 << 20;
+// Past these, over all feeds, the two limits above fall to kLargeReplyBytes.
+constexpr std::size_t kAllCrowdedBytes = 64 << 20;
+constexpr std::size_t kMaxAllQueuedBytes = 512 << 20;
+// Of forwarded requests, over all feeds. Past it only small ones are taken, as renewals are.
+constexpr std::size_t kMaxRequestBytes = 512 << 20;
+constexpr std::size_t kSmallRequestBytes = 1024;
 constexpr std::size_t kMaxBarriers = 1024;
 constexpr std::size_t kMaxLabelBytes = 256;
 
@@ -34,9 +40,8 @@ class ServedFeed::Forwarded final : public Call {
 
  private:
   void DoSend(std::string_view message) override {
-    const std::size_t waiting = feed_.notices_.size() + feed_.outflow_.queued_bytes();
     const Method method = info().method;
-    use_relay_ = (message.size() > kLargeReplyBytes || waiting > kCrowdedBytes) &&
+    use_relay_ = (message.size() > kLargeReplyBytes || feed_.crowded()) &&
                  method != Method::kLeaseKeepAlive &&
                  RepeatOf(method, request()) == Repeat::kHarmless;
     if (!use_relay_) answer_ = message;
@@ -70,7 +75,8 @@ Status ServedFeed::Take(holdfastpb::FeedUp& up) {
   if (phase_ != Phase::kOpen && (phase_ != Phase::kOpening || acts)) {
     return Breach("it did not wait for the feed to open");
   }
-  if (outflow_.queued_bytes() > kMaxQueuedBytes) return Stalled();
+  const bool scarce = commons_->unsent_bytes > kMaxAllQueuedBytes;
+  if (outflow_.queued_bytes() > (scarce ? kLargeReplyBytes : kMaxQueuedBytes)) return Stalled();
   for (const auto& caller : up.callers()) HOLDFAST_TRY(Introduce(caller));
   for (const std::uint64_t id : up.identify()) {
     const auto it = callers_.find(id);
@@ -83,7 +89,7 @@ Status ServedFeed::Take(holdfastpb::FeedUp& up) {
   }
   HOLDFAST_TRY(Forward(up));
   for (const std::uint64_t id : up.cancel()) {
-    if (const auto node = calls_.extract(id)) node.mapped()->Cancel();
+    if (const auto call = Release(id)) call->Cancel();
   }
   for (const std::uint64_t id : up.forget_callers()) {
     if (const auto node = callers_.extract(id)) Refund(caller_bytes_, node.mapped().weight);
@@ -173,6 +179,11 @@ Status ServedFeed::Forward(holdfastpb::FeedUp& up) {
       Answer(request.id(), {}, Error(Code::kUnimplemented, "unknown method"), false);
       continue;
     }
+    if (request.body().size() > kSmallRequestBytes && commons_->request_bytes > kMaxRequestBytes) {
+      Answer(request.id(), {}, errors::kTooManyRequests.Because("too many proxies' calls wait"),
+             false);
+      continue;
+    }
     CallInfo info = InfoFor(method->method, caller->second.credentials);
     info.stamp = {request.session(), request.sequence(), request.floor()};
     const bool streams = method->shape == CallShape::kBothStream;
@@ -180,6 +191,7 @@ Status ServedFeed::Forward(holdfastpb::FeedUp& up) {
         std::make_shared<Forwarded>(*this, request.id(), std::move(info),
                                     streams ? std::string() : std::move(*request.mutable_body()));
     calls_.emplace_hint(calls_.end(), request.id(), call);
+    commons_->request_bytes += call->request().size();
     commons_->host.Serve(call);
     if (streams) {
       call->Deliver(request.body());
@@ -204,9 +216,28 @@ void ServedFeed::Answer(std::uint64_t id, std::string_view body, const Status& s
   }
   wire::AppendTag(notices_, FeedDown::kRepliesFieldNumber, head.size() + body.size());
   notices_.append(head).append(body);
-  // The call is still on the stack, so it is released in the next run.
-  if (auto node = calls_.extract(id)) answered_.push_back(std::move(node.mapped()));
+  CountUnsent();
+  // The call is still on the stack, so it is freed in the next run.
+  if (auto call = Release(id)) answered_.push_back(std::move(call));
   Schedule();
+}
+
+std::shared_ptr<ServedFeed::Forwarded> ServedFeed::Release(std::uint64_t id) {
+  auto node = calls_.extract(id);
+  if (!node) return nullptr;
+  commons_->request_bytes -= node.mapped()->request().size();
+  return std::move(node.mapped());
+}
+
+bool ServedFeed::crowded() const {
+  const bool scarce = commons_ != nullptr && commons_->unsent_bytes > kAllCrowdedBytes;
+  return unsent_bytes_ > (scarce ? kLargeReplyBytes : kCrowdedBytes);
+}
+
+void ServedFeed::CountUnsent() {
+  if (commons_ == nullptr) return;
+  commons_->unsent_bytes -= std::exchange(unsent_bytes_, notices_.size() + outflow_.queued_bytes());
+  commons_->unsent_bytes += unsent_bytes_;
 }
 
 void ServedFeed::AskBarrier(std::uint64_t number) {
@@ -254,6 +285,7 @@ void ServedFeed::Run(std::int64_t& budget) {
   Seal(commons_->dispatched);
   if (const Status status = outflow_.Pump(budget, ended_); !status.ok())
     return call_->Finish(status);
+  CountUnsent();
   while (!ended_.empty() && subscriptions_.at(*ended_.begin()).last <= outflow_.position()) {
     Erase(subscriptions_.find(*ended_.begin()));
   }
@@ -280,6 +312,8 @@ void ServedFeed::Fail(const Error& error) {
 void ServedFeed::Close() {
   while (!subscriptions_.empty()) Erase(subscriptions_.begin());
   Refund(caller_bytes_, caller_bytes_);
+  commons_->unsent_bytes -= unsent_bytes_;
+  for (const auto& [id, call] : calls_) commons_->request_bytes -= call->request().size();
   commons_ = nullptr;
   for (const auto& [id, call] : std::exchange(calls_, {})) call->Cancel();
   callers_.clear();

@@ -26,7 +26,9 @@ struct Commons {
   std::uint64_t state_number = 1;  // Rises when `state` changes.
   Revision dispatched;
   RangeIndex<std::list<ServedFeed*>> subscribers;
-  std::size_t weight = 0;  // Of all callers and subscriptions.
+  std::size_t weight = 0;         // Of all callers and subscriptions.
+  std::size_t unsent_bytes = 0;   // Of all replies and notices that wait for room.
+  std::size_t request_bytes = 0;  // Of all forwarded calls.
   std::vector<std::uint64_t> runnable;
   holdfastpb::FeedUp incoming;  // Reused, to spare allocations.
 };
@@ -87,6 +89,11 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
   Status Forward(holdfastpb::FeedUp& up);
   void Answer(std::uint64_t id, std::string_view body, const Status& status, bool use_relay);
   void AskBarrier(std::uint64_t number);
+  // Takes a call out of calls_. Null if it is not there.
+  std::shared_ptr<Forwarded> Release(std::uint64_t id);
+  // Brings unsent_bytes_, and the server's total, up to date.
+  void CountUnsent();
+  [[nodiscard]] bool crowded() const;
   // Callers and subscriptions, in served_access.cc.
   // Counts `weight` in `own`, which must stay within `limit`, and in the server's total.
   Status Charge(std::size_t& own, std::size_t weight, std::size_t limit);
@@ -121,6 +128,7 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
   std::vector<std::shared_ptr<Forwarded>> answered_;
 
   std::string notices_;  // Not yet posted.
+  std::size_t unsent_bytes_ = 0;
   std::uint64_t passed_barrier_ = 0;
   std::uint64_t failed_barrier_ = 0;
   std::size_t barriers_ = 0;

@@ -8,7 +8,6 @@
 
 namespace holdfast {
 namespace {
-constexpr std::string_view kAnyVersion = "HOLDFAST PEER ";
 constexpr Duration kDialTimeout = 4s;
 constexpr Duration kMaxPause = 200ms;
 constexpr Duration kSettledAfter = 2s;
@@ -91,7 +90,14 @@ void OutboundLink::Recheck() {
 
 InboundLink::InboundLink(LinkWorld& world, std::unique_ptr<Connection> connection, bool tls,
                          std::function<void(InboundLink*)> closed)
-    : world_(world), connection_(std::move(connection)), closed_(std::move(closed)) {
+    : world_(world),
+      connection_(std::move(connection)),
+      closed_(std::move(closed)),
+      frames_(world.intake),
+      timer_(world.loop, [this] {
+        OnClosed({Code::kDeadlineExceeded, "no greeting within 10 s"});
+      }) {
+  timer_.Set(Now() + kGreetingTimeout);
   connection_->Start(*this, tls ? world.ciphers.accept() : nullptr);
 }
 
@@ -103,49 +109,14 @@ bool InboundLink::Recheck() {
   return trusted.ok();
 }
 
-bool InboundLink::Fill(std::string_view& bytes, std::size_t size) {
-  const std::size_t taken = std::min(bytes.size(), size - partial_.size());
-  partial_.append(bytes.substr(0, taken));
-  bytes.remove_prefix(taken);
-  return partial_.size() == size;
-}
-
-Status InboundLink::Read(std::string_view bytes) {
-  if (!greeted_) {
-    const bool whole = Fill(bytes, kPeerGreeting.size());
-    if (!kPeerGreeting.starts_with(partial_)) {
-      return Error(Code::kInvalidArgument,
-                   partial_.starts_with(kAnyVersion)
-                       ? "this member speaks version 1 of the peer protocol"
-                       : "this is Holdfast's peer port; clients use the client port");
-    }
-    if (!whole) return {};
-    greeted_ = true;
-    partial_.clear();
-    world_.on_greeting();
-  }
-  while (!bytes.empty()) {
-    if (frame_size_ == 0) {
-      if (!Fill(bytes, sizeof(std::uint32_t))) break;
-      frame_size_ = ByteReader(partial_).Fixed<std::uint32_t>();
-      partial_.clear();
-      if (frame_size_ == 0) continue;
-      if (frame_size_ > kMaxFrameBytes) {
-        return Error(Code::kInvalidArgument, "a peer frame is over 256 MiB");
-      }
-      // Memory follows the bytes that arrive, not the length that is claimed.
-      partial_.reserve(std::min<std::size_t>(frame_size_, 2 << 20));
-    }
-    if (!Fill(bytes, frame_size_)) break;
-    frame_size_ = 0;
-    world_.on_frame(std::exchange(partial_, {}));
-  }
-  return {};
-}
-
 void InboundLink::OnData(std::string_view bytes) {
   used_ = true;
-  const Status read = Read(bytes);
+  const bool was_greeted = frames_.greeted();
+  const Status read = frames_.Read(bytes);
+  if (!was_greeted && frames_.greeted()) {
+    timer_.Set(kNever);
+    world_.on_greeting();
+  }
   if (read.ok()) return;
   world_.log.Warn("closing a connection to the peer port: " + read.error().message);
   // In HTTP's words, as it is usually curl or a misconfigured client that ends up here.
@@ -156,7 +127,7 @@ void InboundLink::OnData(std::string_view bytes) {
 }
 
 void InboundLink::OnClosed(const Error& why) {
-  if (!greeted_ && why.code != Code::kCancelled) {
+  if (!frames_.greeted() && why.code != Code::kCancelled) {
     const std::string& address = connection_->remote_address();
     world_.log.Warn(fmt::format("a peer's connection from {} failed: {}",
                                 address.substr(0, address.rfind(':')), why.ToString()));

@@ -5,18 +5,16 @@
 
 #include "core/base/logger.h"
 #include "core/io/connection.h"
+#include "core/runtime/peer_frames.h"
 #include "core/runtime/runtime.h"
 
-// A peer link carries frames one way: a greeting with the protocol's version, then each frame
-// behind its length as four bytes. An empty frame only keeps the link open.
+// The two ends of a peer link. peer_frames.h says what it carries.
 namespace holdfast {
-constexpr std::string_view kPeerGreeting = "HOLDFAST PEER 1\n";
-
 struct LinkWorld {
   Loop& loop;
   Logger& log;
   PeerCiphers ciphers;
-  std::function<void(std::string frame)> on_frame;
+  FrameIntake intake;
   std::function<void(const std::string& url)> on_refused;
   std::function<void()> on_greeting;
 };
@@ -66,29 +64,27 @@ class OutboundLink : private Connection::Handler {
 
 class InboundLink : private Connection::Handler {
  public:
-  static constexpr std::size_t kMaxFrameBytes = 256 << 20;
+  // For any TLS handshake and the greeting together.
+  static constexpr Duration kGreetingTimeout = 10s;
 
   // `closed` may destroy the link.
   InboundLink(LinkWorld& world, std::unique_ptr<Connection> connection, bool tls,
               std::function<void(InboundLink*)> closed);
 
   // Whether it has greeted us, and anything has arrived since this was last asked.
-  bool TakeUsed() { return std::exchange(used_, false) && greeted_; }
+  bool TakeUsed() { return std::exchange(used_, false) && frames_.greeted(); }
+  [[nodiscard]] const FrameReader& frames() const { return frames_; }
   [[nodiscard]] bool Recheck();
 
  private:
   void OnData(std::string_view bytes) override;
   void OnClosed(const Error& why) override;
-  // Moves bytes to `partial_` until it has `size` of them.
-  bool Fill(std::string_view& bytes, std::size_t size);
-  Status Read(std::string_view bytes);
 
   LinkWorld& world_;
   std::unique_ptr<Connection> connection_;
   std::function<void(InboundLink*)> closed_;
-  std::string partial_;
-  std::size_t frame_size_ = 0;  // Zero between frames.
-  bool greeted_ = false;
+  FrameReader frames_;
+  Timer timer_;  // Ends a link that does not greet us.
   bool used_ = true;
 };
 }  // namespace holdfast

@@ -1,5 +1,10 @@
 #include "core/runtime/peer_network.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+
 namespace holdfast {
 PeerNetwork::PeerNetwork(LinkWorld world, bool tls)
     : world_(std::move(world)), joins_(world_, tls), sweep_(world_.loop, [this] { Sweep(); }) {
@@ -26,20 +31,31 @@ Status PeerNetwork::ListenOn(const Url& url) {
 }
 
 void PeerNetwork::Accept(std::unique_ptr<Connection> connection, bool tls) {
-  if (inbound_.size() >= kMaxInbound) {
-    world_.log.Warn("the peer port has 512 connections, and takes no more");
-    return;
+  if (const std::size_t most = std::min(kMaxInbound, descriptors_); inbound_.size() >= most) {
+    world_.log.Warn(fmt::format("the peer port has {} connections, which is the limit", most));
+    if (!DropStranger()) return;
   }
   auto link = std::make_unique<InboundLink>(
       world_, std::move(connection), tls, [this](InboundLink* closed) { inbound_.erase(closed); });
   InboundLink* key = link.get();
-  inbound_[key].link = std::move(link);
+  inbound_[key] = {std::move(link), ++accepted_};
+}
+
+// Otherwise idle connections could keep members out. Those that have not even greeted us go first.
+bool PeerNetwork::DropStranger() {
+  const auto least = std::ranges::min_element(inbound_, {}, [](const auto& item) {
+    const FrameReader& frames = item.second.link->frames();
+    return std::tuple(frames.familiar(), frames.greeted(), item.second.number);
+  });
+  if (least == inbound_.end() || least->second.link->frames().familiar()) return false;
+  inbound_.erase(least);
+  return true;
 }
 
 void PeerNetwork::Send(const std::string& url, Lane lane, std::string_view frame) {
   auto it = outbound_.find(url);
   if (it == outbound_.end()) {
-    if (outbound_.size() >= kMaxDestinations) return;
+    if (outbound_.size() >= std::min(kMaxDestinations, descriptors_ / 2)) return;
     const Result<Url> parsed = ParseUrl(url);
     if (!parsed.ok()) return world_.log.Warn("cannot dial a peer: " + parsed.error().message);
     if (parsed->tls && !world_.ciphers.dial) {

@@ -11,7 +11,8 @@ namespace holdfast {
 // All of a member's peer links. Those that go unused for a sweep or two are closed.
 class PeerNetwork : public Network {
  public:
-  // Past these, further connections are closed and further destinations get nothing.
+  // A further connection takes the place of a stranger's, or is closed, and further destinations
+  // get nothing. Each is less where it would take over an eighth of the open files allowed.
   static constexpr std::size_t kMaxInbound = 512;
   static constexpr std::size_t kMaxDestinations = 256;
   static constexpr Duration kSweepInterval = 30s;
@@ -32,12 +33,16 @@ class PeerNetwork : public Network {
  private:
   struct Inbound {
     std::unique_ptr<InboundLink> link;
+    std::uint64_t number = 0;  // In order of arrival.
     int idle_sweeps = 0;
   };
   void Accept(std::unique_ptr<Connection> connection, bool tls);
+  bool DropStranger();
   void Sweep();
 
   LinkWorld world_;
+  const std::size_t descriptors_ = RaiseDescriptorLimit() / 8;  // For each direction.
+  std::uint64_t accepted_ = 0;
   std::vector<std::unique_ptr<Listener>> listeners_;
   std::map<InboundLink*, Inbound> inbound_;
   std::map<std::string, std::array<std::unique_ptr<OutboundLink>, 2>> outbound_;  // By lane.

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "core/disk/identity.h"
+#include "core/member/context.h"
 #include "core/member/member.h"
 #include "core/member/salvage.h"
 #include "core/runtime/backups.h"
@@ -47,7 +48,8 @@ class RealRuntime : public Runtime {
         network_({loop,
                   log,
                   options.ciphers,
-                  [this](std::string frame) { member_->OnFrame(std::move(frame)); },
+                  {[this](std::string frame) { member_->OnFrame(std::move(frame)); },
+                   [this] { return cluster(); }},
                   [this](const std::string& url) { member_->OnRefused(url); },
                   {}},
                  options.member.peer_urls.front().starts_with("https:")),
@@ -87,6 +89,11 @@ class RealRuntime : public Runtime {
   void RecheckPeers() override { network_.Recheck(); }
 
  private:
+  [[nodiscard]] ClusterId cluster() const {
+    const Context* context = member_->context();
+    return context == nullptr ? ClusterId() : context->identity.cluster;
+  }
+
   void Wake() {
     if (std::exchange(woken_, true)) return;
     // A turn that asks for another must first let the sockets have theirs.

@@ -236,7 +236,19 @@ class FileContext final : public Context {
     const std::lock_guard lock(mutex_);
     const Identity& identity = DiallingIdentity(material_);
     return {ToPem(material_.authorities), ToPem(identity.chain),
-            identity.key ? ToPem(identity.key) : "", trust_->options().skip_verify};
+            identity.key ? ToPem(identity.key) : "", trust_->options().skip_verify,
+            !trust_->options().crl_file.empty()};
+  }
+
+  [[nodiscard]] Status JudgeServer(std::string_view pem, const std::string& host) const override {
+    std::unique_lock lock(mutex_);
+    const SslContext context = dialling_;
+    lock.unlock();
+    return JudgeChain(*trust_, SSL_CTX_get_cert_store(context.get()), pem, host);
+  }
+
+  [[nodiscard]] Status RecheckServer(std::string_view pem) const override {
+    return RecheckChain(*trust_, pem);
   }
 
   void Reload() override {

@@ -53,6 +53,7 @@ struct ClientPem {
   std::string certificate;
   std::string key;
   bool skip_verify = false;
+  bool revocable = false;  // There is a list of revocations, or may come to be.
 };
 
 class Context {
@@ -67,6 +68,10 @@ class Context {
   // Between peers, an empty one stands for any member.
   [[nodiscard]] virtual std::unique_ptr<Cipher> Connect(std::string_view host) const = 0;
   [[nodiscard]] virtual ClientPem client_pem() const = 0;
+  // For that library: judges the certificates that a server showed, as Connect's session would.
+  [[nodiscard]] virtual Status JudgeServer(std::string_view pem, const std::string& host) const = 0;
+  // And as its Recheck would.
+  [[nodiscard]] virtual Status RecheckServer(std::string_view pem) const = 0;
 
   // Reads the files again, so it blocks: call it on a worker, about once a second. Files that are
   // bad or half written leave the old ones in force, with one line in the log. It also warns of

@@ -122,6 +122,18 @@ Result<Identity> ReadIdentity(const std::string& certificate_path, const std::st
   return ParseIdentity(*certificate, certificate_path, *key, key_path);
 }
 
+namespace {
+// Until its folder is synced, a crash can undo a rename, and with it a revocation.
+Status SyncName(const std::string& path) {
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return {};  // One may be allowed to write in a folder and not to read it.
+  Status status = fsync(descriptor) == 0 ? Status() : SystemError(path, "written");
+  close(descriptor);
+  return status;
+}
+}  // namespace
+
 Status WriteFile(const std::string& path, std::string_view text, mode_t mode) {
   std::string draft = path + ".XXXXXX";
   const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
@@ -131,7 +143,7 @@ Status WriteFile(const std::string& path, std::string_view text, mode_t mode) {
       std::fwrite(text.data(), 1, text.size(), file.get()) == text.size() &&
       std::fflush(file.get()) == 0 && fsync(descriptor) == 0 &&
       std::rename(draft.c_str(), path.c_str()) == 0) {
-    return {};
+    return SyncName(path);
   }
   Error error = SystemError(path, "written");
   unlink(draft.c_str());

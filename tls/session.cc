@@ -92,6 +92,7 @@ class Session final : public Cipher {
     if (failure_) return *failure_;
     if (plain.empty()) return {};
     output_ = &wire;
+    ERR_clear_error();
     std::size_t size = 0;
     if (SSL_write_ex(ssl_.get(), plain.data(), plain.size(), &size) == 1) return {};
     return Fail(TakeOpenSslReason());
@@ -126,7 +127,11 @@ class Session final : public Cipher {
         static_cast<SSL*>(X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx()));
     auto& session = *static_cast<Session*>(SSL_get_app_data(ssl));
     if (session.dialled_ && session.trust_->options().skip_verify) return 1;
+    // SSL_get_error takes anything left on the queue for a failure of the session, and a chain
+    // can pass after OpenSSL has tried another issuer of the same name in vain.
+    ERR_set_mark();
     const auto refusal = session.trust_->Judge(store, session.dialled_);
+    ERR_pop_to_mark();
     session.verified_ = !refusal;
     if (!refusal) return 1;
     session.refusal_ = refusal->cause;

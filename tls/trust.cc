@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
+#include <openssl/err.h>
 #include <openssl/x509v3.h>
 
 #include <algorithm>
@@ -44,12 +45,44 @@ std::string ChainProblem(int code, const X509* certificate) {
                          X509_verify_cert_error_string(code));
   }
 }
+
+void FreeStack(STACK_OF(X509) * stack) { sk_X509_free(stack); }
+
+// Gives `judge` the chain as OpenSSL wants it.
+template <typename Judge>
+Status JudgePem(std::string_view pem, Judge judge) {
+  const auto certificates = ParseCertificates(pem, "the server's certificate");
+  HOLDFAST_TRY(certificates);
+  const Owned<STACK_OF(X509), FreeStack> chain(sk_X509_new_null());
+  for (const Certificate& certificate : *certificates) {
+    HOLDFAST_CHECK(sk_X509_push(chain.get(), certificate.get()) > 0);
+  }
+  const std::optional<Refusal> refusal = judge(chain.get());
+  // This may run inside another library's handshake, which must not find errors of ours.
+  ERR_clear_error();
+  return refusal ? Error(Code::kUnauthenticated, refusal->cause) : Status();
+}
 }  // namespace
 
 bool IsAddress(const std::string& host) {
   in6_addr address{};
   return inet_pton(AF_INET, host.c_str(), &address) == 1 ||
          inet_pton(AF_INET6, host.c_str(), &address) == 1;
+}
+
+Status JudgeChain(const Trust& trust, X509_STORE* anchors, std::string_view pem,
+                  const std::string& host) {
+  return JudgePem(pem, [&](STACK_OF(X509) * chain) {
+    const Owned<X509_STORE_CTX, X509_STORE_CTX_free> store(X509_STORE_CTX_new());
+    HOLDFAST_CHECK(store != nullptr &&
+                   X509_STORE_CTX_init(store.get(), anchors, sk_X509_value(chain, 0), chain) == 1 &&
+                   X509_STORE_CTX_set_default(store.get(), "ssl_server") == 1);
+    return trust.Judge(store.get(), host);
+  });
+}
+
+Status RecheckChain(const Trust& trust, std::string_view pem) {
+  return JudgePem(pem, [&](STACK_OF(X509) * chain) { return trust.FindRevoked(chain); });
 }
 
 void Trust::set_crls(std::vector<Crl> crls) {

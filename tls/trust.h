@@ -43,4 +43,9 @@ class Trust {
 };
 
 bool IsAddress(const std::string& host);
+
+// Trust::Judge and Trust::FindRevoked, for a server's chain that came to us as PEM.
+Status JudgeChain(const Trust& trust, X509_STORE* anchors, std::string_view pem,
+                  const std::string& host);
+Status RecheckChain(const Trust& trust, std::string_view pem);
 }  // namespace holdfast::tls

@@ -223,9 +223,14 @@ Status LogFile::Resume() {
   HOLDFAST_TRY(file_->Truncate(size_));
   // If its sync failed, the kernel shows the last batch but will never store it, unless it is
   // written again. A member whose disk is merely full must still start.
-  const Result<std::string> batch = file_->Read(last_batch_, size_ - last_batch_);
-  HOLDFAST_TRY(batch);
-  const Status written = file_->Write(last_batch_, *batch);
+  Result<std::string> read = file_->Read(last_batch_, size_ - last_batch_);
+  HOLDFAST_TRY(read);
+  const SharedBytes batch(std::move(*read));
+  // Or it has dropped the batch since Open saw it, and the next start will find a torn tail.
+  if (!DecodeBatch(batch, Salt(segments_.back().number) + last_batch_, 0)) {
+    return Error(Code::kInternal, "the end of the log changed while it was read; start again");
+  }
+  const Status written = file_->Write(last_batch_, batch.view());
   if (!written.ok() && written.error().code != Code::kResourceExhausted) return written;
   HOLDFAST_TRY(file_->Sync());
   return files_.SyncNames();

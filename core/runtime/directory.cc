@@ -12,15 +12,25 @@
 
 namespace holdfast {
 namespace {
+// Connections may have taken every descriptor, which passes as a full disk does.
 Error Failure(std::string_view action, std::string_view name, int number = errno) {
-  const bool full = number == ENOSPC || number == EDQUOT || number == EFBIG;
-  return {full ? Code::kResourceExhausted : Code::kInternal,
+  const bool passing = number == ENOSPC || number == EDQUOT || number == EFBIG ||
+                       number == EMFILE || number == ENFILE;
+  return {passing ? Code::kResourceExhausted : Code::kInternal,
           fmt::format("cannot {} {}: {}", action, name, std::generic_category().message(number))};
 }
 
+// On NFS and FUSE a signal can interrupt these calls too, before they have done anything.
+template <typename SystemCall>
+int Uninterrupted(SystemCall call) {
+  int result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
 // A failed sync may have dropped the data, whatever the cause, so it never counts as a full disk.
-Status Synced(int result, std::string_view name) {
-  if (result == 0) return {};
+Status Synced(int (*sync)(int), int descriptor, std::string_view name) {
+  if (Uninterrupted([&] { return sync(descriptor); }) == 0) return {};
   return Error(Code::kInternal, Failure("sync", name).message);
 }
 
@@ -73,12 +83,13 @@ class RealFile : public disk::File {
   }
 
   Status Truncate(std::uint64_t size) override {
-    if (::ftruncate(descriptor_.get(), static_cast<off_t>(size)) != 0)
+    if (Uninterrupted([&] { return ::ftruncate(descriptor_.get(), static_cast<off_t>(size)); }) !=
+        0)
       return Failure("truncate", name_);
     return {};
   }
 
-  Status Sync() override { return Synced(::fdatasync(descriptor_.get()), name_); }
+  Status Sync() override { return Synced(::fdatasync, descriptor_.get(), name_); }
 
   Result<std::uint64_t> Size() override {
     struct stat status {};
@@ -125,17 +136,14 @@ class RealDirectory : public disk::FileSystem {
     if (::unlinkat(descriptor_.get(), name.c_str(), 0) == 0) return {};
     return Failure("remove", name);
   }
-  Status SyncNames() override { return Synced(::fsync(descriptor_.get()), "the directory"); }
+  Status SyncNames() override { return Synced(::fsync, descriptor_.get(), "the directory"); }
 
  private:
   Result<std::unique_ptr<disk::File>> OpenWith(const std::string& name, int flags) {
-    Descriptor file(::openat(descriptor_.get(), name.c_str(), mode_ | O_CLOEXEC | flags, 0600));
-    if (file.get() < 0) {
-      Error error = Failure("open", name);
-      // Connections may have taken every descriptor, which passes as a full disk does.
-      if (errno == EMFILE || errno == ENFILE) error.code = Code::kResourceExhausted;
-      return error;
-    }
+    Descriptor file(Uninterrupted([&] {
+      return ::openat(descriptor_.get(), name.c_str(), mode_ | O_CLOEXEC | flags, 0600);
+    }));
+    if (file.get() < 0) return Failure("open", name);
     return std::unique_ptr<disk::File>(std::make_unique<RealFile>(std::move(file), name));
   }
 
@@ -149,12 +157,17 @@ Descriptor OpenFolder(const std::filesystem::path& path) {
 }
 
 // A new folder outlives a crash only once its parent has been synced.
+Status SyncParent(const std::filesystem::path& path) {
+  const std::filesystem::path above = path / "..";
+  const Descriptor parent = OpenFolder(above);
+  return parent.get() < 0 ? Status() : Synced(::fsync, parent.get(), above.native());
+}
+
 Status MakeFolder(const std::filesystem::path& path) {
   if (::access(path.c_str(), F_OK) == 0 || path == path.root_path()) return {};
   HOLDFAST_TRY(MakeFolder(path.parent_path()));
-  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return Failure("make", path.string());
-  const Descriptor parent = OpenFolder(path.parent_path());
-  return parent.get() < 0 ? Status() : Synced(::fsync(parent.get()), path.parent_path().string());
+  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return Failure("make", path.native());
+  return SyncParent(path);
 }
 }  // namespace
 
@@ -169,6 +182,8 @@ Result<std::unique_ptr<disk::FileSystem>> OpenDirectory(const std::string& path,
     if (errno != EWOULDBLOCK) return Failure("lock", "it");
     return Error(Code::kFailedPrecondition, "it is locked: another process is using it");
   }
+  // Whoever made it a moment ago may not have. Above a mount point there may be nothing to sync.
+  if (use == DirectoryUse::kOwn) static_cast<void>(SyncParent(whole));
   return std::unique_ptr<disk::FileSystem>(std::make_unique<RealDirectory>(
       std::move(descriptor), whole, use == DirectoryUse::kRead ? O_RDONLY : O_RDWR));
 }

@@ -103,6 +103,12 @@ void PlanServing(const conf::Values& values, std::size_t usual_io_threads, Serve
   gateway.cors = values.List("cors");
   gateway.host_whitelist = values.List("host-whitelist");
   plan.warnings = values.notes();
+  // A write has to fit in one frame between members, with the entries that are sent beside it.
+  constexpr std::size_t kLargestRequest = 128 << 20;
+  if (gateway.max_request_bytes > kLargestRequest) {
+    gateway.max_request_bytes = kLargestRequest;
+    plan.warnings.emplace_back("--max-request-bytes is lowered to 128MiB, the most that works");
+  }
 }
 
 // As in etcd, 0 is the default and 100 ms the least.

@@ -4,6 +4,7 @@
 
 #include "core/api/errors.h"
 #include "core/base/logger.h"
+#include "gateway/http/share.h"
 #include "gateway/metrics.h"
 #include "gateway/recipes/recipes.h"
 #include "gateway/text.h"
@@ -11,6 +12,8 @@
 namespace holdfast::gateway {
 namespace {
 using enum Method;
+
+constexpr std::size_t kSmallRequestBytes = 4096;  // Always taken, as in RequestBuffer.
 
 // Whether it could stay open for ever.
 bool Waits(const Target& target) {
@@ -71,17 +74,28 @@ class Relay::RelayedCall final : public Call {
 
  private:
   void DoSend(std::string_view message) override {
+    // A read can be refused in plain words. The connection would have to reset it.
+    if (message.size() > kAssuredUnreadBytes && info().method == kRange && !announced_ &&
+        Share::Total(Share::Pool::kUnreadAnswers) > relay_.backend_.options.max_unsent_bytes) {
+      return relay_.End(
+          errors::kTooManyRequests.Because("too many large answers are waiting to be read"));
+    }
     relay_.CountAnswer(message.size());
     relay_.SendAnswer(message);
   }
-  void DoAnnounce(std::size_t size) override { relay_.Announce(size); }
+  void DoAnnounce(std::size_t size) override {
+    announced_ = true;
+    relay_.Announce(size);
+  }
   void DoFinish(const Status& status) override { relay_.End(status); }
   void DoEvict() override { relay_.exchange_.Evict(); }
 
   Relay& relay_;
+  bool announced_ = false;
 };
 
 Relay::~Relay() {
+  Uncharge();
   if (!ended_) Count(Code::kCancelled);
   if (call_) call_->Cancel();
 }
@@ -105,14 +119,32 @@ void Relay::Start(std::optional<Duration> default_timeout) {
   exchange_.SetAlarm(std::min(deadline_, now + backend_.options.body_timeout));
 }
 
+// A request that has begun takes shared memory, which an open stream could otherwise keep for ever.
+void Relay::OnPartOfRequest() {
+  if (ended_ || target_.shape != CallShape::kBothStream || std::exchange(mid_request_, true))
+    return;
+  exchange_.SetAlarm(std::min(deadline_, Now() + backend_.options.body_timeout));
+}
+
 void Relay::OnRequest(std::string message) {
   if (ended_) return;
   backend_.counters.received_bytes += message.size();
   if (target_.method) ++backend_.counters.calls[static_cast<std::size_t>(*target_.method)].received;
+  if (std::exchange(mid_request_, false)) exchange_.SetAlarm(deadline_);
   if (target_.shape == CallShape::kBothStream) return call_->Deliver(message);
   if (request_) return Fail({Code::kInternal, "this call takes one request, and got several"});
+  // It still counts once it is whole, and at its full size if it came compressed.
+  if (message.size() > kSmallRequestBytes) {
+    std::size_t& total = backend_.counters.buffered_bytes;
+    if (total + message.size() > backend_.options.max_buffered_bytes) {
+      return Fail(errors::kTooManyRequests.Because("too many large requests are open at once"));
+    }
+    total += charged_ = message.size();
+  }
   request_ = std::move(message);
 }
+
+void Relay::Uncharge() { backend_.counters.buffered_bytes -= std::exchange(charged_, 0); }
 
 void Relay::OnRequestsEnd() {
   if (ended_) return;
@@ -122,6 +154,7 @@ void Relay::OnRequestsEnd() {
 }
 
 void Relay::Serve(std::string request) {
+  if (Waits(target_)) Uncharge();  // Or a queue for a lock could keep all large requests out.
   if (default_timeout_) deadline_ = Now() + *default_timeout_;
   exchange_.SetAlarm(deadline_);
   CallInfo info = CallerOf(exchange_);
@@ -152,6 +185,8 @@ void Relay::Fail(const Error& error) {
 
 void Relay::End(const Status& status) {
   if (std::exchange(ended_, true)) return;
+  Uncharge();
+  request_.reset();
   Count(status.ok() ? Code::kOk : status.error().code);
   if (!status.ok() && target_.method && IsRecipe(*target_.method) &&
       LosesCode(status.error().code)) {

@@ -35,6 +35,8 @@ class Relay : public Responder {
 
   // Once, first. `default_timeout` applies to calls that are expected to be quick.
   void Start(std::optional<Duration> default_timeout);
+  // Some of a request has come, and the rest is now due within body_timeout.
+  void OnPartOfRequest();
   void OnRequest(std::string message);
   void OnRequestsEnd();
   // Cancels the call, and tells the client why.
@@ -59,12 +61,15 @@ class Relay : public Responder {
   void End(const Status& status);
   void Count(Code code);
   void CountAnswer(std::size_t bytes);
+  void Uncharge();
 
   Instant started_;
   Instant deadline_ = kNever;
   std::optional<Duration> default_timeout_;
   std::optional<std::string> request_;
   CallPtr call_;
+  std::size_t charged_ = 0;  // Its request's part of Counters::buffered_bytes.
+  bool mid_request_ = false;
   bool ended_ = false;
 };
 }  // namespace holdfast::gateway

@@ -17,6 +17,8 @@ using boost::system::error_code;
 namespace {
 // Closing with input unread resets the connection, which can destroy the answer in flight.
 constexpr Duration kLinger = 2s;
+// Many busy clients could otherwise make one turn outlast an election timeout.
+constexpr Duration kReadingPerTurn = 10ms;
 
 void SetOption(Socket& socket, int level, int name, int value) {
   setsockopt(socket.native_handle(), level, name, &value, sizeof value);
@@ -150,13 +152,20 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
 
   // Waiting for readiness, and not for bytes, lets all connections share one buffer.
   void AwaitInput() {
-    if (!connected_ || !socket_.is_open() || (paused_ && !linger_)) return;
+    if (!connected_ || !socket_.is_open() || ((paused_ || input_ended_) && !linger_)) return;
     if (std::exchange(awaiting_input_, true)) return;
-    socket_.async_wait(Socket::wait_read, [self = shared_from_this()](const error_code&) {
-      self->awaiting_input_ = false;
-      self->Read();
-      self->AwaitInput();
-    });
+    socket_.async_wait(Socket::wait_read,
+                       [self = shared_from_this()](const error_code&) { self->OnInput(); });
+  }
+
+  void OnInput() {
+    if (handler_ != nullptr && handler_->CanWait() && loop_.impl().TimeInTurn() > kReadingPerTurn) {
+      // Behind the end of this turn, and ahead of those that have been read in it.
+      return loop_.Post([self = shared_from_this()] { self->OnInput(); });
+    }
+    awaiting_input_ = false;
+    Read();
+    AwaitInput();
   }
 
   void Read() {
@@ -167,6 +176,8 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
     if (size < 0) return End(SystemError(errno));
     if (size == 0) {
+      input_ended_ = true;
+      if (!ended_ && open_ && (closing_ || handler_->OnHalfClose())) return;
       if (!ended_) static_cast<void>(Send());
       return End({Code::kCancelled, "closed by the other side"});
     }
@@ -275,6 +286,7 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
   bool connected_ = false;
   bool open_ = false;  // Connected, and past any handshake.
   bool paused_ = false;
+  bool input_ended_ = false;
   bool closing_ = false;
   bool ended_ = false;
   bool dirty_ = false;

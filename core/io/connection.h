@@ -21,8 +21,12 @@ class Connection {
     // Connected, and any handshake is over.
     virtual void OnOpen() {}
     virtual void OnData(std::string_view bytes) = 0;
+    // The other side will send no more, but may still be reading. True keeps the connection open.
+    virtual bool OnHalfClose() { return false; }
     // unsent() has come back to zero.
     virtual void OnDrained() {}
+    // Whether its input may be left for the next turn when this one is getting long.
+    [[nodiscard]] virtual bool CanWait() const { return false; }
     // The last call. Code::kCancelled is an orderly end, and Code::kNotFound a refused dial.
     virtual void OnClosed(const Error& why) = 0;
   };

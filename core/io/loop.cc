@@ -93,6 +93,13 @@ void Loop::Impl::ScheduleEndOfTurn() {
   if (!std::exchange(end_scheduled, true)) asio::post(io, [this] { EndTurn(); });
 }
 
+Duration Loop::Impl::TimeInTurn() {
+  ScheduleEndOfTurn();
+  const Instant now = Now();
+  turn_began = std::min(turn_began, now);
+  return now - turn_began;
+}
+
 void Loop::Impl::EndTurn() {
   while (!deferred.empty()) {
     running.swap(deferred);
@@ -101,6 +108,7 @@ void Loop::Impl::EndTurn() {
   }
   // What OnDrained writes waits for the next turn, or one fast reader could keep the loop.
   end_scheduled = false;
+  turn_began = kNever;
   flushing.swap(dirty);
   for (const auto& output : flushing) output->Flush();
   flushing.clear();

@@ -23,6 +23,8 @@ class Flushable {
 struct Loop::Impl {
   void ScheduleEndOfTurn();
   void EndTurn();
+  // Since it was first called in this turn.
+  Duration TimeInTurn();
   void FlushLater(std::shared_ptr<Flushable> output);
 
   // Connections borrow their buffers, so that an idle one holds none.
@@ -33,6 +35,7 @@ struct Loop::Impl {
   boost::asio::io_context io{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   std::list<boost::asio::signal_set> signals;
   bool end_scheduled = false;
+  Instant turn_began = kNever;
   std::vector<std::function<void()>> deferred;
   std::vector<std::function<void()>> running;
   std::vector<std::shared_ptr<Flushable>> dirty;

@@ -50,7 +50,8 @@ class GrpcRelay final : public Relay {
     while (!bytes.empty() && !ended()) {
       auto message = deframer_.Next(bytes);
       if (!message.ok()) return Fail(message.error());
-      if (auto& whole = *message) OnRequest(std::move(*whole));
+      auto& whole = *message;
+      whole ? OnRequest(std::move(*whole)) : OnPartOfRequest();
     }
   }
 

@@ -48,7 +48,8 @@ class Parser final : public http::basic_parser<true> {
     request_.Set(Field::kTarget, path);
   }
   void on_field_impl(http::field, Text name, Text value, error_code&) override {
-    request_.Add(Lowered(name), value);
+    // Beast reports a chunked body's trailers as it does headers, and by then the head is in use.
+    if (!head_ended_) request_.Add(Lowered(name), value);
   }
   std::size_t on_body_impl(Text bytes, error_code&) override {
     body_ = bytes;
@@ -58,7 +59,7 @@ class Parser final : public http::basic_parser<true> {
     return on_body_impl(bytes, error);
   }
   void on_response_impl(int, Text, int, error_code&) override {}
-  void on_header_impl(error_code&) override {}
+  void on_header_impl(error_code&) override { head_ended_ = true; }
   void on_body_init_impl(const boost::optional<std::uint64_t>&, error_code&) override {}
   void on_chunk_header_impl(std::uint64_t, Text, error_code&) override {}
   void on_finish_impl(error_code&) override {}
@@ -66,6 +67,7 @@ class Parser final : public http::basic_parser<true> {
   Request& request_;
   std::string_view body_;
   bool old_version_ = false;
+  bool head_ended_ = false;
 };
 
 class Http1 final : public Protocol, public Exchange {
@@ -83,10 +85,17 @@ class Http1 final : public Protocol, public Exchange {
       input_.append(bytes);
       input_.erase(0, input_.size() - Consume(input_).size());
     }
+    if (input_ended_) WindUp();
     if (input_.empty() && input_.capacity() > kMaxHeadBytes) input_.shrink_to_fit();
     // Reading goes on during a call, as that is how a client's leaving is noticed.
     connection_.PauseReading(input_.size() > 2 * kMaxHeadBytes ||
                              connection_.unsent() > kBacklogBytes);
+  }
+
+  bool OnHalfClose() override {
+    input_ended_ = true;
+    WindUp();
+    return true;
   }
 
   void OnDrained() override {
@@ -118,6 +127,8 @@ class Http1 final : public Protocol, public Exchange {
 
   void Respond(int status, std::string_view type, std::string_view body) override {
     if (answer_ != Answer::kNone) return;
+    if (muted_) return CutOff();
+    if (body.size() > kAssuredUnreadBytes && !link_.MayHold(body.size())) return RefuseAnswer();
     if (!parser_->is_done() && (parser_->chunked() || request_.ExpectsContinue() ||
                                 request_.content_length() > kSkippedBodyBytes)) {
       keep_alive_ = false;
@@ -130,11 +141,13 @@ class Http1 final : public Protocol, public Exchange {
     }
     WriteHead(status, type);
     if (!bodiless && request_.method() != "HEAD") connection_.Write(body);
+    link_.CountUnread();
     Ended();
   }
 
   void Begin(std::string_view type) override {
     if (answer_ != Answer::kNone) return;
+    if (muted_) return CutOff();
     // HTTP/1.0 can only end a stream by closing.
     if (parser_->old_version()) keep_alive_ = false;
     if (!parser_->old_version()) headers_ += "transfer-encoding: chunked\r\n";
@@ -154,6 +167,7 @@ class Http1 final : public Protocol, public Exchange {
   void Write(std::string_view prefix, std::string_view bytes) override {
     const bool chunked = answer_ == Answer::kChunked;
     if ((!chunked && answer_ != Answer::kBare) || (prefix.empty() && bytes.empty())) return;
+    if (muted_ || !link_.MayHold(prefix.size() + bytes.size())) return CutOff();
     if (chunked) {
       std::string size;
       AppendInteger(size, prefix.size() + bytes.size(), 16);
@@ -162,10 +176,12 @@ class Http1 final : public Protocol, public Exchange {
     connection_.Write(prefix);
     connection_.Write(bytes);
     if (chunked) connection_.Write("\r\n");
+    link_.CountUnread();
   }
 
   void End(std::span<const Header>) override {
     if (answer_ == Answer::kEnded) return;
+    if (muted_) return CutOff();
     if (answer_ == Answer::kChunked) connection_.Write("0\r\n\r\n");
     if (!parser_->is_done() && parser_->chunked()) keep_alive_ = false;
     Ended();
@@ -214,9 +230,14 @@ class Http1 final : public Protocol, public Exchange {
   // Takes one step. False if it needs more input.
   bool Parse(std::string_view& bytes) {
     error_code error;
-    bytes.remove_prefix(parser_->put(boost::asio::buffer(bytes.data(), bytes.size()), error));
-    if (error == http::error::need_more && bytes.size() <= kMaxHeadBytes) return false;
-    if (error == http::error::need_more || error == http::error::header_limit) {
+    const std::size_t taken = parser_->put(boost::asio::buffer(bytes.data(), bytes.size()), error);
+    bytes.remove_prefix(taken);
+    // Beast's own limit is on what one `put` sees, so a head that comes line by line escapes it.
+    if (!routed_) head_bytes_ += taken;
+    const bool waits = error == http::error::need_more;
+    const std::size_t held = (routed_ ? 0 : head_bytes_) + (waits ? bytes.size() : 0);
+    if (waits && held <= kMaxHeadBytes) return false;
+    if (held > kMaxHeadBytes || error == http::error::header_limit) {
       Refuse(431, "the request line and the headers may take 64 KiB together");
     } else if (error) {
       Refuse(400, "this is not a well-formed HTTP request: " + error.message());
@@ -271,6 +292,7 @@ class Http1 final : public Protocol, public Exchange {
     parser_.reset();
     request_.Clear();
     headers_.clear();
+    head_bytes_ = 0;
     answer_ = Answer::kNone;
     routed_ = false;
     wants_room_ = false;
@@ -281,6 +303,32 @@ class Http1 final : public Protocol, public Exchange {
     RespondWithProblem(*this, {status, why});
     answer_ = Answer::kEnded;
     responder_.reset();
+    Close();
+  }
+
+  // Only a read can be said to have been refused. Anything else may have made a change.
+  void RefuseAnswer() {
+    if (request_.method() != "GET") return CutOff();
+    headers_.clear();
+    RespondWithProblem(*this, {429, "too many large answers are waiting to be read"});
+  }
+
+  // A client that has stopped sending may be waiting for its answers, or may have gone: only a
+  // write would tell. So quick calls are finished, and those that would wait end without a word.
+  void WindUp() {
+    if (closed_) return;
+    if (switched_ || !parser_ || !parser_->is_done()) {
+      CutOff();
+    } else if (listening()) {
+      muted_ = true;
+      responder_->OnDrain();
+      muted_ = false;
+    }
+    if (closed_) responder_.reset();
+  }
+
+  void CutOff() {
+    answer_ = Answer::kEnded;
     Close();
   }
 
@@ -295,12 +343,15 @@ class Http1 final : public Protocol, public Exchange {
   Request request_;
   std::optional<Parser> parser_;  // Set from a request's first byte until its answer has ended.
   std::string headers_;
+  std::size_t head_bytes_ = 0;  // Of the request, as far as the parser has taken it.
   Answer answer_ = Answer::kNone;
   bool routed_ = false;
   bool keep_alive_ = false;
   bool switched_ = false;
   bool wants_room_ = false;
   bool draining_ = false;
+  bool input_ended_ = false;
+  bool muted_ = false;
   bool closed_ = false;
   std::unique_ptr<Responder> responder_;
 };

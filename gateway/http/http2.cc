@@ -11,6 +11,11 @@ constexpr std::int32_t kStreamWindow = 4 * 1024 * 1024;
 constexpr std::int32_t kConnectionWindow = 16 * 1024 * 1024;
 // A client may cancel all its streams at once, and then this many a second.
 constexpr std::uint64_t kResetsPerSecond = 2000;
+// nghttp2 queues a refusal for each bad stream without limit, though the client reads none of them.
+constexpr std::size_t kSpareFrames = 10'000;
+constexpr std::size_t kFramesPerStream = 4;
+// For the streams of all connections. Past it, only one that has few may open more.
+constexpr std::size_t kMaxOpenBytes = std::size_t{512} * 1024 * 1024;
 
 Http2& Self(void* user_data) { return *static_cast<Http2*>(user_data); }
 
@@ -41,10 +46,12 @@ const nghttp2_session_callbacks* Http2::Callbacks() {
           return 0;
         });
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(
-        made, [](nghttp2_session* session, std::uint8_t, std::int32_t id, Bytes bytes,
+        made, [](nghttp2_session* session, std::uint8_t flags, std::int32_t id, Bytes bytes,
                  std::size_t size, void* self) {
           nghttp2_session_consume_connection(session, size);
-          if (Http2Stream* stream = Self(self).Find(id)) stream->OnBody(View(bytes, size));
+          if (Http2Stream* stream = Self(self).Find(id)) {
+            stream->OnBody(View(bytes, size), (flags & NGHTTP2_FLAG_END_STREAM) != 0);
+          }
           return 0;
         });
     nghttp2_session_callbacks_set_on_frame_recv_callback(
@@ -110,11 +117,13 @@ void Http2::OnData(std::string_view bytes) {
   const ssize_t result = nghttp2_session_mem_recv(
       session_, reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
   if (result < 0) {
-    const bool flood = result == NGHTTP2_ERR_FLOODED;
-    nghttp2_session_terminate_session(session_,
-                                      flood ? NGHTTP2_ENHANCE_YOUR_CALM : NGHTTP2_PROTOCOL_ERROR);
-    Flush();
-    return Close();
+    return Abort(result == NGHTTP2_ERR_FLOODED ? NGHTTP2_ENHANCE_YOUR_CALM
+                                               : NGHTTP2_PROTOCOL_ERROR);
+  }
+  if (link_.connection().unsent() >= kFramedBytes &&
+      nghttp2_session_get_outbound_queue_size(session_) >
+          kSpareFrames + kFramesPerStream * most_open_) {
+    return Abort(NGHTTP2_ENHANCE_YOUR_CALM);
   }
   if (heading_ == nullptr) {
     head_due_ = kNever;
@@ -158,10 +167,13 @@ int Http2::OpenStream(std::int32_t id) {
   heading_ = nullptr;
   head_due_ = kNever;
   // GOAWAY promises that later streams were not acted on, so that clients may send them again.
-  if (said_goaway_ || unsent_ > link_.options().max_unsent_bytes) {
+  const bool crowded =
+      open_.bytes() > Share::kUnitBytes && Share::Total(Share::Pool::kOpenStreams) > kMaxOpenBytes;
+  if (said_goaway_ || crowded || unsent_ > link_.options().max_unsent_bytes) {
     return nghttp2_submit_rst_stream(session_, NGHTTP2_FLAG_NONE, id, NGHTTP2_REFUSED_STREAM);
   }
   heading_ = (streams_[id] = std::make_unique<Http2Stream>(*this, id)).get();
+  most_open_ = std::max(most_open_, streams_.size());
   idle_at_ = kNever;
   return 0;
 }
@@ -199,11 +211,12 @@ void Http2::Flush() {
   while (connection.unsent() < kFramedBytes) {
     const std::uint8_t* bytes = nullptr;
     const ssize_t size = nghttp2_session_mem_send(session_, &bytes);
-    if (size < 0) return Close();
+    if (size < 0) return Abort(NGHTTP2_INTERNAL_ERROR);
     if (size == 0) break;
     connection.Write(View(bytes, static_cast<std::size_t>(size)));
   }
   flush_due_ = false;
+  link_.CountUnread();
   if (leaving_ && !said_goaway_) FlushLater();
   if (nghttp2_session_want_read(session_) == 0 && nghttp2_session_want_write(session_) == 0) {
     return Close();
@@ -216,8 +229,27 @@ void Http2::Flush() {
 }
 
 void Http2::SetTimer() {
+  for (const std::int32_t id : unfiled_) {
+    if (Http2Stream* stream = Find(id)) stream->FileAlarm();
+  }
+  unfiled_.clear();
   link_.SetTimer(
       std::min({idle_at_, head_due_, alarms_.empty() ? kNever : alarms_.begin()->first}));
+}
+
+// After a fatal error nghttp2 allows nothing but deleting the session, so the GOAWAY is our own.
+// Its last stream is the highest possible, which promises nothing about any call.
+void Http2::Abort(std::uint32_t code) {
+  closed_ = true;
+  heading_ = nullptr;
+  for (const auto& [id, stream] : streams_) stream->Silence();
+  std::exchange(streams_, {}).clear();
+  const char goaway[] = {
+      0, 0, 8, NGHTTP2_GOAWAY,         0, 0, 0, 0, 0, 0x7f, '\xff', '\xff', '\xff',
+      0, 0, 0, static_cast<char>(code)};
+  link_.connection().Write({goaway, sizeof goaway});
+  nghttp2_session_del(std::exchange(session_, nullptr));
+  Close();
 }
 
 void Http2::Close() {

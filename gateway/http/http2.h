@@ -35,11 +35,14 @@ class Http2Stream final : public Exchange {
 
   void OnHeader(std::string_view name, std::string_view value);
   void OnHeadEnd(bool body_follows);
-  void OnBody(std::string_view bytes);
+  void OnBody(std::string_view bytes, bool last_frame);
   void OnBodyEnd();
   void OnRoom();
   void OnAlarm();
+  void FileAlarm();
   void OnDrain();
+  // From now on it ignores its responder.
+  void Silence() { ended_ = true; }
   // Says how much of the output goes into the next DATA frame, which SendFrame then writes.
   ssize_t PlanFrame(std::size_t most, std::uint32_t& flags);
   void SendFrame(Connection& connection, std::size_t size);
@@ -48,6 +51,8 @@ class Http2Stream final : public Exchange {
   [[nodiscard]] bool listening() const { return responder_ && !ended_; }
   [[nodiscard]] std::size_t unsent() const { return output_.size() - sent_; }
   void SubmitHead(int status, std::string_view type, bool with_body);
+  void Weigh();
+  void MoveAlarm(Instant when);
   void Resume();
   void Reset(std::uint32_t code);
   void AwaitRestOfRequest();
@@ -56,12 +61,14 @@ class Http2Stream final : public Exchange {
   const std::int32_t id_;
   Request request_;
   std::size_t head_bytes_ = 0;
+  std::size_t weight_ = 0;       // Its part of the session's `open_`.
   std::vector<Header> headers_;  // The trailers, once the head has been submitted.
   std::string output_;
   std::size_t sent_ = 0;
   std::size_t withheld_ = 0;  // Of the request's bytes, those not yet credited to its window.
   Instant alarm_ = kNever;
   bool request_ended_ = false;
+  bool alarm_filed_ = false;
   bool begun_ = false;
   bool ended_ = false;
   bool succeeded_ = false;  // The trailers are gRPC's plain "no error", which needs no storage.
@@ -80,6 +87,7 @@ class Http2 final : public Protocol {
   void OnDrained() override;
   void OnTimer() override;
   void Drain() override;
+  [[nodiscard]] std::size_t held() const override { return unsent_; }
 
  private:
   friend class Http2Stream;
@@ -92,6 +100,7 @@ class Http2 final : public Protocol {
   void FlushLater();
   void Flush();
   void SetTimer();
+  void Abort(std::uint32_t code);
   void Close();
 
   Link& link_;
@@ -99,8 +108,12 @@ class Http2 final : public Protocol {
   absl::flat_hash_map<std::int32_t, std::unique_ptr<Http2Stream>> streams_;
   Http2Stream* heading_ = nullptr;  // The stream whose head is arriving.
   absl::btree_set<std::pair<Instant, std::int32_t>> alarms_;
+  // Alarms enter `alarms_` only when the timer is set, by when most have been cancelled.
+  std::vector<std::int32_t> unfiled_;
   std::vector<std::int32_t> with_room_;
-  std::size_t unsent_ = 0;  // Over all streams.
+  std::size_t unsent_ = 0;                 // Over all streams.
+  std::size_t most_open_ = 0;              // The most streams that it has had at once.
+  Share open_{Share::Pool::kOpenStreams};  // The streams themselves, with their heads.
   // When the connection closes for being idle, or for a head that does not end.
   Instant idle_at_ = kNever;
   Instant head_due_ = kNever;

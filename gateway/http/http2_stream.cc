@@ -32,13 +32,22 @@ void Add(HeaderBlock& block, std::string_view name, std::string_view value, bool
 
 Http2Stream::Http2Stream(Http2& session, std::int32_t id) : session_(session), id_(id) {
   request_.http2 = true;
+  Weigh();
 }
 
 Http2Stream::~Http2Stream() {
   ended_ = true;
   responder_.reset();
-  if (alarm_ != kNever) session_.alarms_.erase({alarm_, id_});
+  MoveAlarm(kNever);
   session_.unsent_ -= unsent();
+  session_.open_.Set(session_.open_.bytes() - weight_);
+}
+
+// A head can be a thousand times larger than it was on the wire.
+void Http2Stream::Weigh() {
+  constexpr std::size_t kStreamBytes = 1024;
+  const std::size_t weight = kStreamBytes + std::min(head_bytes_, kMaxHeadBytes);
+  session_.open_.Set(session_.open_.bytes() - std::exchange(weight_, weight) + weight);
 }
 
 std::shared_ptr<const Credentials> Http2Stream::credentials() {
@@ -88,7 +97,7 @@ void Http2Stream::SubmitHead(int status, std::string_view type, bool with_body) 
 void Http2Stream::Write(std::string_view prefix, std::string_view bytes) {
   if (ended_) return;
   const std::size_t size = prefix.size() + bytes.size();
-  if (size > kSmallBytes && session_.unsent_ > session_.link_.options().max_unsent_bytes) {
+  if (size > kSmallBytes && !session_.link_.MayHold(size)) {
     return Reset(NGHTTP2_INTERNAL_ERROR);
   }
   if (sent_ > output_.size() / 2) output_.erase(0, std::exchange(sent_, 0));
@@ -116,11 +125,21 @@ bool Http2Stream::HasRoom() {
 
 void Http2Stream::SetAlarm(Instant when) {
   if (when == alarm_ || (ended_ && when != kNever)) return;
-  if (alarm_ != kNever) session_.alarms_.erase({alarm_, id_});
+  MoveAlarm(when);
+  if (when != kNever) session_.FlushLater();  // Which sets the timer.
+}
+
+void Http2Stream::MoveAlarm(Instant when) {
+  if (std::exchange(alarm_filed_, false)) session_.alarms_.erase({alarm_, id_});
   alarm_ = when;
-  if (when == kNever) return;
-  session_.alarms_.insert({when, id_});
-  session_.FlushLater();  // Which sets the timer.
+  std::vector<std::int32_t>& unfiled = session_.unfiled_;
+  if (!unfiled.empty() && unfiled.back() == id_) unfiled.pop_back();
+  if (when != kNever) unfiled.push_back(id_);
+}
+
+void Http2Stream::FileAlarm() {
+  alarm_filed_ = alarm_ != kNever;
+  if (alarm_filed_) session_.alarms_.insert({alarm_, id_});
 }
 
 void Http2Stream::Evict() {
@@ -135,6 +154,7 @@ void Http2Stream::OnHeader(std::string_view name, std::string_view value) {
 
 void Http2Stream::OnHeadEnd(bool body_follows) {
   request_ended_ = !body_follows;
+  Weigh();
   if (head_bytes_ > kMaxHeadBytes) {
     return RespondWithProblem(*this, {431, "the path and the headers may take 64 KiB together"});
   }
@@ -148,8 +168,9 @@ void Http2Stream::OnHeadEnd(bool body_follows) {
   if (session_.draining_) OnDrain();
 }
 
-void Http2Stream::OnBody(std::string_view bytes) {
+void Http2Stream::OnBody(std::string_view bytes, bool last_frame) {
   if (listening()) responder_->OnBody(bytes);
+  if (last_frame) return;  // The stream needs no further window.
   withheld_ += bytes.size();
   if (unsent() < kBacklogBytes) {
     nghttp2_session_consume_stream(session_.session_, id_, std::exchange(withheld_, 0));
@@ -224,7 +245,6 @@ void Http2Stream::Reset(std::uint32_t code) {
 // Resetting at once would be allowed, but some clients then drop the answer.
 void Http2Stream::AwaitRestOfRequest() {
   if (request_ended_ || alarm_ != kNever) return;
-  alarm_ = Now() + kLateBodyTime;
-  session_.alarms_.insert({alarm_, id_});
+  MoveAlarm(Now() + kLateBodyTime);
 }
 }  // namespace holdfast::gateway

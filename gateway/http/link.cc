@@ -1,5 +1,7 @@
 #include "gateway/http/link.h"
 
+#include <algorithm>
+
 #include "gateway/text.h"
 
 namespace holdfast::gateway {
@@ -62,6 +64,34 @@ void Link::SetTimer(Instant when) {
   if (!closing_) timer_.Set(when);
 }
 
+bool Link::MayHold(std::size_t bytes) {
+  CountUnread();
+  return unread_.bytes() + bytes <= kAssuredUnreadBytes ||
+         Share::Total(Share::Pool::kUnreadAnswers) <= options_.max_unsent_bytes;
+}
+
+void Link::CountUnread() {
+  const std::size_t bytes = connection_->unsent() + (protocol_ ? protocol_->held() : 0);
+  read_lately_ += unread_.bytes() - std::min(bytes, unread_.bytes());
+  unread_.Set(bytes);
+  if (bytes < Share::kUnitBytes || reading_timer_) return;
+  read_lately_ = 0;
+  reading_timer_ = std::make_unique<Timer>(loop_, [this] { CheckReading(); });
+  reading_timer_->Set(Now() + options_.header_timeout);
+}
+
+// Otherwise a few clients that never read could keep large answers from everybody for good.
+void Link::CheckReading() {
+  constexpr std::size_t kEnoughBytes = std::size_t{8} * 1024 * 1024;
+  CountUnread();
+  if (unread_.bytes() < Share::kUnitBytes) return reading_timer_.reset();
+  const bool stalled = std::exchange(read_lately_, 0) < std::min(unread_.bytes(), kEnoughBytes);
+  if (stalled && Share::Total(Share::Pool::kUnreadAnswers) > options_.max_unsent_bytes / 2) {
+    return owner_.OnClosed(*this, {Code::kResourceExhausted, "the client does not read"});
+  }
+  reading_timer_->Set(Now() + options_.header_timeout);
+}
+
 void Link::Close() {
   if (std::exchange(closing_, true)) return;
   // Long enough for a slow reader of a large answer.
@@ -90,6 +120,7 @@ void Link::OnData(std::string_view bytes) {
 }
 
 void Link::OnDrained() {
+  CountUnread();
   if (protocol_ && !closing_) protocol_->OnDrained();
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/io/connection.h"
 #include "gateway/http/exchange.h"
+#include "gateway/http/share.h"
 #include "gateway/options.h"
 
 namespace holdfast::gateway {
@@ -22,6 +23,10 @@ class Protocol {
   virtual void OnData(std::string_view bytes) = 0;
   virtual void OnDrained() = 0;
   virtual void OnTimer() = 0;
+  // As Connection::Handler's.
+  virtual bool OnHalfClose() { return false; }
+  // Bytes of answers that it has not yet given to the connection.
+  [[nodiscard]] virtual std::size_t held() const { return 0; }
   // Takes no more requests than it must, and closes the link when those in hand are answered.
   virtual void Drain() = 0;
 };
@@ -59,15 +64,22 @@ class Link final : private Connection::Handler {
   std::shared_ptr<const Credentials> CredentialsOf(const Request& request);
   // For Protocol::OnTimer.
   void SetTimer(Instant when);
+  // Whether that much more may be left for the client to read, under the cap over all connections.
+  [[nodiscard]] bool MayHold(std::size_t bytes);
+  // Call it after writing. While memory is short, a link whose client hardly reads is closed.
+  void CountUnread();
   // Sends what has been written, within a limit of time. The Protocol hears nothing more.
   void Close();
 
  private:
   void OnOpen() override;
   void OnData(std::string_view bytes) override;
+  bool OnHalfClose() override { return protocol_ && protocol_->OnHalfClose(); }
+  [[nodiscard]] bool CanWait() const override { return true; }
   void OnDrained() override;
   void OnClosed(const Error& why) override { owner_.OnClosed(*this, why); }
   void OnTimer();
+  void CheckReading();
 
   Loop& loop_;
   Owner& owner_;
@@ -75,6 +87,9 @@ class Link final : private Connection::Handler {
   const Port& port_;
   std::unique_ptr<Connection> connection_;
   Timer timer_;
+  Share unread_{Share::Pool::kUnreadAnswers};
+  std::size_t read_lately_ = 0;
+  std::unique_ptr<Timer> reading_timer_;  // Only while much is unread.
   std::string first_bytes_;
   std::string authorization_;  // The header behind `credentials_`.
   std::shared_ptr<const Credentials> credentials_;

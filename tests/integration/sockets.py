@@ -12,6 +12,13 @@ import h2.events
 
 import harness
 
+PEER_GREETING = b"HOLDFAST PEER 1\n"
+
+
+def peer_port(member):
+    """Stands for the member where Raw wants a node."""
+    return harness.Node("peer", [], member.folder, int(member.peer_url.rsplit(":", 1)[1]))
+
 
 class Raw:
     """One connection, on which the test writes HTTP/1 by hand."""
@@ -100,6 +107,17 @@ def framed(message, compressed=False):
     return struct.pack(">BI", compressed, len(message)) + message
 
 
+def h2_frame(kind, flags, stream, payload=b""):
+    """For frames that the h2 library would refuse to send, or would take too long over."""
+    return struct.pack(">I", len(payload))[1:] + struct.pack(">BBI", kind, flags, stream) + payload
+
+
+def peak_memory(process):
+    """The most bytes that it has had at once."""
+    with open(f"/proc/{process.process.pid}/status") as status:
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
+
+
 @dataclass
 class Stream:
     headers: dict = field(default_factory=dict)  # With the trailers.
@@ -146,13 +164,16 @@ class Http2:
             self.flush()
         return number
 
+    def read(self):
+        data = self.socket.recv(1 << 20)
+        assert data, "the server closed the connection"
+        for event in self.h2.receive_data(data):
+            self.note(event)
+        self.flush()
+
     def read_until(self, condition):
         while not condition():
-            data = self.socket.recv(1 << 20)
-            assert data, "the server closed the connection"
-            for event in self.h2.receive_data(data):
-                self.note(event)
-            self.flush()
+            self.read()
 
     def note(self, event):
         if isinstance(event, (h2.events.ResponseReceived, h2.events.TrailersReceived)):

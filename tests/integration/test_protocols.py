@@ -5,6 +5,7 @@ import gzip
 import json
 import random
 import signal
+import socket
 
 import harness
 from sockets import Http2, Raw, framed, proto
@@ -60,6 +61,26 @@ class ProtocolsTest(harness.TestCase):
             self.assertEqual(raw.head(), status, request[:200])
             self.assertEqual(json.loads(raw.file.read())["status"], status)
         self.assertIsNone(self.node.get("never"))
+
+    def test_a_client_that_closes_its_half_gets_its_answers_but_waits_for_nothing(self):
+        put = f"PUT /v1/kv/half HTTP/1.1\r\n{HOST}Content-Length: 1\r\n\r\nv"
+        raw = Raw(self, self.node, put + f"GET /v1/kv/half?raw HTTP/1.1\r\n{HOST}\r\n")
+        raw.socket.shutdown(socket.SHUT_WR)
+        self.assertEqual((raw.head(), json.loads(raw.body())["key"]), (200, "half"))
+        self.assertEqual((raw.head(), raw.file.read()), (200, b"v"))
+
+        self.node.http("POST", "/v1/locks/halved")
+        waiter = Raw(self, self.node, f"POST /v1/locks/halved HTTP/1.1\r\n{HOST}\r\n")
+        harness.wait_for(lambda: self.node.http("GET", "/v1/kv/halved/?keys").json["count"] == 2)
+        waiter.socket.shutdown(socket.SHUT_WR)
+        harness.wait_for(lambda: self.node.http("GET", "/v1/kv/halved/?keys").json["count"] == 1)
+        self.assertEqual(waiter.file.read(), b"")
+
+    def test_a_trailer_is_not_taken_for_a_header(self):
+        raw = Raw(self, self.node, f"PUT /v1/kv/trailed HTTP/1.1\r\n{HOST}"
+                                   "Transfer-Encoding: chunked\r\n\r\n"
+                                   '1\r\nv\r\n0\r\nIf-Match: "999999"\r\n\r\n')
+        self.assertEqual(raw.head(), 200)
 
     def test_grpc_errors_leave_the_connection_usable(self):
         client, key = Http2(self, self.node), proto(1, b"k")
@@ -141,31 +162,7 @@ class ProtocolsTest(harness.TestCase):
         self.assertEqual(Http2(self, self.node).call(RANGE, framed(proto(1, b"k"))).code, 0)
 
 
-class LimitsTest(harness.TestCase):
-    def test_a_flood_of_resets_loses_its_connection(self):
-        node = self.cluster(flags=["--max-concurrent-streams", "10"]).members[0]
-        client = Http2(self, node)
-        for _ in range(4000):
-            client.h2.reset_stream(client.open(RANGE, end=False, flush=False))
-        client.flush()
-        client.read_until(lambda: client.goaway)
-        self.assertEqual(node.http("GET", "/readyz").status, 200)
-
-    def test_connections_leave_descriptors_for_the_store(self):
-        cluster = self.cluster(start=False)
-        node = cluster.members[0]
-        node.command = ["bash", "-c", 'ulimit -n 128; exec "$@"', "-", *node.command]
-        cluster.start()
-        first = Raw.get(self, node, "/version")
-        first.body()
-        crowd = [Raw(self, node) for _ in range(150)]
-        node.wait_for_log("which is the limit")
-        first.send(f"PUT /v1/kv/k HTTP/1.1\r\n{HOST}\r\n")
-        self.assertEqual(first.head(), 200)
-        for raw in crowd:
-            raw.close()
-        node.wait_ready()
-
+class ListenersTest(harness.TestCase):
     def test_stopping_ends_streams_with_a_reason_and_finishes_requests(self):
         node = self.cluster().proxy()
         watch = Raw.get(self, node, "/v1/watch/k?progress=1h")

@@ -53,6 +53,12 @@ TEST(PlanTest, IoThreadsFollowTheCoresUnlessTheyAreGiven) {
   EXPECT_EQ(threads(1, {"--io-threads=3"}), 3);
 }
 
+TEST(PlanTest, ARequestCannotBeAllowedToOutgrowAPeerFrame) {
+  const MemberPlan plan = Member({"--max-request-bytes=1GiB"}).value();
+  EXPECT_EQ(plan.frontend.max_request_bytes, 128 << 20);
+  EXPECT_NE(plan.warnings.at(0).find("lowered to 128MiB"), std::string::npos);
+}
+
 TEST(PlanTest, AdvertisedUrlsComeFromTheRosterOrTheHostsName) {
   const auto plan = Member({"--name=b", "--listen-client-urls=http://0.0.0.0:1",
                             "--initial-cluster=a=http://a:2,b=http://b:2,b=http://b:3"});

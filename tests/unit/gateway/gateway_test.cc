@@ -5,6 +5,7 @@
 
 #include "core/api/errors.h"
 #include "core/api/wire.h"
+#include "gateway/http/share.h"
 #include "gateway/json/transcode.h"
 #include "tests/unit/io/loop_support.h"
 
@@ -145,6 +146,55 @@ TEST_F(GatewayTest, SlowAndIdleClientsAreDropped) {
   for (const auto& client : clients_)
     EXPECT_TRUE(Until([&] { return client->closed.has_value(); }));
   EXPECT_EQ(call_, nullptr);
+}
+
+TEST_F(GatewayTest, AStreamMayBeQuietBetweenRequestsButNotInsideOne) {
+  options_.body_timeout = 100ms;
+  const std::string head = "POST /v3/watch HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
+  const Peer& quiet = Connect(head + "3\r\n{}\n\r\n");
+  NextCall();
+  const Peer& json = Connect(head + "1\r\n{\r\n");
+  const Peer& grpc =
+      Connect(OpenGrpc("/etcdserverpb.Watch/Watch") + Frame(0, 0, 1, "\0\0\0\0\2x"s));
+  ASSERT_TRUE(Until([&] { return ear_->cancels == 2 && json.Heard("took too long"); }));
+  EXPECT_EQ(quiet.received, "");
+  EXPECT_FALSE(grpc.closed);
+}
+
+TEST_F(GatewayTest, WholeRequestsCountAgainstTheCapUntilTheyAreAnswered) {
+  options_.max_buffered_bytes = 14'000;
+  const std::string put = Post("/v3/kv/put", R"({"value":")" + std::string(10'000, 'A') + "\"}");
+  Connect(put);
+  NextCall();
+  const Peer& refused = Connect(put);
+  ASSERT_TRUE(Until([&] { return refused.Heard("too many requests"); }));
+  std::exchange(call_, nullptr)->Reply("");
+  Connect(put);
+  EXPECT_EQ(NextCall().info().method, Method::kPut);
+}
+
+TEST_F(GatewayTest, UnreadAnswersAreCappedOverAllConnectionsAndTheirHoldersAreClosed) {
+  options_.max_unsent_bytes = 8 << 20;
+  options_.header_timeout = 2s;
+  const auto ask = [&](std::size_t size, bool reads) -> const Peer& {
+    Peer& client = Connect(Post("/v3/kv/range", "{}"));
+    client.connection->PauseReading(!reads);
+    std::string pair;
+    std::string answer;
+    wire::AppendBytes(pair, 5, std::string(size, 'x'));
+    wire::AppendBytes(answer, 2, pair);
+    NextCall();
+    std::exchange(call_, nullptr)->Reply(answer);
+    return client;
+  };
+  ask(24 << 20, /*reads=*/false);
+  const Peer& large = ask(2 << 20, true);
+  const Peer& small = ask(100'000, true);
+  ASSERT_TRUE(Until([&] { return large.Heard("too many requests") && small.Heard("200 OK"); }));
+  ASSERT_TRUE(
+      Until([] { return gateway::Share::Total(gateway::Share::Pool::kUnreadAnswers) == 0; }));
+  const Peer& later = ask(2 << 20, true);
+  EXPECT_TRUE(Until([&] { return later.Heard("200 OK"); }));
 }
 
 TEST_F(GatewayTest, DrainingWaitsForACallInFlight) {

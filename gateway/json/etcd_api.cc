@@ -56,9 +56,14 @@ class JsonRelay final : public Relay {
       return;
     }
     while (!bytes.empty() && !ended()) {
+      const bool blank = bytes.find_first_not_of(" \t\r\n") == std::string_view::npos;
       const auto json = splitter_.Next(bytes);
       if (!json.ok()) return Fail(json.error());
-      if (const auto& whole = *json) Transcode(*whole);
+      if (const auto& whole = *json) {
+        Transcode(*whole);
+      } else if (!blank) {
+        OnPartOfRequest();
+      }
     }
   }
 

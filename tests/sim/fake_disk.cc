@@ -13,6 +13,7 @@ class FakeDisk::OpenFile : public disk::File {
   Status Write(std::uint64_t offset, std::string_view bytes) override {
     HOLDFAST_TRY(disk_.Change());
     if (disk_.full) bytes = bytes.substr(0, bytes.size() / 2);
+    disk_.written_bytes += bytes.size();
     inode_->bytes.resize(std::max<std::size_t>(inode_->bytes.size(), offset + bytes.size()));
     inode_->bytes.replace(offset, bytes.size(), bytes);
     inode_->dirty_from = std::min<std::size_t>(inode_->dirty_from, offset);

@@ -35,6 +35,7 @@ class FakeDisk : public disk::FileSystem {
 
   bool full = false;  // Writes store half of their bytes, and fail.
   bool syncs_fail = false;
+  std::uint64_t written_bytes = 0;
 
  private:
   struct Inode {

@@ -28,19 +28,25 @@ class Host::FakeWorker : public Worker {
   void Schedule() {
     const Duration time =
         on_disk_ ? host_.scheduler_.random.Between(host_.least_sync, host_.most_sync) : 1ms;
-    host_.Later(time, [this] { Finish(); });
+    const Instant now = host_.scheduler_.now();
+    host_.Later(std::max(now, busy_until_) - now + time, [this] { Finish(); });
   }
   void Finish() {
     if (on_disk_ && host_.disk_stuck) return host_.Later(20ms, [this] { Finish(); });
     const auto [job, done] = std::move(queue_.front());
     queue_.pop_front();
-    if (!queue_.empty()) Schedule();
+    const std::uint64_t before = host_.disk.written_bytes;
     job();
-    done();
+    const auto written = static_cast<std::int64_t>(host_.disk.written_bytes - before);
+    const Duration writing = host_.time_per_megabyte * written / 1'000'000;
+    busy_until_ = host_.scheduler_.now() + writing;
+    if (!queue_.empty()) Schedule();
+    writing == Duration() ? done() : host_.Later(writing, done);
   }
 
   Host& host_;
   bool on_disk_;
+  Instant busy_until_;
   std::deque<std::pair<std::function<void()>, std::function<void()>>> queue_;
 };
 

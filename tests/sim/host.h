@@ -54,6 +54,7 @@ class Host : public Service, private Logger {
   Duration least_sync = 200us;
   Duration most_sync = 2ms;
   bool disk_stuck = false;
+  Duration time_per_megabyte{};  // What a job takes besides, for what it writes.
 
   std::optional<Exit> exit;  // How its last run ended, if by itself.
   std::string refusal;

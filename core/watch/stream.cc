@@ -89,8 +89,9 @@ void Stream::Run(std::int64_t& budget) {
     resume_at_ = it == behind_.end() ? *behind_.begin() : *it;
     CatchUp(watches_.at(resume_at_), budget);
   }
-  // The reply promises that every event up to its revision has been sent, for every watch.
-  if (progress_wanted_ && behind_.empty() && call_->HasRoom()) {
+  // The reply promises that every event up to its revision has been sent, for every watch. It
+  // does not wait for room, which on a busy stream each turn's events would take first.
+  if (progress_wanted_ && behind_.empty()) {
     progress_wanted_ = false;
     if (!watches_.empty()) Answer({});
   }

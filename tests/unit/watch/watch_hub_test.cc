@@ -293,6 +293,15 @@ TEST_F(WatchHubTest, AStalledStreamDelaysNobodyAndItsProgressWaitsForItsEvents) 
   EXPECT_EQ(slow->Take(), (Lines{"0 a@2", "0 b@3", "-1 progress 4"}));
 }
 
+TEST_F(WatchHubTest, EventsThatUseUpTheRoomDoNotStarveAProgressRequest) {
+  const auto busy = Watching();
+  busy->room = 1;
+  history.Put("a");
+  busy->AskProgress();
+  Settle();
+  EXPECT_EQ(busy->Take(), (Lines{"0 a@2", "-1 progress 2"}));
+}
+
 TEST_F(WatchHubTest, CompactionCancelsOnlyAWatchThatWouldMissSomething) {
   const auto slow = Watching();
   const auto quick = Watching();

@@ -89,6 +89,8 @@ class RangeJob : public Job {
   void Measure(Call& call, bool last) {
     measured_ += out_.size();
     out_.clear();
+    // What was gathered must not stay with a job that may wait long for its client.
+    if (out_.capacity() > 4 * kSliceBytes || last) out_.shrink_to_fit();
     if (!last) return;
     call.Announce(measured_);
     mode_ = Mode::kSendingParts;

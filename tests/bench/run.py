@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures Holdfast beside etcd, and judges each figure against its target.
 
-The default run takes about ten minutes and 10 GB of memory, and wants a quiet machine. It exits 1
+The default run takes some ten minutes and many gigabytes, and wants a quiet machine. It exits 1
 if a part could not be measured, and with --strict also if a target is missed.
 """
 
@@ -26,8 +26,8 @@ from tables import replace_table
 
 TESTS = Path(__file__).resolve().parents[1]
 PAGE = TESTS.parent / "docs" / "performance.md"
-PARTS = {"yardstick": one_key, "scenarios": scenarios, "disturbance": disturbance,
-         "growth": growth, "idle": idle, "threads": threads}
+PARTS = {"yardstick": one_key, "scenarios": scenarios, "growth": growth, "idle": idle,
+         "threads": threads, "disturbance": disturbance}
 
 
 def parse_arguments():

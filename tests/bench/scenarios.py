@@ -109,6 +109,7 @@ def measure(rig):
             p99 = [paced["requests"]["p99_ms"] for _, paced in both]
             faster, cheaper = speed[0] / speed[1], cost[1] / cost[0]
             met = max(faster, cheaper) >= TARGET and p99[0] < p99[1]
+            judged = verdict(met) + (" in CPU" if met and faster < TARGET else "")
             table.add(name, *map(figure, speed), ratio(faster), *map(figure, cost), ratio(cheaper),
-                      *map(figure, p99), verdict(met))
+                      *map(figure, p99), judged)
     return table

@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 #include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
 
 #include <algorithm>
 #include <climits>
 #include <map>
 #include <utility>
 
+#include "core/client/credentials.h"
 #include "core/client/probe.h"
 #include "core/client/rpc.h"
 
@@ -18,24 +18,10 @@ int Milliseconds(Duration time) {
   return static_cast<int>(std::clamp<Duration::rep>(time / 1ms, 1, INT_MAX));
 }
 
-std::shared_ptr<grpc::ChannelCredentials> TlsCredentials(const tls::ClientPem& pem) {
-  if (!pem.skip_verify) return grpc::SslCredentials({pem.trusted, pem.key, pem.certificate});
-  namespace preview = grpc::experimental;
-  preview::TlsChannelCredentialsOptions options;
-  options.set_verify_server_certs(false);
-  options.set_check_call_host(false);
-  options.set_certificate_verifier(std::make_shared<preview::NoOpCertificateVerifier>());
-  if (!pem.key.empty()) {
-    options.set_certificate_provider(std::make_shared<preview::StaticDataCertificateProvider>(
-        std::vector<preview::IdentityKeyCertPair>{{pem.key, pem.certificate}}));
-    options.watch_identity_key_cert_pairs();
-  }
-  return preview::TlsCredentials(options);
-}
-
 // A channel serves for one connection. That leaves gRPC's back-off out of play, and gives each
 // connection the latest certificates that were found whole and valid.
-std::shared_ptr<grpc::Channel> NewChannel(const EndpointOptions& options) {
+std::shared_ptr<grpc::Channel> NewChannel(const EndpointOptions& options,
+                                          std::shared_ptr<ShownChain> shown) {
   Queue();  // Quiets gRPC's log before it first speaks.
   const Url& url = options.url;
   grpc::ChannelArguments arguments;
@@ -56,7 +42,8 @@ std::shared_ptr<grpc::Channel> NewChannel(const EndpointOptions& options) {
   if (url.unix_socket && url.tls) arguments.SetSslTargetNameOverride(ServerName(url));
   return grpc::CreateCustomChannel(
       (url.unix_socket ? "unix:" : "dns:///") + url.Address(),
-      url.tls ? TlsCredentials(options.tls->client_pem()) : grpc::InsecureChannelCredentials(),
+      url.tls ? TlsCredentials(options.tls, ServerName(url), std::move(shown))
+              : grpc::InsecureChannelCredentials(),
       arguments);
 }
 
@@ -93,12 +80,7 @@ class GrpcEndpoint final : public Endpoint {
 
   ~GrpcEndpoint() override {
     mailbox_->Close();
-    const auto exchanges = std::exchange(exchanges_, {});
-    for (const auto& [id, exchange] : exchanges) exchange->Detach();
-    for (const auto& [id, exchange] : exchanges) {
-      exchange->call->Finish(
-          (exchange->started ? kConnectionLost : kNotSent).Because("the endpoint was closed"));
-    }
+    EndCalls("the endpoint was closed");
   }
 
   void Serve(CallPtr call) override {
@@ -112,7 +94,12 @@ class GrpcEndpoint final : public Endpoint {
       return exchange->Start(channel_);
     }
     connecting_ = true;
-    channel_ = NewChannel(options_);
+    shown_ = std::make_shared<ShownChain>();
+    if (options_.url.tls) {
+      trust_generation_ = options_.tls->generation();
+      trust_timer_.Set(Now() + kTrustInterval);
+    }
+    channel_ = NewChannel(options_, shown_);
     timer_.Set(Now() + options_.connect_timeout);
     Await(channel_->GetState(/*try_to_connect=*/true));
   }
@@ -224,6 +211,27 @@ class GrpcEndpoint final : public Endpoint {
     for (const auto& exchange : waiting) exchange->call->Finish(error);
   }
 
+  // Any callback may destroy the endpoint.
+  void EndCalls(const std::string& cause) {
+    const auto exchanges = std::exchange(exchanges_, {});
+    for (const auto& [id, exchange] : exchanges) exchange->Detach();
+    for (const auto& [id, exchange] : exchanges) {
+      exchange->call->Finish((exchange->started ? kConnectionLost : kNotSent).Because(cause));
+    }
+  }
+
+  void CheckTrust() {
+    trust_timer_.Set(Now() + kTrustInterval);
+    const std::uint64_t generation = options_.tls->generation();
+    if (connecting_ || std::exchange(trust_generation_, generation) == generation) return;
+    const std::string pem = shown_->pem();
+    const Status trusted = pem.empty() ? Status() : options_.tls->RecheckServer(pem);
+    if (trusted.ok()) return;
+    channel_.reset();
+    EndCalls(trusted.error().message);
+  }
+
+  static constexpr Duration kTrustInterval = 1s;
   static constexpr int kMessagesPerTurn = 256;
 
   Loop& loop_;
@@ -237,6 +245,9 @@ class GrpcEndpoint final : public Endpoint {
   std::uint64_t attempt_ = 0;
   std::unique_ptr<Probe> probe_;
   Timer timer_;
+  std::shared_ptr<ShownChain> shown_;
+  std::uint64_t trust_generation_ = 0;
+  Timer trust_timer_{loop_, [this] { CheckTrust(); }};
 };
 }  // namespace
 

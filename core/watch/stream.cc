@@ -54,7 +54,8 @@ void Stream::OnMessage(std::string_view message) {
     }
     if (watch.next < Revision(0)) request->refusal = errors::kCompacted.message;
     if (request->range.empty()) request->refusal = "mvcc: watcher range is empty";
-    request->ready = !request->refusal.empty();
+    Charge(*request);
+    request->ready = !request->refusal.empty() || request->denial;
   } else if (parsed.has_cancel_request()) {
     request->kind = Request::Kind::kCancel;
     request->ready = true;
@@ -65,6 +66,20 @@ void Stream::OnMessage(std::string_view message) {
     return;
   }
   unasked_.push_back(std::move(request));
+}
+
+void Stream::Charge(Request& request) {
+  constexpr std::size_t kWatchBytes = 512;
+  constexpr std::size_t kLongKeys = 2048;
+  const std::size_t keys = request.range.begin.size() + request.range.end.size();
+  const std::size_t weight = kWatchBytes + 2 * keys;  // Its permit and its group each have them.
+  if (shared_->bytes + weight > shared_->options.max_bytes / (keys > kLongKeys ? 2 : 1)) {
+    std::exchange(request.range, {});
+    request.denial = errors::kTooManyRequests.Because("this server has no room for more watches");
+    return;
+  }
+  shared_->bytes += weight;
+  request.watch.charge = {&shared_->bytes, Refund{weight}};
 }
 
 void Stream::OnRoom() {

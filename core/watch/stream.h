@@ -24,10 +24,17 @@ struct Group {
   std::vector<Change> matched;  // Only during a dispatch.
 };
 
+// Gives a watch's weight back to the total that it was added to.
+struct Refund {
+  void operator()(std::size_t* total) const { *total -= weight; }
+  std::size_t weight;
+};
+
 struct Watch {
   Stream* stream = nullptr;
   std::int64_t id = 0;
   std::unique_ptr<WatchPermit> permit;
+  std::unique_ptr<std::size_t, Refund> charge;
   View view;
   bool fragment = false;
   bool progress_notify = false;
@@ -61,6 +68,7 @@ struct Shared {
   RangeIndex<Group> groups;
   std::deque<std::weak_ptr<Stream>> runnable;
   WatchHub::Counts counts;
+  std::size_t bytes = 0;  // Of watches, and of requests for them.
   std::string scratch;
 };
 
@@ -103,6 +111,7 @@ class Stream : public CallListener, public std::enable_shared_from_this<Stream> 
     std::optional<Error> denial;  // From the guard.
   };
 
+  void Charge(Request& request);
   void AnswerRequests();
   void Ask(const std::shared_ptr<Request>& request);
   void Create(Request& request);

@@ -68,6 +68,8 @@ struct WatchOptions {
   std::size_t fragment_bytes = 2 << 20;  // A watch that allows it gets larger replies in parts.
   // A stream with more watches, waiting requests or unread answers than this is refused more.
   std::size_t max_per_stream = 1 << 17;
+  // The memory of all watches, about two million. Those with keys over 1 KiB may take half.
+  std::size_t max_bytes = 1 << 30;
 };
 
 class WatchHub {

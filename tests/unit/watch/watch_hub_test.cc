@@ -204,7 +204,10 @@ class WatchHubTest : public testing::Test {
   Instant now;
   WatchHub hub{history,
                {[] { return wire::Header{}; }, [this] { woken = true; }},
-               {.progress_interval = 10s, .fragment_bytes = 1000, .max_per_stream = 50}};
+               {.progress_interval = 10s,
+                .fragment_bytes = 1000,
+                .max_per_stream = 50,
+                .max_bytes = 1 << 20}};
 };
 
 const std::string kDenied =
@@ -219,6 +222,25 @@ TEST_F(WatchHubTest, HistoryRunsIntoLiveEventsWithNoGapOrRepeat) {
   history.Put("c");
   Settle();
   EXPECT_EQ(client->Take(), (Lines{"0 created", "0 a@2", "0 b@3", "0 -a@3", "0 c@4"}));
+}
+
+TEST_F(WatchHubTest, LongKeysCannotTakeAllTheRoomAndGiveTheirsBack) {
+  const auto hog = Connect();
+  const auto other = Connect();
+  const std::string long_key(80'000, 'k');
+  hog->Create(long_key, "", 0);
+  other->Create(long_key, "", 0);
+  other->Create("a", "", 0);
+  Settle();
+  EXPECT_EQ(hog->Take(), Lines{"0 created"});
+  const Lines answers = other->Take();
+  EXPECT_NE(answers.at(0).find("too many requests"), std::string::npos);
+  EXPECT_EQ(answers.at(1), "0 created");
+  hog->Cancel();
+  Settle();
+  other->Create(long_key, "", 0);
+  Settle();
+  EXPECT_EQ(other->Take(), Lines{"1 created"});
 }
 
 TEST_F(WatchHubTest, WatchesOfOneRangeEachGetTheirOwnView) {

@@ -11,9 +11,7 @@ namespace holdfast::cli {
 namespace {
 using conf::Roff;
 
-constexpr std::string_view kOpening = R"(.nh
-.ad l
-.SH NAME
+constexpr std::string_view kOpening = R"(.SH NAME
 holdfast \- a replicated key-value store with etcd's API
 .SH SYNOPSIS
 .B holdfast
@@ -92,7 +90,9 @@ std::string Section(const Command& command) {
 }  // namespace
 
 std::string ManualPage() {
-  std::string page = fmt::format(".TH HOLDFAST 1 \"\" \"Holdfast {}\"\n{}", kVersion, kOpening);
+  // Flags and URLs must not be hyphenated.
+  std::string page =
+      fmt::format(".nr HY 0\n.TH HOLDFAST 1 \"\" \"Holdfast {}\"\n{}", kVersion, kOpening);
   for (const Command& command : AllCommands()) page += Section(command);
   return fmt::format("{}{}{}{}", page, kClientFlags, conf::ManualEntries(conf::ClientGroup()),
                      kClosing);

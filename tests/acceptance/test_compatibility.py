@@ -94,6 +94,10 @@ class KeysTest(CompatibilityTestCase):
         self.assertEqual(answers("Compact", {"revision": 2}), [None, None])
         self.assertEqual(answers("Txn", {"success": [{"request_range": {**A, "revision": -1}}]}),
                          ["etcdserver: mvcc: required revision has been compacted", None])
+        keeps = [{"request_delete_range": EVERYTHING}, {"request_put": {**A, "ignore_value": True}}]
+        self.assertEqual(answers("Txn", {"success": keeps}, lambda answer: answer.get("code")),
+                         [14, None])
+        self.assertNotEqual(etcd.node.wait(), 0)
 
     def test_watches(self):
         etcd, ours = self.both()

@@ -114,7 +114,8 @@ class Steps:
             txn = {"compare": [self.compare() for _ in range(self.one(0, 1, 1, count()))],
                    "success": [self.operation(depth, guarded) for _ in range(count())],
                    "failure": [self.operation(depth, guarded) for _ in range(count())]}
-            if not deletes_a_nested_put(txn) and not deletes_its_own_put(txn):
+            if not (deletes_a_nested_put(txn) or deletes_its_own_put(txn)
+                    or keeps_what_it_deleted(txn)):
                 return txn
 
     def watch(self):
@@ -243,6 +244,19 @@ def deletes_its_own_put(txn):
             puts.append(put["key"])
         span = operation.get("request_delete_range", {})
         if span.get("range_end") == "\0" and any(covers(span, key) for key in puts):
+            return True
+    return False
+
+
+def keeps_what_it_deleted(txn):
+    """For "`ignore_value` or `ignore_lease` after a from-key delete of that key"."""
+    deletes = []
+    for operation in operations(txn):
+        if operation.get("request_delete_range", {}).get("range_end") == "\0":
+            deletes.append(operation["request_delete_range"])
+        put = operation.get("request_put", {})
+        if put.keys() & {"ignore_value", "ignore_lease"} and any(covers(span, put["key"])
+                                                                 for span in deletes):
             return True
     return False
 

@@ -12,6 +12,9 @@ namespace holdfast {
 namespace {
 constexpr std::int64_t kLeastHistory = 4 << 20;
 
+// A user with so little under way is not the cause of any queue, and does not wait in it.
+bool IsModest(const Lanes::Lane& lane) { return lane.writes <= 8 && lane.write_bytes <= 16 << 10; }
+
 std::string CommandFor(const Request& request, std::string_view bytes, std::string_view extra) {
   const std::optional<Op> op = OpOf(request.method());
   HOLDFAST_CHECK(op.has_value());
@@ -24,7 +27,7 @@ void Writes::Propose(Request request) {
   std::string command = CommandFor(request, request.bytes(), {});
   CallPtr call = request.call;
   serving_.consensus.Propose(
-      std::move(command), std::move(call), /*urgent=*/false,
+      std::move(command), std::move(call), /*urgent=*/IsModest(*lane),
       [this, lane, request = std::move(request)](const Result<Outcome>& outcome) {
         Lanes::EndWrite(lane, request.bytes().size());
         if (!outcome.ok()) return door_.Refuse(*request.call, request.who().user, outcome.error());
@@ -36,7 +39,7 @@ void Writes::Propose(const Request& request, std::string_view bytes, std::string
                      std::function<void(Result<Outcome>)> done) {
   Lanes::Lane* lane = lanes_.BeginWrite(request.who(), bytes.size());
   serving_.consensus.Propose(
-      CommandFor(request, bytes, extra), request.call, /*urgent=*/false,
+      CommandFor(request, bytes, extra), request.call, /*urgent=*/IsModest(*lane),
       [lane, size = bytes.size(), done = std::move(done)](Result<Outcome> outcome) {
         Lanes::EndWrite(lane, size);
         done(std::move(outcome));

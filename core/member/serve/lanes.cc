@@ -83,7 +83,6 @@ Status Lanes::ChargeRate(const Identity& who) {
 }
 
 Lanes::Lane* Lanes::BeginWrite(const Identity& who, std::size_t bytes) {
-  if (who.root) return nullptr;
   Lane& lane = lanes_[who.user];
   ++lane.writes;
   lane.write_bytes += bytes;
@@ -91,7 +90,6 @@ Lanes::Lane* Lanes::BeginWrite(const Identity& who, std::size_t bytes) {
 }
 
 void Lanes::EndWrite(Lane* lane, std::size_t bytes) {
-  if (lane == nullptr) return;
   --lane->writes;
   lane->write_bytes -= bytes;
 }

@@ -2,10 +2,12 @@
 
 #include <absl/strings/ascii.h>
 #include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <fstream>
+#include <sstream>
 #include <system_error>
 #include <utility>
 
@@ -98,6 +100,39 @@ class Flattener {
   const std::string& path_;
 };
 
+// At a stray comma, yaml-cpp finds one empty document after another, and LoadAll fills the memory.
+class ProgressCheck final : public YAML::EventHandler {
+ public:
+  // Throws, as yaml-cpp does.
+  static void Run(const std::string& text) {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    ProgressCheck check;
+    while (parser.HandleNextDocument(check)) continue;
+  }
+
+ private:
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+  using Style = YAML::EmitterStyle::value;
+
+  void OnDocumentStart(Mark mark) override {
+    if (std::exchange(last_start_, mark.pos) == mark.pos) {
+      throw YAML::ParserException(mark, "a stray comma, or another mark that begins nothing");
+    }
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, YAML::anchor_t) override {}
+  void OnAlias(Mark, YAML::anchor_t) override {}
+  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
+  void OnSequenceStart(Mark, Text, YAML::anchor_t, Style) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, YAML::anchor_t, Style) override {}
+  void OnMapEnd() override {}
+
+  int last_start_ = -1;
+};
+
 // yaml-cpp's own words for these mistakes do not lead to them.
 std::string Cause(std::string_view text, const YAML::Exception& problem) {
   const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
@@ -134,6 +169,7 @@ Result<std::vector<YamlEntry>> ReadYaml(const std::string& path) {
   HOLDFAST_TRY(text);
   Flattener flattener(path);
   try {
+    ProgressCheck::Run(*text);
     for (const YAML::Node& document : YAML::LoadAll(*text))
       HOLDFAST_TRY(flattener.Add(document, ""));
   } catch (const YAML::Exception& problem) {

@@ -19,6 +19,10 @@ endif()
 set(HOLDFAST_MIMALLOC OFF CACHE BOOL "" FORCE)
 set(HOLDFAST_STATIC_GRPC OFF CACHE BOOL "" FORCE)
 
+if(MOLD)
+  add_link_options(LINKER:--no-fork)  # Or a large program is still "busy" when the build ends.
+endif()
+
 # NDEBUG stays, as Abseil, Protobuf and gRPC were built with it and their headers must agree.
 # Warnings are the ordinary build's business.
 list(JOIN sanitizers " " flags)
@@ -39,7 +43,8 @@ function(holdfast_precompile name optimisation)
   target_precompile_headers(${name} PRIVATE ${HOLDFAST_COMMON_HEADERS} ${ARGN})
 endfunction()
 
-function(holdfast_share_headers folder)
+# Gives each target the headers, and gathers the tests. Planted bugs would only cost time.
+function(holdfast_visit_targets folder)
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   foreach(target ${targets})
     get_target_property(type ${target} TYPE)
@@ -51,21 +56,25 @@ function(holdfast_share_headers folder)
     else()
       target_precompile_headers(${target} REUSE_FROM headers_optimised)
     endif()
+    if(type STREQUAL "EXECUTABLE" AND target MATCHES "_test$|^simulate")
+      add_dependencies(sanitized_tests ${target})
+      set_property(TARGET sanitized_tests APPEND PROPERTY PROGRAMS $<TARGET_FILE:${target}>)
+    endif()
   endforeach()
   get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
   foreach(child ${children})
-    holdfast_share_headers(${child})
+    holdfast_visit_targets(${child})
   endforeach()
 endfunction()
 
 # Runs once all the targets exist.
 function(holdfast_tune_sanitized_targets)
-  # Little time is spent in these, so they take the flag that compiles soonest.
-  foreach(room cli client runtime)
+  # The simulator spends little time in these, so they take the flag that compiles soonest.
+  foreach(room cli client runtime gateway proxy feed watch auth io tls)
     target_compile_options(holdfast_${room} PRIVATE -O0)
   endforeach()
   if(HOLDFAST_SANITIZE STREQUAL "address")
-    foreach(room base api raft keys auth watch store feed disk member gateway proxy conf)
+    foreach(room base api raft keys auth watch store feed disk member gateway proxy conf runtime)
       target_compile_options(holdfast_${room} PRIVATE
                              -fsanitize-coverage=inline-8bit-counters,pc-table)
     endforeach()
@@ -80,6 +89,9 @@ function(holdfast_tune_sanitized_targets)
   else()
     holdfast_precompile(headers_unoptimised -O0)
   endif()
-  holdfast_share_headers(${PROJECT_SOURCE_DIR})
+  add_custom_target(sanitized_tests)
+  holdfast_visit_targets(${PROJECT_SOURCE_DIR})
+  get_target_property(programs sanitized_tests PROGRAMS)
+  file(GENERATE OUTPUT sanitized_tests.txt CONTENT "${programs}")
 endfunction()
 cmake_language(DEFER CALL holdfast_tune_sanitized_targets)

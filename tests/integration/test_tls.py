@@ -155,6 +155,15 @@ class ReloadTest(harness.TestCase):
         result = nodes[1].cli("get", "k", "--tls", authority.folder / "app", check=False)
         self.assertIn("revoked", result.stderr)
 
+    def test_a_proxy_and_a_command_leave_a_revoked_member(self):
+        cluster = self.cluster(1, tls=True)
+        member, proxy = cluster.members[0], cluster.proxy()
+        proxy.put("k", "v")
+        holdfast("cert", "revoke", "--dir", cluster.authority.folder, "m1")
+        self.assertIn("revoked", member.cli("get", "k", check=False).stderr)
+        proxy.wait_for_log("is revoked")
+        wait_for(lambda: proxy.http("GET", "/readyz").status == 503, "the proxy to leave")
+
     def test_a_revoked_member_is_cut_off(self):
         cluster = self.cluster(3, tls=True)
         holdfast("cert", "revoke", "--dir", cluster.authority.folder, "m3")

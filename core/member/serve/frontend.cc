@@ -18,8 +18,17 @@
 
 namespace holdfast {
 namespace {
-// Each turn frees at least this many changes, and more than it applied, so sweeping keeps up.
-constexpr std::size_t kSweepSlice = 2048;
+// Each turn frees at least this many changes, and more than it made, so sweeping keeps up. A
+// request takes several turns, so a larger slice soon shows in its latency.
+constexpr std::size_t kSweepSlice = 128;
+constexpr std::size_t kMaxSweepSlice = 32 << 10;
+
+std::size_t ChangesAfter(const KeySpace& keys, Revision revision) {
+  std::size_t changes = 0;
+  keys.ScanChanges(revision + 1, 0,
+                   [&](const Record& /*record*/) { return ++changes < kMaxSweepSlice; });
+  return changes;
+}
 
 // Range refuses for itself unless it is serializable.
 bool LearnerServes(Method method) {
@@ -89,7 +98,7 @@ struct Frontend::Parts {
   FeedServer feeds;
   bool unfit = false;
   bool disowned = false;  // For the damage in the present state.
-  std::size_t applied_in_turn = 0;
+  Revision before_turn;
 };
 
 // The methods that need no right, or that check rights of their own for each part.
@@ -233,7 +242,6 @@ Result<Outcome> Frontend::Apply(const LogEntry& entry, bool wanted) {
   const KeySpace* const keys = store.keys.get();
   Result<Answer> answer = ApplyCommand(store, *command, {entry.index, entry.clock}, wanted);
   if (store.keys.get() != keys) parts.KeysReplaced();
-  ++parts.applied_in_turn;
   parts.DisownIfDamaged();
   if (compacts && answer.ok()) parts.feeds.Compacted();
   if (store.access.generation() != generation) {
@@ -290,7 +298,8 @@ Instant Frontend::EndTurn(Instant now) {
   const Instant next = std::min(parts.watches.Turn(now), parts.feeds.Turn(now));
   parts.view.MarkOld();
   KeySpace& keys = *parts.serving.store.keys;
-  keys.Sweep(kSweepSlice + 2 * std::exchange(parts.applied_in_turn, 0));
+  const Revision before = std::exchange(parts.before_turn, keys.revision());
+  if (keys.sweepable()) keys.Sweep(kSweepSlice + 2 * ChangesAfter(keys, before));
   const bool jobs_left = parts.jobs.Turn();
   parts.DisownIfDamaged();
   return jobs_left || keys.sweepable() || parts.lanes.ready() ? now : next;

@@ -144,19 +144,17 @@ Status LogFile::Append(Batch& batch) {
   return {};
 }
 
-Status LogFile::Release(LogIndex index) {
+std::vector<std::string> LogFile::Release(LogIndex index) {
   std::size_t needless = 0;
   for (std::size_t i = 0; i < segments_.size(); ++i) {
     if (segments_[i].previous <= index) needless = i;
   }
-  // One that cannot be removed, as somebody else has done so, must not hold up the rest.
-  Status result;
+  std::vector<std::string> names;
   for (; needless > 0; --needless) {
-    const Status removed = files_.Remove(NumberedName(kLogPrefix, segments_.front().number));
-    if (!removed.ok()) result = removed;
+    names.push_back(NumberedName(kLogPrefix, segments_.front().number));
     segments_.pop_front();
   }
-  return result;
+  return names;
 }
 
 Status LogFile::ReadSegment(std::uint64_t number, bool last, Replay& replay) {

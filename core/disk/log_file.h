@@ -42,8 +42,9 @@ class LogFile {
   Status Append(Batch& batch);
   // The next batch begins a segment, so that a snapshot taken now can free all earlier ones.
   void EndSegment() { full_ = true; }
-  // Removes the segments that a synced snapshot at `index` has made needless.
-  Status Release(LogIndex index);
+  // Gives up the segments that a synced snapshot at `index` has made needless, and returns their
+  // names. The caller removes them, in that order.
+  std::vector<std::string> Release(LogIndex index);
 
   // Reads one segment, and fails with Code::kDataLoss if it is damaged. It may be one in use.
   static Status Check(FileSystem& files, std::uint64_t directory, std::uint64_t number, bool last);

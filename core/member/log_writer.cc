@@ -6,6 +6,21 @@ namespace holdfast {
 namespace {
 constexpr Duration kSealAfter = 100ms;
 constexpr Duration kFullDiskRetry = 100ms;
+
+// Not on the log's worker: each can take ten milliseconds, for which every write would wait.
+void RemoveSegments(const World& world, std::vector<std::string> names) {
+  auto result = std::make_shared<Status>();
+  world.snapshot_worker.Run(
+      [&files = world.files, names = std::move(names), result] {
+        // One that cannot be removed, as somebody else has done so, must not hold up the rest.
+        for (const std::string& name : names) {
+          if (const Status removed = files.Remove(name); !removed.ok()) *result = removed;
+        }
+      },
+      [&log = world.log, result] {
+        if (!result->ok()) log.Warn("old log files remain: " + result->error().message);
+      });
+}
 }  // namespace
 
 void LogWriter::Collect() {
@@ -74,12 +89,10 @@ void LogWriter::EndSegment() {
 }
 
 void LogWriter::Release(LogIndex snapshot) {
-  auto result = std::make_shared<Status>();
+  auto names = std::make_shared<std::vector<std::string>>();
   context_.world.log_worker.Run(
-      [file = file_, snapshot, result] { *result = file->Release(snapshot); },
-      [this, result] {
-        if (!result->ok()) context_.log().Warn("old log files remain: " + result->error().message);
-      });
+      [file = file_, snapshot, names] { *names = file->Release(snapshot); },
+      [&world = context_.world, names] { RemoveSegments(world, std::move(*names)); });
 }
 
 Duration LogWriter::stalled_for() const {

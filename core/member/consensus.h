@@ -54,7 +54,7 @@ class Consensus {
 
   // Answers the Cluster and Repair services, and MoveLeader. The caller has been authorised. With
   // `brief`, MemberList leaves out peer URLs.
-  virtual void ServeCluster(CallPtr call, Revision revision, bool brief) = 0;
+  virtual void ServeCluster(CallPtr call, bool brief) = 0;
   // A backup of the whole member as of now, in the format of a snapshot file. The chunks may be cut
   // and joined freely.
   virtual std::unique_ptr<StateReader> Backup() = 0;

@@ -13,8 +13,8 @@ class ConsensusRelay : public Consensus {
     to_->Propose(std::move(command), std::move(call), urgent, std::move(done));
   }
   void Barrier(std::function<void(const Status&)> done) override { to_->Barrier(std::move(done)); }
-  void ServeCluster(CallPtr call, Revision revision, bool brief) override {
-    to_->ServeCluster(std::move(call), revision, brief);
+  void ServeCluster(CallPtr call, bool brief) override {
+    to_->ServeCluster(std::move(call), brief);
   }
   std::unique_ptr<StateReader> Backup() override { return to_->Backup(); }
   void Describe(holdfastpb::DescribeResponse& out) const override { to_->Describe(out); }

@@ -318,7 +318,7 @@ void Replica::Barrier(std::function<void(const Status&)> done) {
   Wake();
 }
 
-void Replica::ServeCluster(CallPtr call, Revision /*revision*/, bool brief) {
+void Replica::ServeCluster(CallPtr call, bool brief) {
   const Method method = call->info().method;
   if (method == Method::kResync || method == Method::kVerify) {
     healer_.Serve(call);

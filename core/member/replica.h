@@ -41,7 +41,7 @@ class Replica : public Consensus {
   void Propose(std::string command, CallPtr call, bool urgent,
                std::function<void(Result<Outcome>)> done) override;
   void Barrier(std::function<void(const Status&)> done) override;
-  void ServeCluster(CallPtr call, Revision revision, bool brief) override;
+  void ServeCluster(CallPtr call, bool brief) override;
   std::unique_ptr<StateReader> Backup() override;
   void Describe(holdfastpb::DescribeResponse& out) const override;
   void Measure(holdfastpb::MetricsResponse& out) const override;

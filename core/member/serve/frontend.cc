@@ -113,7 +113,7 @@ void Frontend::Parts::ServeOpen(CallPtr call) {
       return ServeMetrics(serving, watches.counts(), feeds.feeds(), *call);
     case kMemberList:
       return identifier.IdentifyIfAny(call, [this, call](bool known) {
-        serving.consensus.ServeCluster(call, serving.store.keys->revision(), /*brief=*/!known);
+        serving.consensus.ServeCluster(call, /*brief=*/!known);
       });
     case kStatus:
       return identifier.IdentifyIfAny(

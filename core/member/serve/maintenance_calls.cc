@@ -164,7 +164,7 @@ void ServeSnapshot(Desk& desk, Request request) {
 // makes sure that they have not been taken away.
 void ServeClusterChange(Desk& desk, Request request) {
   const auto serve = [&serving = desk.serving](Request ready) {
-    serving.consensus.ServeCluster(std::move(ready.call), serving.store.keys->revision(), false);
+    serving.consensus.ServeCluster(std::move(ready.call), false);
   };
   if (!desk.serving.store.access.tables().enabled || desk.serving.distrusted()) {
     return serve(std::move(request));

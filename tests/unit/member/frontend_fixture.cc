@@ -162,7 +162,7 @@ void Node::Barrier(std::function<void(const Status&)> done) {
   Wake();
 }
 
-void Node::ServeCluster(CallPtr call, Revision /*revision*/, bool brief) {
+void Node::ServeCluster(CallPtr call, bool brief) {
   listed_briefly = brief;
   call->Reply("");
 }

@@ -30,6 +30,8 @@ RUNS = {"peer_notes": 150, "http1": 600, "http2": 600, "routes": 300, "feed_down
 USUAL_RUNS = 10_000
 TIME_LIMIT = 1200  # Seconds, for one program.
 SIMULATIONS = {"simulate": ["1", "12"], "simulate_proxies": ["1", "3"]}
+# A simulated hour would take minutes here, so it is left to ./dev test.
+GOOGLE_TEST = ["--gtest_brief=1", "--gtest_filter=-*.AnHourOf*"]
 
 
 def run(name, command, env=None, seconds=0):
@@ -49,7 +51,7 @@ def run(name, command, env=None, seconds=0):
 
 def sanitize(program):
     return run(f"sanitized/{program.name}",
-               [program, *SIMULATIONS.get(program.name, ["--gtest_brief=1"])])
+               [program, *SIMULATIONS.get(program.name, GOOGLE_TEST)])
 
 
 def fuzz(target, seconds):

@@ -14,6 +14,16 @@ class Lane : public std::enable_shared_from_this<Lane> {
   Lane(Scheduler& scheduler, Wire& wire, End to)
       : scheduler_(scheduler), wire_(wire), to_(std::move(to)) {}
 
+  // What is still on its way may own the lane, so the scheduler drops it when it goes itself.
+  static std::shared_ptr<Lane> Make(Scheduler& scheduler, Wire& wire, End to) {
+    auto lane = std::make_shared<Lane>(scheduler, wire, std::move(to));
+    const std::shared_ptr<void> sweeper(nullptr, [weak = std::weak_ptr(lane)](void*) {
+      if (const auto left = weak.lock()) std::exchange(left->queue_, {});
+    });
+    scheduler.At(kNever, [sweeper] {});
+    return lane;
+  }
+
   void Carry(std::function<void()> arrival) {
     last_ = std::max(last_, std::max(scheduler_.now(), wire_.stalled_until) +
                                 scheduler_.random.Between(wire_.delay, 2 * wire_.delay));
@@ -63,8 +73,8 @@ class Connection final : public Service {
              std::function<void(std::string_view)> tap)
       : wire_(wire),
         service_(*far.service),
-        up_(std::make_shared<Lane>(scheduler, wire, std::move(far))),
-        down_(std::make_shared<Lane>(scheduler, wire, std::move(near))),
+        up_(Lane::Make(scheduler, wire, std::move(far))),
+        down_(Lane::Make(scheduler, wire, std::move(near))),
         certificate_name_(std::move(certificate_name)),
         tap_(std::move(tap)) {}
 

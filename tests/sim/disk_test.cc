@@ -103,6 +103,19 @@ TEST_F(LogFileTest, ABatchThatFoundTheDiskFullCanBeGivenAgain) {
   EXPECT_EQ(Joined(Reopen().value()), "a");
 }
 
+TEST_F(LogFileTest, ABatchWhoseSyncFailedIsStoredAtTheNextStart) {
+  files.syncs_fail = true;
+  ASSERT_FALSE(Append({}, 1, {"a"}).ok());
+  files.syncs_fail = false;
+  // The restarted member reads it from the kernel's cache, and goes on to acknowledge it.
+  LogFile reopened(files, kDirectory, 1000);
+  ASSERT_EQ(Joined(reopened.Open({}).value()), "a");
+  ASSERT_TRUE(reopened.Resume().ok());
+  Random random(1);
+  files.CutPower(random);
+  EXPECT_EQ(Joined(Reopen().value()), "a");
+}
+
 TEST_F(LogFileTest, AnotherDirectorysLogIsRefused) {
   EXPECT_EQ(LogFile(files, kDirectory + 1, 1000).Open({}).error().code, Code::kFailedPrecondition);
 }

@@ -28,7 +28,11 @@ class FakeDisk::OpenFile : public disk::File {
   }
   Status Sync() override {
     HOLDFAST_TRY(disk_.Change());
-    if (disk_.syncs_fail) return Error(Code::kInternal, "Input/output error");
+    if (disk_.syncs_fail) {
+      inode_->synced.resize(inode_->bytes.size());
+      inode_->dirty_from = inode_->bytes.size();
+      return Error(Code::kInternal, "Input/output error");
+    }
     inode_->synced.resize(inode_->dirty_from);
     inode_->synced.append(inode_->bytes, inode_->dirty_from);
     inode_->dirty_from = inode_->bytes.size();

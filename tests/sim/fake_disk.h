@@ -34,6 +34,7 @@ class FakeDisk : public disk::FileSystem {
   [[nodiscard]] std::size_t used_bytes() const;
 
   bool full = false;  // Writes store half of their bytes, and fail.
+  // As in Linux, what a failed sync was to store can still be read, and no later sync stores it.
   bool syncs_fail = false;
   std::uint64_t written_bytes = 0;
 

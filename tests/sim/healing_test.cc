@@ -2,6 +2,8 @@
 #include "core/api/errors.h"
 #include "core/api/node.pb.h"
 #include "core/member/salvage.h"
+#include "core/member/serve/frontend.h"
+#include "core/store/store.h"
 #include "tests/sim/sabotage.h"
 #include "tests/sim/story.h"
 
@@ -55,6 +57,41 @@ TEST_F(Healing, AnIdleClusterFindsItTooAndCancelsTheWatchesAsCompacted) {
   EXPECT_TRUE(watcher.compacted);
   const std::vector<std::string> names = host(1).disk.List().value();
   EXPECT_EQ(std::ranges::count(names, "damaged-log-0000000000000001"), 1);
+}
+
+TEST_F(Healing, ARottenIdentityIsWrittenAgainBeforeARestartNeedsIt) {
+  const MemberId id = context(1).self();
+  std::string bytes = host(1).disk.Contents("identity");
+  bytes.back() ^= 1;
+  host(1).disk.Overwrite("identity", bytes);
+  EXPECT_TRUE(Within(21s, [&] { return Repaired(1); }));
+  host(1).CutPower();
+  ASSERT_TRUE(host(1).Start());
+  ASSERT_TRUE(cluster().Settle());
+  EXPECT_EQ(context(1).self(), id);
+}
+
+TEST_F(Healing, ACompactionThatWasAppliedIsAnsweredThoughItsMemberThenFallsOut) {
+  // Enough history that freeing it takes several turns.
+  etcdserverpb::TxnRequest txn;
+  for (int i = 0; i < 128; ++i) txn.add_success()->mutable_request_put();
+  for (int round = 0; round < 400; ++round) {
+    for (int i = 0; i < 128; ++i) {
+      txn.mutable_success(i)->mutable_request_put()->set_key(std::to_string(round / 2 * 128 + i));
+    }
+    ASSERT_TRUE(Call<etcdserverpb::TxnResponse>(1, Method::kTxn, txn).ok());
+  }
+  Frontend& frontend = *host(1).member().frontend();
+  etcdserverpb::CompactionRequest request;
+  request.set_revision(Raw(frontend.revision()));
+  request.set_physical(true);
+  std::optional<Result<std::string>> answer;
+  cluster().Ask(host(1), Method::kCompact, request.SerializeAsString(), 5s,
+                [&](const Result<std::string>& given) { answer = given; });
+  ASSERT_TRUE(Within(1s, [&] { return frontend.store().keys->sweepable(); }));
+  frontend.Disown();
+  ASSERT_TRUE(Within(6s, [&] { return answer.has_value(); }));
+  EXPECT_TRUE(answer->ok());
 }
 
 TEST_F(Healing, AFlippedBitIsNeverServed) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 
 namespace holdfast::sim {
 using Kind = Operation::Kind;
@@ -71,6 +72,38 @@ std::optional<std::string> Ledger::Judge(const std::vector<Operation>& operation
     if (const std::int64_t floor = (--earlier)->second;
         op.revision < floor + (op.changed ? 1 : 0)) {
       return fmt::format("a stale answer: revision {} after {} had been seen", op.revision, floor);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Ledger::JudgeDeletions(const std::vector<Operation>& operations,
+                                                  const std::vector<Instant>& recorded) const {
+  std::set<std::string> keys;
+  std::set<std::int64_t> claimed;
+  std::map<std::string, Instant> leased;                  // By value.
+  std::map<std::string, std::deque<Instant>> unanswered;  // When each such delete began, by key.
+  for (const Operation& op : operations) {
+    keys.insert(op.key);
+    if (op.leased_until) leased[op.value] = *op.leased_until;
+    if (op.kind != Kind::kDelete) continue;
+    if (op.end == Operation::End::kUnknown) unanswered[op.key].push_back(op.began);
+    if (op.changed) claimed.insert(op.revision);
+  }
+  for (std::int64_t at = 2; at <= revision(); ++at) {
+    for (const Version& change : changes_.at(at - 2)) {
+      if (!change.value.empty() || !keys.contains(change.key) || claimed.contains(at)) continue;
+      const std::vector<Version> before = StateAt(change.key, at - 1);
+      if (before.empty()) return fmt::format("revision {} deletes a key that was not there", at);
+      const auto lease = leased.find(before[0].value);
+      if (lease != leased.end() && lease->second <= recorded.at(at - 2)) continue;
+      std::deque<Instant>& deletes = unanswered[change.key];
+      if (deletes.empty() || deletes.front() > recorded.at(at - 2)) {
+        return fmt::format("a write is lost: {} at revision {}",
+                           lease != leased.end() ? "its lease ended early" : "its key vanished",
+                           at);
+      }
+      deletes.pop_front();
     }
   }
   return std::nullopt;

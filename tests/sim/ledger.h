@@ -26,6 +26,8 @@ struct Operation {
   std::string value;
   std::int64_t expected_revision = 0;  // A swap's condition.
   Instant began;
+  // For a put on a lease: until when its grant and the answered renewals promise to keep the key.
+  std::optional<Instant> leased_until;
 
   End end = End::kUnknown;
   Instant ended = kNever;
@@ -50,6 +52,10 @@ class Ledger {
   std::optional<std::string> Record(std::int64_t revision, const std::vector<Version>& changes);
   [[nodiscard]] std::optional<std::string> Judge(const std::vector<Operation>& operations) const;
   [[nodiscard]] std::optional<std::string> Judge(const WatchRecord& watch) const;
+  // Each deletion of what `operations` wrote needs a request of its own, or a lease that ran out.
+  // `recorded` has the time at which each revision, from 2 on, was first reported.
+  [[nodiscard]] std::optional<std::string> JudgeDeletions(
+      const std::vector<Operation>& operations, const std::vector<Instant>& recorded) const;
 
   [[nodiscard]] std::int64_t revision() const {
     return static_cast<std::int64_t>(changes_.size()) + 1;

@@ -18,6 +18,7 @@ class LedgerTest : public testing::Test {
             read ? "" : version.value,
             0,
             Instant(began),
+            std::nullopt,
             Operation::End::kDone,
             Instant(began + 1s),
             version.revision,
@@ -38,6 +39,26 @@ TEST_F(LedgerTest, AnOldValueMayBeReadOnlyWhileTheWriteIsUnderWay) {
 TEST_F(LedgerTest, ALostOrRepeatedWriteIsFound) {
   EXPECT_TRUE(ledger.Judge({Done(Operation::Kind::kPut, 0s, {"k", "other", 3})}));
   EXPECT_TRUE(ledger.Record(4, {{"k", "one", 4}}));
+}
+
+TEST_F(LedgerTest, AKeyGoesOnlyWithADeleteOrALeaseThatHasRunOut) {
+  ledger.Record(4, {{"k", "", 4}});
+  const std::vector<Instant> recorded = {Instant(1s), Instant(2s), Instant(5s)};
+  Operation put = Done(Operation::Kind::kPut, 1s, two);
+  EXPECT_TRUE(ledger.JudgeDeletions({put}, recorded));
+
+  Operation unanswered;
+  unanswered.kind = Operation::Kind::kDelete;
+  unanswered.key = "k";
+  unanswered.began = Instant(4s);
+  EXPECT_FALSE(ledger.JudgeDeletions({put, unanswered}, recorded));
+  unanswered.began = Instant(6s);
+  EXPECT_TRUE(ledger.JudgeDeletions({put, unanswered}, recorded));
+
+  put.leased_until = Instant(5s);
+  EXPECT_FALSE(ledger.JudgeDeletions({put}, recorded));
+  put.leased_until = Instant(6s);
+  EXPECT_TRUE(ledger.JudgeDeletions({put}, recorded));
 }
 
 TEST_F(LedgerTest, AWatchMayMissAndRepeatNothing) {

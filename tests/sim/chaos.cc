@@ -57,7 +57,7 @@ std::size_t Chaos::Victim() {
 void Chaos::Revive(std::size_t index) {
   Host& host = cluster_.host(index);
   if (host.up() || (host.exit && host.exit->code == ExitCode::kRemoved)) return;
-  host.disk_stuck = host.disk.full = false;
+  host.disk_stuck = host.disk.full = host.disk.syncs_fail = false;
   if (!stopped_ && random_.Percent(15)) {  // It dies again while it recovers.
     host.disk.DieAfter(random_.Below(6));
     host.Start();
@@ -94,6 +94,7 @@ void Chaos::Pause(std::size_t victim) {
 
 void Chaos::JumpClock(std::size_t victim) {
   cluster_.scheduler.Trace(fmt::format("m{}'s clock jumps", victim));
+  cluster_.invariants.clocks_true = false;
   cluster_.host(victim).JumpClock(random_.Between(10ms, random_.Percent(50) ? 1s : 3600s));
 }
 
@@ -127,7 +128,7 @@ void Chaos::Heal(std::size_t /*victim*/) {
   cluster_.network.Heal();
   for (std::size_t i = 0; i < cluster_.size(); ++i) {
     Host& host = cluster_.host(i);
-    host.disk_stuck = host.disk.full = false;
+    host.disk_stuck = host.disk.full = host.disk.syncs_fail = false;
     host.most_sync = 2ms;
     Revive(i);
   }
@@ -136,12 +137,14 @@ void Chaos::Heal(std::size_t /*victim*/) {
 void Chaos::SpoilDisk(std::size_t victim) {
   Host& host = cluster_.host(victim);
   if (host.context() == nullptr) return;
-  const std::uint64_t how = random_.Below(3);
-  cluster_.scheduler.Trace(
-      fmt::format("m{}'s disk is {}", victim, std::array{"stuck", "full", "slow"}.at(how)));
+  const std::uint64_t how = random_.Below(4);
+  cluster_.scheduler.Trace(fmt::format("m{}'s disk is {}", victim,
+                                       std::array{"stuck", "full", "slow", "failing"}.at(how)));
   host.disk_stuck = how == 0;
   host.disk.full = how == 1;
   if (how == 2) host.most_sync = random_.Between(10ms, 800ms);
+  host.disk.syncs_fail = how == 3;
+  if (how == 3) ReviveLater(victim);
 }
 
 // Only when every voter is up and whole, and no change of membership can make one loss a majority.
@@ -164,14 +167,20 @@ bool Chaos::MayLoseData() const {
 void Chaos::Rot(std::size_t victim) {
   Host& host = cluster_.host(victim);
   if (!host.up() || !MayLoseData()) return;
-  host.CutPower();
+  ListEveryHost(cluster_, host);  // Without its identity, it comes back as a newcomer.
+  if (random_.Percent(60)) {
+    host.CutPower();
+  } else {
+    // It is to find the rot by itself. Until then, its data may be as good as lost.
+    calm_until_ = cluster_.scheduler.now() + host.options.scrub_interval + 3s;
+  }
   const std::vector<std::string> names = *host.disk.List();
   const std::string& name = names[random_.Below(names.size())];
   std::string bytes = host.disk.Contents(name);
   // The end of the log is spared: rot in its last batch reads as a torn write, a documented limit.
   const std::size_t spared = name.starts_with("log-") ? 2048 : 0;
   const std::size_t used = bytes.find_last_not_of('\0') + 1;
-  if (name != "identity" && used > spared) {
+  if (used > spared) {
     cluster_.scheduler.Trace(fmt::format("{} rots on m{}", name, victim));
     bytes[random_.Below(used - spared)] ^= 0x10;
     host.disk.Overwrite(name, bytes);

@@ -27,6 +27,8 @@ class Invariants {
 
   // Off for runs that damage a replica's state on purpose.
   bool compare_digests = true;
+  // Off once a clock has jumped, which may shorten a lease.
+  bool clocks_true = true;
 
  private:
   struct Committed {

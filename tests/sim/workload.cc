@@ -15,6 +15,7 @@ namespace {
 namespace pb = etcdserverpb;
 using Kind = Operation::Kind;
 constexpr std::uint64_t kKeys = 6;
+constexpr std::int64_t kLeaseSeconds = 2;
 
 template <typename Response>
 Response Parse(const std::string& bytes) {
@@ -105,7 +106,9 @@ void Workload::Write(Kind kind, std::int64_t lease) {
   const std::size_t index = operations_.size();
   Operation& op = operations_.emplace_back();
   op.kind = kind;
+  // Half of the leased keys are left alone by other writes, and so last until the lease ends.
   op.key = fmt::format("k{}", random_.Below(kKeys));
+  if (lease != 0 && random_.Percent(50)) op.key += "-leased";
   if (kind != Kind::kDelete) op.value = fmt::format("{:.<{}}", index, options_.value_bytes);
   op.expected_revision = last_seen_[op.key];
   op.began = cluster_.scheduler.now();
@@ -152,18 +155,40 @@ void Workload::Read(Service& service, const std::string& key) {
 
 void Workload::HoldLease() {
   pb::LeaseGrantRequest request;
-  request.set_ttl(2);
+  request.set_ttl(kLeaseSeconds);
   Ask(Entrance(), Method::kLeaseGrant, request.SerializeAsString(),
-      [this](const Result<std::string>& answer) {
-        if (answer.ok() && !stopped_)
-          Write(Kind::kPut, Parse<pb::LeaseGrantResponse>(*answer).id());
+      [this,
+       until = cluster_.scheduler.now() + kLeaseSeconds * 1s](const Result<std::string>& answer) {
+        if (!answer.ok() || stopped_) return;
+        const std::int64_t lease = Parse<pb::LeaseGrantResponse>(*answer).id();
+        const std::size_t put = operations_.size();
+        Write(Kind::kPut, lease);
+        operations_[put].leased_until = until;
+        // Some renewals come just as the lease runs out.
+        cluster_.scheduler.After(random_.Between(1s, 3s),
+                                 [this, lease, put] { Renew(lease, put); });
       });
+}
+
+void Workload::Renew(std::int64_t lease, std::size_t put) {
+  if (stopped_) return;
+  const auto call = std::make_shared<SimCall>(cluster_.scheduler, Method::kLeaseKeepAlive, "");
+  call->on_message = [this, put, until = cluster_.scheduler.now() + kLeaseSeconds * 1s](
+                         const std::string& message) {
+    if (Parse<pb::LeaseKeepAliveResponse>(message).ttl() > 0) operations_[put].leased_until = until;
+  };
+  Entrance().Serve(call);
+  pb::LeaseKeepAliveRequest request;
+  request.set_id(lease);
+  if (!call->done()) call->Deliver(request.SerializeAsString());
+  cluster_.scheduler.After(options_.timeout, [call] { call->Cancel(); });
 }
 
 void Workload::Compact() {
   pb::CompactionRequest request;
   request.set_revision(
       std::max<std::int64_t>(1, ledger_.revision() - static_cast<std::int64_t>(random_.Below(60))));
+  request.set_physical(random_.Percent(30));
   Ask(Entrance(), Method::kCompact, request.SerializeAsString(), [](const auto&) {});
 }
 
@@ -172,6 +197,7 @@ void Workload::TendWatchers() {
     scribes_.emplace_back(cluster_.scheduler, "", 2).on_revision = [this](std::int64_t revision,
                                                                           const auto& changes) {
       Report(ledger_.Record(revision, changes));
+      recorded_.resize(ledger_.revision() - 1, cluster_.scheduler.now());
     };
   }
   for (std::size_t i = 0; i < scribes_.size(); ++i) {
@@ -226,6 +252,10 @@ void Workload::Finish() {
   }
   if (digests.size() > 1 && !alarmed) scheduler.Violation("the replicas differ at the end");
   Report(ledger_.Judge(operations_));
+  for (Operation& op : operations_) {
+    if (op.leased_until && !cluster_.invariants.clocks_true) op.leased_until = op.began;
+  }
+  Report(ledger_.JudgeDeletions(operations_, recorded_));
   for (const Watcher& watcher : watchers_) Report(ledger_.Judge(watcher.record));
 }
 

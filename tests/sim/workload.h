@@ -38,6 +38,7 @@ class Workload {
   void Write(Operation::Kind kind, std::int64_t lease = 0);
   void Read(Service& service, const std::string& key);
   void HoldLease();
+  void Renew(std::int64_t lease, std::size_t put);
   void Compact();
   void TendWatchers();
   void Report(const std::optional<std::string>& problem);
@@ -46,6 +47,7 @@ class Workload {
   Random& random_;
   Options options_;
   Ledger ledger_;
+  std::vector<Instant> recorded_;  // When the ledger got each revision.
   std::vector<Operation> operations_;
   std::map<std::string, std::int64_t> last_seen_;
   std::deque<Watcher> scribes_;  // One at each host, to write the ledger.

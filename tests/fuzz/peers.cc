@@ -74,8 +74,8 @@ void FuzzNotes(std::string_view input) {
 const Target notes("peer_notes", FuzzNotes, [] {
   Texts seeds;
   for (const char* text : {
-           "ping { url: 'http://m1:2380' sent: 9 echo: 5 held: 1 election: 200000 heartbeat: 20000 "
-           "condition { reach: 2 best_quorum: 1 recent_quorum: 1 sync: 1 lag: 1 silent: 3 } }",
+           R"(ping { url: 'http://m1:2380' sent: 9 echo: 5 held: 1 election: 200000 heartbeat: 20000
+                     condition { reach: 2 best_quorum: 1 recent_quorum: 1 sync: 1 silent: 3 } })",
            R"(forward { term: 1 process: 5 applied: 3 floor: 1
                         proposals { number: 1 entry_kind: 2 data: '\x12\x01u' } })",
            "rejection { term: 1 process: 5 number: 1 code: 9 message: 'no' }",

@@ -83,8 +83,8 @@ const Target notes("peer_notes", FuzzNotes, [] {
            "piece_ack { transfer: 1 written: 2 }",
            "inquiry { peer_urls: 'http://m2:2380' directory: 3 join: true profile { name: 'm2' } }",
            "refusal { reason: OTHER_CLUSTER text: 'http://m0:2380' }",
-           "testimony { epoch: 1 version: 'v' checkpoints { index: 3 digests: [1, 2, 3, 4, 5, 6] } "
-           "}",
+           R"(testimony { epoch: 1 version: 'v'
+                          checkpoints { index: 3 digests: [1, 2, 3, 4, 5, 6] } })",
            "snapshot_wanted { least_index: 2 }",
            "resync {}",
            "scrub_report { verification: 1 rows: 2 buckets: 3 }",

@@ -3,7 +3,6 @@
 Those that take a long wait or much memory are in tests/acceptance/test_limits_in_full.py.
 """
 
-import contextlib
 import json
 import resource
 import socket
@@ -18,14 +17,13 @@ HOST = "Host: localhost\r\n"
 FEW_FILES = ["bash", "-c", 'ulimit -n 128; exec "$@"', "-"]
 
 
-def send_until_closed(connection, piece, most):
-    """Returns how many bytes it took for the server to hang up."""
-    sent = 0
-    with contextlib.suppress(ConnectionError):
-        while sent < most:
-            connection.sendall(piece)
-            sent += len(piece)
-    return sent
+def has_hung_up(connection, piece):
+    """Sends a piece more to find out. A server discards input for a while before it hangs up."""
+    try:
+        connection.sendall(piece)
+    except ConnectionError:
+        return True
+    return False
 
 
 class ClientPortTest(harness.TestCase):
@@ -95,8 +93,8 @@ class ClientPortTest(harness.TestCase):
 
     def test_a_flood_of_pings_from_one_that_never_reads_loses_its_connection(self):
         for node in self.nodes:
-            pings, most = h2_frame(6, 0, 0, bytes(8)) * 4000, 1 << 31
-            self.assertLess(send_until_closed(Http2(self, node).socket, pings, most), most)
+            client, pings = Http2(self, node).socket, h2_frame(6, 0, 0, bytes(8)) * 40_000
+            wait_for(lambda client=client, pings=pings: has_hung_up(client, pings), "the end")
             self.assertEqual(node.http("GET", "/readyz").status, 200)
 
     def test_a_feed_that_breaks_the_protocol_is_told_how(self):

@@ -77,14 +77,17 @@ def accept_suites():
 def race_suites():
     """For a program built with ThreadSanitizer, which ends at the first race."""
     folder = BUILD / "tsan"
-    env = {"PATH": f"{folder}:{os.environ['PATH']}", "HOLDFAST_TEST_PROGRAM": folder / "holdfast",
-           "TSAN_OPTIONS": f"halt_on_error=1 abort_on_error=1 suppressions={TESTS / 'races.supp'}"}
+    strict = {"PATH": f"{folder}:{os.environ['PATH']}",
+              "HOLDFAST_TEST_PROGRAM": folder / "holdfast",
+              "TSAN_OPTIONS": "halt_on_error=1 abort_on_error=1"}
+    allowances = f" ignore_interceptors_accesses=1 suppressions={TESTS / 'races.supp'}"
+    with_grpc = {**strict, "TSAN_OPTIONS": strict["TSAN_OPTIONS"] + allowances}
     threads = " --io-threads 2"
-    return [Suite("races/conformance", conformance(SERVER + threads), env),
+    return [Suite("races/conformance", conformance(SERVER + threads), strict),
             Suite("races/conformance through a proxy",
-                  [*conformance(SERVER + threads), "--proxy", PROXY + threads], env),
+                  [*conformance(SERVER + threads), "--proxy", PROXY + threads], with_grpc),
             Suite("races/test_io_threads", [sys.executable, "-m", "unittest", "test_io_threads"],
-                  env, TESTS / "integration")]
+                  with_grpc, TESTS / "integration")]
 
 
 def count(output, succeeded):

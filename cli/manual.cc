@@ -90,9 +90,9 @@ std::string Section(const Command& command) {
 }  // namespace
 
 std::string ManualPage() {
-  // Flags and URLs must not be hyphenated.
-  std::string page =
-      fmt::format(".nr HY 0\n.TH HOLDFAST 1 \"\" \"Holdfast {}\"\n{}", kVersion, kOpening);
+  // Flags and URLs must not be hyphenated, and a line that one of them fills cannot be justified.
+  std::string page = fmt::format(
+      ".nr HY 0\n.ds AD l\n.TH HOLDFAST 1 \"\" \"Holdfast {}\"\n.ad l\n{}", kVersion, kOpening);
   for (const Command& command : AllCommands()) page += Section(command);
   return fmt::format("{}{}{}{}", page, kClientFlags, conf::ManualEntries(conf::ClientGroup()),
                      kClosing);

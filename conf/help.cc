@@ -109,7 +109,9 @@ std::string ManualEntries(const Group& group) {
   std::string text;
   for (const Setting& setting : group.settings) {
     if (setting.support != Support::kHonoured) continue;
-    text += fmt::format(".TP\n.B {}\n{}\n", Roff(Synopsis(setting)), Roff(setting.help));
+    // A long list of choices may break after any of them.
+    const std::string synopsis = absl::StrReplaceAll(Roff(Synopsis(setting)), {{"|", "|\\:"}});
+    text += fmt::format(".TP\n.B {}\n{}\n", synopsis, Roff(setting.help));
     if (HasDefault(setting)) text += fmt::format("The default is {}.\n", Roff(setting.fallback));
   }
   return text;

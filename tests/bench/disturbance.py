@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig import harness, memory_mb, metric, run, settle
+from rig import Failure, harness, memory_mb, metric, run, settle
 from scenarios import million_set
 from tables import Table, figure, ratio, verdict
 
@@ -39,7 +39,13 @@ class Jobs:
         self.newcomer = self.newcomer_id = None
 
     def etcdctl(self, *arguments):
-        return self.cluster.etcdctl(self.leader, *arguments)
+        try:
+            self.cluster.etcdctl(self.leader, *arguments)
+        except Failure as failure:
+            if not self.is_etcd or "request timed out" not in str(failure):
+                raise
+            # etcd gives up on its client after 7 s, and goes on. A write queues behind that.
+            harness.wait_for(lambda: self.leader.put("after", "the job"), "etcd", seconds=600)
 
     def term(self):
         return max(int(self.cluster.status(member)["raftTerm"]) for member in self.cluster.members)

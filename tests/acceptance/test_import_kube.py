@@ -6,10 +6,10 @@ import json
 import secrets
 import socket
 import ssl
-import subprocess
 import threading
 
 import harness
+import kube_apiserver
 from balancer import Balancer
 from harness import wait_for
 from imports import contents, follow, run_import
@@ -43,17 +43,9 @@ class ApiServer:
     def __init__(self, cluster, store):
         self.port, self.token = harness.free_port(), secrets.token_hex()
         self.folder = cluster.folder
-        (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
-        key = self.folder / "accounts.key"
-        subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
-        self.process = cluster.spawn(
-            "kube-apiserver", "kube-apiserver", "--etcd-servers", f"http://{store}",
-            "--bind-address", harness.HOST, "--advertise-address", harness.HOST,
-            "--secure-port", self.port, "--cert-dir", self.folder,
-            "--token-auth-file", self.folder / "tokens.csv", "--authorization-mode", "RBAC",
-            "--service-account-issuer", "https://kube.test", "--service-account-key-file", key,
-            "--service-account-signing-key-file", key, "--endpoint-reconciler-type", "none",
-            "--service-cluster-ip-range", "10.0.0.0/24")
+        command = kube_apiserver.prepare(self.folder, self.port, self.token)
+        self.process = cluster.spawn("kube-apiserver", *command,
+                                     "--etcd-servers", f"http://{store}")
 
     def wait_ready(self):
         wait_for(lambda: self.open("GET", "/readyz").status == 200 and

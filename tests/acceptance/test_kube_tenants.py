@@ -4,12 +4,12 @@ import http.client
 import json
 import secrets
 import ssl
-import subprocess
 import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "integration"))
 import harness  # noqa: E402
+import kube_apiserver  # noqa: E402
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 
@@ -22,9 +22,7 @@ class ApiServer:
         self.port, self.token = harness.free_port(), secrets.token_hex(16)
         self.folder = cluster.folder / f"kube-{name}"
         self.folder.mkdir()
-        (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
-        subprocess.run(["openssl", "genrsa", "-out", self.folder / "accounts.key", "2048"],
-                       check=True, capture_output=True)
+        self.command = kube_apiserver.prepare(self.folder, self.port, self.token)
         self.certificate = cluster.authority.issue(name)
         self.tls = cluster.authority.context(name)
         cluster.members[0].cli("tenant", "add", name, "--prefix", f"/{name}/", "--jail")
@@ -34,19 +32,12 @@ class ApiServer:
     def start(self, compaction_interval):
         if self.process:
             self.process.kill()
-        key = self.folder / "accounts.key"
         self.process = self.cluster.spawn(
-            f"kube-{self.name}", "kube-apiserver", "--etcd-servers", self.proxy.url,
+            f"kube-{self.name}", *self.command, "--etcd-servers", self.proxy.url,
             "--etcd-cafile", self.cluster.authority.ca,
             "--etcd-certfile", f"{self.certificate}.crt",
             "--etcd-keyfile", f"{self.certificate}.key",
-            "--etcd-compaction-interval", compaction_interval,
-            "--bind-address", harness.HOST, "--advertise-address", harness.HOST,
-            "--secure-port", self.port, "--cert-dir", self.folder,
-            "--token-auth-file", self.folder / "tokens.csv", "--authorization-mode", "RBAC",
-            "--service-account-issuer", "https://kube.test", "--service-account-key-file", key,
-            "--service-account-signing-key-file", key, "--endpoint-reconciler-type", "none",
-            "--service-cluster-ip-range", "10.0.0.0/24")
+            "--etcd-compaction-interval", compaction_interval)
 
     def wait_ready(self):
         harness.wait_for(lambda: self.open("GET", "/readyz").status == 200 and

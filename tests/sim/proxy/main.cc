@@ -14,9 +14,17 @@ namespace {
 class ProxyChaos {
  public:
   ProxyChaos(Cluster& cluster, Fleet& fleet) : cluster_(cluster), fleet_(fleet) { Beat(); }
-  void Stop() { stopped_ = true; }
+  // A proxy that was still waiting to be restarted would be taken for one that does not recover.
+  void Stop() {
+    stopped_ = true;
+    for (std::size_t i = 0; i < fleet_.size(); ++i) Revive(fleet_[i]);
+  }
 
  private:
+  static void Revive(ProxyHost& proxy) {
+    if (!proxy.up()) proxy.Start();
+  }
+
   void Beat() {
     if (stopped_) return;
     Scheduler& scheduler = cluster_.scheduler;
@@ -26,7 +34,7 @@ class ProxyChaos {
     const std::uint64_t choice = random.Below(10);
     if (choice == 0) {
       proxy.Kill();
-      scheduler.After(time, [&proxy] { proxy.Start(); });
+      scheduler.After(time, [&proxy] { Revive(proxy); });
     } else if (choice < 3) {
       scheduler.Trace(proxy.options.name + " is paused");
       proxy.Pause(time);

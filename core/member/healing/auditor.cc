@@ -103,18 +103,19 @@ void Auditor::Judge(bool scrub, Verdict& verdict) {
     return static_cast<std::size_t>(std::ranges::count(statements, digests, &Statement::digests));
   };
   const bool unanimous = like(own) == membership.voters();
+  // A copy has no say in who is right, but that it differs must not go unnoticed.
+  const bool differ = like(own) < statements.size();
   std::erase_if(statements, [](const Statement& s) { return s.witness->copied_from != kNoMember; });
   const bool seconded = std::ranges::any_of(statements, [&](const Statement& s) {
     return s.member != context_.copied_from && s.digests == own;
   });
   if ((unanimous || seconded) && std::exchange(context_.copied_from, kNoMember) != kNoMember)
     next_testimony_ = {};
-  if (statements.empty()) return;
 
   const auto winner = std::ranges::find_if(
       statements, [&](const Statement& s) { return like(s.digests) >= membership.quorum(); });
   if (winner == statements.end()) {
-    verdict.split |= like(statements.front().digests) < statements.size();
+    verdict.split |= differ;
     return;
   }
   // Between versions, a difference may be a bug in either, and must not be copied over the other.

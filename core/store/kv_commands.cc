@@ -1,6 +1,5 @@
 #include "core/store/kv_commands.h"
 
-#include "core/api/errors.h"
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/parse.h"
 #include "core/api/wire.h"
@@ -149,9 +148,7 @@ Status ApplyTxn(Applying& applying) {
 Status ApplyDeleteRange(Applying& applying) {
   pb::DeleteRangeRequest erase;
   HOLDFAST_TRY(ParseMessage(applying.command.request, erase));
-  TxnPlan plan(applying.store, applying.who);
-  TxnRun(applying.store, applying.who, plan, applying.wanted).Run(erase, applying.body);
-  return {};
+  return PlanAndRun(applying.store, applying.who, erase, applying.wanted, applying.body);
 }
 
 Status ApplyCompact(Applying& applying) {

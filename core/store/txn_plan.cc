@@ -14,8 +14,8 @@ namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
-constexpr std::int64_t kFraming =
-    32;  // About what a record adds to its key and value in an answer.
+// About what a record adds to its key and value in an answer.
+constexpr std::int64_t kFraming = 32;
 
 bool Satisfies(const pb::Compare& compare, const Record::Fields& fields) {
   std::strong_ordering order = std::strong_ordering::equal;
@@ -65,12 +65,27 @@ std::string_view StoredKey(const Identity& who, const std::string& key, std::str
 }
 
 Status TxnPlan::Walk(const KeyRange& range, Revision revision, std::int64_t limit) {
-  std::int64_t keys = range.single() ? 1 : store_.keys->tree().Count(range, revision);
-  if (limit > 0) keys = std::min(keys, limit);
+  const KeyTree& tree = store_.keys->tree();
+  std::int64_t keys = range.single() ? 1 : tree.Count(range, revision);
+  if (!range.single() && revision < store_.keys->revision()) {
+    if (++past_walks_ > kMaxPastWalks) {
+      return errors::kTooManyOperations.Because("over 128 of its ranges are at past revisions");
+    }
+    keys = std::max(keys, tree.Sum(range).keys);
+  } else if (limit > 0) {
+    keys = std::min(keys, limit);
+  }
   walked_ += keys;
   longest_walk_ = std::max(longest_walk_, keys);
   if (walked_ <= kSpareKeys + kWalks * longest_walk_) return {};
   return errors::kTooManyOperations.Because("the transaction's ranges cover too many keys");
+}
+
+Status TxnPlan::Read(std::int64_t bytes) {
+  read_bytes_ += bytes;
+  if (read_bytes_ <= kMaxReadBytes) return {};
+  return errors::kAnswerTooLarge.Because(
+      "a transaction, or a delete with prev_kv, may read 256 MiB; use a limit, or Range");
 }
 
 Result<bool> TxnPlan::Holds(const pb::Compare& compare) {
@@ -98,13 +113,19 @@ Status TxnPlan::Add(const pb::TxnRequest& txn) {
     if (op.has_request_range()) HOLDFAST_TRY(Add(op.request_range()));
     if (op.has_request_put()) HOLDFAST_TRY(Add(op.request_put()));
     if (op.has_request_txn()) HOLDFAST_TRY(Add(op.request_txn()));
-    if (op.has_request_delete_range()) {
-      const pb::DeleteRangeRequest& erase = op.request_delete_range();
-      KeyRange range = who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end()));
-      HOLDFAST_TRY(Walk(range, store_.keys->revision()));
-      deleted_.Add(std::move(range));
-    }
+    if (op.has_request_delete_range()) HOLDFAST_TRY(Add(op.request_delete_range()));
   }
+  return {};
+}
+
+Status TxnPlan::Add(const pb::DeleteRangeRequest& erase) {
+  KeyRange range = who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end()));
+  HOLDFAST_TRY(Walk(range, store_.keys->revision()));
+  if (erase.prev_kv()) {
+    const Totals gone = store_.keys->tree().Sum(range);
+    HOLDFAST_TRY(Read(gone.bytes + gone.keys * kFraming));
+  }
+  deleted_.Add(std::move(range));
   return {};
 }
 
@@ -114,9 +135,9 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
   const KeySpace& keys = *store_.keys;
   const KeyRange stored = who_.Locate(query->range);
   HOLDFAST_TRY(keys.CheckReadable(stored, query->revision));
-  if (query->count_only) return {};
   const bool newest = query->revision == Revision();
   const Revision revision = newest ? keys.revision() : query->revision;
+  if (query->count_only) return revision < keys.revision() ? Walk(stored, revision) : Status();
   // Otherwise any of the keys may be among those that the limit lets through.
   const bool takes_first = query->in_key_order() && !query->filters() && deleted_.ranges().empty();
   const std::int64_t stop = takes_first ? query->limit : 0;
@@ -137,10 +158,7 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
        newest && put != put_sizes_.end() && stored.Contains(put->first); ++put) {
     weigh(put->first, put->second);
   }
-  read_bytes_ +=
-      query->limit > 0 ? std::min(total, std::min(query->limit, count) * largest) : total;
-  if (read_bytes_ <= kMaxReadBytes) return {};
-  return errors::kAnswerTooLarge.Because("a transaction may read 256 MiB; use a limit, or Range");
+  return Read(query->limit > 0 ? std::min(total, std::min(query->limit, count) * largest) : total);
 }
 
 Status TxnPlan::Add(const pb::PutRequest& put) {

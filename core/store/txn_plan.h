@@ -19,16 +19,20 @@ namespace holdfast {
 // whatever would fail. Running the same requests in the same order then cannot.
 class TxnPlan {
  public:
-  // The most that the ranges of one transaction may read, as they are not served in slices.
+  // The most that its ranges and its deletes with prev_kv may read, as nothing is sliced.
   static constexpr std::int64_t kMaxReadBytes = 256 << 20;
   // Nor may it walk a large range again and again: all its ranges together may cover only this many
   // keys beyond a few times the largest.
   static constexpr std::int64_t kSpareKeys = 1'000'000;
   static constexpr std::int64_t kWalks = 4;
+  // A walk in the past also passes keys that have come and gone since. Members free those at
+  // different times, so they cannot be counted, and the walks are instead.
+  static constexpr int kMaxPastWalks = 128;
 
   TxnPlan(const Store& store, const Identity& who) : store_(store), who_(who) {}
 
   Status Add(const etcdserverpb::PutRequest& put);
+  Status Add(const etcdserverpb::DeleteRangeRequest& erase);
   Status Add(const etcdserverpb::TxnRequest& txn);
   // After the last Add. A write passes if it leaves a tenant within its quotas, or no further over.
   Status CheckQuotas() const;
@@ -49,6 +53,7 @@ class TxnPlan {
   Result<bool> Holds(const etcdserverpb::Compare& compare);
   // `limit` is 0 if the walk cannot stop early.
   Status Walk(const KeyRange& range, Revision revision, std::int64_t limit = 0);
+  Status Read(std::int64_t bytes);
   Status CheckQuota(const Access::NamedTenant& tenant) const;
 
   const Store& store_;
@@ -64,6 +69,7 @@ class TxnPlan {
   std::int64_t read_bytes_ = 0;
   std::int64_t walked_ = 0;
   std::int64_t longest_walk_ = 0;
+  int past_walks_ = 0;
 };
 
 // The key as it is stored. `room` holds it if it is not `key` itself.

@@ -69,6 +69,36 @@ TEST_F(FrontendTest, ATransactionCannotWalkALargeRangeOverAndOver) {
   EXPECT_EQ(node_.frontend->keys(), 9000);
 }
 
+TEST_F(FrontendTest, ARangeInThePastCountsTheKeysThatItPassesOver) {
+  Fill(node_, 9000, 1);
+  const auto ranges = [](int count, const std::string& options) {
+    std::string all;
+    for (int i = 0; i < count; ++i)
+      all += "success { request_range { key: 'k' range_end: 'l' " + options + " } }";
+    return all;
+  };
+  constexpr std::string_view kTooMany = errors::kTooManyOperations.message;
+  EXPECT_TRUE(Has(node_.Ask(kTxn, ranges(128, "limit: 1")), "succeeded"));
+  EXPECT_TRUE(Has(node_.Ask(kTxn, ranges(100, "revision: 1")), "succeeded"));
+  for (const std::string options : {"", "limit: 1", "count_only: true"})
+    EXPECT_EQ(node_.Ask(kTxn, ranges(128, "revision: 1 " + options)), kTooMany) << options;
+
+  // Keys that have gone again are in no count.
+  node_.Ask(kDeleteRange, "key: 'k' range_end: 'l'");
+  const std::string nested = "success { request_txn { " + ranges(64, "revision: 1") + " } }";
+  EXPECT_TRUE(Has(node_.Ask(kTxn, nested + nested), "succeeded"));
+  EXPECT_EQ(node_.Ask(kTxn, nested + nested + nested), kTooMany);
+}
+
+TEST_F(FrontendTest, ADeleteWhoseOldValuesWouldNotFitInItsAnswerDeletesNothing) {
+  for (int i = 0; i < 270; ++i)
+    node_.Ask(kPut, fmt::format("key: 'k{}' value: '{}'", i, std::string(1'000'000, 'v')));
+  const std::string all = "key: 'k' range_end: 'l'";
+  EXPECT_EQ(node_.Ask(kDeleteRange, all + " prev_kv: true"), errors::kAnswerTooLarge.message);
+  EXPECT_EQ(node_.frontend->keys(), 270);
+  EXPECT_TRUE(Has(node_.Ask(kDeleteRange, all), "deleted: 270"));
+}
+
 TEST_F(FrontendTest, ATransactionCannotBuildAHugeAnswerFromOneLargeValue) {
   const std::string put = fmt::format("key: 'z' value: '{}'", std::string(1'000'000, 'v'));
   const auto many = [](const std::string& range) {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -25,6 +26,19 @@ void RunAgain() {
   ::execv(std::filesystem::read_symlink("/proc/self/exe", ignored).c_str(), arguments.data());
   ::execv("/proc/self/exe", arguments.data());
 }
+
+// Under systemd the log's output is a socket too. A file is not examined, as it may be stuck.
+bool IsNetworkSocket(int descriptor) {
+  const auto inode = [](int number) {
+    int type = 0;
+    socklen_t size = sizeof type;
+    struct stat status {};
+    if (::getsockopt(number, SOL_SOCKET, SO_TYPE, &type, &size) == 0) ::fstat(number, &status);
+    return status.st_ino;
+  };
+  const ino_t own = inode(descriptor);
+  return own != 0 && own != inode(STDOUT_FILENO) && own != inode(STDERR_FILENO);
+}
 }  // namespace
 
 // A thread that is stuck in the kernel would keep the sockets open past _exit, and closing a file
@@ -34,7 +48,8 @@ void Leave(ExitCode code) {
   ::getrlimit(RLIMIT_NOFILE, &limit);
   const auto descriptors = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1 << 20));
   for (int number = 3; number < descriptors; ++number) {
-    if (::fcntl(number, F_SETFD, FD_CLOEXEC) == 0) ::shutdown(number, SHUT_RDWR);
+    if (::fcntl(number, F_SETFD, FD_CLOEXEC) == 0 && IsNetworkSocket(number))
+      ::shutdown(number, SHUT_RDWR);
   }
   std::this_thread::sleep_for(100ms);  // For the log's thread to write the reason, if it can.
   if (code == ExitCode::kRejoin) RunAgain();

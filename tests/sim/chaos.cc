@@ -164,9 +164,18 @@ bool Chaos::MayLoseData() const {
   return whole >= 3 && whole == membership.members.size();
 }
 
+// Not if that could leave a member that has lost data as one of two voters.
+bool Chaos::MayRemove() {
+  if (MayLoseData()) data_lost_ = false;
+  const std::optional<std::size_t> leader = cluster_.leader();
+  return !data_lost_ ||
+         (leader && changes_ == 0 && cluster_.host(*leader).context()->membership().voters() > 3);
+}
+
 void Chaos::Rot(std::size_t victim) {
   Host& host = cluster_.host(victim);
   if (!host.up() || !MayLoseData()) return;
+  data_lost_ = true;
   ListEveryHost(cluster_, host);  // Without its identity, it comes back as a newcomer.
   if (random_.Percent(60)) {
     host.CutPower();
@@ -209,6 +218,7 @@ void Chaos::Wipe(std::size_t victim) {
   host.Kill();
   cluster_.scheduler.Trace(fmt::format("m{} is wiped", victim));
   host.disk.Wipe();
+  data_lost_ = true;
   ListEveryHost(cluster_, host);
   ReviveLater(victim);
 }
@@ -242,7 +252,7 @@ void Chaos::ChangeMembers(std::size_t victim) {
     request.set_islearner(random_.Percent(30));
     cluster_.scheduler.Trace("adding " + request.peerurls(0));
     ask(Method::kMemberAdd, request.SerializeAsString());
-  } else {
+  } else if (MayRemove()) {
     cluster_.scheduler.Trace(fmt::format("removing m{}", victim));
     pb::MemberRemoveRequest request;
     request.set_id(Raw(context->self()));

@@ -26,6 +26,7 @@ class Chaos {
   void Revive(std::size_t index);
   void ReviveLater(std::size_t index);
   [[nodiscard]] bool MayLoseData() const;
+  bool MayRemove();
   [[nodiscard]] bool AtRest() const;
 
   void Crash(std::size_t victim);
@@ -47,8 +48,9 @@ class Chaos {
   Random& random_;
   std::vector<Fault> faults_;
   Duration pace_;
-  int changes_ = 0;     // Of membership, under way.
-  Instant calm_until_;  // No more data is taken until then.
+  int changes_ = 0;         // Of membership, under way.
+  Instant calm_until_;      // No more data is taken until then.
+  bool data_lost_ = false;  // By one member, which may not be whole again yet.
   bool stopped_ = false;
 };
 

@@ -39,6 +39,9 @@ bool Exists(const std::string& path) {
 
 Status MakeFolder(const fs::path& folder) {
   std::error_code problem;
+  // The data directory may be among the parents, and is to be as private.
+  if (folder.has_parent_path() && folder.has_relative_path() && !Exists(folder))
+    HOLDFAST_TRY(MakeFolder(folder.parent_path()));
   if (fs::create_directories(folder, problem))
     fs::permissions(folder, fs::perms::owner_all, problem);
   if (!problem) return {};

@@ -102,6 +102,7 @@ class HandshakeTest(harness.TestCase):
         flags = ["--endpoints", member.address, "--command-timeout", "60s"]
         holdfast(*flags, "put", "k", "v", "--insecure-skip-tls-verify")
         made = member.data_dir / "fixtures" / "client" / "cert.pem"
+        self.assertEqual(member.data_dir.stat().st_mode & 0o777, 0o700)
         member.tls = ssl.create_default_context(cafile=made)
         member.stop()
         self.assertEqual(member.start().wait_ready().get("k"), "v")

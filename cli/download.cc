@@ -57,6 +57,7 @@ class Draft {
       return Failure();
     const auto parent = std::filesystem::path(path_).parent_path() / ".";
     const int folder = open(parent.c_str(), O_RDONLY | O_CLOEXEC);
+    if (folder < 0) return size_;  // One may write to a folder that one cannot read.
     Result<std::int64_t> result = fsync(folder) == 0 ? Result<std::int64_t>(size_) : Failure();
     close(folder);
     return result;

@@ -20,11 +20,7 @@ class Session {
 
   template <typename Response, typename Request>
   Result<Response> Ask(Method method, const Request& request) {
-    const auto answer = client.Ask(method, request.SerializeAsString());
-    HOLDFAST_TRY(answer);
-    Response response;
-    HOLDFAST_TRY(ParseMessage(*answer, response));
-    return response;
+    return Parsed<Response>(client.Ask(method, request.SerializeAsString()));
   }
 
   // Prints one or the other.

@@ -65,7 +65,7 @@ constexpr auto kAvailability = std::to_array<Setting>({
 
 constexpr auto kStorage = std::to_array<Setting>({
   {"quota-backend-bytes", kBytes, "2GiB",
-   "Refuse writes when the state, with its history, needs more memory. 0 is the default, and -1 "
+   "Refuse writes when the state, with its history, needs more memory. 0 means the default, and -1 "
    "no limit.", "", "", -1},
   {"max-txn-ops", kNumber, "128", "The most operations in a transaction.", "", "", 1, kInt32Max},
   {"auto-compaction-mode", kChoice, "periodic", "How to read the retention.", "periodic|revision"},

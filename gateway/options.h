@@ -25,9 +25,9 @@ struct GatewayOptions {
   std::uint32_t max_concurrent_streams = 100'000;
   // Further ones are refused. 0 means as many as the limit on open files leaves room for.
   std::size_t max_connections = 0;
-  // Requests that have arrived in part, over all connections. Beyond it large ones are refused.
+  // Requests that are arriving or waiting, over all connections. Beyond it large ones are refused.
   std::size_t max_buffered_bytes = std::size_t{512} * 1024 * 1024;
-  // Answers that one HTTP/2 connection has not read. Beyond it, its further large ones are reset.
+  // Unread answers, over all connections. Beyond it each connection may leave only 1 MiB unread.
   std::size_t max_unsent_bytes = std::size_t{1024} * 1024 * 1024;
 
   // Origins whose pages may call us, as "https://host:port" or "*".

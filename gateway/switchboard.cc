@@ -64,7 +64,7 @@ void Switchboard::CheckTrust() {
     unchecked_.clear();
     for (const auto& [key, link] : links_) unchecked_.push_back(key);
   }
-  // Each takes a signature check, so thousands are spread over many turns.
+  // In slices, so that thousands of connections do not make one long turn.
   for (int slice = 0; slice < 16 && !unchecked_.empty(); ++slice, unchecked_.pop_back()) {
     const auto found = links_.find(unchecked_.back());
     if (found != links_.end() && found->second->open()) Recheck(*found->second);

@@ -12,7 +12,7 @@
 #include "tls/context.h"
 
 namespace holdfast::gateway {
-// The client connections of one thread. It closes those whose certificates are no longer trusted.
+// The client connections of one thread. It closes those whose certificates have been revoked.
 class Switchboard final : private Link::Owner {
  public:
   // `tls` may be null. `on_closed` runs once for each connection that it was given.

@@ -2,6 +2,7 @@
 
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/parse.h"
+#include "core/api/repeat.h"
 #include "core/client/endpoint.h"
 #include "proxy/forwarder.h"
 
@@ -17,12 +18,6 @@ constexpr Duration kLongestWait = 15s;
 // ignores this one while auth is off, and refuses it otherwise.
 constexpr std::string_view kNobody = "anonymous";
 
-std::shared_ptr<const Credentials> WithToken(std::string_view token) {
-  auto credentials = std::make_shared<Credentials>();
-  credentials->token = token;
-  return credentials;
-}
-
 bool IsStale(const Error& error) {
   return error == errors::kInvalidToken || error == errors::kUserEmpty ||
          error.message == "etcdserver: revision of auth store is old";
@@ -34,10 +29,11 @@ EtcdForwarder::~EtcdForwarder() {
 }
 
 void EtcdForwarder::Forward(Arrival arrival) {
-  if (waiting_.size() >= feed::kMaxCalls) {
+  if (static_cast<std::size_t>(places_.use_count()) > feed::kMaxCalls) {
     return arrival.call()->Finish(errors::kTooManyRequests.Because("too many calls wait for etcd"));
   }
   waiting_.push_back(std::make_shared<Job>(Job{std::move(arrival), context_.now}));
+  waiting_.back()->place = places_;
 }
 
 void EtcdForwarder::Turn() {
@@ -66,7 +62,9 @@ bool EtcdForwarder::TrySend(const JobPtr& job) {
   CallInfo info = call->info();
   const bool masked = (*credentials)->token.empty() && uplink_.upstream()->url.tls &&
                       info.method != Method::kAuthenticate;
-  info.credentials = masked ? WithToken(kNobody) : std::move(*credentials);
+  info.credentials = masked ? WithToken(std::string(kNobody)) : std::move(*credentials);
+
+  if (InfoOf(info.method).shape == CallShape::kBothStream) job->place.reset();
 
   feed::LocalCall::Handlers handlers;
   handlers.message = [job, call](std::string_view message) {
@@ -132,7 +130,7 @@ void EtcdForwarder::ForgetLogin(Job& job) {
 void EtcdForwarder::OnError(const JobPtr& job, Error error, bool masked) {
   Call& call = *job->arrival.call();
   const bool fresh = !job->answered && InfoOf(call.info().method).shape != CallShape::kBothStream;
-  const bool reads = feed::RepeatOf(call.info().method, call.request()) == feed::Repeat::kHarmless;
+  const bool reads = RepeatOf(call.info().method, call.request()) == Repeat::kHarmless;
   bool again = error == client::kNotSent || (reads && error.code == Code::kUnavailable);
   if (job->login && IsStale(error)) {
     ForgetLogin(*job);

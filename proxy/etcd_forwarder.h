@@ -12,7 +12,8 @@
 namespace holdfast::proxy {
 // Passes calls on to etcd, each with its own caller's credentials. When the member is lost, reads
 // and calls that never left go to the next one. A write that may have been applied is never sent
-// again, and a stream ends, so that its client resumes it. Up to 16,384 calls wait for a member.
+// again, and a stream ends, so that its client resumes it. Beyond 16,384 calls under way, not
+// counting streams that have been passed on, they are refused.
 class EtcdForwarder {
  public:
   EtcdForwarder(Context& context, Uplink& uplink) : context_(context), uplink_(uplink) {}
@@ -35,6 +36,7 @@ class EtcdForwarder {
     std::shared_ptr<Login> login{};
     bool logged_in_again = false;
     bool answered = false;
+    std::shared_ptr<const void> place{};  // A share of `places_`, for as long as it counts.
   };
   using JobPtr = std::shared_ptr<Job>;
 
@@ -48,6 +50,7 @@ class EtcdForwarder {
   Context& context_;
   Uplink& uplink_;
   std::list<JobPtr> waiting_;
+  std::shared_ptr<const void> places_ = std::make_shared<char>();
   std::map<std::pair<std::string, std::string>, std::shared_ptr<Login>> logins_;
   // Calls to etcd end when the connection does, which may be after this is gone.
   std::shared_ptr<const void> alive_ = std::make_shared<char>();

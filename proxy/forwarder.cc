@@ -4,12 +4,11 @@
 
 #include "core/api/errors.h"
 #include "core/api/parse.h"
+#include "core/api/wire_scan.h"
 #include "core/keys/range_answer.h"
 
 namespace holdfast::proxy {
 namespace {
-using feed::Repeat;
-
 constexpr std::size_t kMaxBytes = 128 << 20;
 constexpr std::size_t kRenewalRoom = 8192;
 constexpr std::size_t kMaxRelays = 64;
@@ -44,7 +43,7 @@ bool NeedsMajority(const Call& call) {
   }
   return call.info().require_leader || method == Method::kLeaseKeepAlive ||
          method == Method::kOpenSession || method == Method::kHealth ||
-         feed::RepeatOf(method, call.request()) != Repeat::kHarmless;
+         RepeatOf(method, call.request()) != Repeat::kHarmless;
 }
 
 Forwarder::~Forwarder() {
@@ -75,7 +74,7 @@ void Forwarder::Admit(CallPtr call, CallerPtr caller, bool large) {
   Entry& entry = entries_.try_emplace(entries_.end(), ++last_id_)->second;
   entry.usage = caller->usage;
   entry.caller = std::move(caller);
-  entry.repeat = feed::RepeatOf(call->info().method, call->request());
+  entry.repeat = RepeatOf(call->info().method, call->request());
   entry.large = large || Streams(*call);
   entry.arrived = context_.now;
   entry.at_least = uplink_.shown();
@@ -222,13 +221,13 @@ void Forwarder::SendByRelay(std::uint64_t id, Entry& entry) {
   Call* client = entry.call.get();
   feed::LocalCall::Handlers handlers;
   handlers.message = [this, relayed, client](std::string_view message) {
-    const auto body = feed::FindField(message, holdfastpb::RelayResponse::kBodyFieldNumber);
+    const auto body = wire::FindField(message, holdfastpb::RelayResponse::kBodyFieldNumber);
     if (!Streams(*client)) {
       relayed->answer = body;
       return;
     }
     if (client->info().method == Method::kRangeStream) {
-      uplink_.Show(feed::HeaderOf(feed::FindField(body, 1)).revision);
+      uplink_.Show(wire::HeaderOf(wire::FindField(body, 1)).revision);
     }
     relayed->streamed = true;
     client->Send(body);
@@ -269,7 +268,7 @@ void Forwarder::OnRelayed(Position it) {
   const Method method = entry.call->info().method;
   if (!Streams(*entry.call)) {
     // One name can stand for several members, so this connection may have reached an older one.
-    const wire::Header header = feed::HeaderOf(answer);
+    const wire::Header header = wire::HeaderOf(answer);
     if (header.cluster != uplink_.header().cluster || header.revision < entry.at_least) {
       return Wait(it, kRetryDelay);
     }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/api/repeat.h"
 #include "proxy/callers.h"
 #include "proxy/session.h"
 
@@ -52,7 +53,7 @@ class Forwarder {
     CallPtr call;
     CallerPtr caller;
     std::shared_ptr<Usage> usage;  // In which it is counted.
-    feed::Repeat repeat{};
+    Repeat repeat{};
     Place place = Place::kWaiting;
     bool large = false;
     bool in_doubt = false;  // An earlier attempt may have been applied.

@@ -35,11 +35,7 @@ void Links::AcceptLogin(std::string_view answer) {
   if (ParseMessage(answer, response).ok()) UseToken(response.token());
 }
 
-void Links::UseToken(std::string token) {
-  auto credentials = std::make_shared<Credentials>();
-  credentials->token = std::move(token);
-  credentials_ = std::move(credentials);
-}
+void Links::UseToken(std::string token) { credentials_ = WithToken(std::move(token)); }
 
 Status Links::LogIn(client::Client& client) {
   if (!uses_password()) return {};

@@ -33,12 +33,11 @@ Field Find(std::string_view message, std::uint64_t id) {
 }
 }  // namespace
 
-std::string PutMessage(std::string_view key, std::string_view value, std::int64_t lease) {
+std::string PutMessage(std::string_view key, std::string_view value) {
   std::string message;
   message.reserve(key.size() + value.size() + 32);
   wire::AppendBytes(message, 1, key);
   wire::AppendBytes(message, 2, value);
-  wire::AppendNumber(message, 3, lease);
   return message;
 }
 

@@ -9,7 +9,7 @@
 // The commonest messages of a benchmark, written and read without protobuf's copies: whatever the
 // generator spends is taken from a server on the same machine.
 namespace holdfast::cli::bench {
-std::string PutMessage(std::string_view key, std::string_view value, std::int64_t lease = 0);
+std::string PutMessage(std::string_view key, std::string_view value);
 std::string GetMessage(std::string_view key, bool serializable);
 std::string DeleteMessage(const KeyRange& range);
 // Adds a put to the success branch of a TxnRequest.

@@ -16,11 +16,7 @@ struct Bench {
   // One call outside the load. Not from inside the loop.
   template <typename Response, typename Message>
   Result<Response> Ask(Method method, const Message& request) {
-    const auto answer = client.Ask(method, request.SerializeAsString());
-    HOLDFAST_TRY(answer);
-    Response response;
-    HOLDFAST_TRY(ParseMessage(*answer, response));
-    return response;
+    return Parsed<Response>(client.Ask(method, request.SerializeAsString()));
   }
 
   const conf::Values& values;

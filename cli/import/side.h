@@ -16,11 +16,7 @@ class Side {
 
   template <typename Response>
   Result<Response> Ask(Method method, const google::protobuf::MessageLite& request) {
-    const Result<std::string> answer = Call(method, request);
-    HOLDFAST_TRY(answer);
-    Response response;
-    HOLDFAST_TRY(ParseMessage(*answer, response));
-    return response;
+    return Parsed<Response>(Call(method, request));
   }
   // For a call whose answer says nothing.
   Status Tell(Method method, const google::protobuf::MessageLite& request);

@@ -4,7 +4,6 @@
 // Every error that etcd's clients know by its code and words. They compare the whole message, so a
 // cause goes beside it: `errors::kPermissionDenied.Because("...")`.
 namespace holdfast::errors {
-inline constexpr ErrorKind kWatchCancelled{Code::kCancelled, "etcdserver: watch canceled"};
 inline constexpr ErrorKind kCancelled{Code::kCancelled, "etcdserver: request canceled"};
 
 inline constexpr ErrorKind kEmptyKey{Code::kInvalidArgument, "etcdserver: key is not provided"};
@@ -30,8 +29,6 @@ inline constexpr ErrorKind kPermissionNotGiven{Code::kInvalidArgument,
                                                "etcdserver: permission not given"};
 inline constexpr ErrorKind kInvalidAuthManagement{Code::kInvalidArgument,
                                                   "etcdserver: invalid auth management"};
-inline constexpr ErrorKind kWrongDowngradeFormat{
-    Code::kInvalidArgument, "etcdserver: wrong downgrade target version format"};
 inline constexpr ErrorKind kInvalidDowngradeTarget{Code::kInvalidArgument,
                                                    "etcdserver: invalid downgrade target version"};
 

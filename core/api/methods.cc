@@ -195,6 +195,11 @@ std::span<const MethodInfo> AllMethods() { return kMethods; }
 
 const MethodInfo& InfoOf(Method method) { return kMethods.at(static_cast<std::size_t>(method)); }
 
+std::string_view ActionName(Method method) {
+  const std::string_view path = InfoOf(method).path;
+  return path.substr(path.rfind('/') + 1);
+}
+
 const MethodInfo* FindMethod(std::string_view path) {
   for (const MethodInfo& info : kMethods) {
     if (info.path == path) return &info;

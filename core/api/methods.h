@@ -117,6 +117,8 @@ struct MethodInfo {
 
 std::span<const MethodInfo> AllMethods();
 const MethodInfo& InfoOf(Method method);
+// "Range" for /etcdserverpb.KV/Range.
+std::string_view ActionName(Method method);
 // Null when no method has that gRPC path.
 const MethodInfo* FindMethod(std::string_view path);
 }  // namespace holdfast

@@ -25,6 +25,12 @@ struct Credentials {
   std::shared_ptr<const Credentials> via;
 };
 
+inline std::shared_ptr<const Credentials> WithToken(std::string token) {
+  auto credentials = std::make_shared<Credentials>();
+  credentials->token = std::move(token);
+  return credentials;
+}
+
 // Makes a write safe to send again: one session applies each sequence number at most once.
 struct SessionStamp {
   std::uint64_t session = 0;  // From OpenSession; 0 for an ordinary call.

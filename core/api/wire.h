@@ -28,6 +28,11 @@ inline void AppendBytes(std::string& out, std::uint32_t field, std::string_view 
   out.append(bytes);
 }
 
+// What AppendBytes adds, for a field below 16.
+inline std::size_t FieldSize(std::string_view bytes) {
+  return 1 + VarintSize(bytes.size()) + bytes.size();
+}
+
 struct Header {
   ClusterId cluster{};
   MemberId member{};

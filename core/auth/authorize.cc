@@ -165,7 +165,6 @@ Status Authorize(const Identity& who, Method method, std::string_view request) {
   if (who.user.empty()) return errors::kUserEmpty;
   if (rule.need == Need::kUser) return {};
   if (rule.need == Need::kRequest) return rule.judge(who, request);
-  const std::string_view path = InfoOf(method).path;
-  return NeedsRoot(who, path.substr(path.rfind('/') + 1));
+  return NeedsRoot(who, ActionName(method));
 }
 }  // namespace holdfast

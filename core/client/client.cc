@@ -8,41 +8,18 @@
 #include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
+#include "core/api/repeat.h"
 
 namespace holdfast::client {
 namespace {
-// A renewal counts too: a second one does no harm.
+// It goes by the method alone, and so takes every transaction and alarm for a write.
 bool SafeToRepeat(Method method) {
-  switch (method) {
-    case Method::kRange:
-    case Method::kWatch:
-    case Method::kLeaseKeepAlive:
-    case Method::kLeaseTimeToLive:
-    case Method::kLeaseLeases:
-    case Method::kMemberList:
-    case Method::kStatus:
-    case Method::kDescribe:
-    case Method::kEvents:
-    case Method::kAuthenticate:
-    case Method::kTenantGet:
-    case Method::kTenantList:
-    case Method::kTokenList:
-    case Method::kProxyGrants:
-    case Method::kExplain:
-      return true;
-    default:
-      return false;
-  }
+  return method != Method::kTxn && method != Method::kAlarm &&
+         RepeatOf(method, {}) == Repeat::kHarmless;
 }
 
 bool EndpointsFault(const Error& error) {
   return error.code == Code::kUnavailable || error.code == Code::kDeadlineExceeded;
-}
-
-std::shared_ptr<const Credentials> WithToken(std::string token) {
-  auto credentials = std::make_shared<Credentials>();
-  credentials->token = std::move(token);
-  return credentials;
 }
 
 class OutgoingCall final : public Call {

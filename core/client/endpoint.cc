@@ -8,6 +8,7 @@
 #include <map>
 #include <utility>
 
+#include "core/api/errors.h"
 #include "core/client/credentials.h"
 #include "core/client/probe.h"
 #include "core/client/rpc.h"
@@ -33,11 +34,10 @@ std::shared_ptr<grpc::Channel> NewChannel(const EndpointOptions& options,
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
   arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 64 * 1024);
-  if (options.keepalive_interval > Duration{}) {
-    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(options.keepalive_interval));
-    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, Milliseconds(options.keepalive_timeout));
-    arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  }
+  // etcd hangs up on those that ping more often than every 5 s.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   if (url.unix_socket) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, ServerName(url));
   if (url.unix_socket && url.tls) arguments.SetSslTargetNameOverride(ServerName(url));
   return grpc::CreateCustomChannel(
@@ -127,7 +127,13 @@ class GrpcEndpoint final : public Endpoint {
       rpc->Cancel();
       if (endpoint != nullptr) std::exchange(endpoint, nullptr)->exchanges_.erase(id);
     }
-    void OnMessage(std::string_view message) override { rpc->Write(message); }
+    void OnMessage(std::string_view message) override {
+      if (endpoint == nullptr) return;
+      if (endpoint->unsent() < endpoint->options_.max_unsent_bytes) return rpc->Write(message);
+      const CallPtr ended = call;
+      Detach();
+      ended->Finish(errors::kTooManyRequests.Because("the upstream is not reading its streams"));
+    }
     void OnHalfClose() override { rpc->CloseWrites(); }
     void OnRoom() override { wake(); }
     void OnCancel() override { Detach(); }

@@ -24,10 +24,7 @@ struct EndpointOptions {
   // A context for tls::Use::kClient; needed if url.tls. Each new connection takes its latest files.
   std::shared_ptr<const tls::Context> tls;
   Duration connect_timeout = 2s;
-  // While calls are open, pings this often and gives up after `keepalive_timeout`. Zero is never.
-  // etcd hangs up on those that ping more often than every 5 s.
-  Duration keepalive_interval = 10s;
-  Duration keepalive_timeout = 10s;
+  std::size_t max_unsent_bytes = 256 << 20;  // Over all calls. A feed stays well below it.
 };
 
 // A Service for the loop's thread, which answers from the loop and never inside Serve.
@@ -37,7 +34,9 @@ struct EndpointOptions {
 // - The token, or else the user and password, travel as metadata, as do the deadline and
 //   require_leader. A passed deadline ends the call with errors::kDeadlineExceeded.
 // - It reads a stream only while the call HasRoom(), and at most 1 MiB and one message ahead.
-// - Messages given to Call::Deliver queue in order; the caller bounds them with unsent().
+// - Messages given to Call::Deliver queue in order. One that finds `max_unsent_bytes` waiting ends
+//   its call with errors::kTooManyRequests.
+// - While calls are open it pings every 10 s, and gives the connection up after 10 s more.
 // - Destroying it ends its open calls at once, with kNotSent or kConnectionLost, and closes the
 //   connection. That may be done from inside one of its callbacks.
 class Endpoint : public Service {

@@ -6,56 +6,6 @@ namespace holdfast::feed {
 namespace {
 // Roughly the memory that either end spends on keeping track of one.
 constexpr std::size_t kOverhead = 256;
-
-// Calls `visit(number, bytes, varint)` for each field until it returns false. Returns whether it
-// saw the whole of a well-formed message.
-template <typename Visit>
-bool ForEachField(std::string_view message, const Visit& visit) {
-  ByteReader reader(message);
-  while (!reader.empty()) {
-    const std::uint64_t tag = reader.Varint();
-    std::string_view bytes;
-    std::uint64_t number = 0;
-    switch (tag & 7) {
-      case 0:
-        number = reader.Varint();
-        break;
-      case 1:
-        reader.Take(8);
-        break;
-      case 2:
-        bytes = reader.Sized();
-        break;
-      case 5:
-        reader.Take(4);
-        break;
-      default:
-        return false;
-    }
-    if (!reader.ok() || !visit(tag >> 3, bytes, number)) return false;
-  }
-  return true;
-}
-
-// What it cannot make out counts as a write.
-bool TxnOnlyReads(std::string_view txn, int depth) {
-  const auto operation_reads = [depth](std::uint64_t kind, std::string_view body, std::uint64_t) {
-    return kind == 1 || (kind == 4 && depth > 0 && TxnOnlyReads(body, depth - 1));
-  };
-  return ForEachField(txn, [&](std::uint64_t field, std::string_view bytes, std::uint64_t) {
-    return field == 1 || ((field == 2 || field == 3) && ForEachField(bytes, operation_reads));
-  });
-}
-
-bool AlarmOnlyReads(std::string_view alarm) {
-  return ForEachField(alarm, [](std::uint64_t field, std::string_view, std::uint64_t action) {
-    return field != 1 || action == 0;
-  });
-}
-
-std::size_t FieldSize(const Record& record) {
-  return 1 + VarintSize(record.encoded().size()) + record.encoded().size();
-}
 }  // namespace
 
 std::size_t Weight(const Credentials& credentials) {
@@ -131,77 +81,10 @@ void ToWire(const wire::Header& header, etcdserverpb::ResponseHeader& out) {
 
 void AppendChange(std::string& out, std::uint32_t field, const Record& record,
                   const Record* previous) {
-  wire::AppendTag(out, field, FieldSize(record) + (previous ? FieldSize(*previous) : 0));
+  wire::AppendTag(
+      out, field,
+      wire::FieldSize(record.encoded()) + (previous ? wire::FieldSize(previous->encoded()) : 0));
   wire::AppendBytes(out, 1, record.encoded());
   if (previous != nullptr) wire::AppendBytes(out, 2, previous->encoded());
-}
-
-std::string_view FindField(std::string_view message, std::uint32_t field) {
-  std::string_view found;
-  ForEachField(message, [&](std::uint64_t number, std::string_view bytes, std::uint64_t) {
-    if (number == field) found = bytes;
-    return number != field;
-  });
-  return found;
-}
-
-wire::Header HeaderOf(std::string_view answer) {
-  wire::Header header;
-  ForEachField(FindField(answer, 1), [&](std::uint64_t field, std::string_view, std::uint64_t n) {
-    if (field == 1) header.cluster = ClusterId{n};
-    if (field == 2) header.member = MemberId{n};
-    if (field == 3) header.revision = Revision(static_cast<std::int64_t>(n));
-    if (field == 4) header.term = Term(n);
-    return true;
-  });
-  return header;
-}
-
-Repeat RepeatOf(Method method, std::string_view request) {
-  using enum Method;
-  switch (method) {
-    case kTxn:
-      return TxnOnlyReads(request, /*depth=*/16) ? Repeat::kHarmless : Repeat::kWithStamp;
-    case kAlarm:
-      return AlarmOnlyReads(request) ? Repeat::kHarmless : Repeat::kWithStamp;
-    case kRange:
-    case kRangeStream:
-    case kLeaseKeepAlive:
-    case kLeaseTimeToLive:
-    case kLeaseLeases:
-    case kMemberList:
-    case kStatus:
-    case kDefragment:
-    case kHash:
-    case kHashKV:
-    case kSnapshot:
-    case kAuthStatus:
-    case kAuthenticate:
-    case kUserGet:
-    case kUserList:
-    case kRoleGet:
-    case kRoleList:
-    case kLeader:
-    case kHealth:
-    case kDescribe:
-    case kEvents:
-    case kMetrics:
-    case kOpenSession:
-    case kFetch:
-    case kTenantGet:
-    case kTenantList:
-    case kTokenList:
-    case kProxyGrants:
-    case kExplain:
-      return Repeat::kHarmless;
-    case kMemberAdd:
-    case kMemberRemove:
-    case kMemberUpdate:
-    case kMemberPromote:
-    case kMoveLeader:
-      return Repeat::kNever;
-    default:
-      return Repeat::kWithStamp;
-  }
 }
 }  // namespace holdfast::feed

@@ -49,17 +49,4 @@ void ToWire(const wire::Header& header, etcdserverpb::ResponseHeader& out);
 // Appends a FeedChange as `field`. `previous` may be null.
 void AppendChange(std::string& out, std::uint32_t field, const Record& record,
                   const Record* previous);
-
-// The first field of bytes with that number in an encoded message; empty if there is none.
-std::string_view FindField(std::string_view message, std::uint32_t field);
-// The header that an encoded answer begins with; all zero if it has none.
-wire::Header HeaderOf(std::string_view answer);
-
-// What sending a call a second time would do.
-enum class Repeat : std::uint8_t {
-  kHarmless,   // It changes nothing, or nothing more.
-  kWithStamp,  // It writes, and a session makes that happen once.
-  kNever,      // It changes the cluster outside any session.
-};
-Repeat RepeatOf(Method method, std::string_view request);
 }  // namespace holdfast::feed

@@ -4,6 +4,7 @@
 
 #include "core/api/errors.h"
 #include "core/api/parse.h"
+#include "core/api/repeat.h"
 #include "core/feed/local_call.h"
 
 namespace holdfast::feed {

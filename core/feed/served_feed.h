@@ -116,7 +116,8 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
   Outflow outflow_;
   holdfastpb::FeedHello hello_;
   Phase phase_ = Phase::kNew;
-  std::size_t awaited_ = 0;  // Barriers and identities that the opening waits for.
+  // The opening's barrier, and identities that are being resolved. The opening waits for zero.
+  std::size_t awaited_ = 0;
 
   std::map<std::uint64_t, Caller> callers_;
   std::size_t caller_bytes_ = 0;

@@ -23,7 +23,7 @@ class Connection {
     virtual void OnData(std::string_view bytes) = 0;
     // The other side will send no more, but may still be reading. True keeps the connection open.
     virtual bool OnHalfClose() { return false; }
-    // unsent() has come back to zero.
+    // A turn's flush has brought unsent() back to zero. Not called when SendNow did that.
     virtual void OnDrained() {}
     // Whether its input may be left for the next turn when this one is getting long.
     [[nodiscard]] virtual bool CanWait() const { return false; }

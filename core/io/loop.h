@@ -34,6 +34,7 @@ class Loop {
 };
 
 // Never fires after it has been cancelled, set again or destroyed. It may be destroyed in `fire`.
+// The loop must outlive it.
 class Timer {
  public:
   Timer(Loop& loop, std::function<void()> fire);
@@ -49,6 +50,6 @@ class Timer {
 
 // A Worker on a thread of its own, whose `done` callbacks run on the loop. A background one runs at
 // the lowest priority. Destroying it drops the jobs that have not begun, waits for the one that
-// has, and runs no further callback.
+// has, and runs no further callback. The caller bounds its queue. The loop must outlive it.
 std::unique_ptr<Worker> StartWorker(Loop& loop, bool background = false);
 }  // namespace holdfast

@@ -58,6 +58,8 @@ struct Context {
   void Announce(std::string_view kind, LogLevel level, const std::string& text);
   // How long a caller waits for a write or a barrier.
   [[nodiscard]] Duration patience() const { return 5s + 4 * timing.election; }
+  // How long an election may go on before the member says that it has no leader.
+  [[nodiscard]] Duration leaderless_after() const { return 1s + 3 * timing.election; }
 };
 
 // Such as "1.5 ms".

@@ -1,6 +1,5 @@
 #pragma once
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "core/api/service.h"
@@ -20,8 +19,8 @@ class Frontend;
 // The World's workers must outlive it, and run no `done` callback once it is gone.
 class Member : public Service {
  public:
-  // Reads the data directory. Apart from this, and the one turn in which it first enters a cluster,
-  // a member never waits for the disk.
+  // Reads the data directory. After that it waits for the disk only in the turn in which it enters
+  // a cluster, and in the one that ends with ExitCode::kRejoin.
   static Result<std::unique_ptr<Member>> Open(MemberOptions options,
                                               const FrontendOptions& frontend, World world,
                                               Instant now);

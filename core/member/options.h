@@ -7,8 +7,10 @@
 #include "core/base/instant.h"
 
 namespace holdfast {
-// The highest level of replicated behaviour that this program has. 2 adds scrubs, and 3 imports.
-constexpr std::uint32_t kFeatureLevel = 3;
+// Replicated behaviour is used only once the cluster has reached its level.
+constexpr std::uint32_t kScrubLevel = 2;
+constexpr std::uint32_t kImportLevel = 3;
+constexpr std::uint32_t kFeatureLevel = kImportLevel;  // The highest that this program has.
 
 // One name of --initial-cluster, with all of its URLs.
 struct Founder {

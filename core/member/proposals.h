@@ -24,6 +24,8 @@ class Proposals {
 
   Proposals(Context& context, Intake& intake);
 
+  // `done` runs once, perhaps before this returns. `call` may be null; once it is done, a proposal
+  // that has not left is dropped.
   void Add(EntryKind kind, std::string data, CallPtr call, bool urgent, Done done);
   void Flush();
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/api/errors.h"
+#include "core/member/health/describe.h"
 
 namespace holdfast {
 namespace {
@@ -89,6 +90,9 @@ void Replica::Dispatch(Letter& letter) {
   } else if (note.has_ping()) {
     if (links_.OnPing(letter.from, note.ping())) next_review_ = {};
     vitals_.OnPing(letter.from, note.ping());
+    if (letter.from == context_.raft.leader() &&
+        next_review_ - context_.now < ReviewInterval() * 3 / 4)
+      next_review_ = {};
   } else if (note.has_forward()) {
     intake_.OnForward(letter.from, *note.mutable_forward());
   } else if (note.has_rejection()) {
@@ -121,7 +125,14 @@ void Replica::Review() {
   doorman_.Review();
   healer_.Review();
   Tick();
-  next_review_ = context_.now + std::min<Duration>(context_.timing.heartbeat, 100ms);
+  const bool follows = context_.raft.leader() != kNoMember && context_.raft.leading() == nullptr;
+  next_review_ = context_.now + ReviewInterval() * (follows ? 9 : 8) / 8;
+}
+
+// Waking is most of what an idle member costs. So the leader reviews along with its heartbeats, and
+// a follower waits a little longer, to do so when the leader's ping has woken it anyway.
+Duration Replica::ReviewInterval() const {
+  return std::min<Duration>(context_.timing.heartbeat, 100ms);
 }
 
 // An empty entry records the replicated clock, is where digests are compared, and tries the disks.
@@ -143,7 +154,8 @@ Instant Replica::EndTurn() {
     Dispatch(letter);
   }
   const Instant healer_due = healer_.Flush();
-  if (context_.now >= next_review_) Review();
+  const Instant heartbeat = raft.leading() != nullptr ? raft.leading()->next_heartbeat : kNever;
+  if (context_.now >= std::min(next_review_, heartbeat)) Review();
   if (auto arrival = receiver_.Flush()) Install(std::move(*arrival));
   proposals_.Flush();
   roster_.Flush();
@@ -255,7 +267,7 @@ void Replica::UpdateStanding() {
       : stop_by_ != kNever   ? "this member is stopping"
       : context_.corrupt     ? "this member is repairing its state"
       : vitals_.disk_stuck() ? "this member's disk is stuck"
-      : raft.leader() == kNoMember && context_.now - had_leader_ > 1s + 3 * context_.timing.election
+      : raft.leader() == kNoMember && context_.now - had_leader_ > context_.leaderless_after()
           ? "this member has no leader"
           : nullptr;
   if (unfit == nullptr) {

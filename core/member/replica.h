@@ -1,14 +1,13 @@
 #pragma once
 #include <memory>
-#include <vector>
 
 #include "core/member/barriers.h"
 #include "core/member/consensus.h"
 #include "core/member/events/reporter.h"
 #include "core/member/healing/healer.h"
+#include "core/member/health/metrics.h"
 #include "core/member/health/succession.h"
 #include "core/member/recovery.h"
-#include "core/member/report.h"
 #include "core/member/roster/cluster_calls.h"
 #include "core/member/roster/doorman.h"
 #include "core/member/roster/roster.h"
@@ -17,8 +16,8 @@
 #include "core/member/snapshots/snapshot_sender.h"
 
 namespace holdfast {
-// Keeps a Machine in step with the cluster. It only puts its parts to work in the right order: the
-// rules are theirs.
+// Keeps a Machine in step with the cluster. It runs its parts in order, and decides when the member
+// is unfit, stops or leaves.
 class Replica : public Consensus {
  public:
   Replica(const MemberOptions& options, const World& world, const disk::Identity& identity,
@@ -58,6 +57,7 @@ class Replica : public Consensus {
  private:
   void Dispatch(Letter& letter);
   void Review();
+  [[nodiscard]] Duration ReviewInterval() const;
   void Tick();
   void ApplySlice();
   void Install(SnapshotReceiver::Arrival arrival);

@@ -2,7 +2,6 @@
 #include <cstddef>
 #include <deque>
 #include <map>
-#include <optional>
 
 #include "core/base/log_entry.h"
 #include "core/base/log_state.h"

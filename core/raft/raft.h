@@ -92,7 +92,6 @@ class Raft {
   // Frees applied entries. Those that a follower needs stay, up to `most` bytes; `least` always do.
   void Trim(LogIndex applied, std::size_t least, std::size_t most);
 
-  [[nodiscard]] MemberId self() const { return self_; }
   [[nodiscard]] Term term() const { return promises_.term; }
   [[nodiscard]] MemberId leader() const;
   [[nodiscard]] const Leader* leading() const { return std::get_if<Leader>(&role_); }

@@ -2,7 +2,6 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <optional>
 #include <set>
 
 #include "core/base/ids.h"

@@ -11,5 +11,7 @@ enum class DirectoryUse : std::uint8_t {
   kOwn,          // The same, first making it with mode 0700 if need be.
 };
 
+// Its calls block, so a running member makes them on a worker. A full disk, or no descriptor left,
+// is Code::kResourceExhausted; a failed sync never is.
 Result<std::unique_ptr<disk::FileSystem>> OpenDirectory(const std::string& path, DirectoryUse use);
 }  // namespace holdfast

@@ -62,6 +62,8 @@ class OutboundLink : private Connection::Handler {
   std::string last_complaint_;
 };
 
+// Reads one accepted link into `world.intake`, and closes at the first bad frame. `world` must
+// outlive it.
 class InboundLink : private Connection::Handler {
  public:
   // For any TLS handshake and the greeting together.

@@ -52,7 +52,7 @@ class Runtime {
   // Hands over the leadership, ends streams, lets calls under way finish and seals the log. Calls
   // `done` on the loop, within ten seconds. The disk may be stuck, so then leave by _exit.
   virtual void Stop(std::function<void()> done) = 0;
-  // Closes the peer links whose certificates are no longer trusted. For after a TLS reload.
+  // Closes the peer links whose certificates have been revoked. For after a TLS reload.
   virtual void RecheckPeers() = 0;
 };
 }  // namespace holdfast

@@ -1,7 +1,6 @@
 #pragma once
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "core/keys/key_walk.h"
 #include "core/store/store.h"
@@ -13,6 +12,10 @@ namespace holdfast {
 class StateWriter {
  public:
   explicit StateWriter(const Store& store);
+  // It reads from its own buffer.
+  StateWriter(const StateWriter&) = delete;
+  StateWriter& operator=(const StateWriter&) = delete;
+
   // Appends about `size` bytes. Returns false, and appends nothing, at the end. It ends
   // early, and so cannot be loaded, if the state is damaged.
   bool Next(std::size_t size, std::string& chunk);

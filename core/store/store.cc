@@ -122,19 +122,15 @@ std::int64_t Store::bytes() const {
          (importing ? importing->bytes() : 0);
 }
 
-std::uint64_t Store::alarms_digest() const {
-  std::string all;
-  for (const auto& [alarm, member] : alarms) {
-    AppendFixed(all, alarm);
-    AppendFixed(all, member);
-  }
-  return Checksum(all);
-}
-
 std::array<std::uint64_t, 6> Store::digests() const {
+  std::string raised;
+  for (const auto& [alarm, member] : alarms) {
+    AppendFixed(raised, alarm);
+    AppendFixed(raised, member);
+  }
   const std::uint64_t all_keys = keys->digest() + (importing ? importing->digest() : 0);
   return {all_keys,          leases.digest(), access.users_digest(), access.tenants_digest(),
-          sessions.digest(), alarms_digest()};
+          sessions.digest(), Checksum(raised)};
 }
 
 std::uint64_t Store::digest() const {

@@ -36,7 +36,6 @@ struct Store {
   [[nodiscard]] std::int64_t bytes() const;
   // Of the keys (with any import), leases, users, tenants, sessions and alarms, in constant time.
   [[nodiscard]] std::array<std::uint64_t, 6> digests() const;
-  [[nodiscard]] std::uint64_t alarms_digest() const;
   // Of all those.
   [[nodiscard]] std::uint64_t digest() const;
   // Whether an Op::kExpire with this cut-off would do anything.

@@ -8,13 +8,9 @@ namespace holdfast::watch {
 namespace {
 constexpr std::uint32_t kEventsField = 11;
 
-std::size_t FieldSize(const Record& record) {
-  return 1 + VarintSize(record.encoded().size()) + record.encoded().size();
-}
-
 void AppendEvent(std::string& out, const Record& record, const Record* previous) {
-  const std::size_t size =
-      (record.deleted() ? 2 : 0) + FieldSize(record) + (previous ? FieldSize(*previous) : 0);
+  const std::size_t size = (record.deleted() ? 2 : 0) + wire::FieldSize(record.encoded()) +
+                           (previous ? wire::FieldSize(previous->encoded()) : 0);
   wire::AppendTag(out, kEventsField, size);
   wire::AppendNumber(out, 1, record.deleted());
   wire::AppendBytes(out, 2, record.encoded());

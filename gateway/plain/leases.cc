@@ -105,7 +105,7 @@ void TakeLock(PlainCall& call) {
   bid.name = arguments.segment();
   bid.lease = arguments.Lease();
   bid.ttl = arguments.Seconds("ttl").value_or(bid.ttl);
-  if (std::string note = call.TakeBody(); !note.empty()) bid.value = std::move(note);
+  if (std::string note = call.TakeBodyUncounted(); !note.empty()) bid.value = std::move(note);
   if (const auto wait = arguments.Time("wait")) bid.give_up = Now() + *wait;
   call.Hold(call.recipes().Contend(
       CallerOf(call.exchange()), std::move(bid), [&call](const Result<Win>& win) {

@@ -68,9 +68,9 @@ void AppendKeyValue(std::string& out, const mvccpb::KeyValue& kv, bool with_valu
   if (kv.lease() != 0) out += R"(,"lease":")" + LeaseText(LeaseId{kv.lease()}) + '"';
 }
 
-std::string KeyValueJson(const mvccpb::KeyValue& kv, bool with_value) {
+std::string KeyValueJson(const mvccpb::KeyValue& kv) {
   std::string out = "{";
-  AppendKeyValue(out, kv, with_value);
+  AppendKeyValue(out, kv);
   return out += '}';
 }
 

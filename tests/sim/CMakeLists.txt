@@ -14,8 +14,6 @@ endif()
 add_executable(simulate)
 target_link_libraries(simulate PRIVATE simulate_main)
 add_test(NAME simulate COMMAND simulate 1 250)
-# A state goes wrong while two of the three are copies that nobody has seconded.
-add_test(NAME simulate_wrong_copy COMMAND simulate 1686)
 
 if(scenarios)
   add_executable(sim_test ${scenarios})

@@ -65,11 +65,11 @@ bool Cluster::Votes(std::size_t index) const {
 bool Cluster::Settled() const {
   const std::optional<std::size_t> index = leader();
   if (!index) return false;
-  const raft::Raft& leading = hosts_[*index].context()->raft;
+  const Context& leading = *hosts_[*index].context();
   return std::ranges::all_of(hosts_, [&](const Host& each) {
     const Context* context = each.context();
     return !each.up() || (context != nullptr && context->raft.leader() == leading.self() &&
-                          !context->corrupt && context->applied == leading.log().last());
+                          !context->corrupt && context->applied == leading.raft.log().last());
   });
 }
 

@@ -148,6 +148,23 @@ TEST_F(Healing, ACopyOfAWrongStateCannotOutvoteTheRightOne) {
   EXPECT_TRUE(Put(right, "k", "v").error() == errors::kCorrupt);
 }
 
+TEST_F(Healing, CopiesThatDifferRaiseTheAlarmThoughNeitherHasASay) {
+  const std::size_t source = leader(), first = follower(1), second = follower(2);
+  // Each is copied while the other is away, so that nobody seconds it.
+  for (const auto& [copy, away] : {std::pair(first, second), std::pair(second, first)}) {
+    host(away).Kill();
+    host(copy).Start();
+    Pass(2s);
+    holdfastpb::ResyncRequest request;
+    request.set_member(Raw(context(copy).self()));
+    ASSERT_TRUE(Call<holdfastpb::ResyncResponse>(source, Method::kResync, request).ok());
+    ASSERT_NE(context(copy).copied_from, kNoMember);
+  }
+  Spoil(host(second), Sabotage::kLease, "");
+  Pass(8s);
+  EXPECT_TRUE(Put(source, "k", "v").error() == errors::kCorrupt);
+}
+
 TEST_F(Healing, AResyncKeepsTheMembersIdLogAndVote) {
   const std::size_t victim = leader();
   const MemberId id = context(victim).self();
@@ -168,6 +185,20 @@ TEST_F(Healing, VerifyNamesTheTableAndTheRow) {
   EXPECT_EQ(response.differences(0).table(), "users");
   EXPECT_EQ(response.differences(0).name(), "mallory");
   EXPECT_EQ(response.differences(0).members(0), "m2");
+}
+
+TEST_F(Healing, OfTwoVerificationsAtOnceNeitherIsLeftWaiting) {
+  for (int i = 0; i < 8; ++i)
+    ASSERT_TRUE(Put(0, std::to_string(i), std::string(1 << 20, 'v')).ok());
+  host(leader()).Pause(10ms);  // So that both orders are committed together.
+  std::vector<Code> ends;
+  for (const std::size_t via : {follower(1), follower(2)}) {
+    cluster().Ask(host(via), Method::kVerify, "", 1min, [&](const Result<std::string>& answer) {
+      ends.push_back(answer.ok() ? Code::kOk : answer.error().code);
+    });
+  }
+  ASSERT_TRUE(Within(2s, [&] { return ends.size() == 2; }));
+  EXPECT_EQ(ends, std::vector({Code::kResourceExhausted, Code::kOk}));
 }
 
 class SelfManaged : public Story {

@@ -301,6 +301,13 @@ TEST_F(StayingUp, AZoneWithAMajorityIsWarnedOf) {
   EXPECT_NE(Describe(2).warnings(0).find("zone \"a\" holds a majority"), std::string::npos);
 }
 
+TEST_F(StayingUp, AZoneWithHalfOfTheVotersIsWarnedOf) {
+  Prepare(4);
+  for (std::size_t i = 0; i < 4; ++i) host(i).options.zone = std::string("aabc").substr(i, 1);
+  Start();
+  EXPECT_NE(Describe(2).warnings(0).find("zone \"a\" holds half"), std::string::npos);
+}
+
 TEST_F(StayingUp, ALeaseThatIsRenewedSurvivesEveryFault) {
   Begin(3);
   pb::LeaseGrantRequest grant;

@@ -46,7 +46,7 @@ void Narrator::ObserveLeader() {
 
   const Duration without = context_.now - had_leader_;
   if (raft.leader() == kNoMember) {
-    if (without <= 1s + 3 * context_.timing.election || std::exchange(leaderless_, true)) return;
+    if (without <= context_.leaderless_after() || std::exchange(leaderless_, true)) return;
     return context_.Announce(
         event::kQuorum, LogLevel::kWarn,
         fmt::format("there is no leader: this member reaches {} of {} voters, and {} are needed",

@@ -1,6 +1,4 @@
 #pragma once
-#include <functional>
-
 #include "core/member/events/herald.h"
 #include "core/member/events/narrator.h"
 #include "core/member/health/canvass.h"

@@ -170,7 +170,7 @@ void Healer::OrderScrub(bool soon) {
   const Duration interval = soon ? 5s : context_.options.scrub_interval;
   if (scrubber_.busy()) last_scrub_ = context_.now;
   if (interval == 0s || context_.now - last_scrub_ < interval || !context_.raft.accepting() ||
-      context_.applied_membership().feature_level < ScrubOrder::kFeatureLevel) {
+      context_.applied_membership().feature_level < kScrubLevel) {
     return;
   }
   last_scrub_ = context_.now;

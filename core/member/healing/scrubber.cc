@@ -31,6 +31,10 @@ std::optional<ScrubOrder> ScrubOrder::Decode(std::string_view data) {
 
 void Scrubber::Begin(LogIndex index, const ScrubOrder& order) {
   if (order.verification == 0 && listing_) return;  // Somebody is waiting for the one under way.
+  if (listing_ && hashing_) {
+    report_.mutable_scrub_report()->clear_buckets();
+    context_.post.Send(order_.requester, report_);
+  }
   index_ = index;
   order_ = order;
   disowned_ = false;

@@ -8,8 +8,6 @@
 namespace holdfast {
 // The data of an empty log entry that has every member scrub its state as of that entry.
 struct ScrubOrder {
-  static constexpr std::uint32_t kFeatureLevel = 2;
-
   // For `holdfast verify`: who wants the details, under which id. Zero for a routine scrub.
   MemberId requester{};
   std::uint64_t verification = 0;

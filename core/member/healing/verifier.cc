@@ -11,7 +11,7 @@ namespace holdfast {
 Status Verifier::Begin(const CallPtr& call) {
   if (run_) return errors::kTooManyRequests.Because("a verification is under way");
   if (context_.corrupt) return errors::kUnhealthy.Because("this member is repairing its state");
-  if (context_.applied_membership().feature_level < ScrubOrder::kFeatureLevel) {
+  if (context_.applied_membership().feature_level < kScrubLevel) {
     return errors::kNotCapable.Because("verifying needs feature level 2");
   }
   Run& run = run_.emplace(Run{});
@@ -27,9 +27,11 @@ Status Verifier::Begin(const CallPtr& call) {
 }
 
 void Verifier::OnReport(MemberId from, const peer::ScrubReport& report) {
-  if (!run_ || run_->lists || report.verification() != run_->id ||
-      report.buckets_size() != Scrubber::kBuckets)
-    return;
+  if (!run_ || run_->lists || report.verification() != run_->id) return;
+  if (report.buckets_size() != Scrubber::kBuckets) {
+    return run_->call->Finish(
+        errors::kTooManyRequests.Because("a verification at another member has taken over"));
+  }
   run_->reports[from] = report;
   // The others have as much to read as this member had.
   run_->deadline = context_.now + 4 * (context_.now - run_->began) + context_.patience();

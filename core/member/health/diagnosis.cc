@@ -7,7 +7,6 @@
 #include <map>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "core/api/findings.h"
 #include "core/api/margin.h"
@@ -94,7 +93,7 @@ void Examination::Store() {
                       static_cast<double>(std::max<std::int64_t>(view_.quota_bytes(), 1));
   if (full) {
     Find(kCritical, "no-space", "the NOSPACE alarm is raised, so writes are refused",
-         std::string(kMakeRoom) + " Then run `etcdctl alarm disarm`.");
+         fmt::format("{} Then run `etcdctl alarm disarm`.", kMakeRoom));
   } else if (view_.quota_bytes() > 0 && used >= kNearlyFull) {
     Find(kWarning, "nearly-full", fmt::format("the store is at {:.0f}% of its quota", 100 * used),
          kMakeRoom);

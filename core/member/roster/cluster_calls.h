@@ -1,6 +1,4 @@
 #pragma once
-#include <vector>
-
 #include "core/api/service.h"
 #include "core/member/barriers.h"
 #include "core/member/proposals.h"

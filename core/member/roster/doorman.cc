@@ -1,8 +1,8 @@
 #include "core/member/roster/doorman.h"
 
 #include <fmt/core.h>
-#include <openssl/crypto.h>
 
+#include "core/auth/secrets.h"
 #include "core/base/checksum.h"
 #include "core/base/url.h"
 #include "core/member/roster/profile.h"
@@ -96,9 +96,7 @@ Status Doorman::Vet(const peer::Inquiry& inquiry) const {
   }
   if (!inquiry.join()) return {};
   if (!options.join_token.empty()) {
-    const std::string proof = JoinProof(options.join_token, inquiry);
-    const bool right = proof.size() == inquiry.join_proof().size() &&
-                       CRYPTO_memcmp(proof.data(), inquiry.join_proof().data(), proof.size()) == 0;
+    const bool right = SameSecret(JoinProof(options.join_token, inquiry), inquiry.join_proof());
     if (right || (options.peers_verified && inquiry.join_proof().empty())) return {};
     return refused("its --join-token is missing or is not the cluster's");
   }

@@ -1,10 +1,10 @@
 #include "core/member/roster/profile.h"
 
 #include <fmt/core.h>
-#include <openssl/hmac.h>
-#include <openssl/sha.h>
 
 #include <algorithm>
+
+#include "core/auth/secrets.h"
 
 namespace holdfast {
 MemberProfile ProfileOf(const MemberOptions& options) {
@@ -39,11 +39,7 @@ std::string JoinProof(const std::string& token, const peer::Inquiry& inquiry) {
   std::string claim;
   AppendFixed(claim, inquiry.directory());
   for (const std::string& url : inquiry.peer_urls()) AppendSized(claim, url);
-  std::string proof(SHA256_DIGEST_LENGTH, '\0');
-  HOLDFAST_CHECK(HMAC(EVP_sha256(), token.data(), static_cast<int>(token.size()),
-                      reinterpret_cast<const unsigned char*>(claim.data()), claim.size(),
-                      reinterpret_cast<unsigned char*>(proof.data()), nullptr) != nullptr);
-  return proof;
+  return Hmac(token, claim);
 }
 
 const MemberInfo* FindByUrls(const Membership& membership, const std::vector<std::string>& urls,

@@ -51,9 +51,4 @@ void AuditRefusal(Logger& log, const CallInfo& call, std::string_view user, cons
               .action = ActionName(call.method),
               .error = &error});
 }
-
-std::string_view ActionName(Method method) {
-  const std::string_view path = InfoOf(method).path;
-  return path.substr(path.rfind('/') + 1);
-}
 }  // namespace holdfast

@@ -18,6 +18,4 @@ struct AuditEntry {
 void Audit(Logger& log, const AuditEntry& entry);
 // Writes a denial, if that is what `error` is.
 void AuditRefusal(Logger& log, const CallInfo& call, std::string_view user, const Error& error);
-// "Range" for /etcdserverpb.KV/Range.
-std::string_view ActionName(Method method);
 }  // namespace holdfast

@@ -51,7 +51,7 @@ class Frontend : public Service, public Machine, public Inspectable {
 
   [[nodiscard]] Revision revision() const;
   [[nodiscard]] std::uint64_t keys() const;
-  // For the simulator, which plants faults in it.
+  // Public for the simulator, which plants faults in it.
   Store& store();
   // Covers every table. It is equal on members that have applied the same index, whether they
   // replayed the log or loaded a snapshot.

@@ -1,6 +1,7 @@
 #include "core/member/serve/identifier.h"
 
 #include "core/api/errors.h"
+#include "core/feed/protocol.h"
 #include "core/member/serve/audit.h"
 
 namespace holdfast {
@@ -21,7 +22,7 @@ Identifier::Identifier(Serving& serving, Passwords& passwords)
 CallerPtr Identifier::Known(const Shown& shown) {
   const Access& access = serving_.store.access;
   if (ShowsNothing(*shown)) return access.tables().enabled ? nullptr : anonymous_;
-  if (std::exchange(known_generation_, access.generation()) != access.generation()) known_.clear();
+  ForgetIfStaleOrFull();
   const auto found = known_.find(shown.get());
   if (found != known_.end() && serving_.consensus.clock() < found->second.second->expires) {
     return found->second.second;
@@ -125,6 +126,14 @@ Principal Identifier::FromCertificate(const Credentials& shown) const {
   return principal;
 }
 
+void Identifier::ForgetIfStaleOrFull() {
+  const std::uint64_t generation = serving_.store.access.generation();
+  if (std::exchange(known_generation_, generation) == generation && known_bytes_ <= kMaxKnownBytes)
+    return;
+  known_.clear();
+  known_bytes_ = 0;
+}
+
 Result<CallerPtr> Identifier::Complete(const Shown& shown, Result<Caller> caller) {
   HOLDFAST_TRY(caller);
   const Access& access = serving_.store.access;
@@ -132,8 +141,8 @@ Result<CallerPtr> Identifier::Complete(const Shown& shown, Result<Caller> caller
   HOLDFAST_TRY(identity);
   caller->identity = std::move(identity).value();
   CallerPtr complete = std::make_shared<const Caller>(std::move(caller).value());
-  if (known_.size() >= kMaxKnown || known_generation_ != access.generation()) known_.clear();
-  known_generation_ = access.generation();
+  ForgetIfStaleOrFull();
+  known_bytes_ += feed::Weight(*shown);
   known_[shown.get()] = {shown, complete};
   return complete;
 }

@@ -29,12 +29,13 @@ class Identifier {
   void CatchUp(std::function<void(const Status&)> then);
 
  private:
-  static constexpr std::size_t kMaxKnown = 1 << 15;
+  static constexpr std::size_t kMaxKnownBytes = 16 << 20;  // Beyond it, all are forgotten.
 
   // Leaves out the identity.
   [[nodiscard]] Result<Caller> FromToken(const std::string& token) const;
   [[nodiscard]] Principal FromCertificate(const Credentials& shown) const;
   [[nodiscard]] Result<Caller> WithoutHashing(const Credentials& shown) const;
+  void ForgetIfStaleOrFull();
   Result<CallerPtr> Complete(const Shown& shown, Result<Caller> caller);
   void Conclude(const Shown& shown, CallPtr call, Done done);
 
@@ -43,6 +44,7 @@ class Identifier {
   CallerPtr anonymous_;
   // Holding the credentials keeps their address from being used again.
   absl::flat_hash_map<const Credentials*, std::pair<Shown, CallerPtr>> known_;
+  std::size_t known_bytes_ = 0;
   std::uint64_t known_generation_ = 0;
 };
 }  // namespace holdfast

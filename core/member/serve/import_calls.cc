@@ -6,13 +6,12 @@
 #include "core/api/import_errors.h"
 #include "core/api/node.pb.h"
 #include "core/api/parse.h"
+#include "core/member/options.h"
 #include "core/member/serve/audit.h"
 
 namespace holdfast {
 namespace {
 using Step = holdfastpb::ImportRequest;
-
-constexpr std::uint32_t kImportLevel = 3;
 
 // The level never falls, so an import that is under way has it.
 Status CheckLevel(const Serving& serving) {

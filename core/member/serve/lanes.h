@@ -41,7 +41,8 @@ class Lanes {
 
   // Counts a write against the caller's rate, of which a second's worth may come at once.
   Status ChargeRate(const Identity& who);
-  // Counts a write from its proposal until EndWrite. Root's too, though it never waits.
+  // Counts a write from its proposal until EndWrite. Root's too, though it never waits. The lane
+  // lasts until then.
   Lane* BeginWrite(const Identity& who, std::size_t bytes);
   static void EndWrite(Lane* lane, std::size_t bytes);
 

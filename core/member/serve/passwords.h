@@ -2,7 +2,6 @@
 #include <deque>
 #include <functional>
 #include <map>
-#include <memory>
 #include <vector>
 
 #include "core/member/serve/serving.h"

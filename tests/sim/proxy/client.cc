@@ -6,6 +6,7 @@
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/watch.pb.h"
 #include "core/api/node.pb.h"
+#include "core/api/wire_scan.h"
 #include "core/feed/local_call.h"
 #include "core/feed/protocol.h"
 
@@ -126,7 +127,7 @@ Result<Found> Client::Get(const std::string& key, Read read) {
 Result<std::int64_t> Client::Put(const std::string& key, const std::string& value) {
   const Result<std::string> answer = cluster_.Await(*this, Method::kPut, PutRequest(key, value));
   HOLDFAST_TRY(answer);
-  return Raw(feed::HeaderOf(*answer).revision);
+  return Raw(wire::HeaderOf(*answer).revision);
 }
 
 Status Client::Compact(std::int64_t revision) {
@@ -158,7 +159,7 @@ std::string Encode(Method method, const std::string& text) {
 
 Credentials TokenIn(const std::string& answer) {
   Credentials credentials;
-  credentials.token = feed::FindField(answer, 2);
+  credentials.token = wire::FindField(answer, 2);
   return credentials;
 }
 }  // namespace holdfast::sim

@@ -146,6 +146,15 @@ TEST_F(EndpointTest, AStreamSendsWhatWasWrittenBeforeItConnected) {
   EXPECT_EQ(endpoint_->unsent(), 0);
 }
 
+TEST_F(EndpointTest, AStreamThatOutrunsItsServerIsEnded) {
+  endpoint_ = OpenEndpoint(loop_, {.url = server_.url, .tls = {}, .max_unsent_bytes = 10});
+  const auto call = Begin(Method::kWatch);
+  call->Deliver("0123456789");
+  EXPECT_FALSE(call->done());
+  call->Deliver("x");
+  EXPECT_TRUE(Ending(call).error() == errors::kTooManyRequests);
+}
+
 TEST_F(EndpointTest, CancellingAndDeadlinesReachTheServer) {
   const auto call = Begin(Method::kWatch);
   Call& arrived = Arrival();

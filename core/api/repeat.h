@@ -1,0 +1,15 @@
+#pragma once
+#include <cstdint>
+#include <string_view>
+
+#include "core/api/methods.h"
+
+namespace holdfast {
+// What sending a call a second time would do.
+enum class Repeat : std::uint8_t {
+  kHarmless,   // It changes nothing, or nothing more.
+  kWithStamp,  // It writes, and a session makes that happen once.
+  kNever,      // It changes the cluster outside any session.
+};
+Repeat RepeatOf(Method method, std::string_view request);
+}  // namespace holdfast

@@ -21,6 +21,11 @@ std::string RequestBuffer::Take() {
   return std::exchange(bytes_, {});
 }
 
+std::string RequestBuffer::TakeAndKeepCounting() {
+  held_ += bytes_.size();
+  return std::exchange(bytes_, {});
+}
+
 Error MessageTooLarge(std::uint64_t size, std::size_t limit) {
   return {Code::kResourceExhausted, "grpc: received message larger than max (" +
                                         std::to_string(size) + " vs. " + std::to_string(limit) +

@@ -32,18 +32,21 @@ struct Backend {
 class RequestBuffer {
  public:
   explicit RequestBuffer(const Backend& backend) : backend_(backend) {}
-  ~RequestBuffer() { backend_.counters.buffered_bytes -= bytes_.size(); }
+  ~RequestBuffer() { backend_.counters.buffered_bytes -= bytes_.size() + held_; }
   RequestBuffer(const RequestBuffer&) = delete;
   RequestBuffer& operator=(const RequestBuffer&) = delete;
 
   // Fails with "too many requests" when that memory is used up.
   Status Append(std::string_view bytes);
   std::string Take();
+  // For a request that may then wait: it counts for as long as this buffer lives.
+  std::string TakeAndKeepCounting();
   [[nodiscard]] std::size_t size() const { return bytes_.size(); }
 
  private:
   const Backend& backend_;
   std::string bytes_;
+  std::size_t held_ = 0;
 };
 
 // In the words of gRPC's Go library, which etcd's clients look for.

@@ -148,6 +148,7 @@ void Relay::Uncharge() { backend_.counters.buffered_bytes -= std::exchange(charg
 
 void Relay::OnRequestsEnd() {
   if (ended_) return;
+  requests_ended_ = true;
   if (target_.shape == CallShape::kBothStream) return call_->HalfClose();
   if (!request_) return Fail({Code::kInternal, "this call takes one request, and got none"});
   Serve(std::move(*request_));
@@ -175,7 +176,8 @@ void Relay::OnAlarm() {
 }
 
 void Relay::OnDrain() {
-  if (Waits(target_)) Fail(errors::kStopped);
+  const bool last_renewals = requests_ended_ && target_.method == kLeaseKeepAlive;
+  if (Waits(target_) && !last_renewals) Fail(errors::kStopped);
 }
 
 void Relay::Fail(const Error& error) {

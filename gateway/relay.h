@@ -69,6 +69,7 @@ class Relay : public Responder {
   std::optional<std::string> request_;
   CallPtr call_;
   std::size_t charged_ = 0;  // Its request's part of Counters::buffered_bytes.
+  bool requests_ended_ = false;
   bool mid_request_ = false;
   bool ended_ = false;
 };

@@ -32,6 +32,8 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
     setsockopt(acceptor_.native_handle(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     if (reuse_port) setsockopt(acceptor_.native_handle(), SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
     if (acceptor_.bind(endpoint, error) || acceptor_.listen(SOMAXCONN, error)) return error;
+    // Otherwise Asio answers an aborted connection by blocking until the next one.
+    acceptor_.set_option(asio::socket_base::enable_connection_aborted(true), error);
     return acceptor_.non_blocking(true, error);
   }
 

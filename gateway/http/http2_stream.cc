@@ -60,6 +60,11 @@ void Http2Stream::AddHeader(std::string_view name, std::string value) {
 
 void Http2Stream::Respond(int status, std::string_view type, std::string_view body) {
   if (begun_ || ended_) return;
+  if (body.size() > kAssuredUnreadBytes && request_.method() == "GET" &&
+      !session_.link_.MayHold(body.size())) {
+    headers_.clear();
+    return RespondWithProblem(*this, {429, "too many large answers are waiting to be read"});
+  }
   if (!type.empty() && type != kGrpc) AddHeader("content-length", std::to_string(body.size()));
   const bool with_body = !body.empty() && request_.method() != "HEAD";
   SubmitHead(status, type, with_body);
@@ -190,7 +195,14 @@ void Http2Stream::OnRoom() {
   if (listening() && HasRoom()) responder_->OnRoom();
 }
 
-void Http2Stream::OnAlarm() { listening() ? responder_->OnAlarm() : Reset(NGHTTP2_NO_ERROR); }
+void Http2Stream::OnAlarm() {
+  if (listening()) return responder_->OnAlarm();
+  // A reset would make nghttp2 drop the end of the answer, if that is still in its queue.
+  if (nghttp2_session_get_stream_local_close(session_.session_, id_) == 0) {
+    return MoveAlarm(Now() + kLateBodyTime);
+  }
+  Reset(NGHTTP2_NO_ERROR);
+}
 
 void Http2Stream::OnDrain() {
   if (listening()) responder_->OnDrain();

@@ -12,10 +12,11 @@ Credentials ParseAuthorization(std::string_view header) {
   const std::string_view rest =
       space == std::string_view::npos ? "" : Trimmed(header.substr(space));
   if (EqualsIgnoringCase(scheme, "basic")) {
-    const std::string pair = DecodeBase64(rest).value_or("");
-    if (const std::size_t colon = pair.find(':'); colon != std::string::npos && colon > 0) {
-      credentials.user = pair.substr(0, colon);
-      credentials.password = pair.substr(colon + 1);
+    const std::optional<std::string> pair = DecodeBase64(rest);
+    const std::size_t colon = pair ? pair->find(':') : std::string::npos;
+    if (colon != std::string::npos && colon > 0) {
+      credentials.user = pair->substr(0, colon);
+      credentials.password = pair->substr(colon + 1);
       return credentials;
     }
   }

@@ -24,7 +24,9 @@ class PlainCall final : public Responder {
   [[nodiscard]] const Arguments& arguments() const { return arguments_; }
   [[nodiscard]] Exchange& exchange() { return exchange_; }
   [[nodiscard]] std::string_view header(Field field) const { return exchange_.request()[field]; }
-  [[nodiscard]] std::string TakeBody() { return body_.Take(); }
+  [[nodiscard]] std::string TakeBody() { return body_.TakeAndKeepCounting(); }
+  // For a call that may wait long: a queue for a lock must not keep all large requests out.
+  [[nodiscard]] std::string TakeBodyUncounted() { return body_.Take(); }
   [[nodiscard]] Subcall& step() { return step_; }
   [[nodiscard]] Recipes& recipes() { return recipes_; }
   // Keeps a place in a lock's queue for as long as the client waits.

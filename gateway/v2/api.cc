@@ -41,7 +41,7 @@ class Reception final : public Responder {
 
   void OnBodyEnd() override {
     exchange_.SetAlarm(kNever);
-    call_ = Dispatch(body_.Take());
+    call_ = Dispatch(body_.TakeAndKeepCounting());
     if (draining_) OnDrain();
   }
 

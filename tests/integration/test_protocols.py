@@ -69,6 +69,13 @@ class ProtocolsTest(harness.TestCase):
         self.assertEqual((raw.head(), json.loads(raw.body())["key"]), (200, "half"))
         self.assertEqual((raw.head(), raw.file.read()), (200, b"v"))
 
+        renewal = json.dumps({"ID": self.node.v3("lease/grant", {"TTL": 60})["ID"]})
+        raw = Raw(self, self.node, f"POST /v3/lease/keepalive HTTP/1.1\r\n{HOST}"
+                                   f"Content-Length: {len(renewal)}\r\n\r\n{renewal}")
+        raw.socket.shutdown(socket.SHUT_WR)
+        self.assertEqual(raw.head(), 200)
+        self.assertIn(b'"TTL":"60"', raw.file.read())
+
         self.node.http("POST", "/v1/locks/halved")
         waiter = Raw(self, self.node, f"POST /v1/locks/halved HTTP/1.1\r\n{HOST}\r\n")
         harness.wait_for(lambda: self.node.http("GET", "/v1/kv/halved/?keys").json["count"] == 2)

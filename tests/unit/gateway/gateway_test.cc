@@ -173,6 +173,16 @@ TEST_F(GatewayTest, WholeRequestsCountAgainstTheCapUntilTheyAreAnswered) {
   EXPECT_EQ(NextCall().info().method, Method::kPut);
 }
 
+TEST_F(GatewayTest, APlainRequestCountsAgainstTheCapWhileItWaits) {
+  options_.max_buffered_bytes = 14'000;
+  const std::string put =
+      "PUT /v1/kv/a HTTP/1.1\r\nContent-Length: 10000\r\n\r\n" + std::string(10'000, 'v');
+  Connect(put);
+  NextCall();
+  const Peer& refused = Connect(put);
+  EXPECT_TRUE(Until([&] { return refused.Heard("too many requests"); }));
+}
+
 TEST_F(GatewayTest, UnreadAnswersAreCappedOverAllConnectionsAndTheirHoldersAreClosed) {
   options_.max_unsent_bytes = 8 << 20;
   options_.header_timeout = 2s;

@@ -13,8 +13,9 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1 -DNDEBUG")
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  # Relative paths let every checkout share one cache.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+  # Relative paths let every checkout share one cache. The rest suits precompiled headers.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+      CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 find_program(MOLD mold)
 if(MOLD)
@@ -22,7 +23,8 @@ if(MOLD)
 endif()
 add_link_options(LINKER:--as-needed)
 
-include(cmake/sanitizers.cmake OPTIONAL)
+include(cmake/sanitizers.cmake)
+include(cmake/headers.cmake)
 
 find_package(Threads REQUIRED)
 find_package(Protobuf REQUIRED)
@@ -56,7 +58,7 @@ holdfast_room(core/watch USES api)
 holdfast_room(core/store USES keys auth)
 holdfast_room(core/feed USES keys auth watch)
 holdfast_room(core/disk USES base)
-holdfast_room(core/member USES raft store feed disk LINKS OpenSSL::Crypto)
+holdfast_room(core/member USES raft store feed disk)
 holdfast_room(core/io USES base LINKS Boost::headers spdlog::spdlog Threads::Threads PkgConfig::prometheus)
 holdfast_room(tls USES base LINKS OpenSSL::SSL)
 holdfast_room(core/runtime USES member io tls)

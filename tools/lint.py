@@ -8,6 +8,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +17,10 @@ from pathlib import Path
 from rooms import INCLUDE, ROOT, Rooms
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "holdfast-lint"
+COMMANDS = Path("build/lint/compile_commands.json")
+PRECOMPILED = re.compile(r" -Winvalid-pch -include \S+")
 # Compiler warnings are the build's business.
-TIDY = ["clang-tidy-16", "-p", "build", "--quiet", "--extra-arg=-w"]
+TIDY = ["clang-tidy-16", "-p", str(COMMANDS.parent), "--quiet", "--extra-arg=-w"]
 
 
 def run(*command: str) -> bool:
@@ -45,7 +48,11 @@ def sources_of(path: str, found: set[str]) -> set[str]:
 
 class Tidy:
     def __init__(self) -> None:
-        entries = json.loads(text_of("build/compile_commands.json"))
+        # Clang cannot read what GCC has precompiled.
+        listing = PRECOMPILED.sub("", text_of("build/compile_commands.json"))
+        COMMANDS.parent.mkdir(exist_ok=True)
+        COMMANDS.write_text(listing)
+        entries = json.loads(listing)
         self.commands = {os.path.relpath(entry["file"]): entry["command"].replace(str(ROOT), "")
                          for entry in entries}
         version = subprocess.check_output([TIDY[0], "--version"], text=True).splitlines()[0]

@@ -102,6 +102,22 @@ class RealFile : public disk::File {
   std::string name_;
 };
 
+// Freeing a large file at once holds up every sync on its file system, for 100 ms or more.
+void FreeInSteps(int directory, int unlinked) {
+  constexpr off_t kStepBytes = 16 << 20;
+  struct stat status {};
+  if (::fstat(unlinked, &status) != 0 || status.st_size <= 2 * kStepBytes) return;
+  // It must stay whole if it has another name, or is open elsewhere, which a lease tells.
+  if (status.st_nlink != 0 || ::fcntl(unlinked, F_SETLEASE, F_WRLCK) != 0) return;
+  ::fcntl(unlinked, F_SETLEASE, F_UNLCK);
+  // Or a crash could bring it back, cut short. A failure is told once to each descriptor.
+  const Descriptor names(::openat(directory, ".", O_RDONLY | O_CLOEXEC));
+  if (::fsync(names.get()) != 0) return;
+  for (off_t size = status.st_size - kStepBytes; size > 0; size -= kStepBytes) {
+    if (::ftruncate(unlinked, size) != 0 || ::fsync(unlinked) != 0) return;
+  }
+}
+
 class RealDirectory : public disk::FileSystem {
  public:
   RealDirectory(Descriptor descriptor, std::filesystem::path path, int mode)
@@ -133,8 +149,11 @@ class RealDirectory : public disk::FileSystem {
     return Failure("link", from);
   }
   Status Remove(const std::string& name) override {
-    if (::unlinkat(descriptor_.get(), name.c_str(), 0) == 0) return {};
-    return Failure("remove", name);
+    const Descriptor file(
+        ::openat(descriptor_.get(), name.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
+    if (::unlinkat(descriptor_.get(), name.c_str(), 0) != 0) return Failure("remove", name);
+    FreeInSteps(descriptor_.get(), file.get());
+    return {};
   }
   Status SyncNames() override { return Synced(::fsync, descriptor_.get(), "the directory"); }
 

@@ -94,7 +94,7 @@ constexpr std::array kUpdateOptions{kPeerUrls};
 
 constexpr auto kCommands = std::to_array<Command>({
     {"status", "", 0, 0,
-     "Show the members and proxies, and what may still fail. Exit 5 without a quorum.",
+     "Show the members and proxies. Exit 5 without a quorum, and 1 with an alarm.",
      "holdfast status\nholdfast status -o json", InSession<ShowStatus>},
     {"member list", "", 0, 0, "List the members.", "holdfast member list", InSession<List>},
     {"member add", "NAME --peer-urls URL", 1, 1, "Add a member, and print the flags that start it.",

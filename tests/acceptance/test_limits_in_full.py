@@ -1,6 +1,7 @@
 """The limits of docs/limits.md that take a long wait, or much memory, to reach."""
 
 import contextlib
+import subprocess
 
 import harness
 from harness import wait_for
@@ -44,6 +45,9 @@ class LimitsInFullTest(harness.TestCase):
             for _ in range(600):  # 900 MB for each.
                 hog.open(RANGE, request)
         wait_for(lambda: self.member.http("GET", "/v1/kv/large?raw").status == 429, "a refusal")
+        curl = ["curl", "-so/dev/null", "-w%{http_code}", "--http2-prior-knowledge",
+                f"{self.member.url}/v1/kv/large?raw"]
+        wait_for(lambda: subprocess.check_output(curl) == b"429", "the same in HTTP/2")
         wait_for(lambda: self.member.http("GET", "/v1/kv/large?raw").status == 200, "room again")
         self.assertLess(peak_memory(self.member), 1600 * MEBIBYTE)
 

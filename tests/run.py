@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs the suites of `./dev test`, `accept` or `races`, and ends with "N passed, N failed".
 
-Suites run one at a time, since several of them wait on real processes. Further arguments choose
-the suites whose names contain them.
+Suites that start servers run one at a time, as they share ports. They mostly wait, so the unit
+tests run beside them. Further arguments choose the suites whose names contain them.
 """
 
 import contextlib
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -130,10 +131,16 @@ def run(suite):
 
 def main(kind, *names):
     suites = {"test": test_suites, "accept": accept_suites, "races": race_suites}[kind]()
-    results = [run(suite) for suite in suites
-               if not names or any(name in suite.name for name in names)]
-    if not results:
+    chosen = [suite for suite in suites if not names or any(name in suite.name for name in names)]
+    if not chosen:
         sys.exit("No suite matches. There are: " + ", ".join(suite.name for suite in suites))
+    units = [suite for suite in chosen if suite.name.startswith("unit/")]
+    beside = ThreadPoolExecutor(1)
+    try:
+        unit_results = beside.map(run, units)
+        results = [*(run(suite) for suite in chosen if suite not in units), *unit_results]
+    finally:
+        beside.shutdown(cancel_futures=True)
     passed, failed = map(sum, zip(*results))
     print(f"{passed} passed, {failed} failed")
     return int(failed > 0)

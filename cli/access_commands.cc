@@ -9,7 +9,7 @@
 
 namespace holdfast::cli {
 namespace {
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 using conf::Kind;
 using conf::Setting;
 
@@ -24,24 +24,24 @@ Outcome ShowToken(Session& session, const Result<Response>& answer, std::string_
 }
 
 Outcome AuthInit(Session& session) {
-  pb::AuthInitRequest request;
+  hf::AuthInitRequest request;
   if (session.values.Given("password-file")) {
     const auto password = ReadSecret(session.values.Text("password-file"));
     HOLDFAST_TRY(password);
     request.set_password(*password);
   }
-  return ShowToken(session, session.Ask<pb::TokenResponse>(Method::kAuthInit, request), "root");
+  return ShowToken(session, session.Ask<hf::TokenResponse>(Method::kAuthInit, request), "root");
 }
 
 Outcome Explain(Session& session) {
   const std::string& right = session.words[1];
   if (right != "read" && right != "write")
     return UsageError(Quoted(right) + " is not read or write");
-  pb::ExplainRequest request;
+  hf::ExplainRequest request;
   request.set_user(session.words[0]);
   request.set_write(right == "write");
   request.set_key(session.words[2]);
-  const auto answer = session.Ask<pb::ExplainResponse>(Method::kExplain, request);
+  const auto answer = session.Ask<hf::ExplainResponse>(Method::kExplain, request);
   HOLDFAST_TRY(answer);
   HOLDFAST_TRY(session.Say(answer->explanation(), MessageJson(*answer)));
   return answer->allowed() ? Exit::kOk : Exit::kConditionFailed;
@@ -49,19 +49,19 @@ Outcome Explain(Session& session) {
 
 template <Method kMethod>
 Outcome ProxyGrants(Session& session) {
-  pb::ProxyGrantRequest request;
+  hf::ProxyGrantRequest request;
   if (!session.words.empty()) {
     request.set_proxy(session.words[0]);
     request.set_user(session.words[1]);
   }
-  const auto answer = session.Ask<pb::ProxyGrantsResponse>(kMethod, request);
+  const auto answer = session.Ask<hf::ProxyGrantsResponse>(kMethod, request);
   HOLDFAST_TRY(answer);
   Grid grid{{"PROXY", "SPEAKS FOR"}, {}};
   for (const auto& grant : answer->grants()) grid.rows.push_back({grant.proxy(), grant.user()});
   return session.Show(grid, MessageJson(*answer));
 }
 
-Status ReadSettings(const conf::Values& values, pb::TenantSettings& settings) {
+Status ReadSettings(const conf::Values& values, hf::TenantSettings& settings) {
   if (values.Given("jail")) settings.set_jail(values.Switch("jail"));
   if (values.Given("max-bytes")) settings.set_max_bytes(values.Number("max-bytes"));
   if (values.Given("max-keys")) settings.set_max_keys(values.Number("max-keys"));
@@ -83,18 +83,18 @@ std::string OutOf(std::int64_t used, std::int64_t limit) {
   return limit == 0 ? std::to_string(used) : fmt::format("{} of {}", used, limit);
 }
 
-std::string BytesOf(const pb::Tenant& tenant) {
+std::string BytesOf(const hf::Tenant& tenant) {
   return conf::FormatBytes(tenant.used_bytes()) +
          (tenant.max_bytes() == 0 ? "" : " of " + conf::FormatBytes(tenant.max_bytes()));
 }
 
-std::string Expiry(const pb::Token& token) {
+std::string Expiry(const hf::Token& token) {
   return token.ttl() == 0 ? "never" : "in " + conf::FormatDuration(token.ttl() * 1s);
 }
 
-Outcome ShowTenant(Session& session, const Result<pb::TenantResponse>& answer) {
+Outcome ShowTenant(Session& session, const Result<hf::TenantResponse>& answer) {
   HOLDFAST_TRY(answer);
-  const pb::Tenant& tenant = answer->tenant();
+  const hf::Tenant& tenant = answer->tenant();
   const auto limit = [](std::int64_t most) {
     return most == 0 ? "no limit" : std::to_string(most);
   };
@@ -110,20 +110,20 @@ Outcome ShowTenant(Session& session, const Result<pb::TenantResponse>& answer) {
              {"rate", limit(tenant.rate())},
              {"password", tenant.has_password() ? "yes" : "no"}}};
   for (const std::string& prefix : tenant.read_prefixes()) grid.rows.push_back({"reads", prefix});
-  for (const pb::Token& token : tenant.tokens()) {
+  for (const hf::Token& token : tenant.tokens()) {
     grid.rows.push_back({"token", fmt::format("{}, expires {}", token.id(), Expiry(token))});
   }
   return session.Show(grid, MessageJson(tenant));
 }
 
 Outcome TenantAdd(Session& session) {
-  pb::TenantAddRequest request;
+  hf::TenantAddRequest request;
   request.set_name(session.words[0]);
   request.set_prefix(session.values.Text("prefix"));
   if (request.prefix().empty()) return UsageError("--prefix must name the keys that it owns");
   request.set_token_ttl(Seconds(session.values.Time("token-ttl")));
   HOLDFAST_TRY(ReadSettings(session.values, *request.mutable_settings()));
-  const auto answer = session.Ask<pb::TenantAddResponse>(Method::kTenantAdd, request);
+  const auto answer = session.Ask<hf::TenantAddResponse>(Method::kTenantAdd, request);
   if (!answer.ok() || answer->created()) return ShowToken(session, answer, request.name());
   if (session.format != Format::kJson) {
     Complain(Quoted(request.name()) +
@@ -133,24 +133,24 @@ Outcome TenantAdd(Session& session) {
 }
 
 Outcome TenantSet(Session& session) {
-  pb::TenantSetRequest request;
+  hf::TenantSetRequest request;
   request.set_name(session.words[0]);
   HOLDFAST_TRY(ReadSettings(session.values, *request.mutable_settings()));
-  return ShowTenant(session, session.Ask<pb::TenantResponse>(Method::kTenantSet, request));
+  return ShowTenant(session, session.Ask<hf::TenantResponse>(Method::kTenantSet, request));
 }
 
 Outcome TenantShow(Session& session) {
-  pb::TenantGetRequest request;
+  hf::TenantGetRequest request;
   request.set_name(session.words[0]);
-  return ShowTenant(session, session.Ask<pb::TenantResponse>(Method::kTenantGet, request));
+  return ShowTenant(session, session.Ask<hf::TenantResponse>(Method::kTenantGet, request));
 }
 
 Outcome TenantList(Session& session) {
   const auto list =
-      session.Ask<pb::TenantListResponse>(Method::kTenantList, pb::TenantListRequest());
+      session.Ask<hf::TenantListResponse>(Method::kTenantList, hf::TenantListRequest());
   HOLDFAST_TRY(list);
   Grid grid{{"TENANT", "PREFIX", "JAIL", "KEYS", "BYTES", "LEASES"}, {}};
-  for (const pb::Tenant& tenant : list->tenants()) {
+  for (const hf::Tenant& tenant : list->tenants()) {
     grid.rows.push_back({tenant.name(), tenant.prefix(), tenant.jail() ? "yes" : "no",
                          OutOf(tenant.used_keys(), tenant.max_keys()), BytesOf(tenant),
                          OutOf(tenant.used_leases(), tenant.max_leases())});
@@ -159,10 +159,10 @@ Outcome TenantList(Session& session) {
 }
 
 Outcome TenantRemove(Session& session) {
-  pb::TenantRemoveRequest request;
+  hf::TenantRemoveRequest request;
   request.set_name(session.words[0]);
   request.set_purge(session.values.Switch("purge"));
-  const auto answer = session.Ask<pb::TenantRemoveResponse>(Method::kTenantRemove, request);
+  const auto answer = session.Ask<hf::TenantRemoveResponse>(Method::kTenantRemove, request);
   HOLDFAST_TRY(answer);
   return session.Say(fmt::format("Removed, with {} of its keys.", answer->deleted()),
                      MessageJson(*answer));
@@ -170,34 +170,34 @@ Outcome TenantRemove(Session& session) {
 
 template <bool kRotate>
 Outcome TokenCreate(Session& session) {
-  pb::TokenCreateRequest request;
+  hf::TokenCreateRequest request;
   request.set_user(session.words[0]);
   request.set_ttl(Seconds(session.values.Time("ttl")));
   request.set_rotate(kRotate);
   if (kRotate) request.set_overlap(Seconds(session.values.Time("overlap")));
-  return ShowToken(session, session.Ask<pb::TokenResponse>(Method::kTokenCreate, request),
+  return ShowToken(session, session.Ask<hf::TokenResponse>(Method::kTokenCreate, request),
                    request.user());
 }
 
 Outcome TokenList(Session& session) {
-  pb::TokenListRequest request;
+  hf::TokenListRequest request;
   if (!session.words.empty()) request.set_user(session.words[0]);
-  const auto list = session.Ask<pb::TokenListResponse>(Method::kTokenList, request);
+  const auto list = session.Ask<hf::TokenListResponse>(Method::kTokenList, request);
   HOLDFAST_TRY(list);
   Grid grid{{"USER", "ID", "EXPIRES"}, {}};
-  for (const pb::Token& token : list->tokens()) {
+  for (const hf::Token& token : list->tokens()) {
     grid.rows.push_back({token.user(), token.id(), Expiry(token)});
   }
   return session.Show(grid, MessageJson(*list));
 }
 
 Outcome TokenRevoke(Session& session) {
-  pb::TokenRevokeRequest request;
+  hf::TokenRevokeRequest request;
   request.set_user(session.words[0]);
   request.set_all(session.values.Switch("all"));
   if (request.all() == (session.words.size() == 2)) return UsageError("give a token's id or --all");
   if (!request.all()) request.set_token_id(session.words[1]);
-  const auto answer = session.Ask<pb::TokenRevokeResponse>(Method::kTokenRevoke, request);
+  const auto answer = session.Ask<hf::TokenRevokeResponse>(Method::kTokenRevoke, request);
   HOLDFAST_TRY(answer);
   return session.Say(fmt::format("{} revoked", answer->revoked()), MessageJson(*answer));
 }
@@ -231,7 +231,7 @@ constexpr auto kRotateOptions = std::to_array<Setting>(
 constexpr auto kRevokeOptions = std::to_array<Setting>(
     {{"all", Kind::kSwitch, "false", "Revoke all of the user's tokens, and end its logins."}});
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kAccessCommands = std::to_array<Command>({
     {"auth init", "", 0, 0, "Turn auth on, and print a root token.",
      "export HOLDFAST_TOKEN=$(holdfast auth init)", InSession<AuthInit>, kInitOptions},
     {"auth explain", "NAME read|write KEY", 3, 3, "Say which grant allows it. Exit 4 if none does.",
@@ -267,5 +267,5 @@ constexpr auto kCommands = std::to_array<Command>({
 });
 }  // namespace
 
-std::span<const Command> AccessCommands() { return kCommands; }
+std::span<const Command> AccessCommands() { return kAccessCommands; }
 }  // namespace holdfast::cli

@@ -140,7 +140,7 @@ constexpr auto kRecoverOptions = std::to_array<Setting>({
     {"dry-run", Kind::kSwitch, "false", "Only say what would be kept and lost."},
 });
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kBackupCommands = std::to_array<Command>({
     {"snapshot save", "FILE", 1, 1, "Save a backup of the cluster.",
      "holdfast snapshot save backup.db", InSession<Save>},
     {"snapshot status", "FILE", 1, 1, "Check a backup, and say what it holds.",
@@ -153,5 +153,5 @@ constexpr auto kCommands = std::to_array<Command>({
 });
 }  // namespace
 
-std::span<const Command> BackupCommands() { return kCommands; }
+std::span<const Command> BackupCommands() { return kBackupCommands; }
 }  // namespace holdfast::cli

@@ -56,7 +56,7 @@ Outcome Issue(const conf::Values& values) {
   return Exit::kOk;
 }
 
-Outcome Revoke(const conf::Values& values) {
+Outcome RevokeCertificate(const conf::Values& values) {
   const auto folder = Folder(values);
   HOLDFAST_TRY(folder);
   HOLDFAST_TRY(tls::Revoke(*folder, values.words()[0]));
@@ -65,7 +65,7 @@ Outcome Revoke(const conf::Values& values) {
 }
 
 constexpr Setting kDir{"dir", Kind::kText, "", "The authority's folder.", "DIR"};
-constexpr auto kInitOptions =
+constexpr auto kCertInitOptions =
     std::to_array<Setting>({kDir, {"valid-for", Kind::kDuration, "3650d", "Its lifetime."}});
 constexpr auto kIssueOptions = std::to_array<Setting>({
     kDir,
@@ -75,20 +75,20 @@ constexpr auto kIssueOptions = std::to_array<Setting>({
      "member|proxy|client"},
     {"valid-for", Kind::kDuration, "365d", "Its lifetime."},
 });
-constexpr std::array kRevokeOptions{kDir};
+constexpr std::array kCertRevokeOptions{kDir};
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kCertCommands = std::to_array<Command>({
     {"cert init", "--dir DIR", 0, 0, "Make a certificate authority.",
-     "holdfast cert init --dir certs", Init, kInitOptions, Family::kLocal},
+     "holdfast cert init --dir certs", Init, kCertInitOptions, Family::kLocal},
     {"cert issue", "--dir DIR NAME", 1, 1, "Issue or renew DIR/NAME.crt and DIR/NAME.key.",
      "holdfast cert issue --dir certs m1 --host m1.example.com --host 127.0.0.1\n"
      "holdfast cert issue --dir certs proxy --role proxy\n"
      "holdfast cert issue --dir certs app",
      Issue, kIssueOptions, Family::kLocal},
     {"cert revoke", "--dir DIR NAME", 1, 1, "Add a name's certificates to DIR/ca.crl.",
-     "holdfast cert revoke --dir certs app", Revoke, kRevokeOptions, Family::kLocal},
+     "holdfast cert revoke --dir certs app", RevokeCertificate, kCertRevokeOptions, Family::kLocal},
 });
 }  // namespace
 
-std::span<const Command> CertCommands() { return kCommands; }
+std::span<const Command> CertCommands() { return kCertCommands; }
 }  // namespace holdfast::cli

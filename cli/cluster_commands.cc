@@ -20,7 +20,7 @@ Result<pb::MemberListResponse> Roster(Session& session) {
   return session.Ask<pb::MemberListResponse>(Method::kMemberList, pb::MemberListRequest());
 }
 
-Outcome List(Session& session) {
+Outcome ListMembers(Session& session) {
   const auto roster = Roster(session);
   HOLDFAST_TRY(roster);
   Grid grid{{"MEMBER", "ID", "ROLE", "PEER URLS", "CLIENT URLS"}, {}};
@@ -92,11 +92,11 @@ constexpr auto kAddOptions = std::to_array<Setting>(
     {kPeerUrls, {"learner", Kind::kSwitch, "false", "Give it no vote until it is promoted."}});
 constexpr std::array kUpdateOptions{kPeerUrls};
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kClusterCommands = std::to_array<Command>({
     {"status", "", 0, 0,
      "Show the members and proxies. Exit 5 without a quorum, and 1 with an alarm.",
      "holdfast status\nholdfast status -o json", InSession<ShowStatus>},
-    {"member list", "", 0, 0, "List the members.", "holdfast member list", InSession<List>},
+    {"member list", "", 0, 0, "List the members.", "holdfast member list", InSession<ListMembers>},
     {"member add", "NAME --peer-urls URL", 1, 1, "Add a member, and print the flags that start it.",
      "holdfast member add m4 --peer-urls https://m4:2380 --learner", InSession<Add>, kAddOptions},
     {"member promote", "NAME|ID", 1, 1, "Give a learner that has caught up its vote.",
@@ -123,5 +123,5 @@ Result<std::uint64_t> NamedMember(Session& session) {
   return found[0];
 }
 
-std::span<const Command> ClusterCommands() { return kCommands; }
+std::span<const Command> ClusterCommands() { return kClusterCommands; }
 }  // namespace holdfast::cli

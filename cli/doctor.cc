@@ -13,15 +13,15 @@
 
 namespace holdfast::cli {
 namespace {
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 using enum Severity;
 
 // What one endpoint said.
 struct Visit {
   std::string url;
-  Result<pb::DescribeResponse> view;
+  Result<hf::DescribeResponse> view;
   // Nothing if it was not asked, or is etcd.
-  std::optional<Result<pb::HealthResponse>> health;
+  std::optional<Result<hf::HealthResponse>> health;
 
   [[nodiscard]] bool denied() const { return !view.ok() && ExitFor(view.error()) == Exit::kDenied; }
   [[nodiscard]] bool has_leader() const { return view.ok() && view->leader() != 0; }
@@ -45,7 +45,7 @@ Visit PayVisit(const Session& session, const Url& url) {
   // Health needs no credentials, so it is answered even when nobody can log in.
   options.token = options.user = "";
   visit.health = AskAlone(session, options, [](Session& alone) {
-    return alone.Ask<pb::HealthResponse>(Method::kHealth, pb::HealthRequest());
+    return alone.Ask<hf::HealthResponse>(Method::kHealth, hf::HealthRequest());
   });
   if (!visit.health->ok() && visit.health->error().code == Code::kUnimplemented)
     visit.health.reset();
@@ -53,7 +53,7 @@ Visit PayVisit(const Session& session, const Url& url) {
 }
 
 // What is wrong with this endpoint itself. It is less grave while another serves.
-std::optional<pb::Finding> Complaint(const Visit& visit, Severity severity) {
+std::optional<hf::Finding> Complaint(const Visit& visit, Severity severity) {
   if (visit.serves()) return std::nullopt;
   if (!visit.view.ok() && visit.view.error() == client::kNotSent) {
     return MakeFinding(severity, "unreachable", "cannot connect to " + visit.view.error().detail,
@@ -86,10 +86,10 @@ const Visit* BestWitness(const std::vector<Visit>& visits) {
   return best == visits.end() ? nullptr : &*best;
 }
 
-pb::DescribeResponse Conclude(const std::vector<Visit>& visits) {
+hf::DescribeResponse Conclude(const std::vector<Visit>& visits) {
   const Visit* witness = BestWitness(visits);
-  pb::DescribeResponse report = witness != nullptr ? *witness->view : pb::DescribeResponse();
-  const auto add = [&](pb::Finding finding) { *report.add_findings() = std::move(finding); };
+  hf::DescribeResponse report = witness != nullptr ? *witness->view : hf::DescribeResponse();
+  const auto add = [&](hf::Finding finding) { *report.add_findings() = std::move(finding); };
   if (report.voters() == 0) {
     // It is etcd, or an older version, and has nothing but warnings to give.
     for (const auto* texts : {&report.alarms(), &report.warnings()}) {
@@ -129,9 +129,9 @@ pb::DescribeResponse Conclude(const std::vector<Visit>& visits) {
   return report;
 }
 
-std::string Text(const pb::DescribeResponse& report, bool well) {
+std::string Text(const hf::DescribeResponse& report, bool well) {
   std::string text;
-  for (const pb::Finding& finding : report.findings()) {
+  for (const hf::Finding& finding : report.findings()) {
     const Severity severity = SeverityOf(finding);
     const char* label = severity == kCritical ? "CRITICAL" : severity == kNote ? "note" : "WARNING";
     text += fmt::format("{:10}{}\n{:10}{}\n", label, Printable(finding.problem()), "",
@@ -143,9 +143,9 @@ std::string Text(const pb::DescribeResponse& report, bool well) {
                             report.sound_voters(), report.voters(), report.failures_tolerated());
 }
 
-std::string Json(const pb::DescribeResponse& report, bool well) {
+std::string Json(const hf::DescribeResponse& report, bool well) {
   std::string json = fmt::format(R"({{"healthy":{},"findings":[)", well);
-  for (const pb::Finding& finding : report.findings())
+  for (const hf::Finding& finding : report.findings())
     json.append(json.back() == '[' ? "" : ",").append(MessageJson(finding));
   return json + "]}\n";
 }
@@ -155,9 +155,9 @@ Outcome Doctor(Session& session) {
   std::vector<Visit> visits;
   visits.reserve(session.options.endpoints.size());
   for (const Url& url : session.options.endpoints) visits.push_back(PayVisit(session, url));
-  const pb::DescribeResponse report = Conclude(visits);
+  const hf::DescribeResponse report = Conclude(visits);
   const bool well = std::ranges::all_of(
-      report.findings(), [](const pb::Finding& finding) { return SeverityOf(finding) == kNote; });
+      report.findings(), [](const hf::Finding& finding) { return SeverityOf(finding) == kNote; });
   if (!well || !session.values.Switch("quiet"))
     HOLDFAST_TRY(Print(session.format == Format::kJson ? Json(report, well) : Text(report, well)));
   if (well) return Exit::kOk;

@@ -16,7 +16,7 @@
 
 namespace holdfast::cli {
 namespace {
-std::string Written(const sockaddr* address) {
+std::string AddressText(const sockaddr* address) {
   std::array<char, NI_MAXHOST> text{};
   getnameinfo(address, sizeof(sockaddr_storage), text.data(), text.size(), nullptr, 0,
               NI_NUMERICHOST);
@@ -42,7 +42,7 @@ std::string RoutedAddress(const std::string& towards) {
                       getsockname(descriptor, local, &size) == 0;
   close(descriptor);
   freeaddrinfo(found);
-  return routed ? Written(local) : "";
+  return routed ? AddressText(local) : "";
 }
 
 std::string FirstAddress() {
@@ -52,7 +52,7 @@ std::string FirstAddress() {
   for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {
     if (each->ifa_addr != nullptr && each->ifa_addr->sa_family == AF_INET &&
         (each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP) {
-      address = Written(each->ifa_addr);
+      address = AddressText(each->ifa_addr);
       break;
     }
   }

@@ -10,17 +10,17 @@
 
 namespace holdfast::cli {
 namespace {
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 using conf::Kind;
 using conf::Setting;
 
 constexpr Duration kFollowInterval = 500ms;
 
-Status PrintEvents(const Session& session, std::span<const pb::ClusterEvent> events, bool heading) {
+Status PrintEvents(const Session& session, std::span<const hf::ClusterEvent> events, bool heading) {
   if (events.empty()) return {};
   Grid grid{heading ? Row{"TIME", "MEMBER", "KIND", "LEVEL", "EVENT"} : Row(), {}};
   std::string json;
-  for (const pb::ClusterEvent& event : events) {
+  for (const hf::ClusterEvent& event : events) {
     grid.rows.push_back({event.time(), event.member(), event.kind(), event.level(), event.text()});
     json += MessageJson(event) + "\n";
   }
@@ -30,14 +30,14 @@ Status PrintEvents(const Session& session, std::span<const pb::ClusterEvent> eve
 // An event may reach a member long after its time, so only its id tells whether it is new.
 class Novelty {
  public:
-  std::vector<pb::ClusterEvent> Filter(const pb::EventsResponse& answer) {
-    std::vector<pb::ClusterEvent> fresh;
-    for (const pb::ClusterEvent& event : answer.events()) {
+  std::vector<hf::ClusterEvent> Filter(const hf::EventsResponse& answer) {
+    std::vector<hf::ClusterEvent> fresh;
+    for (const hf::ClusterEvent& event : answer.events()) {
       if (seen_.insert(event.id()).second) fresh.push_back(event);
     }
     if (seen_.size() > kMaxSeen) {
       seen_.clear();
-      for (const pb::ClusterEvent& event : answer.events()) seen_.insert(event.id());
+      for (const hf::ClusterEvent& event : answer.events()) seen_.insert(event.id());
     }
     return fresh;
   }
@@ -49,20 +49,20 @@ class Novelty {
 
 Outcome Events(Session& session) {
   const conf::Values& values = session.values;
-  pb::EventsRequest request;
+  hf::EventsRequest request;
   request.set_within_us(values.Time("since").count());
   if (values.Given("kind")) request.set_kind(values.Text("kind"));
-  auto answer = session.Ask<pb::EventsResponse>(Method::kEvents, request);
+  auto answer = session.Ask<hf::EventsResponse>(Method::kEvents, request);
   HOLDFAST_TRY(answer);
   Novelty novelty;
-  const std::vector<pb::ClusterEvent> all = novelty.Filter(*answer);
+  const std::vector<hf::ClusterEvent> all = novelty.Filter(*answer);
   const auto limit = static_cast<std::size_t>(values.Number("limit"));
   const std::size_t shown = limit == 0 ? all.size() : std::min(limit, all.size());
   HOLDFAST_TRY(PrintEvents(session, std::span(all).last(shown), /*heading=*/true));
   while (values.Switch("follow")) {
     std::this_thread::sleep_for(kFollowInterval);
     const bool was_answered = answer.ok();
-    answer = session.Ask<pb::EventsResponse>(Method::kEvents, request);
+    answer = session.Ask<hf::EventsResponse>(Method::kEvents, request);
     if (answer.ok()) {
       HOLDFAST_TRY(PrintEvents(session, novelty.Filter(*answer), /*heading=*/false));
     } else if (!IsOutage(answer.error())) {
@@ -83,7 +83,7 @@ constexpr auto kEventsOptions = std::to_array<Setting>({
     {"follow", Kind::kSwitch, "false", "Go on printing new ones, through outages too.", {}, "f"},
 });
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kInsightCommands = std::to_array<Command>({
     {"doctor", "", 0, 0, "Name problems, with their remedies. Exit 0 only if there are none.",
      "holdfast doctor\nholdfast doctor --quiet --endpoints m1:2379,m2:2379,m3:2379",
      InSession<Doctor>, kDoctorOptions},
@@ -93,5 +93,5 @@ constexpr auto kCommands = std::to_array<Command>({
 });
 }  // namespace
 
-std::span<const Command> InsightCommands() { return kCommands; }
+std::span<const Command> InsightCommands() { return kInsightCommands; }
 }  // namespace holdfast::cli

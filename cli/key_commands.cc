@@ -26,7 +26,8 @@ void Select(Request& request, const std::string& key, bool prefix) {
 }
 
 // Reads in pages, all at the revision of the first.
-Result<pb::RangeResponse> ReadAll(Session& session, pb::RangeRequest request, std::int64_t limit) {
+Result<pb::RangeResponse> ReadAllPages(Session& session, pb::RangeRequest request,
+                                       std::int64_t limit) {
   pb::RangeResponse all;
   do {
     request.set_limit(limit == 0 ? kPageKeys : std::min(kPageKeys, limit - all.kvs_size()));
@@ -48,7 +49,7 @@ Result<pb::RangeResponse> Read(Session& session, bool prefix, bool keys_only) {
   request.set_keys_only(keys_only);
   request.set_revision(session.values.Number("revision"));
   request.set_serializable(session.values.Switch("stale"));
-  return ReadAll(session, request, session.values.Number("limit"));
+  return ReadAllPages(session, request, session.values.Number("limit"));
 }
 
 Outcome ShowList(Session& session, const pb::RangeResponse& list, bool keys_only) {
@@ -79,7 +80,7 @@ Outcome Get(Session& session) {
   return Exit::kOk;
 }
 
-Outcome List(Session& session) {
+Outcome ListKeys(Session& session) {
   const auto list = Read(session, /*prefix=*/true, /*keys_only=*/true);
   HOLDFAST_TRY(list);
   return ShowList(session, *list, /*keys_only=*/true);
@@ -196,7 +197,7 @@ Outcome Watch(Session& session) {
     if (values.Given("from")) return UsageError("give --initial or --from, not both");
     pb::RangeRequest range;
     Select(range, session.words[0], values.Switch("prefix"));
-    const auto present = ReadAll(session, range, 0);
+    const auto present = ReadAllPages(session, range, 0);
     HOLDFAST_TRY(present);
     mvccpb::Event event;
     for (const mvccpb::KeyValue& found : present->kvs()) {
@@ -294,7 +295,7 @@ constexpr auto kTxnOptions = std::to_array<Setting>({
      "FILE", "f"},
 });
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kKeyCommands = std::to_array<Command>({
     {"get", "KEY", 1, 1, "Print a value, or all under a prefix. Exit 3 if the key is missing.",
      "holdfast get app/db\nholdfast get app/ --prefix -o json\nholdfast get app/logo > logo.png",
      InSession<Get>, kGetOptions},
@@ -305,7 +306,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"del", "KEY", 0, 1, "Delete a key or a prefix, and print how many went.",
      "holdfast del app/db\nholdfast del app/ --prefix", InSession<Delete>, kDeleteOptions},
     {"ls", "[PREFIX]", 0, 1, "List keys.", "holdfast ls\nholdfast ls app/ --limit 10",
-     InSession<List>, kListOptions},
+     InSession<ListKeys>, kListOptions},
     {"watch", "KEY", 1, 1, "Print changes as they come, through failovers, with no gap.",
      "holdfast watch app/ --prefix\nholdfast watch app/db --from 2 -o json", InSession<Watch>,
      kWatchOptions},
@@ -316,5 +317,5 @@ constexpr auto kCommands = std::to_array<Command>({
 });
 }  // namespace
 
-std::span<const Command> KeyCommands() { return kCommands; }
+std::span<const Command> KeyCommands() { return kKeyCommands; }
 }  // namespace holdfast::cli

@@ -62,7 +62,7 @@ Outcome TimeToLive(Session& session) {
   return session.Show({{"LEASE", "SECONDS LEFT", "GRANTED", "KEYS"}, {row}}, MessageJson(*lease));
 }
 
-Outcome List(Session& session) {
+Outcome ListLeases(Session& session) {
   const auto list =
       session.Ask<pb::LeaseLeasesResponse>(Method::kLeaseLeases, pb::LeaseLeasesRequest());
   HOLDFAST_TRY(list);
@@ -96,7 +96,7 @@ constexpr auto kLockOptions = std::to_array<Setting>({
     {"wait", Kind::kDuration, "", "Exit 4 if the lock is not free within this time."},
 });
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kLeaseCommands = std::to_array<Command>({
     {"lease grant", "TTL", 1, 1, "Make a lease, and print its id.",
      "lease=$(holdfast lease grant 30s)\nholdfast put app/alive yes --lease $lease",
      InSession<Grant>},
@@ -104,7 +104,7 @@ constexpr auto kCommands = std::to_array<Command>({
      "holdfast lease keep-alive $lease", InSession<KeepAlive>, kKeepAliveOptions},
     {"lease timetolive", "ID", 1, 1, "Show the time that a lease has left, and its keys.",
      "holdfast lease timetolive $lease", InSession<TimeToLive>},
-    {"lease list", "", 0, 0, "List leases.", "holdfast lease list", InSession<List>},
+    {"lease list", "", 0, 0, "List leases.", "holdfast lease list", InSession<ListLeases>},
     {"lease revoke", "ID", 1, 1, "End a lease, and delete its keys.",
      "holdfast lease revoke $lease", InSession<Revoke>},
     {"lock", "NAME [-- COMMAND...]", 1, kAnyNumber,
@@ -115,5 +115,5 @@ constexpr auto kCommands = std::to_array<Command>({
 });
 }  // namespace
 
-std::span<const Command> LeaseCommands() { return kCommands; }
+std::span<const Command> LeaseCommands() { return kLeaseCommands; }
 }  // namespace holdfast::cli

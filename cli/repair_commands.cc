@@ -11,7 +11,7 @@
 
 namespace holdfast::cli {
 namespace {
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 
 // These read or copy the whole state, so the usual few seconds would not do.
 void AllowTime(Session& session) {
@@ -21,17 +21,17 @@ void AllowTime(Session& session) {
 Outcome Resync(Session& session) {
   const auto id = NamedMember(session);
   HOLDFAST_TRY(id);
-  pb::ResyncRequest request;
+  hf::ResyncRequest request;
   request.set_member(*id);
   AllowTime(session);
-  const auto answer = session.Ask<pb::ResyncResponse>(Method::kResync, request);
+  const auto answer = session.Ask<hf::ResyncResponse>(Method::kResync, request);
   HOLDFAST_TRY(answer);
   return session.Say("OK", MessageJson(*answer));
 }
 
 Outcome Verify(Session& session) {
   AllowTime(session);
-  const auto answer = session.Ask<pb::VerifyResponse>(Method::kVerify, pb::VerifyRequest());
+  const auto answer = session.Ask<hf::VerifyResponse>(Method::kVerify, hf::VerifyRequest());
   HOLDFAST_TRY(answer);
   Grid grid{{"MEMBER", "DIGEST", "ROWS"}, {}};
   bool complete = true;
@@ -58,11 +58,11 @@ Outcome Verify(Session& session) {
 Outcome SafeToStop(Session& session) {
   const auto id = NamedMember(session);
   HOLDFAST_TRY(id);
-  const auto view = session.Ask<pb::DescribeResponse>(Method::kDescribe, pb::DescribeRequest());
+  const auto view = session.Ask<hf::DescribeResponse>(Method::kDescribe, hf::DescribeRequest());
   HOLDFAST_TRY(view);
-  const auto stopping = [&](const pb::MemberView& member) { return member.id() == *id; };
+  const auto stopping = [&](const hf::MemberView& member) { return member.id() == *id; };
   const auto voters = std::ranges::count_if(view->members(), Votes);
-  const auto left = std::ranges::count_if(view->members(), [&](const pb::MemberView& member) {
+  const auto left = std::ranges::count_if(view->members(), [&](const hf::MemberView& member) {
     return Votes(member) && member.sound() && !stopping(member);
   });
   const auto majority = voters / 2 + 1;
@@ -80,12 +80,12 @@ Outcome SafeToStop(Session& session) {
 
 Outcome ClusterInit(Session& session) {
   const auto answer =
-      session.Ask<pb::ClusterInitResponse>(Method::kClusterInit, pb::ClusterInitRequest());
+      session.Ask<hf::ClusterInitResponse>(Method::kClusterInit, hf::ClusterInitRequest());
   HOLDFAST_TRY(answer);
   return session.Say("OK", MessageJson(*answer));
 }
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kRepairCommands = std::to_array<Command>({
     {"member safe-to-stop", "NAME|ID", 1, 1,
      "Exit 0 if the cluster can spare the member now, or else 1.",
      "holdfast member safe-to-stop m1 && systemctl restart holdfast", InSession<SafeToStop>},
@@ -98,5 +98,5 @@ constexpr auto kCommands = std::to_array<Command>({
 });
 }  // namespace
 
-std::span<const Command> RepairCommands() { return kCommands; }
+std::span<const Command> RepairCommands() { return kRepairCommands; }
 }  // namespace holdfast::cli

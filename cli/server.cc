@@ -216,7 +216,7 @@ Outcome Proxy(const conf::Values& values) {
   return CannotStart(RunProxy(*plan).error());
 }
 
-constexpr auto kCommands = std::to_array<Command>({
+constexpr auto kServerCommands = std::to_array<Command>({
     {"serve",
      "",
      0,
@@ -241,5 +241,5 @@ constexpr auto kCommands = std::to_array<Command>({
 });
 }  // namespace
 
-std::span<const Command> ServerCommands() { return kCommands; }
+std::span<const Command> ServerCommands() { return kServerCommands; }
 }  // namespace holdfast::cli

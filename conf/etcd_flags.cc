@@ -123,7 +123,7 @@ constexpr auto kServer = std::to_array<Setting>({
   Refused("enable-log-rotation", kSwitch, "false", kNoRotation),
 });
 
-constexpr auto kProxy = std::to_array<Setting>({
+constexpr auto kEtcdProxy = std::to_array<Setting>({
   Ignored("dial-keepalive-time", kText, kOwnUpstream),
   Ignored("dial-keepalive-timeout", kText, kOwnUpstream),
   Ignored("permit-without-stream", kSwitch, kOwnUpstream),
@@ -150,6 +150,6 @@ constexpr auto kCommon = std::to_array<Setting>({
 }  // namespace
 
 Group EtcdServerGroup() { return {"Other flags of etcd", kServer}; }
-Group EtcdProxyGroup() { return {"Other flags of etcd's grpc-proxy", kProxy}; }
+Group EtcdProxyGroup() { return {"Other flags of etcd's grpc-proxy", kEtcdProxy}; }
 Group EtcdCommonGroup() { return {"Other flags of both", kCommon}; }
 }  // namespace holdfast::conf

@@ -15,9 +15,9 @@
 
 namespace holdfast::gateway {
 namespace {
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 
-void FillHistogram(const pb::Sample& sample, prometheus::ClientMetric::Histogram& out) {
+void FillHistogram(const hf::Sample& sample, prometheus::ClientMetric::Histogram& out) {
   out.sample_sum = sample.value();
   for (int i = 0; i < sample.counts_size(); ++i) {
     out.sample_count += sample.counts(i);
@@ -27,10 +27,10 @@ void FillHistogram(const pb::Sample& sample, prometheus::ClientMetric::Histogram
   }
 }
 
-std::string Render(const pb::MetricsResponse& metrics) {
+std::string Render(const hf::MetricsResponse& metrics) {
   using prometheus::MetricType;
   std::map<std::string, prometheus::MetricFamily> by_name;
-  for (const pb::Sample& sample : metrics.samples()) {
+  for (const hf::Sample& sample : metrics.samples()) {
     prometheus::MetricFamily& family = by_name[sample.name()];
     family.name = sample.name();
     family.help = sample.help();
@@ -78,7 +78,7 @@ void MeasureCalls(const MethodInfo& info, const Counters::Calls& calls, Samples&
 }  // namespace
 
 std::string RenderMetrics(const Counters& counters, const std::string& response) {
-  pb::MetricsResponse metrics;
+  hf::MetricsResponse metrics;
   if (!metrics.ParseFromString(response)) metrics.Clear();
   Samples samples(metrics);
   for (const MethodInfo& info : AllMethods())
@@ -100,10 +100,10 @@ std::string RenderMetrics(const Counters& counters, const std::string& response)
   return Render(metrics);
 }
 
-std::string RenderTenantMetrics(const pb::TenantListResponse& list) {
-  pb::MetricsResponse metrics;
+std::string RenderTenantMetrics(const hf::TenantListResponse& list) {
+  hf::MetricsResponse metrics;
   Samples samples(metrics);
-  for (const pb::Tenant& tenant : list.tenants()) {
+  for (const hf::Tenant& tenant : list.tenants()) {
     const auto add = [&](std::string_view resource, std::int64_t used, std::int64_t limit) {
       const Samples::Labels labels{{"resource", resource}, {"tenant", tenant.name()}};
       samples.Gauge("holdfast_tenant_used", "What the tenant holds.", used, labels);

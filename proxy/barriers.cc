@@ -5,7 +5,7 @@ namespace {
 // On a short link, reads gather while one barrier is out. On a long one, several overlap.
 constexpr Duration kSpacing = 2ms;
 constexpr std::uint64_t kMaxOut = 128;
-constexpr Duration kRetryDelay = 20ms;
+constexpr Duration kBarrierRetryDelay = 20ms;
 }  // namespace
 
 std::uint64_t Barriers::Ask() { return wanted_ = sent_ + 1; }
@@ -13,7 +13,7 @@ std::uint64_t Barriers::Ask() { return wanted_ = sent_ + 1; }
 void Barriers::OnAnswer(std::uint64_t passed, std::uint64_t failed) {
   passed_ = std::max(passed_, std::min(passed, sent_));
   settled_ = std::max({settled_, passed_, std::min(failed, sent_)});
-  if (failed > passed_) retry_at_ = context_.now + kRetryDelay;
+  if (failed > passed_) retry_at_ = context_.now + kBarrierRetryDelay;
 }
 
 void Barriers::Turn() {

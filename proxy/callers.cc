@@ -6,7 +6,7 @@ namespace holdfast::proxy {
 namespace {
 constexpr std::size_t kMaxCredentialBytes = 64 << 10;
 constexpr Duration kIdleLimit = 10min;
-constexpr Duration kSweepPeriod = 10s;
+constexpr Duration kCallerSweepPeriod = 10s;
 constexpr Duration kCrowdedSweepPeriod = 100ms;
 
 // All the connections of one host count as one caller.
@@ -169,7 +169,8 @@ void Callers::Sweep(Instant idle_since) {
 
 void Callers::Turn() {
   // While the upstream is away, nobody could be identified again.
-  if (uplink_.healthy() && context_.now >= swept_ + kSweepPeriod) Sweep(context_.now - kIdleLimit);
+  if (uplink_.healthy() && context_.now >= swept_ + kCallerSweepPeriod)
+    Sweep(context_.now - kIdleLimit);
   if (feed::Link* link = uplink_.feed()) {
     for (const std::uint64_t id : forgotten_) link->Out(0).add_forget_callers(id);
     forgotten_.clear();

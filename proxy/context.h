@@ -8,6 +8,9 @@
 #include "proxy/proxy.h"
 
 namespace holdfast::proxy {
+// How long a call that has no deadline is tried.
+constexpr Duration kLongestWait = 15s;
+
 // What all parts of one proxy share.
 struct Context {
   Context(ProxyOptions settings, ProxyWorld outside)

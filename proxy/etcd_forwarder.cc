@@ -11,8 +11,7 @@ namespace {
 constexpr std::size_t kMaxLogins = 4096;
 // A changed password stops working by then, whatever kind of token etcd gives.
 constexpr Duration kLoginLife = 1min;
-constexpr Duration kRetryDelay = 50ms;
-constexpr Duration kLongestWait = 15s;
+constexpr Duration kEtcdRetryDelay = 50ms;
 
 // With no token, etcd would take the name in the proxy's own certificate for the caller's. It
 // ignores this one while auth is off, and refuses it otherwise.
@@ -116,7 +115,7 @@ Result<std::shared_ptr<const Credentials>> EtcdForwarder::CredentialsFor(Job& jo
   if (error == errors::kAuthNotEnabled) return WithToken("");
   ForgetLogin(job);
   if (error.code != Code::kUnavailable) return error;
-  context_.Reached(job.not_before = context_.now + kRetryDelay);
+  context_.Reached(job.not_before = context_.now + kEtcdRetryDelay);
   return std::shared_ptr<const Credentials>();
 }
 
@@ -137,7 +136,7 @@ void EtcdForwarder::OnError(const JobPtr& job, Error error, bool masked) {
     again = !std::exchange(job->logged_in_again, true);
   }
   if (again && fresh && !uplink_.outage()) {
-    job->not_before = context_.now + kRetryDelay;
+    job->not_before = context_.now + kEtcdRetryDelay;
     waiting_.push_back(job);
     return context_.world.wake();
   }

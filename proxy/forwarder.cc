@@ -14,8 +14,6 @@ constexpr std::size_t kRenewalRoom = 8192;
 constexpr std::size_t kMaxRelays = 64;
 constexpr Duration kRetryDelay = 20ms;
 constexpr Duration kSweepPeriod = 50ms;
-// How long a call that has no deadline is tried.
-constexpr Duration kLongestWait = 15s;
 // The cluster also says "timed out" when it no longer has the reply, and then always will.
 constexpr int kMaxTimeouts = 2;
 // Well before the cluster would expire it, which would leave a write in doubt for good.

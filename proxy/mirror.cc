@@ -15,7 +15,7 @@ constexpr std::size_t kMaxMisses = 65536;
 constexpr std::size_t kMaxRegions = 16384;
 constexpr std::size_t kMaxLoading = 16;
 constexpr Duration kUnreadLimit = 10min;
-constexpr Duration kSweepPeriod = 1s;
+constexpr Duration kMirrorSweepPeriod = 1s;
 // Most watches that wait for a lock are over by then.
 constexpr Duration kWatchDelay = 100ms;
 // Pauses before a range is tried again. They double each time.
@@ -291,7 +291,7 @@ CallerPtr Mirror::OwnCaller() {
 }
 
 void Mirror::Sweep() {
-  next_sweep_ = context_.now + kSweepPeriod;
+  next_sweep_ = context_.now + kMirrorSweepPeriod;
   std::vector<Region*> unwanted;
   regions_.ForEach([&](Region& region) {
     if (region.pinned && region.stage == Stage::kEmpty && context_.now >= region.not_before) {

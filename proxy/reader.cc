@@ -5,7 +5,6 @@
 namespace holdfast::proxy {
 namespace {
 constexpr std::size_t kMaxWaiting = 1 << 17;
-constexpr Duration kLongestWait = 15s;
 constexpr std::size_t kKeptBufferBytes = 1 << 20;
 // Longer keys are not worth a subscription, nor the memory while they wait.
 constexpr std::size_t kMaxRequestBytes = 4096;

@@ -20,7 +20,7 @@ std::string_view View(const std::uint8_t* bytes, std::size_t size) {
 }
 
 // nghttp2 copies both, and writes to neither.
-nghttp2_nv Field(std::string_view name, std::string_view value) {
+nghttp2_nv HeaderField(std::string_view name, std::string_view value) {
   const auto bytes = [](std::string_view text) {
     return reinterpret_cast<std::uint8_t*>(const_cast<char*>(text.data()));
   };
@@ -132,10 +132,10 @@ std::shared_ptr<Http2Client::Stream> Http2Client::Find(std::int32_t id) const {
 
 void Http2Client::Open(std::shared_ptr<Stream> stream, std::string_view method,
                        std::string_view path, std::span<const Header> headers, Instant deadline) {
-  absl::InlinedVector<nghttp2_nv, 8> fields{Field(":method", method),
-                                            Field(":scheme", url_.tls ? "https" : "http"),
-                                            Field(":authority", authority_), Field(":path", path)};
-  for (const Header& header : headers) fields.push_back(Field(header.name, header.value));
+  absl::InlinedVector<nghttp2_nv, 8> fields{
+      HeaderField(":method", method), HeaderField(":scheme", url_.tls ? "https" : "http"),
+      HeaderField(":authority", authority_), HeaderField(":path", path)};
+  for (const Header& header : headers) fields.push_back(HeaderField(header.name, header.value));
   const nghttp2_data_provider body{{}, Callbacks::ReadBody};
   const std::int32_t id =
       nghttp2_submit_request(session_, nullptr, fields.data(), fields.size(), &body, nullptr);

@@ -8,36 +8,36 @@
 
 namespace holdfast {
 namespace {
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 
 // One bit for each sound voter. A cluster has at most nine.
 using Group = std::uint32_t;
 constexpr std::size_t kMaxGroup = 16;
 
-bool ListsAsDown(const pb::MemberView& member, const pb::MemberView& peer) {
-  return std::ranges::any_of(member.links(), [&](const pb::LinkView& link) {
+bool ListsAsDown(const hf::MemberView& member, const hf::MemberView& peer) {
+  return std::ranges::any_of(member.links(), [&](const hf::LinkView& link) {
     return link.peer_id() == peer.id() && !link.up();
   });
 }
 
 class Electorate {
  public:
-  explicit Electorate(const pb::DescribeResponse& view)
+  explicit Electorate(const hf::DescribeResponse& view)
       : voters_(static_cast<int>(std::ranges::count_if(view.members(), Votes))) {
-    for (const pb::MemberView& member : view.members()) {
+    for (const hf::MemberView& member : view.members()) {
       if (Votes(member) && member.sound() && sound_.size() < kMaxGroup) sound_.push_back(&member);
     }
-    for (const pb::MemberView* one : sound_) {
-      reach_.push_back(Those([&](const pb::MemberView& other) {
+    for (const hf::MemberView* one : sound_) {
+      reach_.push_back(Those([&](const hf::MemberView& other) {
         return !ListsAsDown(*one, other) && !ListsAsDown(other, *one);
       }));
     }
   }
 
   [[nodiscard]] int voters() const { return voters_; }
-  [[nodiscard]] const std::vector<const pb::MemberView*>& sound() const { return sound_; }
+  [[nodiscard]] const std::vector<const hf::MemberView*>& sound() const { return sound_; }
 
-  [[nodiscard]] Group Those(const std::function<bool(const pb::MemberView&)>& pick) const {
+  [[nodiscard]] Group Those(const std::function<bool(const hf::MemberView&)>& pick) const {
     Group group = 0;
     for (std::size_t i = 0; i < sound_.size(); ++i) group |= pick(*sound_[i]) ? Group{1} << i : 0;
     return group;
@@ -61,33 +61,33 @@ class Electorate {
 
  private:
   int voters_;
-  std::vector<const pb::MemberView*> sound_;
+  std::vector<const hf::MemberView*> sound_;
   std::vector<Group> reach_;  // Of each, itself included.
 };
 }  // namespace
 
-bool Votes(const pb::MemberView& member) {
+bool Votes(const hf::MemberView& member) {
   return member.role() == "leader" || member.role() == "follower";
 }
 
-bool Survives(const pb::DescribeResponse& view,
-              const std::function<bool(const pb::MemberView&)>& lost) {
+bool Survives(const hf::DescribeResponse& view,
+              const std::function<bool(const hf::MemberView&)>& lost) {
   const Electorate electorate(view);
   return electorate.Survives(electorate.Those(lost));
 }
 
-void DescribeMargin(pb::DescribeResponse& view) {
+void DescribeMargin(hf::DescribeResponse& view) {
   const Electorate electorate(view);
   view.set_voters(static_cast<std::uint32_t>(electorate.voters()));
   view.set_sound_voters(static_cast<std::uint32_t>(electorate.sound().size()));
   if (!electorate.Survives(0)) return;
   view.set_failures_tolerated(static_cast<std::uint32_t>(electorate.FatalFailures() - 1));
   std::set<std::string> zones;
-  for (const pb::MemberView* member : electorate.sound()) zones.insert(member->zone());
+  for (const hf::MemberView* member : electorate.sound()) zones.insert(member->zone());
   zones.erase("");
   for (const std::string& zone : zones) {
     const Group lost =
-        electorate.Those([&](const pb::MemberView& member) { return member.zone() == zone; });
+        electorate.Those([&](const hf::MemberView& member) { return member.zone() == zone; });
     if (!electorate.Survives(lost)) view.add_critical_zones(zone);
   }
 }

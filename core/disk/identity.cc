@@ -7,7 +7,7 @@
 
 namespace holdfast::disk {
 namespace {
-constexpr std::string_view kMagic = "HOLDFSTI";
+constexpr std::string_view kIdentityMagic = "HOLDFSTI";
 constexpr const char* kName = "identity";
 }  // namespace
 
@@ -29,7 +29,7 @@ Result<std::optional<Identity>> ReadIdentity(FileSystem& files) {
   }
   const auto bytes = ReadWhole(files, kName);
   HOLDFAST_TRY(bytes);
-  const auto preamble = DecodePreamble(kMagic, *bytes, kName);
+  const auto preamble = DecodePreamble(kIdentityMagic, *bytes, kName);
   HOLDFAST_TRY(preamble);
   ByteReader reader(preamble->body);
   Identity identity;
@@ -49,6 +49,6 @@ Status WriteIdentity(FileSystem& files, const Identity& identity) {
   AppendFixed(body, identity.member);
   AppendSized(body, identity.token);
   AppendSized(body, identity.charter);
-  return WriteWhole(files, kName, EncodePreamble(kMagic, body));
+  return WriteWhole(files, kName, EncodePreamble(kIdentityMagic, body));
 }
 }  // namespace holdfast::disk

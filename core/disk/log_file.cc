@@ -7,13 +7,13 @@
 
 namespace holdfast::disk {
 namespace {
-constexpr std::string_view kMagic = "HOLDFSTL";
+constexpr std::string_view kLogMagic = "HOLDFSTL";
 
 std::string SegmentPreamble(std::uint64_t directory, std::uint64_t number) {
   std::string body;
   AppendFixed(body, directory);
   AppendFixed(body, number);
-  return EncodePreamble(kMagic, body);
+  return EncodePreamble(kLogMagic, body);
 }
 }  // namespace
 
@@ -168,7 +168,7 @@ Status LogFile::ReadSegment(std::uint64_t number, bool last, Replay& replay) {
   HOLDFAST_TRY(whole);
   const SharedBytes bytes(std::move(*whole));
   const std::string expected = SegmentPreamble(directory_, number);
-  if (const auto preamble = DecodePreamble(kMagic, bytes.view(), name); !preamble.ok()) {
+  if (const auto preamble = DecodePreamble(kLogMagic, bytes.view(), name); !preamble.ok()) {
     if (preamble.error().code != Code::kDataLoss) return preamble.error();
     replay.Gap(preamble.error());
   } else if (!bytes.view().starts_with(expected)) {

@@ -8,7 +8,7 @@
 
 namespace holdfast::disk {
 namespace {
-constexpr std::string_view kMagic = "HOLDFSTS";
+constexpr std::string_view kSnapshotMagic = "HOLDFSTS";
 constexpr std::size_t kMaxHeadBytes = 1 << 20;
 constexpr std::size_t kChunkFrameBytes = 16;
 // Syncing as it goes keeps one large flush from holding up the log's.
@@ -27,11 +27,11 @@ std::string EncodeSnapshotHead(const SnapshotHead& head) {
   AppendVarint(body, static_cast<std::uint64_t>(head.clock.time_since_epoch().count()));
   AppendSized(body, head.membership);
   AppendFixed(body, head.source);
-  return EncodePreamble(kMagic, body);
+  return EncodePreamble(kSnapshotMagic, body);
 }
 
 Result<SnapshotHead> DecodeSnapshotHead(std::string_view piece, std::string_view name) {
-  const auto preamble = DecodePreamble(kMagic, piece, name);
+  const auto preamble = DecodePreamble(kSnapshotMagic, piece, name);
   HOLDFAST_TRY(preamble);
   ByteReader reader(preamble->body);
   SnapshotHead head;
@@ -116,7 +116,7 @@ Result<SnapshotReader> SnapshotReader::Open(FileSystem& files, const std::string
   reader.file_ = std::move(*file);
   reader.head_ = std::move(*head);
   reader.size_ = *size;
-  reader.offset_ = DecodePreamble(kMagic, *start, name)->size;
+  reader.offset_ = DecodePreamble(kSnapshotMagic, *start, name)->size;
   return reader;
 }
 

@@ -5,7 +5,7 @@
 namespace holdfast::feed {
 namespace {
 // With one request of the largest size on top, this is still below the upstream's limit.
-constexpr std::size_t kMessageBytes = 256 << 10;
+constexpr std::size_t kUpMessageBytes = 256 << 10;
 constexpr std::size_t kItemBytes = 48;  // Ids and framing.
 constexpr Duration kBusyPing = 100ms;
 constexpr Duration kIdlePing = 1s;
@@ -33,7 +33,7 @@ Link::Link(Service& upstream, std::shared_ptr<const Credentials> credentials,
 Link::~Link() { call_->Cancel(); }
 
 holdfastpb::FeedUp& Link::Out(std::size_t bytes) {
-  if (out_bytes_ >= kMessageBytes) {
+  if (out_bytes_ >= kUpMessageBytes) {
     out_.set_more(!open_);
     Send();
   }

@@ -8,7 +8,7 @@
 namespace holdfast::feed {
 namespace {
 // A message is cut at the first end of a revision beyond this.
-constexpr std::size_t kMessageBytes = 256 << 10;
+constexpr std::size_t kDownMessageBytes = 256 << 10;
 constexpr std::size_t kSliceChanges = 4096;
 }  // namespace
 
@@ -39,7 +39,8 @@ void Outflow::Remove(const Subscription& subscription) {
 void Outflow::Offer(const Change& change) {
   if (behind_) return;
   const Revision revision = change.record->mod_revision();
-  if (changes_.size() >= kMessageBytes && revision != last_taken_) return FallBehind(revision - 1);
+  if (changes_.size() >= kDownMessageBytes && revision != last_taken_)
+    return FallBehind(revision - 1);
   Take(change);
 }
 
@@ -101,7 +102,7 @@ Status Outflow::Read(Revision through, std::int64_t& budget) {
   if (next == from && from <= through) return errors::kCorrupt;
   for (const Change& change : changes) {
     const Revision revision = change.record->mod_revision();
-    if (revision > through || (changes_.size() >= kMessageBytes && revision != last_taken_)) {
+    if (revision > through || (changes_.size() >= kDownMessageBytes && revision != last_taken_)) {
       next = revision;
       break;
     }
@@ -118,7 +119,7 @@ Status Outflow::Pump(std::int64_t& budget, std::set<std::uint64_t>& ended) {
   if (position_ < history_.revision() && call_.HasRoom()) EndLost(ended);
   while (call_.HasRoom() && !call_.done()) {
     const Revision goal = parcels_.empty() ? history_.revision() : parcels_.front().after;
-    if (position_ < goal && changes_.size() < kMessageBytes) {
+    if (position_ < goal && changes_.size() < kDownMessageBytes) {
       if (budget <= 0) break;
       HOLDFAST_TRY(Read(goal, budget));
     } else if (parcels_.empty() && changes_.empty()) {

@@ -5,7 +5,7 @@
 namespace holdfast {
 namespace {
 // Looking at a record that is then passed over takes time too.
-constexpr std::size_t kLookCost = 32;
+constexpr std::size_t kPassCost = 32;
 }  // namespace
 
 KeyWalk::KeyWalk(const std::shared_ptr<const KeySpace>& space, Revision last)
@@ -34,7 +34,7 @@ bool KeyWalk::Step(std::size_t size, absl::FunctionRef<void(const Record&)> visi
         next = versions.key();
         return false;
       }
-      spent += kLookCost;
+      spent += kPassCost;
       const Revision floor = floors_.At(versions.key());
       const Record* record = versions.At(floor);
       if (record != nullptr && record->mod_revision() < floor) take(*record);
@@ -48,7 +48,7 @@ bool KeyWalk::Step(std::size_t size, absl::FunctionRef<void(const Record&)> visi
     if (record.mod_revision() > last_) return false;
     more = spent > size;
     if (more) return false;
-    spent += kLookCost;
+    spent += kPassCost;
     if (record.mod_revision() >= floors_.At(record.key())) take(record);
     return true;
   });

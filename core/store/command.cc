@@ -2,14 +2,14 @@
 
 namespace holdfast {
 namespace {
-constexpr std::uint64_t kFormat = 1;
+constexpr std::uint64_t kCommandFormat = 1;
 constexpr std::size_t kUsualPreamble = 48;
 }  // namespace
 
 std::string EncodeCommand(const Command& command) {
   std::string out;
   out.reserve(kUsualPreamble + command.extra.size() + command.request.size());
-  AppendVarint(out, kFormat);
+  AppendVarint(out, kCommandFormat);
   AppendVarint(out, static_cast<std::uint64_t>(command.op));
   AppendPrincipal(out, command.principal);
   AppendVarint(out, command.stamp.session);
@@ -24,7 +24,7 @@ std::string EncodeCommand(const Command& command) {
 
 std::optional<Command> DecodeCommand(std::string_view data) {
   ByteReader reader(data);
-  if (reader.Varint() != kFormat) return std::nullopt;
+  if (reader.Varint() != kCommandFormat) return std::nullopt;
   const std::uint64_t op = reader.Varint();
   if (op == 0 || op > static_cast<std::uint64_t>(Op::kLast)) return std::nullopt;
   Command command{.op = static_cast<Op>(op), .principal = ReadPrincipal(reader)};

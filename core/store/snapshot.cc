@@ -4,7 +4,7 @@
 
 namespace holdfast {
 namespace {
-constexpr std::uint64_t kFormat = 1;
+constexpr std::uint64_t kSnapshotFormat = 1;
 
 // The numbers are stored.
 enum RowKind : std::uint8_t {
@@ -33,7 +33,7 @@ Error Damaged(std::string detail) {
 
 std::string EncodeBegin(const KeySpace::Summary& summary) {
   std::string out;
-  AppendVarint(out, kFormat);
+  AppendVarint(out, kSnapshotFormat);
   AppendFixed(out, Raw(summary.revision));
   AppendFixed(out, summary.chain);
   for (const auto& [key, floor] : summary.floors.steps()) {
@@ -45,9 +45,10 @@ std::string EncodeBegin(const KeySpace::Summary& summary) {
 
 Result<KeySpace::Summary> DecodeBegin(std::string_view row) {
   ByteReader reader(row);
-  if (const std::uint64_t format = reader.Varint(); format != kFormat) {
-    return Error(Code::kFailedPrecondition, "the snapshot needs a later release of Holdfast",
-                 fmt::format("its state has format {}, and this one reads {}", format, kFormat));
+  if (const std::uint64_t format = reader.Varint(); format != kSnapshotFormat) {
+    return Error(
+        Code::kFailedPrecondition, "the snapshot needs a later release of Holdfast",
+        fmt::format("its state has format {}, and this one reads {}", format, kSnapshotFormat));
   }
   KeySpace::Summary summary;
   summary.revision = Revision(reader.Fixed<std::int64_t>());

@@ -13,7 +13,7 @@
 
 namespace holdfast {
 namespace {
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 
 constexpr std::size_t kMaxNameBytes = 64;
 constexpr std::size_t kMaxPrefixBytes = 1024;
@@ -29,7 +29,7 @@ Status CheckSeconds(std::int64_t seconds) {
   return errors::kBadArgument.Because(fmt::format("a time is 0 to {} seconds", kMaxSeconds));
 }
 
-Status CheckNewTenant(const AccessTables& tables, const pb::TenantAddRequest& request) {
+Status CheckNewTenant(const AccessTables& tables, const hf::TenantAddRequest& request) {
   const std::string& name = request.name();
   const auto plain = [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
@@ -57,7 +57,7 @@ Status CheckNewTenant(const AccessTables& tables, const pb::TenantAddRequest& re
 }
 
 // Changes copies, so that a refusal leaves the tables alone.
-Status Adjust(const pb::TenantSettings& settings, Tenant& tenant, Role& role) {
+Status Adjust(const hf::TenantSettings& settings, Tenant& tenant, Role& role) {
   if (std::min({settings.max_bytes(), settings.max_keys(), settings.max_watches(),
                 settings.max_leases(), settings.rate()}) < 0) {
     return errors::kBadArgument.Because("a quota cannot be negative; 0 means no limit");
@@ -89,7 +89,7 @@ Status Adjust(const pb::TenantSettings& settings, Tenant& tenant, Role& role) {
 
 // Creates or changes a tenant, with its user and its role.
 Status SaveTenant(Applying& applying, const std::string& name, Tenant tenant,
-                  const pb::TenantSettings& settings) {
+                  const hf::TenantSettings& settings) {
   Access& access = applying.store.access;
   const bool created = !access.tables().tenants.contains(name);
   const Role* present = FindIn(access.tables().roles, name);
@@ -119,7 +119,7 @@ std::string AddToken(Applying& applying, std::string_view user, std::int64_t ttl
 }
 
 Status AnswerWithToken(Applying& applying, std::string_view user, std::int64_t ttl) {
-  pb::TokenResponse response;
+  hf::TokenResponse response;
   response.set_token_id(AddToken(applying, user, ttl));
   applying.body = response.SerializeAsString();
   return {};
@@ -143,10 +143,10 @@ Status ApplyAuthInit(Applying& applying) {
 }
 
 Status ApplyTenantAdd(Applying& applying) {
-  pb::TenantAddRequest request;
+  hf::TenantAddRequest request;
   HOLDFAST_TRY(ParseMessage(applying.command.request, request));
   const AccessTables& tables = applying.store.access.tables();
-  pb::TenantAddResponse response;
+  hf::TenantAddResponse response;
   if (const Tenant* tenant = FindIn(tables.tenants, request.name())) {
     if (tenant->prefix != request.prefix()) {
       return errors::kTenantConflict.Because(fmt::format(
@@ -170,19 +170,19 @@ Status ApplyTenantAdd(Applying& applying) {
 }
 
 Status ApplyTenantSet(Applying& applying) {
-  pb::TenantSetRequest request;
+  hf::TenantSetRequest request;
   HOLDFAST_TRY(ParseMessage(applying.command.request, request));
   const Tenant* tenant = FindIn(applying.store.access.tables().tenants, request.name());
   if (tenant == nullptr) return NoSuchTenant(request.name());
   HOLDFAST_TRY(SaveTenant(applying, request.name(), *tenant, request.settings()));
-  pb::TenantResponse response;
+  hf::TenantResponse response;
   DescribeTenant(applying.store, request.name(), applying.moment.clock, *response.mutable_tenant());
   applying.body = response.SerializeAsString();
   return {};
 }
 
 Status ApplyTenantRemove(Applying& applying) {
-  pb::TenantRemoveRequest request;
+  hf::TenantRemoveRequest request;
   HOLDFAST_TRY(ParseMessage(applying.command.request, request));
   Store& store = applying.store;
   const Tenant* tenant = FindIn(store.access.tables().tenants, request.name());
@@ -207,14 +207,14 @@ Status ApplyTenantRemove(Applying& applying) {
   EraseUser(store, request.name());
   EraseRole(store.access.Edit(), request.name());
 
-  pb::TenantRemoveResponse response;
+  hf::TenantRemoveResponse response;
   response.set_deleted(deleted);
   applying.body = response.SerializeAsString();
   return {};
 }
 
 Status ApplyTokenCreate(Applying& applying) {
-  pb::TokenCreateRequest request;
+  hf::TokenCreateRequest request;
   HOLDFAST_TRY(ParseMessage(applying.command.request, request));
   Access& access = applying.store.access;
   HOLDFAST_TRY(CheckSeconds(request.ttl()));
@@ -234,7 +234,7 @@ Status ApplyTokenCreate(Applying& applying) {
 }
 
 Status ApplyTokenRevoke(Applying& applying) {
-  pb::TokenRevokeRequest request;
+  hf::TokenRevokeRequest request;
   HOLDFAST_TRY(ParseMessage(applying.command.request, request));
   Access& access = applying.store.access;
   if (request.all() != request.token_id().empty()) {
@@ -251,14 +251,14 @@ Status ApplyTokenRevoke(Applying& applying) {
   }
   AccessTables& tables = access.Revise();
   if (request.all()) tables.users.at(request.user()).serial = tables.revision;
-  pb::TokenRevokeResponse response;
+  hf::TokenRevokeResponse response;
   response.set_revoked(static_cast<std::int64_t>(std::erase_if(tables.tokens, named)));
   applying.body = response.SerializeAsString();
   return {};
 }
 
 Status ApplyProxyGrant(Applying& applying) {
-  pb::ProxyGrantRequest request;
+  hf::ProxyGrantRequest request;
   HOLDFAST_TRY(ParseMessage(applying.command.request, request));
   Access& access = applying.store.access;
   if (request.proxy().empty()) return errors::kBadArgument.Because("the proxy's name is empty");
@@ -271,7 +271,7 @@ Status ApplyProxyGrant(Applying& applying) {
 }
 
 Status ApplyProxyRevoke(Applying& applying) {
-  pb::ProxyGrantRequest request;
+  hf::ProxyGrantRequest request;
   HOLDFAST_TRY(ParseMessage(applying.command.request, request));
   Access& access = applying.store.access;
   const std::pair grant{request.proxy(), request.user()};

@@ -7,10 +7,10 @@ namespace holdfast::gateway {
 namespace {
 // A stream has room while it holds less than this. Once all the streams of a connection hold the
 // second amount, only an empty one has.
-constexpr std::size_t kRoomBytes = std::size_t{128} * 1024;
+constexpr std::size_t kStreamRoomBytes = std::size_t{128} * 1024;
 constexpr std::size_t kSharedRoomBytes = std::size_t{16} * 1024 * 1024;
 // A stream that holds more than this may send no more until it has read some.
-constexpr std::size_t kBacklogBytes = std::size_t{4} * 1024 * 1024;
+constexpr std::size_t kStreamBacklogBytes = std::size_t{4} * 1024 * 1024;
 // Writes up to this size are never refused: they are the answers that say a change was made.
 constexpr std::size_t kSmallBytes = 1024;
 // How long a client may go on sending a request that has been answered.
@@ -123,7 +123,8 @@ void Http2Stream::End(std::span<const Header> trailers) {
 }
 
 bool Http2Stream::HasRoom() {
-  const bool room = unsent() == 0 || (unsent() < kRoomBytes && session_.unsent_ < kSharedRoomBytes);
+  const bool room =
+      unsent() == 0 || (unsent() < kStreamRoomBytes && session_.unsent_ < kSharedRoomBytes);
   wants_room_ |= !room;
   return room;
 }
@@ -177,7 +178,7 @@ void Http2Stream::OnBody(std::string_view bytes, bool last_frame) {
   if (listening()) responder_->OnBody(bytes);
   if (last_frame) return;  // The stream needs no further window.
   withheld_ += bytes.size();
-  if (unsent() < kBacklogBytes) {
+  if (unsent() < kStreamBacklogBytes) {
     nghttp2_session_consume_stream(session_.session_, id_, std::exchange(withheld_, 0));
   }
 }
@@ -237,7 +238,7 @@ void Http2Stream::SendFrame(Connection& connection, std::size_t size) {
     std::string().swap(output_);
     sent_ = 0;
   }
-  if (unsent() < kRoomBytes / 2 && (std::exchange(wants_room_, false) || withheld_ > 0)) {
+  if (unsent() < kStreamRoomBytes / 2 && (std::exchange(wants_room_, false) || withheld_ > 0)) {
     session_.with_room_.push_back(id_);
   }
 }

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "core/base/logger.h"
+#include "gateway/errors.h"
 #include "gateway/text.h"
 
 namespace holdfast::gateway {
@@ -14,9 +15,7 @@ namespace {
 namespace json = boost::json;
 
 // Each nested transaction takes three levels.
-constexpr std::size_t kMaxDepth = 160;
-
-Error Invalid(std::string why) { return {Code::kInvalidArgument, std::move(why)}; }
+constexpr std::size_t kMaxJsonDepth = 160;
 
 template <typename Integer>
 std::optional<Integer> AsInteger(const json::value& value) {
@@ -74,7 +73,7 @@ Status JsonDocument::Parse(std::string_view text) {
   if (Trimmed(text).empty()) text = "{}";
   unsigned char scratch[1024];
   json::parse_options options;
-  options.max_depth = kMaxDepth;
+  options.max_depth = kMaxJsonDepth;
   json::parser parser({}, options, scratch);
   parser.reset(&memory_);
   json::error_code error;

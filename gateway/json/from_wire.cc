@@ -14,7 +14,7 @@ namespace {
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 
-constexpr int kMaxDepth = 128;
+constexpr int kMaxMessageDepth = 128;
 enum WireType : std::uint8_t { kVarint = 0, kFixed64 = 1, kSized = 2, kFixed32 = 5 };
 
 // One value of one field, as it stood in the message.
@@ -100,7 +100,7 @@ class Writer {
 
   bool Message(const Descriptor& type, std::string_view wire, int depth) {
     Items items;
-    if (depth > kMaxDepth || !ReadItems(type, wire, items)) return false;
+    if (depth > kMaxMessageDepth || !ReadItems(type, wire, items)) return false;
     out_ += '{';
     const Item* next = items.data();
     const Item* const end = next + items.size();

@@ -12,7 +12,7 @@ namespace holdfast::gateway {
 namespace {
 using google::protobuf::FieldDescriptor;
 
-constexpr std::size_t kMaxDepth = 128;
+constexpr std::size_t kMaxSliceDepth = 128;
 
 struct Value {
   std::uint64_t tag = 0;
@@ -77,7 +77,7 @@ bool JsonSlicer::Step(std::string& out) {
   const auto* field = object.type->FindFieldByNumber(static_cast<int>(first.tag >> 3));
   if (field == nullptr) return true;
   if (field->message_type() != nullptr && first.bytes.size() > slice_bytes_) {
-    if (open_.size() == kMaxDepth || !Lead(object, *field, out)) return false;
+    if (open_.size() == kMaxSliceDepth || !Lead(object, *field, out)) return false;
     out += '{';
     open_.push_back({field->message_type(), first.bytes, {}});
     return true;

@@ -5,6 +5,7 @@
 
 #include "core/api/wire.h"
 #include "core/base/logger.h"
+#include "gateway/errors.h"
 #include "gateway/json/document.h"
 #include "gateway/json/transcode.h"
 #include "gateway/text.h"
@@ -16,8 +17,6 @@ using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 
 constexpr std::string_view kBase64Suffix = "_base64";
-
-Error Invalid(std::string why) { return {Code::kInvalidArgument, std::move(why)}; }
 
 const FieldDescriptor* FindField(const Descriptor& type, std::string_view name) {
   for (int i = 0; i < type.field_count(); ++i) {

@@ -10,7 +10,7 @@
 namespace holdfast::gateway {
 namespace {
 namespace json = boost::json;
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 
 // A purge takes as long as the tenant is large.
 constexpr Duration kRemovalTimeout = 10min;
@@ -23,8 +23,8 @@ Status ReadInto(google::protobuf::Message& message, const json::object& object) 
 }
 
 // The body is one flat object. With `owner`, it also has the prefix, which goes there.
-Status ReadSettings(const std::string& body, pb::TenantSettings& settings,
-                    pb::TenantAddRequest* owner) {
+Status ReadSettings(const std::string& body, hf::TenantSettings& settings,
+                    hf::TenantAddRequest* owner) {
   JsonDocument document;
   HOLDFAST_TRY(document.Parse(body));
   HOLDFAST_TRY(document.RefuseRepeatedNames(body));
@@ -51,19 +51,19 @@ void Pass(PlainCall& call, Method method, const Request& request, Duration limit
 template <typename Request>
 void PassTenant(PlainCall& call, Method method, Request request) {
   request.set_name(call.arguments().segment());
-  call.Ask<pb::TenantResponse>(
+  call.Ask<hf::TenantResponse>(
       method, request, [&call](const auto& answer) { call.Reply(MessageJson(answer.tenant())); });
 }
 }  // namespace
 
 void ListTenants(PlainCall& call) {
-  Pass<pb::TenantListResponse>(call, Method::kTenantList, pb::TenantListRequest());
+  Pass<hf::TenantListResponse>(call, Method::kTenantList, hf::TenantListRequest());
 }
 
-void GetTenant(PlainCall& call) { PassTenant(call, Method::kTenantGet, pb::TenantGetRequest()); }
+void GetTenant(PlainCall& call) { PassTenant(call, Method::kTenantGet, hf::TenantGetRequest()); }
 
 void AddTenant(PlainCall& call) {
-  pb::TenantAddRequest request;
+  hf::TenantAddRequest request;
   const Status read = ReadSettings(call.TakeBody(), *request.mutable_settings(), &request);
   if (!read.ok()) return call.Refuse(read.error());
   if (request.prefix().empty()) {
@@ -71,67 +71,67 @@ void AddTenant(PlainCall& call) {
   }
   request.set_name(call.arguments().segment());
   request.set_token_ttl(call.arguments().Seconds("ttl").value_or(0));
-  Pass<pb::TenantAddResponse>(call, Method::kTenantAdd, request);
+  Pass<hf::TenantAddResponse>(call, Method::kTenantAdd, request);
 }
 
 void ChangeTenant(PlainCall& call) {
-  pb::TenantSetRequest request;
+  hf::TenantSetRequest request;
   const Status read = ReadSettings(call.TakeBody(), *request.mutable_settings(), nullptr);
   read.ok() ? PassTenant(call, Method::kTenantSet, request) : call.Refuse(read.error());
 }
 
 void RemoveTenant(PlainCall& call) {
-  pb::TenantRemoveRequest request;
+  hf::TenantRemoveRequest request;
   request.set_name(call.arguments().segment());
   request.set_purge(call.arguments().Flag("purge"));
-  Pass<pb::TenantRemoveResponse>(call, Method::kTenantRemove, request,
+  Pass<hf::TenantRemoveResponse>(call, Method::kTenantRemove, request,
                                  request.purge() ? kRemovalTimeout : kHttpTimeout);
 }
 
 void CreateToken(PlainCall& call) {
   const Arguments& arguments = call.arguments();
-  pb::TokenCreateRequest request;
+  hf::TokenCreateRequest request;
   request.set_user(arguments.segment());
   request.set_ttl(arguments.Seconds("ttl").value_or(0));
   request.set_rotate(arguments.Seconds("rotate").has_value());
   request.set_overlap(arguments.Seconds("rotate").value_or(0));
-  Pass<pb::TokenResponse>(call, Method::kTokenCreate, request);
+  Pass<hf::TokenResponse>(call, Method::kTokenCreate, request);
 }
 
 void RevokeToken(PlainCall& call) {
-  pb::TokenRevokeRequest request;
+  hf::TokenRevokeRequest request;
   request.set_user(call.arguments().segment(0));
   request.set_token_id(call.arguments().segment(1));
-  Pass<pb::TokenRevokeResponse>(call, Method::kTokenRevoke, request);
+  Pass<hf::TokenRevokeResponse>(call, Method::kTokenRevoke, request);
 }
 
 void GetStatus(PlainCall& call) {
-  call.Ask<pb::DescribeResponse>(Method::kDescribe, pb::DescribeRequest(),
+  call.Ask<hf::DescribeResponse>(Method::kDescribe, hf::DescribeRequest(),
                                  [&call](const auto& status) { call.Reply(StatusJson(status)); });
 }
 
 void GetEvents(PlainCall& call) {
   const Arguments& arguments = call.arguments();
-  pb::EventsRequest request;
+  hf::EventsRequest request;
   request.set_limit(arguments.Number("limit").value_or(0));
   request.set_within_us(arguments.Time("since").value_or(Duration()).count());
   request.set_kind(arguments.Text("kind").value_or(""));
   if (!request.kind().empty() && !IsEventKind(request.kind()))
     return call.Refuse({400, "kind is one of " + std::string(kEventKinds)});
-  Pass<pb::EventsResponse>(call, Method::kEvents, request);
+  Pass<hf::EventsResponse>(call, Method::kEvents, request);
 }
 
 void GetTenantMetrics(PlainCall& call) {
-  const auto reply = [&call](const pb::TenantListResponse& list) {
+  const auto reply = [&call](const hf::TenantListResponse& list) {
     call.exchange().Respond(200, kMetricsType, RenderTenantMetrics(list));
   };
   const std::optional<std::string> name = call.arguments().Text("tenant");
   if (!name)
-    return call.Ask<pb::TenantListResponse>(Method::kTenantList, pb::TenantListRequest(), reply);
-  pb::TenantGetRequest request;
+    return call.Ask<hf::TenantListResponse>(Method::kTenantList, hf::TenantListRequest(), reply);
+  hf::TenantGetRequest request;
   request.set_name(*name);
-  call.Ask<pb::TenantResponse>(Method::kTenantGet, request, [reply](const auto& answer) {
-    pb::TenantListResponse list;
+  call.Ask<hf::TenantResponse>(Method::kTenantGet, request, [reply](const auto& answer) {
+    hf::TenantListResponse list;
     *list.add_tenants() = answer.tenant();
     reply(list);
   });

@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include "core/base/logger.h"
+#include "gateway/errors.h"
 #include "gateway/plain/routes.h"
 #include "gateway/plain/shapes.h"
 #include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {
-Error Invalid(std::string why) { return {Code::kInvalidArgument, std::move(why)}; }
-
 Result<std::string> Decoded(std::string_view text) {
   if (auto decoded = PercentDecoded(text)) return std::move(*decoded);
   return Invalid("a % in the URL is not followed by two hex digits; write the sign itself as %25");

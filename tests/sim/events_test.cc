@@ -8,14 +8,14 @@
 
 namespace holdfast::sim {
 namespace {
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 
 class EventsStory : public Story {
  protected:
   std::string Told(std::size_t index) {
-    const auto answer = Call<pb::EventsResponse>(index, Method::kEvents, pb::EventsRequest());
+    const auto answer = Call<hf::EventsResponse>(index, Method::kEvents, hf::EventsRequest());
     std::string lines;
-    for (const pb::ClusterEvent& event : answer.value().events())
+    for (const hf::ClusterEvent& event : answer.value().events())
       lines += event.member() + " " + event.kind() + ": " + event.text() + "\n";
     return lines;
   }
@@ -24,13 +24,13 @@ class EventsStory : public Story {
     if (std::regex_search(told, std::regex(pattern))) return testing::AssertionSuccess();
     return testing::AssertionFailure() << "no " << pattern << " in\n" << told;
   }
-  pb::DescribeResponse View(std::size_t index) {
-    return Call<pb::DescribeResponse>(index, Method::kDescribe, pb::DescribeRequest()).value();
+  hf::DescribeResponse View(std::size_t index) {
+    return Call<hf::DescribeResponse>(index, Method::kDescribe, hf::DescribeRequest()).value();
   }
   // The problem of its first finding with that code; empty if there is none.
   std::string Finding(std::size_t index, const std::string& code) {
-    const pb::DescribeResponse view = View(index);
-    const auto found = std::ranges::find(view.findings(), code, &pb::Finding::code);
+    const hf::DescribeResponse view = View(index);
+    const auto found = std::ranges::find(view.findings(), code, &hf::Finding::code);
     return found == view.findings().end() ? "" : found->problem();
   }
   std::string name(std::size_t index) { return host(index).options.name; }
@@ -127,11 +127,11 @@ TEST_F(EventsStory, AThirdMemberNamesABrokenLink) {
   EXPECT_NE(problem.find(name(other)), std::string::npos) << problem;
 
   // All three are sound, and yet the two could elect nobody.
-  const pb::DescribeResponse view = View(leader());
+  const hf::DescribeResponse view = View(leader());
   EXPECT_EQ(view.sound_voters(), 3U);
   EXPECT_EQ(view.failures_tolerated(), 0U);
   for (const std::size_t index : {leader(), one, other}) {
-    const auto lost = [&](const pb::MemberView& member) { return member.name() == name(index); };
+    const auto lost = [&](const hf::MemberView& member) { return member.name() == name(index); };
     EXPECT_EQ(Survives(view, lost), index != leader());
   }
 }
@@ -161,7 +161,7 @@ TEST_F(EventsStory, AMemberThatWaitsForASnapshotDoesNotCallItselfSound) {
   host(late).least_sync = host(late).most_sync = 50ms;
   host(late).Start();
   Pass(2s);
-  const pb::DescribeResponse view = View(late);
+  const hf::DescribeResponse view = View(late);
   ASSERT_NE(view.leader(), 0U);
   ASSERT_LT(context(late).applied + 100, context(leader()).applied);
   EXPECT_EQ(view.sound_voters(), 2U);

@@ -6,7 +6,7 @@
 
 namespace holdfast {
 namespace {
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 
 constexpr Duration kFreshFor = 500ms;
 constexpr Duration kPatience = 1s;
@@ -40,13 +40,13 @@ void Canvass::Flush() {
   for (const auto& done : std::exchange(waiting_, {})) done();
 }
 
-pb::DescribeResponse Canvass::OwnPart() const {
-  pb::DescribeResponse part;
+hf::DescribeResponse Canvass::OwnPart() const {
+  hf::DescribeResponse part;
   state_.DescribeProxies(part);
-  pb::MemberView& self = *part.add_members();
+  hf::MemberView& self = *part.add_members();
   self.set_proxies(static_cast<std::uint32_t>(part.proxies_size()));
   for (const auto& [id, link] : links_.all()) {
-    pb::LinkView& view = *self.add_links();
+    hf::LinkView& view = *self.add_links();
     view.set_peer_id(Raw(id));
     view.set_up(link.up);
     if (!link.up) continue;
@@ -57,7 +57,7 @@ pb::DescribeResponse Canvass::OwnPart() const {
 }
 
 void Canvass::OnQuestion(MemberId from, const peer::Question& question) {
-  pb::DescribeResponse part = OwnPart();
+  hf::DescribeResponse part = OwnPart();
   if (auto& proxies = *part.mutable_proxies(); proxies.size() > kMaxProxies) {
     std::stable_sort(proxies.pointer_begin(), proxies.pointer_end(),
                      [](const auto* one, const auto* other) { return one->lag() > other->lag(); });
@@ -74,10 +74,10 @@ void Canvass::OnAccount(MemberId from, const peer::Account& account) {
     accounts_[from] = account.description();
 }
 
-void Canvass::Describe(pb::DescribeResponse& out) const {
-  for (pb::MemberView& member : *out.mutable_members()) {
+void Canvass::Describe(hf::DescribeResponse& out) const {
+  for (hf::MemberView& member : *out.mutable_members()) {
     const MemberId id{member.id()};
-    pb::DescribeResponse part;
+    hf::DescribeResponse part;
     if (id == context_.self()) {
       part = OwnPart();
     } else if (const auto account = accounts_.find(id);
@@ -87,7 +87,7 @@ void Canvass::Describe(pb::DescribeResponse& out) const {
     if (part.members().empty()) continue;
     member.set_proxies(part.members(0).proxies());
     member.mutable_links()->Swap(part.mutable_members(0)->mutable_links());
-    for (pb::ProxyView& proxy : *part.mutable_proxies()) {
+    for (hf::ProxyView& proxy : *part.mutable_proxies()) {
       proxy.set_upstream(member.name());
       *out.add_proxies() = std::move(proxy);
     }

@@ -16,7 +16,7 @@
 
 namespace holdfast {
 namespace {
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 using enum Severity;
 
 constexpr Duration kSlowSync = 100ms;
@@ -28,17 +28,17 @@ constexpr double kNearlyFull = 0.8;
 // Of each code. The last says how many more there are.
 constexpr int kMaxOfAKind = 10;
 
-std::string NameOf(const pb::MemberView& member) {
+std::string NameOf(const hf::MemberView& member) {
   return member.name().empty() ? fmt::format("{:x}", member.id()) : Quoted(member.name());
 }
 
 class Examination {
  public:
-  explicit Examination(pb::DescribeResponse& view) : view_(view) {}
+  explicit Examination(hf::DescribeResponse& view) : view_(view) {}
 
   void Quorum();
   void Store();
-  void Member(const pb::MemberView& member);
+  void Member(const hf::MemberView& member);
   void Links();
   void Digests();
   void Layout();
@@ -51,7 +51,7 @@ class Examination {
       *view_.add_findings() = MakeFinding(severity, code, std::move(problem), std::move(remedy));
   }
 
-  pb::DescribeResponse& view_;
+  hf::DescribeResponse& view_;
   std::map<std::string, int> counts_;
 };
 
@@ -107,7 +107,7 @@ void Examination::Store() {
   }
 }
 
-void Examination::Member(const pb::MemberView& member) {
+void Examination::Member(const hf::MemberView& member) {
   const std::string name = NameOf(member);
   if (member.name().empty() && !member.reachable()) {
     return Find(kWarning, "member-unstarted",
@@ -156,13 +156,13 @@ void Examination::Member(const pb::MemberView& member) {
 
 // A link to a member that is down is no news.
 void Examination::Links() {
-  std::map<std::uint64_t, const pb::MemberView*> alive;
-  for (const pb::MemberView& member : view_.members()) {
+  std::map<std::uint64_t, const hf::MemberView*> alive;
+  for (const hf::MemberView& member : view_.members()) {
     if (member.reachable()) alive[member.id()] = &member;
   }
   std::set<std::pair<std::uint64_t, std::uint64_t>> broken;
   for (const auto& [id, member] : alive) {
-    for (const pb::LinkView& link : member->links()) {
+    for (const hf::LinkView& link : member->links()) {
       const std::uint64_t peer = link.peer_id();
       if (!link.up() && alive.contains(peer))
         broken.emplace(std::min(id, peer), std::max(id, peer));
@@ -178,7 +178,7 @@ void Examination::Links() {
 
 void Examination::Digests() {
   std::set<std::string> digests;
-  for (const pb::MemberView& member : view_.members()) {
+  for (const hf::MemberView& member : view_.members()) {
     if (!member.digest().empty()) digests.insert(member.digest());
   }
   if (digests.size() <= 1) return;
@@ -190,7 +190,7 @@ void Examination::Digests() {
 void Examination::Layout() {
   std::set<std::string> versions;
   std::map<std::string, std::uint32_t> voters_in;
-  for (const pb::MemberView& member : view_.members()) {
+  for (const hf::MemberView& member : view_.members()) {
     if (member.reachable()) versions.insert(member.version());
     if (Votes(member) && !member.zone().empty()) ++voters_in[member.zone()];
   }
@@ -222,7 +222,7 @@ void Examination::Layout() {
 }
 
 void Examination::Clients(std::span<const QuotaUse> quotas) {
-  for (const pb::ProxyView& proxy : view_.proxies()) {
+  for (const hf::ProxyView& proxy : view_.proxies()) {
     if (proxy.lag() < kProxyLagLimit) continue;
     Find(kWarning, "proxy-behind",
          fmt::format("proxy {} at {} is {} revisions behind", Quoted(proxy.name()), proxy.address(),
@@ -249,11 +249,11 @@ void Examination::Conclude() {
 }
 }  // namespace
 
-void Diagnose(std::span<const QuotaUse> quotas, pb::DescribeResponse& view) {
+void Diagnose(std::span<const QuotaUse> quotas, hf::DescribeResponse& view) {
   Examination examination(view);
   examination.Quorum();
   examination.Store();
-  for (const pb::MemberView& member : view.members()) examination.Member(member);
+  for (const hf::MemberView& member : view.members()) examination.Member(member);
   examination.Links();
   examination.Digests();
   examination.Layout();

@@ -11,7 +11,7 @@
 
 namespace holdfast {
 namespace {
-namespace pb = holdfastpb;
+namespace hf = holdfastpb;
 
 template <typename Response>
 void ListAlarms(const Store& store, Response& out) {
@@ -19,7 +19,7 @@ void ListAlarms(const Store& store, Response& out) {
 }
 
 void TellHealth(const Serving& serving, Call& call, std::string problem) {
-  pb::HealthResponse response;
+  hf::HealthResponse response;
   response.set_problem(std::move(problem));
   ListAlarms(serving.store, response);
   serving.Reply(call, response.SerializeAsString());
@@ -38,9 +38,9 @@ void ForEachQuota(const Store& store, Visit visit) {
   }
 }
 
-pb::DescribeResponse DescribeOwnState(const Serving& serving) {
+hf::DescribeResponse DescribeOwnState(const Serving& serving) {
   const Standing& standing = serving.consensus.standing();
-  pb::DescribeResponse response;
+  hf::DescribeResponse response;
   response.set_version(std::string(kVersion));
   response.set_leader(Raw(standing.leader));
   response.set_committed_index(Raw(standing.committed));
@@ -61,9 +61,9 @@ pb::DescribeResponse DescribeOwnState(const Serving& serving) {
 }
 
 // The proxies are a list of other users' hosts, and the cause of a repair may name a key.
-void HideWhatIsRoots(pb::DescribeResponse& response) {
+void HideWhatIsRoots(hf::DescribeResponse& response) {
   response.clear_proxies();
-  for (pb::MemberView& member : *response.mutable_members()) {
+  for (hf::MemberView& member : *response.mutable_members()) {
     member.clear_proxies();
     if (member.repairs() > 0) member.set_last_repair("(only root may see the cause)");
   }
@@ -71,10 +71,10 @@ void HideWhatIsRoots(pb::DescribeResponse& response) {
 
 void AnswerDescribe(const Serving& serving, const Request& request) {
   const Identity& who = request.who();
-  pb::DescribeResponse response = DescribeOwnState(serving);
+  hf::DescribeResponse response = DescribeOwnState(serving);
   serving.consensus.Describe(response);
   serving.consensus.DescribeCanvassed(response);
-  pb::Viewer& viewer = *response.mutable_viewer();
+  hf::Viewer& viewer = *response.mutable_viewer();
   viewer.set_user(who.user);
   viewer.set_root(who.root);
   viewer.set_tenant(who.tenant());
@@ -126,7 +126,7 @@ std::vector<std::string> RaisedAlarms(const Store& store) {
 }
 
 void ServeHealth(Serving& serving, const CallPtr& call) {
-  pb::HealthRequest request;
+  hf::HealthRequest request;
   HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), request));
   const Standing& standing = serving.consensus.standing();
   if (serving.distrusted()) return TellHealth(serving, *call, std::string(kDistrusted));
@@ -145,9 +145,9 @@ void ServeDescribe(Serving& serving, const Request& request) {
 }
 
 void ServeEvents(const Serving& serving, Call& call) {
-  pb::EventsRequest request;
+  hf::EventsRequest request;
   HOLDFAST_TRY_OR_FINISH(&call, ParseMessage(call.request(), request));
-  pb::EventsResponse response;
+  hf::EventsResponse response;
   serving.consensus.Recount(request, response);
   serving.Reply(call, response.SerializeAsString());
 }
@@ -156,7 +156,7 @@ void ServeMetrics(const Serving& serving, const WatchHub::Counts& watches, std::
                   Call& call) {
   const Store& store = serving.store;
   const Totals& keys = store.keys->tree().totals();
-  pb::MetricsResponse response;
+  hf::MetricsResponse response;
   Samples samples(response);
   samples.Gauge("etcd_server_version", "The version of etcd whose API is served.", 1,
                 {{"server_version", kEtcdVersion}});

@@ -14,10 +14,6 @@ constexpr std::string_view kDenied = errors::kPermissionDenied.message;
 constexpr std::string_view kBadToken = errors::kInvalidToken.message;
 constexpr std::string_view kOverQuota = errors::kOverQuota.message;
 
-bool Has(const std::string& text, std::string_view part) {
-  return text.find(part) != std::string::npos;
-}
-
 class AccessTest : public testing::Test {
  protected:
   // Its prefix is its name and a slash.

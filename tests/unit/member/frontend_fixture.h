@@ -11,6 +11,10 @@
 // Frontends over a log that commits at once and a clock that the test moves. Requests and answers
 // are in protobuf's text format.
 namespace holdfast::fixture {
+inline bool Has(const std::string& text, std::string_view part) {
+  return text.find(part) != std::string::npos;
+}
+
 class TextCall : public Call {
  public:
   using Call::Call;

@@ -8,10 +8,6 @@ namespace holdfast::fixture {
 namespace {
 using enum Method;
 
-bool Has(const std::string& text, std::string_view part) {
-  return text.find(part) != std::string::npos;
-}
-
 void Fill(Node& node, int keys, std::size_t value_size) {
   for (int i = 0; i < keys; ++i) {
     node.Start(kPut, fmt::format("key: 'k{:05}' value: '{}'", i, std::string(value_size, 'v')));

@@ -1,5 +1,4 @@
 # Precompiles the headers that most files include. Parsing them is a third of the build, or more.
-# The linter compiles each file without them, and so finds a missing include.
 set(HOLDFAST_COMMON_HEADERS <algorithm> <array> <chrono> <deque> <functional> <map> <memory>
     <optional> <set> <span> <string> <variant> <vector> <absl/container/btree_map.h>
     <absl/container/btree_set.h> <absl/container/flat_hash_map.h> <fmt/core.h>

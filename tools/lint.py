@@ -1,6 +1,6 @@
 """Runs the linters on the given files, or on all, and ends with "N passed, N failed".
 
-clang-tidy takes seconds a file, so a clean result is remembered under a hash of all that it read.
+clang-tidy is slow, so a clean result is remembered under a hash of all that it read.
 The hash holds no absolute path, so every checkout shares the results.
 """
 
@@ -9,18 +9,20 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
+import tempfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rooms import INCLUDE, ROOT, Rooms
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "holdfast-lint"
-COMMANDS = Path("build/lint/compile_commands.json")
 PRECOMPILED = re.compile(r" -Winvalid-pch -include \S+")
 # Compiler warnings are the build's business.
-TIDY = ["clang-tidy-16", "-p", str(COMMANDS.parent), "--quiet", "--extra-arg=-w"]
+TIDY = ["clang-tidy-16", "--config-file=.clang-tidy", "--quiet", "--extra-arg=-w"]
 
 
 def run(*command: str) -> bool:
@@ -47,27 +49,40 @@ def sources_of(path: str, found: set[str]) -> set[str]:
 
 
 class Tidy:
+    """Checks the files of a folder as one, since most of its time goes on the headers."""
+
     def __init__(self) -> None:
+        entries = json.loads(text_of("build/compile_commands.json"))
         # Clang cannot read what GCC has precompiled.
-        listing = PRECOMPILED.sub("", text_of("build/compile_commands.json"))
-        COMMANDS.parent.mkdir(exist_ok=True)
-        COMMANDS.write_text(listing)
-        entries = json.loads(listing)
-        self.commands = {os.path.relpath(entry["file"]): entry["command"].replace(str(ROOT), "")
-                         for entry in entries}
+        self.flags = {os.path.relpath(entry["file"]):
+                      PRECOMPILED.sub("", entry["command"]).split(" -o ")[0].partition(" ")[2]
+                      for entry in entries}
         version = subprocess.check_output([TIDY[0], "--version"], text=True).splitlines()[0]
         self.settings = [version, *TIDY, text_of(".clang-tidy")]
         CACHE.mkdir(parents=True, exist_ok=True)
 
-    def check(self, path: str) -> bool:
-        if path not in self.commands:
-            print(f"{path}: no target builds it")
+    def groups(self, paths: list[str]) -> list[list[str]]:
+        """The largest come first. A program's main stands alone."""
+        found = defaultdict(list)
+        for path in paths:
+            place = path if path.endswith("/main.cc") else os.path.dirname(path)
+            found[place, self.flags.get(path)].append(path)
+        return sorted(found.values(), key=len, reverse=True)
+
+    def check(self, paths: list[str]) -> bool:
+        if paths[0] not in self.flags:
+            print(f"{', '.join(paths)}: no target builds it")
             return False
-        sources = sorted(sources_of(path, set()))
-        inputs = [*self.settings, self.commands[path], *sources, *map(text_of, sources)]
+        flags = self.flags[paths[0]]
+        sources = sorted({source for path in paths for source in sources_of(path, set())})
+        inputs = [*self.settings, flags.replace(str(ROOT), ""), *sources, *map(text_of, sources)]
         stamp = CACHE / hashlib.sha256("\0".join(inputs).encode()).hexdigest()
-        if not stamp.exists() and not run(*TIDY, path):
-            return False
+        if not stamp.exists():
+            with tempfile.NamedTemporaryFile("w", suffix=".cc", dir="build") as whole:
+                whole.writelines(f'#include "{path}"\n' for path in paths)
+                whole.flush()
+                if not run(*TIDY, whole.name, "--", *shlex.split(flags)):
+                    return False
         stamp.touch()
         return True
 
@@ -100,8 +115,9 @@ def main(patterns: list[str]) -> int:
     ]
     results = [run(*command, *paths) for command, paths in linters if paths]
     results.append(check_rooms(cpp + [path for path in files if path.endswith(".proto")]))
+    tidy = Tidy()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results += pool.map(Tidy().check, [path for path in cpp if path.endswith(".cc")])
+        results += pool.map(tidy.check, tidy.groups([path for path in cpp if path.endswith(".cc")]))
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     return int(not all(results))
 

@@ -78,7 +78,8 @@ def main(task, *words):
         targets = subprocess.check_output([FUZZ], env=ENV, text=True).split()
         jobs = {target: lambda target=target: fuzz(target, seconds) for target in targets}
     else:
-        programs = map(Path, (BUILD / "sanitized_tests.txt").read_text().split(";"))
+        listed = map(Path, (BUILD / "sanitized_tests.txt").read_text().split(";"))
+        programs = sorted(listed, key=lambda path: "sim_" not in path.name)  # The slowest first.
         jobs = {program.name: lambda program=program: sanitize(program) for program in programs}
     chosen = [job for name, job in jobs.items() if not names or any(n in name for n in names)]
     if not chosen:

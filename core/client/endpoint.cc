@@ -19,36 +19,8 @@ int Milliseconds(Duration time) {
   return static_cast<int>(std::clamp<Duration::rep>(time / 1ms, 1, INT_MAX));
 }
 
-// A channel serves for one connection. That leaves gRPC's back-off out of play, and gives each
-// connection the latest certificates that were found whole and valid.
-std::shared_ptr<grpc::Channel> NewChannel(const EndpointOptions& options,
-                                          std::shared_ptr<ShownChain> shown) {
-  Queue();  // Quiets gRPC's log before it first speaks.
-  const Url& url = options.url;
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  arguments.SetUserAgentPrefix("holdfast");
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 64 * 1024);
-  // etcd hangs up on those that ping more often than every 5 s.
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  if (url.unix_socket) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, ServerName(url));
-  if (url.unix_socket && url.tls) arguments.SetSslTargetNameOverride(ServerName(url));
-  return grpc::CreateCustomChannel(
-      (url.unix_socket ? "unix:" : "dns:///") + url.Address(),
-      url.tls ? TlsCredentials(options.tls, ServerName(url), std::move(shown))
-              : grpc::InsecureChannelCredentials(),
-      arguments);
-}
-
 // Calls `changed` on the queue's thread when the channel leaves `state`, or else after a moment:
-// gRPC cannot cancel the wait, which keeps the channel alive.
+// gRPC cannot cancel the wait.
 class StateWatch final : public Completion {
  public:
   static void Start(grpc::Channel& channel, grpc_connectivity_state state,
@@ -65,6 +37,44 @@ class StateWatch final : public Completion {
   explicit StateWatch(std::function<void()> changed) : changed_(std::move(changed)) {}
   std::function<void()> changed_;
 };
+
+// gRPC 1.51 never closes a connection whose channel went between the handshake and the server's
+// SETTINGS frame. So a channel that is connecting is kept until gRPC has ended the attempt.
+void Release(const std::shared_ptr<grpc::Channel>& channel) {
+  if (channel->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_CONNECTING) return;
+  StateWatch::Start(*channel, GRPC_CHANNEL_CONNECTING, [channel] { Release(channel); });
+}
+
+// A channel serves for one connection. That leaves gRPC's back-off out of play, and gives each
+// connection the latest certificates that were found whole and valid.
+std::shared_ptr<grpc::Channel> NewChannel(const EndpointOptions& options,
+                                          std::shared_ptr<ShownChain> shown) {
+  Queue();  // Quiets gRPC's log before it first speaks.
+  const Url& url = options.url;
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetUserAgentPrefix("holdfast");
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 64 * 1024);
+  // Despite its name, this is how long an attempt to connect may last.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, Milliseconds(options.connect_timeout + 1s));
+  // etcd hangs up on those that ping more often than every 5 s.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  if (url.unix_socket) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, ServerName(url));
+  if (url.unix_socket && url.tls) arguments.SetSslTargetNameOverride(ServerName(url));
+  const std::shared_ptr<grpc::Channel> channel = grpc::CreateCustomChannel(
+      (url.unix_socket ? "unix:" : "dns:///") + url.Address(),
+      url.tls ? TlsCredentials(options.tls, ServerName(url), std::move(shown))
+              : grpc::InsecureChannelCredentials(),
+      arguments);
+  return {channel.get(), [channel](grpc::Channel* /*same*/) { Release(channel); }};
+}
 
 class GrpcEndpoint final : public Endpoint {
  public:

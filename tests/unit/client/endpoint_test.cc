@@ -7,6 +7,7 @@
 
 #include "core/api/errors.h"
 #include "core/client/client.h"
+#include "core/io/connection.h"
 #include "gateway/gateway.h"
 
 namespace holdfast::client {
@@ -186,6 +187,28 @@ TEST_F(EndpointTest, DestroyingItEndsItsCalls) {
   endpoint_.reset();
   EXPECT_EQ(call->ending.value().error(), kConnectionLost);
   RunUntil([&] { return arrived.done(); });
+}
+
+TEST_F(EndpointTest, DestroyingItBeforeTheServerHasGreetedLeavesNoConnection) {
+  struct SlowServer final : Connection::Handler {
+    void OnData(std::string_view /*bytes*/) override { greeted = true; }
+    void OnClosed(const Error& /*why*/) override { closed = true; }
+    std::unique_ptr<Connection> connection;
+    bool greeted = false;
+    bool closed = false;
+  } slow;
+  const auto listener = Listen(loop_, any_port_, {}, [&](std::unique_ptr<Connection> accepted) {
+    slow.connection = std::move(accepted);
+    slow.connection->Start(slow, nullptr);
+  });
+  endpoint_ = OpenEndpoint(loop_, {listener.value()->url(), nullptr, 60s});
+  Begin(Method::kPut);
+  RunUntil([&] { return slow.greeted; });
+  endpoint_.reset();
+  RunUntil([turns = 0]() mutable { return ++turns > 300; });
+  constexpr char kEmptySettings[9] = {0, 0, 0, 4};
+  slow.connection->Write({kEmptySettings, sizeof kEmptySettings});
+  RunUntil([&] { return slow.closed; });
 }
 
 TEST_F(EndpointTest, AClientMovesOnWithAReadButNeverRepeatsAWrite) {

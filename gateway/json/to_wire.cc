@@ -81,6 +81,13 @@ Result<std::uint64_t> Varint(const FieldDescriptor& field, const json::value& va
                    value);
 }
 
+Result<std::uint64_t> HexId(const FieldDescriptor& field, const json::value& value) {
+  if (const json::string* text = value.if_string()) {
+    if (const auto id = ParseInteger<std::uint64_t>(*text, 16)) return *id;
+  }
+  return WrongType(field.name(), "an id in hex", value);
+}
+
 class Encoder {
  public:
   explicit Encoder(Dialect dialect) : plain_(dialect == Dialect::kPlain) {}
@@ -138,7 +145,9 @@ class Encoder {
       const std::string_view bytes = decoded ? *decoded : std::string_view(value.get_string());
       if (always || !bytes.empty()) wire::AppendBytes(out, number, bytes);
     } else {
-      const Result<std::uint64_t> varint = Varint(field, value);
+      const bool hex =
+          plain_ && field.type() == FieldDescriptor::TYPE_UINT64 && IsIdField(field.name());
+      const Result<std::uint64_t> varint = hex ? HexId(field, value) : Varint(field, value);
       HOLDFAST_TRY(varint);
       if (!always && *varint == 0) return {};
       AppendVarint(out, number << 3);

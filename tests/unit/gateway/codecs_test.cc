@@ -124,6 +124,8 @@ TEST(TranscodeTest, FieldsMayComeInAnyOrderAndInParts) {
 TEST(TranscodeTest, ThePlainDialectHasTextNumbersAndHexIds) {
   EXPECT_EQ(AsJson<pb::ResponseHeader>("\x08\xff\x01\x18\x07", Dialect::kPlain),
             R"({"cluster_id":"ff","member_id":"0","revision":7,"raft_term":0})");
+  EXPECT_EQ(Reread<pb::ResponseHeader>(R"({"cluster_id":"ff","member_id":"35"})", Dialect::kPlain),
+            R"({"cluster_id":"ff","member_id":"35","revision":0,"raft_term":0})");
   EXPECT_EQ(
       Reread<pb::DeleteRangeRequest>(R"({"key":"a","range_end_base64":"/w=="})", Dialect::kPlain),
       R"({"key":"a","range_end_base64":"/w==","prev_kv":false})");

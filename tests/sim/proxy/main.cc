@@ -21,8 +21,13 @@ class ProxyChaos {
   }
 
  private:
-  static void Revive(ProxyHost& proxy) {
-    if (!proxy.up()) proxy.Start();
+  // It forgets the members that it had learned of, so it is told of those added since.
+  void Revive(ProxyHost& proxy) {
+    if (proxy.up()) return;
+    std::vector<Url>& endpoints = proxy.options.endpoints;
+    while (endpoints.front().host == "m0" && endpoints.size() < cluster_.size())
+      endpoints.push_back({false, false, fmt::format("m{}", endpoints.size()), 2379});
+    proxy.Start();
   }
 
   void Beat() {
@@ -34,7 +39,7 @@ class ProxyChaos {
     const std::uint64_t choice = random.Below(10);
     if (choice == 0) {
       proxy.Kill();
-      scheduler.After(time, [&proxy] { Revive(proxy); });
+      scheduler.After(time, [this, &proxy] { Revive(proxy); });
     } else if (choice < 3) {
       scheduler.Trace(proxy.options.name + " is paused");
       proxy.Pause(time);

@@ -1,15 +1,17 @@
 #pragma once
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace holdfast {
 // Narrows a search over sorted keys that lie scattered in memory, where each comparison would wait
 // for a cache miss. It keeps the prefix that they share, and the next four bytes of each.
 class KeyHints {
  public:
+  static constexpr std::size_t kMaxKeys = 64;
+
   // The keys before `first` are below `key`, and those from `last` on are above it.
   struct Span {
     std::size_t first;
@@ -18,15 +20,16 @@ class KeyHints {
 
   [[nodiscard]] Span Narrow(std::string_view key) const {
     if (const int order = key.substr(0, prefix_.size()).compare(prefix_); order != 0) {
-      return order < 0 ? Span{0, 0} : Span{heads_.size(), heads_.size()};
+      return order < 0 ? Span{0, 0} : Span{size_, size_};
     }
-    // Counting has no branch to mispredict, and there are few.
+    // Counting has no branch to mispredict, and a fixed length lets the compiler use vectors.
     const std::uint32_t wanted = Head(key);
     std::uint32_t below = 0;
     std::uint32_t equal = 0;
-    for (const std::uint32_t head : heads_) {
-      below += head < wanted ? 1 : 0;
-      equal += head == wanted ? 1 : 0;
+    for (std::uint32_t i = 0; i < kMaxKeys; ++i) {
+      const std::uint32_t used = i < size_ ? 1 : 0;
+      below += heads_[i] < wanted ? used : 0;
+      equal += heads_[i] == wanted ? used : 0;
     }
     return {below, std::size_t{below} + equal};
   }
@@ -34,8 +37,7 @@ class KeyHints {
   // `key_at` gives each of the `size` keys.
   template <typename KeyAt>
   void Rebuild(std::size_t size, const KeyAt& key_at) {
-    heads_.assign(size, 0);
-    heads_.shrink_to_fit();
+    size_ = static_cast<std::uint32_t>(size);
     if (size == 0) return;
     const std::string_view first = key_at(0);
     prefix_.assign(first.begin(), std::ranges::mismatch(first, key_at(size - 1)).in1);
@@ -44,11 +46,12 @@ class KeyHints {
   // Returns false if the key lacks the prefix; then Rebuild.
   [[nodiscard]] bool Insert(std::size_t place, std::string_view key) {
     if (!key.starts_with(prefix_)) return false;
-    heads_.insert(heads_.begin() + static_cast<std::ptrdiff_t>(place), Head(key));
+    std::shift_right(heads_.begin() + place, heads_.begin() + ++size_, 1);
+    heads_[place] = Head(key);
     return true;
   }
   void Erase(std::size_t place) {
-    heads_.erase(heads_.begin() + static_cast<std::ptrdiff_t>(place));
+    std::shift_left(heads_.begin() + place, heads_.begin() + size_--, 1);
   }
 
  private:
@@ -61,6 +64,7 @@ class KeyHints {
   }
 
   std::string prefix_;
-  std::vector<std::uint32_t> heads_;
+  std::uint32_t size_ = 0;
+  std::array<std::uint32_t, kMaxKeys> heads_{};
 };
 }  // namespace holdfast

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/container/static_vector.hpp>
 #include <iterator>
 #include <limits>
 #include <string>
@@ -11,19 +12,19 @@
 
 namespace holdfast {
 namespace {
-constexpr std::size_t kFull = 64;    // A node of this size splits.
+constexpr std::size_t kFull = KeyHints::kMaxKeys;  // A node of this size splits.
 constexpr std::size_t kSparse = 16;  // A smaller one joins a neighbour, if they fit in one.
 constexpr std::size_t kMaxDepth = 12;
 constexpr std::size_t kLookAhead = 4;  // A scan has memory fetch records this far ahead.
 
-template <typename T>
-auto At(std::vector<T>& items, std::size_t place) {
+template <typename Items>
+auto At(Items& items, std::size_t place) {
   return items.begin() + static_cast<std::ptrdiff_t>(place);
 }
 
 // Moves the items from `place` on to the end of `to`.
-template <typename T>
-void MoveTail(std::vector<T>& from, std::size_t place, std::vector<T>& to) {
+template <typename Items>
+void MoveTail(Items& from, std::size_t place, Items& to) {
   to.insert(to.end(), std::make_move_iterator(At(from, place)),
             std::make_move_iterator(from.end()));
   from.erase(At(from, place), from.end());
@@ -39,10 +40,19 @@ struct KeyTree::Node {
   mutable Revision counted_at;
   mutable std::int64_t counted = 0;
 
-  std::vector<KeyVersions> keys;  // In a leaf.
   std::vector<std::unique_ptr<Node>> children;
   std::vector<std::string> bounds;  // bounds[i] is the lowest key that children[i + 1] may hold.
   KeyHints hints;                   // Of the keys, or of the bounds.
+  // A leaf is one piece of memory, so that reaching it costs one wait for the cache and not three.
+  boost::container::static_vector<KeyVersions, kFull> keys;
+
+  [[nodiscard]] Node* Fetch(std::size_t child) const {
+    constexpr std::size_t kCacheLine = 64;
+    Node* const node = children[child].get();
+    for (std::size_t at = 0; at < sizeof(Node); at += kCacheLine)
+      __builtin_prefetch(reinterpret_cast<const char*>(node) + at);
+    return node;
+  }
 
   [[nodiscard]] bool leaf() const { return children.empty(); }
   [[nodiscard]] std::size_t size() const { return leaf() ? keys.size() : children.size(); }
@@ -86,7 +96,7 @@ struct KeyTree::Node {
 
   [[nodiscard]] const Node& LeafFor(std::string_view key) const {
     const Node* node = this;
-    while (!node->leaf()) node = node->children[node->Place(key)].get();
+    while (!node->leaf()) node = node->Fetch(node->Place(key));
     return *node;
   }
 
@@ -227,7 +237,7 @@ class KeyTree::Path {
     for (leaf_ = root.get(); !leaf_->leaf(); ++depth_) {
       const std::size_t place = leaf_->Place(key);
       steps_.at(depth_) = {leaf_, place};
-      leaf_ = leaf_->children[place].get();
+      leaf_ = leaf_->Fetch(place);
     }
     const auto [place, equal] = leaf_->Search(key);
     place_ = place;

@@ -140,7 +140,8 @@ Status ApplyPut(Applying& applying) {
 }
 
 Status ApplyTxn(Applying& applying) {
-  pb::TxnRequest txn;
+  google::protobuf::Arena arena;
+  auto& txn = *google::protobuf::Arena::CreateMessage<pb::TxnRequest>(&arena);
   HOLDFAST_TRY(ParseMessage(applying.command.request, txn));
   return PlanAndRun(applying.store, applying.who, txn, applying.wanted, applying.body);
 }

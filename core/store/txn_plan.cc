@@ -154,6 +154,9 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
   };
   keys.Scan(stored, revision,
             [&](const Record& record) { return weigh(record.key(), PayloadSize(record)); });
+  std::string room;
+  for (const auto& [key, size] : std::exchange(unsorted_puts_, {}))
+    put_sizes_.emplace(StoredKey(who_, *key, room), size);
   for (auto put = put_sizes_.lower_bound(stored.begin);
        newest && put != put_sizes_.end() && stored.Contains(put->first); ++put) {
     weigh(put->first, put->second);
@@ -179,7 +182,7 @@ Status TxnPlan::Add(const pb::PutRequest& put) {
     HOLDFAST_TRY(AuthorizeLease(store_, who_, id, *lease, LeaseUse::kAttach));
   }
   const auto size = static_cast<std::int64_t>(key.size() + value_size);
-  if (!branches_.empty()) put_sizes_.emplace(key, size);
+  if (!branches_.empty()) unsorted_puts_.emplace_back(&put.key(), size);
   if (who_.root) return {};
   const Access::NamedTenant* tenant = store_.access.TenantOwning(key);
   if (tenant != nullptr &&

@@ -16,7 +16,8 @@ class TxnRequest;
 
 namespace holdfast {
 // The first half of a write: against the state as it was before, it picks the branches and finds
-// whatever would fail. Running the same requests in the same order then cannot.
+// whatever would fail. Running the same requests in the same order then cannot. They must outlive
+// it.
 class TxnPlan {
  public:
   // The most that its ranges and its deletes with prev_kv may read, as nothing is sliced.
@@ -64,7 +65,9 @@ class TxnPlan {
   std::size_t next_kept_ = 0;
   std::vector<Growth> growth_;
   KeySet deleted_;
-  // What the transaction has put so far, which its later ranges read too.
+  // What the transaction has put so far, which its later ranges read too. Most have none, so the
+  // puts are sorted only when one comes.
+  std::vector<std::pair<const std::string*, std::int64_t>> unsorted_puts_;
   std::map<std::string, std::int64_t, std::less<>> put_sizes_;
   std::int64_t read_bytes_ = 0;
   std::int64_t walked_ = 0;

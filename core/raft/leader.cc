@@ -11,6 +11,8 @@ namespace {
 constexpr Duration kRoundSpacing = 2ms;
 // Likewise, entries that arrive while a follower is syncing could not be written any sooner.
 constexpr Duration kAppendSpacing = 1ms;
+// What no caller is waiting for goes at once after a lull, and otherwise this often.
+constexpr Duration kLeisurelySpacing = 4ms;
 }  // namespace
 
 void Raft::BecomeLeader() {
@@ -53,7 +55,12 @@ void Raft::Propose(EntryKind kind, Origin origin, SharedBytes data) {
   HOLDFAST_CHECK(leading() != nullptr);
   HOLDFAST_CHECK(kind != EntryKind::kMembership || may_change_membership());
   log_.Append({term(), log_.last() + 1, kind, clock(), origin, std::move(data)});
-  if (kind == EntryKind::kMembership) TrackMembers(std::get<Leader>(role_));
+  auto& leader = std::get<Leader>(role_);
+  if (kind == EntryKind::kMembership) TrackMembers(leader);
+  if (origin.process == process_) return;
+  for (auto& [id, progress] : leader.followers) {
+    if (progress.process == origin.process) progress.awaited = log_.last();
+  }
 }
 
 void Raft::On(MemberId from, const Ack& ack) {
@@ -108,6 +115,19 @@ void Raft::EndSnapshot(MemberId follower) {
   leader->followers[follower].next_probe = now_;
 }
 
+// A follower that the majority does without syncs fewer and larger batches. Each is a race with the
+// others, so it takes the place of one that has stalled or become slower.
+Instant Raft::NextAppend(const Progress& progress) const {
+  const bool entries = progress.next <= log_.last();
+  if (!entries && progress.told_committed >= committed_) return kNever;
+  if (log_.BytesBetween(progress.next - 1, log_.last()) >= kMaxAppendBytes / 16) return now_;
+  const bool syncing = progress.match + 1 < progress.next;
+  const Instant soonest = syncing ? progress.last_sent + kAppendSpacing : now_;
+  if (progress.told_committed < progress.awaited || (entries && !progress.spare)) return soonest;
+  return std::max(soonest,
+                  (entries ? progress.last_sent : progress.last_notice) + kLeisurelySpacing);
+}
+
 void Raft::Replicate(MemberId id, Progress& progress) {
   progress.held_until = kNever;
   if (progress.next <= log_.base()) return;  // Only a snapshot will do.
@@ -117,12 +137,11 @@ void Raft::Replicate(MemberId id, Progress& progress) {
     progress.told_committed = committed_;
     Send(id, Append{previous, committed_, std::move(entries)});
   };
-  const bool busy =
-      progress.match + 1 < progress.next && now_ < progress.last_sent + kAppendSpacing;
-  if (busy && log_.BytesBetween(progress.next - 1, log_.last()) < kMaxAppendBytes / 16) {
-    progress.held_until = progress.last_sent + kAppendSpacing;
+  if (!progress.probing && progress.match + 1 == progress.next)
+    progress.next_probe = now_ + timing_.election / 2;
+  if (const Instant due = NextAppend(progress); due > now_) {
+    progress.held_until = due;
   } else if (!progress.probing) {
-    if (progress.match + 1 == progress.next) progress.next_probe = now_ + timing_.election / 2;
     while (progress.next <= log_.last() &&
            log_.BytesBetween(std::max(progress.match, progress.sent_after), progress.next - 1) <
                kMaxInFlightBytes) {
@@ -136,7 +155,10 @@ void Raft::Replicate(MemberId id, Progress& progress) {
       send(std::move(entries));
       progress.last_sent = now_;
     }
-    if (progress.told_committed < std::min(committed_, progress.next - 1)) send({});
+    if (progress.told_committed < std::min(committed_, progress.next - 1)) {
+      send({});
+      progress.last_notice = now_;
+    }
   }
   // An empty append also finds out whether entries that go unacknowledged were lost.
   if (now_ >= progress.next_probe) {
@@ -223,6 +245,8 @@ void Raft::AnswerReads(Leader& leader) {
       reads_.push_back({read.id, committed_});
     } else {
       Send(read.asker, ReadReply{read.id, committed_});
+      if (const auto asker = leader.followers.find(read.asker); asker != leader.followers.end())
+        asker->second.awaited = std::max(asker->second.awaited, committed_);
     }
   }
 }
@@ -260,12 +284,16 @@ void Raft::Resign() {
 void Raft::FlushLeader(Leader& leader) {
   // It counts itself only as far as it has synced, and commits only by an entry of its own term.
   const LogIndex held = MajorityReached(leader, synced_, &Progress::match);
+  const LogIndex before = committed_;
   if (held >= leader.first_index) committed_ = std::max(committed_, held);
-  for (auto& [id, progress] : leader.followers) Replicate(id, progress);
   AnswerReads(leader);
   if (now_ >= NextRound(leader)) {
     if (!AskBareMajority(leader)) SendHeartbeats(leader);
     AnswerReads(leader);  // A lone voter is its own majority.
+  }
+  for (auto& [id, progress] : leader.followers) {
+    if (committed_ > before) progress.spare = progress.match < committed_;
+    Replicate(id, progress);
   }
   InviteSuccessor(leader);
   // Not before the others can have elected somebody, or a stall that ends just after the timeout

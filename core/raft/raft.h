@@ -139,6 +139,7 @@ class Raft {
   void On(MemberId from, const ReadRequest& request);
   void FlushLeader(Leader& leader);
   void TrackMembers(Leader& leader);
+  [[nodiscard]] Instant NextAppend(const Progress& progress) const;
   void Replicate(MemberId id, Progress& progress);
   void SendHeartbeats(Leader& leader);
   bool AskBareMajority(Leader& leader);

@@ -42,7 +42,10 @@ struct Progress {
   bool snapshotting = false;  // Probes are bound to fail until it has arrived.
   Instant next_probe;
   LogIndex told_committed;
+  LogIndex awaited;    // Its own callers wait until it knows that this is committed.
+  bool spare = false;  // The latest commit did not need it.
   Instant last_sent;
+  Instant last_notice;          // An append with no entries, only to tell of a commit.
   Instant held_until = kNever;  // Something waits to be sent until then, or an acknowledgement.
   std::uint64_t process = 0;
   std::uint64_t round = 0;

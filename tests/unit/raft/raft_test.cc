@@ -160,6 +160,63 @@ TEST_F(RaftTest, ASlowFollowerIsSentOnlySoMuch) {
   EXPECT_EQ(log.last(), at(kA).log().last());
 }
 
+// A burst of writes is under way, and C was the last to sync the first.
+class SpareFollowerTest : public RaftTest {
+ protected:
+  SpareFollowerTest() {
+    slow_disks = {kC};
+    Propose(kA, "first");
+    slow_disks = {};
+    Deliver();
+    now += 1ms;
+  }
+};
+
+TEST_F(SpareFollowerTest, GetsItsEntriesInOneBatchSoonAfter) {
+  const LogIndex before = at(kC).log().last();
+  Propose(kA, "second");
+  const LogIndex index = Propose(kA, "third");
+  EXPECT_EQ(at(kA).committed(), index);
+  EXPECT_EQ(at(kC).log().last(), before);
+  EXPECT_LE(at(kA).NextDeadline(), now + 3ms);
+  now += 3ms;
+  Deliver();
+  EXPECT_EQ(at(kB).committed(), index);
+  EXPECT_EQ(at(kC).committed(), index);
+}
+
+TEST_F(SpareFollowerTest, TakesThePlaceOfOneThatStalls) {
+  slow_disks = {kB};
+  const LogIndex held_up = Propose(kA, "second");
+  now += 3ms;
+  Deliver();
+  EXPECT_EQ(at(kA).committed(), held_up);
+  const LogIndex next = Propose(kA, "third");
+  EXPECT_EQ(at(kA).committed(), next);
+}
+
+TEST_F(SpareFollowerTest, KeepsNoReaderOfItsOwnWaiting) {
+  const LogIndex index = Propose(kA, "second");
+  at(kC).RequestRead(1);
+  Deliver();
+  EXPECT_EQ(at(kC).TakeReads().at(0).index, index);
+  EXPECT_EQ(at(kC).committed(), index);
+}
+
+TEST_F(SpareFollowerTest, KeepsNoWriterOfItsOwnWaiting) {
+  const std::uint64_t process = at(kA).leading()->followers.at(kC).process;
+  at(kA).Propose(EntryKind::kCommand, {process, 1}, SharedBytes(std::string("second")));
+  Deliver();
+  EXPECT_EQ(at(kC).committed(), at(kA).log().last());
+}
+
+TEST_F(SpareFollowerTest, HearsOfALoneWriteAtOnce) {
+  Pass(20ms);
+  const LogIndex index = Propose(kA, "second");
+  EXPECT_EQ(at(kB).committed(), index);
+  EXPECT_EQ(at(kC).committed(), index);
+}
+
 TEST_F(RaftTest, AMemberThatLostEntriesVotesAsIfItHadThem) {
   cut = {kC};
   const LogIndex index = Propose(kA, "only on A and B");

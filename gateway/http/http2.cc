@@ -216,6 +216,8 @@ void Http2::Flush() {
     connection.Write(View(bytes, static_cast<std::size_t>(size)));
   }
   flush_due_ = false;
+  // This client can work while the others' answers are framed. A full one needs its OnDrained.
+  if (connection.unsent() < kFramedBytes) connection.SendNow();
   link_.CountUnread();
   if (leaving_ && !said_goaway_) FlushLater();
   if (nghttp2_session_want_read(session_) == 0 && nghttp2_session_want_write(session_) == 0) {

@@ -39,6 +39,9 @@ void Timeouts::Measure(Instant now, const Measurements& measured) {
                                  : needed <= floor_               ? "at the floor"
                                  : needed > target                ? "at the ceiling"
                                                                   : "following the measurements";
+  // Wording it for every heartbeat would be a twentieth of what an idle leader costs.
+  if (now < reword_at_ && reason_.starts_with(cause)) return;
+  reword_at_ = now + 1s;
   reason_ = fmt::format("{}: round trip {}, jitter {}, sync {}, scheduling delay {}", cause,
                         Milliseconds(measured.span), Milliseconds(measured.jitter),
                         Milliseconds(measured.sync), Milliseconds(measured.lag));

@@ -38,6 +38,7 @@ class Timeouts {
   Duration election_{};
   Duration heartbeat_{};
   std::string reason_;
+  Instant reword_at_;
   Instant updated_ = kNever;
 };
 }  // namespace holdfast

@@ -12,7 +12,7 @@ constexpr std::string_view kSnapshotMagic = "HOLDFSTS";
 constexpr std::size_t kMaxHeadBytes = 1 << 20;
 constexpr std::size_t kChunkFrameBytes = 16;
 // Syncing as it goes keeps one large flush from holding up the log's.
-constexpr std::uint64_t kSyncEveryBytes = 1 << 20;
+constexpr std::uint64_t kSyncEveryBytes = 512 << 10;
 
 std::uint64_t ChunkSeed(LogMark mark, std::uint64_t number) {
   return (Raw(mark.index) << 24) + number;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/base/ids.h"
+#include "core/base/instant.h"
 #include "core/base/log_entry.h"
 #include "core/base/result.h"
 
@@ -103,5 +104,7 @@ class Machine {
   // Whether anything in the state waits on the replicated clock. The leader then records the clock
   // twice a second even when idle, so that an election loses no more time than that.
   [[nodiscard]] virtual bool NeedsClock() const = 0;
+  // The pause between two slices of background work. There is one only while callers are about.
+  [[nodiscard]] virtual Duration rest() const = 0;
 };
 }  // namespace holdfast

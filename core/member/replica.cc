@@ -174,7 +174,7 @@ Instant Replica::EndTurn() {
   if (context_.corrupt) UpdateStanding();
   barriers_.Release();
   cluster_calls_.Flush();
-  saver_.Flush();
+  const Instant saver_due = saver_.Flush();
   const MemberOptions& options = context_.options;
   raft.Trim(context_.applied, options.least_tail_bytes,
             std::max(options.most_tail_bytes, machine_.bytes() / 2));
@@ -182,7 +182,7 @@ Instant Replica::EndTurn() {
   reporter_.Flush();
   if ((context_.applied < raft.committed() && !context_.corrupt) || context_.post.has_own())
     return context_.now;
-  return std::min({next_review_, raft.NextDeadline(), healer_due});
+  return std::min({next_review_, raft.NextDeadline(), healer_due, saver_due});
 }
 
 void Replica::ApplySlice() {

@@ -104,7 +104,7 @@ class RealFile : public disk::File {
 
 // Freeing a large file at once holds up every sync on its file system, for 100 ms or more.
 void FreeInSteps(int directory, int unlinked) {
-  constexpr off_t kStepBytes = 16 << 20;
+  constexpr off_t kStepBytes = 2 << 20;
   struct stat status {};
   if (::fstat(unlinked, &status) != 0 || status.st_size <= 2 * kStepBytes) return;
   // It must stay whole if it has another name, or is open elsewhere, which a lease tells.

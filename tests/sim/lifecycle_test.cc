@@ -105,6 +105,24 @@ TEST_F(Lifecycle, AFollowerThatTheLogHasLeftBehindGetsASnapshot) {
   EXPECT_TRUE(host(behind).Logged("caught up from a snapshot"));
 }
 
+TEST_F(Lifecycle, ASnapshotRestsBetweenChunksWhileCallersAreAbout) {
+  constexpr int kChunks = 400;
+  MemberOptions options;
+  options.chunk_bytes = 1000;
+  options.snapshot_entries = kChunks + 100;
+  Begin(1, options);
+  for (int i = 0; i < kChunks; ++i)
+    ASSERT_TRUE(Put(0, "k" + std::to_string(i), std::string(1000, 'v') + std::to_string(i)).ok());
+  host(0).least_sync = host(0).most_sync = 100us;
+  const auto saving = [&] { return host(0).disk.Open("snapshot-own.partial").ok(); };
+  Load();
+  ASSERT_TRUE(Within(10s, saving));
+  const Instant began = now();
+  ASSERT_TRUE(Within(10s, [&] { return !saving(); }));
+  EXPECT_GT(now() - began, kChunks * 1ms);
+  EXPECT_LT(now() - began, kChunks * 3ms);
+}
+
 TEST_F(Lifecycle, DiskAndMemoryLevelOffUnderOverwrites) {
   FrontendOptions frontend;
   frontend.auto_compaction_period = 1s;

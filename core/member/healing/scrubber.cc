@@ -7,6 +7,8 @@ namespace {
 constexpr std::uint8_t kScrubTag = 1;
 constexpr std::size_t kSliceBytes = 128 << 10;
 constexpr Duration kRoutinePause = 5ms;  // Between slices: about 25 MB/s.
+// The same on busy and idle members, as the verifier expects all to take about as long.
+constexpr Duration kVerifyPause = 1ms;
 constexpr Duration kKeepListing = 30s;
 
 std::uint32_t BucketOf(Table table, std::string_view name) {
@@ -97,7 +99,7 @@ void Scrubber::List() {
 Instant Scrubber::Flush() {
   if (hashing_) {
     if (context_.now < next_slice_) return next_slice_;
-    next_slice_ = context_.now + (listing_ ? 0ms : kRoutinePause);
+    next_slice_ = context_.now + (listing_ ? kVerifyPause : kRoutinePause);
     Hash();
     return next_slice_;
   }

@@ -18,8 +18,10 @@
 
 namespace holdfast {
 namespace {
-// Each turn frees at least this many changes, and more than it made, so sweeping keeps up. A
-// request takes several turns, so a larger slice soon shows in its latency.
+// A request takes several turns on several members, and would wait for a slice in each of them.
+constexpr Duration kRest = 1ms;
+constexpr Duration kQuietAfter = 100ms;
+// A turn also frees more changes than it made, so sweeping keeps up.
 constexpr std::size_t kSweepSlice = 128;
 constexpr std::size_t kMaxSweepSlice = 32 << 10;
 
@@ -70,6 +72,9 @@ struct Frontend::Parts {
   void ServeOpen(CallPtr call);
   void Dispatch(Request request);
   void Disown();
+  void Sweep();
+  [[nodiscard]] Duration rest() const { return serving.now < quiet_from ? kRest : Duration(); }
+  void NoteCaller() { quiet_from = serving.now + kQuietAfter; }
   // The store has other keys: from a snapshot, or from an import.
   void KeysReplaced() {
     disowned = false;
@@ -99,6 +104,8 @@ struct Frontend::Parts {
   bool unfit = false;
   bool disowned = false;  // For the damage in the present state.
   Revision before_turn;
+  Instant quiet_from;
+  Instant next_sweep;
 };
 
 // The methods that need no right, or that check rights of their own for each part.
@@ -205,6 +212,18 @@ void Frontend::Parts::Disown() {
   jobs.DismissAll(reason);
 }
 
+void Frontend::Parts::Sweep() {
+  KeySpace& keys = *serving.store.keys;
+  const Revision before = std::exchange(before_turn, keys.revision());
+  if (!keys.sweepable()) return;
+  std::size_t slice = 2 * ChangesAfter(keys, before);
+  if (serving.now >= next_sweep) {
+    next_sweep = serving.now + rest();
+    slice += kSweepSlice;
+  }
+  if (slice > 0) keys.Sweep(slice);
+}
+
 Frontend::Frontend(FrontendOptions options, Consensus& consensus, FrontendWorld world)
     : parts_(std::make_unique<Parts>(*this, options, consensus, std::move(world))) {}
 
@@ -212,6 +231,7 @@ Frontend::~Frontend() = default;
 
 void Frontend::Serve(CallPtr call) {
   Parts& parts = *parts_;
+  parts.NoteCaller();
   HOLDFAST_TRY_OR_FINISH(call, CheckCall(parts.serving, *call));
   if (!parts.door.CheckTrust(*call)) return;
   const Method method = call->info().method;
@@ -233,6 +253,7 @@ Result<Outcome> Frontend::Apply(const LogEntry& entry, bool wanted) {
   Store& store = parts.serving.store;
   if (entry.kind != EntryKind::kCommand) return Outcome{store.keys->revision(), {}};
   if (store.keys->damage()) return OutcomeUnknown();
+  parts.NoteCaller();
   const std::optional<Command> command = DecodeCommand(entry.data.view());
   HOLDFAST_CHECK(command.has_value());
   const bool compacts = MayCompact(command->op);
@@ -272,6 +293,8 @@ bool Frontend::NeedsClock() const {
          store.access.tables().enabled || store.access.next_token_expiry() != ClusterTime::max();
 }
 
+Duration Frontend::rest() const { return parts_->rest(); }
+
 void Frontend::BeginTurn(Instant now) {
   Parts& parts = *parts_;
   parts.serving.now = now;
@@ -297,12 +320,11 @@ Instant Frontend::EndTurn(Instant now) {
   parts.serving.now = now;
   const Instant next = std::min(parts.watches.Turn(now), parts.feeds.Turn(now));
   parts.view.MarkOld();
-  KeySpace& keys = *parts.serving.store.keys;
-  const Revision before = std::exchange(parts.before_turn, keys.revision());
-  if (keys.sweepable()) keys.Sweep(kSweepSlice + 2 * ChangesAfter(keys, before));
+  parts.Sweep();
   const bool jobs_left = parts.jobs.Turn();
   parts.DisownIfDamaged();
-  return jobs_left || keys.sweepable() || parts.lanes.ready() ? now : next;
+  if (jobs_left || parts.lanes.ready()) return now;
+  return store().keys->sweepable() ? std::min(next, std::max(now, parts.next_sweep)) : next;
 }
 
 std::array<std::uint64_t, kTableNames.size()> Frontend::digests() const {

@@ -31,6 +31,7 @@ class Frontend : public Service, public Machine, public Inspectable {
   std::unique_ptr<StateLoader> Load() override;
   [[nodiscard]] std::size_t bytes() const override;
   [[nodiscard]] bool NeedsClock() const override;
+  [[nodiscard]] Duration rest() const override;
 
   [[nodiscard]] std::array<std::uint64_t, kTableNames.size()> digests() const override;
   std::unique_ptr<StateScan> Scan() override;

@@ -20,6 +20,7 @@ class SweepWait : public Job {
   void Step(Call& call) override {
     if (!store_.keys->sweepable()) call.Reply(message_);
   }
+  bool passive() const override { return true; }
   const std::string* earned_answer() const override { return earned_ ? &message_ : nullptr; }
 
  private:
@@ -65,7 +66,7 @@ bool Jobs::Turn(std::list<Running>& jobs) {
       const bool needs_room = Streams(running->request) || running->job->sends_early();
       if (!needs_room || call.HasRoom()) {
         running->had_room = serving_.now;
-        if (runnable++ < kStepsOfUser) running->job->Step(call);
+        if (running->job->passive() || runnable++ < kStepsOfUser) running->job->Step(call);
       } else if (serving_.now - running->had_room > kMaxStall) {
         call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
       }

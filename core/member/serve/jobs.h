@@ -17,6 +17,8 @@ class Job {
   virtual void Step(Call& call) = 0;
   // Whether a unary call's answer is now leaving in parts, and so waits for room as a stream does.
   [[nodiscard]] virtual bool sends_early() const { return false; }
+  // Whether it only waits for other work, which asks for its own turns.
+  [[nodiscard]] virtual bool passive() const { return false; }
   // Not null if the call is a write that has been applied. An error would then tell the caller that
   // it was not, so a job that cannot go on ends with this answer instead.
   [[nodiscard]] virtual const std::string* earned_answer() const { return nullptr; }

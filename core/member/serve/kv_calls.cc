@@ -12,7 +12,6 @@ namespace pb = etcdserverpb;
 
 // A range that fits in this is answered in the turn in which it is ready.
 constexpr std::size_t kFirstSliceBytes = 64 << 10;
-constexpr std::size_t kUsualAnswerBytes = 512;
 constexpr std::int64_t kRecordFraming = 48;  // Tags, lengths, revisions and a lease.
 // A larger answer is read twice, first to learn its size, rather than held whole.
 constexpr std::size_t kMaxHeldBytes = 8 << 20;
@@ -139,11 +138,12 @@ void Read(Desk& desk, Request request, RangeQuery query) {
   HOLDFAST_TRY_OR_FINISH(request.call, keys.CheckReadable(query.range, query.revision));
   const bool stream = request.method() == Method::kRangeStream;
   if (query.range.single() && !stream) {
-    std::string out;
-    out.reserve(kUsualAnswerBytes);
+    std::string out = std::move(desk.serving.spare_answer);
+    out.clear();
     wire::AppendHeader(out, desk.serving.Header());
     RangeRead(keys, query, hidden).Finish(out);
     if (!desk.serving.TurnAwayIfDistrusted(*request.call)) request.call->Reply(out);
+    desk.serving.spare_answer = std::move(out);
     return;
   }
   auto job = std::make_unique<RangeJob>(desk.serving, std::move(query), hidden, stream);

@@ -45,7 +45,8 @@ struct Serving {
   Consensus& consensus;
   const FrontendWorld world;
   Store store;
-  Instant now;  // As of the latest turn.
+  Instant now;               // As of the latest turn.
+  std::string spare_answer;  // Memory for reading one key, which is still in the processor's cache.
 };
 }  // namespace holdfast
 

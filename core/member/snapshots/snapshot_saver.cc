@@ -34,11 +34,11 @@ bool SnapshotSaver::Due() const {
                               log_bytes_ > std::max(16 * options.snapshot_bytes, last_bytes_));
 }
 
-void SnapshotSaver::Flush() {
+Instant SnapshotSaver::Flush() {
   if (context_.corrupt) {
     stream_.reset();
     spool_.reset();
-    return;
+    return kNever;
   }
   if (spool_ && spool_->result()) End(*spool_->result());
   if (!spool_ && Due()) {
@@ -49,7 +49,10 @@ void SnapshotSaver::Flush() {
     retry_at_ = kNever;
     log_.EndSegment();
   }
-  if (!stream_ || pieces_ - spool_->written() >= kMaxUnwrittenPieces) return;
+  if (!stream_ || pieces_ - spool_->written() >= kMaxUnwrittenPieces) return kNever;
+  // Resting must not let the log, which cannot be freed meanwhile, grow by over a quarter as much.
+  if (context_.now < next_piece_ && log_bytes_ < spool_->bytes() / 4) return next_piece_;
+  next_piece_ = context_.now + 2 * machine_.rest();  // The disk needs its share too.
   if (std::string piece; stream_->Next(context_.options.chunk_bytes, piece)) {
     ++pieces_;
     spool_->Append(std::move(piece));
@@ -57,6 +60,7 @@ void SnapshotSaver::Flush() {
     stream_.reset();
     spool_->Commit();
   }
+  return kNever;
 }
 
 void SnapshotSaver::End(const Status& result) {

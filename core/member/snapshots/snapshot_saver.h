@@ -5,8 +5,8 @@
 #include "core/member/snapshots/snapshot_stream.h"
 
 namespace holdfast {
-// Saves the state, a chunk a turn, whenever the files have outgrown it. That keeps the disk's use,
-// the time to start and the cost per write all in proportion to the state.
+// Saves the state, a chunk at a time, whenever the files have outgrown it. That keeps the disk's
+// use, the time to start and the cost per write all in proportion to the state.
 class SnapshotSaver {
  public:
   SnapshotSaver(Context& context, Machine& machine, LogWriter& log, std::uint64_t last_bytes)
@@ -17,7 +17,8 @@ class SnapshotSaver {
   void NoteInstalled(std::uint64_t bytes);
   // Saves one soon, due or not.
   void Hurry() { retry_at_ = std::min(retry_at_, context_.now); }
-  void Flush();
+  // Returns when the next chunk is due, if it waits for nothing else.
+  Instant Flush();
 
   [[nodiscard]] std::uint64_t saved() const { return saved_; }
 
@@ -36,6 +37,7 @@ class SnapshotSaver {
   std::uint64_t log_bytes_ = 0;
   std::uint64_t log_entries_ = 0;
   std::uint64_t saved_ = 0;
+  Instant next_piece_;
   Instant retry_at_ = kNever;
 };
 }  // namespace holdfast

@@ -127,6 +127,7 @@ TEST_F(FrontendTest, ALargeRangeTakesManyTurnsAndShowsOneRevision) {
   EXPECT_TRUE(Has(list->Outcome(), "k01999"));
   EXPECT_TRUE(list->Outcome().ends_with("count: 2000"));
   // Once the read has let go, compaction frees the values.
+  node_.Pass(1s);
   EXPECT_LT(node_.frontend->bytes(), 2000 * 200);
 }
 
@@ -325,6 +326,19 @@ TEST(FrontendCompactionTest, ThePeriodicModeKeepsAWholePeriod) {
   }
   EXPECT_EQ(node.Ask(kRange, "key: 'b' revision: 21"), "");
   EXPECT_EQ(node.Ask(kRange, "key: 'b' revision: 19"), errors::kCompacted.message);
+}
+
+TEST_F(FrontendTest, FreeingHistoryRestsBetweenSlicesOnlyWhileCallersAreAbout) {
+  Fill(node_, 2000, 1);
+  node_.Ask(kDeleteRange, "key: '\\0' range_end: '\\0'");
+  node_.Ask(kPut, "key: 'last'");
+  const TextCallPtr compaction = node_.Run(
+      kCompact, fmt::format("revision: {} physical: true", Raw(node_.frontend->revision())));
+  for (int i = 0; i < 5; ++i) node_.Pass(1ms);
+  EXPECT_FALSE(compaction->done());
+  node_.Pass(100ms);
+  EXPECT_EQ(compaction->Outcome(), "");
+  EXPECT_LT(node_.frontend->bytes(), 1000);
 }
 
 TEST(FrontendCompactionTest, TheRevisionModeKeepsThatManyRevisions) {

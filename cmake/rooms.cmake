@@ -17,7 +17,7 @@ function(holdfast_room folder)
     target_link_libraries(holdfast_${room} INTERFACE ${ARG_USES} ${ARG_LINKS})
     return()
   endif()
-  if(NOT HOLDFAST_SANITIZE)
+  if(NOT HOLDFAST_SANITIZE)  # A file with options of its own would be left out of its unity build.
     set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Werror")
   endif()
   foreach(proto ${protos})

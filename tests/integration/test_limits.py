@@ -82,6 +82,13 @@ class ClientPortTest(harness.TestCase):
             answer = Http2(self, node).call(RANGE, framed(b""), one=half, two=half)
             self.assertEqual(answer.headers[":status"], "431")
 
+    def test_a_request_that_stays_open_after_its_answer_loses_only_its_stream(self):
+        for node in self.nodes:
+            client = Http2(self, node)
+            self.assertEqual(client.call("/no.Such/Method", end=False).code, 12)
+            client.read_until(lambda client=client: client.h2.open_outbound_streams == 0)
+            self.assertEqual(client.call(RANGE, framed(proto(1, b"none"))).code, 0)
+
     def test_a_flood_of_resets_loses_its_connection(self):
         for node in self.nodes:
             client = Http2(self, node)

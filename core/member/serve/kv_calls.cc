@@ -12,6 +12,7 @@ namespace pb = etcdserverpb;
 
 // A range that fits in this is answered in the turn in which it is ready.
 constexpr std::size_t kFirstSliceBytes = 64 << 10;
+constexpr std::size_t kMaxSpareBytes = 1 << 20;
 constexpr std::int64_t kRecordFraming = 48;  // Tags, lengths, revisions and a lease.
 // A larger answer is read twice, first to learn its size, rather than held whole.
 constexpr std::size_t kMaxHeldBytes = 8 << 20;
@@ -143,7 +144,7 @@ void Read(Desk& desk, Request request, RangeQuery query) {
     wire::AppendHeader(out, desk.serving.Header());
     RangeRead(keys, query, hidden).Finish(out);
     if (!desk.serving.TurnAwayIfDistrusted(*request.call)) request.call->Reply(out);
-    desk.serving.spare_answer = std::move(out);
+    if (out.size() <= kMaxSpareBytes) desk.serving.spare_answer = std::move(out);
     return;
   }
   auto job = std::make_unique<RangeJob>(desk.serving, std::move(query), hidden, stream);

@@ -205,6 +205,21 @@ TEST_F(AccessTest, BasicHashesAPasswordOnceAndForgetsItWhenItChanges) {
   EXPECT_EQ(node_.Ask(kPut, "key: 'a/k'", Basic("a", "")), errors::kAuthFailed.message);
 }
 
+TEST_F(AccessTest, OnlySoManyCredentialsAreRemembered) {
+  Credentials bulky = AddTenant("a");
+  bulky.address.assign(1 << 20, 'x');
+  const auto show = [&] {
+    const TextCallPtr call = node_.Run(kRange, "key: 'a/k'", bulky);
+    EXPECT_EQ(call->Outcome(), "");
+    return std::weak_ptr(call->info().credentials);
+  };
+  const auto first = show();
+  show();
+  EXPECT_FALSE(first.expired());
+  for (int i = 0; i < 16; ++i) show();
+  EXPECT_TRUE(first.expired());
+}
+
 TEST_F(AccessTest, AProxySpeaksForACertificateOnlyWithAGrant) {
   const Credentials token = AddTenant("a");
   const auto read = [&](Credentials client, Credentials proxy) {

@@ -54,6 +54,13 @@ class CompatibilityTestCase(harness.TestCase):
 
 
 class KeysTest(CompatibilityTestCase):
+    def test_compacting_at_revision_zero_again(self):
+        compacted = "etcdserver: mvcc: required revision has been compacted"
+        answers = [[message(client.call("Compact", {"revision": at})) for at in (0, 0, 1, 0)]
+                   for client in self.both()]
+        self.assertEqual(answers, [[None, compacted, None, compacted],
+                                   [None, None, None, compacted]])
+
     def test_sorting(self):
         def first(client, **options):
             answer = client.call("Range", {**EVERYTHING, **options})

@@ -111,6 +111,7 @@ class Player:
         self.clients = {"grpc": Grpc(node), "json": Json(node)}
         self.revision = 1
         self.auth_on = False
+        self.tried_zero = False
         self.passwords, self.tokens = {}, {}
         self.watches = None
 
@@ -138,6 +139,10 @@ class Player:
 
     def play(self, step):
         request = self.encode(step.get("request"))
+        if step["do"] == "Compact" and request["revision"] == 0:
+            if self.tried_zero:
+                request["revision"] = -1  # See "Compacting at revision 0 again".
+            self.tried_zero = True
         if step["do"] == "end":
             return self.drain()
         if step["do"] == "replay":

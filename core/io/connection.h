@@ -65,7 +65,8 @@ class Listener {
   [[nodiscard]] virtual const Url& url() const = 0;
   // Whether it is bound to loopback addresses alone, whatever name it was given.
   [[nodiscard]] virtual bool loopback() const = 0;
-  // Accepts, before it returns, the connections that the kernel holds and closing would reset.
+  // For just before it is destroyed. Accepts, before it returns, the connections that the kernel
+  // holds and closing would reset. With `reuse_port`, later callers are left to the successor.
   virtual void AcceptWaiting() = 0;
 };
 

@@ -1,3 +1,5 @@
+#include <linux/filter.h>
+#include <netinet/tcp.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -61,6 +63,18 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
     return true;
   }
 
+  // Closing resets whoever has connected since the last accept. A caller whose SYN is dropped sends
+  // it again, and reaches the port's next owner.
+  void IgnoreNewCallers() {
+    constexpr std::uint32_t kFlagsOffset = 13;  // In the TCP header.
+    sock_filter steps[] = {{BPF_LD | BPF_B | BPF_ABS, 0, 0, kFlagsOffset},
+                           {BPF_JMP | BPF_JSET | BPF_K, 0, 1, TH_SYN},
+                           {BPF_RET | BPF_K, 0, 0, 0},
+                           {BPF_RET | BPF_K, 0, 0, UINT32_MAX}};
+    const sock_fprog filter{std::size(steps), steps};
+    setsockopt(acceptor_.native_handle(), SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
+  }
+
   void Close() {
     error_code ignored;
     acceptor_.close(ignored);
@@ -119,7 +133,10 @@ class SocketListener final : public Listener {
   [[nodiscard]] bool loopback() const override { return loopback_; }
 
   void AcceptWaiting() override {
-    for (const auto& acceptor : acceptors_) acceptor->TakeWaiting(SOMAXCONN);
+    for (const auto& acceptor : acceptors_) {
+      if (options_.reuse_port && !url_.unix_socket) acceptor->IgnoreNewCallers();
+      acceptor->TakeWaiting(SOMAXCONN);
+    }
   }
 
  private:

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <netinet/in.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -108,6 +109,18 @@ TEST_F(ConnectionTest, APortInUseIsNamedUnlessBothShareIt) {
   EXPECT_TRUE(Serve(first->url(), true).ok());
   EXPECT_EQ(Serve(first->url()).error().message,
             "cannot listen on " + first->url().Address() + ": Address already in use");
+}
+
+TEST_F(ConnectionTest, ACallerBetweenTheLastAcceptAndTheCloseReachesTheSuccessor) {
+  auto leaving = Serve(any_port_, true).value();
+  leaving->AcceptWaiting();
+  const sockaddr_in address{AF_INET, htons(leaving->url().port), {htonl(INADDR_LOOPBACK)}, {}};
+  const int caller = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+  EXPECT_EQ(connect(caller, reinterpret_cast<const sockaddr*>(&address), sizeof address), -1);
+  const auto successor = Serve(leaving->url(), true).value();
+  leaving.reset();
+  EXPECT_TRUE(RunUntil(loop_, [&] { return server_ != nullptr; }));
+  close(caller);
 }
 
 TEST_F(ConnectionTest, AStaleSocketFileIsReplacedButNotALiveOneOrAnotherFile) {

@@ -116,8 +116,8 @@ class Trial {
     for (Dice dice(0, 0); writer_;) MoveSnapshotOn(dice);
     RC_ASSERT(Dump(copy_) == Dump(store_));
     // With all history compacted, only the live keys take memory.
-    Apply(Op::kPut, "\x0a\x01z");
-    Apply(Op::kCompact, Numbers(Raw(store_.keys->revision())));
+    RC_ASSERT(Apply(Op::kPut, "\x0a\x01z").ok());
+    RC_ASSERT(Apply(Op::kCompact, Numbers(Raw(store_.keys->revision()))).ok());
     for (Store* store : {&store_, &copy_}) {
       while (store->keys->sweepable()) store->keys->Sweep(100);
       RC_ASSERT(store->keys->tree().totals().history() == 0);

@@ -85,6 +85,8 @@ class Relay::RelayedCall final : public Call {
   }
   void DoAnnounce(std::size_t size) override {
     announced_ = true;
+    // The rest goes at the client's pace, and the member drops one that stops reading.
+    if (relay_.default_timeout_) relay_.exchange_.SetAlarm(relay_.deadline_ = kNever);
     relay_.Announce(size);
   }
   void DoFinish(const Status& status) override { relay_.End(status); }

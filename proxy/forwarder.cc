@@ -207,40 +207,71 @@ void Forwarder::SendByRelay(std::uint64_t id, Entry& entry) {
   holdfastpb::RelayRequest request;
   feed::ToWire(*entry.caller->credentials, *request.mutable_chain());
   request.set_method(std::string(InfoOf(entry.call->info().method).path));
-  request.set_body(entry.call->request());
+  request.set_body(entry.parts ? entry.parts->Request() : entry.call->request());
+  request.set_takes_parts(entry.call->info().takes_parts);
 
   entry.place = Place::kRelay;
   entry.relayed = std::make_unique<Relayed>();
   ++relays_;
   entry.relayed->usage = entry.caller->usage;
   ++entry.relayed->usage->relays;
-  // The relay is cancelled before either of these goes.
-  Relayed* relayed = entry.relayed.get();
-  Call* client = entry.call.get();
+  // The relay is cancelled before the entry goes.
   feed::LocalCall::Handlers handlers;
-  handlers.message = [this, relayed, client](std::string_view message) {
-    const auto body = wire::FindField(message, holdfastpb::RelayResponse::kBodyFieldNumber);
-    if (!Streams(*client)) {
-      relayed->answer = body;
-      return;
-    }
-    if (client->info().method == Method::kRangeStream) {
-      uplink_.Show(wire::HeaderOf(wire::FindField(body, 1)).revision);
-    }
-    relayed->streamed = true;
-    client->Send(body);
-  };
-  handlers.finish = [this, relayed, id](const Status& status) {
-    relayed->status = status;
+  handlers.finish = [this, &entry, id](const Status& status) {
+    entry.relayed->status = status;
     relays_ended_.push_back(id);
     context_.world.wake();
   };
-  if (Streams(*client)) handlers.has_room = [client] { return client->HasRoom(); };
-  relayed->call =
+  handlers.message = [this, &entry, finish = handlers.finish](std::string_view message) {
+    const Status status = OnRelayMessage(entry, message);
+    if (status.ok()) return;
+    entry.relayed->call->Cancel();
+    finish(status);
+  };
+  handlers.has_room = [&entry] { return !entry.relayed->streamed || entry.call->HasRoom(); };
+  entry.relayed->call =
       std::make_shared<feed::LocalCall>(feed::InfoFor(Method::kRelay, context_.own),
                                         request.SerializeAsString(), std::move(handlers));
-  if (Streams(*client)) client->Listen(std::make_shared<feed::Passer>(relayed->call));
-  uplink_.bulk().Serve(relayed->call);
+  entry.call->Listen(std::make_shared<feed::Passer>(entry.relayed->call));
+  uplink_.bulk().Serve(entry.relayed->call);
+}
+
+Status Forwarder::OnRelayMessage(Entry& entry, std::string_view message) {
+  using holdfastpb::RelayResponse;
+  Relayed& relayed = *entry.relayed;
+  Call& client = *entry.call;
+  const std::string_view body = wire::FindField(message, RelayResponse::kBodyFieldNumber);
+  if (Streams(client)) {
+    if (client.info().method == Method::kRangeStream) {
+      uplink_.Show(wire::HeaderOf(wire::FindField(body, 1)).revision);
+    }
+    relayed.streamed = true;
+    entry.repeat = Repeat::kNever;
+    client.Send(body);
+    return {};
+  }
+  const std::size_t size = wire::FindNumber(message, RelayResponse::kSizeFieldNumber);
+  if (!entry.parts && (size == 0 || !client.info().takes_parts)) {
+    relayed.answer = body;
+    return size == 0 ? Status() : Error(Code::kInternal, "holdfast: parts were not asked for");
+  }
+  const bool first = !std::exchange(relayed.streamed, true);
+  if (first && !Accept(entry, body)) return errors::kLeaderChanged;
+  if (!entry.parts) entry.parts = std::make_unique<PartedAnswer>(client);
+  entry.arrived = context_.now;
+  Status passed =
+      first ? entry.parts->Begin(std::max(size, body.size()), body) : entry.parts->Continue(body);
+  if (!passed.ok()) entry.repeat = Repeat::kNever;
+  return passed;
+}
+
+// One name can stand for several members, so a relay may have reached an older one.
+bool Forwarder::Accept(Entry& entry, std::string_view answer) {
+  const wire::Header header = wire::HeaderOf(answer);
+  if (header.cluster != uplink_.header().cluster || header.revision < entry.at_least) return false;
+  if (entry.call->info().method != Method::kFetch) uplink_.Show(header.revision);
+  entry.call->set_staleness(uplink_.staleness());
+  return true;
 }
 
 void Forwarder::OnReply(const holdfastpb::FeedReply& reply) {
@@ -250,6 +281,7 @@ void Forwarder::OnReply(const holdfastpb::FeedReply& reply) {
   if (reply.has_error()) return OnError(it, feed::FromWire(reply.error()));
   if (reply.use_relay()) {
     it->second.large = true;
+    it->second.call->Forewarn();
     return Wait(it, {});
   }
   const CallPtr call = Remove(it);
@@ -263,15 +295,10 @@ void Forwarder::OnRelayed(Position it) {
   const std::string answer = std::move(entry.relayed->answer);
   Recall(it);
   if (!status.ok()) return OnError(it, status.error());
-  const Method method = entry.call->info().method;
-  if (!Streams(*entry.call)) {
-    // One name can stand for several members, so this connection may have reached an older one.
-    const wire::Header header = wire::HeaderOf(answer);
-    if (header.cluster != uplink_.header().cluster || header.revision < entry.at_least) {
-      return Wait(it, kRetryDelay);
-    }
-    if (method != Method::kFetch) uplink_.Show(header.revision);
-    entry.call->set_staleness(uplink_.staleness());
+  if (entry.parts) {
+    if (!entry.parts->whole()) return Fail(it, errors::kLeaderChanged);
+  } else if (!Streams(*entry.call)) {
+    if (!Accept(entry, answer)) return Wait(it, kRetryDelay);
     entry.call->Send(answer);
   }
   Remove(it)->Finish({});
@@ -319,7 +346,6 @@ void Forwarder::Recall(Position it) {
     entry.in_doubt = entry.repeat != Repeat::kHarmless;
     if (feed::Link* link = uplink_.feed()) link->Out(0).add_cancel(it->first);
   } else if (entry.place == Place::kRelay) {
-    if (entry.relayed->streamed) entry.repeat = Repeat::kNever;
     --entry.relayed->usage->relays;
     std::exchange(entry.relayed, nullptr)->call->Cancel();
     --relays_;
@@ -360,7 +386,7 @@ void Forwarder::Sweep() {
       Remove(it);
     } else if (uplink_.outage() && (!uplink_.responsive() || NeedsMajority(call))) {
       Fail(it, uplink_.OutageError(call));
-    } else if (entry.place == Place::kWaiting && call.info().deadline == kNever &&
+    } else if (entry.place == Place::kWaiting && (call.info().deadline == kNever || entry.parts) &&
                context_.now > entry.arrived + kLongestWait) {
       Fail(it, errors::kTimedOut.Because("the proxy gave up trying"));
     }

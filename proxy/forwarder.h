@@ -7,6 +7,7 @@
 
 #include "core/api/repeat.h"
 #include "proxy/callers.h"
+#include "proxy/parted_answer.h"
 #include "proxy/session.h"
 
 namespace holdfast::proxy {
@@ -47,7 +48,7 @@ class Forwarder {
     std::shared_ptr<Usage> usage;
     std::string answer;
     Status status;
-    bool streamed = false;  // Part of the answer has gone to the client.
+    bool streamed = false;  // The answer has begun to go to the client.
   };
   struct Entry {
     CallPtr call;
@@ -60,10 +61,11 @@ class Forwarder {
     int timeouts = 0;
     std::shared_ptr<Session> session;
     std::uint64_t sequence = 0;
-    Instant arrived;
+    Instant arrived;  // Or when the last part of its answer did.
     Instant not_before;
     Revision at_least;  // What had been shown when it arrived.
     std::unique_ptr<Relayed> relayed;
+    std::unique_ptr<PartedAnswer> parts;  // It outlasts a relay that is lost.
   };
   using Entries = std::map<std::uint64_t, Entry>;
   using Position = Entries::iterator;
@@ -75,6 +77,9 @@ class Forwarder {
   Result<bool> Stamp(Entry& entry);
   void SendOnFeed(std::uint64_t id, const Entry& entry);
   void SendByRelay(std::uint64_t id, Entry& entry);
+  Status OnRelayMessage(Entry& entry, std::string_view message);
+  // Whether an answer that begins like this may be shown. If so, nothing older will be.
+  bool Accept(Entry& entry, std::string_view answer);
   void OnRelayed(Position it);
   void OnError(Position it, const Error& error);
   void Wait(Position it, Duration delay);

@@ -87,7 +87,12 @@ class Call {
   void Send(std::string_view message) {
     if (!done_) DoSend(message);
   }
+  // Says that the answer to a read is large. A transport that would not carry it ends the call.
+  void Forewarn() {
+    if (!done_) DoForewarn();
+  }
   // The next Sends are the parts of one message of this size, which then need not be held whole.
+  // Each part is of whole fields.
   void Announce(std::size_t size) {
     if (!done_) DoAnnounce(size);
   }
@@ -114,6 +119,7 @@ class Call {
  protected:
   // Copies the message.
   virtual void DoSend(std::string_view message) = 0;
+  virtual void DoForewarn() {}
   virtual void DoAnnounce(std::size_t /*size*/) {}
   // At most once, and never after Cancel.
   virtual void DoFinish(const Status& status) = 0;

@@ -10,6 +10,15 @@ std::string_view FindField(std::string_view message, std::uint32_t field) {
   return found;
 }
 
+std::uint64_t FindNumber(std::string_view message, std::uint32_t field) {
+  std::uint64_t found = 0;
+  ForEachField(message, [&](std::uint64_t number, std::string_view, std::uint64_t value) {
+    if (number == field) found = value;
+    return number != field;
+  });
+  return found;
+}
+
 Header HeaderOf(std::string_view answer) {
   Header header;
   ForEachField(FindField(answer, 1), [&](std::uint64_t field, std::string_view, std::uint64_t n) {

@@ -38,6 +38,8 @@ bool ForEachField(std::string_view message, const Visit& visit) {
 
 // The first field of bytes with that number in an encoded message; empty if there is none.
 std::string_view FindField(std::string_view message, std::uint32_t field);
+// The same for a number; zero if there is none.
+std::uint64_t FindNumber(std::string_view message, std::uint32_t field);
 // The header that an encoded answer begins with; all zero if it has none.
 Header HeaderOf(std::string_view answer);
 }  // namespace holdfast::wire

@@ -14,7 +14,8 @@ class LocalCall final : public Call {
   struct Handlers {
     std::function<void(std::string_view)> message{};
     std::function<void(const Status&)> finish{};
-    std::function<bool()> has_room{};  // Always, if there is none.
+    std::function<bool()> has_room{};             // Always, if there is none.
+    std::function<void(std::size_t)> announce{};  // For a call that takes parts.
   };
 
   LocalCall(CallInfo info, std::string request, Handlers handlers)
@@ -26,6 +27,7 @@ class LocalCall final : public Call {
 
  private:
   void DoSend(std::string_view message) override { handlers_.message(message); }
+  void DoAnnounce(std::size_t size) override { handlers_.announce(size); }
   void DoFinish(const Status& status) override { handlers_.finish(status); }
 
   Handlers handlers_;

@@ -47,6 +47,10 @@ class ServedFeed::Forwarded final : public Call {
                  RepeatOf(method, request()) == Repeat::kHarmless;
     if (!use_relay_) answer_ = message;
   }
+  void DoForewarn() override {
+    use_relay_ = true;
+    Finish({});
+  }
   void DoFinish(const Status& status) override { feed_.Answer(id_, answer_, status, use_relay_); }
 
   ServedFeed& feed_;  // It cancels its calls when it closes.

@@ -41,15 +41,22 @@ void Server::Relay(const CallPtr& call) {
   }
   auto credentials = FromWire(request.chain(), call->info().credentials);
   if (!credentials) return call->Finish(Breach("a relayed call has no credentials, or too many"));
-  const auto send = [call](std::string_view body) {
+  const auto announced = std::make_shared<std::size_t>();
+  LocalCall::Handlers handlers;
+  handlers.announce = [announced](std::size_t size) { *announced = size; };
+  handlers.message = [call, announced](std::string_view body) {
+    using holdfastpb::RelayResponse;
     std::string message;
-    wire::AppendBytes(message, holdfastpb::RelayResponse::kBodyFieldNumber, body);
+    wire::AppendNumber(message, RelayResponse::kSizeFieldNumber, std::exchange(*announced, 0));
+    wire::AppendBytes(message, RelayResponse::kBodyFieldNumber, body);
     call->Send(message);
   };
+  handlers.finish = [call](const Status& status) { call->Finish(status); };
+  handlers.has_room = [call] { return call->HasRoom(); };
+  CallInfo info = InfoFor(method->method, std::move(credentials));
+  info.takes_parts = request.takes_parts();
   const auto inner = std::make_shared<LocalCall>(
-      InfoFor(method->method, std::move(credentials)), std::move(*request.mutable_body()),
-      LocalCall::Handlers{send, [call](const Status& status) { call->Finish(status); },
-                          [call] { return call->HasRoom(); }});
+      std::move(info), std::move(*request.mutable_body()), std::move(handlers));
   call->Listen(std::make_shared<Passer>(inner));
   commons_->host.Serve(inner);
 }

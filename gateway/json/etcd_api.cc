@@ -43,6 +43,7 @@ class JsonRelay final : public Relay {
         body_(backend),
         splitter_(backend),
         websocket_(websocket) {
+    takes_parts_ = true;
     // A WebSocket's requests can only come once it is open.
     if (websocket) BeginStream();
     Start(kHttpTimeout);
@@ -95,7 +96,32 @@ class JsonRelay final : public Relay {
     if (!std::exchange(begun_, true)) exchange_.Begin(kJson);
   }
 
+  void Announce(std::size_t /*size*/) override {
+    parts_ = std::make_unique<JsonSlicer>(*method_.response(), "", kSliceBytes);
+  }
+
+  void SendPart(std::string_view part) {
+    if (!begun_) AddAge(exchange_, staleness());
+    BeginStream();
+    std::string json;
+    if (!parts_->Pour(part, json)) return SendStatus(Subcall::Unreadable());
+    exchange_.Write({}, json);
+  }
+
+  // The status has gone already, so a failure leaves the JSON unclosed, which no parser takes.
+  void EndParts(const Status& status) {
+    std::string json;
+    if (status.ok()) {
+      parts_->Next(json);
+    } else {
+      json = "\n" + ErrorBody(status.error(), false);
+    }
+    exchange_.Write({}, json);
+    exchange_.End({});
+  }
+
   void SendAnswer(std::string_view message) override {
+    if (parts_) return SendPart(message);
     // Not for streams: their messages are bounded, and clients need each in one chunk.
     if (!streams() && message.size() > 2 * kSliceBytes) return SendInSlices(message);
     std::string json;
@@ -132,6 +158,7 @@ class JsonRelay final : public Relay {
 
   void SendStatus(const Status& status) override {
     if (!status.ok() && !begun_) return RespondWithError(exchange_, status.error(), streams());
+    if (parts_) return EndParts(status);
     if (!streams()) return;
     BeginStream();
     if (!status.ok()) exchange_.Write({}, ErrorBody(status.error(), true));
@@ -143,7 +170,8 @@ class JsonRelay final : public Relay {
   JsonSplitter splitter_;
   bool websocket_;
   bool begun_ = false;
-  std::unique_ptr<JsonSlicer> slicer_;
+  std::unique_ptr<JsonSlicer> parts_;   // For an answer that comes in parts.
+  std::unique_ptr<JsonSlicer> slicer_;  // For a large one that came whole.
   std::optional<Timer> next_slice_;
 };
 }  // namespace

@@ -62,6 +62,18 @@ bool JsonSlicer::Next(std::string& out) {
   return true;
 }
 
+bool JsonSlicer::Pour(std::string_view part, std::string& out) {
+  if (done()) return false;
+  if (!std::exchange(begun_, true)) out += '{';
+  open_.front().rest = part;
+  while (open_.size() > 1 || !open_.front().rest.empty()) {
+    if (Step(out)) continue;
+    open_.clear();  // It points into the part.
+    return false;
+  }
+  return true;
+}
+
 bool JsonSlicer::Step(std::string& out) {
   Object& object = open_.back();
   if (object.rest.empty()) {

@@ -23,6 +23,9 @@ class JsonSlicer {
   [[nodiscard]] bool done() const { return open_.empty(); }
   // Appends the next slice. False if the message is malformed.
   bool Next(std::string& out);
+  // For a message that comes in parts of whole fields, with an empty `wire`: appends all of one
+  // part. After the last, Next closes the message.
+  bool Pour(std::string_view part, std::string& out);
 
  private:
   // A message whose closing brace is yet to come.

@@ -28,7 +28,7 @@ class Effect:
     max_ms: float
     errors: int
     elections: int
-    memory_mb: float  # The most that the leader grew by.
+    memory_mb: float  # The most that a member or the proxy grew by.
 
 
 class Jobs:
@@ -56,19 +56,21 @@ class Jobs:
         term = self.term()
         with self.cluster.generator(self.leader, "mixed", **STEADY) as steady:
             steady.wait_until_measuring()
-            memory = memory_mb(self.leader)
-            Path(f"/proc/{self.leader.process.pid}/clear_refs").write_text("5")  # Resets the peak.
+            memory = {node: memory_mb(node) for node in self.cluster.nodes()}
+            for node in memory:
+                Path(f"/proc/{node.process.pid}/clear_refs").write_text("5")  # Resets the peak.
             job()
             report = steady.stop()
         times = report["requests"]
+        growth = max(memory_mb(node, "VmHWM") - before for node, before in memory.items())
         return Effect(report["seconds"], times["p99_ms"], times["max_ms"], times["failed"],
-                      self.term() - term, max(0, memory_mb(self.leader, "VmHWM") - memory))
+                      self.term() - term, max(0, growth))
 
     def calm(self):
         time.sleep(CALM_SECONDS)
 
-    def read_all(self, **flags):
-        self.cluster.bench(self.leader, "list", launcher=YIELDING, page=0, requests=1,
+    def read_all(self, node=None, **flags):
+        self.cluster.bench(node or self.leader, "list", launcher=YIELDING, page=0, requests=1,
                            **self.data_set, **flags)
 
     def back_up(self):
@@ -142,6 +144,9 @@ def effects_on(rig, program):
                        "a range of 1 GB": jobs.effect_of(jobs.read_all)}
             if not program.is_etcd:  # etcd 3.5 has no RangeStream.
                 effects["the same as a stream"] = jobs.effect_of(lambda: jobs.read_all(stream=True))
+                proxy = cluster.start_proxy(launcher=YIELDING)
+                effects["the range through a proxy"] = jobs.effect_of(lambda: jobs.read_all(proxy))
+                proxy.kill()
             effects["a backup"] = jobs.effect_of(jobs.back_up)
             effects["a scrub of all members"] = jobs.effect_of(jobs.scrub)
             effects["a new member catching up"] = jobs.effect_of(jobs.catch_up)

@@ -175,9 +175,9 @@ class Cluster:
             return condition()
         harness.wait_for(met, f"{node.name} to answer", PATIENCE)
 
-    def start_proxy(self):
+    def start_proxy(self, launcher=()):
         port = next(self.ports)
-        command = [*self.program.proxy, f"--listen-addr={harness.HOST}:{port}",
+        command = [*launcher, *self.program.proxy, f"--listen-addr={harness.HOST}:{port}",
                    "--endpoints=" + ",".join(member.url for member in self.members)]
         if self.authority:
             command += [*self.authority.flags("proxy"), *self.authority.port_flags("proxy")]

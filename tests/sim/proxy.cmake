@@ -8,7 +8,8 @@ add_executable(simulate_proxies)
 target_link_libraries(simulate_proxies PRIVATE simulate_proxies_main)
 add_test(NAME simulate_proxies COMMAND simulate_proxies 1 45)
 
-add_executable(sim_proxy_test proxy/serving_test.cc proxy/failover_test.cc proxy/access_test.cc)
+add_executable(sim_proxy_test proxy/serving_test.cc proxy/failover_test.cc proxy/access_test.cc
+  proxy/large_range_test.cc)
 target_link_libraries(sim_proxy_test PRIVATE holdfast_sim_proxy GTest::gtest_main)
 add_test(NAME sim_proxy COMMAND sim_proxy_test --gtest_brief=1)
 

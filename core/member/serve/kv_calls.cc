@@ -53,8 +53,9 @@ class RangeJob : public Job {
     switch (mode_) {
       case Mode::kGathering:
         if (last) return call.Reply(out_);
-        if (out_.size() > kMaxHeldBytes && call.info().takes_parts) mode_ = Mode::kMeasuring;
-        return;
+        if (out_.size() <= kMaxHeldBytes) return;
+        if (call.info().takes_parts) mode_ = Mode::kMeasuring;
+        return call.Forewarn();
       case Mode::kMeasuring:
         return Measure(call, last);
       case Mode::kSendingParts:

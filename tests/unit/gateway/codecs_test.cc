@@ -79,6 +79,31 @@ TEST(SlicerTest, SlicesOfAnySizeAreShortAndAddUpToTheWhole) {
   EXPECT_EQ(Sliced(wire + wire, 30, longest), "malformed");  // JSON would repeat its names.
 }
 
+TEST(SlicerTest, PartsAddUpToTheWholeAndABrokenOneIsNeverClosed) {
+  pb::RangeResponse head;
+  head.mutable_header()->set_revision(7);
+  pb::RangeResponse keys;
+  for (const int size : {1, 100, 2}) keys.add_kvs()->set_key(std::string(size, 'k'));
+  pb::RangeResponse tail;
+  tail.set_count(6);
+  JsonSlicer slicer(*pb::RangeResponse::descriptor(), "", 30);
+  std::string wire;
+  std::string json;
+  for (const pb::RangeResponse* part : {&head, &keys, &keys, &tail}) {
+    wire += part->SerializeAsString();
+    ASSERT_TRUE(slicer.Pour(part->SerializeAsString(), json));
+  }
+  ASSERT_TRUE(slicer.Next(json));
+  EXPECT_EQ(json, AsJson<pb::RangeResponse>(wire));
+
+  JsonSlicer broken(*pb::RangeResponse::descriptor(), "", 30);
+  json.clear();
+  EXPECT_FALSE(broken.Pour(keys.SerializeAsString().substr(0, 50), json));
+  EXPECT_FALSE(broken.Pour(tail.SerializeAsString(), json));
+  broken.Next(json);
+  EXPECT_EQ(json, R"({"kvs":[{"key":"aw=="})");
+}
+
 TEST(TranscodeTest, WhatCouldBeMisreadIsRefusedWithItsCause) {
   for (const auto& [json, cause] : std::initializer_list<std::pair<std::string, std::string>>{
            {R"({"key":"a b c d"})", "base64"},

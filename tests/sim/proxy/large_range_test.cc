@@ -1,0 +1,96 @@
+// A Range that is too large to hold, through proxies.
+#include <fmt/core.h>
+
+#include "core/api/wire_scan.h"
+#include "core/feed/local_call.h"
+#include "tests/sim/proxy/fixture.h"
+
+namespace holdfast::sim {
+namespace {
+constexpr std::string_view kEveryKey = "key: 'k' range_end: 'l'";
+
+std::string PastHeader(const std::string& answer) {
+  return answer.substr(wire::FieldSize(wire::FindField(answer, 1)));
+}
+
+class PartedRangeTest : public ProxyFixture {
+ protected:
+  void SetUp() override {
+    ProxyFixture::SetUp();
+    for (int i = 0; i < 100; ++i) {
+      ASSERT_TRUE(Direct().Put(fmt::format("k{}", i), std::string(100'000 + i, 'v')).ok());
+    }
+    whole_ = *Direct().Call(Method::kRange, std::string(kEveryKey));
+  }
+
+  // Reads every key, and stops the clock once a third has come.
+  void BeginReading(ProxyHost& proxy) {
+    CallInfo info = feed::InfoFor(Method::kRange, WithToken(""));
+    info.takes_parts = true;
+    feed::LocalCall::Handlers handlers;
+    handlers.announce = [this](std::size_t size) { announced_ += size; };
+    handlers.message = [this](std::string_view part) {
+      EXPECT_LT(part.size(), 512 << 10);
+      got_ += part;
+    };
+    handlers.finish = [this](const Status& status) { status_ = status; };
+    proxy.Serve(std::make_shared<feed::LocalCall>(
+        info, Encode(Method::kRange, std::string(kEveryKey)), handlers));
+    for (int i = 0; i < 10'000 && got_.size() < whole_.size() / 3; ++i) Wait(100us);
+    ASSERT_FALSE(status_);
+    ASSERT_GE(got_.size(), whole_.size() / 3);
+  }
+
+  void ExpectWhole() {
+    Wait(5s);
+    ASSERT_TRUE(status_);
+    EXPECT_TRUE(status_->ok()) << status_->error().ToString();
+    EXPECT_EQ(announced_, got_.size());
+    EXPECT_EQ(wire::HeaderOf(got_).revision, wire::HeaderOf(whole_).revision);
+    EXPECT_TRUE(PastHeader(got_) == PastHeader(whole_));
+  }
+
+  std::string whole_;
+  std::string got_;
+  std::size_t announced_ = 0;
+  std::optional<Status> status_;
+};
+
+TEST_F(PartedRangeTest, CrossesTwoProxiesInPartsAndOnlyOnce) {
+  ProxyHost& upper = AddProxy();
+  BeginReading(AddProxy({}, {"p0"}));
+  ExpectWhole();
+  EXPECT_LT(fleet.wire(upper, upper.upstream()).bytes_down, whole_.size() + 100'000);
+}
+
+TEST_F(PartedRangeTest, ACallerThatTakesNoPartsGetsItWhole) {
+  Client client(cluster, AddProxy());
+  EXPECT_TRUE(PastHeader(*client.Call(Method::kRange, std::string(kEveryKey))) ==
+              PastHeader(whole_));
+}
+
+TEST_F(PartedRangeTest, GoesOnAtItsOwnRevisionWhenTheUpstreamDies) {
+  ProxyHost& proxy = AddProxy();
+  BeginReading(proxy);
+  proxy.Pause(2s);
+  cluster.host(UpstreamOf(proxy)).Kill();
+  Wait(1s);
+  ASSERT_TRUE(Direct().Put("k99", "newer").ok());
+  ExpectWhole();
+  EXPECT_GT(Client(cluster, proxy).Metric("upstreams_total"), 1);
+}
+
+TEST_F(PartedRangeTest, FailsIfThatRevisionHasGoneMeanwhile) {
+  ProxyHost& proxy = AddProxy();
+  BeginReading(proxy);
+  proxy.Pause(2s);
+  cluster.host(UpstreamOf(proxy)).Kill();
+  Wait(1s);
+  ASSERT_TRUE(Direct().Compact(*Direct().Put("k99", "newer")).ok());
+  Wait(5s);
+  ASSERT_TRUE(status_ && !status_->ok());
+  EXPECT_TRUE(status_->error() == errors::kCompacted) << status_->error().ToString();
+  EXPECT_LT(got_.size(), announced_);
+}
+}  // namespace
+}  // namespace holdfast::sim

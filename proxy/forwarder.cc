@@ -4,7 +4,6 @@
 
 #include "core/api/errors.h"
 #include "core/api/parse.h"
-#include "core/api/wire_scan.h"
 #include "core/keys/range_answer.h"
 
 namespace holdfast::proxy {
@@ -12,7 +11,8 @@ namespace {
 constexpr std::size_t kMaxBytes = 128 << 20;
 constexpr std::size_t kRenewalRoom = 8192;
 constexpr std::size_t kMaxRelays = 64;
-constexpr Duration kRetryDelay = 20ms;
+constexpr std::size_t kRelaysKeptForFetches = 8;  // As clients set the pace of the others.
+constexpr Duration kMaxStall = 60s;
 constexpr Duration kSweepPeriod = 50ms;
 // The cluster also says "timed out" when it no longer has the reply, and then always will.
 constexpr int kMaxTimeouts = 2;
@@ -26,10 +26,6 @@ bool PrecedesSession(const Error& error) {
          error.code == Code::kDataLoss || error == errors::kUserEmpty ||
          error == errors::kAuthFailed || error == errors::kRequestTooLarge ||
          error == errors::kTooManyOperations || error == errors::kNotForLearner;
-}
-
-bool Streams(const Call& call) {
-  return InfoOf(call.info().method).shape == CallShape::kServerStream;
 }
 }  // namespace
 
@@ -73,7 +69,8 @@ void Forwarder::Admit(CallPtr call, CallerPtr caller, bool large) {
   entry.usage = caller->usage;
   entry.caller = std::move(caller);
   entry.repeat = RepeatOf(call->info().method, call->request());
-  entry.large = large || Streams(*call);
+  entry.streams = InfoOf(call->info().method).shape == CallShape::kServerStream;
+  entry.large = large || entry.streams;
   entry.arrived = context_.now;
   entry.at_least = uplink_.shown();
   entry.call = std::move(call);
@@ -119,7 +116,9 @@ bool Forwarder::TrySend(Position it) {
     // Until its user is known, a burst of calls could not be held to that user's share.
     if (!callers_.Settle(*entry.caller)) return false;
     const Usage& usage = *entry.caller->usage;
-    if (relays_ >= kMaxRelays || (usage.rationed && usage.relays >= kMaxRelays / Usage::kShare))
+    const std::size_t kept = call.info().method == Method::kFetch ? 0 : kRelaysKeptForFetches;
+    if (relays_ + kept >= kMaxRelays ||
+        (usage.rationed && usage.relays >= kMaxRelays / Usage::kShare))
       return false;
     SendByRelay(it->first, entry);
     return true;
@@ -203,77 +202,6 @@ void Forwarder::SendOnFeed(std::uint64_t id, const Entry& entry) {
   request.set_floor(stamp.floor);
 }
 
-void Forwarder::SendByRelay(std::uint64_t id, Entry& entry) {
-  holdfastpb::RelayRequest request;
-  feed::ToWire(*entry.caller->credentials, *request.mutable_chain());
-  request.set_method(std::string(InfoOf(entry.call->info().method).path));
-  request.set_body(entry.parts ? entry.parts->Request() : entry.call->request());
-  request.set_takes_parts(entry.call->info().takes_parts);
-
-  entry.place = Place::kRelay;
-  entry.relayed = std::make_unique<Relayed>();
-  ++relays_;
-  entry.relayed->usage = entry.caller->usage;
-  ++entry.relayed->usage->relays;
-  // The relay is cancelled before the entry goes.
-  feed::LocalCall::Handlers handlers;
-  handlers.finish = [this, &entry, id](const Status& status) {
-    entry.relayed->status = status;
-    relays_ended_.push_back(id);
-    context_.world.wake();
-  };
-  handlers.message = [this, &entry, finish = handlers.finish](std::string_view message) {
-    const Status status = OnRelayMessage(entry, message);
-    if (status.ok()) return;
-    entry.relayed->call->Cancel();
-    finish(status);
-  };
-  handlers.has_room = [&entry] { return !entry.relayed->streamed || entry.call->HasRoom(); };
-  entry.relayed->call =
-      std::make_shared<feed::LocalCall>(feed::InfoFor(Method::kRelay, context_.own),
-                                        request.SerializeAsString(), std::move(handlers));
-  entry.call->Listen(std::make_shared<feed::Passer>(entry.relayed->call));
-  uplink_.bulk().Serve(entry.relayed->call);
-}
-
-Status Forwarder::OnRelayMessage(Entry& entry, std::string_view message) {
-  using holdfastpb::RelayResponse;
-  Relayed& relayed = *entry.relayed;
-  Call& client = *entry.call;
-  const std::string_view body = wire::FindField(message, RelayResponse::kBodyFieldNumber);
-  if (Streams(client)) {
-    if (client.info().method == Method::kRangeStream) {
-      uplink_.Show(wire::HeaderOf(wire::FindField(body, 1)).revision);
-    }
-    relayed.streamed = true;
-    entry.repeat = Repeat::kNever;
-    client.Send(body);
-    return {};
-  }
-  const std::size_t size = wire::FindNumber(message, RelayResponse::kSizeFieldNumber);
-  if (!entry.parts && (size == 0 || !client.info().takes_parts)) {
-    relayed.answer = body;
-    return size == 0 ? Status() : Error(Code::kInternal, "holdfast: parts were not asked for");
-  }
-  const bool first = !std::exchange(relayed.streamed, true);
-  if (first && !Accept(entry, body)) return errors::kLeaderChanged;
-  if (!entry.parts) entry.parts = std::make_unique<PartedAnswer>(client);
-  entry.arrived = context_.now;
-  Status passed =
-      first ? entry.parts->Begin(std::max(size, body.size()), body) : entry.parts->Continue(body);
-  if (!passed.ok()) entry.repeat = Repeat::kNever;
-  return passed;
-}
-
-// One name can stand for several members, so a relay may have reached an older one.
-bool Forwarder::Accept(Entry& entry, std::string_view answer) {
-  const wire::Header header = wire::HeaderOf(answer);
-  if (header.cluster != uplink_.header().cluster || header.revision < entry.at_least) return false;
-  if (entry.call->info().method != Method::kFetch) uplink_.Show(header.revision);
-  entry.call->set_staleness(uplink_.staleness());
-  return true;
-}
-
 void Forwarder::OnReply(const holdfastpb::FeedReply& reply) {
   const auto it = entries_.find(reply.id());
   if (it == entries_.end() || it->second.place != Place::kFeed) return;
@@ -287,21 +215,6 @@ void Forwarder::OnReply(const holdfastpb::FeedReply& reply) {
   const CallPtr call = Remove(it);
   call->set_staleness(uplink_.staleness());
   call->Reply(reply.body());
-}
-
-void Forwarder::OnRelayed(Position it) {
-  Entry& entry = it->second;
-  const Status status = entry.relayed->status;
-  const std::string answer = std::move(entry.relayed->answer);
-  Recall(it);
-  if (!status.ok()) return OnError(it, status.error());
-  if (entry.parts) {
-    if (!entry.parts->whole()) return Fail(it, errors::kLeaderChanged);
-  } else if (!Streams(*entry.call)) {
-    if (!Accept(entry, answer)) return Wait(it, kRetryDelay);
-    entry.call->Send(answer);
-  }
-  Remove(it)->Finish({});
 }
 
 void Forwarder::OnError(Position it, const Error& error) {
@@ -346,6 +259,7 @@ void Forwarder::Recall(Position it) {
     entry.in_doubt = entry.repeat != Repeat::kHarmless;
     if (feed::Link* link = uplink_.feed()) link->Out(0).add_cancel(it->first);
   } else if (entry.place == Place::kRelay) {
+    if (entry.relayed->streamed) entry.arrived = context_.now;
     --entry.relayed->usage->relays;
     std::exchange(entry.relayed, nullptr)->call->Cancel();
     --relays_;
@@ -382,10 +296,14 @@ void Forwarder::Sweep() {
     const auto it = next++;
     const Entry& entry = it->second;
     const Call& call = *entry.call;
+    const bool flowing = entry.relayed && entry.relayed->streamed;
+    if (flowing && call.HasRoom()) entry.relayed->had_room = context_.now;
     if (call.done()) {
       Remove(it);
     } else if (uplink_.outage() && (!uplink_.responsive() || NeedsMajority(call))) {
       Fail(it, uplink_.OutageError(call));
+    } else if (flowing && context_.now > entry.relayed->had_room + kMaxStall) {
+      Fail(it, errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
     } else if (entry.place == Place::kWaiting && (call.info().deadline == kNever || entry.parts) &&
                context_.now > entry.arrived + kLongestWait) {
       Fail(it, errors::kTimedOut.Because("the proxy gave up trying"));

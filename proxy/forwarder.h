@@ -42,12 +42,15 @@ class Forwarder {
   [[nodiscard]] std::uint64_t retries() const { return retries_; }
 
  private:
+  static constexpr Duration kRetryDelay = 20ms;
+
   enum class Place : std::uint8_t { kWaiting, kFeed, kRelay };
   struct Relayed {
     CallPtr call;
     std::shared_ptr<Usage> usage;
     std::string answer;
     Status status;
+    Instant had_room;
     bool streamed = false;  // The answer has begun to go to the client.
   };
   struct Entry {
@@ -56,12 +59,13 @@ class Forwarder {
     std::shared_ptr<Usage> usage;  // In which it is counted.
     Repeat repeat{};
     Place place = Place::kWaiting;
+    bool streams = false;
     bool large = false;
     bool in_doubt = false;  // An earlier attempt may have been applied.
     int timeouts = 0;
     std::shared_ptr<Session> session;
     std::uint64_t sequence = 0;
-    Instant arrived;  // Or when the last part of its answer did.
+    Instant arrived;  // Or when its answer was cut off.
     Instant not_before;
     Revision at_least;  // What had been shown when it arrived.
     std::unique_ptr<Relayed> relayed;

@@ -24,7 +24,7 @@ class PartedRangeTest : public ProxyFixture {
   }
 
   // Reads every key, and stops the clock once a third has come.
-  void BeginReading(ProxyHost& proxy) {
+  void BeginReading(ProxyHost& proxy, const std::string& options = "") {
     CallInfo info = feed::InfoFor(Method::kRange, WithToken(""));
     info.takes_parts = true;
     feed::LocalCall::Handlers handlers;
@@ -34,8 +34,10 @@ class PartedRangeTest : public ProxyFixture {
       got_ += part;
     };
     handlers.finish = [this](const Status& status) { status_ = status; };
-    proxy.Serve(std::make_shared<feed::LocalCall>(
-        info, Encode(Method::kRange, std::string(kEveryKey)), handlers));
+    handlers.has_room = [this] { return reading_; };
+    call_ = std::make_shared<feed::LocalCall>(
+        info, Encode(Method::kRange, std::string(kEveryKey) + options), handlers);
+    proxy.Serve(call_);
     for (int i = 0; i < 10'000 && got_.size() < whole_.size() / 3; ++i) Wait(100us);
     ASSERT_FALSE(status_);
     ASSERT_GE(got_.size(), whole_.size() / 3);
@@ -50,6 +52,8 @@ class PartedRangeTest : public ProxyFixture {
     EXPECT_TRUE(PastHeader(got_) == PastHeader(whole_));
   }
 
+  CallPtr call_;
+  bool reading_ = true;
   std::string whole_;
   std::string got_;
   std::size_t announced_ = 0;
@@ -78,6 +82,47 @@ TEST_F(PartedRangeTest, GoesOnAtItsOwnRevisionWhenTheUpstreamDies) {
   ASSERT_TRUE(Direct().Put("k99", "newer").ok());
   ExpectWhole();
   EXPECT_GT(Client(cluster, proxy).Metric("upstreams_total"), 1);
+}
+
+TEST_F(PartedRangeTest, AClientThatStopsReadingIsDropped) {
+  BeginReading(AddProxy());
+  reading_ = false;
+  Wait(59s);
+  EXPECT_FALSE(status_);
+  Wait(2s);
+  ASSERT_TRUE(status_ && !status_->ok());
+  EXPECT_TRUE(status_->error() == errors::kDeadlineExceeded) << status_->error().ToString();
+}
+
+TEST_F(PartedRangeTest, AClientThatHasPausedStillOutlivesAFailover) {
+  ProxyHost& proxy = AddProxy();
+  BeginReading(proxy);
+  reading_ = false;
+  Wait(30s);
+  // So that the next feed takes a while to open.
+  for (const char* host : {"m0", "m1", "m2"}) fleet.wire(proxy, host).delay = 30ms;
+  cluster.host(UpstreamOf(proxy)).Kill();
+  Wait(5s);
+  reading_ = true;
+  call_->NotifyRoom();
+  ExpectWhole();
+}
+
+TEST_F(PartedRangeTest, AStaleAnswerStaysStaleWhenAHealthyMemberFinishesIt) {
+  ProxyHost& proxy = AddProxy();
+  const std::size_t survivor = UpstreamOf(proxy);
+  for (const std::size_t step : {1, 2}) cluster.host((survivor + step) % 3).Kill();
+  Wait(10s);
+  BeginReading(proxy, " serializable: true");
+  reading_ = false;
+  for (const std::size_t step : {1, 2}) cluster.host((survivor + step) % 3).Start();
+  Wait(5s);
+  cluster.host(UpstreamOf(proxy)).Kill();
+  Wait(5s);
+  reading_ = true;
+  call_->NotifyRoom();
+  ExpectWhole();
+  EXPECT_GT(call_->staleness(), 5s);
 }
 
 TEST_F(PartedRangeTest, FailsIfThatRevisionHasGoneMeanwhile) {

@@ -1,6 +1,7 @@
 #include "tests/sim/proxy/wire.h"
 
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "core/client/endpoint.h"
@@ -47,10 +48,34 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::deque<std::pair<Instant, std::function<void()>>> queue_;
 };
 
+// The answer to one call. What has arrived waits while the caller has no room.
+struct Flow {
+  void Deliver() {
+    const CallPtr call = near.lock();
+    for (; !arrived.empty() && (!call || call->HasRoom()); arrived.pop_front()) {
+      if (call) call->Send(arrived.front());
+      acknowledge(arrived.front().size());
+    }
+    if (call && ending && arrived.empty()) call->Finish(*ending);
+  }
+
+  std::weak_ptr<Call> near;
+  std::function<void(std::size_t)> acknowledge;
+  std::deque<std::string> arrived{};
+  std::optional<Status> ending{};
+};
+
+// What the far end knows of it.
+struct Window {
+  std::size_t unread = 0;
+  std::weak_ptr<Call> far;
+};
+
 // Carries what the caller does to the far end.
 class Sender final : public CallListener {
  public:
-  Sender(std::shared_ptr<Lane> up, CallPtr far) : up_(std::move(up)), far_(std::move(far)) {}
+  Sender(std::shared_ptr<Lane> up, CallPtr far, std::function<void()> on_room)
+      : up_(std::move(up)), far_(std::move(far)), on_room_(std::move(on_room)) {}
 
   void OnMessage(std::string_view message) override {
     up_->Carry([far = far_, copy = std::string(message)] { far->Deliver(copy); });
@@ -58,6 +83,7 @@ class Sender final : public CallListener {
   void OnHalfClose() override {
     up_->Carry([far = far_] { far->HalfClose(); });
   }
+  void OnRoom() override { on_room_(); }
   void OnCancel() override {
     up_->Carry([far = far_] { far->Cancel(); });
   }
@@ -65,6 +91,7 @@ class Sender final : public CallListener {
  private:
   std::shared_ptr<Lane> up_;
   CallPtr far_;
+  std::function<void()> on_room_;
 };
 
 class Connection final : public Service {
@@ -86,32 +113,31 @@ class Connection final : public Service {
   }
 
   void Serve(CallPtr near) override {
-    struct Flow {
-      std::size_t unread = 0;
-      std::weak_ptr<Call> far;
-    };
-    const auto flow = std::make_shared<Flow>();
-    const std::weak_ptr<Call> caller = near;
-    feed::LocalCall::Handlers handlers;
-    handlers.has_room = [flow, &wire = wire_] { return flow->unread < wire.window; };
-    handlers.message = [=, &wire = wire_, up = up_, down = down_,
-                        tap = tap_](std::string_view message) {
-      tap(message);
-      wire.bytes_down += message.size();
-      flow->unread += message.size();
-      down->Carry([=, &wire, copy = std::string(message)] {
-        if (const CallPtr call = caller.lock()) call->Send(copy);
-        up->Carry([flow, &wire, size = copy.size()] {
-          const bool full = flow->unread >= wire.window;
-          flow->unread -= size;
-          const CallPtr far = flow->far.lock();
-          if (far && full && far->HasRoom()) far->NotifyRoom();
-        });
+    const auto window = std::make_shared<Window>();
+    const auto acknowledge = [window, &wire = wire_, up = up_](std::size_t size) {
+      up->Carry([window, &wire, size] {
+        const bool full = window->unread >= wire.window;
+        window->unread -= size;
+        const CallPtr far = window->far.lock();
+        if (far && full && far->HasRoom()) far->NotifyRoom();
       });
     };
-    handlers.finish = [caller, down = down_](const Status& status) {
-      down->Carry([caller, status] {
-        if (const CallPtr call = caller.lock()) call->Finish(status);
+    const auto flow = std::make_shared<Flow>(Flow{near, acknowledge});
+    feed::LocalCall::Handlers handlers;
+    handlers.has_room = [window, &wire = wire_] { return window->unread < wire.window; };
+    handlers.message = [=, &wire = wire_, down = down_, tap = tap_](std::string_view message) {
+      tap(message);
+      wire.bytes_down += message.size();
+      window->unread += message.size();
+      down->Carry([flow, copy = std::string(message)]() mutable {
+        flow->arrived.push_back(std::move(copy));
+        flow->Deliver();
+      });
+    };
+    handlers.finish = [flow, down = down_](const Status& status) {
+      down->Carry([flow, status] {
+        flow->ending = status;
+        flow->Deliver();
       });
     };
     auto credentials = std::make_shared<Credentials>();
@@ -120,10 +146,10 @@ class Connection final : public Service {
     const auto far = std::make_shared<feed::LocalCall>(
         feed::InfoFor(near->info().method, std::move(credentials)), near->request(),
         std::move(handlers));
-    flow->far = far;
+    window->far = far;
     std::erase_if(calls_, [](const auto& call) { return call.second.expired(); });
     calls_.emplace_back(near, far);
-    near->Listen(std::make_shared<Sender>(up_, far));
+    near->Listen(std::make_shared<Sender>(up_, far, [flow] { flow->Deliver(); }));
     up_->Carry([&service = service_, far] { service.Serve(far); });
   }
 

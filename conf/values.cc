@@ -12,8 +12,6 @@
 
 namespace holdfast::conf {
 namespace {
-Error Invalid(std::string message) { return {Code::kInvalidArgument, std::move(message)}; }
-
 bool IsList(Kind kind) {
   return kind == Kind::kList || kind == Kind::kTexts || kind == Kind::kUrls ||
          kind == Kind::kAddresses;

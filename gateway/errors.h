@@ -8,8 +8,6 @@
 
 // How an Error looks in HTTP.
 namespace holdfast::gateway {
-inline Error Invalid(std::string why) { return {Code::kInvalidArgument, std::move(why)}; }
-
 // As etcd's JSON gateway maps them.
 int HttpStatusOf(Code code);
 // Why a watch was refused or cancelled, from the two fields of a WatchResponse that say.

@@ -30,8 +30,6 @@ struct Draft {
   Duration lifetime;
 };
 
-Error Invalid(std::string message) { return {Code::kInvalidArgument, std::move(message)}; }
-
 bool Exists(const std::string& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);

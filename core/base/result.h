@@ -64,6 +64,8 @@ inline Error ErrorKind::Because(std::string detail) const {
   return {code, std::string(message), std::move(detail)};
 }
 
+inline Error Invalid(std::string why) { return {Code::kInvalidArgument, std::move(why)}; }
+
 // A value or the reason for its absence. Asking for the side that is not there aborts.
 template <typename T>
 class [[nodiscard]] Result {

@@ -3,6 +3,7 @@
 A steady load of gets and puts is timed for exactly as long as each job runs.
 """
 
+import os
 import shutil
 import tempfile
 import time
@@ -16,7 +17,7 @@ from tables import Table, figure, ratio, verdict
 KEYS = 1_350_000  # Of the million set's sizes, which makes an answer of 1 GB.
 STEADY = {"dataset": "steady", "keys": 1000, "rate": 2000, "read_percent": 50, "duration": "1h",
           "concurrency": 10_000}
-CALM_SECONDS = 3
+CALM_SECONDS, CALM_RUNS = 3, 5
 TARGET = 3  # Times the calm p99.
 YIELDING = ("nice", "-n19")  # For what would run on another machine.
 
@@ -68,6 +69,12 @@ class Jobs:
 
     def calm(self):
         time.sleep(CALM_SECONDS)
+
+    def calmest(self):
+        """The best of several runs, since one stall in the calm would let every job pass."""
+        os.sync()
+        runs = [self.effect_of(self.calm) for _ in range(CALM_RUNS)]
+        return min(runs, key=lambda effect: effect.p99_ms)
 
     def read_all(self, node=None, **flags):
         self.cluster.bench(node or self.leader, "list", launcher=YIELDING, page=0, requests=1,
@@ -140,8 +147,7 @@ def effects_on(rig, program):
     with rig.stocked(program, **million_set(rig, KEYS)) as cluster:
         jobs = Jobs(rig, cluster)
         try:
-            effects = {CALM: jobs.effect_of(jobs.calm),
-                       "a range of 1 GB": jobs.effect_of(jobs.read_all)}
+            effects = {CALM: jobs.calmest(), "a range of 1 GB": jobs.effect_of(jobs.read_all)}
             if not program.is_etcd:  # etcd 3.5 has no RangeStream.
                 effects["the same as a stream"] = jobs.effect_of(lambda: jobs.read_all(stream=True))
                 proxy = cluster.start_proxy(launcher=YIELDING)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures Holdfast beside etcd, and judges each figure against its target.
 
-The default run takes about 20 minutes and many gigabytes, and wants a quiet machine. It exits 1
+The default run takes about 25 minutes and many gigabytes, and wants a quiet machine. It exits 1
 if a part could not be measured, and with --strict also if a target is missed.
 """
 

@@ -24,6 +24,7 @@ endif()
 add_link_options(LINKER:--as-needed)
 
 include(cmake/sanitizers.cmake)
+include(cmake/folders.cmake)
 include(cmake/headers.cmake)
 
 find_package(Threads REQUIRED)

@@ -29,21 +29,6 @@ list(JOIN sanitizers " " flags)
 set(CMAKE_CXX_FLAGS_RELEASE
     "-O1 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS -w -fno-omit-frame-pointer ${flags}")
 
-# Files that share their headers compile several times sooner as one.
-function(holdfast_compile_folders_whole target)
-  get_target_property(sources ${target} SOURCES)
-  get_target_property(home ${target} SOURCE_DIR)
-  list(FILTER sources INCLUDE REGEX "\\.cc$")
-  list(FILTER sources EXCLUDE REGEX "\\.pb\\.cc$")  # Their names clash.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  foreach(source ${sources})
-    cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${home})
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
-    set_source_files_properties(${source} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
-endfunction()
-
 # Runs once all the targets exist.
 function(holdfast_tune_sanitized_targets)
   # The simulator spends little time in these, so they take the flag that compiles soonest.
@@ -65,9 +50,6 @@ function(holdfast_tune_sanitized_targets)
     endforeach()
   endif()
   holdfast_targets(${PROJECT_SOURCE_DIR} targets)
-  foreach(target ${targets})
-    holdfast_compile_folders_whole(${target})
-  endforeach()
   add_custom_target(sanitized_tests)
   # Planted bugs would only cost time.
   list(FILTER targets INCLUDE REGEX "_test$|^simulate")

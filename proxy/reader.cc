@@ -78,7 +78,10 @@ bool Reader::Answer(Call& call, const RangeQuery& query, const Allowed& allowed)
   ++hits_;
   if (query.serializable) call.set_staleness(uplink_.staleness());
   call.Reply(answer_);
-  if (answer_.size() > kKeptBufferBytes) std::string().swap(answer_);
+  if (answer_.size() > kKeptBufferBytes) {
+    answer_.clear();
+    answer_.shrink_to_fit();
+  }
   return true;
 }
 

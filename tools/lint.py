@@ -48,15 +48,20 @@ def sources_of(path: str, found: set[str]) -> set[str]:
     return found
 
 
+def compiled_by(unit: str) -> list[str]:
+    """The build compiles a folder through one generated file, which includes the folder's own."""
+    return INCLUDE.findall(text_of(unit)) if Path(unit).parent.name == "Unity" else [unit]
+
+
 class Tidy:
     """Checks the files of a folder as one, since most of its time goes on the headers."""
 
     def __init__(self) -> None:
         entries = json.loads(text_of("build/compile_commands.json"))
         # Clang cannot read what GCC has precompiled.
-        self.flags = {os.path.relpath(entry["file"]):
+        self.flags = {os.path.relpath(path):
                       PRECOMPILED.sub("", entry["command"]).split(" -o ")[0].partition(" ")[2]
-                      for entry in entries}
+                      for entry in entries for path in compiled_by(entry["file"])}
         version = subprocess.check_output([TIDY[0], "--version"], text=True).splitlines()[0]
         self.settings = [version, *TIDY, text_of(".clang-tidy")]
         CACHE.mkdir(parents=True, exist_ok=True)

@@ -158,8 +158,8 @@ std::unique_ptr<Client::Pending> Client::Start(Method method, std::string reques
 
 Result<std::string> Client::Await(Method method, std::string request, Duration timeout) {
   std::optional<Result<std::string>> answer;
-  const auto settle = [&](Result<std::string> result) {
-    if (!answer) answer = std::move(result);
+  const auto settle = [&](auto outcome) {
+    if (!answer) answer.emplace(std::move(outcome));
     loop_.Stop();
   };
   const auto pending =

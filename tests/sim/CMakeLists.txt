@@ -33,6 +33,10 @@ function(planted_bug name file right wrong report main)
   if(changed STREQUAL original)
     message(FATAL_ERROR "the planted bug ${name} no longer fits ${file}")
   endif()
+  if(NOT HOLDFAST_SANITIZE)  # The linker can swap the copy only for an object of its own.
+    set_source_files_properties(${PROJECT_SOURCE_DIR}/${file} DIRECTORY ${PROJECT_SOURCE_DIR}
+                                PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
   file(CONFIGURE OUTPUT ${name}.cc CONTENT "@changed@" @ONLY)
   add_executable(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
   target_compile_options(${name} PRIVATE -O1)

@@ -108,7 +108,7 @@ class KeysTest(V2TestCase):
         self.ok(self.member, "PUT", "/long/c", value="last", ttl=600)
         self.assertEqual(keys_in(self.ok(self.proxy, "GET", "/long", quorum=True)["node"]),
                          ["/long/a", "/long/b", "/long/c"])
-        every = self.ok(self.proxy, "GET", "/long", recursive=True)["node"]
+        every = self.ok(self.proxy, "GET", "/long", recursive=True, quorum=True)["node"]
         self.assertEqual(len(keys_in(every)), 12 * 128 + 3)
         self.assertIn("ttl", every["nodes"][-1])
         self.refused(209, self.proxy, "PUT", "/long", dir=True, prevExist=True, ttl=600)
@@ -161,7 +161,7 @@ class KeysTest(V2TestCase):
         def count(node):
             for _ in range(4):
                 while True:
-                    seen = self.ok(node, "GET", "/race/counter")["node"]
+                    seen = self.ok(node, "GET", "/race/counter", quorum=True)["node"]
                     reply = ask(node, "PUT", "/race/counter", value=int(seen["value"]) + 1,
                                 prevIndex=seen["modifiedIndex"])
                     if reply.status == 200:

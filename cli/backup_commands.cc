@@ -18,7 +18,7 @@ using conf::Kind;
 using conf::Setting;
 
 // `place` is the file or the directory, and `note` is for a person.
-Outcome ShowHoldings(Session& session, const std::string& place, const Holdings& holdings,
+Outcome ShowHoldings(Session& session, const std::string& place, const StateSummary& holdings,
                      const std::string& note = "") {
   const Grid grid{{},
                   {{"path", place},
@@ -96,7 +96,7 @@ Outcome NameBestSurvivor(Session& session) {
 Outcome Recover(Session& session) {
   const std::vector<std::string> folders = session.values.List("data-dir");
   if (folders.empty()) return NameBestSurvivor(session);
-  std::vector<Holdings> found;
+  std::vector<StateSummary> found;
   for (const std::string& folder : folders) {
     auto holdings = InspectDirectory(folder);
     HOLDFAST_TRY(holdings);
@@ -108,7 +108,7 @@ Outcome Recover(Session& session) {
   }
   const auto best =
       std::max_element(found.begin(), found.end(),
-                       [](const Holdings& a, const Holdings& b) { return a.end < b.end; });
+                       [](const StateSummary& a, const StateSummary& b) { return a.end < b.end; });
   const std::string& folder = folders[static_cast<std::size_t>(best - found.begin())];
   const std::string risk = fmt::format(
       "Writes after revision {} that only the lost members held are lost. {} entries that it did "

@@ -114,7 +114,7 @@ void PlanServing(const conf::Values& values, std::size_t usual_io_threads, Serve
 // As in etcd, 0 is the default and 100 ms the least.
 Duration ProgressInterval(const conf::Values& values) {
   const Duration given = values.Time("watch-progress-notify-interval");
-  return given == Duration{} ? FrontendOptions().watch_progress_interval
+  return given == Duration{} ? ServerOptions().watch_progress_interval
                              : std::max<Duration>(given, 100ms);
 }
 
@@ -178,7 +178,7 @@ Status PlanTiming(const conf::Values& values, MemberOptions& member) {
   return {};
 }
 
-Status PlanCompaction(const conf::Values& values, FrontendOptions& frontend) {
+Status PlanCompaction(const conf::Values& values, ServerOptions& frontend) {
   std::string retention = values.Text("auto-compaction-retention");
   if (retention.empty()) return {};
   const auto number = conf::ParseNumber(retention);
@@ -201,7 +201,7 @@ Status PlanCompaction(const conf::Values& values, FrontendOptions& frontend) {
 }
 
 Status PlanStorage(const conf::Values& values, MemberPlan& plan) {
-  FrontendOptions& frontend = plan.frontend;
+  ServerOptions& frontend = plan.frontend;
   if (const std::int64_t quota = values.Number("quota-backend-bytes"); quota != 0) {
     frontend.quota_bytes = quota;
   }

@@ -6,8 +6,8 @@
 #include "cli/host.h"
 #include "conf/values.h"
 #include "core/io/log.h"
-#include "core/member/serve/options.h"
 #include "core/runtime/runtime.h"
+#include "core/server/options.h"
 #include "gateway/options.h"
 #include "proxy/options.h"
 #include "tls/context.h"
@@ -32,7 +32,7 @@ struct ServerPlan {
 
 struct MemberPlan : ServerPlan {
   RuntimeOptions runtime;
-  FrontendOptions frontend;
+  ServerOptions frontend;
   std::optional<TlsPlan> peer_tls;
 };
 

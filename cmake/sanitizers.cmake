@@ -31,24 +31,26 @@ set(CMAKE_CXX_FLAGS_RELEASE
 
 # Runs once all the targets exist.
 function(holdfast_tune_sanitized_targets)
-  # The simulator spends little time in these, so they take the flag that compiles soonest.
-  foreach(room cli client runtime gateway proxy feed watch auth io tls)
-    target_compile_options(holdfast_${room} PRIVATE -O0)
+  get_property(modules GLOBAL PROPERTY HOLDFAST_MODULES)
+  foreach(module ${modules})
+    holdfast_target_of(${module} target)
+    get_target_property(type ${target} TYPE)
+    if(type STREQUAL "INTERFACE_LIBRARY")
+      continue()
+    endif()
+    # The simulator spends little time in these, so they take the flag that compiles soonest.
+    if(HOLDFAST_SANITIZE STREQUAL "thread" OR
+       module MATCHES "^(cli|gateway|proxy|tls|core/(client|runtime|feed|watch|auth|io))")
+      target_compile_options(${target} PRIVATE -O0)
+    endif()
+    if(HOLDFAST_SANITIZE STREQUAL "address" AND NOT module MATCHES "^(cli|tls|core/(client|io))")
+      target_compile_options(${target} PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table)
+      # Tracing comparisons finds keywords and magic numbers, but would slow the simulator.
+      if(module MATCHES "^(gateway|conf)")
+        target_compile_options(${target} PRIVATE -fsanitize-coverage=trace-cmp)
+      endif()
+    endif()
   endforeach()
-  if(HOLDFAST_SANITIZE STREQUAL "thread")  # Which does not run the simulator.
-    foreach(room base api raft keys store disk member conf)
-      target_compile_options(holdfast_${room} PRIVATE -O0)
-    endforeach()
-  else()
-    foreach(room base api raft keys auth watch store feed disk member gateway proxy conf runtime)
-      target_compile_options(holdfast_${room} PRIVATE
-                             -fsanitize-coverage=inline-8bit-counters,pc-table)
-    endforeach()
-    # Tracing comparisons finds keywords and magic numbers, but would slow the simulator.
-    foreach(room gateway conf)
-      target_compile_options(holdfast_${room} PRIVATE -fsanitize-coverage=trace-cmp)
-    endforeach()
-  endif()
   holdfast_targets(${PROJECT_SOURCE_DIR} targets)
   add_custom_target(sanitized_tests)
   # Planted bugs would only cost time.

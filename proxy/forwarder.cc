@@ -4,7 +4,7 @@
 
 #include "core/api/errors.h"
 #include "core/api/parse.h"
-#include "core/keys/range_answer.h"
+#include "core/state/mvcc/range_answer.h"
 
 namespace holdfast::proxy {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "core/keys/range_answer.h"
+#include "core/state/mvcc/range_answer.h"
 #include "core/watch/range_index.h"
 #include "proxy/forwarder.h"
 #include "proxy/subscriptions.h"

@@ -147,7 +147,7 @@ class Proxy::Parts final : public Service, private Uplink::Listener {
   }
 
   void OnReset() override {
-    watches_.hub().Disown();
+    watches_.hub().InvalidateStreams();
     tier_.server().EndAll(Error(Code::kDataLoss, "holdfast: the cluster was replaced or restored"));
     forwarder_.OnReset();
     subscriptions_.OnReset();

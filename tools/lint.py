@@ -17,7 +17,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from rooms import INCLUDE, ROOT, Rooms
+from modules import INCLUDE, ROOT, Modules
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "holdfast-lint"
 PRECOMPILED = re.compile(r" -Winvalid-pch -include \S+")
@@ -92,9 +92,9 @@ class Tidy:
         return True
 
 
-def check_rooms(paths: list[str]) -> bool:
-    rooms = Rooms(text_of("CMakeLists.txt"))
-    problems = [problem for path in paths for problem in rooms.problems(path, text_of(path))]
+def check_modules(paths: list[str]) -> bool:
+    modules = Modules(text_of("build/modules.txt"))
+    problems = [problem for path in paths for problem in modules.problems(path, text_of(path))]
     for problem in problems:
         print(problem)
     return not problems
@@ -119,7 +119,7 @@ def main(patterns: list[str]) -> int:
          [path for path in python if not path.startswith("tests/")]),
     ]
     results = [run(*command, *paths) for command, paths in linters if paths]
-    results.append(check_rooms(cpp + [path for path in files if path.endswith(".proto")]))
+    results.append(check_modules(cpp + [path for path in files if path.endswith(".proto")]))
     tidy = Tidy()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results += pool.map(tidy.check, tidy.groups([path for path in cpp if path.endswith(".cc")]))

@@ -38,7 +38,7 @@ class Etcd final : public Target {
       case Step::kBegin:
         return Begin(step.begin(), std::move(next));
       case Step::kTakeOver:
-        return TakeOver(step.run(), step.take_over().follows());
+        return TimeoutNow(step.run(), step.take_over().follows());
       case Step::kCopy:
         return Copy(step.copy());
       case Step::kReplay:
@@ -113,7 +113,7 @@ class Etcd final : public Target {
   }
 
   // The run before may be moving the bookmark all the while.
-  Status TakeOver(std::uint64_t run, bool follows) {
+  Status TimeoutNow(std::uint64_t run, bool follows) {
     for (int tries = 1;; ++tries) {
       const Result<std::optional<State>> present = Look();
       HOLDFAST_TRY(present);

@@ -7,7 +7,7 @@
 
 // The one place that says who may make which call. A member asks before it serves a call, and every
 // member asks again when it applies one. Whose leases a caller may use depends on the state, so
-// that rule is in core/store/lease_rules.h.
+// that rule is in core/state/store/lease_rules.h.
 namespace holdfast {
 enum class Need : std::uint8_t {
   kNothing,  // Not even credentials.

@@ -18,11 +18,13 @@ constexpr std::string_view kAlarm = "alarm";
 constexpr std::string_view kJoin = "join";
 constexpr std::string_view kRemoval = "removal";
 constexpr std::string_view kMembership = "membership";
+constexpr std::string_view kCompaction = "compaction";
+constexpr std::string_view kBackup = "backup";
 }  // namespace event
 
 constexpr std::string_view kEventKinds =
     "start|stop|election|handover|quorum|link|fence|repair|disk|snapshot|alarm|join|removal|"
-    "membership";
+    "membership|compaction|backup";
 
 constexpr bool IsEventKind(std::string_view word) {
   for (std::string_view rest = kEventKinds;; rest.remove_prefix(rest.find('|') + 1)) {

@@ -1,5 +1,5 @@
 #pragma once
-#include "core/member/consensus.h"
+#include "core/server/consensus.h"
 
 namespace holdfast {
 // The frontend must exist before the disk is read, to take the snapshot, and the replica only can
@@ -12,22 +12,29 @@ class ConsensusRelay : public Consensus {
                std::function<void(Result<Outcome>)> done) override {
     to_->Propose(std::move(command), std::move(call), urgent, std::move(done));
   }
-  void Barrier(std::function<void(const Status&)> done) override { to_->Barrier(std::move(done)); }
+  void ReadIndex(std::function<void(const Status&)> done) override {
+    to_->ReadIndex(std::move(done));
+  }
   void ServeCluster(CallPtr call, bool brief) override {
     to_->ServeCluster(std::move(call), brief);
   }
   std::unique_ptr<StateReader> Backup() override { return to_->Backup(); }
   void Describe(holdfastpb::DescribeResponse& out) const override { to_->Describe(out); }
   void Measure(holdfastpb::MetricsResponse& out) const override { to_->Measure(out); }
-  void Canvass(std::function<void()> done) override { to_->Canvass(std::move(done)); }
-  void DescribeCanvassed(holdfastpb::DescribeResponse& out) const override {
-    to_->DescribeCanvassed(out);
+  void CollectPeerStatus(std::function<void()> done) override {
+    to_->CollectPeerStatus(std::move(done));
   }
-  void Recount(const holdfastpb::EventsRequest& request,
-               holdfastpb::EventsResponse& out) const override {
-    to_->Recount(request, out);
+  void DescribePeerStatus(holdfastpb::DescribeResponse& out) const override {
+    to_->DescribePeerStatus(out);
   }
-  const Standing& standing() const override { return to_ != nullptr ? to_->standing() : none_; }
+  void ListEvents(const holdfastpb::EventsRequest& request,
+                  holdfastpb::EventsResponse& out) const override {
+    to_->ListEvents(request, out);
+  }
+  void RecordEvent(std::string_view kind, LogLevel level, const std::string& text) override {
+    to_->RecordEvent(kind, level, text);
+  }
+  const MemberStatus& status() const override { return to_ != nullptr ? to_->status() : none_; }
   ClusterTime clock() const override { return to_ != nullptr ? to_->clock() : ClusterTime(); }
   void Wake() override {
     if (to_ != nullptr) to_->Wake();
@@ -35,6 +42,6 @@ class ConsensusRelay : public Consensus {
 
  private:
   Consensus* to_ = nullptr;
-  Standing none_;
+  MemberStatus none_;
 };
 }  // namespace holdfast

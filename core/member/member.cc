@@ -7,11 +7,11 @@
 #include "core/api/errors.h"
 #include "core/api/node.pb.h"
 #include "core/base/checksum.h"
-#include "core/disk/files.h"
+#include "core/cluster/bootstrap.h"
 #include "core/member/consensus_relay.h"
 #include "core/member/replica.h"
-#include "core/member/roster/birth.h"
-#include "core/member/serve/frontend.h"
+#include "core/server/rpc_server.h"
+#include "core/storage/files.h"
 
 namespace holdfast {
 namespace {
@@ -21,15 +21,15 @@ constexpr Duration kEarlyCallPatience = 3s;
 
 class WholeMember : public Member {
  public:
-  WholeMember(MemberOptions options, const FrontendOptions& frontend, World world, Instant now)
+  WholeMember(MemberOptions options, const ServerOptions& frontend, Env world, Instant now)
       : options_(std::move(options)),
         frontend_options_(frontend),
         world_(std::move(world)),
         now_(now) {}
 
   Status Open() {
-    auto identity = disk::ReadIdentity(world_.files);
-    Status status = identity.ok() ? disk::RemovePartialFiles(world_.files) : identity.error();
+    auto identity = storage::ReadIdentity(world_.files);
+    Status status = identity.ok() ? storage::RemovePartialFiles(world_.files) : identity.error();
     if (status.ok())
       status = *identity && (*identity)->born() ? Start(**identity) : AwaitBirth(*identity);
     if (status.ok() || status.error().code != Code::kDataLoss) return status;
@@ -95,26 +95,26 @@ class WholeMember : public Member {
     return exit ? &*exit : nullptr;
   }
   const Context* context() const override { return replica_ ? &replica_->context() : nullptr; }
-  Frontend* frontend() override { return frontend_.get(); }
+  RpcServer* frontend() override { return frontend_.get(); }
   bool current() const override {
-    return replica_ && replica_->standing().leader != kNoMember && !replica_->standing().unfit &&
+    return replica_ && replica_->status().leader != kNoMember && !replica_->status().unfit &&
            !frontend_->damage();
   }
   std::unique_ptr<StateReader> Backup() override { return replica_->Backup(); }
 
  private:
-  Status AwaitBirth(const std::optional<disk::Identity>& stored) {
-    disk::Identity unborn = stored.value_or(disk::Identity());
+  Status AwaitBirth(const std::optional<storage::MemberIdentity>& stored) {
+    storage::MemberIdentity unborn = stored.value_or(storage::MemberIdentity());
     if (!stored) {
       unborn.directory = world_.RandomId();
-      HOLDFAST_TRY(disk::WriteIdentity(world_.files, unborn));
+      HOLDFAST_TRY(storage::WriteIdentity(world_.files, unborn));
     }
     // Copies of this directory, as in a machine image, must not pass for each other. A founder
     // keeps its id across restarts, as the cluster may have been founded with it meanwhile.
     unborn.directory = options_.join.empty()
                            ? Checksum(options_.peer_urls.front(), unborn.directory) | 1
                            : world_.RandomId();
-    HOLDFAST_TRY(disk::SetAllAside(world_.files, /*keep_in_use=*/false));
+    HOLDFAST_TRY(storage::SetAllAside(world_.files, /*keep_in_use=*/false));
     birth_.emplace(options_, world_, unborn, now_);
     return {};
   }
@@ -126,10 +126,10 @@ class WholeMember : public Member {
     return {};
   }
 
-  Status Start(const disk::Identity& identity) {
-    auto frontend = std::make_unique<Frontend>(
+  Status Start(const storage::MemberIdentity& identity) {
+    auto frontend = std::make_unique<RpcServer>(
         frontend_options_, relay_,
-        FrontendWorld{world_.log, world_.audit, world_.hasher, world_.random_bytes});
+        ServerEnv{world_.log, world_.audit, world_.hasher, world_.random_bytes});
     Result<Recovery> recovery = Recover(options_, world_, identity, *frontend);
     HOLDFAST_TRY(recovery);
     const std::unique_ptr<StateLoader> state = std::move(recovery->state);
@@ -149,8 +149,8 @@ class WholeMember : public Member {
   template <typename Take>
   void OpenFrames(Take take) {
     for (const SharedBytes& frame : std::exchange(frames_, {})) {
-      if (std::optional<Letter> letter = OpenLetter(frame)) {
-        take(std::move(*letter));
+      if (std::optional<Envelope> envelope = DecodeEnvelope(frame)) {
+        take(std::move(*envelope));
       } else {
         world_.log.Warn("dropped a malformed message from a peer");
       }
@@ -158,7 +158,7 @@ class WholeMember : public Member {
   }
 
   Instant BirthTurn() {
-    OpenFrames([&](const Letter& letter) { birth_->OnLetter(letter); });
+    OpenFrames([&](const Envelope& envelope) { birth_->OnMessage(envelope); });
     refused_.clear();
     const Instant due = birth_->Turn(now_);
     for (; !early_.empty() && now_ - early_.front().first > kEarlyCallPatience;
@@ -173,7 +173,7 @@ class WholeMember : public Member {
 
   Instant ReplicaTurn(Duration lag) {
     replica_->BeginTurn(now_, lag);
-    OpenFrames([&](Letter letter) { replica_->OnLetter(std::move(letter)); });
+    OpenFrames([&](Envelope envelope) { replica_->OnMessage(std::move(envelope)); });
     for (const std::string& url : std::exchange(refused_, {})) replica_->OnRefused(url);
     frontend_->BeginTurn(now_);
     const Instant due = replica_->EndTurn();
@@ -189,8 +189,8 @@ class WholeMember : public Member {
   }
 
   MemberOptions options_;
-  FrontendOptions frontend_options_;
-  World world_;
+  ServerOptions frontend_options_;
+  Env world_;
   Instant now_;
   Instant due_ = kNever;
   std::vector<SharedBytes> frames_;
@@ -198,18 +198,18 @@ class WholeMember : public Member {
   std::optional<Exit> exit_;
   bool stopping_ = false;
 
-  std::optional<Birth> birth_;
+  std::optional<Bootstrap> birth_;
   CallPtr initiator_;
   std::deque<std::pair<Instant, CallPtr>> early_;
 
   ConsensusRelay relay_;
-  std::unique_ptr<Frontend> frontend_;
+  std::unique_ptr<RpcServer> frontend_;
   std::optional<Replica> replica_;
 };
 }  // namespace
 
-Result<std::unique_ptr<Member>> Member::Open(MemberOptions options, const FrontendOptions& frontend,
-                                             World world, Instant now) {
+Result<std::unique_ptr<Member>> Member::Open(MemberOptions options, const ServerOptions& frontend,
+                                             Env world, Instant now) {
   HOLDFAST_CHECK(!options.peer_urls.empty());
   auto member = std::make_unique<WholeMember>(std::move(options), frontend, std::move(world), now);
   HOLDFAST_TRY(member->Open());

@@ -3,32 +3,31 @@
 #include <string>
 
 #include "core/api/service.h"
-#include "core/member/machine.h"
-#include "core/member/options.h"
-#include "core/member/world.h"
+#include "core/api/state_machine.h"
+#include "core/env/env.h"
+#include "core/env/member_options.h"
 
 namespace holdfast {
 struct Context;
-struct FrontendOptions;
-class Frontend;
+struct ServerOptions;
+class RpcServer;
 
 // One whole member, with no socket, thread or clock of its own: the runtime and the simulator run
 // this same code. Calls and frames are taken at any time, and the work is done in turns, so all
 // that arrived together becomes one append, one sync and one message to each peer.
 //
-// The World's workers must outlive it, and run no `done` callback once it is gone.
+// The Env's workers must outlive it, and run no `done` callback once it is gone.
 class Member : public Service {
  public:
   // Reads the data directory. After that it waits for the disk only in the turn in which it enters
   // a cluster, and in the one that ends with ExitCode::kRejoin.
-  static Result<std::unique_ptr<Member>> Open(MemberOptions options,
-                                              const FrontendOptions& frontend, World world,
-                                              Instant now);
+  static Result<std::unique_ptr<Member>> Open(MemberOptions options, const ServerOptions& frontend,
+                                              Env world, Instant now);
 
   virtual void OnFrame(std::string frame) = 0;
   // Nothing listens at that peer URL.
   virtual void OnRefused(const std::string& url) = 0;
-  // Due whenever World::wake has been called, and at the time that the last turn returned.
+  // Due whenever Env::wake has been called, and at the time that the last turn returned.
   virtual Instant Turn(Instant now) = 0;
 
   // Hands over and finishes what is under way, after which stopped() is true.
@@ -44,6 +43,6 @@ class Member : public Service {
 
   // For inspection. Null until the member has entered a cluster.
   [[nodiscard]] virtual const Context* context() const = 0;
-  virtual Frontend* frontend() = 0;
+  virtual RpcServer* frontend() = 0;
 };
 }  // namespace holdfast

@@ -4,24 +4,24 @@
 
 #include <algorithm>
 
-#include "core/disk/files.h"
-#include "core/disk/snapshot_file.h"
-#include "core/member/roster/profile.h"
+#include "core/cluster/profile.h"
+#include "core/storage/files.h"
+#include "core/storage/snapshot_file.h"
 
 namespace holdfast {
 namespace {
 Result<Membership> DecodeMembership(std::string_view bytes, std::string_view file) {
   std::optional<Membership> membership = Membership::Decode(bytes);
-  if (!membership) return disk::Damage(file, "its list of members cannot be read");
+  if (!membership) return storage::Damage(file, "its list of members cannot be read");
   return std::move(*membership);
 }
 
-Status LoadSnapshot(disk::FileSystem& files, const disk::Identity& identity,
-                    const std::string& name, Machine& machine, Recovery& recovery) {
+Status LoadSnapshot(storage::FileSystem& files, const storage::MemberIdentity& identity,
+                    const std::string& name, StateMachine& machine, Recovery& recovery) {
   std::unique_ptr<StateLoader> loader = machine.Load();
-  auto reader = disk::SnapshotReader::Open(files, name);
+  auto reader = storage::SnapshotReader::Open(files, name);
   HOLDFAST_TRY(reader);
-  const disk::SnapshotHead& head = reader->head();
+  const storage::SnapshotHead& head = reader->head();
   if (head.cluster != identity.cluster) {
     return Error(Code::kFailedPrecondition, name + " belongs to another cluster");
   }
@@ -38,7 +38,7 @@ Status LoadSnapshot(disk::FileSystem& files, const disk::Identity& identity,
 
 // As in etcd, the --initial-* flags may be out of date. But flags that plainly describe some other
 // cluster mean that the wrong directory was given.
-Status CheckOwnership(const MemberOptions& options, const disk::Identity& identity,
+Status CheckOwnership(const MemberOptions& options, const storage::MemberIdentity& identity,
                       const Membership& founders, const Membership& current) {
   const auto foreign = [&](std::string_view why) {
     return Error(Code::kFailedPrecondition,
@@ -65,9 +65,9 @@ Status CheckOwnership(const MemberOptions& options, const disk::Identity& identi
   return foreign("it knows none of the other members in --initial-cluster");
 }
 
-Status SetDamageAside(const MemberOptions& options, const World& world, MemberId self,
+Status SetDamageAside(const MemberOptions& options, const Env& world, MemberId self,
                       Recovery& recovery) {
-  disk::LogContents& contents = recovery.contents;
+  storage::WalContents& contents = recovery.contents;
   const std::optional<Error>& damage =
       recovery.snapshot_damage ? recovery.snapshot_damage : contents.damage;
   if (!damage) return {};
@@ -83,41 +83,42 @@ Status SetDamageAside(const MemberOptions& options, const World& world, MemberId
   recovery.repair = damage->ToString();
   world.log.Fault(recovery.repair + "; setting it aside, and fetching what it held from peers");
   // Files from a repair that is still unfinished may be the last copy of something.
-  if (contents.promises.owed <= contents.end) HOLDFAST_TRY(disk::RemoveFilesSetAside(world.files));
+  if (contents.hard_state.owed <= contents.end)
+    HOLDFAST_TRY(storage::RemoveFilesSetAside(world.files));
   if (contents.damage) {
-    contents.promises.owed = std::max(contents.promises.owed, contents.end);
+    contents.hard_state.owed = std::max(contents.hard_state.owed, contents.end);
     HOLDFAST_TRY(recovery.log->Rebuild(recovery.raft.base.mark, contents));
   }
   if (!recovery.snapshot_damage) return {};
-  const auto snapshots = disk::ListNumbered(world.files, disk::kSnapshotPrefix);
+  const auto snapshots = storage::ListNumbered(world.files, storage::kSnapshotPrefix);
   HOLDFAST_TRY(snapshots);
   for (const std::uint64_t number : *snapshots) {
-    HOLDFAST_TRY(disk::SetAside(world.files, disk::SnapshotName(LogIndex(number))));
+    HOLDFAST_TRY(storage::SetAside(world.files, storage::SnapshotName(LogIndex(number))));
   }
   return {};
 }
 }  // namespace
 
-Result<Recovery> ReadDirectory(disk::FileSystem& files, const disk::Identity& identity,
-                               std::size_t segment_bytes, Machine& machine) {
+Result<Recovery> ReadDirectory(storage::FileSystem& files, const storage::MemberIdentity& identity,
+                               std::size_t segment_bytes, StateMachine& machine) {
   Recovery recovery;
   if (!recovery.charter.ParseFromString(identity.charter))
-    return disk::Damage("identity", "its charter cannot be read");
+    return storage::Damage("identity", "its charter cannot be read");
   auto founders = DecodeMembership(recovery.charter.founders(), "identity");
   HOLDFAST_TRY(founders);
   recovery.raft.base.membership = std::move(*founders);
 
-  const auto snapshots = disk::ListNumbered(files, disk::kSnapshotPrefix);
+  const auto snapshots = storage::ListNumbered(files, storage::kSnapshotPrefix);
   HOLDFAST_TRY(snapshots);
   if (!snapshots->empty()) {
-    const std::string name = disk::SnapshotName(LogIndex(snapshots->back()));
+    const std::string name = storage::SnapshotName(LogIndex(snapshots->back()));
     if (const Status loaded = LoadSnapshot(files, identity, name, machine, recovery);
         !loaded.ok()) {
       if (loaded.error().code != Code::kDataLoss) return loaded.error();
       recovery.snapshot_damage = loaded.error();
     }
   }
-  recovery.log = std::make_unique<disk::LogFile>(files, identity.directory, segment_bytes);
+  recovery.log = std::make_unique<storage::Wal>(files, identity.directory, segment_bytes);
   auto contents = recovery.log->Open(recovery.raft.base.mark);
   HOLDFAST_TRY(contents);
   recovery.contents = std::move(*contents);
@@ -132,8 +133,8 @@ Result<Recovery> ReadDirectory(disk::FileSystem& files, const disk::Identity& id
   return recovery;
 }
 
-Result<Recovery> Recover(const MemberOptions& options, const World& world,
-                         const disk::Identity& identity, Machine& machine) {
+Result<Recovery> Recover(const MemberOptions& options, const Env& world,
+                         const storage::MemberIdentity& identity, StateMachine& machine) {
   Result<Recovery> recovery = ReadDirectory(world.files, identity, options.segment_bytes, machine);
   HOLDFAST_TRY(recovery);
   const Membership founders = *DecodeMembership(recovery->charter.founders(), "identity");
@@ -146,7 +147,7 @@ Result<Recovery> Recover(const MemberOptions& options, const World& world,
   }
   if (!recovery->contents.damage) HOLDFAST_TRY(recovery->log->Resume());
   HOLDFAST_TRY(SetDamageAside(options, world, identity.member, *recovery));
-  recovery->raft.promises = recovery->contents.promises;
+  recovery->raft.hard_state = recovery->contents.hard_state;
   recovery->raft.committed = recovery->contents.committed;
   recovery->raft.entries = std::move(recovery->contents.entries);
   return recovery;

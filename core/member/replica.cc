@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/api/errors.h"
-#include "core/member/health/describe.h"
+#include "core/diagnostics/describe.h"
 
 namespace holdfast {
 namespace {
@@ -13,8 +13,8 @@ constexpr Duration kIdleTickInterval = 2s;
 // A removed member lingers this long, to answer the call that removed it.
 constexpr Duration kFarewell = 200ms;
 
-Context MakeContext(const MemberOptions& options, const World& world,
-                    const disk::Identity& identity, Recovery& recovery, Instant now) {
+Context MakeContext(const MemberOptions& options, const Env& world,
+                    const storage::MemberIdentity& identity, Recovery& recovery, Instant now) {
   const std::uint64_t process = world.RandomId();
   const LogIndex applied = recovery.raft.base.mark.index;
   return {.options = options,
@@ -23,7 +23,7 @@ Context MakeContext(const MemberOptions& options, const World& world,
           .charter = recovery.charter,
           .process = process,
           .raft = raft::Raft(identity.member, process, std::move(recovery.raft), now),
-          .post = Post(world.network, identity.cluster, identity.member),
+          .post = PeerTransport(world.network, identity.cluster, identity.member),
           .now = now,
           .applied = applied,
           .timing = {},
@@ -34,8 +34,9 @@ Context MakeContext(const MemberOptions& options, const World& world,
 }
 }  // namespace
 
-Replica::Replica(const MemberOptions& options, const World& world, const disk::Identity& identity,
-                 Recovery recovery, Machine& machine, Inspectable& inspectable, Instant now)
+Replica::Replica(const MemberOptions& options, const Env& world,
+                 const storage::MemberIdentity& identity, Recovery recovery, StateMachine& machine,
+                 Inspectable& inspectable, Instant now)
     : context_(MakeContext(options, world, identity, recovery, now)),
       machine_(machine),
       log_(context_, std::move(recovery.log)),
@@ -43,7 +44,7 @@ Replica::Replica(const MemberOptions& options, const World& world, const disk::I
       vitals_(context_, links_, log_),
       succession_(context_, links_, vitals_),
       roster_(context_, links_),
-      intake_(context_, std::bind_front(&Roster::Enqueue, &roster_)),
+      intake_(context_, std::bind_front(&ConfChanger::Enqueue, &roster_)),
       proposals_(context_, intake_),
       barriers_(context_),
       doorman_(context_, links_, proposals_),
@@ -77,34 +78,34 @@ void Replica::BeginTurn(Instant now, Duration lag) {
   UpdateStanding();
 }
 
-void Replica::OnLetter(Letter letter) {
-  if (!doorman_.Screen(letter)) return;
-  context_.post.NoteReceived(letter);
-  if (!reporter_.OnLetter(letter)) Dispatch(letter);
+void Replica::OnMessage(Envelope envelope) {
+  if (!doorman_.Screen(envelope)) return;
+  context_.post.NoteReceived(envelope);
+  if (!reporter_.OnMessage(envelope)) Dispatch(envelope);
 }
 
-void Replica::Dispatch(Letter& letter) {
-  peer::Note& note = letter.note;
-  if (letter.raft) {
-    context_.raft.Step(std::move(*letter.raft));
+void Replica::Dispatch(Envelope& envelope) {
+  peer::PeerMessage& note = envelope.note;
+  if (envelope.raft) {
+    context_.raft.Step(std::move(*envelope.raft));
   } else if (note.has_ping()) {
-    if (links_.OnPing(letter.from, note.ping())) next_review_ = {};
-    vitals_.OnPing(letter.from, note.ping());
-    if (letter.from == context_.raft.leader() &&
+    if (links_.OnPing(envelope.from, note.ping())) next_review_ = {};
+    vitals_.OnPing(envelope.from, note.ping());
+    if (envelope.from == context_.raft.leader() &&
         next_review_ - context_.now < ReviewInterval() * 3 / 4)
       next_review_ = {};
   } else if (note.has_forward()) {
-    intake_.OnForward(letter.from, *note.mutable_forward());
+    intake_.OnForward(envelope.from, *note.mutable_forward());
   } else if (note.has_rejection()) {
     proposals_.OnRejection(note.rejection());
   } else if (note.has_piece()) {
-    receiver_.OnPiece(letter.from, *note.mutable_piece());
+    receiver_.OnPiece(envelope.from, *note.mutable_piece());
   } else if (note.has_piece_ack()) {
-    sender_.OnAck(letter.from, note.piece_ack());
+    sender_.OnAck(envelope.from, note.piece_ack());
   } else if (note.has_snapshot_wanted()) {
-    sender_.OnWanted(letter.from, note.snapshot_wanted());
+    sender_.OnWanted(envelope.from, note.snapshot_wanted());
   } else {
-    healer_.OnNote(letter.from, note);
+    healer_.OnNote(envelope.from, note);
   }
 }
 
@@ -149,9 +150,10 @@ void Replica::Tick() {
 
 Instant Replica::EndTurn() {
   raft::Raft& raft = context_.raft;
-  for (peer::Note& note : context_.post.TakeOwn()) {
-    Letter letter{context_.identity.cluster, context_.self(), context_.self(), {}, std::move(note)};
-    Dispatch(letter);
+  for (peer::PeerMessage& note : context_.post.TakeOwn()) {
+    Envelope envelope{
+        context_.identity.cluster, context_.self(), context_.self(), {}, std::move(note)};
+    Dispatch(envelope);
   }
   const Instant healer_due = healer_.Flush();
   const Instant heartbeat = raft.leading() != nullptr ? raft.leading()->next_heartbeat : kNever;
@@ -259,6 +261,7 @@ void Replica::UpdateStanding() {
   standing_.applied = context_.applied;
   standing_.learner = self != nullptr && self->learner && !self->joining && !self->standby;
   standing_.corrupt = context_.corrupt;
+  standing_.feature_level = context_.applied_membership().feature_level;
   // Holders need time to find the new leader, and those cut off with the old one to give up on it.
   standing_.may_expire = raft.accepting() && !context_.corrupt &&
                          context_.now - raft.leading()->since >= context_.timing.election;
@@ -270,6 +273,10 @@ void Replica::UpdateStanding() {
       : raft.leader() == kNoMember && context_.now - had_leader_ > context_.leaderless_after()
           ? "this member has no leader"
           : nullptr;
+  standing_.state = exit_at_ != kNever ? MemberState::kRemoved
+                    : context_.corrupt ? MemberState::kRepairing
+                    : unfit != nullptr ? MemberState::kDegraded
+                                       : MemberState::kServing;
   if (unfit == nullptr) {
     standing_.unfit.reset();
   } else {
@@ -324,7 +331,7 @@ void Replica::Propose(std::string command, CallPtr call, bool urgent,
   Wake();
 }
 
-void Replica::Barrier(std::function<void(const Status&)> done) {
+void Replica::ReadIndex(std::function<void(const Status&)> done) {
   if (stopped_ || context_.corrupt) return done(errors::kStopped);
   barriers_.Add(std::move(done));
   Wake();
@@ -350,7 +357,7 @@ void Replica::Describe(holdfastpb::DescribeResponse& out) const {
   DescribeReplica(context_, links_, vitals_, out);
 }
 
-void Replica::DescribeCanvassed(holdfastpb::DescribeResponse& out) const {
+void Replica::DescribePeerStatus(holdfastpb::DescribeResponse& out) const {
   healer_.Describe(out);
   reporter_.canvass().Describe(out);
 }

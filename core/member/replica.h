@@ -1,35 +1,35 @@
 #pragma once
 #include <memory>
 
-#include "core/member/barriers.h"
-#include "core/member/consensus.h"
-#include "core/member/events/reporter.h"
-#include "core/member/healing/healer.h"
-#include "core/member/health/metrics.h"
-#include "core/member/health/succession.h"
+#include "core/cluster/cluster_calls.h"
+#include "core/cluster/conf_changer.h"
+#include "core/cluster/leader_placement.h"
+#include "core/cluster/peer_admission.h"
+#include "core/diagnostics/metrics.h"
+#include "core/diagnostics/reporter.h"
+#include "core/integrity/repairer.h"
 #include "core/member/recovery.h"
-#include "core/member/roster/cluster_calls.h"
-#include "core/member/roster/doorman.h"
-#include "core/member/roster/roster.h"
-#include "core/member/snapshots/snapshot_receiver.h"
-#include "core/member/snapshots/snapshot_saver.h"
-#include "core/member/snapshots/snapshot_sender.h"
+#include "core/replication/read_index_batcher.h"
+#include "core/replication/snapshot_receiver.h"
+#include "core/replication/snapshot_saver.h"
+#include "core/replication/snapshot_sender.h"
+#include "core/server/consensus.h"
 
 namespace holdfast {
-// Keeps a Machine in step with the cluster. It runs its parts in order, and decides when the member
-// is unfit, stops or leaves.
+// Keeps a StateMachine in step with the cluster. It runs its parts in order, and decides when the
+// member is unfit, stops or leaves.
 class Replica : public Consensus {
  public:
-  Replica(const MemberOptions& options, const World& world, const disk::Identity& identity,
-          Recovery recovery, Machine& machine, Inspectable& inspectable, Instant now);
+  Replica(const MemberOptions& options, const Env& world, const storage::MemberIdentity& identity,
+          Recovery recovery, StateMachine& machine, Inspectable& inspectable, Instant now);
 
   // Applies what the disk shows to be committed, so that the state does not go back on a restart.
   void CatchUp();
 
-  // A turn is BeginTurn, any OnLetter and OnRefused, and EndTurn, which says when the next is due.
+  // A turn is BeginTurn, any OnMessage and OnRefused, and EndTurn, which says when the next is due.
   // `lag` is how much later than that this one has come.
   void BeginTurn(Instant now, Duration lag);
-  void OnLetter(Letter letter);
+  void OnMessage(Envelope envelope);
   void OnRefused(const std::string& url);
   Instant EndTurn();
 
@@ -39,23 +39,28 @@ class Replica : public Consensus {
 
   void Propose(std::string command, CallPtr call, bool urgent,
                std::function<void(Result<Outcome>)> done) override;
-  void Barrier(std::function<void(const Status&)> done) override;
+  void ReadIndex(std::function<void(const Status&)> done) override;
   void ServeCluster(CallPtr call, bool brief) override;
   std::unique_ptr<StateReader> Backup() override;
   void Describe(holdfastpb::DescribeResponse& out) const override;
   void Measure(holdfastpb::MetricsResponse& out) const override;
-  void Canvass(std::function<void()> done) override { reporter_.canvass().Ask(std::move(done)); }
-  void DescribeCanvassed(holdfastpb::DescribeResponse& out) const override;
-  void Recount(const holdfastpb::EventsRequest& request,
-               holdfastpb::EventsResponse& out) const override {
-    reporter_.Recount(request, out);
+  void CollectPeerStatus(std::function<void()> done) override {
+    reporter_.canvass().Ask(std::move(done));
   }
-  [[nodiscard]] const Standing& standing() const override { return standing_; }
+  void DescribePeerStatus(holdfastpb::DescribeResponse& out) const override;
+  void ListEvents(const holdfastpb::EventsRequest& request,
+                  holdfastpb::EventsResponse& out) const override {
+    reporter_.ListEvents(request, out);
+  }
+  void RecordEvent(std::string_view kind, LogLevel level, const std::string& text) override {
+    context_.Announce(kind, level, text);
+  }
+  [[nodiscard]] const MemberStatus& status() const override { return standing_; }
   [[nodiscard]] ClusterTime clock() const override { return context_.raft.clock(); }
   void Wake() override { context_.world.wake(); }
 
  private:
-  void Dispatch(Letter& letter);
+  void Dispatch(Envelope& envelope);
   void Review();
   [[nodiscard]] Duration ReviewInterval() const;
   void Tick();
@@ -67,24 +72,24 @@ class Replica : public Consensus {
   void WindDown();
 
   Context context_;
-  Machine& machine_;
-  LogWriter log_;
-  Links links_;
-  Vitals vitals_;
-  Succession succession_;
-  Roster roster_;
-  Intake intake_;
-  Proposals proposals_;
-  Barriers barriers_;
-  Doorman doorman_;
+  StateMachine& machine_;
+  WalWriter log_;
+  FailureDetector links_;
+  LocalHealth vitals_;
+  LeaderPlacement succession_;
+  ConfChanger roster_;
+  ProposalDeduper intake_;
+  ProposalQueue proposals_;
+  ReadIndexBatcher barriers_;
+  PeerAdmission doorman_;
   ClusterCalls cluster_calls_;
   SnapshotSaver saver_;
   SnapshotSender sender_;
   SnapshotReceiver receiver_;
-  Healer healer_;
+  Repairer healer_;
   Reporter reporter_;
 
-  Standing standing_;
+  MemberStatus standing_;
   Tallies tallies_;
   Membership known_members_;
   Instant next_review_;

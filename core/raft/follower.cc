@@ -16,12 +16,12 @@ Follower& Raft::Follow(MemberId leader) {
   return follower;
 }
 
-void Raft::On(MemberId from, Append& append) {
+void Raft::On(MemberId from, AppendEntries& append) {
   Follower& follower = Follow(from);
   // What is committed here is in every later leader's log.
   if (append.previous.index > committed_ && !log_.Holds(append.previous)) {
     const LogIndex hint = log_.LastWithin(append.previous.term, append.previous.index);
-    Send(from, Mismatch{append.previous.index, log_.MarkAt(hint)});
+    Send(from, AppendReject{append.previous.index, log_.MarkAt(hint)});
     return;
   }
   const LogIndex end = append.previous.index + append.entries.size();
@@ -49,24 +49,24 @@ void Raft::On(MemberId from, const Heartbeat& heartbeat) {
   heard_clock_at_ = now_;
 }
 
-void Raft::On(MemberId /*from*/, const ReadReply& reply) { reads_.push_back(reply); }
+void Raft::On(MemberId /*from*/, const ReadIndexResponse& reply) { reads_.push_back(reply); }
 
 void Raft::FlushFollower(Follower& follower) {
-  if (follower.vote_due && promises_synced()) {
+  if (follower.vote_due && hard_state_synced()) {
     follower.vote_due = false;
-    Send(promises_.vote, VoteReply{false, true});
+    Send(hard_state_.vote, RequestVoteResponse{false, true});
   }
   if (follower.leader != kNoMember) {
-    const LogIndex synced = promises_synced() ? std::min(follower.verified, synced_) : LogIndex();
+    const LogIndex synced = hard_state_synced() ? std::min(follower.verified, synced_) : LogIndex();
     if (follower.ack_due || synced > follower.acked) {
       follower.ack_due = false;
       follower.acked = synced;
-      Send(follower.leader, Ack{process_, synced, follower.round});
+      Send(follower.leader, AppendResponse{process_, synced, follower.round});
     }
   }
   if (now_ < CampaignTime(follower)) return;
   if (MayCampaign()) {
-    Campaign(/*trial=*/true);
+    Campaign(/*pre_vote=*/true);
   } else {
     follower.leader = kNoMember;
   }

@@ -63,7 +63,7 @@ void Raft::Propose(EntryKind kind, Origin origin, SharedBytes data) {
   }
 }
 
-void Raft::On(MemberId from, const Ack& ack) {
+void Raft::On(MemberId from, const AppendResponse& ack) {
   auto* leader = std::get_if<Leader>(&role_);
   if (leader == nullptr || !leader->followers.contains(from)) return;
   if (ack.process == 0 || ack.synced > log_.last()) return;  // Meant for an earlier term.
@@ -86,7 +86,7 @@ void Raft::On(MemberId from, const Ack& ack) {
   if (progress.match + 1 == progress.next) progress.probing = false;
 }
 
-void Raft::On(MemberId from, const Mismatch& mismatch) {
+void Raft::On(MemberId from, const AppendReject& mismatch) {
   auto* leader = std::get_if<Leader>(&role_);
   if (leader == nullptr || !leader->followers.contains(from)) return;
   Progress& progress = leader->followers[from];
@@ -132,10 +132,10 @@ void Raft::Replicate(MemberId id, Progress& progress) {
   progress.held_until = kNever;
   if (progress.next <= log_.base()) return;  // Only a snapshot will do.
   const auto send = [&](std::vector<LogEntry> entries) {
-    const LogMark previous = log_.MarkAt(progress.next - 1);
+    const EntryId previous = log_.MarkAt(progress.next - 1);
     progress.next = progress.next + entries.size();
     progress.told_committed = committed_;
-    Send(id, Append{previous, committed_, std::move(entries)});
+    Send(id, AppendEntries{previous, committed_, std::move(entries)});
   };
   if (!progress.probing && progress.match + 1 == progress.next)
     progress.next_probe = now_ + timing_.election / 2;
@@ -180,7 +180,7 @@ Value Raft::MajorityReached(const Leader& leader, Value own, Value Progress::*fi
   return *middle;
 }
 
-void Raft::On(MemberId from, const ReadRequest& request) {
+void Raft::On(MemberId from, const ReadIndexRequest& request) {
   auto* leader = std::get_if<Leader>(&role_);
   if (leader == nullptr || leader->reads.size() >= kMaxPendingReads) return;
   // A round that has left may have been answered before the read began, and proves nothing.
@@ -244,14 +244,14 @@ void Raft::AnswerReads(Leader& leader) {
     if (read.asker == self_) {
       reads_.push_back({read.id, committed_});
     } else {
-      Send(read.asker, ReadReply{read.id, committed_});
+      Send(read.asker, ReadIndexResponse{read.id, committed_});
       if (const auto asker = leader.followers.find(read.asker); asker != leader.followers.end())
         asker->second.awaited = std::max(asker->second.awaited, committed_);
     }
   }
 }
 
-void Raft::HandOver(MemberId successor) {
+void Raft::TransferLeadership(MemberId successor) {
   auto& leader = std::get<Leader>(role_);
   HOLDFAST_CHECK(successor != self_ && log_.membership().IsVoter(successor));
   leader.successor = successor;
@@ -272,7 +272,7 @@ void Raft::InviteSuccessor(Leader& leader) {
     leader.successor = kNoMember;
   } else if (ready && now_ >= leader.next_invitation) {
     leader.next_invitation = now_ + timing_.heartbeat;
-    Send(leader.successor, TakeOver{});
+    Send(leader.successor, TimeoutNow{});
   }
 }
 

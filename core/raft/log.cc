@@ -10,8 +10,8 @@ const LogEntry& RaftLog::At(LogIndex index) const {
   return slots_[index - base() - 1].entry;
 }
 
-LogMark RaftLog::MarkAt(LogIndex index) const {
-  return index == base() ? base_ : LogMark{At(index).term, index};
+EntryId RaftLog::MarkAt(LogIndex index) const {
+  return index == base() ? base_ : EntryId{At(index).term, index};
 }
 
 ClusterTime RaftLog::ClockAt(LogIndex index) const {
@@ -35,7 +35,7 @@ std::size_t RaftLog::BytesBetween(LogIndex from, LogIndex to) const {
   return from < to ? OffsetAt(to) - OffsetAt(from) : 0;
 }
 
-bool RaftLog::Holds(LogMark mark) const {
+bool RaftLog::Holds(EntryId mark) const {
   return mark.index >= base() && mark.index <= last() && MarkAt(mark.index) == mark;
 }
 
@@ -70,7 +70,7 @@ void RaftLog::DropAfter(LogIndex index) {
 
 void RaftLog::DropThrough(LogIndex index) {
   if (index <= base()) return;
-  const LogMark mark = MarkAt(index);
+  const EntryId mark = MarkAt(index);
   base_clock_ = ClockAt(index);
   base_offset_ = OffsetAt(index);
   slots_.erase(slots_.begin(), slots_.begin() + static_cast<std::ptrdiff_t>(index - base()));

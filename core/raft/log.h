@@ -10,7 +10,7 @@
 namespace holdfast {
 // What is known of the entries before a log's first one: the place of a snapshot.
 struct LogBase {
-  LogMark mark;
+  EntryId mark;
   ClusterTime clock;
   Membership membership;
 };
@@ -22,18 +22,18 @@ class RaftLog {
 
   [[nodiscard]] LogIndex base() const { return base_.index; }
   [[nodiscard]] LogIndex last() const { return base_.index + slots_.size(); }
-  [[nodiscard]] LogMark end() const { return MarkAt(last()); }
+  [[nodiscard]] EntryId end() const { return MarkAt(last()); }
   // For base() < index <= last().
   [[nodiscard]] const LogEntry& At(LogIndex index) const;
   // These take base() too.
-  [[nodiscard]] LogMark MarkAt(LogIndex index) const;
+  [[nodiscard]] EntryId MarkAt(LogIndex index) const;
   [[nodiscard]] ClusterTime ClockAt(LogIndex index) const;
   [[nodiscard]] const Membership& MembershipAt(LogIndex index) const;
   [[nodiscard]] LogBase BaseAt(LogIndex index) const;
   // The memory taken by the entries after `from`, up to and including `to`.
   [[nodiscard]] std::size_t BytesBetween(LogIndex from, LogIndex to) const;
 
-  [[nodiscard]] bool Holds(LogMark mark) const;
+  [[nodiscard]] bool Holds(EntryId mark) const;
   // The last index, not above `index`, whose term is at most `term`; else the lower of it and
   // base().
   [[nodiscard]] LogIndex LastWithin(Term term, LogIndex index) const;
@@ -57,7 +57,7 @@ class RaftLog {
   };
   [[nodiscard]] std::size_t OffsetAt(LogIndex index) const;
 
-  LogMark base_;
+  EntryId base_;
   ClusterTime base_clock_;
   std::size_t base_offset_ = 0;
   std::deque<Slot> slots_;

@@ -9,15 +9,16 @@ template <typename Body, typename Visit>
 void ForFields(Body& m, Visit visit) {
   using Type = std::remove_const_t<Body>;
   const auto each = [&](auto&... field) { (visit(field), ...); };
-  if constexpr (std::is_same_v<Type, VoteRequest>) each(m.trial, m.end.term, m.end.index);
-  if constexpr (std::is_same_v<Type, VoteReply>) each(m.trial, m.granted);
-  if constexpr (std::is_same_v<Type, Append>) each(m.previous.term, m.previous.index, m.committed);
+  if constexpr (std::is_same_v<Type, RequestVote>) each(m.pre_vote, m.end.term, m.end.index);
+  if constexpr (std::is_same_v<Type, RequestVoteResponse>) each(m.pre_vote, m.granted);
+  if constexpr (std::is_same_v<Type, AppendEntries>)
+    each(m.previous.term, m.previous.index, m.committed);
   if constexpr (std::is_same_v<Type, Heartbeat>)
     each(m.committed, m.needed_after, m.clock, m.round);
-  if constexpr (std::is_same_v<Type, Ack>) each(m.process, m.synced, m.round);
-  if constexpr (std::is_same_v<Type, Mismatch>) each(m.previous, m.hint.term, m.hint.index);
-  if constexpr (std::is_same_v<Type, ReadRequest>) each(m.id);
-  if constexpr (std::is_same_v<Type, ReadReply>) each(m.id, m.index);
+  if constexpr (std::is_same_v<Type, AppendResponse>) each(m.process, m.synced, m.round);
+  if constexpr (std::is_same_v<Type, AppendReject>) each(m.previous, m.hint.term, m.hint.index);
+  if constexpr (std::is_same_v<Type, ReadIndexRequest>) each(m.id);
+  if constexpr (std::is_same_v<Type, ReadIndexResponse>) each(m.id, m.index);
 }
 
 template <typename Field>
@@ -51,8 +52,8 @@ bool Choose(Variant& body, std::uint64_t index) {
   }
 }
 
-bool ReadEntries(ByteReader& reader, const SharedBytes& bytes, Term term, Append& append) {
-  LogMark last = append.previous;
+bool ReadEntries(ByteReader& reader, const SharedBytes& bytes, Term term, AppendEntries& append) {
+  EntryId last = append.previous;
   for (std::uint64_t left = reader.Varint(); left > 0; --left) {
     std::optional<LogEntry> entry = ReadEntry(reader, bytes, last.index + 1);
     if (!entry || entry->term < last.term || entry->term > term) return false;
@@ -74,7 +75,7 @@ void Encode(const Message& message, std::string& out) {
         ForFields(body, [&](auto field) { AppendVarint(out, ToNumber(field)); });
       },
       message.body);
-  if (const auto* append = std::get_if<Append>(&message.body)) {
+  if (const auto* append = std::get_if<AppendEntries>(&message.body)) {
     AppendVarint(out, append->entries.size());
     for (const LogEntry& entry : append->entries) AppendEntry(out, entry);
   }
@@ -91,7 +92,7 @@ std::optional<Message> Decode(const SharedBytes& bytes, MemberId sender) {
         ForFields(body, [&]<typename Field>(Field& f) { f = FromNumber<Field>(reader.Varint()); });
       },
       message.body);
-  if (auto* append = std::get_if<Append>(&message.body)) {
+  if (auto* append = std::get_if<AppendEntries>(&message.body)) {
     if (!ReadEntries(reader, bytes, message.term, *append)) return std::nullopt;
   }
   if (!reader.ok()) return std::nullopt;

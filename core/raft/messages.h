@@ -10,19 +10,19 @@
 
 // Any of these may be lost, delayed, repeated or reordered.
 namespace holdfast::raft {
-struct VoteRequest {
+struct RequestVote {
   // Only asks whether the vote would be given in the next term (Raft dissertation, 9.6).
-  bool trial = false;
-  LogMark end;
+  bool pre_vote = false;
+  EntryId end;
 };
 
-struct VoteReply {
-  bool trial = false;
+struct RequestVoteResponse {
+  bool pre_vote = false;
   bool granted = false;
 };
 
-struct Append {
-  LogMark previous;
+struct AppendEntries {
+  EntryId previous;
   LogIndex committed;
   std::vector<LogEntry> entries;
 };
@@ -35,26 +35,26 @@ struct Heartbeat {
 };
 
 // A follower's answer to both of those.
-struct Ack {
+struct AppendResponse {
   std::uint64_t process = 0;  // Changes when the follower restarts.
   LogIndex synced;            // Up to here its disk holds the leader's entries.
   std::uint64_t round = 0;    // The latest that it heard in this term.
 };
 
-struct Mismatch {
-  LogIndex previous;  // Of the Append that did not fit.
-  LogMark hint;       // The logs can agree up to here at most.
+struct AppendReject {
+  LogIndex previous;  // Of the AppendEntries that did not fit.
+  EntryId hint;       // The logs can agree up to here at most.
 };
 
-struct TakeOver {};
+struct TimeoutNow {};
 // The leader has stepped down, so nobody need wait for it to time out.
 struct Resignation {};
 
-struct ReadRequest {
+struct ReadIndexRequest {
   std::uint64_t id = 0;
 };
 
-struct ReadReply {
+struct ReadIndexResponse {
   std::uint64_t id = 0;
   LogIndex index;
 };
@@ -63,8 +63,8 @@ struct Message {
   MemberId peer{};  // The receiver on the way out, the sender on the way in. Not encoded.
   Term term;
   // The position of each is its number on the wire.
-  std::variant<VoteRequest, VoteReply, Append, Heartbeat, Ack, Mismatch, TakeOver, Resignation,
-               ReadRequest, ReadReply>
+  std::variant<RequestVote, RequestVoteResponse, AppendEntries, Heartbeat, AppendResponse,
+               AppendReject, TimeoutNow, Resignation, ReadIndexRequest, ReadIndexResponse>
       body;
 };
 

@@ -11,10 +11,10 @@ Raft::Raft(MemberId self, std::uint64_t process, Recovered recovered, Instant no
       process_(process),
       random_(process),
       now_(now),
-      promises_(recovered.promises),
+      hard_state_(recovered.hard_state),
       log_(std::move(recovered.base)),
       heard_clock_at_(now),
-      synced_promises_(promises_) {
+      synced_hard_state_(hard_state_) {
   for (LogEntry& entry : recovered.entries) log_.Append(std::move(entry));
   committed_ = std::clamp(recovered.committed, log_.base(), log_.last());
   synced_ = written_ = log_.last();
@@ -24,8 +24,8 @@ Raft::Raft(MemberId self, std::uint64_t process, Recovered recovered, Instant no
 
 void Raft::BecomeFollower(Term new_term, MemberId leader) {
   if (new_term > term()) {
-    promises_.term = new_term;
-    promises_.vote = kNoMember;
+    hard_state_.term = new_term;
+    hard_state_.vote = kNoMember;
   }
   Follower& follower = role_.emplace<Follower>();
   follower.leader = leader;
@@ -51,13 +51,14 @@ void Raft::Excuse(Duration pause) {
 void Raft::Step(Message message) {
   std::visit(
       [&]<typename Body>(Body& body) {
-        if constexpr (std::is_same_v<Body, VoteRequest> || std::is_same_v<Body, VoteReply>) {
+        if constexpr (std::is_same_v<Body, RequestVote> ||
+                      std::is_same_v<Body, RequestVoteResponse>) {
           On(message.peer, message.term, body);
         } else if (message.term >= term()) {
           if (message.term > term()) BecomeFollower(message.term, kNoMember);
           On(message.peer, body);
         } else if constexpr (std::is_same_v<Body, Heartbeat>) {
-          Send(message.peer, Ack{});  // Its term tells a deposed leader to step down.
+          Send(message.peer, AppendResponse{});  // Its term tells a deposed leader to step down.
         }
       },
       message.body);
@@ -84,16 +85,16 @@ Instant Raft::NextDeadline() const {
 
 std::optional<Write> Raft::BeginWrite(bool even_if_empty) {
   if (writing_) return std::nullopt;
-  if (!even_if_empty && promises_synced() && written_ == log_.last()) return std::nullopt;
-  writing_ = promises_;
-  const LogMark previous = log_.MarkAt(written_);
+  if (!even_if_empty && hard_state_synced() && written_ == log_.last()) return std::nullopt;
+  writing_ = hard_state_;
+  const EntryId previous = log_.MarkAt(written_);
   written_ = log_.last();
-  return Write{promises_, previous, written_, committed_};
+  return Write{hard_state_, previous, written_, committed_};
 }
 
 void Raft::FinishWrite() {
   HOLDFAST_CHECK(writing_.has_value());
-  synced_promises_ = *writing_;
+  synced_hard_state_ = *writing_;
   writing_.reset();
   synced_ = written_;
 }
@@ -121,9 +122,9 @@ void Raft::Trim(LogIndex applied, std::size_t least, std::size_t most) {
 
 void Raft::RequestRead(std::uint64_t id) {
   if (leading() != nullptr) {
-    On(self_, ReadRequest{id});
+    On(self_, ReadIndexRequest{id});
   } else if (leader() != kNoMember) {
-    Send(leader(), ReadRequest{id});
+    Send(leader(), ReadIndexRequest{id});
   }
 }
 

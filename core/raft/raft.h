@@ -26,7 +26,7 @@ struct Timing {
 
 // What the disk held.
 struct Recovered {
-  Promises promises;
+  HardState hard_state;
   LogBase base;
   std::vector<LogEntry> entries;
   LogIndex committed;
@@ -34,8 +34,8 @@ struct Recovered {
 
 // What to put on disk: the entries after `previous` up to `last`, in place of any that were there.
 struct Write {
-  Promises promises;
-  LogMark previous;
+  HardState hard_state;
+  EntryId previous;
   LogIndex last;
   LogIndex committed;
 };
@@ -76,14 +76,14 @@ class Raft {
   void Propose(EntryKind kind, Origin origin, SharedBytes data);
   // Asks for the index that a read beginning now must wait for. The request may be lost.
   void RequestRead(std::uint64_t id);
-  std::vector<ReadReply> TakeReads() { return std::exchange(reads_, {}); }
+  std::vector<ReadIndexResponse> TakeReads() { return std::exchange(reads_, {}); }
   // For the leader. It takes no proposals until the voter has taken over, or has failed to in time.
-  void HandOver(MemberId successor);
+  void TransferLeadership(MemberId successor);
   void Resign();
   // There is evidence that the leader has died. Those who still hear it will refuse their votes.
   void SuspectLeader();
 
-  // A snapshot is on disk, begun while promises_synced() in the term that it was sent in. True if
+  // A snapshot is on disk, begun while hard_state_synced() in the term that it was sent in. True if
   // it takes the log's place, and so must take the state's; false if the log already leads there.
   bool Restore(LogBase base);
   // For the leader: a snapshot at `index` is on its way, so the entries after it are kept.
@@ -92,7 +92,7 @@ class Raft {
   // Frees applied entries. Those that a follower needs stay, up to `most` bytes; `least` always do.
   void Trim(LogIndex applied, std::size_t least, std::size_t most);
 
-  [[nodiscard]] Term term() const { return promises_.term; }
+  [[nodiscard]] Term term() const { return hard_state_.term; }
   [[nodiscard]] MemberId leader() const;
   [[nodiscard]] const Leader* leading() const { return std::get_if<Leader>(&role_); }
   // It leads, is not handing over, and has room.
@@ -102,8 +102,8 @@ class Raft {
   [[nodiscard]] const RaftLog& log() const { return log_; }
   [[nodiscard]] LogIndex committed() const { return committed_; }
   [[nodiscard]] LogIndex synced() const { return synced_; }
-  [[nodiscard]] bool promises_synced() const { return synced_promises_ == promises_; }
-  [[nodiscard]] bool owes_entries() const { return promises_.owed > log_.end(); }
+  [[nodiscard]] bool hard_state_synced() const { return synced_hard_state_ == hard_state_; }
+  [[nodiscard]] bool owes_entries() const { return hard_state_.owed > log_.end(); }
   // The replicated clock: exact on the leader, an estimate elsewhere.
   [[nodiscard]] ClusterTime clock() const;
 
@@ -115,11 +115,11 @@ class Raft {
   void BecomeFollower(Term term, MemberId leader);
 
   // election.cc
-  void On(MemberId from, Term term, const VoteRequest& request);
-  void On(MemberId from, Term term, const VoteReply& reply);
-  void On(MemberId from, const TakeOver& invitation);
+  void On(MemberId from, Term term, const RequestVote& request);
+  void On(MemberId from, Term term, const RequestVoteResponse& reply);
+  void On(MemberId from, const TimeoutNow& invitation);
   void On(MemberId from, const Resignation& resignation);
-  void Campaign(bool trial);
+  void Campaign(bool pre_vote);
   void FlushCandidate(Candidate& candidate);
   [[nodiscard]] bool MayCampaign() const;
   [[nodiscard]] bool HearsLeader() const;
@@ -127,16 +127,16 @@ class Raft {
 
   // follower.cc
   Follower& Follow(MemberId leader);
-  void On(MemberId from, Append& append);
+  void On(MemberId from, AppendEntries& append);
   void On(MemberId from, const Heartbeat& heartbeat);
-  void On(MemberId from, const ReadReply& reply);
+  void On(MemberId from, const ReadIndexResponse& reply);
   void FlushFollower(Follower& follower);
 
   // leader.cc
   void BecomeLeader();
-  void On(MemberId from, const Ack& ack);
-  void On(MemberId from, const Mismatch& mismatch);
-  void On(MemberId from, const ReadRequest& request);
+  void On(MemberId from, const AppendResponse& ack);
+  void On(MemberId from, const AppendReject& mismatch);
+  void On(MemberId from, const ReadIndexRequest& request);
   void FlushLeader(Leader& leader);
   void TrackMembers(Leader& leader);
   [[nodiscard]] Instant NextAppend(const Progress& progress) const;
@@ -159,7 +159,7 @@ class Raft {
   Duration jitter_{};  // Added to the wait before a campaign, to break ties.
   int failed_elections_ = 0;
 
-  Promises promises_;
+  HardState hard_state_;
   RaftLog log_;
   LogIndex committed_;
   LogIndex needed_after_;
@@ -167,12 +167,12 @@ class Raft {
   Instant heard_clock_at_;
 
   // synced_ <= written_ <= log_.last(), where written_ includes the write under way.
-  Promises synced_promises_;
+  HardState synced_hard_state_;
   LogIndex synced_;
   LogIndex written_;
-  std::optional<Promises> writing_;
+  std::optional<HardState> writing_;
 
   std::vector<Message> outbox_;
-  std::vector<ReadReply> reads_;
+  std::vector<ReadIndexResponse> reads_;
 };
 }  // namespace holdfast::raft

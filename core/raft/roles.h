@@ -24,7 +24,7 @@ struct Follower {
 };
 
 struct Candidate {
-  bool trial = true;
+  bool pre_vote = true;
   Instant deadline;  // For the whole attempt.
   Instant next_ask;
   Instant hold_until;

@@ -4,7 +4,7 @@
 #include <array>
 #include <ctime>
 
-#include "core/member/machine.h"
+#include "core/api/state_machine.h"
 #include "core/runtime/directory.h"
 
 namespace holdfast {
@@ -33,7 +33,7 @@ Result<std::unique_ptr<Backups>> Backups::Start(Loop& loop, Logger& log, Member&
 }
 
 Backups::Backups(Loop& loop, Logger& log, Member& member, const RuntimeOptions& options,
-                 std::unique_ptr<disk::FileSystem> folder)
+                 std::unique_ptr<storage::FileSystem> folder)
     : log_(log),
       member_(member),
       interval_(options.backup_interval),

@@ -1,10 +1,10 @@
 #pragma once
 #include <memory>
 
-#include "core/disk/snapshot_file.h"
 #include "core/io/loop.h"
 #include "core/member/member.h"
 #include "core/runtime/runtime.h"
+#include "core/storage/snapshot_file.h"
 
 namespace holdfast {
 // Saves a backup each interval, named by the time in UTC, and removes all but the newest few.
@@ -15,7 +15,7 @@ class Backups {
 
  private:
   Backups(Loop& loop, Logger& log, Member& member, const RuntimeOptions& options,
-          std::unique_ptr<disk::FileSystem> folder);
+          std::unique_ptr<storage::FileSystem> folder);
 
   void Begin();
   void Step();
@@ -25,9 +25,10 @@ class Backups {
   Member& member_;
   Duration interval_;
   std::size_t keep_;
-  std::unique_ptr<disk::FileSystem> folder_;
+  std::unique_ptr<storage::FileSystem> folder_;
   std::unique_ptr<StateReader> reader_;
-  std::optional<disk::SnapshotWriter> writer_;  // With `status_`, the worker's while it has a job.
+  std::optional<storage::SnapshotWriter>
+      writer_;  // With `status_`, the worker's while it has a job.
   Status status_;
   std::string name_;
   Timer timer_;

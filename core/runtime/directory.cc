@@ -47,7 +47,7 @@ class Descriptor {
   int number_;
 };
 
-class RealFile : public disk::File {
+class RealFile : public storage::File {
  public:
   RealFile(Descriptor descriptor, std::string name)
       : descriptor_(std::move(descriptor)), name_(std::move(name)) {}
@@ -118,7 +118,7 @@ void FreeInSteps(int directory, int unlinked) {
   }
 }
 
-class RealDirectory : public disk::FileSystem {
+class RealDirectory : public storage::FileSystem {
  public:
   RealDirectory(Descriptor descriptor, std::filesystem::path path, int mode)
       : descriptor_(std::move(descriptor)), path_(std::move(path)), mode_(mode) {}
@@ -134,10 +134,10 @@ class RealDirectory : public disk::FileSystem {
     return names;
   }
 
-  Result<std::unique_ptr<disk::File>> Open(const std::string& name) override {
+  Result<std::unique_ptr<storage::File>> Open(const std::string& name) override {
     return OpenWith(name, 0);
   }
-  Result<std::unique_ptr<disk::File>> Create(const std::string& name) override {
+  Result<std::unique_ptr<storage::File>> Create(const std::string& name) override {
     return OpenWith(name, O_CREAT | O_TRUNC);
   }
   Status Rename(const std::string& from, const std::string& to) override {
@@ -158,12 +158,12 @@ class RealDirectory : public disk::FileSystem {
   Status SyncNames() override { return Synced(::fsync, descriptor_.get(), "the directory"); }
 
  private:
-  Result<std::unique_ptr<disk::File>> OpenWith(const std::string& name, int flags) {
+  Result<std::unique_ptr<storage::File>> OpenWith(const std::string& name, int flags) {
     Descriptor file(Uninterrupted([&] {
       return ::openat(descriptor_.get(), name.c_str(), mode_ | O_CLOEXEC | flags, 0600);
     }));
     if (file.get() < 0) return Failure("open", name);
-    return std::unique_ptr<disk::File>(std::make_unique<RealFile>(std::move(file), name));
+    return std::unique_ptr<storage::File>(std::make_unique<RealFile>(std::move(file), name));
   }
 
   Descriptor descriptor_;
@@ -190,7 +190,8 @@ Status MakeFolder(const std::filesystem::path& path) {
 }
 }  // namespace
 
-Result<std::unique_ptr<disk::FileSystem>> OpenDirectory(const std::string& path, DirectoryUse use) {
+Result<std::unique_ptr<storage::FileSystem>> OpenDirectory(const std::string& path,
+                                                           DirectoryUse use) {
   std::error_code problem;
   const std::filesystem::path whole = std::filesystem::absolute(path, problem);
   if (problem) return Failure("find", "it", problem.value());
@@ -203,7 +204,7 @@ Result<std::unique_ptr<disk::FileSystem>> OpenDirectory(const std::string& path,
   }
   // Whoever made it a moment ago may not have. Above a mount point there may be nothing to sync.
   if (use == DirectoryUse::kOwn) static_cast<void>(SyncParent(whole));
-  return std::unique_ptr<disk::FileSystem>(std::make_unique<RealDirectory>(
+  return std::unique_ptr<storage::FileSystem>(std::make_unique<RealDirectory>(
       std::move(descriptor), whole, use == DirectoryUse::kRead ? O_RDONLY : O_RDWR));
 }
 }  // namespace holdfast

@@ -2,7 +2,7 @@
 #include <memory>
 #include <string>
 
-#include "core/disk/file_system.h"
+#include "core/storage/file_system.h"
 
 namespace holdfast {
 enum class DirectoryUse : std::uint8_t {
@@ -13,5 +13,6 @@ enum class DirectoryUse : std::uint8_t {
 
 // Its calls block, so a running member makes them on a worker. A full disk, or no descriptor left,
 // is Code::kResourceExhausted; a failed sync never is.
-Result<std::unique_ptr<disk::FileSystem>> OpenDirectory(const std::string& path, DirectoryUse use);
+Result<std::unique_ptr<storage::FileSystem>> OpenDirectory(const std::string& path,
+                                                           DirectoryUse use);
 }  // namespace holdfast

@@ -1,5 +1,5 @@
 #pragma once
-#include "core/member/options.h"
+#include "core/env/member_options.h"
 
 namespace holdfast {
 // Ends the process without touching the disk; for ExitCode::kRejoin, runs it again in its place.

@@ -13,29 +13,29 @@ std::string FolderOf(const std::filesystem::path& file) {
   return file.has_parent_path() ? file.parent_path() : ".";
 }
 
-using Work = std::function<Result<Holdings>(disk::FileSystem&)>;
+using Work = std::function<Result<StateSummary>(storage::FileSystem&)>;
 
-Result<Holdings> In(const std::string& path, DirectoryUse use, const Work& work) {
+Result<StateSummary> In(const std::string& path, DirectoryUse use, const Work& work) {
   auto directory = OpenDirectory(path, use);
-  Result<Holdings> result = directory.ok() ? work(**directory) : directory.error();
+  Result<StateSummary> result = directory.ok() ? work(**directory) : directory.error();
   if (result.ok()) return result;
   return Error(result.error().code, "in " + Quoted(path), result.error().ToString());
 }
 }  // namespace
 
-Result<Holdings> InspectBackup(const std::string& file) {
+Result<StateSummary> InspectBackup(const std::string& file) {
   const std::filesystem::path path(file);
   return In(FolderOf(path), DirectoryUse::kRead,
-            [&](disk::FileSystem& folder) { return ExamineBackup(folder, path.filename()); });
+            [&](storage::FileSystem& folder) { return ExamineBackup(folder, path.filename()); });
 }
 
-Result<Holdings> RestoreBackup(const std::string& file, const std::string& data_dir,
-                               std::int64_t revision_jump) {
+Result<StateSummary> RestoreBackup(const std::string& file, const std::string& data_dir,
+                                   std::int64_t revision_jump) {
   auto directory = OpenDirectory(data_dir, DirectoryUse::kOwn);
   if (!directory.ok())
     return Error(directory.error().code, "in " + Quoted(data_dir), directory.error().message);
   auto folder = OpenDirectory(FolderOf(file), DirectoryUse::kRead);
-  const Result<Holdings> result =
+  const Result<StateSummary> result =
       folder.ok() ? SeedFromBackup(**folder, std::filesystem::path(file).filename(), **directory,
                                    SecureRandomId(), revision_jump)
                   : folder.error();
@@ -44,12 +44,12 @@ Result<Holdings> RestoreBackup(const std::string& file, const std::string& data_
                result.error().ToString());
 }
 
-Result<Holdings> InspectDirectory(const std::string& data_dir) {
+Result<StateSummary> InspectDirectory(const std::string& data_dir) {
   return In(data_dir, DirectoryUse::kOwnExisting, ExamineDirectory);
 }
 
-Result<Holdings> RecoverDirectory(const std::string& data_dir) {
-  return In(data_dir, DirectoryUse::kOwnExisting, [](disk::FileSystem& directory) {
+Result<StateSummary> RecoverDirectory(const std::string& data_dir) {
+  return In(data_dir, DirectoryUse::kOwnExisting, [](storage::FileSystem& directory) {
     return SeedFromOwnLog(directory, SecureRandomId());
   });
 }

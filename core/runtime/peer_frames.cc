@@ -7,7 +7,7 @@
 namespace holdfast {
 namespace {
 constexpr std::string_view kAnyVersion = "HOLDFAST PEER ";
-// As core/member/post.cc writes it, a frame begins with its kind and its sender's cluster.
+// As core/peer/peer_transport.cc writes it, a frame begins with its kind and its sender's cluster.
 constexpr std::size_t kKindBytes = 1;
 constexpr std::size_t kHeadBytes = kKindBytes + sizeof(ClusterId);
 }  // namespace

@@ -52,7 +52,7 @@ bool PeerNetwork::DropStranger() {
   return true;
 }
 
-void PeerNetwork::Send(const std::string& url, Lane lane, std::string_view frame) {
+void PeerNetwork::Send(const std::string& url, PeerChannel lane, std::string_view frame) {
   auto it = outbound_.find(url);
   if (it == outbound_.end()) {
     if (outbound_.size() >= std::min(kMaxDestinations, descriptors_ / 2)) return;
@@ -65,7 +65,7 @@ void PeerNetwork::Send(const std::string& url, Lane lane, std::string_view frame
     it = outbound_.try_emplace(url).first;
     for (auto& link : it->second) link = std::make_unique<OutboundLink>(world_, url, *parsed);
     // Opened ahead of need, so that the first write after an election waits for no handshake.
-    it->second[static_cast<std::size_t>(Lane::kBulk)]->Send({});
+    it->second[static_cast<std::size_t>(PeerChannel::kBulk)]->Send({});
   }
   it->second[static_cast<std::size_t>(lane)]->Send(frame);
 }

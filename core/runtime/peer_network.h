@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/member/world.h"
+#include "core/env/env.h"
 #include "core/runtime/join_caller.h"
 
 namespace holdfast {
@@ -23,7 +23,7 @@ class PeerNetwork : public Network {
   Status ListenOn(const Url& url);
   void Recheck();
 
-  void Send(const std::string& url, Lane lane, std::string_view frame) override;
+  void Send(const std::string& url, PeerChannel lane, std::string_view frame) override;
   void SendToAny(const std::string& name, std::string_view frame) override {
     joins_.Send(name, frame);
   }

@@ -2,15 +2,15 @@
 
 #include <csignal>
 
-#include "core/disk/identity.h"
-#include "core/member/context.h"
 #include "core/member/member.h"
-#include "core/member/salvage.h"
+#include "core/member/restore.h"
+#include "core/replication/context.h"
 #include "core/runtime/backups.h"
 #include "core/runtime/directory.h"
 #include "core/runtime/leave.h"
 #include "core/runtime/peer_network.h"
 #include "core/runtime/secure_random.h"
+#include "core/storage/identity_file.h"
 
 namespace holdfast {
 namespace {
@@ -18,11 +18,11 @@ Duration WallClock() {
   return std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch());
 }
 
-Status ForceNewCluster(disk::FileSystem& files, Logger& log) {
-  const auto identity = disk::ReadIdentity(files);
+Status ForceNewCluster(storage::FileSystem& files, Logger& log) {
+  const auto identity = storage::ReadIdentity(files);
   HOLDFAST_TRY(identity);
   if (!*identity || !(*identity)->born()) return {};
-  const Result<Holdings> before = ExamineDirectory(files);
+  const Result<StateSummary> before = ExamineDirectory(files);
   HOLDFAST_TRY(before);
   if (before->members.size() == 1) return {};
   if (before->recovered) {
@@ -41,7 +41,7 @@ Status ForceNewCluster(disk::FileSystem& files, Logger& log) {
 class RealRuntime : public Runtime {
  public:
   RealRuntime(Loop& loop, Logger& log, const RuntimeOptions& options,
-              std::unique_ptr<disk::FileSystem> files)
+              std::unique_ptr<storage::FileSystem> files)
       : loop_(loop),
         log_(log),
         files_(std::move(files)),
@@ -63,7 +63,7 @@ class RealRuntime : public Runtime {
     return {};
   }
 
-  Status OpenMember(MemberOptions options, const FrontendOptions& frontend, Logger& audit) {
+  Status OpenMember(MemberOptions options, const ServerOptions& frontend, Logger& audit) {
     auto member = Member::Open(std::move(options), frontend,
                                {network_, *files_, *log_worker_, *snapshot_worker_, *hasher_, log_,
                                 audit, SecureRandomBytes, [this] { Wake(); }, WallClock},
@@ -131,7 +131,7 @@ class RealRuntime : public Runtime {
 
   Loop& loop_;
   Logger& log_;
-  std::unique_ptr<disk::FileSystem> files_;
+  std::unique_ptr<storage::FileSystem> files_;
   PeerNetwork network_;
   Timer timer_;
   Instant timer_at_ = kNever;
@@ -147,7 +147,7 @@ class RealRuntime : public Runtime {
 }  // namespace
 
 Result<std::unique_ptr<Runtime>> Runtime::Start(Loop& loop, RuntimeOptions options,
-                                                const FrontendOptions& frontend, Logger& log,
+                                                const ServerOptions& frontend, Logger& log,
                                                 Logger& audit) {
   const auto unusable = [&](const Error& error) {
     return Error(error.code, "the data directory " + Quoted(options.data_dir) +

@@ -9,11 +9,11 @@
 #include "core/base/logger.h"
 #include "core/base/result.h"
 #include "core/base/url.h"
+#include "core/env/member_options.h"
 #include "core/io/loop.h"
-#include "core/member/options.h"
 
 namespace holdfast {
-struct FrontendOptions;
+struct ServerOptions;
 
 // Makes the TLS sessions of the peer links. Either may be empty when no peer URL needs it.
 struct PeerCiphers {
@@ -44,7 +44,7 @@ class Runtime {
  public:
   // Locks and reads the data directory, and listens for peers.
   static Result<std::unique_ptr<Runtime>> Start(Loop& loop, RuntimeOptions options,
-                                                const FrontendOptions& frontend, Logger& log,
+                                                const ServerOptions& frontend, Logger& log,
                                                 Logger& audit);
   virtual ~Runtime() = default;
 

@@ -356,7 +356,7 @@ void Stream::Rewind() {
   for (auto& [id, watch] : watches_) Unsettle(watch);
 }
 
-void Stream::Disown() {
+void Stream::InvalidateStreams() {
   // Zero would read as an ordinary cancellation.
   const Revision compacted = std::max(shared_->header.revision, Revision(1));
   while (!watches_.empty()) CancelAsCompacted(watches_.begin()->second, compacted);

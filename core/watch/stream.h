@@ -91,7 +91,7 @@ class Stream : public CallListener, public std::enable_shared_from_this<Stream> 
   // With `exact`, access changed at this very revision.
   void Recheck(bool exact);
   void Rewind();
-  void Disown();
+  void InvalidateStreams();
   void NotifyProgress();
   // Drops its watches, and never touches the hub again.
   void Close();

@@ -81,7 +81,7 @@ class WatchHub::Impl {
       changes_.clear();
       for (Revision next = shared_.dispatched + 1; next <= history.revision();) {
         const Revision from = std::exchange(next, history.Read(next, kTurnBudget, changes_));
-        if (next == from) return Disown();  // The history has found itself damaged.
+        if (next == from) return InvalidateStreams();  // The history has found itself damaged.
       }
       std::vector<Group*> touched;
       for (const Change& change : changes_) {
@@ -109,9 +109,9 @@ class WatchHub::Impl {
     shared_.dispatched = shared_.history.revision();
   }
 
-  void Disown() {
+  void InvalidateStreams() {
     RefreshHeader();
-    ForEachStream([](Stream& stream) { stream.Disown(); });
+    ForEachStream([](Stream& stream) { stream.InvalidateStreams(); });
     shared_.dispatched = shared_.history.revision();
   }
 
@@ -184,7 +184,7 @@ Instant WatchHub::Turn(Instant now) { return impl_->Turn(now); }
 void WatchHub::Dispatch() { impl_->Dispatch(); }
 void WatchHub::AccessChanged() { impl_->AccessChanged(); }
 void WatchHub::HistoryReplaced() { impl_->HistoryReplaced(); }
-void WatchHub::Disown() { impl_->Disown(); }
+void WatchHub::InvalidateStreams() { impl_->InvalidateStreams(); }
 WatchHub::Counts WatchHub::counts() const { return impl_->counts(); }
 
 void WatchHub::EndAll(const Error& error, bool leaderless) {

@@ -101,7 +101,7 @@ class WatchHub {
   // but one that now fails its Check gets no further event.
   void HistoryReplaced();
   // What was sent cannot be trusted: cancels every watch as compacted, so that clients list again.
-  void Disown();
+  void InvalidateStreams();
   // Evicts every stream with `error`. If `leaderless`, those that require a leader are instead
   // ended with errors::kNoLeader.
   void EndAll(const Error& error, bool leaderless);

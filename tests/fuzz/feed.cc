@@ -3,7 +3,7 @@
 #include "core/feed/protocol.h"
 #include "proxy/proxy.h"
 #include "tests/fuzz/target.h"
-#include "tests/unit/member/frontend_fixture.h"
+#include "tests/unit/core/server/server_fixture.h"
 
 namespace holdfast::fuzz {
 namespace {
@@ -51,7 +51,7 @@ const Target up("feed_up", FuzzUp, [] {
 class Tampered {
  public:
   Tampered() : proxy_(Options(), {log_, [this](const Url&) { return Dial(); }, [] {}, 1}) {
-    node_.status.cluster = ClusterId{1};
+    node_.standing.cluster = ClusterId{1};
     Ask(kWatch, "create_request { key: 'a/' range_end: 'a0' prev_kv: true }");
     Ask(kPut, "key: 'a/1' value: 'one'");
     Settle();

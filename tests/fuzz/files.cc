@@ -1,17 +1,17 @@
 // The files of a data directory. Checksums would stop nearly every mutation, so each format is
 // tried twice: a good file that is damaged, and any bytes at all behind a good checksum.
-#include "core/disk/files.h"
+#include "core/storage/files.h"
 
-#include "core/disk/identity.h"
-#include "core/disk/log_file.h"
-#include "core/disk/snapshot_file.h"
 #include "core/raft/membership.h"
+#include "core/storage/identity_file.h"
+#include "core/storage/snapshot_file.h"
+#include "core/storage/wal.h"
 #include "tests/fuzz/target.h"
 #include "tests/sim/fake_disk.h"
 
 namespace holdfast::fuzz {
 namespace {
-using namespace disk;
+using namespace storage;
 using namespace std::string_literals;
 
 constexpr std::uint64_t kDirectory = 7;
@@ -35,36 +35,36 @@ Texts DamageSeeds() {
   return {"\0\0\x30x"s, "\1\0\x70"s, Join({"\2\0\4\0\0\0\0"s, "\0\1\0HOLDFST"s})};
 }
 
-LogMark MarkAt(std::uint64_t index) { return {Term(index == 0 ? 0 : 1), LogIndex(index)}; }
+EntryId MarkAt(std::uint64_t index) { return {Term(index == 0 ? 0 : 1), LogIndex(index)}; }
 std::string DataAt(std::uint64_t index) { return "entry " + std::to_string(index); }
 
-Batch BatchAt(std::uint64_t index) {
-  Batch batch({{Term(1), {}, {}}, MarkAt(index - 1), MarkAt(index), LogIndex(index - 1)});
+WalBatch BatchAt(std::uint64_t index) {
+  WalBatch batch({{Term(1), {}, {}}, MarkAt(index - 1), MarkAt(index), LogIndex(index - 1)});
   AppendEntry(batch.bytes,
               {Term(1), LogIndex(index), EntryKind::kCommand, {}, {}, SharedBytes(DataAt(index))});
   return batch;
 }
 
 // Reads the log, mends it as a member would, and checks that it then reads the same and is sound.
-std::vector<LogEntry> Reopen(sim::FakeDisk& files, LogMark snapshot) {
-  LogFile log(files, kDirectory, kSegmentBytes);
-  const Result<LogContents> first = log.Open(snapshot);
+std::vector<LogEntry> Reopen(sim::FakeDisk& files, EntryId snapshot) {
+  Wal log(files, kDirectory, kSegmentBytes);
+  const Result<WalContents> first = log.Open(snapshot);
   if (!first.ok()) return {};
   LogIndex last = snapshot.index;
   for (const LogEntry& entry : first->entries) HOLDFAST_CHECK(entry.index == ++last);
   HOLDFAST_CHECK((first->damage ? log.Rebuild(snapshot, *first) : log.Resume()).ok());
-  const LogContents second = LogFile(files, kDirectory, kSegmentBytes).Open(snapshot).value();
+  const WalContents second = Wal(files, kDirectory, kSegmentBytes).Open(snapshot).value();
   HOLDFAST_CHECK(!second.damage && second.entries.size() == first->entries.size());
-  HOLDFAST_CHECK(second.promises.term == first->promises.term);
+  HOLDFAST_CHECK(second.hard_state.term == first->hard_state.term);
   return second.entries;
 }
 
 void FuzzDamagedLog(std::string_view input) {
   sim::FakeDisk files;
-  LogFile log(files, kDirectory, kSegmentBytes);
+  Wal log(files, kDirectory, kSegmentBytes);
   HOLDFAST_CHECK(log.Create().ok());
   for (std::uint64_t index = 1; index <= kEntries; ++index) {
-    Batch batch = BatchAt(index);
+    WalBatch batch = BatchAt(index);
     HOLDFAST_CHECK(log.Append(batch).ok());
   }
   Spoil(files, input);
@@ -78,12 +78,12 @@ const Target damaged_log("log_damage", FuzzDamagedLog, DamageSeeds);
 constexpr std::size_t kBatchFrameBytes = 24;
 
 void FuzzBatches(std::string_view input) {
-  const LogMark snapshot = MarkAt(TakeByte(input) % 4);
+  const EntryId snapshot = MarkAt(TakeByte(input) % 4);
   sim::FakeDisk files;
-  LogFile log(files, kDirectory, kSegmentBytes);
+  Wal log(files, kDirectory, kSegmentBytes);
   HOLDFAST_CHECK(log.Create().ok());
   for (const std::string& body : Split(input)) {
-    Batch batch({});
+    WalBatch batch({});
     batch.bytes.replace(kBatchFrameBytes, std::string::npos, body);
     HOLDFAST_CHECK(log.Append(batch).ok());
   }
@@ -130,9 +130,10 @@ void FuzzHeads(std::string_view input) {
   sim::FakeDisk files;
   HOLDFAST_CHECK(WriteWhole(files, "identity", EncodePreamble("HOLDFSTI", input)).ok());
   if (const auto read = ReadIdentity(files); read.ok()) {
-    const disk::Identity identity = read->value_or(disk::Identity());
+    const storage::MemberIdentity identity = read->value_or(storage::MemberIdentity());
     HOLDFAST_CHECK(WriteIdentity(files, identity).ok());
-    HOLDFAST_CHECK(ReadIdentity(files).value().value_or(disk::Identity()).token == identity.token);
+    HOLDFAST_CHECK(ReadIdentity(files).value().value_or(storage::MemberIdentity()).token ==
+                   identity.token);
   }
   if (const std::optional<Membership> membership = Membership::Decode(input)) {
     HOLDFAST_CHECK(Membership::Decode(membership->Encode()) == membership);

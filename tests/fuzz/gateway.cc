@@ -6,8 +6,8 @@
 #include "gateway/grpc/framing.h"
 #include "gateway/json/transcode.h"
 #include "tests/fuzz/target.h"
-#include "tests/unit/io/loop_support.h"
-#include "tests/unit/member/frontend_fixture.h"
+#include "tests/unit/core/io/loop_support.h"
+#include "tests/unit/core/server/server_fixture.h"
 
 namespace holdfast::fuzz {
 namespace {
@@ -39,9 +39,9 @@ class Site {
     for (int turn = 0, idle = 0; idle < kIdleTurns && turn < kMostTurns; ++turn, ++idle) {
       loop_.Post([this] { loop_.Stop(); });
       loop_.Run();
-      const LogIndex before = node_.status.applied;
+      const LogIndex before = node_.standing.applied;
       node_.Settle();
-      if (node_.status.applied != before) idle = 0;
+      if (node_.standing.applied != before) idle = 0;
     }
   }
 

@@ -1,8 +1,8 @@
 // What arrives at the peer port. All addresses are the simulator's own, and nothing is dialled.
 #include <google/protobuf/text_format.h>
 
-#include "core/member/context.h"
-#include "core/member/post.h"
+#include "core/peer/peer_transport.h"
+#include "core/replication/context.h"
 #include "tests/fuzz/target.h"
 #include "tests/sim/cluster.h"
 
@@ -11,8 +11,8 @@ namespace {
 constexpr char kRaft = 1;
 constexpr char kNote = 2;
 
-std::string Letter(char kind, ClusterId cluster, MemberId from, MemberId to,
-                   std::string_view body) {
+std::string Envelope(char kind, ClusterId cluster, MemberId from, MemberId to,
+                     std::string_view body) {
   std::string frame(1, kind);
   AppendFixed(frame, cluster);
   AppendFixed(frame, from);
@@ -28,10 +28,10 @@ std::string Encoded(const raft::Message& message) {
 
 // Raft trusts its members not to lie, so its messages are only decoded.
 void FuzzRaft(std::string_view input) {
-  const auto letter = OpenLetter(SharedBytes(Letter(kRaft, {}, {}, {}, input)));
-  if (!letter) return;
-  HOLDFAST_CHECK(letter->raft.has_value());
-  const std::string encoded = Encoded(*letter->raft);
+  const auto envelope = DecodeEnvelope(SharedBytes(Envelope(kRaft, {}, {}, {}, input)));
+  if (!envelope) return;
+  HOLDFAST_CHECK(envelope->raft.has_value());
+  const std::string encoded = Encoded(*envelope->raft);
   const std::optional<raft::Message> again = raft::Decode(SharedBytes(encoded), {});
   HOLDFAST_CHECK(again.has_value() && Encoded(*again) == encoded);
 }
@@ -39,12 +39,12 @@ void FuzzRaft(std::string_view input) {
 const Target raft_messages("peer_raft", FuzzRaft, [] {
   Membership membership;
   membership.Put({MemberId{1}, false, false, false, {"http://m0:2380"}, {}, 5});
-  raft::Append append{{Term(1), LogIndex(4)}, LogIndex(3), {}};
+  raft::AppendEntries append{{Term(1), LogIndex(4)}, LogIndex(3), {}};
   append.entries = {
       {Term(1), {}, EntryKind::kCommand, {}, {1, 2}, SharedBytes("command")},
       {Term(2), {}, EntryKind::kMembership, {}, {}, SharedBytes(membership.Encode())}};
   return Texts{Encoded({{}, Term(2), append}), Encoded({{}, Term(2), raft::Heartbeat{}}),
-               Encoded({{}, Term(2), raft::VoteRequest{}})};
+               Encoded({{}, Term(2), raft::RequestVote{}})};
 });
 
 // Each part is a byte, which says who gets it and from whom, and a note. A member's notes need only
@@ -61,9 +61,9 @@ void FuzzNotes(std::string_view input) {
     if (sender == nullptr || receiver.context() == nullptr) break;
     const bool stranger = choice / 2 % 2 == 1;
     only_strangers = only_strangers && stranger;
-    receiver.member().OnFrame(stranger ? Letter(kNote, ClusterId{9}, MemberId{9}, {}, note)
-                                       : Letter(kNote, sender->identity.cluster, sender->self(),
-                                                receiver.context()->self(), note));
+    receiver.member().OnFrame(stranger ? Envelope(kNote, ClusterId{9}, MemberId{9}, {}, note)
+                                       : Envelope(kNote, sender->identity.cluster, sender->self(),
+                                                  receiver.context()->self(), note));
     cluster.scheduler.RunFor(30ms);
   }
   if (!only_strangers) return;
@@ -91,7 +91,7 @@ const Target notes("peer_notes", FuzzNotes, [] {
            "rows_wanted { verification: 1 buckets: 3 }",
            "rows { verification: 1 rows { table: 1 name: 'k' hash: 2 } }",
        }) {
-    peer::Note note;
+    peer::PeerMessage note;
     HOLDFAST_CHECK(google::protobuf::TextFormat::ParseFromString(text, &note));
     for (char choice = 0; choice < 3; ++choice) seeds.push_back(choice + note.SerializeAsString());
   }

@@ -1,7 +1,8 @@
 // Clients' requests, the log's commands and a snapshot's rows, each as far as the store.
-#include "core/store/snapshot.h"
+#include "core/state/apply/apply.h"
+#include "core/state/store/snapshot.h"
 #include "tests/fuzz/target.h"
-#include "tests/unit/member/frontend_fixture.h"
+#include "tests/unit/core/server/server_fixture.h"
 
 namespace holdfast::fuzz {
 namespace {

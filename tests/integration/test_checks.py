@@ -6,23 +6,23 @@ import unittest
 import harness
 
 sys.path += [str(harness.ROOT / "tools"), str(harness.ROOT / "tests")]
-from rooms import Rooms  # noqa: E402
+from modules import Modules  # noqa: E402
 from run import count  # noqa: E402
 
 
 class ChecksTest(unittest.TestCase):
-    def test_a_room_is_held_to_what_it_may_use(self):
-        rooms = Rooms((harness.ROOT / "CMakeLists.txt").read_text())
+    def test_a_module_is_held_to_what_it_may_use(self):
+        modules = Modules((harness.ROOT / "build/modules.txt").read_text())
         for path, text, allowed in [
-            ("core/store/a.cc", '#include "core/base/ids.h"', True),
+            ("core/state/store/a.cc", '#include "core/base/ids.h"', True),
             ("core/raft/a.cc", '#include "core/api/service.h"', False),
-            ("gateway/a.proto", 'import "core/member/peer.proto";', False),
+            ("gateway/a.proto", 'import "core/peer/peer.proto";', False),
             ("proxy/a.cc", "#include <grpcpp/channel.h>", False),
             ("core/io/a.cc", "#include <thread>", True),
-            ("core/member/serve/a.cc", "#include <thread>", False),
-            ("core/keys/a.cc", "std::chrono::steady_clock::now()", False),
+            ("core/server/a.cc", "#include <thread>", False),
+            ("core/state/mvcc/a.cc", "std::chrono::steady_clock::now()", False),
         ]:
-            self.assertEqual(not list(rooms.problems(path, text)), allowed, (path, text))
+            self.assertEqual(not list(modules.problems(path, text)), allowed, (path, text))
 
     def test_a_suite_that_crashed_or_ran_nothing_has_failed(self):
         self.assertEqual(count("5 passed, 0 failed\n", True), (5, 0))

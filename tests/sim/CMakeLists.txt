@@ -45,22 +45,6 @@ function(planted_bug name file right wrong report main)
   set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "VIOLATION: [^\n]*(${report})")
 endfunction()
 
-planted_bug(planted_answer_before_sync core/raft/raft.cc
-  "  written_ = log_.last();\n  return Write" "  synced_ = written_ = log_.last();\n  return Write"
-  "is lost" simulate_main 1 400)
-planted_bug(planted_read_joins_barrier core/member/barriers.cc
-  "  gathering_.push_back(std::move(done));"
-  "  (groups_.empty() ? gathering_ : groups_.back().readers).push_back(std::move(done));"
-  "a stale answer" simulate_main 1 400)
-planted_bug(planted_apply_twice core/member/intake.cc
-  "if (origin.process == sender.process)" "if (origin.process == 0)" "applied twice" simulate_main 1 400)
-add_library(wipe_story OBJECT wipe_test.cc)
-target_compile_options(wipe_story PRIVATE -O0)
-target_link_libraries(wipe_story PUBLIC holdfast_sim GTest::gtest_main)
-planted_bug(planted_wipe_and_vote core/member/roster/doorman.cc
-  "directory, &MemberInfo::directory)" "ToList(inquiry.peer_urls()), &MemberInfo::peer_urls)"
-  "is lost" wipe_story)
-
 file(GLOB more CONFIGURE_DEPENDS *.cmake)
 foreach(file ${more})
   include(${file})

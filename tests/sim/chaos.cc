@@ -4,7 +4,7 @@
 
 #include "core/api/etcd/cluster.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
-#include "core/member/context.h"
+#include "core/replication/context.h"
 #include "tests/sim/sabotage.h"
 #include "tests/sim/workload.h"
 

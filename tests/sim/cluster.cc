@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "core/member/context.h"
-#include "core/member/serve/frontend.h"
+#include "core/replication/context.h"
+#include "core/server/rpc_server.h"
 
 namespace holdfast::sim {
 namespace {
@@ -15,7 +15,7 @@ Founder FounderOf(std::size_t index) {
 }  // namespace
 
 Cluster::Cluster(std::uint64_t seed, std::size_t size, const MemberOptions& options,
-                 const FrontendOptions& frontend)
+                 const ServerOptions& frontend)
     : scheduler(seed), options_(options), frontend_(frontend) {
   while (hosts_.size() < size) NewHost(size);
 }

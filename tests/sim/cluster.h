@@ -15,7 +15,7 @@ class Cluster {
   using Answer = std::function<void(const Result<std::string>&)>;
 
   Cluster(std::uint64_t seed, std::size_t size, const MemberOptions& options = {},
-          const FrontendOptions& frontend = {});
+          const ServerOptions& frontend = {});
 
   // Starts every host, and runs until all follow one leader. False if they do not.
   bool Start();
@@ -48,7 +48,7 @@ class Cluster {
   Host& NewHost(std::size_t listed);
 
   MemberOptions options_;
-  FrontendOptions frontend_;
+  ServerOptions frontend_;
   std::deque<Host> hosts_;
 };
 }  // namespace holdfast::sim

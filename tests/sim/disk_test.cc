@@ -1,13 +1,13 @@
 // The file formats, on the simulator's disk.
 #include <gtest/gtest.h>
 
-#include "core/disk/files.h"
-#include "core/disk/identity.h"
-#include "core/disk/log_file.h"
-#include "core/disk/snapshot_file.h"
+#include "core/storage/files.h"
+#include "core/storage/identity_file.h"
+#include "core/storage/snapshot_file.h"
+#include "core/storage/wal.h"
 #include "tests/sim/fake_disk.h"
 
-namespace holdfast::disk {
+namespace holdfast::storage {
 namespace {
 constexpr std::uint64_t kDirectory = 77;
 
@@ -15,20 +15,20 @@ class LogFileTest : public testing::Test {
  protected:
   LogFileTest() { EXPECT_TRUE(log.Create().ok()); }
 
-  Status Append(LogMark previous, std::uint64_t term, const std::vector<std::string>& values) {
-    const LogMark last =
-        values.empty() ? previous : LogMark{Term(term), previous.index + values.size()};
-    Batch batch({{Term(term), MemberId{9}, {}}, previous, last, previous.index});
+  Status Append(EntryId previous, std::uint64_t term, const std::vector<std::string>& values) {
+    const EntryId last =
+        values.empty() ? previous : EntryId{Term(term), previous.index + values.size()};
+    WalBatch batch({{Term(term), MemberId{9}, {}}, previous, last, previous.index});
     for (const std::string& value : values) {
       AppendEntry(batch.bytes, {Term(term), {}, EntryKind::kCommand, {}, {}, SharedBytes(value)});
     }
     end = last;
     return log.Append(batch);
   }
-  Result<LogContents> Reopen(LogMark snapshot = {}) {
-    return LogFile(files, kDirectory, 1000).Open(snapshot);
+  Result<WalContents> Reopen(EntryId snapshot = {}) {
+    return Wal(files, kDirectory, 1000).Open(snapshot);
   }
-  static std::string Joined(const LogContents& contents) {
+  static std::string Joined(const WalContents& contents) {
     std::string all;
     for (const LogEntry& entry : contents.entries) all += entry.data.view();
     return all;
@@ -36,17 +36,17 @@ class LogFileTest : public testing::Test {
 
   const std::string first = NumberedName(kLogPrefix, 1);
   sim::FakeDisk files;
-  LogFile log{files, kDirectory, 1000};
-  LogMark end;
+  Wal log{files, kDirectory, 1000};
+  EntryId end;
 };
 
 TEST_F(LogFileTest, ALaterBatchReplacesTheEntriesThatItOverlaps) {
   ASSERT_TRUE(Append({}, 1, {"a", "b", "c"}).ok());
   ASSERT_TRUE(Append({Term(1), LogIndex(1)}, 2, {"d"}).ok());
-  const LogContents contents = Reopen().value();
+  const WalContents contents = Reopen().value();
   EXPECT_EQ(Joined(contents), "ad");
-  EXPECT_EQ(contents.promises.term, Term(2));
-  EXPECT_EQ(contents.promises.vote, MemberId{9});
+  EXPECT_EQ(contents.hard_state.term, Term(2));
+  EXPECT_EQ(contents.hard_state.vote, MemberId{9});
 }
 
 TEST_F(LogFileTest, ATailTornAtAnyByteIsCutOff) {
@@ -56,8 +56,8 @@ TEST_F(LogFileTest, ATailTornAtAnyByteIsCutOff) {
   const std::string whole = files.Contents(first);
   for (std::size_t size = synced; size < whole.size(); ++size) {
     files.Overwrite(first, whole.substr(0, size));
-    LogFile reopened(files, kDirectory, 1000);
-    const LogContents contents = reopened.Open({}).value();
+    Wal reopened(files, kDirectory, 1000);
+    const WalContents contents = reopened.Open({}).value();
     ASSERT_FALSE(contents.damage);
     ASSERT_TRUE(reopened.Resume().ok());
     EXPECT_EQ(Joined(contents), "a");
@@ -74,7 +74,7 @@ TEST_F(LogFileTest, AnyFlippedByteBeforeTheSealIsDamage) {
     std::string bytes = whole;
     bytes[at] ^= 1;
     files.Overwrite(first, bytes);
-    const LogContents contents = Reopen().value();
+    const WalContents contents = Reopen().value();
     EXPECT_TRUE(contents.damage) << at;
     EXPECT_EQ(contents.end, end);  // It still knows how much it promised.
     EXPECT_EQ(files.Contents(first), bytes);
@@ -108,7 +108,7 @@ TEST_F(LogFileTest, ABatchWhoseSyncFailedIsStoredAtTheNextStart) {
   ASSERT_FALSE(Append({}, 1, {"a"}).ok());
   files.syncs_fail = false;
   // The restarted member reads it from the kernel's cache, and goes on to acknowledge it.
-  LogFile reopened(files, kDirectory, 1000);
+  Wal reopened(files, kDirectory, 1000);
   ASSERT_EQ(Joined(reopened.Open({}).value()), "a");
   ASSERT_TRUE(reopened.Resume().ok());
   Random random(1);
@@ -117,7 +117,7 @@ TEST_F(LogFileTest, ABatchWhoseSyncFailedIsStoredAtTheNextStart) {
 }
 
 TEST_F(LogFileTest, AnotherDirectorysLogIsRefused) {
-  EXPECT_EQ(LogFile(files, kDirectory + 1, 1000).Open({}).error().code, Code::kFailedPrecondition);
+  EXPECT_EQ(Wal(files, kDirectory + 1, 1000).Open({}).error().code, Code::kFailedPrecondition);
 }
 
 TEST(SnapshotFileTest, AnyFlippedByteOrCutIsFound) {
@@ -151,4 +151,4 @@ TEST(IdentityTest, EtcdsDirectoryIsRefusedByName) {
   EXPECT_NE(ReadIdentity(files).error().message.find("etcd's data"), std::string::npos);
 }
 }  // namespace
-}  // namespace holdfast::disk
+}  // namespace holdfast::storage

@@ -100,7 +100,7 @@ TEST_F(EventsStory, AFullRecordEndsUpTheSameEverywhereDespiteLoss) {
   host(0).Start();
   Pass(20s);
   const std::string told = Told(0);
-  EXPECT_EQ(std::ranges::count(told, '\n'), Chronicle::kMaxLinkEvents + Chronicle::kMaxOtherEvents);
+  EXPECT_EQ(std::ranges::count(told, '\n'), EventLog::kMaxLinkEvents + EventLog::kMaxOtherEvents);
   for (std::size_t i = 1; i < 5; ++i) EXPECT_TRUE(Told(i) == told) << i;
   // Nothing that has been pushed out comes round again.
   const std::uint64_t arrivals = context(0).chronicle.latest();

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 namespace holdfast::sim {
-class FakeDisk::OpenFile : public disk::File {
+class FakeDisk::OpenFile : public storage::File {
  public:
   OpenFile(FakeDisk& disk, std::shared_ptr<Inode> inode) : disk_(disk), inode_(std::move(inode)) {}
 
@@ -58,12 +58,12 @@ Result<std::vector<std::string>> FakeDisk::List() {
   return names;
 }
 
-Result<std::unique_ptr<disk::File>> FakeDisk::Open(const std::string& name) {
+Result<std::unique_ptr<storage::File>> FakeDisk::Open(const std::string& name) {
   if (!names_.contains(name)) return Error(Code::kInternal, name + " does not exist");
-  return std::unique_ptr<disk::File>(std::make_unique<OpenFile>(*this, names_[name]));
+  return std::unique_ptr<storage::File>(std::make_unique<OpenFile>(*this, names_[name]));
 }
 
-Result<std::unique_ptr<disk::File>> FakeDisk::Create(const std::string& name) {
+Result<std::unique_ptr<storage::File>> FakeDisk::Create(const std::string& name) {
   HOLDFAST_TRY(Change());
   names_[name] = std::make_shared<Inode>();
   possible_names_.push_back(names_);

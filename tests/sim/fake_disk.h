@@ -6,15 +6,15 @@
 #include <vector>
 
 #include "core/base/random.h"
-#include "core/disk/file_system.h"
+#include "core/storage/file_system.h"
 
 namespace holdfast::sim {
 // A directory that keeps no more than POSIX promises.
-class FakeDisk : public disk::FileSystem {
+class FakeDisk : public storage::FileSystem {
  public:
   Result<std::vector<std::string>> List() override;
-  Result<std::unique_ptr<disk::File>> Open(const std::string& name) override;
-  Result<std::unique_ptr<disk::File>> Create(const std::string& name) override;
+  Result<std::unique_ptr<storage::File>> Open(const std::string& name) override;
+  Result<std::unique_ptr<storage::File>> Create(const std::string& name) override;
   Status Rename(const std::string& from, const std::string& to) override;
   Status Link(const std::string& from, const std::string& to) override;
   Status Remove(const std::string& name) override;

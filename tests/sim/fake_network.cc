@@ -6,13 +6,13 @@ namespace holdfast::sim {
 class FakeNetwork::Port : public Network {
  public:
   Port(FakeNetwork& network, std::size_t index) : network_(network), index_(index) {}
-  void Send(const std::string& url, Lane lane, std::string_view frame) override {
+  void Send(const std::string& url, PeerChannel lane, std::string_view frame) override {
     network_.Send(index_, url, lane, frame);
   }
   // A load balancer, which may choose any host, the caller too.
   void SendToAny(const std::string& /*name*/, std::string_view frame) override {
     const Host& chosen = *network_.hosts_[network_.scheduler_.random.Below(network_.hosts_.size())];
-    network_.Send(index_, chosen.url(), Lane::kControl, frame);
+    network_.Send(index_, chosen.url(), PeerChannel::kControl, frame);
   }
   void Flush() override {}
   void Reconnect(const std::string& /*url*/) override {}
@@ -65,7 +65,7 @@ void FakeNetwork::AnnounceDeath(std::size_t host) {
   for (std::size_t other = 0; other < hosts_.size(); ++other) Refuse(other, host);
 }
 
-void FakeNetwork::Send(std::size_t from, const std::string& url, Lane lane,
+void FakeNetwork::Send(std::size_t from, const std::string& url, PeerChannel lane,
                        std::string_view frame) {
   // The latest host to take an address has it.
   const auto found =

@@ -45,7 +45,7 @@ class FakeNetwork {
     Path path;
     std::array<Instant, 2> last_arrival;  // By lane.
   };
-  void Send(std::size_t from, const std::string& url, Lane lane, std::string_view frame);
+  void Send(std::size_t from, const std::string& url, PeerChannel lane, std::string_view frame);
   void Refuse(std::size_t dialler, std::size_t dead);
 
   Scheduler& scheduler_;

@@ -1,9 +1,9 @@
 // Wrong states and rotten files, and clusters that see to their own membership.
 #include "core/api/errors.h"
 #include "core/api/node.pb.h"
-#include "core/member/salvage.h"
-#include "core/member/serve/frontend.h"
-#include "core/store/store.h"
+#include "core/member/restore.h"
+#include "core/server/rpc_server.h"
+#include "core/state/store/store.h"
 #include "tests/sim/sabotage.h"
 #include "tests/sim/story.h"
 
@@ -81,7 +81,7 @@ TEST_F(Healing, ACompactionThatWasAppliedIsAnsweredThoughItsMemberThenFallsOut) 
     }
     ASSERT_TRUE(Call<etcdserverpb::TxnResponse>(1, Method::kTxn, txn).ok());
   }
-  Frontend& frontend = *host(1).member().frontend();
+  RpcServer& frontend = *host(1).member().frontend();
   etcdserverpb::CompactionRequest request;
   request.set_revision(Raw(frontend.revision()));
   request.set_physical(true);

@@ -51,7 +51,7 @@ class Host::FakeWorker : public Worker {
 };
 
 Host::Host(Scheduler& scheduler, Network& network, MemberOptions member_options,
-           FrontendOptions frontend_options)
+           ServerOptions frontend_options)
     : options(std::move(member_options)),
       frontend(frontend_options),
       scheduler_(scheduler),

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/member/member.h"
-#include "core/member/serve/options.h"
+#include "core/server/options.h"
 #include "tests/sim/fake_disk.h"
 #include "tests/sim/scheduler.h"
 
@@ -16,7 +16,7 @@ namespace holdfast::sim {
 class Host : public Service, private Logger {
  public:
   Host(Scheduler& scheduler, Network& network, MemberOptions member_options,
-       FrontendOptions frontend_options);
+       ServerOptions frontend_options);
   ~Host() override;
 
   // False if the member refuses to, with the reason in `refusal`.
@@ -48,7 +48,7 @@ class Host : public Service, private Logger {
   [[nodiscard]] bool Logged(std::string_view text) const;
 
   MemberOptions options;
-  FrontendOptions frontend;
+  ServerOptions frontend;
   FakeDisk disk;
   // What a job on the disk takes. While `disk_stuck`, none finishes.
   Duration least_sync = 200us;

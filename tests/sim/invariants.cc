@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "core/base/checksum.h"
-#include "core/member/context.h"
-#include "core/member/serve/frontend.h"
+#include "core/replication/context.h"
+#include "core/server/rpc_server.h"
 
 namespace holdfast::sim {
 void Invariants::CheckLeader(const Host& host, const Context& context) {

@@ -124,7 +124,7 @@ TEST_F(Lifecycle, ASnapshotRestsBetweenChunksWhileCallersAreAbout) {
 }
 
 TEST_F(Lifecycle, DiskAndMemoryLevelOffUnderOverwrites) {
-  FrontendOptions frontend;
+  ServerOptions frontend;
   frontend.auto_compaction_period = 1s;
   Begin(3, Small(), frontend);
   std::size_t most_disk = 0, most_log = 0;

@@ -1,8 +1,8 @@
 #include "tests/sim/sabotage.h"
 
-#include "core/member/context.h"
-#include "core/member/serve/frontend.h"
-#include "core/store/store.h"
+#include "core/replication/context.h"
+#include "core/server/rpc_server.h"
+#include "core/state/store/store.h"
 
 namespace holdfast::sim {
 void Spoil(Host& host, Sabotage kind, const std::string& name) {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/api/etcd/kv.pb.h"
-#include "core/member/context.h"
+#include "core/replication/context.h"
 #include "tests/sim/workload.h"
 
 namespace holdfast::sim {
@@ -13,11 +13,11 @@ namespace holdfast::sim {
 class Story : public testing::Test {
  protected:
   void Prepare(std::size_t size, const MemberOptions& options = {},
-               const FrontendOptions& frontend = {}) {
+               const ServerOptions& frontend = {}) {
     cluster_.emplace(/*seed=*/1, size, options, frontend);
   }
   void Begin(std::size_t size, const MemberOptions& options = {},
-             const FrontendOptions& frontend = {}) {
+             const ServerOptions& frontend = {}) {
     Prepare(size, options, frontend);
     Start();
   }

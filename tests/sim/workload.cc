@@ -7,8 +7,8 @@
 #include "core/api/errors.h"
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/lease.pb.h"
-#include "core/member/serve/frontend.h"
-#include "core/store/store.h"
+#include "core/server/rpc_server.h"
+#include "core/state/store/store.h"
 
 namespace holdfast::sim {
 namespace {

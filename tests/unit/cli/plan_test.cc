@@ -32,8 +32,8 @@ TEST(PlanTest, WithNoFlagsAMemberHasEtcdsAddressesAndEachRoomsOwnDefaults) {
   EXPECT_EQ(member.timing.election_floor, Duration{});
   EXPECT_EQ(member.disk_stall_limit, MemberOptions().disk_stall_limit);
   EXPECT_EQ(member.snapshot_bytes, MemberOptions().snapshot_bytes);
-  EXPECT_EQ(plan.frontend.quota_bytes, FrontendOptions().quota_bytes);
-  EXPECT_EQ(plan.frontend.max_request_bytes, FrontendOptions().max_request_bytes);
+  EXPECT_EQ(plan.frontend.quota_bytes, ServerOptions().quota_bytes);
+  EXPECT_EQ(plan.frontend.max_request_bytes, ServerOptions().max_request_bytes);
   EXPECT_EQ(plan.gateway.max_concurrent_streams, GatewayOptions().max_concurrent_streams);
   EXPECT_EQ(Proxy({"--endpoints=a:1"})->proxy.cache_bytes, ProxyOptions().cache_bytes);
   EXPECT_FALSE(plan.client_tls || plan.peer_tls);

@@ -9,7 +9,7 @@
 
 #include "core/api/errors.h"
 #include "core/io/loop_thread.h"
-#include "tests/unit/io/loop_support.h"
+#include "tests/unit/core/io/loop_support.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -7,7 +7,7 @@
 #include "core/api/wire.h"
 #include "gateway/http/share.h"
 #include "gateway/json/transcode.h"
-#include "tests/unit/io/loop_support.h"
+#include "tests/unit/core/io/loop_support.h"
 
 namespace holdfast {
 namespace {

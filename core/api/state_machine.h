@@ -1,0 +1,110 @@
+#pragma once
+#include <array>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/ids.h"
+#include "core/base/instant.h"
+#include "core/base/log_entry.h"
+#include "core/base/result.h"
+
+namespace holdfastpb {
+class DescribeResponse;
+}  // namespace holdfastpb
+
+namespace holdfast {
+// What applying a command gave.
+struct Outcome {
+  Revision revision;  // For the answer's header.
+  std::string body;   // The encoded answer, without its header.
+};
+
+// The whole state as it was at one log index, read in slices while the state moves on. It stays
+// valid after a StateLoader has replaced the state.
+class StateReader {
+ public:
+  virtual ~StateReader() = default;
+  // Appends the next chunk, of about `size` bytes. Returns false, and appends nothing, at the end.
+  virtual bool Next(std::size_t size, std::string& chunk) = 0;
+};
+
+// Builds a new state beside the current one. Dropping it changes nothing.
+class StateLoader {
+ public:
+  virtual ~StateLoader() = default;
+  // Takes a StateReader's chunks, whole and in order.
+  virtual Status Add(std::string_view chunk) = 0;
+  // Checks that the state is complete.
+  virtual Status Finish() = 0;
+  // After Finish: makes it the current state.
+  virtual void Install() = 0;
+};
+
+enum class Table : std::uint8_t { kKeys, kLeases, kUsers, kTenants, kSessions, kAlarms };
+constexpr std::array<std::string_view, 6> kTableNames = {"keys",    "leases",   "users",
+                                                         "tenants", "sessions", "alarms"};
+
+// Every row of the logical state at one log index, history included, hashed afresh from its bytes.
+// Sound members give the same rows, in any order and slices. It stays valid as a StateReader does.
+class StateScan {
+ public:
+  // `name` is for a person: a key, a user, an id in hex. Rows may share one. It is never a secret.
+  using Visit = std::function<void(Table table, std::string_view name, std::uint64_t hash)>;
+
+  virtual ~StateScan() = default;
+  // Visits rows of about `size` bytes in all. Returns false once there are no more.
+  virtual bool Next(std::size_t size, const Visit& visit) = 0;
+};
+
+// What a replica needs in order to find and mend a state that has gone wrong, and to report on it.
+class Inspectable {
+ public:
+  virtual ~Inspectable() = default;
+
+  // A running digest of each table, in constant time. Equal on sound members at the same index.
+  [[nodiscard]] virtual std::array<std::uint64_t, kTableNames.size()> digests() const = 0;
+  virtual std::unique_ptr<StateScan> Scan() = 0;
+  // Set from when a record fails its checksum, anywhere, until the state is replaced. That record
+  // has not been served, copied or hashed as good.
+  [[nodiscard]] virtual std::optional<std::string> damage() const = 0;
+  // The state has been found wrong: cancels watches as compacted, and ends feeds and other streams.
+  virtual void InvalidateStreams() = 0;
+  // Proposes to raise or clear the CORRUPT alarm of member 0, unless that is done or under way.
+  virtual void SetCorruptAlarm(bool raised) = 0;
+  // For a restore, outside any cluster. Moves the revision on by `jump`, marks all before it
+  // compacted, and drops sessions and alarms. Returns the new revision.
+  virtual Revision Rebase(std::int64_t jump) = 0;
+
+  // The names of those that are raised.
+  [[nodiscard]] virtual std::vector<std::string> alarms() const = 0;
+  // Adds those whose feeds end at this member.
+  virtual void DescribeProxies(holdfastpb::DescribeResponse& out) const = 0;
+};
+
+// The state that the log drives, as the replica sees it.
+class StateMachine {
+ public:
+  virtual ~StateMachine() = default;
+
+  // Whether this program can apply the entry. One that it cannot stops the member.
+  [[nodiscard]] virtual bool Understands(const LogEntry& entry) const = 0;
+  // Takes every committed entry, of every kind, in order. The body may be left out unless `wanted`.
+  // An error is the command's answer, and the same on every member.
+  virtual Result<Outcome> Apply(const LogEntry& entry, bool wanted) = 0;
+
+  virtual std::unique_ptr<StateReader> Pin() = 0;
+  virtual std::unique_ptr<StateLoader> Load() = 0;
+
+  // Roughly the memory that the state takes.
+  [[nodiscard]] virtual std::size_t bytes() const = 0;
+  // Whether anything in the state waits on the replicated clock. The leader then records the clock
+  // twice a second even when idle, so that an election loses no more time than that.
+  [[nodiscard]] virtual bool NeedsClock() const = 0;
+  // The pause between two slices of background work. There is one only while callers are about.
+  [[nodiscard]] virtual Duration rest() const = 0;
+};
+}  // namespace holdfast

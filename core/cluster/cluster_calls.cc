@@ -1,0 +1,159 @@
+#include "core/cluster/cluster_calls.h"
+
+#include "core/api/errors.h"
+#include "core/api/etcd/cluster.pb.h"
+#include "core/api/etcd/maintenance.pb.h"
+#include "core/api/parse.h"
+#include "core/api/wire.h"
+#include "core/base/url.h"
+
+namespace holdfast {
+namespace {
+namespace pb = etcdserverpb;
+
+Status SetUrls(const google::protobuf::RepeatedPtrField<std::string>& urls, peer::Change& change) {
+  if (urls.empty() || urls.size() > ClusterCalls::kMaxPeerUrls) {
+    return errors::kBadMemberUrls.Because("a member has 1 to 16 peer URLs");
+  }
+  for (const std::string& text : urls) {
+    if (text.size() > ClusterCalls::kMaxUrlBytes) return errors::kBadMemberUrls.Because("too long");
+    const Result<Url> url = ParseUrl(text);
+    if (!url.ok()) return errors::kBadMemberUrls.Because(url.error().message);
+    change.add_peer_urls(url->ToString());
+  }
+  return {};
+}
+
+template <typename Request>
+Status ReadChange(const Call& call, peer::Change::Kind kind, peer::Change& change) {
+  Request request;
+  HOLDFAST_TRY(ParseMessage(call.request(), request));
+  change.set_kind(kind);
+  if constexpr (requires { request.id(); }) change.set_id(request.id());
+  if constexpr (requires { request.islearner(); }) change.set_learner(request.islearner());
+  if constexpr (requires { request.peerurls(); }) return SetUrls(request.peerurls(), change);
+  return {};
+}
+
+std::string Encode(const MemberInfo& info, bool brief) {
+  pb::Member member;
+  member.set_id(Raw(info.id));
+  member.set_name(info.profile.name);
+  member.mutable_clienturls()->Assign(info.profile.client_urls.begin(),
+                                      info.profile.client_urls.end());
+  if (!brief) {
+    member.mutable_peerurls()->Assign(info.peer_urls.begin(), info.peer_urls.end());
+    member.set_islearner(info.learner && !info.joining);
+  }
+  return member.SerializeAsString();
+}
+}  // namespace
+
+// etcd gives no revision in these answers.
+std::string ClusterCalls::Header() const {
+  std::string out;
+  wire::AppendHeader(out, {context_.identity.cluster, context_.self(), {}, context_.raft.term()});
+  return out;
+}
+
+void ClusterCalls::AppendMembers(std::string& out, std::uint32_t field, bool brief) const {
+  for (const MemberInfo& member : context_.applied_membership().members) {
+    wire::AppendBytes(out, field, Encode(member, brief));
+  }
+}
+
+Status ClusterCalls::List(const CallPtr& call, bool brief) {
+  pb::MemberListRequest request;
+  HOLDFAST_TRY(ParseMessage(call->request(), request));
+  const auto answer = [this, call, brief](const Status& current) {
+    if (!current.ok()) return call->Finish(current);
+    std::string out = Header();
+    AppendMembers(out, pb::MemberListResponse::kMembersFieldNumber, brief);
+    call->Reply(out);
+  };
+  if (request.linearizable()) {
+    barriers_.Add(answer);
+  } else {
+    answer({});
+  }
+  return {};
+}
+
+Result<peer::Change> ClusterCalls::ChangeFor(const Call& call) const {
+  peer::Change change;
+  switch (call.info().method) {
+    case Method::kMemberAdd:
+      change.set_id(context_.world.RandomId());
+      HOLDFAST_TRY(ReadChange<pb::MemberAddRequest>(call, peer::Change::ADD, change));
+      break;
+    case Method::kMemberRemove:
+      HOLDFAST_TRY(ReadChange<pb::MemberRemoveRequest>(call, peer::Change::REMOVE, change));
+      break;
+    case Method::kMemberUpdate:
+      HOLDFAST_TRY(ReadChange<pb::MemberUpdateRequest>(call, peer::Change::SET_PEER_URLS, change));
+      break;
+    default:
+      HOLDFAST_CHECK(call.info().method == Method::kMemberPromote);
+      HOLDFAST_TRY(ReadChange<pb::MemberPromoteRequest>(call, peer::Change::PROMOTE, change));
+  }
+  return change;
+}
+
+Status ClusterCalls::Change(const CallPtr& call) {
+  const Result<peer::Change> change = ChangeFor(*call);
+  HOLDFAST_TRY(change);
+  const auto answer = [this, call, id = MemberId{change->id()}](const Result<Outcome>& outcome) {
+    if (!outcome.ok()) return call->Finish(outcome.error());
+    std::string out = Header();
+    if (call->info().method == Method::kMemberAdd) {
+      wire::AppendBytes(out, pb::MemberAddResponse::kMemberFieldNumber,
+                        Encode(*context_.applied_membership().Find(id), false));
+      AppendMembers(out, pb::MemberAddResponse::kMembersFieldNumber, false);
+    } else {
+      AppendMembers(out, pb::MemberRemoveResponse::kMembersFieldNumber, false);
+    }
+    call->Reply(out);
+  };
+  proposals_.Add(EntryKind::kMembership, change->SerializeAsString(), call, /*urgent=*/true,
+                 answer);
+  return {};
+}
+
+Status ClusterCalls::MoveLeader(const CallPtr& call) {
+  pb::MoveLeaderRequest request;
+  HOLDFAST_TRY(ParseMessage(call->request(), request));
+  const MemberId target{request.targetid()};
+  if (context_.raft.leading() == nullptr) return errors::kNotLeader;
+  if (!context_.membership().IsVoter(target)) return errors::kBadTransferee;
+  if (!idle()) return errors::kTooManyRequests.Because("the leadership is being moved already");
+  move_ = {call, target, context_.now + context_.patience()};
+  if (target != context_.self()) {
+    context_.Announce(event::kHandover, LogLevel::kInfo,
+                      "handing the leadership to " + context_.NameOf(target) + ", as asked");
+    context_.raft.TransferLeadership(target);
+  }
+  return {};
+}
+
+void ClusterCalls::Flush() {
+  if (idle()) return;
+  const raft::Raft& raft = context_.raft;
+  const bool pending = raft.leader() == kNoMember ||
+                       (raft.leading() != nullptr && raft.leading()->successor == move_.target);
+  if (pending && context_.now < move_.deadline) return;
+  const Move move = std::exchange(move_, {});
+  if (raft.leader() == move.target) {
+    move.call->Reply({});  // etcd's answer has no header.
+  } else {
+    move.call->Finish(errors::kTimedOut.Because("that member did not take over"));
+  }
+}
+
+void ClusterCalls::Serve(const CallPtr& call, bool brief) {
+  const Method method = call->info().method;
+  const Status begun = method == Method::kMemberList   ? List(call, brief)
+                       : method == Method::kMoveLeader ? MoveLeader(call)
+                                                       : Change(call);
+  if (!begun.ok()) call->Finish(begun);
+}
+}  // namespace holdfast

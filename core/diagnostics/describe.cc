@@ -1,0 +1,125 @@
+#include "core/diagnostics/describe.h"
+
+#include <fmt/core.h>
+
+#include "core/api/margin.h"
+#include "core/api/node.pb.h"
+
+namespace holdfast {
+namespace {
+constexpr Duration kRecently = 10min;
+
+// Where the log has no times to judge by.
+constexpr std::int64_t kFarBehind = 100'000;
+// The longest that a log goes without an entry while it has a leader.
+constexpr Duration kLongestLull = 2s;
+
+// How far the cluster has come. A follower that is behind knows that only from the leader's pings.
+LogIndex Frontier(const Context& context, const FailureDetector& links) {
+  const FailureDetector::Link* leader = links.Up(context.raft.leader());
+  return std::max(context.raft.committed(),
+                  leader != nullptr ? LogIndex(leader->condition.applied()) : LogIndex());
+}
+
+// The age of the oldest entry that a member has yet to apply, or the least that it can be.
+Duration LagTime(const Context& context, LogIndex applied) {
+  const RaftLog& log = context.raft.log();
+  if (applied > log.last()) return {};
+  const ClusterTime oldest = applied == log.last() ? log.ClockAt(applied) + kLongestLull
+                                                   : log.ClockAt(std::max(applied + 1, log.base()));
+  return std::max(context.raft.clock() - oldest, Duration());
+}
+
+// Returns whether a member that has applied that much is within a few seconds of the cluster.
+bool DescribeLag(const Context& context, LogIndex frontier, LogIndex applied,
+                 holdfastpb::MemberView& view) {
+  const bool led = context.raft.leader() != kNoMember;
+  if (applied >= frontier) return led;
+  view.set_lag(frontier - applied);
+  view.set_lag_us(LagTime(context, applied).count());
+  // Under load, the log may not reach back even to the last ping.
+  const RaftLog& log = context.raft.log();
+  const bool timed = applied >= log.base() && applied < log.last();
+  if (!timed && (frontier - applied >= kFarBehind || applied == LogIndex())) return false;
+  return led && Duration(view.lag_us()) < 1s + context.timing.election;
+}
+
+std::uint32_t RecentElections(const Context& context) {
+  const std::int64_t since = (context.wall_time() - kRecently).count();
+  std::uint32_t count = 0;
+  context.chronicle.VisitBackwards([&](const peer::Event& event) {
+    if (event.time() < since) return false;
+    // The warnings of this kind are of leaders that step down.
+    const bool won = event.level() == static_cast<std::uint32_t>(LogLevel::kInfo);
+    if (event.kind() == event::kElection && won) ++count;
+    return true;
+  });
+  return count;
+}
+}  // namespace
+
+std::optional<std::string> ZoneWarning(const Membership& membership) {
+  std::map<std::string, std::size_t> voters;
+  for (const MemberInfo& member : membership.members) {
+    if (!member.learner && !member.profile.zone.empty()) ++voters[member.profile.zone];
+  }
+  for (const auto& [zone, count] : voters) {
+    const bool majority = count >= membership.quorum();
+    const bool critical = membership.voters() - count < membership.quorum();
+    if (membership.voters() == 1 || !critical || (!majority && membership.voters() == 2)) continue;
+    return fmt::format("zone {} holds {} of the voters ({} of {}): losing it stops the cluster",
+                       Quoted(zone), majority ? "a majority" : "half", count, membership.voters());
+  }
+  return std::nullopt;
+}
+
+void DescribeReplica(const Context& context, const FailureDetector& links,
+                     const LocalHealth& vitals, holdfastpb::DescribeResponse& out) {
+  out.set_name(context.options.name);
+  out.set_feature_level(context.applied_membership().feature_level);
+  out.set_last_log_term(Raw(context.raft.log().end().term));
+  out.set_last_log_index(Raw(context.raft.log().last()));
+  if (context.corrupt) out.add_warnings("this member is reloading its state from a peer");
+  const LogIndex frontier = Frontier(context, links);
+  for (const MemberInfo& member : context.applied_membership().members) {
+    holdfastpb::MemberView& view = *out.add_members();
+    view.set_id(Raw(member.id));
+    view.set_name(member.profile.name);
+    view.set_zone(member.profile.zone);
+    view.set_role(member.id == context.raft.leader() ? "leader"
+                  : member.standby                   ? "standby"
+                  : member.learner                   ? "learner"
+                                                     : "follower");
+    view.set_leader_priority(member.profile.leader_priority);
+    view.mutable_peer_urls()->Assign(member.peer_urls.begin(), member.peer_urls.end());
+    view.mutable_client_urls()->Assign(member.profile.client_urls.begin(),
+                                       member.profile.client_urls.end());
+    const FailureDetector::Link* link = links.Up(member.id);
+    if (link == nullptr && member.id != context.self()) {
+      out.add_warnings(context.NameOf(member.id) + " is out of touch");
+      continue;
+    }
+    const peer::Condition& condition = link != nullptr ? link->condition : vitals.condition();
+    view.set_reachable(true);
+    view.set_round_trip_us(link != nullptr ? link->trips.distance().count() : 0);
+    view.set_sync_us(condition.sync());
+    view.set_applied_index(condition.applied());
+    const LogIndex applied = link != nullptr ? LogIndex(condition.applied()) : context.applied;
+    view.set_sound(DescribeLag(context, frontier, applied, view) && !condition.unable());
+    for (const std::uint64_t silent : condition.silent()) view.add_links()->set_peer_id(silent);
+    view.set_version(condition.version());
+    view.set_feature_level(condition.feature_level());
+    view.set_repairs(condition.repairs());
+    view.set_last_repair(condition.last_repair());
+    if (condition.unable()) view.set_trouble(condition.trouble());
+    if (link != nullptr) view.set_clock_offset_us(link->clock_offset.count());
+  }
+  DescribeMargin(out);
+  out.set_recent_elections(RecentElections(context));
+  if (const auto warning = ZoneWarning(context.applied_membership())) out.add_warnings(*warning);
+  if (context.raft.owes_entries()) out.add_warnings("this member is repairing its log from peers");
+  out.mutable_timeouts()->set_heartbeat_us(vitals.timeouts().heartbeat().count());
+  out.mutable_timeouts()->set_election_us(vitals.timeouts().election().count());
+  out.mutable_timeouts()->set_reason(vitals.timeouts().reason());
+}
+}  // namespace holdfast

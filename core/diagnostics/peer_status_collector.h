@@ -1,0 +1,43 @@
+#pragma once
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "core/api/state_machine.h"
+#include "core/health/failure_detector.h"
+
+namespace holdfast {
+// Asks the members that are in touch for what only they know: their links and their proxies. It
+// asks only when somebody looks, and at most twice a second however many do.
+class PeerStatusCollector {
+ public:
+  // Further callers make do with the last answers.
+  static constexpr std::size_t kMaxWaiting = 1024;
+  // A member lists this many of its proxies to another, those that lag most, and counts the rest.
+  static constexpr int kMaxProxies = 1000;
+
+  PeerStatusCollector(Context& context, const FailureDetector& links, const Inspectable& state)
+      : context_(context), links_(links), state_(state) {}
+
+  // `done` runs once all have answered, or after a second at most. It may run at once.
+  void Ask(std::function<void()> done);
+  void OnQuestion(MemberId from, const peer::Question& question);
+  void OnAccount(MemberId from, const peer::Account& account);
+  void Flush();
+
+  // Adds each member's links and proxies to a description that lists the members already.
+  void Describe(holdfastpb::DescribeResponse& out) const;
+
+ private:
+  [[nodiscard]] holdfastpb::DescribeResponse OwnPart() const;
+  [[nodiscard]] bool Awaits() const;
+
+  Context& context_;
+  const FailureDetector& links_;
+  const Inspectable& state_;
+  std::uint64_t round_ = 0;
+  Instant asked_;
+  std::vector<std::function<void()>> waiting_;
+  std::map<MemberId, std::string> accounts_;  // Of the latest round.
+};
+}  // namespace holdfast

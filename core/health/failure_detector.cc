@@ -1,0 +1,140 @@
+#include "core/health/failure_detector.h"
+
+#include <algorithm>
+
+namespace holdfast {
+namespace {
+// A slower round trip leaves too much doubt about when the other clock was read.
+constexpr Duration kClockTrip = 500ms;
+}  // namespace
+
+// Were every link an event, one death among forty members would fill the record.
+void FailureDetector::Tell(MemberId peer, LogLevel level, const std::string& text) {
+  const Membership& membership = context_.membership();
+  context_.log().Write(level, text);
+  if (context_.raft.leading() != nullptr ||
+      (membership.IsVoter(peer) && membership.IsVoter(context_.self()))) {
+    context_.Record(event::kLink, level, text);
+  }
+}
+
+bool FailureDetector::OnPing(MemberId from, const peer::Ping& ping) {
+  const auto it = links_.find(from);
+  if (it == links_.end()) return false;
+  Link& link = it->second;
+  const Instant now = context_.now;
+  const bool first = std::exchange(link.refused, false) || link.their_clock == 0;
+  link.condition = ping.condition();
+  link.their_clock = ping.sent();
+  link.their_clock_at = now;
+  // Only a new echo shows that our pings are getting through. One from an earlier run could be any
+  // number.
+  const std::int64_t clock = now.time_since_epoch().count();
+  if (ping.echo() <= link.last_echo || ping.echo() > clock) return first;
+  link.last_echo = ping.echo();
+  link.answered = now;
+  const Duration age(clock - ping.echo());
+  // A round trip that spans a pause of this process is not the link's.
+  if (now - age >= resumed_) {
+    const Duration trip = age - std::clamp(Duration(ping.held()), Duration(), age);
+    link.trips.Add(now, trip);
+    link.all_trips.Add(trip);
+    if (const Duration theirs(ping.condition().wall_time()); theirs > 0s && trip < kClockTrip)
+      link.clock_offset = theirs - (context_.wall_time() - trip / 2);
+  }
+  if (std::exchange(link.up, true)) return first;
+  link.changed = now;
+  if (link.losses == 0) {
+    context_.log().Info("in touch with " + context_.NameOf(from));
+  } else {
+    Tell(from, LogLevel::kInfo, "in touch with " + context_.NameOf(from) + " again");
+  }
+  return true;
+}
+
+bool FailureDetector::OnRefused(MemberId id) {
+  const auto it = links_.find(id);
+  return it != links_.end() && !std::exchange(it->second.refused, true);
+}
+
+void FailureDetector::Excuse(Duration pause) {
+  resumed_ = context_.now;
+  for (auto& [id, link] : links_) link.answered = std::min(link.answered + pause, context_.now);
+}
+
+void FailureDetector::Review() {
+  const Membership& membership = context_.membership();
+  const Instant now = context_.now;
+  const Duration election = context_.timing.election;
+  std::erase_if(links_, [&](const auto& item) { return membership.Find(item.first) == nullptr; });
+  for (const MemberInfo& member : membership.members) {
+    if (member.id == context_.self()) continue;
+    const auto [it, added] = links_.try_emplace(member.id);
+    Link& link = it->second;
+    if (added) {
+      link.changed = link.reconnected = now;
+      link.last_echo = now.time_since_epoch().count() - 1;
+    }
+    if (link.up && (link.refused || now - link.answered > election)) {
+      link.up = false;
+      link.changed = now;
+      ++link.losses;
+      Tell(member.id, LogLevel::kWarn,
+           "lost touch with " + context_.NameOf(member.id) +
+               (link.refused ? ": nothing listens at its peer URL" : ": it is silent"));
+    }
+    // TCP backs off for minutes during a partition, and would be slow to notice its end.
+    if (!link.up && now - std::max(link.changed, link.reconnected) > 1s + 4 * election) {
+      link.reconnected = now;
+      context_.post.Reconnect(member.id);
+    }
+  }
+}
+
+void FailureDetector::SendPings(peer::PeerMessage& note) {
+  peer::Ping& ping = *note.mutable_ping();
+  ping.set_url(context_.options.peer_urls.front());
+  ping.set_movable(context_.options.self_managed());
+  ping.set_sent(context_.now.time_since_epoch().count());
+  for (auto& [id, link] : links_) {
+    if (!link.up && (link.losses > 0 || link.refused)) ++link.failed_pings;
+    ping.set_echo(link.their_clock);
+    ping.set_held((context_.now - link.their_clock_at).count());
+    context_.post.Send(id, note);
+  }
+  // Every address that it knows may have changed while it was away.
+  if (context_.options.join.empty() || reach() > 1 || links_.empty() || context_.now < next_search_)
+    return;
+  next_search_ = context_.now + 1s;
+  ping.set_echo(0);
+  context_.post.SendToAny(context_.options.join, note);
+}
+
+const FailureDetector::Link* FailureDetector::Up(MemberId id) const {
+  const auto it = links_.find(id);
+  return it != links_.end() && it->second.up ? &it->second : nullptr;
+}
+
+bool FailureDetector::JustLost(MemberId id) const {
+  const auto it = links_.find(id);
+  return it != links_.end() && !it->second.up && it->second.changed == context_.now &&
+         it->second.their_clock != 0;
+}
+
+std::size_t FailureDetector::reach() const {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(context_.membership().members, [&](const MemberInfo& member) {
+        return !member.learner && (member.id == context_.self() || Up(member.id) != nullptr);
+      }));
+}
+
+Duration FailureDetector::span() const {
+  Duration farthest{};
+  for (const auto& [id, link] : links_) {
+    if (link.up && context_.membership().IsVoter(id)) {
+      farthest = std::max(farthest, link.trips.distance());
+    }
+  }
+  return farthest;
+}
+}  // namespace holdfast

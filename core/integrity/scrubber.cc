@@ -1,0 +1,113 @@
+#include "core/integrity/scrubber.h"
+
+#include "core/base/checksum.h"
+
+namespace holdfast {
+namespace {
+constexpr std::uint8_t kScrubTag = 1;
+constexpr std::size_t kSliceBytes = 128 << 10;
+constexpr Duration kRoutinePause = 5ms;  // Between slices: about 25 MB/s.
+// The same on busy and idle members, as the verifier expects all to take about as long.
+constexpr Duration kVerifyPause = 1ms;
+constexpr Duration kKeepListing = 30s;
+
+std::uint32_t BucketOf(Table table, std::string_view name) {
+  return Checksum(name, static_cast<std::uint64_t>(table)) % Scrubber::kBuckets;
+}
+}  // namespace
+
+std::string ScrubOrder::Encode() const {
+  std::string data;
+  AppendFixed(data, kScrubTag);
+  AppendFixed(data, requester);
+  AppendFixed(data, verification);
+  return data;
+}
+
+std::optional<ScrubOrder> ScrubOrder::Decode(std::string_view data) {
+  ByteReader reader(data);
+  if (reader.Fixed<std::uint8_t>() != kScrubTag) return std::nullopt;
+  const auto requester = reader.Fixed<MemberId>();
+  return ScrubOrder{requester, reader.Fixed<std::uint64_t>()};
+}
+
+void Scrubber::Begin(LogIndex index, const ScrubOrder& order) {
+  if (order.verification == 0 && listing_) return;  // Somebody is waiting for the one under way.
+  if (listing_ && hashing_) {
+    report_.mutable_scrub_report()->clear_buckets();
+    context_.post.Send(order_.requester, report_);
+  }
+  index_ = index;
+  order_ = order;
+  disowned_ = false;
+  digests_ = {};
+  wanted_.clear();
+  report_.Clear();
+  report_.mutable_scrub_report()->set_verification(order.verification);
+  report_.mutable_scrub_report()->mutable_buckets()->Resize(kBuckets, 0);
+  hashing_ = state_.Scan();
+  listing_ = order.verification != 0 ? state_.Scan() : nullptr;
+  listing_until_ = kNever;
+  context_.world.wake();
+}
+
+void Scrubber::Hash() {
+  peer::ScrubReport& report = *report_.mutable_scrub_report();
+  const bool more =
+      hashing_->Next(kSliceBytes, [&](Table table, std::string_view name, std::uint64_t hash) {
+        digests_.at(static_cast<std::size_t>(table)) += hash;
+        if (!listing_) return;
+        (*report.mutable_buckets())[static_cast<int>(BucketOf(table, name))] += hash;
+        report.set_rows(report.rows() + 1);
+      });
+  if (more) return;
+  hashing_.reset();
+  if (!disowned_ && !state_.damage()) auditor_.Record(index_, /*scrub=*/true, digests_);
+  if (!listing_) return;
+  context_.post.Send(order_.requester, report_);
+  listing_until_ = context_.now + kKeepListing;
+}
+
+void Scrubber::OnRowsWanted(const peer::RowsWanted& wanted) {
+  if (!listing_ || hashing_ || wanted.verification() != order_.verification || !wanted_.empty())
+    return;
+  wanted_.insert(wanted.buckets().begin(), wanted.buckets().end());
+  if (wanted_.empty()) listing_.reset();
+  list_.Clear();
+  list_.mutable_rows()->set_verification(order_.verification);
+  listed_bytes_ = 0;
+}
+
+void Scrubber::List() {
+  peer::RowList& list = *list_.mutable_rows();
+  const bool more =
+      listing_->Next(kSliceBytes, [&](Table table, std::string_view name, std::uint64_t hash) {
+        if (!wanted_.contains(BucketOf(table, name))) return;
+        listed_bytes_ += name.size() + 16;
+        if (listed_bytes_ > kMaxListedBytes) return list.set_cut_short(true);
+        peer::RowList::Row& row = *list.add_rows();
+        row.set_table(static_cast<std::uint32_t>(table));
+        row.set_name(std::string(name));
+        row.set_hash(hash);
+      });
+  if (more) return;
+  listing_.reset();
+  wanted_.clear();
+  context_.post.Send(order_.requester, std::exchange(list_, {}));
+}
+
+Instant Scrubber::Flush() {
+  if (hashing_) {
+    if (context_.now < next_slice_) return next_slice_;
+    next_slice_ = context_.now + (listing_ ? kVerifyPause : kRoutinePause);
+    Hash();
+    return next_slice_;
+  }
+  if (!wanted_.empty()) {
+    List();
+    return context_.now;
+  }
+  if (context_.now >= listing_until_) listing_.reset();
+  return kNever;
+}
+}  // namespace holdfast

@@ -1,0 +1,145 @@
+#include "core/member/restore.h"
+
+#include "core/member/consensus_relay.h"
+#include "core/member/recovery.h"
+#include "core/server/rpc_server.h"
+#include "core/storage/files.h"
+#include "core/storage/snapshot_file.h"
+
+namespace holdfast {
+namespace {
+// A state with no cluster around it.
+class Bench : private Logger, private Worker {
+ public:
+  Bench()
+      : state_({}, relay_,
+               {*this, *this, *this, [](std::size_t size) { return std::string(size, '\1'); }}) {}
+
+  Status LoadBackup(storage::FileSystem& folder, const std::string& name) {
+    auto reader = storage::SnapshotReader::Open(folder, name);
+    if (!reader.ok() && reader.error().code == Code::kDataLoss) {
+      return Error(Code::kDataLoss, reader.error().message,
+                   "only backups of Holdfast can be read, not etcd's");
+    }
+    HOLDFAST_TRY(reader);
+    const std::unique_ptr<StateLoader> loader = state_.Load();
+    HOLDFAST_TRY(reader->ReadRest([&](std::string_view chunk) { return loader->Add(chunk); }));
+    HOLDFAST_TRY(loader->Finish());
+    loader->Install();
+    head_ = reader->head();
+    members_ = Membership::Decode(head_.membership).value_or(Membership());
+    return {};
+  }
+
+  Status LoadDirectory(storage::FileSystem& directory) {
+    const auto identity = storage::ReadIdentity(directory);
+    HOLDFAST_TRY(identity);
+    if (!*identity || !(*identity)->born())
+      return Error(Code::kFailedPrecondition, "it holds no member's data");
+    auto read = ReadDirectory(directory, **identity, 0, state_);
+    HOLDFAST_TRY(read);
+    if (!read->contents.whole) return read->snapshot_damage.value_or(*read->contents.damage);
+    if (read->state) read->state->Install();
+    head_ = {
+        (*identity)->cluster, read->raft.base.mark, read->raft.base.clock, {}, (*identity)->member};
+    members_ = read->latest;
+    const Membership founders = Membership::Decode(read->charter.founders()).value_or(Membership());
+    recovered_ = read->charter.predecessor() != 0 && founders.Find((*identity)->member) != nullptr;
+    for (const LogEntry& entry : read->contents.entries) {
+      if (!state_.Understands(entry))
+        return Error(Code::kFailedPrecondition, "its log needs a newer version of Holdfast");
+      static_cast<void>(state_.Apply(entry, /*wanted=*/false));
+      head_.mark = {entry.term, entry.index};
+      head_.clock = entry.clock;
+      if (entry.kind == EntryKind::kCommand && entry.index > read->contents.committed) ++in_doubt_;
+    }
+    return {};
+  }
+
+  [[nodiscard]] StateSummary Describe() const {
+    StateSummary holdings{head_.cluster, head_.mark,     in_doubt_,       state_.revision(),
+                          state_.keys(), state_.bytes(), state_.digest(), {},
+                          recovered_};
+    for (const MemberInfo& member : members_.members)
+      holdings.members.push_back(member.profile.name);
+    return holdings;
+  }
+
+  // The identity is written last: until then, the directory is as it was.
+  Result<StateSummary> Seed(storage::FileSystem& directory, std::uint64_t new_id, std::int64_t jump,
+                            bool supersede) {
+    state_.Rebase(jump);
+    storage::SnapshotHead head = head_;
+    // Sessions are named by log indexes, so those must not come round again either.
+    head.mark = {Term(1), head_.mark.index + static_cast<std::uint64_t>(kRevisionJump)};
+    const std::unique_ptr<StateReader> reader = state_.Pin();
+    HOLDFAST_TRY(
+        storage::WriteSnapshot(directory, storage::kSeedName, head, [&]() -> Result<std::string> {
+          std::string chunk;
+          while (chunk.empty() && reader->Next(MemberOptions().chunk_bytes, chunk)) {
+          }
+          return chunk;
+        }));
+    peer::BootstrapRecord charter;
+    charter.set_seed(state_.digest() | 1);
+    charter.set_seed_index(Raw(head.mark.index));
+    if (supersede) {
+      charter.set_predecessor(Raw(head_.cluster));
+      charter.set_survivor(Raw(head_.source));
+    }
+    storage::MemberIdentity unborn;
+    unborn.directory = new_id;
+    unborn.charter = charter.SerializeAsString();
+    HOLDFAST_TRY(storage::WriteIdentity(directory, unborn));
+    return Describe();
+  }
+
+ private:
+  void Write(LogLevel /*level*/, std::string_view /*line*/) override {}
+  void Run(std::function<void()> /*job*/, std::function<void()> /*done*/) override {
+    HOLDFAST_CHECK(false);
+  }
+
+  ConsensusRelay relay_;
+  RpcServer state_;
+  storage::SnapshotHead head_;
+  Membership members_;
+  std::uint64_t in_doubt_ = 0;
+  bool recovered_ = false;
+};
+}  // namespace
+
+Result<StateSummary> ExamineBackup(storage::FileSystem& folder, const std::string& name) {
+  Bench bench;
+  HOLDFAST_TRY(bench.LoadBackup(folder, name));
+  return bench.Describe();
+}
+
+Result<StateSummary> ExamineDirectory(storage::FileSystem& directory) {
+  Bench bench;
+  HOLDFAST_TRY(bench.LoadDirectory(directory));
+  return bench.Describe();
+}
+
+Result<StateSummary> SeedFromBackup(storage::FileSystem& folder, const std::string& name,
+                                    storage::FileSystem& empty_directory, std::uint64_t new_id,
+                                    std::int64_t revision_jump) {
+  const auto names = empty_directory.List();
+  HOLDFAST_TRY(names);
+  if (std::ranges::any_of(*names, [](const std::string& found) { return found != "lost+found"; })) {
+    return Error(Code::kFailedPrecondition, "the data directory is not empty");
+  }
+  if (revision_jump < 1 || revision_jump > kRevisionJump * kRevisionJump) {
+    return Error(Code::kInvalidArgument, "the revision must move forward, by 1 to 10^18");
+  }
+  Bench bench;
+  HOLDFAST_TRY(bench.LoadBackup(folder, name));
+  return bench.Seed(empty_directory, new_id, revision_jump, /*supersede=*/false);
+}
+
+Result<StateSummary> SeedFromOwnLog(storage::FileSystem& directory, std::uint64_t new_id) {
+  Bench bench;
+  HOLDFAST_TRY(bench.LoadDirectory(directory));
+  return bench.Seed(directory, new_id, kRevisionJump, /*supersede=*/true);
+}
+}  // namespace holdfast

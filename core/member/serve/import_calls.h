@@ -1,7 +1,0 @@
-#pragma once
-#include "core/member/serve/calls.h"
-
-namespace holdfast {
-// Proposes a step of an import, or for a request without one, says where the import stands.
-void ServeImport(Desk& desk, Request request);
-}  // namespace holdfast

@@ -1,0 +1,32 @@
+#include "core/peer/event_log.h"
+
+#include <string>
+
+namespace holdfast {
+namespace {
+// Between two characters, since protobuf takes a string only if it is UTF-8.
+void Cut(std::string& text) {
+  if (text.size() <= EventLog::kMaxTextBytes) return;
+  std::size_t size = EventLog::kMaxTextBytes;
+  while (size > 0 && (text[size] & 0xc0) == 0x80) --size;
+  text.resize(size);
+}
+}  // namespace
+
+void EventLog::Add(const Event& event) {
+  const Place place{event.time(), event.process(), event.number()};
+  if (by_time_.contains(place)) return;
+  const bool link = event.kind() == event::kLink;
+  std::set<Place>& kept = link ? links_ : others_;
+  if (kept.size() >= (link ? kMaxLinkEvents : kMaxOtherEvents)) {
+    if (place < *kept.begin()) return;
+    arrivals_.erase(by_time_.extract(*kept.begin()).mapped());
+    kept.erase(kept.begin());
+  }
+  kept.insert(place);
+  by_time_[place] = ++latest_;
+  Event& added = arrivals_[latest_] = event;
+  for (std::string* text : {added.mutable_name(), added.mutable_kind(), added.mutable_text()})
+    Cut(*text);
+}
+}  // namespace holdfast

@@ -1,0 +1,48 @@
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "core/base/event_kinds.h"
+#include "core/peer/peer.pb.h"
+
+namespace holdfast {
+// The newest events of all members, in memory. What it keeps depends only on which events it was
+// given, not on their order, so members that have told each other everything hold the same record.
+class EventLog {
+ public:
+  // Past either, the oldest go. FailureDetector have their own bound, so that one which flaps
+  // cannot push out the elections and repairs.
+  static constexpr std::size_t kMaxLinkEvents = 250;
+  static constexpr std::size_t kMaxOtherEvents = 750;
+  // Longer texts and names are cut.
+  static constexpr std::size_t kMaxTextBytes = 1000;
+
+  using Event = holdfastpb::peer::Event;
+
+  // Does nothing if it has the event, or has no room for one so old.
+  void Add(const Event& event);
+
+  // By a number that rises with each event that is added.
+  [[nodiscard]] const std::map<std::uint64_t, Event>& arrivals() const { return arrivals_; }
+  [[nodiscard]] std::uint64_t latest() const { return latest_; }
+  // Newest first, until `visit` returns false.
+  template <typename Visit>
+  void VisitBackwards(Visit visit) const {
+    for (auto it = by_time_.rbegin(); it != by_time_.rend(); ++it) {
+      if (!visit(arrivals_.at(it->second))) return;
+    }
+  }
+
+ private:
+  using Place = std::tuple<std::int64_t, std::uint64_t, std::uint64_t>;  // Time, process, number.
+
+  std::map<std::uint64_t, Event> arrivals_;
+  std::map<Place, std::uint64_t> by_time_;
+  std::set<Place> links_;
+  std::set<Place> others_;
+  std::uint64_t latest_ = 0;
+};
+}  // namespace holdfast

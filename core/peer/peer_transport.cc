@@ -1,0 +1,128 @@
+#include "core/peer/peer_transport.h"
+
+#include <algorithm>
+
+namespace holdfast {
+namespace {
+constexpr std::uint8_t kRaftFrame = 1;
+constexpr std::uint8_t kNoteFrame = 2;
+}  // namespace
+
+std::optional<Envelope> DecodeEnvelope(const SharedBytes& frame) {
+  ByteReader reader(frame.view());
+  const auto kind = reader.Fixed<std::uint8_t>();
+  Envelope envelope;
+  envelope.bytes = frame.view().size();
+  envelope.cluster = reader.Fixed<ClusterId>();
+  envelope.from = reader.Fixed<MemberId>();
+  envelope.to = reader.Fixed<MemberId>();
+  const std::string_view body = reader.rest();
+  if (!reader.ok()) return std::nullopt;
+  if (kind == kRaftFrame) {
+    envelope.raft = raft::Decode(frame.Slice(body), envelope.from);
+    if (envelope.raft) return envelope;
+  } else if (kind == kNoteFrame) {
+    if (envelope.note.ParseFromArray(body.data(), static_cast<int>(body.size()))) return envelope;
+  }
+  return std::nullopt;
+}
+
+void PeerTransport::SetMembers(const Membership& membership) {
+  // One that has just been removed must still be told so.
+  for (const auto& [id, address] : std::exchange(members_, {})) {
+    const MemberInfo* member = membership.Find(id);
+    if (member == nullptr) {
+      Learn(id, address.urls.front());
+    } else if (!member->peer_urls.empty()) {
+      members_[id].traffic = address.traffic;
+    }
+  }
+  for (const MemberInfo& member : membership.members) {
+    if (!member.peer_urls.empty()) members_[member.id].urls = member.peer_urls;
+  }
+}
+
+void PeerTransport::Learn(MemberId id, const std::string& url, bool even_if_listed) {
+  if (url.empty()) return;
+  if (const auto it = members_.find(id); it != members_.end()) {
+    if (even_if_listed && std::ranges::count(it->second.urls, url) == 0)
+      it->second = {{url}, 0, it->second.traffic};
+    return;
+  }
+  if (strangers_.size() >= kMaxStrangers) strangers_.clear();
+  strangers_[id] = url;
+}
+
+MemberId PeerTransport::MemberAt(const std::string& url) const {
+  for (const auto& [id, address] : members_) {
+    if (*UrlOf(id) == url) return id;
+  }
+  return kNoMember;
+}
+
+const std::string* PeerTransport::UrlOf(MemberId id) const {
+  if (const auto it = members_.find(id); it != members_.end()) {
+    return &it->second.urls[it->second.attempts % it->second.urls.size()];
+  }
+  const auto it = strangers_.find(id);
+  return it == strangers_.end() ? nullptr : &it->second;
+}
+
+void PeerTransport::BeginFrame(std::uint8_t kind, MemberId to) {
+  frame_.clear();
+  AppendFixed(frame_, kind);
+  AppendFixed(frame_, cluster_);
+  AppendFixed(frame_, self_);
+  AppendFixed(frame_, to);
+}
+
+void PeerTransport::SendFrame(const std::string& url, MemberId to, bool bulk) {
+  if (const auto it = members_.find(to); it != members_.end())
+    it->second.traffic.sent += frame_.size();
+  network_.Send(url, bulk ? PeerChannel::kBulk : PeerChannel::kControl, frame_);
+}
+
+void PeerTransport::NoteReceived(const Envelope& envelope) {
+  if (const auto it = members_.find(envelope.from); it != members_.end())
+    it->second.traffic.received += envelope.bytes;
+}
+
+PeerTransport::Traffic PeerTransport::TrafficWith(MemberId id) const {
+  const auto it = members_.find(id);
+  return it == members_.end() ? Traffic() : it->second.traffic;
+}
+
+void PeerTransport::Send(const raft::Message& message) {
+  const std::string* url = UrlOf(message.peer);
+  if (url == nullptr) return;
+  BeginFrame(kRaftFrame, message.peer);
+  raft::Encode(message, frame_);
+  const bool bulk = std::holds_alternative<raft::AppendEntries>(message.body);
+  SendFrame(*url, message.peer, bulk);
+}
+
+void PeerTransport::Send(MemberId to, const peer::PeerMessage& note) {
+  if (to == self_) return own_.push_back(note);
+  if (const std::string* url = UrlOf(to)) SendTo(*url, to, note);
+}
+
+void PeerTransport::SendToAny(const std::string& name, const peer::PeerMessage& note) {
+  BeginFrame(kNoteFrame, kNoMember);
+  note.AppendToString(&frame_);
+  network_.SendToAny(name, frame_);
+}
+
+void PeerTransport::SendTo(const std::string& url, MemberId to, const peer::PeerMessage& note) {
+  BeginFrame(kNoteFrame, to);
+  note.AppendToString(&frame_);
+  const bool bulk = note.has_forward() || note.has_piece() || note.has_rows() || note.has_account();
+  SendFrame(url, to, bulk);
+}
+
+void PeerTransport::Reconnect(MemberId id) {
+  const auto it = members_.find(id);
+  if (it == members_.end()) return;
+  network_.Reconnect(*UrlOf(id));
+  ++it->second.attempts;
+}
+}  // namespace holdfast

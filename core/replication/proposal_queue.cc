@@ -1,0 +1,192 @@
+#include "core/replication/proposal_queue.h"
+
+#include "core/api/errors.h"
+
+namespace holdfast {
+namespace {
+constexpr std::size_t kForwardBytes = 1 << 20;
+// It must not follow the election timeout: that follows the time of a sync, which follows this.
+constexpr Duration kHorizon = 250ms;
+constexpr Duration kMaxHold = 2s;  // By the window's clock, and half of it while shedding.
+// For this long after a refusal, only one windowful is held and the rest are refused at once.
+constexpr Duration kSheddingTime = 1s;
+
+Error Overloaded() {
+  return errors::kTooManyRequests.Because(
+      "writes are arriving faster than the cluster stores them");
+}
+}  // namespace
+
+ProposalQueue::ProposalQueue(Context& context, ProposalDeduper& intake)
+    : context_(context), intake_(intake), window_(kHorizon) {}
+
+void ProposalQueue::Add(EntryKind kind, std::string data, CallPtr call, bool urgent, Done done) {
+  const std::size_t factor = urgent ? 2 : 1;
+  if (size() >= factor * kMaxPending || bytes_ >= factor * kMaxPendingBytes) {
+    return Refuse(done, errors::kTooManyRequests.Because("this member's queue of writes is full"));
+  }
+  const bool held = !urgent && (!held_.empty() || !HasRoom());
+  if (held && context_.now < shedding_until_ && !window_.HasRoomBeside(held_.size(), held_bytes_)) {
+    shedding_until_ = context_.now + kSheddingTime;
+    return Refuse(done, Overloaded());
+  }
+  bytes_ += data.size();
+  if (held) held_bytes_ += data.size();
+  (held ? held_ : pending_)
+      .push_back({kind, SharedBytes(std::move(data)), std::move(call), std::move(done),
+                  context_.now, context_.now, kNever, window_.served()});
+}
+
+void ProposalQueue::Refuse(const Done& done, const Error& error) {
+  ++context_.meters.proposals_failed;
+  done(error);
+}
+
+bool ProposalQueue::HasRoom() const {
+  return window_.HasRoomBeside(pending_.size(), bytes_ - held_bytes_);
+}
+
+ProposalQueue::Pending ProposalQueue::TakeHeld() {
+  Pending first = std::move(held_.front());
+  held_.pop_front();
+  held_bytes_ -= first.data.size();
+  bytes_ -= first.data.size();
+  return first;
+}
+
+void ProposalQueue::Admit() {
+  window_.SetTime(context_.now);
+  while (!held_.empty()) {
+    const Pending& first = held_.front();
+    if (context_.now - first.added >= context_.patience() && context_.raft.leader() == kNoMember) {
+      Refuse(TakeHeld().done, errors::kNoLeader.Because("this member reaches no majority"));
+    } else if (context_.now - first.added >= context_.patience() ||
+               window_.served() - first.held_since >
+                   (context_.now < shedding_until_ ? kMaxHold / 2 : kMaxHold)) {
+      shedding_until_ = context_.now + kSheddingTime;
+      Refuse(TakeHeld().done, Overloaded());
+    } else if (HasRoom()) {
+      bytes_ += pending_.emplace_back(TakeHeld()).data.size();
+      pending_.back().admitted = context_.now;
+    } else {
+      return;
+    }
+  }
+}
+
+void ProposalQueue::Resolve(Origin origin, Result<Outcome> outcome) {
+  const Pending& applied = pending_[origin.number - first_];
+  window_.NoteApplied(applied.data.size(), applied.admitted);
+  End(origin.number, std::move(outcome));
+  if (!held_.empty()) context_.world.wake();
+}
+
+bool ProposalQueue::Awaits(Origin origin) const {
+  return origin.process == context_.process && origin.number >= first_ && origin.number < end() &&
+         pending_[origin.number - first_].done != nullptr;
+}
+
+void ProposalQueue::End(std::uint64_t number, Result<Outcome> outcome) {
+  const Pending ended = std::exchange(pending_[number - first_], {});
+  bytes_ -= ended.data.size();
+  for (; !pending_.empty() && pending_.front().done == nullptr; ++first_) pending_.pop_front();
+  ended.done(std::move(outcome));
+}
+
+void ProposalQueue::OnRejection(const peer::Rejection& rejection) {
+  // An earlier leader's word is void, as the one that it has been sent to since may take it.
+  if (Term(rejection.term()) != sent_term_ || !Awaits({rejection.process(), rejection.number()})) {
+    return;
+  }
+  End(rejection.number(),
+      Error(static_cast<Code>(rejection.code()), rejection.message(), rejection.detail()));
+}
+
+void ProposalQueue::GiveUpSent() {
+  for (std::uint64_t number = first_, last = end(); number < last; ++number) {
+    if (Awaits({context_.process, number}) && pending_[number - first_].sent != kNever) {
+      End(number,
+          errors::kTimedOut.Because("this member fell behind, and cannot tell the outcome"));
+    }
+  }
+}
+
+void ProposalQueue::GiveUpAll(const Error& unsent) {
+  while (!held_.empty()) Refuse(TakeHeld().done, unsent);
+  for (const std::uint64_t last = end(); first_ < last;) {
+    End(first_,
+        pending_.front().sent == kNever ? unsent : errors::kTimedOut.Because(unsent.detail));
+  }
+}
+
+void ProposalQueue::Expire() {
+  while (!pending_.empty() && context_.now - pending_.front().added >= context_.patience()) {
+    ++context_.meters.proposals_failed;
+    if (pending_.front().sent != kNever) {
+      End(first_, errors::kTimedOut.Because("no majority confirmed the write; it may yet apply"));
+    } else if (context_.raft.leader() == kNoMember) {
+      End(first_, errors::kNoLeader.Because("this member reaches no majority"));
+    } else {
+      End(first_, errors::kTooManyRequests.Because("the leader had no room for the write"));
+    }
+  }
+}
+
+std::uint64_t ProposalQueue::Send(std::uint64_t number, std::size_t bytes) {
+  const bool local = sent_to_ == context_.self();
+  if (local && !intake_.Open({context_.self(), context_.process, context_.applied, first_})) {
+    return number;
+  }
+  peer::PeerMessage note;
+  std::vector<std::uint64_t> dropped;
+  for (std::size_t taken = 0; number < end() && taken < bytes; ++number) {
+    Pending& pending = pending_[number - first_];
+    if (pending.done == nullptr) continue;
+    if (pending.sent == kNever && pending.call != nullptr && pending.call->done()) {
+      dropped.push_back(number);
+      continue;
+    }
+    pending.sent = context_.now;
+    taken += pending.data.size();
+    if (local) {
+      intake_.Take(number, pending.kind, pending.data);
+      continue;
+    }
+    peer::Forward::Proposal& proposal = *note.mutable_forward()->add_proposals();
+    proposal.set_number(number);
+    proposal.set_entry_kind(static_cast<std::uint32_t>(pending.kind));
+    proposal.set_data(std::string(pending.data.view()));
+  }
+  if (note.has_forward()) {
+    peer::Forward& forward = *note.mutable_forward();
+    forward.set_term(Raw(sent_term_));
+    forward.set_process(context_.process);
+    forward.set_applied(Raw(context_.applied));
+    forward.set_floor(first_);
+    context_.post.Send(sent_to_, note);
+  }
+  for (const std::uint64_t cancelled : dropped) End(cancelled, errors::kCancelled);
+  return number;
+}
+
+void ProposalQueue::Flush() {
+  Admit();
+  Expire();
+  const raft::Raft& raft = context_.raft;
+  if (pending_.empty() || raft.leader() == kNoMember) return;
+  if (raft.term() != sent_term_ || raft.leader() != sent_to_) {
+    sent_term_ = raft.term();
+    sent_to_ = raft.leader();
+    next_to_send_ = first_;
+  }
+  if (const Instant sent = pending_.front().sent;
+      first_ < next_to_send_ && context_.now - sent > context_.timing.election) {
+    next_to_send_ = std::max(next_to_send_, Send(first_, kForwardBytes));
+  }
+  while (std::max(next_to_send_, first_) < end()) {
+    const std::uint64_t from = std::max(next_to_send_, first_);
+    next_to_send_ = Send(from, kForwardBytes);
+    if (next_to_send_ == from) return;
+  }
+}
+}  // namespace holdfast

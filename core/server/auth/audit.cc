@@ -1,0 +1,54 @@
+#include "core/server/auth/audit.h"
+
+#include <fmt/core.h>
+
+#include "core/api/errors.h"
+
+namespace holdfast {
+namespace {
+constexpr std::size_t kMaxFieldBytes = 2048;
+
+// The text may be any bytes, so all but printable ASCII is escaped, a byte at a time.
+void AppendField(std::string& out, std::string_view name, std::string_view text) {
+  if (text.empty()) return;
+  out += fmt::format("{}\"{}\":\"", out.empty() ? '{' : ',', name);
+  for (const char c : text.substr(0, kMaxFieldBytes)) {
+    if (c == '"' || c == '\\') out += '\\';
+    if (c >= ' ' && c <= '~') {
+      out += c;
+    } else {
+      out += fmt::format("\\u{:04x}", static_cast<unsigned char>(c));
+    }
+  }
+  out += '"';
+}
+}  // namespace
+
+void Audit(Logger& log, const AuditEntry& entry) {
+  std::string line;
+  AppendField(line, "event", entry.event);
+  AppendField(line, "outcome", entry.error == nullptr ? "ok" : "failed");
+  AppendField(line, "user", entry.user);
+  AppendField(line, "address", entry.credentials.address);
+  // Only the last hop's address is one that this member saw for itself.
+  const Credentials* proxy = entry.credentials.via.get();
+  while (proxy != nullptr && proxy->via != nullptr) proxy = proxy->via.get();
+  if (proxy != nullptr) AppendField(line, "proxy", proxy->address);
+  AppendField(line, "action", entry.action);
+  AppendField(line, "request", entry.request);
+  if (entry.error != nullptr) AppendField(line, "reason", entry.error->ToString());
+  log.Info(line + '}');
+}
+
+void AuditRefusal(Logger& log, const CallInfo& call, std::string_view user, const Error& error) {
+  if (error != errors::kPermissionDenied && error != errors::kInvalidToken &&
+      error != errors::kUserEmpty) {
+    return;
+  }
+  Audit(log, {.event = "denied",
+              .user = user,
+              .credentials = *call.credentials,
+              .action = ActionName(call.method),
+              .error = &error});
+}
+}  // namespace holdfast

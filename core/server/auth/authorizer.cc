@@ -1,0 +1,71 @@
+#include "core/server/auth/authorizer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/api/errors.h"
+#include "core/auth/authorize.h"
+#include "core/server/auth/audit.h"
+
+namespace holdfast {
+void Authorizer::Admit(CallPtr call, const Next& next) {
+  if (CallerPtr caller = identifier_.Known(call->info().credentials)) {
+    return Judge(std::move(call), std::move(caller), /*current=*/false, next);
+  }
+  IdentifyAndJudge(call, next);
+}
+
+void Authorizer::IdentifyAndJudge(const CallPtr& call, const Next& next) {
+  identifier_.Identify(call->info().credentials, call,
+                       [this, call, next](Result<CallerPtr> caller) {
+                         if (!caller.ok()) return Refuse(*call, {}, caller.error());
+                         Judge(call, std::move(caller).value(), /*current=*/true, next);
+                       });
+}
+
+void Authorizer::Judge(CallPtr call, CallerPtr caller, bool current, const Next& next) {
+  const Status allowed = Authorize(*caller->identity, call->info().method, call->request());
+  if (allowed.ok()) {
+    return next({std::move(call), std::move(caller), serving_.store.access.generation()});
+  }
+  if (current || allowed.error() != errors::kPermissionDenied) {
+    return Refuse(*call, caller->identity->user, allowed.error());
+  }
+  identifier_.CatchUp([this, call = std::move(call), next](const Status& confirmed) {
+    HOLDFAST_TRY_OR_FINISH(call, confirmed);
+    IdentifyAndJudge(call, next);
+  });
+}
+
+bool Authorizer::CheckTrust(Call& call) const {
+  // These say nothing of the keys, and are what an operator needs just then.
+  using enum Method;
+  constexpr std::array kServed{kStatus, kHealth, kMetrics,     kDescribe, kMemberList,
+                               kResync, kVerify, kClusterInit, kEvents};
+  return !serving_.distrusted() ||
+         std::ranges::find(kServed, call.info().method) != kServed.end() ||
+         !serving_.TurnAwayIfDistrusted(call);
+}
+
+bool Authorizer::Review(Request& request) {
+  const Access& access = serving_.store.access;
+  if (!CheckTrust(*request.call) || request.call->done()) return false;
+  if (std::exchange(request.generation, access.generation()) == access.generation()) return true;
+  const Caller& caller = *request.caller;
+  const Result<IdentityPtr> identity = access.Identify(caller.principal);
+  const Status allowed =
+      identity.ok() ? Authorize(**identity, request.method(), request.bytes()) : identity.error();
+  if (!allowed.ok()) {
+    Refuse(*request.call, caller.principal.user, allowed.error());
+    return false;
+  }
+  request.caller =
+      std::make_shared<const Caller>(Caller{caller.principal, *identity, caller.expires});
+  return true;
+}
+
+void Authorizer::Refuse(Call& call, std::string_view user, const Error& error) {
+  AuditRefusal(serving_.world.audit, call.info(), user, error);
+  call.Finish(error);
+}
+}  // namespace holdfast

@@ -1,0 +1,115 @@
+#include "core/server/auth/passwords.h"
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+
+namespace holdfast {
+namespace {
+// The stored hash salts it, and makes it void once the password is changed.
+std::string Fingerprint(std::string_view user, std::string_view password, std::string_view hash) {
+  std::string all;
+  for (const std::string_view part : {user, password, hash}) AppendSized(all, part);
+  return Sha256(all);
+}
+
+Error Busy() { return errors::kTooManyRequests.Because("too many passwords await hashing"); }
+}  // namespace
+
+std::string Passwords::HashOf(const std::string& user) const {
+  const User* account = FindIn(serving_.store.access.tables().users, user);
+  return account != nullptr ? account->password_hash : std::string();
+}
+
+std::optional<Principal> Passwords::Recall(const std::string& user,
+                                           const std::string& password) const {
+  const User* account = FindIn(serving_.store.access.tables().users, user);
+  const std::string* right = FindIn(right_, user);
+  if (account == nullptr || right == nullptr ||
+      !SameSecret(*right, Fingerprint(user, password, account->password_hash))) {
+    return std::nullopt;
+  }
+  return Principal{Proof::kPassword, user, account->serial, {}};
+}
+
+void Passwords::Verify(const std::string& user, const std::string& password, CallPtr call,
+                       Verified done) {
+  if (!CheckPasswordForm(password).ok()) return done(errors::kAuthFailed);
+  if (std::optional<Principal> known = Recall(user, password)) return done(std::move(*known));
+  std::string hash = HashOf(user);
+  std::string fingerprint = Fingerprint(user, password, hash);
+  auto check = checks_.find(fingerprint);
+  if (waiters_ >= kMaxWaiters) return done(Busy());
+  if (check == checks_.end()) {
+    if (checks_.size() >= kMaxJobs || checks_of_user_[user] >= kMaxJobsOfUser) return done(Busy());
+    ++checks_of_user_[user];
+    check =
+        checks_.emplace(std::move(fingerprint), Check{user, password, std::move(hash), {}}).first;
+    queue_.push_back(check);
+  }
+  ++waiters_;
+  check->second.waiters.emplace_back(std::move(call), std::move(done));
+  StartNext();
+}
+
+void Passwords::StartNext() {
+  const auto left = [](const auto& waiter) { return waiter.first && waiter.first->done(); };
+  while (!checking_ && !queue_.empty()) {
+    const Checks::iterator check = queue_.front();
+    queue_.pop_front();
+    if (std::ranges::all_of(check->second.waiters, left)) {
+      End(check, false);
+      continue;
+    }
+    checking_ = true;
+    const auto right = std::make_shared<bool>(false);
+    serving_.world.hasher.Run(
+        [right, password = check->second.password, hash = check->second.hash,
+         cost = serving_.options.bcrypt_cost] {
+          // An unknown user takes as long as a known one.
+          if (hash.empty()) HashPassword(password, cost, std::string(kSaltBytes, '\0'));
+          *right = VerifyPassword(password, hash);
+        },
+        [this, check, right] {
+          checking_ = false;
+          End(check, *right);
+          StartNext();
+          serving_.consensus.Wake();
+        });
+  }
+}
+
+void Passwords::End(Checks::iterator check, bool right) {
+  const Checks::node_type ended = checks_.extract(check);
+  const Check& done = ended.mapped();
+  waiters_ -= done.waiters.size();
+  if (--checks_of_user_[done.user] == 0) checks_of_user_.erase(done.user);
+  const auto& users = serving_.store.access.tables().users;
+  if (right_.size() > 2 * users.size()) {
+    std::erase_if(right_, [&](const auto& known) { return !users.contains(known.first); });
+  }
+  // The password may have been changed meanwhile.
+  if (right && HashOf(done.user) == done.hash) right_[done.user] = ended.key();
+  const std::optional<Principal> principal = Recall(done.user, done.password);
+  for (const auto& [call, verified] : done.waiters) {
+    verified(principal ? Result<Principal>(*principal) : errors::kAuthFailed);
+  }
+}
+
+void Passwords::Hash(std::string password, std::function<void(Result<std::string>)> done) {
+  if (const Status form = CheckPasswordForm(password); !form.ok()) return done(form.error());
+  if (hashing_ >= kMaxJobs) return done(Busy());
+  ++hashing_;
+  const auto hash = std::make_shared<std::string>();
+  serving_.world.hasher.Run(
+      [hash, password = std::move(password), cost = serving_.options.bcrypt_cost,
+       salt = serving_.world.random_bytes(kSaltBytes)] {
+        *hash = HashPassword(password, cost, salt);
+      },
+      [this, hash, done = std::move(done)] {
+        --hashing_;
+        done(std::move(*hash));
+        serving_.consensus.Wake();
+      });
+}
+}  // namespace holdfast

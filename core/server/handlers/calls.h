@@ -1,0 +1,45 @@
+#pragma once
+#include "core/server/auth/authorizer.h"
+#include "core/server/auth/passwords.h"
+#include "core/server/fair_queue.h"
+#include "core/server/jobs.h"
+#include "core/server/writes.h"
+
+// The families of calls, one to a file. Each function takes a request that has been authorised.
+namespace holdfast {
+// What they answer with. It outlives every callback that they leave.
+struct Desk {
+  Serving& serving;
+  Authorizer& door;
+  FairQueue& lanes;
+  Writes& writes;
+  Jobs& jobs;
+  Passwords& passwords;
+};
+
+// kv_calls.cc
+void ServeRange(Desk& desk, Request request);  // And RangeStream.
+void ServePut(Desk& desk, Request request);
+void ServeDeleteRange(Desk& desk, Request request);
+void ServeTxn(Desk& desk, Request request);
+void ServeCompact(Desk& desk, Request request);
+
+// lease_calls.cc
+void ServeTimeToLive(Desk& desk, Request request);
+void ServeLeaseList(Desk& desk, Request request);
+
+// maintenance_calls.cc
+void ServeAlarm(Desk& desk, Request request);
+void ServeStatus(const Serving& serving, Call& call, bool brief);  // It needs no right.
+void ServeDefragment(Desk& desk, Request request);
+void ServeHash(Desk& desk, const Request& request);
+void ServeHashKv(Desk& desk, Request request);
+void ServeSnapshot(Desk& desk, Request request);
+void ServeClusterChange(Desk& desk, Request request);  // And MoveLeader, and repairs.
+void ServeDowngrade(const Request& request);
+
+// access_calls.cc
+void ServeAuthenticate(Desk& desk, const CallPtr& call);  // It needs no right.
+void ServeAccessQuery(Desk& desk, Request request);
+void ServeAccessChange(Desk& desk, Request request);
+}  // namespace holdfast

@@ -1,0 +1,79 @@
+#include "core/server/handlers/import_calls.h"
+
+#include <fmt/core.h>
+
+#include "core/api/import.pb.h"
+#include "core/api/import_errors.h"
+#include "core/api/node.pb.h"
+#include "core/api/parse.h"
+#include "core/base/feature_level.h"
+#include "core/server/auth/audit.h"
+
+namespace holdfast {
+namespace {
+using Step = holdfastpb::ImportRequest;
+
+// The level never falls, so an import that is under way has it.
+Status CheckLevel(const Serving& serving) {
+  if (serving.store.importing) return {};
+  holdfastpb::DescribeResponse cluster;
+  serving.consensus.Describe(cluster);
+  if (cluster.feature_level() >= kImportLevel) return {};
+  return errors::kCannotImport.Because(
+      fmt::format("it needs feature level {}, and the cluster is at {}; upgrade every member, and "
+                  "lift any --max-feature-level",
+                  kImportLevel, cluster.feature_level()));
+}
+
+void TellState(const Serving& serving, Call& call) {
+  holdfastpb::ImportResponse response;
+  if (const std::optional<Import>& importing = serving.store.importing) {
+    holdfastpb::ImportState& state = *response.mutable_state();
+    state.set_run(importing->run);
+    state.set_source(importing->source);
+    state.set_follows(importing->follows);
+    state.set_revision(Raw(importing->copy ? importing->base : serving.store.keys->revision()));
+    if (importing->copy) {
+      state.set_copying(true);
+      state.set_last_key(std::string(importing->copy->last_key()));
+      state.set_copied(std::ssize(*importing->copy->records()));
+    }
+    for (const std::string& user : importing->users) state.add_users(user);
+    for (const std::string& role : importing->roles) state.add_roles(role);
+  }
+  if (!serving.TurnAwayIfDistrusted(call)) serving.Reply(call, response.SerializeAsString());
+}
+
+// For the steps that start, move or end an import. They hold no key and no secret.
+void ProposeAudited(Desk& desk, const Request& request, Step& step) {
+  step.DiscardUnknownFields();
+  const auto answer = [&desk, request, words = step.ShortDebugString()](Result<Outcome> outcome) {
+    Audit(desk.serving.world.audit, {.event = "change",
+                                     .user = request.who().user,
+                                     .credentials = *request.call->info().credentials,
+                                     .action = ActionName(request.method()),
+                                     .request = words,
+                                     .error = outcome.ok() ? nullptr : &outcome.error()});
+    HOLDFAST_TRY_OR_FINISH(request.call, outcome);
+    desk.serving.Reply(*request.call, outcome->revision, outcome->body);
+  };
+  desk.writes.Propose(request, request.bytes(), {}, answer);
+}
+}  // namespace
+
+void ServeImport(Desk& desk, Request request) {
+  Step step;
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), step));
+  if (step.step_case() == Step::STEP_NOT_SET) {
+    return desk.door.AfterReadIndex(std::move(request), [&desk](const Request& ready) {
+      TellState(desk.serving, *ready.call);
+    });
+  }
+  HOLDFAST_TRY_OR_FINISH(request.call, CheckLevel(desk.serving));
+  if (step.has_copy() || step.has_replay() || step.has_part()) {
+    return desk.writes.ProposeGrowth(std::move(request));
+  }
+  if (step.has_leases() || step.has_names()) return desk.writes.Propose(std::move(request));
+  ProposeAudited(desk, request, step);
+}
+}  // namespace holdfast

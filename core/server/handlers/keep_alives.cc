@@ -1,0 +1,139 @@
+#include "core/server/handlers/keep_alives.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "core/api/errors.h"
+#include "core/api/etcd/lease.pb.h"
+#include "core/api/parse.h"
+#include "core/server/writes.h"
+#include "core/state/store/lease_rules.h"
+
+namespace holdfast {
+namespace pb = etcdserverpb;
+
+class KeepAlives::Stream : public CallListener, public std::enable_shared_from_this<Stream> {
+ public:
+  Stream(KeepAlives& keep_alives, std::uint64_t place, CallPtr served)
+      : owner(&keep_alives), number(place), call(std::move(served)) {}
+  ~Stream() override {
+    if (owner != nullptr) owner->streams_.erase(number);
+  }
+
+  void OnMessage(std::string_view message) override {
+    pb::LeaseKeepAliveRequest request;
+    HOLDFAST_TRY_OR_FINISH(call, ParseMessage(message, request));
+    if (queued.size() >= kMaxQueued) {
+      return call->Finish(errors::kTooManyRequests.Because("too many renewals are unanswered"));
+    }
+    queued.push_back(LeaseId{request.id()});
+    owner->Schedule(shared_from_this());
+  }
+  void OnHalfClose() override {
+    half_closed = true;
+    owner->Schedule(shared_from_this());
+  }
+  void OnRoom() override { owner->Schedule(shared_from_this()); }
+
+  KeepAlives* owner;
+  const std::uint64_t number;
+  const CallPtr call;
+  CallerPtr caller;  // Null until the door has let it in.
+  std::deque<LeaseId> queued;
+  bool busy = false;  // It is in one batch at a time, which keeps its answers in order.
+  bool half_closed = false;
+};
+
+KeepAlives::~KeepAlives() {
+  for (const auto& [number, weak] : streams_) {
+    const StreamPtr stream = weak.lock();
+    stream->owner = nullptr;
+    stream->call->Listen(nullptr);
+  }
+}
+
+void KeepAlives::Serve(const CallPtr& call) {
+  const auto stream = std::make_shared<Stream>(*this, ++opened_, call);
+  streams_.emplace(stream->number, stream);
+  call->Listen(stream);
+  door_.Admit(call, [this, stream](Request request) {
+    stream->caller = std::move(request.caller);
+    Schedule(stream);
+  });
+}
+
+void KeepAlives::Schedule(const StreamPtr& stream) {
+  if (stream->busy || stream->caller == nullptr || stream->call->done()) return;
+  if (stream->queued.empty()) {
+    if (stream->half_closed) stream->call->Finish({});
+  } else if (stream->call->HasRoom()) {
+    stream->busy = true;
+    ready_.push_back(stream);
+    serving_.consensus.Wake();
+  }
+}
+
+void KeepAlives::Propose() {
+  const std::vector<StreamPtr> ready = std::exchange(ready_, {});
+  for (auto next = ready.begin(); next != ready.end();) {
+    Batch batch;
+    std::string renewals;
+    for (std::size_t room = kMaxInCommand; room > 0 && next != ready.end(); ++next) {
+      Stream& stream = **next;
+      std::vector<LeaseId>& taken = batch.emplace_back(*next, std::vector<LeaseId>()).second;
+      for (; room > 0 && !stream.queued.empty(); --room, stream.queued.pop_front()) {
+        taken.push_back(stream.queued.front());
+        AppendRenewal(renewals, stream.caller->principal, taken.back());
+      }
+    }
+    ProposeChore(serving_.consensus, Op::kRenew, renewals, {},
+                 [this, batch = std::move(batch)](const Result<Outcome>& outcome) {
+                   Answer(batch, outcome);
+                 });
+  }
+}
+
+void KeepAlives::Answer(const Batch& batch, const Result<Outcome>& outcome) {
+  if (!outcome.ok()) {
+    for (const auto& part : batch) serving_.Dismiss(*part.first->call, outcome.error().ToString());
+    return;
+  }
+  ByteReader results(outcome->body);
+  for (const auto& [stream, leases] : batch) {
+    for (const LeaseId id : leases) {
+      const Renewed ttl = ReadRenewed(results);
+      if (!ttl) {
+        Deny(*stream, id);
+        continue;
+      }
+      std::string message;
+      wire::AppendHeader(message, serving_.Header(outcome->revision));
+      wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kIDFieldNumber, Raw(id));
+      wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kTTLFieldNumber, *ttl);
+      stream->call->Send(message);
+    }
+    stream->busy = false;
+    Schedule(stream);
+  }
+}
+
+// The command's answer says only that it was refused, so the reason is worked out again.
+void KeepAlives::Deny(Stream& stream, LeaseId id) {
+  if (stream.call->done()) return;
+  const Store& store = serving_.store;
+  const Result<IdentityPtr> who = store.access.Identify(stream.caller->principal);
+  Status reason = who.ok() ? Status() : who.error();
+  if (const Lease* lease = store.leases.Find(id); lease != nullptr && who.ok()) {
+    reason = AuthorizeLease(store, **who, id, *lease, LeaseUse::kRenew);
+  }
+  door_.Refuse(*stream.call, stream.caller->principal.user,
+               reason.ok() ? Error(errors::kPermissionDenied) : reason.error());
+}
+
+void KeepAlives::DismissAll(const std::string& reason) {
+  std::vector<StreamPtr> all;
+  all.reserve(streams_.size());
+  for (const auto& [number, weak] : streams_) all.push_back(weak.lock());
+  for (const StreamPtr& stream : all) serving_.Dismiss(*stream->call, reason);
+}
+}  // namespace holdfast

@@ -1,0 +1,41 @@
+#pragma once
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "core/server/auth/authorizer.h"
+#include "core/server/serving.h"
+
+namespace holdfast {
+// Serves LeaseKeepAlive. The renewals of all streams in one turn become one command, and each is
+// answered once that has been applied.
+class KeepAlives {
+ public:
+  // A stream with more unanswered renewals than this is ended as too many requests.
+  static constexpr std::size_t kMaxQueued = 1 << 17;
+  static constexpr std::size_t kMaxInCommand = 4096;
+
+  KeepAlives(Serving& serving, Authorizer& door) : serving_(serving), door_(door) {}
+  ~KeepAlives();
+
+  // It asks the door itself, as it must listen before the caller is known.
+  void Serve(const CallPtr& call);
+  void Propose();
+  void DismissAll(const std::string& reason);
+
+ private:
+  class Stream;
+  using StreamPtr = std::shared_ptr<Stream>;
+  using Batch = std::vector<std::pair<StreamPtr, std::vector<LeaseId>>>;
+
+  void Schedule(const StreamPtr& stream);
+  void Answer(const Batch& batch, const Result<Outcome>& outcome);
+  void Deny(Stream& stream, LeaseId id);
+
+  Serving& serving_;
+  Authorizer& door_;
+  std::map<std::uint64_t, std::weak_ptr<Stream>> streams_;
+  std::uint64_t opened_ = 0;
+  std::vector<StreamPtr> ready_;
+};
+}  // namespace holdfast

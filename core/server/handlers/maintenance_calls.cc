@@ -1,0 +1,184 @@
+#include <fmt/core.h>
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/api/errors.h"
+#include "core/api/etcd/maintenance.pb.h"
+#include "core/api/import_errors.h"
+#include "core/api/parse.h"
+#include "core/base/checksum.h"
+#include "core/base/version.h"
+#include "core/server/handlers/calls.h"
+#include "core/state/mvcc/key_walk.h"
+
+namespace holdfast {
+namespace {
+namespace pb = etcdserverpb;
+
+// etcd's hashes have 32 bits. Zero would be left out of JSON.
+std::uint32_t Fold(std::uint64_t hash) {
+  return std::max<std::uint32_t>(static_cast<std::uint32_t>(hash ^ (hash >> 32)), 1);
+}
+
+class HashJob : public Job {
+ public:
+  HashJob(const Serving& serving, Revision revision)
+      : serving_(serving),
+        walk_(serving.store.keys, revision),
+        revision_(serving.store.keys->revision()),
+        compacted_(serving.store.keys->compacted()) {}
+
+  void Step(Call& call) override {
+    const auto add = [this](const Record& record) { hash_ = Checksum(record.encoded(), hash_); };
+    if (walk_.Step(kSliceBytes, add) || serving_.TurnAwayIfDistrusted(call)) return;
+    pb::HashKVResponse response;
+    response.set_hash(Fold(hash_));
+    response.set_compact_revision(compacted_ == Revision() ? -1 : Raw(compacted_));
+    serving_.Reply(call, revision_, response.SerializeAsString());
+  }
+
+ private:
+  const Serving& serving_;
+  KeyWalk walk_;
+  Revision revision_;
+  Revision compacted_;
+  std::uint64_t hash_ = 0;
+};
+
+// etcdctl wants a multiple of 512 bytes, and then their SHA-256.
+class SnapshotJob : public Job {
+ public:
+  explicit SnapshotJob(Serving& serving)
+      : serving_(serving),
+        backup_(serving.consensus.Backup()),
+        expected_(static_cast<std::uint64_t>(serving.store.bytes())) {
+    HOLDFAST_CHECK(sum_ != nullptr && EVP_DigestInit_ex(sum_.get(), EVP_sha256(), nullptr) == 1);
+  }
+
+  void Step(Call& call) override {
+    std::string bytes;
+    const bool more = backup_->Next(kSliceBytes, bytes);
+    if (serving_.TurnAwayIfDistrusted(call)) return;
+    if (!more) bytes.assign(kPage - sent_ % kPage, '\0');
+    HOLDFAST_CHECK(EVP_DigestUpdate(sum_.get(), bytes.data(), bytes.size()) == 1);
+    for (std::size_t at = 0; at < bytes.size(); at += kBlobBytes) {
+      const std::string_view blob = std::string_view(bytes).substr(at, kBlobBytes);
+      sent_ += blob.size();
+      // The size is not known in advance, so this is an estimate that never rises.
+      Send(call, blob, more ? std::max(expected_, sent_ + 1) - sent_ : 0);
+    }
+    if (more) return;
+    std::array<unsigned char, EVP_MAX_MD_SIZE> sum{};
+    unsigned size = 0;
+    HOLDFAST_CHECK(EVP_DigestFinal_ex(sum_.get(), sum.data(), &size) == 1);
+    Send(call, {reinterpret_cast<const char*>(sum.data()), size}, 0);
+    call.Finish({});
+  }
+
+ private:
+  static constexpr std::size_t kPage = 512;
+  static constexpr std::size_t kBlobBytes = 32 << 10;
+
+  static void Send(Call& call, std::string_view blob, std::uint64_t remaining) {
+    std::string message;
+    wire::AppendNumber(message, pb::SnapshotResponse::kRemainingBytesFieldNumber, remaining);
+    wire::AppendBytes(message, pb::SnapshotResponse::kBlobFieldNumber, blob);
+    call.Send(message);
+  }
+
+  const Serving& serving_;
+  std::unique_ptr<StateReader> backup_;
+  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> sum_{EVP_MD_CTX_new(), &EVP_MD_CTX_free};
+  std::uint64_t expected_;
+  std::uint64_t sent_ = 0;
+};
+}  // namespace
+
+void ServeAlarm(Desk& desk, Request request) {
+  pb::AlarmRequest ask;
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
+  if (ask.action() != pb::AlarmRequest::GET) return desk.writes.Propose(std::move(request));
+  desk.door.AfterReadIndex(std::move(request), [&desk, only = ask.alarm()](const Request& ready) {
+    pb::AlarmResponse response;
+    for (const auto& [alarm, member] : desk.serving.store.alarms) {
+      const auto type = static_cast<pb::AlarmType>(alarm);
+      if (only != pb::NONE && only != type) continue;
+      pb::AlarmMember& listed = *response.add_alarms();
+      listed.set_memberid(Raw(member));
+      listed.set_alarm(type);
+    }
+    desk.serving.Reply(*ready.call, response.SerializeAsString());
+  });
+}
+
+void ServeStatus(const Serving& serving, Call& call, bool brief) {
+  const MemberStatus& standing = serving.consensus.status();
+  pb::StatusResponse response;
+  response.set_version(std::string(kEtcdVersion));
+  if (!brief) {
+    response.set_dbsize(serving.store.bytes());
+    response.set_dbsizeinuse(serving.store.bytes());
+    response.set_dbsizequota(std::max<std::int64_t>(serving.options.quota_bytes, 0));
+  }
+  response.set_leader(Raw(standing.leader));
+  response.set_raftindex(Raw(standing.committed));
+  response.set_raftterm(Raw(standing.term));
+  response.set_raftappliedindex(Raw(standing.applied));
+  response.set_islearner(standing.learner);
+  if (standing.leader == kNoMember) response.add_errors(std::string(errors::kNoLeader.message));
+  for (const auto& [alarm, member] : serving.store.alarms) {
+    response.add_errors(fmt::format("memberID:{} alarm:{} ", Raw(member), AlarmName(alarm)));
+  }
+  if (serving.store.importing) response.add_errors(std::string(errors::kImporting.message));
+  serving.Reply(call, response.SerializeAsString());
+}
+
+// There is no file to shrink. etcd's answer has no header.
+void ServeDefragment(Desk& desk, Request request) {
+  desk.jobs.Add(std::move(request), AwaitSweep(desk.serving.store, {}));
+}
+
+void ServeHash(Desk& desk, const Request& request) {
+  pb::HashResponse response;
+  response.set_hash(Fold(desk.serving.store.digest()));
+  desk.serving.Reply(*request.call, response.SerializeAsString());
+}
+
+void ServeHashKv(Desk& desk, Request request) {
+  pb::HashKVRequest ask;
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
+  const MvccStore& keys = *desk.serving.store.keys;
+  const Revision revision = ask.revision() > 0 ? Revision(ask.revision()) : keys.revision();
+  HOLDFAST_TRY_OR_FINISH(request.call, keys.CheckReadable({}, revision));
+  desk.jobs.Add(std::move(request), std::make_unique<HashJob>(desk.serving, revision));
+}
+
+// Without a barrier, as a backup is most wanted when the majority is gone.
+void ServeSnapshot(Desk& desk, Request request) {
+  desk.jobs.Add(std::move(request), std::make_unique<SnapshotJob>(desk.serving));
+}
+
+// These are not commands, so nothing checks the caller's rights when they are applied. A barrier
+// makes sure that they have not been taken away.
+void ServeClusterChange(Desk& desk, Request request) {
+  const auto serve = [&serving = desk.serving](Request ready) {
+    serving.consensus.ServeCluster(std::move(ready.call), false);
+  };
+  if (!desk.serving.store.access.tables().enabled || desk.serving.distrusted()) {
+    return serve(std::move(request));
+  }
+  desk.door.AfterReadIndex(std::move(request), serve);
+}
+
+void ServeDowngrade(const Request& request) {
+  pb::DowngradeRequest ask;
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
+  if (ask.action() == pb::DowngradeRequest::CANCEL) {
+    return request.call->Finish(errors::kNoDowngradeJob);
+  }
+  request.call->Finish(
+      errors::kInvalidDowngradeTarget.Because("Holdfast cannot become a release of etcd"));
+}
+}  // namespace holdfast

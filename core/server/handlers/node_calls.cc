@@ -1,0 +1,194 @@
+#include "core/server/handlers/node_calls.h"
+
+#include <algorithm>
+
+#include "core/api/findings.h"
+#include "core/api/node.pb.h"
+#include "core/api/parse.h"
+#include "core/api/samples.h"
+#include "core/base/version.h"
+#include "core/server/diagnosis.h"
+
+namespace holdfast {
+namespace {
+namespace hf = holdfastpb;
+
+template <typename Response>
+void ListAlarms(const Store& store, Response& out) {
+  for (const std::string& alarm : RaisedAlarms(store)) out.add_alarms(alarm);
+}
+
+void TellHealth(const Serving& serving, Call& call, std::string problem) {
+  hf::HealthResponse response;
+  response.set_problem(std::move(problem));
+  ListAlarms(serving.store, response);
+  serving.Reply(call, response.SerializeAsString());
+}
+
+// Visits each quota on what a tenant holds, with its name, the resource, the use and the limit.
+template <typename Visit>
+void ForEachQuota(const Store& store, Visit visit) {
+  for (const auto& [name, tenant] : store.access.tables().tenants) {
+    const Quotas& quotas = tenant.quotas;
+    if (quotas.max_leases > 0) visit(name, "leases", store.leases.OwnedBy(name), quotas.max_leases);
+    if (quotas.max_bytes == 0 && quotas.max_keys == 0) continue;
+    const Totals used = store.keys->tree().Sum(KeyRange::WithPrefix(tenant.prefix));
+    if (quotas.max_bytes > 0) visit(name, "bytes", used.bytes, quotas.max_bytes);
+    if (quotas.max_keys > 0) visit(name, "keys", used.keys, quotas.max_keys);
+  }
+}
+
+hf::DescribeResponse DescribeOwnState(const Serving& serving) {
+  const MemberStatus& standing = serving.consensus.status();
+  hf::DescribeResponse response;
+  response.set_version(std::string(kVersion));
+  response.set_leader(Raw(standing.leader));
+  response.set_committed_index(Raw(standing.committed));
+  response.set_applied_index(Raw(standing.applied));
+  response.set_compacted_revision(Raw(serving.store.keys->compacted()));
+  response.set_state_bytes(serving.store.bytes());
+  response.set_quota_bytes(std::max<std::int64_t>(serving.options.quota_bytes, 0));
+  response.set_auth_enabled(serving.store.access.tables().enabled);
+  ListAlarms(serving.store, response);
+  if (serving.store.importing) {
+    const std::string problem = "an import from etcd is unfinished, so writes are refused";
+    response.add_warnings(problem);
+    *response.add_findings() =
+        MakeFinding(Severity::kWarning, "importing", problem,
+                    "If `holdfast import` has stopped, run it again: it resumes where it was.");
+  }
+  return response;
+}
+
+// The proxies are a list of other users' hosts, and the cause of a repair may name a key.
+void HideWhatIsRoots(hf::DescribeResponse& response) {
+  response.clear_proxies();
+  for (hf::MemberView& member : *response.mutable_members()) {
+    member.clear_proxies();
+    if (member.repairs() > 0) member.set_last_repair("(only root may see the cause)");
+  }
+}
+
+void AnswerDescribe(const Serving& serving, const Request& request) {
+  const Identity& who = request.who();
+  hf::DescribeResponse response = DescribeOwnState(serving);
+  serving.consensus.Describe(response);
+  serving.consensus.DescribePeerStatus(response);
+  hf::Viewer& viewer = *response.mutable_viewer();
+  viewer.set_user(who.user);
+  viewer.set_root(who.root);
+  viewer.set_tenant(who.tenant());
+  if (!who.jailed) viewer.set_prefix(who.prefix);
+
+  std::vector<QuotaUse> quotas;
+  if (who.root) {
+    ForEachQuota(serving.store, [&](const std::string& tenant, const char* resource,
+                                    std::int64_t used, std::int64_t limit) {
+      quotas.push_back({tenant, resource, used, limit});
+    });
+  } else {
+    HideWhatIsRoots(response);
+  }
+  Diagnose(quotas, response);
+  serving.Reply(*request.call, response.SerializeAsString());
+}
+
+// Anybody may read these, so they say how full the fullest is, and never who.
+void MeasureTenants(const Store& store, Samples& samples) {
+  struct Pressure {
+    double fullest = 0;
+    std::size_t nearly_full = 0;
+  };
+  std::map<std::string_view, Pressure> by_resource{{"bytes", {}}, {"keys", {}}, {"leases", {}}};
+  ForEachQuota(store, [&](const std::string& tenant, const char* resource, std::int64_t used,
+                          std::int64_t limit) {
+    const QuotaUse use{tenant, resource, used, limit};
+    Pressure& pressure = by_resource[resource];
+    pressure.fullest = std::max(pressure.fullest, use.ratio());
+    if (use.nearly_full()) ++pressure.nearly_full;
+  });
+  samples.Gauge("holdfast_tenants", "Tenants.", store.access.tables().tenants.size());
+  for (const auto& [resource, pressure] : by_resource) {
+    samples.Gauge("holdfast_tenants_fullest_ratio", "The largest share of a quota that is in use.",
+                  pressure.fullest, {{"resource", resource}});
+    samples.Gauge("holdfast_tenants_near_quota", "Tenants that use 90% of their quota, or more.",
+                  pressure.nearly_full, {{"resource", resource}});
+  }
+}
+}  // namespace
+
+std::vector<std::string> RaisedAlarms(const Store& store) {
+  std::vector<std::string> names;
+  for (const Alarm alarm : {Alarm::kNoSpace, Alarm::kCorrupt}) {
+    if (store.Alarmed(alarm)) names.emplace_back(AlarmName(alarm));
+  }
+  return names;
+}
+
+void ServeHealth(Serving& serving, const CallPtr& call) {
+  hf::HealthRequest request;
+  HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), request));
+  const MemberStatus& standing = serving.consensus.status();
+  if (serving.distrusted()) return TellHealth(serving, *call, std::string(kDistrusted));
+  if (request.serializable()) return TellHealth(serving, *call, {});
+  if (standing.leader == kNoMember) return TellHealth(serving, *call, "RAFT NO LEADER");
+  if (standing.unfit) return TellHealth(serving, *call, *standing.unfit);
+  serving.consensus.ReadIndex([&serving, call](const Status& status) {
+    TellHealth(serving, *call, status.ok() ? "" : "RANGE ERROR:" + status.error().message);
+  });
+}
+
+void ServeDescribe(Serving& serving, const Request& request) {
+  serving.consensus.CollectPeerStatus([&serving, request] {
+    if (!request.call->done()) AnswerDescribe(serving, request);
+  });
+}
+
+void ServeEvents(const Serving& serving, Call& call) {
+  hf::EventsRequest request;
+  HOLDFAST_TRY_OR_FINISH(&call, ParseMessage(call.request(), request));
+  hf::EventsResponse response;
+  serving.consensus.ListEvents(request, response);
+  serving.Reply(call, response.SerializeAsString());
+}
+
+void ServeMetrics(const Serving& serving, const WatchHub::Counts& watches, std::size_t feeds,
+                  Call& call) {
+  const Store& store = serving.store;
+  const Totals& keys = store.keys->tree().totals();
+  hf::MetricsResponse response;
+  Samples samples(response);
+  samples.Gauge("etcd_server_version", "The version of etcd whose API is served.", 1,
+                {{"server_version", kEtcdVersion}});
+  samples.Gauge(
+      "etcd_cluster_version", "The same, for the cluster.", 1,
+      {{"cluster_version", kEtcdClusterVersion.substr(0, kEtcdClusterVersion.rfind('.'))}});
+  samples.Gauge("etcd_mvcc_db_total_size_in_bytes", "Memory that the quota counts.", store.bytes());
+  samples.Gauge("etcd_mvcc_db_total_size_in_use_in_bytes", "The same, as nothing is fragmented.",
+                store.bytes());
+  samples.Gauge("etcd_server_quota_backend_bytes", "The quota.", serving.options.quota_bytes);
+  samples.Gauge("etcd_debugging_mvcc_keys_total", "Keys that exist now.", keys.keys);
+  samples.Gauge("etcd_debugging_mvcc_current_revision", "The newest revision.",
+                Raw(store.keys->revision()));
+  samples.Gauge("etcd_debugging_mvcc_compact_revision", "The oldest revision.",
+                Raw(store.keys->compacted()));
+  samples.Gauge("etcd_debugging_mvcc_watch_stream_total", "Open watch streams.", watches.streams);
+  samples.Gauge("etcd_debugging_mvcc_watcher_total", "Open watches.", watches.watches);
+  samples.Gauge("etcd_debugging_mvcc_slow_watcher_total", "Watches that are behind.",
+                watches.behind);
+  samples.Counter("etcd_debugging_mvcc_events_total", "Events sent.", watches.events_sent);
+  samples.Gauge("etcd_debugging_auth_revision", "The auth revision.",
+                store.access.tables().revision);
+  samples.Gauge("holdfast_history_bytes", "Memory that compaction would free.", keys.history());
+  samples.Gauge("holdfast_leases", "Leases.", store.leases.all().size());
+  samples.Gauge("holdfast_sessions", "Sessions of proxies.", store.sessions.size());
+  samples.Gauge("holdfast_feeds", "Proxies whose feeds end at this member.", feeds);
+  for (const Alarm alarm : {Alarm::kNoSpace, Alarm::kCorrupt}) {
+    samples.Gauge("holdfast_alarm", "Whether the alarm is raised.", store.Alarmed(alarm),
+                  {{"alarm", AlarmName(alarm)}});
+  }
+  MeasureTenants(store, samples);
+  serving.consensus.Measure(response);
+  serving.Reply(call, response.SerializeAsString());
+}
+}  // namespace holdfast

@@ -1,0 +1,96 @@
+#include "core/server/jobs.h"
+
+#include "core/api/errors.h"
+
+namespace holdfast {
+namespace {
+class Waker : public CallListener {
+ public:
+  explicit Waker(Consensus& consensus) : consensus_(consensus) {}
+  void OnRoom() override { consensus_.Wake(); }
+
+ private:
+  Consensus& consensus_;
+};
+
+class SweepWait : public Job {
+ public:
+  SweepWait(const Store& store, std::string message, bool earned)
+      : store_(store), message_(std::move(message)), earned_(earned) {}
+  void Step(Call& call) override {
+    if (!store_.keys->sweepable()) call.Reply(message_);
+  }
+  bool passive() const override { return true; }
+  const std::string* earned_answer() const override { return earned_ ? &message_ : nullptr; }
+
+ private:
+  const Store& store_;
+  std::string message_;
+  bool earned_;
+};
+
+bool Streams(const Request& request) { return InfoOf(request.method()).shape != CallShape::kUnary; }
+}  // namespace
+
+Jobs::~Jobs() {
+  for (const auto& [user, jobs] : by_user_) {
+    for (const Running& running : jobs) running.request.call->Listen(nullptr);
+  }
+}
+
+void Jobs::Add(Request request, std::unique_ptr<Job> job) {
+  std::list<Running>& jobs = by_user_[request.who().user];
+  if (jobs.size() >= kMaxOfUser) {
+    if (const std::string* answer = job->earned_answer()) return request.call->Reply(*answer);
+    return request.call->Finish(errors::kTooManyRequests.Because("too many large reads are open"));
+  }
+  request.call->Listen(std::make_shared<Waker>(serving_.consensus));
+  jobs.push_back({std::move(request), std::move(job), serving_.now});
+  serving_.consensus.Wake();
+}
+
+bool Jobs::Turn() {
+  bool more = false;
+  for (auto user = by_user_.begin(); user != by_user_.end();) {
+    more |= Turn(user->second);
+    user = user->second.empty() ? by_user_.erase(user) : std::next(user);
+  }
+  return more;
+}
+
+bool Jobs::Turn(std::list<Running>& jobs) {
+  std::size_t runnable = 0;
+  for (auto running = jobs.begin(); running != jobs.end();) {
+    Call& call = *running->request.call;
+    if (running->job->earned_answer() != nullptr ? !call.done() : door_.Review(running->request)) {
+      const bool needs_room = Streams(running->request) || running->job->sends_early();
+      if (!needs_room || call.HasRoom()) {
+        running->had_room = serving_.now;
+        if (running->job->passive() || runnable++ < kStepsOfUser) running->job->Step(call);
+      } else if (serving_.now - running->had_room > kMaxStall) {
+        call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
+      }
+    }
+    running = call.done() ? jobs.erase(running) : std::next(running);
+  }
+  return runnable > 0 && !jobs.empty();
+}
+
+void Jobs::DismissAll(const std::string& reason) {
+  for (const auto& [user, jobs] : by_user_) {
+    for (const Running& running : jobs) {
+      Call& call = *running.request.call;
+      const std::string* answer = running.job->earned_answer();
+      answer != nullptr ? call.Reply(*answer) : serving_.Dismiss(call, reason);
+    }
+  }
+}
+
+std::unique_ptr<Job> AwaitSweep(const Store& store, std::string message) {
+  return std::make_unique<SweepWait>(store, std::move(message), /*earned=*/false);
+}
+
+std::unique_ptr<Job> AwaitOwnSweep(const Store& store, std::string message) {
+  return std::make_unique<SweepWait>(store, std::move(message), /*earned=*/true);
+}
+}  // namespace holdfast

@@ -1,0 +1,1 @@
+holdfast_module(core/server DETERMINISTIC USES core/state/machine core/feed)

@@ -1,0 +1,40 @@
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "core/base/instant.h"
+#include "core/base/logger.h"
+#include "core/base/worker.h"
+
+namespace holdfast {
+enum class CompactionMode : std::uint8_t { kPeriodic, kRevision };
+
+// One member's own settings, with etcd's defaults. They decide what it proposes, and never what
+// applying an entry does.
+struct ServerOptions {
+  std::int64_t quota_bytes = std::int64_t{2} << 30;  // Negative for no quota.
+  std::size_t max_request_bytes = std::size_t{1536} * 1024;
+  std::size_t max_txn_ops = 128;
+
+  // The leader compacts by the retention that belongs to the mode, unless it is zero.
+  CompactionMode auto_compaction_mode = CompactionMode::kPeriodic;
+  Duration auto_compaction_period{};
+  std::int64_t auto_compaction_revisions = 0;
+
+  Duration watch_progress_interval = 10min;
+
+  int bcrypt_cost = 10;
+  Duration token_ttl = 300s;  // Of tokens from Authenticate, on the replicated clock.
+};
+
+// What the deterministic code needs from outside.
+struct ServerEnv {
+  Logger& log;
+  Logger& audit;   // Takes one JSON object a line: logins, denials and changes to access.
+  Worker& hasher;  // Runs bcrypt.
+  // Secure in production, seeded in the simulator.
+  std::function<std::string(std::size_t)> random_bytes;
+};
+}  // namespace holdfast

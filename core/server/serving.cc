@@ -1,0 +1,36 @@
+#include "core/server/serving.h"
+
+#include "core/api/errors.h"
+
+namespace holdfast {
+namespace {
+constexpr std::size_t kMaxHeaderBytes = 48;
+}  // namespace
+
+wire::Header Serving::Header(Revision revision) const {
+  const MemberStatus& standing = consensus.status();
+  return {standing.cluster, standing.self, revision, standing.term};
+}
+
+void Serving::Reply(Call& call, Revision revision, std::string_view body) const {
+  std::string message;
+  message.reserve(kMaxHeaderBytes + body.size());
+  wire::AppendHeader(message, Header(revision));
+  call.Reply(message.append(body));
+}
+
+bool Serving::TurnAwayIfDistrusted(Call& call) const {
+  if (!distrusted()) return false;
+  call.Evict(errors::kUnhealthy.Because(std::string(kDistrusted)));
+  consensus.Wake();
+  return true;
+}
+
+void Serving::Dismiss(Call& call, const std::string& reason) const {
+  // Go's client gives a stream up for good on "no leader", so only those that asked get it.
+  if (call.info().require_leader && consensus.status().leader == kNoMember) {
+    return call.Finish(errors::kNoLeader.Because(reason));
+  }
+  call.Evict(errors::kUnhealthy.Because(reason));
+}
+}  // namespace holdfast

@@ -1,0 +1,59 @@
+#pragma once
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "core/server/consensus.h"
+#include "core/server/options.h"
+#include "core/server/state_view.h"
+#include "core/state/store/store.h"
+
+namespace holdfast {
+constexpr std::string_view kDistrusted = "this member's state is damaged, and is being reloaded";
+
+// A call that the door has let in.
+struct Request {
+  CallPtr call;
+  CallerPtr caller;
+  std::uint64_t generation = 0;  // Of the access tables by which it was judged.
+
+  [[nodiscard]] Method method() const { return call->info().method; }
+  [[nodiscard]] std::string_view bytes() const { return call->request(); }
+  [[nodiscard]] const Identity& who() const { return *caller->identity; }
+};
+
+// What all the code that answers calls shares.
+struct Serving {
+  Serving(ServerOptions settings, Consensus& log, ServerEnv outside)
+      : options(settings), consensus(log), world(std::move(outside)) {}
+
+  [[nodiscard]] wire::Header Header(Revision revision) const;
+  [[nodiscard]] wire::Header Header() const { return Header(store.keys->revision()); }
+  // `body` is the response without its header.
+  void Reply(Call& call, Revision revision, std::string_view body) const;
+  void Reply(Call& call, std::string_view body) const { Reply(call, store.keys->revision(), body); }
+  // Ends a stream because this member cannot serve it, so that the client tries another.
+  void Dismiss(Call& call, const std::string& reason) const;
+  // Nothing may be answered from the state until it has been reloaded.
+  [[nodiscard]] bool distrusted() const {
+    return store.keys->damage().has_value() || consensus.status().corrupt;
+  }
+  // If it is, sends the caller elsewhere and returns true. Ask after reading, and before answering.
+  bool TurnAwayIfDistrusted(Call& call) const;
+
+  const ServerOptions options;
+  Consensus& consensus;
+  const ServerEnv world;
+  Store store;
+  Instant now;               // As of the latest turn.
+  std::string spare_answer;  // Memory for reading one key, which is still in the processor's cache.
+};
+}  // namespace holdfast
+
+// In a function that answers `call`: ends it with the error of a Status or a Result, and returns.
+#define HOLDFAST_TRY_OR_FINISH(call, expression)         \
+  do {                                                   \
+    if (const auto& tried = (expression); !tried.ok()) { \
+      return (call)->Finish(tried.error());              \
+    }                                                    \
+  } while (false)

@@ -1,0 +1,32 @@
+#pragma once
+#include <memory>
+
+#include "core/server/auth/authenticator.h"
+#include "core/server/serving.h"
+#include "core/watch/watch_hub.h"
+
+namespace holdfast {
+// Decides which watches a member's streams may have, when they are created and whenever access
+// changes. It must outlive the hub.
+class WatchGuards {
+ public:
+  WatchGuards(Serving& serving, Authenticator& identifier)
+      : serving_(serving), identifier_(identifier) {}
+
+  std::unique_ptr<WatchGuard> For(const CallInfo& call);
+
+ private:
+  struct Watcher;
+  class Guard;
+  class Permit;
+
+  // A denial stands only if the state was `current`, as a grant may be on its way to this member.
+  void Judge(const std::shared_ptr<const Watcher>& watcher, const KeyRange& range, bool current,
+             const std::function<void(WatchGuard::Admission)>& done);
+
+  Serving& serving_;
+  Authenticator& identifier_;
+  // Each user's open watches. Permits share it, as one on its way to the hub may outlive this.
+  std::shared_ptr<ByName<std::size_t>> open_ = std::make_shared<ByName<std::size_t>>();
+};
+}  // namespace holdfast

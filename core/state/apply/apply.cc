@@ -1,0 +1,131 @@
+#include "core/state/apply/apply.h"
+
+#include <array>
+
+#include "core/api/errors.h"
+#include "core/api/etcd/maintenance.pb.h"
+#include "core/api/import_errors.h"
+#include "core/api/parse.h"
+#include "core/api/wire.h"
+#include "core/auth/authorize.h"
+#include "core/state/apply/applying.h"
+
+namespace holdfast {
+namespace {
+namespace pb = etcdserverpb;
+
+Status ApplyAlarm(Applying& applying) {
+  pb::AlarmRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  if (request.alarm() != pb::NOSPACE && request.alarm() != pb::CORRUPT) return {};
+  auto& alarms = applying.store.alarms;
+  const std::pair alarm{static_cast<Alarm>(request.alarm()), MemberId{request.memberid()}};
+  if (request.action() == pb::AlarmRequest::ACTIVATE) {
+    alarms.insert(alarm);
+  } else if (request.action() != pb::AlarmRequest::DEACTIVATE || alarms.erase(alarm) == 0) {
+    return {};
+  }
+  pb::AlarmResponse response;
+  pb::AlarmMember& member = *response.add_alarms();
+  member.set_memberid(request.memberid());
+  member.set_alarm(request.alarm());
+  applying.body = response.SerializeAsString();
+  return {};
+}
+
+Status ApplyOpenSession(Applying& applying) {
+  const std::uint64_t id = Raw(applying.moment.index);
+  HOLDFAST_TRY(applying.store.sessions.Open(id, applying.who.user, applying.who.root,
+                                            applying.moment.clock));
+  wire::AppendNumber(applying.body, 2, id);
+  return {};
+}
+
+struct Handler {
+  Op op;
+  std::optional<Method> method;  // None for what only members propose.
+  Status (*apply)(Applying&);
+  bool touches_keys = false;  // Then it is refused under the CORRUPT alarm.
+};
+
+constexpr std::array kHandlers{
+    Handler{Op::kPut, Method::kPut, ApplyPut, true},
+    Handler{Op::kDeleteRange, Method::kDeleteRange, ApplyDeleteRange, true},
+    Handler{Op::kTxn, Method::kTxn, ApplyTxn, true},
+    Handler{Op::kCompact, Method::kCompact, ApplyCompact, true},
+    Handler{Op::kLeaseGrant, Method::kLeaseGrant, ApplyLeaseGrant, true},
+    Handler{Op::kLeaseRevoke, Method::kLeaseRevoke, ApplyLeaseRevoke, true},
+    Handler{Op::kRenew, std::nullopt, ApplyRenew},
+    Handler{Op::kExpire, std::nullopt, ApplyExpire},
+    Handler{Op::kAlarm, Method::kAlarm, ApplyAlarm},
+    Handler{Op::kOpenSession, Method::kOpenSession, ApplyOpenSession},
+    Handler{Op::kAuthEnable, Method::kAuthEnable, ApplyAuthEnable},
+    Handler{Op::kAuthDisable, Method::kAuthDisable, ApplyAuthDisable},
+    Handler{Op::kUserAdd, Method::kUserAdd, ApplyUserAdd},
+    Handler{Op::kUserDelete, Method::kUserDelete, ApplyUserDelete},
+    Handler{Op::kUserChangePassword, Method::kUserChangePassword, ApplyUserChangePassword},
+    Handler{Op::kUserGrantRole, Method::kUserGrantRole, ApplyUserGrantRole},
+    Handler{Op::kUserRevokeRole, Method::kUserRevokeRole, ApplyUserRevokeRole},
+    Handler{Op::kRoleAdd, Method::kRoleAdd, ApplyRoleAdd},
+    Handler{Op::kRoleDelete, Method::kRoleDelete, ApplyRoleDelete},
+    Handler{Op::kRoleGrantPermission, Method::kRoleGrantPermission, ApplyRoleGrantPermission},
+    Handler{Op::kRoleRevokePermission, Method::kRoleRevokePermission, ApplyRoleRevokePermission},
+    Handler{Op::kAuthInit, Method::kAuthInit, ApplyAuthInit},
+    Handler{Op::kTenantAdd, Method::kTenantAdd, ApplyTenantAdd},
+    Handler{Op::kTenantSet, Method::kTenantSet, ApplyTenantSet},
+    Handler{Op::kTenantRemove, Method::kTenantRemove, ApplyTenantRemove, true},
+    Handler{Op::kTokenCreate, Method::kTokenCreate, ApplyTokenCreate},
+    Handler{Op::kTokenRevoke, Method::kTokenRevoke, ApplyTokenRevoke},
+    Handler{Op::kProxyGrant, Method::kProxyGrant, ApplyProxyGrant},
+    Handler{Op::kProxyRevoke, Method::kProxyRevoke, ApplyProxyRevoke},
+    Handler{Op::kImport, Method::kImport, ApplyImport, true},
+};
+
+constexpr bool InOpOrder() {
+  for (std::size_t i = 0; i < kHandlers.size(); ++i) {
+    if (static_cast<std::size_t>(kHandlers[i].op) != i + 1) return false;
+  }
+  return kHandlers.back().op == Op::kLast;
+}
+static_assert(InOpOrder());
+
+// A renewal here would promise a lease that the source is free to end.
+bool WaitsForCutOver(const Handler& handler) {
+  if (handler.op == Op::kImport || handler.op == Op::kCompact) return false;
+  return handler.touches_keys || handler.op == Op::kRenew;
+}
+
+Result<Answer> Run(Applying applying) {
+  const Command& command = applying.command;
+  const Handler& handler = kHandlers.at(static_cast<std::size_t>(command.op) - 1);
+  if (handler.method) {
+    HOLDFAST_TRY(Authorize(applying.who, *handler.method, command.request));
+  } else if (command.principal.proof != Proof::kMember) {
+    return errors::kPermissionDenied;
+  }
+  if (handler.touches_keys && applying.store.Alarmed(Alarm::kCorrupt)) return errors::kCorrupt;
+  if (applying.store.importing && WaitsForCutOver(handler)) return errors::kImporting;
+  HOLDFAST_TRY(handler.apply(applying));
+  applying.store.keys->Commit();
+  return Answer{applying.store.keys->revision(), std::move(applying.body)};
+}
+}  // namespace
+
+Result<Answer> ApplyCommand(Store& store, const Command& command, Moment moment, bool wanted) {
+  const Result<IdentityPtr> who = store.access.Identify(command.principal);
+  HOLDFAST_TRY(who);
+  const bool stamped = command.stamp.session != 0;
+  const std::size_t kept = stamped ? SessionTable::kMaxAnswerBytes + 1 : 0;
+  const auto run = [&] {
+    return Run({store, command, **who, moment, wanted ? kWholeAnswer : kept, {}});
+  };
+  return stamped ? store.sessions.Once(command.stamp, (*who)->user, moment.clock, run) : run();
+}
+
+std::optional<Op> OpOf(Method method) {
+  for (const Handler& handler : kHandlers) {
+    if (handler.method == method) return handler.op;
+  }
+  return std::nullopt;
+}
+}  // namespace holdfast

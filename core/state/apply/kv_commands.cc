@@ -1,0 +1,161 @@
+#include "core/state/apply/kv_commands.h"
+
+#include "core/api/etcd/kv.pb.h"
+#include "core/api/parse.h"
+#include "core/api/wire.h"
+#include "core/state/apply/applying.h"
+#include "core/state/apply/txn_plan.h"
+#include "core/state/mvcc/range_read.h"
+
+namespace holdfast {
+namespace {
+namespace pb = etcdserverpb;
+
+// The second half of a write. Each method appends its response, without the header.
+class TxnRun {
+ public:
+  TxnRun(Store& store, const Identity& who, TxnPlan& plan, std::size_t wanted)
+      : store_(store), who_(who), plan_(plan), wanted_(wanted) {}
+
+  void Run(const pb::PutRequest& put, std::string& out) {
+    std::string room;
+    const std::string_view key = StoredKey(who_, put.key(), room);
+    std::string_view value = put.value();
+    LeaseId lease{put.lease()};
+    if (put.ignore_value() || put.ignore_lease()) {
+      const Record& kept = plan_.NextKept();
+      if (put.ignore_value()) value = kept.value();
+      if (put.ignore_lease()) lease = kept.lease();
+    }
+    const Record* old = store_.keys->Put(key, value, lease).previous;
+    if (const LeaseId before = old != nullptr ? old->lease() : kNoLease; before != lease) {
+      if (before != kNoLease) store_.leases.Detach(before, key);
+      if (lease != kNoLease) store_.leases.Attach(lease, key);
+    }
+    if (put.prev_kv() && old != nullptr) Show(out, pb::PutResponse::kPrevKvFieldNumber, *old);
+  }
+
+  void Run(const pb::DeleteRangeRequest& erase, std::string& out) {
+    const KeyRange range = who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end()));
+    const std::int64_t deleted = DeleteKeys(store_, range, [&](const Record& old) {
+      if (erase.prev_kv()) Show(out, pb::DeleteRangeResponse::kPrevKvsFieldNumber, old);
+    });
+    wire::AppendNumber(out, pb::DeleteRangeResponse::kDeletedFieldNumber, deleted);
+  }
+
+  void Run(const pb::RangeRequest& range, std::string& out) {
+    if (shown_ >= wanted_) return;
+    RangeQuery query = RangeQuery::From(range).value();
+    query.range = who_.Locate(query.range);
+    RangeRead read(*store_.keys, query, who_.jail().size());
+    bool whole = false;
+    while (!whole && shown_ + out.size() < wanted_) whole = read.Step(kStepBytes, out);
+    if (whole) read.Finish(out);
+    shown_ += out.size();
+  }
+
+  void Run(const pb::TxnRequest& txn, std::string& out) {
+    const bool succeeded = plan_.NextBranch();
+    wire::AppendNumber(out, pb::TxnResponse::kSucceededFieldNumber, succeeded);
+    for (const pb::RequestOp& op : succeeded ? txn.success() : txn.failure()) {
+      std::string body;
+      if (op.has_request_range()) Run(op.request_range(), body);
+      if (op.has_request_put()) Run(op.request_put(), body);
+      if (op.has_request_delete_range()) Run(op.request_delete_range(), body);
+      if (op.has_request_txn()) Run(op.request_txn(), body);
+      if (wanted_ > 0 && op.request_case() != pb::RequestOp::REQUEST_NOT_SET) {
+        AppendResponse(op, body, out);
+      }
+    }
+  }
+
+ private:
+  static constexpr std::size_t kStepBytes = 256 << 10;
+
+  void Show(std::string& out, std::uint32_t field, const Record& record) {
+    if (shown_ >= wanted_) return;
+    const std::size_t before = out.size();
+    AppendRecord(out, field, record, who_.jail().size());
+    shown_ += out.size() - before;
+  }
+
+  void AppendResponse(const pb::RequestOp& op, std::string_view body, std::string& out) const {
+    // As in etcd, an inner header has only the revision, and a nested transaction's is empty.
+    wire::Header header;
+    if (!op.has_request_txn()) header.revision = store_.keys->latest();
+    std::string head;
+    wire::AppendHeader(head, header);
+    // Each kind of response has the field number of its request.
+    const auto kind = static_cast<std::uint32_t>(op.request_case());
+    const std::size_t size = head.size() + body.size();
+    wire::AppendTag(out, pb::TxnResponse::kResponsesFieldNumber, 1 + VarintSize(size) + size);
+    wire::AppendTag(out, kind, size);
+    out.append(head).append(body);
+  }
+
+  Store& store_;
+  const Identity& who_;
+  TxnPlan& plan_;
+  std::size_t wanted_;
+  std::size_t shown_ = 0;  // The bytes of records in the answer so far.
+};
+
+template <typename Request>
+Status PlanAndRun(Store& store, const Identity& who, const Request& request, std::size_t wanted,
+                  std::string& out) {
+  TxnPlan plan(store, who);
+  HOLDFAST_TRY(plan.Add(request));
+  HOLDFAST_TRY(plan.CheckQuotas());
+  TxnRun(store, who, plan, wanted).Run(request, out);
+  return {};
+}
+}  // namespace
+
+std::int64_t DeleteKeys(Store& store, const KeyRange& range,
+                        absl::FunctionRef<void(const Record&)> deleted) {
+  std::vector<const Record*> doomed;
+  store.keys->Scan(range, store.keys->latest(), [&](const Record& record) {
+    doomed.push_back(&record);
+    return true;
+  });
+  for (const Record* record : doomed) {
+    store.keys->Delete(record->key());
+    if (record->lease() != kNoLease) store.leases.Detach(record->lease(), record->key());
+    deleted(*record);
+  }
+  return std::ssize(doomed);
+}
+
+Status ReadTxn(Store& store, const Identity& who, const pb::TxnRequest& txn, std::string& out) {
+  Status status = PlanAndRun(store, who, txn, kWholeAnswer, out);
+  HOLDFAST_CHECK(store.keys->latest() == store.keys->revision());
+  return status;
+}
+
+Status ApplyPut(Applying& applying) {
+  // Reused, so that the commonest command allocates nothing but its record.
+  thread_local pb::PutRequest put;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, put));
+  return PlanAndRun(applying.store, applying.who, put, applying.wanted, applying.body);
+}
+
+Status ApplyTxn(Applying& applying) {
+  google::protobuf::Arena arena;
+  auto& txn = *google::protobuf::Arena::CreateMessage<pb::TxnRequest>(&arena);
+  HOLDFAST_TRY(ParseMessage(applying.command.request, txn));
+  return PlanAndRun(applying.store, applying.who, txn, applying.wanted, applying.body);
+}
+
+Status ApplyDeleteRange(Applying& applying) {
+  pb::DeleteRangeRequest erase;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, erase));
+  return PlanAndRun(applying.store, applying.who, erase, applying.wanted, applying.body);
+}
+
+Status ApplyCompact(Applying& applying) {
+  pb::CompactionRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  const std::string_view prefix = applying.who.root ? applying.command.extra : applying.who.prefix;
+  return applying.store.keys->Compact(KeyRange::WithPrefix(prefix), Revision(request.revision()));
+}
+}  // namespace holdfast

@@ -1,0 +1,111 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+#include "core/api/etcd/lease.pb.h"
+#include "core/api/parse.h"
+#include "core/api/wire.h"
+#include "core/base/logger.h"
+#include "core/base/random.h"
+#include "core/state/apply/applying.h"
+#include "core/state/store/lease_rules.h"
+
+namespace holdfast {
+namespace {
+namespace pb = etcdserverpb;
+
+// The leases and keys, or the sessions, after which one expiry leaves the rest to the next.
+constexpr std::int64_t kExpiryWork = 4096;
+
+// Positive, and unlike the ids of another cluster or of this one's past.
+LeaseId FreeLeaseId(const LeaseTable& leases, Moment moment) {
+  Random random(Random(Raw(moment.index)).Next() ^
+                static_cast<std::uint64_t>(moment.clock.time_since_epoch().count()));
+  for (;;) {
+    const LeaseId id{static_cast<std::int64_t>(random.Next() >> 1)};
+    if (id != kNoLease && leases.Find(id) == nullptr) return id;
+  }
+}
+
+Renewed Renew(Store& store, const Renewal& renewal, ClusterTime now) {
+  const Result<IdentityPtr> who = store.access.Identify(renewal.principal);
+  if (!who.ok()) return std::nullopt;
+  const Lease* lease = store.leases.Find(renewal.lease);
+  if (lease == nullptr) return 0;
+  if (!AuthorizeLease(store, **who, renewal.lease, *lease, LeaseUse::kRenew).ok()) {
+    return std::nullopt;
+  }
+  store.leases.Renew(renewal.lease, now);
+  return lease->ttl;
+}
+}  // namespace
+
+std::int64_t DropLease(Store& store, LeaseId id) {
+  const Lease lease = store.leases.Remove(id);
+  for (const std::string& key : lease.keys) store.keys->Delete(key);
+  return static_cast<std::int64_t>(lease.keys.size());
+}
+
+Status ApplyLeaseGrant(Applying& applying) {
+  pb::LeaseGrantRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  LeaseTable& leases = applying.store.leases;
+  const Identity& who = applying.who;
+  if (applying.store.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
+  if (request.ttl() > kMaxLeaseTtl) return errors::kLeaseTtlTooLarge;
+  const LeaseId id =
+      request.id() != 0 ? LeaseId{request.id()} : FreeLeaseId(leases, applying.moment);
+  if (leases.Find(id) != nullptr) return errors::kLeaseExists;
+  if (who.quotas.max_leases > 0 && leases.OwnedBy(who.user) >= who.quotas.max_leases) {
+    return errors::kOverQuota.Because(
+        fmt::format("tenant {} may have {} leases", Quoted(who.user), who.quotas.max_leases));
+  }
+  const std::int64_t ttl = std::max(request.ttl(), kMinLeaseTtl);
+  leases.Add(id, {ttl, applying.moment.clock + std::chrono::seconds(ttl), who.user, {}});
+  wire::AppendNumber(applying.body, pb::LeaseGrantResponse::kIDFieldNumber, Raw(id));
+  wire::AppendNumber(applying.body, pb::LeaseGrantResponse::kTTLFieldNumber, ttl);
+  return {};
+}
+
+Status ApplyLeaseRevoke(Applying& applying) {
+  pb::LeaseRevokeRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  const LeaseId id{request.id()};
+  const Lease* lease = applying.store.leases.Find(id);
+  if (lease == nullptr) return errors::kLeaseNotFound;
+  HOLDFAST_TRY(AuthorizeLease(applying.store, applying.who, id, *lease, LeaseUse::kRevoke));
+  DropLease(applying.store, id);
+  return {};
+}
+
+Status ApplyRenew(Applying& applying) {
+  for (ByteReader reader(applying.command.request); !reader.empty();) {
+    const Renewal renewal = ReadRenewal(reader);
+    if (!reader.ok()) break;
+    AppendRenewed(applying.body, Renew(applying.store, renewal, applying.moment.clock));
+  }
+  return {};
+}
+
+// A renewal that came earlier in the log has moved its deadline past the cut-off, and so wins. The
+// cut-off is the proposer's reading: if the command outlives its leader, it takes nothing that came
+// due during the election.
+Status ApplyExpire(Applying& applying) {
+  Store& store = applying.store;
+  ByteReader reader(applying.command.request);
+  const ClusterTime cutoff = std::min(ReadTime(reader), applying.moment.clock);
+  for (std::int64_t work = 0; work < kExpiryWork && store.LeasesExpire();) {
+    const std::optional<LeaseId> due = store.leases.Due(cutoff);
+    if (!due) break;
+    work += 1 + DropLease(store, *due);
+    store.keys->Commit();
+  }
+  store.sessions.Expire(cutoff, kExpiryWork);
+  if (store.access.next_token_expiry() <= cutoff) {
+    std::erase_if(store.access.Revise().tokens,
+                  [&](const auto& token) { return token.second.expires <= cutoff; });
+  }
+  return {};
+}
+}  // namespace holdfast

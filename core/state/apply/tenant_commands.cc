@@ -1,0 +1,286 @@
+// The commands of holdfastpb.Access.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+#include "core/api/parse.h"
+#include "core/api/tenant.pb.h"
+#include "core/base/logger.h"
+#include "core/state/apply/applying.h"
+#include "core/state/apply/kv_commands.h"
+#include "core/state/store/access_queries.h"
+
+namespace holdfast {
+namespace {
+namespace hf = holdfastpb;
+
+constexpr std::size_t kMaxNameBytes = 64;
+constexpr std::size_t kMaxPrefixBytes = 1024;
+constexpr std::int64_t kMaxSeconds = 9'000'000'000;
+
+Role::key_type PrefixKeys(const std::string& prefix) {
+  const KeyRange range = KeyRange::WithPrefix(prefix);
+  return {range.WireKey(), range.WireEnd()};
+}
+
+Status CheckSeconds(std::int64_t seconds) {
+  if (seconds >= 0 && seconds <= kMaxSeconds) return {};
+  return errors::kBadArgument.Because(fmt::format("a time is 0 to {} seconds", kMaxSeconds));
+}
+
+Status CheckNewTenant(const AccessTables& tables, const hf::TenantAddRequest& request) {
+  const std::string& name = request.name();
+  const auto plain = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+           std::string_view("._-@").find(c) != std::string_view::npos;
+  };
+  if (name.empty() || name.size() > kMaxNameBytes || !std::ranges::all_of(name, plain)) {
+    return errors::kBadArgument.Because("a tenant's name is 1 to 64 letters, digits and . _ - @");
+  }
+  if (request.prefix().empty() || request.prefix().size() > kMaxPrefixBytes) {
+    return errors::kBadArgument.Because("a tenant needs a prefix of 1 to 1024 bytes");
+  }
+  if (name == kRoot || tables.users.contains(name) || tables.roles.contains(name)) {
+    return errors::kTenantConflict.Because(
+        fmt::format("{} is the name of a user or a role that is not a tenant", Quoted(name)));
+  }
+  for (const auto& [other, tenant] : tables.tenants) {
+    if (tenant.prefix.starts_with(request.prefix()) ||
+        request.prefix().starts_with(tenant.prefix)) {
+      return errors::kTenantConflict.Because(fmt::format("prefix {} overlaps {} of tenant {}",
+                                                         Quoted(request.prefix()),
+                                                         Quoted(tenant.prefix), Quoted(other)));
+    }
+  }
+  return CheckSeconds(request.token_ttl());
+}
+
+// Changes copies, so that a refusal leaves the tables alone.
+Status Adjust(const hf::TenantSettings& settings, Tenant& tenant, Role& role) {
+  if (std::min({settings.max_bytes(), settings.max_keys(), settings.max_watches(),
+                settings.max_leases(), settings.rate()}) < 0) {
+    return errors::kBadArgument.Because("a quota cannot be negative; 0 means no limit");
+  }
+  if (settings.has_jail()) tenant.jailed = settings.jail();
+  if (settings.has_max_bytes()) tenant.quotas.max_bytes = settings.max_bytes();
+  if (settings.has_max_keys()) tenant.quotas.max_keys = settings.max_keys();
+  if (settings.has_max_watches()) tenant.quotas.max_watches = settings.max_watches();
+  if (settings.has_max_leases()) tenant.quotas.max_leases = settings.max_leases();
+  if (settings.has_rate()) tenant.quotas.rate = settings.rate();
+  for (const std::string& prefix : settings.revoke_read()) {
+    const Permit* permit = FindIn(role, PrefixKeys(prefix));
+    if (permit == nullptr || *permit != Permit::kRead) {
+      return errors::kGrantNotFound.Because("the tenant has no read-only grant on " +
+                                            Quoted(prefix));
+    }
+    role.erase(PrefixKeys(prefix));
+  }
+  for (const std::string& prefix : settings.grant_read()) {
+    if (prefix.empty()) return errors::kBadArgument.Because("a prefix to read cannot be empty");
+    if (tenant.jailed) {
+      return errors::kBadArgument.Because("a jailed tenant cannot name keys outside its prefix");
+    }
+    Permit& permit = role.try_emplace(PrefixKeys(prefix), Permit::kRead).first->second;
+    if (permit == Permit::kWrite) permit = Permit::kReadWrite;
+  }
+  return {};
+}
+
+// Creates or changes a tenant, with its user and its role.
+Status SaveTenant(Applying& applying, const std::string& name, Tenant tenant,
+                  const hf::TenantSettings& settings) {
+  Access& access = applying.store.access;
+  const bool created = !access.tables().tenants.contains(name);
+  const Role* present = FindIn(access.tables().roles, name);
+  Role role = present != nullptr ? *present : Role{{PrefixKeys(tenant.prefix), Permit::kReadWrite}};
+  HOLDFAST_TRY(Adjust(settings, tenant, role));
+
+  AccessTables& tables = access.Revise();
+  tables.tenants[name] = std::move(tenant);
+  tables.roles[name] = std::move(role);
+  User& user = tables.users[name];
+  if (present == nullptr) user.roles.insert(name);
+  if (created || settings.has_password()) {
+    user.password_hash = DecodeSecrets(applying.command.extra).password_hash;
+    user.serial = tables.revision;
+  }
+  return {};
+}
+
+// Returns its id.
+std::string AddToken(Applying& applying, std::string_view user, std::int64_t ttl) {
+  TokenPrint print = DecodeSecrets(applying.command.extra).token;
+  const ClusterTime expires =
+      ttl == 0 ? ClusterTime::max() : applying.moment.clock + std::chrono::seconds(ttl);
+  applying.store.access.Edit().tokens[print.id] = {std::string(user), std::move(print.hash),
+                                                   expires};
+  return TokenIdText(print.id);
+}
+
+Status AnswerWithToken(Applying& applying, std::string_view user, std::int64_t ttl) {
+  hf::TokenResponse response;
+  response.set_token_id(AddToken(applying, user, ttl));
+  applying.body = response.SerializeAsString();
+  return {};
+}
+}  // namespace
+
+Status ApplyAuthInit(Applying& applying) {
+  Access& access = applying.store.access;
+  if (access.tables().enabled) {
+    return errors::kAuthAlreadyOn.Because("`holdfast token create root` gives another root token");
+  }
+  Secrets secrets = DecodeSecrets(applying.command.extra);
+  AccessTables& tables = access.Revise();
+  tables.enabled = true;
+  tables.signing_key = std::move(secrets.signing_key);
+  User& root = tables.users[std::string(kRoot)];
+  root.roles.emplace(kRoot);
+  root.serial = tables.revision;
+  if (!secrets.password_hash.empty()) root.password_hash = std::move(secrets.password_hash);
+  return AnswerWithToken(applying, kRoot, 0);
+}
+
+Status ApplyTenantAdd(Applying& applying) {
+  hf::TenantAddRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  const AccessTables& tables = applying.store.access.tables();
+  hf::TenantAddResponse response;
+  if (const Tenant* tenant = FindIn(tables.tenants, request.name())) {
+    if (tenant->prefix != request.prefix()) {
+      return errors::kTenantConflict.Because(fmt::format(
+          "tenant {} exists with prefix {}", Quoted(request.name()), Quoted(tenant->prefix)));
+    }
+    // Setting a password ends logins, which a script that is merely run again should not do.
+    if (!tables.users.at(request.name()).password_hash.empty()) {
+      request.mutable_settings()->clear_password();
+    }
+    HOLDFAST_TRY(SaveTenant(applying, request.name(), *tenant, request.settings()));
+  } else {
+    HOLDFAST_TRY(CheckNewTenant(tables, request));
+    HOLDFAST_TRY(
+        SaveTenant(applying, request.name(), {request.prefix(), false, {}}, request.settings()));
+    response.set_created(true);
+    response.set_token_id(AddToken(applying, request.name(), request.token_ttl()));
+  }
+  DescribeTenant(applying.store, request.name(), applying.moment.clock, *response.mutable_tenant());
+  applying.body = response.SerializeAsString();
+  return {};
+}
+
+Status ApplyTenantSet(Applying& applying) {
+  hf::TenantSetRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  const Tenant* tenant = FindIn(applying.store.access.tables().tenants, request.name());
+  if (tenant == nullptr) return NoSuchTenant(request.name());
+  HOLDFAST_TRY(SaveTenant(applying, request.name(), *tenant, request.settings()));
+  hf::TenantResponse response;
+  DescribeTenant(applying.store, request.name(), applying.moment.clock, *response.mutable_tenant());
+  applying.body = response.SerializeAsString();
+  return {};
+}
+
+Status ApplyTenantRemove(Applying& applying) {
+  hf::TenantRemoveRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Store& store = applying.store;
+  const Tenant* tenant = FindIn(store.access.tables().tenants, request.name());
+  if (tenant == nullptr) return NoSuchTenant(request.name());
+
+  std::int64_t deleted = 0;
+  if (request.purge()) {
+    deleted += DeleteKeys(store, KeyRange::WithPrefix(tenant->prefix), [](const Record&) {});
+  }
+  std::vector<LeaseId> owned;
+  for (const auto& [id, lease] : store.leases.all()) {
+    if (lease.owner == request.name()) owned.push_back(id);
+  }
+  for (const LeaseId id : owned) deleted += DropLease(store, id);
+  if (request.purge()) {
+    // The next tenant of this prefix must not find the values in its history. This fails only if
+    // all is compacted already.
+    store.keys->Commit();
+    static_cast<void>(
+        store.keys->Compact(KeyRange::WithPrefix(tenant->prefix), store.keys->revision()));
+  }
+  EraseUser(store, request.name());
+  EraseRole(store.access.Edit(), request.name());
+
+  hf::TenantRemoveResponse response;
+  response.set_deleted(deleted);
+  applying.body = response.SerializeAsString();
+  return {};
+}
+
+Status ApplyTokenCreate(Applying& applying) {
+  hf::TokenCreateRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  HOLDFAST_TRY(CheckSeconds(request.ttl()));
+  HOLDFAST_TRY(CheckSeconds(request.overlap()));
+  if (!access.tables().users.contains(request.user())) return errors::kUserNotFound;
+  auto& tokens = access.Revise().tokens;
+  if (request.rotate()) {
+    const ClusterTime end = applying.moment.clock + std::chrono::seconds(request.overlap());
+    for (auto& [id, token] : tokens) {
+      if (token.user == request.user()) token.expires = std::min(token.expires, end);
+    }
+    if (request.overlap() == 0) {
+      std::erase_if(tokens, [&](const auto& token) { return token.second.user == request.user(); });
+    }
+  }
+  return AnswerWithToken(applying, request.user(), request.ttl());
+}
+
+Status ApplyTokenRevoke(Applying& applying) {
+  hf::TokenRevokeRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  if (request.all() != request.token_id().empty()) {
+    return errors::kBadArgument.Because("name one token to revoke, or ask for all");
+  }
+  if (!access.tables().users.contains(request.user())) return errors::kUserNotFound;
+  const auto named = [&](const auto& token) {
+    return token.second.user == request.user() &&
+           (request.all() || TokenIdText(token.first) == request.token_id());
+  };
+  if (!request.all() && std::ranges::none_of(access.tables().tokens, named)) {
+    return errors::kTokenNotFound.Because(
+        fmt::format("user {} has no token with that id", Quoted(request.user())));
+  }
+  AccessTables& tables = access.Revise();
+  if (request.all()) tables.users.at(request.user()).serial = tables.revision;
+  hf::TokenRevokeResponse response;
+  response.set_revoked(static_cast<std::int64_t>(std::erase_if(tables.tokens, named)));
+  applying.body = response.SerializeAsString();
+  return {};
+}
+
+Status ApplyProxyGrant(Applying& applying) {
+  hf::ProxyGrantRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  if (request.proxy().empty()) return errors::kBadArgument.Because("the proxy's name is empty");
+  if (request.user() != kAnyUser && !access.tables().users.contains(request.user())) {
+    return errors::kUserNotFound;
+  }
+  access.Revise().proxy_grants.emplace(request.proxy(), request.user());
+  applying.body = ListProxyGrants(access.tables());
+  return {};
+}
+
+Status ApplyProxyRevoke(Applying& applying) {
+  hf::ProxyGrantRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  const std::pair grant{request.proxy(), request.user()};
+  if (!access.tables().proxy_grants.contains(grant)) {
+    return errors::kGrantNotFound.Because(
+        fmt::format("proxy {} has no grant for {}", Quoted(grant.first), Quoted(grant.second)));
+  }
+  access.Revise().proxy_grants.erase(grant);
+  applying.body = ListProxyGrants(access.tables());
+  return {};
+}
+}  // namespace holdfast

@@ -1,0 +1,231 @@
+#include "core/state/apply/txn_plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+#include "core/api/etcd/kv.pb.h"
+#include "core/base/logger.h"
+#include "core/state/mvcc/range_answer.h"
+#include "core/state/store/lease_rules.h"
+
+namespace holdfast {
+namespace {
+namespace pb = etcdserverpb;
+
+// About what a record adds to its key and value in an answer.
+constexpr std::int64_t kFraming = 32;
+
+bool Satisfies(const pb::Compare& compare, const Record::Fields& fields) {
+  std::strong_ordering order = std::strong_ordering::equal;
+  switch (compare.target()) {
+    case pb::Compare::VERSION:
+      order = fields.version <=> compare.version();
+      break;
+    case pb::Compare::CREATE:
+      order = Raw(fields.create_revision) <=> compare.create_revision();
+      break;
+    case pb::Compare::MOD:
+      order = Raw(fields.mod_revision) <=> compare.mod_revision();
+      break;
+    case pb::Compare::VALUE:
+      order = fields.value <=> std::string_view(compare.value());
+      break;
+    case pb::Compare::LEASE:
+      order = Raw(fields.lease) <=> compare.lease();
+      break;
+    default:
+      break;
+  }
+  switch (compare.result()) {
+    case pb::Compare::EQUAL:
+      return std::is_eq(order);
+    case pb::Compare::NOT_EQUAL:
+      return std::is_neq(order);
+    case pb::Compare::GREATER:
+      return std::is_gt(order);
+    case pb::Compare::LESS:
+      return std::is_lt(order);
+    default:
+      return false;
+  }
+}
+
+KeyRange Overlap(const KeyRange& left, const KeyRange& right) {
+  const bool left_ends_first = right.end.empty() || (!left.end.empty() && left.end < right.end);
+  return {std::max(left.begin, right.begin), left_ends_first ? left.end : right.end};
+}
+}  // namespace
+
+std::string_view StoredKey(const Identity& who, const std::string& key, std::string& room) {
+  if (!who.jailed) return key;
+  room = who.prefix + key;
+  return room;
+}
+
+Status TxnPlan::Walk(const KeyRange& range, Revision revision, std::int64_t limit) {
+  const KeyTree& tree = store_.keys->tree();
+  std::int64_t keys = range.single() ? 1 : tree.Count(range, revision);
+  if (!range.single() && revision < store_.keys->revision()) {
+    if (++past_walks_ > kMaxPastWalks) {
+      return errors::kTooManyOperations.Because("over 128 of its ranges are at past revisions");
+    }
+    keys = std::max(keys, tree.Sum(range).keys);
+  } else if (limit > 0) {
+    keys = std::min(keys, limit);
+  }
+  walked_ += keys;
+  longest_walk_ = std::max(longest_walk_, keys);
+  if (walked_ <= kSpareKeys + kWalks * longest_walk_) return {};
+  return errors::kTooManyOperations.Because("the transaction's ranges cover too many keys");
+}
+
+Status TxnPlan::Read(std::int64_t bytes) {
+  read_bytes_ += bytes;
+  if (read_bytes_ <= kMaxReadBytes) return {};
+  return errors::kAnswerTooLarge.Because(
+      "a transaction, or a delete with prev_kv, may read 256 MiB; use a limit, or Range");
+}
+
+Result<bool> TxnPlan::Holds(const pb::Compare& compare) {
+  bool any = false;
+  const KeyRange range = who_.Locate(KeyRange::FromWire(compare.key(), compare.range_end()));
+  HOLDFAST_TRY(Walk(range, store_.keys->revision()));
+  const bool all = store_.keys->Scan(range, store_.keys->revision(), [&](const Record& record) {
+    any = true;
+    return Satisfies(compare, record.fields());
+  });
+  // A missing key has zeros, but no value that could be compared.
+  return any ? all : compare.target() != pb::Compare::VALUE && Satisfies(compare, {});
+}
+
+Status TxnPlan::Add(const pb::TxnRequest& txn) {
+  bool succeeds = true;
+  for (auto compare = txn.compare().begin(); succeeds && compare != txn.compare().end();
+       ++compare) {
+    const Result<bool> holds = Holds(*compare);
+    HOLDFAST_TRY(holds);
+    succeeds = *holds;
+  }
+  branches_.push_back(succeeds);
+  for (const pb::RequestOp& op : succeeds ? txn.success() : txn.failure()) {
+    if (op.has_request_range()) HOLDFAST_TRY(Add(op.request_range()));
+    if (op.has_request_put()) HOLDFAST_TRY(Add(op.request_put()));
+    if (op.has_request_txn()) HOLDFAST_TRY(Add(op.request_txn()));
+    if (op.has_request_delete_range()) HOLDFAST_TRY(Add(op.request_delete_range()));
+  }
+  return {};
+}
+
+Status TxnPlan::Add(const pb::DeleteRangeRequest& erase) {
+  KeyRange range = who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end()));
+  HOLDFAST_TRY(Walk(range, store_.keys->revision()));
+  if (erase.prev_kv()) {
+    const Totals gone = store_.keys->tree().Sum(range);
+    HOLDFAST_TRY(Read(gone.bytes + gone.keys * kFraming));
+  }
+  deleted_.Add(std::move(range));
+  return {};
+}
+
+Status TxnPlan::Add(const pb::RangeRequest& range) {
+  const Result<RangeQuery> query = RangeQuery::From(range);
+  HOLDFAST_TRY(query);
+  const MvccStore& keys = *store_.keys;
+  const KeyRange stored = who_.Locate(query->range);
+  HOLDFAST_TRY(keys.CheckReadable(stored, query->revision));
+  const bool newest = query->revision == Revision();
+  const Revision revision = newest ? keys.revision() : query->revision;
+  if (query->count_only) return revision < keys.revision() ? Walk(stored, revision) : Status();
+  // Otherwise any of the keys may be among those that the limit lets through.
+  const bool takes_first = query->in_key_order() && !query->filters() && deleted_.ranges().empty();
+  const std::int64_t stop = takes_first ? query->limit : 0;
+  HOLDFAST_TRY(Walk(stored, revision, stop));
+
+  std::int64_t count = 0;
+  std::int64_t total = 0;
+  std::int64_t largest = 0;
+  const auto weigh = [&](std::string_view key, std::int64_t payload) {
+    const std::int64_t size = kFraming + (query->keys_only ? std::ssize(key) : payload);
+    total += size;
+    largest = std::max(largest, size);
+    return ++count != stop;
+  };
+  keys.Scan(stored, revision,
+            [&](const Record& record) { return weigh(record.key(), PayloadSize(record)); });
+  std::string room;
+  for (const auto& [key, size] : std::exchange(unsorted_puts_, {}))
+    put_sizes_.emplace(StoredKey(who_, *key, room), size);
+  for (auto put = put_sizes_.lower_bound(stored.begin);
+       newest && put != put_sizes_.end() && stored.Contains(put->first); ++put) {
+    weigh(put->first, put->second);
+  }
+  return Read(query->limit > 0 ? std::min(total, std::min(query->limit, count) * largest) : total);
+}
+
+Status TxnPlan::Add(const pb::PutRequest& put) {
+  if (put.key().empty()) return errors::kEmptyKey;
+  if (store_.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
+  std::string room;
+  const std::string_view key = StoredKey(who_, put.key(), room);
+  std::size_t value_size = put.value().size();
+  if (put.ignore_value() || put.ignore_lease()) {
+    const Record* old = store_.keys->Get(key);
+    if (old == nullptr) return errors::kKeyNotFound;
+    kept_.push_back(old);
+    if (put.ignore_value()) value_size = old->value().size();
+  }
+  if (const LeaseId id{put.lease()}; id != kNoLease) {
+    const Lease* lease = store_.leases.Find(id);
+    if (lease == nullptr) return errors::kLeaseNotFound;
+    HOLDFAST_TRY(AuthorizeLease(store_, who_, id, *lease, LeaseUse::kAttach));
+  }
+  const auto size = static_cast<std::int64_t>(key.size() + value_size);
+  if (!branches_.empty()) unsorted_puts_.emplace_back(&put.key(), size);
+  if (who_.root) return {};
+  const Access::NamedTenant* tenant = store_.access.TenantOwning(key);
+  if (tenant != nullptr &&
+      (tenant->second.quotas.max_bytes > 0 || tenant->second.quotas.max_keys > 0)) {
+    growth_.push_back({tenant, std::string(key), size});
+  }
+  return {};
+}
+
+Status TxnPlan::CheckQuotas() const {
+  std::vector<const Access::NamedTenant*> checked;
+  for (const Growth& growth : growth_) {
+    if (std::ranges::find(checked, growth.tenant) != checked.end()) continue;
+    checked.push_back(growth.tenant);
+    HOLDFAST_TRY(CheckQuota(*growth.tenant));
+  }
+  return {};
+}
+
+Status TxnPlan::CheckQuota(const Access::NamedTenant& tenant) const {
+  const MvccStore& keys = *store_.keys;
+  const KeyRange own = KeyRange::WithPrefix(tenant.second.prefix);
+  Totals change;
+  for (const KeyRange& range : deleted_.ranges()) {
+    change = change - keys.tree().Sum(Overlap(range, own));
+  }
+  for (const Growth& growth : growth_) {
+    if (growth.tenant != &tenant) continue;
+    const Record* old = deleted_.Contains(growth.key) ? nullptr : keys.Get(growth.key);
+    change.keys += old == nullptr ? 1 : 0;
+    change.bytes += growth.size - (old == nullptr ? 0 : PayloadSize(*old));
+  }
+  if (change.keys <= 0 && change.bytes <= 0) return {};
+
+  const Totals used = keys.tree().Sum(own);
+  const auto check = [&](std::int64_t now, std::int64_t more, std::int64_t limit,
+                         std::string_view unit) -> Status {
+    if (limit == 0 || more <= 0 || now + more <= limit) return {};
+    return errors::kOverQuota.Because(
+        fmt::format("tenant {} may hold {} {}, and this write would make it {}",
+                    Quoted(tenant.first), limit, unit, now + more));
+  };
+  HOLDFAST_TRY(check(used.keys, change.keys, tenant.second.quotas.max_keys, "keys"));
+  return check(used.bytes, change.bytes, tenant.second.quotas.max_bytes, "bytes");
+}
+}  // namespace holdfast

@@ -1,0 +1,160 @@
+// The commands of etcd's Auth API.
+#include "core/api/errors.h"
+#include "core/api/etcd/auth.pb.h"
+#include "core/api/parse.h"
+#include "core/state/apply/applying.h"
+
+namespace holdfast {
+namespace pb = etcdserverpb;
+
+void EraseUser(Store& store, const std::string& name) {
+  store.sessions.CloseAllOf(name);
+  AccessTables& tables = store.access.Revise();
+  tables.users.erase(name);
+  tables.tenants.erase(name);
+  std::erase_if(tables.tokens, [&](const auto& token) { return token.second.user == name; });
+  std::erase_if(tables.proxy_grants,
+                [&](const auto& grant) { return grant.first == name || grant.second == name; });
+}
+
+void EraseRole(AccessTables& tables, const std::string& name) {
+  tables.roles.erase(name);
+  for (auto& user : tables.users) user.second.roles.erase(name);
+}
+
+Status ApplyAuthEnable(Applying& applying) {
+  Access& access = applying.store.access;
+  if (access.tables().enabled) return {};
+  const User* root = FindIn(access.tables().users, kRoot);
+  if (root == nullptr) return errors::kNoRootUser;
+  if (!root->roles.contains(kRoot)) return errors::kNoRootRole;
+  AccessTables& tables = access.Edit();
+  tables.enabled = true;
+  tables.signing_key = DecodeSecrets(applying.command.extra).signing_key;
+  return {};
+}
+
+Status ApplyAuthDisable(Applying& applying) {
+  Access& access = applying.store.access;
+  if (access.tables().enabled) access.Revise().enabled = false;
+  return {};
+}
+
+Status ApplyUserAdd(Applying& applying) {
+  pb::AuthUserAddRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  if (request.name().empty()) return errors::kUserEmpty;
+  if (access.tables().users.contains(request.name())) return errors::kUserExists;
+  AccessTables& tables = access.Revise();
+  tables.users[request.name()] = {DecodeSecrets(applying.command.extra).password_hash,
+                                  request.options().no_password(),
+                                  tables.revision,
+                                  {}};
+  return {};
+}
+
+Status ApplyUserDelete(Applying& applying) {
+  pb::AuthUserDeleteRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  if (access.tables().enabled && request.name() == kRoot) {
+    return errors::kInvalidAuthManagement.Because("root cannot be deleted while auth is on");
+  }
+  if (!access.tables().users.contains(request.name())) return errors::kUserNotFound;
+  EraseUser(applying.store, request.name());
+  return {};
+}
+
+Status ApplyUserChangePassword(Applying& applying) {
+  pb::AuthUserChangePasswordRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  if (!access.tables().users.contains(request.name())) return errors::kUserNotFound;
+  AccessTables& tables = access.Revise();
+  User& user = tables.users.at(request.name());
+  if (!user.no_password) user.password_hash = DecodeSecrets(applying.command.extra).password_hash;
+  user.serial = tables.revision;
+  return {};
+}
+
+Status ApplyUserGrantRole(Applying& applying) {
+  pb::AuthUserGrantRoleRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  const User* user = FindIn(access.tables().users, request.user());
+  if (user == nullptr) return errors::kUserNotFound;
+  if (request.role() != kRoot && !access.tables().roles.contains(request.role())) {
+    return errors::kRoleNotFound;
+  }
+  if (user->roles.contains(request.role())) return {};
+  access.Revise().users.at(request.user()).roles.insert(request.role());
+  return {};
+}
+
+Status ApplyUserRevokeRole(Applying& applying) {
+  pb::AuthUserRevokeRoleRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  if (access.tables().enabled && request.name() == kRoot && request.role() == kRoot) {
+    return errors::kInvalidAuthManagement.Because("root keeps its role while auth is on");
+  }
+  const User* user = FindIn(access.tables().users, request.name());
+  if (user == nullptr) return errors::kUserNotFound;
+  if (!user->roles.contains(request.role())) return errors::kRoleNotGranted;
+  access.Revise().users.at(request.name()).roles.erase(request.role());
+  return {};
+}
+
+Status ApplyRoleAdd(Applying& applying) {
+  pb::AuthRoleAddRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  if (request.name().empty()) return errors::kRoleEmpty;
+  if (access.tables().roles.contains(request.name())) return errors::kRoleExists;
+  access.Revise().roles.try_emplace(request.name());
+  return {};
+}
+
+Status ApplyRoleDelete(Applying& applying) {
+  pb::AuthRoleDeleteRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  if (access.tables().enabled && request.role() == kRoot) {
+    return errors::kInvalidAuthManagement.Because("the root role stays while auth is on");
+  }
+  if (!access.tables().roles.contains(request.role())) return errors::kRoleNotFound;
+  EraseRole(access.Revise(), request.role());
+  return {};
+}
+
+Status ApplyRoleGrantPermission(Applying& applying) {
+  pb::AuthRoleGrantPermissionRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  if (!request.has_perm()) return errors::kPermissionNotGiven;
+  const authpb::Permission& grant = request.perm();
+  if (grant.key().empty() || KeyRange::FromWire(grant.key(), grant.range_end()).empty()) {
+    return errors::kInvalidAuthManagement.Because("the permission's range holds no key");
+  }
+  if (!authpb::Permission::Type_IsValid(grant.permtype())) {
+    return errors::kInvalidAuthManagement.Because("a permission is READ, WRITE or READWRITE");
+  }
+  if (!access.tables().roles.contains(request.name())) return errors::kRoleNotFound;
+  access.Revise().roles.at(request.name())[{grant.key(), grant.range_end()}] =
+      static_cast<Permit>(grant.permtype());
+  return {};
+}
+
+Status ApplyRoleRevokePermission(Applying& applying) {
+  pb::AuthRoleRevokePermissionRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Access& access = applying.store.access;
+  const Role* role = FindIn(access.tables().roles, request.role());
+  if (role == nullptr) return errors::kRoleNotFound;
+  const Role::key_type keys{request.key(), request.range_end()};
+  if (!role->contains(keys)) return errors::kPermissionNotGranted;
+  access.Revise().roles.at(request.role()).erase(keys);
+  return {};
+}
+}  // namespace holdfast

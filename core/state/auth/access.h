@@ -1,0 +1,56 @@
+#pragma once
+#include <optional>
+
+#include "core/auth/principal.h"
+#include "core/state/auth/access_tables.h"
+
+namespace holdfast {
+// The access tables, and the answers that are worked out from them and kept until they change.
+class Access {
+ public:
+  using NamedTenant = ByName<Tenant>::value_type;
+
+  Access();
+  // What is kept points into the tables.
+  Access(const Access&) = delete;
+  Access& operator=(const Access&) = delete;
+
+  [[nodiscard]] const AccessTables& tables() const { return tables_; }
+  // The only way to change them. Ask nothing else of this object until the change is complete.
+  AccessTables& Edit();
+  // Edit, and raise the auth revision.
+  AccessTables& Revise();
+  // Rises with every Edit. It is this member's own, and only says when to look again.
+  [[nodiscard]] std::uint64_t generation() const { return generation_; }
+
+  // What the principal may do now, or why its proof no longer stands.
+  [[nodiscard]] Result<IdentityPtr> Identify(const Principal& principal) const;
+  // Null if there is no such user.
+  [[nodiscard]] IdentityPtr RightsOf(std::string_view user) const;
+  // The tenant whose prefix holds `key`, or null.
+  [[nodiscard]] const NamedTenant* TenantOwning(std::string_view key) const;
+
+  [[nodiscard]] ClusterTime next_token_expiry() const { return summary().next_token_expiry; }
+  [[nodiscard]] std::size_t bytes() const { return summary().bytes; }
+  [[nodiscard]] std::uint64_t users_digest() const { return summary().users_digest; }
+  [[nodiscard]] std::uint64_t tenants_digest() const { return summary().tenants_digest; }
+
+ private:
+  struct Summary {
+    std::map<std::string_view, const NamedTenant*> by_prefix;
+    ClusterTime next_token_expiry = ClusterTime::max();
+    std::size_t bytes = 0;
+    std::uint64_t users_digest = 0;  // Of all but the tenants.
+    std::uint64_t tenants_digest = 0;
+  };
+
+  [[nodiscard]] const Summary& summary() const;
+  [[nodiscard]] Result<IdentityPtr> IdentifyCertificate(const Principal& principal) const;
+
+  AccessTables tables_;
+  std::uint64_t generation_ = 0;
+  IdentityPtr almighty_;
+  mutable ByName<IdentityPtr> rights_;
+  mutable std::optional<Summary> summary_;
+};
+}  // namespace holdfast

@@ -1,0 +1,53 @@
+#include "core/state/mvcc/key_versions.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/check.h"
+
+namespace holdfast {
+namespace {
+std::int64_t Cost(const Record& record) { return PayloadSize(record) + Totals::kOverhead; }
+}  // namespace
+
+void KeyVersions::Add(RecordPtr record) {
+  if (!older_) older_ = std::make_unique<Older>();
+  older_->held += Cost(*newest_);
+  older_->records.push_back(std::exchange(newest_, std::move(record)));
+}
+
+void KeyVersions::DropOldest() {
+  HOLDFAST_CHECK(older_ != nullptr);
+  std::vector<RecordPtr>& records = older_->records;
+  const RecordPtr oldest = std::move(records[older_->first++]);
+  older_->held -= Cost(*oldest);
+  if (older_->first == records.size()) {
+    older_.reset();
+  } else if (older_->first * 2 >= records.size()) {
+    // Closing the gap only once it is half keeps the cost constant for a key with a long history.
+    const auto kept =
+        records.begin() + static_cast<std::ptrdiff_t>(std::exchange(older_->first, 0));
+    records = std::vector(std::make_move_iterator(kept), std::make_move_iterator(records.end()));
+  }
+}
+
+const Record* KeyVersions::At(Revision revision) const {
+  const Record* found = newest_.get();
+  if (found->mod_revision() > revision) {
+    if (!older_) return nullptr;
+    const auto first = older_->records.begin() + static_cast<std::ptrdiff_t>(older_->first);
+    const auto after =
+        std::partition_point(first, older_->records.end(),
+                             [&](const RecordPtr& old) { return old->mod_revision() <= revision; });
+    if (after == first) return nullptr;
+    found = std::prev(after)->get();
+  }
+  return found->deleted() ? nullptr : found;
+}
+
+Totals KeyVersions::totals() const {
+  const bool live = !newest_->deleted();
+  return {live ? 1 : 0, live ? PayloadSize(*newest_) : 0,
+          Cost(*newest_) + (older_ ? older_->held : 0)};
+}
+}  // namespace holdfast

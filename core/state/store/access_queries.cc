@@ -1,0 +1,210 @@
+#include "core/state/store/access_queries.h"
+
+#include <fmt/core.h>
+
+#include "core/api/errors.h"
+#include "core/api/etcd/auth.pb.h"
+#include "core/api/parse.h"
+#include "core/api/tenant.pb.h"
+#include "core/base/logger.h"
+
+namespace holdfast {
+namespace {
+namespace pb = etcdserverpb;
+using Tokens = google::protobuf::RepeatedPtrField<holdfastpb::Token>;
+
+void ListTokens(const AccessTables& tables, std::string_view user, ClusterTime now, Tokens& out) {
+  for (const auto& [id, token] : tables.tokens) {
+    if (!user.empty() && token.user != user) continue;
+    holdfastpb::Token& listed = *out.Add();
+    listed.set_id(TokenIdText(id));
+    listed.set_user(token.user);
+    if (token.expires == ClusterTime::max()) continue;
+    listed.set_ttl(
+        std::max(std::chrono::ceil<std::chrono::seconds>(token.expires - now), 1s).count());
+  }
+}
+
+void DescribeWithHistory(const Store& store, const std::string& name, ClusterTime now,
+                         holdfastpb::Tenant& out) {
+  DescribeTenant(store, name, now, out);
+  out.set_history_bytes(store.keys->tree().Sum(KeyRange::WithPrefix(out.prefix())).history());
+}
+
+Result<std::string> GetUser(const AccessTables& tables, std::string_view bytes) {
+  pb::AuthUserGetRequest request;
+  HOLDFAST_TRY(ParseMessage(bytes, request));
+  const User* user = FindIn(tables.users, request.name());
+  if (user == nullptr) return errors::kUserNotFound;
+  pb::AuthUserGetResponse response;
+  for (const std::string& role : user->roles) response.add_roles(role);
+  return response.SerializeAsString();
+}
+
+Result<std::string> GetRole(const AccessTables& tables, std::string_view bytes) {
+  pb::AuthRoleGetRequest request;
+  HOLDFAST_TRY(ParseMessage(bytes, request));
+  const Role* role = FindIn(tables.roles, request.role());
+  if (role == nullptr) return errors::kRoleNotFound;
+  const Role everything{{{"", std::string(1, '\0')}, Permit::kReadWrite}};
+  pb::AuthRoleGetResponse response;
+  for (const auto& [keys, permit] : request.role() == kRoot ? everything : *role) {
+    authpb::Permission& listed = *response.add_perm();
+    listed.set_permtype(static_cast<authpb::Permission::Type>(permit));
+    listed.set_key(keys.first);
+    listed.set_range_end(keys.second);
+  }
+  return response.SerializeAsString();
+}
+
+Result<std::string> GetTenant(const Store& store, std::string_view bytes, ClusterTime now) {
+  holdfastpb::TenantGetRequest request;
+  HOLDFAST_TRY(ParseMessage(bytes, request));
+  if (!store.access.tables().tenants.contains(request.name())) return NoSuchTenant(request.name());
+  holdfastpb::TenantResponse response;
+  DescribeWithHistory(store, request.name(), now, *response.mutable_tenant());
+  return response.SerializeAsString();
+}
+
+Result<std::string> GetTokens(const AccessTables& tables, std::string_view bytes, ClusterTime now) {
+  holdfastpb::TokenListRequest request;
+  HOLDFAST_TRY(ParseMessage(bytes, request));
+  if (!request.user().empty() && !tables.users.contains(request.user())) {
+    return errors::kUserNotFound;
+  }
+  holdfastpb::TokenListResponse response;
+  ListTokens(tables, request.user(), now, *response.mutable_tokens());
+  return response.SerializeAsString();
+}
+
+// Fills in the first grant that allows it, and says so in words.
+std::string FindGrant(const AccessTables& tables, const Identity& who, Right right,
+                      const std::string& key, holdfastpb::ExplainResponse& out) {
+  if (who.root) {
+    out.set_role(std::string(kRoot));
+    return "it has the root role";
+  }
+  for (const std::string& name : who.roles) {
+    const Role* role = FindIn(tables.roles, name);
+    if (role == nullptr) continue;
+    for (const auto& [keys, permit] : *role) {
+      const KeyRange range = KeyRange::FromWire(keys.first, keys.second);
+      if (!Allows(permit, right) || !range.Contains(key)) continue;
+      out.set_role(name);
+      out.set_key(keys.first);
+      out.set_range_end(keys.second);
+      const char* rights = right == Right::kRead ? "read" : "write";
+      return fmt::format("role {} grants {} on {}", Quoted(name),
+                         permit == Permit::kReadWrite ? "read and write" : rights,
+                         DescribeKeys(range));
+    }
+  }
+  return "no grant allows it";
+}
+
+Result<std::string> Explain(const Access& access, std::string_view bytes) {
+  holdfastpb::ExplainRequest request;
+  HOLDFAST_TRY(ParseMessage(bytes, request));
+  if (request.key().empty()) return errors::kEmptyKey;
+  const IdentityPtr who = access.RightsOf(request.user());
+  if (who == nullptr) return errors::kUserNotFound;
+  const std::string key = std::string(who->jail()) + request.key();
+  holdfastpb::ExplainResponse response;
+  const std::string reason = FindGrant(
+      access.tables(), *who, request.write() ? Right::kWrite : Right::kRead, key, response);
+  response.set_allowed(!response.role().empty());
+  response.set_explanation(fmt::format(
+      "user {} {} {} key {}{}: {}{}", Quoted(who->user), response.allowed() ? "may" : "may not",
+      request.write() ? "write" : "read", Quoted(request.key()),
+      who->jailed ? fmt::format(" (stored as {})", Quoted(key)) : "", reason,
+      access.tables().enabled ? "" : " (but auth is off, so anybody may)"));
+  return response.SerializeAsString();
+}
+}  // namespace
+
+Error NoSuchTenant(std::string_view name) {
+  return errors::kTenantNotFound.Because("there is no tenant " + Quoted(name));
+}
+
+void DescribeTenant(const Store& store, const std::string& name, ClusterTime now,
+                    holdfastpb::Tenant& out) {
+  const AccessTables& tables = store.access.tables();
+  const Tenant& tenant = tables.tenants.at(name);
+  out.set_name(name);
+  out.set_prefix(tenant.prefix);
+  out.set_jail(tenant.jailed);
+  out.set_max_bytes(tenant.quotas.max_bytes);
+  out.set_max_keys(tenant.quotas.max_keys);
+  out.set_max_watches(tenant.quotas.max_watches);
+  out.set_max_leases(tenant.quotas.max_leases);
+  out.set_rate(tenant.quotas.rate);
+  if (const Role* role = FindIn(tables.roles, name)) {
+    for (const auto& [keys, permit] : *role) {
+      const bool prefix = KeyRange::WithPrefix(keys.first).WireEnd() == keys.second;
+      if (prefix && permit == Permit::kRead) out.add_read_prefixes(keys.first);
+    }
+  }
+  out.set_has_password(!tables.users.at(name).password_hash.empty());
+  ListTokens(tables, name, now, *out.mutable_tokens());
+  const KeyRange own = KeyRange::WithPrefix(tenant.prefix);
+  const Totals used = store.keys->tree().Sum(own);
+  out.set_used_bytes(used.bytes);
+  out.set_used_keys(used.keys);
+  out.set_used_leases(store.leases.OwnedBy(name));
+  out.set_compacted_revision(Raw(store.keys->compact_revisions().Highest(own)));
+}
+
+std::string ListProxyGrants(const AccessTables& tables) {
+  holdfastpb::ProxyGrantsResponse response;
+  for (const auto& [proxy, user] : tables.proxy_grants) {
+    holdfastpb::ProxyGrantsResponse::Grant& listed = *response.add_grants();
+    listed.set_proxy(proxy);
+    listed.set_user(user);
+  }
+  return response.SerializeAsString();
+}
+
+Result<std::string> QueryAccess(const Store& store, Method method, std::string_view request,
+                                ClusterTime now) {
+  const AccessTables& tables = store.access.tables();
+  switch (method) {
+    case Method::kAuthStatus: {
+      pb::AuthStatusResponse response;
+      response.set_enabled(tables.enabled);
+      response.set_authrevision(tables.revision);
+      return response.SerializeAsString();
+    }
+    case Method::kUserList: {
+      pb::AuthUserListResponse response;
+      for (const auto& user : tables.users) response.add_users(user.first);
+      return response.SerializeAsString();
+    }
+    case Method::kRoleList: {
+      pb::AuthRoleListResponse response;
+      for (const auto& role : tables.roles) response.add_roles(role.first);
+      return response.SerializeAsString();
+    }
+    case Method::kTenantList: {
+      holdfastpb::TenantListResponse response;
+      for (const auto& tenant : tables.tenants) {
+        DescribeWithHistory(store, tenant.first, now, *response.add_tenants());
+      }
+      return response.SerializeAsString();
+    }
+    case Method::kUserGet:
+      return GetUser(tables, request);
+    case Method::kRoleGet:
+      return GetRole(tables, request);
+    case Method::kTenantGet:
+      return GetTenant(store, request, now);
+    case Method::kTokenList:
+      return GetTokens(tables, request, now);
+    case Method::kProxyGrants:
+      return ListProxyGrants(tables);
+    case Method::kExplain:
+      return Explain(store.access, request);
+    default:
+      return Error(Code::kUnimplemented, "holdfast: not a question about access");
+  }
+}
+}  // namespace holdfast

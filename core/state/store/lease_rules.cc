@@ -1,0 +1,35 @@
+#include "core/state/store/lease_rules.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/api/errors.h"
+#include "core/base/logger.h"
+
+namespace holdfast {
+Status AuthorizeLease(const Store& store, const Identity& who, LeaseId id, const Lease& lease,
+                      LeaseUse use) {
+  if (who.root) return {};
+  // It names neither the owner nor the key, which the caller has no right to know.
+  const auto denial = [&](std::string_view reason) {
+    return errors::kPermissionDenied.Because(fmt::format("user {} may not use lease {:x}, which {}",
+                                                         Quoted(who.user),
+                                                         static_cast<std::uint64_t>(id), reason));
+  };
+  if (lease.owner == who.user) {
+    if (who.tenant() && use != LeaseUse::kRevoke) return {};
+  } else if (!lease.owner.empty()) {
+    if (who.tenant() || store.access.tables().tenants.contains(lease.owner)) {
+      return denial("belongs to another user");
+    }
+  }
+  if (use == LeaseUse::kSee) return {};
+  const bool reads = use == LeaseUse::kListKeys;
+  const KeySet& allowed = reads ? who.readable : who.writable;
+  if (std::ranges::all_of(lease.keys, [&](const auto& key) { return allowed.Contains(key); })) {
+    return {};
+  }
+  return denial(reads ? "holds a key that it may not read" : "holds a key that it may not write");
+}
+}  // namespace holdfast

@@ -1,0 +1,222 @@
+#include "core/state/store/snapshot.h"
+
+#include <fmt/core.h>
+
+namespace holdfast {
+namespace {
+constexpr std::uint64_t kSnapshotFormat = 1;
+
+// The numbers are stored.
+enum RowKind : std::uint8_t {
+  kBeginRow = 1,
+  kAccessRow = 2,
+  kAlarmRow = 3,
+  kLeaseRow = 4,
+  kSessionRow = 5,
+  kRecordRow = 6,
+  kEndRow = 7,
+  kFillerRow = 8,  // May come anywhere between the first and the last.
+  // These come before the records, and only during an import.
+  kImportRow = 9,
+  kSpoolRow = 10,
+  kCopiedRow = 11,
+};
+
+void AppendRow(std::string& out, RowKind kind, std::string_view row) {
+  AppendVarint(out, kind);
+  AppendSized(out, row);
+}
+
+Error Damaged(std::string detail) {
+  return {Code::kDataLoss, "the state in the snapshot is damaged", std::move(detail)};
+}
+
+std::string EncodeBegin(const MvccStore::Summary& summary) {
+  std::string out;
+  AppendVarint(out, kSnapshotFormat);
+  AppendFixed(out, Raw(summary.revision));
+  AppendFixed(out, summary.chain);
+  for (const auto& [key, floor] : summary.compact_revisions.steps()) {
+    AppendSized(out, key);
+    AppendFixed(out, Raw(floor));
+  }
+  return out;
+}
+
+Result<MvccStore::Summary> DecodeBegin(std::string_view row) {
+  ByteReader reader(row);
+  if (const std::uint64_t format = reader.Varint(); format != kSnapshotFormat) {
+    return Error(
+        Code::kFailedPrecondition, "the snapshot needs a later release of Holdfast",
+        fmt::format("its state has format {}, and this one reads {}", format, kSnapshotFormat));
+  }
+  MvccStore::Summary summary;
+  summary.revision = Revision(reader.Fixed<std::int64_t>());
+  summary.chain = reader.Fixed<std::uint64_t>();
+  for (std::string begin(reader.Sized()); !reader.empty();) {
+    const Revision floor(reader.Fixed<std::int64_t>());
+    std::string end(reader.empty() ? std::string_view() : reader.Sized());
+    summary.compact_revisions.Raise({std::move(begin), end}, floor);
+    begin = std::move(end);
+  }
+  if (!reader.ok()) return Damaged("its first row is cut short");
+  return summary;
+}
+}  // namespace
+
+StateWriter::StateWriter(const Store& store)
+    : copy_(store.importing, store.keys),
+      keys_(std::in_place, store.keys, store.keys->revision()),
+      digest_(store.digest()) {
+  AppendRow(tables_, kBeginRow, EncodeBegin(store.keys->summary()));
+  AppendRow(tables_, kAccessRow, EncodeAccess(store.access.tables()));
+  for (const auto& [alarm, member] : store.alarms) {
+    std::string row;
+    AppendFixed(row, alarm);
+    AppendFixed(row, member);
+    AppendRow(tables_, kAlarmRow, row);
+  }
+  for (const auto& [id, lease] : store.leases.all()) {
+    AppendRow(tables_, kLeaseRow, LeaseTable::Encode(id, lease));
+  }
+  store.sessions.Encode(
+      [&](std::uint64_t /*id*/, std::string_view row) { AppendRow(tables_, kSessionRow, row); });
+  if (store.importing) {
+    AppendRow(tables_, kImportRow, store.importing->Encode());
+    for (const std::string& part : store.importing->spool.parts()) {
+      AppendRow(tables_, kSpoolRow, part);
+    }
+  }
+  tables_left_ = ByteReader(tables_);
+}
+
+bool StateWriter::Next(std::size_t size, std::string& chunk) {
+  const std::size_t start = chunk.size();
+  while (!tables_left_.empty() && chunk.size() - start <= size) {
+    const auto kind = static_cast<RowKind>(tables_left_.Varint());
+    AppendRow(chunk, kind, tables_left_.Sized());
+  }
+  const auto append = [&](const Record& record) { AppendRow(chunk, kRecordRow, record.encoded()); };
+  if (chunk.size() > start || !keys_) return chunk.size() > start;
+  const auto copied = [&](const Record& record) { AppendRow(chunk, kCopiedRow, record.encoded()); };
+  const bool more = copy_.Step(size, copied) || keys_->Step(size, append);
+  if (keys_->damaged()) {
+    // Without its last row, nobody will load it.
+    keys_.reset();
+    chunk.resize(start);
+    return false;
+  }
+  if (!more) {
+    keys_.reset();
+    std::string row;
+    AppendFixed(row, digest_);
+    AppendRow(chunk, kEndRow, row);
+  } else if (chunk.size() == start) {
+    // The slice met only what it had to pass over.
+    AppendRow(chunk, kFillerRow, {});
+  }
+  return true;
+}
+
+Status StateBuilder::Add(std::string_view chunk) {
+  for (ByteReader reader(chunk); !reader.empty();) {
+    const std::uint64_t kind = reader.Varint();
+    const std::string_view row = reader.Sized();
+    if (!reader.ok()) return Damaged("a row is cut short");
+    if (digest_ || begun_ == (kind == kBeginRow)) return Damaged("its rows are out of order");
+    HOLDFAST_TRY(AddRow(kind, row));
+  }
+  return {};
+}
+
+Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
+  ByteReader reader(row);
+  switch (kind) {
+    case kBeginRow: {
+      Result<MvccStore::Summary> summary = DecodeBegin(row);
+      HOLDFAST_TRY(summary);
+      built_.keys = std::make_shared<MvccStore>(std::move(summary).value());
+      begun_ = true;
+      return {};
+    }
+    case kAccessRow: {
+      std::optional<AccessTables> tables = DecodeAccess(row);
+      if (!tables) return Damaged("the users and roles cannot be read");
+      built_.access.Edit() = std::move(*tables);
+      return {};
+    }
+    case kAlarmRow:
+      built_.alarms.insert({reader.Fixed<Alarm>(), reader.Fixed<MemberId>()});
+      return {};
+    case kLeaseRow:
+      return built_.leases.Restore(row) ? Status() : Damaged("a lease cannot be read");
+    case kSessionRow:
+      return built_.sessions.Restore(row) ? Status() : Damaged("a session cannot be read");
+    case kRecordRow: {
+      const RecordPtr record = Record::Decode(row);
+      const auto change = record != nullptr ? built_.keys->Restore(record) : std::nullopt;
+      if (!change) return Damaged("a key cannot be read");
+      FollowLease(*change);
+      return {};
+    }
+    case kImportRow:
+      built_.importing = Import::Decode(row);
+      return built_.importing ? Status() : Damaged("the import cannot be read");
+    case kSpoolRow:
+      if (!built_.importing) return Damaged("its rows are out of order");
+      built_.importing->spool.Add(row);
+      return {};
+    case kCopiedRow: {
+      if (!built_.importing || !built_.importing->copy) return Damaged("its rows are out of order");
+      KeyCopy& copy = *built_.importing->copy;
+      RecordPtr record = Record::Decode(row);
+      if (record == nullptr || !copy.Fits(*record, copy.last_key())) {
+        return Damaged("an imported key cannot be read");
+      }
+      copy.Add(std::move(record));
+      return {};
+    }
+    case kFillerRow:
+      return {};
+    case kEndRow:
+      digest_ = reader.Fixed<std::uint64_t>();
+      return {};
+    default:
+      return Damaged(fmt::format("it has a row of unknown kind {}", kind));
+  }
+}
+
+// Record by record, as one pass over all the keys at the end would be a long turn. An old version
+// may name a lease that has ended, which the table passes over.
+void StateBuilder::FollowLease(const Change& change) {
+  const LeaseId before = change.previous != nullptr ? change.previous->lease() : kNoLease;
+  const LeaseId after = change.record->lease();
+  if (before == after) return;
+  if (before != kNoLease) {
+    built_.leases.Detach(before, change.record->key());
+    --leased_keys_;
+  }
+  if (after != kNoLease) {
+    built_.leases.Attach(after, change.record->key());
+    ++leased_keys_;
+  }
+}
+
+Status StateBuilder::Finish() {
+  if (!digest_) return Damaged("it ends early");
+  if (*digest_ != built_.digest()) return Damaged("it does not match its digest");
+  std::size_t attached = 0;
+  for (const auto& [id, lease] : built_.leases.all()) attached += lease.keys.size();
+  if (attached == leased_keys_) return {};
+  return Damaged("a key is on a lease that does not exist");
+}
+
+void StateBuilder::MoveInto(Store& store) {
+  store.keys = std::move(built_.keys);
+  store.leases = std::move(built_.leases);
+  store.sessions = std::move(built_.sessions);
+  store.access.Edit() = std::move(built_.access.Edit());
+  store.alarms = std::move(built_.alarms);
+  store.importing = std::move(built_.importing);
+}
+}  // namespace holdfast

@@ -1,0 +1,38 @@
+#include "core/state/store/store.h"
+
+#include <algorithm>
+
+#include "core/base/checksum.h"
+
+namespace holdfast {
+bool Store::Alarmed(Alarm alarm) const {
+  return std::ranges::any_of(alarms, [&](const auto& raised) { return raised.first == alarm; });
+}
+
+std::int64_t Store::bytes() const {
+  return keys->tree().totals().held + static_cast<std::int64_t>(leases.bytes() + access.bytes()) +
+         (importing ? importing->bytes() : 0);
+}
+
+std::array<std::uint64_t, 6> Store::digests() const {
+  std::string raised;
+  for (const auto& [alarm, member] : alarms) {
+    AppendFixed(raised, alarm);
+    AppendFixed(raised, member);
+  }
+  const std::uint64_t all_keys = keys->digest() + (importing ? importing->digest() : 0);
+  return {all_keys,          leases.digest(), access.users_digest(), access.tenants_digest(),
+          sessions.digest(), Checksum(raised)};
+}
+
+std::uint64_t Store::digest() const {
+  std::string all;
+  for (const std::uint64_t part : digests()) AppendFixed(all, part);
+  return Checksum(all);
+}
+
+bool Store::AnyDue(ClusterTime time) const {
+  return (leases.Due(time) && LeasesExpire()) || sessions.AnyDue(time) ||
+         access.next_token_expiry() <= time;
+}
+}  // namespace holdfast

@@ -1,0 +1,44 @@
+#pragma once
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <set>
+
+#include "core/state/auth/access.h"
+#include "core/state/command/command.h"
+#include "core/state/lease/lease_table.h"
+#include "core/state/mvcc/mvcc_store.h"
+#include "core/state/store/import.h"
+#include "core/state/store/session_table.h"
+
+namespace holdfast {
+// The numbers are those of etcd's AlarmType.
+enum class Alarm : std::uint8_t { kNoSpace = 1, kCorrupt = 2 };
+
+constexpr std::string_view AlarmName(Alarm alarm) {
+  return alarm == Alarm::kNoSpace ? "NOSPACE" : "CORRUPT";
+}
+
+// The replicated state. Only ApplyCommand and the loading of a snapshot change it, and what they do
+// depends on their input and the state alone: on no flag, no local clock and no pace of sweeping.
+struct Store {
+  std::shared_ptr<MvccStore> keys = std::make_shared<MvccStore>();
+  LeaseTable leases;
+  SessionTable sessions;
+  Access access;
+  std::set<std::pair<Alarm, MemberId>> alarms;
+  // While there is one, nothing else writes keys or leases, and no lease expires.
+  std::optional<Import> importing;
+
+  [[nodiscard]] bool Alarmed(Alarm alarm) const;
+  [[nodiscard]] bool LeasesExpire() const { return !importing && !Alarmed(Alarm::kCorrupt); }
+  // Roughly the memory of all that the quota counts. Sessions have bounds of their own.
+  [[nodiscard]] std::int64_t bytes() const;
+  // Of the keys (with any import), leases, users, tenants, sessions and alarms, in constant time.
+  [[nodiscard]] std::array<std::uint64_t, 6> digests() const;
+  // Of all those.
+  [[nodiscard]] std::uint64_t digest() const;
+  // Whether an Op::kExpire with this cut-off would do anything.
+  [[nodiscard]] bool AnyDue(ClusterTime time) const;
+};
+}  // namespace holdfast

@@ -1,0 +1,54 @@
+#include "core/storage/identity_file.h"
+
+#include <algorithm>
+
+#include "core/base/bytes.h"
+#include "core/storage/files.h"
+
+namespace holdfast::storage {
+namespace {
+constexpr std::string_view kIdentityMagic = "HOLDFSTI";
+constexpr const char* kName = "identity";
+}  // namespace
+
+Result<std::optional<MemberIdentity>> ReadIdentity(FileSystem& files) {
+  const auto names = files.List();
+  HOLDFAST_TRY(names);
+  if (std::ranges::find(*names, kName) == names->end()) {
+    for (const std::string& name : *names) {
+      if (name == "member") {
+        return Error(Code::kFailedPrecondition,
+                     "it holds etcd's data (a folder named \"member\"), which Holdfast does not "
+                     "open: choose another --data-dir");
+      }
+      if (name.starts_with(kLogPrefix) || name.starts_with(kSnapshotPrefix)) {
+        return Error(Code::kDataLoss, "it holds a log or a snapshot, but no file named identity");
+      }
+    }
+    return std::optional<MemberIdentity>();
+  }
+  const auto bytes = ReadWhole(files, kName);
+  HOLDFAST_TRY(bytes);
+  const auto preamble = DecodePreamble(kIdentityMagic, *bytes, kName);
+  HOLDFAST_TRY(preamble);
+  ByteReader reader(preamble->body);
+  MemberIdentity identity;
+  identity.directory = reader.Fixed<std::uint64_t>();
+  identity.cluster = reader.Fixed<ClusterId>();
+  identity.member = reader.Fixed<MemberId>();
+  identity.token = reader.Sized();
+  identity.charter = reader.Sized();
+  if (!reader.ok()) return Damage(kName, "it is cut short");
+  return std::optional(std::move(identity));
+}
+
+Status WriteIdentity(FileSystem& files, const MemberIdentity& identity) {
+  std::string body;
+  AppendFixed(body, identity.directory);
+  AppendFixed(body, identity.cluster);
+  AppendFixed(body, identity.member);
+  AppendSized(body, identity.token);
+  AppendSized(body, identity.charter);
+  return WriteWhole(files, kName, EncodePreamble(kIdentityMagic, body));
+}
+}  // namespace holdfast::storage

@@ -1,0 +1,27 @@
+#pragma once
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "core/base/ids.h"
+#include "core/storage/file_system.h"
+
+namespace holdfast::storage {
+// Whose data directory this is.
+struct MemberIdentity {
+  std::uint64_t directory = 0;  // Random, and written before any peer is told of it.
+
+  std::string charter;  // See core/peer/bootstrap_record.proto.
+
+  // The rest is set once, when the member enters a cluster.
+  ClusterId cluster{};
+  MemberId member{};
+  std::string token;  // Its --initial-cluster-token.
+
+  [[nodiscard]] bool born() const { return member != kNoMember; }
+};
+
+// Nothing for a new directory. Refuses etcd's, and one of ours that has lost its identity.
+Result<std::optional<MemberIdentity>> ReadIdentity(FileSystem& files);
+Status WriteIdentity(FileSystem& files, const MemberIdentity& identity);
+}  // namespace holdfast::storage

@@ -1,0 +1,78 @@
+#include "core/storage/wal_batch.h"
+
+#include <cstring>
+
+#include "core/base/checksum.h"
+
+namespace holdfast::storage {
+namespace {
+struct Frame {
+  std::uint64_t place;  // The salt plus the offset, all before which had been synced.
+  std::uint64_t size;   // Of the body that follows.
+  std::uint64_t checksum;
+};
+
+void AppendMark(std::string& out, EntryId mark) {
+  AppendVarint(out, Raw(mark.term));
+  AppendVarint(out, Raw(mark.index));
+}
+
+EntryId ReadMark(ByteReader& reader) {
+  const Term term(reader.Varint());
+  return {term, LogIndex(reader.Varint())};
+}
+}  // namespace
+
+WalBatch::WalBatch(const WalBatchHead& head)
+    : previous(head.previous.index), bytes(sizeof(Frame), '\0') {
+  AppendVarint(bytes, Raw(head.hard_state.term));
+  AppendFixed(bytes, head.hard_state.vote);
+  AppendMark(bytes, head.hard_state.owed);
+  AppendMark(bytes, head.previous);
+  AppendMark(bytes, head.last);
+  AppendVarint(bytes, Raw(head.committed));
+}
+
+void WalBatch::Seal(std::uint64_t salt, std::uint64_t offset) {
+  const std::string_view body = std::string_view(bytes).substr(sizeof(Frame));
+  const Frame frame{salt + offset, body.size(), Checksum(body, salt + offset)};
+  std::memcpy(bytes.data(), &frame, sizeof frame);
+}
+
+std::optional<ReadBatch> DecodeBatch(const SharedBytes& segment, std::uint64_t salt,
+                                     std::size_t offset) {
+  ByteReader outer(segment.view().substr(offset));
+  const auto frame = outer.Fixed<Frame>();
+  if (frame.place != salt + offset) return std::nullopt;
+  const std::string_view body = outer.Take(frame.size);
+  if (!outer.ok() || Checksum(body, frame.place) != frame.checksum) return std::nullopt;
+
+  ByteReader reader(body);
+  ReadBatch batch;
+  batch.size = sizeof frame + body.size();
+  WalBatchHead& head = batch.head;
+  head.hard_state.term = Term(reader.Varint());
+  head.hard_state.vote = reader.Fixed<MemberId>();
+  head.hard_state.owed = ReadMark(reader);
+  head.previous = ReadMark(reader);
+  head.last = ReadMark(reader);
+  head.committed = LogIndex(reader.Varint());
+  for (LogIndex index = head.previous.index + 1; index <= head.last.index; ++index) {
+    std::optional<LogEntry> entry = ReadEntry(reader, segment, index);
+    if (!entry) return std::nullopt;
+    batch.entries.push_back(std::move(*entry));
+  }
+  if (!reader.ok()) return std::nullopt;
+  return batch;
+}
+
+std::optional<std::size_t> FindBatch(const SharedBytes& segment, std::uint64_t salt,
+                                     std::size_t offset) {
+  for (++offset; offset + sizeof(Frame) <= segment.size(); ++offset) {
+    std::uint64_t place = 0;
+    std::memcpy(&place, segment.view().data() + offset, sizeof place);
+    if (place == salt + offset && DecodeBatch(segment, salt, offset)) return offset;
+  }
+  return std::nullopt;
+}
+}  // namespace holdfast::storage

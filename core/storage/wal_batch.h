@@ -1,0 +1,45 @@
+#pragma once
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/log_entry.h"
+#include "core/base/log_state.h"
+
+// The log's unit of writing, syncing and checksumming.
+namespace holdfast::storage {
+// Each batch restates all of this, so the last whole one tells what the member has promised
+// whatever has happened to those before it.
+struct WalBatchHead {
+  HardState hard_state;
+  EntryId previous;  // The batch's entries replace all that came after this.
+  EntryId last;
+  LogIndex committed;
+};
+
+// A batch being built: the head, then each entry through AppendEntry(bytes, entry).
+struct WalBatch {
+  explicit WalBatch(const WalBatchHead& head);
+  // Fills in the frame. `salt` differs for each file, so that no value stored by a user, nor a
+  // block left over from another file, can pass for a batch.
+  void Seal(std::uint64_t salt, std::uint64_t offset);
+
+  LogIndex previous;
+  std::string bytes;
+};
+
+struct ReadBatch {
+  WalBatchHead head;
+  std::vector<LogEntry> entries;
+  std::size_t size = 0;
+};
+
+// The batch at `offset` of a segment, unless it is not whole.
+std::optional<ReadBatch> DecodeBatch(const SharedBytes& segment, std::uint64_t salt,
+                                     std::size_t offset);
+// The offset of the first whole batch after `offset`.
+std::optional<std::size_t> FindBatch(const SharedBytes& segment, std::uint64_t salt,
+                                     std::size_t offset);
+}  // namespace holdfast::storage

@@ -1,0 +1,1 @@
+holdfast_module(proxy USES core/feed core/client core/io)

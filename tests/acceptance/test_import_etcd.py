@@ -184,7 +184,7 @@ class FromEtcdTest(ImportCase):
         self.assert_refused(run_import(source, target, check=False), 7, "space exceeded")
         self.assertEqual(contents(member), [])
         member.kill()
-        member.command[-1] = "1GiB"
+        member.flags[-1] = "1GiB"
         target.start()
         etcdctl(member, "alarm", "disarm")
         source.put("k000000", "changed behind the copy")

@@ -10,7 +10,7 @@ import threading
 
 import harness
 import kube_apiserver
-from balancer import Balancer
+from harness.balancer import Balancer
 from harness import wait_for
 from imports import contents, follow, run_import
 from real_etcd import start_etcd

@@ -91,7 +91,7 @@ class RecoveryTest(harness.TestCase):
 
     def test_force_new_cluster_does_the_same_and_may_be_left_on(self):
         stale, best, lost = self.lose_the_majority()
-        best.command.append("--force-new-cluster")
+        best.flags.append("--force-new-cluster")
         self.check_recovered(best, stale, lost)
         revision = best.put("k", "again")
         best.stop()

@@ -119,7 +119,7 @@ class ScarcityTest(harness.TestCase):
     def test_connections_leave_descriptors_for_the_store(self):
         cluster = self.cluster(flags=["--snapshot-count", "5"], start=False)
         member = cluster.members[0]
-        member.command = [*FEW_FILES, *member.command]
+        member.launcher = FEW_FILES
         cluster.start()
         proxy = cluster.proxy()
         proxy.stop()
@@ -193,7 +193,7 @@ class PeerPortTest(harness.TestCase):
     def test_idle_strangers_cannot_keep_a_member_out(self):
         cluster = self.cluster(2, start=False)
         first, second = cluster.members
-        first.command = [*FEW_FILES, *first.command]
+        first.launcher = FEW_FILES
         cluster.start()
         second.kill()
         for _ in range(40):

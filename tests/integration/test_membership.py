@@ -3,9 +3,9 @@
 import shutil
 
 import harness
-from balancer import Balancer
+from harness.balancer import Balancer
 from harness import HOST, PROGRAM, b64, free_port, wait_for
-from writer import Writer
+from harness.writer import Writer
 
 
 def roster(member):
@@ -102,7 +102,7 @@ class StaticTest(harness.TestCase):
             wait_for(lambda: member.cli("member", "safe-to-stop", member.name, check=False)
                      .returncode == 0, "it to be safe to stop")
             self.assertEqual(member.stop(), 0)
-            member.command[-1] = str(level)
+            member.flags[-1] = str(level)
             return member.start()
 
         with Writer(cluster):

@@ -4,7 +4,8 @@ import http.client
 import itertools
 import threading
 
-from harness import ApiError, b64, unb64, wait_for
+from .node import ApiError, b64, unb64
+from .waiting import wait_for
 
 
 class Writer:

@@ -5,7 +5,7 @@ import random
 import socket
 import threading
 
-from harness import HOST, free_port
+from .ports import HOST, free_port
 
 
 class Balancer:

@@ -1,0 +1,68 @@
+"""A TCP relay that can slow or cut the connections through it."""
+
+import contextlib
+import socket
+import threading
+import time
+
+from .ports import HOST, free_port
+
+
+class Relay:
+    """Listens on `port`, and passes each connection on to `target`, a (host, port) pair that may be
+    changed. `bytes_per_second`, if set, limits each direction of each connection."""
+
+    def __init__(self, target):
+        self.target, self.port, self.bytes_per_second = target, free_port(), None
+        self.address = f"{HOST}:{self.port}"
+        self._listener = socket.create_server((HOST, self.port))
+        self._lock, self._connections, self._is_cut = threading.Lock(), set(), False
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        """Closes every connection, and each new one until heal()."""
+        with self._lock:
+            self._is_cut = True
+            _shut_down(*self._connections)
+
+    def heal(self):
+        self._is_cut, self.bytes_per_second = False, None
+
+    def close(self):
+        self.cut()
+        _shut_down(self._listener)
+        self._listener.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                near = self._listener.accept()[0]
+                threading.Thread(target=self._serve, args=[near], daemon=True).start()
+
+    def _serve(self, near):
+        with contextlib.suppress(OSError), near, socket.create_connection(self.target) as far:
+            with self._lock:
+                if self._is_cut:
+                    return
+                self._connections.add(near)
+            answers = threading.Thread(target=self._copy, args=[far, near], daemon=True)
+            answers.start()
+            self._copy(near, far)
+            answers.join()
+            with self._lock:
+                self._connections.remove(near)
+
+    def _copy(self, source, sink):
+        with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(16384):
+                sink.sendall(data)
+                if rate := self.bytes_per_second:
+                    time.sleep(len(data) / rate)
+        _shut_down(source, sink)
+
+
+def _shut_down(*sockets):
+    for each in sockets:
+        with contextlib.suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)

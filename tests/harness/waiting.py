@@ -1,0 +1,19 @@
+"""Tests wait for conditions, never for a length of time."""
+
+import http.client
+import time
+
+TIMEOUT = 60  # Seconds. Generous, as only a failing test waits so long.
+
+
+def wait_for(condition, what="a condition", seconds=TIMEOUT):
+    """Returns the first true result. A failed connection or an ApiError counts as false."""
+    deadline, last = time.monotonic() + seconds, None
+    while time.monotonic() < deadline:
+        try:
+            if last := condition():
+                return last
+        except (OSError, http.client.HTTPException) as error:
+            last = error
+        time.sleep(0.02)
+    raise AssertionError(f"waited {seconds} s for {what}; last saw {last!r}")

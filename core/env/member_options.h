@@ -41,6 +41,11 @@ struct MemberOptions {
   std::string join_token;
   // The peer port admits only trusted certificates, which is then proof enough for joining.
   bool peers_verified = false;
+  // The peer port takes only certificates that the operator has set apart for members, so one of
+  // them is proof enough for joining.
+  bool peer_certificates_admit = false;
+  // Recover as `holdfast recover` does. It acts once, however long it stays set.
+  bool force_new_cluster = false;
   // How many voters to keep, with further members as standbys. Zero leaves that to the operator.
   std::size_t voters = 0;
   // A member that has been silent for this long is replaced and removed. Zero for never.

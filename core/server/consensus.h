@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/api/member_state.h"
 #include "core/api/service.h"
@@ -23,6 +24,8 @@ namespace holdfast {
 struct MemberStatus {
   MemberState state = MemberState::kServing;
   ClusterId cluster{};
+  // The clusters that it was restored or recovered from, the nearest first.
+  std::vector<ClusterId> ancestors;
   MemberId self{};
   MemberId leader{};  // kNoMember while there is none.
   Term term;

@@ -15,6 +15,8 @@ enum class CompactionMode : std::uint8_t { kPeriodic, kRevision };
 // applying an entry does.
 struct ServerOptions {
   std::int64_t quota_bytes = std::int64_t{2} << 30;  // Negative for no quota.
+  // At the quota, drop the oldest history to make room. If false, refuse writes as etcd does.
+  bool compact_when_full = true;
   std::size_t max_request_bytes = std::size_t{1536} * 1024;
   std::size_t max_txn_ops = 128;
 

@@ -1,10 +1,12 @@
 // The scripts are made from the table of commands, so they never fall behind it.
+#include "cli/completion.h"
+
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
 #include <map>
 
-#include "cli/command.h"
+#include "cli/dispatch.h"
 #include "core/base/logger.h"
 
 namespace holdfast::cli {

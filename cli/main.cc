@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <string_view>
 
-#include "cli/child.h"
-#include "cli/command.h"
+#include "cli/commands/subprocess.h"
+#include "cli/dispatch.h"
 
 int main(int count, char** arguments) {
   holdfast::conf::Sources sources;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "cli/command.h"
+#include "cli/dispatch.h"
 #include "conf/help.h"
 #include "conf/tables.h"
 #include "core/base/version.h"

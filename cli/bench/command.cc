@@ -1,5 +1,5 @@
 // `holdfast bench`: reads the flags, and takes a workload from loading to cleaning up.
-#include "cli/command.h"
+#include "cli/common/command.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -8,14 +8,15 @@
 #include <csignal>
 #include <random>
 
-#include "cli/bench/compactor.h"
-#include "cli/bench/cpu_meter.h"
-#include "cli/bench/messages.h"
+#include "cli/bench/command.h"
 #include "cli/bench/settings.h"
-#include "cli/bench/stock.h"
-#include "cli/bench/summary.h"
-#include "cli/console.h"
-#include "cli/session.h"
+#include "cli/bench/stats/cpu_meter.h"
+#include "cli/bench/stats/summary.h"
+#include "cli/bench/transport/messages.h"
+#include "cli/bench/workloads/compactor.h"
+#include "cli/bench/workloads/preload.h"
+#include "cli/client/invocation.h"
+#include "cli/common/console.h"
 #include "conf/units.h"
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/base/logger.h"

@@ -1,7 +1,7 @@
 #pragma once
 #include <array>
 
-#include "cli/bench/data_set.h"
+#include "cli/bench/workloads/data_set.h"
 #include "conf/setting.h"
 
 namespace holdfast::cli::bench {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/import/side.h"
+#include "cli/import/cluster_client.h"
 
 // Users and roles, which are copied with the same calls that an administrator would make.
 namespace holdfast::cli::importing {

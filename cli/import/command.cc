@@ -3,9 +3,10 @@
 
 #include <array>
 
-#include "cli/console.h"
+#include "cli/common/console.h"
+#include "cli/common/dial_config.h"
+#include "cli/import/command.h"
 #include "cli/import/importer.h"
-#include "cli/plan.h"
 #include "conf/tables.h"
 #include "core/api/tenant.pb.h"
 
@@ -97,7 +98,7 @@ Result<client::ClientOptions> SourceOptions(const Session& session, Logger& log)
   options.timeout = session.options.timeout;
   HOLDFAST_TRY(ReadSourceIdentity(session.values, options));
   if (plan->tls) {
-    const auto context = tls::Context::Load(tls::Use::kClient, plan->tls->options, log);
+    const auto context = tls::Context::Load(tls::Use::kClient, *plan->tls, log);
     HOLDFAST_TRY(context);
     options.tls = *context;
   }

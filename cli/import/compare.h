@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/import/side.h"
+#include "cli/import/cluster_client.h"
 
 // The check at the end of an import. It reads the target as a client would.
 namespace holdfast::cli::importing {

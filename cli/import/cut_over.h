@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "cli/import/changes.h"
+#include "cli/import/change_stream.h"
 #include "cli/import/compare.h"
 #include "cli/import/importer.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "cli/console.h"
+#include "cli/common/console.h"
 #include "cli/import/cut_over.h"
 #include "core/api/errors.h"
 #include "core/api/import_errors.h"

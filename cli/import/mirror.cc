@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "cli/console.h"
+#include "cli/common/console.h"
 #include "core/api/import_errors.h"
 #include "core/runtime/secure_random.h"
 

@@ -2,7 +2,7 @@
 #include <memory>
 #include <optional>
 
-#include "cli/import/side.h"
+#include "cli/import/cluster_client.h"
 #include "core/api/import.pb.h"
 
 namespace holdfast::cli::importing {

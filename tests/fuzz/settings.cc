@@ -1,8 +1,8 @@
 // What operators write: flags, variables, YAML, units, addresses and etcdctl's transactions.
 #include <fstream>
 
-#include "cli/plan.h"
-#include "cli/txn_text.h"
+#include "cli/commands/txn_text.h"
+#include "cli/server/config.h"
 #include "conf/tables.h"
 #include "conf/units.h"
 #include "conf/yaml.h"

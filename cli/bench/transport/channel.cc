@@ -1,0 +1,133 @@
+#include "cli/bench/transport/channel.h"
+
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "gateway/grpc/framing.h"
+#include "gateway/text.h"
+
+namespace holdfast::cli::bench {
+namespace {
+constexpr std::size_t kPrefixBytes = std::tuple_size_v<gateway::FramePrefix>;
+constexpr std::int64_t kMaxTimeoutNumber = 99'999'999;
+
+// Joins a Call to its stream.
+class Exchange final : public Http2Client::Stream, public CallListener {
+ public:
+  Exchange(Http2Client& client, CallPtr call) : client_(client), call_(std::move(call)) {}
+
+  void Write(std::string_view message, bool last) {
+    const gateway::FramePrefix prefix = gateway::PrefixFor(message.size());
+    client_.Write(*this, {prefix.data(), prefix.size()}, message, last);
+  }
+
+ private:
+  void OnMessage(std::string_view message) override { Write(message, /*last=*/false); }
+  void OnCancel() override { client_.Cancel(*this); }
+
+  void OnHeader(std::string_view name, std::string_view value) override {
+    const auto decoded = [&] {
+      return gateway::PercentDecoded(value).value_or(std::string(value));
+    };
+    if (name == "grpc-status") {
+      const auto number = gateway::ParseInteger<std::uint8_t>(value).value_or(UINT8_MAX);
+      code_ = number > static_cast<int>(Code::kUnauthenticated) ? Code::kUnknown : Code{number};
+    } else if (name == "grpc-message") {
+      message_ = decoded();
+    } else if (name == "holdfast-detail") {
+      detail_ = decoded();
+    } else if (name == ":status" && value != "200") {
+      Abandon("the server answered with HTTP status " + std::string(value));
+    }
+  }
+
+  void OnBody(std::string_view bytes) override {
+    if (!input_.empty()) bytes = input_.append(bytes);
+    const std::size_t had = bytes.size();
+    std::size_t size = 0;  // Of the next message, with its prefix.
+    while (bytes.size() >= kPrefixBytes) {
+      if (bytes[0] != 0) return Abandon("the server compressed an answer unasked");
+      size = 0;
+      for (const unsigned char byte : bytes.substr(1, kPrefixBytes - 1)) size = size << 8 | byte;
+      size += kPrefixBytes;
+      if (bytes.size() < size) break;
+      answered_ = true;
+      call_->Send(bytes.substr(kPrefixBytes, size - kPrefixBytes));
+      bytes.remove_prefix(std::exchange(size, 0));
+    }
+    if (input_.empty()) {
+      input_ = bytes;
+    } else {
+      input_.erase(0, had - bytes.size());
+    }
+    input_.reserve(size);
+  }
+
+  void OnEnd(const Status& status) override { call_->Finish(status.ok() ? Verdict() : status); }
+
+  Status Verdict() {
+    if (!code_) return Error(Code::kInternal, "the answer has no gRPC status");
+    if (*code_ != Code::kOk) return Error(*code_, std::move(message_), std::move(detail_));
+    const bool unary = InfoOf(call_->info().method).shape == CallShape::kUnary;
+    if (!input_.empty() || (unary && !answered_)) {
+      return Error(Code::kInternal, "the answer is missing or cut off");
+    }
+    return {};
+  }
+
+  void Abandon(std::string why) {
+    client_.Cancel(*this);
+    call_->Finish(Error(Code::kInternal, std::move(why)));
+  }
+
+  Http2Client& client_;
+  CallPtr call_;
+  std::string input_;  // The start of a message whose rest is to come.
+  bool answered_ = false;
+  std::optional<Code> code_;
+  std::string message_;
+  std::string detail_;
+};
+}  // namespace
+
+Channel::Channel(Loop& loop, const client::ClientOptions& options, Url url)
+    : loop_(loop),
+      options_(options),
+      url_(std::move(url)),
+      timeout_text_(
+          std::to_string(std::clamp<std::int64_t>(options.timeout / 1ms, 1, kMaxTimeoutNumber)) +
+          "m"),
+      reaper_(loop, [this] {
+        std::erase_if(retired_, [](const auto& client) { return client->idle(); });
+        if (!retired_.empty()) reaper_.Set(Now() + 100ms);
+      }) {}
+
+Http2Client& Channel::Connect() {
+  if (current_ != nullptr && current_->usable()) return *current_;
+  if (current_ != nullptr) {
+    // This may be inside one of its callbacks, so even an idle one goes later.
+    retired_.push_back(std::move(current_));
+    reaper_.Set(Now());
+  }
+  current_ = std::make_unique<Http2Client>(loop_, options_, url_);
+  return *current_;
+}
+
+void Channel::Serve(CallPtr call) {
+  const CallInfo& info = call->info();
+  absl::InlinedVector<Http2Client::Header, 4> headers{{"content-type", "application/grpc"},
+                                                      {"te", "trailers"}};
+  if (info.deadline != kNever) headers.push_back({"grpc-timeout", timeout_text_});
+  if (!info.credentials->token.empty()) headers.push_back({"token", info.credentials->token});
+
+  const MethodInfo& method = InfoOf(info.method);
+  Http2Client& client = Connect();
+  const auto exchange = std::make_shared<Exchange>(client, call);
+  client.Open(exchange, "POST", method.path, headers, info.deadline);
+  call->Listen(exchange);
+  if (method.shape != CallShape::kBothStream) exchange->Write(call->request(), /*last=*/true);
+}
+}  // namespace holdfast::cli::bench

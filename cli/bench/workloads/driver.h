@@ -1,0 +1,82 @@
+#pragma once
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cli/bench/stats/phase_stats.h"
+#include "cli/bench/transport/connection_pool.h"
+#include "cli/bench/workloads/progress.h"
+#include "cli/bench/workloads/schedule.h"
+
+namespace holdfast::cli::bench {
+struct Request {
+  std::string_view operation;  // Its row in the report.
+  Method method;
+  std::string body;
+  // Sees each message of the answer. An error fails the request.
+  std::function<Status(std::string_view)> check{};
+  std::int64_t stored_bytes = 0;        // What it adds to the cluster's history.
+  const ErrorKind* harmless = nullptr;  // An error that is as good as success.
+};
+
+enum class Purpose : std::uint8_t {
+  kPrepare,  // Ends at the first error, or when interrupted.
+  kMeasure,  // Counts errors and goes on, unless the cluster is full. Ends when interrupted.
+  kCleanUp,  // Ends only at the first error.
+};
+
+// Sends the requests of one phase after another, and times them.
+class Driver {
+ public:
+  struct Limits {
+    Duration timeout;           // For each request, from when it was due.
+    std::int64_t stored_bytes;  // Over all phases.
+  };
+
+  Driver(Loop& loop, Links& links, Progress& progress, Limits limits);
+
+  // Runs the loop until every request is answered. `label` is for the progress line.
+  void Run(std::string_view label, Purpose purpose, const Pace& pace,
+           std::function<Request()> next);
+  // Runs a phase that is not measured, and fails unless all of it was done.
+  Status Complete(std::string_view label, Purpose purpose, const Pace& pace,
+                  std::function<Request()> next);
+  // Runs the loop until `condition` holds. False if the timeout passed first.
+  bool Await(const std::function<bool()>& condition);
+
+  void Interrupt();
+  [[nodiscard]] bool interrupted() const { return interrupted_; }
+  // Of the phase that is running, or else the last.
+  Tally& tally() { return tally_; }
+  // What may yet be stored.
+  [[nodiscard]] std::int64_t room() const { return limits_.stored_bytes; }
+
+ private:
+  struct Flight;
+
+  void SendDue();
+  void Send(Request request, Instant due);
+  void Land(const Flight& flight, const Status& status);
+  void CutShort(std::string why);
+  void ShowProgress();
+
+  Loop& loop_;
+  Links& links_;
+  Progress& progress_;
+  Limits limits_;
+  Timer send_timer_;
+  Timer progress_timer_;
+  bool interrupted_ = false;
+
+  // The phase.
+  std::string label_;
+  Purpose purpose_ = Purpose::kPrepare;
+  Pace pace_;
+  std::function<Request()> next_;
+  std::optional<Schedule> schedule_;  // Empty between phases.
+  std::int64_t in_flight_ = 0;
+  Tally tally_;
+};
+}  // namespace holdfast::cli::bench

@@ -1,0 +1,52 @@
+#pragma once
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "cli/bench/workloads/workload.h"
+
+// What a workload holds in a cluster besides keys.
+namespace holdfast::cli::bench {
+// Watches of ranges, with previous values. One that ends or is cancelled is counted as an error.
+class Watchers {
+ public:
+  // `on_event` is given the new value.
+  Watchers(Bench& bench, std::function<void(std::string_view)> on_event);
+  ~Watchers() { Close(); }
+
+  // Returns once the server has confirmed them all.
+  Status Open(std::int64_t count, std::int64_t per_stream,
+              const std::function<KeyRange(std::int64_t)>& range_of);
+  void Close();
+
+ private:
+  void OnMessage(std::string_view message);
+  void Fail(const Error& error);
+
+  Bench& bench_;
+  std::function<void(std::string_view)> on_event_;
+  std::vector<CallPtr> streams_;
+  std::int64_t created_ = 0;
+  std::optional<Error> failure_;
+};
+
+// Leases that outlast the run, and that end by themselves if it is killed.
+class Leases {
+ public:
+  explicit Leases(Bench& bench);
+
+  // Must outlive the request.
+  Request Grant();
+  Status RevokeAll();
+
+  [[nodiscard]] bool empty() const { return ids_.empty(); }
+  [[nodiscard]] std::int64_t newest() const { return ids_.back(); }
+
+ private:
+  Bench& bench_;
+  std::int64_t seconds_;
+  std::vector<std::int64_t> ids_;
+};
+}  // namespace holdfast::cli::bench

@@ -1,0 +1,46 @@
+#pragma once
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "cli/common/command.h"
+#include "cli/common/output.h"
+#include "core/api/parse.h"
+#include "core/client/client.h"
+#include "gateway/plain/shapes.h"
+
+namespace holdfast::cli {
+using gateway::MessageJson;
+
+// One run of a client command: its settings, its way to the cluster, and its output.
+class Session {
+ public:
+  // Opens the files that the settings name. It connects only for the first call.
+  static Outcome Run(const conf::Values& values, Outcome (*command)(Session&));
+
+  template <typename Response, typename Request>
+  Result<Response> Ask(Method method, const Request& request) {
+    return Parsed<Response>(client.Ask(method, request.SerializeAsString()));
+  }
+
+  // Prints one or the other.
+  [[nodiscard]] Outcome Show(const Grid& grid, const std::string& json) const;
+  [[nodiscard]] Outcome Say(const std::string& line, const std::string& json) const;
+
+  const conf::Values& values;
+  const std::vector<std::string>& words;
+  const Format format;
+  Loop& loop;
+  const client::ClientOptions& options;
+  client::Client& client;
+};
+
+// Makes a row of the command table from a function of a Session.
+template <Outcome (*kCommand)(Session&)>
+Outcome InSession(const conf::Values& values) {
+  return Session::Run(values, kCommand);
+}
+
+// Whole seconds, rounded up, as the API counts them.
+std::int64_t Seconds(Duration time);
+}  // namespace holdfast::cli

@@ -1,0 +1,272 @@
+#include <fmt/core.h>
+
+#include <array>
+
+#include "cli/client/invocation.h"
+#include "cli/commands/commands.h"
+#include "cli/common/console.h"
+#include "conf/units.h"
+#include "core/api/tenant.pb.h"
+
+namespace holdfast::cli {
+namespace {
+namespace hf = holdfastpb;
+using conf::Kind;
+using conf::Setting;
+
+// Standard output has the token alone, so that `token=$(holdfast ...)` works.
+template <typename Response>
+Outcome ShowToken(Session& session, const Result<Response>& answer, std::string_view whose) {
+  HOLDFAST_TRY(answer);
+  if (session.format == Format::kTable) {
+    Remark(fmt::format("The token of {}, shown only this once:\n", Printable(whose)));
+  }
+  return session.Say(answer->token(), MessageJson(*answer));
+}
+
+Outcome AuthInit(Session& session) {
+  hf::AuthInitRequest request;
+  if (session.values.Given("password-file")) {
+    const auto password = ReadSecret(session.values.Text("password-file"));
+    HOLDFAST_TRY(password);
+    request.set_password(*password);
+  }
+  return ShowToken(session, session.Ask<hf::TokenResponse>(Method::kAuthInit, request), "root");
+}
+
+Outcome Explain(Session& session) {
+  const std::string& right = session.words[1];
+  if (right != "read" && right != "write")
+    return UsageError(Quoted(right) + " is not read or write");
+  hf::ExplainRequest request;
+  request.set_user(session.words[0]);
+  request.set_write(right == "write");
+  request.set_key(session.words[2]);
+  const auto answer = session.Ask<hf::ExplainResponse>(Method::kExplain, request);
+  HOLDFAST_TRY(answer);
+  HOLDFAST_TRY(session.Say(answer->explanation(), MessageJson(*answer)));
+  return answer->allowed() ? Exit::kOk : Exit::kConditionFailed;
+}
+
+template <Method kMethod>
+Outcome ProxyGrants(Session& session) {
+  hf::ProxyGrantRequest request;
+  if (!session.words.empty()) {
+    request.set_proxy(session.words[0]);
+    request.set_user(session.words[1]);
+  }
+  const auto answer = session.Ask<hf::ProxyGrantsResponse>(kMethod, request);
+  HOLDFAST_TRY(answer);
+  Grid grid{{"PROXY", "SPEAKS FOR"}, {}};
+  for (const auto& grant : answer->grants()) grid.rows.push_back({grant.proxy(), grant.user()});
+  return session.Show(grid, MessageJson(*answer));
+}
+
+Status ReadSettings(const conf::Values& values, hf::TenantSettings& settings) {
+  if (values.Given("jail")) settings.set_jail(values.Switch("jail"));
+  if (values.Given("max-bytes")) settings.set_max_bytes(values.Number("max-bytes"));
+  if (values.Given("max-keys")) settings.set_max_keys(values.Number("max-keys"));
+  if (values.Given("max-watches")) settings.set_max_watches(values.Number("max-watches"));
+  if (values.Given("max-leases")) settings.set_max_leases(values.Number("max-leases"));
+  if (values.Given("rate")) settings.set_rate(values.Number("rate"));
+  for (const std::string& prefix : values.List("read")) settings.add_grant_read(prefix);
+  for (const std::string& prefix : values.List("revoke-read")) settings.add_revoke_read(prefix);
+  if (values.Switch("no-password")) settings.set_password("");
+  if (!values.Given("password-file")) return {};
+  if (settings.has_password()) return UsageError("give --password-file or --no-password, not both");
+  const auto password = ReadSecret(values.Text("password-file"));
+  HOLDFAST_TRY(password);
+  settings.set_password(*password);
+  return {};
+}
+
+std::string OutOf(std::int64_t used, std::int64_t limit) {
+  return limit == 0 ? std::to_string(used) : fmt::format("{} of {}", used, limit);
+}
+
+std::string BytesOf(const hf::Tenant& tenant) {
+  return conf::FormatBytes(tenant.used_bytes()) +
+         (tenant.max_bytes() == 0 ? "" : " of " + conf::FormatBytes(tenant.max_bytes()));
+}
+
+std::string Expiry(const hf::Token& token) {
+  return token.ttl() == 0 ? "never" : "in " + conf::FormatDuration(token.ttl() * 1s);
+}
+
+Outcome ShowTenant(Session& session, const Result<hf::TenantResponse>& answer) {
+  HOLDFAST_TRY(answer);
+  const hf::Tenant& tenant = answer->tenant();
+  const auto limit = [](std::int64_t most) {
+    return most == 0 ? "no limit" : std::to_string(most);
+  };
+  Grid grid{{},
+            {{"name", tenant.name()},
+             {"prefix", tenant.prefix()},
+             {"jail", tenant.jail() ? "yes" : "no"},
+             {"bytes", BytesOf(tenant)},
+             {"keys", OutOf(tenant.used_keys(), tenant.max_keys())},
+             {"leases", OutOf(tenant.used_leases(), tenant.max_leases())},
+             {"history", conf::FormatBytes(tenant.history_bytes())},
+             {"max-watches", limit(tenant.max_watches())},
+             {"rate", limit(tenant.rate())},
+             {"password", tenant.has_password() ? "yes" : "no"}}};
+  for (const std::string& prefix : tenant.read_prefixes()) grid.rows.push_back({"reads", prefix});
+  for (const hf::Token& token : tenant.tokens()) {
+    grid.rows.push_back({"token", fmt::format("{}, expires {}", token.id(), Expiry(token))});
+  }
+  return session.Show(grid, MessageJson(tenant));
+}
+
+Outcome TenantAdd(Session& session) {
+  hf::TenantAddRequest request;
+  request.set_name(session.words[0]);
+  request.set_prefix(session.values.Text("prefix"));
+  if (request.prefix().empty()) return UsageError("--prefix must name the keys that it owns");
+  request.set_token_ttl(Seconds(session.values.Time("token-ttl")));
+  HOLDFAST_TRY(ReadSettings(session.values, *request.mutable_settings()));
+  const auto answer = session.Ask<hf::TenantAddResponse>(Method::kTenantAdd, request);
+  if (!answer.ok() || answer->created()) return ShowToken(session, answer, request.name());
+  if (session.format != Format::kJson) {
+    Complain(Quoted(request.name()) +
+             " already exists; `holdfast token create` makes another token");
+  }
+  return session.Show({}, MessageJson(*answer));
+}
+
+Outcome TenantSet(Session& session) {
+  hf::TenantSetRequest request;
+  request.set_name(session.words[0]);
+  HOLDFAST_TRY(ReadSettings(session.values, *request.mutable_settings()));
+  return ShowTenant(session, session.Ask<hf::TenantResponse>(Method::kTenantSet, request));
+}
+
+Outcome TenantShow(Session& session) {
+  hf::TenantGetRequest request;
+  request.set_name(session.words[0]);
+  return ShowTenant(session, session.Ask<hf::TenantResponse>(Method::kTenantGet, request));
+}
+
+Outcome TenantList(Session& session) {
+  const auto list =
+      session.Ask<hf::TenantListResponse>(Method::kTenantList, hf::TenantListRequest());
+  HOLDFAST_TRY(list);
+  Grid grid{{"TENANT", "PREFIX", "JAIL", "KEYS", "BYTES", "LEASES"}, {}};
+  for (const hf::Tenant& tenant : list->tenants()) {
+    grid.rows.push_back({tenant.name(), tenant.prefix(), tenant.jail() ? "yes" : "no",
+                         OutOf(tenant.used_keys(), tenant.max_keys()), BytesOf(tenant),
+                         OutOf(tenant.used_leases(), tenant.max_leases())});
+  }
+  return session.Show(grid, MessageJson(*list));
+}
+
+Outcome TenantRemove(Session& session) {
+  hf::TenantRemoveRequest request;
+  request.set_name(session.words[0]);
+  request.set_purge(session.values.Switch("purge"));
+  const auto answer = session.Ask<hf::TenantRemoveResponse>(Method::kTenantRemove, request);
+  HOLDFAST_TRY(answer);
+  return session.Say(fmt::format("Removed, with {} of its keys.", answer->deleted()),
+                     MessageJson(*answer));
+}
+
+template <bool kRotate>
+Outcome TokenCreate(Session& session) {
+  hf::TokenCreateRequest request;
+  request.set_user(session.words[0]);
+  request.set_ttl(Seconds(session.values.Time("ttl")));
+  request.set_rotate(kRotate);
+  if (kRotate) request.set_overlap(Seconds(session.values.Time("overlap")));
+  return ShowToken(session, session.Ask<hf::TokenResponse>(Method::kTokenCreate, request),
+                   request.user());
+}
+
+Outcome TokenList(Session& session) {
+  hf::TokenListRequest request;
+  if (!session.words.empty()) request.set_user(session.words[0]);
+  const auto list = session.Ask<hf::TokenListResponse>(Method::kTokenList, request);
+  HOLDFAST_TRY(list);
+  Grid grid{{"USER", "ID", "EXPIRES"}, {}};
+  for (const hf::Token& token : list->tokens()) {
+    grid.rows.push_back({token.user(), token.id(), Expiry(token)});
+  }
+  return session.Show(grid, MessageJson(*list));
+}
+
+Outcome TokenRevoke(Session& session) {
+  hf::TokenRevokeRequest request;
+  request.set_user(session.words[0]);
+  request.set_all(session.values.Switch("all"));
+  if (request.all() == (session.words.size() == 2)) return UsageError("give a token's id or --all");
+  if (!request.all()) request.set_token_id(session.words[1]);
+  const auto answer = session.Ask<hf::TokenRevokeResponse>(Method::kTokenRevoke, request);
+  HOLDFAST_TRY(answer);
+  return session.Say(fmt::format("{} revoked", answer->revoked()), MessageJson(*answer));
+}
+
+constexpr Setting kPasswordFile{"password-file", Kind::kText, "",
+                                "Also give it the password in this file; - is standard input.",
+                                "FILE"};
+constexpr Setting kTtl{"ttl", Kind::kDuration, "", "How long it lasts. For ever if not given."};
+
+// The first two are for `tenant add` alone.
+constexpr auto kTenantOptions = std::to_array<Setting>({
+    {"prefix", Kind::kText, "", "The keys that it owns.", "PREFIX"},
+    {"token-ttl", Kind::kDuration, "", "How long its first token lasts. For ever if not given."},
+    {"jail", Kind::kSwitch, "false", "Show it its prefix as the whole keyspace."},
+    {"max-bytes", Kind::kBytes, "", "The most that its keys and values may take; 0 is no limit."},
+    {"max-keys", Kind::kNumber, "", "The most keys."},
+    {"max-watches", Kind::kNumber, "", "The most watches, on each member or proxy."},
+    {"max-leases", Kind::kNumber, "", "The most leases."},
+    {"rate", Kind::kNumber, "", "The most writes a second, on each member."},
+    {"read", Kind::kTexts, "", "Let it read another prefix.", "PREFIX"},
+    {"revoke-read", Kind::kTexts, "", "Take that back.", "PREFIX"},
+    kPasswordFile,
+    {"no-password", Kind::kSwitch, "false", "Take its password away."},
+});
+constexpr std::array kInitOptions{kPasswordFile};
+constexpr auto kRemoveOptions =
+    std::to_array<Setting>({{"purge", Kind::kSwitch, "false", "Delete all its keys too."}});
+constexpr std::array kCreateOptions{kTtl};
+constexpr auto kRotateOptions = std::to_array<Setting>(
+    {kTtl, {"overlap", Kind::kDuration, "1h", "How long the user's other tokens still work."}});
+constexpr auto kRevokeOptions = std::to_array<Setting>(
+    {{"all", Kind::kSwitch, "false", "Revoke all of the user's tokens, and end its logins."}});
+
+constexpr auto kAccessCommands = std::to_array<Command>({
+    {"auth init", "", 0, 0, "Turn auth on, and print a root token.",
+     "export HOLDFAST_TOKEN=$(holdfast auth init)", InSession<AuthInit>, kInitOptions},
+    {"auth explain", "NAME read|write KEY", 3, 3, "Say which grant allows it. Exit 4 if none does.",
+     "holdfast auth explain shop write shop/cart", InSession<Explain>},
+    {"auth allow-proxy", "PROXY USER", 2, 2, "Let a proxy speak for a certificate's user.",
+     "holdfast auth allow-proxy proxy1 shop\nholdfast auth allow-proxy proxy1 '*'",
+     InSession<ProxyGrants<Method::kProxyGrant>>},
+    {"auth deny-proxy", "PROXY USER", 2, 2, "Take that back.",
+     "holdfast auth deny-proxy proxy1 shop", InSession<ProxyGrants<Method::kProxyRevoke>>},
+    {"auth proxies", "", 0, 0, "List whom each proxy may speak for.", "holdfast auth proxies",
+     InSession<ProxyGrants<Method::kProxyGrants>>},
+    {"tenant add", "NAME --prefix PREFIX", 1, 1,
+     "Make a tenant, and print its token. Safe to repeat.",
+     "holdfast tenant add shop --prefix shop/ --max-bytes 100MiB\n"
+     "holdfast tenant add k8s --prefix k8s/ --jail -o json",
+     InSession<TenantAdd>, kTenantOptions},
+    {"tenant set", "NAME", 1, 1, "Change the settings that are given.",
+     "holdfast tenant set shop --max-keys 1000 --read shared/", InSession<TenantSet>,
+     std::span(kTenantOptions).subspan(2)},
+    {"tenant show", "NAME", 1, 1, "Show a tenant, its quotas and what it uses.",
+     "holdfast tenant show shop", InSession<TenantShow>},
+    {"tenant list", "", 0, 0, "List the tenants.", "holdfast tenant list", InSession<TenantList>},
+    {"tenant remove", "NAME", 1, 1, "Remove a tenant, with its tokens and leases.",
+     "holdfast tenant remove shop --purge", InSession<TenantRemove>, kRemoveOptions},
+    {"token create", "USER", 1, 1, "Print a further token for a tenant or any user.",
+     "holdfast token create shop --ttl 90d", InSession<TokenCreate<false>>, kCreateOptions},
+    {"token rotate", "USER", 1, 1, "Print a new token, and end the others after an overlap.",
+     "holdfast token rotate shop --overlap 10m", InSession<TokenCreate<true>>, kRotateOptions},
+    {"token list", "[USER]", 0, 1, "List tokens by their ids.", "holdfast token list shop",
+     InSession<TokenList>},
+    {"token revoke", "USER [ID]", 1, 2, "End a token at once.", "holdfast token revoke shop --all",
+     InSession<TokenRevoke>, kRevokeOptions},
+});
+}  // namespace
+
+std::span<const Command> AccessCommands() { return kAccessCommands; }
+}  // namespace holdfast::cli

@@ -1,0 +1,128 @@
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
+
+#include <array>
+
+#include "cli/client/invocation.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/status.h"
+#include "cli/common/console.h"
+#include "core/api/errors.h"
+#include "core/api/etcd/cluster.pb.h"
+#include "gateway/text.h"
+
+namespace holdfast::cli {
+namespace {
+namespace pb = etcdserverpb;
+using conf::Kind;
+using conf::Setting;
+
+Result<pb::MemberListResponse> Roster(Session& session) {
+  return session.Ask<pb::MemberListResponse>(Method::kMemberList, pb::MemberListRequest());
+}
+
+Outcome ListMembers(Session& session) {
+  const auto roster = Roster(session);
+  HOLDFAST_TRY(roster);
+  Grid grid{{"MEMBER", "ID", "ROLE", "PEER URLS", "CLIENT URLS"}, {}};
+  for (const pb::Member& member : roster->members()) {
+    grid.rows.push_back({member.name().empty() ? "(unstarted)" : member.name(), Hex(member.id()),
+                         member.islearner() ? "learner" : "voter",
+                         absl::StrJoin(member.peerurls(), ","),
+                         absl::StrJoin(member.clienturls(), ",")});
+  }
+  return session.Show(grid, MessageJson(*roster));
+}
+
+template <typename Request>
+Status SetPeerUrls(Session& session, Request& request) {
+  for (const Url& url : session.values.Urls("peer-urls")) request.add_peerurls(url.ToString());
+  if (request.peerurls().empty()) return UsageError("--peer-urls must say where the member is");
+  return {};
+}
+
+Outcome Add(Session& session) {
+  pb::MemberAddRequest request;
+  HOLDFAST_TRY(SetPeerUrls(session, request));
+  request.set_islearner(session.values.Switch("learner"));
+  const auto added = session.Ask<pb::MemberAddResponse>(Method::kMemberAdd, request);
+  HOLDFAST_TRY(added);
+  std::vector<std::string> roster;
+  for (const pb::Member& member : added->members()) {
+    std::string name = member.id() == added->member().id() ? session.words[0] : member.name();
+    if (name.empty()) name = Hex(member.id());
+    for (const std::string& url : member.peerurls())
+      roster.push_back(fmt::format("{}={}", name, url));
+  }
+  if (session.format != Format::kJson) {
+    Remark(fmt::format("Added {}. Start it with these flags:\n", Hex(added->member().id())));
+  }
+  return session.Say(fmt::format("--name={} --initial-cluster={} --initial-cluster-state=existing",
+                                 session.words[0], absl::StrJoin(roster, ",")),
+                     MessageJson(*added));
+}
+
+template <typename Response, typename Request>
+Outcome Change(Session& session, Method method, Request request) {
+  const auto id = NamedMember(session);
+  HOLDFAST_TRY(id);
+  request.set_id(*id);
+  const auto answer = session.Ask<Response>(method, request);
+  HOLDFAST_TRY(answer);
+  return session.Say("OK", MessageJson(*answer));
+}
+
+Outcome Remove(Session& session) {
+  return Change<pb::MemberRemoveResponse>(session, Method::kMemberRemove,
+                                          pb::MemberRemoveRequest());
+}
+
+Outcome Promote(Session& session) {
+  return Change<pb::MemberPromoteResponse>(session, Method::kMemberPromote,
+                                           pb::MemberPromoteRequest());
+}
+
+Outcome Update(Session& session) {
+  pb::MemberUpdateRequest request;
+  HOLDFAST_TRY(SetPeerUrls(session, request));
+  return Change<pb::MemberUpdateResponse>(session, Method::kMemberUpdate, request);
+}
+
+constexpr Setting kPeerUrls{"peer-urls", Kind::kUrls, "", "Where the other members find it."};
+constexpr auto kAddOptions = std::to_array<Setting>(
+    {kPeerUrls, {"learner", Kind::kSwitch, "false", "Give it no vote until it is promoted."}});
+constexpr std::array kUpdateOptions{kPeerUrls};
+
+constexpr auto kClusterCommands = std::to_array<Command>({
+    {"status", "", 0, 0,
+     "Show the members and proxies. Exit 5 without a quorum, and 1 with an alarm.",
+     "holdfast status\nholdfast status -o json", InSession<ShowStatus>},
+    {"member list", "", 0, 0, "List the members.", "holdfast member list", InSession<ListMembers>},
+    {"member add", "NAME --peer-urls URL", 1, 1, "Add a member, and print the flags that start it.",
+     "holdfast member add m4 --peer-urls https://m4:2380 --learner", InSession<Add>, kAddOptions},
+    {"member promote", "NAME|ID", 1, 1, "Give a learner that has caught up its vote.",
+     "holdfast member promote m4", InSession<Promote>},
+    {"member update", "NAME|ID --peer-urls URL", 1, 1, "Change a member's peer URLs.",
+     "holdfast member update m4 --peer-urls https://m4.new:2380", InSession<Update>,
+     kUpdateOptions},
+    {"member remove", "NAME|ID", 1, 1, "Remove a member.", "holdfast member remove m4",
+     InSession<Remove>},
+});
+}  // namespace
+
+Result<std::uint64_t> NamedMember(Session& session) {
+  const auto roster = Roster(session);
+  HOLDFAST_TRY(roster);
+  const std::string& word = session.words[0];
+  const auto id = gateway::ParseInteger<std::uint64_t>(word, 16);
+  std::vector<std::uint64_t> found;
+  for (const pb::Member& member : roster->members()) {
+    if ((!word.empty() && member.name() == word) || member.id() == id) found.push_back(member.id());
+  }
+  if (found.empty()) return errors::kMemberNotFound.Because(Quoted(word));
+  if (found.size() > 1) return UsageError("several members are " + Quoted(word) + "; give an id");
+  return found[0];
+}
+
+std::span<const Command> ClusterCommands() { return kClusterCommands; }
+}  // namespace holdfast::cli

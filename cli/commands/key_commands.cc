@@ -1,0 +1,322 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+#include <optional>
+
+#include "cli/client/resuming_watch.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/txn_text.h"
+#include "cli/common/console.h"
+#include "core/api/etcd/kv.pb.h"
+#include "core/api/etcd/lease.pb.h"
+#include "core/api/key_range.h"
+
+namespace holdfast::cli {
+namespace {
+namespace pb = etcdserverpb;
+using conf::Kind;
+using conf::Setting;
+constexpr std::int64_t kPageKeys = 1000;
+
+template <typename Request>
+void Select(Request& request, const std::string& key, bool prefix) {
+  const KeyRange range = KeyRange::WithPrefix(key);
+  request.set_key(prefix ? range.WireKey() : key);
+  if (prefix) request.set_range_end(range.WireEnd());
+}
+
+// Reads in pages, all at the revision of the first.
+Result<pb::RangeResponse> ReadAllPages(Session& session, pb::RangeRequest request,
+                                       std::int64_t limit) {
+  pb::RangeResponse all;
+  do {
+    request.set_limit(limit == 0 ? kPageKeys : std::min(kPageKeys, limit - all.kvs_size()));
+    auto page = session.Ask<pb::RangeResponse>(Method::kRange, request);
+    HOLDFAST_TRY(page);
+    if (request.revision() == 0) request.set_revision(page->header().revision());
+    if (all.kvs().empty()) all.set_count(page->count());
+    all.set_more(page->more() && !page->kvs().empty());
+    if (all.more()) request.set_key(page->kvs().rbegin()->key() + '\0');
+    for (mvccpb::KeyValue& found : *page->mutable_kvs()) all.add_kvs()->Swap(&found);
+  } while (all.more() && all.kvs_size() != limit);
+  all.mutable_header()->set_revision(request.revision());
+  return all;
+}
+
+Result<pb::RangeResponse> Read(Session& session, bool prefix, bool keys_only) {
+  pb::RangeRequest request;
+  Select(request, session.words.empty() ? "" : session.words[0], prefix);
+  request.set_keys_only(keys_only);
+  request.set_revision(session.values.Number("revision"));
+  request.set_serializable(session.values.Switch("stale"));
+  return ReadAllPages(session, request, session.values.Number("limit"));
+}
+
+Outcome ShowList(Session& session, const pb::RangeResponse& list, bool keys_only) {
+  if (session.format == Format::kJson) return session.Show({}, gateway::ListJson(list, !keys_only));
+  Grid grid{{"KEY", "VERSION", "MODIFIED", "LEASE", keys_only ? "" : "VALUE"}, {}};
+  for (const mvccpb::KeyValue& found : list.kvs()) {
+    if (session.format == Format::kTable) {
+      grid.rows.push_back({found.key(), std::to_string(found.version()),
+                           std::to_string(found.mod_revision()), LeaseText(found.lease()),
+                           found.value()});
+    } else {
+      grid.rows.push_back(keys_only ? Row{found.key()} : Row{found.key(), found.value()});
+    }
+  }
+  return session.Show(grid, "");
+}
+
+Outcome Get(Session& session) {
+  const bool prefix = session.values.Switch("prefix");
+  const auto list = Read(session, prefix, /*keys_only=*/false);
+  HOLDFAST_TRY(list);
+  if (prefix) return ShowList(session, *list, /*keys_only=*/false);
+  if (list->kvs().empty()) return Error(Code::kNotFound, "no such key", Quoted(session.words[0]));
+  const mvccpb::KeyValue& found = list->kvs(0);
+  if (session.format == Format::kTable) return ShowList(session, *list, /*keys_only=*/false);
+  if (session.format == Format::kJson) return session.Show({}, gateway::KeyValueJson(found));
+  HOLDFAST_TRY(Print(found.value()));
+  return Exit::kOk;
+}
+
+Outcome ListKeys(Session& session) {
+  const auto list = Read(session, /*prefix=*/true, /*keys_only=*/true);
+  HOLDFAST_TRY(list);
+  return ShowList(session, *list, /*keys_only=*/true);
+}
+
+// Makes the write only while the key has that mod revision, of which 0 means that it is absent.
+Result<pb::TxnResponse> Write(Session& session, const pb::RequestOp& operation,
+                              std::optional<std::int64_t> revision) {
+  pb::TxnRequest request;
+  *request.add_success() = operation;
+  if (revision) {
+    pb::Compare& compare = *request.add_compare();
+    compare.set_key(session.words[0]);
+    compare.set_target(pb::Compare::MOD);
+    compare.set_mod_revision(*revision);
+  }
+  return session.Ask<pb::TxnResponse>(Method::kTxn, request);
+}
+
+std::optional<std::int64_t> Condition(const conf::Values& values) {
+  return values.Given("if-revision") ? std::optional(values.Number("if-revision")) : std::nullopt;
+}
+
+Outcome ConditionFailed(Session& session, std::int64_t revision) {
+  Complain(Quoted(session.words[0]) +
+           (revision == 0 ? " already exists" : fmt::format(" is not at revision {}", revision)));
+  return Exit::kConditionFailed;
+}
+
+Result<std::string> ValueToPut(Session& session) {
+  const bool from_file = session.values.Given("file");
+  if (session.words.size() == 2) {
+    if (from_file) return UsageError("give a VALUE or --file, not both");
+    return session.words[1];
+  }
+  if (!from_file && isatty(STDIN_FILENO) == 1) {
+    return UsageError("give a VALUE, --file, or a pipe to read it from");
+  }
+  return ReadInput(from_file ? session.values.Text("file") : "-");
+}
+
+Result<std::int64_t> LeaseToAttach(Session& session) {
+  const conf::Values& values = session.values;
+  if (values.Given("lease")) {
+    if (values.Given("ttl")) return UsageError("give --ttl or --lease, not both");
+    const auto id = ParseLease(values.Text("lease"));
+    HOLDFAST_TRY(id);
+    return *id;
+  }
+  if (!values.Given("ttl")) return std::int64_t{0};
+  pb::LeaseGrantRequest request;
+  request.set_ttl(Seconds(values.Time("ttl")));
+  if (request.ttl() == 0) return UsageError("--ttl must be longer than 0");
+  const auto granted = session.Ask<pb::LeaseGrantResponse>(Method::kLeaseGrant, request);
+  HOLDFAST_TRY(granted);
+  return granted->id();
+}
+
+Outcome Put(Session& session) {
+  std::optional<std::int64_t> condition = Condition(session.values);
+  if (session.values.Switch("if-absent")) {
+    if (condition) return UsageError("give --if-absent or --if-revision, not both");
+    condition = 0;
+  }
+  auto value = ValueToPut(session);
+  HOLDFAST_TRY(value);
+  const auto lease = LeaseToAttach(session);
+  HOLDFAST_TRY(lease);
+  pb::RequestOp operation;
+  pb::PutRequest& put = *operation.mutable_request_put();
+  put.set_key(session.words[0]);
+  put.set_value(std::move(*value));
+  put.set_lease(*lease);
+  const auto answer = Write(session, operation, condition);
+  HOLDFAST_TRY(answer);
+  if (!answer->succeeded()) return ConditionFailed(session, condition.value_or(0));
+  return session.Say("OK",
+                     fmt::format(R"({{"revision":{}{}}})", answer->header().revision(),
+                                 *lease == 0 ? "" : R"(,"lease":")" + LeaseText(*lease) + '"'));
+}
+
+Outcome Delete(Session& session) {
+  const bool all = session.values.Switch("all");
+  const bool prefix = all || session.values.Switch("prefix");
+  const std::string key = session.words.empty() ? "" : session.words[0];
+  // An unset shell variable must not turn into the whole store.
+  if (all != key.empty()) return UsageError("give a key that is not empty, or else --all alone");
+  const auto condition = Condition(session.values);
+  if (condition && prefix) return UsageError("--if-revision is for a single key");
+  pb::RequestOp operation;
+  Select(*operation.mutable_request_delete_range(), key, prefix);
+  const auto answer = Write(session, operation, condition);
+  HOLDFAST_TRY(answer);
+  if (answer->responses().empty()) return ConditionFailed(session, condition.value_or(0));
+  const std::int64_t deleted = answer->responses(0).response_delete_range().deleted();
+  return session.Say(
+      fmt::format("{}{}", deleted, session.format == Format::kTable ? " deleted" : ""),
+      gateway::DeletedJson(deleted, Revision(answer->header().revision())));
+}
+
+Status ShowEvent(Session& session, const mvccpb::Event& event) {
+  const Row row{event.type() == mvccpb::Event::PUT ? "put" : "delete",
+                std::to_string(event.kv().mod_revision()), event.kv().key(), event.kv().value()};
+  HOLDFAST_TRY(session.Show({{}, {row}}, gateway::EventJson(event)));
+  return {};
+}
+
+Outcome Watch(Session& session) {
+  const conf::Values& values = session.values;
+  pb::WatchCreateRequest request;
+  Select(request, session.words[0], values.Switch("prefix"));
+  request.set_start_revision(values.Number("from"));
+  if (values.Switch("initial")) {
+    if (values.Given("from")) return UsageError("give --initial or --from, not both");
+    pb::RangeRequest range;
+    Select(range, session.words[0], values.Switch("prefix"));
+    const auto present = ReadAllPages(session, range, 0);
+    HOLDFAST_TRY(present);
+    mvccpb::Event event;
+    for (const mvccpb::KeyValue& found : present->kvs()) {
+      *event.mutable_kv() = found;
+      HOLDFAST_TRY(ShowEvent(session, event));
+    }
+    request.set_start_revision(present->header().revision() + 1);
+  }
+  std::optional<Status> ending;
+  const auto end = [&](Status status) {
+    if (!ending) ending = std::move(status);
+    session.loop.Stop();
+  };
+  std::int64_t only_revision = 0;
+  const auto on_events = [&](const pb::WatchResponse& response) {
+    for (const mvccpb::Event& event : response.events()) {
+      if (only_revision != 0 && event.kv().mod_revision() != only_revision) break;
+      if (values.Switch("once")) only_revision = event.kv().mod_revision();
+      const Status shown = ShowEvent(session, event);
+      if (!shown.ok()) return end(shown);
+    }
+    if (only_revision != 0) end({});
+  };
+  const Follower follower(session, request, on_events, end);
+  while (!ending) session.loop.Run();
+  HOLDFAST_TRY(*ending);
+  return Exit::kOk;
+}
+
+void AddResults(const pb::TxnResponse& txn, std::vector<Row>& rows) {
+  rows.push_back({txn.succeeded() ? "SUCCESS" : "FAILURE"});
+  for (const pb::ResponseOp& result : txn.responses()) {
+    if (result.has_response_put()) rows.push_back({"OK"});
+    if (result.has_response_delete_range()) {
+      rows.push_back({std::to_string(result.response_delete_range().deleted())});
+    }
+    for (const auto& found : result.response_range().kvs()) {
+      rows.push_back({found.key(), found.value()});
+    }
+    if (result.has_response_txn()) AddResults(result.response_txn(), rows);
+  }
+}
+
+Outcome Txn(Session& session) {
+  const conf::Values& values = session.values;
+  TxnLines lines{values.List("if"), values.List("then"), values.List("else")};
+  const bool from_flags = values.Given("if") || values.Given("then") || values.Given("else");
+  if (from_flags && values.Given("file")) return UsageError("give --file or the steps, not both");
+  const auto text = from_flags ? std::string() : ReadInput(values.Text("file"));
+  HOLDFAST_TRY(text);
+  const auto request = from_flags ? ParseTxn(lines) : ParseTxn(*text);
+  HOLDFAST_TRY(request);
+  const auto answer = session.Ask<pb::TxnResponse>(Method::kTxn, *request);
+  HOLDFAST_TRY(answer);
+  Grid grid;
+  AddResults(*answer, grid.rows);
+  HOLDFAST_TRY(session.Show(grid, gateway::TxnJson(*request, *answer)));
+  return answer->succeeded() ? Exit::kOk : Exit::kConditionFailed;
+}
+
+constexpr Setting kPrefix{"prefix", Kind::kSwitch, "false", "Take every key that starts with KEY."};
+constexpr Setting kLimit{"limit", Kind::kNumber, "0", "At most so many keys; 0 for all."};
+constexpr Setting kRevision{"revision", Kind::kNumber, "", "Read the past, as of this revision.",
+                            "",         "rev"};
+constexpr Setting kStale{"stale", Kind::kSwitch, "false",
+                         "Read the endpoint's own copy, which works without a quorum."};
+constexpr Setting kIfRevision{"if-revision", Kind::kNumber, "",
+                              "Only if the key was last modified at this revision; else exit 4."};
+
+constexpr std::array kGetOptions{kPrefix, kLimit, kRevision, kStale};
+constexpr std::array kListOptions{kLimit, kRevision, kStale};
+constexpr auto kPutOptions = std::to_array<Setting>({
+    {"file", Kind::kText, "", "Take the value from this file, byte for byte.", "FILE", "f"},
+    {"ttl", Kind::kDuration, "", "Delete the key after this long, by a lease of its own."},
+    {"lease", Kind::kText, "", "Delete the key when this lease ends.", "ID"},
+    {"if-absent", Kind::kSwitch, "false", "Only if the key does not exist; else exit 4."},
+    kIfRevision,
+});
+constexpr auto kDeleteOptions = std::to_array<Setting>(
+    {kPrefix, {"all", Kind::kSwitch, "false", "Delete every key."}, kIfRevision});
+constexpr auto kWatchOptions = std::to_array<Setting>({
+    kPrefix,
+    {"from", Kind::kNumber, "", "Replay the history from this revision.", "REVISION", "rev"},
+    {"initial", Kind::kSwitch, "false", "First print what is there now, as puts."},
+    {"once", Kind::kSwitch, "false", "Exit after the first change."},
+});
+constexpr auto kTxnOptions = std::to_array<Setting>({
+    {"if", Kind::kTexts, "",
+     "A condition: value, version, create, mod or lease of a key, then = != < or >, then a value.",
+     "CONDITION"},
+    {"then", Kind::kTexts, "", "A put, get or del to do if all conditions hold.", "STEP"},
+    {"else", Kind::kTexts, "", "One to do otherwise; the exit code is then 4.", "STEP"},
+    {"file", Kind::kText, "-",
+     "Without those flags, read the JSON of /v1/txn, or etcdctl's three paragraphs, from here.",
+     "FILE", "f"},
+});
+
+constexpr auto kKeyCommands = std::to_array<Command>({
+    {"get", "KEY", 1, 1, "Print a value, or all under a prefix. Exit 3 if the key is missing.",
+     "holdfast get app/db\nholdfast get app/ --prefix -o json\nholdfast get app/logo > logo.png",
+     InSession<Get>, kGetOptions},
+    {"put", "KEY [VALUE]", 1, 2, "Store a value, from the command line, a file or standard input.",
+     "holdfast put app/db postgres://db1\nholdfast put app/logo --file logo.png\n"
+     "date | holdfast put app/seen --ttl 30s",
+     InSession<Put>, kPutOptions},
+    {"del", "KEY", 0, 1, "Delete a key or a prefix, and print how many went.",
+     "holdfast del app/db\nholdfast del app/ --prefix", InSession<Delete>, kDeleteOptions},
+    {"ls", "[PREFIX]", 0, 1, "List keys.", "holdfast ls\nholdfast ls app/ --limit 10",
+     InSession<ListKeys>, kListOptions},
+    {"watch", "KEY", 1, 1, "Print changes as they come, through failovers, with no gap.",
+     "holdfast watch app/ --prefix\nholdfast watch app/db --from 2 -o json", InSession<Watch>,
+     kWatchOptions},
+    {"txn", "", 0, 0, "Do several steps at once, if conditions hold.",
+     "holdfast txn --if 'value(app/db) = old' --then 'put app/db new' --else 'get app/db'\n"
+     "holdfast txn --file txn.json",
+     InSession<Txn>, kTxnOptions},
+});
+}  // namespace
+
+std::span<const Command> KeyCommands() { return kKeyCommands; }
+}  // namespace holdfast::cli

@@ -1,0 +1,196 @@
+#include "cli/commands/lock_command.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <optional>
+
+#include "cli/client/resuming_watch.h"
+#include "cli/commands/subprocess.h"
+#include "cli/common/console.h"
+#include "core/api/etcd/kv.pb.h"
+#include "core/api/etcd/lease.pb.h"
+#include "core/api/etcd/lock.pb.h"
+#include "gateway/json/transcode.h"
+
+namespace holdfast::cli {
+namespace {
+namespace pb = etcdserverpb;
+
+// The lease cannot end sooner than its TTL after a renewal was sent. So when renewals stop being
+// answered, the command gets SIGTERM a fifth of the TTL before that, and SIGKILL a twentieth
+// before: it is gone before anybody else can be given the lock.
+class LockHolder {
+ public:
+  LockHolder(Session& session, const pb::LeaseGrantResponse& lease, Instant asked)
+      : session_(session),
+        command_(session.words.begin() + 1, session.words.end()),
+        lease_(lease.id()),
+        ttl_(lease.ttl() * 1s),
+        child_(session.loop, [this](int code) { OnChildExit(code); }),
+        renewer_(
+            session, lease_, ttl_, [this](Instant until) { Extend(until); },
+            [this](const Error& error) { Lose(error.ToString()); }) {
+    Extend(asked + ttl_);
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+      session.loop.OnSignal(number, [this, number] { OnSignal(number); });
+    }
+    if (session.values.Given("wait")) patience_.Set(Now() + session.values.Time("wait"));
+    Acquire();
+  }
+
+  Outcome Run() {
+    while (!outcome_) session_.loop.Run();
+    if (lost_ && Now() >= sure_until_ - ttl_ / 5) return *outcome_;  // It is expiring by itself.
+    pb::LeaseRevokeRequest request;
+    request.set_id(lease_);
+    const auto revoked = session_.Ask<pb::LeaseRevokeResponse>(Method::kLeaseRevoke, request);
+    if (!revoked.ok() && !lost_) {
+      Complain("the lock stays until its lease expires: " + revoked.error().ToString());
+    }
+    return *outcome_;
+  }
+
+ private:
+  // Asking again with the same lease keeps the place in the queue.
+  void Acquire() {
+    v3lockpb::LockRequest request;
+    request.set_name(session_.words[0]);
+    request.set_lease(lease_);
+    Ask<v3lockpb::LockResponse>(Method::kLock, request, [this](const auto& response) {
+      key_ = response.key();
+      Inspect();
+    });
+  }
+
+  void Inspect() {
+    pb::RangeRequest request;
+    request.set_key(key_);
+    Ask<pb::RangeResponse>(Method::kRange, request, [this](const auto& found) { Guard(found); });
+  }
+
+  template <typename Response>
+  void Ask(Method method, const google::protobuf::Message& request,
+           std::function<void(const Response&)> then) {
+    const auto on_message = [this, then](std::string_view message) {
+      Response response;
+      const Status parsed = ParseMessage(message, response);
+      parsed.ok() ? then(response) : Lose(parsed.error().ToString());
+    };
+    const auto on_end = [this](const Status& status) {
+      if (status.ok()) return;
+      if (IsOutage(status.error())) return retry_.Set(Now() + kRetryPause);
+      held_ ? Lose(status.error().ToString()) : End(status.error());
+    };
+    call_ = session_.client.Start(method, request.SerializeAsString(), {}, {on_message, on_end});
+  }
+
+  void Guard(const pb::RangeResponse& found) {
+    if (found.kvs().empty()) return Lose("its key was deleted");
+    if (Now() >= sure_until_ - ttl_ / 5) return Lose(Overdue());
+    pb::WatchCreateRequest watch;
+    watch.set_key(key_);
+    watch.set_start_revision(found.header().revision() + 1);
+    watch.add_filters(pb::WatchCreateRequest::NOPUT);
+    follower_.emplace(
+        session_, watch, [this](const pb::WatchResponse&) { Lose("its key was deleted"); },
+        [this](const Error& error) { OnWatchFailure(error); });
+    if (!std::exchange(held_, true)) Begin(std::to_string(found.kvs(0).create_revision()));
+  }
+
+  void Begin(const std::string& fence) {
+    patience_.Set(kNever);
+    if (command_.empty()) {
+      std::string json = "{";
+      gateway::AppendBytesMember(json, "key", key_);
+      const Outcome shown = session_.Show({{}, {{key_, fence}}},
+                                          fmt::format(R"({},"fencing_token":{}}})", json, fence));
+      if (!shown.ok()) End(shown);
+      return;
+    }
+    const Status started = child_.Start(command_, {{"HOLDFAST_LOCK_KEY", key_},
+                                                   {"HOLDFAST_FENCING_TOKEN", fence},
+                                                   {"ETCD_LOCK_KEY", key_},
+                                                   {"ETCD_LOCK_REV", fence}});
+    if (!started.ok()) End(started.error());
+  }
+
+  // A compaction or an outage only breaks the watch: look at the key again, and watch from there.
+  void OnWatchFailure(const Error& error) {
+    if (error.code != Code::kOutOfRange && !IsOutage(error)) return Lose(error.ToString());
+    retry_.Set(Now() + kRetryPause);
+  }
+
+  void Extend(Instant until) {
+    sure_until_ = until;
+    expiry_.Set(until - ttl_ / 5);
+  }
+
+  [[nodiscard]] static std::string Overdue() { return "its lease could not be renewed in time"; }
+
+  void Lose(const std::string& why) {
+    if (outcome_ || std::exchange(lost_, true)) return;
+    Complain(fmt::format("{} the lock {}: {}", held_ ? "lost" : "could not take",
+                         Quoted(session_.words[0]), why));
+    if (!child_.running()) return End(held_ ? Exit::kLockLost : Exit::kUnavailable);
+    child_.Signal(SIGTERM);
+    killer_.Set(std::min(sure_until_ - ttl_ / 20, Now() + 1s));
+  }
+
+  void OnChildExit(int code) {
+    if (lost_) child_.Signal(SIGKILL);  // For whatever it started.
+    End(lost_ ? Exit::kLockLost : static_cast<Exit>(code));
+  }
+
+  void OnSignal(int number) {
+    if (child_.running()) return child_.Signal(number);
+    End(held_ ? Exit::kOk : static_cast<Exit>(128 + number));
+  }
+
+  void End(Outcome outcome) {
+    if (!outcome_) outcome_ = std::move(outcome);
+    call_.reset();
+    retry_.Set(kNever);
+    patience_.Set(kNever);
+    session_.loop.Stop();
+  }
+
+  Session& session_;
+  std::vector<std::string> command_;
+  std::int64_t lease_;
+  Duration ttl_;
+  Child child_;
+  Renewer renewer_;
+  std::optional<Follower> follower_;
+  std::unique_ptr<client::Client::Pending> call_;
+  std::string key_;
+  Instant sure_until_;
+  bool held_ = false;
+  bool lost_ = false;
+  std::optional<Outcome> outcome_;
+  Timer retry_{session_.loop, [this] { key_.empty() ? Acquire() : Inspect(); }};
+  Timer expiry_{session_.loop, [this] { Lose(Overdue()); }};
+  Timer killer_{session_.loop, [this] { child_.Signal(SIGKILL); }};
+  Timer patience_{session_.loop, [this] {
+                    Complain(Quoted(session_.words[0]) + " is held by another");
+                    End(Exit::kConditionFailed);
+                  }};
+};
+}  // namespace
+
+Outcome RunUnderLock(Session& session) {
+  if (session.words[0].empty()) return UsageError("a lock needs a name");
+  if (session.values.words_before_dashes() != 1) {
+    return UsageError("put -- between the lock's name and the command");
+  }
+  if (session.values.Given("wait") && session.values.Time("wait") == Duration{}) {
+    return UsageError("--wait must leave time to ask; try 1s");
+  }
+  pb::LeaseGrantRequest request;
+  request.set_ttl(Seconds(session.values.Time("ttl")));
+  const Instant asked = Now();
+  const auto lease = session.Ask<pb::LeaseGrantResponse>(Method::kLeaseGrant, request);
+  HOLDFAST_TRY(lease);
+  return LockHolder(session, *lease, asked).Run();
+}
+}  // namespace holdfast::cli

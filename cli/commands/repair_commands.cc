@@ -1,0 +1,103 @@
+#include <absl/strings/str_join.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cli/client/invocation.h"
+#include "cli/commands/commands.h"
+#include "cli/common/console.h"
+#include "core/api/margin.h"
+#include "core/api/node.pb.h"
+
+namespace holdfast::cli {
+namespace {
+namespace hf = holdfastpb;
+
+// These read or copy the whole state, so the usual few seconds would not do.
+void AllowTime(Session& session) {
+  if (!session.values.Given("command-timeout")) session.client.set_timeout(10min);
+}
+
+Outcome Resync(Session& session) {
+  const auto id = NamedMember(session);
+  HOLDFAST_TRY(id);
+  hf::ResyncRequest request;
+  request.set_member(*id);
+  AllowTime(session);
+  const auto answer = session.Ask<hf::ResyncResponse>(Method::kResync, request);
+  HOLDFAST_TRY(answer);
+  return session.Say("OK", MessageJson(*answer));
+}
+
+Outcome Verify(Session& session) {
+  AllowTime(session);
+  const auto answer = session.Ask<hf::VerifyResponse>(Method::kVerify, hf::VerifyRequest());
+  HOLDFAST_TRY(answer);
+  Grid grid{{"MEMBER", "DIGEST", "ROWS"}, {}};
+  bool complete = true;
+  for (const auto& replica : answer->replicas()) {
+    complete = complete && replica.answered();
+    grid.rows.push_back(replica.answered() ? Row{replica.name(), Hex(replica.digest()),
+                                                 std::to_string(replica.rows())}
+                                           : Row{replica.name(), "no answer"});
+  }
+  std::string text = Render(grid, session.format);
+  for (const auto& difference : answer->differences()) {
+    text +=
+        Printable(fmt::format("{}: {} differs on {}", difference.table(), Quoted(difference.name()),
+                              absl::StrJoin(difference.members(), ", ")));
+    text += '\n';
+  }
+  const char* equal = complete ? "All replicas are equal" : "Those that answered are equal";
+  text += fmt::format("{} at log index {}.\n", answer->equal() ? equal : "The replicas differ",
+                      answer->index());
+  HOLDFAST_TRY(Print(session.format == Format::kJson ? MessageJson(*answer) + "\n" : text));
+  return answer->equal() && complete ? Exit::kOk : Exit::kFailed;
+}
+
+Outcome SafeToStop(Session& session) {
+  const auto id = NamedMember(session);
+  HOLDFAST_TRY(id);
+  const auto view = session.Ask<hf::DescribeResponse>(Method::kDescribe, hf::DescribeRequest());
+  HOLDFAST_TRY(view);
+  const auto stopping = [&](const hf::MemberView& member) { return member.id() == *id; };
+  const auto voters = std::ranges::count_if(view->members(), Votes);
+  const auto left = std::ranges::count_if(view->members(), [&](const hf::MemberView& member) {
+    return Votes(member) && member.sound() && !stopping(member);
+  });
+  const auto majority = voters / 2 + 1;
+  const bool safe = view->leader() != 0 && Survives(*view, stopping);
+  const std::string reason =
+      view->leader() == 0 ? "there is no leader"
+      : !safe && left >= majority
+          ? "the voters that would be left cannot reach each other"
+          : fmt::format("{} of {} voters would be left sound, and {} must be", left, voters,
+                        majority);
+  HOLDFAST_TRY(session.Say((safe ? "safe: " : "not safe: ") + reason,
+                           fmt::format(R"({{"safe":{},"reason":"{}"}})", safe, reason)));
+  return safe ? Exit::kOk : Exit::kFailed;
+}
+
+Outcome ClusterInit(Session& session) {
+  const auto answer =
+      session.Ask<hf::ClusterInitResponse>(Method::kClusterInit, hf::ClusterInitRequest());
+  HOLDFAST_TRY(answer);
+  return session.Say("OK", MessageJson(*answer));
+}
+
+constexpr auto kRepairCommands = std::to_array<Command>({
+    {"member safe-to-stop", "NAME|ID", 1, 1,
+     "Exit 0 if the cluster can spare the member now, or else 1.",
+     "holdfast member safe-to-stop m1 && systemctl restart holdfast", InSession<SafeToStop>},
+    {"member resync", "NAME|ID", 1, 1, "Have a member reload its state from a peer.",
+     "holdfast member resync m2", InSession<Resync>},
+    {"verify", "", 0, 0, "Compare all replicas. Exit 1 unless all answer and are equal.",
+     "holdfast verify", InSession<Verify>},
+    {"cluster init", "", 0, 0, "Have a member that waits to join found the cluster. Run it once.",
+     "holdfast cluster init --endpoints m1:2379", InSession<ClusterInit>},
+});
+}  // namespace
+
+std::span<const Command> RepairCommands() { return kRepairCommands; }
+}  // namespace holdfast::cli

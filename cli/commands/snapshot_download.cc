@@ -1,0 +1,102 @@
+#include "cli/commands/snapshot_download.h"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <filesystem>
+#include <optional>
+#include <system_error>
+
+#include "core/api/etcd/maintenance.pb.h"
+
+namespace holdfast::cli {
+namespace {
+constexpr std::size_t kChecksumBytes = 32;
+
+// A file under a temporary name, whose bytes end in the SHA-256 of those before.
+class Draft {
+ public:
+  explicit Draft(const std::string& path)
+      : path_(path), draft_(path + ".XXXXXX"), descriptor_(mkostemp(draft_.data(), O_CLOEXEC)) {}
+  ~Draft() {
+    if (descriptor_ < 0) return;
+    close(descriptor_);
+    unlink(draft_.c_str());
+  }
+
+  Status Open() {
+    if (descriptor_ < 0) return Failure();
+    HOLDFAST_CHECK(EVP_DigestInit(hash_.get(), EVP_sha256()) == 1);
+    return {};
+  }
+
+  Status Append(std::string_view bytes) {
+    size_ += static_cast<std::int64_t>(bytes.size());
+    tail_ += bytes;
+    const std::size_t hashed = tail_.size() - std::min(tail_.size(), kChecksumBytes);
+    EVP_DigestUpdate(hash_.get(), tail_.data(), hashed);
+    tail_.erase(0, hashed);
+    while (!bytes.empty()) {
+      const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+      if (written < 0) return Failure();
+      bytes.remove_prefix(static_cast<std::size_t>(written));
+    }
+    return {};
+  }
+
+  Result<std::int64_t> Keep() {
+    std::array<unsigned char, kChecksumBytes> sum{};
+    EVP_DigestFinal(hash_.get(), sum.data(), nullptr);
+    if (tail_ != std::string(sum.begin(), sum.end())) {
+      return Error(Code::kDataLoss, "the snapshot does not match its checksum");
+    }
+    if (fsync(descriptor_) != 0 || std::rename(draft_.c_str(), path_.c_str()) != 0)
+      return Failure();
+    const auto parent = std::filesystem::path(path_).parent_path() / ".";
+    const int folder = open(parent.c_str(), O_RDONLY | O_CLOEXEC);
+    if (folder < 0) return size_;  // One may write to a folder that one cannot read.
+    Result<std::int64_t> result = fsync(folder) == 0 ? Result<std::int64_t>(size_) : Failure();
+    close(folder);
+    return result;
+  }
+
+ private:
+  [[nodiscard]] Error Failure() const {
+    return {Code::kInternal, "cannot write " + Quoted(path_),
+            std::system_category().message(errno)};
+  }
+
+  std::string path_;
+  std::string draft_;
+  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
+  int descriptor_;
+  std::string tail_;
+  std::int64_t size_ = 0;
+};
+}  // namespace
+
+Result<std::int64_t> DownloadSnapshot(Session& session, const std::string& path) {
+  Draft draft(path);
+  HOLDFAST_TRY(draft.Open());
+  std::optional<Status> ending;
+  const auto end = [&](const Status& status) {
+    if (!ending) ending = status;
+    session.loop.Stop();
+  };
+  const auto on_message = [&](std::string_view message) {
+    etcdserverpb::SnapshotResponse part;
+    Status status = ParseMessage(message, part);
+    if (status.ok()) status = draft.Append(part.blob());
+    if (!status.ok()) end(status);
+  };
+  const bool limited = session.values.Given("command-timeout");
+  const auto call = session.client.Start(
+      Method::kSnapshot, "", limited ? session.options.timeout : 24h, {on_message, end});
+  while (!ending) session.loop.Run();
+  HOLDFAST_TRY(*ending);
+  return draft.Keep();
+}
+}  // namespace holdfast::cli

@@ -1,0 +1,52 @@
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "conf/values.h"
+#include "core/base/result.h"
+
+// The command line. Each command is one row, from which its parsing, --help and completion follow.
+// Answers go to standard output and everything else to standard error.
+namespace holdfast::cli {
+// docs/cli.md lists these for scripts, so their numbers never change.
+enum class Exit : std::uint8_t {
+  kOk = 0,
+  kFailed = 1,
+  kUsage = 2,
+  kNotFound = 3,
+  kConditionFailed = 4,
+  kUnavailable = 5,
+  kDenied = 6,
+  kOverQuota = 7,
+  kLockLost = 8,
+};
+
+// An error is printed, and turned into its exit code.
+using Outcome = Result<Exit>;
+
+enum class Family : std::uint8_t { kLocal, kClient, kServe, kProxy };
+
+constexpr std::size_t kAnyNumber = std::numeric_limits<std::size_t>::max();
+
+struct Command {
+  std::string_view name;       // One word or two.
+  std::string_view arguments;  // As --help shows them.
+  std::size_t least;
+  std::size_t most;
+  std::string_view summary;
+  std::string_view examples;  // One a line.
+  Outcome (*run)(const conf::Values& values);
+  std::span<const conf::Setting> options = {};
+  Family family = Family::kClient;
+};
+
+// A mistake in the command line or in a file that it names.
+inline constexpr ErrorKind kUsageError{Code::kInvalidArgument, "usage"};
+Error UsageError(std::string message);
+Exit ExitFor(const Error& error);
+}  // namespace holdfast::cli

@@ -1,0 +1,101 @@
+#include "cli/common/console.h"
+
+#include <absl/strings/ascii.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <system_error>
+
+#include "cli/common/command.h"
+#include "core/base/logger.h"
+#include "gateway/text.h"
+
+namespace holdfast::cli {
+namespace {
+constexpr std::size_t kMaxInputBytes = std::size_t{1} << 30;
+
+std::string SystemReason() { return std::system_category().message(errno); }
+
+// The size of the printable character at the front; 0 if there is none.
+std::size_t PrintableSize(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text[0]);
+  if (first < 0x80) return first >= ' ' && first != 0x7f ? 1 : 0;
+  const std::string_view character = text.substr(0, first < 0xe0 ? 2 : (first < 0xf0 ? 3 : 4));
+  if (!gateway::IsUtf8(character)) return 0;
+  const bool control = first == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0;
+  return control ? 0 : character.size();
+}
+
+Result<std::string> ReadAll(int descriptor, const std::string& path) {
+  std::string text;
+  std::array<char, 65536> block{};
+  while (text.size() <= kMaxInputBytes) {
+    const ssize_t size = read(descriptor, block.data(), block.size());
+    if (size == 0) return text;
+    if (size > 0) text.append(block.data(), static_cast<std::size_t>(size));
+    if (size < 0 && errno != EINTR) {
+      return UsageError(fmt::format("cannot read {}: {}", Quoted(path), SystemReason()));
+    }
+  }
+  return UsageError(Quoted(path) + " is larger than 1 GiB");
+}
+}  // namespace
+
+Status Print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
+    return {};
+  }
+  return Error(Code::kInternal, "cannot write the output", SystemReason());
+}
+
+void Remark(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+void Complain(std::string_view problem) {
+  constexpr std::string_view kName = "holdfast: ";
+  if (problem.starts_with(kName)) problem.remove_prefix(kName.size());
+  Remark(fmt::format("{}{}\n", kName, Printable(problem)));
+}
+
+std::string Printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const std::size_t size = PrintableSize(text);
+    if (size > 0) {
+      shown += text.substr(0, size);
+    } else if (text[0] == '\n' || text[0] == '\t') {
+      shown += text[0] == '\n' ? "\\n" : "\\t";
+    } else {
+      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    }
+    text.remove_prefix(size > 0 ? size : 1);
+  }
+  return shown;
+}
+
+Result<std::string> ReadInput(const std::string& path) {
+  if (path == "-") return ReadAll(STDIN_FILENO, path);
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) {
+    return UsageError(fmt::format("cannot read {}: {}", Quoted(path), SystemReason()));
+  }
+  auto text = ReadAll(descriptor, path);
+  close(descriptor);
+  return text;
+}
+
+Result<std::string> ReadSecret(const std::string& path) {
+  auto text = ReadInput(path);
+  HOLDFAST_TRY(text);
+  absl::StripAsciiWhitespace(&*text);
+  if (text->empty()) return UsageError(Quoted(path) + " is empty");
+  return text;
+}
+
+Result<std::string> ReadToken(const conf::Values& values) {
+  if (values.Outranks("token-file", "token")) return ReadSecret(values.Text("token-file"));
+  return values.Text("token");
+}
+}  // namespace holdfast::cli

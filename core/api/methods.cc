@@ -14,181 +14,324 @@
 #include "core/api/import.pb.h"
 #include "core/api/node.pb.h"
 #include "core/api/tenant.pb.h"
+#include "core/api/wire_scan.h"
+#include "core/base/feature_level.h"
 
 namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 using enum Method;
 using enum CallShape;
+using enum Permission;
+using enum Effect;
+using enum Idempotency;
+using enum AnsweredBy;
+using enum MemberState;
 
+constexpr std::uint32_t kAnyLevel = 0;
+
+constexpr MemberStates kWhileHealthy = MemberStates().With(kServing);
+constexpr MemberStates kWithSoundStore = kWhileHealthy.With(kDegraded);
+// These calls say nothing of the keys, and an operator needs them during a repair.
+constexpr MemberStates kOnceCaughtUp = kWithSoundStore.With(kRepairing);
+constexpr MemberStates kOnceAdmitted = kOnceCaughtUp.With(kCatchingUp).With(kFenced).With(kRemoved);
+constexpr MemberStates kInEveryState = kOnceAdmitted.With(kUnbootstrapped).With(kJoining);
+constexpr MemberStates kUnlessExpelled =
+    kOnceCaughtUp.With(kUnbootstrapped).With(kJoining).With(kCatchingUp);
+
+struct JsonRoutes {
+  std::string_view route{};
+  std::string_view alias{};
+};
+
+// No column has a default, so a row that leaves one out does not compile.
 template <typename Request, typename Response>
-constexpr MethodInfo Row(Method method, CallShape shape, std::string_view path,
-                         std::string_view route = {}, std::string_view alias = {}) {
-  return {method, shape, path, route, alias, &Request::descriptor, &Response::descriptor};
+constexpr MethodInfo Row(Method method, CallShape shape, std::string_view path, JsonRoutes json,
+                         Permission permission, Effect effect, Idempotency idempotency,
+                         std::uint32_t feature_level, AnsweredBy answered_by, MemberStates states) {
+  return {method,
+          shape,
+          path,
+          json.route,
+          json.alias,
+          &Request::descriptor,
+          &Response::descriptor,
+          permission,
+          effect,
+          idempotency,
+          feature_level,
+          answered_by,
+          states};
 }
 
 constexpr std::array kMethods{
-    Row<pb::RangeRequest, pb::RangeResponse>(kRange, kUnary, "/etcdserverpb.KV/Range", "/kv/range"),
-    Row<pb::RangeRequest, pb::RangeStreamResponse>(kRangeStream, kServerStream,
-                                                   "/etcdserverpb.KV/RangeStream"),
-    Row<pb::PutRequest, pb::PutResponse>(kPut, kUnary, "/etcdserverpb.KV/Put", "/kv/put"),
+    // A learner refuses the ranges that are not serializable.
+    Row<pb::RangeRequest, pb::RangeResponse>(kRange, kUnary, "/etcdserverpb.KV/Range",
+                                             {"/kv/range"}, kPerRequest, kReads, kIdempotent,
+                                             kAnyLevel, kLearnersToo, kWithSoundStore),
+    Row<pb::RangeRequest, pb::RangeStreamResponse>(
+        kRangeStream, kServerStream, "/etcdserverpb.KV/RangeStream", {}, kPerRequest, kReads,
+        kIdempotent, kAnyLevel, kLearnersToo, kWithSoundStore),
+    Row<pb::PutRequest, pb::PutResponse>(kPut, kUnary, "/etcdserverpb.KV/Put", {"/kv/put"},
+                                         kPerRequest, kWrites, kWithSession, kAnyLevel, kVotersOnly,
+                                         kWithSoundStore),
     Row<pb::DeleteRangeRequest, pb::DeleteRangeResponse>(
-        kDeleteRange, kUnary, "/etcdserverpb.KV/DeleteRange", "/kv/deleterange"),
-    Row<pb::TxnRequest, pb::TxnResponse>(kTxn, kUnary, "/etcdserverpb.KV/Txn", "/kv/txn"),
-    Row<pb::CompactionRequest, pb::CompactionResponse>(kCompact, kUnary, "/etcdserverpb.KV/Compact",
-                                                       "/kv/compaction"),
+        kDeleteRange, kUnary, "/etcdserverpb.KV/DeleteRange", {"/kv/deleterange"}, kPerRequest,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<pb::TxnRequest, pb::TxnResponse>(kTxn, kUnary, "/etcdserverpb.KV/Txn", {"/kv/txn"},
+                                         kPerRequest, kMayWrite, kWithSession, kAnyLevel,
+                                         kVotersOnly, kWithSoundStore),
+    Row<pb::CompactionRequest, pb::CompactionResponse>(
+        kCompact, kUnary, "/etcdserverpb.KV/Compact", {"/kv/compaction"}, kPerRequest, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    // Each watch is authorised as it is created.
     Row<pb::WatchRequest, pb::WatchResponse>(kWatch, kBothStream, "/etcdserverpb.Watch/Watch",
-                                             "/watch"),
+                                             {"/watch"}, kAnybody, kReads, kIdempotent, kAnyLevel,
+                                             kVotersOnly, kWhileHealthy),
     Row<pb::LeaseGrantRequest, pb::LeaseGrantResponse>(
-        kLeaseGrant, kUnary, "/etcdserverpb.Lease/LeaseGrant", "/lease/grant"),
-    Row<pb::LeaseRevokeRequest, pb::LeaseRevokeResponse>(kLeaseRevoke, kUnary,
-                                                         "/etcdserverpb.Lease/LeaseRevoke",
-                                                         "/lease/revoke", "/kv/lease/revoke"),
+        kLeaseGrant, kUnary, "/etcdserverpb.Lease/LeaseGrant", {"/lease/grant"}, kAnyUser, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<pb::LeaseRevokeRequest, pb::LeaseRevokeResponse>(
+        kLeaseRevoke, kUnary, "/etcdserverpb.Lease/LeaseRevoke",
+        {"/lease/revoke", "/kv/lease/revoke"}, kAnyUser, kWrites, kWithSession, kAnyLevel,
+        kVotersOnly, kWithSoundStore),
     Row<pb::LeaseKeepAliveRequest, pb::LeaseKeepAliveResponse>(
-        kLeaseKeepAlive, kBothStream, "/etcdserverpb.Lease/LeaseKeepAlive", "/lease/keepalive"),
+        kLeaseKeepAlive, kBothStream, "/etcdserverpb.Lease/LeaseKeepAlive", {"/lease/keepalive"},
+        kAnyUser, kWrites, kIdempotent, kAnyLevel, kVotersOnly, kWhileHealthy),
     Row<pb::LeaseTimeToLiveRequest, pb::LeaseTimeToLiveResponse>(
-        kLeaseTimeToLive, kUnary, "/etcdserverpb.Lease/LeaseTimeToLive", "/lease/timetolive",
-        "/kv/lease/timetolive"),
-    Row<pb::LeaseLeasesRequest, pb::LeaseLeasesResponse>(kLeaseLeases, kUnary,
-                                                         "/etcdserverpb.Lease/LeaseLeases",
-                                                         "/lease/leases", "/kv/lease/leases"),
+        kLeaseTimeToLive, kUnary, "/etcdserverpb.Lease/LeaseTimeToLive",
+        {"/lease/timetolive", "/kv/lease/timetolive"}, kAnyUser, kReads, kIdempotent, kAnyLevel,
+        kVotersOnly, kWithSoundStore),
+    Row<pb::LeaseLeasesRequest, pb::LeaseLeasesResponse>(
+        kLeaseLeases, kUnary, "/etcdserverpb.Lease/LeaseLeases",
+        {"/lease/leases", "/kv/lease/leases"}, kAnyUser, kReads, kIdempotent, kAnyLevel,
+        kVotersOnly, kWithSoundStore),
     Row<pb::MemberAddRequest, pb::MemberAddResponse>(
-        kMemberAdd, kUnary, "/etcdserverpb.Cluster/MemberAdd", "/cluster/member/add"),
+        kMemberAdd, kUnary, "/etcdserverpb.Cluster/MemberAdd", {"/cluster/member/add"}, kRoot,
+        kWrites, kNotIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::MemberRemoveRequest, pb::MemberRemoveResponse>(
-        kMemberRemove, kUnary, "/etcdserverpb.Cluster/MemberRemove", "/cluster/member/remove"),
+        kMemberRemove, kUnary, "/etcdserverpb.Cluster/MemberRemove", {"/cluster/member/remove"},
+        kRoot, kWrites, kNotIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::MemberUpdateRequest, pb::MemberUpdateResponse>(
-        kMemberUpdate, kUnary, "/etcdserverpb.Cluster/MemberUpdate", "/cluster/member/update"),
+        kMemberUpdate, kUnary, "/etcdserverpb.Cluster/MemberUpdate", {"/cluster/member/update"},
+        kRoot, kWrites, kNotIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+    // Old clients list the members before they log in. They get no peer URLs.
     Row<pb::MemberListRequest, pb::MemberListResponse>(
-        kMemberList, kUnary, "/etcdserverpb.Cluster/MemberList", "/cluster/member/list"),
+        kMemberList, kUnary, "/etcdserverpb.Cluster/MemberList", {"/cluster/member/list"}, kAnybody,
+        kReads, kIdempotent, kAnyLevel, kLearnersToo, kOnceCaughtUp),
     Row<pb::MemberPromoteRequest, pb::MemberPromoteResponse>(
-        kMemberPromote, kUnary, "/etcdserverpb.Cluster/MemberPromote", "/cluster/member/promote"),
+        kMemberPromote, kUnary, "/etcdserverpb.Cluster/MemberPromote", {"/cluster/member/promote"},
+        kRoot, kWrites, kNotIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AlarmRequest, pb::AlarmResponse>(kAlarm, kUnary, "/etcdserverpb.Maintenance/Alarm",
-                                             "/maintenance/alarm"),
+                                             {"/maintenance/alarm"}, kPerRequest, kMayWrite,
+                                             kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    // Tools find the leader by it. Without credentials it gives no sizes.
     Row<pb::StatusRequest, pb::StatusResponse>(kStatus, kUnary, "/etcdserverpb.Maintenance/Status",
-                                               "/maintenance/status"),
+                                               {"/maintenance/status"}, kAnybody, kReads,
+                                               kIdempotent, kAnyLevel, kLearnersToo, kOnceAdmitted),
     Row<pb::DefragmentRequest, pb::DefragmentResponse>(
-        kDefragment, kUnary, "/etcdserverpb.Maintenance/Defragment", "/maintenance/defragment"),
+        kDefragment, kUnary, "/etcdserverpb.Maintenance/Defragment", {"/maintenance/defragment"},
+        kRoot, kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::HashRequest, pb::HashResponse>(kHash, kUnary, "/etcdserverpb.Maintenance/Hash",
-                                           "/maintenance/hash"),
+                                           {"/maintenance/hash"}, kRoot, kReads, kIdempotent,
+                                           kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::HashKVRequest, pb::HashKVResponse>(kHashKV, kUnary, "/etcdserverpb.Maintenance/HashKV",
-                                               "/maintenance/hashkv"),
+                                               {"/maintenance/hashkv"}, kRoot, kReads, kIdempotent,
+                                               kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::SnapshotRequest, pb::SnapshotResponse>(
-        kSnapshot, kServerStream, "/etcdserverpb.Maintenance/Snapshot", "/maintenance/snapshot"),
-    Row<pb::MoveLeaderRequest, pb::MoveLeaderResponse>(kMoveLeader, kUnary,
-                                                       "/etcdserverpb.Maintenance/MoveLeader",
-                                                       "/maintenance/transfer-leadership"),
+        kSnapshot, kServerStream, "/etcdserverpb.Maintenance/Snapshot", {"/maintenance/snapshot"},
+        kRoot, kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<pb::MoveLeaderRequest, pb::MoveLeaderResponse>(
+        kMoveLeader, kUnary, "/etcdserverpb.Maintenance/MoveLeader",
+        {"/maintenance/transfer-leadership"}, kRoot, kWrites, kNotIdempotent, kAnyLevel,
+        kVotersOnly, kWithSoundStore),
     Row<pb::DowngradeRequest, pb::DowngradeResponse>(
-        kDowngrade, kUnary, "/etcdserverpb.Maintenance/Downgrade", "/maintenance/downgrade"),
+        kDowngrade, kUnary, "/etcdserverpb.Maintenance/Downgrade", {"/maintenance/downgrade"},
+        kRoot, kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthEnableRequest, pb::AuthEnableResponse>(
-        kAuthEnable, kUnary, "/etcdserverpb.Auth/AuthEnable", "/auth/enable"),
+        kAuthEnable, kUnary, "/etcdserverpb.Auth/AuthEnable", {"/auth/enable"}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthDisableRequest, pb::AuthDisableResponse>(
-        kAuthDisable, kUnary, "/etcdserverpb.Auth/AuthDisable", "/auth/disable"),
+        kAuthDisable, kUnary, "/etcdserverpb.Auth/AuthDisable", {"/auth/disable"}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthStatusRequest, pb::AuthStatusResponse>(
-        kAuthStatus, kUnary, "/etcdserverpb.Auth/AuthStatus", "/auth/status"),
+        kAuthStatus, kUnary, "/etcdserverpb.Auth/AuthStatus", {"/auth/status"}, kRoot, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthenticateRequest, pb::AuthenticateResponse>(
-        kAuthenticate, kUnary, "/etcdserverpb.Auth/Authenticate", "/auth/authenticate"),
+        kAuthenticate, kUnary, "/etcdserverpb.Auth/Authenticate", {"/auth/authenticate"}, kAnybody,
+        kReads, kIdempotent, kAnyLevel, kLearnersToo, kWithSoundStore),
     Row<pb::AuthUserAddRequest, pb::AuthUserAddResponse>(
-        kUserAdd, kUnary, "/etcdserverpb.Auth/UserAdd", "/auth/user/add"),
+        kUserAdd, kUnary, "/etcdserverpb.Auth/UserAdd", {"/auth/user/add"}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthUserGetRequest, pb::AuthUserGetResponse>(
-        kUserGet, kUnary, "/etcdserverpb.Auth/UserGet", "/auth/user/get"),
+        kUserGet, kUnary, "/etcdserverpb.Auth/UserGet", {"/auth/user/get"}, kPerRequest, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthUserListRequest, pb::AuthUserListResponse>(
-        kUserList, kUnary, "/etcdserverpb.Auth/UserList", "/auth/user/list"),
+        kUserList, kUnary, "/etcdserverpb.Auth/UserList", {"/auth/user/list"}, kRoot, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthUserDeleteRequest, pb::AuthUserDeleteResponse>(
-        kUserDelete, kUnary, "/etcdserverpb.Auth/UserDelete", "/auth/user/delete"),
+        kUserDelete, kUnary, "/etcdserverpb.Auth/UserDelete", {"/auth/user/delete"}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthUserChangePasswordRequest, pb::AuthUserChangePasswordResponse>(
         kUserChangePassword, kUnary, "/etcdserverpb.Auth/UserChangePassword",
-        "/auth/user/changepw"),
+        {"/auth/user/changepw"}, kRoot, kWrites, kWithSession, kAnyLevel, kVotersOnly,
+        kWithSoundStore),
     Row<pb::AuthUserGrantRoleRequest, pb::AuthUserGrantRoleResponse>(
-        kUserGrantRole, kUnary, "/etcdserverpb.Auth/UserGrantRole", "/auth/user/grant"),
+        kUserGrantRole, kUnary, "/etcdserverpb.Auth/UserGrantRole", {"/auth/user/grant"}, kRoot,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthUserRevokeRoleRequest, pb::AuthUserRevokeRoleResponse>(
-        kUserRevokeRole, kUnary, "/etcdserverpb.Auth/UserRevokeRole", "/auth/user/revoke"),
+        kUserRevokeRole, kUnary, "/etcdserverpb.Auth/UserRevokeRole", {"/auth/user/revoke"}, kRoot,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthRoleAddRequest, pb::AuthRoleAddResponse>(
-        kRoleAdd, kUnary, "/etcdserverpb.Auth/RoleAdd", "/auth/role/add"),
+        kRoleAdd, kUnary, "/etcdserverpb.Auth/RoleAdd", {"/auth/role/add"}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthRoleGetRequest, pb::AuthRoleGetResponse>(
-        kRoleGet, kUnary, "/etcdserverpb.Auth/RoleGet", "/auth/role/get"),
+        kRoleGet, kUnary, "/etcdserverpb.Auth/RoleGet", {"/auth/role/get"}, kPerRequest, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthRoleListRequest, pb::AuthRoleListResponse>(
-        kRoleList, kUnary, "/etcdserverpb.Auth/RoleList", "/auth/role/list"),
+        kRoleList, kUnary, "/etcdserverpb.Auth/RoleList", {"/auth/role/list"}, kRoot, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthRoleDeleteRequest, pb::AuthRoleDeleteResponse>(
-        kRoleDelete, kUnary, "/etcdserverpb.Auth/RoleDelete", "/auth/role/delete"),
+        kRoleDelete, kUnary, "/etcdserverpb.Auth/RoleDelete", {"/auth/role/delete"}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthRoleGrantPermissionRequest, pb::AuthRoleGrantPermissionResponse>(
-        kRoleGrantPermission, kUnary, "/etcdserverpb.Auth/RoleGrantPermission", "/auth/role/grant"),
+        kRoleGrantPermission, kUnary, "/etcdserverpb.Auth/RoleGrantPermission",
+        {"/auth/role/grant"}, kRoot, kWrites, kWithSession, kAnyLevel, kVotersOnly,
+        kWithSoundStore),
     Row<pb::AuthRoleRevokePermissionRequest, pb::AuthRoleRevokePermissionResponse>(
         kRoleRevokePermission, kUnary, "/etcdserverpb.Auth/RoleRevokePermission",
-        "/auth/role/revoke"),
+        {"/auth/role/revoke"}, kRoot, kWrites, kWithSession, kAnyLevel, kVotersOnly,
+        kWithSoundStore),
     Row<v3lockpb::LockRequest, v3lockpb::LockResponse>(kLock, kUnary, "/v3lockpb.Lock/Lock",
-                                                       "/lock/lock"),
-    Row<v3lockpb::UnlockRequest, v3lockpb::UnlockResponse>(kUnlock, kUnary, "/v3lockpb.Lock/Unlock",
-                                                           "/lock/unlock"),
+                                                       {"/lock/lock"}, kRoot, kWrites, kWithSession,
+                                                       kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<v3lockpb::UnlockRequest, v3lockpb::UnlockResponse>(
+        kUnlock, kUnary, "/v3lockpb.Lock/Unlock", {"/lock/unlock"}, kRoot, kWrites, kWithSession,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<v3electionpb::CampaignRequest, v3electionpb::CampaignResponse>(
-        kCampaign, kUnary, "/v3electionpb.Election/Campaign", "/election/campaign"),
+        kCampaign, kUnary, "/v3electionpb.Election/Campaign", {"/election/campaign"}, kRoot,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<v3electionpb::ProclaimRequest, v3electionpb::ProclaimResponse>(
-        kProclaim, kUnary, "/v3electionpb.Election/Proclaim", "/election/proclaim"),
+        kProclaim, kUnary, "/v3electionpb.Election/Proclaim", {"/election/proclaim"}, kRoot,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<v3electionpb::LeaderRequest, v3electionpb::LeaderResponse>(
-        kLeader, kUnary, "/v3electionpb.Election/Leader", "/election/leader"),
+        kLeader, kUnary, "/v3electionpb.Election/Leader", {"/election/leader"}, kRoot, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<v3electionpb::LeaderRequest, v3electionpb::LeaderResponse>(
-        kObserve, kServerStream, "/v3electionpb.Election/Observe", "/election/observe"),
+        kObserve, kServerStream, "/v3electionpb.Election/Observe", {"/election/observe"}, kRoot,
+        kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<v3electionpb::ResignRequest, v3electionpb::ResignResponse>(
-        kResign, kUnary, "/v3electionpb.Election/Resign", "/election/resign"),
-    Row<holdfastpb::HealthRequest, holdfastpb::HealthResponse>(kHealth, kUnary,
-                                                               "/holdfastpb.Node/Health"),
-    Row<holdfastpb::DescribeRequest, holdfastpb::DescribeResponse>(kDescribe, kUnary,
-                                                                   "/holdfastpb.Node/Describe"),
-    Row<holdfastpb::MetricsRequest, holdfastpb::MetricsResponse>(kMetrics, kUnary,
-                                                                 "/holdfastpb.Node/Metrics"),
-    Row<holdfastpb::FeedUp, holdfastpb::FeedDown>(kFeed, kBothStream, "/holdfastpb.Feed/Feed"),
+        kResign, kUnary, "/v3electionpb.Election/Resign", {"/election/resign"}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::HealthRequest, holdfastpb::HealthResponse>(
+        kHealth, kUnary, "/holdfastpb.Node/Health", {}, kAnybody, kReads, kIdempotent, kAnyLevel,
+        kLearnersToo, kInEveryState),
+    Row<holdfastpb::DescribeRequest, holdfastpb::DescribeResponse>(
+        kDescribe, kUnary, "/holdfastpb.Node/Describe", {}, kAnyUser, kReads, kIdempotent,
+        kAnyLevel, kLearnersToo, kOnceCaughtUp),
+    Row<holdfastpb::MetricsRequest, holdfastpb::MetricsResponse>(
+        kMetrics, kUnary, "/holdfastpb.Node/Metrics", {}, kAnybody, kReads, kIdempotent, kAnyLevel,
+        kLearnersToo, kOnceAdmitted),
+    // Feed, Relay and Fetch authorise each call or key that they carry. A degraded member accepts a
+    // feed and reports its problem on it, so that proxies can read while there is no leader.
+    Row<holdfastpb::FeedUp, holdfastpb::FeedDown>(kFeed, kBothStream, "/holdfastpb.Feed/Feed", {},
+                                                  kAnybody, kWrites, kNotIdempotent, kAnyLevel,
+                                                  kLearnersToo, kWithSoundStore),
     Row<holdfastpb::OpenSessionRequest, holdfastpb::OpenSessionResponse>(
-        kOpenSession, kUnary, "/holdfastpb.Feed/OpenSession"),
-    Row<holdfastpb::AuthInitRequest, holdfastpb::TokenResponse>(kAuthInit, kUnary,
-                                                                "/holdfastpb.Access/AuthInit"),
+        kOpenSession, kUnary, "/holdfastpb.Feed/OpenSession", {}, kAnyUser, kWrites, kIdempotent,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::AuthInitRequest, holdfastpb::TokenResponse>(
+        kAuthInit, kUnary, "/holdfastpb.Access/AuthInit", {}, kRoot, kWrites, kWithSession,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TenantAddRequest, holdfastpb::TenantAddResponse>(
-        kTenantAdd, kUnary, "/holdfastpb.Access/TenantAdd"),
-    Row<holdfastpb::TenantSetRequest, holdfastpb::TenantResponse>(kTenantSet, kUnary,
-                                                                  "/holdfastpb.Access/TenantSet"),
-    Row<holdfastpb::TenantGetRequest, holdfastpb::TenantResponse>(kTenantGet, kUnary,
-                                                                  "/holdfastpb.Access/TenantGet"),
+        kTenantAdd, kUnary, "/holdfastpb.Access/TenantAdd", {}, kRoot, kWrites, kWithSession,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::TenantSetRequest, holdfastpb::TenantResponse>(
+        kTenantSet, kUnary, "/holdfastpb.Access/TenantSet", {}, kRoot, kWrites, kWithSession,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::TenantGetRequest, holdfastpb::TenantResponse>(
+        kTenantGet, kUnary, "/holdfastpb.Access/TenantGet", {}, kPerRequest, kReads, kIdempotent,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TenantListRequest, holdfastpb::TenantListResponse>(
-        kTenantList, kUnary, "/holdfastpb.Access/TenantList"),
+        kTenantList, kUnary, "/holdfastpb.Access/TenantList", {}, kRoot, kReads, kIdempotent,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TenantRemoveRequest, holdfastpb::TenantRemoveResponse>(
-        kTenantRemove, kUnary, "/holdfastpb.Access/TenantRemove"),
+        kTenantRemove, kUnary, "/holdfastpb.Access/TenantRemove", {}, kRoot, kWrites, kWithSession,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TokenCreateRequest, holdfastpb::TokenResponse>(
-        kTokenCreate, kUnary, "/holdfastpb.Access/TokenCreate"),
+        kTokenCreate, kUnary, "/holdfastpb.Access/TokenCreate", {}, kRoot, kWrites, kWithSession,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TokenListRequest, holdfastpb::TokenListResponse>(
-        kTokenList, kUnary, "/holdfastpb.Access/TokenList"),
+        kTokenList, kUnary, "/holdfastpb.Access/TokenList", {}, kRoot, kReads, kIdempotent,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TokenRevokeRequest, holdfastpb::TokenRevokeResponse>(
-        kTokenRevoke, kUnary, "/holdfastpb.Access/TokenRevoke"),
+        kTokenRevoke, kUnary, "/holdfastpb.Access/TokenRevoke", {}, kRoot, kWrites, kWithSession,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::ProxyGrantRequest, holdfastpb::ProxyGrantsResponse>(
-        kProxyGrant, kUnary, "/holdfastpb.Access/ProxyGrant"),
+        kProxyGrant, kUnary, "/holdfastpb.Access/ProxyGrant", {}, kRoot, kWrites, kWithSession,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::ProxyGrantRequest, holdfastpb::ProxyGrantsResponse>(
-        kProxyRevoke, kUnary, "/holdfastpb.Access/ProxyRevoke"),
+        kProxyRevoke, kUnary, "/holdfastpb.Access/ProxyRevoke", {}, kRoot, kWrites, kWithSession,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::ProxyGrantsRequest, holdfastpb::ProxyGrantsResponse>(
-        kProxyGrants, kUnary, "/holdfastpb.Access/ProxyGrants"),
-    Row<holdfastpb::ExplainRequest, holdfastpb::ExplainResponse>(kExplain, kUnary,
-                                                                 "/holdfastpb.Access/Explain"),
-    Row<holdfastpb::SurveyRequest, holdfastpb::SurveyResponse>(kSurvey, kUnary,
-                                                               "/holdfastpb.Feed/Survey"),
-    Row<holdfastpb::RelayRequest, holdfastpb::RelayResponse>(kRelay, kServerStream,
-                                                             "/holdfastpb.Feed/Relay"),
-    Row<holdfastpb::FetchRequest, holdfastpb::FetchResponse>(kFetch, kUnary,
-                                                             "/holdfastpb.Feed/Fetch"),
-    Row<holdfastpb::ResyncRequest, holdfastpb::ResyncResponse>(kResync, kUnary,
-                                                               "/holdfastpb.Repair/Resync"),
-    Row<holdfastpb::VerifyRequest, holdfastpb::VerifyResponse>(kVerify, kUnary,
-                                                               "/holdfastpb.Repair/Verify"),
+        kProxyGrants, kUnary, "/holdfastpb.Access/ProxyGrants", {}, kRoot, kReads, kIdempotent,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::ExplainRequest, holdfastpb::ExplainResponse>(
+        kExplain, kUnary, "/holdfastpb.Access/Explain", {}, kPerRequest, kReads, kIdempotent,
+        kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::SurveyRequest, holdfastpb::SurveyResponse>(
+        kSurvey, kUnary, "/holdfastpb.Feed/Survey", {}, kAnybody, kReads, kIdempotent, kAnyLevel,
+        kLearnersToo, kWithSoundStore),
+    Row<holdfastpb::RelayRequest, holdfastpb::RelayResponse>(
+        kRelay, kServerStream, "/holdfastpb.Feed/Relay", {}, kAnybody, kWrites, kNotIdempotent,
+        kAnyLevel, kLearnersToo, kWithSoundStore),
+    Row<holdfastpb::FetchRequest, holdfastpb::FetchResponse>(
+        kFetch, kUnary, "/holdfastpb.Feed/Fetch", {}, kAnybody, kReads, kIdempotent, kAnyLevel,
+        kLearnersToo, kWithSoundStore),
+    Row<holdfastpb::ResyncRequest, holdfastpb::ResyncResponse>(
+        kResync, kUnary, "/holdfastpb.Repair/Resync", {}, kRoot, kWrites, kNotIdempotent, kAnyLevel,
+        kLearnersToo, kOnceCaughtUp),
+    Row<holdfastpb::VerifyRequest, holdfastpb::VerifyResponse>(
+        kVerify, kUnary, "/holdfastpb.Repair/Verify", {}, kRoot, kWrites, kIdempotent, kScrubLevel,
+        kLearnersToo, kOnceCaughtUp),
     Row<holdfastpb::ClusterInitRequest, holdfastpb::ClusterInitResponse>(
-        kClusterInit, kUnary, "/holdfastpb.Repair/ClusterInit"),
-    Row<holdfastpb::EventsRequest, holdfastpb::EventsResponse>(kEvents, kUnary,
-                                                               "/holdfastpb.Node/Events"),
-    Row<holdfastpb::ImportRequest, holdfastpb::ImportResponse>(kImport, kUnary,
-                                                               "/holdfastpb.Migration/Import"),
+        kClusterInit, kUnary, "/holdfastpb.Repair/ClusterInit", {}, kRoot, kWrites, kNotIdempotent,
+        kAnyLevel, kLearnersToo, kUnlessExpelled),
+    Row<holdfastpb::EventsRequest, holdfastpb::EventsResponse>(
+        kEvents, kUnary, "/holdfastpb.Node/Events", {}, kRoot, kReads, kIdempotent, kAnyLevel,
+        kLearnersToo, kOnceCaughtUp),
+    Row<holdfastpb::ImportRequest, holdfastpb::ImportResponse>(
+        kImport, kUnary, "/holdfastpb.Migration/Import", {}, kRoot, kWrites, kWithSession,
+        kImportLevel, kVotersOnly, kWithSoundStore),
 };
 
 constexpr bool InEnumOrder() {
   for (std::size_t i = 0; i < kMethods.size(); ++i) {
     if (static_cast<std::size_t>(kMethods[i].method) != i) return false;
   }
-  return true;
+  return kMethods.back().method == kLastMethod;
 }
 static_assert(InEnumOrder());
+
+// Whatever cannot be parsed counts as a write.
+bool TxnOnlyReads(std::string_view txn, int depth) {
+  const auto operation_reads = [depth](std::uint64_t kind, std::string_view body, std::uint64_t) {
+    return kind == pb::RequestOp::kRequestRange ||
+           (kind == pb::RequestOp::kRequestTxn && depth > 0 && TxnOnlyReads(body, depth - 1));
+  };
+  return wire::ForEachField(txn, [&](std::uint64_t field, std::string_view bytes, std::uint64_t) {
+    const bool branch = field == pb::TxnRequest::kSuccessFieldNumber ||
+                        field == pb::TxnRequest::kFailureFieldNumber;
+    return field == pb::TxnRequest::kCompareFieldNumber ||
+           (branch && wire::ForEachField(bytes, operation_reads));
+  });
+}
+
+bool AlarmOnlyReads(std::string_view alarm) {
+  return wire::ForEachField(alarm, [](std::uint64_t field, std::string_view, std::uint64_t action) {
+    return field != pb::AlarmRequest::kActionFieldNumber || action == pb::AlarmRequest::GET;
+  });
+}
 }  // namespace
 
 std::span<const MethodInfo> AllMethods() { return kMethods; }
@@ -205,5 +348,17 @@ const MethodInfo* FindMethod(std::string_view path) {
     if (info.path == path) return &info;
   }
   return nullptr;
+}
+
+bool MayAnswer(MemberState state, Method method) { return InfoOf(method).states.Contains(state); }
+
+bool IsWrite(Method method, std::string_view request) {
+  if (InfoOf(method).effect == kReads) return false;
+  if (method == kTxn) return !TxnOnlyReads(request, /*depth=*/16);
+  return method != kAlarm || !AlarmOnlyReads(request);
+}
+
+Idempotency IdempotencyOf(Method method, std::string_view request) {
+  return IsWrite(method, request) ? InfoOf(method).idempotency : kIdempotent;
 }
 }  // namespace holdfast

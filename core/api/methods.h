@@ -3,6 +3,8 @@
 #include <span>
 #include <string_view>
 
+#include "core/api/member_state.h"
+
 namespace google::protobuf {
 class Descriptor;
 }  // namespace google::protobuf
@@ -102,9 +104,52 @@ enum class Method : std::uint8_t {
   // holdfastpb.Migration
   kImport,
 };
+constexpr Method kLastMethod = Method::kImport;
 
 enum class CallShape : std::uint8_t { kUnary, kServerStream, kBothStream };
 
+// Who may make a call while auth is on. core/auth/authorize.h enforces it.
+enum class Permission : std::uint8_t {
+  kAnybody,  // It needs no credentials.
+  kAnyUser,
+  kPerRequest,  // It depends on the keys or the user that the request names.
+  kRoot,
+};
+
+enum class Effect : std::uint8_t {
+  kReads,
+  kWrites,
+  kMayWrite,  // It depends on the request: see IsWrite.
+};
+
+// Whether a call whose outcome is unknown may be sent again.
+enum class Idempotency : std::uint8_t {
+  kIdempotent,     // A second attempt changes nothing more.
+  kWithSession,    // Only with a SessionStamp, which has it applied once.
+  kNotIdempotent,  // It changes the cluster outside any session.
+};
+
+// Standbys, which the cluster itself keeps as learners, count as voters here.
+enum class AnsweredBy : std::uint8_t { kVotersOnly, kLearnersToo };
+
+class MemberStates {
+ public:
+  [[nodiscard]] constexpr MemberStates With(MemberState state) const {
+    MemberStates more = *this;
+    more.bits_ |= Bit(state);
+    return more;
+  }
+  [[nodiscard]] constexpr bool Contains(MemberState state) const {
+    return (bits_ & Bit(state)) != 0;
+  }
+
+ private:
+  static constexpr unsigned Bit(MemberState state) { return 1U << static_cast<unsigned>(state); }
+
+  unsigned bits_ = 0;
+};
+
+// One row of the table in methods.cc, which holds every rule that goes by the method.
 struct MethodInfo {
   Method method;
   CallShape shape;
@@ -113,6 +158,12 @@ struct MethodInfo {
   std::string_view json_alias;
   const google::protobuf::Descriptor* (*request)();
   const google::protobuf::Descriptor* (*response)();
+  Permission permission;
+  Effect effect;
+  Idempotency idempotency;      // Of the requests that write.
+  std::uint32_t feature_level;  // The lowest at which a cluster has it.
+  AnsweredBy answered_by;
+  MemberStates states;  // A member refuses it in all others.
 };
 
 std::span<const MethodInfo> AllMethods();
@@ -121,4 +172,9 @@ const MethodInfo& InfoOf(Method method);
 std::string_view ActionName(Method method);
 // Null when no method has that gRPC path.
 const MethodInfo* FindMethod(std::string_view path);
+
+bool MayAnswer(MemberState state, Method method);
+// `request` is encoded, and may be any bytes.
+bool IsWrite(Method method, std::string_view request);
+Idempotency IdempotencyOf(Method method, std::string_view request);
 }  // namespace holdfast

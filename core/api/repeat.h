@@ -11,5 +11,7 @@ enum class Repeat : std::uint8_t {
   kWithStamp,  // It writes, and a session makes that happen once.
   kNever,      // It changes the cluster outside any session.
 };
-Repeat RepeatOf(Method method, std::string_view request);
+inline Repeat RepeatOf(Method method, std::string_view request) {
+  return static_cast<Repeat>(IdempotencyOf(method, request));
+}
 }  // namespace holdfast

@@ -1,5 +1,4 @@
 #pragma once
-#include <cstdint>
 #include <string_view>
 
 #include "core/api/methods.h"
@@ -9,18 +8,8 @@
 // member asks again when it applies one. Whose leases a caller may use depends on the state, so
 // that rule is in core/state/store/lease_rules.h.
 namespace holdfast {
-enum class Need : std::uint8_t {
-  kNothing,  // Not even credentials.
-  kUser,     // Any known user.
-  kRequest,  // Depends on what the request names.
-  kRoot,
-};
-
-// A method that nobody has thought about needs root.
-Need NeedOf(Method method);
-
 // `request` is as the caller sent it, so without a jail's prefix. Every branch of a transaction
-// is judged, at any depth, whether or not it would be taken.
+// is checked, at any depth, whether or not it would be taken.
 Status Authorize(const Identity& who, Method method, std::string_view request);
 
 // For one watch on a stream. `range` is as it is stored.

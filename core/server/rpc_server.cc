@@ -33,15 +33,6 @@ std::size_t ChangesAfter(const MvccStore& keys, Revision revision) {
   return changes;
 }
 
-// Range refuses for itself unless it is serializable.
-bool LearnerServes(Method method) {
-  using enum Method;
-  constexpr std::array kServed{
-      kRange, kRangeStream, kStatus, kAuthenticate, kMemberList, kHealth, kDescribe,    kMetrics,
-      kFeed,  kSurvey,      kRelay,  kFetch,        kResync,     kVerify, kClusterInit, kEvents};
-  return std::ranges::find(kServed, method) != kServed.end();
-}
-
 // The other members have applied the command all the same.
 Error OutcomeUnknown() { return errors::kTimedOut.Because(std::string(kDistrusted)); }
 
@@ -49,7 +40,9 @@ Error OutcomeUnknown() { return errors::kTimedOut.Because(std::string(kDistruste
 Status CheckCall(const Serving& serving, const Call& call) {
   const MemberStatus& standing = serving.consensus.status();
   if (call.info().require_leader && standing.leader == kNoMember) return errors::kNoLeader;
-  if (standing.learner && !LearnerServes(call.info().method)) return errors::kNotForLearner;
+  if (standing.learner && InfoOf(call.info().method).answered_by != AnsweredBy::kLearnersToo) {
+    return errors::kNotForLearner;
+  }
   // A relay wraps a request that is measured once it is unwrapped.
   if (call.request().size() > serving.options.max_request_bytes &&
       call.info().method != Method::kRelay) {
@@ -101,7 +94,7 @@ struct RpcServer::Parts {
   WatchGuards guards{serving, identifier};
   WatchHub watches;
   FeedServer feeds;
-  bool unfit = false;
+  MemberState last_state = MemberState::kServing;
   bool disowned = false;  // For the damage in the present state.
   Revision before_turn;
   Instant quiet_from;
@@ -120,17 +113,25 @@ void RpcServer::Parts::ServeOpen(CallPtr call) {
       return ServeMetrics(serving, watches.counts(), feeds.feeds(), *call);
     case kMemberList:
       return identifier.IdentifyIfAny(call, [this, call](bool known) {
+        if (serving.TurnAwayIfDistrusted(*call)) return;
         serving.consensus.ServeCluster(call, /*brief=*/!known);
       });
     case kStatus:
+      // Without a store that says whether auth is on, nobody can be told the sizes.
+      if (!MayAnswer(serving.state(), kDescribe)) return ServeStatus(serving, *call, true);
       return identifier.IdentifyIfAny(
           call, [this, call](bool known) { ServeStatus(serving, *call, !known); });
     case kWatch: {
       std::unique_ptr<WatchGuard> guard = guards.For(call->info());
       return watches.Serve(std::move(call), std::move(guard));
     }
-    default:
+    case kFeed:
+    case kSurvey:
+    case kRelay:
+    case kFetch:
       return feeds.Serve(std::move(call));
+    default:
+      return call->Finish(Error(Code::kUnimplemented, "holdfast: not served by a member"));
   }
 }
 
@@ -232,15 +233,15 @@ RpcServer::~RpcServer() = default;
 void RpcServer::Serve(CallPtr call) {
   Parts& parts = *parts_;
   parts.NoteCaller();
+  if (parts.serving.TurnAwayIfDistrusted(*call)) return;
   HOLDFAST_TRY_OR_FINISH(call, CheckCall(parts.serving, *call));
-  if (!parts.door.CheckTrust(*call)) return;
   const Method method = call->info().method;
-  if (method == Method::kWatch || method == Method::kLeaseKeepAlive) {
-    const std::optional<std::string>& unfit = parts.serving.consensus.status().unfit;
-    if (unfit) return parts.serving.Dismiss(*call, *unfit);
+  // Such a member cannot tell who the caller is, and founds nothing whoever it is.
+  if (method == Method::kClusterInit && parts.serving.state() == MemberState::kCatchingUp) {
+    return call->Finish(Error(Code::kAlreadyExists, "this member is in a cluster already"));
   }
   if (method == Method::kLeaseKeepAlive) return parts.keep_alives.Serve(call);
-  if (NeedOf(method) == Need::kNothing) return parts.ServeOpen(std::move(call));
+  if (InfoOf(method).permission == Permission::kAnybody) return parts.ServeOpen(std::move(call));
   parts.door.Admit(std::move(call), parts.to_lanes);
 }
 
@@ -300,15 +301,16 @@ void RpcServer::BeginTurn(Instant now) {
   parts.serving.now = now;
   const MemberStatus& standing = parts.serving.consensus.status();
   parts.DisownIfDamaged();
-  if (standing.unfit && !parts.unfit) {
+  if (std::exchange(parts.last_state, standing.state) != standing.state &&
+      standing.state != MemberState::kServing) {
     // Once the streams have ended, their clients can no longer be told to list again.
     if (standing.corrupt) parts.InvalidateStreams();
-    const Error error = errors::kUnhealthy.Because(*standing.unfit);
+    const Error error = errors::kUnhealthy.Because(parts.serving.problem());
     parts.watches.EndAll(error, /*leaderless=*/standing.leader == kNoMember);
     parts.feeds.EndAll(error);
     parts.keep_alives.DismissAll(error.detail);
+    if (!MayAnswer(standing.state, Method::kRange)) parts.jobs.DismissAll(error.detail);
   }
-  parts.unfit = standing.unfit.has_value();
   // Renewals go first, so that they win over an expiry of the same turn.
   parts.keep_alives.Propose();
   parts.chores.Turn();

@@ -19,9 +19,19 @@ void Serving::Reply(Call& call, Revision revision, std::string_view body) const 
   call.Reply(message.append(body));
 }
 
+MemberState Serving::state() const {
+  const MemberState state = consensus.status().state;
+  return distrusted() && MayAnswer(state, Method::kRange) ? MemberState::kRepairing : state;
+}
+
+std::string Serving::problem() const {
+  if (state() == MemberState::kRepairing) return std::string(kDistrusted);
+  return consensus.status().unfit.value_or("this member is not serving");
+}
+
 bool Serving::TurnAwayIfDistrusted(Call& call) const {
-  if (!distrusted()) return false;
-  call.Evict(errors::kUnhealthy.Because(std::string(kDistrusted)));
+  if (MayAnswer(state(), call.info().method)) return false;
+  Dismiss(call, problem());
   consensus.Wake();
   return true;
 }

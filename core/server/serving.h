@@ -38,7 +38,12 @@ struct Serving {
   [[nodiscard]] bool distrusted() const {
     return store.keys->damage().has_value() || consensus.status().corrupt;
   }
-  // If it is, sends the caller elsewhere and returns true. Ask after reading, and before answering.
+  // MemberStatus::state, but damage that was found in this turn already counts.
+  [[nodiscard]] MemberState state() const;
+  // Why the state is not kServing.
+  [[nodiscard]] std::string problem() const;
+  // If the state does not allow the call, sends the caller to another member and returns true. Ask
+  // after each wait, and between reading the store and answering.
   bool TurnAwayIfDistrusted(Call& call) const;
 
   const ServerOptions options;

@@ -35,6 +35,9 @@ void Authenticator::Identify(Shown shown, CallPtr call, Done done) {
   if (CallerPtr caller = Known(shown)) return done(std::move(caller));
   CatchUp([this, shown = std::move(shown), call = std::move(call),
            done = std::move(done)](const Status& current) {
+    if (!MayAnswer(serving_.state(), call ? call->info().method : Method::kRange)) {
+      return done(errors::kUnhealthy.Because(serving_.problem()));
+    }
     Conclude(shown, call, [current, done](Result<CallerPtr> caller) {
       const bool doubtful = !caller.ok() && !current.ok() && caller.error() != errors::kUserEmpty;
       done(doubtful ? Result<CallerPtr>(current.error()) : std::move(caller));

@@ -1,8 +1,5 @@
 #include "core/server/auth/authorizer.h"
 
-#include <algorithm>
-#include <array>
-
 #include "core/api/errors.h"
 #include "core/auth/authorize.h"
 #include "core/server/auth/audit.h"
@@ -37,19 +34,9 @@ void Authorizer::Judge(CallPtr call, CallerPtr caller, bool current, const Next&
   });
 }
 
-bool Authorizer::CheckTrust(Call& call) const {
-  // These say nothing of the keys, and are what an operator needs just then.
-  using enum Method;
-  constexpr std::array kServed{kStatus, kHealth, kMetrics,     kDescribe, kMemberList,
-                               kResync, kVerify, kClusterInit, kEvents};
-  return !serving_.distrusted() ||
-         std::ranges::find(kServed, call.info().method) != kServed.end() ||
-         !serving_.TurnAwayIfDistrusted(call);
-}
-
 bool Authorizer::Review(Request& request) {
   const Access& access = serving_.store.access;
-  if (!CheckTrust(*request.call) || request.call->done()) return false;
+  if (serving_.TurnAwayIfDistrusted(*request.call) || request.call->done()) return false;
   if (std::exchange(request.generation, access.generation()) == access.generation()) return true;
   const Caller& caller = *request.caller;
   const Result<IdentityPtr> identity = access.Identify(caller.principal);

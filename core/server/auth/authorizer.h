@@ -15,8 +15,6 @@ class Authorizer {
 
   // Runs `next`, now or later, if the caller is known and may make the call.
   void Admit(CallPtr call, const Next& next);
-  // Returns false, having turned the caller away, if the call needs a state that is distrusted.
-  bool CheckTrust(Call& call) const;
   // Judges the request again if access has changed since. Returns whether the call is still open.
   bool Review(Request& request);
   // Runs `next` once the state holds every acknowledged write, if the caller still has the right.

@@ -128,6 +128,7 @@ void ServeStatus(const Serving& serving, Call& call, bool brief) {
   response.set_raftappliedindex(Raw(standing.applied));
   response.set_islearner(standing.learner);
   if (standing.leader == kNoMember) response.add_errors(std::string(errors::kNoLeader.message));
+  if (!MayAnswer(serving.state(), Method::kRange)) response.add_errors(serving.problem());
   for (const auto& [alarm, member] : serving.store.alarms) {
     response.add_errors(fmt::format("memberID:{} alarm:{} ", Raw(member), AlarmName(alarm)));
   }

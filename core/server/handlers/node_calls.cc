@@ -21,7 +21,7 @@ void ListAlarms(const Store& store, Response& out) {
 void TellHealth(const Serving& serving, Call& call, std::string problem) {
   hf::HealthResponse response;
   response.set_problem(std::move(problem));
-  ListAlarms(serving.store, response);
+  if (MayAnswer(serving.state(), Method::kDescribe)) ListAlarms(serving.store, response);
   serving.Reply(call, response.SerializeAsString());
 }
 
@@ -130,17 +130,24 @@ void ServeHealth(Serving& serving, const CallPtr& call) {
   HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), request));
   const MemberStatus& standing = serving.consensus.status();
   if (serving.distrusted()) return TellHealth(serving, *call, std::string(kDistrusted));
+  // This is the liveness probe. A restart would not help a member that is catching up or fenced.
   if (request.serializable()) return TellHealth(serving, *call, {});
-  if (standing.leader == kNoMember) return TellHealth(serving, *call, "RAFT NO LEADER");
-  if (standing.unfit) return TellHealth(serving, *call, *standing.unfit);
+  if (standing.leader == kNoMember && MayAnswer(standing.state, Method::kRange)) {
+    return TellHealth(serving, *call, "RAFT NO LEADER");
+  }
+  if (standing.state != MemberState::kServing) return TellHealth(serving, *call, serving.problem());
   serving.consensus.ReadIndex([&serving, call](const Status& status) {
+    if (status.ok() && serving.state() != MemberState::kServing) {
+      return TellHealth(serving, *call, serving.problem());
+    }
     TellHealth(serving, *call, status.ok() ? "" : "RANGE ERROR:" + status.error().message);
   });
 }
 
 void ServeDescribe(Serving& serving, const Request& request) {
   serving.consensus.CollectPeerStatus([&serving, request] {
-    if (!request.call->done()) AnswerDescribe(serving, request);
+    if (request.call->done() || serving.TurnAwayIfDistrusted(*request.call)) return;
+    AnswerDescribe(serving, request);
   });
 }
 

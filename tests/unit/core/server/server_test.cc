@@ -263,6 +263,7 @@ TEST_F(FrontendTest, AnUnfitMemberEndsItsStreamsAndSaysNoLeaderOnlyToThoseWhoAsk
   node_.standing.leader = kNoMember;
   node_.Settle();
   EXPECT_FALSE(strict->done()) << "a mere election ends nothing";
+  node_.standing.state = MemberState::kDegraded;
   node_.standing.unfit = "it is cut off";
   node_.Settle();
   EXPECT_EQ(strict->Outcome(), errors::kNoLeader.message);

@@ -22,6 +22,7 @@ namespace {
 namespace pb = etcdserverpb;
 using enum Method;
 using enum CallShape;
+using enum CallDuration;
 using enum Permission;
 using enum Effect;
 using enum Idempotency;
@@ -46,11 +47,13 @@ struct JsonRoutes {
 
 // No column has a default, so a row that leaves one out does not compile.
 template <typename Request, typename Response>
-constexpr MethodInfo Row(Method method, CallShape shape, std::string_view path, JsonRoutes json,
-                         Permission permission, Effect effect, Idempotency idempotency,
-                         std::uint32_t feature_level, AnsweredBy answered_by, MemberStates states) {
+constexpr MethodInfo Row(Method method, CallShape shape, CallDuration duration,
+                         std::string_view path, JsonRoutes json, Permission permission,
+                         Effect effect, Idempotency idempotency, std::uint32_t feature_level,
+                         AnsweredBy answered_by, MemberStates states) {
   return {method,
           shape,
+          duration,
           path,
           json.route,
           json.alias,
@@ -66,242 +69,251 @@ constexpr MethodInfo Row(Method method, CallShape shape, std::string_view path, 
 
 constexpr std::array kMethods{
     // A learner refuses the ranges that are not serializable.
-    Row<pb::RangeRequest, pb::RangeResponse>(kRange, kUnary, "/etcdserverpb.KV/Range",
+    Row<pb::RangeRequest, pb::RangeResponse>(kRange, kUnary, kShort, "/etcdserverpb.KV/Range",
                                              {"/kv/range"}, kPerRequest, kReads, kIdempotent,
                                              kAnyLevel, kLearnersToo, kWithSoundStore),
     Row<pb::RangeRequest, pb::RangeStreamResponse>(
-        kRangeStream, kServerStream, "/etcdserverpb.KV/RangeStream", {}, kPerRequest, kReads,
-        kIdempotent, kAnyLevel, kLearnersToo, kWithSoundStore),
-    Row<pb::PutRequest, pb::PutResponse>(kPut, kUnary, "/etcdserverpb.KV/Put", {"/kv/put"},
+        kRangeStream, kServerStream, kGrowsWithStore, "/etcdserverpb.KV/RangeStream", {},
+        kPerRequest, kReads, kIdempotent, kAnyLevel, kLearnersToo, kWithSoundStore),
+    Row<pb::PutRequest, pb::PutResponse>(kPut, kUnary, kShort, "/etcdserverpb.KV/Put", {"/kv/put"},
                                          kPerRequest, kWrites, kWithSession, kAnyLevel, kVotersOnly,
                                          kWithSoundStore),
     Row<pb::DeleteRangeRequest, pb::DeleteRangeResponse>(
-        kDeleteRange, kUnary, "/etcdserverpb.KV/DeleteRange", {"/kv/deleterange"}, kPerRequest,
-        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
-    Row<pb::TxnRequest, pb::TxnResponse>(kTxn, kUnary, "/etcdserverpb.KV/Txn", {"/kv/txn"},
+        kDeleteRange, kUnary, kShort, "/etcdserverpb.KV/DeleteRange", {"/kv/deleterange"},
+        kPerRequest, kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<pb::TxnRequest, pb::TxnResponse>(kTxn, kUnary, kShort, "/etcdserverpb.KV/Txn", {"/kv/txn"},
                                          kPerRequest, kMayWrite, kWithSession, kAnyLevel,
                                          kVotersOnly, kWithSoundStore),
     Row<pb::CompactionRequest, pb::CompactionResponse>(
-        kCompact, kUnary, "/etcdserverpb.KV/Compact", {"/kv/compaction"}, kPerRequest, kWrites,
-        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kCompact, kUnary, kGrowsWithStore, "/etcdserverpb.KV/Compact", {"/kv/compaction"},
+        kPerRequest, kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     // Each watch is authorised as it is created.
-    Row<pb::WatchRequest, pb::WatchResponse>(kWatch, kBothStream, "/etcdserverpb.Watch/Watch",
-                                             {"/watch"}, kAnybody, kReads, kIdempotent, kAnyLevel,
-                                             kVotersOnly, kWhileHealthy),
+    Row<pb::WatchRequest, pb::WatchResponse>(
+        kWatch, kBothStream, kUnbounded, "/etcdserverpb.Watch/Watch", {"/watch"}, kAnybody, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWhileHealthy),
     Row<pb::LeaseGrantRequest, pb::LeaseGrantResponse>(
-        kLeaseGrant, kUnary, "/etcdserverpb.Lease/LeaseGrant", {"/lease/grant"}, kAnyUser, kWrites,
-        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kLeaseGrant, kUnary, kShort, "/etcdserverpb.Lease/LeaseGrant", {"/lease/grant"}, kAnyUser,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::LeaseRevokeRequest, pb::LeaseRevokeResponse>(
-        kLeaseRevoke, kUnary, "/etcdserverpb.Lease/LeaseRevoke",
+        kLeaseRevoke, kUnary, kShort, "/etcdserverpb.Lease/LeaseRevoke",
         {"/lease/revoke", "/kv/lease/revoke"}, kAnyUser, kWrites, kWithSession, kAnyLevel,
         kVotersOnly, kWithSoundStore),
     Row<pb::LeaseKeepAliveRequest, pb::LeaseKeepAliveResponse>(
-        kLeaseKeepAlive, kBothStream, "/etcdserverpb.Lease/LeaseKeepAlive", {"/lease/keepalive"},
-        kAnyUser, kWrites, kIdempotent, kAnyLevel, kVotersOnly, kWhileHealthy),
+        kLeaseKeepAlive, kBothStream, kUnbounded, "/etcdserverpb.Lease/LeaseKeepAlive",
+        {"/lease/keepalive"}, kAnyUser, kWrites, kIdempotent, kAnyLevel, kVotersOnly,
+        kWhileHealthy),
     Row<pb::LeaseTimeToLiveRequest, pb::LeaseTimeToLiveResponse>(
-        kLeaseTimeToLive, kUnary, "/etcdserverpb.Lease/LeaseTimeToLive",
+        kLeaseTimeToLive, kUnary, kShort, "/etcdserverpb.Lease/LeaseTimeToLive",
         {"/lease/timetolive", "/kv/lease/timetolive"}, kAnyUser, kReads, kIdempotent, kAnyLevel,
         kVotersOnly, kWithSoundStore),
     Row<pb::LeaseLeasesRequest, pb::LeaseLeasesResponse>(
-        kLeaseLeases, kUnary, "/etcdserverpb.Lease/LeaseLeases",
+        kLeaseLeases, kUnary, kShort, "/etcdserverpb.Lease/LeaseLeases",
         {"/lease/leases", "/kv/lease/leases"}, kAnyUser, kReads, kIdempotent, kAnyLevel,
         kVotersOnly, kWithSoundStore),
     Row<pb::MemberAddRequest, pb::MemberAddResponse>(
-        kMemberAdd, kUnary, "/etcdserverpb.Cluster/MemberAdd", {"/cluster/member/add"}, kRoot,
-        kWrites, kNotIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kMemberAdd, kUnary, kShort, "/etcdserverpb.Cluster/MemberAdd", {"/cluster/member/add"},
+        kRoot, kWrites, kNotIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::MemberRemoveRequest, pb::MemberRemoveResponse>(
-        kMemberRemove, kUnary, "/etcdserverpb.Cluster/MemberRemove", {"/cluster/member/remove"},
-        kRoot, kWrites, kNotIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kMemberRemove, kUnary, kShort, "/etcdserverpb.Cluster/MemberRemove",
+        {"/cluster/member/remove"}, kRoot, kWrites, kNotIdempotent, kAnyLevel, kVotersOnly,
+        kWithSoundStore),
     Row<pb::MemberUpdateRequest, pb::MemberUpdateResponse>(
-        kMemberUpdate, kUnary, "/etcdserverpb.Cluster/MemberUpdate", {"/cluster/member/update"},
-        kRoot, kWrites, kNotIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kMemberUpdate, kUnary, kShort, "/etcdserverpb.Cluster/MemberUpdate",
+        {"/cluster/member/update"}, kRoot, kWrites, kNotIdempotent, kAnyLevel, kVotersOnly,
+        kWithSoundStore),
     // Old clients list the members before they log in. They get no peer URLs.
     Row<pb::MemberListRequest, pb::MemberListResponse>(
-        kMemberList, kUnary, "/etcdserverpb.Cluster/MemberList", {"/cluster/member/list"}, kAnybody,
-        kReads, kIdempotent, kAnyLevel, kLearnersToo, kOnceCaughtUp),
+        kMemberList, kUnary, kShort, "/etcdserverpb.Cluster/MemberList", {"/cluster/member/list"},
+        kAnybody, kReads, kIdempotent, kAnyLevel, kLearnersToo, kOnceCaughtUp),
     Row<pb::MemberPromoteRequest, pb::MemberPromoteResponse>(
-        kMemberPromote, kUnary, "/etcdserverpb.Cluster/MemberPromote", {"/cluster/member/promote"},
-        kRoot, kWrites, kNotIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
-    Row<pb::AlarmRequest, pb::AlarmResponse>(kAlarm, kUnary, "/etcdserverpb.Maintenance/Alarm",
-                                             {"/maintenance/alarm"}, kPerRequest, kMayWrite,
-                                             kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kMemberPromote, kUnary, kShort, "/etcdserverpb.Cluster/MemberPromote",
+        {"/cluster/member/promote"}, kRoot, kWrites, kNotIdempotent, kAnyLevel, kVotersOnly,
+        kWithSoundStore),
+    Row<pb::AlarmRequest, pb::AlarmResponse>(
+        kAlarm, kUnary, kShort, "/etcdserverpb.Maintenance/Alarm", {"/maintenance/alarm"},
+        kPerRequest, kMayWrite, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     // Tools find the leader by it. Without credentials it gives no sizes.
-    Row<pb::StatusRequest, pb::StatusResponse>(kStatus, kUnary, "/etcdserverpb.Maintenance/Status",
-                                               {"/maintenance/status"}, kAnybody, kReads,
-                                               kIdempotent, kAnyLevel, kLearnersToo, kOnceAdmitted),
+    Row<pb::StatusRequest, pb::StatusResponse>(
+        kStatus, kUnary, kShort, "/etcdserverpb.Maintenance/Status", {"/maintenance/status"},
+        kAnybody, kReads, kIdempotent, kAnyLevel, kLearnersToo, kOnceAdmitted),
     Row<pb::DefragmentRequest, pb::DefragmentResponse>(
-        kDefragment, kUnary, "/etcdserverpb.Maintenance/Defragment", {"/maintenance/defragment"},
+        kDefragment, kUnary, kGrowsWithStore, "/etcdserverpb.Maintenance/Defragment",
+        {"/maintenance/defragment"}, kRoot, kReads, kIdempotent, kAnyLevel, kVotersOnly,
+        kWithSoundStore),
+    Row<pb::HashRequest, pb::HashResponse>(
+        kHash, kUnary, kGrowsWithStore, "/etcdserverpb.Maintenance/Hash", {"/maintenance/hash"},
         kRoot, kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
-    Row<pb::HashRequest, pb::HashResponse>(kHash, kUnary, "/etcdserverpb.Maintenance/Hash",
-                                           {"/maintenance/hash"}, kRoot, kReads, kIdempotent,
-                                           kAnyLevel, kVotersOnly, kWithSoundStore),
-    Row<pb::HashKVRequest, pb::HashKVResponse>(kHashKV, kUnary, "/etcdserverpb.Maintenance/HashKV",
+    Row<pb::HashKVRequest, pb::HashKVResponse>(kHashKV, kUnary, kGrowsWithStore,
+                                               "/etcdserverpb.Maintenance/HashKV",
                                                {"/maintenance/hashkv"}, kRoot, kReads, kIdempotent,
                                                kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::SnapshotRequest, pb::SnapshotResponse>(
-        kSnapshot, kServerStream, "/etcdserverpb.Maintenance/Snapshot", {"/maintenance/snapshot"},
-        kRoot, kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kSnapshot, kServerStream, kGrowsWithStore, "/etcdserverpb.Maintenance/Snapshot",
+        {"/maintenance/snapshot"}, kRoot, kReads, kIdempotent, kAnyLevel, kVotersOnly,
+        kWithSoundStore),
     Row<pb::MoveLeaderRequest, pb::MoveLeaderResponse>(
-        kMoveLeader, kUnary, "/etcdserverpb.Maintenance/MoveLeader",
+        kMoveLeader, kUnary, kShort, "/etcdserverpb.Maintenance/MoveLeader",
         {"/maintenance/transfer-leadership"}, kRoot, kWrites, kNotIdempotent, kAnyLevel,
         kVotersOnly, kWithSoundStore),
     Row<pb::DowngradeRequest, pb::DowngradeResponse>(
-        kDowngrade, kUnary, "/etcdserverpb.Maintenance/Downgrade", {"/maintenance/downgrade"},
-        kRoot, kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kDowngrade, kUnary, kShort, "/etcdserverpb.Maintenance/Downgrade",
+        {"/maintenance/downgrade"}, kRoot, kReads, kIdempotent, kAnyLevel, kVotersOnly,
+        kWithSoundStore),
     Row<pb::AuthEnableRequest, pb::AuthEnableResponse>(
-        kAuthEnable, kUnary, "/etcdserverpb.Auth/AuthEnable", {"/auth/enable"}, kRoot, kWrites,
-        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kAuthEnable, kUnary, kShort, "/etcdserverpb.Auth/AuthEnable", {"/auth/enable"}, kRoot,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthDisableRequest, pb::AuthDisableResponse>(
-        kAuthDisable, kUnary, "/etcdserverpb.Auth/AuthDisable", {"/auth/disable"}, kRoot, kWrites,
-        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kAuthDisable, kUnary, kShort, "/etcdserverpb.Auth/AuthDisable", {"/auth/disable"}, kRoot,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthStatusRequest, pb::AuthStatusResponse>(
-        kAuthStatus, kUnary, "/etcdserverpb.Auth/AuthStatus", {"/auth/status"}, kRoot, kReads,
-        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kAuthStatus, kUnary, kShort, "/etcdserverpb.Auth/AuthStatus", {"/auth/status"}, kRoot,
+        kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthenticateRequest, pb::AuthenticateResponse>(
-        kAuthenticate, kUnary, "/etcdserverpb.Auth/Authenticate", {"/auth/authenticate"}, kAnybody,
-        kReads, kIdempotent, kAnyLevel, kLearnersToo, kWithSoundStore),
+        kAuthenticate, kUnary, kShort, "/etcdserverpb.Auth/Authenticate", {"/auth/authenticate"},
+        kAnybody, kReads, kIdempotent, kAnyLevel, kLearnersToo, kWithSoundStore),
     Row<pb::AuthUserAddRequest, pb::AuthUserAddResponse>(
-        kUserAdd, kUnary, "/etcdserverpb.Auth/UserAdd", {"/auth/user/add"}, kRoot, kWrites,
+        kUserAdd, kUnary, kShort, "/etcdserverpb.Auth/UserAdd", {"/auth/user/add"}, kRoot, kWrites,
         kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthUserGetRequest, pb::AuthUserGetResponse>(
-        kUserGet, kUnary, "/etcdserverpb.Auth/UserGet", {"/auth/user/get"}, kPerRequest, kReads,
-        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kUserGet, kUnary, kShort, "/etcdserverpb.Auth/UserGet", {"/auth/user/get"}, kPerRequest,
+        kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthUserListRequest, pb::AuthUserListResponse>(
-        kUserList, kUnary, "/etcdserverpb.Auth/UserList", {"/auth/user/list"}, kRoot, kReads,
-        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kUserList, kUnary, kShort, "/etcdserverpb.Auth/UserList", {"/auth/user/list"}, kRoot,
+        kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthUserDeleteRequest, pb::AuthUserDeleteResponse>(
-        kUserDelete, kUnary, "/etcdserverpb.Auth/UserDelete", {"/auth/user/delete"}, kRoot, kWrites,
-        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kUserDelete, kUnary, kShort, "/etcdserverpb.Auth/UserDelete", {"/auth/user/delete"}, kRoot,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthUserChangePasswordRequest, pb::AuthUserChangePasswordResponse>(
-        kUserChangePassword, kUnary, "/etcdserverpb.Auth/UserChangePassword",
+        kUserChangePassword, kUnary, kShort, "/etcdserverpb.Auth/UserChangePassword",
         {"/auth/user/changepw"}, kRoot, kWrites, kWithSession, kAnyLevel, kVotersOnly,
         kWithSoundStore),
     Row<pb::AuthUserGrantRoleRequest, pb::AuthUserGrantRoleResponse>(
-        kUserGrantRole, kUnary, "/etcdserverpb.Auth/UserGrantRole", {"/auth/user/grant"}, kRoot,
-        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kUserGrantRole, kUnary, kShort, "/etcdserverpb.Auth/UserGrantRole", {"/auth/user/grant"},
+        kRoot, kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthUserRevokeRoleRequest, pb::AuthUserRevokeRoleResponse>(
-        kUserRevokeRole, kUnary, "/etcdserverpb.Auth/UserRevokeRole", {"/auth/user/revoke"}, kRoot,
-        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kUserRevokeRole, kUnary, kShort, "/etcdserverpb.Auth/UserRevokeRole", {"/auth/user/revoke"},
+        kRoot, kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthRoleAddRequest, pb::AuthRoleAddResponse>(
-        kRoleAdd, kUnary, "/etcdserverpb.Auth/RoleAdd", {"/auth/role/add"}, kRoot, kWrites,
+        kRoleAdd, kUnary, kShort, "/etcdserverpb.Auth/RoleAdd", {"/auth/role/add"}, kRoot, kWrites,
         kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthRoleGetRequest, pb::AuthRoleGetResponse>(
-        kRoleGet, kUnary, "/etcdserverpb.Auth/RoleGet", {"/auth/role/get"}, kPerRequest, kReads,
-        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kRoleGet, kUnary, kShort, "/etcdserverpb.Auth/RoleGet", {"/auth/role/get"}, kPerRequest,
+        kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthRoleListRequest, pb::AuthRoleListResponse>(
-        kRoleList, kUnary, "/etcdserverpb.Auth/RoleList", {"/auth/role/list"}, kRoot, kReads,
-        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kRoleList, kUnary, kShort, "/etcdserverpb.Auth/RoleList", {"/auth/role/list"}, kRoot,
+        kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthRoleDeleteRequest, pb::AuthRoleDeleteResponse>(
-        kRoleDelete, kUnary, "/etcdserverpb.Auth/RoleDelete", {"/auth/role/delete"}, kRoot, kWrites,
-        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+        kRoleDelete, kUnary, kShort, "/etcdserverpb.Auth/RoleDelete", {"/auth/role/delete"}, kRoot,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::AuthRoleGrantPermissionRequest, pb::AuthRoleGrantPermissionResponse>(
-        kRoleGrantPermission, kUnary, "/etcdserverpb.Auth/RoleGrantPermission",
+        kRoleGrantPermission, kUnary, kShort, "/etcdserverpb.Auth/RoleGrantPermission",
         {"/auth/role/grant"}, kRoot, kWrites, kWithSession, kAnyLevel, kVotersOnly,
         kWithSoundStore),
     Row<pb::AuthRoleRevokePermissionRequest, pb::AuthRoleRevokePermissionResponse>(
-        kRoleRevokePermission, kUnary, "/etcdserverpb.Auth/RoleRevokePermission",
+        kRoleRevokePermission, kUnary, kShort, "/etcdserverpb.Auth/RoleRevokePermission",
         {"/auth/role/revoke"}, kRoot, kWrites, kWithSession, kAnyLevel, kVotersOnly,
         kWithSoundStore),
-    Row<v3lockpb::LockRequest, v3lockpb::LockResponse>(kLock, kUnary, "/v3lockpb.Lock/Lock",
-                                                       {"/lock/lock"}, kRoot, kWrites, kWithSession,
-                                                       kAnyLevel, kVotersOnly, kWithSoundStore),
-    Row<v3lockpb::UnlockRequest, v3lockpb::UnlockResponse>(
-        kUnlock, kUnary, "/v3lockpb.Lock/Unlock", {"/lock/unlock"}, kRoot, kWrites, kWithSession,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
-    Row<v3electionpb::CampaignRequest, v3electionpb::CampaignResponse>(
-        kCampaign, kUnary, "/v3electionpb.Election/Campaign", {"/election/campaign"}, kRoot,
-        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
-    Row<v3electionpb::ProclaimRequest, v3electionpb::ProclaimResponse>(
-        kProclaim, kUnary, "/v3electionpb.Election/Proclaim", {"/election/proclaim"}, kRoot,
-        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
-    Row<v3electionpb::LeaderRequest, v3electionpb::LeaderResponse>(
-        kLeader, kUnary, "/v3electionpb.Election/Leader", {"/election/leader"}, kRoot, kReads,
-        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
-    Row<v3electionpb::LeaderRequest, v3electionpb::LeaderResponse>(
-        kObserve, kServerStream, "/v3electionpb.Election/Observe", {"/election/observe"}, kRoot,
-        kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
-    Row<v3electionpb::ResignRequest, v3electionpb::ResignResponse>(
-        kResign, kUnary, "/v3electionpb.Election/Resign", {"/election/resign"}, kRoot, kWrites,
+    Row<v3lockpb::LockRequest, v3lockpb::LockResponse>(
+        kLock, kUnary, kUnbounded, "/v3lockpb.Lock/Lock", {"/lock/lock"}, kRoot, kWrites,
         kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<v3lockpb::UnlockRequest, v3lockpb::UnlockResponse>(
+        kUnlock, kUnary, kShort, "/v3lockpb.Lock/Unlock", {"/lock/unlock"}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<v3electionpb::CampaignRequest, v3electionpb::CampaignResponse>(
+        kCampaign, kUnary, kUnbounded, "/v3electionpb.Election/Campaign", {"/election/campaign"},
+        kRoot, kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<v3electionpb::ProclaimRequest, v3electionpb::ProclaimResponse>(
+        kProclaim, kUnary, kShort, "/v3electionpb.Election/Proclaim", {"/election/proclaim"}, kRoot,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<v3electionpb::LeaderRequest, v3electionpb::LeaderResponse>(
+        kLeader, kUnary, kShort, "/v3electionpb.Election/Leader", {"/election/leader"}, kRoot,
+        kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<v3electionpb::LeaderRequest, v3electionpb::LeaderResponse>(
+        kObserve, kServerStream, kUnbounded, "/v3electionpb.Election/Observe",
+        {"/election/observe"}, kRoot, kReads, kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<v3electionpb::ResignRequest, v3electionpb::ResignResponse>(
+        kResign, kUnary, kShort, "/v3electionpb.Election/Resign", {"/election/resign"}, kRoot,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::HealthRequest, holdfastpb::HealthResponse>(
-        kHealth, kUnary, "/holdfastpb.Node/Health", {}, kAnybody, kReads, kIdempotent, kAnyLevel,
-        kLearnersToo, kInEveryState),
+        kHealth, kUnary, kShort, "/holdfastpb.Node/Health", {}, kAnybody, kReads, kIdempotent,
+        kAnyLevel, kLearnersToo, kInEveryState),
     Row<holdfastpb::DescribeRequest, holdfastpb::DescribeResponse>(
-        kDescribe, kUnary, "/holdfastpb.Node/Describe", {}, kAnyUser, kReads, kIdempotent,
+        kDescribe, kUnary, kShort, "/holdfastpb.Node/Describe", {}, kAnyUser, kReads, kIdempotent,
         kAnyLevel, kLearnersToo, kOnceCaughtUp),
     Row<holdfastpb::MetricsRequest, holdfastpb::MetricsResponse>(
-        kMetrics, kUnary, "/holdfastpb.Node/Metrics", {}, kAnybody, kReads, kIdempotent, kAnyLevel,
-        kLearnersToo, kOnceAdmitted),
+        kMetrics, kUnary, kShort, "/holdfastpb.Node/Metrics", {}, kAnybody, kReads, kIdempotent,
+        kAnyLevel, kLearnersToo, kOnceAdmitted),
     // Feed, Relay and Fetch authorise each call or key that they carry. A degraded member accepts a
     // feed and reports its problem on it, so that proxies can read while there is no leader.
-    Row<holdfastpb::FeedUp, holdfastpb::FeedDown>(kFeed, kBothStream, "/holdfastpb.Feed/Feed", {},
-                                                  kAnybody, kWrites, kNotIdempotent, kAnyLevel,
-                                                  kLearnersToo, kWithSoundStore),
+    Row<holdfastpb::FeedUp, holdfastpb::FeedDown>(
+        kFeed, kBothStream, kUnbounded, "/holdfastpb.Feed/Feed", {}, kAnybody, kWrites,
+        kNotIdempotent, kAnyLevel, kLearnersToo, kWithSoundStore),
     Row<holdfastpb::OpenSessionRequest, holdfastpb::OpenSessionResponse>(
-        kOpenSession, kUnary, "/holdfastpb.Feed/OpenSession", {}, kAnyUser, kWrites, kIdempotent,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kOpenSession, kUnary, kShort, "/holdfastpb.Feed/OpenSession", {}, kAnyUser, kWrites,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::AuthInitRequest, holdfastpb::TokenResponse>(
-        kAuthInit, kUnary, "/holdfastpb.Access/AuthInit", {}, kRoot, kWrites, kWithSession,
+        kAuthInit, kUnary, kShort, "/holdfastpb.Access/AuthInit", {}, kRoot, kWrites, kWithSession,
         kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TenantAddRequest, holdfastpb::TenantAddResponse>(
-        kTenantAdd, kUnary, "/holdfastpb.Access/TenantAdd", {}, kRoot, kWrites, kWithSession,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kTenantAdd, kUnary, kShort, "/holdfastpb.Access/TenantAdd", {}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TenantSetRequest, holdfastpb::TenantResponse>(
-        kTenantSet, kUnary, "/holdfastpb.Access/TenantSet", {}, kRoot, kWrites, kWithSession,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kTenantSet, kUnary, kShort, "/holdfastpb.Access/TenantSet", {}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TenantGetRequest, holdfastpb::TenantResponse>(
-        kTenantGet, kUnary, "/holdfastpb.Access/TenantGet", {}, kPerRequest, kReads, kIdempotent,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kTenantGet, kUnary, kShort, "/holdfastpb.Access/TenantGet", {}, kPerRequest, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TenantListRequest, holdfastpb::TenantListResponse>(
-        kTenantList, kUnary, "/holdfastpb.Access/TenantList", {}, kRoot, kReads, kIdempotent,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kTenantList, kUnary, kShort, "/holdfastpb.Access/TenantList", {}, kRoot, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TenantRemoveRequest, holdfastpb::TenantRemoveResponse>(
-        kTenantRemove, kUnary, "/holdfastpb.Access/TenantRemove", {}, kRoot, kWrites, kWithSession,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kTenantRemove, kUnary, kGrowsWithStore, "/holdfastpb.Access/TenantRemove", {}, kRoot,
+        kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TokenCreateRequest, holdfastpb::TokenResponse>(
-        kTokenCreate, kUnary, "/holdfastpb.Access/TokenCreate", {}, kRoot, kWrites, kWithSession,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kTokenCreate, kUnary, kShort, "/holdfastpb.Access/TokenCreate", {}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TokenListRequest, holdfastpb::TokenListResponse>(
-        kTokenList, kUnary, "/holdfastpb.Access/TokenList", {}, kRoot, kReads, kIdempotent,
+        kTokenList, kUnary, kShort, "/holdfastpb.Access/TokenList", {}, kRoot, kReads, kIdempotent,
         kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TokenRevokeRequest, holdfastpb::TokenRevokeResponse>(
-        kTokenRevoke, kUnary, "/holdfastpb.Access/TokenRevoke", {}, kRoot, kWrites, kWithSession,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kTokenRevoke, kUnary, kShort, "/holdfastpb.Access/TokenRevoke", {}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::ProxyGrantRequest, holdfastpb::ProxyGrantsResponse>(
-        kProxyGrant, kUnary, "/holdfastpb.Access/ProxyGrant", {}, kRoot, kWrites, kWithSession,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kProxyGrant, kUnary, kShort, "/holdfastpb.Access/ProxyGrant", {}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::ProxyGrantRequest, holdfastpb::ProxyGrantsResponse>(
-        kProxyRevoke, kUnary, "/holdfastpb.Access/ProxyRevoke", {}, kRoot, kWrites, kWithSession,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kProxyRevoke, kUnary, kShort, "/holdfastpb.Access/ProxyRevoke", {}, kRoot, kWrites,
+        kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::ProxyGrantsRequest, holdfastpb::ProxyGrantsResponse>(
-        kProxyGrants, kUnary, "/holdfastpb.Access/ProxyGrants", {}, kRoot, kReads, kIdempotent,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kProxyGrants, kUnary, kShort, "/holdfastpb.Access/ProxyGrants", {}, kRoot, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::ExplainRequest, holdfastpb::ExplainResponse>(
-        kExplain, kUnary, "/holdfastpb.Access/Explain", {}, kPerRequest, kReads, kIdempotent,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kExplain, kUnary, kShort, "/holdfastpb.Access/Explain", {}, kPerRequest, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+    // A fenced member says so here, so that a proxy which followed it goes back.
     Row<holdfastpb::SurveyRequest, holdfastpb::SurveyResponse>(
-        kSurvey, kUnary, "/holdfastpb.Feed/Survey", {}, kAnybody, kReads, kIdempotent, kAnyLevel,
-        kLearnersToo, kWithSoundStore),
+        kSurvey, kUnary, kShort, "/holdfastpb.Feed/Survey", {}, kAnybody, kReads, kIdempotent,
+        kAnyLevel, kLearnersToo, kWithSoundStore.With(kFenced)),
     Row<holdfastpb::RelayRequest, holdfastpb::RelayResponse>(
-        kRelay, kServerStream, "/holdfastpb.Feed/Relay", {}, kAnybody, kWrites, kNotIdempotent,
-        kAnyLevel, kLearnersToo, kWithSoundStore),
+        kRelay, kServerStream, kUnbounded, "/holdfastpb.Feed/Relay", {}, kAnybody, kWrites,
+        kNotIdempotent, kAnyLevel, kLearnersToo, kWithSoundStore),
     Row<holdfastpb::FetchRequest, holdfastpb::FetchResponse>(
-        kFetch, kUnary, "/holdfastpb.Feed/Fetch", {}, kAnybody, kReads, kIdempotent, kAnyLevel,
-        kLearnersToo, kWithSoundStore),
+        kFetch, kUnary, kShort, "/holdfastpb.Feed/Fetch", {}, kAnybody, kReads, kIdempotent,
+        kAnyLevel, kLearnersToo, kWithSoundStore),
     Row<holdfastpb::ResyncRequest, holdfastpb::ResyncResponse>(
-        kResync, kUnary, "/holdfastpb.Repair/Resync", {}, kRoot, kWrites, kNotIdempotent, kAnyLevel,
-        kLearnersToo, kOnceCaughtUp),
+        kResync, kUnary, kShort, "/holdfastpb.Repair/Resync", {}, kRoot, kWrites, kNotIdempotent,
+        kAnyLevel, kLearnersToo, kOnceCaughtUp),
     Row<holdfastpb::VerifyRequest, holdfastpb::VerifyResponse>(
-        kVerify, kUnary, "/holdfastpb.Repair/Verify", {}, kRoot, kWrites, kIdempotent, kScrubLevel,
-        kLearnersToo, kOnceCaughtUp),
+        kVerify, kUnary, kShort, "/holdfastpb.Repair/Verify", {}, kRoot, kWrites, kIdempotent,
+        kScrubLevel, kLearnersToo, kOnceCaughtUp),
     Row<holdfastpb::ClusterInitRequest, holdfastpb::ClusterInitResponse>(
-        kClusterInit, kUnary, "/holdfastpb.Repair/ClusterInit", {}, kRoot, kWrites, kNotIdempotent,
-        kAnyLevel, kLearnersToo, kUnlessExpelled),
+        kClusterInit, kUnary, kShort, "/holdfastpb.Repair/ClusterInit", {}, kRoot, kWrites,
+        kNotIdempotent, kAnyLevel, kLearnersToo, kUnlessExpelled),
     Row<holdfastpb::EventsRequest, holdfastpb::EventsResponse>(
-        kEvents, kUnary, "/holdfastpb.Node/Events", {}, kRoot, kReads, kIdempotent, kAnyLevel,
-        kLearnersToo, kOnceCaughtUp),
+        kEvents, kUnary, kShort, "/holdfastpb.Node/Events", {}, kRoot, kReads, kIdempotent,
+        kAnyLevel, kLearnersToo, kOnceCaughtUp),
     Row<holdfastpb::ImportRequest, holdfastpb::ImportResponse>(
-        kImport, kUnary, "/holdfastpb.Migration/Import", {}, kRoot, kWrites, kWithSession,
+        kImport, kUnary, kShort, "/holdfastpb.Migration/Import", {}, kRoot, kWrites, kWithSession,
         kImportLevel, kVotersOnly, kWithSoundStore),
 };
 

@@ -108,6 +108,12 @@ constexpr Method kLastMethod = Method::kImport;
 
 enum class CallShape : std::uint8_t { kUnary, kServerStream, kBothStream };
 
+enum class CallDuration : std::uint8_t {
+  kShort,  // Only these get a default timeout over HTTP.
+  kGrowsWithStore,
+  kUnbounded,  // It waits for others, so a server that drains ends it.
+};
+
 // Who may make a call while auth is on. core/auth/authorize.h enforces it.
 enum class Permission : std::uint8_t {
   kAnybody,  // It needs no credentials.
@@ -153,6 +159,7 @@ class MemberStates {
 struct MethodInfo {
   Method method;
   CallShape shape;
+  CallDuration duration;
   std::string_view path;        // "/etcdserverpb.KV/Range"
   std::string_view json_route;  // "/kv/range", which follows /v3 or /v3beta; empty for none.
   std::string_view json_alias;

@@ -32,7 +32,7 @@ TEST(MethodsTest, EachStateAnswersOnlyWhatItCanKnow) {
   EXPECT_THAT(Where(kRepairing, true),
               UnorderedElementsAre(kHealth, kClusterInit, kMetrics, kStatus, kDescribe, kMemberList,
                                    kResync, kVerify, kEvents));
-  EXPECT_THAT(Where(kFenced, true), UnorderedElementsAre(kHealth, kMetrics, kStatus));
+  EXPECT_THAT(Where(kFenced, true), UnorderedElementsAre(kHealth, kMetrics, kStatus, kSurvey));
   EXPECT_THAT(Where(kRemoved, true), UnorderedElementsAre(kHealth, kMetrics, kStatus));
 }
 

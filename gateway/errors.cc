@@ -10,6 +10,8 @@ int PlainStatusOf(const Error& error) {
   if (error == errors::kUserEmpty || error == errors::kAuthFailed) return 401;
   if (error == errors::kCompacted) return 410;
   if (error == errors::kRequestTooLarge) return 413;
+  // A learner is a member that is still catching up, so the client should try another.
+  if (error == errors::kNotForLearner) return 503;
   if (error.code == Code::kFailedPrecondition) return 409;
   if (error.code == Code::kDeadlineExceeded || error.code == Code::kCancelled) return 503;
   return HttpStatusOf(error.code);

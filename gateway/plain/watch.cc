@@ -162,7 +162,6 @@ class Watch final : public Responder {
     if (!response.ParseFromString(message)) return Fail(Subcall::Unreadable());
     if (response.canceled())
       return Fail(WatchError(response.cancel_reason(), response.compact_revision()));
-    newest_ = std::max(newest_, response.header().revision());
     if (response.created()) {
       Begin();
       return AwaitQuiet();
@@ -190,10 +189,10 @@ class Watch final : public Responder {
   }
 
   void Progress() {
-    // A stream that starts in the future has not yet come as far as its place.
+    // A client resumes one above this revision. The store's own revision may be below the watch's
+    // start, on a lagging member or for a start in the future, and would replay old changes.
     if (once_ || exchange_.HasRoom()) {
-      Emit(R"({"type":"progress","revision":)" +
-           std::to_string(std::min(place_.revision, newest_)) + "}");
+      Emit(R"({"type":"progress","revision":)" + std::to_string(place_.revision) + "}");
     }
     once_ ? End() : AwaitQuiet();
   }
@@ -241,7 +240,6 @@ class Watch final : public Responder {
   const std::optional<Duration> interval_;
   Place place_;
   std::uint32_t skip_;  // Changes that an earlier stream has delivered.
-  std::int64_t newest_ = 0;
   bool begun_ = false;
   bool page_due_ = false;
   bool progress_asked_ = false;

@@ -178,7 +178,9 @@ void Contender::OnChecked(const TxnAnswer& answer) {
                                  : Await(ahead->key(), answer->header().revision());
   }
   // The winner gets its whole time to live, counted from before the check that it is told of.
-  if (own_lease_ && std::exchange(waited_, false)) return Renew([this] { Check(); });
+  if (own_lease_ && std::exchange(waited_, false)) {
+    return Renew([this](const Status& status) { status.ok() ? Check() : Fail(status.error()); });
+  }
   Succeed(answer->header());
 }
 
@@ -200,17 +202,22 @@ void Contender::OnWatch(const std::string& message) {
   if (response.canceled() || !response.events().empty()) Check();
 }
 
-// A renewal that fails needs no handling: the check that follows finds out what it cost.
-void Contender::Renew(std::function<void()> then) {
+void Contender::Renew(std::function<void(const Status&)> then) {
   renewal_timer_.Set(kNever);
   pb::LeaseKeepAliveRequest request;
   request.set_id(Raw(bid_.lease));
-  renewal_.Ask(Method::kLeaseKeepAlive, request.SerializeAsString(),
-               [then = std::move(then)](const Result<std::string>&) { then(); });
+  renewal_.Ask<pb::LeaseKeepAliveResponse>(Method::kLeaseKeepAlive, request,
+                                           [this, then = std::move(then)](const auto& answer) {
+                                             // A late answer may state less than the lease was
+                                             // granted for.
+                                             if (answer.ok()) bid_.ttl = answer->ttl();
+                                             then(answer.ok() ? Status() : answer.error());
+                                           });
 }
 
+// A failure needs no handling here: if the lease ends, the watch on the waiter's own key fires.
 void Contender::KeepRenewing() {
-  Renew([this] {
+  Renew([this](const Status&) {
     renewal_timer_.Set(Now() + std::max<std::int64_t>(bid_.ttl, 1) * Duration(1s) / 3);
   });
 }

@@ -34,7 +34,7 @@ class Contender {
   void OnChecked(const TxnAnswer& answer);
   void Await(const std::string& ahead, std::int64_t revision);
   void OnWatch(const std::string& message);
-  void Renew(std::function<void()> then);
+  void Renew(std::function<void(const Status&)> then);
   void KeepRenewing();
   void Succeed(const etcdserverpb::ResponseHeader& header);
   void Fail(const Error& error);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "core/api/errors.h"
 #include "gateway/errors.h"
 #include "gateway/text.h"
 
@@ -24,11 +25,14 @@ void AddEtcdIndex(Exchange& exchange, std::int64_t revision) {
   Add(exchange, {"x-etcd-index", "X-Etcd-Index"}, std::to_string(revision));
 }
 
-FailureKind KindOf(int status) {
+FailureKind KindOf(const Error& error, int status) {
   if (status == 401 || status == 403) return kUnauthorized;
   if (status == 400 || status == 413) return {kInvalidField.code, status, kInvalidField.message};
+  // etcd answers 500 to these two, and v2's clients know that.
+  if (error == errors::kNoLeader || error == errors::kTimedOut) return kInternal;
   // On a 500 clients try the next endpoint, which would not help a tenant that is over its quota.
-  return {kInternal.code, status == 429 ? status : kInternal.status, kInternal.message};
+  const bool keeps_status = status == 429 || status == 503;
+  return {kInternal.code, keeps_status ? status : kInternal.status, kInternal.message};
 }
 
 void AppendPlace(std::string& out, const Node& node) {
@@ -57,7 +61,7 @@ void AppendMembers(std::string& out, const Node& node, WallTime now, bool expire
 
 Failure::Failure(const Error& error) : kind(kInternal) {
   Problem problem(error);
-  kind = KindOf(problem.status);
+  kind = KindOf(error, problem.status);
   cause = std::move(problem.detail);
 }
 
@@ -114,7 +118,8 @@ void RespondWithFailure(Exchange& exchange, const Failure& failure,
   AppendInteger(body += R"(,"index":)", header.revision());
   AddClusterId(exchange, header);
   AddEtcdIndex(exchange, header.revision());
-  if (failure.kind.status == 429) exchange.AddHeader("retry-after", "1");
+  if (failure.kind.status == 429 || failure.kind.status == 503)
+    exchange.AddHeader("retry-after", "1");
   exchange.Respond(failure.kind.status, kJson, body += "}\n");
 }
 

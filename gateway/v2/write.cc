@@ -167,10 +167,11 @@ class Write final : public Responder {
     if (failure_) return RespondWithFailure(exchange_, *failure_, header_);
     const Event& event = plan_.event;
     AddIndexes(exchange_, header_);
+    // A client counts the TTL from the answer, so a late answer states only what remains.
     exchange_.Respond(event.previous ? 200 : 201, kJson,
                       query_.no_value_on_success && !event.removes()
                           ? R"({"action":")" + std::string(NameOf(event.action)) + "\"}\n"
-                          : EventJson(event, means_.now));
+                          : EventJson(event, WallNow()));
   }
 
   Exchange& exchange_;

@@ -57,6 +57,13 @@ class GatewayTest : public testing::Test, private Service, private Logger {
     return *call_;
   }
 
+  // Answers the next call, which must be of this method, with a message in /v1's JSON.
+  void Answer(Method method, std::string_view json) {
+    ASSERT_EQ(NextCall().info().method, method);
+    std::exchange(call_, nullptr)
+        ->Reply(*JsonToWire(*InfoOf(method).response(), json, gateway::Dialect::kPlain));
+  }
+
   void Serve(CallPtr call) override {
     call->Listen(ear_);
     call_ = std::move(call);
@@ -128,11 +135,75 @@ TEST_F(GatewayTest, ABidThatReachesTheFrontAsItGivesUpIsToldThatItWon) {
            R"({"succeeded":true})",  // The withdrawal finds nobody ahead.
            R"({"succeeded":true})",  // And the key is still there.
        }) {
-    ASSERT_EQ(NextCall().info().method, Method::kTxn);
-    const auto& type = *InfoOf(Method::kTxn).response();
-    std::exchange(call_, nullptr)->Reply(*JsonToWire(type, answer, gateway::Dialect::kPlain));
+    Answer(Method::kTxn, answer);
   }
   EXPECT_TRUE(Until([&] { return client.Heard(R"("fencing_token":7)"); })) << client.received;
+}
+
+TEST_F(GatewayTest, AWaiterWhoseLastRenewalFailsIsNotToldThatItWon) {
+  const Peer& client = Connect(Post("/v1/locks/job?ttl=1h", ""));
+  Answer(Method::kLeaseGrant, R"({"ID":10,"TTL":3600})");
+  Answer(Method::kTxn, R"({"succeeded":true,"header":{"revision":7}})");
+  Answer(Method::kTxn,
+         R"({"succeeded":true,"responses":[{"response_range":{"kvs":[{"key":"job/b"}]}}]})");
+  Answer(Method::kWatch, R"({"events":[{"type":"DELETE"}]})");
+  Answer(Method::kTxn, R"({"succeeded":true})");
+  ASSERT_EQ(NextCall().info().method, Method::kLeaseKeepAlive);
+  std::exchange(call_, nullptr)->Finish(errors::kTimedOut);
+  ASSERT_EQ(NextCall().info().method, Method::kLeaseRevoke);
+  EXPECT_TRUE(Until([&] { return client.Heard("HTTP/1.1 503"); })) << client.received;
+}
+
+TEST_F(GatewayTest, AMemberThatIsCatchingUpIsUnavailableInEveryApi) {
+  options_.enable_v2 = true;
+  const auto status_of = [&](const std::string& request, const Error& refusal) {
+    const Peer& client = Connect(request);
+    NextCall();
+    std::exchange(call_, nullptr)->Finish(refusal);
+    EXPECT_TRUE(Until([&] { return client.Heard("\r\n\r\n"); }));
+    return client.received.substr(9, 3);
+  };
+  const Error catching_up(Code::kUnavailable, "holdfast: this member is catching up");
+  for (const std::string line :
+       {"GET /v1/kv/a", "GET /v1/kv/a?prefix&stale", "DELETE /v1/kv/a", "GET /v1/watch/a",
+        "GET /v1/watch/a?initial", "GET /v1/leases/a", "POST /v1/leases/a/renew", "GET /v1/locks/a",
+        "POST /v1/locks/a", "GET /v2/keys/a", "GET /v2/keys/a?wait=true", "DELETE /v2/keys/a",
+        "GET /v2/members", "GET /v2/machines", "GET /health"}) {
+    EXPECT_EQ(status_of(line + " HTTP/1.1\r\n\r\n", catching_up), "503") << line;
+    EXPECT_EQ(status_of(line + " HTTP/1.1\r\n\r\n", errors::kNotForLearner), "503") << line;
+  }
+  for (const std::string path : {"kv/range", "watch", "maintenance/snapshot", "election/leader"}) {
+    EXPECT_EQ(status_of(Post("/v3/" + path, "{}"), catching_up), "503") << path;
+  }
+  EXPECT_EQ(status_of("GET /v2/keys/a HTTP/1.1\r\n\r\n", errors::kNoLeader), "500");
+}
+
+TEST_F(GatewayTest, ARenewalStatesTheTtlThatTheServiceAnswered) {
+  const Peer& client = Connect(Post("/v1/leases/a/renew", ""));
+  Answer(Method::kLeaseKeepAlive, R"({"ID":10,"TTL":3})");
+  EXPECT_TRUE(Until([&] { return client.Heard(R"({"lease":"a","ttl":3})"); })) << client.received;
+}
+
+TEST_F(GatewayTest, ALateV2WriteStatesTheTtlThatRemains) {
+  options_.enable_v2 = true;
+  const Peer& client = Connect("PUT /v2/keys/a?value=v&ttl=2 HTTP/1.1\r\n\r\n");
+  Answer(Method::kTxn, R"({"responses":[{"response_range":{}},{"response_range":{}}]})");
+  Answer(Method::kLeaseGrant, R"({"ID":10,"TTL":2})");
+  Until([end = Now() + 1100ms] { return Now() > end; });
+  Answer(Method::kTxn, R"({"succeeded":true})");
+  ASSERT_TRUE(Until([&] { return client.Heard("createdIndex"); }));
+  EXPECT_TRUE(client.Heard(R"("ttl":1,)")) << client.received;
+}
+
+TEST_F(GatewayTest, ProgressNeverLeadsAWatchBackBeforeItsStart) {
+  const Peer& client = Connect("GET /v1/watch/a?from=100 HTTP/1.1\r\n\r\n");
+  NextCall();
+  std::exchange(call_, nullptr)->Finish(errors::kFutureRevision);
+  const std::string header = "\x0a\x02\x18\x05";  // At revision 5.
+  NextCall().Send(header + "\x18\x01");
+  call_->Send(header);
+  ASSERT_TRUE(Until([&] { return client.Heard("progress"); }));
+  EXPECT_TRUE(client.Heard(R"({"type":"progress","revision":99})")) << client.received;
 }
 
 TEST_F(GatewayTest, SlowAndIdleClientsAreDropped) {

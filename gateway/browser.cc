@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "gateway/errors.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

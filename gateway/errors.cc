@@ -2,7 +2,7 @@
 
 #include "core/api/code_names.h"
 #include "core/api/errors.h"
-#include "gateway/text.h"
+#include "core/base/text.h"
 
 namespace holdfast::gateway {
 namespace {

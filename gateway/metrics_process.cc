@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "core/api/samples.h"
+#include "core/base/text.h"
 #include "gateway/metrics.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

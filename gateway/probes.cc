@@ -4,11 +4,11 @@
 
 #include "core/api/errors.h"
 #include "core/api/node.pb.h"
+#include "core/base/text.h"
 #include "core/base/version.h"
 #include "gateway/errors.h"
 #include "gateway/metrics.h"
 #include "gateway/relay.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

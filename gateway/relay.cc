@@ -4,10 +4,10 @@
 
 #include "core/api/errors.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "gateway/http/share.h"
 #include "gateway/metrics.h"
 #include "gateway/recipes/recipes.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

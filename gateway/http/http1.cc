@@ -3,9 +3,9 @@
 #include <limits>
 #include <optional>
 
+#include "core/base/text.h"
 #include "gateway/errors.h"
 #include "gateway/http/link.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "gateway/text.h"
+#include "core/base/text.h"
+#include "gateway/http/base64.h"
 
 namespace holdfast::gateway {
 Credentials ParseAuthorization(std::string_view header) {

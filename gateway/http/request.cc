@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "gateway/text.h"
+#include "core/base/text.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
+#include "core/base/text.h"
 #include "gateway/errors.h"
-#include "gateway/text.h"
+#include "gateway/http/base64.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -7,8 +7,8 @@
 #include <cmath>
 
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "gateway/errors.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

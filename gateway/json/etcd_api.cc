@@ -1,12 +1,12 @@
 #include "gateway/json/etcd_api.h"
 
+#include "core/base/text.h"
 #include "gateway/errors.h"
 #include "gateway/http/websocket.h"
 #include "gateway/json/slicer.h"
 #include "gateway/json/transcode.h"
 #include "gateway/relay.h"
 #include "gateway/subcall.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

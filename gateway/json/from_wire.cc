@@ -6,8 +6,9 @@
 #include <span>
 
 #include "core/base/bytes.h"
+#include "core/base/text.h"
+#include "gateway/http/base64.h"
 #include "gateway/json/transcode.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -5,10 +5,11 @@
 
 #include "core/api/wire.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "gateway/errors.h"
+#include "gateway/http/base64.h"
 #include "gateway/json/document.h"
 #include "gateway/json/transcode.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

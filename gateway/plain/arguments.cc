@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "gateway/errors.h"
 #include "gateway/plain/routes.h"
 #include "gateway/plain/shapes.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -4,10 +4,10 @@
 #include "core/api/etcd/lease.pb.h"
 #include "core/api/key_range.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "gateway/json/transcode.h"
 #include "gateway/plain/call.h"
 #include "gateway/plain/shapes.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -4,10 +4,10 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include "core/base/text.h"
 #include "core/base/version.h"
 #include "gateway/json/transcode.h"
 #include "gateway/plain/routes.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -4,9 +4,10 @@
 
 #include "core/api/key_range.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
+#include "gateway/http/base64.h"
 #include "gateway/json/document.h"
 #include "gateway/plain/shapes.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -1,8 +1,8 @@
 #include "gateway/plain/routes.h"
 
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "gateway/plain/call.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

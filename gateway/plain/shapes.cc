@@ -4,8 +4,9 @@
 
 #include "core/api/node.pb.h"
 #include "core/base/bytes.h"
+#include "core/base/text.h"
+#include "gateway/http/base64.h"
 #include "gateway/json/transcode.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

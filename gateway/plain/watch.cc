@@ -6,13 +6,13 @@
 #include "core/api/etcd/watch.pb.h"
 #include "core/api/key_range.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "gateway/errors.h"
 #include "gateway/http/websocket.h"
 #include "gateway/plain/routes.h"
 #include "gateway/plain/shapes.h"
 #include "gateway/relay.h"
 #include "gateway/subcall.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

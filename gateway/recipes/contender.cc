@@ -6,8 +6,8 @@
 #include "core/api/etcd/lease.pb.h"
 #include "core/api/etcd/watch.pb.h"
 #include "core/api/key_range.h"
+#include "core/base/text.h"
 #include "gateway/errors.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {

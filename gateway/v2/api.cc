@@ -1,8 +1,8 @@
 #include "gateway/v2/api.h"
 
 #include "core/api/errors.h"
+#include "core/base/text.h"
 #include "gateway/errors.h"
-#include "gateway/text.h"
 #include "gateway/v2/calls.h"
 #include "gateway/v2/replies.h"
 

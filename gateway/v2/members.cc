@@ -7,11 +7,11 @@
 #include "core/api/errors.h"
 #include "core/api/etcd/cluster.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
+#include "core/base/text.h"
 #include "gateway/errors.h"
 #include "gateway/json/transcode.h"
 #include "gateway/relay.h"
 #include "gateway/subcall.h"
-#include "gateway/text.h"
 #include "gateway/v2/calls.h"
 #include "gateway/v2/replies.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "gateway/text.h"
+#include "core/base/text.h"
 #include "gateway/v2/path.h"
 
 namespace holdfast::gateway::v2 {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "gateway/text.h"
+#include "core/base/text.h"
 #include "gateway/v2/path.h"
 
 namespace holdfast::gateway::v2 {

@@ -6,8 +6,8 @@
 #include <ctime>
 
 #include "core/api/errors.h"
+#include "core/base/text.h"
 #include "gateway/errors.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway::v2 {
 namespace {

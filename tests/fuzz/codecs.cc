@@ -1,8 +1,9 @@
 // The gateway's codecs, apart from any connection.
 #include "core/api/errors.h"
+#include "core/base/text.h"
 #include "gateway/grpc/framing.h"
+#include "gateway/http/base64.h"
 #include "gateway/json/transcode.h"
-#include "gateway/text.h"
 #include "tests/fuzz/target.h"
 
 namespace holdfast::fuzz {

@@ -10,7 +10,6 @@
 #include "gateway/plain/routes.h"
 #include "gateway/plain/shapes.h"
 #include "gateway/relay.h"
-#include "gateway/text.h"
 
 namespace holdfast::gateway {
 namespace {
@@ -178,18 +177,6 @@ TEST(TranscodeTest, WhateverProtobufReadsFromDamagedBytesWeReadTheSame) {
   EXPECT_GT(compared, 500);
 }
 
-TEST(TextTest, OnlyWellFormedUtf8IsText) {
-  for (const std::string_view good : {"", "é", "\xed\x9f\xbf", "\xf4\x8f\xbf\xbf"})
-    EXPECT_TRUE(IsUtf8(good));
-  for (const std::string_view bad :
-       {"\xc0\xaf", "\xe0\x9f\xbf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82", "\x80"}) {
-    EXPECT_FALSE(IsUtf8(bad));
-  }
-  std::string json;
-  AppendJsonString(json, "\"\\\n\0é\xff"s);
-  EXPECT_EQ(json, R"("\"\\\n\u0000é\ufffd")");
-}
-
 TEST(TextTest, TimesAndIds) {
   EXPECT_EQ(ParseGrpcTimeout("99999999H"), 99999999h);
   EXPECT_EQ(ParseGrpcTimeout("1n"), 1us);
@@ -201,8 +188,6 @@ TEST(TextTest, TimesAndIds) {
   EXPECT_EQ(LeaseText(LeaseId{-10}), "-a");
   EXPECT_EQ(ParseLease("-a"), LeaseId{-10});
   EXPECT_EQ(ParseLease("FFFFFFFFFFFFFFF6"), LeaseId{-10});
-  for (const std::string_view bad : {"%", "%4", "%4g", "%-1"})
-    EXPECT_FALSE(PercentDecoded(bad)) << bad;
 }
 
 TEST(TxnTest, AMistakeIsRefusedWithItsPlace) {

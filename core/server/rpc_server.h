@@ -3,63 +3,107 @@
 #include <memory>
 
 #include "core/api/service.h"
-#include "core/api/state_machine.h"
 #include "core/server/consensus.h"
+#include "core/server/handlers/calls.h"
+#include "core/server/handlers/keep_alives.h"
+#include "core/server/leader_tasks.h"
 #include "core/server/options.h"
+#include "core/server/streams/feed_server.h"
+#include "core/server/streams/live_view.h"
+#include "core/server/streams/watch_guards.h"
+#include "core/state/machine/kv_state_machine.h"
 
 namespace holdfast {
-struct Store;
-
-// The part of a member that holds the state and answers calls. Every call is authorised in one
-// place and then handed to its family. Writes become commands in the log, and reads wait for a
-// barrier. Locks and elections are the gateway's, so they are unimplemented here.
+// Answers a member's calls. A call is checked against its row in the table of methods, then
+// authenticated, authorised, queued fairly and dispatched to its handler. A handler proposes a
+// write to the log, or reads the store after a ReadIndex. Locks and elections are the gateway's.
 //
-// A turn is BeginTurn, any number of Apply and Consensus callbacks, and EndTurn. Serve and the
-// listeners of calls may run inside a turn or between two. Consensus must not run a callback of
-// ours once the RpcServer is gone, nor may the hasher.
-class RpcServer : public Service, public StateMachine, public Inspectable {
+// A turn is BeginTurn, any number of applied entries and Consensus callbacks, and EndTurn. Serve
+// and the listeners of calls may run inside a turn or between two. Neither Consensus nor the hasher
+// may run a callback once the RpcServer is gone.
+class RpcServer final : public Service,
+                        private StateObserver,
+                        public StateMachine,
+                        public Inspectable {
  public:
-  // Does not call `consensus`.
-  RpcServer(ServerOptions options, Consensus& consensus, ServerEnv world);
-  ~RpcServer() override;
+  // Observes `machine`, which must outlive it and may already hold a state. It does not call
+  // `consensus`.
+  RpcServer(const ServerOptions& options, KvStateMachine& machine, Consensus& consensus,
+            ServerEnv env);
+  ~RpcServer() override { machine_.SetObserver(nullptr); }
 
   void Serve(CallPtr call) override;
 
-  [[nodiscard]] bool Understands(const LogEntry& entry) const override;
-  Result<Outcome> Apply(const LogEntry& entry, bool wanted) override;
-  std::unique_ptr<StateReader> Pin() override;
-  std::unique_ptr<StateLoader> Load() override;
-  [[nodiscard]] std::size_t bytes() const override;
-  [[nodiscard]] bool NeedsClock() const override;
-  [[nodiscard]] Duration rest() const override;
-
-  [[nodiscard]] std::array<std::uint64_t, kTableNames.size()> digests() const override;
-  std::unique_ptr<StateScan> Scan() override;
-  // While it is set, entries change nothing, and a StateReader ends early with what cannot be
-  // loaded.
-  [[nodiscard]] std::optional<std::string> damage() const override;
-  void InvalidateStreams() override;
-  void SetCorruptAlarm(bool raised) override;
-  Revision Rebase(std::int64_t jump) override;
-  [[nodiscard]] std::vector<std::string> alarms() const override;
-  void DescribeProxies(holdfastpb::DescribeResponse& out) const override;
-
-  // Does the leader's chores, and ends the streams that this member should no longer hold.
+  // Ends the streams that the member's state no longer allows, and proposes renewals and the
+  // leader's tasks. `now` must be a fresh reading, as renewals are timed by it.
   void BeginTurn(Instant now);
   // Flushes watchers and does one slice of background work. Returns when it next wants a turn;
   // `now` means at once.
   Instant EndTurn(Instant now);
 
-  [[nodiscard]] Revision revision() const;
-  [[nodiscard]] std::uint64_t keys() const;
-  // Public for the simulator, which plants faults in it.
-  Store& store();
-  // Covers every table. It is equal on members that have applied the same index, whether they
-  // replayed the log or loaded a snapshot.
-  [[nodiscard]] std::uint64_t digest() const;
+  // BEGIN: for callers that have no KvStateMachine of their own.
+  RpcServer(const ServerOptions& options, Consensus& consensus, ServerEnv env,
+            std::unique_ptr<KvStateMachine> own = std::make_unique<KvStateMachine>())
+      : RpcServer(options, *own, consensus, std::move(env)) {
+    own_ = std::move(own);
+  }
+  bool Understands(const LogEntry& entry) const override { return machine_.Understands(entry); }
+  Result<Outcome> Apply(const LogEntry& entry, bool wanted) override {
+    return machine_.Apply(entry, wanted);
+  }
+  std::unique_ptr<StateReader> Pin() override { return machine_.Pin(); }
+  std::unique_ptr<StateLoader> Load() override { return machine_.Load(); }
+  std::size_t bytes() const override { return machine_.bytes(); }
+  bool NeedsClock() const override { return machine_.NeedsClock(); }
+  std::array<std::uint64_t, 6> digests() const override { return machine_.digests(); }
+  std::unique_ptr<StateScan> Scan() override { return machine_.Scan(); }
+  std::optional<std::string> damage() const override { return machine_.damage(); }
+  void InvalidateStreams() override { machine_.InvalidateStreams(); }
+  Revision Rebase(std::int64_t jump) override { return machine_.Rebase(jump); }
+  std::vector<std::string> alarms() const override { return machine_.alarms(); }
+  Revision revision() const { return machine_.revision(); }
+  std::uint64_t keys() const { return machine_.store().keys->tree().totals().keys; }
+  Store& store() { return machine_.store(); }
+  std::uint64_t digest() const { return machine_.store().digest(); }
+  std::unique_ptr<KvStateMachine> own_;
+  // END
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  void BeforeCommand(Op op) override;
+  void OnCompacted() override { feeds_.Compacted(); }
+  void OnAccessChanged() override;
+  void OnKeysReplaced() override;
+  void OnCorruption() override;
+  void SetCorruptAlarm(bool raised) override { leader_tasks_.SetCorruptAlarm(raised); }
+  void DescribeProxies(holdfastpb::DescribeResponse& out) const override { feeds_.Describe(out); }
+  [[nodiscard]] Duration rest() const override;
+
+  void ServeWithoutPermission(CallPtr call);
+  void EndStreams();
+  void InvalidateStreamsIfDamaged();
+  void Sweep();
+
+  KvStateMachine& machine_;
+  Serving serving_;
+  Passwords passwords_{serving_};
+  Authenticator authenticator_{serving_, passwords_};
+  Authorizer authorizer_{serving_, authenticator_};
+  FairQueue queue_{serving_, [this](Request request) { Dispatch(desk_, std::move(request)); }};
+  const Authorizer::Next enqueue_ = [this](Request request) { queue_.Submit(std::move(request)); };
+  Writes writes_{serving_, authorizer_, queue_};
+  Jobs jobs_{serving_, authorizer_};
+  KeepAlives keep_alives_{serving_, authorizer_};
+  Desk desk_{serving_, authorizer_, queue_, writes_, jobs_, passwords_};
+  LeaderTasks leader_tasks_{serving_};
+  LiveView view_{serving_, authenticator_};
+  WatchGuards watch_guards_{serving_, authenticator_};
+  WatchHub watches_;
+  FeedServer feeds_;
+
+  MemberState last_state_ = MemberState::kServing;
+  bool invalidated_ = false;  // The streams have been told of the damage in the present keys.
+  Revision revision_before_turn_;
+  Instant quiet_from_;  // Background work runs flat out from then on.
+  Instant next_sweep_;
 };
 }  // namespace holdfast

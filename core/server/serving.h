@@ -24,8 +24,8 @@ struct Request {
 
 // What all the code that answers calls shares.
 struct Serving {
-  Serving(ServerOptions settings, Consensus& log, ServerEnv outside)
-      : options(settings), consensus(log), world(std::move(outside)) {}
+  Serving(const ServerOptions& settings, Store& state, Consensus& log, ServerEnv outside)
+      : options(settings), consensus(log), world(std::move(outside)), store(state) {}
 
   [[nodiscard]] wire::Header Header(Revision revision) const;
   [[nodiscard]] wire::Header Header() const { return Header(store.keys->revision()); }
@@ -49,7 +49,7 @@ struct Serving {
   const ServerOptions options;
   Consensus& consensus;
   const ServerEnv world;
-  Store store;
+  Store& store;
   Instant now;               // As of the latest turn.
   std::string spare_answer;  // Memory for reading one key, which is still in the processor's cache.
 };

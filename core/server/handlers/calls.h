@@ -4,6 +4,7 @@
 #include "core/server/fair_queue.h"
 #include "core/server/jobs.h"
 #include "core/server/writes.h"
+#include "core/watch/watch_hub.h"
 
 // The families of calls, one to a file. Each function takes a request that has been authorised.
 namespace holdfast {
@@ -16,6 +17,12 @@ struct Desk {
   Jobs& jobs;
   Passwords& passwords;
 };
+
+inline constexpr ErrorKind kNotServedByMember{Code::kUnimplemented,
+                                              "holdfast: not served by a member"};
+
+// dispatch.cc: calls the handler of the request's method.
+void Dispatch(Desk& desk, Request request);
 
 // kv_calls.cc
 void ServeRange(Desk& desk, Request request);  // And RangeStream.
@@ -30,13 +37,23 @@ void ServeLeaseList(Desk& desk, Request request);
 
 // maintenance_calls.cc
 void ServeAlarm(Desk& desk, Request request);
-void ServeStatus(const Serving& serving, Call& call, bool brief);  // It needs no right.
+void ServeStatus(const Serving& serving, Authenticator& authenticator, const CallPtr& call);
 void ServeDefragment(Desk& desk, Request request);
 void ServeHash(Desk& desk, const Request& request);
 void ServeHashKv(Desk& desk, Request request);
 void ServeSnapshot(Desk& desk, Request request);
-void ServeClusterChange(Desk& desk, Request request);  // And MoveLeader, and repairs.
 void ServeDowngrade(const Request& request);
+
+// membership_calls.cc
+void ServeMemberList(Serving& serving, Authenticator& authenticator, const CallPtr& call);
+void ServeClusterChange(Desk& desk, Request request);  // And MoveLeader, and repairs.
+
+// node_calls.cc
+void ServeHealth(Serving& serving, const CallPtr& call);
+void ServeDescribe(Serving& serving, const Request& request);
+void ServeEvents(const Serving& serving, Call& call);
+void ServeMetrics(const Serving& serving, const WatchHub::Counts& watches, std::size_t feeds,
+                  Call& call);
 
 // access_calls.cc
 void ServeAuthenticate(Desk& desk, const CallPtr& call);  // It needs no right.

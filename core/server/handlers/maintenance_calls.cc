@@ -94,26 +94,8 @@ class SnapshotJob : public Job {
   std::uint64_t expected_;
   std::uint64_t sent_ = 0;
 };
-}  // namespace
 
-void ServeAlarm(Desk& desk, Request request) {
-  pb::AlarmRequest ask;
-  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
-  if (ask.action() != pb::AlarmRequest::GET) return desk.writes.Propose(std::move(request));
-  desk.door.AfterReadIndex(std::move(request), [&desk, only = ask.alarm()](const Request& ready) {
-    pb::AlarmResponse response;
-    for (const auto& [alarm, member] : desk.serving.store.alarms) {
-      const auto type = static_cast<pb::AlarmType>(alarm);
-      if (only != pb::NONE && only != type) continue;
-      pb::AlarmMember& listed = *response.add_alarms();
-      listed.set_memberid(Raw(member));
-      listed.set_alarm(type);
-    }
-    desk.serving.Reply(*ready.call, response.SerializeAsString());
-  });
-}
-
-void ServeStatus(const Serving& serving, Call& call, bool brief) {
+void AnswerStatus(const Serving& serving, Call& call, bool brief) {
   const MemberStatus& standing = serving.consensus.status();
   pb::StatusResponse response;
   response.set_version(std::string(kEtcdVersion));
@@ -134,6 +116,31 @@ void ServeStatus(const Serving& serving, Call& call, bool brief) {
   }
   if (serving.store.importing) response.add_errors(std::string(errors::kImporting.message));
   serving.Reply(call, response.SerializeAsString());
+}
+}  // namespace
+
+void ServeAlarm(Desk& desk, Request request) {
+  pb::AlarmRequest ask;
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
+  if (ask.action() != pb::AlarmRequest::GET) return desk.writes.Propose(std::move(request));
+  desk.door.AfterReadIndex(std::move(request), [&desk, only = ask.alarm()](const Request& ready) {
+    pb::AlarmResponse response;
+    for (const auto& [alarm, member] : desk.serving.store.alarms) {
+      const auto type = static_cast<pb::AlarmType>(alarm);
+      if (only != pb::NONE && only != type) continue;
+      pb::AlarmMember& listed = *response.add_alarms();
+      listed.set_memberid(Raw(member));
+      listed.set_alarm(type);
+    }
+    desk.serving.Reply(*ready.call, response.SerializeAsString());
+  });
+}
+
+void ServeStatus(const Serving& serving, Authenticator& authenticator, const CallPtr& call) {
+  // Without a store that says whether auth is on, nobody can be told the sizes.
+  if (!MayAnswer(serving.state(), Method::kDescribe)) return AnswerStatus(serving, *call, true);
+  authenticator.IdentifyIfAny(
+      call, [&serving, call](bool known) { AnswerStatus(serving, *call, /*brief=*/!known); });
 }
 
 // There is no file to shrink. etcd's answer has no header.
@@ -159,18 +166,6 @@ void ServeHashKv(Desk& desk, Request request) {
 // Without a barrier, as a backup is most wanted when the majority is gone.
 void ServeSnapshot(Desk& desk, Request request) {
   desk.jobs.Add(std::move(request), std::make_unique<SnapshotJob>(desk.serving));
-}
-
-// These are not commands, so nothing checks the caller's rights when they are applied. A barrier
-// makes sure that they have not been taken away.
-void ServeClusterChange(Desk& desk, Request request) {
-  const auto serve = [&serving = desk.serving](Request ready) {
-    serving.consensus.ServeCluster(std::move(ready.call), false);
-  };
-  if (!desk.serving.store.access.tables().enabled || desk.serving.distrusted()) {
-    return serve(std::move(request));
-  }
-  desk.door.AfterReadIndex(std::move(request), serve);
 }
 
 void ServeDowngrade(const Request& request) {

@@ -1,5 +1,3 @@
-#include "core/server/handlers/node_calls.h"
-
 #include <algorithm>
 
 #include "core/api/findings.h"
@@ -8,6 +6,8 @@
 #include "core/api/samples.h"
 #include "core/base/version.h"
 #include "core/server/diagnosis.h"
+#include "core/server/handlers/calls.h"
+#include "core/state/machine/kv_state_machine.h"
 
 namespace holdfast {
 namespace {
@@ -116,14 +116,6 @@ void MeasureTenants(const Store& store, Samples& samples) {
   }
 }
 }  // namespace
-
-std::vector<std::string> RaisedAlarms(const Store& store) {
-  std::vector<std::string> names;
-  for (const Alarm alarm : {Alarm::kNoSpace, Alarm::kCorrupt}) {
-    if (store.Alarmed(alarm)) names.emplace_back(AlarmName(alarm));
-  }
-  return names;
-}
 
 void ServeHealth(Serving& serving, const CallPtr& call) {
   hf::HealthRequest request;

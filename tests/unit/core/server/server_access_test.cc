@@ -164,7 +164,7 @@ TEST_F(AccessTest, NoSecretReachesTheLogTheSnapshotOrTheAudit) {
   node_.Ask(kPut, "key: 'a/k'", a);
   std::string all = node_.audit.text + node_.log.text;
   for (const LogEntry& entry : log_.entries) all += entry.data.view();
-  for (const auto state = node_.frontend->Pin(); state->Next(1 << 20, all);) continue;
+  for (const auto state = node_.machine.Pin(); state->Next(1 << 20, all);) continue;
   for (const std::string& secret : {std::string("hunter2"), a.token, login.token, root_.token}) {
     EXPECT_FALSE(Has(all, secret)) << secret;
   }
@@ -324,7 +324,7 @@ TEST_F(AccessTest, AQuietTenantGoesAheadOfAFlood) {
   EXPECT_TRUE(one->done());
   EXPECT_FALSE(last->done());
   node_.Settle();
-  EXPECT_EQ(node_.frontend->revision(), Revision(2002));
+  EXPECT_EQ(node_.machine.revision(), Revision(2002));
 }
 
 TEST_F(AccessTest, ChurnTakesNeitherTheClustersSpaceNorAnothersHistory) {
@@ -335,7 +335,7 @@ TEST_F(AccessTest, ChurnTakesNeitherTheClustersSpaceNorAnothersHistory) {
     const Credentials churner = AddTenant(name, settings);
     const auto put = fmt::format("key: '{}/k' value: '{}'", name, std::string(100'000, 'v'));
     for (int i = 0; i < 200; ++i) ASSERT_EQ(node_.Ask(kPut, put, churner), "") << i;
-    EXPECT_LT(node_.frontend->bytes(), 10 << 20);
+    EXPECT_LT(node_.machine.bytes(), 10 << 20);
   }
   EXPECT_TRUE(Has(node_.Ask(kRange, "key: 'b/k' revision: 2", b), "first"));
 }

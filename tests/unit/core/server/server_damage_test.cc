@@ -14,14 +14,14 @@ using Rows = std::multiset<std::tuple<Table, std::string, std::uint64_t>>;
 Rows RowsOf(Node& node) {
   Rows rows;
   const auto add = [&](Table table, auto name, auto hash) { rows.emplace(table, name, hash); };
-  for (const auto scan = node.frontend->Scan(); scan->Next(50, add);) continue;
+  for (const auto scan = node.machine.Scan(); scan->Next(50, add);) continue;
   return rows;
 }
 
 Status Copy(Node& from, Node& to) {
-  const auto loader = to.frontend->Load();
+  const auto loader = to.machine.Load();
   std::string chunk;
-  for (const auto state = from.frontend->Pin(); state->Next(50, chunk); chunk.clear()) {
+  for (const auto state = from.machine.Pin(); state->Next(50, chunk); chunk.clear()) {
     HOLDFAST_TRY(loader->Add(chunk));
   }
   HOLDFAST_TRY(loader->Finish());
@@ -37,7 +37,7 @@ struct Pair {
       sound.Ask(kPut, "key: '" + key + "' value: 'right' lease: 1");
     }
     rotten.Settle();
-    const std::string_view bytes = rotten.frontend->store().keys->Get("b")->encoded();
+    const std::string_view bytes = rotten.machine.store().keys->Get("b")->encoded();
     const_cast<char&>(bytes.at(byte)) ^= static_cast<char>(1 << bit);
   }
 
@@ -59,7 +59,7 @@ TEST(DamageTest, NoCallServesARecordWithAFlippedBit) {
     for (const auto& [method, request] : calls) {
       Pair pair(byte, byte % 2 == 0 ? 0 : 7);
       EXPECT_EQ(pair.rotten.Ask(method, request), errors::kUnhealthy.message) << byte << request;
-      EXPECT_TRUE(pair.rotten.frontend->damage());
+      EXPECT_TRUE(pair.rotten.machine.damage());
     }
   }
 }
@@ -76,7 +76,7 @@ TEST(DamageTest, AWriteThatMeetsItHasAnUnknownOutcomeAndAReloadMendsAll) {
     pair.sound.Settle();
     EXPECT_FALSE(Copy(pair.rotten, pair.sound).ok());
     ASSERT_TRUE(Copy(pair.sound, pair.rotten).ok());
-    EXPECT_EQ(pair.rotten.frontend->digests(), pair.sound.frontend->digests());
+    EXPECT_EQ(pair.rotten.machine.digests(), pair.sound.machine.digests());
     EXPECT_EQ(RowsOf(pair.rotten), RowsOf(pair.sound));
     EXPECT_EQ(pair.rotten.Ask(kRange, "key: 'b'"), pair.sound.Ask(kRange, "key: 'b'"));
   }
@@ -98,7 +98,7 @@ TEST(DamageTest, AScanNamesTheKeyThatDiffers) {
   for (const auto& row : RowsOf(pair.sound)) differing.erase(row);
   ASSERT_EQ(differing.size(), 1);
   EXPECT_EQ(std::get<1>(*differing.begin()), "b");
-  EXPECT_TRUE(pair.rotten.frontend->damage());
+  EXPECT_TRUE(pair.rotten.machine.damage());
 }
 
 TEST(RestoreTest, RebasingKeepsTheKeysAndCompactsAllThatCameBefore) {
@@ -106,7 +106,7 @@ TEST(RestoreTest, RebasingKeepsTheKeysAndCompactsAllThatCameBefore) {
   Node node(log, 1);
   node.Ask(kOpenSession, "");
   node.Ask(kPut, "key: 'a'");
-  EXPECT_EQ(node.frontend->Rebase(1000), Revision(1002));
+  EXPECT_EQ(node.machine.Rebase(1000), Revision(1002));
   Node restored(log, 2);
   restored.standing.applied = node.standing.applied;
   ASSERT_TRUE(Copy(node, restored).ok());

@@ -3,6 +3,8 @@
 #include <google/protobuf/message.h>
 #include <google/protobuf/text_format.h>
 
+#include "core/base/feature_level.h"
+
 namespace holdfast::fixture {
 namespace {
 namespace proto = google::protobuf;
@@ -80,14 +82,15 @@ Node::Node(SharedLog& shared, std::uint64_t id, ServerOptions options) : log_(sh
   standing.self = MemberId{id};
   standing.leader = MemberId{1};
   standing.may_expire = id == 1;
+  standing.feature_level = kFeatureLevel;
   options.bcrypt_cost = 4;
   const auto random_bytes = [this](std::size_t size) {
     std::string bytes(size, '\0');
     for (char& byte : bytes) byte = static_cast<char>(random_.Next());
     return bytes;
   };
-  frontend =
-      std::make_unique<RpcServer>(options, *this, ServerEnv{log, audit, hasher, random_bytes});
+  frontend = std::make_unique<RpcServer>(options, machine, *this,
+                                         ServerEnv{log, audit, hasher, random_bytes});
   Turn();
 }
 
@@ -117,9 +120,9 @@ void Node::Turn() {
   while (!lagging && Raw(standing.applied) < log_.entries.size()) {
     const LogEntry entry = log_.entries[Raw(standing.applied)];
     ++standing.applied;
-    HOLDFAST_CHECK(frontend->Understands(entry));
+    HOLDFAST_CHECK(machine.Understands(entry));
     const auto waiter = proposals_.extract(entry.index);
-    Result<Outcome> outcome = frontend->Apply(entry, !waiter.empty());
+    Result<Outcome> outcome = machine.Apply(entry, !waiter.empty());
     if (!waiter.empty()) waiter.mapped()(std::move(outcome));
   }
   while (!barriers_.empty() && barriers_.front().first <= standing.applied) {

@@ -89,7 +89,7 @@ class Node : public Consensus {
                std::function<void(Result<Outcome>)> done) override;
   void ReadIndex(std::function<void(const Status&)> done) override;
   void ServeCluster(CallPtr call, bool brief) override;
-  std::unique_ptr<StateReader> Backup() override { return frontend->Pin(); }
+  std::unique_ptr<StateReader> Backup() override { return machine.Pin(); }
   void Describe(holdfastpb::DescribeResponse& /*out*/) const override {}
   void Measure(holdfastpb::MetricsResponse& /*out*/) const override {}
   void CollectPeerStatus(std::function<void()> done) override { done(); }
@@ -109,6 +109,7 @@ class Node : public Consensus {
   Lines log;
   Lines audit;
   QueuedWorker hasher;
+  KvStateMachine machine;
   std::unique_ptr<RpcServer> frontend;
 
  private:

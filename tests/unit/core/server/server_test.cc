@@ -42,7 +42,7 @@ TEST_F(FrontendTest, EveryMethodSurvivesBytesThatAreNoMessage) {
     node_.Settle();
     EXPECT_TRUE(call->done()) << info.path;
   }
-  EXPECT_EQ(node_.frontend->revision(), Revision(1));
+  EXPECT_EQ(node_.machine.revision(), Revision(1));
 }
 
 TEST_F(FrontendTest, ATransactionMayNestOnlySoDeep) {
@@ -62,7 +62,7 @@ TEST_F(FrontendTest, ATransactionCannotWalkALargeRangeOverAndOver) {
   for (int i = 0; i < 128; ++i)
     walks += "success { request_delete_range { key: 'k' range_end: 'l' } }";
   EXPECT_EQ(node_.Ask(kTxn, walks), errors::kTooManyOperations.message);
-  EXPECT_EQ(node_.frontend->keys(), 9000);
+  EXPECT_EQ(node_.machine.store().keys->tree().totals().keys, 9000);
 }
 
 TEST_F(FrontendTest, ARangeInThePastCountsTheKeysThatItPassesOver) {
@@ -91,7 +91,7 @@ TEST_F(FrontendTest, ADeleteWhoseOldValuesWouldNotFitInItsAnswerDeletesNothing) 
     node_.Ask(kPut, fmt::format("key: 'k{}' value: '{}'", i, std::string(1'000'000, 'v')));
   const std::string all = "key: 'k' range_end: 'l'";
   EXPECT_EQ(node_.Ask(kDeleteRange, all + " prev_kv: true"), errors::kAnswerTooLarge.message);
-  EXPECT_EQ(node_.frontend->keys(), 270);
+  EXPECT_EQ(node_.machine.store().keys->tree().totals().keys, 270);
   EXPECT_TRUE(Has(node_.Ask(kDeleteRange, all), "deleted: 270"));
 }
 
@@ -128,7 +128,7 @@ TEST_F(FrontendTest, ALargeRangeTakesManyTurnsAndShowsOneRevision) {
   EXPECT_TRUE(list->Outcome().ends_with("count: 2000"));
   // Once the read has let go, compaction frees the values.
   node_.Pass(1s);
-  EXPECT_LT(node_.frontend->bytes(), 2000 * 200);
+  EXPECT_LT(node_.machine.bytes(), 2000 * 200);
 }
 
 TEST_F(FrontendTest, ARangeStreamWaitsForRoomAndEndsWithTheCount) {
@@ -155,10 +155,10 @@ TEST_F(FrontendTest, AReaderThatStopsCannotPinHistoryForEver) {
   node_.Ask(kDeleteRange, "key: 'k' range_end: 'l'");
   node_.Ask(kCompact, "revision: 1002");
   EXPECT_EQ(node_.Ask(kRange, "key: 'k00001' revision: 1001"), errors::kCompacted.message);
-  EXPECT_GT(node_.frontend->bytes(), 1000 * 1000);
+  EXPECT_GT(node_.machine.bytes(), 1000 * 1000);
   node_.Pass(61s);
   EXPECT_EQ(stream->Outcome(), errors::kDeadlineExceeded.message);
-  EXPECT_LT(node_.frontend->bytes(), 1000 * 200);
+  EXPECT_LT(node_.machine.bytes(), 1000 * 200);
 }
 
 TEST_F(FrontendTest, AWatcherSeesWhatIsWrittenAndCompactedInOneTurn) {
@@ -230,14 +230,14 @@ TEST_F(FrontendTest, ASessionAppliesAWriteOnceWhereverItIsSentAgain) {
   const std::string put = "key: 'a' value: '1' prev_kv: true";
   const std::string first = node_.Ask(kPut, put, {}, {1, 5, 5});
   EXPECT_EQ(other.Ask(kPut, put, {}, {1, 5, 5}), first);
-  EXPECT_EQ(other.frontend->revision(), Revision(3));
+  EXPECT_EQ(other.machine.revision(), Revision(3));
   // Once the floor has passed it, a straggler is refused.
   node_.Ask(kPut, "key: 'b'", {}, {1, 6, 6});
   EXPECT_EQ(other.Ask(kPut, put, {}, {1, 5, 5}), errors::kTimedOut.message);
   node_.Pass(12min);
   EXPECT_EQ(other.Ask(kPut, "key: 'b'", {}, {1, 6, 6}), errors::kSessionExpired.message);
-  EXPECT_EQ(other.frontend->revision(), Revision(4));
-  EXPECT_FALSE(other.frontend->NeedsClock());
+  EXPECT_EQ(other.machine.revision(), Revision(4));
+  EXPECT_FALSE(other.machine.NeedsClock());
 }
 
 TEST_F(FrontendTest, AnAnswerTooLargeToKeepIsNotAppliedAgain) {
@@ -246,14 +246,14 @@ TEST_F(FrontendTest, AnAnswerTooLargeToKeepIsNotAppliedAgain) {
   const std::string put = "key: 'a' prev_kv: true";
   EXPECT_GT(node_.Ask(kPut, put, {}, {1, 1, 1}).size(), 300'000);
   EXPECT_EQ(node_.Ask(kPut, put, {}, {1, 1, 1}), errors::kTimedOut.message);
-  EXPECT_EQ(node_.frontend->revision(), Revision(3));
+  EXPECT_EQ(node_.machine.revision(), Revision(3));
   // A member that nobody waits on builds less of such an answer, and must keep the same.
   node_.Ask(kPut, fmt::format("key: 'b' value: '{}'", std::string(150'000, 'v')));
   const std::string read = "success { request_range { key: 'b' } }";
   const std::string write = "success { request_put { key: 'c' } }";
   node_.Ask(kTxn, write + read, {}, {1, 2, 1});
   node_.Ask(kTxn, write + read + read + read, {}, {1, 3, 1});
-  EXPECT_EQ(Node(log_, 2).frontend->digest(), node_.frontend->digest());
+  EXPECT_EQ(Node(log_, 2).machine.store().digest(), node_.machine.store().digest());
 }
 
 TEST_F(FrontendTest, AnUnfitMemberEndsItsStreamsAndSaysNoLeaderOnlyToThoseWhoAsked) {
@@ -292,7 +292,7 @@ TEST_F(FrontendTest, TheCorruptAlarmStopsWritesAndExpiries) {
 
 TEST_F(FrontendTest, AnEntryFromALaterReleaseIsNotUnderstood) {
   const auto understands = [&](std::string data) {
-    return node_.frontend->Understands(
+    return node_.machine.Understands(
         {Term(1), LogIndex(1), EntryKind::kCommand, {}, {}, SharedBytes(std::move(data))});
   };
   using namespace std::string_literals;
@@ -311,11 +311,11 @@ TEST(FrontendQuotaTest, AFullStoreRecoversByDeletingCompactingAndDisarming) {
   // The alarm is replicated, so a member's own quota does not change what an entry does.
   EXPECT_EQ(roomy.Ask(kPut, "key: 'b'"), errors::kNoSpace.message);
   EXPECT_EQ(node.Ask(kDeleteRange, "key: 'a'"), "deleted: 1");
-  node.Ask(kCompact, fmt::format("revision: {}", Raw(node.frontend->revision())));
+  node.Ask(kCompact, fmt::format("revision: {}", Raw(node.machine.revision())));
   node.Ask(kAlarm, "action: DEACTIVATE alarm: NOSPACE memberID: 1");
   EXPECT_EQ(node.Ask(kPut, put), "");
   roomy.Settle();
-  EXPECT_EQ(roomy.frontend->digest(), node.frontend->digest());
+  EXPECT_EQ(roomy.machine.store().digest(), node.machine.store().digest());
 }
 
 TEST(FrontendCompactionTest, ThePeriodicModeKeepsAWholePeriod) {
@@ -334,12 +334,12 @@ TEST_F(FrontendTest, FreeingHistoryRestsBetweenSlicesOnlyWhileCallersAreAbout) {
   node_.Ask(kDeleteRange, "key: '\\0' range_end: '\\0'");
   node_.Ask(kPut, "key: 'last'");
   const TextCallPtr compaction = node_.Run(
-      kCompact, fmt::format("revision: {} physical: true", Raw(node_.frontend->revision())));
+      kCompact, fmt::format("revision: {} physical: true", Raw(node_.machine.revision())));
   for (int i = 0; i < 5; ++i) node_.Pass(1ms);
   EXPECT_FALSE(compaction->done());
   node_.Pass(100ms);
   EXPECT_EQ(compaction->Outcome(), "");
-  EXPECT_LT(node_.frontend->bytes(), 1000);
+  EXPECT_LT(node_.machine.bytes(), 1000);
 }
 
 TEST(FrontendCompactionTest, TheRevisionModeKeepsThatManyRevisions) {

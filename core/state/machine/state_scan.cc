@@ -1,4 +1,4 @@
-#include "core/state/machine/state_copies.h"
+#include "core/state/machine/state_scan.h"
 
 #include <fmt/core.h>
 
@@ -9,34 +9,6 @@
 
 namespace holdfast {
 namespace {
-class PinnedState : public StateReader {
- public:
-  explicit PinnedState(const Store& store) : writer_(store) {}
-  bool Next(std::size_t size, std::string& chunk) override { return writer_.Next(size, chunk); }
-
- private:
-  StateWriter writer_;
-};
-
-class LoadedState : public StateLoader {
- public:
-  LoadedState(Store& store, std::function<void()> installed)
-      : store_(store), installed_(std::move(installed)) {}
-  Status Add(std::string_view chunk) override { return builder_.Add(chunk); }
-  Status Finish() override { return builder_.Finish(); }
-  void Install() override {
-    std::shared_ptr<MvccStore> old = store_.keys;
-    builder_.MoveInto(store_);
-    store_.keys->Succeed(std::move(old));
-    installed_();
-  }
-
- private:
-  Store& store_;
-  std::function<void()> installed_;
-  StateBuilder builder_;
-};
-
 // The tables without history are hashed at once, and the keys in slices.
 class ScannedState : public StateScan {
  public:
@@ -96,14 +68,6 @@ class ScannedState : public StateScan {
   CopyWalk copy_;
 };
 }  // namespace
-
-std::unique_ptr<StateReader> PinState(const Store& store) {
-  return std::make_unique<PinnedState>(store);
-}
-
-std::unique_ptr<StateLoader> LoadState(Store& store, std::function<void()> installed) {
-  return std::make_unique<LoadedState>(store, std::move(installed));
-}
 
 std::unique_ptr<StateScan> ScanState(const Store& store) {
   return std::make_unique<ScannedState>(store);

@@ -17,8 +17,8 @@ enum class Kind : std::uint8_t {
   kNumber,
   kBytes,     // 1572864, 64MiB or 2GB.
   kDuration,  // As in Go: 1.5s or 1h30m. Also 30d.
-  kList,      // Separated by commas, or repeated.
-  kTexts,     // Repeated only, as each may hold a comma.
+  kList,      // Separated by commas.
+  kTexts,     // A list with one item to each flag, as an item may hold a comma.
   kUrls,      // A list of URLs.
   kAddresses  // A list of URLs or bare host:port pairs.
 };
@@ -39,7 +39,15 @@ struct Setting {
   std::int64_t least = 0;
   std::int64_t most = std::numeric_limits<std::int64_t>::max();
   Support support = Support::kHonoured;
+  // Whether a repeated flag adds to the list. Otherwise the last one wins, as it does in etcd,
+  // where people override a unit file's defaults that way.
+  bool repeatable = kind == Kind::kTexts;
 };
+
+constexpr Setting Repeatable(Setting list) {
+  list.repeatable = true;
+  return list;
+}
 
 struct Group {
   std::string_view title;

@@ -94,8 +94,8 @@ constexpr auto kAccess = std::to_array<Setting>({
 });
 
 constexpr auto kProxy = std::to_array<Setting>({
-  {"endpoints", kAddresses, "",
-   "Members, other proxies or an etcd cluster. One member is enough to find the rest. Required."},
+  Repeatable({"endpoints", kAddresses, "",
+   "Members, other proxies or an etcd cluster. One member is enough to find the rest. Required."}),
   {"listen-addr", kAddresses, "127.0.0.1:2379",
    "Where to serve clients. A bare host:port uses TLS if there is a certificate.", "",
    "listen-client-urls"},
@@ -192,7 +192,7 @@ constexpr Setting kSkipVerify{"insecure-skip-tls-verify", kSwitch, "false",
 constexpr std::array kUpstreamTls{kCaCert, kCert, kKey, kSkipVerify};
 
 constexpr auto kClient = std::to_array<Setting>({
-  {"endpoints", kAddresses, "127.0.0.1:2379", "Members or proxies, tried in order."},
+  Repeatable({"endpoints", kAddresses, "127.0.0.1:2379", "Members or proxies, tried in order."}),
   {"token", kSecret, "", "A token. The variable keeps it out of the process list.", "TOKEN"},
   {"token-file", kText, "", "A file that holds a token.", "FILE"},
   {"user", kSecret, "", "Log in with a password.", "NAME[:PASSWORD]"},

@@ -201,6 +201,11 @@ class Reader {
     const bool needs_value = setting.kind == Kind::kSwitch || setting.kind == Kind::kNumber ||
                              setting.kind == Kind::kBytes;
     if (items.empty() && needs_value) return Invalid(origin + " needs a value");
+    if (repeated && !setting.repeatable) {
+      if (IsList(setting.kind))
+        values_.notes_.push_back(origin + " is repeated; the last one counts");
+      values_.given_.erase(earlier);
+    }
     if (items.empty()) return {};
     for (std::string& item : items) {
       if (const Status status = Check(setting, item); !status.ok()) {
@@ -213,15 +218,15 @@ class Reader {
     if (setting.support == Support::kIgnored && !repeated) {
       values_.notes_.push_back(fmt::format("ignoring {}: {}", origin, setting.help));
     }
-    const Values::Entry fresh{{}, origin, values_.given_.size()};
+    const Values::Entry fresh{{}, origin, next_order_++};
     std::vector<std::string>& kept =
         values_.given_.emplace(setting.name, fresh).first->second.items;
-    if (!IsList(setting.kind)) kept.clear();
     kept.insert(kept.end(), items.begin(), items.end());
     return {};
   }
 
   Values values_;
+  std::size_t next_order_ = 0;
 };
 
 Result<Values> Read(Table table, const Sources& sources) {

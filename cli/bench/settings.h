@@ -37,9 +37,10 @@ inline constexpr auto kSettings = std::to_array<conf::Setting>({
   {"max-written", conf::Kind::kBytes, "512MiB",
    "Stop before storing more, as it counts against the quota until a compaction. If not given, "
    "also at half of the room that the cluster has left."},
-  {"metrics", conf::Kind::kUrls, "",
-   "Read the servers' CPU time from /metrics at these, in place of the endpoints."},
-  {"pids", conf::Kind::kList, "", "Or from these processes on this machine.", "PID,..."},
+  conf::Repeatable({"metrics", conf::Kind::kUrls, "",
+   "Read the servers' CPU time from /metrics at these, in place of the endpoints."}),
+  conf::Repeatable({"pids", conf::Kind::kList, "", "Or from these processes on this machine.",
+   "PID,..."}),
   {"quiet", conf::Kind::kSwitch, "false", "Show no progress."},
 });
 // clang-format on

@@ -70,7 +70,8 @@ constexpr auto kCertInitOptions =
     std::to_array<Setting>({kDir, {"valid-for", Kind::kDuration, "3650d", "Its lifetime."}});
 constexpr auto kIssueOptions = std::to_array<Setting>({
     kDir,
-    {"host", Kind::kList, "", "A name or an address at which it is dialled.", "HOST"},
+    conf::Repeatable(
+        {"host", Kind::kList, "", "A name or an address at which it is dialled.", "HOST"}),
     {"role", Kind::kChoice, "",
      "Only a member passes as a peer. If not given: a member with --host, a client without.",
      "member|proxy|client"},

@@ -17,7 +17,8 @@ using conf::Kind;
 
 // clang-format off
 constexpr auto kFlags = std::to_array<conf::Setting>({
-  {"from", Kind::kAddresses, "", "The source: the client addresses of an etcd, or of a Holdfast."},
+  conf::Repeatable({"from", Kind::kAddresses, "",
+   "The source: the client addresses of an etcd, or of a Holdfast."}),
   {"follow", Kind::kSwitch, "false", "After the copy, track the source's changes until a cut-over."},
   {"cut-over", Kind::kSwitch, "false",
    "End an import that is following. Stop the source's clients first."},

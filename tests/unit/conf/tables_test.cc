@@ -38,6 +38,25 @@ TEST(TablesTest, EveryNameIsUniqueAndEveryDefaultIsValid) {
   }
 }
 
+// etcd's server takes the last of every flag. etcdctl and grpc-proxy add up their --endpoints.
+TEST(TablesTest, OnlyEndpointsAndCachePrefixesAddUpWhenRepeated) {
+  const auto repeatable = [](const Table& table) {
+    std::set<std::string_view> names;
+    for (const Group& group : table) {
+      for (const Setting& setting : group.settings) {
+        if (setting.repeatable) names.insert(setting.name);
+      }
+    }
+    return names;
+  };
+  using Names = std::set<std::string_view>;
+  EXPECT_EQ(repeatable(ServeTable()), Names{});
+  EXPECT_EQ(repeatable(ProxyTable()), (Names{"endpoints", "cache-prefix"}));
+  EXPECT_EQ(repeatable({ClientGroup()}), Names{"endpoints"});
+  const Sources twice{{"--endpoints=a:1,b:1", "--endpoints=c:1"}, {}, {}};
+  EXPECT_EQ(Read(ProxyTable(), twice)->List("endpoints").size(), 3);
+}
+
 TEST(TablesTest, TheDocListsTheTables) {
   const std::string marker =
       "<!-- The rest is made from conf/tables.cc and conf/etcd_flags.cc. -->\n";

@@ -38,15 +38,24 @@ class ValuesTest : public testing::Test {
 
 TEST_F(ValuesTest, FlagsFollowGosRules) {
   const auto values = Serve({"-name", "a", "--zone=b=c", "-auto-tls", "--peer-auto-tls=F",
-                             "--leader-priority", "-3", "--cors=x, y", "--cors", "z"});
+                             "--leader-priority", "-3", "--cors=x, y"});
   EXPECT_EQ(values->Text("name"), "a");
   EXPECT_EQ(values->Text("zone"), "b=c");
   EXPECT_TRUE(values->Switch("auto-tls"));
   EXPECT_FALSE(values->Switch("peer-auto-tls"));
   EXPECT_EQ(values->Number("leader-priority"), -3);
-  EXPECT_EQ(values->List("cors"), (Texts{"x", "y", "z"}));
+  EXPECT_EQ(values->List("cors"), (Texts{"x", "y"}));
   EXPECT_EQ(Serve({"--auto-tls", "false"})->words(), Texts{"false"});
   EXPECT_EQ(Serve({"--", "--name"})->words(), Texts{"--name"});
+}
+
+TEST_F(ValuesTest, TheLastOfARepeatedFlagWins) {
+  const auto values =
+      Serve({"--cors=a,b", "--cors=c", "--name=a", "--name=b", "--zone=a", "--zone="});
+  EXPECT_EQ(values->List("cors"), Texts{"c"});
+  EXPECT_EQ(values->Text("name"), "b");
+  EXPECT_FALSE(values->Given("zone"));
+  EXPECT_EQ(values->notes(), Texts{"--cors is repeated; the last one counts"});
 }
 
 TEST_F(ValuesTest, AFlagBeatsAVariableWhichBeatsTheFile) {

@@ -6,6 +6,7 @@
 #include "cli/commands/commands.h"
 #include "cli/common/console.h"
 #include "conf/units.h"
+#include "core/api/errors.h"
 #include "core/api/tenant.pb.h"
 
 namespace holdfast::cli {
@@ -24,6 +25,19 @@ Outcome ShowToken(Session& session, const Result<Response>& answer, std::string_
   return session.Say(answer->token(), MessageJson(*answer));
 }
 
+// The cluster keeps only a token's hash, and by the time that `holdfast ... > FILE` runs a second
+// time the shell has emptied FILE. Only a new token leaves that file working. The earlier tokens
+// stay valid, as others may hold them.
+Result<hf::TokenResponse> CreateFurtherToken(Session& session, const std::string& user,
+                                             std::int64_t ttl, const std::string& reason) {
+  hf::TokenCreateRequest request;
+  request.set_user(user);
+  request.set_ttl(ttl);
+  auto answer = session.Ask<hf::TokenResponse>(Method::kTokenCreate, request);
+  if (answer.ok()) Complain(reason + "; this is a further token, and the earlier ones still work");
+  return answer;
+}
+
 Outcome AuthInit(Session& session) {
   hf::AuthInitRequest request;
   if (session.values.Given("password-file")) {
@@ -31,7 +45,12 @@ Outcome AuthInit(Session& session) {
     HOLDFAST_TRY(password);
     request.set_password(*password);
   }
-  return ShowToken(session, session.Ask<hf::TokenResponse>(Method::kAuthInit, request), "root");
+  auto answer = session.Ask<hf::TokenResponse>(Method::kAuthInit, request);
+  if (!answer.ok() && answer.error() == errors::kAuthAlreadyOn) {
+    answer =
+        CreateFurtherToken(session, "root", 0, "auth is already on, and root keeps its password");
+  }
+  return ShowToken(session, answer, "root");
 }
 
 Outcome Explain(Session& session) {
@@ -124,13 +143,15 @@ Outcome TenantAdd(Session& session) {
   if (request.prefix().empty()) return UsageError("--prefix must name the keys that it owns");
   request.set_token_ttl(Seconds(session.values.Time("token-ttl")));
   HOLDFAST_TRY(ReadSettings(session.values, *request.mutable_settings()));
-  const auto answer = session.Ask<hf::TenantAddResponse>(Method::kTenantAdd, request);
-  if (!answer.ok() || answer->created()) return ShowToken(session, answer, request.name());
-  if (session.format != Format::kJson) {
-    Complain(Quoted(request.name()) +
-             " already exists; `holdfast token create` makes another token");
+  auto answer = session.Ask<hf::TenantAddResponse>(Method::kTenantAdd, request);
+  if (answer.ok() && !answer->created()) {
+    const auto further = CreateFurtherToken(session, request.name(), request.token_ttl(),
+                                            Quoted(request.name()) + " already exists");
+    HOLDFAST_TRY(further);
+    answer->set_token(further->token());
+    answer->set_token_id(further->token_id());
   }
-  return session.Show({}, MessageJson(*answer));
+  return ShowToken(session, answer, request.name());
 }
 
 Outcome TenantSet(Session& session) {
@@ -211,7 +232,7 @@ constexpr Setting kTtl{"ttl", Kind::kDuration, "", "How long it lasts. For ever 
 // The first two are for `tenant add` alone.
 constexpr auto kTenantOptions = std::to_array<Setting>({
     {"prefix", Kind::kText, "", "The keys that it owns.", "PREFIX"},
-    {"token-ttl", Kind::kDuration, "", "How long its first token lasts. For ever if not given."},
+    {"token-ttl", Kind::kDuration, "", "How long the token lasts. For ever if not given."},
     {"jail", Kind::kSwitch, "false", "Show it its prefix as the whole keyspace."},
     {"max-bytes", Kind::kBytes, "", "The most that its keys and values may take; 0 is no limit."},
     {"max-keys", Kind::kNumber, "", "The most keys."},
@@ -233,7 +254,7 @@ constexpr auto kRevokeOptions = std::to_array<Setting>(
     {{"all", Kind::kSwitch, "false", "Revoke all of the user's tokens, and end its logins."}});
 
 constexpr auto kAccessCommands = std::to_array<Command>({
-    {"auth init", "", 0, 0, "Turn auth on, and print a root token.",
+    {"auth init", "", 0, 0, "Turn auth on unless it is, and print a new root token.",
      "export HOLDFAST_TOKEN=$(holdfast auth init)", InSession<AuthInit>, kInitOptions},
     {"auth explain", "NAME read|write KEY", 3, 3, "Say which grant allows it. Exit 4 if none does.",
      "holdfast auth explain shop write shop/cart", InSession<Explain>},
@@ -245,7 +266,7 @@ constexpr auto kAccessCommands = std::to_array<Command>({
     {"auth proxies", "", 0, 0, "List whom each proxy may speak for.", "holdfast auth proxies",
      InSession<ProxyGrants<Method::kProxyGrants>>},
     {"tenant add", "NAME --prefix PREFIX", 1, 1,
-     "Make a tenant, and print its token. Safe to repeat.",
+     "Make a tenant unless it exists, and print a new token for it.",
      "holdfast tenant add shop --prefix shop/ --max-bytes 100MiB\n"
      "holdfast tenant add k8s --prefix k8s/ --jail -o json",
      InSession<TenantAdd>, kTenantOptions},

@@ -7,14 +7,6 @@
 
 namespace holdfast::cli {
 namespace {
-// Warnings are for a person. A script would get the same one on every call.
-class TerminalLogger final : public Logger {
- public:
-  void Write(LogLevel level, std::string_view line) override {
-    if (level >= LogLevel::kWarn && isatty(STDERR_FILENO) == 1) Complain(line);
-  }
-};
-
 // Of a token and a user, the stronger source wins: `--user` beats a token in the environment.
 Status ReadIdentity(const conf::Values& values, client::ClientOptions& options) {
   if (!values.Outranks("user", "token") || !values.Outranks("user", "token-file")) {
@@ -39,7 +31,8 @@ Status ReadIdentity(const conf::Values& values, client::ClientOptions& options) 
 }  // namespace
 
 Outcome Session::Run(const conf::Values& values, Outcome (*command)(Session&)) {
-  TerminalLogger logger;
+  // Warnings are for a person. A script would get the same one on every call.
+  ConsoleLogger logger(isatty(STDERR_FILENO) == 1);
   DialPlan plan = PlanDialling(values);
   client::ClientOptions options;
   options.endpoints = std::move(plan.endpoints);

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "conf/values.h"
+#include "core/base/logger.h"
 #include "core/base/result.h"
 
 // The standard streams, and the files that a command line names.
@@ -13,6 +14,18 @@ Status Print(std::string_view text);
 void Remark(std::string_view text);
 // To standard error, as one line under the program's name.
 void Complain(std::string_view problem);
+
+// Passes warnings on to Complain, if it is `enabled`.
+class ConsoleLogger final : public Logger {
+ public:
+  explicit ConsoleLogger(bool enabled) : enabled_(enabled) {}
+  void Write(LogLevel level, std::string_view line) override {
+    if (enabled_ && level >= LogLevel::kWarn) Complain(line);
+  }
+
+ private:
+  bool enabled_;
+};
 
 // With control characters, and bytes that are not UTF-8, written as escapes, so that it stays on
 // one line and cannot command a terminal.

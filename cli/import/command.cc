@@ -29,7 +29,7 @@ constexpr auto kFlags = std::to_array<conf::Setting>({
   {"allow-lower-revisions", Kind::kSwitch, "false",
    "With --into-etcd: go on though its revision is below the source's."},
   {"allow-open-target", Kind::kSwitch, "false",
-   "Go on though the source has auth on and the target has not."},
+   "Go on though the source demands a login or a certificate, and the target does not."},
   {"from-user", Kind::kSecret, "", "Log in to the source as a user with the root role.",
    "NAME[:PASSWORD]"},
   {"from-password-file", Kind::kText, "", "A file that holds that user's password.", "FILE"},
@@ -42,13 +42,6 @@ constexpr auto kFlags = std::to_array<conf::Setting>({
    "Do not check the source's certificate."},
 });
 // clang-format on
-
-class Complainer final : public Logger {
- public:
-  void Write(LogLevel level, std::string_view line) override {
-    if (level >= LogLevel::kWarn) Complain(line);
-  }
-};
 
 // The --from flags mean what the client's flags of the same names do.
 Result<DialPlan> PlanSource(const conf::Values& values) {
@@ -153,7 +146,7 @@ Outcome Import(Session& given) {
   if (values.Switch("abandon")) return Abandon(session, *steps);
   if (values.List("from").empty()) return UsageError("--from must name the source");
 
-  Complainer log;
+  ConsoleLogger log(/*enabled=*/true);
   const Result<client::ClientOptions> dialling = SourceOptions(session, log);
   HOLDFAST_TRY(dialling);
   client::Client client(session.loop, *dialling);

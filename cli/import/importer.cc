@@ -7,6 +7,7 @@
 
 #include "cli/common/console.h"
 #include "cli/import/cut_over.h"
+#include "cli/import/target_check.h"
 #include "core/api/errors.h"
 #include "core/api/import_errors.h"
 
@@ -54,7 +55,8 @@ class Importer {
           "--cut-over to end it");
     }
     HOLDFAST_TRY(ReadAccounts(mirror_.source));  // Only root may, and the import needs root.
-    HOLDFAST_TRY(CheckAuth());
+    if (!options_.allow_open_target)
+      HOLDFAST_TRY(CheckTargetIsGuarded(mirror_.source, mirror_.target));
     if (!*present && !steps_.exact() && !options_.allow_lower_revisions &&
         ours->revision() < theirs->revision()) {
       return errors::kCannotImport.Because(
@@ -63,17 +65,6 @@ class Importer {
                       theirs->revision(), ours->revision()));
     }
     return mirror_.Claim(*present, options_.follow);
-  }
-
-  Status CheckAuth() {
-    const Result<bool> theirs = AuthIsOn(mirror_.source);
-    HOLDFAST_TRY(theirs);
-    const Result<bool> ours = AuthIsOn(mirror_.target);
-    HOLDFAST_TRY(ours);
-    if (!*theirs || *ours || options_.allow_open_target) return {};
-    return errors::kCannotImport.Because(
-        "the source has auth on, and the target would show its keys to anyone; turn auth on there "
-        "first, or add --allow-open-target");
   }
 
   // Succeeds once the import has been cut over.

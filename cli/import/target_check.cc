@@ -1,0 +1,94 @@
+#include "cli/import/target_check.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "cli/common/console.h"
+#include "cli/import/accounts.h"
+#include "core/api/etcd/cluster.pb.h"
+#include "core/api/import_errors.h"
+
+namespace holdfast::cli::importing {
+namespace {
+// What each endpoint says to a caller with no certificate and no credentials.
+Result<std::vector<Status>> AskWithoutCertificate(Side& side) {
+  const Session& session = side.session();
+  client::ClientOptions options;
+  options.dial_timeout = session.options.dial_timeout;
+  options.timeout = session.options.timeout;
+  // Nothing secret is sent, and the side's own client has verified the servers.
+  tls::Options no_certificate;
+  no_certificate.skip_verify = true;
+  ConsoleLogger log(/*enabled=*/false);
+  const auto tls = tls::Context::Load(tls::Use::kClient, no_certificate, log);
+  HOLDFAST_TRY(tls);
+  options.tls = *tls;
+  etcdserverpb::RangeRequest request;
+  request.set_key(std::string(kZeroKey));
+  request.set_count_only(true);
+  request.set_serializable(true);
+  std::vector<Status> answers;
+  for (const Url& url : session.options.endpoints) {
+    options.endpoints = {url};
+    const auto answer =
+        client::Client(session.loop, options).Ask(Method::kRange, request.SerializeAsString());
+    answers.push_back(answer.ok() ? Status() : answer.error());
+  }
+  return answers;
+}
+
+bool ShowsCertificate(Side& side) {
+  const auto& tls = side.session().options.tls;
+  return tls != nullptr && !tls->client_pem().certificate.empty();
+}
+
+// An endpoint that fails for any reason may be one that demands a certificate.
+Result<bool> MayDemandCertificate(Side& side) {
+  if (!ShowsCertificate(side)) return false;
+  const auto answers = AskWithoutCertificate(side);
+  HOLDFAST_TRY(answers);
+  return !std::ranges::all_of(*answers, &Status::ok);
+}
+
+// A timeout or a closed port proves nothing, so some endpoint must say that it wants a certificate.
+Result<bool> SurelyDemandsCertificate(Side& side) {
+  if (!ShowsCertificate(side)) return false;
+  const auto list = side.Ask<etcdserverpb::MemberListResponse>(Method::kMemberList,
+                                                               etcdserverpb::MemberListRequest());
+  HOLDFAST_TRY(list);
+  for (const etcdserverpb::Member& member : list->members()) {
+    for (const std::string& text : member.clienturls()) {
+      if (const auto url = ParseUrl(text); !url.ok() || !url->tls) return false;
+    }
+  }
+  const auto answers = AskWithoutCertificate(side);
+  HOLDFAST_TRY(answers);
+  const auto demands = [](const Status& answer) {
+    return !answer.ok() && answer.error().detail.find("certificate") != std::string::npos;
+  };
+  return std::ranges::none_of(*answers, &Status::ok) && std::ranges::any_of(*answers, demands);
+}
+}  // namespace
+
+Status CheckTargetIsGuarded(Side& source, Side& target) {
+  const Result<bool> target_auth = AuthIsOn(target);
+  HOLDFAST_TRY(target_auth);
+  if (*target_auth) return {};
+  const Result<bool> source_auth = AuthIsOn(source);
+  HOLDFAST_TRY(source_auth);
+  if (*source_auth) {
+    return errors::kCannotImport.Because(
+        "the source has auth on, and the target would show its keys to anyone; turn auth on there "
+        "first, or add --allow-open-target");
+  }
+  const Result<bool> source_certificate = MayDemandCertificate(source);
+  HOLDFAST_TRY(source_certificate);
+  if (!*source_certificate) return {};
+  const Result<bool> target_certificate = SurelyDemandsCertificate(target);
+  HOLDFAST_TRY(target_certificate);
+  if (*target_certificate) return {};
+  return errors::kCannotImport.Because(
+      "the source demands a client certificate, and the target would show its keys to anyone; turn "
+      "auth on there or have it demand certificates too, or add --allow-open-target");
+}
+}  // namespace holdfast::cli::importing

@@ -35,9 +35,12 @@ constexpr auto kMembership = std::to_array<Setting>({
    "Join the cluster that this leads to: any member's peer port, a name for several, a TCP "
    "balancer, or without a port an SRV name. With this or --bootstrap, the name defaults to the "
    "host's and the peer port to 0.0.0.0:2380.", "HOST:PORT"},
-  {"bootstrap", kSwitch, "false", "Found a cluster that others may join, if there is none yet."},
-  {"join-token", kSecret, "", "What a joining member must know, unless peers have certificates.",
-   "SECRET"},
+  {"bootstrap", kSwitch, "false",
+   "Found a cluster that others may join, unless one exists already. It is safe to leave on, and on "
+   "every machine."},
+  {"join-token", kSecret, "",
+   "What a joining member must know, unless its certificate marks it as a member: by its role under "
+   "Holdfast's own CA, or by --peer-cert-allowed-cn or --peer-cert-allowed-hostname.", "SECRET"},
   {"voters", kNumber, "",
    "Keep so many voters, and further members as standbys. 3 with --join or --bootstrap.", "", "",
    1, 9},

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <system_error>
@@ -20,6 +21,7 @@
 #include "gateway/gateway.h"
 #include "proxy/run.h"
 #include "tls/authority.h"
+#include "tls/pem.h"
 
 namespace holdfast::cli {
 namespace {
@@ -138,6 +140,17 @@ Result<std::unique_ptr<Server>> NewServer(const ServerPlan& plan) {
   return std::make_unique<Server>(std::move(*log));
 }
 
+// Under a CA from `holdfast cert init`, only a certificate with the member role passes as a peer.
+bool HoldsOnlyOwnAuthorities(const std::string& ca_file) {
+  const auto text = tls::ReadFile(ca_file);
+  if (!text.ok()) return false;
+  const auto authorities = tls::ParseCertificates(*text, ca_file);
+  return authorities.ok() && std::ranges::all_of(*authorities, [](const tls::Certificate& ca) {
+           return tls::NameField(X509_get_subject_name(ca.get()), NID_organizationalUnitName) ==
+                  tls::kAuthorityUnit;
+         });
+}
+
 // Returns only if it cannot start.
 Status RunMember(const conf::Values& values, MemberPlan plan) {
   const auto made = NewServer(plan);
@@ -158,6 +171,9 @@ Status RunMember(const conf::Values& values, MemberPlan plan) {
   }
   const auto client_tls = server.LoadTls(tls::Use::kServer, plan.client_tls);
   HOLDFAST_TRY(client_tls);
+  if (plan.verifies_peers && HoldsOnlyOwnAuthorities(plan.peer_tls->options.trusted_ca_file)) {
+    plan.runtime.member.peer_certificates_admit = true;
+  }
   const auto peer_tls = server.LoadTls(tls::Use::kPeer, plan.peer_tls);
   HOLDFAST_TRY(peer_tls);
   const TlsContext& peers = *peer_tls;

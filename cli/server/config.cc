@@ -246,9 +246,13 @@ Status PlanMembership(const conf::Values& values, MemberPlan& plan) {
   plan.runtime.force_new_cluster = values.Switch("force-new-cluster");
 
   const Urls& urls = plan.runtime.listen_peer_urls;
-  member.peers_verified = plan.peer_tls && plan.peer_tls->options.client_cert_auth &&
-                          std::all_of(urls.begin(), urls.end(), std::mem_fn(&Url::tls));
-  if (plan.client_tls && plan.client_tls->options.client_cert_auth && !member.peers_verified) {
+  plan.verifies_peers = plan.peer_tls && plan.peer_tls->options.client_cert_auth &&
+                        std::all_of(urls.begin(), urls.end(), std::mem_fn(&Url::tls));
+  // A CA may sign for any number of applications, so it alone does not say who is a member.
+  member.peer_certificates_admit =
+      plan.verifies_peers && !(plan.peer_tls->options.allowed_names.empty() &&
+                               plan.peer_tls->options.allowed_hosts.empty());
+  if (plan.client_tls && plan.client_tls->options.client_cert_auth && !plan.verifies_peers) {
     plan.warnings.emplace_back(
         "clients need a certificate but peers do not: whoever reaches the peer port is trusted");
   }

@@ -34,6 +34,7 @@ struct MemberPlan : ServerPlan {
   RuntimeOptions runtime;
   ServerOptions frontend;
   std::optional<TlsPlan> peer_tls;
+  bool verifies_peers = false;  // Every peer URL demands a certificate from a trusted CA.
 };
 
 struct ProxyPlan : ServerPlan {

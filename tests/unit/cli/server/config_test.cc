@@ -68,11 +68,21 @@ TEST(PlanTest, AJoiningMemberFindsItsOwnNameAndAddressAndTendsTheCluster) {
   const MemberOptions member = Member({"--join=seed", "--tls=m"})->runtime.member;
   EXPECT_EQ(member.name, "here");
   EXPECT_EQ(member.peer_urls, Texts{"https://facing-seed:2380"});
-  EXPECT_TRUE(member.peers_verified);
   EXPECT_EQ(member.voters, 3);
   EXPECT_EQ(member.dead_member_timeout, 5min);
-  EXPECT_FALSE(Member({"--join=seed", "--peer-auto-tls"})->runtime.member.peers_verified);
   EXPECT_FALSE(Member({})->runtime.member.self_managed());
+}
+
+TEST(PlanTest, ACertificateAdmitsAPeerOnlyIfItIsVerifiedAndARuleNamesIt) {
+  const auto admits = [](Texts flags) {
+    return Member(std::move(flags))->runtime.member.peer_certificates_admit;
+  };
+  EXPECT_TRUE(admits({"--tls=m", "--peer-cert-allowed-cn=m"}));
+  EXPECT_TRUE(admits({"--tls=m", "--peer-cert-allowed-hostname=m"}));
+  EXPECT_FALSE(admits({"--tls=m"}));
+  EXPECT_FALSE(admits({"--peer-auto-tls", "--peer-cert-allowed-cn=m"}));
+  EXPECT_FALSE(
+      admits({"--tls=m", "--peer-cert-allowed-cn=m", "--listen-peer-urls=https://a:1,http://a:2"}));
 }
 
 TEST(PlanTest, RetentionIsHoursADurationOrRevisions) {

@@ -50,7 +50,7 @@ constexpr auto kMembership = std::to_array<Setting>({
   {"max-feature-level", kNumber, "",
    "Hold the cluster at this level, so that an upgrade can be rolled back.", "", "", 1},
   {"force-new-cluster", kSwitch, "false",
-   "Found a cluster of this member alone from its data, as `holdfast recover` does."},
+   "Found a cluster of this member alone from its data, as `holdfast recover` does. It acts once."},
 });
 
 constexpr auto kAvailability = std::to_array<Setting>({
@@ -68,12 +68,14 @@ constexpr auto kAvailability = std::to_array<Setting>({
 
 constexpr auto kStorage = std::to_array<Setting>({
   {"quota-backend-bytes", kBytes, "2GiB",
-   "Refuse writes when the state, with its history, needs more memory. 0 means the default, and -1 "
-   "no limit.", "", "", -1},
+   "The most memory for the state, with its history. 0 means the default, and -1 no limit.", "", "", -1},
+  {"compact-when-full", kSwitch, "true",
+   "At the quota, drop the oldest history to make room. If false, refuse writes instead."},
   {"max-txn-ops", kNumber, "128", "The most operations in a transaction.", "", "", 1, kInt32Max},
   {"auto-compaction-mode", kChoice, "periodic", "How to read the retention.", "periodic|revision"},
   {"auto-compaction-retention", kText, "0",
-   "The history to keep: hours or a duration, or else a number of revisions. 0 keeps it all.",
+   "The history to keep: hours or a duration, or else a number of revisions. 0 keeps all "
+   "that fits in the quota.",
    "AMOUNT"},
   {"snapshot-log-bytes", kBytes, "16MiB",
    "Take a snapshot when the files exceed twice the state by this much.", "", "", 1},

@@ -206,6 +206,7 @@ Status PlanStorage(const conf::Values& values, MemberPlan& plan) {
   if (const std::int64_t quota = values.Number("quota-backend-bytes"); quota != 0) {
     frontend.quota_bytes = quota;
   }
+  frontend.compact_when_full = values.Switch("compact-when-full");
   frontend.max_request_bytes = plan.gateway.max_request_bytes;
   frontend.max_txn_ops = Size(values, "max-txn-ops");
   frontend.watch_progress_interval = ProgressInterval(values);
@@ -243,6 +244,7 @@ Status PlanMembership(const conf::Values& values, MemberPlan& plan) {
     member.max_feature_level = static_cast<std::uint32_t>(
         std::min<std::int64_t>(values.Number("max-feature-level"), kFeatureLevel));
   }
+  member.force_new_cluster = values.Switch("force-new-cluster");
   plan.runtime.force_new_cluster = values.Switch("force-new-cluster");
 
   const Urls& urls = plan.runtime.listen_peer_urls;

@@ -6,13 +6,12 @@ import os
 import queue
 import signal
 import subprocess
-import sys
 import threading
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "integration"))
-import chromium  # noqa: E402
-import harness  # noqa: E402
+import pytest
+
+import harness
+from harness import chromium, defer
 
 PAGE = """<!doctype html><script>
 let sent = Promise.resolve();
@@ -70,54 +69,57 @@ class Site(http.server.BaseHTTPRequestHandler):
         pass
 
 
-class BrowserTest(harness.TestCase):
-    def setUp(self):
-        self.site = http.server.ThreadingHTTPServer((harness.HOST, harness.free_port()), Site)
-        self.site.reports = {}
-        self.origin = f"http://{harness.HOST}:{self.site.server_port}"
-        threading.Thread(target=self.site.serve_forever, daemon=True).start()
-        self.addCleanup(self.site.server_close)
-        self.addCleanup(self.site.shutdown)
+@pytest.fixture
+def site():
+    with http.server.ThreadingHTTPServer((harness.HOST, harness.free_port()), Site) as server:
+        server.reports, server.origin = {}, f"http://{harness.HOST}:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
 
-    def visit(self, node, script):
-        self.site.page = PAGE % (node.address, script)
-        browser = subprocess.Popen(
-            [*chromium.command(self.scratch()), "--remote-debugging-port=0", self.origin],
-            stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=harness.environment(),
-            start_new_session=True)
-        self.addCleanup(browser.wait)
-        self.addCleanup(os.killpg, browser.pid, signal.SIGKILL)
 
-    def expect(self, source, *words):
-        reports = self.site.reports.setdefault(source, queue.Queue())
-        self.assertEqual(tuple(reports.get(timeout=harness.PATIENCE) for _ in words), words)
+def visit(site, tmp_path, node, script):
+    site.page = PAGE % (node.address, script)
+    browser = subprocess.Popen(
+        [*chromium.command(tmp_path), "--remote-debugging-port=0", site.origin],
+        stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=harness.environment(),
+        start_new_session=True)
+    defer(browser.wait)
+    defer(os.killpg, browser.pid, signal.SIGKILL)
 
-    def test_an_allowed_page_watches_and_resumes_after_a_restart(self):
-        cluster = self.cluster()
-        member = cluster.members[0]
-        root = json.loads(member.cli("auth", "init", "-o", "json").stdout)["token"]
-        token = member.http("PUT", "/v1/tenants/web", '{"prefix": "web/", "jail": true}',
-                            token=root).json["token"]
-        member.put("a", "1", token=token)
-        proxy = cluster.proxy("--cors", self.origin)
-        self.visit(proxy, WATCHES % token)
-        self.expect("fetch", True)
-        self.expect("events", "a", "synced")
-        self.expect("plain", "a", "synced")
-        self.expect("etcd", "created")
-        member.put("b", "2", token=token)
-        for source in ("events", "plain", "etcd"):
-            self.expect(source, "b")
-        proxy.kill()
-        both = [{"put": {"key": key, "value": "3"}} for key in "cd"]
-        member.http("POST", "/v1/txn", json.dumps({"then": both}), token=token)
-        proxy.start()
-        self.expect("events", "c", "d")
 
-    def test_any_other_page_gets_nowhere(self):
-        proxy = self.cluster().proxy()
-        self.visit(proxy, INTRUSIONS)
-        self.expect("events", "refused")
-        self.expect("socket", "refused")
-        self.expect("post", "sent")
-        self.assertIsNone(proxy.get("a"))
+def expect(site, source, *words):
+    reports = site.reports.setdefault(source, queue.Queue())
+    assert tuple(reports.get(timeout=harness.TIMEOUT) for _ in words) == words
+
+
+def test_an_allowed_page_watches_and_resumes_after_a_restart(site, make_cluster, tmp_path):
+    cluster = make_cluster()
+    member = cluster.members[0]
+    root = json.loads(member.cli("auth", "init", "-o", "json").stdout)["token"]
+    token = member.http("PUT", "/v1/tenants/web", '{"prefix": "web/", "jail": true}',
+                        token=root).json["token"]
+    member.put("a", "1", token=token)
+    proxy = cluster.proxy("--cors", site.origin)
+    visit(site, tmp_path, proxy, WATCHES % token)
+    expect(site, "fetch", True)
+    expect(site, "events", "a", "synced")
+    expect(site, "plain", "a", "synced")
+    expect(site, "etcd", "created")
+    member.put("b", "2", token=token)
+    for source in ("events", "plain", "etcd"):
+        expect(site, source, "b")
+    proxy.kill()
+    both = [{"put": {"key": key, "value": "3"}} for key in "cd"]
+    member.http("POST", "/v1/txn", json.dumps({"then": both}), token=token)
+    proxy.start()
+    expect(site, "events", "c", "d")
+
+
+def test_any_other_page_gets_nowhere(site, make_cluster, tmp_path):
+    proxy = make_cluster().proxy()
+    visit(site, tmp_path, proxy, INTRUSIONS)
+    expect(site, "events", "refused")
+    expect(site, "socket", "refused")
+    expect(site, "post", "sent")
+    assert proxy.get("a") is None

@@ -4,16 +4,16 @@ import contextlib
 import http.client
 import json
 import secrets
-import socket
 import ssl
 import threading
 
+import pytest
+
 import harness
-import kube_apiserver
-from harness.balancer import Balancer
-from harness import wait_for
-from imports import contents, follow, run_import
-from real_etcd import start_etcd
+from harness import defer, kube_apiserver, wait_for
+from harness.etcd import start_import_etcd
+from harness.imports import contents, follow, run_import
+from harness.relay import Balancer
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 
@@ -21,22 +21,12 @@ MAPS = "/api/v1/namespaces/default/configmaps"
 class Switch(Balancer):
     """Stands for the load balancer or the DNS name through which clients reach their store."""
 
-    def __init__(self):
-        self._open = []
-        super().__init__()
-
-    def _join(self, near):
-        self._open.append(near)
-        if self.ports:
-            super()._join(near)
-        near.close()
-
     def point_at(self, node):
         """Cuts every connection. With None, it leads nowhere."""
-        self.ports = [node.port] if node else []
-        while self._open:
-            with contextlib.suppress(OSError):
-                self._open.pop().shutdown(socket.SHUT_RDWR)
+        self.cut()
+        if node:
+            self.ports = [node.port]
+            self.heal()
 
 
 class ApiServer:
@@ -95,69 +85,70 @@ class Writer:
         self._thread.join()
 
 
-class KubeImportTest(harness.TestCase):
-    def cut_over(self, switch, source, target, *flags):
-        switch.point_at(None)
-        # A write that was on its way may yet land, and then the cut-over says to try again.
-        results = []
+def cut_over(switch, source, target, *flags):
+    switch.point_at(None)
+    # A write that was on its way may yet land, and then the cut-over says to try again.
+    results = []
 
-        def settled():
-            results.append(run_import(source, target, "--cut-over", *flags, check=False))
-            return results[-1].returncode != 4
-        wait_for(settled, "the source to be left alone")
-        self.assertEqual(results[-1].returncode, 0, results[-1].stderr)
+    def settled():
+        results.append(run_import(source, target, "--cut-over", *flags, check=False))
+        return results[-1].returncode != 4
+    wait_for(settled, "the source to be left alone")
+    assert results[-1].returncode == 0, results[-1].stderr
 
-    def test_the_apiserver_carries_on_without_a_restart(self):
-        cluster = self.cluster(3)
-        member, etcd, switch = cluster.members[0], start_etcd(cluster), Switch()
-        self.addCleanup(switch.close)
-        switch.point_at(etcd)
-        kube = ApiServer(cluster, switch.address)
-        kube.wait_ready()
-        old = kube.call("POST", MAPS, {"metadata": {"name": "old"}, "data": {"store": "etcd"}})
-        # Events are the objects that Kubernetes keeps on leases.
-        kube.call("POST", "/api/v1/namespaces/default/events",
-                  {"metadata": {"name": "leased"}, "involvedObject": {"namespace": "default"}})
-        since = old["metadata"]["resourceVersion"]
-        watch = kube.open("GET", f"{MAPS}?watch=1&resourceVersion={since}")
-        writer = Writer(kube)
-        self.addCleanup(writer.stop)
 
-        follow(cluster, etcd, cluster)
-        writer.wait_for_more()
-        self.cut_over(switch, etcd, cluster)
-        self.assertEqual(contents(member), contents(etcd))
-        self.assertTrue(any("lease" in kv for kv in contents(member)))
-        etcd.kill()
-        switch.point_at(member)
-        writer.wait_for_more()
+@pytest.mark.long
+def test_the_apiserver_carries_on_without_a_restart(make_cluster):
+    cluster = make_cluster(3)
+    member, etcd, switch = cluster.members[0], start_import_etcd(cluster), Switch()
+    defer(switch.close)
+    switch.point_at(etcd)
+    kube = ApiServer(cluster, switch.address)
+    kube.wait_ready()
+    old = kube.call("POST", MAPS, {"metadata": {"name": "old"}, "data": {"store": "etcd"}})
+    # Events are the objects that Kubernetes keeps on leases.
+    kube.call("POST", "/api/v1/namespaces/default/events",
+              {"metadata": {"name": "leased"}, "involvedObject": {"namespace": "default"}})
+    since = old["metadata"]["resourceVersion"]
+    watch = kube.open("GET", f"{MAPS}?watch=1&resourceVersion={since}")
+    writer = Writer(kube)
+    defer(writer.stop)
 
-        # The version that was read from etcd still names the object, and only once.
-        self.assertEqual(kube.call("GET", f"{MAPS}/old"), old)
-        old["data"]["store"] = "holdfast"
-        kube.call("PUT", f"{MAPS}/old", old)
-        self.assertEqual(kube.open("PUT", f"{MAPS}/old", old).status, 409)
-        # The watch that was opened on etcd has not had to list again, and has missed nothing.
-        acknowledged, seen = dict(writer.versions), {}
-        while not acknowledged.keys() <= seen.keys():
-            event = json.loads(watch.readline())
-            self.assertNotEqual(event["type"], "ERROR", event)
-            about = event["object"]["metadata"]
-            seen[about["name"]] = int(about["resourceVersion"])
-        self.assertEqual({name: seen[name] for name in acknowledged}, acknowledged)
+    follow(cluster, etcd, cluster)
+    writer.wait_for_more()
+    cut_over(switch, etcd, cluster)
+    assert contents(member) == contents(etcd)
+    assert any("lease" in kv for kv in contents(member))
+    etcd.kill()
+    switch.point_at(member)
+    writer.wait_for_more()
 
-        again = start_etcd(cluster, bump=1_000_000_000)
-        follow(cluster, member, again, "--into-etcd")
-        writer.wait_for_more()
-        self.cut_over(switch, member, again, "--into-etcd")
-        for each in cluster.members:
-            each.kill()
-        switch.point_at(again)
-        writer.wait_for_more()
-        writer.stop()
-        versions = list(writer.versions.values())
-        self.assertEqual(versions, sorted(versions))
-        wait_for(lambda: kube.open("GET", MAPS).status == 200 and
-                 writer.versions.keys() <= kube.maps().keys(), "every acknowledged write")
-        self.assertEqual(kube.maps()["old"]["data"], {"store": "holdfast"})
-        self.assertTrue(kube.process.running())
+    # The version that was read from etcd still names the object, and only once.
+    assert kube.call("GET", f"{MAPS}/old") == old
+    old["data"]["store"] = "holdfast"
+    kube.call("PUT", f"{MAPS}/old", old)
+    assert kube.open("PUT", f"{MAPS}/old", old).status == 409
+    # The watch that was opened on etcd has not had to list again, and has missed nothing.
+    acknowledged, seen = dict(writer.versions), {}
+    while not acknowledged.keys() <= seen.keys():
+        event = json.loads(watch.readline())
+        assert event["type"] != "ERROR", event
+        about = event["object"]["metadata"]
+        seen[about["name"]] = int(about["resourceVersion"])
+    assert {name: seen[name] for name in acknowledged} == acknowledged
+
+    again = start_import_etcd(cluster, bump=1_000_000_000)
+    follow(cluster, member, again, "--into-etcd")
+    writer.wait_for_more()
+    cut_over(switch, member, again, "--into-etcd")
+    for each in cluster.members:
+        each.kill()
+    switch.point_at(again)
+    writer.wait_for_more()
+    writer.stop()
+    versions = list(writer.versions.values())
+    assert versions == sorted(versions)
+    wait_for(lambda: kube.open("GET", MAPS).status == 200 and
+             writer.versions.keys() <= kube.maps().keys(), "every acknowledged write")
+    assert kube.maps()["old"]["data"] == {"store": "holdfast"}
+    assert kube.process.running()

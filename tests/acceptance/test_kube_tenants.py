@@ -4,12 +4,11 @@ import http.client
 import json
 import secrets
 import ssl
-import sys
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "integration"))
-import harness  # noqa: E402
-import kube_apiserver  # noqa: E402
+import pytest
+
+import harness
+from harness import kube_apiserver
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 
@@ -47,7 +46,7 @@ class ApiServer:
     def open(self, method, path, body=None):
         context = ssl.create_default_context(cafile=self.folder / "apiserver.crt")
         connection = http.client.HTTPSConnection(harness.HOST, self.port, context=context,
-                                                 timeout=harness.PATIENCE)
+                                                 timeout=harness.TIMEOUT)
         connection.request(method, path, body and json.dumps(body),
                            {"Authorization": f"Bearer {self.token}", "Connection": "close",
                             "Content-Type": "application/json"})
@@ -71,40 +70,40 @@ class ApiServer:
         return reply.status == 200
 
 
-class KubeTenantsTest(harness.TestCase):
-    def test_neither_sees_or_disturbs_the_other(self):
-        cluster = self.cluster(3, tls=True)
-        cluster.members[0].cli("auth", "init")
-        proxy = cluster.proxy()
-        east, west = ApiServer(cluster, proxy, "east"), ApiServer(cluster, proxy, "west")
-        east.start("2s")
-        west.start("0")
-        east.wait_ready()
-        west.wait_ready()
+@pytest.mark.long
+def test_neither_sees_or_disturbs_the_other(make_cluster):
+    cluster = make_cluster(3, tls=True)
+    cluster.members[0].cli("auth", "init")
+    proxy = cluster.proxy()
+    east, west = ApiServer(cluster, proxy, "east"), ApiServer(cluster, proxy, "west")
+    east.start("2s")
+    west.start("0")
+    east.wait_ready()
+    west.wait_ready()
 
-        west_first, east_first = west.add("same-name"), east.add("same-name")
-        watch = east.open("GET", f"{MAPS}?watch=1&resourceVersion={east_first}")
-        west.add("only-west")
-        east.add("only-east")
-        self.assertEqual(east.maps(), {"same-name": "east", "only-east": "east"})
-        self.assertEqual(west.maps(), {"same-name": "west", "only-west": "west"})
+    west_first, east_first = west.add("same-name"), east.add("same-name")
+    watch = east.open("GET", f"{MAPS}?watch=1&resourceVersion={east_first}")
+    west.add("only-west")
+    east.add("only-east")
+    assert east.maps() == {"same-name": "east", "only-east": "east"}
+    assert west.maps() == {"same-name": "west", "only-west": "west"}
 
-        harness.wait_for(lambda: not east.remembers(east_first), "east to compact")
-        self.assertTrue(west.remembers(west_first))
-        exact = f"{MAPS}?resourceVersion={west_first}&resourceVersionMatch=Exact"
-        self.assertEqual(len(json.load(west.open("GET", exact))["items"]), 1)
+    harness.wait_for(lambda: not east.remembers(east_first), "east to compact")
+    assert west.remembers(west_first)
+    exact = f"{MAPS}?resourceVersion={west_first}&resourceVersionMatch=Exact"
+    assert len(json.load(west.open("GET", exact))["items"]) == 1
 
-        west.start("2s")
-        west.wait_ready()
-        harness.wait_for(lambda: not west.remembers(west_first), "west to compact too")
-        cluster.leader().kill()
-        east_later = east.add("later-east")
-        west_later = west.add("later-west")
-        harness.wait_for(lambda: not east.remembers(east_later) and not west.remembers(west_later),
-                         "both to go on compacting")
-        seen = [json.loads(watch.readline())["object"]["metadata"]["name"] for _ in range(2)]
-        self.assertEqual(seen, ["only-east", "later-east"])
-        self.assertEqual(set(west.maps().values()), {"west"})
+    west.start("2s")
+    west.wait_ready()
+    harness.wait_for(lambda: not west.remembers(west_first), "west to compact too")
+    cluster.leader().kill()
+    east_later = east.add("later-east")
+    west_later = west.add("later-west")
+    harness.wait_for(lambda: not east.remembers(east_later) and not west.remembers(west_later),
+                     "both to go on compacting")
+    seen = [json.loads(watch.readline())["object"]["metadata"]["name"] for _ in range(2)]
+    assert seen == ["only-east", "later-east"]
+    assert set(west.maps().values()) == {"west"}
 
-        stored = cluster.leader().http("GET", "/v1/kv/?keys").json["kvs"]
-        self.assertEqual({kv["key"][:6] for kv in stored}, {"/east/", "/west/"})
+    stored = cluster.leader().http("GET", "/v1/kv/?keys").json["kvs"]
+    assert {kv["key"][:6] for kv in stored} == {"/east/", "/west/"}

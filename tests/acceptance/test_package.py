@@ -9,12 +9,17 @@ import re
 import shutil
 import subprocess
 import tempfile
-import unittest
 from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
 
 import harness
-from debian_roots import Container, Network, Root, bare_layers, run
-from harness import wait_for
+from harness import defer, wait_for
+from harness.debian_roots import Container, Network, Root, bare_layers, run
+
+# They share one build, and so one worker.
+pytestmark = [pytest.mark.xdist_group("package"), pytest.mark.long]
 
 # What a rented machine comes with, and two programs that read the package's files.
 MACHINE_PACKAGES = ("systemd", "openssh-server", "openssh-client", "sudo", "groff-base", "zsh")
@@ -44,189 +49,199 @@ def steps_of(page):
     return steps
 
 
-class PackageTest(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        cls.folder = Path(tempfile.mkdtemp(prefix="holdfast-test-", dir="/var/tmp"))
-        cls.addClassCleanup(shutil.rmtree, cls.folder)
-        cls.clone = cls.folder / "clone"
-        run("git", "clone", "--quiet", harness.ROOT, cls.clone)
-        cls.build_stage, cls.image_stage = stages_of(cls.clone / "Dockerfile")
-        cls.build_commands = [words for instruction, words in cls.build_stage
-                              if instruction == "RUN"]
-        for command in cls.build_commands:
-            subprocess.run(["sh", "-c", command], cwd=cls.clone, check=True)
-        [cls.package] = (cls.clone / "build").glob("holdfast_*.deb")
+@pytest.fixture(scope="module")
+def build():
+    with tempfile.TemporaryDirectory(prefix="holdfast-test-", dir="/var/tmp") as folder:
+        clone = Path(folder) / "clone"
+        run("git", "clone", "--quiet", harness.ROOT, clone)
+        build_stage, image_stage = stages_of(clone / "Dockerfile")
+        commands = [words for instruction, words in build_stage if instruction == "RUN"]
+        for command in commands:
+            subprocess.run(["nice", "sh", "-c", command], cwd=clone, check=True)
+        [package] = (clone / "build").glob("holdfast_*.deb")
+        yield SimpleNamespace(folder=Path(folder), clone=clone, package=package,
+                              build_stage=build_stage, image_stage=image_stage,
+                              build_commands=commands)
 
-    def start_image(self):
-        self.assertEqual([step for step in self.build_stage if step[0] != "RUN"],
-                         [("FROM", "debian:12 AS build"), ("WORKDIR", "/src"), ("COPY", ". .")])
-        root = Root(self.folder / "image", bare_layers())
-        env, user, command = {}, "root", []
-        for instruction, argument in self.image_stage:
-            if instruction == "FROM":
-                self.assertEqual(argument, "debian:12")
-            elif instruction == "COPY":
-                pattern, into = re.fullmatch(r"--from=build /src/(\S+) (\S+/)", argument).groups()
-                for file in self.clone.glob(pattern):
-                    shutil.copy(file, root.path(into + file.name))
-                # A folder of the overlay hides the mode of the one under it.
-                shutil.copymode(root.layers[-1] / into.lstrip("/"), root.files / into.lstrip("/"))
-            elif instruction == "RUN":
-                root.run_online(argument)
-            elif instruction == "ENV":
-                env.update([argument.split("=", 1)])
-            elif instruction == "USER":
-                user = argument
-            elif instruction in ("ENTRYPOINT", "CMD"):
-                command += json.loads(argument)
-            else:
-                self.assertIn(instruction, ("VOLUME", "EXPOSE"))
-        root.path("/etc/hosts").write_text("127.0.0.1 localhost\n")  # As Docker provides.
-        image = Container(root, "setpriv", "--reuid", user, "--regid", user, "--init-groups",
-                          "--pdeathsig", "keep", *command, env=env)
-        self.addCleanup(image.close)
-        return image
 
-    def test_the_dockerfile_gives_a_member_that_runs_with_only_its_dependencies(self):
-        image = self.start_image()
-        wait_for(lambda: image.run("holdfast put k v", check=False).returncode == 0, "the member")
-        self.assertEqual(image.output("holdfast get k"), "v")
-        self.assertEqual(image.output("stat -c %U /var/lib/holdfast/* | sort -u"), "holdfast")
-        self.assertEqual(image.output("dpkg --verify holdfast"), "")
+def start_image(build):
+    assert ([step for step in build.build_stage if step[0] != "RUN"]
+            == [("FROM", "debian:12 AS build"), ("WORKDIR", "/src"), ("COPY", ". .")])
+    root = Root(build.folder / "image", bare_layers())
+    env, user, command = {}, "root", []
+    for instruction, argument in build.image_stage:
+        if instruction == "FROM":
+            assert argument == "debian:12"
+        elif instruction == "COPY":
+            pattern, into = re.fullmatch(r"--from=build /src/(\S+) (\S+/)", argument).groups()
+            for file in build.clone.glob(pattern):
+                shutil.copy(file, root.path(into + file.name))
+            # A folder of the overlay hides the mode of the one under it.
+            shutil.copymode(root.layers[-1] / into.lstrip("/"), root.files / into.lstrip("/"))
+        elif instruction == "RUN":
+            root.run_online(argument)
+        elif instruction == "ENV":
+            env.update([argument.split("=", 1)])
+        elif instruction == "USER":
+            user = argument
+        elif instruction in ("ENTRYPOINT", "CMD"):
+            command += json.loads(argument)
+        else:
+            assert instruction in ("VOLUME", "EXPOSE")
+    root.path("/etc/hosts").write_text("127.0.0.1 localhost\n")  # As Docker provides.
+    image = Container(root, "setpriv", "--reuid", user, "--regid", user, "--init-groups",
+                      "--pdeathsig", "keep", *command, env=env)
+    defer(image.close)
+    return image
 
-    def test_cmake_installs_under_any_prefix(self):
-        prefix = self.folder / "prefix"
-        run("cmake", "--install", self.clone / "build", "--prefix", prefix)
-        self.assertIn("holdfast", run(prefix / "bin/holdfast", "version").stdout)
-        for unit in UNITS:
-            self.assertIn(f"\nExecStart={prefix}/bin/holdfast ",
-                          (prefix / "lib/systemd/system" / unit).read_text())
-        self.assertIn(f"{prefix}/share/man/man1/holdfast.1",
-                      (self.clone / "build/install_manifest.txt").read_text().split())
 
-    def start_machines(self, *hosts):
-        """The first has the clone's package. They are offline, so apt has fetched what it needs."""
-        common = Root(self.folder / "common", bare_layers(*MACHINE_PACKAGES))
-        shutil.copy(self.package, common.path("/package.deb"))
-        common.run_online("apt-get update\n"
-                          "apt-get install -y --download-only /package.deb\n"
-                          "mkdir -p /root/holdfast/build\n"
-                          f"mv /package.deb /root/holdfast/build/{self.package.name}\n"
-                          "ssh-keygen -q -t ed25519 -N '' -f /root/.ssh/id_ed25519\n"
-                          "cp /root/.ssh/id_ed25519.pub /root/.ssh/authorized_keys\n"
-                          "echo \"* $(cat /etc/ssh/ssh_host_ed25519_key.pub)\" "
-                          "> /root/.ssh/known_hosts\n"
-                          # Connections are shared, and files not synced, to save time.
-                          "printf 'ControlMaster auto\\nControlPath /run/ssh-%%C\\n"
-                          "ControlPersist yes\\n' > /root/.ssh/config\n"
-                          "echo force-unsafe-io > /etc/dpkg/dpkg.cfg.d/unsafe")
-        network = Network(self.folder / "machines", common.layers, hosts)
-        self.addCleanup(network.close)
-        return network.machines.values()
+def test_the_dockerfile_gives_a_member_that_runs_with_only_its_dependencies(build):
+    image = start_image(build)
+    wait_for(lambda: image.run("holdfast put k v", check=False).returncode == 0, "the member")
+    assert image.output("holdfast get k") == "v"
+    assert image.output("stat -c %U /var/lib/holdfast/* | sort -u") == "holdfast"
+    assert image.output("dpkg --verify holdfast") == ""
 
-    def follow(self, machine, steps):
-        """In one shell. A comment at the end of a line is what that line must print."""
-        script = "".join(steps)
-        printed = machine.run(f"cd holdfast\nset -x\n{script}").stdout
-        for command, expected in re.findall(r"(.*)  # (.*)", script):
-            self.assertEqual(output_of(command, printed), expected)
-        return printed
 
-    def test_the_guide_leads_from_bare_machines_to_a_cluster_a_proxy_and_a_tenant(self):
-        steps = steps_of(self.clone / "docs/install.md")
-        self.assertEqual(steps.pop("Build the package").splitlines(), self.build_commands)
-        names = [f"{name}.example.com" for name in ("workstation", "m1", "m2", "m3", "app")]
-        workstation, m1, m2, m3, app = self.start_machines(*names)
-        printed = self.follow(workstation, steps.values())
+def test_cmake_installs_under_any_prefix(build):
+    prefix = build.folder / "prefix"
+    run("cmake", "--install", build.clone / "build", "--prefix", prefix)
+    assert "holdfast" in run(prefix / "bin/holdfast", "version").stdout
+    for unit in UNITS:
+        assert (f"\nExecStart={prefix}/bin/holdfast "
+                in (prefix / "lib/systemd/system" / unit).read_text())
+    assert (f"{prefix}/share/man/man1/holdfast.1"
+            in (build.clone / "build/install_manifest.txt").read_text().split())
 
-        for zone in ("zone-1", "zone-2", "zone-3"):
-            self.assertIn(zone, output_of("holdfast status", printed))
-        self.assertEqual(app.output("holdfast --token-file shop.token get shop/greeting"), "hello")
-        outside = app.run("holdfast --token-file shop.token put other/key v", check=False)
-        self.assertEqual(outside.returncode, 6, outside.stdout)
-        self.check_the_files(workstation)
-        self.check_the_units(m1, app)
-        self.check_restarts(workstation, m1, m2, m3, app)
-        self.check_a_restore_by_root(workstation, m3)
-        self.check_removal(m1)
 
-    def check_the_files(self, machine):
-        page = "zcat /usr/share/man/man1/holdfast.1.gz | groff -man -Tutf8"
-        self.assertEqual(machine.output(f"{page} -ww -z"), "")
-        text = machine.output(f"{page} -P-cbou")
-        commands = re.findall(r"^  (\w.*?)  +[A-Z]", machine.output("holdfast --help"), re.M)
-        flags = re.findall(r"^  (--[\w-]+)", machine.output("holdfast serve --help"), re.M)
-        self.assertGreater(min(len(commands), len(flags)), 40)
-        for words in (*(f"holdfast {command}" for command in commands), *flags):
-            self.assertIn(words, text)
-        self.assertEqual(machine.output(
-            "source /usr/share/bash-completion/completions/holdfast\n"
-            "COMP_WORDS=(holdfast import --cut) COMP_CWORD=2\n"
-            "set +e; _holdfast; echo $COMPREPLY"), "--cut-over")
-        self.assertIn("--cut-over", machine.output(
-            "zsh -c 'autoload compinit; compinit -D; compadd() { print -- $@; }; "
-            "words=(holdfast import --cut) CURRENT=3 PREFIX=--cut; $_comps[holdfast]'"))
-        for role in ("serve --config-file /etc/holdfast/member.yaml",
-                     "proxy --config-file /etc/holdfast/proxy.yaml"):
-            machine.run(f"holdfast {role} --check")
+def start_machines(build, *hosts):
+    """The first has the clone's package. They are offline, so apt has fetched what it needs."""
+    common = Root(build.folder / "common", bare_layers(*MACHINE_PACKAGES))
+    shutil.copy(build.package, common.path("/package.deb"))
+    common.run_online("apt-get update\n"
+                      "apt-get install -y --download-only /package.deb\n"
+                      "mkdir -p /root/holdfast/build\n"
+                      f"mv /package.deb /root/holdfast/build/{build.package.name}\n"
+                      "ssh-keygen -q -t ed25519 -N '' -f /root/.ssh/id_ed25519\n"
+                      "cp /root/.ssh/id_ed25519.pub /root/.ssh/authorized_keys\n"
+                      "echo \"* $(cat /etc/ssh/ssh_host_ed25519_key.pub)\" "
+                      "> /root/.ssh/known_hosts\n"
+                      # Connections are shared, and files not synced, to save time.
+                      "printf 'ControlMaster auto\\nControlPath /run/ssh-%%C\\n"
+                      "ControlPersist yes\\n' > /root/.ssh/config\n"
+                      "echo force-unsafe-io > /etc/dpkg/dpkg.cfg.d/unsafe")
+    network = Network(build.folder / "machines", common.layers, hosts)
+    defer(network.close)
+    return network.machines.values()
 
-    def check_the_units(self, member, app):
-        for machine, unit in zip((member, app), UNITS):
-            self.assertEqual(machine.output(f"systemd-analyze verify --man=no {unit}"), "")
-            machine.run(f"systemd-analyze security --offline=yes --threshold={MOST_EXPOSURE} "
-                        f"/usr/lib/systemd/system/{unit}")
-            pid = property_of(machine, "MainPID", unit)
-            self.assertEqual(machine.output(f"stat -c %U /proc/{pid}"), unit.split(".")[0])
-            status = machine.output(f"cat /proc/{pid}/status")
-            for line in ("CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"):
-                self.assertIn(line, status)
-            self.assertIn("Read-only", machine.run(f"touch /proc/{pid}/root/etc/x", False).stdout)
 
-    def check_restarts(self, workstation, m1, m2, m3, app):
-        m1.run(f"kill -KILL {property_of(m1, 'MainPID')}")
-        wait_for(lambda: property_of(m1, "NRestarts") == "1" and is_running(m1), "a restart")
+def follow(machine, steps):
+    """In one shell. A comment at the end of a line is what that line must print."""
+    script = "".join(steps)
+    printed = machine.run(f"cd holdfast\nset -x\n{script}").stdout
+    for command, expected in re.findall(r"(.*)  # (.*)", script):
+        assert output_of(command, printed) == expected
+    return printed
 
-        # Alone, a member is not ready, and says why.
-        for member in (m1, m2, m3):
-            member.run("systemctl stop holdfast")
-            self.assertEqual(property_of(member, "Result"), "success")
-        m1.run("systemctl start --no-block holdfast")
-        wait_for(lambda: "NO LEADER" in property_of(m1, "StatusText"), "the reason")
-        self.assertEqual(property_of(m1, "ActiveState"), "activating")
-        for member in (m2, m3, m1):
-            member.run("systemctl start holdfast")
-        self.assertEqual(app.output("holdfast --token-file shop.token --timeout 60s "
-                                    "get shop/greeting"), "hello")
 
-        workstation.run("holdfast member remove m3 --endpoints m1.example.com:2379 --timeout 60s "
-                        "--tls holdfast-certs/root")
-        wait_for(lambda: property_of(m3, "ActiveState") == "failed", "m3 to stay down")
-        self.assertEqual(property_of(m3, "ExecMainStatus"), "10")
-        app.run("echo 'no-such-setting: 1' >> /etc/holdfast/proxy.yaml\n"
-                "systemctl restart --no-block holdfast-proxy")
-        wait_for(lambda: property_of(app, "ActiveState", UNITS[1]) == "failed", "it to stay down")
-        self.assertEqual(property_of(app, "ExecMainStatus", UNITS[1]), "2")
+def test_the_guide_leads_from_bare_machines_to_a_cluster_a_proxy_and_a_tenant(build):
+    steps = steps_of(build.clone / "docs/install.md")
+    assert steps.pop("Build the package").splitlines() == build.build_commands
+    names = [f"{name}.example.com" for name in ("workstation", "m1", "m2", "m3", "app")]
+    workstation, m1, m2, m3, app = start_machines(build, *names)
+    printed = follow(workstation, steps.values())
 
-    def check_a_restore_by_root(self, workstation, member):
-        client = "holdfast --tls holdfast-certs/root --timeout 60s --dial-timeout 60s --endpoints"
-        workstation.run(f"{client} m1.example.com:2379 snapshot save backup.db\n"
-                        "scp backup.db m3.example.com:")
-        member.run("rm /var/lib/holdfast/*\n"
-                   "holdfast snapshot restore backup.db --data-dir /var/lib/holdfast\n"
-                   "sed -i 's/^initial-cluster: .*,/initial-cluster: /' /etc/holdfast/member.yaml\n"
-                   "systemctl start holdfast")
-        self.assertEqual(workstation.output(f"{client} m3.example.com:2379 get shop/greeting"),
-                         "hello")
+    for zone in ("zone-1", "zone-2", "zone-3"):
+        assert zone in output_of("holdfast status", printed)
+    assert app.output("holdfast --token-file shop.token get shop/greeting") == "hello"
+    outside = app.run("holdfast --token-file shop.token put other/key v", check=False)
+    assert outside.returncode == 6, outside.stdout
+    check_the_files(workstation)
+    check_the_units(m1, app)
+    check_restarts(workstation, m1, m2, m3, app)
+    check_a_restore_by_root(workstation, m3)
+    check_removal(m1)
 
-    def check_removal(self, member):
-        pid = property_of(member, "MainPID")
-        member.run(f"apt-get remove -y holdfast\ntest ! -e /proc/{pid}\n"
-                   "grep zone-1 /etc/holdfast/member.yaml")
-        kept = "cat /var/lib/holdfast/* /etc/holdfast/certs/* | wc -c"
-        before = int(member.output(kept))
-        member.run("apt-get purge -y holdfast\ntest ! -e /etc/holdfast/member.yaml")
-        self.assertEqual(int(member.output(kept)), before)
+
+def check_the_files(machine):
+    page = "zcat /usr/share/man/man1/holdfast.1.gz | groff -man -Tutf8"
+    assert machine.output(f"{page} -ww -z") == ""
+    text = machine.output(f"{page} -P-cbou")
+    commands = re.findall(r"^  (\w.*?)  +[A-Z]", machine.output("holdfast --help"), re.M)
+    flags = re.findall(r"^  (--[\w-]+)", machine.output("holdfast serve --help"), re.M)
+    assert min(len(commands), len(flags)) > 40
+    for words in (*(f"holdfast {command}" for command in commands), *flags):
+        assert words in text
+    assert machine.output(
+        "source /usr/share/bash-completion/completions/holdfast\n"
+        "COMP_WORDS=(holdfast import --cut) COMP_CWORD=2\n"
+        "set +e; _holdfast; echo $COMPREPLY") == "--cut-over"
+    assert "--cut-over" in machine.output(
+        "zsh -c 'autoload compinit; compinit -D; compadd() { print -- $@; }; "
+        "words=(holdfast import --cut) CURRENT=3 PREFIX=--cut; $_comps[holdfast]'")
+    for role in ("serve --config-file /etc/holdfast/member.yaml",
+                 "proxy --config-file /etc/holdfast/proxy.yaml"):
+        machine.run(f"holdfast {role} --check")
+
+
+def check_the_units(member, app):
+    for machine, unit in zip((member, app), UNITS):
+        assert machine.output(f"systemd-analyze verify --man=no {unit}") == ""
+        machine.run(f"systemd-analyze security --offline=yes --threshold={MOST_EXPOSURE} "
+                    f"/usr/lib/systemd/system/{unit}")
+        pid = property_of(machine, "MainPID", unit)
+        assert machine.output(f"stat -c %U /proc/{pid}") == unit.split(".")[0]
+        status = machine.output(f"cat /proc/{pid}/status")
+        for line in ("CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"):
+            assert line in status
+        assert "Read-only" in machine.run(f"touch /proc/{pid}/root/etc/x", False).stdout
+
+
+def check_restarts(workstation, m1, m2, m3, app):
+    m1.run(f"kill -KILL {property_of(m1, 'MainPID')}")
+    wait_for(lambda: property_of(m1, "NRestarts") == "1" and is_running(m1), "a restart")
+
+    # Alone, a member is not ready, and says why.
+    for member in (m1, m2, m3):
+        member.run("systemctl stop holdfast")
+        assert property_of(member, "Result") == "success"
+    m1.run("systemctl start --no-block holdfast")
+    wait_for(lambda: "NO LEADER" in property_of(m1, "StatusText"), "the reason")
+    assert property_of(m1, "ActiveState") == "activating"
+    for member in (m2, m3, m1):
+        member.run("systemctl start holdfast")
+    assert (app.output("holdfast --token-file shop.token --timeout 60s " "get shop/greeting")
+            == "hello")
+
+    workstation.run("holdfast member remove m3 --endpoints m1.example.com:2379 --timeout 60s "
+                    "--tls holdfast-certs/root")
+    wait_for(lambda: property_of(m3, "ActiveState") == "failed", "m3 to stay down")
+    assert property_of(m3, "ExecMainStatus") == "10"
+    app.run("echo 'no-such-setting: 1' >> /etc/holdfast/proxy.yaml\n"
+            "systemctl restart --no-block holdfast-proxy")
+    wait_for(lambda: property_of(app, "ActiveState", UNITS[1]) == "failed", "it to stay down")
+    assert property_of(app, "ExecMainStatus", UNITS[1]) == "2"
+
+
+def check_a_restore_by_root(workstation, member):
+    client = "holdfast --tls holdfast-certs/root --timeout 60s --dial-timeout 60s --endpoints"
+    workstation.run(f"{client} m1.example.com:2379 snapshot save backup.db\n"
+                    "scp backup.db m3.example.com:")
+    member.run("rm /var/lib/holdfast/*\n"
+               "holdfast snapshot restore backup.db --data-dir /var/lib/holdfast\n"
+               "sed -i 's/^initial-cluster: .*,/initial-cluster: /' /etc/holdfast/member.yaml\n"
+               "systemctl start holdfast")
+    assert workstation.output(f"{client} m3.example.com:2379 get shop/greeting") == "hello"
+
+
+def check_removal(member):
+    pid = property_of(member, "MainPID")
+    member.run(f"apt-get remove -y holdfast\ntest ! -e /proc/{pid}\n"
+               "grep zone-1 /etc/holdfast/member.yaml")
+    kept = "cat /var/lib/holdfast/* /etc/holdfast/certs/* | wc -c"
+    before = int(member.output(kept))
+    member.run("apt-get purge -y holdfast\ntest ! -e /etc/holdfast/member.yaml")
+    assert int(member.output(kept)) == before
 
 
 def output_of(command, traced):

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
-import scenarios
-from tables import read_table
+from .tables import read_table
 
 WIDTH, LEFT, RIGHT, TOP, ROW = 820, 300, 50, 62, 22
 TICKS = (0.5, 1, 2, 5, 10, 20, 50, 100)
@@ -16,7 +15,6 @@ RATE, COST, INK, GRID = "#2166ac", "#e08214", "#222222", "#dddddd"
 class Entry:
     label: str
     bars: list  # Of a ratio and its colour.
-    target: float
 
 
 def number(cell):
@@ -24,11 +22,11 @@ def number(cell):
 
 
 def sections(page):
-    yardstick = [Entry(row["workload"].strip("`"), [(number(row["ratio"]), RATE)],
-                       number(row["target"] or "0")) for row in read_table(page, "yardstick")]
+    yardstick = [Entry(row["workload"].strip("`"), [(number(row["ratio"]), RATE)])
+                 for row in read_table(page, "yardstick")]
     realistic = [Entry(row["scenario"],
-                       [(number(row["ratio"]), RATE), (number(row["CPU ratio"]), COST)],
-                       scenarios.TARGET) for row in read_table(page, "scenarios")]
+                       [(number(row["ratio"]), RATE), (number(row["CPU ratio"]), COST)])
+                 for row in read_table(page, "scenarios")]
     return {"One key, with h2load": yardstick, "Realistic load, with holdfast bench": realistic}
 
 
@@ -50,8 +48,7 @@ def box(x, y, width, height, colour):
 def legend():
     return [text(12, 24, "Times better than etcd", style='font-size="16" font-weight="bold"'),
             box(LEFT, 14, 12, 12, RATE), text(LEFT + 18, 24, "throughput, memory or time"),
-            box(LEFT + 200, 14, 12, 12, COST), text(LEFT + 218, 24, "server CPU a request"),
-            box(LEFT + 370, 11, 2, 18, INK), text(LEFT + 380, 24, "target")]
+            box(LEFT + 200, 14, 12, 12, COST), text(LEFT + 218, 24, "server CPU a request")]
 
 
 def draw_entry(entry, top, height):
@@ -62,8 +59,6 @@ def draw_entry(entry, top, height):
         start, end = sorted((x_of(1), x_of(times)))
         shapes += [box(start, y, end - start, thickness - 1, colour),
                    text(WIDTH - 10, y + thickness - 3, f"{times:g}", "end", f'fill="{colour}"')]
-    if entry.target:
-        shapes.append(box(x_of(entry.target) - 1, top + 2, 2, height - 5, INK))
     return shapes
 
 

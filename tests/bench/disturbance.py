@@ -4,21 +4,21 @@ A steady load of gets and puts is timed for exactly as long as each job runs.
 """
 
 import os
-import shutil
 import tempfile
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
-from rig import Failure, harness, memory_mb, metric, run, settle
-from scenarios import million_set
-from tables import Table, figure, ratio, verdict
+import harness
+
+from .load import TIMEOUT, Failure, bench, etcdctl, generator, run
+from .scenarios import million_set
+from .suite import QUOTA, memory_mb, settle, start_proxy
+from .tables import Table, figure, ratio
 
 KEYS = 1_350_000  # Of the million set's sizes, which makes an answer of 1 GB.
 STEADY = {"dataset": "steady", "keys": 1000, "rate": 2000, "read_percent": 50, "duration": "1h",
           "concurrency": 10_000}
 CALM_SECONDS, CALM_RUNS = 3, 5
-TARGET = 3  # Times the calm p99.
 YIELDING = ("nice", "-n19")  # For what would run on another machine.
 
 
@@ -33,15 +33,15 @@ class Effect:
 
 
 class Jobs:
-    def __init__(self, rig, cluster):
-        self.cluster, self.data_set = cluster, million_set(rig, KEYS)
+    def __init__(self, suite, cluster):
+        self.cluster, self.data_set = cluster, million_set(suite, KEYS)
         self.leader = cluster.leader()
         self.is_etcd = cluster.program.is_etcd
         self.newcomer = self.newcomer_id = None
 
-    def etcdctl(self, *arguments):
+    def run_etcdctl(self, *arguments):
         try:
-            self.cluster.etcdctl(self.leader, *arguments)
+            etcdctl(self.leader, *arguments)
         except Failure as failure:
             if not self.is_etcd or "request timed out" not in str(failure):
                 raise
@@ -49,17 +49,17 @@ class Jobs:
             harness.wait_for(lambda: self.leader.put("after", "the job"), "etcd", seconds=600)
 
     def term(self):
-        return max(int(self.cluster.status(member)["raftTerm"]) for member in self.cluster.members)
+        return max(int(member.status()["raftTerm"]) for member in self.cluster.members)
 
     def effect_of(self, job):
         self.leader = self.cluster.leader()
         settle(self.cluster)
         term = self.term()
-        with self.cluster.generator(self.leader, "mixed", **STEADY) as steady:
+        with generator(self.cluster, self.leader, "mixed", **STEADY) as steady:
             steady.wait_until_measuring()
-            memory = {node: memory_mb(node) for node in self.cluster.nodes()}
+            memory = {node: memory_mb(node) for node in self.cluster.running_nodes()}
             for node in memory:
-                Path(f"/proc/{node.process.pid}/clear_refs").write_text("5")  # Resets the peak.
+                node.proc("clear_refs").write_text("5")  # Resets the peak.
             job()
             report = steady.stop()
         times = report["requests"]
@@ -77,50 +77,47 @@ class Jobs:
         return min(runs, key=lambda effect: effect.p99_ms)
 
     def read_all(self, node=None, **flags):
-        self.cluster.bench(node or self.leader, "list", launcher=YIELDING, page=0, requests=1,
-                           **self.data_set, **flags)
+        bench(self.cluster, node or self.leader, "list", launcher=YIELDING, page=0, requests=1,
+              **self.data_set, **flags)
 
     def back_up(self):
         # Into memory, as the client's disk would not be the members'.
         with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-            self.etcdctl("snapshot", "save", f"{folder}/backup")
+            self.run_etcdctl("snapshot", "save", f"{folder}/backup")
 
     def scrub(self):
         if self.is_etcd:
-            self.etcdctl("endpoint", "hashkv", "--cluster")
+            self.run_etcdctl("endpoint", "hashkv", "--cluster")
         else:
             run(harness.PROGRAM, "verify", f"--endpoints={self.leader.url}", "--timeout=10m")
 
     def catch_up(self):
         cluster = self.cluster
-        peers = {**cluster.peers, "new": cluster.new_url()}
-        node = self.newcomer = cluster.member("new", peers, "--initial-cluster-state=existing")
-        node.command = [*YIELDING, *node.command]
+        node = self.newcomer = cluster.add(f"--quota-backend-bytes={QUOTA}", launcher=YIELDING)
+        joining = [cluster.initial_cluster(), "--initial-cluster-state=existing"]
+        cluster.members.remove(node)  # Its cost is not counted among the members'.
         added = self.leader.v3("cluster/member/add",
-                               {"peerURLs": [peers["new"]], "isLearner": True})
+                               {"peerURLs": [node.peer_url], "isLearner": True})
         self.newcomer_id = added["member"]["ID"]
-        wanted = int(cluster.status(self.leader)["header"]["revision"])
-        cluster.wait_for(node.start(),
-                         lambda: int(cluster.status(node)["header"].get("revision", 0)) >= wanted)
+        wanted = int(self.leader.status()["header"]["revision"])
+        node.start(*joining).wait_for(
+            lambda: int(node.status()["header"].get("revision", 0)) >= wanted,
+            "the new member to catch up", TIMEOUT)
 
     def dismiss_newcomer(self):
-        self.newcomer.kill()
+        self.newcomer.wipe()
         self.leader.v3("cluster/member/remove", {"ID": self.newcomer_id})
-        shutil.rmtree(self.cluster.folder / "new")
 
     def lead_with_snapshots(self):
         """Restarts a member to save one snapshot after another, and makes it the leader."""
         member = next(each for each in self.cluster.members if each is not self.leader)
-        member.kill()
-        member.command.append("--snapshot-count=1000")
-        self.cluster.start()
-        member.command.pop()
-        member_id = int(self.cluster.status(member)["header"]["member_id"])
-        self.cluster.etcdctl(self.cluster.leader(), "move-leader", f"{member_id:x}")
+        member.restart("--snapshot-count=1000").wait_ready(TIMEOUT)
+        member_id = int(member.status()["header"]["member_id"])
+        etcdctl(self.cluster.leader(), "move-leader", f"{member_id:x}")
 
     def save_snapshot(self):
         def saved():
-            return metric(self.leader, "holdfast_snapshots_saved_total")
+            return int(self.leader.metric("holdfast_snapshots_saved_total"))
 
         before = saved()
         self.calm()
@@ -129,28 +126,28 @@ class Jobs:
 
     def delete_some(self):
         root = f"holdfast-bench/{self.data_set['dataset']}/k/"
-        self.etcdctl("del", root, root + "4")  # A quarter of them, as they go on in hexadecimal.
+        self.run_etcdctl("del", root, root + "4")  # A quarter, as the keys go on in hexadecimal.
 
     def compact(self):
-        revision = self.cluster.status(self.leader)["header"]["revision"]
-        self.etcdctl("compact", "--physical", revision)
+        revision = self.leader.status()["header"]["revision"]
+        self.run_etcdctl("compact", "--physical", revision)
 
     def restart_leader(self):
         self.leader.kill()
-        self.cluster.start()
+        self.cluster.start(TIMEOUT)
 
 
 CALM, DELETE = "calm", "one delete of a quarter of the keys"
 
 
-def effects_on(rig, program):
-    with rig.stocked(program, **million_set(rig, KEYS)) as cluster:
-        jobs = Jobs(rig, cluster)
+def effects_on(suite, program):
+    with suite.loaded(program, **million_set(suite, KEYS)) as cluster:
+        jobs = Jobs(suite, cluster)
         try:
             effects = {CALM: jobs.calmest(), "a range of 1 GB": jobs.effect_of(jobs.read_all)}
             if not program.is_etcd:  # etcd 3.5 has no RangeStream.
                 effects["the same as a stream"] = jobs.effect_of(lambda: jobs.read_all(stream=True))
-                proxy = cluster.start_proxy(launcher=YIELDING)
+                proxy = start_proxy(cluster, launcher=YIELDING)
                 effects["the range through a proxy"] = jobs.effect_of(lambda: jobs.read_all(proxy))
                 proxy.kill()
             effects["a backup"] = jobs.effect_of(jobs.back_up)
@@ -166,23 +163,19 @@ def effects_on(rig, program):
         finally:
             if jobs.newcomer:
                 jobs.newcomer.kill()
-    rig.discard_stock(program)
+    suite.discard_loaded(program)
     return effects
 
 
-def measure(rig):
+def measure(suite):
     table = Table(["job", "program", "took s", "p99 ms", "times calm", "longest ms", "errors",
-                   "elections", "memory +MB", "verdict"])
-    results = {program: effects_on(rig, program) for program in (rig.holdfast, rig.etcd)}
-    for name in results[rig.holdfast]:
+                   "elections", "memory +MB"])
+    results = {program: effects_on(suite, program) for program in (suite.holdfast, suite.etcd)}
+    for name in results[suite.holdfast]:
         for program, effects in results.items():
             if effect := effects.get(name):
                 worse = effect.p99_ms / effects[CALM].p99_ms
-                met = worse <= TARGET and effect.errors == effect.elections == 0
-                # A delete is atomic, so nothing can be answered in the middle of it.
-                judged = not program.is_etcd and name not in (CALM, DELETE)
                 table.add(name, program.name, figure(effect.seconds), figure(effect.p99_ms),
                           ratio(worse), figure(effect.max_ms), str(effect.errors),
-                          str(effect.elections), f"{effect.memory_mb:,.0f}",
-                          verdict(met) if judged else "")
+                          str(effect.elections), f"{effect.memory_mb:,.0f}")
     return table

@@ -8,7 +8,6 @@ a write takes a second to reach everybody, or a feed takes 100 KB.
 """
 
 import argparse
-import contextlib
 import os
 import resource
 import statistics
@@ -17,7 +16,7 @@ import sys
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "integration"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import harness  # noqa: E402
 
 CROWD = harness.PROGRAM.parent / "tests" / "bench" / "crowd"
@@ -25,13 +24,11 @@ WRITES = 10
 
 
 def memory_kb(nodes):
-    statuses = (Path(f"/proc/{node.process.pid}/status").read_text() for node in nodes)
-    return sum(int(status.split("VmRSS:")[1].split()[0]) for status in statuses)
+    return sum(node.memory() for node in nodes) / 1024
 
 
 def cpu_seconds(nodes):
-    stats = (Path(f"/proc/{node.process.pid}/stat").read_text().rpartition(")")[2].split()
-             for node in nodes)
+    stats = (node.proc("stat").read_text().rpartition(")")[2].split() for node in nodes)
     return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
 
 
@@ -81,7 +78,7 @@ def main():
         sys.exit(f"{args.feeds} feeds need a limit of {2 * args.feeds} open files, not {files}")
     resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
 
-    with contextlib.closing(harness.Cluster(3)) as cluster:
+    with harness.Cluster(3) as cluster:
         met = measure("watchers", args.watchers, [cluster.proxy()], cluster.leader(),
                       args.idle_seconds)
         met &= measure("proxies", args.feeds, cluster.members, cluster.leader(), args.idle_seconds)

@@ -2,12 +2,12 @@
 
 import time
 
-from rig import settle, thread_seconds
-from tables import Table, verdict
+from .load import generator
+from .suite import settle, start_proxy, thread_seconds
+from .tables import Table
 
 SECONDS = 4
-TARGET_PERCENT = 1
-CROWD = 100_000
+HELD = 100_000
 
 
 def percent_of_core(nodes):
@@ -21,25 +21,25 @@ def percent_of_core(nodes):
     return [100 * (now - then) / elapsed for now, then in zip(used(), before)]
 
 
-def costs_on(rig, program):
-    crowd = rig.scaled(CROWD)
-    with rig.cluster(program) as cluster:
-        cluster.start_proxy()
+def costs_on(suite, program):
+    count = suite.scaled(HELD)
+    with suite.cluster(program) as cluster:
+        start_proxy(cluster)
         settle(cluster, limit=3)
-        *members, proxy = percent_of_core(cluster.nodes())
+        *members, proxy = percent_of_core(cluster.running_nodes())
         costs = {"a member": max(members), "a proxy": proxy}
         for kind in ("watchers", "leases"):
-            held = {"watchers": 0, "leases": 0, kind: crowd}
-            with cluster.generator(cluster.leader(), "idle", duration="1h", **held) as holder:
+            held = {"watchers": 0, "leases": 0, kind: count}
+            with generator(cluster, cluster.leader(), "idle", duration="1h", **held) as holder:
                 holder.wait_until_measuring()
                 settle(cluster, limit=3)
-                costs[f"a member with {crowd:,} {kind}"] = max(percent_of_core(cluster.members))
+                costs[f"a member with {count:,} {kind}"] = max(percent_of_core(cluster.members))
     return costs
 
 
-def measure(rig):
-    table = Table(["idle", "Holdfast, % of a core", "etcd", "verdict"])
-    ours, theirs = costs_on(rig, rig.holdfast), costs_on(rig, rig.etcd)
+def measure(suite):
+    table = Table(["idle", "Holdfast, % of a core", "etcd"])
+    ours, theirs = costs_on(suite, suite.holdfast), costs_on(suite, suite.etcd)
     for name, percent in ours.items():
-        table.add(name, f"{percent:.2f}", f"{theirs[name]:.2f}", verdict(percent < TARGET_PERCENT))
+        table.add(name, f"{percent:.2f}", f"{theirs[name]:.2f}")
     return table

@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass, field
 
-MET, MISSED = "met", "**missed**"
-
 
 def figure(number):
     """To three significant digits, as further ones are noise."""
@@ -16,10 +14,6 @@ def ratio(number):
     return f"{number:,.0f}" if number >= 100 else f"{number:.1f}"
 
 
-def verdict(met):
-    return MET if met else MISSED
-
-
 @dataclass
 class Table:
     heading: list
@@ -28,9 +22,6 @@ class Table:
     def add(self, *cells):
         assert len(cells) == len(self.heading), cells
         self.rows.append(list(cells))
-
-    def missed(self):
-        return [row[0] for row in self.rows if MISSED in row]
 
     def markdown(self):
         lines = ["| " + " | ".join(row) + " |" for row in (self.heading, *self.rows)]

@@ -5,10 +5,11 @@ That thread is what a machine with many cores runs out of.
 
 from pathlib import Path
 
-from rig import Failure, thread_seconds
-from tables import Table, figure
+from .load import Failure, bench
+from .suite import thread_seconds
+from .tables import Table, figure
 
-IO_THREADS = 2
+FLAGS = ["--io-threads=2"]
 
 
 def seconds_by_role(node):
@@ -19,16 +20,16 @@ def seconds_by_role(node):
     return roles
 
 
-def measure(rig):
+def measure(suite):
     table = Table(["request", "member's thread µs", "I/O threads µs", "other threads µs",
                    "member's share", "bound, requests/s"])
     for tls in (False, True):
-        with rig.cluster(rig.holdfast, tls=tls, flags=[f"--io-threads={IO_THREADS}"]) as cluster:
+        with suite.cluster(suite.holdfast, tls=tls, flags=FLAGS) as cluster:
             leader = cluster.leader()
-            cluster.bench(leader, "load")
+            bench(cluster, leader, "load")
             for workload in ("get", "put"):
                 before = seconds_by_role(leader)
-                report = cluster.bench(leader, workload, duration=rig.duration, concurrency=256)
+                report = bench(cluster, leader, workload, duration=suite.duration, concurrency=256)
                 each = {role: (seconds - before[role]) * 1e6 / report["requests"]["done"]
                         for role, seconds in seconds_by_role(leader).items()}
                 if each["io"] == 0:

@@ -4,25 +4,25 @@
 import argparse
 import base64
 import contextlib
+import dataclasses
 import http.client
 import json
 import queue
 import re
-import shlex
 import socket
-import subprocess
 import sys
-import tempfile
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from harness import HOST, Cluster, Member, Node, Program  # noqa: E402
+
 Step = dict[str, Any]
 
-HOST = "127.0.0.1"
+CASES = Path(__file__).resolve().with_name("cases")
 TIMEOUT = 8.0  # longest wait for an answer that is due
 QUIET = 0.15  # silence that shows a stream has nothing more to say
 RECORD_QUIET = 0.6
@@ -215,71 +215,34 @@ class Player:
             time.sleep(0.05)
 
 
-def serves_reads(port: int) -> bool:
-    with contextlib.suppress(OSError), contextlib.closing(
-            Call(port, "POST", "/v3/kv/range", b'{"key":"AA=="}', {})) as call:
-        return bool(call.take(1, 0)) and call.status == 200
-    return False
+@dataclasses.dataclass
+class Result:
+    passed: int = 0
+    skipped: int = 0
+    problems: list[str] = dataclasses.field(default_factory=list)
 
 
-@contextlib.contextmanager
-def running(command: list[str], port: int, log: Path) -> Iterator[None]:
-    """Run a process that serves `port`; a port already in use is an error."""
-    socket.create_server((HOST, port)).close()
-    with log.open("wb") as output:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-    try:
-        deadline = time.monotonic() + 20
-        while not serves_reads(port):
-            if process.poll() is not None or time.monotonic() > deadline:
-                raise OSError(f"{command[0]} did not start: {log.read_text('latin-1')[-800:]}")
-            time.sleep(0.03)
-        yield
-    finally:
-        process.kill()
-        process.wait()
-
-
-@contextlib.contextmanager
-def fresh_member(args: argparse.Namespace) -> Iterator[Player]:
-    client, peer, proxy = (args.port_base + offset for offset in range(3))
-    client_url, peer_url = f"http://{HOST}:{client}", f"http://{HOST}:{peer}"
-    with contextlib.ExitStack() as stack:
-        work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="conformance-")))
-        flags = ["--name", "m1", "--data-dir", str(work / "data"),
-                 "--listen-client-urls", client_url, "--advertise-client-urls", client_url,
-                 "--listen-peer-urls", peer_url, "--initial-advertise-peer-urls", peer_url,
-                 "--initial-cluster", f"m1={peer_url}"]
-        stack.enter_context(running(shlex.split(args.server) + flags, client, work / "server.log"))
-        if args.proxy:
-            flags = [f"--endpoints={HOST}:{client}", f"--listen-addr={HOST}:{proxy}"]
-            stack.enter_context(running(shlex.split(args.proxy) + flags, proxy, work / "proxy.log"))
-        variables = {"client_url": client_url, "peer_url": peer_url}
-        yield Player(proxy if args.proxy else client, variables, args.record)
-
-
-def run_file(file: Path, args: argparse.Namespace) -> Counter[str]:
+def replay(file: Path, member: Member, proxy: Node | None = None, as_etcd35: bool = False,
+           record: bool = False) -> Result:
+    """Plays a file on a fresh member, through the proxy if there is one."""
     steps: list[Step] = [json.loads(line) for line in file.read_text("utf-8").splitlines()]
-    # Recording never overwrites an answer taken from newer etcd.
-    skip_fixed = args.as_etcd35 or args.record
-    chosen = [(line, step) for line, step in enumerate(steps, 1)
-              if not (skip_fixed and step.get("etcd35") == "differs")]
-    passed = 0
-    try:
-        with fresh_member(args) as player:
-            for line, step in chosen:
-                try:
-                    problem = player.play(step)
-                except (OSError, LookupError, TypeError, ValueError) as error:
-                    problem = repr(error)
-                if problem:
-                    print(f"FAIL {file.name}:{line} {step['name']}\n  {problem}", flush=True)
-                passed += problem is None
-    except OSError as error:
-        print(f"FAIL {file.name}: {error}", flush=True)
-    if args.record and passed == len(chosen):
+    variables = {"client_url": member.url, "peer_url": member.peer_url}
+    player, result = Player((proxy or member).port, variables, record), Result()
+    for line, step in enumerate(steps, 1):
+        # Recording never overwrites an answer taken from newer etcd.
+        if (as_etcd35 or record) and step.get("etcd35") == "differs":
+            result.skipped += 1
+            continue
+        try:
+            problem = player.play(step)
+        except (OSError, LookupError, TypeError, ValueError) as error:
+            problem = repr(error)
+        if problem:
+            result.problems.append(f"FAIL {file.name}:{line} {step['name']}\n  {problem}")
+        result.passed += problem is None
+    if record and not result.problems:
         file.write_text("".join(json.dumps(step, separators=(",", ":")) + "\n" for step in steps))
-    return Counter(passed=passed, failed=len(chosen) - passed, skipped=len(steps) - len(chosen))
+    return result
 
 
 def main() -> int:
@@ -287,18 +250,29 @@ def main() -> int:
     parser.add_argument("cases", type=Path, help="a directory of *.jsonl case files, or one file")
     parser.add_argument("--server", required=True, metavar="CMD", help="takes etcd's flags")
     parser.add_argument("--proxy", metavar="CMD", help="send the requests through this proxy")
-    parser.add_argument("--port-base", type=int, default=23790, help="first of three ports")
     parser.add_argument("--record", action="store_true", help="write the answers into the files")
     parser.add_argument("--as-etcd35", action="store_true", help="skip what etcd 3.5.16 gets wrong")
     args = parser.parse_args()
     files = [args.cases] if args.cases.is_file() else sorted(args.cases.glob("*.jsonl"))
     if not files:
         parser.error(f"no case files in {args.cases}")
-    total = sum((run_file(file, args) for file in files), Counter[str]())
-    if total["skipped"]:
-        print(f"{total['skipped']} skipped (etcd 3.5.16 differs)")
-    print(f"{total['passed']} passed, {total['failed']} failed")
-    return 1 if total["failed"] or not total["passed"] else 0
+    program = Program.from_commands(args.server, args.proxy)
+    passed = failed = skipped = 0
+    for file in files:
+        with Cluster(1, program=program) as cluster:
+            proxy = None
+            if args.proxy:
+                proxy = cluster.add_proxy(program=program, upstream=[cluster.members[0].address])
+                proxy.start().wait_for(proxy.gateway.serves, "the proxy")
+            result = replay(file, cluster.members[0], proxy, args.as_etcd35, args.record)
+        for problem in result.problems:
+            print(problem, flush=True)
+        passed, failed = passed + result.passed, failed + len(result.problems)
+        skipped += result.skipped
+    if skipped:
+        print(f"{skipped} skipped (etcd 3.5.16 differs)")
+    print(f"{passed} passed, {failed} failed")
+    return 1 if failed or not passed else 0
 
 
 if __name__ == "__main__":

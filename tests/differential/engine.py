@@ -13,7 +13,8 @@ import random
 import time
 from dataclasses import dataclass
 
-from . import servers
+from harness import Cluster
+from harness.etcd import QUICK, start_etcd
 
 # Every sequence ends with it, so that a player can collect what its watches have seen.
 END = {"do": "end"}
@@ -30,6 +31,15 @@ class Difference:
                         for answer in (self.ours, self.theirs))
         diff = difflib.unified_diff(theirs, ours, "etcd", "Holdfast", lineterm="", n=12)
         return "\n".join([*map(json.dumps, self.steps), "The last answer differs:", *diff])
+
+
+@contextlib.contextmanager
+def fresh_servers(proxied, flags, holdfast_flags):
+    """Yields Holdfast, or a proxy in front of it, and etcd."""
+    with Cluster(1, [*flags, *holdfast_flags], start=False) as cluster:
+        etcd = start_etcd(cluster, *QUICK, *flags)
+        cluster.start()
+        yield cluster.proxy("--enable-v2") if proxied else cluster.members[0], etcd.wait_ready()
 
 
 def answer(node, player, step):
@@ -51,7 +61,7 @@ class Trial:
         steps = [step for step in steps if step != END] + [END]
         with contextlib.ExitStack() as stack:
             nodes = stack.enter_context(
-                servers.pair(self.proxied, self.api.FLAGS, self.holdfast_flags))
+                fresh_servers(self.proxied, self.api.FLAGS, self.holdfast_flags))
             players = [stack.enter_context(contextlib.closing(self.api.Player(node)))
                        for node in nodes]
             for count, step in enumerate(steps, 1):

@@ -82,7 +82,7 @@ class GrpcStream:
     def send(self, request):
         self.requests.put(json_format.ParseDict(request, self.request_class()))
 
-    def receive(self, seconds=harness.PATIENCE):
+    def receive(self, seconds=harness.TIMEOUT):
         """None if nothing comes."""
         try:
             return self.answers.get(timeout=seconds)
@@ -123,7 +123,7 @@ class Grpc:
                                         response_class.FromString)
         try:
             return as_dict(stub(json_format.ParseDict(request, request_class()),
-                                timeout=harness.PATIENCE,
+                                timeout=harness.TIMEOUT,
                                 metadata=[("token", token)] if token else None))
         except grpc.RpcError as error:
             return as_error(error)

@@ -60,7 +60,7 @@ class Watches:
     def close(self):
         self.stream.close()
 
-    def await_answer(self, ends, seconds=harness.PATIENCE):
+    def await_answer(self, ends, seconds=harness.TIMEOUT):
         """Returns whether an answer came for which `ends` holds, or the stream's end."""
         while (answer := self.stream.receive(seconds)) is not None:
             if answer.get("watch_id") != PROGRESS_ID or answer.get("created"):
@@ -95,7 +95,7 @@ class Watches:
                     and int(answer["header"]["revision"]) >= revision)
 
         # See "A progress request while a watch catches up".
-        deadline = time.monotonic() + harness.PATIENCE
+        deadline = time.monotonic() + harness.TIMEOUT
         while time.monotonic() < deadline:
             self.forget_compacted()
             self.stream.send({"progress_request": {}})

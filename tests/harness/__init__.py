@@ -10,16 +10,16 @@
 HOLDFAST_TEST_PROGRAM names the program under test. The default is build/holdfast.
 """
 
-from .certificates import Authority
+from .certificates import Authority, OpensslAuthority
+from .cleanup import defer
 from .cluster import Cluster
 from .node import ApiError, Member, Node, Reply, b64, unb64
 from .ports import HOST, free_port
 from .process import Process
 from .programs import ETCD, HOLDFAST, PROGRAM, ROOT, Program, environment, holdfast
 from .waiting import TIMEOUT, wait_for
-from .legacy import TestCase, PATIENCE
 
 __all__ = [
-    "ApiError", "Authority", "Cluster", "ETCD", "HOLDFAST", "HOST", "Member", "Node", "PROGRAM",
-    "Process", "Program", "ROOT", "Reply", "TIMEOUT", "b64", "environment", "free_port", "holdfast",
-    "unb64", "wait_for", "TestCase", "PATIENCE"]
+    "ApiError", "Authority", "Cluster", "ETCD", "HOLDFAST", "HOST", "Member", "Node",
+    "OpensslAuthority", "PROGRAM", "Process", "Program", "ROOT", "Reply", "TIMEOUT", "b64", "defer",
+    "environment", "free_port", "holdfast", "unb64", "wait_for"]

@@ -18,21 +18,26 @@ from .waiting import TIMEOUT, wait_for
 class Cluster:
     """Members m1 to mN, founded with --initial-cluster. Call close() at the end, or use `with`.
 
-    `flags` go to each of the N, and `member_flags[i]` to one. With `tls`, every link has mutual TLS
-    from `authority`; add --client-cert-optional to the flags for clients that have only a token.
-    With `relayed`, peers reach each member through its `relay`. A cluster of size 0 starts empty,
-    for members that add() describes.
+    `flags` go to each of the N, and `member_flags[i]` to one. A cluster of size 0 starts empty, for
+    members that add() describes.
+
+    With `tls`, which is True or a class of Authority, every link has mutual TLS from `authority`;
+    add --client-cert-optional to the flags for clients that have only a token. With `relayed`,
+    peers reach each member through its `relay`. Logs and data go to `folder`, which is made in
+    `parent`, and is deleted at the end unless `keep` is set.
     """
 
     def __init__(self, size=1, flags=(), tls=False, member_flags=None, start=True,
-                 program=HOLDFAST, relayed=False):
-        self.folder = Path(tempfile.mkdtemp(prefix="holdfast-test-"))
+                 program=HOLDFAST, relayed=False, parent=None, keep=False):
+        self.folder = Path(tempfile.mkdtemp(prefix="holdfast-test-", dir=parent)).resolve()
+        self._keep = keep
         self.program, self.relayed = program, relayed
         self.scheme = "https" if tls else "http"
         self.processes, self.members, self.proxies, self.relays = [], [], [], []
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
-            self.authority = Authority(self.folder / "certs") if tls else None
+            kind = Authority if tls is True else tls
+            self.authority = kind(self.folder / "certs") if tls else None
             if self.authority:
                 self.authority.issue("root")
             for i in range(size):
@@ -69,21 +74,16 @@ class Cluster:
         name, program = name or f"m{len(self.members) + 1}", program or self.program
         member = Member(name, self.folder, port or free_port(), self.authority, host, program,
                         launcher)
-        member.peer_port = peer_port or free_port()
+        member.index, member.peer_port = len(self.members), peer_port or free_port()
         member.peer_url = member.listen_peer_url = f"{self.scheme}://{host}:{member.peer_port}"
         if self.relayed if relayed is None else relayed:
             member.relay = self.relay(host, member.peer_port)
             member.peer_url = f"{self.scheme}://{member.relay.address}"
         if self.authority:
-            member.flags += self.authority.member_flags(name, host, program)
+            member.flags += self.authority.node_flags(name, "member", host, program)
         member.flags += flags
         self.members.append(member)
         self.processes.append(member)
-        return member
-
-    def member(self, name, peer_url, roster, *flags):
-        member = self.add(f"--initial-cluster={roster}", *flags, name=name)
-        member.peer_url = member.listen_peer_url = peer_url
         return member
 
     def grow(self, *flags, token=None, **options):
@@ -106,16 +106,23 @@ class Cluster:
             member.wait_ready(seconds)
         return self
 
-    def proxy(self, *flags, upstream=None, port=None, ready=True, program=None):
-        """Starts a proxy in front of `upstream`, a list of nodes or URLs, or else all members."""
-        name, port = f"proxy{len(self.proxies) + 1}", port or free_port()
+    def add_proxy(self, *flags, upstream=None, name=None, program=HOLDFAST, host=HOST, port=None,
+                  launcher=()):
+        """Describes a proxy in front of `upstream`, a list of nodes or URLs, or all members."""
+        name, port = name or f"proxy{len(self.proxies) + 1}", port or free_port()
         endpoints = ",".join(getattr(node, "url", node) for node in upstream or self.members)
-        tls = ["--tls", self.authority.issue(name, "proxy")] if self.authority else []
-        command = [*(program or HOLDFAST).proxy, "--name", name, "--endpoints", endpoints,
-                   "--listen-addr", f"{HOST}:{port}", *tls, *flags]
-        node = Node(name, command, self.folder, port, self.authority)
+        command = [*launcher, *program.proxy, *([] if program.is_etcd else [f"--name={name}"]),
+                   f"--endpoints={endpoints}", f"--listen-addr={host}:{port}"]
+        if self.authority:
+            command += self.authority.node_flags(name, "proxy", host, program)
+        node = Node(name, [*command, *flags], self.folder, port, self.authority, host)
         self.proxies.append(node)
-        self.processes.append(node.start())
+        self.processes.append(node)
+        return node
+
+    def proxy(self, *flags, ready=True, **options):
+        """Starts a proxy; see add_proxy()."""
+        node = self.add_proxy(*flags, **options).start()
         return node.wait_ready() if ready else node
 
     def spawn(self, name, *command, env=None):
@@ -129,6 +136,9 @@ class Cluster:
             with contextlib.suppress(OSError):
                 return member.running() and member.leads(**options)
         return wait_for(lambda: next(filter(leads, among or self.members), None), "a leader")
+
+    def running_nodes(self):
+        return [node for node in (*self.members, *self.proxies) if node.running()]
 
     def others(self, *members):
         return [member for member in self.members if member not in members]
@@ -145,4 +155,5 @@ class Cluster:
         self.kill()
         for relay in self.relays:
             relay.close()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        if not self._keep:
+            shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,11 +1,13 @@
 """A running member or proxy, and the calls that a test makes to it."""
 
 import base64
+import functools
 import http.client
 import json
 import shutil
 from dataclasses import dataclass
 
+from .gateway import Gateway
 from .ports import HOST
 from .process import Process
 from .programs import holdfast
@@ -57,6 +59,11 @@ class Node(Process):
         self.url = f"{'https' if authority else 'http'}://{self.address}"
         self.tls = authority.context("root") if authority else None
 
+    @functools.cached_property
+    def gateway(self):
+        """A client that keeps its connections open, for load."""
+        return Gateway(self.host, self.port, self.tls)
+
     def connect(self, tls=None, timeout=TIMEOUT):
         if context := tls or self.tls:
             return http.client.HTTPSConnection(self.host, self.port, timeout=timeout,
@@ -100,13 +107,13 @@ class Node(Process):
         """Runs a client command against this node; see holdfast()."""
         return holdfast(*self.cli_flags(), *arguments, **options)
 
-    def wait_for(self, condition, what, seconds=TIMEOUT):
+    def wait_for(self, condition, what, seconds=TIMEOUT, interval=0.02):
         """Like wait_for(), but fails at once if this node has exited."""
         def met():
             if not self.running():
                 raise AssertionError(f"{self.name} exited: {self.log()[-2000:]}")
             return condition()
-        return wait_for(met, what, seconds)
+        return wait_for(met, what, seconds, interval)
 
     def wait_listening(self):
         self.wait_for(lambda: self.http("GET", "/version", timeout=5), f"{self.name} to listen")
@@ -151,7 +158,8 @@ class Member(Node):
         super().__init__(name, [], folder, port, authority, host)
         self.program, self.launcher, self.flags = program, launcher, []
         self.data_dir = self.folder / name
-        self.peer_url = self.listen_peer_url = self.relay = None
+        self.advertised_url = self.url
+        self.index = self.peer_port = self.peer_url = self.listen_peer_url = self.relay = None
 
     @property
     def ready_path(self):
@@ -165,7 +173,8 @@ class Member(Node):
     def command_line(self):
         return [*self.launcher, *self.program.server, f"--name={self.name}",
                 f"--data-dir={self.data_dir}", f"--listen-client-urls={self.url}",
-                f"--advertise-client-urls={self.url}", f"--listen-peer-urls={self.listen_peer_url}",
+                f"--advertise-client-urls={self.advertised_url}",
+                f"--listen-peer-urls={self.listen_peer_url}",
                 f"--initial-advertise-peer-urls={self.peer_url}", *self.flags]
 
     def wipe(self):

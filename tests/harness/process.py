@@ -46,7 +46,24 @@ class Process:
         return self.process and self.process.poll()
 
     def running(self):
+        """False once it has exited, even if one of its threads is stuck in the kernel."""
+        return self._unreaped() and self.state() not in ("Z", None)
+
+    def _unreaped(self):
         return self.process is not None and self.process.poll() is None
+
+    def state(self):
+        """The kernel's letter for its main thread, such as T while it is paused, or None."""
+        with contextlib.suppress(OSError):
+            return self.proc("stat").read_text().rpartition(")")[2].split()[0]
+        return None
+
+    def proc(self, name):
+        return Path(f"/proc/{self.process.pid}/{name}")
+
+    def memory(self, field="VmRSS"):
+        """In bytes. VmHWM is the most that it has had at once."""
+        return 1024 * int(self.proc("status").read_text().split(f"{field}:")[1].split()[0])
 
     def crashed(self):
         """Whether this run or an earlier one ended in a crash."""
@@ -56,7 +73,7 @@ class Process:
         self.process.send_signal(number)
 
     def signal_group(self, number):
-        if self.running():
+        if self._unreaped():
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, number)
 
@@ -76,7 +93,7 @@ class Process:
         return self.wait()
 
     def kill(self):
-        if self.running():
+        if self._unreaped():
             self.signal_group(signal.SIGKILL)
             self.wait()
 

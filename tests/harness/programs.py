@@ -1,6 +1,7 @@
 """The programs that a cluster can run: this build, another build, or etcd."""
 
 import os
+import shlex
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,13 @@ class Program:
     @classmethod
     def etcd(cls, *command):
         return cls("etcd", command, (*command, "grpc-proxy", "start"))
+
+    @classmethod
+    def from_commands(cls, server, proxy=None):
+        """For --server and --proxy on a command line."""
+        words = tuple(shlex.split(server))
+        name = "etcd" if Path(words[0]).name == "etcd" else "Holdfast"
+        return cls(name, words, tuple(shlex.split(proxy or "")))
 
     @property
     def is_etcd(self):

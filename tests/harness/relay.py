@@ -1,6 +1,7 @@
 """A TCP relay that can slow or cut the connections through it."""
 
 import contextlib
+import random
 import socket
 import threading
 import time
@@ -10,13 +11,15 @@ from .ports import HOST, free_port
 
 class Relay:
     """Listens on `port`, and passes each connection on to `target`, a (host, port) pair that may be
-    changed. `bytes_per_second`, if set, limits each direction of each connection."""
+    changed. `bytes_per_second`, if set, limits each direction of each connection. `bytes` counts
+    what has passed in both directions."""
 
     def __init__(self, target):
         self.target, self.port, self.bytes_per_second = target, free_port(), None
         self.address = f"{HOST}:{self.port}"
         self._listener = socket.create_server((HOST, self.port))
         self._lock, self._connections, self._is_cut = threading.Lock(), set(), False
+        self.bytes = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
@@ -33,6 +36,9 @@ class Relay:
         _shut_down(self._listener)
         self._listener.close()
 
+    def _next(self):
+        return self.target
+
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
@@ -40,7 +46,7 @@ class Relay:
                 threading.Thread(target=self._serve, args=[near], daemon=True).start()
 
     def _serve(self, near):
-        with contextlib.suppress(OSError), near, socket.create_connection(self.target) as far:
+        with contextlib.suppress(OSError), near, socket.create_connection(self._next()) as far:
             with self._lock:
                 if self._is_cut:
                     return
@@ -56,10 +62,25 @@ class Relay:
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(16384):
+                with self._lock:
+                    self.bytes += len(data)
                 sink.sendall(data)
                 if rate := self.bytes_per_second:
                     time.sleep(len(data) / rate)
         _shut_down(source, sink)
+
+
+class Balancer(Relay):
+    """A TCP load balancer that gives each new connection to any of `ports`, dead or alive."""
+
+    def __init__(self):
+        self.ports = []
+        super().__init__(None)
+
+    def _next(self):
+        if not (ports := self.ports):
+            raise ConnectionRefusedError
+        return HOST, random.choice(ports)
 
 
 def _shut_down(*sockets):

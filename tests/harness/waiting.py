@@ -6,7 +6,7 @@ import time
 TIMEOUT = 60  # Seconds. Generous, as only a failing test waits so long.
 
 
-def wait_for(condition, what="a condition", seconds=TIMEOUT):
+def wait_for(condition, what="a condition", seconds=TIMEOUT, interval=0.02):
     """Returns the first true result. A failed connection or an ApiError counts as false."""
     deadline, last = time.monotonic() + seconds, None
     while time.monotonic() < deadline:
@@ -15,5 +15,15 @@ def wait_for(condition, what="a condition", seconds=TIMEOUT):
                 return last
         except (OSError, http.client.HTTPException) as error:
             last = error
-        time.sleep(0.02)
+        time.sleep(interval)
     raise AssertionError(f"waited {seconds} s for {what}; last saw {last!r}")
+
+
+def holds_within(condition, seconds, interval=0.05):
+    """For a measurement, which goes on if the condition never holds."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(interval)
+    return True

@@ -7,79 +7,82 @@ import socket
 from pathlib import Path
 from urllib.parse import urlparse
 
-import harness
+import pytest
+
 from harness import ApiError, b64, holdfast, unb64, wait_for
 
 # Each folder was written by the first release of that format. They may never be changed.
 FORMATS = Path(__file__).with_name("formats")
 
 
-class StoredFormatTest(harness.TestCase):
-    def check_whole(self, member):
-        member.start().wait_ready()
-        token = member.v3("auth/authenticate", {"name": "root", "password": "fixture"})["token"]
-        everything = {"key": b64("\0"), "range_end": b64("\0")}
-        found = member.v3("kv/range", everything, token=token)["kvs"]
-        self.assertEqual({unb64(kv["key"]): unb64(kv["value"]) for kv in found},
-                         {"history": "c", "leased": "x", "other/6": "6", "other/7": "7",
-                          **{f"shop/{n}": str(n) for n in range(5)}})
-        lease = member.v3("lease/timetolive", {"ID": -5, "keys": True}, token=token)
-        self.assertEqual(lease["keys"], [b64("leased")])
-        self.assertIn("5 of 7", member.cli("--token", token, "tenant", "list").stdout)
-        return token
-
-    def test_a_directory_of_format_1_opens_whole(self):
-        member = self.cluster(1, start=False).members[0]
-        shutil.copytree(FORMATS / "1" / "data", member.data_dir)
-        token = self.check_whole(member)
-        old = member.v3("kv/range", {"key": b64("history"), "revision": 3}, token=token)
-        self.assertEqual(unb64(old["kvs"][0]["value"]), "b")
-        with self.assertRaisesRegex(ApiError, "has been compacted"):
-            member.v3("kv/range", {"key": b64("history"), "revision": 2}, token=token)
-
-    def test_a_backup_of_format_1_restores_whole(self):
-        member = self.cluster(1, start=False).members[0]
-        holdfast("snapshot", "restore", FORMATS / "1" / "backup", "--data-dir", member.data_dir)
-        self.check_whole(member)
+def check_whole(member):
+    member.start().wait_ready()
+    token = member.v3("auth/authenticate", {"name": "root", "password": "fixture"})["token"]
+    everything = {"key": b64("\0"), "range_end": b64("\0")}
+    found = member.v3("kv/range", everything, token=token)["kvs"]
+    assert ({unb64(kv["key"]): unb64(kv["value"]) for kv in found}
+            == {"history": "c", "leased": "x", "other/6": "6", "other/7": "7",
+                **{f"shop/{n}": str(n) for n in range(5)}})
+    lease = member.v3("lease/timetolive", {"ID": -5, "keys": True}, token=token)
+    assert lease["keys"] == [b64("leased")]
+    assert "5 of 7" in member.cli("--token", token, "tenant", "list").stdout
+    return token
 
 
-class BadSurroundingsTest(harness.TestCase):
-    def test_a_disk_that_fills_refuses_writes_and_loses_nothing(self):
-        member = self.cluster(1).members[0]
-        member.put("k", "before")
-        no_limit = resource.RLIM_INFINITY
-        resource.prlimit(member.process.pid, resource.RLIMIT_FSIZE, (600_000, no_limit))
-        with self.assertRaises((ApiError, TimeoutError)):
-            member.put("large", "x" * 1_000_000, timeout=1)
-        member.wait_for_log("the disk is full")
-        with self.assertRaisesRegex(ApiError, "database space exceeded"):
-            member.put("k", "refused")
-        self.assertEqual(member.get("k"), "before")
-        resource.prlimit(member.process.pid, resource.RLIMIT_FSIZE, (no_limit, no_limit))
-        wait_for(lambda: member.put("later", "after"), "room on the disk")
-        member.kill()
-        member.start().wait_ready()
-        self.assertEqual((member.get("k"), member.get("later")), ("before", "after"))
+def test_a_directory_of_format_1_opens_whole(make_cluster):
+    member = make_cluster(1, start=False).members[0]
+    shutil.copytree(FORMATS / "1" / "data", member.data_dir)
+    token = check_whole(member)
+    old = member.v3("kv/range", {"key": b64("history"), "revision": 3}, token=token)
+    assert unb64(old["kvs"][0]["value"]) == "b"
+    with pytest.raises(ApiError, match="has been compacted"):
+        member.v3("kv/range", {"key": b64("history"), "revision": 2}, token=token)
 
-    def test_the_files_level_off_under_overwrites(self):
-        member = self.cluster(1, ["--snapshot-log-bytes", "1MiB"]).members[0]
-        for _ in range(200):
-            revision = member.put("k", "x" * 200_000)
-            member.v3("kv/compaction", {"revision": revision})
-        wait_for(lambda: sum(file.stat().st_size for file in member.data_dir.iterdir()) < 8_000_000,
-                 "most of 40 MB to be freed")
-        status = json.loads(member.http("POST", "/v3/maintenance/status", "{}").body)
-        self.assertLess(int(status["dbSize"]), 1_000_000)
 
-    def test_garbage_on_the_peer_port_is_told_so_and_harms_nothing(self):
-        member = self.cluster(1).members[0]
-        address = urlparse(member.peer_url)
-        greeting = b"HOLDFAST PEER 1\n"
-        for sent, answer in ((b"GET /version HTTP/1.1\r\n\r\n", b"clients use the client port"),
-                             (b"HOLDFAST PEER 9\n", b"version 1 of the peer protocol"),
-                             (greeting + b"\3\0\0\0abc" + b"\xff" * 4, b"over 256 MiB")):
-            with socket.create_connection((address.hostname, address.port)) as link:
-                link.sendall(sent)
-                self.assertIn(answer, link.makefile("rb").read())
-        member.wait_for_log("dropped a malformed message")
-        self.assertEqual(member.put("k", "v"), 2)
+def test_a_backup_of_format_1_restores_whole(make_cluster):
+    member = make_cluster(1, start=False).members[0]
+    holdfast("snapshot", "restore", FORMATS / "1" / "backup", "--data-dir", member.data_dir)
+    check_whole(member)
+
+
+def test_a_disk_that_fills_refuses_writes_and_loses_nothing(make_cluster):
+    member = make_cluster(1).members[0]
+    member.put("k", "before")
+    no_limit = resource.RLIM_INFINITY
+    resource.prlimit(member.process.pid, resource.RLIMIT_FSIZE, (600_000, no_limit))
+    with pytest.raises((ApiError, TimeoutError)):
+        member.put("large", "x" * 1_000_000, timeout=1)
+    member.wait_for_log("the disk is full")
+    with pytest.raises(ApiError, match="database space exceeded"):
+        member.put("k", "refused")
+    assert member.get("k") == "before"
+    resource.prlimit(member.process.pid, resource.RLIMIT_FSIZE, (no_limit, no_limit))
+    wait_for(lambda: member.put("later", "after"), "room on the disk")
+    member.kill()
+    member.start().wait_ready()
+    assert (member.get("k"), member.get("later")) == ("before", "after")
+
+
+def test_the_files_level_off_under_overwrites(make_cluster):
+    member = make_cluster(1, ["--snapshot-log-bytes", "1MiB"]).members[0]
+    for _ in range(200):
+        revision = member.put("k", "x" * 200_000)
+        member.v3("kv/compaction", {"revision": revision})
+    wait_for(lambda: sum(file.stat().st_size for file in member.data_dir.iterdir()) < 8_000_000,
+             "most of 40 MB to be freed")
+    status = json.loads(member.http("POST", "/v3/maintenance/status", "{}").body)
+    assert int(status["dbSize"]) < 1_000_000
+
+
+def test_garbage_on_the_peer_port_is_told_so_and_harms_nothing(make_cluster):
+    member = make_cluster(1).members[0]
+    address = urlparse(member.peer_url)
+    greeting = b"HOLDFAST PEER 1\n"
+    for sent, answer in ((b"GET /version HTTP/1.1\r\n\r\n", b"clients use the client port"),
+                         (b"HOLDFAST PEER 9\n", b"version 1 of the peer protocol"),
+                         (greeting + b"\3\0\0\0abc" + b"\xff" * 4, b"over 256 MiB")):
+        with socket.create_connection((address.hostname, address.port)) as link:
+            link.sendall(sent)
+            assert answer in link.makefile("rb").read()
+    member.wait_for_log("dropped a malformed message")
+    assert member.put("k", "v") == 2

@@ -15,6 +15,8 @@ import subprocess
 import time
 from dataclasses import dataclass
 
+import pytest
+
 import harness
 
 ADDRESS = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1):2379")
@@ -65,80 +67,77 @@ def examples_in(path):
     return found
 
 
-class ExamplesTest(harness.TestCase):
-    def run_example(self, example, node, flags, variables):
-        script = f'curl() {{ command curl -sS {shlex.join(flags)} "$@"; }}\n'
-        script += ADDRESS.sub(node.url, example.command)
-        name = COMMAND.match(example.command)[1]
-        if name:
-            script += f'\nprintf %s "${name}"'
-        endless = " -N " in example.command
-        process = subprocess.Popen(["bash", "-euo", "pipefail", "-c", script],
-                                   stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                                   env=harness.environment(**variables), start_new_session=True)
-        with process:
-            try:
-                output = self.read(process, example, endless)
-                self.assertTrue(example.matches(output), f"{example.command}\nprinted: {output}")
-                if not endless:
-                    self.assertEqual(process.wait(harness.PATIENCE), 0, output)
-            finally:
-                if process.poll() is None:
-                    os.killpg(process.pid, signal.SIGKILL)
-        if name:
-            self.assertNotIn(output, ("", "null"), example.command)
-            variables[name] = output
+def run_example(example, node, flags, variables, repeat_a_write=None):
+    script = f'curl() {{ command curl -sS {shlex.join(flags)} "$@"; }}\n'
+    script += ADDRESS.sub(node.url, example.command)
+    name = COMMAND.match(example.command)[1]
+    if name:
+        script += f'\nprintf %s "${name}"'
+    endless = " -N " in example.command
+    process = subprocess.Popen(["bash", "-euo", "pipefail", "-c", script],
+                               stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                               env=harness.environment(**variables), start_new_session=True)
+    with process:
+        try:
+            output = read(process, example, endless, repeat_a_write)
+            assert example.matches(output), f"{example.command}\nprinted: {output}"
+            if not endless:
+                assert process.wait(harness.TIMEOUT) == 0, output
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    if name:
+        assert output not in ("", "null"), example.command
+        variables[name] = output
 
-    def read(self, process, example, endless):
-        output, deadline = b"", time.monotonic() + harness.PATIENCE
-        while time.monotonic() < deadline:
-            if endless and output and example.matches(output.decode()):
+
+def read(process, example, endless, repeat_a_write):
+    output, deadline = b"", time.monotonic() + harness.TIMEOUT
+    while time.monotonic() < deadline:
+        if endless and output and example.matches(output.decode()):
+            break
+        if select.select([process.stdout], [], [], 0.3)[0]:
+            if not (more := os.read(process.stdout.fileno(), 65536)):
                 break
-            if select.select([process.stdout], [], [], 0.3)[0]:
-                if not (more := os.read(process.stdout.fileno(), 65536)):
-                    break
-                output += more
-            elif endless:
-                self.repeat_a_write()
-        return output.decode()
+            output += more
+        elif endless:
+            repeat_a_write()
+    return output.decode()
 
-    def run_guide(self, guide, fewest, tls, tenant):
-        examples = examples_in(harness.ROOT / guide)
-        self.assertGreaterEqual(len(examples), fewest)
-        optional = ["--client-cert-optional"] if tls else []
-        cluster = self.cluster(1, tls=tls)
-        member, root, token = cluster.members[0], None, None
+
+@pytest.mark.parametrize("tenant", [False, True], ids=["open", "tenant"])
+@pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
+@pytest.mark.parametrize("guide, fewest", [("README.md", 2), ("docs/http-api.md", 30)])
+def test_the_examples_print_what_they_say(make_cluster, guide, fewest, tls, tenant):
+    examples = examples_in(harness.ROOT / guide)
+    assert len(examples) >= fewest
+    optional = ["--client-cert-optional"] if tls else []
+    cluster = make_cluster(1, tls=tls)
+    member, root, token = cluster.members[0], None, None
+    if tenant:
+        root = json.loads(member.cli("auth", "init", "-o", "json").stdout)["token"]
+        settings = '{"prefix": "tenants/app/", "jail": true}'
+        token = member.http("PUT", "/v1/tenants/app", settings, token=root).json["token"]
+    proxy = cluster.proxy(*optional)
+    variables, written = {}, []
+
+    def repeat_a_write():
+        """A watch that only shows changes needs the last write to happen again."""
+        if written:
+            run_example(*written[-1])
+
+    for example in examples:
+        flags = ["--cacert", str(cluster.authority.ca)] if tls else []
         if tenant:
-            root = json.loads(member.cli("auth", "init", "-o", "json").stdout)["token"]
-            settings = '{"prefix": "tenants/app/", "jail": true}'
-            token = member.http("PUT", "/v1/tenants/app", settings, token=root).json["token"]
-        proxy = cluster.proxy(*optional)
-        variables, written = {}, []
-        # A watch that only shows changes needs the last write to happen again.
-        self.repeat_a_write = lambda: written and self.run_example(*written[-1])
-        for example in examples:
-            flags = ["--cacert", str(cluster.authority.ca)] if tls else []
-            if tenant:
-                secret = root if "/v1/tenants" in example.command else token
-                flags += ["-H", f"Authorization: Bearer {secret}"]
-            self.run_example(example, proxy, flags, variables)
-            if "-X PUT" in example.command and "/v1/kv/" in example.command:
-                written.append((Example(example.command, []), proxy, flags, variables))
+            secret = root if "/v1/tenants" in example.command else token
+            flags += ["-H", f"Authorization: Bearer {secret}"]
+        run_example(example, proxy, flags, variables, repeat_a_write)
+        if "-X PUT" in example.command and "/v1/kv/" in example.command:
+            written.append((Example(example.command, []), proxy, flags, variables))
 
-    def run_in_every_setting(self, guide, fewest):
-        for tls in (False, True):
-            for tenant in (False, True):
-                with self.subTest(tls=tls, tenant=tenant):
-                    self.run_guide(guide, fewest, tls, tenant)
 
-    def test_the_readme(self):
-        self.run_in_every_setting("README.md", 2)
-
-    def test_the_http_guide(self):
-        self.run_in_every_setting("docs/http-api.md", 30)
-
-    def test_a_wrong_answer_does_not_match(self):
-        example = Example("curl localhost:2379", ['{"key":"a",...,"mod_revision":2}'])
-        self.assertTrue(example.matches('{"key":"a","value":"1","mod_revision":9}'))
-        self.assertFalse(example.matches('{"key":"b","value":"1","mod_revision":2}'))
-        self.assertFalse(Example("curl localhost:2379", []).matches('{"status":404}'))
+def test_a_wrong_answer_does_not_match():
+    example = Example("curl localhost:2379", ['{"key":"a",...,"mod_revision":2}'])
+    assert example.matches('{"key":"a","value":"1","mod_revision":9}')
+    assert not example.matches('{"key":"b","value":"1","mod_revision":2}')
+    assert not Example("curl localhost:2379", []).matches('{"status":404}')

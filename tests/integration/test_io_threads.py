@@ -9,7 +9,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import harness
+import pytest
+
 from harness import b64, unb64
 
 THREADS = ("--io-threads", "3")
@@ -31,88 +32,91 @@ def increment(node, key):
             return
 
 
-class IoThreadsTest(harness.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        cls.three = cls.shared_cluster(3, flags=THREADS, tls=True)
-        cls.nodes = [*cls.three.members, cls.three.proxy(*THREADS)]
+@pytest.fixture
+def nodes(make_cluster):
+    cluster = make_cluster(3, flags=THREADS, tls=True)
+    yield [*cluster.members, cluster.proxy(*THREADS)]
+    for node in cluster.processes:
+        assert node.running(), node.log()[-6000:]
 
-    def tearDown(self):
-        for node in self.nodes:
-            self.assertTrue(node.running(), node.log()[-6000:])
 
-    def test_the_threads_exist(self):
-        for node in self.nodes:
-            tasks = Path(f"/proc/{node.process.pid}/task").glob("*/comm")
-            self.assertLessEqual({"io-1\n", "io-2\n", "io-3\n"}, {t.read_text() for t in tasks})
+def test_the_threads_exist(nodes):
+    for node in nodes:
+        tasks = Path(f"/proc/{node.process.pid}/task").glob("*/comm")
+        assert {"io-1\n", "io-2\n", "io-3\n"} <= {t.read_text() for t in tasks}
 
-    def test_every_watcher_sees_each_increment_once(self):
-        total = 3 * CLIENTS
-        first = self.nodes[0].put("counter", "0") + 1
 
-        def watch(node):
-            connection = node.connect()
-            connection.request("GET", f"/v1/watch/counter?from={first}")
-            events = (json.loads(line) for line in connection.getresponse())
-            values = (int(event["value"]) for event in events if event["type"] == "put")
-            seen = [next(values) for _ in range(total)]
-            connection.close()
-            return seen
+def test_every_watcher_sees_each_increment_once(nodes):
+    total = 3 * CLIENTS
+    first = nodes[0].put("counter", "0") + 1
 
-        with ThreadPoolExecutor(len(self.nodes)) as pool:
-            watchers = [pool.submit(watch, node) for node in self.nodes]
-            in_parallel(lambda i: [increment(self.nodes[i % 4], "counter") for _ in range(3)])
-            for watcher in watchers:
-                self.assertEqual(watcher.result(), list(range(1, total + 1)))
+    def watch(node):
+        connection = node.connect()
+        connection.request("GET", f"/v1/watch/counter?from={first}")
+        events = (json.loads(line) for line in connection.getresponse())
+        values = (int(event["value"]) for event in events if event["type"] == "put")
+        seen = [next(values) for _ in range(total)]
+        connection.close()
+        return seen
 
-    def test_a_lock_has_one_holder_whichever_thread_serves_it(self):
-        held = threading.Lock()
-        node = self.nodes[0]
+    with ThreadPoolExecutor(len(nodes)) as pool:
+        watchers = [pool.submit(watch, node) for node in nodes]
+        in_parallel(lambda i: [increment(nodes[i % 4], "counter") for _ in range(3)])
+        for watcher in watchers:
+            assert watcher.result() == list(range(1, total + 1))
 
-        def contend(_):
-            lease = node.v3("lease/grant", {"TTL": 600})["ID"]
-            key = node.v3("lock/lock", {"name": b64("job"), "lease": lease})["key"]
-            self.assertTrue(held.acquire(blocking=False))
-            node.put("guarded", lease)
-            held.release()
-            node.v3("lock/unlock", {"key": key})
 
-        in_parallel(contend)
+def test_a_lock_has_one_holder_whichever_thread_serves_it(nodes):
+    held = threading.Lock()
+    node = nodes[0]
 
-    def test_large_answers_arrive_whole(self):
-        node = self.nodes[1]
-        values = [str(i) * 300_000 for i in range(CLIENTS)]
-        in_parallel(lambda i: node.put(f"large/{i}", values[i]))
-        listed = json.loads(node.cli("get", "--prefix", "large/", "-o", "json").stdout)
-        self.assertEqual([kv["value"] for kv in listed["kvs"]], values)
-        self.assertEqual(in_parallel(lambda i: self.nodes[3].get(f"large/{i}")), values)
+    def contend(_):
+        lease = node.v3("lease/grant", {"TTL": 600})["ID"]
+        key = node.v3("lock/lock", {"name": b64("job"), "lease": lease})["key"]
+        assert held.acquire(blocking=False)
+        node.put("guarded", lease)
+        held.release()
+        node.v3("lock/unlock", {"key": key})
 
-    def test_metrics_count_the_calls_of_all_threads(self):
-        node = self.nodes[2]
+    in_parallel(contend)
 
-        def puts_started():
-            page = node.http("GET", "/metrics").text
-            found = re.search(r'^grpc_server_started_total{.*"Put".*} (\S+)$', page, re.M)
-            return int(float(found[1])) if found else 0
 
-        before = puts_started()
-        # Each open connection sends the next one to another thread.
-        connections = [node.connect() for _ in range(CLIENTS)]
-        for connection in connections:
-            connection.request("POST", "/v3/kv/put", json.dumps({"key": b64("counted")}))
-            self.assertEqual(connection.getresponse().status, 200)
-        self.assertEqual(puts_started() - before, CLIENTS)
-        for connection in connections:
-            connection.close()
+def test_large_answers_arrive_whole(nodes):
+    node = nodes[1]
+    values = [str(i) * 300_000 for i in range(CLIENTS)]
+    in_parallel(lambda i: node.put(f"large/{i}", values[i]))
+    listed = json.loads(node.cli("get", "--prefix", "large/", "-o", "json").stdout)
+    assert [kv["value"] for kv in listed["kvs"]] == values
+    assert in_parallel(lambda i: nodes[3].get(f"large/{i}")) == values
 
-    def test_sigterm_ends_the_streams_of_all_threads(self):
-        node = self.cluster(1, flags=THREADS).members[0]
-        streams = []
-        for _ in range(CLIENTS):
-            connection = node.connect()
-            connection.request("POST", "/v3/watch", json.dumps({"create_request": {"key": "YQ=="}}))
-            streams.append(connection.getresponse())
-            self.assertIn(b'"created":true', streams[-1].readline())
-        self.assertEqual(node.stop(), 0, node.log()[-6000:])
-        for stream in streams:
-            self.assertEqual(json.loads(stream.read())["error"]["code"], 14)
+
+def test_metrics_count_the_calls_of_all_threads(nodes):
+    node = nodes[2]
+
+    def puts_started():
+        page = node.http("GET", "/metrics").text
+        found = re.search(r'^grpc_server_started_total{.*"Put".*} (\S+)$', page, re.M)
+        return int(float(found[1])) if found else 0
+
+    before = puts_started()
+    # Each open connection sends the next one to another thread.
+    connections = [node.connect() for _ in range(CLIENTS)]
+    for connection in connections:
+        connection.request("POST", "/v3/kv/put", json.dumps({"key": b64("counted")}))
+        assert connection.getresponse().status == 200
+    assert puts_started() - before == CLIENTS
+    for connection in connections:
+        connection.close()
+
+
+def test_sigterm_ends_the_streams_of_all_threads(make_cluster):
+    node = make_cluster(1, flags=THREADS).members[0]
+    streams = []
+    for _ in range(CLIENTS):
+        connection = node.connect()
+        connection.request("POST", "/v3/watch", json.dumps({"create_request": {"key": "YQ=="}}))
+        streams.append(connection.getresponse())
+        assert b'"created":true' in streams[-1].readline()
+    assert node.stop() == 0, node.log()[-6000:]
+    for stream in streams:
+        assert json.loads(stream.read())["error"]["code"] == 14

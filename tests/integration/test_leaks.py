@@ -13,7 +13,8 @@ import random
 import re
 
 import harness
-from sockets import Http2, Raw, framed, proto
+from harness import defer
+from harness.sockets import Http2, Raw, framed, proto
 
 DENIED = "denied"
 FROM_KEY = "\0"
@@ -145,11 +146,12 @@ class Model:
         return shown if kind == "request_range" or request.get("prev_kv") else []
 
 
-class LeakTest(harness.TestCase):
-    def setUp(self):
+class Callers:
+    """Draws requests and makes them, and keeps the model in step."""
+
+    def __init__(self, cluster):
         self.seed = int(os.environ.get("HOLDFAST_TEST_SEED", 1))
         self.random, self.model, self.values = random.Random(self.seed), Model(), 0
-        cluster = self.cluster(1, ["--client-cert-optional", "--bcrypt-cost", "4"], tls=True)
         self.member = cluster.members[0]
         self.nodes = [self.member, cluster.proxy("--client-cert-optional")]
         self.member.cli("auth", "init")
@@ -161,7 +163,7 @@ class LeakTest(harness.TestCase):
         for name, prefix in TENANTS.items():
             settings = {"prefix": prefix, "jail": name == JAILED, "password": name}
             added = self.member.http("PUT", f"/v1/tenants/{name}", json.dumps(settings))
-            self.assertLess(added.status, 300)
+            assert added.status < 300
         self.tokens, self.contexts, self.links = {}, {None: cluster.authority.context()}, {}
         for user in self.model.grants:
             self.tokens[user] = self.member.cli("token", "create", user).stdout.strip()
@@ -228,7 +230,7 @@ class LeakTest(harness.TestCase):
 
     def http(self, node, method, path, body, headers):
         connection = self.link("http", node, node.connect)
-        self.addCleanup(connection.close)
+        defer(connection.close)
         connection.request(method, path, body and body.encode(), headers)
         response = connection.getresponse()
         return harness.Reply(response.status, response.headers, response.read())
@@ -237,11 +239,11 @@ class LeakTest(harness.TestCase):
         node, headers = self.caller(user)
         method, route = ROUTES[kind]
         if protocol == "grpc":
-            link = self.link("grpc", node, lambda: Http2(self, node))
+            link = self.link("grpc", node, lambda: Http2(node))
             link.h2.increment_flow_control_window(4096)
             answer = link.call(f"/etcdserverpb.KV/{method}", framed(to_wire(kind, request)),
                                **headers)
-            self.assertIn(answer.code, (0, 7) if user else (3,), answer.headers)
+            assert answer.code in ((0, 7) if user else (3,)), answer.headers
             return DENIED if answer.code else bytes(answer.data)
         (verb, op), = to_plain(kind, request).items()
         if protocol == "json":
@@ -252,7 +254,7 @@ class LeakTest(harness.TestCase):
             path = "/v1/kv/" + op["key"] + "?prefix" * op.get("prefix", 0)
             call = verb.upper(), path, op.get("value")
         reply = self.http(node, *call, headers)
-        self.assertIn(reply.status, (200, 403, 404) if user else (400, 401), reply.text)
+        assert reply.status in ((200, 403, 404) if user else (400, 401)), reply.text
         if reply.status not in (200, 404):
             return DENIED
         return from_json(reply.text) if protocol == "json" else reply.body
@@ -266,14 +268,14 @@ class LeakTest(harness.TestCase):
             reply = node.http("GET", path, None, headers)
             return reply.body if reply.status == 200 else DENIED
         if protocol == "grpc":
-            link = Http2(self, node)
+            link = Http2(node)
             stream = link.streams[link.open("/etcdserverpb.Watch/Watch",
                                             framed(to_wire("watch", request)), **headers)]
             link.read_until(lambda: VALUE.search(stream.data) or b"etcdserver" in stream.data)
             return DENIED if b"etcdserver" in stream.data else bytes(stream.data)
         body = json.dumps(to_json(request))
         head = {**headers, "host": "localhost", "content-length": len(body)}
-        raw = Raw(self, node, "POST /v3/watch HTTP/1.1\r\n" +
+        raw = Raw(node, "POST /v3/watch HTTP/1.1\r\n" +
                   "".join(f"{name}: {value}\r\n" for name, value in head.items()) + "\r\n" + body)
         raw.head()
         return DENIED if raw.line()["result"].get("canceled") else from_json(raw.chunk().decode())
@@ -293,22 +295,24 @@ class LeakTest(harness.TestCase):
         expected = self.model.run(user, kind, request, dict(self.model.keys)) if allowed else DENIED
         return (kind, request), expected, self.ask(protocol, user, kind, request)
 
-    def test_every_answer_is_the_models(self):
-        tally = collections.Counter()
-        for number in range(600):
-            if number % 6 == 0:
-                self.change_a_grant()
-            protocol = self.random.choice(["grpc", "json", "plain"])
-            user = self.random.choice([*self.model.grants] * 4 + [None])
-            asked, expected, answer = self.step(protocol, user)
-            context = f"seed {self.seed}, step {number}: {user} by {protocol}: {asked}: {answer!r}"
-            if DENIED in (answer, expected):
-                self.assertEqual(answer, expected, context)
-            else:
-                shown = [each.decode() for each in VALUE.findall(answer)]
-                self.assertCountEqual(shown, expected, context)
-            tally[protocol, DENIED if expected == DENIED else bool(expected)] += 1
-            if number % 10 == 9:
-                kvs = self.member.http("GET", "/v1/kv/?prefix").json["kvs"]
-                self.assertEqual({kv["key"]: kv["value"] for kv in kvs}, self.model.keys, context)
-        self.assertEqual(len(tally), 9, "each protocol must have been refused, and shown values")
+
+def test_every_answer_is_the_models(make_cluster):
+    callers = Callers(make_cluster(1, ["--client-cert-optional", "--bcrypt-cost", "4"], tls=True))
+    tally = collections.Counter()
+    for number in range(600):
+        if number % 6 == 0:
+            callers.change_a_grant()
+        protocol = callers.random.choice(["grpc", "json", "plain"])
+        user = callers.random.choice([*callers.model.grants] * 4 + [None])
+        asked, expected, answer = callers.step(protocol, user)
+        context = f"seed {callers.seed}, step {number}: {user} by {protocol}: {asked}: {answer!r}"
+        if DENIED in (answer, expected):
+            assert answer == expected, context
+        else:
+            shown = [each.decode() for each in VALUE.findall(answer)]
+            assert sorted(shown) == sorted(expected), context
+        tally[protocol, DENIED if expected == DENIED else bool(expected)] += 1
+        if number % 10 == 9:
+            kvs = callers.member.http("GET", "/v1/kv/?prefix").json["kvs"]
+            assert {kv["key"]: kv["value"] for kv in kvs} == callers.model.keys, context
+    assert len(tally) == 9, "each protocol must have been refused, and shown values"

@@ -9,8 +9,10 @@ import ssl
 import subprocess
 import threading
 
+import pytest
+
 import harness
-from harness import Authority, holdfast, wait_for
+from harness import Authority, defer, holdfast, wait_for
 
 
 def install(path, text):
@@ -40,202 +42,212 @@ def openssl_certificate(folder, name, *extensions, issuer="ca"):
     return folder / name
 
 
-class HandshakeTest(harness.TestCase):
-    def test_the_command_line_and_the_log_both_name_the_cause(self):
-        cluster = self.cluster(1, tls=True)
-        member, ca = cluster.members[0], cluster.authority.ca
-        stranger = Authority(cluster.folder / "other").issue("app")
-        brief = cluster.authority.issue("brief", "client", "--valid-for", "1s")
+def test_the_command_line_and_the_log_both_name_the_cause(make_cluster):
+    cluster = make_cluster(1, tls=True)
+    member, ca = cluster.members[0], cluster.authority.ca
+    stranger = Authority(cluster.folder / "other").issue("app")
+    brief = cluster.authority.issue("brief", "client", "--valid-for", "1s")
 
-        def attempt(*flags):
-            return holdfast("get", "k", "--dial-timeout", "30s", "--endpoints", member.url, *flags,
-                            check=False)
+    def attempt(*flags):
+        return holdfast("get", "k", "--dial-timeout", "30s", "--endpoints", member.url, *flags,
+                        check=False)
 
-        wait_for(lambda: attempt("--tls", brief).returncode == 5, "the certificate to expire")
-        for cause, flags in [
-            ("expired", ["--tls", brief]),
-            ("unknown CA", ["--tls", stranger, "--cacert", ca]),
-            ("unknown CA", ["--tls", stranger]),
-            ("no certificate", ["--cacert", ca]),
-        ]:
-            self.assertIn(cause, attempt(*flags).stderr)
-            member.wait_for_log(cause)
-        result = holdfast("get", "k", "--endpoints", member.address, check=False)
-        self.assertIn("plain HTTP on a TLS port", result.stderr)
-        member.wait_for_log("plain HTTP on a TLS port")
+    wait_for(lambda: attempt("--tls", brief).returncode == 5, "the certificate to expire")
+    for cause, flags in [
+        ("expired", ["--tls", brief]),
+        ("unknown CA", ["--tls", stranger, "--cacert", ca]),
+        ("unknown CA", ["--tls", stranger]),
+        ("no certificate", ["--cacert", ca]),
+    ]:
+        assert cause in attempt(*flags).stderr
+        member.wait_for_log(cause)
+    result = holdfast("get", "k", "--endpoints", member.address, check=False)
+    assert "plain HTTP on a TLS port" in result.stderr
+    member.wait_for_log("plain HTTP on a TLS port")
 
-    def test_a_certificate_for_another_host_and_tls_to_a_plain_port(self):
-        cluster = self.cluster(1, tls=True, start=False)
-        member, certs = cluster.members[0], cluster.authority.folder
-        holdfast("cert", "issue", "--dir", certs, "m1", "--host", "elsewhere.example")
+
+def test_a_certificate_for_another_host_and_tls_to_a_plain_port(make_cluster):
+    cluster = make_cluster(1, tls=True, start=False)
+    member, certs = cluster.members[0], cluster.authority.folder
+    holdfast("cert", "issue", "--dir", certs, "m1", "--host", "elsewhere.example")
+    member.start().wait_for_log("listens on")
+    assert "wrong name" in member.cli("get", "k", check=False).stderr
+    member.wait_for_log("wrong name")
+    plain = make_cluster(1).members[0]
+    result = holdfast("get", "k", "--endpoints", plain.address, "--tls", certs / "root",
+                      "--dial-timeout", "30s", check=False)
+    assert "plain HTTP" in result.stderr
+
+
+def test_a_proxy_logs_why_its_upstream_refused_it(make_cluster):
+    cluster = make_cluster(1, tls=True)
+    stranger = Authority(cluster.folder / "other").issue("proxy")
+    proxy = cluster.proxy("--cert", f"{stranger}.crt", "--key", f"{stranger}.key", ready=False)
+    proxy.wait_for_log("unknown CA")
+
+
+def test_health_has_a_plain_port_of_its_own_and_tokens_need_no_certificate(make_cluster):
+    port = harness.free_port()
+    cluster = make_cluster(1, ["--listen-metrics-urls", f"http://{harness.HOST}:{port}",
+                               "--client-cert-optional"], tls=True)
+    side = harness.Node("side", [], cluster.folder, port)
+    assert side.http("GET", "/health").status == 200
+    assert side.http("POST", "/v3/kv/range", "{}").status == 404
+    cluster.members[0].put("k", "v", tls=cluster.authority.context())
+
+
+def test_auto_tls_encrypts_both_ports_and_keeps_its_certificate(make_cluster):
+    cluster = make_cluster(0)
+    cluster.scheme = "https"
+    for _ in range(2):
+        cluster.add("--auto-tls", "--peer-auto-tls")
+    for member in cluster.members:
+        member.url = member.advertised_url = f"https://{member.address}"
+        member.flags.append(cluster.initial_cluster())
         member.start().wait_for_log("listens on")
-        self.assertIn("wrong name", member.cli("get", "k", check=False).stderr)
-        member.wait_for_log("wrong name")
-        plain = self.cluster(1).members[0]
-        result = holdfast("get", "k", "--endpoints", plain.address, "--tls", certs / "root",
-                          "--dial-timeout", "30s", check=False)
-        self.assertIn("plain HTTP", result.stderr)
-
-    def test_a_proxy_logs_why_its_upstream_refused_it(self):
-        cluster = self.cluster(1, tls=True)
-        stranger = Authority(cluster.folder / "other").issue("proxy")
-        proxy = cluster.proxy("--cert", f"{stranger}.crt", "--key", f"{stranger}.key", ready=False)
-        proxy.wait_for_log("unknown CA")
-
-    def test_health_has_a_plain_port_of_its_own_and_tokens_need_no_certificate(self):
-        port = harness.free_port()
-        cluster = self.cluster(1, ["--listen-metrics-urls", f"http://{harness.HOST}:{port}",
-                                   "--client-cert-optional"], tls=True)
-        side = harness.Node("side", [], cluster.folder, port)
-        self.assertEqual(side.http("GET", "/health").status, 200)
-        self.assertEqual(side.http("POST", "/v3/kv/range", "{}").status, 404)
-        cluster.members[0].put("k", "v", tls=cluster.authority.context())
-
-    def test_auto_tls_encrypts_both_ports_and_keeps_its_certificate(self):
-        cluster = self.cluster(0)
-        cluster.scheme = "https"
-        urls = {name: cluster.new_url() for name in ("m1", "m2")}
-        for name, url in urls.items():
-            cluster.member(name, url, ",".join(map("=".join, urls.items())), "--auto-tls",
-                           "--peer-auto-tls").start().wait_for_log("listens on")
-        member = cluster.members[0]
-        flags = ["--endpoints", member.address, "--command-timeout", "60s"]
-        holdfast(*flags, "put", "k", "v", "--insecure-skip-tls-verify")
-        made = member.data_dir / "fixtures" / "client" / "cert.pem"
-        self.assertEqual(member.data_dir.stat().st_mode & 0o777, 0o700)
-        member.tls = ssl.create_default_context(cafile=made)
-        member.stop()
-        self.assertEqual(member.start().wait_ready().get("k"), "v")
+    member = cluster.members[0]
+    flags = ["--endpoints", member.address, "--command-timeout", "60s"]
+    holdfast(*flags, "put", "k", "v", "--insecure-skip-tls-verify")
+    made = member.data_dir / "fixtures" / "client" / "cert.pem"
+    assert member.data_dir.stat().st_mode & 0o777 == 0o700
+    member.tls = ssl.create_default_context(cafile=made)
+    member.stop()
+    assert member.start().wait_ready().get("k") == "v"
 
 
-class PeerTest(harness.TestCase):
-    def knock(self, member, stem):
-        context = ssl.create_default_context(cafile=stem.parent / "ca.crt")
-        context.load_cert_chain(f"{stem}.crt", f"{stem}.key")
-        port = int(member.peer_url.rsplit(":", 1)[1])
-        with context.wrap_socket(socket.create_connection((harness.HOST, port), harness.PATIENCE),
-                                 server_hostname=harness.HOST) as link:
-            link.recv(1)
-
-    def test_neither_a_tenant_nor_a_proxy_passes_as_a_peer(self):
-        cluster = self.cluster(1, tls=True)
-        member, authority = cluster.members[0], cluster.authority
-        lookalike = openssl_certificate(authority.folder, "m2", "subjectAltName=IP:127.0.0.1")
-        for stem in (authority.issue("app"), authority.issue("proxy", "proxy"), lookalike):
-            with self.assertRaisesRegex(ssl.SSLError, "unsupported certificate"):
-                self.knock(member, stem)
-        member.wait_for_log("cannot be a peer")
-
-    def test_nor_does_a_client_of_another_tools_ca(self):
-        cluster = self.cluster(0)
-        openssl_certificate(cluster.folder, "ca")
-        stem = openssl_certificate(cluster.folder, "m1", "subjectAltName=IP:127.0.0.1")
-        url = f"https://{harness.HOST}:{harness.free_port()}"
-        member = cluster.member("m1", url, f"m1={url}", "--peer-cert-file", f"{stem}.crt",
-                                "--peer-key-file", f"{stem}.key", "--peer-client-cert-auth",
-                                "--peer-trusted-ca-file", cluster.folder / "ca.crt")
-        member.start().wait_ready().wait_for_log("expires on")
-        with self.assertRaisesRegex(ssl.SSLError, "unsupported certificate"):
-            self.knock(member, openssl_certificate(cluster.folder, "app"))
+def connect_as_peer(member, stem):
+    context = ssl.create_default_context(cafile=stem.parent / "ca.crt")
+    context.load_cert_chain(f"{stem}.crt", f"{stem}.key")
+    port = member.peer_port
+    with context.wrap_socket(socket.create_connection((harness.HOST, port), harness.TIMEOUT),
+                             server_hostname=harness.HOST) as link:
+        link.recv(1)
 
 
-class ReloadTest(harness.TestCase):
-    def test_a_revoked_client_loses_its_watch_and_others_keep_theirs(self):
-        cluster = self.cluster(1, tls=True)
-        authority, nodes = cluster.authority, (cluster.members[0], cluster.proxy())
-        authority.issue("app")
-        doomed = [open_watch(node, "k", authority.context("app")) for node in nodes]
-        spared = [open_watch(node, "k") for node in nodes]
-        holdfast("cert", "revoke", "--dir", authority.folder, "app")
-        for watch in doomed:
-            with self.assertRaises((http.client.IncompleteRead, ConnectionError, ssl.SSLError)):
-                watch.read()
-        nodes[0].put("k", "v")
-        for watch in spared:
-            self.assertIn("events", json.loads(watch.readline())["result"])
-        result = nodes[1].cli("get", "k", "--tls", authority.folder / "app", check=False)
-        self.assertIn("revoked", result.stderr)
+def test_neither_a_tenant_nor_a_proxy_passes_as_a_peer(make_cluster):
+    cluster = make_cluster(1, tls=True)
+    member, authority = cluster.members[0], cluster.authority
+    lookalike = openssl_certificate(authority.folder, "m2", "subjectAltName=IP:127.0.0.1")
+    for stem in (authority.issue("app"), authority.issue("proxy", "proxy"), lookalike):
+        with pytest.raises(ssl.SSLError, match="unsupported certificate"):
+            connect_as_peer(member, stem)
+    member.wait_for_log("cannot be a peer")
 
-    def test_a_proxy_and_a_command_leave_a_revoked_member(self):
-        cluster = self.cluster(1, tls=True)
-        member, proxy = cluster.members[0], cluster.proxy()
-        proxy.put("k", "v")
-        holdfast("cert", "revoke", "--dir", cluster.authority.folder, "m1")
-        self.assertIn("revoked", member.cli("get", "k", check=False).stderr)
-        proxy.wait_for_log("is revoked")
-        wait_for(lambda: proxy.http("GET", "/readyz").status == 503, "the proxy to leave")
 
-    def test_a_revoked_member_is_cut_off(self):
-        cluster = self.cluster(3, tls=True)
-        holdfast("cert", "revoke", "--dir", cluster.authority.folder, "m3")
-        cluster.members[0].wait_for_log("is revoked")
-        wait_for(lambda: cluster.members[2].http("GET", "/health").status == 503, "m3 to be alone")
-        wait_for(lambda: cluster.members[0].put("k", "v"))
+def test_nor_does_a_client_of_another_tools_ca(make_cluster):
+    cluster = make_cluster(0)
+    openssl_certificate(cluster.folder, "ca")
+    stem = openssl_certificate(cluster.folder, "m1", "subjectAltName=IP:127.0.0.1")
+    member = cluster.add("--peer-cert-file", f"{stem}.crt", "--peer-key-file", f"{stem}.key",
+                         "--peer-trusted-ca-file", cluster.folder / "ca.crt",
+                         "--peer-client-cert-auth")
+    member.peer_url = member.listen_peer_url = f"https://{member.peer_address}"
+    member.flags.append(cluster.initial_cluster())
+    member.start().wait_ready().wait_for_log("expires on")
+    with pytest.raises(ssl.SSLError, match="unsupported certificate"):
+        connect_as_peer(member, openssl_certificate(cluster.folder, "app"))
 
-    def test_the_whole_ca_changes_under_load_with_no_failure_and_no_gap(self):
-        cluster = self.cluster(3, tls=True)
-        proxy, certs = cluster.proxy(), cluster.authority.folder
-        nodes = [*cluster.members, proxy]
-        old, new = shutil.copytree(certs, cluster.folder / "old"), Authority(cluster.folder / "new")
-        new.issue("root")
+
+def test_a_revoked_client_loses_its_watch_and_others_keep_theirs(make_cluster):
+    cluster = make_cluster(1, tls=True)
+    authority, nodes = cluster.authority, (cluster.members[0], cluster.proxy())
+    authority.issue("app")
+    doomed = [open_watch(node, "k", authority.context("app")) for node in nodes]
+    spared = [open_watch(node, "k") for node in nodes]
+    holdfast("cert", "revoke", "--dir", authority.folder, "app")
+    for watch in doomed:
+        with pytest.raises((http.client.IncompleteRead, ConnectionError, ssl.SSLError)):
+            watch.read()
+    nodes[0].put("k", "v")
+    for watch in spared:
+        assert "events" in json.loads(watch.readline())["result"]
+    result = nodes[1].cli("get", "k", "--tls", authority.folder / "app", check=False)
+    assert "revoked" in result.stderr
+
+
+def test_a_proxy_and_a_command_leave_a_revoked_member(make_cluster):
+    cluster = make_cluster(1, tls=True)
+    member, proxy = cluster.members[0], cluster.proxy()
+    proxy.put("k", "v")
+    holdfast("cert", "revoke", "--dir", cluster.authority.folder, "m1")
+    assert "revoked" in member.cli("get", "k", check=False).stderr
+    proxy.wait_for_log("is revoked")
+    wait_for(lambda: proxy.http("GET", "/readyz").status == 503, "the proxy to leave")
+
+
+def test_a_revoked_member_is_cut_off(make_cluster):
+    cluster = make_cluster(3, tls=True)
+    holdfast("cert", "revoke", "--dir", cluster.authority.folder, "m3")
+    cluster.members[0].wait_for_log("is revoked")
+    wait_for(lambda: cluster.members[2].http("GET", "/health").status == 503, "m3 to be alone")
+    wait_for(lambda: cluster.members[0].put("k", "v"))
+
+
+def test_the_whole_ca_changes_under_load_with_no_failure_and_no_gap(make_cluster):
+    cluster = make_cluster(3, tls=True)
+    proxy, certs = cluster.proxy(), cluster.authority.folder
+    nodes = [*cluster.members, proxy]
+    old, new = shutil.copytree(certs, cluster.folder / "old"), Authority(cluster.folder / "new")
+    new.issue("root")
+    for node in nodes:
+        new.issue(node.name, "proxy" if node is proxy else "member")
+    both = (old / "ca.crt").read_text() + new.ca.read_text()
+
+    def client(folder, trusted):
+        context = ssl.create_default_context(cadata=trusted)
+        context.load_cert_chain(folder / "root.crt", folder / "root.key")
         for node in nodes:
-            new.issue(node.name, "proxy" if node is proxy else "member")
-        both = (old / "ca.crt").read_text() + new.ca.read_text()
+            node.tls = context
+        return context
 
-        def client(folder, trusted):
-            context = ssl.create_default_context(cadata=trusted)
-            context.load_cert_chain(folder / "root.crt", folder / "root.key")
-            for node in nodes:
-                node.tls = context
-            return context
+    written, failures, stop = [], [], threading.Event()
 
-        written, failures, stop = [], [], threading.Event()
+    def write(node):
+        while not stop.wait(0.005):  # Each write is a new connection, and so a handshake.
+            try:
+                written.append(node.put("k", "v"))
+            except (OSError, http.client.HTTPException, harness.ApiError) as error:
+                failures.append(f"{node.name}: {error!r}")
 
-        def write(node):
-            while not stop.wait(0.005):  # Each write is a new connection, and so a handshake.
-                try:
-                    written.append(node.put("k", "v"))
-                except (OSError, http.client.HTTPException, harness.ApiError) as error:
-                    failures.append(f"{node.name}: {error!r}")
+    def step(files):
+        """Installs them, and waits until every node has its own and has served with them."""
+        marks = [len(node.log()) for node in nodes]
+        for name, text in files.items():
+            install(certs / name, text)
+        for node, mark in zip(nodes, marks):
+            line = f'reloaded "{certs}/{"ca" if "ca.crt" in files else node.name}.crt"'
+            wait_for(lambda: node.log()[mark:].count(line) >= 2, line)  # It has two contexts.
+        enough = len(written) + 40
+        wait_for(lambda: len(written) > enough or failures)
 
-        def step(files):
-            """Installs them, and waits until every node has its own and has served with them."""
-            marks = [len(node.log()) for node in nodes]
-            for name, text in files.items():
-                install(certs / name, text)
-            for node, mark in zip(nodes, marks):
-                line = f'reloaded "{certs}/{"ca" if "ca.crt" in files else node.name}.crt"'
-                wait_for(lambda: node.log()[mark:].count(line) >= 2, line)  # It has two contexts.
-            enough = len(written) + 40
-            wait_for(lambda: len(written) > enough or failures)
+    old_client = client(old, both)
+    watches = [open_watch(node, "k") for node in (proxy, cluster.members[0])]
+    writers = [threading.Thread(target=write, args=[node]) for node in nodes]
+    defer(stop.set)
+    for writer in writers:
+        writer.start()
+    step({"ca.crt": both})
+    client(new.folder, both)
+    step({f"{node.name}.{kind}": (new.folder / f"{node.name}.{kind}").read_text()
+          for node in nodes for kind in ("key", "crt")})
+    step({"ca.crt": new.ca.read_text()})
+    stop.set()
+    for writer in writers:
+        writer.join()
 
-        old_client = client(old, both)
-        watches = [open_watch(node, "k") for node in (proxy, cluster.members[0])]
-        writers = [threading.Thread(target=write, args=[node]) for node in nodes]
-        self.addCleanup(stop.set)
-        for writer in writers:
-            writer.start()
-        step({"ca.crt": both})
-        client(new.folder, both)
-        step({f"{node.name}.{kind}": (new.folder / f"{node.name}.{kind}").read_text()
-              for node in nodes for kind in ("key", "crt")})
-        step({"ca.crt": new.ca.read_text()})
-        stop.set()
-        for writer in writers:
-            writer.join()
+    assert failures == []
+    for watch in watches:
+        seen = []
+        while len(seen) < len(written):
+            events = json.loads(watch.readline())["result"].get("events", [])
+            seen += [int(event["kv"]["mod_revision"]) for event in events]
+        assert seen == sorted(written)
+    with pytest.raises(OSError):
+        proxy.get("k", tls=old_client)
 
-        self.assertEqual(failures, [])
-        for watch in watches:
-            seen = []
-            while len(seen) < len(written):
-                events = json.loads(watch.readline())["result"].get("events", [])
-                seen += [int(event["kv"]["mod_revision"]) for event in events]
-            self.assertEqual(seen, sorted(written))
-        self.assertRaises(OSError, proxy.get, "k", tls=old_client)
-
-        # Links between members, and from the proxy, can now be made with the new CA alone.
-        client(new.folder, new.ca.read_text())
-        for member in cluster.members:
-            member.stop()
-            member.start().wait_ready()
-            wait_for(lambda: proxy.put("k", member.name))
+    # Links between members, and from the proxy, can now be made with the new CA alone.
+    client(new.folder, new.ca.read_text())
+    for member in cluster.members:
+        member.stop()
+        member.start().wait_ready()
+        wait_for(lambda: proxy.put("k", member.name))

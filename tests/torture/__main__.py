@@ -9,12 +9,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from faults.run import RunError, wait_for
+from faults.run import RunError
+from harness.waiting import holds_within
 
 from . import history as histories
-from . import levels
+from . import resources
 from .checker import Checker
-from .cluster import PATIENCE, running_cluster
+from .deployment import TIMEOUT, running_deployment
 from .nemesis import Nemesis
 from .workload import Workload, txn
 
@@ -28,18 +29,18 @@ def say(text):
 
 
 def wind_down(cluster, client, checker):
-    """With the clients gone, leases must run out, and every node must hold what the ledger does."""
+    """With the clients gone, leases must run out, and every node must match the history."""
     def leases_gone():
         answer = client.call(txn(["get", ""]), timeout=10)
         return answer and not any(row[-1] for row in answer["results"][0])
 
-    if not wait_for(leases_gone, PATIENCE, 0.5):
+    if not holds_within(leases_gone, TIMEOUT, 0.5):
         checker.report("no progress", "leases that nobody renews do not run out")
     for node in cluster.nodes:
-        if not wait_for(lambda: client.call(txn(["get", ""]), node.name, 10), PATIENCE):
+        if not holds_within(lambda: client.call(txn(["get", ""]), node.name, 10), TIMEOUT):
             checker.report("no progress", f"{node.name} serves no read at the end")
-    wait_for(checker.caught_up, PATIENCE)
-    if not wait_for(lambda: cluster.cli("verify", check=False).returncode == 0, PATIENCE, 1):
+    holds_within(checker.caught_up, TIMEOUT)
+    if not holds_within(lambda: cluster.cli("verify", check=False).returncode == 0, TIMEOUT, 1):
         checker.report("replicas differ", cluster.cli("verify", check=False).stdout)
 
 
@@ -47,24 +48,24 @@ def judge_coverage(checker, nemesis):
     for name in nemesis.missing():
         checker.report("untested", f"the fault '{name}' never had an effect")
     for name in NEEDED:
-        if not checker.tally[name]:
+        if not checker.counts[name]:
             checker.report("untested", f"the history has no '{name}'")
     print(f"{nemesis.rounds} rounds; the longest recovery took {nemesis.longest_recovery:.1f} s")
     print("faults that had an effect:", dict(nemesis.effects))
 
 
-def judge_levels(checker, series, seconds):
-    medians, risen = levels.compare(series, seconds)
+def judge_resources(checker, series, seconds):
+    medians, risen = resources.compare(series, seconds)
     for (role, resource), figures in medians.items():
         early, late = (f"{figure:.0f}" if resource == "descriptors"
-                       else f"{figure / levels.MIB:.1f} MiB" for figure in figures)
+                       else f"{figure / resources.MIB:.1f} MiB" for figure in figures)
         print(f"{resource} of {role}: {early} in the second fifth, {late} in the last")
     for role, resource in risen:
         checker.report("not level", f"the {resource} of {role} rose")
 
 
 def torture(folder, seconds, seed, checker):
-    dice = random.Random(seed)
+    generator = random.Random(seed)
     history = histories.History(folder / "history.jsonl.gz", checker)
 
     def note(text):
@@ -73,11 +74,11 @@ def torture(folder, seconds, seed, checker):
         say(f"[{history.now():.1f}] {text}")
 
     scrub_seconds = min(20, max(3, round(seconds / 20)))
-    with running_cluster(folder, checker.report, scrub_seconds) as cluster:
-        with Workload(cluster, history, checker, random.Random(dice.random())) as workload:
+    with running_deployment(folder, checker.report, scrub_seconds) as cluster:
+        with Workload(cluster, history, checker, random.Random(generator.random())) as workload:
             client = workload.client(cluster.root)
-            nemesis = Nemesis(cluster, client, checker, dice, note)
-            with levels.Levels(cluster, seconds) as sampler:
+            nemesis = Nemesis(cluster, client, checker, generator, note)
+            with resources.Sampler(cluster, seconds) as sampler:
                 nemesis.run(seconds)
             workload.stop_calls()
             wind_down(cluster, client, checker)
@@ -85,7 +86,7 @@ def torture(folder, seconds, seed, checker):
     starts = sum(node.starts for node in cluster.nodes)
     print(f"ran for {history.now():.0f} s, with {starts} starts of a process")
     judge_coverage(checker, nemesis)
-    judge_levels(checker, sampler.series, seconds)
+    judge_resources(checker, sampler.series, seconds)
 
 
 def parse_arguments():
@@ -118,8 +119,8 @@ def main():
             say(f"the run could not be made: {error}")
             return 1 if checker.violations else 2
     checker.finish()
-    print(f"{checker.ledger.newest} revisions:", dict(sorted(checker.tally.items())))
-    print(f"{checker.tally['violations']} violations")
+    print(f"{checker.log.newest} revisions:", dict(sorted(checker.counts.items())))
+    print(f"{checker.counts['violations']} violations")
     if folder and not checker.violations and not arguments.keep:
         shutil.rmtree(folder)
     return 1 if checker.violations else 0

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from ssl import SSLContext
 
-from faults.gateway import Gateway, Rejected, Unavailable
+from harness.gateway import Gateway, Rejected, Unavailable
 
 # These errors promise that the request was not applied, and never will be.
 REFUSALS = ("no leader", "too many requests", "server stopped", "rpc not supported for learner",

@@ -55,15 +55,15 @@ class Leases:
             if entry and (lease := self._leases.get(entry.lease)) and lease.keys_taken:
                 self._report("lease revived", f"revision {revision} puts {key} on an ended lease")
 
-    def explains(self, before, page):
+    def explains(self, before, logged):
         """Whether a revision is the end of a lease: the deletion of just its keys, and all."""
-        owners = {before[key].lease if key in before else 0 for key in page.changes}
+        owners = {before[key].lease if key in before else 0 for key in logged.changes}
         if len(owners) != 1 or not (lease := self._leases.get(name := owners.pop())):
             return False
-        if page.changes != {key: None for key, entry in before.items() if entry.lease == name}:
+        if logged.changes != {key: None for key, entry in before.items() if entry.lease == name}:
             return False
         lease.keys_taken = True
-        self._note_gone(name, lease, page.seen)
+        self._note_gone(name, lease, logged.seen)
         return True
 
     def check_revoked(self, call, state):

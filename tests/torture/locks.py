@@ -11,8 +11,8 @@ def possible_writes(call):
 
 
 class Locks:
-    def __init__(self, report, ledger):
-        self._report, self._ledger = report, ledger
+    def __init__(self, report, log):
+        self._report, self._log = report, log
         self._wins = []  # Not yet seen from a later call.
         self._tokens = {}  # By lock: the highest that has guarded a write.
 
@@ -27,11 +27,11 @@ class Locks:
         for win in [win for win in self._wins if win.ended < call.began]:
             self._wins.remove(win)
             key, token = win.request["key"], win.answer["token"]
-            page = self._ledger.pages.get(token)
-            if token > revision or page is None or page.changes.get(key) is None:
+            logged = self._log.revisions.get(token)
+            if token > revision or logged is None or logged.changes.get(key) is None:
                 self._report("fencing token", f"{token} is not when call {win.id} joined the queue")
                 continue
-            state = self._ledger.state(revision)
+            state = self._log.state(revision)
             queue = model.select(state, win.request["name"] + "/")
             if key in queue and key != min(queue, key=lambda name: state[name].create):
                 self._report("two holders", f"call {win.id} won {win.request['name']}, and another "

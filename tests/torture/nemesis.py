@@ -1,28 +1,29 @@
-"""Deals out faults in rounds, and requires the cluster to recover by itself after each."""
+"""Injects faults in rounds, and requires the cluster to recover by itself after each."""
 
 import time
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from faults.run import RunError, wait_for
+from faults.run import RunError
+from harness.waiting import holds_within
 
-from .cluster import PATIENCE
-from .injuries import ALONE, LASTING, PASSING
+from .deployment import TIMEOUT
+from .faults import ALONE, DESTRUCTIVE, TRANSIENT
 from .workload import txn
 
-FAULTS = PASSING | LASTING | ALONE
+FAULTS = TRANSIENT | DESTRUCTIVE | ALONE
 EXTRA_ROUNDS = 20  # Past the time, for the kinds of fault that have had no effect yet.
 
 
-def deck(cards, random):
-    """Every card once in a random order, again and again."""
+def shuffled_forever(items, random):
+    """Every item once in a random order, again and again."""
     while True:
-        yield from random.sample(cards, len(cards))
+        yield from random.sample(items, len(items))
 
 
 @dataclass
-class Injury:
+class FaultContext:
     """What one fault is given: the Nemesis, and a way to say what it did."""
 
     nemesis: "Nemesis"
@@ -52,21 +53,22 @@ class Nemesis:
         # A process that is always young hides its leaks, so in time two are no longer ended.
         self.spared = []
         self._leader = None
-        self._passing = deck([*PASSING, "partition", "partition", "kill", "pause"], random)
-        self._lasting = deck([*LASTING, *ALONE, None, None], random)
+        self._transient = shuffled_forever(
+            [*TRANSIENT, "partition", "partition", "kill", "pause"], random)
+        self._destructive = shuffled_forever([*DESTRUCTIVE, *ALONE, None, None], random)
 
     def write(self):
         """Whether some node acknowledges a write."""
         value = str(self.client.history.new_id())
         return self.client.call(txn(["put", "progress", value, 0])) is not None
 
-    def mortals(self, nodes):
+    def killable(self, nodes):
         return [node for node in nodes if node not in self.spared]
 
-    def victim(self, mortal=False, among=None):
+    def victim(self, kills=False, among=None):
         """Half of the time it is the member that led when the round began, if that may be."""
         nodes = among or self.cluster.members
-        nodes = self.mortals(nodes) if mortal else nodes
+        nodes = self.killable(nodes) if kills else nodes
         other, leader = self.random.choice(nodes), self.random.random() < 0.5
         return self._leader if leader and self._leader in nodes else other
 
@@ -80,26 +82,26 @@ class Nemesis:
             if not self.spared and elapsed > seconds / 6 and not self.missing():
                 self.spared = [self.cluster.members[0], self.cluster.proxies[0]]
                 self.note("from now on m0 and p0 are never ended")
-            lasting = next(self._lasting)
-            count = 0 if lasting in ALONE else self.random.randint(1, 4)
-            self._round(lasting, [next(self._passing) for _ in range(count)])
+            destructive = next(self._destructive)
+            count = 0 if destructive in ALONE else self.random.randint(1, 4)
+            self._round(destructive, [next(self._transient) for _ in range(count)])
         for _ in range(EXTRA_ROUNDS):
             if not (missing := self.missing()):
                 break
-            lasting = next((name for name in missing if name not in PASSING), None)
-            passing = [] if lasting in ALONE else [name for name in missing if name in PASSING]
-            self._round(lasting, self.random.sample(passing, min(3, len(passing))))
+            destructive = next((name for name in missing if name not in TRANSIENT), None)
+            transient = [name for name in missing if name in TRANSIENT and destructive not in ALONE]
+            self._round(destructive, self.random.sample(transient, min(3, len(transient))))
 
-    def _round(self, lasting, passing):
+    def _round(self, destructive, transient):
         self.rounds += 1
-        names = list(dict.fromkeys(passing))
-        if lasting:
-            names.insert(self.random.randint(0, len(names)), lasting)
+        names = list(dict.fromkeys(transient))
+        if destructive:
+            names.insert(self.random.randint(0, len(names)), destructive)
         self.note(f"round {self.rounds}: {', '.join(names)}")
         with ExitStack() as ends_last, ExitStack() as ends_first:
             for name in names:
-                stack = ends_first if name in PASSING else ends_last
-                stack.enter_context(FAULTS[name](Injury(self, name)))
+                stack = ends_first if name in TRANSIENT else ends_last
+                stack.enter_context(FAULTS[name](FaultContext(self, name)))
                 stack.callback(time.sleep, self.random.uniform(0, 0.5))
                 time.sleep(self.random.uniform(0, 0.7))
             time.sleep(self.random.choice((0.5, 1, 2, 3, 6)))
@@ -107,18 +109,18 @@ class Nemesis:
 
     def _recover(self):
         began = time.monotonic()
-        if trouble := self.cluster.recover():
-            self.checker.report("no recovery", trouble)
+        if problem := self.cluster.recover():
+            self.checker.report("no recovery", problem)
             for node in self.cluster.nodes:
                 node.kill()
-            if trouble := self.cluster.recover():
-                raise RunError(f"not even a restart mends the cluster: {trouble}")
-        if not wait_for(lambda: self.write() and self._learn_ids(), PATIENCE):
+            if problem := self.cluster.recover():
+                raise RunError(f"not even a restart repairs the cluster: {problem}")
+        if not holds_within(lambda: self.write() and self._learn_ids(), TIMEOUT):
             self.checker.report("no progress", "the cluster is whole, and takes no write")
         self.longest_recovery = max(self.longest_recovery, time.monotonic() - began)
         for node in self.cluster.nodes:
             node.start()
-            node.excuses.clear()
+            node.expected_exits.clear()
         while self.unconfirmed:
             self.unconfirmed.pop()()
         self._leader = self.cluster.leader()

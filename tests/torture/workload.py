@@ -32,7 +32,7 @@ class Workload:
 
     def __enter__(self):
         root, tenants = self._cluster.root, self._cluster.tenants
-        # These write the ledger. There are three, so that one is likely to be in touch.
+        # These write the revision log. There are three, so that one is likely to be in touch.
         for _ in range(3):
             self._start(self._watchers, self._watch, root, "")
         self._start(self._callers, self._add_ballast, root)
@@ -90,7 +90,7 @@ class Workload:
         relation = "=" if field == "value" else random.choice("==<>")
         condition = [one, field, relation, getattr(known.get(one, model.MISSING), field)]
         read = ["get", random.choice((one, data))]
-        past = max(1, self._checker.ledger.newest - random.randrange(400))
+        past = max(1, self._checker.log.newest - random.randrange(400))
         choices = [
             (25, txn(read)),
             (5, txn(read, stale=True)),
@@ -160,6 +160,6 @@ class Workload:
             until = time.monotonic() + client.random.uniform(2, 20)
             start = client.watch(prefix, start, lambda: time.monotonic() < until
                                  and not self._stop_watches.is_set())
-            # Compactions stay behind the ledger, so that no revision goes unrecorded.
+            # Compactions stay behind the revision log, so that no revision goes unrecorded.
             if start is None or client.random.random() < 0.2:
-                start = max(2, self._checker.ledger.newest + 1 - client.random.randrange(50))
+                start = max(2, self._checker.log.newest + 1 - client.random.randrange(50))

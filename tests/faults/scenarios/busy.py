@@ -5,10 +5,9 @@ import sys
 import time
 from contextlib import ExitStack
 
-from ..cluster import Cluster
 from ..leadership import Leadership
 from ..load import Load
-from ..process import Process
+from ..members import load_targets, running_cluster
 from ..run import Figures, Run
 from ..safety import audit
 from ..stats import availability, latency
@@ -18,11 +17,10 @@ HOGS_PER_CORE = 4
 
 def busy_cores(run: Run) -> Figures:
     spin = f"import time\nend = time.time() + {run.seconds + 5}\nwhile time.time() < end: pass"
-    with Cluster(run, 3) as cluster:
-        with Load(cluster.entrances, rate=50, timeout=1) as load, ExitStack() as stack:
+    with running_cluster(run, 3) as cluster:
+        with Load(load_targets(cluster), rate=50, timeout=1) as load, ExitStack() as stack:
             for _ in range(HOGS_PER_CORE * len(os.sched_getaffinity(0))):
-                hog = Process([sys.executable, "-c", spin], run.directory / "hogs.log")
-                hog.start()
+                hog = cluster.spawn("hogs", sys.executable, "-c", spin)
                 stack.callback(hog.kill)
             with Leadership(cluster.members) as leadership:
                 start = time.monotonic()

@@ -54,7 +54,7 @@ class Browser:
 
     def _receive(self):
         while b"\0" not in self._unread:
-            ready = select.select([self._input], [], [], 2 * harness.PATIENCE)[0]
+            ready = select.select([self._input], [], [], 2 * harness.TIMEOUT)[0]
             chunk = os.read(self._input, 1 << 20) if ready else b""
             assert chunk, "Chromium has stopped answering"
             self._unread += chunk

@@ -17,33 +17,33 @@ PEER_GREETING = b"HOLDFAST PEER 1\n"
 
 def peer_port(member):
     """Stands for the member where Raw wants a node."""
-    return harness.Node("peer", [], member.folder, int(member.peer_url.rsplit(":", 1)[1]))
+    return harness.Node("peer", [], member.folder, member.peer_port)
 
 
 class Raw:
     """One connection, on which the test writes HTTP/1 by hand."""
 
-    def __init__(self, test, node, data=b""):
-        self.socket = socket.create_connection((harness.HOST, node.port), harness.PATIENCE)
+    def __init__(self, node, data=b""):
+        self.socket = socket.create_connection((node.host, node.port), harness.TIMEOUT)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if node.tls:
             self.socket = node.tls.wrap_socket(self.socket, server_hostname=harness.HOST)
         self.file = self.socket.makefile("rb")
         self.status, self.headers = None, {}
-        test.addCleanup(self.close)
+        harness.defer(self.close)
         self.send(data)
 
     @classmethod
-    def get(cls, test, node, path, *headers):
+    def get(cls, node, path, *headers):
         """Sends a GET, and reads the head of its answer."""
         lines = "".join(f"{line}\r\n" for line in headers)
-        raw = cls(test, node, f"GET {path} HTTP/1.1\r\nHost: localhost\r\n{lines}\r\n")
+        raw = cls(node, f"GET {path} HTTP/1.1\r\nHost: localhost\r\n{lines}\r\n")
         raw.head()
         return raw
 
     @classmethod
-    def websocket(cls, test, node, path, *headers):
-        return cls.get(test, node, path, "Upgrade: websocket", "Connection: Upgrade",
+    def websocket(cls, node, path, *headers):
+        return cls.get(node, path, "Upgrade: websocket", "Connection: Upgrade",
                        "Sec-WebSocket-Version: 13", "Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==",
                        *headers)
 
@@ -114,8 +114,7 @@ def h2_frame(kind, flags, stream, payload=b""):
 
 def peak_memory(process):
     """The most bytes that it has had at once."""
-    with open(f"/proc/{process.process.pid}/status") as status:
-        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
+    return process.memory("VmHWM")
 
 
 @dataclass
@@ -132,8 +131,8 @@ class Stream:
 class Http2:
     """One HTTP/2 connection, which reads only when it is told to."""
 
-    def __init__(self, test, node):
-        self.socket = Raw(test, node).socket
+    def __init__(self, node):
+        self.socket = Raw(node).socket
         self.h2 = h2.connection.H2Connection(h2.config.H2Configuration(header_encoding="latin-1"))
         self.h2.initiate_connection()
         self.streams = defaultdict(Stream)

@@ -5,17 +5,17 @@ from typing import NamedTuple
 from . import model
 
 
-class Page(NamedTuple):
+class Revision(NamedTuple):
     changes: dict
     state: dict  # With the changes made.
     seen: float  # When a watch first reported it.
 
 
-class Ledger:
+class RevisionLog:
     """Keeps the latest revisions only. Revision 1 is the empty store."""
 
     def __init__(self):
-        self.pages = {1: Page({}, {}, 0.0)}
+        self.revisions = {1: Revision({}, {}, 0.0)}
         self.oldest = self.newest = 1
 
     def extend(self, watch):
@@ -24,19 +24,19 @@ class Ledger:
             self.newest += 1
             changes = {key: entry and model.Entry(*entry)
                        for revision, key, entry in watch["events"] if revision == self.newest}
-            state = model.changed(self.pages[self.newest - 1].state, changes)
-            self.pages[self.newest] = Page(changes, state, watch["at"])
+            state = model.changed(self.revisions[self.newest - 1].state, changes)
+            self.revisions[self.newest] = Revision(changes, state, watch["at"])
 
     def state(self, revision):
-        return self.pages[revision].state
+        return self.revisions[revision].state
 
     def events(self, prefix, first, last):
         return [[revision, key, entry and list(entry)]
                 for revision in range(first, last + 1)
-                for key, entry in sorted(self.pages[revision].changes.items())
+                for key, entry in sorted(self.revisions[revision].changes.items())
                 if key.startswith(prefix)]
 
     def forget_before(self, revision):
         while self.oldest < revision:
-            del self.pages[self.oldest]
+            del self.revisions[self.oldest]
             self.oldest += 1

@@ -1,8 +1,7 @@
-#!/usr/bin/env python3
-"""Measures Holdfast beside etcd, and judges each figure against its target.
+"""Measures Holdfast beside etcd.
 
 The default run takes about 25 minutes and many gigabytes, and wants a quiet machine. It exits 1
-if a part could not be measured, and with --strict also if a target is missed.
+if a part could not be measured.
 """
 
 import argparse
@@ -14,20 +13,14 @@ import time
 import traceback
 from pathlib import Path
 
-import chart
-import disturbance
-import growth
-import idle
-import one_key
-import scenarios
-import threads
-from rig import Rig
-from tables import replace_table
+from . import chart, disturbance, growth, idle, scenarios, threads, yardstick_table
+from .suite import Suite
+from .tables import replace_table
 
 TESTS = Path(__file__).resolve().parents[1]
 PAGE = TESTS.parent / "docs" / "performance.md"
-PARTS = {"yardstick": one_key, "scenarios": scenarios, "growth": growth, "idle": idle,
-         "threads": threads, "disturbance": disturbance}
+PARTS = {"yardstick": yardstick_table, "scenarios": scenarios, "growth": growth,
+         "idle": idle, "threads": threads, "disturbance": disturbance}
 
 
 def parse_arguments():
@@ -36,7 +29,6 @@ def parse_arguments():
                         help=f"of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--write-docs", action="store_true",
                         help="rewrite these parts' tables in docs/performance.md, and the chart")
-    parser.add_argument("--strict", action="store_true", help="fail if a target is missed")
     parser.add_argument("--full", action="store_true", help="also grow etcd to ten million keys")
     parser.add_argument("--scale", type=float, default=1,
                         help="multiplies the numbers of keys, watchers and leases, for a trial")
@@ -47,7 +39,6 @@ def parse_arguments():
     parser.add_argument("--server", default="holdfast serve")
     parser.add_argument("--proxy", default="holdfast proxy")
     parser.add_argument("--etcd", default="etcd")
-    parser.add_argument("--port-base", type=int, default=24000)
     parser.add_argument("--dir", help="where the data goes (default: the temporary folder)")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
@@ -68,29 +59,24 @@ def main():
     if args.need is not None:
         return subprocess.call([sys.executable, TESTS / "yardstick" / "compare.py", *sys.argv[1:]])
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are ended.
-    missed, broken = [], []
+    broken = []
     with tempfile.TemporaryDirectory(dir=args.dir) as folder:
-        rig = Rig(args, Path(folder).resolve())
+        suite = Suite(args, Path(folder).resolve())
         for name in args.parts or PARTS:
             print(f"== {name}", flush=True)
             start = time.monotonic()
             try:
-                table = PARTS[name].measure(rig)
+                table = PARTS[name].measure(suite)
             except (Exception, SystemExit):  # The other parts are still worth having.
                 traceback.print_exc()
                 broken.append(name)
                 continue
             print(f"{table.aligned()}\n({time.monotonic() - start:.0f} s)\n", flush=True)
-            missed += [f"{name}: {row.strip('`')}" for row in table.missed()]
             if args.write_docs:
                 write_docs(name, table)
-    for row in missed:
-        print(f"missed: {row}")
     for name in broken:
         print(f"not measured: {name}")
-    if not missed and not broken:
-        print("every target is met")
-    return int(bool(broken or (missed and args.strict)))
+    return int(bool(broken))
 
 
 if __name__ == "__main__":

@@ -17,17 +17,18 @@ WARM_SECONDS, UNFILLED_TAIL = 2400, 48 * MIB
 
 def measure(node):
     """Empty while the node is down."""
+    process = node.node.process
     with suppress(OSError):
-        proc = Path(f"/proc/{node.process.pid()}")
+        proc = Path(f"/proc/{process and process.pid}")
         resident_pages = int((proc / "statm").read_text().split()[1])
-        levels = {"memory": resident_pages * os.sysconf("SC_PAGESIZE"),
-                  "descriptors": len(os.listdir(proc / "fd"))}
+        usage = {"memory": resident_pages * os.sysconf("SC_PAGESIZE"),
+                 "descriptors": len(os.listdir(proc / "fd"))}
         if node.disk:
             # What a repair sets aside stays until the next replaces it.
             files = (node.disk.backing / "data").iterdir()
-            levels["disk"] = sum(path.stat().st_size for path in files
-                                 if not path.name.startswith("damaged-"))
-        return levels
+            usage["disk"] = sum(path.stat().st_size for path in files
+                                if not path.name.startswith("damaged-"))
+        return usage
     return {}
 
 
@@ -47,7 +48,7 @@ def compare(series, seconds):
     return medians, risen
 
 
-class Levels:
+class Sampler:
     """A context manager. Each sample is the highest among the members, or among the proxies."""
 
     def __init__(self, cluster, seconds):
@@ -70,5 +71,5 @@ class Levels:
             for role, nodes in self._roles.items():
                 measured = [measure(node) for node in nodes]
                 for resource in SLACK:
-                    if found := [levels[resource] for levels in measured if resource in levels]:
+                    if found := [usage[resource] for usage in measured if resource in usage]:
                         self.series[role, resource].append(max(found))

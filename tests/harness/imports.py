@@ -38,6 +38,11 @@ def run_import(source, target, *flags, check=True):
     return harness.holdfast(*arguments(source, target, *flags), check=check)
 
 
+def assert_refused(result, code, words):
+    assert result.returncode == code, result.stderr
+    assert words in result.stderr, result.stderr
+
+
 def follow(cluster, source, target, *flags):
     """Starts a follower that ends with `cluster`, and waits until it has caught up."""
     follower = cluster.spawn(f"import{len(cluster.processes)}", harness.PROGRAM,

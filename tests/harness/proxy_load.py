@@ -80,13 +80,11 @@ class Load:
 
 def upstream_of(proxy, members):
     """The member that the proxy's answers come from."""
-    def member_id(node):
-        return node.v3("maintenance/status")["header"]["member_id"]
-    wanted = member_id(proxy)
-    return next(member for member in members if member.running() and member_id(member) == wanted)
+    wanted = proxy.member_id()
+    return next(member for member in members if member.running() and member.member_id() == wanted)
 
 
 def metric(proxy, name):
-    lines = proxy.http("GET", "/metrics").text.splitlines()
-    return next(float(line.split()[1]) for line in lines
-                if line.startswith(f"holdfast_proxy_{name} "))
+    value = proxy.metric(f"holdfast_proxy_{name}")
+    assert value is not None, f"{proxy.name} has no metric {name}"
+    return value

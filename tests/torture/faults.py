@@ -1,26 +1,25 @@
 """The faults. Each is a context manager, which ends the fault and tells whether it had an effect.
 
-PASSING faults take no data, and may be mixed at will. LASTING ones take or replace one member's
-data, so there is one at a time, it begins when the cluster is whole, and it ends after the others.
+TRANSIENT faults lose no data, and may be mixed at will. A DESTRUCTIVE one loses or replaces a
+member's data, so there is one at a time, it begins in a healthy cluster, and it ends last.
 """
 
 import os
 import signal
 import time
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
-from faults.gateway import Unavailable
-from faults.run import wait_for
+from harness.gateway import Unavailable
+from harness.waiting import holds_within
 
-from .cluster import PATIENCE
+from .deployment import TIMEOUT
 
 DISK_FAILED, CANNOT_START, REMOVED = 12, 1, 10
 
 
 @contextmanager
 def kill(run):
-    victims = {run.victim(mortal=True) for _ in range(run.random.choice((1, 1, 2, 3)))}
+    victims = {run.victim(kills=True) for _ in range(run.random.choice((1, 1, 2, 3)))}
     run.happened(any(victim.running() for victim in victims), victims)
     for victim in victims:
         victim.kill()
@@ -31,18 +30,18 @@ def kill(run):
 
 @contextmanager
 def terminate(run):
-    victim = run.victim(mortal=True)
-    victim.excuses |= {0, -signal.SIGTERM}
-    victim.process.send(signal.SIGTERM)
+    victim = run.victim(kills=True)
+    victim.expected_exits |= {0, -signal.SIGTERM}
+    victim.node.signal_group(signal.SIGTERM)
     yield
-    run.happened(victim.process.exit_code() == 0, [victim])
+    run.happened(victim.node.exit_code() == 0, [victim])
     victim.kill()
     victim.start()
 
 
 @contextmanager
 def kill_proxy(run):
-    victim = run.victim(mortal=True, among=run.cluster.proxies)
+    victim = run.victim(kills=True, among=run.cluster.proxies)
     run.happened(victim.running(), [victim])
     victim.kill()
     yield
@@ -52,12 +51,10 @@ def kill_proxy(run):
 @contextmanager
 def pause(run):
     victim = run.victim(among=run.cluster.nodes)
-    victim.process.send(signal.SIGSTOP)
+    victim.node.pause()
     yield
-    with suppress(OSError):
-        stat = Path(f"/proc/{victim.process.pid()}/stat").read_text()
-        run.happened(stat.rpartition(")")[2].split()[0] == "T", [victim])
-    victim.process.send(signal.SIGCONT)
+    run.happened(victim.running() and victim.node.state() == "T", [victim])
+    victim.node.resume()
 
 
 @contextmanager
@@ -79,13 +76,13 @@ def partition(run):
     network.heal()
 
 
-def _disk_fault(spoil, excuses=()):
+def _disk_fault(inject, expected_exits=()):
     @contextmanager
     def fault(run):
-        victim = run.victim(mortal=bool(excuses))
+        victim = run.victim(kills=bool(expected_exits))
         before = victim.disk.touched()
-        victim.excuses |= set(excuses)
-        spoil(victim.disk, run.random)
+        victim.expected_exits |= set(expected_exits)
+        inject(victim.disk, run.random)
         yield
         run.happened(victim.disk.touched() > before, [victim])
         victim.disk.heal()
@@ -100,7 +97,7 @@ def _cut_power(victims):
         victim.disk.hang()
     time.sleep(0.3)
     for victim in victims:
-        victim.process.send(signal.SIGKILL)
+        victim.node.signal_group(signal.SIGKILL)
     lost = 0
     for victim in victims:
         before = victim.disk.touched()
@@ -115,7 +112,7 @@ def _cut_power(victims):
 
 @contextmanager
 def power_cut(run):
-    victims = run.mortals(run.cluster.members)
+    victims = run.killable(run.cluster.members)
     if run.random.random() < 0.5 and run.spared:
         victims = run.random.sample(victims, 3)
     run.happened(_cut_power(victims) > 0, victims)
@@ -126,18 +123,18 @@ def power_cut(run):
 
 @contextmanager
 def move_leader(run):
-    leader, heir = run.cluster.leader(), run.random.choice(run.cluster.members)
-    if leader and leader is not heir and (status := heir.gateway.status()):
+    leader, successor = run.cluster.leader(), run.random.choice(run.cluster.members)
+    if leader and leader is not successor and (status := successor.gateway.status()):
         with suppress(Unavailable):
             leader.gateway.call("/v3/maintenance/transfer-leadership",
                                 {"targetID": status.member_id}, 3)
-            run.happened(True, [leader, heir])
+            run.happened(True, [leader, successor])
     yield
 
 
 @contextmanager
 def compaction(run):
-    revision = max(1, run.checker.ledger.newest - run.random.randrange(100))
+    revision = max(1, run.checker.log.newest - run.random.randrange(100))
     request = {"kind": "compact", "revision": revision}
     run.happened(any(run.client.call(request, timeout=1) is not None for _ in range(3)))
     yield
@@ -150,11 +147,11 @@ def lying_disk(run):
     The member has forgotten what it acknowledged, and cannot know. That is safe only if the others
     settle on a log without it, so nothing else goes wrong meanwhile.
     """
-    victim = run.victim(mortal=True)
+    victim = run.victim(kills=True)
     victim.disk.fake_syncs()
     yield
     run.happened(_cut_power([victim]) > 0, [victim])
-    if not wait_for(run.write, PATIENCE):
+    if not holds_within(run.write, TIMEOUT):
         run.checker.report("no progress", f"four sound members take no write without {victim.name}")
 
 
@@ -172,11 +169,11 @@ def _flip_a_bit(member, random):
 @contextmanager
 def damage(run):
     """A bit flips on the disk, for the member to find as it starts or as it runs."""
-    victim = run.victim(mortal=True)
-    seen = victim.log.stat().st_size
+    victim = run.victim(kills=True)
+    seen = victim.node.log_path.stat().st_size
 
     def noticed():
-        with open(victim.log, "rb") as log:
+        with open(victim.node.log_path, "rb") as log:
             log.seek(seen)
             return b"damaged" in log.read()
 
@@ -188,7 +185,7 @@ def damage(run):
     yield
     victim.start()
     # Damage that lay unseen would count against a later round, which may take another's data.
-    if not wait_for(noticed, run.cluster.scrub_seconds + 1, 0.2):
+    if not holds_within(noticed, run.cluster.scrub_seconds + 1, 0.2):
         victim.kill()
         victim.start()
     run.after_recovery(noticed, [victim])
@@ -196,7 +193,7 @@ def damage(run):
 
 @contextmanager
 def wipe(run):
-    victim = run.victim(mortal=True)
+    victim = run.victim(kills=True)
     old = run.ids[victim.name]
     victim.wipe()
     victim.start()
@@ -210,12 +207,13 @@ def _advance_replacement(run, victim, old, learner):
     gateway = run.random.choice(others).gateway
     with suppress(Unavailable):
         members = gateway.call("/v3/cluster/member/list", {"linearizable": True}, 2)["members"]
-        listed = next((each for each in members if each["peerURLs"] == [victim.peer_url]), None)
+        listed = next((each for each in members if each["peerURLs"] == [victim.node.peer_url]),
+                      None)
         if listed is None:
             victim.wipe()
-            victim.command[-1] = "--initial-cluster-state=existing"
+            victim.node.flags[-1] = "--initial-cluster-state=existing"
             gateway.call("/v3/cluster/member/add",
-                         {"peerURLs": [victim.peer_url], "isLearner": learner}, 2)
+                         {"peerURLs": [victim.node.peer_url], "isLearner": learner}, 2)
         elif int(listed["ID"]) == old:
             gateway.call("/v3/cluster/member/remove", {"ID": old}, 2)
         elif not victim.running():
@@ -229,20 +227,21 @@ def _advance_replacement(run, victim, old, learner):
 
 @contextmanager
 def replace_member(run):
-    victim = run.victim(mortal=True)
+    victim = run.victim(kills=True)
     old, learner = run.ids[victim.name], run.random.random() < 0.5
     # Another fault may start it while it is not listed.
-    victim.excuses |= {REMOVED, CANNOT_START}
-    wait_for(lambda: _advance_replacement(run, victim, old, learner), run.random.uniform(0, 3), 0.3)
+    victim.expected_exits |= {REMOVED, CANNOT_START}
+    holds_within(lambda: _advance_replacement(run, victim, old, learner),
+                 run.random.uniform(0, 3), 0.3)
     yield
     for member in run.cluster.members:
         member.start()
-    if not wait_for(lambda: _advance_replacement(run, victim, old, learner), PATIENCE, 0.3):
+    if not holds_within(lambda: _advance_replacement(run, victim, old, learner), TIMEOUT, 0.3):
         run.checker.report("no progress", f"{victim.name} could not be replaced")
     run.after_recovery(lambda: run.ids[victim.name] != old, [victim])
 
 
-PASSING = {
+TRANSIENT = {
     "kill": kill,
     "terminate": terminate,
     "kill a proxy": kill_proxy,
@@ -256,5 +255,5 @@ PASSING = {
     "move the leader": move_leader,
     "compaction": compaction,
 }
-LASTING = {"damage": damage, "wipe": wipe, "replace a member": replace_member}
+DESTRUCTIVE = {"damage": damage, "wipe": wipe, "replace a member": replace_member}
 ALONE = {"lying disk": lying_disk}

@@ -1,6 +1,6 @@
 """Offers a cluster with slow disks ten times the writes that it can store, and notes what it does.
 
-`./dev overload` prints the figures. test_overload.py checks all that does not depend on timing.
+`./dev overload` prints the figures. integration/test_overload.py checks what timing cannot change.
 """
 
 import select
@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 import h2.events
 
 import harness
-from sockets import Http2, framed, peak_memory, proto
+from harness.cleanup import run_deferred
+from harness.sockets import Http2, framed, peak_memory, proto
 
 PUT, KEEP_ALIVE = "/etcdserverpb.KV/Put", "/etcdserverpb.Lease/LeaseKeepAlive"
 SLOW_DISK = harness.PROGRAM.with_name("libslow_disk.so")
@@ -21,7 +22,7 @@ LEASE = 7
 
 
 @dataclass
-class Tally:
+class Counts:
     seconds: float = 0
     sent: int = 0
     stored: list = field(default_factory=list)  # The time that each took.
@@ -36,8 +37,8 @@ class Tally:
 class Writer(Http2):
     """Puts on one connection, without waiting for their answers."""
 
-    def __init__(self, test, node):
-        super().__init__(test, node)
+    def __init__(self, node):
+        super().__init__(node)
         self.began, self.ended = {}, []
         self.read_until(lambda: self.h2.outbound_flow_control_window > 1 << 20)
 
@@ -63,11 +64,11 @@ class Writer(Http2):
 
 
 class Load:
-    """Three members with slow disks, writers at each or at one proxy, and a lease with a key."""
+    """Starts `cluster` with slow disks, writers at each member or at one proxy, and a lease."""
 
-    def __init__(self, test, proxied, ttl, flags=()):
+    def __init__(self, cluster, proxied, ttl):
         assert SLOW_DISK.exists(), f"{SLOW_DISK} is not built"
-        self.cluster = test.cluster(3, flags, start=False)
+        self.cluster = cluster
         for member in self.cluster.members:
             member.env = {"LD_PRELOAD": str(SLOW_DISK), "SLOW_DISK_BYTES": str(DISK_BYTES)}
         self.cluster.start()
@@ -75,8 +76,8 @@ class Load:
         self.nodes[0].v3("lease/grant", {"ID": LEASE, "TTL": ttl})
         self.nodes[0].v3("kv/put", {"key": harness.b64("lock"), "value": harness.b64("held"),
                                     "lease": LEASE})
-        self.writers = [Writer(test, node) for node in self.nodes]
-        self.holder = Http2(test, self.nodes[0])
+        self.writers = [Writer(node) for node in self.nodes]
+        self.holder = Http2(self.nodes[0])
         self.renewals = self.holder.open(KEEP_ALIVE, end=False)
         self.renew_at, self.renew_every = 0, ttl / 3
         self.sent = self.stored = 0
@@ -85,20 +86,20 @@ class Load:
         return sum(len(writer.began) for writer in self.writers)
 
     def run(self, wants_more, until):
-        """Sends a put whenever wants_more(tally) says so, and stops once until(tally) does."""
-        tally, began = Tally(), time.monotonic()
-        while not until(tally):
-            assert tally.seconds < 2 * harness.PATIENCE, f"no end in sight: {tally.failed[:3]}"
-            sent = wants_more(tally) and self.writers[self.sent % len(self.writers)].put(
+        """Sends a put whenever wants_more(counts) says so, and stops once until(counts) does."""
+        counts, began = Counts(), time.monotonic()
+        while not until(counts):
+            assert counts.seconds < 2 * harness.TIMEOUT, f"no end in sight: {counts.failed[:3]}"
+            sent = wants_more(counts) and self.writers[self.sent % len(self.writers)].put(
                 f"load/{self.sent}")
             self.sent += sent
-            tally.sent += sent
+            counts.sent += sent
             self.renew()
             for writer in select.select(self.writers, [], [], 0 if sent else 0.002)[0]:
                 writer.read()
-                self.count(writer, tally)
-            tally.seconds = time.monotonic() - began
-        return tally
+                self.count(writer, counts)
+            counts.seconds = time.monotonic() - began
+        return counts
 
     def renew(self):
         if time.monotonic() >= self.renew_at:
@@ -106,22 +107,22 @@ class Load:
             self.holder.h2.send_data(self.renewals, framed(bytes([8, LEASE])))
             self.holder.flush()
 
-    def count(self, writer, tally):
+    def count(self, writer, counts):
         for took, trailers in writer.ended:
             if trailers.get("grpc-status") == "0":
-                tally.stored.append(took)
+                counts.stored.append(took)
                 self.stored += 1
             elif trailers.get("grpc-message") == "etcdserver: too many requests":
-                tally.refused.append(took)
+                counts.refused.append(took)
             else:
-                tally.failed.append(trailers)
+                counts.failed.append(trailers)
         writer.ended.clear()
 
     def offer(self, per_second, until):
-        return self.run(lambda tally: tally.sent < per_second * tally.seconds, until)
+        return self.run(lambda counts: counts.sent < per_second * counts.seconds, until)
 
     def finish(self):
-        return self.run(lambda tally: False, lambda tally: self.unanswered() == 0)
+        return self.run(lambda counts: False, lambda counts: self.unanswered() == 0)
 
     def term(self):
         return self.cluster.leader().v3("maintenance/status")["raftTerm"]
@@ -131,7 +132,7 @@ class Load:
 
 
 def lasting(seconds):
-    return lambda tally: tally.seconds >= seconds
+    return lambda counts: counts.seconds >= seconds
 
 
 def milliseconds(times, share):
@@ -140,12 +141,12 @@ def milliseconds(times, share):
 
 def measure(proxied, seconds):
     """Returns a column of the table."""
-    owner = harness.TestCase()
-    load = Load(owner, proxied, ttl=3)
+    cluster = harness.Cluster(3, start=False)
     try:
+        load = Load(cluster, proxied, ttl=3)
         term = load.term()
-        load.run(lambda tally: load.unanswered() < 24, lasting(2))
-        peak = load.run(lambda tally: load.unanswered() < 24, lasting(5)).rate
+        load.run(lambda counts: load.unanswered() < 24, lasting(2))
+        peak = load.run(lambda counts: load.unanswered() < 24, lasting(5)).rate
         load.finish()
         flood = load.offer(10 * peak, lasting(seconds))
         load.offer(peak / 2, lasting(1))
@@ -166,8 +167,8 @@ def measure(proxied, seconds):
             "errors from a second after it ends": len(after.refused) + len(after.failed),
         }
     finally:
-        owner.doCleanups()
-        load.cluster.close()
+        run_deferred()
+        cluster.close()
 
 
 def main(seconds="20"):

@@ -1,0 +1,1 @@
+"""Measurements of Holdfast beside etcd. `./dev bench --help` lists them."""

@@ -1,0 +1,20 @@
+"""The project's own linters can fail."""
+
+import pytest
+
+from harness import PROGRAM
+from modules import Modules
+
+
+@pytest.mark.parametrize("path, text, allowed", [
+    ("core/state/store/a.cc", '#include "core/base/ids.h"', True),
+    ("core/raft/a.cc", '#include "core/api/service.h"', False),
+    ("gateway/a.proto", 'import "core/peer/peer.proto";', False),
+    ("proxy/a.cc", "#include <grpcpp/channel.h>", False),
+    ("core/io/a.cc", "#include <thread>", True),
+    ("core/server/a.cc", "#include <thread>", False),
+    ("core/state/mvcc/a.cc", "std::chrono::steady_clock::now()", False),
+])
+def test_a_module_is_held_to_what_it_may_use(path, text, allowed):
+    modules = Modules(PROGRAM.with_name("modules.txt").read_text())
+    assert (not list(modules.problems(path, text))) == allowed

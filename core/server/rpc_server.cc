@@ -104,7 +104,8 @@ void RpcServer::BeginTurn(Instant now) {
   const MemberState state = serving_.consensus.status().state;
   if (std::exchange(last_state_, state) != state && state != MemberState::kServing) EndStreams();
   // Renewals go first, so that they win over an expiry of the same turn.
-  keep_alives_.Propose();
+  keep_alives_.Turn();
+  authorizer_.Turn();
   leader_tasks_.Turn();
   queue_.BeginTurn();
 }

@@ -51,6 +51,34 @@ bool Authorizer::Review(Request& request) {
   return true;
 }
 
+void Authorizer::AfterReadIndexUnlessLeaderless(Request request, Next then) {
+  if (serving_.distrusted()) return then(std::move(request));
+  const std::uint64_t id = ++last_id_;
+  unconfirmed_.emplace(id, Unconfirmed{std::move(request), std::move(then), serving_.now});
+  serving_.consensus.ReadIndex([this, id](const Status& status) { Resume(id, status); });
+}
+
+void Authorizer::Turn() {
+  while (!unconfirmed_.empty() && LongLeaderless() &&
+         serving_.now - unconfirmed_.begin()->second.since >= kLeaderWait) {
+    Resume(unconfirmed_.begin()->first, {});
+  }
+}
+
+bool Authorizer::LongLeaderless() const {
+  const MemberStatus& status = serving_.consensus.status();
+  return status.state == MemberState::kDegraded && status.leader == kNoMember &&
+         status.applied >= status.committed;
+}
+
+void Authorizer::Resume(std::uint64_t id, const Status& confirmed) {
+  const auto node = unconfirmed_.extract(id);
+  if (node.empty()) return;
+  Request& request = node.mapped().request;
+  HOLDFAST_TRY_OR_FINISH(request.call, confirmed);
+  if (Review(request)) node.mapped().then(std::move(request));
+}
+
 void Authorizer::Refuse(Call& call, std::string_view user, const Error& error) {
   AuditRefusal(serving_.world.audit, call.info(), user, error);
   call.Finish(error);

@@ -1,5 +1,7 @@
 #pragma once
+#include <cstdint>
 #include <functional>
+#include <map>
 
 #include "core/server/auth/authenticator.h"
 #include "core/server/serving.h"
@@ -26,14 +28,33 @@ class Authorizer {
           if (Review(request)) then(std::move(request));
         });
   }
+  // The same, for the calls that an operator needs most when the quorum is gone. Nobody can confirm
+  // the store then, so a member that has long had no leader goes by what it has applied. So does
+  // one that is being repaired.
+  void AfterReadIndexUnlessLeaderless(Request request, Next then);
+  void Turn();
   void Refuse(Call& call, std::string_view user, const Error& error);
 
  private:
+  // A member that has just regained its network hears from the leader within this time.
+  static constexpr Duration kLeaderWait = 500ms;
+
+  struct Unconfirmed {
+    Request request;
+    Next then;
+    Instant since;
+  };
+
+  [[nodiscard]] bool LongLeaderless() const;
+  void Resume(std::uint64_t id, const Status& confirmed);
   // A denial stands only if the state was `current`, as a grant may be on its way to this member.
   void Judge(CallPtr call, CallerPtr caller, bool current, const Next& next);
   void IdentifyAndJudge(const CallPtr& call, const Next& next);
 
   Serving& serving_;
   Authenticator& identifier_;
+  // Each has a ReadIndex outstanding, and Consensus bounds those.
+  std::map<std::uint64_t, Unconfirmed> unconfirmed_;
+  std::uint64_t last_id_ = 0;
 };
 }  // namespace holdfast

@@ -50,8 +50,8 @@ void ServeClusterChange(Desk& desk, Request request);  // And MoveLeader, and re
 
 // node_calls.cc
 void ServeHealth(Serving& serving, const CallPtr& call);
-void ServeDescribe(Serving& serving, const Request& request);
-void ServeEvents(const Serving& serving, Call& call);
+void ServeDescribe(Desk& desk, const Request& request);
+void ServeEvents(Desk& desk, const Request& request);
 void ServeMetrics(const Serving& serving, const WatchHub::Counts& watches, std::size_t feeds,
                   Call& call);
 

@@ -13,6 +13,14 @@ Status CheckFeatureLevel(Method method, std::uint32_t level) {
                   "lift any --max-feature-level",
                   ActionName(method), InfoOf(method).feature_level, level));
 }
+
+// These calls do not pass through the log, where permissions are checked again. A member that lags
+// may not know that auth is on, and its store would make a stale backup, so it catches up first.
+template <typename Handler>
+void ServeFromOwnStore(Desk& desk, Request request, Handler* serve) {
+  desk.door.AfterReadIndexUnlessLeaderless(
+      std::move(request), [&desk, serve](Request ready) { serve(desk, std::move(ready)); });
+}
 }  // namespace
 
 void Dispatch(Desk& desk, Request request) {
@@ -54,21 +62,21 @@ void Dispatch(Desk& desk, Request request) {
     case kAlarm:
       return ServeAlarm(desk, std::move(request));
     case kDefragment:
-      return ServeDefragment(desk, std::move(request));
+      return ServeFromOwnStore(desk, std::move(request), ServeDefragment);
     case kHash:
-      return ServeHash(desk, request);
+      return ServeFromOwnStore(desk, std::move(request), ServeHash);
     case kHashKV:
-      return ServeHashKv(desk, std::move(request));
+      return ServeFromOwnStore(desk, std::move(request), ServeHashKv);
     case kSnapshot:
-      return ServeSnapshot(desk, std::move(request));
+      return ServeFromOwnStore(desk, std::move(request), ServeSnapshot);
     case kDowngrade:
       return ServeDowngrade(request);
     case kImport:
       return ServeImport(desk, std::move(request));
     case kDescribe:
-      return ServeDescribe(desk.serving, request);
+      return ServeFromOwnStore(desk, std::move(request), ServeDescribe);
     case kEvents:
-      return ServeEvents(desk.serving, *request.call);
+      return ServeFromOwnStore(desk, std::move(request), ServeEvents);
     case kAuthStatus:
     case kUserGet:
     case kUserList:

@@ -5,6 +5,7 @@
 
 #include "core/api/errors.h"
 #include "core/api/etcd/lease.pb.h"
+#include "core/api/lease_ttl.h"
 #include "core/api/parse.h"
 #include "core/server/writes.h"
 #include "core/state/store/lease_rules.h"
@@ -26,7 +27,7 @@ class KeepAlives::Stream : public CallListener, public std::enable_shared_from_t
     if (queued.size() >= kMaxQueued) {
       return call->Finish(errors::kTooManyRequests.Because("too many renewals are unanswered"));
     }
-    queued.push_back(LeaseId{request.id()});
+    queued.push_back({LeaseId{request.id()}});
     owner->Schedule(shared_from_this());
   }
   void OnHalfClose() override {
@@ -39,7 +40,7 @@ class KeepAlives::Stream : public CallListener, public std::enable_shared_from_t
   const std::uint64_t number;
   const CallPtr call;
   CallerPtr caller;  // Null until the door has let it in.
-  std::deque<LeaseId> queued;
+  std::deque<Queued> queued;
   bool busy = false;  // It is in one batch at a time, which keeps its answers in order.
   bool half_closed = false;
 };
@@ -73,45 +74,59 @@ void KeepAlives::Schedule(const StreamPtr& stream) {
   }
 }
 
-void KeepAlives::Propose() {
+void KeepAlives::Turn() {
+  for (const auto& [batch, outcome] : std::exchange(applied_, {})) Answer(batch, outcome);
   const std::vector<StreamPtr> ready = std::exchange(ready_, {});
   for (auto next = ready.begin(); next != ready.end();) {
-    Batch batch;
+    Batch batch{{}, serving_.now};
     std::string renewals;
     for (std::size_t room = kMaxInCommand; room > 0 && next != ready.end(); ++next) {
       Stream& stream = **next;
-      std::vector<LeaseId>& taken = batch.emplace_back(*next, std::vector<LeaseId>()).second;
+      std::vector<Queued>& taken = batch.parts.emplace_back(*next, std::vector<Queued>()).second;
       for (; room > 0 && !stream.queued.empty(); --room, stream.queued.pop_front()) {
         taken.push_back(stream.queued.front());
-        AppendRenewal(renewals, stream.caller->principal, taken.back());
+        AppendRenewal(renewals, stream.caller->principal, taken.back().id);
       }
     }
-    ProposeChore(serving_.consensus, Op::kRenew, renewals, {},
-                 [this, batch = std::move(batch)](const Result<Outcome>& outcome) {
-                   Answer(batch, outcome);
-                 });
+    Propose(std::move(batch), renewals);
   }
 }
 
-void KeepAlives::Answer(const Batch& batch, const Result<Outcome>& outcome) {
-  if (!outcome.ok()) {
-    for (const auto& part : batch) serving_.Dismiss(*part.first->call, outcome.error().ToString());
-    return;
-  }
-  ByteReader results(outcome->body);
-  for (const auto& [stream, leases] : batch) {
-    for (const LeaseId id : leases) {
-      const Renewed ttl = ReadRenewed(results);
-      if (!ttl) {
+void KeepAlives::Propose(Batch batch, std::string_view renewals) {
+  ProposeChore(serving_.consensus, Op::kRenew, renewals, {},
+               [this, batch = std::move(batch)](Result<Outcome> outcome) mutable {
+                 if (outcome.ok()) {
+                   applied_.emplace_back(std::move(batch), std::move(outcome).value());
+                   return serving_.consensus.Wake();
+                 }
+                 for (const auto& [stream, leases] : batch.parts) {
+                   serving_.Dismiss(*stream->call, outcome.error().ToString());
+                 }
+               });
+}
+
+void KeepAlives::Answer(const Batch& batch, const Outcome& outcome) {
+  const Duration elapsed = serving_.now - batch.proposed;
+  ByteReader results(outcome.body);
+  for (const auto& [stream, leases] : batch.parts) {
+    // Answers keep their order, so all that follow a repeated renewal are repeated with it.
+    std::vector<Queued> again;
+    for (const auto [id, repeated] : leases) {
+      const Renewed renewed = ReadRenewed(results);
+      const std::optional<std::int64_t> ttl = TtlToAnswer(renewed.value_or(0), elapsed, repeated);
+      if (!ttl || !again.empty()) {
+        again.push_back({id, /*repeated=*/true});
+      } else if (!renewed) {
         Deny(*stream, id);
-        continue;
+      } else {
+        std::string message;
+        wire::AppendHeader(message, serving_.Header(outcome.revision));
+        wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kIDFieldNumber, Raw(id));
+        wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kTTLFieldNumber, *ttl);
+        stream->call->Send(message);
       }
-      std::string message;
-      wire::AppendHeader(message, serving_.Header(outcome->revision));
-      wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kIDFieldNumber, Raw(id));
-      wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kTTLFieldNumber, *ttl);
-      stream->call->Send(message);
     }
+    stream->queued.insert(stream->queued.begin(), again.begin(), again.end());
     stream->busy = false;
     Schedule(stream);
   }

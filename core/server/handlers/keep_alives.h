@@ -8,7 +8,7 @@
 
 namespace holdfast {
 // Serves LeaseKeepAlive. The renewals of all streams in one turn become one command, and each is
-// answered once that has been applied.
+// answered once that has been applied, with a TTL that holds: see core/api/lease_ttl.h.
 class KeepAlives {
  public:
   // A stream with more unanswered renewals than this is ended as too many requests.
@@ -20,16 +20,25 @@ class KeepAlives {
 
   // It asks the door itself, as it must listen before the caller is known.
   void Serve(const CallPtr& call);
-  void Propose();
+  // Answers the renewals that have been applied, and proposes those that wait.
+  void Turn();
   void DismissAll(const std::string& reason);
 
  private:
   class Stream;
   using StreamPtr = std::shared_ptr<Stream>;
-  using Batch = std::vector<std::pair<StreamPtr, std::vector<LeaseId>>>;
+  struct Queued {
+    LeaseId id;
+    bool repeated = false;  // Its first answer came too late to be sent.
+  };
+  struct Batch {
+    std::vector<std::pair<StreamPtr, std::vector<Queued>>> parts;
+    Instant proposed;
+  };
 
   void Schedule(const StreamPtr& stream);
-  void Answer(const Batch& batch, const Result<Outcome>& outcome);
+  void Propose(Batch batch, std::string_view renewals);
+  void Answer(const Batch& batch, const Outcome& outcome);
   void Deny(Stream& stream, LeaseId id);
 
   Serving& serving_;
@@ -37,5 +46,7 @@ class KeepAlives {
   std::map<std::uint64_t, std::weak_ptr<Stream>> streams_;
   std::uint64_t opened_ = 0;
   std::vector<StreamPtr> ready_;
+  // Answered in the next turn, whose reading of the clock includes any pause in this one.
+  std::vector<std::pair<Batch, Outcome>> applied_;
 };
 }  // namespace holdfast

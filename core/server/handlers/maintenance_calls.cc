@@ -163,7 +163,6 @@ void ServeHashKv(Desk& desk, Request request) {
   desk.jobs.Add(std::move(request), std::make_unique<HashJob>(desk.serving, revision));
 }
 
-// Without a barrier, as a backup is most wanted when the majority is gone.
 void ServeSnapshot(Desk& desk, Request request) {
   desk.jobs.Add(std::move(request), std::make_unique<SnapshotJob>(desk.serving));
 }

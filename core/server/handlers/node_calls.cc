@@ -136,19 +136,19 @@ void ServeHealth(Serving& serving, const CallPtr& call) {
   });
 }
 
-void ServeDescribe(Serving& serving, const Request& request) {
-  serving.consensus.CollectPeerStatus([&serving, request] {
-    if (request.call->done() || serving.TurnAwayIfDistrusted(*request.call)) return;
-    AnswerDescribe(serving, request);
+void ServeDescribe(Desk& desk, const Request& request) {
+  // The member may hear from a leader during this wait, and learn that auth is on.
+  desk.serving.consensus.CollectPeerStatus([&desk, waiting = request]() mutable {
+    if (desk.door.Review(waiting)) AnswerDescribe(desk.serving, waiting);
   });
 }
 
-void ServeEvents(const Serving& serving, Call& call) {
-  hf::EventsRequest request;
-  HOLDFAST_TRY_OR_FINISH(&call, ParseMessage(call.request(), request));
+void ServeEvents(Desk& desk, const Request& request) {
+  hf::EventsRequest ask;
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
   hf::EventsResponse response;
-  serving.consensus.ListEvents(request, response);
-  serving.Reply(call, response.SerializeAsString());
+  desk.serving.consensus.ListEvents(ask, response);
+  desk.serving.Reply(*request.call, response.SerializeAsString());
 }
 
 void ServeMetrics(const Serving& serving, const WatchHub::Counts& watches, std::size_t feeds,

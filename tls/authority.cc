@@ -222,6 +222,14 @@ Status Issue(const std::string& folder, const Holder& holder) {
   return WriteFile(stem + ".crt", ToPem({*certificate}), kPublic);
 }
 
+bool IsOwnAuthority(const std::string& ca_file) {
+  const auto bundle = ReadList(ca_file, ParseCertificates);
+  return bundle.ok() && !bundle->empty() && std::ranges::all_of(*bundle, [](const Certificate& ca) {
+           return NameField(X509_get_subject_name(ca.get()), NID_organizationalUnitName) ==
+                  kAuthorityUnit;
+         });
+}
+
 Status Revoke(const std::string& folder, const std::string& name) {
   HOLDFAST_TRY(CheckName(name));
   const auto authority = OpenAuthority(folder);

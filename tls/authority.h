@@ -27,6 +27,8 @@ Status CreateAuthority(const std::string& folder, Duration lifetime);
 Status Issue(const std::string& folder, const Holder& holder);
 // Adds every certificate that this folder has issued under the name to ca.crl.
 Status Revoke(const std::string& folder, const std::string& name);
+// Whether the file holds only authorities that CreateAuthority made.
+bool IsOwnAuthority(const std::string& ca_file);
 
 // For auto-TLS: makes the two files unless they hold a pair that has not expired.
 Status EnsureSelfSigned(const std::string& cert_file, const std::string& key_file,

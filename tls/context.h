@@ -40,6 +40,8 @@ struct Options {
   // valid for one of these hosts.
   std::vector<std::string> allowed_names;
   std::vector<std::string> allowed_hosts;
+  // A peer's certificate must be from a CA that `holdfast cert` made, whatever else is trusted.
+  bool own_authority_only = false;
   // Encrypts without asking who was dialled, as auto-TLS must.
   bool skip_verify = false;
   Version min_version = Version::kTls12;

@@ -150,7 +150,7 @@ std::optional<Refusal> Trust::CheckPeer(const STACK_OF(X509) * chain) const {
   }
   if (ours) {
     if (UnitOf(X509_get_subject_name(leaf)) == kMemberUnit) return std::nullopt;
-  } else {
+  } else if (!options_.own_authority_only) {
     // Another CA's certificate must be fit to serve a host, unless the operator has named the peers
     // or has given them separate certificates for dialling.
     const bool serves = X509_check_purpose(leaf, X509_PURPOSE_SSL_SERVER, 0) == 1 &&

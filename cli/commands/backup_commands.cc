@@ -130,8 +130,9 @@ Outcome Recover(Session& session) {
 constexpr auto kRestoreOptions = std::to_array<Setting>({
     {"data-dir", Kind::kText, "", "The empty directory to fill.", "DIR"},
     {"bump-revision", Kind::kNumber, "1000000000",
-     "Move the revision this far forward, past any that the old cluster has handed out since.", "",
-     "", 1, std::int64_t{1} << 60},
+     "Move the revision at least this far forward. It also moves past those of any earlier "
+     "restore.",
+     "", "", 1, std::int64_t{1} << 60},
 });
 constexpr auto kRecoverOptions = std::to_array<Setting>({
     {"data-dir", Kind::kTexts, "",

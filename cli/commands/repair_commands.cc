@@ -9,12 +9,14 @@
 #include "cli/common/console.h"
 #include "core/api/margin.h"
 #include "core/api/node.pb.h"
+#include "core/cluster/profile.h"
 
 namespace holdfast::cli {
 namespace {
 namespace hf = holdfastpb;
 
-// These read or copy the whole state, so the usual few seconds would not do.
+// These read or copy the whole state, or wait for other members, so the usual few seconds would not
+// do.
 void AllowTime(Session& session) {
   if (!session.values.Given("command-timeout")) session.client.set_timeout(10min);
 }
@@ -80,11 +82,19 @@ Outcome SafeToStop(Session& session) {
 }
 
 Outcome ClusterInit(Session& session) {
-  const auto answer =
-      session.Ask<hf::ClusterInitResponse>(Method::kClusterInit, hf::ClusterInitRequest());
+  hf::ClusterInitRequest request;
+  if (const std::string token = session.values.Text("join-token"); !token.empty())
+    request.set_join_proof(ClusterInitProof(token));
+  AllowTime(session);
+  const auto answer = session.Ask<hf::ClusterInitResponse>(Method::kClusterInit, request);
   HOLDFAST_TRY(answer);
   return session.Say("OK", MessageJson(*answer));
 }
+
+constexpr auto kClusterInitOptions = std::to_array<conf::Setting>({
+    {"join-token", conf::Kind::kSecret, "", "The members' --join-token, if they have one.",
+     "TOKEN"},
+});
 
 constexpr auto kRepairCommands = std::to_array<Command>({
     {"member safe-to-stop", "NAME|ID", 1, 1,
@@ -95,7 +105,7 @@ constexpr auto kRepairCommands = std::to_array<Command>({
     {"verify", "", 0, 0, "Compare all replicas. Exit 1 unless all answer and are equal.",
      "holdfast verify", InSession<Verify>},
     {"cluster init", "", 0, 0, "Have a member that waits to join found the cluster. Run it once.",
-     "holdfast cluster init --endpoints m1:2379", InSession<ClusterInit>},
+     "holdfast cluster init --endpoints m1:2379", InSession<ClusterInit>, kClusterInitOptions},
 });
 }  // namespace
 

@@ -104,6 +104,7 @@ tests:
       - {series: 'etcd_disk_wal_fsync_duration_seconds_bucket{job="holdfast", instance="m1", le="0.512"}', values: 0+100x30}
       - {series: 'etcd_disk_wal_fsync_duration_seconds_bucket{job="holdfast", instance="m1", le="+Inf"}', values: 0+100x30}
       - {series: 'holdfast_unable{job="holdfast", instance="m1"}', values: 1x30}
+      - {series: 'holdfast_backup_failing{job="holdfast", instance="m1"}', values: 1x30}
       - {series: 'holdfast_repairs_total{job="holdfast", instance="m1"}', values: 0x20 1x9}
       - {series: 'etcd_server_proposals_failed_total{job="holdfast", instance="m1"}', values: 0+300x30}
       - {series: 'etcd_server_leader_changes_seen_total{job="holdfast", instance="m1"}', values: 0+1x30}
@@ -114,5 +115,6 @@ tests:
           - {labels: '{alertname="HoldfastSlowDisk"}', value: 1}
           - {labels: '{alertname="HoldfastMemberUnable"}', value: 1}
           - {labels: '{alertname="HoldfastRepaired"}', value: 1}
+          - {labels: '{alertname="HoldfastBackupFailing"}', value: 1}
           - {labels: '{alertname="HoldfastWritesFailing"}', value: 1}
           - {labels: '{alertname="HoldfastFrequentElections"}', value: 1}

@@ -78,6 +78,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} takes more than 250 ms for one sync in a hundred."
+      - alert: HoldfastBackupFailing
+        expr: holdfast_backup_failing{job="holdfast"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot save its backups. `holdfast doctor` says why."
       - alert: HoldfastRepaired
         expr: increase(holdfast_repairs_total{job="holdfast"}[1h]) > 0
         labels: {severity: warning}

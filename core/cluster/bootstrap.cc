@@ -4,6 +4,10 @@
 
 #include <algorithm>
 
+#include "core/api/errors.h"
+#include "core/api/node.pb.h"
+#include "core/api/parse.h"
+#include "core/auth/secrets.h"
 #include "core/base/checksum.h"
 #include "core/cluster/profile.h"
 #include "core/storage/files.h"
@@ -14,9 +18,17 @@ namespace holdfast {
 namespace {
 constexpr Duration kInquiryInterval = 25ms;
 constexpr Duration kJoinInterval = 200ms;
-// If its directory was wiped, its old cluster will have called at its address by then.
-constexpr Duration kBootstrapWait = 1500ms;
-constexpr Duration kLoneWait = 300ms;
+// If the directory was wiped, its old cluster pings this address within this time. The cluster may
+// first have to give up on a connection to the machine that was here before.
+constexpr Duration kListenFor = 2500ms;
+// On loopback the old connection is reset at once, and the next dial follows within 200 ms.
+constexpr Duration kListenForOnLoopback = 500ms;
+// Enough for several rounds of inquiries at the --join name.
+constexpr Duration kListenForCandidates = 1500ms;
+// Enough for the old members to elect a leader, if they are a majority.
+constexpr Duration kListenForElection = 3s;
+constexpr Duration kForgetCandidateAfter = 1s;
+constexpr Duration kInitTimeout = 8s;
 
 std::uint64_t ChecksumOf(const std::vector<Founder>& founders) {
   std::string bytes;
@@ -28,41 +40,44 @@ std::uint64_t ChecksumOf(const std::vector<Founder>& founders) {
 }
 }  // namespace
 
-Bootstrap::Bootstrap(const MemberOptions& options, const Env& world,
-                     const storage::MemberIdentity& unborn, Instant now)
+Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
+                     const storage::MemberIdentity& stored, Instant now)
     : options_(options),
-      world_(world),
-      post_(world.network, ClusterId{}, kNoMember),
+      env_(env),
+      transport_(env.network, ClusterId{}, kNoMember),
       founders_(options.initial_cluster),
-      started_(now),
+      listen_for_(!OnLoopback(options)   ? kListenFor
+                  : options.join.empty() ? kListenForOnLoopback
+                                         : kListenForCandidates),
       next_report_(now + 1s) {
-  if (!charter_.ParseFromString(unborn.charter))
+  if (!record_.ParseFromString(stored.charter))
     exit_ = {ExitCode::kDiskFailed, "identity is damaged"};
-  const bool recovering = charter_.predecessor() != 0;
-  if (founders_.empty() || recovering) founders_ = {{options.name, options.peer_urls}};
-  // Members may list each other in different orders, and must still agree on who is first.
+  if (founders_.empty() || recovering()) founders_ = {{options.name, options.peer_urls}};
   std::ranges::sort(founders_, {}, &Founder::name);
   for (Founder& founder : founders_) {
     std::ranges::sort(founder.peer_urls);
     if (founder.name != options.name)
       contacts_.insert(founder.peer_urls.begin(), founder.peer_urls.end());
   }
-  contacts_.insert(charter_.contacts().begin(), charter_.contacts().end());
-  cluster_exists_ = !recovering && (options.existing_cluster || !charter_.contacts().empty());
+  contacts_.insert(record_.contacts().begin(), record_.contacts().end());
+  if (founders_.size() == 1 && (options.join.empty() || recovering())) listening_since_ = now;
 
-  peer::Inquiry& inquiry = *own_.mutable_inquiry();
-  inquiry.mutable_peer_urls()->Assign(options.peer_urls.begin(), options.peer_urls.end());
-  *inquiry.mutable_profile() = ToMessage(ProfileOf(options));
-  inquiry.set_directory(unborn.directory);
-  inquiry.set_token(Checksum(options.initial_cluster_token));
-  if (!cluster_exists_ && (!options.self_managed() || founders_.size() > 1))
-    inquiry.set_founders(ChecksumOf(founders_));
-  inquiry.set_seed(charter_.seed());
-  // A founder asks for no more than its own place, which needs no proof.
-  inquiry.set_join(options.self_managed() &&
-                   (options.initial_cluster.empty() || !charter_.contacts().empty()));
-  inquiry.set_join_proof(JoinProof(options.join_token, inquiry));
-  asking_[options.name] = inquiry;
+  peer::Inquiry& own = *own_.mutable_inquiry();
+  own.mutable_peer_urls()->Assign(options.peer_urls.begin(), options.peer_urls.end());
+  *own.mutable_profile() = ToMessage(ProfileOf(options));
+  own.set_directory(stored.directory);
+  own.set_token(Checksum(options.initial_cluster_token));
+  own.set_cluster_exists(!recovering() &&
+                         (options.existing_cluster || !record_.contacts().empty()));
+  if (!own.cluster_exists() && (!options.self_managed() || founders_.size() > 1))
+    own.set_founders(ChecksumOf(founders_));
+  own.set_seed(record_.seed());
+  own.set_seed_index(record_.seed_index());
+  // A listed founder asks only for its own place.
+  own.set_join(options.self_managed() &&
+               (options.initial_cluster.empty() || !record_.contacts().empty()));
+  own.set_join_proof(JoinProof(options.join_token, own));
+  own.set_bootstrap(options.bootstrap);
   if (const auto problem = CheckFounders()) exit_ = {ExitCode::kRefused, *problem};
 }
 
@@ -75,169 +90,277 @@ std::optional<std::string> Bootstrap::CheckFounders() const {
     return "--initial-cluster gives " + Quoted(options_.name) +
            " other URLs than --initial-advertise-peer-urls does";
   }
-  if (founders_.size() > Membership::kMaxVoters && !cluster_exists_) {
+  if (founders_.size() > Membership::kMaxVoters && !inquiry().cluster_exists()) {
     return "--initial-cluster lists more than nine members";
   }
-  if (cluster_exists_ && contacts_.empty() && options_.join.empty()) {
+  if (inquiry().cluster_exists() && contacts_.empty() && options_.join.empty()) {
     return "--initial-cluster-state is \"existing\", but --initial-cluster lists no other member";
   }
   return std::nullopt;
 }
 
-void Bootstrap::OnInquiry(const peer::Inquiry& inquiry) {
-  const std::string& name = inquiry.profile().name();
-  const peer::Inquiry& own = own_.inquiry();
-  if (own.founders() == 0 || inquiry.join() || inquiry.directory() == own.directory()) return;
-  if (inquiry.founders() != own.founders() || inquiry.token() != own.token()) {
-    world_.log.Fault(Quoted(name) +
-                     " was started with a different --initial-cluster, --initial-cluster-token or "
-                     "--initial-cluster-state; the cluster cannot be founded until they agree");
-  } else if (own.seed() != 0 && inquiry.seed() != 0 && own.seed() != inquiry.seed()) {
-    exit_ = {ExitCode::kRefused,
-             Quoted(name) + " was restored from a different backup than this member"};
-  } else if (name != options_.name && std::ranges::count(founders_, name, &Founder::name) == 1) {
-    asking_[name] = inquiry;
-  }
+void Bootstrap::AddContact(const std::string& url) {
+  if (contacts_.size() < kMaxContacts) contacts_.insert(url);
 }
 
-void Bootstrap::OnMessage(const Envelope& envelope) {
-  const peer::PeerMessage& note = envelope.note;
-  const std::uint64_t directory = own_.inquiry().directory();
-  if (identity_) return;
-  if (note.has_inquiry()) {
-    OnInquiry(note.inquiry());
-  } else if (note.has_ping() && charter_.seed() == 0 && founders_.size() == 1) {
-    cluster_exists_ = true;
-    if (contacts_.size() < kMaxContacts) contacts_.insert(note.ping().url());
-  } else if (note.has_welcome() && note.welcome().directory() == directory) {
-    const peer::Welcome& welcome = note.welcome();
-    peer::BootstrapRecord charter;
-    if (welcome.member() == 0 || !charter.ParseFromString(welcome.charter()) ||
-        !Membership::Decode(charter.founders()))
+void Bootstrap::OnMessage(Instant now, const Envelope& envelope) {
+  const peer::PeerMessage& message = envelope.note;
+  const std::uint64_t directory = inquiry().directory();
+  if (identity_ || exit_) return;
+  if (message.has_inquiry() && !message.inquiry().peer_urls().empty() && !recovering()) {
+    message.inquiry().join() ? OnJoinerInquiry(now, message.inquiry())
+                             : OnFounderInquiry(now, message.inquiry());
+  } else if (message.has_ping()) {
+    OnPing(envelope.cluster, message.ping());
+  } else if (message.has_welcome() && message.welcome().directory() == directory) {
+    const peer::Welcome& welcome = message.welcome();
+    peer::BootstrapRecord record;
+    if (welcome.member() == 0 || !record.ParseFromString(welcome.charter()) ||
+        !Membership::Decode(record.founders()))
       return;
     identity_ = {directory, welcome.charter(), ClusterId{welcome.cluster()},
-                 MemberId{welcome.member()}, options_.initial_cluster_token};
-  } else if (note.has_refusal() && note.refusal().directory() == directory) {
-    if (note.refusal().reason() == peer::Refusal::NOT_YET) {
-      cluster_exists_ = true;
+                 MemberId{welcome.member()}};
+  } else if (message.has_refusal() && message.refusal().directory() == directory) {
+    if (message.refusal().reason() == peer::Refusal::NOT_YET) {
+      own_.mutable_inquiry()->set_cluster_exists(true);
     } else {
       exit_ = {ExitCode::kRefused,
-               "the cluster refuses this member: " + Quoted(note.refusal().text())};
+               "the cluster refuses this member: " + Quoted(message.refusal().text())};
     }
   }
 }
 
-bool Bootstrap::MayFound(Instant now) const {
-  if (charter_.predecessor() != 0) return true;
-  if (cluster_exists_ || asking_.size() < founders_.size()) return false;
-  if (options_.bootstrap) return now - started_ >= kBootstrapWait;
-  if (!options_.join.empty()) return false;
-  if (founders_.size() == 1) return now - started_ >= kLoneWait;
-  // The first by name of those that hold a restored state, or else of all.
-  const auto seeded =
-      std::ranges::find_if(asking_, [](const auto& item) { return item.second.seed() != 0; });
-  return (seeded != asking_.end() ? seeded : asking_.begin())->first == options_.name;
+void Bootstrap::OnPing(ClusterId cluster, const peer::Ping& ping) {
+  const bool has_leader = ping.has_leader() || ping.election() > 0;
+  if (recovering() && !has_leader) {
+    listen_for_ = std::max(listen_for_, kListenForElection);
+  } else if (recovering() && Raw(cluster) == record_.predecessor()) {
+    AbandonRecovery(ping.url());
+  } else if (ping.token() == 0 || ping.token() == inquiry().token()) {
+    // A cluster with another token only had this address before.
+    own_.mutable_inquiry()->set_cluster_exists(true);
+    AddContact(ping.url());
+  }
 }
 
-Status Bootstrap::FoundNow() {
-  if (cluster_exists_ || identity_)
+void Bootstrap::AbandonRecovery(const std::string& contact) {
+  exit_ = {ExitCode::kRejoin,
+           "the cluster that was to be recovered still has a leader, so this member joins it "
+           "again. Its old files are kept as damaged-*"};
+  Status status = PrepareToRejoin(env_, {contact});
+  if (status.ok()) status = env_.files.Remove(storage::kSeedName);
+  if (!status.ok()) exit_ = {ExitCode::kDiskFailed, status.error().message};
+}
+
+void Bootstrap::OnFounderInquiry(Instant now, const peer::Inquiry& other) {
+  const std::string& name = other.profile().name();
+  const peer::Inquiry& own = inquiry();
+  if (own.founders() == 0 || other.directory() == own.directory()) return;
+  if (other.cluster_exists()) {
+    if (waiting_.erase(name) > 0) listening_since_ = kNever;
+  } else if (other.founders() != own.founders() || other.token() != own.token()) {
+    env_.log.Fault(Quoted(name) +
+                   " was started with a different --initial-cluster, --initial-cluster-token or "
+                   "--initial-cluster-state; the cluster cannot be founded until they agree");
+  } else if (own.seed() != 0 && other.seed() != 0 && own.seed() != other.seed()) {
+    exit_ = {ExitCode::kRefused,
+             Quoted(name) + " was restored from a different backup than this member"};
+  } else if (name != options_.name && std::ranges::count(founders_, name, &Founder::name) == 1) {
+    waiting_[name] = other;
+    if (waiting_.size() + 1 == founders_.size()) listening_since_ = std::min(listening_since_, now);
+  }
+}
+
+// `other` may be this member's own inquiry, which has come back through the --join name.
+void Bootstrap::OnJoinerInquiry(Instant now, const peer::Inquiry& other) {
+  const peer::Inquiry& own = inquiry();
+  if (!own.join() || other.token() != own.token() ||
+      !SameSecret(JoinProof(options_.join_token, other), other.join_proof()))
+    return;
+  if (other.directory() != own.directory() && (other.bootstrap() || own.bootstrap()))
+    AddContact(other.peer_urls(0));
+  ChooseCandidate(now, other);
+  const bool objects = other.cluster_exists() || (other.seed() != 0 && own.seed() == 0) ||
+                       (other.candidate() != 0 && other.candidate() != own.directory());
+  listening_since_ = objects ? now : std::min(listening_since_, now);
+}
+
+// The best has the latest restored state, and then the highest directory id.
+void Bootstrap::ChooseCandidate(Instant now, const peer::Inquiry& other) {
+  const auto rank = [](const peer::Inquiry& of) {
+    return std::pair(of.seed_index(), of.directory());
+  };
+  if (now - best_candidate_heard_ > kForgetCandidateAfter) best_candidate_.Clear();
+  if (other.bootstrap() && rank(other) >= rank(best_candidate_)) {
+    best_candidate_ = other;
+    best_candidate_heard_ = now;
+  }
+  own_.mutable_inquiry()->set_candidate(best_candidate_.directory());
+}
+
+void Bootstrap::SetCandidacy(bool candidate) {
+  const bool changed = candidate != inquiry().bootstrap();
+  own_.mutable_inquiry()->set_bootstrap(candidate);
+  if (changed && !options_.join.empty() && !recovering()) listening_since_ = kNever;
+}
+
+// There are no users yet, so the caller shows what a joining member would.
+Status Bootstrap::CheckInit(const Call& call) const {
+  holdfastpb::ClusterInitRequest request;
+  HOLDFAST_TRY(ParseMessage(call.request(), request));
+  const Credentials& shown = *call.info().credentials;
+  const bool by_token = !options_.join_token.empty() &&
+                        SameSecret(ClusterInitProof(options_.join_token), request.join_proof());
+  const bool by_certificate =
+      !shown.via && (shown.certificate_name == "root" || shown.certificate_name == options_.name);
+  const bool open = options_.join_token.empty() && !options_.peer_certificates_admit;
+  if (!by_token && !by_certificate && !open) {
+    return errors::kPermissionDenied.Because(
+        "founding a cluster needs the members' --join-token, or the client certificate of root or "
+        "of this member");
+  }
+  if (inquiry().cluster_exists() || identity_)
     return Error(Code::kAlreadyExists, "this member is joining a cluster that exists");
   if (founders_.size() > 1) {
     return Error(Code::kFailedPrecondition,
-                 "this member was started with --initial-cluster, and is " + Awaited());
+                 "this member was started with --initial-cluster, and is " + WaitingFor());
   }
-  Found();
+  if (init_call_) return errors::kTooManyRequests.Because("`cluster init` is under way");
   return {};
 }
 
-void Bootstrap::Found() {
+void Bootstrap::Init(Instant now, const CallPtr& call) {
+  if (const Status allowed = CheckInit(*call); !allowed.ok()) return call->Finish(allowed);
+  init_call_ = call;
+  init_deadline_ = now + kInitTimeout;
+  SetCandidacy(true);
+}
+
+bool Bootstrap::MayFound(Instant now) const {
+  const peer::Inquiry& own = inquiry();
+  if (own.cluster_exists() || listening_since_ == kNever || now - listening_since_ < listen_for_)
+    return false;
+  if (founders_.size() == 1) {
+    if (recovering() || (options_.join.empty() && !options_.bootstrap)) return true;
+    return own.bootstrap() && own.candidate() == own.directory();
+  }
+  // Of those that were restored, the latest has the highest revision.
+  return std::ranges::all_of(waiting_, [&](const auto& item) {
+    const auto& [name, other] = item;
+    return own.seed_index() != other.seed_index() ? own.seed_index() > other.seed_index()
+                                                  : options_.name < name;
+  });
+}
+
+void Bootstrap::Found(Instant now) {
+  waiting_[options_.name] = inquiry();
   Membership membership;
   membership.feature_level = options_.max_feature_level;
   MemberId self{};
   for (const Founder& founder : founders_) {
-    const peer::Inquiry& inquiry = asking_.at(founder.name);
+    const peer::Inquiry& asked = waiting_.at(founder.name);
     MemberInfo member;
-    member.id = MemberId{world_.RandomId()};
+    member.id = MemberId{env_.RandomId()};
     member.peer_urls = founder.peer_urls;
-    member.profile = FromMessage(inquiry.profile());
-    member.directory = inquiry.directory();
+    member.profile = FromMessage(asked.profile());
+    member.directory = asked.directory();
     membership.feature_level = std::min(membership.feature_level, member.profile.feature_level);
     if (founder.name == options_.name) self = member.id;
     membership.Put(std::move(member));
   }
-  peer::BootstrapRecord charter = charter_;
-  charter.set_founders(membership.Encode());
-  identity_ = {own_.inquiry().directory(), charter.SerializeAsString(),
-               ClusterId{world_.RandomId()}, self, options_.initial_cluster_token};
+  peer::BootstrapRecord record = record_;
+  record.set_founders(membership.Encode());
+  record.set_token(inquiry().token());
+  record.set_founded_at(env_.WallTime(now).count());
+  identity_ = {inquiry().directory(), record.SerializeAsString(), ClusterId{env_.RandomId()}, self};
+  founded_ = true;
 }
 
-// The identity comes last, so that one without a log is a sure sign of damage.
-Status Bootstrap::Settle() {
+// The identity is written last, so that one without a WAL is a sure sign of damage.
+Status Bootstrap::Persist() {
   HOLDFAST_CHECK(identity_.has_value());
-  const storage::MemberIdentity& identity = *identity_;
-  storage::FileSystem& files = world_.files;
-  peer::BootstrapRecord charter;
-  HOLDFAST_CHECK(charter.ParseFromString(identity.charter));
+  storage::MemberIdentity& identity = *identity_;
+  identity.token = options_.initial_cluster_token;
+  identity.force_new_cluster = options_.force_new_cluster;
+  storage::FileSystem& files = env_.files;
+  peer::BootstrapRecord record;
+  HOLDFAST_CHECK(record.ParseFromString(identity.charter));
   storage::WalBatchHead first;
-  if (charter.seed() != 0) {
+  if (record.seed() != 0) {
     // Those without the seed owe it, so that they cannot elect each other and begin from nothing.
-    first.hard_state = {Term(1), kNoMember, {Term(1), LogIndex(charter.seed_index())}};
+    first.hard_state = {Term(1), kNoMember, {Term(1), LogIndex(record.seed_index())}};
   }
-  const bool holds_seed = charter_.seed() != 0 && charter_.seed() == charter.seed() &&
-                          charter_.seed_index() == charter.seed_index();
+  const bool holds_seed = record_.seed() != 0 && record_.seed() == record.seed() &&
+                          record_.seed_index() == record.seed_index();
   if (holds_seed) {
     auto seed = storage::SnapshotReader::Open(files, storage::kSeedName);
     HOLDFAST_TRY(seed);
     first.previous = first.last = first.hard_state.owed;
-    HOLDFAST_TRY(storage::WriteSnapshot(
-        files, storage::SnapshotName(first.last.index),
-        {identity.cluster, first.last, seed->head().clock, charter.founders(), identity.member},
-        [&] { return seed->Next(); }));
+    HOLDFAST_TRY(storage::WriteSnapshot(files, storage::SnapshotName(first.last.index),
+                                        {identity.cluster, first.last, seed->head().clock,
+                                         record.founders(), identity.member, AncestorsOf(record)},
+                                        [&] { return seed->Next(); }));
   }
   HOLDFAST_TRY(storage::Wal(files, identity.directory, options_.segment_bytes).Create(first));
   HOLDFAST_TRY(storage::WriteIdentity(files, identity));
-  return charter_.seed() != 0 ? files.Remove(storage::kSeedName) : Status();
+  if (record_.seed() != 0) HOLDFAST_TRY(files.Remove(storage::kSeedName));
+  if (const CallPtr call = std::exchange(init_call_, nullptr)) {
+    founded_
+        ? call->Reply({})
+        : call->Finish(Error(Code::kAlreadyExists, "this member has joined a cluster that exists"));
+  }
+  return {};
 }
 
-std::string Bootstrap::Awaited() const {
-  if (cluster_exists_) return "waiting for the cluster to admit this member";
-  if (founders_.size() == 1 && (options_.bootstrap || options_.join.empty()))
-    return "listening for an existing cluster before founding one";
-  if (!options_.join.empty()) {
+std::string Bootstrap::WaitingFor() const {
+  if (inquiry().cluster_exists()) return "waiting for the cluster to admit this member";
+  if (founders_.size() > 1 && listening_since_ == kNever) {
+    std::string names;
+    for (const Founder& founder : founders_) {
+      if (founder.name != options_.name && !waiting_.contains(founder.name))
+        names += (names.empty() ? "" : ", ") + Quoted(founder.name);
+    }
+    return fmt::format("waiting for {}: a new cluster needs every member of --initial-cluster",
+                       names);
+  }
+  if (!options_.join.empty() && !recovering() && !inquiry().bootstrap()) {
     return "waiting for a cluster at " + Quoted(options_.join) +
            "; to found one, run `holdfast cluster init` once";
   }
-  std::string names;
-  for (const Founder& founder : founders_) {
-    if (!asking_.contains(founder.name))
-      names += (names.empty() ? "" : ", ") + Quoted(founder.name);
+  if (listening_since_ == kNever) {
+    return "waiting for an answer from " + Quoted(options_.join) +
+           ", where a cluster may be. To found one, --join must lead to this member or to another "
+           "that waits";
   }
-  if (names.empty()) names = "the founder";
-  return fmt::format("waiting for {}: a new cluster needs every member of --initial-cluster",
-                     names);
+  return "listening for an existing cluster before founding one";
 }
 
 Instant Bootstrap::Turn(Instant now) {
-  if (!identity_ && !exit_ && MayFound(now)) Found();
+  if (init_call_ && (init_call_->done() || now >= init_deadline_)) {
+    std::exchange(init_call_, nullptr)->Finish(errors::kUnhealthy.Because(WaitingFor()));
+    SetCandidacy(options_.bootstrap);
+  }
+  ChooseCandidate(now, inquiry());
+  if (!identity_ && !exit_ && MayFound(now)) Found(now);
   if (identity_ || exit_) return kNever;
   if (now >= next_report_) {
     next_report_ = now + 10s;
-    world_.log.Info(Awaited());
+    env_.log.Info(WaitingFor());
   }
   if (now >= next_inquiry_) {
     next_inquiry_ = now + (options_.join.empty() ? kInquiryInterval : kJoinInterval);
-    for (const std::string& url : contacts_) post_.SendTo(url, kNoMember, own_);
-    if (!options_.join.empty()) post_.SendToAny(options_.join, own_);
+    for (const std::string& url : contacts_) transport_.SendTo(url, kNoMember, own_);
+    if (!options_.join.empty() && !recovering()) transport_.SendToAny(options_.join, own_);
   }
   return next_inquiry_;
 }
 
-Status PrepareToRejoin(const Env& world, const std::vector<std::string>& contacts) {
-  peer::BootstrapRecord charter;
-  charter.mutable_contacts()->Assign(contacts.begin(), contacts.end());
-  storage::MemberIdentity unborn;
-  unborn.directory = world.RandomId();
-  unborn.charter = charter.SerializeAsString();
-  return storage::WriteIdentity(world.files, unborn);
+Status PrepareToRejoin(const Env& env, const std::vector<std::string>& contacts) {
+  peer::BootstrapRecord record;
+  record.mutable_contacts()->Assign(contacts.begin(), contacts.end());
+  storage::MemberIdentity identity;
+  identity.directory = env.RandomId();
+  identity.charter = record.SerializeAsString();
+  return storage::WriteIdentity(env.files, identity);
 }
 }  // namespace holdfast

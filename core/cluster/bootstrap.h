@@ -4,60 +4,87 @@
 #include <set>
 #include <string>
 
-#include "core/replication/context.h"
+#include "core/api/member_state.h"
+#include "core/api/service.h"
+#include "core/env/member_options.h"
+#include "core/peer/ancestors.h"
+#include "core/peer/peer_transport.h"
+#include "core/storage/identity_file.h"
 
 namespace holdfast {
-// How a member with an empty data directory gets an identity. It asks the members of
-// --initial-cluster, or whoever is behind --join, until one of them welcomes it.
+// How a member with an empty data directory gets into a cluster. It asks the members of
+// --initial-cluster, whoever is behind --join and any cluster that pings its address, until one of
+// them admits it.
 //
-// A cluster is founded only when it is sure that there is none already. With --initial-cluster,
-// that is when all who are listed turn out to be asking too. A head count behind one name proves
-// nothing, so with --join it takes an operator's word: --bootstrap, or `holdfast cluster init`.
+// It founds a cluster only after it has listened for a while and no cluster has shown itself, to it
+// or to another that waits with it. Then one founder is chosen:
+// - With --initial-cluster, every listed member must be waiting. One with a restored backup founds,
+//   or else the one whose name sorts first. List order may differ between members.
+// - With --join, the candidates are those with --bootstrap or `holdfast cluster init`. Every
+//   waiting member names the best candidate that it hears, and a candidate founds once nobody names
+//   another. Somebody must answer at the --join name: silence there may hide a cluster.
 class Bootstrap {
  public:
-  // `unborn` is what the identity file holds.
-  Bootstrap(const MemberOptions& options, const Env& world, const storage::MemberIdentity& unborn,
+  // `stored` is what the identity file holds.
+  Bootstrap(const MemberOptions& options, const Env& env, const storage::MemberIdentity& stored,
             Instant now);
 
-  void OnMessage(const Envelope& envelope);
+  void OnMessage(Instant now, const Envelope& envelope);
+  // Serves `holdfast cluster init`. The call ends once this member is in a cluster.
+  void Init(Instant now, const CallPtr& call);
   // Returns when it next wants a turn.
   Instant Turn(Instant now);
-  // For `holdfast cluster init`.
-  Status FoundNow();
 
-  // Once it has an identity, Settle puts that on disk with all that goes with it.
+  // Once it has an identity, Persist writes that with the first WAL file and any restored state.
   [[nodiscard]] const std::optional<storage::MemberIdentity>& identity() const { return identity_; }
-  Status Settle();
+  Status Persist();
 
   [[nodiscard]] const std::optional<Exit>& exit() const { return exit_; }
+  [[nodiscard]] MemberState state() const {
+    return inquiry().cluster_exists() ? MemberState::kJoining : MemberState::kUnbootstrapped;
+  }
   // Such as "waiting for "m2"".
-  [[nodiscard]] std::string Awaited() const;
+  [[nodiscard]] std::string WaitingFor() const;
 
  private:
   static constexpr std::size_t kMaxContacts = 64;
 
+  [[nodiscard]] const peer::Inquiry& inquiry() const { return own_.inquiry(); }
+  [[nodiscard]] bool recovering() const { return record_.predecessor() != 0; }
   [[nodiscard]] std::optional<std::string> CheckFounders() const;
-  void OnInquiry(const peer::Inquiry& inquiry);
+  [[nodiscard]] Status CheckInit(const Call& call) const;
+  void AddContact(const std::string& url);
+  void OnPing(ClusterId cluster, const peer::Ping& ping);
+  void OnFounderInquiry(Instant now, const peer::Inquiry& other);
+  void OnJoinerInquiry(Instant now, const peer::Inquiry& other);
+  void ChooseCandidate(Instant now, const peer::Inquiry& other);
+  void SetCandidacy(bool candidate);
+  void AbandonRecovery(const std::string& contact);
   [[nodiscard]] bool MayFound(Instant now) const;
-  void Found();
+  void Found(Instant now);
 
   const MemberOptions& options_;
-  const Env& world_;
-  PeerTransport post_;
-  peer::BootstrapRecord charter_;
+  const Env& env_;
+  PeerTransport transport_;
+  peer::BootstrapRecord record_;
   std::vector<Founder> founders_;  // In order of name.
   std::set<std::string> contacts_;
   peer::PeerMessage own_;
-  std::map<std::string, peer::Inquiry> asking_;  // By founder's name.
-  bool cluster_exists_ = false;
+  std::map<std::string, peer::Inquiry> waiting_;  // The founders that have been heard, by name.
+  peer::Inquiry best_candidate_;
+  Instant best_candidate_heard_;
+  Duration listen_for_;
+  Instant listening_since_ = kNever;  // Since then, nothing has spoken against founding.
+  CallPtr init_call_;
+  Instant init_deadline_;
+  bool founded_ = false;
   std::optional<storage::MemberIdentity> identity_;
   std::optional<Exit> exit_;
-  Instant started_;
   Instant next_inquiry_;
   Instant next_report_;
 };
 
-// Makes a member's directory an empty one that will ask to join. Its files are set aside at the
-// next start.
-Status PrepareToRejoin(const Env& world, const std::vector<std::string>& contacts);
+// Makes a member's directory an empty one that will ask `contacts` for a place, and never found a
+// cluster. Its files are set aside at the next start.
+Status PrepareToRejoin(const Env& env, const std::vector<std::string>& contacts);
 }  // namespace holdfast

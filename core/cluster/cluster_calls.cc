@@ -43,7 +43,7 @@ std::string Encode(const MemberInfo& info, bool brief) {
                                       info.profile.client_urls.end());
   if (!brief) {
     member.mutable_peerurls()->Assign(info.peer_urls.begin(), info.peer_urls.end());
-    member.set_islearner(info.learner && !info.joining);
+    member.set_islearner(info.learner);
   }
   return member.SerializeAsString();
 }
@@ -106,8 +106,10 @@ Status ClusterCalls::Change(const CallPtr& call) {
     if (!outcome.ok()) return call->Finish(outcome.error());
     std::string out = Header();
     if (call->info().method == Method::kMemberAdd) {
-      wire::AppendBytes(out, pb::MemberAddResponse::kMemberFieldNumber,
-                        Encode(*context_.applied_membership().Find(id), false));
+      // As in etcd, this is the member as it was asked for. The lists say who votes so far.
+      MemberInfo added = *context_.applied_membership().Find(id);
+      added.learner = added.learner && !added.joining;
+      wire::AppendBytes(out, pb::MemberAddResponse::kMemberFieldNumber, Encode(added, false));
       AppendMembers(out, pb::MemberAddResponse::kMembersFieldNumber, false);
     } else {
       AppendMembers(out, pb::MemberRemoveResponse::kMembersFieldNumber, false);

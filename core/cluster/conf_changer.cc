@@ -80,6 +80,14 @@ Status ConfChanger::Admit(const peer::Change& change, Membership& next) const {
     return {};
   }
   // It has lost its data and, with that, its promises. So the old id goes, and it starts afresh.
+  if (!change.may_join() && !listed->profile.name.empty() &&
+      listed->profile.name != member.profile.name) {
+    return Error(Code::kFailedPrecondition,
+                 fmt::format("its peer URL is that of the member {}. To replace that member, use "
+                             "its --name, or remove it and add this one. To found another cluster, "
+                             "use another --initial-cluster-token",
+                             Quoted(listed->profile.name)));
+  }
   if (member.id == context_.self() || links_.Up(member.id) != nullptr) {
     return errors::kUnhealthy.Because("a member with this peer URL is still running");
   }
@@ -113,12 +121,12 @@ Result<Membership> ConfChanger::Apply(const peer::Change& change) const {
       if (!member.learner) HOLDFAST_TRY(CheckMajority(next));
       return next;
     case peer::Change::PROMOTE:
-      if (!member.learner || member.joining) return errors::kNotLearner;
+      if (!member.learner) return errors::kNotLearner;
       if (!staffing_.CaughtUp(member.id)) return errors::kLearnerNotReady;
       if (next.voters() >= Membership::kMaxVoters) {
         return Error(Code::kFailedPrecondition, "a cluster has at most nine voters");
       }
-      member.learner = member.standby = false;
+      member.learner = member.standby = member.joining = false;
       break;
     case peer::Change::SET_PEER_URLS:
       member.peer_urls = ToList(change.peer_urls());

@@ -5,9 +5,26 @@
 #include "core/auth/secrets.h"
 #include "core/base/checksum.h"
 #include "core/base/url.h"
+#include "core/cluster/duplicate_cluster.h"
 #include "core/cluster/profile.h"
 
 namespace holdfast {
+namespace {
+// Members that have been given up for lost may return, and elect a leader before they hear of it.
+// For this long after its start, a member's leader does not show that the cluster has been working.
+constexpr Duration kReturning = 3s;
+}  // namespace
+
+std::uint64_t ClusterToken(const Context& context) {
+  if (context.charter.token() != 0) return context.charter.token();
+  // As in etcd, a member that was added by hand need not have been given the token.
+  const bool given =
+      context.identity.token != MemberOptions().initial_cluster_token ||
+      context.options.self_managed() ||
+      Membership::Decode(context.charter.founders())->Find(context.self()) != nullptr;
+  return given ? Checksum(context.identity.token) : 0;
+}
+
 bool PeerAdmission::removed() const {
   return told_removed_ || context_.applied_membership().WasRemoved(context_.self());
 }
@@ -24,6 +41,7 @@ bool PeerAdmission::Screen(const Envelope& envelope) {
   }
   if (envelope.cluster != context_.identity.cluster) {
     if (note.has_ping()) OnForeigner(envelope);
+    if (note.has_claim()) OnClaim(note.claim());
     return false;
   }
   if (context_.applied_membership().WasRemoved(envelope.from)) {
@@ -46,6 +64,62 @@ void PeerAdmission::OnForeigner(const Envelope& envelope) {
   const bool superseded = Raw(envelope.cluster) == context_.charter.predecessor();
   Refuse(url, envelope.from, superseded ? peer::Refusal::SUPERSEDED : peer::Refusal::OTHER_CLUSTER,
          context_.options.peer_urls.front());
+  SendClaim(url, /*met_by_join_name=*/envelope.to == kNoMember, /*reply=*/false);
+}
+
+peer::Claim PeerAdmission::OwnClaim(bool met_by_join_name) const {
+  const MemberOptions& options = context_.options;
+  peer::Claim claim;
+  claim.set_cluster(Raw(context_.identity.cluster));
+  claim.set_url(options.peer_urls.front());
+  claim.set_has_leader(context_.raft.leader() != kNoMember && context_.now - started_ > kReturning);
+  claim.set_voters(static_cast<std::uint32_t>(context_.membership().voters()));
+  for (const MemberInfo& member : context_.membership().members) {
+    if (member.directory != 0)
+      claim.mutable_member_urls()->Add(member.peer_urls.begin(), member.peer_urls.end());
+  }
+  const Membership founders = *Membership::Decode(context_.charter.founders());
+  for (const MemberInfo& founder : founders.members)
+    claim.add_founder_urls(founder.peer_urls.front());
+  claim.set_token(ClusterToken(context_));
+  claim.set_founded_at(context_.charter.founded_at());
+  for (const ClusterId ancestor : AncestorsOf(context_.charter)) claim.add_ancestors(Raw(ancestor));
+  if (options.self_managed()) claim.set_group(Hmac(options.join_token, "group"));
+  claim.set_met_by_join_name(met_by_join_name);
+  return claim;
+}
+
+void PeerAdmission::SendClaim(const std::string& url, bool met_by_join_name, bool reply) {
+  if (!caught_up) return;
+  peer::PeerMessage note;
+  *note.mutable_claim() = OwnClaim(met_by_join_name);
+  note.mutable_claim()->set_reply(reply);
+  context_.post.SendTo(url, kNoMember, note);
+}
+
+void PeerAdmission::OnClaim(const peer::Claim& claim) {
+  if (caught_up && IsUsurper(OwnClaim(claim.met_by_join_name()), claim)) {
+    fenced_ = fmt::format(
+        "cluster {:x} has stopped serving: it stood in the place of cluster {:x}, which is "
+        "working, "
+        "and has a member at {}. The files are kept, but what was written here is not in that "
+        "cluster. To join it, move the data directory away and restart",
+        Raw(context_.identity.cluster), claim.cluster(), Quoted(claim.url()));
+  } else if (!claim.reply()) {
+    SendClaim(claim.url(), claim.met_by_join_name(), /*reply=*/true);
+  }
+}
+
+bool PeerAdmission::GivesWayToSuccessor(MemberId survivor) const {
+  // If the survivor is still with us, it was only a copy of its directory that was recovered.
+  if (survivor == context_.self() || links_.Up(survivor) != nullptr) return false;
+  const bool works =
+      context_.raft.leader() != kNoMember ||
+      (had_leader_ != kNever && context_.now - had_leader_ < context_.leaderless_after());
+  const auto link = links_.all().find(survivor);
+  const bool here_first =
+      link != links_.all().end() && (link->second.their_clock != 0 || link->second.refused);
+  return !works || (context_.now - started_ <= kReturning && !here_first);
 }
 
 void PeerAdmission::Refuse(const std::string& url, MemberId to, peer::Refusal::Reason reason,
@@ -63,10 +137,11 @@ void PeerAdmission::OnRefusal(const Envelope& envelope) {
   if (envelope.to != context_.self()) return;
   if (refusal.reason() == peer::Refusal::REMOVED && envelope.cluster == context_.identity.cluster) {
     told_removed_ = true;
+  } else if (refusal.reason() == peer::Refusal::FENCED &&
+             envelope.cluster == context_.identity.cluster) {
+    fenced_ = refusal.text();
   } else if (refusal.reason() == peer::Refusal::SUPERSEDED) {
-    // If the survivor is still with us, it was only a copy of its directory that was recovered.
-    const MemberId survivor{refusal.survivor()};
-    if (survivor == context_.self() || links_.Up(survivor) != nullptr) return;
+    if (!GivesWayToSuccessor(MemberId{refusal.survivor()})) return;
     context_.exit = {ExitCode::kRejoin,
                      fmt::format("this cluster was given up, and cluster {:x} recovered from it",
                                  Raw(envelope.cluster))};
@@ -91,22 +166,28 @@ Status PeerAdmission::Vet(const peer::Inquiry& inquiry) const {
         "it holds a restored backup, and its peers are in a running cluster: stop and empty them "
         "all first");
   }
-  if (inquiry.founders() != 0 && inquiry.token() != Checksum(context_.identity.token)) {
+  const MemberInfo* listed = FindByUrls(context_.membership(), ToList(inquiry.peer_urls()));
+  const bool asks_for_listed_place = !inquiry.join() && inquiry.founders() == 0;
+  const bool default_token = inquiry.token() == Checksum(MemberOptions().initial_cluster_token);
+  const std::uint64_t token = ClusterToken(context_);
+  if (token != 0 && inquiry.token() != token && !(asks_for_listed_place && default_token)) {
     return refused("its peers are in a cluster with a different --initial-cluster-token");
   }
-  if (!inquiry.join()) return {};
+  const bool by_certificate = options.peer_certificates_admit && inquiry.join_proof().empty();
+  // The operator has added this one by hand.
+  if (!inquiry.join() && listed != nullptr && listed->directory == 0) return {};
   if (!options.join_token.empty()) {
-    const bool right = SameSecret(JoinProof(options.join_token, inquiry), inquiry.join_proof());
-    if (right || (options.peers_verified && inquiry.join_proof().empty())) return {};
+    if (by_certificate || SameSecret(JoinProof(options.join_token, inquiry), inquiry.join_proof()))
+      return {};
     return refused("its --join-token is missing or is not the cluster's");
   }
-  // Without either kind of proof, only a trial on one machine may grow by itself.
-  const Result<Url> own = ParseUrl(options.peer_urls.front());
-  const bool local =
-      own.ok() && (own->host.starts_with("127.") || own->host == "localhost" || own->host == "::1");
-  if (options.peers_verified || (local && options.self_managed())) return {};
+  // With no proof, only a plain-text trial on one machine may grow by itself.
+  const bool trial =
+      options.self_managed() && OnLoopback(options) && !ParseUrl(options.peer_urls.front())->tls;
+  if (!inquiry.join() || options.peer_certificates_admit || trial) return {};
   return refused(
-      "the cluster takes joiners only once its members have a --join-token, or peer certificates");
+      "the cluster takes joiners only once its members have a --join-token, certificates from "
+      "`holdfast cert`, or --peer-cert-allowed-cn or --peer-cert-allowed-hostname");
 }
 
 void PeerAdmission::OnInquiry(const peer::Inquiry& inquiry) {
@@ -150,6 +231,7 @@ void PeerAdmission::OnInquiry(const peer::Inquiry& inquiry) {
 void PeerAdmission::Review() {
   const MemberInfo* listed = context_.membership().Find(context_.self());
   const raft::Raft& raft = context_.raft;
+  if (raft.leader() != kNoMember) had_leader_ = context_.now;
   // Until it has applied an entry of the current term, its membership may be an old one.
   if (publishing_ || context_.now < next_publication_ || listed == nullptr ||
       raft.leader() == kNoMember || raft.log().MarkAt(context_.applied).term != raft.term()) {

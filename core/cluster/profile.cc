@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/auth/secrets.h"
+#include "core/base/url.h"
 
 namespace holdfast {
 MemberProfile ProfileOf(const MemberOptions& options) {
@@ -40,6 +41,14 @@ std::string JoinProof(const std::string& token, const peer::Inquiry& inquiry) {
   AppendFixed(claim, inquiry.directory());
   for (const std::string& url : inquiry.peer_urls()) AppendSized(claim, url);
   return Hmac(token, claim);
+}
+
+std::string ClusterInitProof(const std::string& token) { return Hmac(token, "cluster init"); }
+
+bool OnLoopback(const MemberOptions& options) {
+  const Result<Url> url = ParseUrl(options.peer_urls.front());
+  return url.ok() && (url->unix_socket || url->host.starts_with("127.") ||
+                      url->host == "localhost" || url->host == "::1");
 }
 
 const MemberInfo* FindByUrls(const Membership& membership, const std::vector<std::string>& urls,

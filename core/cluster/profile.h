@@ -16,6 +16,10 @@ peer::Profile ToMessage(const MemberProfile& profile);
 std::string TooOld(std::uint32_t cluster_level, std::uint32_t own_level);
 // Shows knowledge of the token, for this inquiry only. Empty without a token.
 std::string JoinProof(const std::string& token, const peer::Inquiry& inquiry);
+// The same, for `holdfast cluster init`.
+std::string ClusterInitProof(const std::string& token);
+// Whether its peers are all on this machine.
+bool OnLoopback(const MemberOptions& options);
 
 template <typename Strings>
 std::vector<std::string> ToList(const Strings& strings) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/api/findings.h"
 #include "core/api/margin.h"
 #include "core/api/node.pb.h"
 
@@ -112,6 +113,13 @@ void DescribeReplica(const Context& context, const FailureDetector& links,
     view.set_repairs(condition.repairs());
     view.set_last_repair(condition.last_repair());
     if (condition.unable()) view.set_trouble(condition.trouble());
+    view.set_backup_problem(condition.backup_problem());
+    if (!condition.backup_problem().empty()) {
+      *out.add_findings() = MakeFinding(
+          Severity::kWarning, "backup-failing",
+          context.NameOf(member.id) + " cannot save its backups: " + condition.backup_problem(),
+          "Check the space, the owner and the disk of its --backup-dir.");
+    }
     if (link != nullptr) view.set_clock_offset_us(link->clock_offset.count());
   }
   DescribeMargin(out);

@@ -83,6 +83,13 @@ void MeasureReplica(const Context& context, const FailureDetector& links, const 
                   tallies.snapshots_saved);
   samples.Counter("holdfast_snapshots_installed_total", "Snapshots taken from peers.",
                   tallies.snapshots_installed);
+  samples.Gauge("holdfast_backup_failing", "Whether its latest scheduled backup failed.",
+                !context.backup_problem.empty());
+  samples.Counter("holdfast_backup_failures_total", "Scheduled backups that failed.",
+                  tallies.backups_failed);
+  samples.Gauge("holdfast_backup_last_success_timestamp_seconds",
+                "When its newest scheduled backup was saved; 0 if there is none.",
+                ToSeconds(tallies.newest_backup));
 
   const auto& syncs = context.meters.log_syncs;
   samples.Histogram("etcd_disk_wal_fsync_duration_seconds",

@@ -10,6 +10,8 @@ struct Tallies {
   std::uint64_t snapshots_installed = 0;
   std::uint64_t proposals_pending = 0;
   std::uint64_t reads_pending = 0;
+  std::uint64_t backups_failed = 0;
+  Duration newest_backup{};  // Since 1970.
 };
 
 void MeasureReplica(const Context& context, const FailureDetector& links, const LocalHealth& vitals,

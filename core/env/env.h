@@ -41,6 +41,9 @@ struct Env {
   // The time since 1970, to stamp events with. Without it they get the time of the turn.
   std::function<Duration()> wall_clock{};
 
+  [[nodiscard]] Duration WallTime(Instant now) const {
+    return wall_clock ? wall_clock() : now.time_since_epoch();
+  }
   // Never zero.
   [[nodiscard]] std::uint64_t RandomId() const;
 };

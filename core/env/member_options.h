@@ -39,7 +39,6 @@ struct MemberOptions {
   // Found a cluster if the data directory is empty and no cluster makes itself known.
   bool bootstrap = false;
   std::string join_token;
-  // The peer port admits only trusted certificates, which is then proof enough for joining.
   bool peers_verified = false;
   // The peer port takes only certificates that the operator has set apart for members, so one of
   // them is proof enough for joining.
@@ -84,7 +83,7 @@ enum class ExitCode : std::uint8_t {
   kDiskFailed = 12,
   kTooOld = 13,   // The cluster uses something that this version does not understand.
   kCorrupt = 14,  // Its state is damaged and it has no peer. A restart reloads it from the disk.
-  kRejoin = 15,   // It has set its data aside, and is to be started again to join as a new member.
+  kRejoin = 15,   // It has rewritten its identity file, and is to be started again.
 };
 
 struct Exit {

@@ -96,16 +96,23 @@ void FailureDetector::SendPings(peer::PeerMessage& note) {
   ping.set_url(context_.options.peer_urls.front());
   ping.set_movable(context_.options.self_managed());
   ping.set_sent(context_.now.time_since_epoch().count());
+  ping.set_token(token_);
+  ping.set_has_leader(context_.raft.leader() != kNoMember);
   for (auto& [id, link] : links_) {
+    rollback_.FillPing(id, ping);
     if (!link.up && (link.losses > 0 || link.refused)) ++link.failed_pings;
     ping.set_echo(link.their_clock);
     ping.set_held((context_.now - link.their_clock_at).count());
     context_.post.Send(id, note);
   }
-  // Every address that it knows may have changed while it was away.
-  if (context_.options.join.empty() || reach() > 1 || links_.empty() || context_.now < next_search_)
+  // If it reaches nobody, every address that it knows may have changed while it was away. Otherwise
+  // the ping is for any second cluster that has arisen behind the same name.
+  const bool lost = reach() <= 1 && !links_.empty();
+  if (context_.options.join.empty() || context_.now - searched_ < (lost ? 1s : 5s) ||
+      !(lost || context_.membership().IsVoter(context_.self())))
     return;
-  next_search_ = context_.now + 1s;
+  searched_ = context_.now;
+  rollback_.FillPing(kNoMember, ping);
   ping.set_echo(0);
   context_.post.SendToAny(context_.options.join, note);
 }

@@ -2,6 +2,7 @@
 #include <map>
 #include <vector>
 
+#include "core/health/rollback_detector.h"
 #include "core/health/round_trips.h"
 #include "core/replication/context.h"
 
@@ -27,7 +28,8 @@ class FailureDetector {
     std::uint64_t failed_pings = 0;  // Sent while it was down.
   };
 
-  explicit FailureDetector(Context& context) : context_(context) {}
+  FailureDetector(Context& context, const RollbackDetector& rollback, std::uint64_t token)
+      : context_(context), rollback_(rollback), token_(token) {}
 
   // Both return whether it is news.
   bool OnPing(MemberId from, const peer::Ping& ping);
@@ -67,8 +69,10 @@ class FailureDetector {
   void Tell(MemberId peer, LogLevel level, const std::string& text);
 
   Context& context_;
+  const RollbackDetector& rollback_;
+  std::uint64_t token_;
   std::map<MemberId, Link> links_;
-  Instant next_search_;
+  Instant searched_;
   Instant resumed_;
 };
 }  // namespace holdfast

@@ -123,12 +123,15 @@ void LocalHealth::Review(bool unable) {
   condition.set_lag(lag_.count());
   condition.set_penalised(penalty_.strikes(now) > 0);
   condition.set_steady(!condition.penalised() && now - started_ >= kSteadyAfter);
-  condition.set_trouble(unable                         ? "it is stopping"
-                        : context_.corrupt             ? "it is reloading its state from a peer"
-                        : disk_stuck_                  ? "its disk is stuck"
-                        : log_.full()                  ? "its disk is full"
-                        : context_.raft.owes_entries() ? "it is repairing its log from peers"
-                                                       : "");
+  condition.set_trouble(
+      unable             ? "it is stopping"
+      : context_.corrupt ? "it is reloading its state from a peer"
+      : disk_stuck_      ? "its disk is stuck"
+      : log_.full()      ? "its disk is full"
+      : context_.raft.abstaining()
+          ? "its data directory is an old copy, so it waits for the leader or for every other voter"
+      : context_.raft.owes_entries() ? "it is repairing its log from peers"
+                                     : "");
   condition.set_unable(!condition.trouble().empty());
   condition.set_wall_time(context_.wall_time().count());
   condition.set_answers_questions(true);
@@ -137,6 +140,7 @@ void LocalHealth::Review(bool unable) {
   condition.set_feature_level(context_.options.max_feature_level);
   condition.set_repairs(context_.repairs);
   condition.set_last_repair(context_.last_repair);
+  condition.set_backup_problem(context_.backup_problem);
   condition.clear_silent();
   for (const auto& [id, link] : links_.all()) {
     if (!link.up) condition.add_silent(Raw(id));

@@ -10,6 +10,7 @@
 #include "core/cluster/bootstrap.h"
 #include "core/member/consensus_relay.h"
 #include "core/member/replica.h"
+#include "core/member/restore.h"
 #include "core/server/rpc_server.h"
 #include "core/storage/files.h"
 
@@ -31,7 +32,7 @@ class WholeMember : public Member {
     auto identity = storage::ReadIdentity(world_.files);
     Status status = identity.ok() ? storage::RemovePartialFiles(world_.files) : identity.error();
     if (status.ok())
-      status = *identity && (*identity)->born() ? Start(**identity) : AwaitBirth(*identity);
+      status = *identity && (*identity)->born() ? Resume(**identity) : AwaitBirth(*identity);
     if (status.ok() || status.error().code != Code::kDataLoss) return status;
     // It cannot know what it promised, so it can only come back as somebody else.
     if (options_.join.empty() && options_.initial_cluster.size() <= 1) return status;
@@ -42,26 +43,25 @@ class WholeMember : public Member {
   }
 
   void Serve(CallPtr call) override {
-    if (frontend_) return frontend_->Serve(std::move(call));
-    if (call->info().method == Method::kHealth) {
+    const Method method = call->info().method;
+    if (frontend_ && (replica_->status().state != MemberState::kCatchingUp ||
+                      MayAnswer(MemberState::kCatchingUp, method)))
+      return frontend_->Serve(std::move(call));
+    if (method == Method::kHealth) {
       holdfastpb::HealthResponse health;
       holdfastpb::HealthRequest request;  // One that waits is alive, and only not ready.
       if (!request.ParseFromString(call->request()) || !request.serializable())
-        health.set_problem(birth_->Awaited());
+        health.set_problem(Awaited());
       return call->Reply(health.SerializeAsString());
     }
-    if (call->info().method == Method::kClusterInit) {
-      const Status founded = birth_->FoundNow();
-      world_.wake();
-      if (!founded.ok()) return call->Finish(founded);
-      initiator_ = std::move(call);
-      return;
+    if (method == Method::kClusterInit && birth_) {
+      birth_->Init(now_, call);
+      return world_.wake();
     }
     // A stream's messages cannot wait for a listener.
-    if (early_.size() >= kMaxEarlyCalls ||
-        InfoOf(call->info().method).shape == CallShape::kBothStream) {
-      return call->Finish(errors::kUnhealthy.Because(birth_->Awaited()));
-    }
+    if (early_.size() >= kMaxEarlyCalls || fenced_ ||
+        InfoOf(method).shape == CallShape::kBothStream)
+      return call->Finish(errors::kUnhealthy.Because(Awaited()));
     early_.emplace_back(now_, std::move(call));
   }
 
@@ -78,7 +78,8 @@ class WholeMember : public Member {
   Instant Turn(Instant now) override {
     const Duration lag = now > due_ ? now - due_ : Duration();
     now_ = now;
-    due_ = replica_ ? ReplicaTurn(lag) : BirthTurn();
+    due_ = replica_ ? ReplicaTurn(lag) : fenced_ ? FencedTurn() : BirthTurn();
+    ReleaseEarlyCalls();
     return due_;
   }
 
@@ -89,13 +90,16 @@ class WholeMember : public Member {
   }
   bool stopped() const override { return replica_ ? replica_->stopped() : stopping_; }
   const Exit* exit() const override {
-    const std::optional<Exit>& exit = exit_      ? exit_
-                                      : replica_ ? replica_->context().exit
-                                                 : birth_->exit();
+    const std::optional<Exit>& exit = exit_ || fenced_ ? exit_
+                                      : replica_       ? replica_->context().exit
+                                                       : birth_->exit();
     return exit ? &*exit : nullptr;
   }
   const Context* context() const override { return replica_ ? &replica_->context() : nullptr; }
   RpcServer* frontend() override { return frontend_.get(); }
+  ClusterId cluster() const override { return replica_ ? replica_->status().cluster : ClusterId(); }
+  bool entering() const override { return !replica_ && birth_ && birth_->identity(); }
+  void ReportBackup(const BackupReport& report) override { replica_->ReportBackup(report); }
   bool current() const override {
     return replica_ && replica_->status().leader != kNoMember && !replica_->status().unfit &&
            !frontend_->damage();
@@ -103,6 +107,64 @@ class WholeMember : public Member {
   std::unique_ptr<StateReader> Backup() override { return replica_->Backup(); }
 
  private:
+  [[nodiscard]] std::string Awaited() const {
+    return fenced_    ? fenced_->fenced
+           : replica_ ? replica_->status().unfit.value_or("")
+                      : birth_->WaitingFor();
+  }
+
+  void ReleaseEarlyCalls() {
+    if (replica_ && replica_->status().state != MemberState::kCatchingUp) {
+      for (auto& [since, call] : std::exchange(early_, {})) frontend_->Serve(std::move(call));
+    }
+    for (; !early_.empty() && now_ - early_.front().first > kEarlyCallPatience; early_.pop_front())
+      early_.front().second->Finish(errors::kNoLeader.Because(Awaited()));
+  }
+
+  Status Resume(storage::MemberIdentity identity) {
+    if (!identity.fenced.empty()) {
+      world_.log.Fault(identity.fenced);
+      fenced_ = identity;
+      return {};
+    }
+    if (options_.force_new_cluster ==
+        std::exchange(identity.force_new_cluster, options_.force_new_cluster)) {
+      if (options_.force_new_cluster)
+        world_.log.Warn("--force-new-cluster is ignored, as it was set at the last start too");
+      return Start(identity);
+    }
+    if (options_.force_new_cluster) {
+      const Result<StateSummary> before = ExamineDirectory(world_.files);
+      HOLDFAST_TRY(before);
+      if (before->recovered) {
+        world_.log.Warn(
+            "--force-new-cluster has done its work here. To recover again, use `holdfast recover`");
+      } else if (before->members.size() > 1) {
+        HOLDFAST_TRY(SeedFromOwnLog(world_.files, world_.RandomId(), world_.WallTime(now_)));
+        world_.log.Warn(fmt::format(
+            "--force-new-cluster: unless the old cluster still works, this member founds a new one "
+            "alone. Any write after revision {} that only the others held is then lost",
+            Raw(before->revision)));
+        return Open();
+      }
+    }
+    HOLDFAST_TRY(storage::WriteIdentity(world_.files, identity));
+    return Start(identity);
+  }
+
+  Instant FencedTurn() {
+    refused_.clear();
+    OpenFrames([&](const Envelope& envelope) {
+      if (envelope.cluster != fenced_->cluster || !envelope.note.has_ping()) return;
+      peer::PeerMessage note;
+      note.mutable_refusal()->set_reason(peer::Refusal::FENCED);
+      note.mutable_refusal()->set_text(fenced_->fenced);
+      PeerTransport(world_.network, fenced_->cluster, fenced_->member)
+          .SendTo(envelope.note.ping().url(), envelope.from, note);
+    });
+    return kNever;
+  }
+
   Status AwaitBirth(const std::optional<storage::MemberIdentity>& stored) {
     storage::MemberIdentity unborn = stored.value_or(storage::MemberIdentity());
     if (!stored) {
@@ -120,10 +182,8 @@ class WholeMember : public Member {
   }
 
   Status BeBorn() {
-    HOLDFAST_TRY(birth_->Settle());
-    HOLDFAST_TRY(Start(*birth_->identity()));
-    if (initiator_) std::exchange(initiator_, nullptr)->Reply({});
-    return {};
+    HOLDFAST_TRY(birth_->Persist());
+    return Start(*birth_->identity());
   }
 
   Status Start(const storage::MemberIdentity& identity) {
@@ -142,7 +202,6 @@ class WholeMember : public Member {
     world_.log.Info(fmt::format("this is member {:x} of cluster {:x}, at revision {}",
                                 Raw(identity.member), Raw(identity.cluster),
                                 Raw(frontend_->revision())));
-    for (auto& [since, call] : std::exchange(early_, {})) frontend_->Serve(std::move(call));
     return {};
   }
 
@@ -158,14 +217,12 @@ class WholeMember : public Member {
   }
 
   Instant BirthTurn() {
-    OpenFrames([&](const Envelope& envelope) { birth_->OnMessage(envelope); });
-    refused_.clear();
-    const Instant due = birth_->Turn(now_);
-    for (; !early_.empty() && now_ - early_.front().first > kEarlyCallPatience;
-         early_.pop_front()) {
-      early_.front().second->Finish(errors::kNoLeader.Because(birth_->Awaited()));
+    if (!birth_->identity()) {
+      OpenFrames([&](const Envelope& envelope) { birth_->OnMessage(now_, envelope); });
+      refused_.clear();
+      const Instant due = birth_->Turn(now_);
+      return birth_->identity() ? now_ : due;
     }
-    if (!birth_->identity()) return due;
     if (const Status born = BeBorn(); !born.ok())
       exit_ = {ExitCode::kDiskFailed, born.error().message};
     return now_;
@@ -185,6 +242,12 @@ class WholeMember : public Member {
       const Status prepared = PrepareToRejoin(world_, contacts);
       if (!prepared.ok()) exit_ = {ExitCode::kDiskFailed, prepared.error().message};
     }
+    if (!replica_->fenced().empty()) {
+      storage::MemberIdentity identity = replica_->context().identity;
+      identity.fenced = replica_->fenced();
+      const Status written = storage::WriteIdentity(world_.files, identity);
+      exit_ = {written.ok() ? ExitCode::kRejoin : ExitCode::kDiskFailed, identity.fenced};
+    }
     return std::max(now_, std::min(due, frontend_->EndTurn(now_)));
   }
 
@@ -199,7 +262,7 @@ class WholeMember : public Member {
   bool stopping_ = false;
 
   std::optional<Bootstrap> birth_;
-  CallPtr initiator_;
+  std::optional<storage::MemberIdentity> fenced_;
   std::deque<std::pair<Instant, CallPtr>> early_;
 
   ConsensusRelay relay_;

@@ -4,6 +4,7 @@
 
 #include "core/api/service.h"
 #include "core/api/state_machine.h"
+#include "core/diagnostics/backup_report.h"
 #include "core/env/env.h"
 #include "core/env/member_options.h"
 
@@ -36,6 +37,11 @@ class Member : public Service {
   // Not null once the member cannot go on. It must then get no further turn.
   [[nodiscard]] virtual const Exit* exit() const = 0;
 
+  // Zero until it has entered one.
+  [[nodiscard]] virtual ClusterId cluster() const = 0;
+  // Its next turn enters a cluster.
+  [[nodiscard]] virtual bool entering() const = 0;
+  virtual void ReportBackup(const BackupReport& report) = 0;
   // It follows a leader, and nothing is known to be wrong with it.
   [[nodiscard]] virtual bool current() const = 0;
   // Only while current(). The pieces of a snapshot file.

@@ -40,7 +40,8 @@ Replica::Replica(const MemberOptions& options, const Env& world,
     : context_(MakeContext(options, world, identity, recovery, now)),
       machine_(machine),
       log_(context_, std::move(recovery.log)),
-      links_(context_),
+      rollback_(context_.raft),
+      links_(context_, rollback_, ClusterToken(context_)),
       vitals_(context_, links_, log_),
       succession_(context_, links_, vitals_),
       roster_(context_, links_),
@@ -55,6 +56,7 @@ Replica::Replica(const MemberOptions& options, const Env& world,
       healer_(context_, inspectable, links_, proposals_, barriers_, saver_, receiver_),
       reporter_(context_, links_, inspectable),
       had_leader_(now) {
+  standing_.ancestors = AncestorsOf(context_.charter);
   FollowMembership();
   UpdateStanding();
 }
@@ -62,6 +64,34 @@ Replica::Replica(const MemberOptions& options, const Env& world,
 void Replica::CatchUp() {
   while (context_.applied < context_.raft.committed() && !context_.exit && !context_.corrupt)
     ApplySlice();
+  caught_up_ = context_.applied > LogIndex() && !context_.raft.owes_entries() &&
+               context_.applied_membership().Find(context_.self()) != nullptr;
+  UpdateStanding();
+}
+
+void Replica::ConfirmCaughtUp() {
+  if (const auto debt = rollback_.KnownDebt()) context_.raft.ResumeVoting(debt->term, debt->end);
+  if (caught_up_ || stopped_ || context_.corrupt || std::exchange(confirming_, true)) return;
+  barriers_.Add([this](const Status& status) {
+    confirming_ = false;
+    caught_up_ = status.ok();
+    UpdateStanding();
+    Wake();
+  });
+}
+
+void Replica::ReportBackup(const BackupReport& report) {
+  const std::string before = std::exchange(context_.backup_problem, report.problem);
+  if (!report.problem.empty()) {
+    ++tallies_.backups_failed;
+    const std::string text = "a backup failed: " + report.problem;
+    before != report.problem ? context_.Announce(event::kBackup, LogLevel::kError, text)
+                             : context_.log().Fault(text);
+    return;
+  }
+  tallies_.newest_backup = report.saved_at;
+  if (!report.saved.empty()) context_.log().Info("saved the backup " + report.saved);
+  if (!before.empty()) context_.Announce(event::kBackup, LogLevel::kInfo, "backups work again");
 }
 
 void Replica::BeginTurn(Instant now, Duration lag) {
@@ -87,8 +117,19 @@ void Replica::OnMessage(Envelope envelope) {
 void Replica::Dispatch(Envelope& envelope) {
   peer::PeerMessage& note = envelope.note;
   if (envelope.raft) {
-    context_.raft.Step(std::move(*envelope.raft));
+    if (rollback_.OnRaftMessage(*envelope.raft)) context_.raft.Step(std::move(*envelope.raft));
   } else if (note.has_ping()) {
+    if (rollback_.OnPing(envelope.from, note.ping())) {
+      context_.raft.Abstain();
+      caught_up_ = false;
+      ++context_.repairs;
+      context_.last_repair = "its data directory was an old copy";
+      context_.Announce(event::kRepair, LogLevel::kError,
+                        "this member started from an old copy of its data directory, as " +
+                            context_.NameOf(envelope.from) +
+                            " shows. It does not vote or serve until it has caught up");
+      UpdateStanding();
+    }
     if (links_.OnPing(envelope.from, note.ping())) next_review_ = {};
     vitals_.OnPing(envelope.from, note.ping());
     if (envelope.from == context_.raft.leader() &&
@@ -111,6 +152,7 @@ void Replica::Dispatch(Envelope& envelope) {
 
 void Replica::OnRefused(const std::string& url) {
   const MemberId id = context_.post.MemberAt(url);
+  rollback_.OnRefused(id);
   if (links_.OnRefused(id)) next_review_ = {};
   if (id != kNoMember && id == context_.raft.leader()) context_.raft.SuspectLeader();
 }
@@ -159,6 +201,7 @@ Instant Replica::EndTurn() {
   const Instant heartbeat = raft.leading() != nullptr ? raft.leading()->next_heartbeat : kNever;
   if (context_.now >= std::min(next_review_, heartbeat)) Review();
   if (auto arrival = receiver_.Flush()) Install(std::move(*arrival));
+  ConfirmCaughtUp();
   proposals_.Flush();
   roster_.Flush();
   barriers_.Flush();
@@ -260,6 +303,7 @@ void Replica::UpdateStanding() {
   standing_.committed = raft.committed();
   standing_.applied = context_.applied;
   standing_.learner = self != nullptr && self->learner && !self->joining && !self->standby;
+  doorman_.caught_up = caught_up_;
   standing_.corrupt = context_.corrupt;
   standing_.feature_level = context_.applied_membership().feature_level;
   // Holders need time to find the new leader, and those cut off with the old one to give up on it.
@@ -268,12 +312,14 @@ void Replica::UpdateStanding() {
   const char* unfit =
       exit_at_ != kNever     ? "this member has been removed"
       : stop_by_ != kNever   ? "this member is stopping"
+      : !caught_up_          ? "this member is catching up with the cluster"
       : context_.corrupt     ? "this member is repairing its state"
       : vitals_.disk_stuck() ? "this member's disk is stuck"
       : raft.leader() == kNoMember && context_.now - had_leader_ > context_.leaderless_after()
           ? "this member has no leader"
           : nullptr;
   standing_.state = exit_at_ != kNever ? MemberState::kRemoved
+                    : !caught_up_      ? MemberState::kCatchingUp
                     : context_.corrupt ? MemberState::kRepairing
                     : unfit != nullptr ? MemberState::kDegraded
                                        : MemberState::kServing;
@@ -313,7 +359,8 @@ void Replica::WindDown() {
   if (stop_by_ == kNever || stopped_) return;
   const bool can_elect = links_.reach() >= std::max<std::size_t>(context_.membership().quorum(), 2);
   const bool succeeded = raft.leading() == nullptr && raft.leader() != kNoMember;
-  const bool quiet = proposals_.size() == 0 && barriers_.size() == 0 && log_.sealed();
+  const bool quiet =
+      proposals_.size() == 0 && barriers_.size() == (confirming_ ? 1 : 0) && log_.sealed();
   if (context_.now < stop_by_ && !(quiet && (succeeded || !can_elect))) return;
   stopped_ = true;
   proposals_.GiveUpAll(errors::kStopped.Because("this member is stopping"));

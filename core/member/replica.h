@@ -5,6 +5,7 @@
 #include "core/cluster/conf_changer.h"
 #include "core/cluster/leader_placement.h"
 #include "core/cluster/peer_admission.h"
+#include "core/diagnostics/backup_report.h"
 #include "core/diagnostics/metrics.h"
 #include "core/diagnostics/reporter.h"
 #include "core/integrity/repairer.h"
@@ -33,6 +34,8 @@ class Replica : public Consensus {
   void OnRefused(const std::string& url);
   Instant EndTurn();
 
+  void ReportBackup(const BackupReport& report);
+  [[nodiscard]] const std::string& fenced() const { return doorman_.fenced(); }
   void Stop();
   [[nodiscard]] bool stopped() const { return stopped_; }
   [[nodiscard]] const Context& context() const { return context_; }
@@ -70,10 +73,12 @@ class Replica : public Consensus {
   void FollowLeader();
   void UpdateStanding();
   void WindDown();
+  void ConfirmCaughtUp();
 
   Context context_;
   StateMachine& machine_;
   WalWriter log_;
+  RollbackDetector rollback_;
   FailureDetector links_;
   LocalHealth vitals_;
   LeaderPlacement succession_;
@@ -99,6 +104,8 @@ class Replica : public Consensus {
   Instant returned_;  // When it last woke from a long pause.
   Instant followed_;  // The last time that it really had one.
   Term announced_;
+  bool caught_up_ = false;
+  bool confirming_ = false;
   bool led_ = false;
   bool yielding_ = false;
   Instant stop_by_ = kNever;

@@ -2,12 +2,17 @@
 
 #include "core/member/consensus_relay.h"
 #include "core/member/recovery.h"
+#include "core/peer/ancestors.h"
 #include "core/server/rpc_server.h"
 #include "core/storage/files.h"
 #include "core/storage/snapshot_file.h"
 
 namespace holdfast {
 namespace {
+constexpr Duration kRevisionEpoch =
+    std::chrono::sys_days(std::chrono::year(2026) / 1 / 1).time_since_epoch();
+constexpr int kMaxAncestors = 64;
+
 // A state with no cluster around it.
 class Bench : private Logger, private Worker {
  public:
@@ -40,8 +45,8 @@ class Bench : private Logger, private Worker {
     HOLDFAST_TRY(read);
     if (!read->contents.whole) return read->snapshot_damage.value_or(*read->contents.damage);
     if (read->state) read->state->Install();
-    head_ = {
-        (*identity)->cluster, read->raft.base.mark, read->raft.base.clock, {}, (*identity)->member};
+    head_ = {(*identity)->cluster, read->raft.base.mark,      read->raft.base.clock, {},
+             (*identity)->member,  AncestorsOf(read->charter)};
     members_ = read->latest;
     const Membership founders = Membership::Decode(read->charter.founders()).value_or(Membership());
     recovered_ = read->charter.predecessor() != 0 && founders.Find((*identity)->member) != nullptr;
@@ -66,12 +71,18 @@ class Bench : private Logger, private Worker {
   }
 
   // The identity is written last: until then, the directory is as it was.
-  Result<StateSummary> Seed(storage::FileSystem& directory, std::uint64_t new_id, std::int64_t jump,
-                            bool supersede) {
+  Result<StateSummary> Seed(storage::FileSystem& directory, std::uint64_t new_id, std::int64_t bump,
+                            Duration wall_time, bool supersede) {
+    peer::BootstrapRecord charter;
+    charter.set_seed(state_.digest() | 1);  // The same for every restore of this state.
+    // Each earlier restore has put its cluster one jump further ahead of the clock.
+    const std::int64_t by_clock =
+        (wall_time - kRevisionEpoch).count() + std::ssize(head_.ancestors) * kRevisionJump;
+    const std::int64_t jump = std::max<std::int64_t>(by_clock - Raw(state_.revision()), 0) + bump;
     state_.Rebase(jump);
     storage::SnapshotHead head = head_;
     // Sessions are named by log indexes, so those must not come round again either.
-    head.mark = {Term(1), head_.mark.index + static_cast<std::uint64_t>(kRevisionJump)};
+    head.mark = {Term(1), head_.mark.index + static_cast<std::uint64_t>(jump + kRevisionJump)};
     const std::unique_ptr<StateReader> reader = state_.Pin();
     HOLDFAST_TRY(
         storage::WriteSnapshot(directory, storage::kSeedName, head, [&]() -> Result<std::string> {
@@ -80,8 +91,10 @@ class Bench : private Logger, private Worker {
           }
           return chunk;
         }));
-    peer::BootstrapRecord charter;
-    charter.set_seed(state_.digest() | 1);
+    charter.add_ancestors(Raw(head_.cluster));
+    for (const ClusterId ancestor : head_.ancestors) {
+      if (charter.ancestors_size() < kMaxAncestors) charter.add_ancestors(Raw(ancestor));
+    }
     charter.set_seed_index(Raw(head.mark.index));
     if (supersede) {
       charter.set_predecessor(Raw(head_.cluster));
@@ -123,7 +136,7 @@ Result<StateSummary> ExamineDirectory(storage::FileSystem& directory) {
 
 Result<StateSummary> SeedFromBackup(storage::FileSystem& folder, const std::string& name,
                                     storage::FileSystem& empty_directory, std::uint64_t new_id,
-                                    std::int64_t revision_jump) {
+                                    std::int64_t revision_jump, Duration wall_time) {
   const auto names = empty_directory.List();
   HOLDFAST_TRY(names);
   if (std::ranges::any_of(*names, [](const std::string& found) { return found != "lost+found"; })) {
@@ -134,12 +147,13 @@ Result<StateSummary> SeedFromBackup(storage::FileSystem& folder, const std::stri
   }
   Bench bench;
   HOLDFAST_TRY(bench.LoadBackup(folder, name));
-  return bench.Seed(empty_directory, new_id, revision_jump, /*supersede=*/false);
+  return bench.Seed(empty_directory, new_id, revision_jump, wall_time, /*supersede=*/false);
 }
 
-Result<StateSummary> SeedFromOwnLog(storage::FileSystem& directory, std::uint64_t new_id) {
+Result<StateSummary> SeedFromOwnLog(storage::FileSystem& directory, std::uint64_t new_id,
+                                    Duration wall_time) {
   Bench bench;
   HOLDFAST_TRY(bench.LoadDirectory(directory));
-  return bench.Seed(directory, new_id, kRevisionJump, /*supersede=*/true);
+  return bench.Seed(directory, new_id, kRevisionJump, wall_time, /*supersede=*/true);
 }
 }  // namespace holdfast

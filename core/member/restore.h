@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/instant.h"
 #include "core/base/log_state.h"
 #include "core/base/result.h"
 
@@ -12,7 +13,10 @@ namespace storage {
 class FileSystem;
 }  // namespace storage
 
-// Revisions that the old cluster may have handed out since must not be handed out again.
+// Revisions are fencing tokens, so a restored cluster must not repeat those of the old cluster, nor
+// those of an earlier restore of the same backup. Only a clock can tell two such restores apart. So
+// the revision moves up to the microseconds since 2026, which no cluster's writes outrun, and then
+// on by this much, which covers a clock that is behind.
 constexpr std::int64_t kRevisionJump = 1'000'000'000;
 
 struct StateSummary {
@@ -31,9 +35,10 @@ struct StateSummary {
 Result<StateSummary> ExamineBackup(storage::FileSystem& folder, const std::string& name);
 Result<StateSummary> ExamineDirectory(storage::FileSystem& directory);
 
-// `new_id` is random. Both return what the seed holds.
+// `new_id` is random, and `wall_time` is since 1970. Both return what the seed holds.
 Result<StateSummary> SeedFromBackup(storage::FileSystem& folder, const std::string& name,
                                     storage::FileSystem& empty_directory, std::uint64_t new_id,
-                                    std::int64_t revision_jump);
-Result<StateSummary> SeedFromOwnLog(storage::FileSystem& directory, std::uint64_t new_id);
+                                    std::int64_t revision_jump, Duration wall_time = {});
+Result<StateSummary> SeedFromOwnLog(storage::FileSystem& directory, std::uint64_t new_id,
+                                    Duration wall_time = {});
 }  // namespace holdfast

@@ -286,6 +286,11 @@ void Raft::FlushLeader(Leader& leader) {
   const LogIndex held = MajorityReached(leader, synced_, &Progress::match);
   const LogIndex before = committed_;
   if (held >= leader.first_index) committed_ = std::max(committed_, held);
+  if (committed_ == log_.last()) {
+    leader.uncommitted_since = kNever;
+  } else if (committed_ > before || leader.uncommitted_since == kNever) {
+    leader.uncommitted_since = now_;
+  }
   AnswerReads(leader);
   if (now_ >= NextRound(leader)) {
     if (!AskBareMajority(leader)) SendHeartbeats(leader);

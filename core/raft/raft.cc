@@ -33,6 +33,38 @@ void Raft::BecomeFollower(Term new_term, MemberId leader) {
   jitter_ = random_.Between(0ms, timing_.heartbeat / 8);
 }
 
+// Leases run on the leader's clock, and nobody can renew one while nothing commits. So the clock
+// stands still once a commit is overdue. The allowance must not follow the election timeout, which
+// itself grows during such a stall.
+void Raft::SetTime(Instant now) {
+  const Instant before = std::exchange(now_, now);
+  auto* leader = std::get_if<Leader>(&role_);
+  if (leader == nullptr || leader->uncommitted_since == kNever) return;
+  const Instant overdue = leader->uncommitted_since + kCommitAllowance + 2 * timing_.round_trip;
+  if (now > overdue) leader->clock_base -= now - std::max(before, overdue);
+}
+
+void Raft::Abstain() {
+  hard_state_.owed = kUnknownEnd;
+  if (auto* follower = std::get_if<Follower>(&role_)) follower->vote_due = false;
+  if (leading() != nullptr) Resign();
+}
+
+void Raft::ResumeVoting(Term latest, EntryId end) {
+  if (latest > term()) BecomeFollower(latest, kNoMember);
+  hard_state_.owed = end;
+  // It may have voted in this term already, for anybody.
+  hard_state_.vote = self_;
+}
+
+std::pair<Term, LogIndex> Raft::SyncedInTerm() const {
+  const auto* follower = std::get_if<Follower>(&role_);
+  const LogIndex verified = leading() != nullptr  ? log_.last()
+                            : follower != nullptr ? follower->verified
+                                                  : LogIndex();
+  return {synced_hard_state_.term, hard_state_synced() ? std::min(verified, synced_) : LogIndex()};
+}
+
 void Raft::Excuse(Duration pause) {
   if (auto* follower = std::get_if<Follower>(&role_)) {
     follower->heard = std::min(follower->heard + pause, now_);

@@ -54,11 +54,13 @@ class Raft {
   static constexpr std::size_t kMaxBacklogBytes = 64 << 20;
   // Further read requests are dropped, and their senders ask again.
   static constexpr std::size_t kMaxPendingReads = 16384;
+  // A commit that takes longer than this, and two round trips, stops the replicated clock.
+  static constexpr Duration kCommitAllowance = 250ms;
 
   // `process` is random for each run, and not zero.
   Raft(MemberId self, std::uint64_t process, Recovered recovered, Instant now);
 
-  void SetTime(Instant now) { now_ = now; }
+  void SetTime(Instant now);
   void SetTiming(const Timing& timing) { timing_ = timing; }
   // This process did not run for that long, so the silence says nothing about the others.
   void Excuse(Duration pause);
@@ -82,6 +84,10 @@ class Raft {
   void Resign();
   // There is evidence that the leader has died. Those who still hear it will refuse their votes.
   void SuspectLeader();
+  // Its disk has lost an unknown amount. It neither votes nor campaigns until ResumeVoting, which
+  // says how far it may have come. From then on it votes as if it still held that much.
+  void Abstain();
+  void ResumeVoting(Term term, EntryId end);
 
   // A snapshot is on disk, begun while hard_state_synced() in the term that it was sent in. True if
   // it takes the log's place, and so must take the state's; false if the log already leads there.
@@ -92,6 +98,13 @@ class Raft {
   // Frees applied entries. Those that a follower needs stay, up to `most` bytes; `least` always do.
   void Trim(LogIndex applied, std::size_t least, std::size_t most);
 
+  [[nodiscard]] MemberId self() const { return self_; }
+  [[nodiscard]] std::uint64_t process() const { return process_; }
+  [[nodiscard]] Instant now() const { return now_; }
+  [[nodiscard]] const Timing& timing() const { return timing_; }
+  [[nodiscard]] const HardState& hard_state() const { return hard_state_; }
+  // The latest, which may not be committed.
+  [[nodiscard]] const Membership& membership() const { return log_.membership(); }
   [[nodiscard]] Term term() const { return hard_state_.term; }
   [[nodiscard]] MemberId leader() const;
   [[nodiscard]] const Leader* leading() const { return std::get_if<Leader>(&role_); }
@@ -104,10 +117,15 @@ class Raft {
   [[nodiscard]] LogIndex synced() const { return synced_; }
   [[nodiscard]] bool hard_state_synced() const { return synced_hard_state_ == hard_state_; }
   [[nodiscard]] bool owes_entries() const { return hard_state_.owed > log_.end(); }
+  [[nodiscard]] bool abstaining() const { return hard_state_.owed == kUnknownEnd; }
+  // The term on its disk, and up to where the disk is known to hold the log of that term's leader.
+  [[nodiscard]] std::pair<Term, LogIndex> SyncedInTerm() const;
   // The replicated clock: exact on the leader, an estimate elsewhere.
   [[nodiscard]] ClusterTime clock() const;
 
  private:
+  static constexpr EntryId kUnknownEnd{Term(INT64_MAX), LogIndex(0)};
+
   template <typename Body>
   void Send(MemberId to, Body body) {
     outbox_.push_back({to, term(), std::move(body)});

@@ -66,6 +66,8 @@ struct Leader {
   // The replicated clock read `clock_base` at `since`.
   ClusterTime clock_base;
   Instant since;
+  // Since then, entries have waited and none has committed. It is kNever while none waits.
+  Instant uncommitted_since = kNever;
   std::uint64_t round = 0;
   Instant last_round;
   bool last_round_partial = false;

@@ -9,9 +9,7 @@ std::string Context::NameOf(MemberId id) const {
                                                            : Quoted(member->profile.name);
 }
 
-Duration Context::wall_time() const {
-  return world.wall_clock ? world.wall_clock() : now.time_since_epoch();
-}
+Duration Context::wall_time() const { return world.WallTime(now); }
 
 void Context::Record(std::string_view kind, LogLevel level, const std::string& text) {
   peer::Event event;

@@ -5,7 +5,7 @@
 #include "core/base/histogram.h"
 #include "core/env/env.h"
 #include "core/env/member_options.h"
-#include "core/peer/bootstrap_record.pb.h"
+#include "core/peer/ancestors.h"
 #include "core/peer/event_log.h"
 #include "core/peer/peer_transport.h"
 #include "core/raft/raft.h"
@@ -39,6 +39,7 @@ struct Context {
   bool corrupt = false;
   std::uint64_t repairs = 0;
   std::string last_repair;
+  std::string backup_problem{};
   Meters meters{};
   EventLog chronicle{};
 

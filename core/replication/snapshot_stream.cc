@@ -4,8 +4,12 @@ namespace holdfast {
 SnapshotStream::SnapshotStream(const Context& context, StateMachine& machine)
     : state_(machine.Pin()) {
   const LogBase base = context.raft.log().BaseAt(context.applied);
-  head_ = {context.identity.cluster, base.mark, base.clock, base.membership.Encode(),
-           context.copied_from != kNoMember ? context.copied_from : context.self()};
+  head_ = {context.identity.cluster,
+           base.mark,
+           base.clock,
+           base.membership.Encode(),
+           context.copied_from != kNoMember ? context.copied_from : context.self(),
+           AncestorsOf(context.charter)};
 }
 
 bool SnapshotStream::Next(std::size_t size, std::string& piece) {

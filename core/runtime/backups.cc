@@ -1,89 +1,138 @@
 #include "core/runtime/backups.h"
 
+#include <absl/time/time.h>
+
 #include <algorithm>
-#include <array>
-#include <ctime>
 
 #include "core/api/state_machine.h"
 #include "core/runtime/directory.h"
+#include "core/runtime/wall_clock.h"
 
 namespace holdfast {
 namespace {
-constexpr std::string_view kPrefix = "holdfast-";
-constexpr std::string_view kSuffix = ".backup";
+constexpr const char* kNameFormat = "holdfast-%Y%m%dT%H%M%SZ.backup";
 constexpr std::size_t kChunkBytes = 256 << 10;
+constexpr Duration kRetryUnfitAfter = 250ms;
+constexpr Duration kRetryFailureAfter = 1min;
+constexpr Duration kStuckAfter = 30s;
 
-std::string NameForNow() {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%Y%m%dT%H%M%SZ", ::gmtime_r(&now, &parts));
-  return std::string(kPrefix) + text.data() + std::string(kSuffix);
+// Nothing for a file that is no scheduled backup.
+std::optional<Duration> TimeOfBackup(const std::string& name) {
+  absl::Time time;
+  if (!absl::ParseTime(kNameFormat, name, &time, nullptr)) return std::nullopt;
+  return Duration(absl::ToUnixMicros(time));
 }
 }  // namespace
 
-Result<std::unique_ptr<Backups>> Backups::Start(Loop& loop, Logger& log, Member& member,
+Result<std::unique_ptr<Backups>> Backups::Start(Loop& loop, Member& member,
                                                 const RuntimeOptions& options) {
   auto folder = OpenDirectory(options.backup_dir, DirectoryUse::kOwn);
   if (!folder.ok()) {
     return Error(folder.error().code, "the backup directory " + Quoted(options.backup_dir) +
                                           " cannot be used: " + folder.error().message);
   }
-  return std::unique_ptr<Backups>(new Backups(loop, log, member, options, std::move(*folder)));
+  return std::unique_ptr<Backups>(new Backups(loop, member, options, std::move(*folder)));
 }
 
-Backups::Backups(Loop& loop, Logger& log, Member& member, const RuntimeOptions& options,
+Backups::Backups(Loop& loop, Member& member, const RuntimeOptions& options,
                  std::unique_ptr<storage::FileSystem> folder)
-    : log_(log),
-      member_(member),
+    : member_(member),
       interval_(options.backup_interval),
       keep_(std::max<std::size_t>(options.backup_keep, 1)),
       folder_(std::move(folder)),
-      timer_(loop, [this] { Begin(); }),
+      timer_(loop, [this] { Check(); }),
+      stuck_timer_(
+          loop,
+          [this] { member_.ReportBackup({.problem = "the backup directory's disk is stuck"}); }),
       worker_(StartWorker(loop)) {
-  timer_.Set(Now() + interval_);
+  timer_.Set(Now());
 }
 
-void Backups::Begin() {
-  // Copies of a state that has stood still would in time push out all the others.
-  if (!member_.current()) return timer_.Set(Now() + std::min<Duration>(interval_, 10s));
-  reader_ = member_.Backup();
-  name_ = NameForNow();
-  writer_.emplace(*folder_, "backup", name_);
-  status_ = {};
-  Step();
-}
-
-Status Backups::Prune() {
+Result<std::vector<std::string>> Backups::ListOwn() {
   auto names = folder_->List();
   HOLDFAST_TRY(names);
   std::erase_if(*names, [&](const std::string& name) {
-    return !name.starts_with(kPrefix) || !name.ends_with(kSuffix) || name == name_;
+    if (!TimeOfBackup(name)) return true;
+    const auto backup = storage::SnapshotReader::Open(*folder_, name);
+    return !backup.ok() || backup->head().cluster != cluster_;
   });
   std::ranges::sort(*names);
+  return names;
+}
+
+void Backups::Check() {
+  // Copies of a state that has stood still would in time push out all the others.
+  if (!member_.current()) return timer_.Set(Now() + kRetryUnfitAfter);
+  cluster_ = member_.cluster();
+  stuck_timer_.Set(Now() + kStuckAfter);
+  worker_->Run(
+      [this] {
+        const auto names = ListOwn();
+        status_ = names.ok() ? Status() : names.error();
+        newest_ = {};
+        if (!names.ok()) return;
+        // One from the future was named by a wrong clock, and must not hold up the next.
+        for (const std::string& name : *names) {
+          if (const auto time = TimeOfBackup(name); time && *time <= WallClock()) newest_ = *time;
+        }
+      },
+      [this] {
+        stuck_timer_.Set(kNever);
+        if (!status_.ok()) return End();
+        const Duration wait = newest_ + interval_ - WallClock();
+        if (wait <= 0s) return Begin();
+        member_.ReportBackup({.saved_at = newest_});
+        timer_.Set(Now() + wait);
+      });
+}
+
+void Backups::Begin() {
+  if (!member_.current()) return Check();
+  reader_ = member_.Backup();
+  name_ =
+      absl::FormatTime(kNameFormat, absl::FromUnixMicros(WallClock().count()), absl::UTCTimeZone());
+  writer_.emplace(*folder_, "backup", name_);
+  WritePiece();
+}
+
+Status Backups::Prune() {
+  auto names = ListOwn();
+  HOLDFAST_TRY(names);
+  std::erase(*names, name_);
   for (std::size_t i = 0; i + keep_ <= names->size(); ++i)
     HOLDFAST_TRY(folder_->Remove((*names)[i]));
   return {};
 }
 
-void Backups::Step() {
+void Backups::WritePiece() {
+  stuck_timer_.Set(Now() + kStuckAfter);
   if (std::string piece; status_.ok() && reader_->Next(kChunkBytes, piece)) {
     return worker_->Run([this, piece = std::move(piece)] { status_ = writer_->Append(piece); },
-                        [this] { Step(); });
+                        [this] { WritePiece(); });
   }
   reader_.reset();
   if (status_.ok() && !member_.current())
     status_ = Error(Code::kDataLoss, "this member became unfit meanwhile");
   worker_->Run(
       [this] {
+        // Another cluster's backup may have been saved in this very second.
+        if (status_.ok() && folder_->Open(name_).ok())
+          status_ = Error(Code::kAlreadyExists, name_ + " exists already");
         if (status_.ok()) status_ = writer_->Commit();
         if (status_.ok()) status_ = Prune();
         if (!status_.ok()) writer_->Abandon();
       },
-      [this] {
-        status_.ok() ? log_.Info("saved the backup " + name_)
-                     : log_.Fault("a backup failed: " + status_.error().message);
-        timer_.Set(Now() + interval_);
-      });
+      [this] { End(); });
+}
+
+void Backups::End() {
+  stuck_timer_.Set(kNever);
+  if (status_.ok()) {
+    member_.ReportBackup({.saved_at = TimeOfBackup(name_).value_or(Duration()), .saved = name_});
+    return Check();
+  }
+  const bool name_taken = status_.error().code == Code::kAlreadyExists;
+  if (!name_taken) member_.ReportBackup({.problem = status_.error().message});
+  timer_.Set(Now() + (name_taken ? 1s : std::min(interval_, kRetryFailureAfter)));
 }
 }  // namespace holdfast

@@ -6,6 +6,7 @@
 #include "core/base/logger.h"
 #include "core/runtime/directory.h"
 #include "core/runtime/secure_random.h"
+#include "core/runtime/wall_clock.h"
 
 namespace holdfast {
 namespace {
@@ -37,7 +38,7 @@ Result<StateSummary> RestoreBackup(const std::string& file, const std::string& d
   auto folder = OpenDirectory(FolderOf(file), DirectoryUse::kRead);
   const Result<StateSummary> result =
       folder.ok() ? SeedFromBackup(**folder, std::filesystem::path(file).filename(), **directory,
-                                   SecureRandomId(), revision_jump)
+                                   SecureRandomId(), revision_jump, WallClock())
                   : folder.error();
   if (result.ok()) return *result;
   return Error(result.error().code, "cannot restore " + Quoted(file) + " to " + Quoted(data_dir),
@@ -50,7 +51,7 @@ Result<StateSummary> InspectDirectory(const std::string& data_dir) {
 
 Result<StateSummary> RecoverDirectory(const std::string& data_dir) {
   return In(data_dir, DirectoryUse::kOwnExisting, [](storage::FileSystem& directory) {
-    return SeedFromOwnLog(directory, SecureRandomId());
+    return SeedFromOwnLog(directory, SecureRandomId(), WallClock());
   });
 }
 }  // namespace holdfast

@@ -3,41 +3,16 @@
 #include <csignal>
 
 #include "core/member/member.h"
-#include "core/member/restore.h"
-#include "core/replication/context.h"
 #include "core/runtime/backups.h"
 #include "core/runtime/directory.h"
+#include "core/runtime/disk_watchdog.h"
 #include "core/runtime/leave.h"
 #include "core/runtime/peer_network.h"
 #include "core/runtime/secure_random.h"
-#include "core/storage/identity_file.h"
+#include "core/runtime/wall_clock.h"
 
 namespace holdfast {
 namespace {
-Duration WallClock() {
-  return std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch());
-}
-
-Status ForceNewCluster(storage::FileSystem& files, Logger& log) {
-  const auto identity = storage::ReadIdentity(files);
-  HOLDFAST_TRY(identity);
-  if (!*identity || !(*identity)->born()) return {};
-  const Result<StateSummary> before = ExamineDirectory(files);
-  HOLDFAST_TRY(before);
-  if (before->members.size() == 1) return {};
-  if (before->recovered) {
-    log.Warn(
-        "--force-new-cluster has done its work here, and is ignored so that it cannot split the "
-        "new cluster. To recover again, use `holdfast recover`");
-    return {};
-  }
-  HOLDFAST_TRY(SeedFromOwnLog(files, SecureRandomId()));
-  log.Warn(
-      "--force-new-cluster: this member founds a new cluster alone. Any write after revision " +
-      std::to_string(Raw(before->revision)) + " that only the others held is lost");
-  return {};
-}
-
 class RealRuntime : public Runtime {
  public:
   RealRuntime(Loop& loop, Logger& log, const RuntimeOptions& options,
@@ -49,7 +24,7 @@ class RealRuntime : public Runtime {
                   log,
                   options.ciphers,
                   {[this](std::string frame) { member_->OnFrame(std::move(frame)); },
-                   [this] { return cluster(); }},
+                   [this] { return member_->cluster(); }},
                   [this](const std::string& url) { member_->OnRefused(url); },
                   {}},
                  options.member.peer_urls.front().starts_with("https:")),
@@ -75,7 +50,7 @@ class RealRuntime : public Runtime {
   }
 
   Status StartBackups(const RuntimeOptions& options) {
-    auto backups = Backups::Start(loop_, log_, *member_, options);
+    auto backups = Backups::Start(loop_, *member_, options);
     HOLDFAST_TRY(backups);
     backups_ = std::move(*backups);
     return {};
@@ -89,11 +64,6 @@ class RealRuntime : public Runtime {
   void RecheckPeers() override { network_.Recheck(); }
 
  private:
-  [[nodiscard]] ClusterId cluster() const {
-    const Context* context = member_->context();
-    return context == nullptr ? ClusterId() : context->identity.cluster;
-  }
-
   void Wake() {
     if (std::exchange(woken_, true)) return;
     // A turn that asks for another must first let the sockets have theirs.
@@ -109,13 +79,14 @@ class RealRuntime : public Runtime {
     if (!member_) return;
     in_turn_ = true;
     const Instant now = Now();
+    // The turn in which the member enters a cluster writes its first files on this thread.
+    std::optional<DiskWatchdog> watchdog;
+    if (member_->entering()) watchdog.emplace(log_, "the data directory");
     const Instant due = member_->Turn(now);
     if (due <= now) Wake();
     in_turn_ = false;
     if (const Exit* exit = member_->exit()) {
-      log_.Fault((exit->code == ExitCode::kRejoin ? "setting the data aside, to join afresh: "
-                                                  : "exiting: ") +
-                 exit->reason);
+      log_.Fault((exit->code == ExitCode::kRejoin ? "restarting: " : "exiting: ") + exit->reason);
       // Answers that this turn gave are still to be written.
       loop_.Defer([code = exit->code] { Leave(code); });
       woken_ = true;
@@ -154,17 +125,20 @@ Result<std::unique_ptr<Runtime>> Runtime::Start(Loop& loop, RuntimeOptions optio
                                  " cannot be used: " + error.ToString());
   };
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then reads as a full disk.
+  auto watchdog =
+      std::make_unique<DiskWatchdog>(log, "the data directory " + Quoted(options.data_dir));
   auto files = OpenDirectory(options.data_dir, DirectoryUse::kOwn);
   if (!files.ok()) return unusable(files.error());
-  if (options.force_new_cluster) {
-    if (const Status forced = ForceNewCluster(**files, log); !forced.ok())
-      return unusable(forced.error());
-  }
+  options.member.force_new_cluster |= options.force_new_cluster;
   auto runtime = std::make_unique<RealRuntime>(loop, log, options, std::move(*files));
   HOLDFAST_TRY(runtime->ListenForPeers(options.listen_peer_urls));
   const Status opened = runtime->OpenMember(std::move(options.member), frontend, audit);
   if (!opened.ok()) return unusable(opened.error());
-  if (!options.backup_dir.empty()) HOLDFAST_TRY(runtime->StartBackups(options));
+  watchdog.reset();
+  if (!options.backup_dir.empty()) {
+    const DiskWatchdog backups(log, "the backup directory " + Quoted(options.backup_dir));
+    HOLDFAST_TRY(runtime->StartBackups(options));
+  }
   return std::unique_ptr<Runtime>(std::move(runtime));
 }
 }  // namespace holdfast

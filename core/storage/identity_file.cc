@@ -38,6 +38,10 @@ Result<std::optional<MemberIdentity>> ReadIdentity(FileSystem& files) {
   identity.member = reader.Fixed<MemberId>();
   identity.token = reader.Sized();
   identity.charter = reader.Sized();
+  if (!reader.empty()) {  // Files of the first release end here.
+    identity.force_new_cluster = reader.Varint() != 0;
+    identity.fenced = reader.Sized();
+  }
   if (!reader.ok()) return Damage(kName, "it is cut short");
   return std::optional(std::move(identity));
 }
@@ -49,6 +53,8 @@ Status WriteIdentity(FileSystem& files, const MemberIdentity& identity) {
   AppendFixed(body, identity.member);
   AppendSized(body, identity.token);
   AppendSized(body, identity.charter);
+  AppendVarint(body, identity.force_new_cluster ? 1 : 0);
+  AppendSized(body, identity.fenced);
   return WriteWhole(files, kName, EncodePreamble(kIdentityMagic, body));
 }
 }  // namespace holdfast::storage

@@ -16,7 +16,12 @@ struct MemberIdentity {
   // The rest is set once, when the member enters a cluster.
   ClusterId cluster{};
   MemberId member{};
-  std::string token;  // Its --initial-cluster-token.
+  std::string token{};  // Its --initial-cluster-token.
+
+  // It was last started with --force-new-cluster, which does not act again while it stays set.
+  bool force_new_cluster = false;
+  // Set once its cluster has turned out to be a usurper: what happened. It then never serves again.
+  std::string fenced{};
 
   [[nodiscard]] bool born() const { return member != kNoMember; }
 };

@@ -27,6 +27,7 @@ std::string EncodeSnapshotHead(const SnapshotHead& head) {
   AppendVarint(body, static_cast<std::uint64_t>(head.clock.time_since_epoch().count()));
   AppendSized(body, head.membership);
   AppendFixed(body, head.source);
+  for (const ClusterId ancestor : head.ancestors) AppendFixed(body, ancestor);
   return EncodePreamble(kSnapshotMagic, body);
 }
 
@@ -41,6 +42,7 @@ Result<SnapshotHead> DecodeSnapshotHead(std::string_view piece, std::string_view
   head.clock = ClusterTime(Duration(reader.Varint()));
   head.membership = reader.Sized();
   head.source = reader.Fixed<MemberId>();
+  while (reader.ok() && !reader.empty()) head.ancestors.push_back(reader.Fixed<ClusterId>());
   if (!reader.ok()) return Damage(name, "its header is cut short");
   return head;
 }

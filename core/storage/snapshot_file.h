@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/base/instant.h"
 #include "core/base/log_state.h"
@@ -18,6 +19,8 @@ struct SnapshotHead {
   ClusterTime clock;
   std::string membership;
   MemberId source{};  // The member whose own work the state is, as far as anybody has checked.
+  // The clusters that `cluster` was restored or recovered from, the nearest first.
+  std::vector<ClusterId> ancestors{};
 };
 
 std::string EncodeSnapshotHead(const SnapshotHead& head);

@@ -1,6 +1,7 @@
 // Wrong states and rotten files, and clusters that see to their own membership.
 #include "core/api/errors.h"
 #include "core/api/node.pb.h"
+#include "core/cluster/profile.h"
 #include "core/member/restore.h"
 #include "core/server/rpc_server.h"
 #include "core/state/store/store.h"
@@ -89,7 +90,7 @@ TEST_F(Healing, ACompactionThatWasAppliedIsAnsweredThoughItsMemberThenFallsOut) 
   cluster().Ask(host(1), Method::kCompact, request.SerializeAsString(), 5s,
                 [&](const Result<std::string>& given) { answer = given; });
   ASSERT_TRUE(Within(1s, [&] { return frontend.store().keys->sweepable(); }));
-  frontend.Disown();
+  frontend.InvalidateStreams();
   ASSERT_TRUE(Within(6s, [&] { return answer.has_value(); }));
   EXPECT_TRUE(answer->ok());
 }
@@ -223,8 +224,9 @@ class SelfManaged : public Story {
     ASSERT_EQ(members().members.size(), size);
   }
   Result<holdfastpb::ClusterInitResponse> Init(std::size_t via) {
-    return Call<holdfastpb::ClusterInitResponse>(via, Method::kClusterInit,
-                                                 holdfastpb::ClusterInitRequest());
+    holdfastpb::ClusterInitRequest request;
+    request.set_join_proof(ClusterInitProof(host(via).options.join_token));
+    return Call<holdfastpb::ClusterInitResponse>(via, Method::kClusterInit, request);
   }
   Host& Newcomer() {
     Host& added = cluster().AddHost();

@@ -1,0 +1,106 @@
+#include "core/health/rollback_detector.h"
+
+#include <algorithm>
+
+namespace holdfast {
+RollbackDetector::RollbackDetector(const raft::Raft& raft)
+    : raft_(raft),
+      // A damaged log is short, but knows by how much.
+      at_start_(raft.term(), std::max(raft.log().last(), raft.hard_state().owed.index)),
+      started_(raft.now()) {}
+
+RollbackDetector::Peer& RollbackDetector::Find(MemberId id) {
+  if (peers_.size() > kMaxPeers) {
+    std::erase_if(peers_,
+                  [&](const auto& item) { return raft_.membership().Find(item.first) == nullptr; });
+  }
+  return peers_[id];
+}
+
+void RollbackDetector::Remember(MemberId id, std::uint64_t process, Position position) {
+  auto& runs = Find(id).runs;
+  runs[process] = std::max(runs[process], position);
+  if (runs.size() > 2)
+    runs.erase(std::ranges::min_element(runs, {}, [](const auto& run) { return run.second; }));
+}
+
+bool RollbackDetector::OnPing(MemberId from, const peer::Ping& ping) {
+  const peer::DiskPosition& disk = ping.disk();
+  Remember(from, disk.process(), {Term(disk.term()), LogIndex(disk.index())});
+  Peer& peer = Find(from);
+  peer.pinged = true;
+  peer.process = disk.process();
+  if (ping.heard_process() == raft_.process()) {
+    peer.log = {Term(ping.term()), {Term(ping.last_log_term()), LogIndex(ping.last_log_index())}};
+  }
+  bool rolled_back = false;
+  for (const peer::DiskPosition& known : ping.receiver_disk()) {
+    if (known.process() == raft_.process()) continue;
+    remembered_term_ = std::max(remembered_term_, Term(known.term()));
+    rolled_back |= Position(Term(known.term()), LogIndex(known.index())) > at_start_;
+  }
+  return rolled_back && !std::exchange(detected_, true);
+}
+
+bool RollbackDetector::HasWaitedForVoters() const {
+  return raft_.now() - started_ >= raft_.timing().election ||
+         std::ranges::all_of(raft_.membership().members, [&](const MemberInfo& member) {
+           const auto peer = peers_.find(member.id);
+           return member.learner || member.id == raft_.self() ||
+                  (peer != peers_.end() && (peer->second.pinged || peer->second.refused));
+         });
+}
+
+bool RollbackDetector::OnRaftMessage(const raft::Message& message) {
+  if (const auto* response = std::get_if<raft::AppendResponse>(&message.body)) {
+    // With nothing synced, its term may not be on its disk yet either.
+    if (response->synced > LogIndex())
+      Remember(message.peer, response->process, {message.term, response->synced});
+    return true;
+  }
+  const bool vote = std::holds_alternative<raft::RequestVote>(message.body) ||
+                    std::holds_alternative<raft::RequestVoteResponse>(message.body);
+  return !vote || (Find(message.peer).pinged && HasWaitedForVoters());
+}
+
+void RollbackDetector::FillPing(MemberId to, peer::Ping& ping) const {
+  const auto write = [](std::uint64_t process, Position position, peer::DiskPosition& out) {
+    out.set_process(process);
+    out.set_term(Raw(position.first));
+    out.set_index(Raw(position.second));
+  };
+  write(raft_.process(), raft_.SyncedInTerm(), *ping.mutable_disk());
+  const EntryId end =
+      raft_.abstaining() ? raft_.log().end() : std::max(raft_.log().end(), raft_.hard_state().owed);
+  ping.set_term(Raw(raft_.term()));
+  ping.set_last_log_term(Raw(end.term));
+  ping.set_last_log_index(Raw(end.index));
+  ping.clear_receiver_disk();
+  ping.clear_heard_process();
+  const auto peer = peers_.find(to);
+  if (peer == peers_.end()) return;
+  ping.set_heard_process(peer->second.process);
+  for (const auto& [process, position] : peer->second.runs)
+    write(process, position, *ping.add_receiver_disk());
+}
+
+// Whatever this member helped to commit is in the log of the leader, and in that of some other
+// voter.
+std::optional<RollbackDetector::Debt> RollbackDetector::KnownDebt() const {
+  if (!raft_.abstaining()) return std::nullopt;
+  Debt debt{remembered_term_, {}};
+  for (const auto& [id, peer] : peers_) {
+    if (peer.log) debt = {std::max(debt.term, peer.log->term), std::max(debt.end, peer.log->end)};
+  }
+  const auto told = [&](MemberId id) -> std::optional<Debt> {
+    const auto peer = peers_.find(id);
+    return peer != peers_.end() ? peer->second.log : std::nullopt;
+  };
+  const std::optional<Debt> leader = told(raft_.leader());
+  if (leader && leader->term == raft_.term() && leader->term >= debt.term) return leader;
+  const bool all = std::ranges::all_of(raft_.membership().members, [&](const MemberInfo& member) {
+    return member.learner || member.id == raft_.self() || told(member.id);
+  });
+  return all ? std::optional(debt) : std::nullopt;
+}
+}  // namespace holdfast

@@ -1,0 +1,63 @@
+#pragma once
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "core/peer/peer_transport.h"
+#include "core/raft/raft.h"
+
+namespace holdfast {
+// Finds out that a member has started from an old copy of its data directory, such as a machine
+// snapshot. Raft needs a member to remember its votes and what it acknowledged (thesis, 3.8).
+//
+// Each member reports how far its disk has come, and its peers say that back to it after a restart.
+// If the disk then held less, the member cannot know how much it has forgotten. It abstains until
+// the leader, or else every other voter, has said where its log ends.
+class RollbackDetector {
+ public:
+  // What the member must vote as if it still held.
+  struct Debt {
+    Term term;
+    EntryId end;
+  };
+
+  // `raft` is as it was read from the disk.
+  explicit RollbackDetector(const raft::Raft& raft);
+
+  // Returns true if this ping is the first to show a rollback.
+  bool OnPing(MemberId from, const peer::Ping& ping);
+  void OnRefused(MemberId id) { Find(id).refused = true; }
+  // Returns false if the message is about a vote, and must be dropped until peers have had a chance
+  // to speak. Its sender repeats it.
+  bool OnRaftMessage(const raft::Message& message);
+  void FillPing(MemberId to, peer::Ping& ping) const;
+
+  // While Raft abstains: the debt, once it is known.
+  [[nodiscard]] std::optional<Debt> KnownDebt() const;
+
+ private:
+  // Beyond this many, peers that are not in the membership are forgotten.
+  static constexpr std::size_t kMaxPeers = 128;
+
+  // Within a term, a member's log keeps what it has synced of the leader's. So this never falls.
+  using Position = std::pair<Term, LogIndex>;
+  struct Peer {
+    // The furthest that two of its runs have come, by process. One of them is not the present run.
+    std::map<std::uint64_t, Position> runs;
+    std::uint64_t process = 0;
+    bool pinged = false;
+    bool refused = false;
+    std::optional<Debt> log;  // From a ping that it sent after it had heard this run.
+  };
+  Peer& Find(MemberId id);
+  void Remember(MemberId id, std::uint64_t process, Position position);
+  [[nodiscard]] bool HasWaitedForVoters() const;
+
+  const raft::Raft& raft_;
+  const Position at_start_;
+  const Instant started_;
+  std::map<MemberId, Peer> peers_;
+  Term remembered_term_;  // The highest in which a peer knew an earlier run.
+  bool detected_ = false;
+};
+}  // namespace holdfast

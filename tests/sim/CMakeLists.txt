@@ -1,11 +1,26 @@
 # The simulator: real members over a fake network and disk.
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-file(GLOB scenarios CONFIGURE_DEPENDS *_test.cc)
-list(FILTER sources EXCLUDE REGEX "(_test|/main|/free_lists)\\.cc$")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+list(FILTER sources EXCLUDE REGEX "^proxy/")
+set(tests ${sources})
+list(FILTER tests INCLUDE REGEX "_test\\.cc$")
+list(FILTER sources EXCLUDE REGEX "(_test|^main|^simulation|^free_lists)\\.cc$")
 add_library(holdfast_sim STATIC ${sources})
-target_link_libraries(holdfast_sim PUBLIC holdfast_member holdfast_proxy)
+target_compile_options(holdfast_sim PRIVATE -O1)
+target_link_libraries(holdfast_sim PUBLIC holdfast_member)
 
-add_library(simulate_main OBJECT main.cc)
+# seed_tests(PROGRAM FIXED DRAWN)
+#
+# Adds two tests of a simulator whose main is RunSeeds. One runs seeds 1 to FIXED, in which each kind
+# of operation and fault must take effect. The other runs DRAWN seeds from the commit's hash.
+function(seed_tests program fixed drawn)
+  add_test(NAME ${program} COMMAND ${program} 1 ${fixed} --coverage)
+  add_test(NAME ${program}_commit_seeds
+           COMMAND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run_commit_seeds.sh $<TARGET_FILE:${program}>
+                   ${drawn})
+endfunction()
+
+add_library(simulate_main OBJECT main.cc simulation.cc)
+target_compile_options(simulate_main PRIVATE -O1)
 target_link_libraries(simulate_main PUBLIC holdfast_sim)
 # Sanitizers, for which this option is off, bring their own allocator.
 if(HOLDFAST_MIMALLOC)
@@ -13,14 +28,12 @@ if(HOLDFAST_MIMALLOC)
 endif()
 add_executable(simulate)
 target_link_libraries(simulate PRIVATE simulate_main)
-add_test(NAME simulate COMMAND simulate 1 250)
+seed_tests(simulate 250 60)
 
-if(scenarios)
-  add_executable(sim_test ${scenarios})
-  target_compile_options(sim_test PRIVATE -O0)
-  target_link_libraries(sim_test PRIVATE holdfast_sim GTest::gtest_main)
-  add_test(NAME sim COMMAND sim_test --gtest_brief=1)
-endif()
+add_executable(sim_test ${tests})
+target_compile_options(sim_test PRIVATE -O0)
+target_link_libraries(sim_test PRIVATE holdfast_sim GTest::gmock GTest::gtest_main)
+add_test(NAME sim COMMAND sim_test --gtest_brief=1)
 
 # planted_bug(NAME FILE RIGHT WRONG REPORT MAIN ARGUMENT...)
 #
@@ -49,3 +62,4 @@ file(GLOB more CONFIGURE_DEPENDS *.cmake)
 foreach(file ${more})
   include(${file})
 endforeach()
+target_link_libraries(holdfast_sim_proxy PUBLIC holdfast_proxy)

@@ -1,33 +1,47 @@
 #pragma once
+#include <map>
 #include <optional>
 #include <vector>
 
+#include "tests/sim/checks/single_cluster_check.h"
 #include "tests/sim/cluster.h"
+#include "tests/sim/faults/data_loss_budget.h"
+#include "tests/sim/faults/operator.h"
 
 namespace holdfast::sim {
-// Faults at random: crashes with torn writes, partitions, loss, pauses, bad disks, clock jumps,
-// rot, wrong applies, wipes and membership changes. It never takes the data of more than a minority
-// at once.
+// Injects faults at random: crashes with torn writes, partitions, loss, pauses, bad disks, clock
+// jumps, wrong applies, lost data, and an operator's changes and mistakes.
 class Chaos {
  public:
-  // Begins at once. The cluster must not run again once this is gone.
-  explicit Chaos(Cluster& cluster);
+  // Begins at once. The cluster must not run again once this is gone. With `second_clusters` it
+  // also makes the mistakes that can found another cluster on the same hosts.
+  explicit Chaos(Cluster& cluster, bool second_clusters = false);
 
-  // Ends every fault, and starts every host that still has a place.
+  // Ends every fault, gives the cluster time to recover, and lets the operator mend what it cannot.
   void Stop();
+  // After Stop.
+  void Resume();
+  // Injects no more, and leaves everything as it is.
+  void Abandon() { stopped_ = abandoned_ = true; }
 
  private:
-  struct Fault {
-    std::uint64_t weight;
-    void (Chaos::*inject)(std::size_t victim);
+  using Fault = void (Chaos::*)(std::size_t victim);
+  struct DirectoryCopy {
+    FakeDisk disk;
+    MemberId id;
+    LogIndex last;
   };
-  void Beat();
+
+  void InjectNext();
   std::size_t Victim();
-  void Revive(std::size_t index);
-  void ReviveLater(std::size_t index);
-  [[nodiscard]] bool MayLoseData() const;
-  bool MayRemove();
+  void Restart(std::size_t index);
+  void RestartLater(std::size_t index);
+  void Isolate(const std::vector<std::size_t>& hosts);
+  // Heals, and injects nothing else for that long. For faults whose promise has conditions.
+  void HealFor(Duration time);
+  [[nodiscard]] bool AllRunning() const;
   [[nodiscard]] bool AtRest() const;
+  void CountDataLoss(std::string_view kind);
 
   void Crash(std::size_t victim);
   void CrashAll(std::size_t victim);
@@ -35,26 +49,33 @@ class Chaos {
   void Pause(std::size_t victim);
   void JumpClock(std::size_t victim);
   void Partition(std::size_t victim);
-  void Degrade(std::size_t victim);
+  void DegradeLinks(std::size_t victim);
   void Heal(std::size_t victim);
-  void SpoilDisk(std::size_t victim);
+  void BreakDisk(std::size_t victim);
+  void StallCommits(std::size_t victim);
+  void CorruptMemory(std::size_t victim);
   void Rot(std::size_t victim);
-  void Diverge(std::size_t victim);
   void Wipe(std::size_t victim);
+  void WipeFounders(std::size_t victim);
+  void RollBackDirectory(std::size_t victim);
+  void ForceNewCluster(std::size_t victim);
   void ChangeMembers(std::size_t victim);
   void MoveLeader(std::size_t victim);
+  void Upgrade(std::size_t victim);
 
   Cluster& cluster_;
+  Scheduler& scheduler_;
   Random& random_;
+  DataLossBudget budget_{cluster_};
+  Operator operator_{cluster_, budget_};
+  SingleClusterCheck single_cluster_{cluster_};
   std::vector<Fault> faults_;
+  std::map<std::size_t, DirectoryCopy> copies_;  // By host.
   Duration pace_;
-  int changes_ = 0;         // Of membership, under way.
-  Instant calm_until_;      // No more data is taken until then.
-  bool data_lost_ = false;  // By one member, which may not be whole again yet.
+  Instant next_fault_;
+  Instant corruption_found_by_;
+  bool second_clusters_;
   bool stopped_ = false;
+  bool abandoned_ = false;
 };
-
-// One whole run: a cluster, a workload and faults, all drawn from the seed. Returns what went
-// wrong, with the trace that led there; nothing if all was well.
-std::optional<std::string> RunChaos(std::uint64_t seed);
 }  // namespace holdfast::sim

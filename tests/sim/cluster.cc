@@ -2,10 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
-
-#include "core/replication/context.h"
-#include "core/server/rpc_server.h"
 
 namespace holdfast::sim {
 namespace {
@@ -29,7 +27,10 @@ Host& Cluster::NewHost(std::size_t listed) {
   for (std::size_t i = 0; i < listed; ++i) options.initial_cluster.push_back(FounderOf(i));
   Host& host = hosts_.emplace_back(scheduler, network.AddPort(), options, frontend_);
   network.Attach(host);
-  host.after_turn = [this, &host] { invariants.Check(host); };
+  host.after_turn = [this, &host] {
+    invariants.Check(host);
+    for (const auto& observe : observers) observe(host);
+  };
   host.after_death = [this, index] { network.AnnounceDeath(index); };
   return host;
 }
@@ -47,29 +48,42 @@ bool Cluster::Start() {
   return Settle();
 }
 
+const Host* Cluster::HostOf(MemberId id) const {
+  const auto found = std::ranges::find_if(
+      hosts_, [&](const Host& each) { return each.view() && each.view()->id == id; });
+  return found != hosts_.end() ? &*found : nullptr;
+}
+
+bool Cluster::InOtherCluster(const Host& host) const {
+  return host.cluster_id() != ClusterId{} && invariants.cluster_id() != ClusterId{} &&
+         host.cluster_id() != invariants.cluster_id();
+}
+
 std::optional<std::size_t> Cluster::leader() const {
   std::optional<std::size_t> best;
+  std::pair<bool, Term> best_rank;
   for (std::size_t i = 0; i < hosts_.size(); ++i) {
-    const Context* context = hosts_[i].context();
-    if (context == nullptr || context->raft.leading() == nullptr) continue;
-    if (!best || context->raft.term() > hosts_[*best].context()->raft.term()) best = i;
+    const std::optional<Host::View> member = hosts_[i].view();
+    if (!member || member->raft.leading() == nullptr) continue;
+    const std::pair rank(!InOtherCluster(hosts_[i]), member->raft.term());
+    if (!best || rank > best_rank) std::tie(best, best_rank) = std::pair(i, rank);
   }
   return best;
 }
 
 bool Cluster::Votes(std::size_t index) const {
-  const Context* context = hosts_.at(index).context();
-  return context != nullptr && context->membership().IsVoter(context->self());
+  const std::optional<Host::View> member = hosts_.at(index).view();
+  return member && member->raft.log().membership().IsVoter(member->id);
 }
 
 bool Cluster::Settled() const {
   const std::optional<std::size_t> index = leader();
   if (!index) return false;
-  const Context& leading = *hosts_[*index].context();
+  const Host::View leading = *hosts_[*index].view();
   return std::ranges::all_of(hosts_, [&](const Host& each) {
-    const Context* context = each.context();
-    return !each.up() || (context != nullptr && context->raft.leader() == leading.self() &&
-                          !context->corrupt && context->applied == leading.raft.log().last());
+    const std::optional<Host::View> member = each.view();
+    return !each.up() || (member && member->raft.leader() == leading.id && !member->repairing &&
+                          member->applied == leading.raft.log().last());
   });
 }
 
@@ -77,11 +91,10 @@ bool Cluster::Divided() {
   if (invariants.compare_digests) return false;
   std::set<std::uint64_t> digests;
   for (Host& each : hosts_) {
-    if (each.exit && each.exit->code == ExitCode::kRemoved) continue;
-    if (each.context() == nullptr || each.context()->corrupt ||
-        each.context()->copied_from != kNoMember)
-      return true;
-    digests.insert(each.member().frontend()->digest());
+    if (each.retired || (each.exit && each.exit->code == ExitCode::kRemoved)) continue;
+    const std::optional<Host::View> member = each.view();
+    if (!member || member->repairing || member->unconfirmed_copy) return true;
+    digests.insert(each.store().digest());
   }
   return digests.size() > 1;
 }
@@ -91,8 +104,9 @@ bool Cluster::Settle(Duration limit) {
 }
 
 void Cluster::Ask(Service& service, Method method, std::string request, Duration timeout,
-                  Answer answer) {
-  const auto call = std::make_shared<SimCall>(scheduler, method, std::move(request));
+                  Answer answer, const CredentialsPtr& caller) {
+  const auto call =
+      std::make_shared<SimCall>(scheduler, method, std::move(request), caller ? caller : root);
   const auto body = std::make_shared<std::string>();
   call->on_message = [body](const std::string& message) { *body = message; };
   call->on_finish = [body, answer](const Status& status) {

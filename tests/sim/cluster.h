@@ -1,7 +1,10 @@
 #pragma once
 #include <deque>
 #include <functional>
+#include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "tests/sim/fake_network.h"
 #include "tests/sim/host.h"
@@ -9,7 +12,7 @@
 #include "tests/sim/sim_call.h"
 
 namespace holdfast::sim {
-// Real members on made-up hosts, named m0, m1 and so on. Nothing runs until the scheduler does.
+// Real members on simulated hosts, named m0, m1 and so on. Nothing runs until the scheduler does.
 class Cluster {
  public:
   using Answer = std::function<void(const Result<std::string>&)>;
@@ -24,6 +27,10 @@ class Cluster {
 
   [[nodiscard]] std::size_t size() const { return hosts_.size(); }
   Host& host(std::size_t index) { return hosts_.at(index); }
+  // Null unless that member is up.
+  [[nodiscard]] const Host* HostOf(MemberId id) const;
+  // Whether it has entered a cluster other than the one that is being checked.
+  [[nodiscard]] bool InOtherCluster(const Host& host) const;
   // The host that claims to lead in the highest term.
   [[nodiscard]] std::optional<std::size_t> leader() const;
   // Whether it is up, and a voter by its own log.
@@ -34,8 +41,9 @@ class Cluster {
   bool Divided();
   bool Settle(Duration limit = 60s);
 
-  // A unary call, cancelled with Code::kDeadlineExceeded after `timeout`.
-  void Ask(Service& service, Method method, std::string request, Duration timeout, Answer answer);
+  // A unary call, cancelled with Code::kDeadlineExceeded after `timeout`. By default it is root's.
+  void Ask(Service& service, Method method, std::string request, Duration timeout, Answer answer,
+           const CredentialsPtr& caller = nullptr);
   // The same, running the scheduler until it is answered.
   Result<std::string> Await(Service& service, Method method, std::string request,
                             Duration timeout = 20s);
@@ -43,6 +51,9 @@ class Cluster {
   Scheduler scheduler;
   FakeNetwork network{scheduler};
   Invariants invariants{scheduler};
+  CredentialsPtr root = std::make_shared<Credentials>();  // Empty while auth is off.
+  // Called after each turn of each member, once the invariants have been checked.
+  std::vector<std::function<void(Host&)>> observers;
 
  private:
   Host& NewHost(std::size_t listed);

@@ -17,12 +17,14 @@ class FakeDisk::OpenFile : public storage::File {
     inode_->bytes.resize(std::max<std::size_t>(inode_->bytes.size(), offset + bytes.size()));
     inode_->bytes.replace(offset, bytes.size(), bytes);
     inode_->dirty_from = std::min<std::size_t>(inode_->dirty_from, offset);
+    if (bytes.find_first_not_of('\0') != std::string_view::npos) inode_->last_write = offset;
     if (disk_.full) return Error(Code::kResourceExhausted, "No space left on device");
     return {};
   }
   Status Truncate(std::uint64_t size) override {
     HOLDFAST_TRY(disk_.Change());
     inode_->bytes.resize(size);
+    inode_->last_write = inode_->last_synced_write = 0;
     inode_->dirty_from = std::min<std::size_t>(inode_->dirty_from, size);
     return {};
   }
@@ -33,6 +35,7 @@ class FakeDisk::OpenFile : public storage::File {
       inode_->dirty_from = inode_->bytes.size();
       return Error(Code::kInternal, "Input/output error");
     }
+    inode_->last_synced_write = std::min(inode_->last_write, inode_->bytes.size());
     inode_->synced.resize(inode_->dirty_from);
     inode_->synced.append(inode_->bytes, inode_->dirty_from);
     inode_->dirty_from = inode_->bytes.size();
@@ -123,6 +126,22 @@ void FakeDisk::CutPower(Random& random) {
 
 void FakeDisk::Overwrite(const std::string& name, const std::string& bytes) {
   *names_.at(name) = {bytes, bytes, bytes.size()};
+}
+
+void FakeDisk::FlipBit(const std::string& name, std::size_t offset) {
+  Inode& inode = *names_.at(name);
+  inode.bytes.at(offset) ^= 0x10;
+  if (offset < inode.synced.size()) inode.synced[offset] ^= 0x10;
+}
+
+FakeDisk FakeDisk::Copy() const {
+  FakeDisk copy;
+  for (const auto& [name, inode] : names_) {
+    copy.names_[name] =
+        std::make_shared<Inode>(Inode{inode->bytes, inode->bytes, inode->bytes.size()});
+  }
+  copy.possible_names_ = {copy.names_};
+  return copy;
 }
 
 std::size_t FakeDisk::used_bytes() const {

@@ -25,11 +25,19 @@ class FakeDisk : public storage::FileSystem {
   // Of unsynced bytes, any sectors may be there or not. Of unsynced names, the first few are.
   void CutPower(Random& random);
   void Wipe() { *this = FakeDisk(); }
+  // An independent copy, as a snapshot of the machine would hold it.
+  [[nodiscard]] FakeDisk Copy() const;
   // Replaces a file's bytes behind the program's back.
   void Overwrite(const std::string& name, const std::string& bytes);
 
   [[nodiscard]] std::string Contents(const std::string& name) const {
     return names_.at(name)->bytes;
+  }
+  // Flips one bit, and leaves unsynced bytes unsynced.
+  void FlipBit(const std::string& name, std::size_t offset);
+  // Where the last write to the file began, of those that have been synced.
+  [[nodiscard]] std::size_t LastSyncedWrite(const std::string& name) const {
+    return names_.at(name)->last_synced_write;
   }
   [[nodiscard]] std::size_t used_bytes() const;
 
@@ -43,6 +51,8 @@ class FakeDisk : public storage::FileSystem {
     std::string bytes;
     std::string synced;
     std::size_t dirty_from = 0;
+    std::size_t last_write = 0;
+    std::size_t last_synced_write = 0;
   };
   using Names = std::map<std::string, std::shared_ptr<Inode>>;
   class OpenFile;

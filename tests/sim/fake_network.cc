@@ -6,8 +6,8 @@ namespace holdfast::sim {
 class FakeNetwork::Port : public Network {
  public:
   Port(FakeNetwork& network, std::size_t index) : network_(network), index_(index) {}
-  void Send(const std::string& url, PeerChannel lane, std::string_view frame) override {
-    network_.Send(index_, url, lane, frame);
+  void Send(const std::string& url, PeerChannel channel, std::string_view frame) override {
+    network_.Send(index_, url, channel, frame);
   }
   // A load balancer, which may choose any host, the caller too.
   void SendToAny(const std::string& /*name*/, std::string_view frame) override {
@@ -65,7 +65,7 @@ void FakeNetwork::AnnounceDeath(std::size_t host) {
   for (std::size_t other = 0; other < hosts_.size(); ++other) Refuse(other, host);
 }
 
-void FakeNetwork::Send(std::size_t from, const std::string& url, PeerChannel lane,
+void FakeNetwork::Send(std::size_t from, const std::string& url, PeerChannel channel,
                        std::string_view frame) {
   // The latest host to take an address has it.
   const auto found =
@@ -76,7 +76,15 @@ void FakeNetwork::Send(std::size_t from, const std::string& url, PeerChannel lan
   State& state = paths_.at(from).at(to);
   const Path& way = state.path;
   Random& random = scheduler_.random;
-  if (way.cut || random.Percent(way.loss)) return;
+  std::string filtered;
+  if (filter) {
+    filtered = frame;
+    if (!filter(from, to, filtered)) return;
+    frame = filtered;
+  }
+  if (way.cut || way.loss > 0 || way.reorder > 0) state.last_fault = scheduler_.now();
+  if (way.cut) return scheduler_.Count("frame lost in a partition");
+  if (random.Percent(way.loss)) return scheduler_.Count("frame lost");
   if (!host.up()) {
     if (random.Percent(20)) Refuse(from, to);
     return;
@@ -91,10 +99,15 @@ void FakeNetwork::Send(std::size_t from, const std::string& url, PeerChannel lan
       std::max(scheduler_.now() + way.delay + random.Between(0us, way.jitter), way.stalled_until);
   for (Duration wait = 200ms; random.Percent(way.retransmit) && wait < 2s; wait *= 2)
     arrival += wait;
-  if (random.Percent(way.repeat)) deliver(arrival + random.Between(0ms, 2s));
-  if (random.Percent(way.reorder))
+  if (random.Percent(way.repeat)) {
+    scheduler_.Count("frame repeated");
+    deliver(arrival + random.Between(0ms, 2s));
+  }
+  if (random.Percent(way.reorder)) {
+    scheduler_.Count("frame reordered");
     return deliver(arrival + random.Between(0ms, random.Percent(20) ? 2s : 20ms));
-  Instant& last = state.last_arrival[static_cast<std::size_t>(lane)];
+  }
+  Instant& last = state.last_arrival[static_cast<std::size_t>(channel)];
   last = std::max(last, arrival);
   deliver(last);
 }

@@ -1,5 +1,6 @@
 #pragma once
 #include <array>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -38,14 +39,22 @@ class FakeNetwork {
   void Heal();
   // Tells those who can reach a dead host that their redials are refused.
   void AnnounceDeath(std::size_t host);
+  // When a frame was last sent that way while the path was cut, lossy or reordering.
+  [[nodiscard]] Instant last_fault(std::size_t from, std::size_t to) const {
+    return paths_.at(from).at(to).last_fault;
+  }
+
+  // If set, it sees each frame first. It may change the frame, or return false to drop it.
+  std::function<bool(std::size_t from, std::size_t to, std::string& frame)> filter;
 
  private:
   class Port;
   struct State {
     Path path;
-    std::array<Instant, 2> last_arrival;  // By lane.
+    std::array<Instant, 2> last_arrival;  // By channel.
+    Instant last_fault;
   };
-  void Send(std::size_t from, const std::string& url, PeerChannel lane, std::string_view frame);
+  void Send(std::size_t from, const std::string& url, PeerChannel channel, std::string_view frame);
   void Refuse(std::size_t dialler, std::size_t dead);
 
   Scheduler& scheduler_;

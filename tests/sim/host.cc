@@ -5,6 +5,9 @@
 #include <algorithm>
 
 #include "core/base/bytes.h"
+#include "core/replication/context.h"
+#include "core/server/rpc_server.h"
+#include "core/storage/identity_file.h"
 
 namespace holdfast::sim {
 namespace {
@@ -56,6 +59,7 @@ Host::Host(Scheduler& scheduler, Network& network, MemberOptions member_options,
       frontend(frontend_options),
       scheduler_(scheduler),
       network_(network),
+      emptied_(scheduler.now()),
       clock_offset_(scheduler.random.Between(0s, 1000s)) {}
 
 Host::~Host() {
@@ -74,6 +78,26 @@ bool Host::Logged(std::string_view text) const {
       log_, [&](const std::string& line) { return line.find(text) != std::string::npos; });
 }
 
+std::optional<Host::View> Host::view() const {
+  const Context* inside = context();
+  if (inside == nullptr) return std::nullopt;
+  return View{inside->identity.cluster,
+              inside->self(),
+              inside->process,
+              inside->raft,
+              inside->applied,
+              inside->corrupt,
+              inside->copied_from != kNoMember};
+}
+
+bool Lists(const Membership& membership, const Host& host) {
+  return std::ranges::any_of(membership.members, [&](const MemberInfo& member) {
+    return member.peer_urls.front() == host.url();
+  });
+}
+
+Store& Host::store() { return member_->frontend()->store(); }
+
 bool Host::Start() {
   if (up()) return true;
   exit.reset();
@@ -86,10 +110,11 @@ bool Host::Start() {
     return bytes.substr(0, size);
   };
   Logger& log = *this;
-  auto member = Member::Open(options, frontend,
-                             {network_, disk, *workers_[0], *workers_[1], *workers_[2], log, log,
-                              random_bytes, [this] { Wake(); }},
-                             scheduler_.now() + clock_offset_);
+  auto member =
+      Member::Open(options, frontend,
+                   {network_, disk, *workers_[0], *workers_[1], *workers_[2], log, log,
+                    random_bytes, [this] { Wake(); }, [this] { return scheduler_.wall_time(); }},
+                   scheduler_.now() + clock_offset_);
   woken_ = false;
   if (!member.ok()) {
     ++life_;
@@ -98,6 +123,9 @@ bool Host::Start() {
     return false;
   }
   member_ = std::move(*member);
+  started_ = scheduler_.now();
+  const auto identity = storage::ReadIdentity(disk);
+  cluster_id_ = identity.ok() && *identity ? (*identity)->cluster : ClusterId{};
   Wake();
   return true;
 }
@@ -122,6 +150,14 @@ void Host::Kill() {
 void Host::CutPower() {
   Kill();
   disk.CutPower(scheduler_.random);
+}
+
+void Host::Wipe() {
+  Kill();
+  Info("wiped");
+  disk.Wipe();
+  emptied_ = scheduler_.now();
+  cluster_id_ = {};
 }
 
 void Host::Terminate() {
@@ -150,6 +186,7 @@ void Host::Wake() {
 void Host::Turn() {
   woken_ = false;
   const Instant due = member_->Turn(scheduler_.now() + clock_offset_) - clock_offset_;
+  if (const std::optional<View> inside = view()) cluster_id_ = inside->cluster;
   if (after_turn) after_turn();
   if (member_->exit() != nullptr) {
     exit = *member_->exit();

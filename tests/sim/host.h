@@ -1,4 +1,5 @@
 #pragma once
+#include <algorithm>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -6,7 +7,9 @@
 #include <vector>
 
 #include "core/member/member.h"
+#include "core/raft/raft.h"
 #include "core/server/options.h"
+#include "core/state/store/store.h"
 #include "tests/sim/fake_disk.h"
 #include "tests/sim/scheduler.h"
 
@@ -24,6 +27,8 @@ class Host : public Service, private Logger {
   // SIGKILL, at any point of a write. What it wrote stays in the kernel's cache.
   void Kill();
   void CutPower();
+  // Kills it, and empties its disk.
+  void Wipe();
   // SIGTERM. It is down once it has stopped.
   void Terminate();
   void Pause(Duration time);
@@ -46,6 +51,27 @@ class Host : public Service, private Logger {
   [[nodiscard]] const Context* context() const { return up() ? member_->context() : nullptr; }
   [[nodiscard]] const std::string& url() const { return options.peer_urls.front(); }
   [[nodiscard]] bool Logged(std::string_view text) const;
+  // Since when its process has run with no pause.
+  [[nodiscard]] Instant running_since() const { return std::max(started_, paused_until_); }
+  [[nodiscard]] Instant started() const { return started_; }
+  // When its disk was last empty.
+  [[nodiscard]] Instant emptied() const { return emptied_; }
+  // The cluster of its data directory, even if that is fenced or the process has ended. Or zero.
+  [[nodiscard]] ClusterId cluster_id() const { return cluster_id_; }
+
+  // What the checks read of a member.
+  struct View {
+    ClusterId cluster;
+    MemberId id;
+    std::uint64_t process;
+    const raft::Raft& raft;
+    LogIndex applied;
+    bool repairing;
+    bool unconfirmed_copy;  // Its state is a peer's copy, and has matched no other peer's yet.
+  };
+  // Nothing unless it is up and has entered a cluster, which store() also needs.
+  [[nodiscard]] std::optional<View> view() const;
+  Store& store();
 
   MemberOptions options;
   ServerOptions frontend;
@@ -56,6 +82,7 @@ class Host : public Service, private Logger {
   bool disk_stuck = false;
   Duration time_per_megabyte{};  // What a job takes besides, for what it writes.
 
+  bool retired = false;      // The operator has taken it out of service for good.
   std::optional<Exit> exit;  // How its last run ended, if by itself.
   std::string refusal;
   std::function<void()> after_turn;
@@ -80,10 +107,16 @@ class Host : public Service, private Logger {
   std::vector<std::weak_ptr<Call>> calls_;
   std::deque<std::string> log_;
   std::uint64_t life_ = 0;  // Events from earlier lives are void.
+  Instant started_;
+  Instant emptied_;
+  ClusterId cluster_id_{};
   Instant paused_until_;
   Instant timer_at_ = kNever;
   Duration clock_offset_{};
   bool woken_ = false;
   bool terminating_ = false;
 };
+
+// Whether a member has that host's peer URL.
+bool Lists(const Membership& membership, const Host& host);
 }  // namespace holdfast::sim

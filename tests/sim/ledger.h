@@ -1,72 +1,71 @@
 #pragma once
+#include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
+#include "core/api/key_range.h"
 #include "core/base/instant.h"
 
 namespace holdfast::sim {
-// A key as of one revision. Each value is written by one request only.
+// A key as of one revision, with the fields of etcd's KeyValue.
 struct Version {
   std::string key;
-  std::string value;  // Empty for a deletion.
+  std::string value;
   std::int64_t revision = 0;
+  std::int64_t create_revision = 0;
+  std::int64_t version = 0;  // Zero for a deletion.
+  std::int64_t lease = 0;
 
   bool operator==(const Version&) const = default;
+  [[nodiscard]] bool deleted() const { return version == 0; }
 };
 
-struct Operation {
-  enum class Kind : std::uint8_t { kPut, kDelete, kSwap, kRead };
-  enum class End : std::uint8_t { kUnknown, kDone, kRefused };
+// From an mvccpb::KeyValue.
+template <typename KeyValue>
+Version VersionOf(const KeyValue& kv) {
+  return {kv.key(), kv.value(), kv.mod_revision(), kv.create_revision(), kv.version(), kv.lease()};
+}
 
-  Kind kind{};
-  std::string key;  // A read of the empty key reads all keys.
-  std::string value;
-  std::int64_t expected_revision = 0;  // A swap's condition.
-  Instant began;
-  // For a put on a lease: until when its grant and the answered renewals promise to keep the key.
-  std::optional<Instant> leased_until;
+// What is wrong, if anything is.
+using Problem = std::optional<std::string>;
 
-  End end = End::kUnknown;
-  Instant ended = kNever;
-  std::int64_t revision = 0;
-  bool changed = false;
-  std::vector<Version> seen;
-};
-
-// What a watcher of all keys, or of one, was given while it believed that it missed nothing.
-struct WatchRecord {
-  std::string key;
-  std::int64_t from = 0;
-  std::int64_t through = 0;
-  std::vector<Version> events;
-};
-
-// Judges what clients saw. Revisions name one order of all writes, so there is no need to search
-// for one: a history is linearizable if every answer fits that order, and the order fits real time.
+// The order of writes that a cluster claims: each revision's changes, and when it was first
+// applied. It is never compacted. A new one is at revision 1, with no keys.
 class Ledger {
  public:
-  // Adds what some member reports as a revision's changes. The functions here return what is wrong.
-  std::optional<std::string> Record(std::int64_t revision, const std::vector<Version>& changes);
-  [[nodiscard]] std::optional<std::string> Judge(const std::vector<Operation>& operations) const;
-  [[nodiscard]] std::optional<std::string> Judge(const WatchRecord& watch) const;
-  // Each deletion of what `operations` wrote needs a request of its own, or a lease that ran out.
-  // `recorded` has the time at which each revision, from 2 on, was first reported.
-  [[nodiscard]] std::optional<std::string> JudgeDeletions(
-      const std::vector<Operation>& operations, const std::vector<Instant>& recorded) const;
+  // Moves on to a revision whose past is unknown, as after a restore or an import.
+  void StartFrom(std::int64_t revision, const std::vector<Version>& keys, Instant when);
+  // Adds the next revision, or compares one that it has.
+  Problem Record(std::int64_t revision, const std::vector<Version>& changes, Instant when);
 
-  [[nodiscard]] std::int64_t revision() const {
-    return static_cast<std::int64_t>(changes_.size()) + 1;
+  // The changes of the revisions after this one are known.
+  [[nodiscard]] std::int64_t base() const { return base_; }
+  [[nodiscard]] std::int64_t revision() const { return base_ + std::ssize(revisions_); }
+  [[nodiscard]] const std::vector<Version>& ChangesOf(std::int64_t revision) const {
+    return revisions_.at(revision - base_ - 1).changes;
   }
+  [[nodiscard]] Instant TimeOf(std::int64_t revision) const {
+    return revisions_.at(revision - base_ - 1).applied;
+  }
+  // The newest that had been applied before then.
+  [[nodiscard]] std::int64_t RevisionBefore(Instant when) const;
+
+  // The keys that exist at a revision, in order.
+  [[nodiscard]] std::vector<Version> Range(const KeyRange& range, std::int64_t revision) const;
+  // The same for one key, or for all if `key` is empty.
   [[nodiscard]] std::vector<Version> StateAt(const std::string& key, std::int64_t revision) const;
 
  private:
-  [[nodiscard]] bool Fits(const Operation& operation) const;
+  struct Entry {
+    std::vector<Version> changes;
+    Instant applied;
+  };
 
-  std::vector<std::vector<Version>> changes_;  // From revision 2.
-  std::map<std::string, std::map<std::int64_t, std::string>> by_key_;
-  std::set<std::string> values_;
+  std::int64_t base_ = 1;
+  Instant base_time_;
+  std::vector<Entry> revisions_;
+  std::map<std::string, std::map<std::int64_t, Version>> by_key_;
 };
 }  // namespace holdfast::sim

@@ -1,14 +1,12 @@
 #include "tests/sim/sabotage.h"
 
-#include "core/replication/context.h"
-#include "core/server/rpc_server.h"
 #include "core/state/store/store.h"
 
 namespace holdfast::sim {
 void Spoil(Host& host, Sabotage kind, const std::string& name) {
-  Store& store = host.member().frontend()->store();
-  const ClusterTime later = host.context()->raft.clock() + 1h;
-  const std::uint64_t unique = Raw(host.context()->applied);
+  Store& store = host.store();
+  const ClusterTime later = host.view()->raft.clock() + 1h;
+  const std::uint64_t unique = Raw(host.view()->applied);
   switch (kind) {
     case Sabotage::kKey:
       store.keys->Put(name, "wrong", kNoLease);

@@ -2,20 +2,28 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <queue>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/base/instant.h"
 #include "core/base/random.h"
 
 namespace holdfast::sim {
-// Made-up time, and the one source of chance. The same seed gives the same run.
+using Counts = std::map<std::string_view, std::uint64_t>;
+
+// Simulated time, and the one source of chance. The same seed gives the same run.
 class Scheduler {
  public:
   explicit Scheduler(std::uint64_t seed) : random(seed) {}
 
   [[nodiscard]] Instant now() const { return now_; }
+  // Since 1970. A run begins in 2026, and all hosts' wall clocks agree.
+  [[nodiscard]] Duration wall_time() const {
+    return std::chrono::days(20'600) + now_.time_since_epoch();
+  }
   void At(Instant when, std::function<void()> event);
   void After(Duration delay, std::function<void()> event) { At(now_ + delay, std::move(event)); }
   // Both stop early at the first violation.
@@ -29,6 +37,9 @@ class Scheduler {
   // Empty while all is well.
   [[nodiscard]] const std::string& violation() const { return violation_; }
   [[nodiscard]] std::string RecentTrace() const;
+  // Counts an operation or a fault that took effect. `kind` is a literal.
+  void Count(std::string_view kind) { ++counts_[kind]; }
+  [[nodiscard]] const Counts& counts() const { return counts_; }
 
   Random random;
 
@@ -56,5 +67,6 @@ class Scheduler {
   std::vector<std::uint32_t> free_slots_;
   std::deque<std::string> trace_;
   std::string violation_;
+  Counts counts_;
 };
 }  // namespace holdfast::sim

@@ -6,12 +6,14 @@
 #include "tests/sim/scheduler.h"
 
 namespace holdfast::sim {
+using CredentialsPtr = std::shared_ptr<const Credentials>;
+
 // A client's end of a call. Its callbacks run as events of their own, as they would on another
 // host.
 class SimCall : public Call {
  public:
   SimCall(Scheduler& scheduler, Method method, std::string request,
-          std::shared_ptr<const Credentials> credentials = std::make_shared<Credentials>())
+          CredentialsPtr credentials = std::make_shared<Credentials>())
       : Call({method, std::move(credentials), kNever, false, {}}, std::move(request)),
         scheduler_(scheduler) {}
 

@@ -6,6 +6,7 @@
 
 #include "core/api/etcd/kv.pb.h"
 #include "core/replication/context.h"
+#include "tests/sim/checks/availability.h"
 #include "tests/sim/workload.h"
 
 namespace holdfast::sim {

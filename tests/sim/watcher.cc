@@ -1,18 +1,37 @@
 #include "tests/sim/watcher.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
 #include "core/api/etcd/watch.pb.h"
 
 namespace holdfast::sim {
 namespace pb = etcdserverpb;
+
+Problem CheckWatch(const Ledger& history, const WatchRecord& watch) {
+  if (watch.through < watch.from) return std::nullopt;  // It was told nothing.
+  if (watch.through > history.revision()) return "a watch saw a revision that no member had";
+  std::vector<Version> expected;
+  for (std::int64_t at = std::max(watch.from, history.base() + 1); at <= watch.through; ++at) {
+    for (const Version& change : history.ChangesOf(at)) {
+      if (watch.key.empty() || change.key == watch.key) expected.push_back(change);
+    }
+  }
+  if (expected == watch.events) return std::nullopt;
+  return fmt::format("a watch from {} to {} missed or repeated events: {} for {}", watch.from,
+                     watch.through, watch.events.size(), expected.size());
+}
 
 void Watcher::Close() {
   ++streams_;
   if (const auto call = std::exchange(call_, nullptr)) call->Cancel();
 }
 
-void Watcher::Connect(Service& service) {
+void Watcher::Connect(Service& service, CredentialsPtr caller) {
   Close();
-  call_ = std::make_shared<SimCall>(scheduler_, Method::kWatch, "");
+  call_ = std::make_shared<SimCall>(scheduler_, Method::kWatch, "", std::move(caller));
   call_->on_message = [this, stream = streams_](const std::string& message) {
     if (stream == streams_) OnMessage(message);
   };
@@ -40,19 +59,19 @@ void Watcher::OnMessage(const std::string& message) {
   }
   if (response.created()) return;
   if (response.events().empty()) {
-    record.through = std::max(record.through, response.header().revision());
-    return;
+    const std::int64_t before = std::exchange(record.through, response.header().revision());
+    if (record.through < before) {
+      scheduler_.Violation(
+          fmt::format("a watch's progress went back, from {} to {}", before, record.through));
+    }
+    return scheduler_.Count("watch progress");
   }
   if (response.events(0).kv().mod_revision() <= record.through) {
     return scheduler_.Violation("a watch got an event that it had been told was past");
   }
-  std::map<std::int64_t, std::vector<Version>> revisions;
   for (const mvccpb::Event& event : response.events()) {
-    record.events.push_back({event.kv().key(), event.kv().value(), event.kv().mod_revision()});
+    record.events.push_back(VersionOf(event.kv()));
     record.through = event.kv().mod_revision();
-    revisions[record.through].push_back(record.events.back());
   }
-  if (!on_revision) return;
-  for (const auto& [revision, changes] : revisions) on_revision(revision, changes);
 }
 }  // namespace holdfast::sim

@@ -1,27 +1,39 @@
 #pragma once
-#include <functional>
+#include <cstdint>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "core/api/service.h"
 #include "tests/sim/ledger.h"
 #include "tests/sim/sim_call.h"
 
 namespace holdfast::sim {
-// A client's watch of one key, or of all. It resumes wherever it is sent, as etcd's clients do.
+// What a watcher of all keys, or of one, was given while it believed that it missed nothing.
+struct WatchRecord {
+  std::string key;
+  std::int64_t from = 0;
+  std::int64_t through = 0;
+  std::vector<Version> events;
+};
+
+Problem CheckWatch(const Ledger& history, const WatchRecord& watch);
+
+// A client's watch of one key, or of all. Like etcd's Go client, it resumes after the revision of
+// the last event or progress reply that it got.
 class Watcher {
  public:
   Watcher(Scheduler& scheduler, std::string key, std::int64_t from)
       : record{std::move(key), from, from - 1, {}}, scheduler_(scheduler) {}
 
   // Drops any stream that it has, and opens one there.
-  void Connect(Service& service);
+  void Connect(Service& service, CredentialsPtr caller = std::make_shared<Credentials>());
   void RequestProgress();
   void Close();
   [[nodiscard]] bool connected() const { return call_ != nullptr && !call_->done(); }
 
   WatchRecord record;
   bool compacted = false;
-  std::function<void(std::int64_t, const std::vector<Version>&)> on_revision;
 
  private:
   void OnMessage(const std::string& message);

@@ -1,286 +1,200 @@
 #include "tests/sim/workload.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <set>
+#include <string_view>
+#include <utility>
 
 #include "core/api/errors.h"
 #include "core/api/etcd/kv.pb.h"
-#include "core/api/etcd/lease.pb.h"
-#include "core/server/rpc_server.h"
-#include "core/state/store/store.h"
 
 namespace holdfast::sim {
-namespace {
 namespace pb = etcdserverpb;
-using Kind = Operation::Kind;
-constexpr std::uint64_t kKeys = 6;
-constexpr std::int64_t kLeaseSeconds = 2;
 
-template <typename Response>
-Response Parse(const std::string& bytes) {
-  Response response;
-  HOLDFAST_CHECK(response.ParseFromString(bytes));
-  return response;
-}
-
-// These errors promise that the write will never be applied.
-bool Refused(const Error& error) {
-  return error == errors::kNoLeader || error == errors::kTooManyRequests ||
-         error == errors::kStopped || error == errors::kNoSpace ||
-         error == errors::kLeaseNotFound || error == errors::kNotForLearner;
-}
-
-std::pair<Method, std::string> RequestFor(const Operation& op, std::int64_t lease) {
-  if (op.kind == Kind::kDelete) {
-    pb::DeleteRangeRequest request;
-    request.set_key(op.key);
-    return {Method::kDeleteRange, request.SerializeAsString()};
+namespace {
+Ledger PresentHistory(Cluster& cluster) {
+  Host* newest = nullptr;
+  for (std::size_t i = 0; i < cluster.size(); ++i) {
+    Host& host = cluster.host(i);
+    if (!host.view() || cluster.InOtherCluster(host)) continue;
+    if (newest == nullptr || host.store().keys->revision() > newest->store().keys->revision())
+      newest = &host;
   }
-  pb::TxnRequest txn;
-  pb::PutRequest& put = *txn.add_success()->mutable_request_put();
-  put.set_key(op.key);
-  put.set_value(op.value);
-  put.set_lease(lease);
-  if (op.kind == Kind::kPut) return {Method::kPut, put.SerializeAsString()};
-  pb::Compare& compare = *txn.add_compare();
-  compare.set_key(op.key);
-  compare.set_target(pb::Compare::MOD);
-  compare.set_mod_revision(op.expected_revision);
-  return {Method::kTxn, txn.SerializeAsString()};
+  Ledger history;
+  if (newest != nullptr) {
+    history.StartFrom(Raw(newest->store().keys->revision()), KeysOf(*newest),
+                      cluster.scheduler.now());
+  }
+  return history;
+}
+
+KvRules RulesFor(Cluster& cluster, const Workload::Options& options, const Ledger& history) {
+  KvRules rules;
+  rules.own_keys = {"k0", "k;"};
+  rules.own_revisions = history.revision();
+  if (options.tenant) rules.quota = options.tenant->quota;
+  rules.short_of_space = cluster.host(0).frontend.quota_bytes != ServerOptions().quota_bytes;
+  return rules;
 }
 }  // namespace
 
 Workload::Workload(Cluster& cluster, Options options)
-    : cluster_(cluster), random_(cluster.scheduler.random), options_(std::move(options)) {
-  TendWatchers();
-  Beat();
+    : cluster_(cluster),
+      random_(cluster.scheduler.random),
+      options_(std::move(options)),
+      history_(options_.history ? *options_.history : PresentHistory(cluster)),
+      rules_(RulesFor(cluster, options_, history_)) {
+  cluster.observers.emplace_back([this](Host& host) {
+    if (!clients_.gone) recorder_.AfterTurn(host);
+  });
+  if (options_.tenant) unauthorized_.emplace(cluster, clients_, options_.tenant->credentials);
+  if (options_.admin) admin_.emplace(cluster, clients_, history_);
+  if (!options_.puts_only) MaintainWatchers();
+  SendNext();
 }
 
 Workload::~Workload() {
-  for (Watcher& watcher : scribes_) watcher.Close();
   for (Watcher& watcher : watchers_) watcher.Close();
 }
 
-Service& Workload::Entrance() {
-  return options_.entrance ? options_.entrance() : cluster_.host(random_.Below(cluster_.size()));
+const Backup* Workload::last_backup() const {
+  return admin_ && admin_->last_backup() ? &*admin_->last_backup() : nullptr;
 }
 
-void Workload::Ask(Service& service, Method method, std::string request, Cluster::Answer answer) {
-  ++awaited_;
-  cluster_.Ask(service, method, std::move(request), options_.timeout,
-               [this, answer = std::move(answer)](const Result<std::string>& result) {
-                 --awaited_;
-                 answer(result);
-               });
-}
-
-void Workload::Report(const std::optional<std::string>& problem) {
+void Workload::Report(const Problem& problem) {
   if (problem) cluster_.scheduler.Violation(*problem);
 }
 
-void Workload::Beat() {
-  if (stopped_) return;
-  const std::uint64_t choice = options_.puts_only ? 0 : random_.Below(100);
-  if (choice < 30) {
-    Write(Kind::kPut);
-  } else if (choice < 42) {
-    Write(Kind::kSwap);
-  } else if (choice < 47) {
-    Write(Kind::kDelete);
-  } else if (choice < 49) {
-    HoldLease();
-  } else if (choice < 50) {
+void Workload::SendNext() {
+  if (options_.puts_only) {
+    clients_.Submit(clients_.Pick(), requests_.Put());
+    return clients_.After(options_.interval, [this] { SendNext(); });
+  }
+  const std::uint64_t choice = random_.Below(100);
+  if (choice < 2) {
+    leases_.HoldKey(requests_.AnyKey());
+  } else if (choice < 3 && !rules_.short_of_space) {
     Compact();
+  } else if (choice < 4 && options_.locks) {
+    leases_.TakeLock();
+  } else if (choice < 25 && options_.tenant) {
+    SendKv(tenant_requests_, options_.tenant->credentials);
   } else {
-    Read(Entrance(), choice < 60 ? "" : fmt::format("k{}", random_.Below(kKeys)));
+    SendKv(requests_, cluster_.root);
   }
   // Bursts make requests overlap.
-  const Duration wait = options_.puts_only    ? options_.interval
-                        : random_.Percent(60) ? random_.Between(0us, 1ms)
-                                              : random_.Between(0us, 5 * options_.interval);
-  cluster_.scheduler.After(wait, [this] { Beat(); });
+  clients_.After(random_.Between(0us, random_.Percent(60) ? 1ms : 5 * options_.interval),
+                 [this] { SendNext(); });
 }
 
-void Workload::Write(Kind kind, std::int64_t lease) {
-  const std::size_t index = operations_.size();
-  Operation& op = operations_.emplace_back();
-  op.kind = kind;
-  // Half of the leased keys are left alone by other writes, and so last until the lease ends.
-  op.key = fmt::format("k{}", random_.Below(kKeys));
-  if (lease != 0 && random_.Percent(50)) op.key += "-leased";
-  if (kind != Kind::kDelete) op.value = fmt::format("{:.<{}}", index, options_.value_bytes);
-  op.expected_revision = last_seen_[op.key];
-  op.began = cluster_.scheduler.now();
-  auto [method, request] = RequestFor(op, lease);
-  Ask(Entrance(), method, std::move(request), [this, index](const Result<std::string>& answer) {
-    Operation& ended = operations_[index];
-    ended.ended = cluster_.scheduler.now();
-    if (!answer.ok()) {
-      if (Refused(answer.error())) ended.end = Operation::End::kRefused;
-      return;
-    }
-    ended.end = Operation::End::kDone;
-    ended.revision =
-        Parse<pb::CompactionResponse>(*answer).header().revision();  // Any has a header.
-    ended.changed = ended.kind == Kind::kPut ? true
-                    : ended.kind == Kind::kSwap
-                        ? Parse<pb::TxnResponse>(*answer).succeeded()
-                        : Parse<pb::DeleteRangeResponse>(*answer).deleted() > 0;
-    if (ended.changed) last_seen_[ended.key] = ended.kind == Kind::kDelete ? 0 : ended.revision;
-  });
-}
-
-void Workload::Read(Service& service, const std::string& key) {
-  const std::size_t index = operations_.size();
-  Operation& op = operations_.emplace_back();
-  op.kind = Kind::kRead;
-  op.key = key;
-  op.began = cluster_.scheduler.now();
-  pb::RangeRequest request;
-  request.set_key(key.empty() ? "k" : key);
-  if (key.empty()) request.set_range_end("l");
-  Ask(service, Method::kRange, request.SerializeAsString(),
-      [this, index](const Result<std::string>& answer) {
-        if (!answer.ok()) return;
-        const auto response = Parse<pb::RangeResponse>(*answer);
-        Operation& ended = operations_[index];
-        ended.end = Operation::End::kDone;
-        ended.ended = cluster_.scheduler.now();
-        ended.revision = response.header().revision();
-        for (const mvccpb::KeyValue& kv : response.kvs())
-          ended.seen.push_back({kv.key(), kv.value(), kv.mod_revision()});
-      });
-}
-
-void Workload::HoldLease() {
-  pb::LeaseGrantRequest request;
-  request.set_ttl(kLeaseSeconds);
-  Ask(Entrance(), Method::kLeaseGrant, request.SerializeAsString(),
-      [this,
-       until = cluster_.scheduler.now() + kLeaseSeconds * 1s](const Result<std::string>& answer) {
-        if (!answer.ok() || stopped_) return;
-        const std::int64_t lease = Parse<pb::LeaseGrantResponse>(*answer).id();
-        const std::size_t put = operations_.size();
-        Write(Kind::kPut, lease);
-        operations_[put].leased_until = until;
-        // Some renewals come just as the lease runs out.
-        cluster_.scheduler.After(random_.Between(1s, 3s),
-                                 [this, lease, put] { Renew(lease, put); });
-      });
-}
-
-void Workload::Renew(std::int64_t lease, std::size_t put) {
-  if (stopped_) return;
-  const auto call = std::make_shared<SimCall>(cluster_.scheduler, Method::kLeaseKeepAlive, "");
-  call->on_message = [this, put, until = cluster_.scheduler.now() + kLeaseSeconds * 1s](
-                         const std::string& message) {
-    if (Parse<pb::LeaseKeepAliveResponse>(message).ttl() > 0) operations_[put].leased_until = until;
+void Workload::SendKv(KvRequests& requests, const CredentialsPtr& caller) {
+  const auto send = [&](std::string_view kind, pb::TxnRequest request) {
+    const auto count = [this, kind](const Operation& op) {
+      Scheduler& scheduler = cluster_.scheduler;
+      if (op.read_only ? !op.answer.keys.empty() : op.answer.wrote) scheduler.Count(kind);
+      if (op.error && *op.error == errors::kOverQuota) scheduler.Count("tenant over its quota");
+      if (op.error && *op.error == errors::kCompacted)
+        scheduler.Count(rules_.short_of_space ? "history dropped for space"
+                                              : "read of compacted history");
+    };
+    clients_.Submit(clients_.Pick(), std::move(request), count, caller);
   };
-  Entrance().Serve(call);
-  pb::LeaseKeepAliveRequest request;
-  request.set_id(lease);
-  if (!call->done()) call->Deliver(request.SerializeAsString());
-  cluster_.scheduler.After(options_.timeout, [call] { call->Cancel(); });
+  const std::uint64_t choice = random_.Below(100);
+  if (options_.transactions) {
+    if (choice < 6) return send("multi-key transaction", requests.Txn(/*nested=*/false));
+    if (choice < 10) return send("nested transaction", requests.Txn(/*nested=*/true));
+    if (choice < 12) return send("range delete", requests.Delete(/*range=*/true));
+  }
+  if (choice < 35) return send("put", requests.Put());
+  if (choice < 45) return send("compare-and-swap", requests.CompareAndSwap());
+  if (choice < 49) return send("delete", requests.Delete(/*range=*/false));
+  if (choice < 60 && options_.past_reads) return send("past read", requests.PastRead());
+  send("read", requests.Read());
 }
 
 void Workload::Compact() {
+  const std::int64_t revision =
+      std::max<std::int64_t>(1, history_.revision() - static_cast<std::int64_t>(random_.Below(60)));
+  rules_.highest_compaction = std::max(rules_.highest_compaction, revision);
   pb::CompactionRequest request;
-  request.set_revision(
-      std::max<std::int64_t>(1, ledger_.revision() - static_cast<std::int64_t>(random_.Below(60))));
+  request.set_revision(revision);
   request.set_physical(random_.Percent(30));
-  Ask(Entrance(), Method::kCompact, request.SerializeAsString(), [](const auto&) {});
+  clients_.Ask(clients_.Pick(), Method::kCompact, request.SerializeAsString(),
+               [this, revision](const Result<std::string>& answer) {
+                 if (!answer.ok()) return;
+                 clients_.compacted = std::max(clients_.compacted, revision);
+                 cluster_.scheduler.Count("compaction");
+               });
 }
 
-void Workload::TendWatchers() {
-  while (scribes_.size() < cluster_.size()) {
-    scribes_.emplace_back(cluster_.scheduler, "", 2).on_revision = [this](std::int64_t revision,
-                                                                          const auto& changes) {
-      Report(ledger_.Record(revision, changes));
-      recorded_.resize(ledger_.revision() - 1, cluster_.scheduler.now());
-    };
+void Workload::MaintainWatchers() {
+  if (std::ranges::count(watchers_, false, &Watcher::compacted) < 3) {
+    const auto ahead = static_cast<std::int64_t>(random_.Below(12)) - 6;
+    watchers_.emplace_back(cluster_.scheduler, random_.Percent(50) ? "" : "k0",
+                           std::max(history_.base() + 1, history_.revision() + ahead));
   }
-  for (std::size_t i = 0; i < scribes_.size(); ++i) {
-    Host& host = cluster_.host(i);
-    WatchRecord& record = scribes_[i].record;
-    record.events.clear();
-    if (scribes_[i].connected() || !host.up() || host.paused()) continue;
-    record.through = ledger_.revision();
-    scribes_[i].Connect(host);
+  for (Watcher& watcher : watchers_) {
+    if (watcher.compacted) continue;
+    if (!watcher.connected() || random_.Percent(3)) watcher.Connect(clients_.Pick(), cluster_.root);
+    if (random_.Percent(25)) watcher.RequestProgress();
   }
-  if (!stopped_ && !options_.puts_only) {
-    if (std::ranges::count(watchers_, false, &Watcher::compacted) < 3) {
-      watchers_.emplace_back(cluster_.scheduler, random_.Percent(50) ? "" : "k0",
-                             std::max<std::int64_t>(1, ledger_.revision() - 3));
-    }
-    for (Watcher& watcher : watchers_) {
-      if (watcher.compacted) continue;
-      if (!watcher.connected() || random_.Percent(3)) watcher.Connect(Entrance());
-      if (random_.Percent(20)) watcher.RequestProgress();
-    }
-  }
-  cluster_.scheduler.After(100ms, [this] { TendWatchers(); });
+  clients_.After(100ms, [this] { MaintainWatchers(); });
 }
 
-void Workload::Finish() {
-  stopped_ = true;
+void Workload::CheckRecovery() {
   Scheduler& scheduler = cluster_.scheduler;
   if (!cluster_.Settle(120s)) return scheduler.Violation("the cluster did not recover");
-  scheduler.RunUntil([this] { return awaited_ == 0; }, options_.timeout);
+  scheduler.RunUntil([this] { return clients_.idle(); }, options_.timeout);
   // A wrong state that was copied before it was found leaves no majority to go by. The cluster must
-  // then say so, and that is all that it can do.
-  const bool alarmed =
-      !cluster_.invariants.compare_digests && cluster_.leader() &&
-      cluster_.host(*cluster_.leader()).member().frontend()->store().Alarmed(Alarm::kCorrupt);
+  // then raise the alarm, which is all that it can do.
+  if (!cluster_.invariants.compare_digests && cluster_.leader() &&
+      cluster_.host(*cluster_.leader()).store().Alarmed(Alarm::kCorrupt)) {
+    return scheduler.Count("corrupt alarm");
+  }
+  const auto no_key_is_leased = [this, checked = std::int64_t{0}]() mutable {
+    return std::exchange(checked, history_.revision()) != history_.revision() &&
+           std::ranges::all_of(history_.Range(rules_.own_keys, history_.revision()),
+                               [](const Version& key) { return key.lease == 0; });
+  };
+  if (!scheduler.RunUntil(no_key_is_leased, 30s)) scheduler.Violation("a lease never ends");
+
   for (std::size_t i = 0; i < cluster_.size(); ++i) {
-    if (!cluster_.host(i).up()) continue;
-    const std::size_t index = operations_.size();
-    Read(cluster_.host(i), "");
-    scheduler.RunUntil([&] { return operations_[index].end == Operation::End::kDone; },
-                       options_.timeout);
-    if (operations_[index].end != Operation::End::kDone && cluster_.Votes(i) && !alarmed) {
-      scheduler.Violation(cluster_.host(i).options.name +
-                          " serves no read after the faults are over");
+    if (!cluster_.Votes(i)) continue;
+    pb::TxnRequest read;
+    pb::RangeRequest& range = *read.add_success()->mutable_request_range();
+    range.set_key(rules_.own_keys.begin);
+    range.set_range_end(rules_.own_keys.end);
+    clients_.Submit(cluster_.host(i), std::move(read));
+    const std::size_t index = operations().size() - 1;
+    if (!scheduler.RunUntil([&] { return operations()[index].end == Operation::End::kDone; },
+                            options_.timeout)) {
+      scheduler.Violation(cluster_.host(i).options.name + " serves no read after the faults");
     }
   }
-  scheduler.RunFor(1s);
+  scheduler.RunFor(500ms);
   cluster_.Settle();
   std::set<std::uint64_t> digests;
   for (std::size_t i = 0; i < cluster_.size(); ++i) {
-    if (cluster_.host(i).context() != nullptr)
-      digests.insert(cluster_.host(i).member().frontend()->digest());
+    if (cluster_.host(i).view()) digests.insert(cluster_.host(i).store().digest());
   }
-  if (digests.size() > 1 && !alarmed) scheduler.Violation("the replicas differ at the end");
-  Report(ledger_.Judge(operations_));
-  for (Operation& op : operations_) {
-    if (op.leased_until && !cluster_.invariants.clocks_true) op.leased_until = op.began;
-  }
-  Report(ledger_.JudgeDeletions(operations_, recorded_));
-  for (const Watcher& watcher : watchers_) Report(ledger_.Judge(watcher.record));
+  if (digests.size() > 1) scheduler.Violation("the replicas differ at the end");
 }
 
-Availability Measure(const std::vector<Operation>& operations, Instant from, Instant to) {
-  std::vector<Instant> acknowledged = {from, to};
-  std::vector<Duration> times;
-  std::size_t sent = 0;
-  for (const Operation& op : operations) {
-    if (op.kind == Kind::kRead) continue;
-    const bool done = op.end == Operation::End::kDone;
-    if (done && op.ended > from && op.ended < to) acknowledged.push_back(op.ended);
-    if (op.began < from || op.began >= to) continue;
-    ++sent;
-    if (done) times.push_back(op.ended - op.began);
+void Workload::Finish() {
+  clients_.stopped = true;
+  CheckRecovery();
+  Abandon();
+}
+
+void Workload::Abandon() {
+  clients_.stopped = clients_.gone = true;
+  for (Watcher& watcher : watchers_) watcher.Close();
+  const LeaseCheck leases = leases_.Record();
+  Report(CheckLinearizable(history_, operations(), leases, rules_));
+  Report(leases.Check(history_));
+  for (const Watcher& watcher : watchers_) {
+    Report(CheckWatch(history_, watcher.record));
+    if (!watcher.record.events.empty()) cluster_.scheduler.Count("watch");
   }
-  std::ranges::sort(acknowledged);
-  std::ranges::sort(times);
-  Availability figures;
-  for (std::size_t i = 1; i < acknowledged.size(); ++i) {
-    const Duration gap = acknowledged[i] - acknowledged[i - 1];
-    figures.longest_outage = std::max(figures.longest_outage, gap);
-    if (gap > 250ms) figures.unavailable_share += std::chrono::duration<double>(gap) / (to - from);
-  }
-  figures.failed_share = 1 - static_cast<double>(times.size()) / static_cast<double>(sent);
-  if (!times.empty()) figures.median = times[times.size() / 2];
-  return figures;
 }
 }  // namespace holdfast::sim

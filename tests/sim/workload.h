@@ -1,14 +1,23 @@
 #pragma once
 #include <deque>
 #include <functional>
+#include <optional>
 #include <vector>
 
+#include "tests/sim/checks/history_recorder.h"
+#include "tests/sim/checks/linearizability.h"
 #include "tests/sim/cluster.h"
 #include "tests/sim/watcher.h"
+#include "tests/sim/workload/admin_clients.h"
+#include "tests/sim/workload/auth_clients.h"
+#include "tests/sim/workload/clients.h"
+#include "tests/sim/workload/kv_requests.h"
+#include "tests/sim/workload/lease_clients.h"
 
 namespace holdfast::sim {
-// Clients that write, read, swap, watch, hold leases and compact, on a steady beat and never
-// retrying. All that they see is judged in Finish.
+// The clients of one cluster. They write, read, watch, hold leases and locks, and compact, at
+// random, and all that they see is checked at the end. Their keys are those from "k0" up to "k;".
+// Others may write other keys, but never the same value twice.
 class Workload {
  public:
   struct Options {
@@ -16,52 +25,53 @@ class Workload {
     Duration timeout = 3s;
     std::size_t value_bytes = 40;
     bool puts_only = false;
+    bool transactions = true;  // Multi-key and nested ones, and range deletes.
+    bool past_reads = true;
+    bool locks = true;
+    bool admin = false;  // Member lists and backups.
+    // From EnableAuth. The tenant then writes up to its quota, and unauthorized callers try all.
+    std::optional<TenantAccount> tenant;
+    // What the cluster holds already. By default, the keys of the member that has the most.
+    std::optional<Ledger> history;
     // Where a request goes. By default, to any member.
     std::function<Service&()> entrance;
   };
 
-  // The cluster must be new, and must not run again once this is gone.
+  // The cluster must not run again once this is gone.
   Workload(Cluster& cluster, Options options);
   ~Workload();
 
-  // Stops, lets the cluster settle, and judges. Call it once the faults are over. What it finds
-  // goes to the scheduler as a violation.
+  // Stops, and checks that the cluster recovers and that all answers were right. Call it once the
+  // faults are over. What it finds goes to the scheduler as a violation.
   void Finish();
+  // Stops at once, and checks the answers alone. For a cluster that is about to be destroyed.
+  void Abandon();
 
-  [[nodiscard]] const std::vector<Operation>& operations() const { return operations_; }
-  [[nodiscard]] const Ledger& ledger() const { return ledger_; }
+  [[nodiscard]] const std::vector<Operation>& operations() const { return clients_.operations(); }
+  [[nodiscard]] const Ledger& ledger() const { return history_; }
+  [[nodiscard]] const Backup* last_backup() const;
 
  private:
-  Service& Entrance();
-  void Ask(Service& service, Method method, std::string request, Cluster::Answer answer);
-  void Beat();
-  void Write(Operation::Kind kind, std::int64_t lease = 0);
-  void Read(Service& service, const std::string& key);
-  void HoldLease();
-  void Renew(std::int64_t lease, std::size_t put);
+  void SendNext();
+  void SendKv(KvRequests& requests, const CredentialsPtr& caller);
   void Compact();
-  void TendWatchers();
-  void Report(const std::optional<std::string>& problem);
+  void MaintainWatchers();
+  void CheckRecovery();
+  void Report(const Problem& problem);
 
   Cluster& cluster_;
   Random& random_;
   Options options_;
-  Ledger ledger_;
-  std::vector<Instant> recorded_;  // When the ledger got each revision.
-  std::vector<Operation> operations_;
-  std::map<std::string, std::int64_t> last_seen_;
-  std::deque<Watcher> scribes_;  // One at each host, to write the ledger.
+  Ledger history_;
+  KvRules rules_;
+  HistoryRecorder recorder_{cluster_, history_};
+  Clients clients_{cluster_, history_, options_.timeout, options_.entrance};
+  KvRequests requests_{random_, history_, clients_, "k", options_.value_bytes};
+  KvRequests tenant_requests_{random_, history_, clients_, rules_.quota.prefix,
+                              options_.value_bytes};
+  LeaseClients leases_{cluster_, clients_};
+  std::optional<UnauthorizedClients> unauthorized_;
+  std::optional<AdminClients> admin_;
   std::deque<Watcher> watchers_;
-  std::size_t awaited_ = 0;  // Requests with no answer yet.
-  bool stopped_ = false;
 };
-
-// Figures over the writes that began in a window.
-struct Availability {
-  Duration longest_outage{};     // With no write acknowledged anywhere.
-  double unavailable_share = 0;  // The part of the time in outages of over 250 ms.
-  double failed_share = 0;
-  Duration median{};
-};
-Availability Measure(const std::vector<Operation>& operations, Instant from, Instant to);
 }  // namespace holdfast::sim

@@ -1,0 +1,23 @@
+#pragma once
+#include <set>
+
+#include "tests/sim/cluster.h"
+
+namespace holdfast::sim {
+// A cluster exists once. A second may be founded only where no member of the first can reach the
+// founder, and must stop serving once they can.
+class SingleClusterCheck {
+ public:
+  explicit SingleClusterCheck(Cluster& cluster) : cluster_(cluster) {}
+
+  void AfterTurn(Host& host);
+  // For when the network has long been healthy. It runs the scheduler.
+  void CheckUsurpersHaveStopped();
+
+ private:
+  [[nodiscard]] bool CouldReach(std::size_t member, std::size_t founder) const;
+
+  Cluster& cluster_;
+  std::set<ClusterId> usurpers_;
+};
+}  // namespace holdfast::sim

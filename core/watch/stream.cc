@@ -106,10 +106,21 @@ void Stream::Run(std::int64_t& budget) {
   }
   // The reply promises that every event up to its revision has been sent, for every watch. It
   // does not wait for room, which on a busy stream each turn's events would take first.
-  if (progress_wanted_ && behind_.empty()) {
-    progress_wanted_ = false;
-    if (!watches_.empty()) Answer({});
+  if (progress_wanted_ && behind_.empty()) AnswerProgress();
+}
+
+// Clients resume from the revision after the reply's. So the reply waits until it would send none
+// of them back before its watch's start, or before what the stream has told it already.
+void Stream::AnswerProgress() {
+  shared_->awaiting_revision.erase({awaited_, number_});
+  awaited_ = reported_;
+  for (const auto& [id, watch] : watches_) awaited_ = std::max(awaited_, watch.next - 1);
+  if (!watches_.empty() && shared_->dispatched < awaited_) {
+    shared_->awaiting_revision.emplace(awaited_, number_);
+    return;
   }
+  progress_wanted_ = false;
+  if (!watches_.empty()) Answer({});
 }
 
 // The guard sees requests without waiting for one another, but they are answered in order.
@@ -271,9 +282,7 @@ bool Stream::Send(Watch& watch, const EventBatch& batch) {
       const std::string_view events = watch.fragment && rest.size() > limit
                                           ? TakeFragment(rest, limit)
                                           : std::exchange(rest, {});
-      Encode(shared_->header, {.id = watch.id, .fragment = !rest.empty(), .events = events},
-             shared_->scratch);
-      call_->Send(shared_->scratch);
+      Write({.id = watch.id, .fragment = !rest.empty(), .events = events});
     }
     watch.quiet = false;
     shared_->counts.events_sent += piece.events;
@@ -332,6 +341,11 @@ void Stream::Answer(const Reply& reply) {
   if (!call_->HasRoom() && ++unread_ > shared_->options.max_per_stream) {
     return call_->Finish(Flooded("answers unread"));
   }
+  Write(reply);
+}
+
+void Stream::Write(const Reply& reply) {
+  reported_ = std::max(reported_, shared_->header.revision);
   Encode(shared_->header, reply, shared_->scratch);
   call_->Send(shared_->scratch);
 }
@@ -364,7 +378,8 @@ void Stream::InvalidateStreams() {
 
 void Stream::NotifyProgress() {
   for (auto& [id, watch] : watches_) {
-    const bool current = watch.group != nullptr && watch.next <= shared_->dispatched + 1;
+    const bool current =
+        watch.group != nullptr && std::max(watch.next - 1, reported_) <= shared_->dispatched;
     if (std::exchange(watch.quiet, true) && watch.progress_notify && current && call_->HasRoom()) {
       Answer({.id = id});
     }
@@ -373,6 +388,7 @@ void Stream::NotifyProgress() {
 
 void Stream::Close() {
   while (!watches_.empty()) Remove(watches_.begin()->second);
+  shared_->awaiting_revision.erase({awaited_, number_});
   shared_ = nullptr;
   asked_.clear();
   unasked_.clear();

@@ -67,6 +67,8 @@ struct Shared {
   Revision dispatched;
   RangeIndex<Group> groups;
   std::deque<std::weak_ptr<Stream>> runnable;
+  // The streams whose progress reply waits for a revision, by that revision and their number.
+  std::set<std::pair<Revision, std::uint64_t>> awaiting_revision;
   WatchHub::Counts counts;
   std::size_t bytes = 0;  // Of watches, and of requests for them.
   std::string scratch;
@@ -125,7 +127,9 @@ class Stream : public CallListener, public std::enable_shared_from_this<Stream> 
   void Remove(Watch& watch);
   void Cancel(Watch& watch, const Error& why);
   void CancelAsCompacted(Watch& watch, Revision compacted);
+  void AnswerProgress();
   void Answer(const Reply& reply);
+  void Write(const Reply& reply);
 
   Shared* shared_;  // Null once closed.
   std::uint64_t number_;
@@ -139,6 +143,8 @@ class Stream : public CallListener, public std::enable_shared_from_this<Stream> 
   std::int64_t next_id_ = 0;
   std::size_t fetches_ = 0;
   std::size_t unread_ = 0;  // Answers sent since the stream last had room.
+  Revision reported_;       // The highest in the header of any reply.
+  Revision awaited_;        // Its key in awaiting_revision, if it is there.
   std::optional<Error> fault_;
   bool progress_wanted_ = false;
   bool scheduled_ = false;

@@ -52,6 +52,10 @@ class WatchHub::Impl {
 
   Instant Turn(Instant now) {
     Dispatch();
+    auto& awaiting = shared_.awaiting_revision;
+    while (!awaiting.empty() && awaiting.begin()->first <= shared_.dispatched) {
+      streams_.at(awaiting.extract(awaiting.begin()).value().second)->Schedule();
+    }
     std::int64_t budget = kTurnBudget;
     for (std::size_t left = shared_.runnable.size(); left > 0; --left) {
       const auto stream = shared_.runnable.front().lock();

@@ -27,6 +27,11 @@ class FakeHistory : public History {
     }
   }
   void Put(const std::string& key, const std::string& value = "v") { Write({{key, value}}); }
+  // As when a repair loads an older snapshot.
+  void ForgetLast() {
+    changes.pop_back();
+    revision_ = revision_ - 1;
+  }
 
   Revision revision() const override { return revision_; }
   Revision compacted() const override { return floor; }
@@ -381,6 +386,62 @@ TEST_F(WatchHubTest, ProgressIsNotifiedAfterAQuietInterval) {
   now += 10s;
   Settle();
   EXPECT_EQ(client->Take(), Lines{"0 progress 3"});
+}
+
+TEST_F(WatchHubTest, ProgressWaitsForTheRevisionBeforeAWatchsStart) {
+  const auto client = Watching();
+  client->Create("x", "", 4, [](auto& create) { create.set_progress_notify(true); });
+  client->AskProgress();
+  Settle();
+  history.Put("0");
+  now += 10s;
+  Settle();
+  EXPECT_EQ(client->Take(), Lines{"1 created"});
+  history.Put("0");
+  Settle();
+  EXPECT_EQ(client->Take(), Lines{"-1 progress 3"});
+}
+
+TEST_F(WatchHubTest, CancellingAWatchFromTheFutureReleasesTheProgressReply) {
+  const auto client = Watching();
+  client->Create("x", "", 1000);
+  client->AskProgress();
+  Settle();
+  client->CancelWatch(1);
+  Settle();
+  EXPECT_EQ(client->Take(), (Lines{"1 created", "1 cancelled ", "-1 progress 1"}));
+}
+
+TEST_F(WatchHubTest, ProgressNeverGoesBelowWhatTheStreamHasSaid) {
+  history.Put("0");
+  const auto client = Watching();
+  client->CancelWatch(0);
+  Settle();
+  history.ForgetLast();
+  hub.HistoryReplaced();
+  client->Create("a", "", 0, [](auto& create) { create.set_progress_notify(true); });
+  client->AskProgress();
+  now += 10s;
+  Settle();
+  EXPECT_EQ(client->Take(), (Lines{"0 cancelled ", "1 created"}));
+  history.Put("0");
+  Settle();
+  EXPECT_EQ(client->Take(), Lines{"-1 progress 2"});
+}
+
+// etcd's Go client resumes a watch that had no start revision from the one in this header.
+TEST_F(WatchHubTest, TheCreatedReplyNamesTheRevisionJustBeforeTheFirstEvent) {
+  rules.hold = true;
+  const auto client = Connect();
+  client->Create("a");
+  Settle();
+  history.Put("a");
+  rules.held.at(0)();
+  Settle();
+  history.Put("a");
+  Settle();
+  EXPECT_EQ(client->replies.at(0).header().revision(), 2);
+  EXPECT_EQ(client->Take(), (Lines{"0 created", "0 a@3"}));
 }
 
 TEST_F(WatchHubTest, ARevokeFallsBetweenTheSameEventsForSlowAndQuickWatches) {

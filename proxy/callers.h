@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/auth/identity.h"
+#include "core/auth/rate_limit.h"
 #include "proxy/uplink.h"
 
 namespace holdfast::proxy {
@@ -15,6 +16,7 @@ struct Usage {
   static constexpr std::size_t kShare = 4;  // Each gets one part in this many.
 
   bool rationed = false;  // Root, and everybody while auth is off, has a share only of the calls.
+  RateLimit rate;         // Of the reads that the mirror answers. Members count the others.
   std::size_t calls = 0;
   std::size_t call_bytes = 0;
   std::size_t relays = 0;

@@ -72,6 +72,13 @@ void Reader::Turn() {
 }
 
 bool Reader::Answer(Call& call, const RangeQuery& query, const Allowed& allowed) {
+  if (const CallerPtr& caller = allowed.caller) {
+    if (const Status rate = caller->usage->rate.Charge(*caller->identity, context_.now);
+        !rate.ok()) {
+      call.Finish(rate);
+      return true;
+    }
+  }
   answer_.clear();
   wire::AppendHeader(answer_, uplink_.header());
   if (!mirror_.Answer(query, allowed.RangeOf(query), allowed.hidden, answer_)) return false;

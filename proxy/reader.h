@@ -45,6 +45,7 @@ class Reader {
   };
 
   std::optional<Allowed> Allow(const Call& call, const RangeQuery& query);
+  // Returns whether the call has been answered or refused.
   bool Answer(Call& call, const RangeQuery& query, const Allowed& allowed);
   void Miss(CallPtr call);
 

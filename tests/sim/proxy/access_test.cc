@@ -92,6 +92,32 @@ TEST_F(AccessTest, JailedTenantsHaveTheirOwnKeysCompactionsAndWatchQuotas) {
   EXPECT_EQ(News(a.Watch("*", 3)), (Lines{"created", "compacted 4"}));
 }
 
+TEST_F(AccessTest, ReadsFromTheMirrorCountAgainstATenantsRate) {
+  EnableAuth();
+  ProxyHost& proxy = AddProxy();
+  Client limited(cluster, proxy, AddTenant("a", "rate: 20"));
+  Warm(limited, "a/k");
+  Wait(2s);
+  int served = 0;
+  for (int i = 0; i < 100; ++i) served += limited.Get("a/k", kSerializable).ok() ? 1 : 0;
+  EXPECT_NEAR(served, 20, 1);
+  EXPECT_TRUE(limited.Get("a/k", kSerializable).error() == errors::kTooManyRequests);
+  EXPECT_TRUE(Client(cluster, proxy, root).Get("a/k", kSerializable).ok());
+}
+
+TEST_F(AccessTest, APurgeReachesOpenWatchesAndLeavesNoHistoryInTheProxy) {
+  EnableAuth();
+  Client client(cluster, AddProxy(), root);
+  ASSERT_TRUE(Direct(AddTenant("a")).Put("a/k", "v").ok());
+  const auto through_proxy = client.Watch("a/*");
+  const auto direct = Direct(root).Watch("a/*");
+  Wait();
+  Admin(Method::kTenantRemove, "name: 'a' purge: true");
+  EXPECT_EQ(News(through_proxy), (Lines{"created", "a/k=@3"}));
+  EXPECT_EQ(News(direct), (Lines{"created", "a/k=@3"}));
+  EXPECT_EQ(News(client.Watch("a/*", 3)), (Lines{"created", "compacted 4"}));
+}
+
 TEST_F(AccessTest, OneTenantCannotTakeTheRoomForWatchesFromAnother) {
   EnableAuth();
   ProxyHost& proxy = AddProxy();

@@ -3,6 +3,7 @@
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/parse.h"
 #include "core/api/repeat.h"
+#include "core/api/wire_scan.h"
 #include "core/client/endpoint.h"
 #include "proxy/forwarder.h"
 
@@ -66,8 +67,11 @@ bool EtcdForwarder::TrySend(const JobPtr& job) {
   if (InfoOf(info.method).shape == CallShape::kBothStream) job->place.reset();
 
   feed::LocalCall::Handlers handlers;
-  handlers.message = [job, call](std::string_view message) {
+  handlers.message = [this, job, call](std::string_view message) {
     job->answered = true;
+    if (InfoOf(call->info().method).shape == CallShape::kUnary) {
+      uplink_.Show(wire::HeaderOf(message).revision);
+    }
     call->Send(message);
   };
   handlers.finish = [this, alive = std::weak_ptr(alive_), job, masked](const Status& status) {

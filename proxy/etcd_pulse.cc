@@ -1,7 +1,5 @@
 #include "proxy/etcd_pulse.h"
 
-#include "core/api/etcd/cluster.pb.h"
-
 namespace holdfast::proxy {
 namespace {
 constexpr Duration kStatusPeriod = 1s;
@@ -9,7 +7,11 @@ constexpr Duration kLeaderlessPeriod = 200ms;
 constexpr Duration kRosterPeriod = 30s;
 }  // namespace
 
+EtcdPulse::EtcdPulse(Context& context, Service& member)
+    : context_(context), member_(member), idle_stream_(Ask(Method::kLeaseKeepAlive)) {}
+
 EtcdPulse::~EtcdPulse() {
+  idle_stream_->Cancel();
   if (status_) status_->Cancel();
   if (roster_) roster_->Cancel();
 }
@@ -22,8 +24,18 @@ std::shared_ptr<feed::Query> EtcdPulse::Ask(Method method) {
 }
 
 Status EtcdPulse::Turn(Finding& finding, Scout& scout) {
+  if (const Status& end = idle_stream_->status();
+      !end.ok() && end.error().code == Code::kUnavailable) {
+    return end;
+  }
   if (status_ && status_->done()) {
-    HOLDFAST_TRY(ReadEtcdStatus(*std::exchange(status_, nullptr), finding));
+    Finding latest = finding;
+    HOLDFAST_TRY(ReadEtcdStatus(*std::exchange(status_, nullptr), latest));
+    // A balancer can lead elsewhere without breaking the proxy's connection.
+    if (finding.cluster != ClusterId{} && latest.cluster != finding.cluster) {
+      return Error(Code::kUnavailable, "another cluster answers there");
+    }
+    finding = std::move(latest);
     next_status_ = context_.Jittered(finding.problem.empty() ? kStatusPeriod : kLeaderlessPeriod);
   }
   if (!status_ && context_.Reached(next_status_)) {
@@ -31,15 +43,8 @@ Status EtcdPulse::Turn(Finding& finding, Scout& scout) {
     status_ = Ask(Method::kStatus);
   }
   if (roster_ && roster_->done()) {
-    etcdserverpb::MemberListResponse roster;
-    if (roster_->status().ok() && roster.ParseFromString(roster_->answer())) {
-      std::vector<std::string> urls;
-      for (const etcdserverpb::Member& member : roster.members()) {
-        urls.insert(urls.end(), member.clienturls().begin(), member.clienturls().end());
-      }
-      scout.Learn(std::move(urls));
-    }
-    roster_.reset();
+    ReadEtcdMembers(*std::exchange(roster_, nullptr), finding);
+    scout.Learn(finding.member_urls);
     next_roster_ = context_.Jittered(kRosterPeriod);
   }
   if (!roster_ && context_.Reached(next_roster_)) roster_ = Ask(Method::kMemberList);

@@ -10,7 +10,7 @@ namespace holdfast::proxy {
 // Keeps asking an etcd member how it is, as there is no feed to say so.
 class EtcdPulse {
  public:
-  EtcdPulse(Context& context, Service& member) : context_(context), member_(member) {}
+  EtcdPulse(Context& context, Service& member);
   ~EtcdPulse();
   EtcdPulse(const EtcdPulse&) = delete;
   EtcdPulse& operator=(const EtcdPulse&) = delete;
@@ -26,6 +26,9 @@ class EtcdPulse {
 
   Context& context_;
   Service& member_;
+  // An idle stream, which ends when the connection breaks. Otherwise the next call would connect
+  // again unnoticed, perhaps to another etcd at the same address.
+  std::shared_ptr<feed::Query> idle_stream_;
   std::shared_ptr<feed::Query> status_;
   std::shared_ptr<feed::Query> roster_;
   Instant asked_;

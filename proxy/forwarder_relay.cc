@@ -11,6 +11,7 @@ void Forwarder::SendByRelay(std::uint64_t id, Entry& entry) {
   feed::ToWire(*entry.caller->credentials, *request.mutable_chain());
   request.set_method(std::string(InfoOf(entry.call->info().method).path));
   request.set_body(entry.parts ? entry.parts->Request() : entry.call->request());
+  request.set_cluster_id(Raw(uplink_.header().cluster));
   request.set_takes_parts(entry.call->info().takes_parts);
 
   entry.place = Place::kRelay;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/api/errors.h"
+#include "core/api/etcd/cluster.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/api/parse.h"
 #include "core/feed/protocol.h"
@@ -25,10 +26,6 @@ constexpr Duration kNoise = 5ms;
 bool InZone(const Finding& finding, std::string_view zone) {
   return !zone.empty() && finding.zone == zone;
 }
-
-bool Has(const std::vector<Url>& urls, const Url& url) {
-  return std::ranges::find(urls, url) != urls.end();
-}
 }  // namespace
 
 Status ReadEtcdStatus(const feed::Query& status, Finding& finding) {
@@ -45,8 +42,20 @@ Status ReadEtcdStatus(const feed::Query& status, Finding& finding) {
   if (answer.islearner()) return errors::kNotForLearner;
   finding.cluster = ClusterId{answer.header().cluster_id()};
   finding.node = answer.header().member_id();
+  finding.revision = Revision(answer.header().revision());
   if (answer.leader() == 0) finding.problem = "it has no leader";
   return {};
+}
+
+void ReadEtcdMembers(const feed::Query& list, Finding& finding) {
+  etcdserverpb::MemberListResponse answer;
+  if (!list.status().ok() || !answer.ParseFromString(list.answer())) return;
+  finding.members = static_cast<std::size_t>(answer.members_size());
+  finding.member_urls.clear();
+  for (const etcdserverpb::Member& member : answer.members()) {
+    finding.member_urls.insert(finding.member_urls.end(), member.clienturls().begin(),
+                               member.clienturls().end());
+  }
 }
 
 const Finding& Choose(const std::vector<Finding>& findings, std::string_view zone, Random& random) {
@@ -82,13 +91,13 @@ bool WorthMoving(const Finding& current, const Finding& best, std::string_view z
   return random.Below(3 * current.feeds) < current.feeds - best.feeds;
 }
 
-Scout::Scout(Context& context) : context_(context) {}
+Scout::Scout(Context& context) : context_(context), binding_(context.options.endpoints) {}
 
 Scout::~Scout() { Stop(); }
 
-void Scout::Start(ClusterId cluster) {
+void Scout::Start(Revision shown) {
   Stop();
-  if (std::exchange(cluster_, cluster) != cluster && cluster == ClusterId{}) proven_.clear();
+  shown_ = shown;
   started_ = context_.now;
   first_found_ = kNever;
   for (const Url& url : context_.options.endpoints) Add(url);
@@ -118,13 +127,16 @@ void Scout::Stop() {
 }
 
 std::vector<Finding> Scout::Turn(bool only_healthy, bool hurry) {
-  const bool ignorant = learned_.empty();
   for (Candidate& candidate : candidates_) Advance(candidate, hurry);
-  if (ignorant && !learned_.empty()) {
+  std::vector<Finding> found = Eligible(only_healthy);
+  if (!found.empty() && !binding_.bound()) {
+    // Once the endpoints have settled the cluster, its other members are candidates too.
+    binding_.Bind(found.front());
+    learned_ = found.front().member_urls;
     AddLearned();
     context_.world.wake();
+    found = Eligible(only_healthy);
   }
-  std::vector<Finding> found = Eligible(only_healthy);
   if (found.empty()) {
     first_found_ = kNever;
     return found;
@@ -145,34 +157,30 @@ std::vector<Finding> Scout::Turn(bool only_healthy, bool hurry) {
 }
 
 std::vector<Finding> Scout::Eligible(bool only_healthy) const {
-  std::vector<Finding> ours;
-  std::vector<Finding> successors;
-  bool alive = false;
+  ClusterBinding::Search search;
+  search.complete = true;
+  search.may_succeed = !only_healthy && context_.now >= started_ + kSuccession;
+  search.shown = shown_;
+  const std::vector<Url>& endpoints = context_.options.endpoints;
   for (const Candidate& candidate : candidates_) {
-    if (!candidate.finding) continue;
-    const Finding& finding = *candidate.finding;
-    if (cluster_ != ClusterId{} && finding.cluster != ClusterId{} && finding.cluster != cluster_) {
-      if (finding.problem.empty() && Has(proven_, finding.url)) successors.push_back(finding);
-      continue;
+    if (candidate.finding) search.answers.push_back(*candidate.finding);
+    if (candidate.tries == 0 && std::ranges::count(endpoints, candidate.url) > 0) {
+      search.complete = false;
     }
-    alive = true;
-    const bool again =
-        finding.node != 0 && std::ranges::find(ours, finding.node, &Finding::node) != ours.end();
-    if (!again && (finding.problem.empty() || !only_healthy)) ours.push_back(finding);
   }
-  return alive || only_healthy || context_.now < started_ + kSuccession ? ours : successors;
+  std::vector<Finding> eligible;
+  for (Finding& finding : binding_.Admissible(search)) {
+    const bool again =
+        finding.node != 0 && std::ranges::count(eligible, finding.node, &Finding::node) > 0;
+    if (!again && (finding.problem.empty() || !only_healthy))
+      eligible.push_back(std::move(finding));
+  }
+  return eligible;
 }
 
 void Scout::Advance(Candidate& candidate, bool hurry) {
   if (candidate.query && candidate.query->done()) {
-    const auto query = std::move(candidate.query);
-    const bool unknown =
-        !query->status().ok() && query->status().error().code == Code::kUnimplemented;
-    if (unknown && query->info().method == Method::kSurvey) {
-      Ask(candidate, Method::kStatus);
-    } else {
-      Note(candidate, Read(candidate, *query));
-    }
+    OnAnswer(candidate, *std::exchange(candidate.query, nullptr));
   }
   if (candidate.query) {
     if (!context_.Reached(candidate.asked + kAnswerLimit)) return;
@@ -197,16 +205,30 @@ void Scout::Ask(Candidate& candidate, Method method) {
   candidate.service->Serve(candidate.query);
 }
 
-Result<Finding> Scout::Read(const Candidate& candidate, const feed::Query& query) {
+// etcd has no Survey, so it is asked for its Status and then its MemberList.
+void Scout::OnAnswer(Candidate& candidate, const feed::Query& query) {
+  const Method method = query.info().method;
+  if (method == Method::kMemberList) {
+    ReadEtcdMembers(query, candidate.etcd_status);
+    return Note(candidate, std::move(candidate.etcd_status));
+  }
+  const bool etcd = method == Method::kStatus;
+  if (!etcd && !query.status().ok() && query.status().error().code == Code::kUnimplemented) {
+    return Ask(candidate, Method::kStatus);
+  }
   Finding finding;
   finding.url = candidate.url;
   // Asking again over the same connection would leave out the handshakes.
   finding.round_trip =
       candidate.finding ? candidate.finding->round_trip : context_.now - candidate.asked;
-  if (query.info().method == Method::kStatus) {
-    HOLDFAST_TRY(ReadEtcdStatus(query, finding));
-    return finding;
-  }
+  const Status status = etcd ? ReadEtcdStatus(query, finding) : ReadSurvey(query, finding);
+  if (!status.ok()) return Note(candidate, status.error());
+  if (!etcd) return Note(candidate, std::move(finding));
+  candidate.etcd_status = std::move(finding);
+  Ask(candidate, Method::kMemberList);
+}
+
+Status Scout::ReadSurvey(const feed::Query& query, Finding& finding) const {
   HOLDFAST_TRY(query.status());
   holdfastpb::SurveyResponse survey;
   HOLDFAST_TRY(ParseMessage(query.answer(), survey));
@@ -221,10 +243,11 @@ Result<Finding> Scout::Read(const Candidate& candidate, const feed::Query& query
   finding.problem = survey.problem();
   finding.feeds = survey.feeds();
   finding.inviting = survey.inviting();
-  if (learned_.empty() && (cluster_ == ClusterId{} || cluster_ == finding.cluster)) {
-    learned_.assign(survey.member_urls().begin(), survey.member_urls().end());
-  }
-  return finding;
+  finding.member_urls.assign(survey.member_urls().begin(), survey.member_urls().end());
+  for (const std::uint64_t id : survey.ancestors()) finding.ancestors.push_back(ClusterId{id});
+  finding.imported_from = ClusterId{survey.imported_from()};
+  finding.fenced = survey.fenced();
+  return {};
 }
 
 void Scout::Note(Candidate& candidate, Result<Finding> finding) {
@@ -236,28 +259,22 @@ void Scout::Note(Candidate& candidate, Result<Finding> finding) {
     candidate.service.reset();  // The next try looks the name up again.
     return;
   }
-  const bool foreign = cluster_ != ClusterId{} && finding->cluster != cluster_;
-  candidate.trouble = foreign ? "it belongs to another cluster" : finding->problem;
   candidate.finding = std::move(*finding);
 }
 
 std::unique_ptr<Service> Scout::Take(const Url& url) {
-  Candidate& chosen = *std::ranges::find(candidates_, url, &Candidate::url);
-  if (chosen.finding->cluster != cluster_) proven_.clear();
-  for (const Candidate& candidate : candidates_) {
-    if (candidate.finding && candidate.finding->cluster == chosen.finding->cluster &&
-        Has(context_.options.endpoints, candidate.url) && !Has(proven_, candidate.url)) {
-      proven_.push_back(candidate.url);
-    }
-  }
-  return std::move(chosen.service);
+  return std::move(std::ranges::find(candidates_, url, &Candidate::url)->service);
 }
 
 std::string Scout::Trouble() const {
   std::string all;
   for (const Candidate& candidate : candidates_) {
     const std::string url = candidate.url.ToString();
-    const std::string why = candidate.tries == 0 ? "no answer yet" : candidate.trouble;
+    std::string why = candidate.tries == 0 ? "no answer yet" : candidate.trouble;
+    if (candidate.finding) {
+      const Status member = binding_.CheckMember(*candidate.finding, shown_);
+      why = member.ok() ? candidate.finding->problem : member.error().message;
+    }
     if (why.empty()) continue;
     if (!all.empty()) all += "; ";
     if (why.find(url) == std::string::npos) all += url + ": ";

@@ -7,25 +7,14 @@
 
 #include "core/base/ids.h"
 #include "core/feed/local_call.h"
+#include "proxy/cluster_binding.h"
 #include "proxy/context.h"
 
 namespace holdfast::proxy {
-// What one possible upstream said of itself.
-struct Finding {
-  Url url;
-  bool etcd = false;
-  ClusterId cluster{};     // Zero if it would not say.
-  std::uint64_t node = 0;  // Its member id, or its id as a proxy.
-  std::string zone;
-  std::string problem;
-  std::uint64_t feeds = 0;
-  bool inviting = false;
-  std::vector<std::uint64_t> path;
-  Duration round_trip{};  // With the handshakes.
-};
-
 // Reads the answer to etcd's Status into `finding`. Fails if that member is of no use.
 Status ReadEtcdStatus(const feed::Query& status, Finding& finding);
+// The same for its MemberList, which an etcd may refuse an anonymous caller.
+void ReadEtcdMembers(const feed::Query& list, Finding& finding);
 
 // The best of `findings`, which is not empty: a healthy one, then one in `zone`, then one that is
 // near, then one with few feeds.
@@ -45,8 +34,8 @@ class Scout {
 
   // Replaces the members' URLs from the next search on.
   void Learn(std::vector<std::string> urls) { learned_ = std::move(urls); }
-  // Only `cluster` will do, unless it is zero.
-  void Start(ClusterId cluster);
+  // `shown` is the newest revision that the proxy has seen.
+  void Start(Revision shown);
   void Stop();
   [[nodiscard]] bool searching() const { return !candidates_.empty(); }
 
@@ -55,6 +44,8 @@ class Scout {
   std::vector<Finding> Turn(bool only_healthy, bool hurry);
   // The connection over which `url` answered.
   std::unique_ptr<Service> Take(const Url& url);
+  ClusterBinding& binding() { return binding_; }
+  [[nodiscard]] const ClusterBinding& binding() const { return binding_; }
   // Why each has not been of use.
   [[nodiscard]] std::string Trouble() const;
 
@@ -67,22 +58,23 @@ class Scout {
     Instant next;
     int tries = 0;
     std::optional<Finding> finding;
-    std::string trouble;
+    Finding etcd_status;  // While its MemberList is asked for.
+    std::string trouble;  // Why there is no finding.
   };
 
   void Add(const Url& url);
   void AddLearned();
   void Advance(Candidate& candidate, bool hurry);
   void Ask(Candidate& candidate, Method method);
-  Result<Finding> Read(const Candidate& candidate, const feed::Query& query);
+  void OnAnswer(Candidate& candidate, const feed::Query& query);
+  Status ReadSurvey(const feed::Query& query, Finding& finding) const;
   void Note(Candidate& candidate, Result<Finding> finding);
   [[nodiscard]] std::vector<Finding> Eligible(bool only_healthy) const;
 
   Context& context_;
   std::vector<std::string> learned_;
-  // The endpoints at which the present cluster has answered. Only they can bring in another.
-  std::vector<Url> proven_;
-  ClusterId cluster_{};
+  ClusterBinding binding_;
+  Revision shown_;
   std::vector<Candidate> candidates_;
   Instant started_;
   Instant first_found_ = kNever;

@@ -57,6 +57,7 @@ void Tier::Accept(CallPtr call) {
   out.set_zone(context_.options.zone);
   out.set_problem(state().problem);
   out.set_feeds(server_.size());
+  for (const ClusterId id : uplink_.ancestors()) out.add_ancestors(Raw(id));
   out.add_path(context_.id);
   for (const std::uint64_t id : uplink_.upstream()->path) out.add_path(id);
   call->Reply(out.SerializeAsString());
@@ -64,6 +65,7 @@ void Tier::Accept(CallPtr call) {
 
 const feed::HostState& Tier::state() {
   state_.cluster = uplink_.header().cluster;
+  state_.ancestors = uplink_.ancestors();
   state_.member = uplink_.header().member;
   state_.term = uplink_.header().term;
   state_.max_request_bytes = uplink_.state().max_request_bytes();

@@ -41,7 +41,10 @@ void Uplink::Receive() {
   // Time for which the proxy itself stood still says nothing about the cluster.
   if (troubled_since_ != kNever) troubled_since_ += context_.late;
   Status status;
-  if (pulse_) status = pulse_->Turn(*upstream_, scout_);
+  if (pulse_) {
+    status = pulse_->Turn(*upstream_, scout_);
+    Show(upstream_->revision);
+  }
   while (link_ && status.ok()) {
     const bool first = !link_->open();
     if (!link_->Next(context_.now, down_)) {
@@ -73,6 +76,7 @@ Status Uplink::TakeIn(const holdfastpb::FeedDown& down, bool first) {
       reviews_ = 0;
       review_at_ = std::min(review_at_, NextReview());
     }
+    for (const std::uint64_t id : state.ancestors()) scout_.binding().AddAncestor(ClusterId{id});
     state_ = state;
     header_.cluster = ClusterId{state.cluster_id()};
     header_.member = MemberId{state.member_id()};
@@ -123,11 +127,9 @@ void Uplink::Connect(const Finding& finding) {
   auto service = scout_.Take(finding.url);
   scout_.Stop();
   Drop(Error(Code::kCancelled, mute_ ? "it does not answer" : "another serves better"));
-  const bool replaced = header_.cluster != ClusterId{} && finding.cluster != ClusterId{} &&
-                        finding.cluster != header_.cluster;
-  if (replaced || (upstream_ && upstream_->etcd != finding.etcd)) {
+  if (scout_.binding().Bind(finding)) {
     Reset();
-    scout_.Learn({});
+    scout_.Learn(finding.member_urls);
     state_.Clear();
   }
   upstream_ = finding;
@@ -225,7 +227,7 @@ void Uplink::Search(bool waiting) {
   if (link_ && !link_->open() && !mute_) return;
   if (!scout_.searching()) {
     if (!context_.Reached(waiting ? hurried_search_at_ : search_at_)) return;
-    scout_.Start(header_.cluster);
+    scout_.Start(shown());
   }
   std::vector<Finding> found = scout_.Turn(/*only_healthy=*/responsive(), waiting);
   if (found.empty()) return;
@@ -248,7 +250,7 @@ void Uplink::Review() {
   }
   if (!scout_.searching()) {
     if (!context_.Reached(review_at_)) return;
-    scout_.Start(header_.cluster);
+    scout_.Start(shown());
     review_ends_ = context_.now + kReviewLimit;
   }
   const std::vector<Finding> found = scout_.Turn(/*only_healthy=*/true, /*hurry=*/false);

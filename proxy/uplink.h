@@ -62,6 +62,9 @@ class Uplink {
   // The revision is that through which every subscribed change has arrived.
   [[nodiscard]] const wire::Header& header() const { return header_; }
   [[nodiscard]] const holdfastpb::FeedState& state() const { return state_; }
+  [[nodiscard]] const std::vector<ClusterId>& ancestors() const {
+    return scout_.binding().ancestors();
+  }
   [[nodiscard]] LogIndex applied() const { return applied_; }
   // The newest revision that a client has been shown. It can be ahead of the feed's.
   [[nodiscard]] Revision shown() const { return std::max(shown_, header_.revision); }

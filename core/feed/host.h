@@ -14,6 +14,7 @@ namespace holdfast::feed {
 // What a host tells all its feeds about itself. See FeedState in core/api/feed.proto.
 struct HostState {
   ClusterId cluster{};
+  std::vector<ClusterId> ancestors;
   MemberId member{};
   Term term;
   std::size_t max_request_bytes = 0;

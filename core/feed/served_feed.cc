@@ -34,6 +34,11 @@ bool IsForwardable(const MethodInfo* method) {
   return method->shape != CallShape::kBothStream || method->method == Method::kLeaseKeepAlive;
 }
 
+Status CheckCluster(Host& host, std::uint64_t expected) {
+  if (expected == 0 || ClusterId{expected} == host.state().cluster) return {};
+  return Error(Code::kFailedPrecondition, "etcdserver: cluster ID mismatch");
+}
+
 class ServedFeed::Forwarded final : public Call {
  public:
   Forwarded(ServedFeed& feed, std::uint64_t id, CallInfo info, std::string request)
@@ -113,9 +118,7 @@ Status ServedFeed::Greet(const holdfastpb::FeedHello& hello) {
     return Breach("its name, zone or version is over 256 bytes");
   }
   if (hello.revision() < 0) return Breach("a negative revision");
-  if (hello.cluster_id() != 0 && ClusterId{hello.cluster_id()} != commons_->host.state().cluster) {
-    return Error(Code::kFailedPrecondition, "etcdserver: cluster ID mismatch");
-  }
+  HOLDFAST_TRY(CheckCluster(commons_->host, hello.cluster_id()));
   hello_ = hello;
   hello_.DiscardUnknownFields();
   phase_ = Phase::kOpening;
@@ -270,6 +273,7 @@ void ServedFeed::Seal(Revision revision) {
     out.set_problem(state.problem);
     if (!state.problem.empty()) out.set_out_of_touch_us(commons_->host.out_of_touch().count());
     for (const std::string& url : state.member_urls) out.add_member_urls(url);
+    for (const ClusterId id : state.ancestors) out.add_ancestors(Raw(id));
     wire::AppendBytes(notices_, FeedDown::kStateFieldNumber, out.SerializeAsString());
   }
   wire::AppendNumber(notices_, FeedDown::kBarrierFieldNumber, std::exchange(passed_barrier_, 0));

@@ -35,6 +35,8 @@ struct Commons {
 
 // Whether a proxy may send this method on a caller's behalf.
 bool IsForwardable(const MethodInfo* method);
+// Fails if the proxy takes the host for a member of another cluster. Zero expects none.
+Status CheckCluster(Host& host, std::uint64_t expected);
 
 // One proxy's feed: its callers, subscriptions and forwarded calls.
 class ServedFeed : public CallListener, public std::enable_shared_from_this<ServedFeed> {

@@ -35,6 +35,10 @@ void Server::Relay(const CallPtr& call) {
   if (const Status status = ParseMessage(call->request(), request); !status.ok()) {
     return call->Finish(status);
   }
+  // The relay has a connection of its own, which may have reached another server than the feed's.
+  if (const Status status = CheckCluster(commons_->host, request.cluster_id()); !status.ok()) {
+    return call->Finish(errors::kLeaderChanged.Because(status.error().message));
+  }
   const MethodInfo* method = FindMethod(request.method());
   if (!IsForwardable(method) || method->shape == CallShape::kBothStream) {
     return call->Finish(Error(Code::kUnimplemented, "unknown method"));

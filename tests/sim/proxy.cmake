@@ -1,5 +1,6 @@
 # Proxies in the simulator.
-add_library(holdfast_sim_proxy STATIC proxy/fleet.cc proxy/wire.cc proxy/client.cc)
+add_library(holdfast_sim_proxy STATIC proxy/fleet.cc proxy/wire.cc proxy/client.cc
+  proxy/outsider.cc)
 target_link_libraries(holdfast_sim_proxy PUBLIC holdfast_sim)
 
 add_library(simulate_proxies_main OBJECT proxy/main.cc proxy/checks.cc)
@@ -9,7 +10,7 @@ target_link_libraries(simulate_proxies PRIVATE simulate_proxies_main)
 add_test(NAME simulate_proxies COMMAND simulate_proxies 1 45)
 
 add_executable(sim_proxy_test proxy/serving_test.cc proxy/failover_test.cc proxy/access_test.cc
-  proxy/large_range_test.cc)
+  proxy/large_range_test.cc proxy/succession_test.cc)
 target_link_libraries(sim_proxy_test PRIVATE holdfast_sim_proxy GTest::gtest_main)
 add_test(NAME sim_proxy COMMAND sim_proxy_test --gtest_brief=1)
 

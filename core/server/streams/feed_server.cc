@@ -143,6 +143,7 @@ class FeedServer::Host final : public feed::Host {
   const feed::HostState& state() override {
     const MemberStatus& standing = consensus_.status();
     state_.cluster = standing.cluster;
+    state_.ancestors = standing.ancestors;
     state_.member = standing.self;
     state_.term = standing.term;
     state_.auth_enabled = view_.auth_enabled();
@@ -196,6 +197,8 @@ class FeedServer::Host final : public feed::Host {
       next_invitation_ = now_ + kInvitationPeriod;
     }
     for (const std::string& url : state_.member_urls) out.add_member_urls(url);
+    for (const ClusterId id : state_.ancestors) out.add_ancestors(Raw(id));
+    out.set_fenced(consensus_.status().state == MemberState::kFenced);
     call.Reply(out.SerializeAsString());
   }
 

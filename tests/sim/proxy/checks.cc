@@ -67,7 +67,7 @@ Permissions::Permissions(Cluster& cluster, Fleet& fleet)
   guest_ = TokenIn(*root.Call(Method::kTenantAdd, "name: 'guest' prefix: 'guest/'"));
   jailed_ =
       TokenIn(*root.Call(Method::kTenantAdd, "name: 'j' prefix: 'jail/' settings { jail: true }"));
-  fleet_.tap = [this](std::string_view bytes) { Inspect(bytes, "a proxy"); };
+  fleet_[fleet_.size() - 1].tap = [this](std::string_view bytes) { Inspect(bytes, "a proxy"); };
   Toggle(/*grant=*/true);
   cluster_.scheduler.RunUntil([this] { return right_ == Right::kGranted; }, 10s);
   ReadAsGuest();
@@ -182,7 +182,7 @@ void Permissions::Watch(const Credentials& who, const std::string& key) {
 void Permissions::Finish() {
   stopped_ = true;
   for (const auto& watch : watches_) watch->call->Cancel();
-  fleet_.tap = nullptr;
+  fleet_[fleet_.size() - 1].tap = nullptr;
   if (allowed_ == 0) cluster_.scheduler.Violation("no read was allowed, so nothing was checked");
 }
 }  // namespace holdfast::sim

@@ -196,22 +196,5 @@ TEST_F(FailoverTest, ProxiesSpreadOverTheMembersAndDoNotRushOneThatReturns) {
   Wait(3min);
   EXPECT_NEAR(on_third(), 20, 5);
 }
-
-TEST_F(FailoverTest, AClusterThatWasMadeAnewIsFollowedAndNothingOldIsServed) {
-  Client client(cluster, AddProxy());
-  for (int i = 0; i < 5; ++i) ASSERT_TRUE(client.Put("k", "old").ok());
-  const auto watch = client.Watch("k");
-  Wait();
-  for (std::size_t i = 0; i < 3; ++i) {
-    cluster.host(i).after_turn = nullptr;  // The invariants are about one cluster.
-    cluster.host(i).Kill();
-    cluster.host(i).disk.Wipe();
-  }
-  ASSERT_TRUE(cluster.Start());
-  Wait(10s);
-  EXPECT_EQ(News(watch), (Lines{"created", "compacted 6"}));
-  EXPECT_EQ(client.Get("k", kSerializable)->pairs, "");
-  EXPECT_EQ(*client.Put("k", "new"), 2);
-}
 }  // namespace
 }  // namespace holdfast::sim

@@ -6,6 +6,7 @@ namespace holdfast::sim {
 void ProxyHost::Start() {
   if (up()) return;
   ++life_;
+  upstream_.clear();
   Logger& log = *this;
   proxy_ = std::make_unique<Proxy>(
       options, ProxyWorld{log, [this](const Url& url) { return fleet_.Dial(*this, url); },
@@ -68,6 +69,7 @@ Fleet::~Fleet() {
   for (ProxyHost& proxy : proxies_) proxy.Kill();
   // The members' ends of the feeds refer to the wires.
   for (std::size_t i = 0; i < cluster_.size(); ++i) cluster_.host(i).Kill();
+  for (Outsider& outsider : outsiders_) outsider.host().Kill();
 }
 
 ProxyHost& Fleet::Add(const std::vector<std::string>& endpoints, ProxyOptions options) {
@@ -78,23 +80,33 @@ ProxyHost& Fleet::Add(const std::vector<std::string>& endpoints, ProxyOptions op
   return proxy;
 }
 
+Host& Fleet::Resolve(const ProxyHost& from, const std::string& name) {
+  if (addresses.contains(name)) return *addresses.at(name);
+  if (from.addresses.contains(name)) return *from.addresses.at(name);
+  if (name != "members") return cluster_.host(std::stoul(name.substr(1)));
+  std::size_t index = cluster_.scheduler.random.Below(cluster_.size());
+  for (std::size_t left = cluster_.size(); left > 0 && !cluster_.Votes(index); --left) {
+    index = (index + 1) % cluster_.size();
+  }
+  return cluster_.host(index);
+}
+
 std::unique_ptr<Service> Fleet::Dial(ProxyHost& from, const Url& url) {
   const auto end_at = [](ProxyHost& proxy) {
     return End{[&proxy](std::function<void()> work) { proxy.Run(std::move(work)); }, &proxy};
   };
-  const std::size_t index = std::stoul(url.host.substr(1));
   End far;
   if (url.host.front() == 'p') {
-    far = end_at(proxies_.at(index));
+    far = end_at(proxies_.at(std::stoul(url.host.substr(1))));
   } else {
-    Host& host = cluster_.host(index);
+    Host& host = Resolve(from, url.host);
     // A host that is down still refuses.
     far = {[&host](const std::function<void()>& work) { host.up() ? host.Run(work) : work(); },
            &host};
   }
   return Connect(cluster_.scheduler, wire(from, url.host), end_at(from), std::move(far),
-                 from.options.name, [this](std::string_view message) {
-                   if (tap) tap(message);
+                 from.options.name, [&from](std::string_view message) {
+                   if (from.tap) from.tap(message);
                  });
 }
 }  // namespace holdfast::sim

@@ -7,6 +7,7 @@
 
 #include "proxy/proxy.h"
 #include "tests/sim/cluster.h"
+#include "tests/sim/proxy/outsider.h"
 #include "tests/sim/proxy/wire.h"
 
 namespace holdfast::sim {
@@ -29,10 +30,14 @@ class ProxyHost : public Service, private Logger {
   [[nodiscard]] bool up() const { return proxy_ != nullptr; }
   // Rises with each start.
   [[nodiscard]] std::uint64_t life() const { return life_; }
-  // The host that it last chose, such as "m1".
+  // The host that it last chose in this life, such as "m1".
   [[nodiscard]] const std::string& upstream() const { return upstream_; }
 
   ProxyOptions options;
+  // As in Fleet, for this proxy alone.
+  std::map<std::string, Host*> addresses;
+  // Sees all that this proxy is sent.
+  std::function<void(std::string_view)> tap;
 
  private:
   void Write(LogLevel level, std::string_view line) override;
@@ -51,7 +56,8 @@ class ProxyHost : public Service, private Logger {
 };
 
 // Real proxies in front of a simulated cluster, named p0, p1 and so on. Each shows its name as a
-// certificate. The cluster must not run again once this is gone.
+// certificate. The name "members" leads to any voter that is up, as a balancer's does. The cluster
+// must not run again once this is gone.
 class Fleet {
  public:
   explicit Fleet(Cluster& cluster) : cluster_(cluster) {}
@@ -59,6 +65,10 @@ class Fleet {
 
   // Starts one whose endpoints are these hosts.
   ProxyHost& Add(const std::vector<std::string>& endpoints, ProxyOptions options = {});
+  // Another cluster, which proxies reach once an address leads to it.
+  Host& AddOutsider(const std::string& backup = "") {
+    return outsiders_.emplace_back(cluster_, backup).host();
+  }
   [[nodiscard]] std::size_t size() const { return proxies_.size(); }
   ProxyHost& operator[](std::size_t index) { return proxies_.at(index); }
 
@@ -68,11 +78,14 @@ class Fleet {
   std::unique_ptr<Service> Dial(ProxyHost& from, const Url& url);
 
   Wire usual;  // What a wire is like at first.
-  // Sees all that any proxy is sent.
-  std::function<void(std::string_view)> tap;
+  // The names that lead to an outsider, for every proxy.
+  std::map<std::string, Host*> addresses;
 
  private:
+  Host& Resolve(const ProxyHost& from, const std::string& name);
+
   Cluster& cluster_;
+  std::deque<Outsider> outsiders_;
   std::map<std::pair<std::string, std::string>, Wire> wires_;
   std::deque<ProxyHost> proxies_;
 };

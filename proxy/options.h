@@ -18,6 +18,9 @@ struct ProxyOptions {
   // The proxy's own token, shown upstream. It needs none, but to fill `cache_prefixes` before a
   // client reads them, or to speak for certificates' users without a certificate of its own.
   std::string token;
+  // The proxy's certificate is what lets it into the cluster, and not all of its own callers need
+  // one. Those without are then served only while the cluster has auth on.
+  bool guard_listener = false;
   // Kept in the mirror whether or not they are read.
   std::vector<std::string> cache_prefixes;
   // The mirror's budget. With 0, every read is forwarded.

@@ -4,6 +4,7 @@
 
 #include "proxy/etcd_forwarder.h"
 #include "proxy/keep_alive.h"
+#include "proxy/listener_guard.h"
 #include "proxy/reader.h"
 #include "proxy/report.h"
 #include "proxy/tier.h"
@@ -24,7 +25,7 @@ class Proxy::Parts final : public Service, private Uplink::Listener {
     if (arrivals_.size() >= kMaxArrivals) {
       return call->Finish(errors::kTooManyRequests.Because("too many calls wait in the proxy"));
     }
-    arrivals_.emplace_back(std::move(call));
+    arrivals_.emplace_back(guard_.Wrap(std::move(call)));
     context_.world.wake();
   }
 
@@ -32,6 +33,7 @@ class Proxy::Parts final : public Service, private Uplink::Listener {
     context_.now = now;
     context_.late = now - std::min(now, std::exchange(context_.due, kNever));
     uplink_.Receive();
+    context_.Reached(guard_.Turn(now, uplink_.etcd()));
     reader_.Turn();
     const bool called = !arrivals_.empty();
     for (Arrival& arrival : std::exchange(arrivals_, {})) Route(std::move(arrival));
@@ -65,6 +67,11 @@ class Proxy::Parts final : public Service, private Uplink::Listener {
         return call->Finish(uplink_.OutageError(*call));
       }
       return arrivals_.push_back(std::move(arrival));
+    }
+    if (!guard_.Admit(*call, uplink_.upstream()->etcd)) {
+      if (uplink_.outage()) call->Finish(uplink_.OutageError(*call));
+      if (!call->done()) arrivals_.push_back(std::move(arrival));
+      return;
     }
     if (method == Method::kMemberList && !context_.options.advertise_urls.empty()) {
       return AnswerMemberList(*call, context_, uplink_);
@@ -108,6 +115,7 @@ class Proxy::Parts final : public Service, private Uplink::Listener {
   }
 
   Status OnChanges(const holdfastpb::FeedDown& down) override {
+    guard_.OnFeedState(uplink_.state().auth_enabled());
     RecentHistory& history = subscriptions_.history();
     const Revision through(down.revision());
     auto changes = DecodeChanges(down.changes(), history.revision(), through);
@@ -187,6 +195,7 @@ class Proxy::Parts final : public Service, private Uplink::Listener {
   }
 
   Context context_;
+  ListenerGuard guard_{context_.options.guard_listener, context_.world.log, context_.Waker()};
   std::vector<Arrival> arrivals_;
   std::vector<CallPtr> renewals_;
   Uplink uplink_{context_, *this};

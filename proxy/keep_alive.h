@@ -1,13 +1,30 @@
 #pragma once
-#include <functional>
+#include <memory>
+#include <vector>
 
-#include "core/api/service.h"
+#include "proxy/forwarder.h"
 
 namespace holdfast::proxy {
-// Serves a LeaseKeepAlive stream by forwarding each renewal alone, so that the stream outlives any
-// one upstream. All the renewals of a turn travel in one message. Answers keep their order. A
-// stream with 65,536 of them unanswered or unread is ended.
+// Serves LeaseKeepAlive and LeaseGrant, whose answers hold for the TTL that they state from when
+// they leave the proxy. One that is late is renewed again first (see core/api/lease_ttl.h).
 //
-// `forward` must only queue the renewal that it is given.
-void ServeKeepAlive(const CallPtr& call, std::function<void(CallPtr)> forward);
+// Each renewal is forwarded alone, so a stream outlives any one upstream. Answers keep their order.
+// A stream with 65,536 of them unanswered or unread is ended.
+class KeepAlives {
+ public:
+  KeepAlives(Context& context, Forwarder& forwarder) : context_(context), forwarder_(forwarder) {}
+
+  void Serve(const CallPtr& call);
+  // Answers leave only here, where the clock has been read since they arrived.
+  void Turn();
+
+ private:
+  class Stream;
+
+  Context& context_;
+  Forwarder& forwarder_;
+  std::vector<std::weak_ptr<Stream>> runnable_;
+  // The clients own the streams, which may therefore outlive this.
+  std::shared_ptr<const void> alive_ = std::make_shared<char>();
+};
 }  // namespace holdfast::proxy

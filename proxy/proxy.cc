@@ -37,7 +37,7 @@ class Proxy::Parts final : public Service, private Uplink::Listener {
     reader_.Turn();
     const bool called = !arrivals_.empty();
     for (Arrival& arrival : std::exchange(arrivals_, {})) Route(std::move(arrival));
-    for (CallPtr& renewal : std::exchange(renewals_, {})) forwarder_.Forward(std::move(renewal));
+    keep_alives_.Turn();
     reader_.Turn();
     watches_.Turn();
     tier_.Turn();
@@ -86,11 +86,9 @@ class Proxy::Parts final : public Service, private Uplink::Listener {
       case Method::kWatch:
         watches_.Serve(call);
         break;
+      case Method::kLeaseGrant:
       case Method::kLeaseKeepAlive:
-        ServeKeepAlive(call, [this](CallPtr renewal) {
-          renewals_.push_back(std::move(renewal));
-          context_.world.wake();
-        });
+        keep_alives_.Serve(call);
         break;
       case Method::kSurvey:
       case Method::kFeed:
@@ -197,12 +195,12 @@ class Proxy::Parts final : public Service, private Uplink::Listener {
   Context context_;
   ListenerGuard guard_{context_.options.guard_listener, context_.world.log, context_.Waker()};
   std::vector<Arrival> arrivals_;
-  std::vector<CallPtr> renewals_;
   Uplink uplink_{context_, *this};
   Callers callers_{context_, uplink_};
   Barriers barriers_{context_, uplink_};
   Subscriptions subscriptions_{uplink_, callers_};
   Forwarder forwarder_{context_, uplink_, callers_};
+  KeepAlives keep_alives_{context_, forwarder_};
   EtcdForwarder etcd_{context_, uplink_};
   Mirror mirror_{context_, uplink_, callers_, subscriptions_, forwarder_};
   Reader reader_{context_, uplink_, callers_, barriers_, mirror_, forwarder_};

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "core/api/node.pb.h"
+#include "core/api/wire_scan.h"
 #include "tests/sim/proxy/fixture.h"
 
 namespace holdfast::sim {
@@ -75,6 +76,38 @@ TEST_F(FailoverTest, AProxyThatStallsInAFailoverDoesNotBlameTheCluster) {
   cluster.host(UpstreamOf(proxy)).Kill();
   cluster.scheduler.After(45ms, [&] { proxy.Pause(5s); });
   EXPECT_TRUE(Client(cluster, proxy).Put("k", "v").ok());
+}
+
+// The upstream answers at once, and the proxy comes to that answer two seconds later.
+TEST_F(FailoverTest, ALateGrantOrRenewalHoldsForItsTtlFromTheAnswer) {
+  ProxyHost& upper = AddProxy();
+  Client client(cluster, AddProxy({}, {"p0"}));
+  ASSERT_TRUE(client.Put("opens the session", "").ok());
+  fleet.wire(upper, upper.upstream()).delay = 10ms;
+  for (const Method method : {Method::kLeaseGrant, Method::kLeaseKeepAlive}) {
+    const bool grant = method == Method::kLeaseGrant;
+    if (!grant) ASSERT_TRUE(Direct().Call(Method::kLeaseGrant, "ID: 8 TTL: 4").ok());
+    const auto call = std::make_shared<SimCall>(cluster.scheduler, method,
+                                                grant ? Encode(method, "ID: 7 TTL: 4") : "");
+    std::uint64_t ttl = 0;
+    call->on_message = [&](const std::string& answer) { ttl = wire::FindNumber(answer, 3); };
+    fleet[1].Serve(call);
+    if (!grant) call->Deliver(Encode(method, "ID: 8"));
+    Wait(5ms);
+    fleet[1].Pause(2s);
+    ASSERT_TRUE(cluster.scheduler.RunUntil([&] { return ttl != 0; }, 10s));
+    EXPECT_EQ(ttl, 4U);
+    Wait(4s);
+    EXPECT_TRUE(Direct().Call(Method::kLeaseRevoke, grant ? "ID: 7" : "ID: 8").ok());
+  }
+}
+
+TEST_F(FailoverTest, OverASlowLinkARenewalStatesOnlyWhatIsLeft) {
+  fleet.usual.delay = 200ms;
+  ProxyHost& proxy = AddProxy();
+  Wait(10s);
+  const Result<std::string> answer = Client(cluster, proxy).Call(Method::kLeaseGrant, "TTL: 10");
+  EXPECT_EQ(wire::FindNumber(*answer, 3), 9U);
 }
 
 TEST_F(FailoverTest, AWatchThatMissedACompactionIsToldAndTheMirrorIsFilledAgain) {

@@ -86,6 +86,8 @@ void Forwarder::OnRelayed(Position it) {
   const Status status = entry.relayed->status;
   const std::string answer = std::move(entry.relayed->answer);
   Recall(it);
+  // The connection may have reached another cluster, so the next attempt dials again.
+  if (!status.ok() && status.error() == errors::kLeaderChanged && relays_ == 0) uplink_.CloseBulk();
   if (!status.ok()) return OnError(it, status.error());
   if (entry.parts) {
     if (!entry.parts->whole()) return Fail(it, errors::kLeaderChanged);

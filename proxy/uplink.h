@@ -43,6 +43,7 @@ class Uplink {
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
   // A second connection to the same upstream, for large answers. Only while there is a feed.
   Service& bulk();
+  void CloseBulk() { bulk_.reset(); }
   // The connection, or null unless it is to etcd.
   [[nodiscard]] Service* etcd() const { return pulse_ ? service_.get() : nullptr; }
   // The upstream, or the last one. Empty before the first.

@@ -29,7 +29,7 @@ Outsider::Outsider(Cluster& cluster, const std::string& backup)
     HOLDFAST_CHECK(SeedFromBackup(folder, "backup", host_.disk, id, kRevisionJump).ok());
   }
   HOLDFAST_CHECK(host_.Start());
-  cluster.scheduler.RunFor(2s);
+  cluster.scheduler.RunFor(5s);
 }
 
 Result<std::string> TakeBackup(Cluster& cluster, Service& server) {

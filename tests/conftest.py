@@ -5,8 +5,9 @@ import signal
 
 import pytest
 
-from harness import Cluster
-from harness.cleanup import kill_descendants, run_deferred
+pytest.register_assert_rewrite("harness")  # So that its assertions show their values too.
+from harness import Cluster  # noqa: E402
+from harness.cleanup import kill_descendants, run_deferred  # noqa: E402
 
 TIME_LIMIT = 900  # Seconds, for one test with its fixtures.
 

@@ -30,6 +30,9 @@ def servers(make_cluster):
     real = start_etcd(cluster, *QUICK, "--enable-v2", name="m1-etcd").wait_ready()
     proxy = cluster.proxy("--enable-v2", "--advertise-client-urls",
                           f"http://{harness.HOST}:{port}", port=port)
+    for _ in range(10):  # masked() hides only indexes of two digits or more.
+        for node in real, proxy:
+            node.http("PUT", "/v2/keys/filler")
     return SimpleNamespace(etcd=real, member=cluster.members[0], nodes=[cluster.members[0], proxy])
 
 

@@ -13,17 +13,26 @@ HOST = "127.0.0.1"
 BLOCK_SIZE = 250
 BLOCKS = range(11000, 32000, BLOCK_SIZE)
 
-_reservation = socket.socket(socket.AF_UNIX)
+_reservations = []
+
+
+def reserve(name):
+    """Returns a socket that holds the name until it is closed, or None if another process does."""
+    holder = socket.socket(socket.AF_UNIX)
+    try:
+        holder.bind(f"\0holdfast-test-{name}")
+    except OSError:
+        holder.close()
+        return None
+    return holder
 
 
 @functools.cache
 def _own_ports():
     for first in BLOCKS:
-        try:
-            _reservation.bind(f"\0holdfast-test-ports-{first}")
-        except OSError:
-            continue
-        return itertools.cycle(range(first, first + BLOCK_SIZE))
+        if reservation := reserve(f"ports-{first}"):
+            _reservations.append(reservation)
+            return itertools.cycle(range(first, first + BLOCK_SIZE))
     raise AssertionError("other test processes hold every block of ports")
 
 

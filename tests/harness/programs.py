@@ -10,7 +10,7 @@ from .waiting import TIMEOUT
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("HOLDFAST_TEST_PROGRAM", ROOT / "build" / "holdfast")).resolve()
-PEERS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "holdfast-peers" / "bin"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Program:
 
 
 HOLDFAST = Program.holdfast(PROGRAM)
-ETCD = Program.etcd(PEERS / "etcd")
+ETCD = Program.etcd(CACHE / "holdfast-peers" / "bin" / "etcd")
 
 
 def environment(**extra):

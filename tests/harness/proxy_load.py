@@ -77,6 +77,16 @@ class Load:
         goal = len(self.written) + 3 * len(self._threads)
         wait_for(lambda: len(self.written) >= goal, "more writes")
 
+    def assert_unnoticed(self, watch):
+        """No call failed, and `watch` saw each put once, in order."""
+        assert self.errors == []
+        wait_for(lambda: len(watch.events) >= len(self.written) or watch.ending, "every event")
+        assert watch.ending is None
+        assert [version for _, _, version in watch.events] == list(range(1, len(self.written) + 1))
+        assert sorted([value for _, value, _ in watch.events]) == sorted(self.written)
+        stored = self.node.v3("kv/range", {"key": b64(self.KEY)})["kvs"][0]
+        assert int(stored["version"]) == len(self.written)
+
 
 def upstream_of(proxy, members):
     """The member that the proxy's answers come from."""

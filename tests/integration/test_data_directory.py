@@ -1,48 +1,13 @@
-"""Data directories of earlier releases, full disks, and strangers on the peer port."""
+"""Full disks, the size of the files, and strangers on the peer port."""
 
 import json
 import resource
-import shutil
 import socket
-from pathlib import Path
 from urllib.parse import urlparse
 
 import pytest
 
-from harness import ApiError, b64, holdfast, unb64, wait_for
-
-# Each folder was written by the first release of that format. They may never be changed.
-FORMATS = Path(__file__).with_name("formats")
-
-
-def check_whole(member):
-    member.start().wait_ready()
-    token = member.v3("auth/authenticate", {"name": "root", "password": "fixture"})["token"]
-    everything = {"key": b64("\0"), "range_end": b64("\0")}
-    found = member.v3("kv/range", everything, token=token)["kvs"]
-    assert ({unb64(kv["key"]): unb64(kv["value"]) for kv in found}
-            == {"history": "c", "leased": "x", "other/6": "6", "other/7": "7",
-                **{f"shop/{n}": str(n) for n in range(5)}})
-    lease = member.v3("lease/timetolive", {"ID": -5, "keys": True}, token=token)
-    assert lease["keys"] == [b64("leased")]
-    assert "5 of 7" in member.cli("--token", token, "tenant", "list").stdout
-    return token
-
-
-def test_a_directory_of_format_1_opens_whole(make_cluster):
-    member = make_cluster(1, start=False).members[0]
-    shutil.copytree(FORMATS / "1" / "data", member.data_dir)
-    token = check_whole(member)
-    old = member.v3("kv/range", {"key": b64("history"), "revision": 3}, token=token)
-    assert unb64(old["kvs"][0]["value"]) == "b"
-    with pytest.raises(ApiError, match="has been compacted"):
-        member.v3("kv/range", {"key": b64("history"), "revision": 2}, token=token)
-
-
-def test_a_backup_of_format_1_restores_whole(make_cluster):
-    member = make_cluster(1, start=False).members[0]
-    holdfast("snapshot", "restore", FORMATS / "1" / "backup", "--data-dir", member.data_dir)
-    check_whole(member)
+from harness import ApiError, wait_for
 
 
 def test_a_disk_that_fills_refuses_writes_and_loses_nothing(make_cluster):

@@ -8,16 +8,6 @@ from harness import ApiError, b64, wait_for
 from harness.proxy_load import Load, Watch, metric, upstream_of
 
 
-def assert_unnoticed(load, watch):
-    assert load.errors == []
-    wait_for(lambda: len(watch.events) >= len(load.written) or watch.ending, "every event")
-    assert watch.ending is None
-    assert [version for _, _, version in watch.events] == list(range(1, len(load.written) + 1))
-    assert sorted([value for _, value, _ in watch.events]) == sorted(load.written)
-    stored = load.node.v3("kv/range", {"key": b64(Load.KEY)})["kvs"][0]
-    assert int(stored["version"]) == len(load.written)
-
-
 def test_twenty_leader_kills_give_no_error_no_double_apply_and_no_gap(make_cluster):
     cluster = make_cluster(3)
     proxy = cluster.proxy(upstream=cluster.members[:1])
@@ -29,7 +19,7 @@ def test_twenty_leader_kills_give_no_error_no_double_apply_and_no_gap(make_clust
             leader.kill()
             load.wait_for_progress()
             leader.start().wait_ready()
-    assert_unnoticed(load, watch)
+    load.assert_unnoticed(watch)
 
 
 def test_an_upstream_that_hangs_dies_or_stops_goes_unnoticed_below_a_tier(make_cluster):
@@ -48,7 +38,7 @@ def test_an_upstream_that_hangs_dies_or_stops_goes_unnoticed_below_a_tier(make_c
         used = wait_for(lambda: next((one for one in tier if metric(one, "feeds")), None))
         used.kill()
         load.wait_for_progress()
-    assert_unnoticed(load, watch)
+    load.assert_unnoticed(watch)
 
 
 def test_without_a_majority_stale_reads_say_their_age_and_the_rest_says_why(make_cluster):

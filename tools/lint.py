@@ -1,7 +1,7 @@
 """Runs the linters on the given files, or on all, and ends with "N passed, N failed".
 
-clang-tidy is slow, so a clean result is remembered under a hash of all that it read.
-The hash holds no absolute path, so every checkout shares the results.
+The compiler and clang-tidy are slow, so a clean result is remembered under a hash of all that they
+read. The hash holds no absolute path, so every checkout shares the results.
 """
 
 import functools
@@ -14,10 +14,12 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from modules import INCLUDE, ROOT, Modules
+from modules import INCLUDE, ROOT, Modules, crowded_folders
+from self_contained import SelfContained
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "holdfast-lint"
 PRECOMPILED = re.compile(r" -Winvalid-pch -include \S+")
@@ -92,19 +94,37 @@ class Tidy:
         return True
 
 
-def check_modules(paths: list[str]) -> bool:
-    modules = Modules(text_of("build/modules.txt"))
-    problems = [problem for path in paths for problem in modules.problems(path, text_of(path))]
-    for problem in problems:
-        print(problem)
-    return not problems
+def is_empty(problems: Iterable[str]) -> bool:
+    """Prints them."""
+    text = "".join(f"{problem}\n" for problem in problems)
+    print(text, end="", flush=True)
+    return not text
+
+
+def project_files(patterns: list[str]) -> list[str]:
+    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "--", *patterns]
+    return [path for path in subprocess.check_output(listing, text=True).splitlines()
+            if Path(path).is_file()]
+
+
+def check_layout(paths: list[str]) -> list[bool]:
+    """The sizes are those of the whole project, whichever files were named."""
+    modules, everything = Modules(text_of("build/modules.txt")), project_files([])
+    sources = {path: text_of(path) for path in everything if path.endswith((".cc", ".h"))}
+    return [is_empty(each for path in paths for each in modules.problems(path, text_of(path))),
+            is_empty(modules.oversized(sources)), is_empty(crowded_folders(everything))]
+
+
+def preprocessor_flags(commands: Iterable[str]) -> list[str]:
+    """Every folder of headers and every macro that any target uses."""
+    found = {flag for command in commands
+             for flag in re.findall(r"(?<!\S)(?:-isystem |-I|-D)\S+", command)}
+    return [word for flag in sorted(found) for word in shlex.split(flag)]
 
 
 def main(patterns: list[str]) -> int:
     os.chdir(ROOT)
-    listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard", "--", *patterns]
-    files = [path for path in subprocess.check_output(listing, text=True).splitlines()
-             if Path(path).is_file()]
+    files = project_files(patterns)
     if not files:
         sys.exit("No file of the project matches.")
     cpp = [path for path in files if path.endswith((".cc", ".h"))]
@@ -117,11 +137,19 @@ def main(patterns: list[str]) -> int:
         ([sys.executable, "-m", "flake8"], python),
         ([sys.executable, "-m", "mypy", "--strict"],
          [path for path in python if not path.startswith("tests/")]),
+        # These tests need Clang, which ./dev test does without.
+        ([sys.executable, "-m", "pytest", "--quiet"], [] if patterns else ["tests/lint"]),
     ]
     results = [run(*command, *paths) for command, paths in linters if paths]
-    results.append(check_modules(cpp + [path for path in files if path.endswith(".proto")]))
+    results += check_layout(cpp + [path for path in files if path.endswith(".proto")])
     tidy = Tidy()
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with (tempfile.TemporaryDirectory() as scratch,
+          ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool):
+        # A test's source file is part of no interface, and GoogleTest makes it slow to parse.
+        paths = [path for path in cpp if path.endswith(".h") or not path.startswith("tests/")]
+        flags = preprocessor_flags(tidy.flags.values())
+        alone = SelfContained(ROOT, paths, flags, CACHE, Path(scratch))
+        results.append(all(list(pool.map(alone.check, alone.units))))
         results += pool.map(tidy.check, tidy.groups([path for path in cpp if path.endswith(".cc")]))
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     return int(not all(results))

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import PROGRAM
-from modules import Modules
+from modules import Modules, crowded_folders
 
 
 @pytest.mark.parametrize("path, text, allowed", [
@@ -18,3 +18,13 @@ from modules import Modules
 def test_a_module_is_held_to_what_it_may_use(path, text, allowed):
     modules = Modules(PROGRAM.with_name("modules.txt").read_text())
     assert (not list(modules.problems(path, text))) == allowed
+
+
+def test_sizes_are_limited():
+    modules = Modules("core/small TRUE\ncore/large TRUE core/small\n")
+    texts = {"core/small/a.cc": "\n" * 3500, "core/large/a.cc": "\n" * 3000,
+             "core/large/b/a.h": "\n" * 501, "tests/a.cc": "\n" * 9000}
+    assert [problem.split(":")[0] for problem in modules.oversized(texts)] == ["core/large"]
+    paths = [f"{folder}/{number}" for folder, count in (("a", 25), ("a/b", 26))
+             for number in range(count)]
+    assert [problem.split(":")[0] for problem in crowded_folders(paths)] == ["a/b"]

@@ -9,7 +9,7 @@
 
 #include "core/base/result.h"
 
-// Certificates, keys and revocation lists, to and from files. Private to this room.
+// Certificates, keys and revocation lists, to and from files. Private to this module.
 namespace holdfast::tls {
 template <auto Free>
 struct Freer {

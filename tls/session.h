@@ -6,7 +6,7 @@
 #include "core/base/cipher.h"
 #include "tls/trust.h"
 
-// One connection's TLS. Private to this room.
+// One connection's TLS. Private to this module.
 namespace holdfast::tls {
 // Has the sessions of `context` ask their Trust about certificates.
 void JudgeBySessionTrust(SSL_CTX* context);

@@ -10,7 +10,7 @@
 #include "tls/context.h"
 #include "tls/pem.h"
 
-// Whom a context believes. Private to this room.
+// Which certificates a context accepts. Private to this module.
 namespace holdfast::tls {
 // Why a certificate was refused.
 struct Refusal {

@@ -6,7 +6,7 @@
 namespace holdfast {
 enum class LogLevel : std::uint8_t { kDebug, kInfo, kWarn, kError };
 
-// Where a room says what happened. Writing never blocks. Never pass a secret.
+// Where a module says what happened. Writing never blocks. Never pass a secret.
 class Logger {
  public:
   virtual ~Logger() = default;

@@ -2,41 +2,37 @@
 #include <optional>
 #include <string>
 
-#include "core/health/failure_detector.h"
+#include "core/cluster/cluster_view.h"
 
 namespace holdfast {
-// The changes of membership that a leader makes unasked: it gives votes to those that are ready,
-// keeps --voters of them spread over the zones, replaces the dead and raises the feature level.
+// The membership changes that a leader makes unasked. It gives votes to members that have caught up
+// (thesis, 4.2.1), keeps --voters of them spread over the zones, replaces the dead and raises the
+// feature level.
 class Autopilot {
  public:
-  struct Move {
+  struct Change {
     Membership next;
     std::string why;
     bool removal = false;
   };
 
-  Autopilot(const Context& context, const FailureDetector& links);
+  // `founders` is the number of voters that the cluster began with.
+  Autopilot(const MemberOptions& options, std::size_t founders);
 
-  // Each heartbeat. The next move, if this member leads and one is due.
-  std::optional<Move> Review();
-  void NoteMade(const Move& move);
-
-  // For the leader.
-  [[nodiscard]] bool CaughtUp(MemberId id) const;
+  // Call it only while Raft allows a change, and make the change that it returns. There is at most
+  // one (thesis, 4.1), and never one that would leave the leader without a majority.
+  std::optional<Change> Tick(const ClusterView& cluster);
 
  private:
-  [[nodiscard]] std::optional<Move> Promotion() const;
-  [[nodiscard]] std::optional<Move> Removal() const;
-  [[nodiscard]] std::optional<Move> Demotion() const;
-  [[nodiscard]] std::optional<Move> Upgrade() const;
-  [[nodiscard]] bool Dead(const MemberInfo& member) const;
-  [[nodiscard]] std::size_t VotersIn(const std::string& zone) const;
+  [[nodiscard]] std::optional<Change> Promotion(const ClusterView& cluster) const;
+  [[nodiscard]] std::optional<Change> Removal(const ClusterView& cluster) const;
+  [[nodiscard]] std::optional<Change> Demotion(const ClusterView& cluster) const;
+  [[nodiscard]] std::optional<Change> Upgrade(const ClusterView& cluster) const;
+  [[nodiscard]] bool Dead(const ClusterView& cluster, const MemberInfo& member) const;
+  [[nodiscard]] std::size_t VotersIn(const ClusterView& cluster, const std::string& zone) const;
 
-  const Context& context_;
-  const FailureDetector& links_;
-  const std::size_t wanted_;  // Voters.
-  // Silence counts only from here: a new leader, or one whose own links were down, has seen none.
-  Instant watching_since_;
+  const MemberOptions& options_;
+  const std::size_t wanted_voters_;
   Instant last_removal_;
 };
 }  // namespace holdfast

@@ -16,14 +16,14 @@
 
 namespace holdfast {
 namespace {
-constexpr Duration kInquiryInterval = 25ms;
+constexpr Duration kAskInterval = 25ms;
 constexpr Duration kJoinInterval = 200ms;
 // If the directory was wiped, its old cluster pings this address within this time. The cluster may
 // first have to give up on a connection to the machine that was here before.
 constexpr Duration kListenFor = 2500ms;
 // On loopback the old connection is reset at once, and the next dial follows within 200 ms.
 constexpr Duration kListenForOnLoopback = 500ms;
-// Enough for several rounds of inquiries at the --join name.
+// Enough for several rounds of requests at the --join name.
 constexpr Duration kListenForCandidates = 1500ms;
 // Enough for the old members to elect a leader, if they are a majority.
 constexpr Duration kListenForElection = 3s;
@@ -50,7 +50,7 @@ Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
                   : options.join.empty() ? kListenForOnLoopback
                                          : kListenForCandidates),
       next_report_(now + 1s) {
-  if (!record_.ParseFromString(stored.charter))
+  if (!record_.ParseFromString(stored.bootstrap_record))
     exit_ = {ExitCode::kDiskFailed, "identity is damaged"};
   if (founders_.empty() || recovering()) founders_ = {{options.name, options.peer_urls}};
   std::ranges::sort(founders_, {}, &Founder::name);
@@ -62,7 +62,7 @@ Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
   contacts_.insert(record_.contacts().begin(), record_.contacts().end());
   if (founders_.size() == 1 && (options.join.empty() || recovering())) listening_since_ = now;
 
-  peer::Inquiry& own = *own_.mutable_inquiry();
+  peer::JoinRequest& own = *own_.mutable_join_request();
   own.mutable_peer_urls()->Assign(options.peer_urls.begin(), options.peer_urls.end());
   *own.mutable_profile() = ToMessage(ProfileOf(options));
   own.set_directory(stored.directory);
@@ -90,10 +90,10 @@ std::optional<std::string> Bootstrap::CheckFounders() const {
     return "--initial-cluster gives " + Quoted(options_.name) +
            " other URLs than --initial-advertise-peer-urls does";
   }
-  if (founders_.size() > Membership::kMaxVoters && !inquiry().cluster_exists()) {
+  if (founders_.size() > Membership::kMaxVoters && !request().cluster_exists()) {
     return "--initial-cluster lists more than nine members";
   }
-  if (inquiry().cluster_exists() && contacts_.empty() && options_.join.empty()) {
+  if (request().cluster_exists() && contacts_.empty() && options_.join.empty()) {
     return "--initial-cluster-state is \"existing\", but --initial-cluster lists no other member";
   }
   return std::nullopt;
@@ -104,25 +104,25 @@ void Bootstrap::AddContact(const std::string& url) {
 }
 
 void Bootstrap::OnMessage(Instant now, const Envelope& envelope) {
-  const peer::PeerMessage& message = envelope.note;
-  const std::uint64_t directory = inquiry().directory();
+  const peer::PeerMessage& message = envelope.message;
+  const std::uint64_t directory = request().directory();
   if (identity_ || exit_) return;
-  if (message.has_inquiry() && !message.inquiry().peer_urls().empty() && !recovering()) {
-    message.inquiry().join() ? OnJoinerInquiry(now, message.inquiry())
-                             : OnFounderInquiry(now, message.inquiry());
+  if (message.has_join_request() && !message.join_request().peer_urls().empty() && !recovering()) {
+    message.join_request().join() ? OnJoinerRequest(now, message.join_request())
+                                  : OnFounderRequest(now, message.join_request());
   } else if (message.has_ping()) {
     OnPing(envelope.cluster, message.ping());
-  } else if (message.has_welcome() && message.welcome().directory() == directory) {
-    const peer::Welcome& welcome = message.welcome();
+  } else if (message.has_join_response() && message.join_response().directory() == directory) {
+    const peer::JoinResponse& response = message.join_response();
     peer::BootstrapRecord record;
-    if (welcome.member() == 0 || !record.ParseFromString(welcome.charter()) ||
+    if (response.member() == 0 || !record.ParseFromString(response.bootstrap_record()) ||
         !Membership::Decode(record.founders()))
       return;
-    identity_ = {directory, welcome.charter(), ClusterId{welcome.cluster()},
-                 MemberId{welcome.member()}};
+    identity_ = {directory, response.bootstrap_record(), ClusterId{response.cluster()},
+                 MemberId{response.member()}};
   } else if (message.has_refusal() && message.refusal().directory() == directory) {
     if (message.refusal().reason() == peer::Refusal::NOT_YET) {
-      own_.mutable_inquiry()->set_cluster_exists(true);
+      own_.mutable_join_request()->set_cluster_exists(true);
     } else {
       exit_ = {ExitCode::kRefused,
                "the cluster refuses this member: " + Quoted(message.refusal().text())};
@@ -136,9 +136,9 @@ void Bootstrap::OnPing(ClusterId cluster, const peer::Ping& ping) {
     listen_for_ = std::max(listen_for_, kListenForElection);
   } else if (recovering() && Raw(cluster) == record_.predecessor()) {
     AbandonRecovery(ping.url());
-  } else if (ping.token() == 0 || ping.token() == inquiry().token()) {
+  } else if (ping.token() == 0 || ping.token() == request().token()) {
     // A cluster with another token only had this address before.
-    own_.mutable_inquiry()->set_cluster_exists(true);
+    own_.mutable_join_request()->set_cluster_exists(true);
     AddContact(ping.url());
   }
 }
@@ -152,9 +152,9 @@ void Bootstrap::AbandonRecovery(const std::string& contact) {
   if (!status.ok()) exit_ = {ExitCode::kDiskFailed, status.error().message};
 }
 
-void Bootstrap::OnFounderInquiry(Instant now, const peer::Inquiry& other) {
+void Bootstrap::OnFounderRequest(Instant now, const peer::JoinRequest& other) {
   const std::string& name = other.profile().name();
-  const peer::Inquiry& own = inquiry();
+  const peer::JoinRequest& own = request();
   if (own.founders() == 0 || other.directory() == own.directory()) return;
   if (other.cluster_exists()) {
     if (waiting_.erase(name) > 0) listening_since_ = kNever;
@@ -171,9 +171,9 @@ void Bootstrap::OnFounderInquiry(Instant now, const peer::Inquiry& other) {
   }
 }
 
-// `other` may be this member's own inquiry, which has come back through the --join name.
-void Bootstrap::OnJoinerInquiry(Instant now, const peer::Inquiry& other) {
-  const peer::Inquiry& own = inquiry();
+// `other` may be this member's own request, which has come back through the --join name.
+void Bootstrap::OnJoinerRequest(Instant now, const peer::JoinRequest& other) {
+  const peer::JoinRequest& own = request();
   if (!own.join() || other.token() != own.token() ||
       !SameSecret(JoinProof(options_.join_token, other), other.join_proof()))
     return;
@@ -186,8 +186,8 @@ void Bootstrap::OnJoinerInquiry(Instant now, const peer::Inquiry& other) {
 }
 
 // The best has the latest restored state, and then the highest directory id.
-void Bootstrap::ChooseCandidate(Instant now, const peer::Inquiry& other) {
-  const auto rank = [](const peer::Inquiry& of) {
+void Bootstrap::ChooseCandidate(Instant now, const peer::JoinRequest& other) {
+  const auto rank = [](const peer::JoinRequest& of) {
     return std::pair(of.seed_index(), of.directory());
   };
   if (now - best_candidate_heard_ > kForgetCandidateAfter) best_candidate_.Clear();
@@ -195,22 +195,22 @@ void Bootstrap::ChooseCandidate(Instant now, const peer::Inquiry& other) {
     best_candidate_ = other;
     best_candidate_heard_ = now;
   }
-  own_.mutable_inquiry()->set_candidate(best_candidate_.directory());
+  own_.mutable_join_request()->set_candidate(best_candidate_.directory());
 }
 
 void Bootstrap::SetCandidacy(bool candidate) {
-  const bool changed = candidate != inquiry().bootstrap();
-  own_.mutable_inquiry()->set_bootstrap(candidate);
+  const bool changed = candidate != request().bootstrap();
+  own_.mutable_join_request()->set_bootstrap(candidate);
   if (changed && !options_.join.empty() && !recovering()) listening_since_ = kNever;
 }
 
 // There are no users yet, so the caller shows what a joining member would.
 Status Bootstrap::CheckInit(const Call& call) const {
-  holdfastpb::ClusterInitRequest request;
-  HOLDFAST_TRY(ParseMessage(call.request(), request));
+  holdfastpb::ClusterInitRequest init;
+  HOLDFAST_TRY(ParseMessage(call.request(), init));
   const Credentials& shown = *call.info().credentials;
   const bool by_token = !options_.join_token.empty() &&
-                        SameSecret(ClusterInitProof(options_.join_token), request.join_proof());
+                        SameSecret(ClusterInitProof(options_.join_token), init.join_proof());
   const bool by_certificate =
       !shown.via && (shown.certificate_name == "root" || shown.certificate_name == options_.name);
   const bool open = options_.join_token.empty() && !options_.peer_certificates_admit;
@@ -219,7 +219,7 @@ Status Bootstrap::CheckInit(const Call& call) const {
         "founding a cluster needs the members' --join-token, or the client certificate of root or "
         "of this member");
   }
-  if (inquiry().cluster_exists() || identity_)
+  if (request().cluster_exists() || identity_)
     return Error(Code::kAlreadyExists, "this member is joining a cluster that exists");
   if (founders_.size() > 1) {
     return Error(Code::kFailedPrecondition,
@@ -237,7 +237,7 @@ void Bootstrap::Init(Instant now, const CallPtr& call) {
 }
 
 bool Bootstrap::MayFound(Instant now) const {
-  const peer::Inquiry& own = inquiry();
+  const peer::JoinRequest& own = request();
   if (own.cluster_exists() || listening_since_ == kNever || now - listening_since_ < listen_for_)
     return false;
   if (founders_.size() == 1) {
@@ -253,12 +253,12 @@ bool Bootstrap::MayFound(Instant now) const {
 }
 
 void Bootstrap::Found(Instant now) {
-  waiting_[options_.name] = inquiry();
+  waiting_[options_.name] = request();
   Membership membership;
   membership.feature_level = options_.max_feature_level;
   MemberId self{};
   for (const Founder& founder : founders_) {
-    const peer::Inquiry& asked = waiting_.at(founder.name);
+    const peer::JoinRequest& asked = waiting_.at(founder.name);
     MemberInfo member;
     member.id = MemberId{env_.RandomId()};
     member.peer_urls = founder.peer_urls;
@@ -270,9 +270,9 @@ void Bootstrap::Found(Instant now) {
   }
   peer::BootstrapRecord record = record_;
   record.set_founders(membership.Encode());
-  record.set_token(inquiry().token());
+  record.set_token(request().token());
   record.set_founded_at(env_.WallTime(now).count());
-  identity_ = {inquiry().directory(), record.SerializeAsString(), ClusterId{env_.RandomId()}, self};
+  identity_ = {request().directory(), record.SerializeAsString(), ClusterId{env_.RandomId()}, self};
   founded_ = true;
 }
 
@@ -284,10 +284,11 @@ Status Bootstrap::Persist() {
   identity.force_new_cluster = options_.force_new_cluster;
   storage::FileSystem& files = env_.files;
   peer::BootstrapRecord record;
-  HOLDFAST_CHECK(record.ParseFromString(identity.charter));
+  HOLDFAST_CHECK(record.ParseFromString(identity.bootstrap_record));
   storage::WalBatchHead first;
   if (record.seed() != 0) {
-    // Those without the seed owe it, so that they cannot elect each other and begin from nothing.
+    // Those without the seed count it as lost, so that they cannot elect each other and begin from
+    // nothing.
     first.hard_state = {Term(1), kNoMember, {Term(1), LogIndex(record.seed_index())}};
   }
   const bool holds_seed = record_.seed() != 0 && record_.seed() == record.seed() &&
@@ -295,7 +296,7 @@ Status Bootstrap::Persist() {
   if (holds_seed) {
     auto seed = storage::SnapshotReader::Open(files, storage::kSeedName);
     HOLDFAST_TRY(seed);
-    first.previous = first.last = first.hard_state.owed;
+    first.previous = first.last = first.hard_state.lost_through;
     HOLDFAST_TRY(storage::WriteSnapshot(files, storage::SnapshotName(first.last.index),
                                         {identity.cluster, first.last, seed->head().clock,
                                          record.founders(), identity.member, AncestorsOf(record)},
@@ -313,7 +314,7 @@ Status Bootstrap::Persist() {
 }
 
 std::string Bootstrap::WaitingFor() const {
-  if (inquiry().cluster_exists()) return "waiting for the cluster to admit this member";
+  if (request().cluster_exists()) return "waiting for the cluster to admit this member";
   if (founders_.size() > 1 && listening_since_ == kNever) {
     std::string names;
     for (const Founder& founder : founders_) {
@@ -323,7 +324,7 @@ std::string Bootstrap::WaitingFor() const {
     return fmt::format("waiting for {}: a new cluster needs every member of --initial-cluster",
                        names);
   }
-  if (!options_.join.empty() && !recovering() && !inquiry().bootstrap()) {
+  if (!options_.join.empty() && !recovering() && !request().bootstrap()) {
     return "waiting for a cluster at " + Quoted(options_.join) +
            "; to found one, run `holdfast cluster init` once";
   }
@@ -340,19 +341,19 @@ Instant Bootstrap::Turn(Instant now) {
     std::exchange(init_call_, nullptr)->Finish(errors::kUnhealthy.Because(WaitingFor()));
     SetCandidacy(options_.bootstrap);
   }
-  ChooseCandidate(now, inquiry());
+  ChooseCandidate(now, request());
   if (!identity_ && !exit_ && MayFound(now)) Found(now);
   if (identity_ || exit_) return kNever;
   if (now >= next_report_) {
     next_report_ = now + 10s;
     env_.log.Info(WaitingFor());
   }
-  if (now >= next_inquiry_) {
-    next_inquiry_ = now + (options_.join.empty() ? kInquiryInterval : kJoinInterval);
+  if (now >= next_ask_) {
+    next_ask_ = now + (options_.join.empty() ? kAskInterval : kJoinInterval);
     for (const std::string& url : contacts_) transport_.SendTo(url, kNoMember, own_);
     if (!options_.join.empty() && !recovering()) transport_.SendToAny(options_.join, own_);
   }
-  return next_inquiry_;
+  return next_ask_;
 }
 
 Status PrepareToRejoin(const Env& env, const std::vector<std::string>& contacts) {
@@ -360,7 +361,7 @@ Status PrepareToRejoin(const Env& env, const std::vector<std::string>& contacts)
   record.mutable_contacts()->Assign(contacts.begin(), contacts.end());
   storage::MemberIdentity identity;
   identity.directory = env.RandomId();
-  identity.charter = record.SerializeAsString();
+  identity.bootstrap_record = record.SerializeAsString();
   return storage::WriteIdentity(env.files, identity);
 }
 }  // namespace holdfast

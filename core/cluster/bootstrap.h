@@ -41,7 +41,7 @@ class Bootstrap {
 
   [[nodiscard]] const std::optional<Exit>& exit() const { return exit_; }
   [[nodiscard]] MemberState state() const {
-    return inquiry().cluster_exists() ? MemberState::kJoining : MemberState::kUnbootstrapped;
+    return request().cluster_exists() ? MemberState::kJoining : MemberState::kUnbootstrapped;
   }
   // Such as "waiting for "m2"".
   [[nodiscard]] std::string WaitingFor() const;
@@ -49,15 +49,15 @@ class Bootstrap {
  private:
   static constexpr std::size_t kMaxContacts = 64;
 
-  [[nodiscard]] const peer::Inquiry& inquiry() const { return own_.inquiry(); }
+  [[nodiscard]] const peer::JoinRequest& request() const { return own_.join_request(); }
   [[nodiscard]] bool recovering() const { return record_.predecessor() != 0; }
   [[nodiscard]] std::optional<std::string> CheckFounders() const;
   [[nodiscard]] Status CheckInit(const Call& call) const;
   void AddContact(const std::string& url);
   void OnPing(ClusterId cluster, const peer::Ping& ping);
-  void OnFounderInquiry(Instant now, const peer::Inquiry& other);
-  void OnJoinerInquiry(Instant now, const peer::Inquiry& other);
-  void ChooseCandidate(Instant now, const peer::Inquiry& other);
+  void OnFounderRequest(Instant now, const peer::JoinRequest& other);
+  void OnJoinerRequest(Instant now, const peer::JoinRequest& other);
+  void ChooseCandidate(Instant now, const peer::JoinRequest& other);
   void SetCandidacy(bool candidate);
   void AbandonRecovery(const std::string& contact);
   [[nodiscard]] bool MayFound(Instant now) const;
@@ -70,8 +70,8 @@ class Bootstrap {
   std::vector<Founder> founders_;  // In order of name.
   std::set<std::string> contacts_;
   peer::PeerMessage own_;
-  std::map<std::string, peer::Inquiry> waiting_;  // The founders that have been heard, by name.
-  peer::Inquiry best_candidate_;
+  std::map<std::string, peer::JoinRequest> waiting_;  // The founders that have been heard, by name.
+  peer::JoinRequest best_candidate_;
   Instant best_candidate_heard_;
   Duration listen_for_;
   Instant listening_since_ = kNever;  // Since then, nothing has spoken against founding.
@@ -80,7 +80,7 @@ class Bootstrap {
   bool founded_ = false;
   std::optional<storage::MemberIdentity> identity_;
   std::optional<Exit> exit_;
-  Instant next_inquiry_;
+  Instant next_ask_;
   Instant next_report_;
 };
 

@@ -11,7 +11,8 @@ namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
-Status SetUrls(const google::protobuf::RepeatedPtrField<std::string>& urls, peer::Change& change) {
+Status SetUrls(const google::protobuf::RepeatedPtrField<std::string>& urls,
+               peer::ConfChange& change) {
   if (urls.empty() || urls.size() > ClusterCalls::kMaxPeerUrls) {
     return errors::kBadMemberUrls.Because("a member has 1 to 16 peer URLs");
   }
@@ -25,7 +26,7 @@ Status SetUrls(const google::protobuf::RepeatedPtrField<std::string>& urls, peer
 }
 
 template <typename Request>
-Status ReadChange(const Call& call, peer::Change::Kind kind, peer::Change& change) {
+Status ReadChange(const Call& call, peer::ConfChange::Kind kind, peer::ConfChange& change) {
   Request request;
   HOLDFAST_TRY(ParseMessage(call.request(), request));
   change.set_kind(kind);
@@ -52,12 +53,12 @@ std::string Encode(const MemberInfo& info, bool brief) {
 // etcd gives no revision in these answers.
 std::string ClusterCalls::Header() const {
   std::string out;
-  wire::AppendHeader(out, {context_.identity.cluster, context_.self(), {}, context_.raft.term()});
+  wire::AppendHeader(out, {cluster_, raft_.self(), {}, raft_.term()});
   return out;
 }
 
 void ClusterCalls::AppendMembers(std::string& out, std::uint32_t field, bool brief) const {
-  for (const MemberInfo& member : context_.applied_membership().members) {
+  for (const MemberInfo& member : raft_.applied_membership().members) {
     wire::AppendBytes(out, field, Encode(member, brief));
   }
 }
@@ -72,42 +73,43 @@ Status ClusterCalls::List(const CallPtr& call, bool brief) {
     call->Reply(out);
   };
   if (request.linearizable()) {
-    barriers_.Add(answer);
+    node_.ReadIndex(answer);
   } else {
     answer({});
   }
   return {};
 }
 
-Result<peer::Change> ClusterCalls::ChangeFor(const Call& call) const {
-  peer::Change change;
+Result<peer::ConfChange> ClusterCalls::ChangeFor(const Call& call) const {
+  peer::ConfChange change;
   switch (call.info().method) {
     case Method::kMemberAdd:
-      change.set_id(context_.world.RandomId());
-      HOLDFAST_TRY(ReadChange<pb::MemberAddRequest>(call, peer::Change::ADD, change));
+      change.set_id(env_.RandomId());
+      HOLDFAST_TRY(ReadChange<pb::MemberAddRequest>(call, peer::ConfChange::ADD, change));
       break;
     case Method::kMemberRemove:
-      HOLDFAST_TRY(ReadChange<pb::MemberRemoveRequest>(call, peer::Change::REMOVE, change));
+      HOLDFAST_TRY(ReadChange<pb::MemberRemoveRequest>(call, peer::ConfChange::REMOVE, change));
       break;
     case Method::kMemberUpdate:
-      HOLDFAST_TRY(ReadChange<pb::MemberUpdateRequest>(call, peer::Change::SET_PEER_URLS, change));
+      HOLDFAST_TRY(
+          ReadChange<pb::MemberUpdateRequest>(call, peer::ConfChange::SET_PEER_URLS, change));
       break;
     default:
       HOLDFAST_CHECK(call.info().method == Method::kMemberPromote);
-      HOLDFAST_TRY(ReadChange<pb::MemberPromoteRequest>(call, peer::Change::PROMOTE, change));
+      HOLDFAST_TRY(ReadChange<pb::MemberPromoteRequest>(call, peer::ConfChange::PROMOTE, change));
   }
   return change;
 }
 
 Status ClusterCalls::Change(const CallPtr& call) {
-  const Result<peer::Change> change = ChangeFor(*call);
+  const Result<peer::ConfChange> change = ChangeFor(*call);
   HOLDFAST_TRY(change);
   const auto answer = [this, call, id = MemberId{change->id()}](const Result<Outcome>& outcome) {
     if (!outcome.ok()) return call->Finish(outcome.error());
     std::string out = Header();
     if (call->info().method == Method::kMemberAdd) {
       // As in etcd, this is the member as it was asked for. The lists say who votes so far.
-      MemberInfo added = *context_.applied_membership().Find(id);
+      MemberInfo added = *raft_.applied_membership().Find(id);
       added.learner = added.learner && !added.joining;
       wire::AppendBytes(out, pb::MemberAddResponse::kMemberFieldNumber, Encode(added, false));
       AppendMembers(out, pb::MemberAddResponse::kMembersFieldNumber, false);
@@ -116,8 +118,7 @@ Status ClusterCalls::Change(const CallPtr& call) {
     }
     call->Reply(out);
   };
-  proposals_.Add(EntryKind::kMembership, change->SerializeAsString(), call, /*urgent=*/true,
-                 answer);
+  node_.Propose(EntryKind::kMembership, change->SerializeAsString(), call, /*urgent=*/true, answer);
   return {};
 }
 
@@ -125,26 +126,26 @@ Status ClusterCalls::MoveLeader(const CallPtr& call) {
   pb::MoveLeaderRequest request;
   HOLDFAST_TRY(ParseMessage(call->request(), request));
   const MemberId target{request.targetid()};
-  if (context_.raft.leading() == nullptr) return errors::kNotLeader;
-  if (!context_.membership().IsVoter(target)) return errors::kBadTransferee;
-  if (!idle()) return errors::kTooManyRequests.Because("the leadership is being moved already");
-  move_ = {call, target, context_.now + context_.patience()};
-  if (target != context_.self()) {
-    context_.Announce(event::kHandover, LogLevel::kInfo,
-                      "handing the leadership to " + context_.NameOf(target) + ", as asked");
-    context_.raft.TransferLeadership(target);
+  if (raft_.leading() == nullptr) return errors::kNotLeader;
+  if (!raft_.membership().IsVoter(target)) return errors::kBadTransferee;
+  if (move_.call) return errors::kTooManyRequests.Because("the leadership is being moved already");
+  move_ = {call, target, raft_.now() + raft_.timing().request_timeout()};
+  if (target != raft_.self()) {
+    events_.Announce(
+        event::kHandover, LogLevel::kInfo,
+        "handing the leadership to " + raft_.membership().NameOf(target) + ", as asked");
+    node_.TransferLeadership(target);
   }
   return {};
 }
 
 void ClusterCalls::Flush() {
-  if (idle()) return;
-  const raft::Raft& raft = context_.raft;
-  const bool pending = raft.leader() == kNoMember ||
-                       (raft.leading() != nullptr && raft.leading()->successor == move_.target);
-  if (pending && context_.now < move_.deadline) return;
+  if (!move_.call) return;
+  const bool pending = raft_.leader() == kNoMember ||
+                       (raft_.leading() != nullptr && raft_.leading()->transferee == move_.target);
+  if (pending && raft_.now() < move_.deadline) return;
   const Move move = std::exchange(move_, {});
-  if (raft.leader() == move.target) {
+  if (raft_.leader() == move.target) {
     move.call->Reply({});  // etcd's answer has no header.
   } else {
     move.call->Finish(errors::kTimedOut.Because("that member did not take over"));

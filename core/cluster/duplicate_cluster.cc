@@ -22,8 +22,8 @@ bool Displaces(const peer::Claim& intruder, const peer::Claim& owner) {
 
 // One survivor or one backup is a minority of the old cluster, until the operator has rebuilt a
 // whole cluster from it. After that it is the old cluster that has come back in error.
-bool IsRebuilt(const peer::Claim& successor, const peer::Claim& ancestor) {
-  return successor.voters() >= std::max(ancestor.voters(), kLeastVotersOnceRebuilt);
+bool IsRebuilt(const peer::Claim& transferee, const peer::Claim& ancestor) {
+  return transferee.voters() >= std::max(ancestor.voters(), kLeastVotersOnceRebuilt);
 }
 }  // namespace
 

@@ -3,32 +3,25 @@
 #include <optional>
 #include <string_view>
 
-#include "core/health/local_health.h"
+#include "core/cluster/cluster_view.h"
 
 namespace holdfast {
-// Decides when a leader should make way, and for whom. A half-working leader is worse than a dead
-// one, but each hand-over is a hiccup, so a reason must be clear and must last.
+// Decides when a leader should transfer the leadership, and to whom. A half-working leader is worse
+// than a dead one, but each transfer pauses writes, so a reason must be clear and must last.
 class LeaderPlacement {
  public:
-  LeaderPlacement(Context& context, const FailureDetector& links, LocalHealth& vitals)
-      : context_(context), links_(links), vitals_(vitals) {}
+  struct Transfer {
+    MemberId to{};
+    std::string_view why;
+    bool our_fault = false;  // This member should hold back from leading for a while.
+  };
 
-  // Each heartbeat, after LocalHealth::Review.
-  void Review();
+  // Each heartbeat, on the leader.
+  std::optional<Transfer> Tick(const ClusterView& cluster);
 
  private:
-  struct Rival {
-    const MemberInfo* member;
-    const peer::Condition* condition;
-  };
-  struct Reason;
   static constexpr std::size_t kReasons = 6;
 
-  [[nodiscard]] std::optional<Rival> BestRival(const Reason& reason) const;
-
-  Context& context_;
-  const FailureDetector& links_;
-  LocalHealth& vitals_;
-  std::array<std::optional<Instant>, kReasons> since_;
+  std::array<std::optional<Instant>, kReasons> since_;  // For how long each reason has held.
 };
 }  // namespace holdfast

@@ -1,56 +1,44 @@
 #pragma once
 #include <set>
 
-#include "core/health/failure_detector.h"
-#include "core/replication/proposal_queue.h"
+#include "core/cluster/cluster_identity.h"
+#include "core/replication/raft_node.h"
 
 namespace holdfast {
-// Decides who this member talks to. It welcomes newcomers that have a place, turns away other
-// clusters and removed members, and heeds it when this member is turned away itself.
+// Decides whose messages this member takes: those of its own cluster's members. It answers requests
+// to join, and tells removed members so.
 class PeerAdmission {
  public:
-  // Newcomers whose places are being asked for at once. Others ask again.
+  // Joiners whose places are being proposed at once. Others ask again.
   static constexpr std::size_t kMaxAdmissions = 32;
 
-  PeerAdmission(Context& context, const FailureDetector& links, ProposalQueue& proposals)
-      : context_(context), links_(links), proposals_(proposals), started_(context.now) {}
+  PeerAdmission(const MemberOptions& options, const Env& env, const ClusterIdentity& identity,
+                RaftNode& node, PeerTransport& transport)
+      : options_(options),
+        env_(env),
+        identity_(identity),
+        node_(node),
+        raft_(node.raft()),
+        transport_(transport) {}
 
-  // True if the letter is from a fellow member, and for the rest of the replica.
-  bool Screen(const Envelope& envelope);
-  // Publishes this member's profile or address when the membership has an old one.
-  void Review();
+  // True if the message is from a fellow member, and for the rest of this member.
+  bool Admit(const Envelope& envelope);
 
-  [[nodiscard]] bool removed() const;
-  // Set once this member's cluster has turned out to be a usurper: what happened.
-  [[nodiscard]] const std::string& fenced() const { return fenced_; }
-
-  bool caught_up = false;
+  [[nodiscard]] bool removed() const {
+    return told_removed_ || raft_.applied_membership().WasRemoved(raft_.self());
+  }
 
  private:
-  void OnInquiry(const peer::Inquiry& inquiry);
-  [[nodiscard]] Status Vet(const peer::Inquiry& inquiry) const;
-  void OnForeigner(const Envelope& envelope);
-  [[nodiscard]] peer::Claim OwnClaim(bool met_by_join_name) const;
-  void SendClaim(const std::string& url, bool met_by_join_name, bool reply);
-  void OnClaim(const peer::Claim& claim);
-  [[nodiscard]] bool GivesWayToSuccessor(MemberId survivor) const;
-  void OnRefusal(const Envelope& envelope);
-  void Refuse(const std::string& url, MemberId to, peer::Refusal::Reason reason,
-              const std::string& text, std::uint64_t directory = 0);
+  void OnJoinRequest(const peer::JoinRequest& request);
+  [[nodiscard]] Status CheckJoiner(const peer::JoinRequest& request) const;
 
-  Context& context_;
-  const FailureDetector& links_;
-  ProposalQueue& proposals_;
-  Instant started_;
-  Instant had_leader_ = kNever;
-  std::string fenced_;
-  std::set<std::uint64_t> admitting_;
-  std::set<std::string> foreign_urls_;
+  const MemberOptions& options_;
+  const Env& env_;
+  const ClusterIdentity& identity_;
+  RaftNode& node_;
+  const raft::Raft& raft_;
+  PeerTransport& transport_;
+  std::set<std::uint64_t> admitting_;  // By directory.
   bool told_removed_ = false;
-  bool publishing_ = false;
-  Instant next_publication_;
 };
-
-// The checksum of the cluster's --initial-cluster-token, or zero if this member cannot know it.
-std::uint64_t ClusterToken(const Context& context);
 }  // namespace holdfast

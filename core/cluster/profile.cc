@@ -35,11 +35,11 @@ std::string TooOld(std::uint32_t cluster_level, std::uint32_t own_level) {
       cluster_level, own_level);
 }
 
-std::string JoinProof(const std::string& token, const peer::Inquiry& inquiry) {
+std::string JoinProof(const std::string& token, const peer::JoinRequest& request) {
   if (token.empty()) return {};
   std::string claim;
-  AppendFixed(claim, inquiry.directory());
-  for (const std::string& url : inquiry.peer_urls()) AppendSized(claim, url);
+  AppendFixed(claim, request.directory());
+  for (const std::string& url : request.peer_urls()) AppendSized(claim, url);
   return Hmac(token, claim);
 }
 

@@ -14,8 +14,8 @@ peer::Profile ToMessage(const MemberProfile& profile);
 
 // Why a member cannot be in the cluster.
 std::string TooOld(std::uint32_t cluster_level, std::uint32_t own_level);
-// Shows knowledge of the token, for this inquiry only. Empty without a token.
-std::string JoinProof(const std::string& token, const peer::Inquiry& inquiry);
+// Shows knowledge of the token, for this request only. Empty without a token.
+std::string JoinProof(const std::string& token, const peer::JoinRequest& request);
 // The same, for `holdfast cluster init`.
 std::string ClusterInitProof(const std::string& token);
 // Whether its peers are all on this machine.

@@ -4,7 +4,7 @@
 #include "core/base/instant.h"
 
 namespace holdfast {
-// News of a member's scheduled backups.
+// EventBatch of a member's scheduled backups.
 struct BackupReport {
   Duration saved_at{};    // Of the newest, since 1970. Zero with a problem.
   std::string saved{};    // Its name, if it has just been saved.

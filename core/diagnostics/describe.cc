@@ -16,39 +16,39 @@ constexpr std::int64_t kFarBehind = 100'000;
 constexpr Duration kLongestLull = 2s;
 
 // How far the cluster has come. A follower that is behind knows that only from the leader's pings.
-LogIndex Frontier(const Context& context, const FailureDetector& links) {
-  const FailureDetector::Link* leader = links.Up(context.raft.leader());
-  return std::max(context.raft.committed(),
-                  leader != nullptr ? LogIndex(leader->condition.applied()) : LogIndex());
+LogIndex ClusterCommit(const ReplicaView& replica) {
+  const FailureDetector::Link* leader = replica.peers.Up(replica.raft.leader());
+  return std::max(replica.raft.committed(),
+                  leader != nullptr ? LogIndex(leader->health_report.applied()) : LogIndex());
 }
 
 // The age of the oldest entry that a member has yet to apply, or the least that it can be.
-Duration LagTime(const Context& context, LogIndex applied) {
-  const RaftLog& log = context.raft.log();
+Duration LagTime(const ReplicaView& replica, LogIndex applied) {
+  const RaftLog& log = replica.raft.log();
   if (applied > log.last()) return {};
   const ClusterTime oldest = applied == log.last() ? log.ClockAt(applied) + kLongestLull
                                                    : log.ClockAt(std::max(applied + 1, log.base()));
-  return std::max(context.raft.clock() - oldest, Duration());
+  return std::max(replica.raft.clock() - oldest, Duration());
 }
 
 // Returns whether a member that has applied that much is within a few seconds of the cluster.
-bool DescribeLag(const Context& context, LogIndex frontier, LogIndex applied,
+bool DescribeLag(const ReplicaView& replica, LogIndex committed, LogIndex applied,
                  holdfastpb::MemberView& view) {
-  const bool led = context.raft.leader() != kNoMember;
-  if (applied >= frontier) return led;
-  view.set_lag(frontier - applied);
-  view.set_lag_us(LagTime(context, applied).count());
+  const bool led = replica.raft.leader() != kNoMember;
+  if (applied >= committed) return led;
+  view.set_lag(committed - applied);
+  view.set_lag_us(LagTime(replica, applied).count());
   // Under load, the log may not reach back even to the last ping.
-  const RaftLog& log = context.raft.log();
+  const RaftLog& log = replica.raft.log();
   const bool timed = applied >= log.base() && applied < log.last();
-  if (!timed && (frontier - applied >= kFarBehind || applied == LogIndex())) return false;
-  return led && Duration(view.lag_us()) < 1s + context.timing.election;
+  if (!timed && (committed - applied >= kFarBehind || applied == LogIndex())) return false;
+  return led && Duration(view.lag_us()) < 1s + replica.raft.timing().election;
 }
 
-std::uint32_t RecentElections(const Context& context) {
-  const std::int64_t since = (context.wall_time() - kRecently).count();
+std::uint32_t RecentElections(const ReplicaView& replica) {
+  const std::int64_t since = (replica.env.WallTime(replica.raft.now()) - kRecently).count();
   std::uint32_t count = 0;
-  context.chronicle.VisitBackwards([&](const peer::Event& event) {
+  replica.events.VisitBackwards([&](const peer::Event& event) {
     if (event.time() < since) return false;
     // The warnings of this kind are of leaders that step down.
     const bool won = event.level() == static_cast<std::uint32_t>(LogLevel::kInfo);
@@ -74,20 +74,19 @@ std::optional<std::string> ZoneWarning(const Membership& membership) {
   return std::nullopt;
 }
 
-void DescribeReplica(const Context& context, const FailureDetector& links,
-                     const LocalHealth& vitals, holdfastpb::DescribeResponse& out) {
-  out.set_name(context.options.name);
-  out.set_feature_level(context.applied_membership().feature_level);
-  out.set_last_log_term(Raw(context.raft.log().end().term));
-  out.set_last_log_index(Raw(context.raft.log().last()));
-  if (context.corrupt) out.add_warnings("this member is reloading its state from a peer");
-  const LogIndex frontier = Frontier(context, links);
-  for (const MemberInfo& member : context.applied_membership().members) {
+void DescribeCluster(const ReplicaView& replica, holdfastpb::DescribeResponse& out) {
+  out.set_name(replica.options.name);
+  out.set_feature_level(replica.raft.applied_membership().feature_level);
+  out.set_last_log_term(Raw(replica.raft.log().end().term));
+  out.set_last_log_index(Raw(replica.raft.log().last()));
+  if (replica.node.corrupt()) out.add_warnings("this member is reloading its state from a peer");
+  const LogIndex committed = ClusterCommit(replica);
+  for (const MemberInfo& member : replica.raft.applied_membership().members) {
     holdfastpb::MemberView& view = *out.add_members();
     view.set_id(Raw(member.id));
     view.set_name(member.profile.name);
     view.set_zone(member.profile.zone);
-    view.set_role(member.id == context.raft.leader() ? "leader"
+    view.set_role(member.id == replica.raft.leader() ? "leader"
                   : member.standby                   ? "standby"
                   : member.learner                   ? "learner"
                                                      : "follower");
@@ -95,39 +94,43 @@ void DescribeReplica(const Context& context, const FailureDetector& links,
     view.mutable_peer_urls()->Assign(member.peer_urls.begin(), member.peer_urls.end());
     view.mutable_client_urls()->Assign(member.profile.client_urls.begin(),
                                        member.profile.client_urls.end());
-    const FailureDetector::Link* link = links.Up(member.id);
-    if (link == nullptr && member.id != context.self()) {
-      out.add_warnings(context.NameOf(member.id) + " is out of touch");
+    const FailureDetector::Link* link = replica.peers.Up(member.id);
+    if (link == nullptr && member.id != replica.raft.self()) {
+      out.add_warnings(replica.raft.membership().NameOf(member.id) + " is out of touch");
       continue;
     }
-    const peer::Condition& condition = link != nullptr ? link->condition : vitals.condition();
+    const peer::HealthReport& report =
+        link != nullptr ? link->health_report : replica.health.health_report();
     view.set_reachable(true);
     view.set_round_trip_us(link != nullptr ? link->trips.distance().count() : 0);
-    view.set_sync_us(condition.sync());
-    view.set_applied_index(condition.applied());
-    const LogIndex applied = link != nullptr ? LogIndex(condition.applied()) : context.applied;
-    view.set_sound(DescribeLag(context, frontier, applied, view) && !condition.unable());
-    for (const std::uint64_t silent : condition.silent()) view.add_links()->set_peer_id(silent);
-    view.set_version(condition.version());
-    view.set_feature_level(condition.feature_level());
-    view.set_repairs(condition.repairs());
-    view.set_last_repair(condition.last_repair());
-    if (condition.unable()) view.set_trouble(condition.trouble());
-    view.set_backup_problem(condition.backup_problem());
-    if (!condition.backup_problem().empty()) {
-      *out.add_findings() = MakeFinding(
-          Severity::kWarning, "backup-failing",
-          context.NameOf(member.id) + " cannot save its backups: " + condition.backup_problem(),
-          "Check the space, the owner and the disk of its --backup-dir.");
+    view.set_sync_us(report.sync());
+    view.set_applied_index(report.applied());
+    const LogIndex applied = link != nullptr ? LogIndex(report.applied()) : replica.raft.applied();
+    view.set_sound(DescribeLag(replica, committed, applied, view) && !report.unable());
+    for (const std::uint64_t silent : report.silent()) view.add_links()->set_peer_id(silent);
+    view.set_version(report.version());
+    view.set_feature_level(report.feature_level());
+    view.set_repairs(report.repairs());
+    view.set_last_repair(report.last_repair());
+    if (report.unable()) view.set_trouble(report.trouble());
+    view.set_backup_problem(report.backup_problem());
+    if (!report.backup_problem().empty()) {
+      *out.add_findings() =
+          MakeFinding(Severity::kWarning, "backup-failing",
+                      replica.raft.membership().NameOf(member.id) +
+                          " cannot save its backups: " + report.backup_problem(),
+                      "Check the space, the owner and the disk of its --backup-dir.");
     }
     if (link != nullptr) view.set_clock_offset_us(link->clock_offset.count());
   }
   DescribeMargin(out);
-  out.set_recent_elections(RecentElections(context));
-  if (const auto warning = ZoneWarning(context.applied_membership())) out.add_warnings(*warning);
-  if (context.raft.owes_entries()) out.add_warnings("this member is repairing its log from peers");
-  out.mutable_timeouts()->set_heartbeat_us(vitals.timeouts().heartbeat().count());
-  out.mutable_timeouts()->set_election_us(vitals.timeouts().election().count());
-  out.mutable_timeouts()->set_reason(vitals.timeouts().reason());
+  out.set_recent_elections(RecentElections(replica));
+  if (const auto warning = ZoneWarning(replica.raft.applied_membership()))
+    out.add_warnings(*warning);
+  if (replica.raft.has_lost_entries())
+    out.add_warnings("this member is repairing its log from peers");
+  out.mutable_timeouts()->set_heartbeat_us(replica.health.timeouts().heartbeat().count());
+  out.mutable_timeouts()->set_election_us(replica.health.timeouts().election().count());
+  out.mutable_timeouts()->set_reason(replica.health.timeouts().reason());
 }
 }  // namespace holdfast

@@ -4,8 +4,19 @@
 
 // What a replica shows in `holdfast status`.
 namespace holdfast {
+// A member's modules, to be read and never changed.
+struct ReplicaView {
+  const MemberOptions& options;
+  const Env& env;
+  const RaftNode& node;
+  const raft::Raft& raft;
+  const FailureDetector& peers;
+  const LocalHealth& health;
+  const PeerTransport& transport;
+  const EventLog& events;
+};
+
 // Set when the voters are laid out so that the loss of one zone stops the cluster.
 std::optional<std::string> ZoneWarning(const Membership& membership);
-void DescribeReplica(const Context& context, const FailureDetector& links,
-                     const LocalHealth& vitals, holdfastpb::DescribeResponse& out);
+void DescribeCluster(const ReplicaView& replica, holdfastpb::DescribeResponse& out);
 }  // namespace holdfast

@@ -10,14 +10,16 @@ namespace holdfast {
 // goes beside the log, since the events that matter most happen when nothing can be committed.
 class EventGossip {
  public:
-  static constexpr int kEventsPerNote = 32;
+  static constexpr int kEventsPerMessage = 32;
   // To one peer. At the limit it waits for a confirmation.
   static constexpr std::uint64_t kMaxUnconfirmed = 128;
 
-  EventGossip(Context& context, const FailureDetector& links) : context_(context), links_(links) {}
+  EventGossip(const raft::Raft& raft, const FailureDetector& peers, PeerTransport& transport,
+              EventLog& events)
+      : raft_(raft), peers_(peers), transport_(transport), events_(events) {}
 
-  void OnNews(MemberId from, const peer::News& news);
-  // At the end of each turn, so that a member's last words leave before it does.
+  void OnEvents(MemberId from, const peer::EventBatch& batch);
+  // At the end of each turn, so that a member's last events leave before it exits.
   void Flush();
 
  private:
@@ -29,11 +31,13 @@ class EventGossip {
     bool owed_answer = false;
     Instant repeat_at;
   };
-  void Tell(MemberId id, Peer& peer);
+  void SendTo(MemberId id, Peer& peer);
 
-  Context& context_;
-  const FailureDetector& links_;
-  std::map<MemberId, Peer> peers_;
+  const raft::Raft& raft_;
+  const FailureDetector& peers_;
+  PeerTransport& transport_;
+  EventLog& events_;
+  std::map<MemberId, Peer> progress_;
   std::uint64_t flushed_ = 0;
   Instant next_flush_;
 };

@@ -4,92 +4,82 @@
 
 #include <algorithm>
 
-#include "core/base/version.h"
-
 namespace holdfast {
-EventRecorder::EventRecorder(Context& context, const FailureDetector& links,
-                             const Inspectable& state)
-    : context_(context), links_(links), state_(state), had_leader_(context.now) {
-  context_.Record(event::kStart, LogLevel::kInfo, fmt::format("started, at version {}", kVersion));
-  if (context_.repairs > 0) {
-    context_.Record(event::kRepair, LogLevel::kError,
-                    context_.last_repair + "; fetching what it held from peers");
-  }
-}
-
-void EventRecorder::Overhear(const raft::Message& message) {
-  if (std::holds_alternative<raft::TimeoutNow>(message.body)) invited_ = context_.now;
-  if (std::holds_alternative<raft::Resignation>(message.body)) resigned_ = true;
+void EventRecorder::OnRaftMessage(const raft::Message& message) {
+  if (std::holds_alternative<raft::TimeoutNow>(message.body)) timeout_now_at_ = raft_.now();
+  if (std::holds_alternative<raft::StepDown>(message.body)) stepped_down_ = true;
 }
 
 std::string EventRecorder::WhyElected() const {
   if (last_leader_ == kNoMember) return "it has known no leader since it started";
-  if (last_leader_ == context_.self()) return "it had stepped down, and has a majority again";
-  const bool invited = invited_ != Instant() && context_.now - invited_ < context_.patience();
+  if (last_leader_ == raft_.self()) return "it had stepped down, and has a majority again";
+  const bool invited = timeout_now_at_ != Instant() &&
+                       raft_.now() - timeout_now_at_ < raft_.timing().request_timeout();
   const char* cause = invited                        ? " handed over"
-                      : resigned_                    ? " stepped down"
-                      : links_.Refused(last_leader_) ? " is down: nothing listens at its peer URL"
+                      : stepped_down_                ? " stepped down"
+                      : peers_.Refused(last_leader_) ? " is down: nothing listens at its peer URL"
                                                      : " fell silent";
-  return context_.NameOf(last_leader_) + cause;
+  return raft_.membership().NameOf(last_leader_) + cause;
 }
 
 void EventRecorder::ObserveLeader() {
-  const raft::Raft& raft = context_.raft;
-  const raft::Leader* leading = raft.leading();
-  if (leading_ && leading == nullptr && !yielding_) {
-    const char* cause = !context_.membership().IsVoter(context_.self()) ? "it has no vote any more"
-                        : raft.term() > term_ ? "another member has begun a later term"
-                                              : "no majority answers it";
-    context_.Record(event::kElection, LogLevel::kWarn, fmt::format("stepped down: {}", cause));
+  const raft::Leader* leading = raft_.leading();
+  if (leading_ && leading == nullptr && !transferring_) {
+    const char* cause = !raft_.membership().IsVoter(raft_.self()) ? "it has no vote any more"
+                        : raft_.term() > term_ ? "another member has begun a later term"
+                                               : "no majority answers it";
+    events_.Record(event::kElection, LogLevel::kWarn, fmt::format("stepped down: {}", cause));
   }
   leading_ = leading != nullptr;
-  yielding_ = leading_ && leading->successor != kNoMember;
+  transferring_ = leading_ && leading->transferee != kNoMember;
 
-  const Duration without = context_.now - had_leader_;
-  if (raft.leader() == kNoMember) {
-    if (without <= context_.leaderless_after() || std::exchange(leaderless_, true)) return;
-    return context_.Announce(
+  const Duration without = raft_.now() - had_leader_;
+  if (raft_.leader() == kNoMember) {
+    if (without <= raft_.timing().leaderless_after() || std::exchange(leaderless_, true)) return;
+    return events_.Announce(
         event::kQuorum, LogLevel::kWarn,
         fmt::format("there is no leader: this member reaches {} of {} voters, and {} are needed",
-                    links_.reach(), context_.membership().voters(),
-                    context_.membership().quorum()));
+                    peers_.reach(), raft_.membership().voters(), raft_.membership().quorum()));
   }
-  if (leading_ && raft.term() != term_) {
-    context_.Record(event::kElection, LogLevel::kInfo,
-                    fmt::format("leads term {}: {}", Raw(raft.term()), WhyElected()));
+  if (leading_ && raft_.term() != term_) {
+    events_.Record(event::kElection, LogLevel::kInfo,
+                   fmt::format("leads term {}: {}", Raw(raft_.term()), WhyElected()));
   }
   if (std::exchange(leaderless_, false)) {
-    context_.Announce(event::kQuorum, LogLevel::kInfo,
-                      fmt::format("there is a leader again, after {:.1f} s",
-                                  std::chrono::duration<double>(without).count()));
+    events_.Announce(event::kQuorum, LogLevel::kInfo,
+                     fmt::format("there is a leader again, after {:.1f} s",
+                                 std::chrono::duration<double>(without).count()));
   }
-  if (std::exchange(term_, raft.term()) != raft.term()) {
-    invited_ = {};
-    resigned_ = false;
+  if (std::exchange(term_, raft_.term()) != raft_.term()) {
+    ++leader_changes_;
+    env_.log.Info(fmt::format("{} leads term {}",
+                              leading_ ? "this member" : raft_.membership().NameOf(raft_.leader()),
+                              Raw(term_)));
+    timeout_now_at_ = {};
+    stepped_down_ = false;
   }
-  last_leader_ = raft.leader();
-  had_leader_ = context_.now;
+  last_leader_ = raft_.leader();
+  had_leader_ = raft_.now();
 }
 
 // Every member sees the same alarms, so only the leader tells of them.
 void EventRecorder::ObserveAlarms() {
-  next_alarm_check_ = context_.now + 100ms;
+  next_alarm_check_ = raft_.now() + 100ms;
   const std::vector<std::string> before = std::exchange(alarms_, state_.alarms());
   if (!leading_) return;
   for (const std::string& alarm : alarms_) {
     if (std::ranges::count(before, alarm) > 0) continue;
-    context_.Record(event::kAlarm, LogLevel::kError, alarm + " is raised: writes are refused");
+    events_.Record(event::kAlarm, LogLevel::kError, alarm + " is raised: writes are refused");
   }
   for (const std::string& alarm : before) {
     if (std::ranges::count(alarms_, alarm) > 0) continue;
-    context_.Record(event::kAlarm, LogLevel::kInfo, alarm + " is cleared");
+    events_.Record(event::kAlarm, LogLevel::kInfo, alarm + " is cleared");
   }
 }
 
-void EventRecorder::Observe() {
+void EventRecorder::Observe(const std::optional<Exit>& exit) {
   ObserveLeader();
-  if (context_.now >= next_alarm_check_) ObserveAlarms();
-  if (context_.exit && !std::exchange(exited_, true))
-    context_.Record(event::kStop, LogLevel::kError, "exiting: " + context_.exit->reason);
+  if (raft_.now() >= next_alarm_check_) ObserveAlarms();
+  if (exit) events_.Record(event::kStop, LogLevel::kError, "exiting: " + exit->reason);
 }
 }  // namespace holdfast

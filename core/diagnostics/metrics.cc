@@ -8,9 +8,9 @@
 
 namespace holdfast {
 namespace {
-void MeasureLinks(const Context& context, const FailureDetector& links, Samples& samples) {
-  const std::string self = fmt::format("{:x}", Raw(context.self()));
-  for (const auto& [id, link] : links.all()) {
+void MeasureLinks(const ReplicaView& replica, Samples& samples) {
+  const std::string self = fmt::format("{:x}", Raw(replica.raft.self()));
+  for (const auto& [id, link] : replica.peers.all()) {
     const std::string peer = fmt::format("{:x}", Raw(id));
     samples.Gauge("holdfast_peer_up", "Whether the link works both ways.", link.up,
                   {{"peer", peer}});
@@ -30,7 +30,7 @@ void MeasureLinks(const Context& context, const FailureDetector& links, Samples&
     samples.Histogram("etcd_network_peer_round_trip_time_seconds", "Round trips of pings.",
                       link.all_trips.kBounds, link.all_trips.counts, link.all_trips.sum,
                       {{"To", peer}});
-    const PeerTransport::Traffic traffic = context.post.TrafficWith(id);
+    const PeerTransport::Traffic traffic = replica.transport.TrafficWith(id);
     samples.Counter("etcd_network_peer_sent_bytes_total", "Bytes of messages to the peer.",
                     traffic.sent, {{"To", peer}});
     samples.Counter("etcd_network_peer_received_bytes_total", "Bytes of messages from the peer.",
@@ -38,10 +38,9 @@ void MeasureLinks(const Context& context, const FailureDetector& links, Samples&
   }
 }
 
-void MeasureCluster(const Context& context, const FailureDetector& links, const LocalHealth& vitals,
-                    Samples& samples) {
+void MeasureCluster(const ReplicaView& replica, Samples& samples) {
   holdfastpb::DescribeResponse view;
-  DescribeReplica(context, links, vitals, view);
+  DescribeCluster(replica, view);
   samples.Gauge("holdfast_voters", "Members with a vote.", view.voters());
   samples.Gauge("holdfast_sound_voters", "Voters that are in touch, caught up and able to write.",
                 view.sound_voters());
@@ -52,64 +51,66 @@ void MeasureCluster(const Context& context, const FailureDetector& links, const 
 }
 }  // namespace
 
-void MeasureReplica(const Context& context, const FailureDetector& links, const LocalHealth& vitals,
-                    const Tallies& tallies, holdfastpb::MetricsResponse& out) {
+void MeasureReplica(const ReplicaView& replica, const ReplicaCounters& counters,
+                    holdfastpb::MetricsResponse& out) {
   Samples samples(out);
-  const raft::Raft& raft = context.raft;
   samples.Gauge("etcd_server_id", "This member's id.", 1,
-                {{"server_id", fmt::format("{:x}", Raw(context.self()))}});
+                {{"server_id", fmt::format("{:x}", Raw(replica.raft.self()))}});
   samples.Gauge("holdfast_member_info", "This member's name, zone and cluster.", 1,
-                {{"cluster_id", fmt::format("{:x}", Raw(context.identity.cluster))},
-                 {"name", context.options.name},
-                 {"zone", context.options.zone}});
+                {{"cluster_id", fmt::format("{:x}", Raw(replica.transport.cluster()))},
+                 {"name", replica.options.name},
+                 {"zone", replica.options.zone}});
   samples.Gauge("etcd_server_has_leader", "Whether this member knows a leader.",
-                raft.leader() != kNoMember);
-  samples.Gauge("etcd_server_is_leader", "Whether this member leads.", raft.leading() != nullptr);
+                replica.raft.leader() != kNoMember);
+  samples.Gauge("etcd_server_is_leader", "Whether this member leads.",
+                replica.raft.leading() != nullptr);
   samples.Gauge("etcd_server_is_learner", "Whether this member lacks a vote.",
-                !context.membership().IsVoter(context.self()));
+                !replica.raft.membership().IsVoter(replica.raft.self()));
   samples.Counter("etcd_server_leader_changes_seen_total", "Leaders that it has followed or been.",
-                  tallies.leader_changes);
+                  counters.leader_changes);
   samples.Counter("etcd_server_proposals_committed_total", "The committed index.",
-                  Raw(raft.committed()));
+                  Raw(replica.raft.committed()));
   samples.Counter("etcd_server_proposals_applied_total", "The applied index.",
-                  Raw(context.applied));
+                  Raw(replica.raft.applied()));
   samples.Counter("etcd_server_proposals_failed_total",
                   "Writes that timed out, or found no leader or no room.",
-                  context.meters.proposals_failed);
+                  replica.node.proposals().failed());
   samples.Gauge("etcd_server_proposals_pending", "Writes that wait to be applied.",
-                tallies.proposals_pending);
-  samples.Gauge("holdfast_reads_pending", "Reads that wait for a barrier.", tallies.reads_pending);
+                replica.node.proposals().size());
+  samples.Gauge("holdfast_reads_pending", "Reads that wait for a ReadIndex.",
+                replica.node.pending_reads());
   samples.Counter("holdfast_snapshots_saved_total", "Snapshots of its own state.",
-                  tallies.snapshots_saved);
+                  replica.node.snapshots_saved());
   samples.Counter("holdfast_snapshots_installed_total", "Snapshots taken from peers.",
-                  tallies.snapshots_installed);
+                  replica.node.snapshots_installed());
   samples.Gauge("holdfast_backup_failing", "Whether its latest scheduled backup failed.",
-                !context.backup_problem.empty());
+                !replica.health.health_report().backup_problem().empty());
   samples.Counter("holdfast_backup_failures_total", "Scheduled backups that failed.",
-                  tallies.backups_failed);
+                  counters.backups_failed);
   samples.Gauge("holdfast_backup_last_success_timestamp_seconds",
                 "When its newest scheduled backup was saved; 0 if there is none.",
-                ToSeconds(tallies.newest_backup));
+                ToSeconds(counters.newest_backup));
 
-  const auto& syncs = context.meters.log_syncs;
+  const auto& syncs = replica.node.wal().sync_times();
   samples.Histogram("etcd_disk_wal_fsync_duration_seconds",
                     "Writes to the log, each with its sync.", syncs.kBounds, syncs.counts,
                     syncs.sum);
   samples.Counter("etcd_disk_wal_write_bytes_total", "Bytes written to the log.",
-                  context.meters.log_bytes);
+                  replica.node.wal().bytes_written());
   samples.Gauge("holdfast_log_sync_seconds", "What a sync of the log takes.",
-                ToSeconds(Duration(vitals.condition().sync())));
-  samples.Counter("holdfast_repairs_total", "Of its state or its files.", context.repairs);
+                ToSeconds(Duration(replica.health.health_report().sync())));
+  samples.Counter("holdfast_repairs_total", "Of its state or its files.",
+                  replica.health.health_report().repairs());
   samples.Gauge("holdfast_feature_level", "The cluster's.",
-                context.applied_membership().feature_level);
+                replica.raft.applied_membership().feature_level);
   samples.Gauge("holdfast_disk_stuck", "Whether it is fenced for a stuck disk.",
-                vitals.disk_stuck());
+                replica.health.disk_stuck());
   samples.Gauge("holdfast_unable", "Whether it is stopping, repairing itself, or cannot write.",
-                vitals.condition().unable());
+                replica.health.health_report().unable());
   samples.Gauge("holdfast_penalised", "Whether it holds back from leading after a recent trouble.",
-                vitals.condition().penalised());
+                replica.health.health_report().penalised());
 
-  const Timeouts& timeouts = vitals.timeouts();
+  const Timeouts& timeouts = replica.health.timeouts();
   samples.Gauge("holdfast_heartbeat_interval_seconds", "In force now.",
                 ToSeconds(timeouts.heartbeat()));
   samples.Gauge("holdfast_election_timeout_seconds", "In force now.",
@@ -118,8 +119,8 @@ void MeasureReplica(const Context& context, const FailureDetector& links, const 
                 {{"reason", timeouts.reason().substr(0, timeouts.reason().find(':'))}});
   samples.Gauge("holdfast_scheduling_delay_seconds",
                 "How late this process has lately been in running.",
-                ToSeconds(Duration(vitals.condition().lag())));
-  MeasureLinks(context, links, samples);
-  MeasureCluster(context, links, vitals, samples);
+                ToSeconds(Duration(replica.health.health_report().lag())));
+  MeasureLinks(replica, samples);
+  MeasureCluster(replica, samples);
 }
 }  // namespace holdfast

@@ -9,34 +9,34 @@ namespace {
 namespace hf = holdfastpb;
 
 constexpr Duration kFreshFor = 500ms;
-constexpr Duration kPatience = 1s;
+constexpr Duration kTimeout = 1s;
 }  // namespace
 
 bool PeerStatusCollector::Awaits() const {
-  return std::ranges::any_of(links_.all(), [&](const auto& item) {
+  return std::ranges::any_of(peers_.all(), [&](const auto& item) {
     const auto& [id, link] = item;
-    return link.up && link.condition.answers_questions() && !accounts_.contains(id);
+    return link.up && link.health_report.answers_status_requests() && !responses_.contains(id);
   });
 }
 
 void PeerStatusCollector::Ask(std::function<void()> done) {
   if (waiting_.size() >= kMaxWaiting) return done();
   if (waiting_.empty()) {
-    if (round_ > 0 && context_.now - asked_ < kFreshFor) return done();
-    asked_ = context_.now;
-    accounts_.clear();
-    peer::PeerMessage note;
-    note.mutable_question()->set_round(context_.process + ++round_);
-    for (const auto& [id, link] : links_.all()) {
-      if (link.up) context_.post.Send(id, note);
+    if (round_ > 0 && raft_.now() - asked_ < kFreshFor) return done();
+    asked_ = raft_.now();
+    responses_.clear();
+    peer::PeerMessage message;
+    message.mutable_status_request()->set_round(raft_.process() + ++round_);
+    for (const auto& [id, link] : peers_.all()) {
+      if (link.up) transport_.Send(id, message);
     }
   }
   waiting_.push_back(std::move(done));
-  context_.world.wake();
+  env_.wake();
 }
 
 void PeerStatusCollector::Flush() {
-  if (waiting_.empty() || (Awaits() && context_.now - asked_ < kPatience)) return;
+  if (waiting_.empty() || (Awaits() && raft_.now() - asked_ < kTimeout)) return;
   for (const auto& done : std::exchange(waiting_, {})) done();
 }
 
@@ -45,7 +45,7 @@ hf::DescribeResponse PeerStatusCollector::OwnPart() const {
   state_.DescribeProxies(part);
   hf::MemberView& self = *part.add_members();
   self.set_proxies(static_cast<std::uint32_t>(part.proxies_size()));
-  for (const auto& [id, link] : links_.all()) {
+  for (const auto& [id, link] : peers_.all()) {
     hf::LinkView& view = *self.add_links();
     view.set_peer_id(Raw(id));
     view.set_up(link.up);
@@ -56,32 +56,33 @@ hf::DescribeResponse PeerStatusCollector::OwnPart() const {
   return part;
 }
 
-void PeerStatusCollector::OnQuestion(MemberId from, const peer::Question& question) {
+void PeerStatusCollector::OnRequest(MemberId from, const peer::StatusRequest& status_request) {
   hf::DescribeResponse part = OwnPart();
   if (auto& proxies = *part.mutable_proxies(); proxies.size() > kMaxProxies) {
     std::stable_sort(proxies.pointer_begin(), proxies.pointer_end(),
                      [](const auto* one, const auto* other) { return one->lag() > other->lag(); });
     proxies.DeleteSubrange(kMaxProxies, proxies.size() - kMaxProxies);
   }
-  peer::PeerMessage note;
-  note.mutable_account()->set_round(question.round());
-  note.mutable_account()->set_description(part.SerializeAsString());
-  context_.post.Send(from, note);
+  peer::PeerMessage message;
+  message.mutable_status_response()->set_round(status_request.round());
+  message.mutable_status_response()->set_description(part.SerializeAsString());
+  transport_.Send(from, message);
 }
 
-void PeerStatusCollector::OnAccount(MemberId from, const peer::Account& account) {
-  if (account.round() == context_.process + round_ && links_.all().contains(from))
-    accounts_[from] = account.description();
+void PeerStatusCollector::OnResponse(MemberId from, const peer::StatusResponse& status_response) {
+  if (status_response.round() == raft_.process() + round_ && peers_.all().contains(from))
+    responses_[from] = status_response.description();
 }
 
 void PeerStatusCollector::Describe(hf::DescribeResponse& out) const {
   for (hf::MemberView& member : *out.mutable_members()) {
     const MemberId id{member.id()};
     hf::DescribeResponse part;
-    if (id == context_.self()) {
+    if (id == raft_.self()) {
       part = OwnPart();
-    } else if (const auto account = accounts_.find(id);
-               account == accounts_.end() || !part.ParseFromString(account->second)) {
+    } else if (const auto status_response = responses_.find(id);
+               status_response == responses_.end() ||
+               !part.ParseFromString(status_response->second)) {
       continue;
     }
     if (part.members().empty()) continue;

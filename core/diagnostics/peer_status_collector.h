@@ -16,13 +16,14 @@ class PeerStatusCollector {
   // A member lists this many of its proxies to another, those that lag most, and counts the rest.
   static constexpr int kMaxProxies = 1000;
 
-  PeerStatusCollector(Context& context, const FailureDetector& links, const Inspectable& state)
-      : context_(context), links_(links), state_(state) {}
+  PeerStatusCollector(const Env& env, const raft::Raft& raft, const FailureDetector& peers,
+                      PeerTransport& transport, const Inspectable& state)
+      : env_(env), raft_(raft), peers_(peers), transport_(transport), state_(state) {}
 
   // `done` runs once all have answered, or after a second at most. It may run at once.
   void Ask(std::function<void()> done);
-  void OnQuestion(MemberId from, const peer::Question& question);
-  void OnAccount(MemberId from, const peer::Account& account);
+  void OnRequest(MemberId from, const peer::StatusRequest& status_request);
+  void OnResponse(MemberId from, const peer::StatusResponse& status_response);
   void Flush();
 
   // Adds each member's links and proxies to a description that lists the members already.
@@ -32,12 +33,14 @@ class PeerStatusCollector {
   [[nodiscard]] holdfastpb::DescribeResponse OwnPart() const;
   [[nodiscard]] bool Awaits() const;
 
-  Context& context_;
-  const FailureDetector& links_;
+  const Env& env_;
+  const raft::Raft& raft_;
+  const FailureDetector& peers_;
+  PeerTransport& transport_;
   const Inspectable& state_;
   std::uint64_t round_ = 0;
   Instant asked_;
   std::vector<std::function<void()>> waiting_;
-  std::map<MemberId, std::string> accounts_;  // Of the latest round.
+  std::map<MemberId, std::string> responses_;  // Of the latest round.
 };
 }  // namespace holdfast

@@ -10,14 +10,15 @@
 #include "core/storage/file_system.h"
 
 namespace holdfast {
-// Each peer gets a link for each lane, so that heartbeats and votes never queue behind a snapshot.
+// Each peer gets a link for each channel, so that heartbeats and votes never queue behind a
+// snapshot.
 enum class PeerChannel : std::uint8_t { kControl, kBulk };
 
 // Carries whole frames, one way, to whoever listens at a peer URL. It may lose any of them.
 class Network {
  public:
   virtual ~Network() = default;
-  virtual void Send(const std::string& url, PeerChannel lane, std::string_view frame) = 0;
+  virtual void Send(const std::string& url, PeerChannel channel, std::string_view frame) = 0;
   // To whoever is behind a --join name, by new connections each time.
   virtual void SendToAny(const std::string& name, std::string_view frame) = 0;
   // What has been sent may otherwise wait for the end of the turn.
@@ -38,7 +39,8 @@ struct Env {
   std::function<std::string(std::size_t)> random_bytes;
   // Asks for a turn once the input that is ready has been read.
   std::function<void()> wake;
-  // The time since 1970, to stamp events with. Without it they get the time of the turn.
+  // The time since 1970, for events and for founding a cluster. Without it, the time of the turn
+  // serves.
   std::function<Duration()> wall_clock{};
 
   [[nodiscard]] Duration WallTime(Instant now) const {

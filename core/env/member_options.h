@@ -39,7 +39,6 @@ struct MemberOptions {
   // Found a cluster if the data directory is empty and no cluster makes itself known.
   bool bootstrap = false;
   std::string join_token;
-  bool peers_verified = false;
   // The peer port takes only certificates that the operator has set apart for members, so one of
   // them is proof enough for joining.
   bool peer_certificates_admit = false;

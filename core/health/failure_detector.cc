@@ -9,12 +9,12 @@ constexpr Duration kClockTrip = 500ms;
 }  // namespace
 
 // Were every link an event, one death among forty members would fill the record.
-void FailureDetector::Tell(MemberId peer, LogLevel level, const std::string& text) {
-  const Membership& membership = context_.membership();
-  context_.log().Write(level, text);
-  if (context_.raft.leading() != nullptr ||
-      (membership.IsVoter(peer) && membership.IsVoter(context_.self()))) {
-    context_.Record(event::kLink, level, text);
+void FailureDetector::Report(MemberId peer, LogLevel level, const std::string& text) {
+  const Membership& membership = raft_.membership();
+  env_.log.Write(level, text);
+  if (raft_.leading() != nullptr ||
+      (membership.IsVoter(peer) && membership.IsVoter(raft_.self()))) {
+    events_.Record(event::kLink, level, text);
   }
 }
 
@@ -22,9 +22,9 @@ bool FailureDetector::OnPing(MemberId from, const peer::Ping& ping) {
   const auto it = links_.find(from);
   if (it == links_.end()) return false;
   Link& link = it->second;
-  const Instant now = context_.now;
+  const Instant now = raft_.now();
   const bool first = std::exchange(link.refused, false) || link.their_clock == 0;
-  link.condition = ping.condition();
+  link.health_report = ping.health_report();
   link.their_clock = ping.sent();
   link.their_clock_at = now;
   // Only a new echo shows that our pings are getting through. One from an earlier run could be any
@@ -39,15 +39,15 @@ bool FailureDetector::OnPing(MemberId from, const peer::Ping& ping) {
     const Duration trip = age - std::clamp(Duration(ping.held()), Duration(), age);
     link.trips.Add(now, trip);
     link.all_trips.Add(trip);
-    if (const Duration theirs(ping.condition().wall_time()); theirs > 0s && trip < kClockTrip)
-      link.clock_offset = theirs - (context_.wall_time() - trip / 2);
+    if (const Duration theirs(ping.health_report().wall_time()); theirs > 0s && trip < kClockTrip)
+      link.clock_offset = theirs - (env_.WallTime(raft_.now()) - trip / 2);
   }
   if (std::exchange(link.up, true)) return first;
   link.changed = now;
   if (link.losses == 0) {
-    context_.log().Info("in touch with " + context_.NameOf(from));
+    env_.log.Info("in touch with " + raft_.membership().NameOf(from));
   } else {
-    Tell(from, LogLevel::kInfo, "in touch with " + context_.NameOf(from) + " again");
+    Report(from, LogLevel::kInfo, "in touch with " + raft_.membership().NameOf(from) + " again");
   }
   return true;
 }
@@ -57,18 +57,18 @@ bool FailureDetector::OnRefused(MemberId id) {
   return it != links_.end() && !std::exchange(it->second.refused, true);
 }
 
-void FailureDetector::Excuse(Duration pause) {
-  resumed_ = context_.now;
-  for (auto& [id, link] : links_) link.answered = std::min(link.answered + pause, context_.now);
+void FailureDetector::DiscountPause(Duration pause) {
+  resumed_ = raft_.now();
+  for (auto& [id, link] : links_) link.answered = std::min(link.answered + pause, raft_.now());
 }
 
-void FailureDetector::Review() {
-  const Membership& membership = context_.membership();
-  const Instant now = context_.now;
-  const Duration election = context_.timing.election;
+void FailureDetector::Tick() {
+  const Membership& membership = raft_.membership();
+  const Instant now = raft_.now();
+  const Duration election = raft_.timing().election;
   std::erase_if(links_, [&](const auto& item) { return membership.Find(item.first) == nullptr; });
   for (const MemberInfo& member : membership.members) {
-    if (member.id == context_.self()) continue;
+    if (member.id == raft_.self()) continue;
     const auto [it, added] = links_.try_emplace(member.id);
     Link& link = it->second;
     if (added) {
@@ -79,42 +79,42 @@ void FailureDetector::Review() {
       link.up = false;
       link.changed = now;
       ++link.losses;
-      Tell(member.id, LogLevel::kWarn,
-           "lost touch with " + context_.NameOf(member.id) +
-               (link.refused ? ": nothing listens at its peer URL" : ": it is silent"));
+      Report(member.id, LogLevel::kWarn,
+             "lost touch with " + raft_.membership().NameOf(member.id) +
+                 (link.refused ? ": nothing listens at its peer URL" : ": it is silent"));
     }
     // TCP backs off for minutes during a partition, and would be slow to notice its end.
     if (!link.up && now - std::max(link.changed, link.reconnected) > 1s + 4 * election) {
       link.reconnected = now;
-      context_.post.Reconnect(member.id);
+      transport_.Reconnect(member.id);
     }
   }
 }
 
-void FailureDetector::SendPings(peer::PeerMessage& note) {
-  peer::Ping& ping = *note.mutable_ping();
-  ping.set_url(context_.options.peer_urls.front());
-  ping.set_movable(context_.options.self_managed());
-  ping.set_sent(context_.now.time_since_epoch().count());
+void FailureDetector::SendPings(peer::PeerMessage& message) {
+  peer::Ping& ping = *message.mutable_ping();
+  ping.set_url(options_.peer_urls.front());
+  ping.set_movable(options_.self_managed());
+  ping.set_sent(raft_.now().time_since_epoch().count());
   ping.set_token(token_);
-  ping.set_has_leader(context_.raft.leader() != kNoMember);
+  ping.set_has_leader(raft_.leader() != kNoMember);
   for (auto& [id, link] : links_) {
     rollback_.FillPing(id, ping);
     if (!link.up && (link.losses > 0 || link.refused)) ++link.failed_pings;
     ping.set_echo(link.their_clock);
-    ping.set_held((context_.now - link.their_clock_at).count());
-    context_.post.Send(id, note);
+    ping.set_held((raft_.now() - link.their_clock_at).count());
+    transport_.Send(id, message);
   }
   // If it reaches nobody, every address that it knows may have changed while it was away. Otherwise
   // the ping is for any second cluster that has arisen behind the same name.
   const bool lost = reach() <= 1 && !links_.empty();
-  if (context_.options.join.empty() || context_.now - searched_ < (lost ? 1s : 5s) ||
-      !(lost || context_.membership().IsVoter(context_.self())))
+  if (options_.join.empty() || raft_.now() - searched_ < (lost ? 1s : 5s) ||
+      !(lost || raft_.membership().IsVoter(raft_.self())))
     return;
-  searched_ = context_.now;
+  searched_ = raft_.now();
   rollback_.FillPing(kNoMember, ping);
   ping.set_echo(0);
-  context_.post.SendToAny(context_.options.join, note);
+  transport_.SendToAny(options_.join, message);
 }
 
 const FailureDetector::Link* FailureDetector::Up(MemberId id) const {
@@ -124,21 +124,21 @@ const FailureDetector::Link* FailureDetector::Up(MemberId id) const {
 
 bool FailureDetector::JustLost(MemberId id) const {
   const auto it = links_.find(id);
-  return it != links_.end() && !it->second.up && it->second.changed == context_.now &&
+  return it != links_.end() && !it->second.up && it->second.changed == raft_.now() &&
          it->second.their_clock != 0;
 }
 
 std::size_t FailureDetector::reach() const {
   return static_cast<std::size_t>(
-      std::ranges::count_if(context_.membership().members, [&](const MemberInfo& member) {
-        return !member.learner && (member.id == context_.self() || Up(member.id) != nullptr);
+      std::ranges::count_if(raft_.membership().members, [&](const MemberInfo& member) {
+        return !member.learner && (member.id == raft_.self() || Up(member.id) != nullptr);
       }));
 }
 
 Duration FailureDetector::span() const {
   Duration farthest{};
   for (const auto& [id, link] : links_) {
-    if (link.up && context_.membership().IsVoter(id)) {
+    if (link.up && raft_.membership().IsVoter(id)) {
       farthest = std::max(farthest, link.trips.distance());
     }
   }

@@ -2,9 +2,12 @@
 #include <map>
 #include <vector>
 
+#include "core/base/histogram.h"
+#include "core/env/env.h"
+#include "core/env/member_options.h"
 #include "core/health/rollback_detector.h"
 #include "core/health/round_trips.h"
-#include "core/replication/context.h"
+#include "core/peer/event_log.h"
 
 namespace holdfast {
 // Pings every other member, to know which links work, how fast, and how the member at the far end
@@ -13,7 +16,7 @@ class FailureDetector {
  public:
   struct Link {
     RoundTrips trips;
-    peer::Condition condition;
+    peer::HealthReport health_report;
     bool up = false;       // Lately, a ping has been there and back.
     bool refused = false;  // Nothing listens there, so the link is not to blame.
     Instant changed;       // When `up` last did.
@@ -28,22 +31,30 @@ class FailureDetector {
     std::uint64_t failed_pings = 0;  // Sent while it was down.
   };
 
-  FailureDetector(Context& context, const RollbackDetector& rollback, std::uint64_t token)
-      : context_(context), rollback_(rollback), token_(token) {}
+  FailureDetector(const MemberOptions& options, const Env& env, const raft::Raft& raft,
+                  const RollbackDetector& rollback, PeerTransport& transport, EventLog& events,
+                  std::uint64_t token)
+      : options_(options),
+        env_(env),
+        raft_(raft),
+        rollback_(rollback),
+        transport_(transport),
+        events_(events),
+        token_(token) {}
 
-  // Both return whether it is news.
+  // Both return whether something has changed.
   bool OnPing(MemberId from, const peer::Ping& ping);
   bool OnRefused(MemberId id);
-  void Excuse(Duration pause);
+  void DiscountPause(Duration pause);
   // Follows the membership, and notices silence.
-  void Review();
-  // Completes `note`'s ping for each peer, and sends it.
-  void SendPings(peer::PeerMessage& note);
+  void Tick();
+  // Completes `message`'s ping for each peer, and sends it.
+  void SendPings(peer::PeerMessage& message);
 
   [[nodiscard]] const std::map<MemberId, Link>& all() const { return links_; }
   // Null unless it is up.
   [[nodiscard]] const Link* Up(MemberId id) const;
-  // Whether this very Review found it down.
+  // Whether this very Tick found it down.
   [[nodiscard]] bool JustLost(MemberId id) const;
   [[nodiscard]] bool Refused(MemberId id) const {
     return links_.contains(id) && links_.at(id).refused;
@@ -54,7 +65,7 @@ class FailureDetector {
   // few are up for a majority, the greatest among those that are.
   template <typename Measure>
   Duration OfMajority(Duration own, Measure measure) const {
-    const Membership& membership = context_.membership();
+    const Membership& membership = raft_.membership();
     std::vector<Duration> values = {own};
     for (const auto& [id, link] : links_) {
       if (link.up && membership.IsVoter(id)) values.push_back(Duration(measure(link)));
@@ -66,10 +77,14 @@ class FailureDetector {
   [[nodiscard]] Duration span() const;
 
  private:
-  void Tell(MemberId peer, LogLevel level, const std::string& text);
+  void Report(MemberId peer, LogLevel level, const std::string& text);
 
-  Context& context_;
+  const MemberOptions& options_;
+  const Env& env_;
+  const raft::Raft& raft_;
   const RollbackDetector& rollback_;
+  PeerTransport& transport_;
+  EventLog& events_;
   std::uint64_t token_;
   std::map<MemberId, Link> links_;
   Instant searched_;

@@ -4,13 +4,13 @@
 #include "core/base/instant.h"
 
 namespace holdfast {
-// A member's memory of its own troubles. Each relapse doubles how long it must then be steady, so
-// that a link which flaps on any cycle of up to kMaxHold is soon outlasted.
+// Keeps a member from leading after a trouble. Each repeat doubles how long it must then be steady,
+// so that a link which flaps on any cycle of up to kMaxHold is soon outlasted.
 class Penalty {
  public:
   static constexpr Duration kFirstHold = 20s;
   static constexpr Duration kMaxHold = 20min;
-  // Steady for this long after a penalty has run out, and the slate is clean.
+  // Once it has been steady for this long after a penalty has run out, the count starts afresh.
   static constexpr Duration kForgiveAfter = 20min;
 
   // May be called again and again while a trouble lasts.

@@ -6,7 +6,7 @@ namespace holdfast {
 RollbackDetector::RollbackDetector(const raft::Raft& raft)
     : raft_(raft),
       // A damaged log is short, but knows by how much.
-      at_start_(raft.term(), std::max(raft.log().last(), raft.hard_state().owed.index)),
+      at_start_(raft.term(), std::max(raft.log().last(), raft.hard_state().lost_through.index)),
       started_(raft.now()) {}
 
 RollbackDetector::Peer& RollbackDetector::Find(MemberId id) {
@@ -70,8 +70,9 @@ void RollbackDetector::FillPing(MemberId to, peer::Ping& ping) const {
     out.set_index(Raw(position.second));
   };
   write(raft_.process(), raft_.SyncedInTerm(), *ping.mutable_disk());
-  const EntryId end =
-      raft_.abstaining() ? raft_.log().end() : std::max(raft_.log().end(), raft_.hard_state().owed);
+  const EntryId end = raft_.abstaining()
+                          ? raft_.log().end()
+                          : std::max(raft_.log().end(), raft_.hard_state().lost_through);
   ping.set_term(Raw(raft_.term()));
   ping.set_last_log_term(Raw(end.term));
   ping.set_last_log_index(Raw(end.index));
@@ -86,21 +87,21 @@ void RollbackDetector::FillPing(MemberId to, peer::Ping& ping) const {
 
 // Whatever this member helped to commit is in the log of the leader, and in that of some other
 // voter.
-std::optional<RollbackDetector::Debt> RollbackDetector::KnownDebt() const {
+std::optional<RollbackDetector::LostLog> RollbackDetector::KnownLoss() const {
   if (!raft_.abstaining()) return std::nullopt;
-  Debt debt{remembered_term_, {}};
+  LostLog lost{remembered_term_, {}};
   for (const auto& [id, peer] : peers_) {
-    if (peer.log) debt = {std::max(debt.term, peer.log->term), std::max(debt.end, peer.log->end)};
+    if (peer.log) lost = {std::max(lost.term, peer.log->term), std::max(lost.end, peer.log->end)};
   }
-  const auto told = [&](MemberId id) -> std::optional<Debt> {
+  const auto told = [&](MemberId id) -> std::optional<LostLog> {
     const auto peer = peers_.find(id);
     return peer != peers_.end() ? peer->second.log : std::nullopt;
   };
-  const std::optional<Debt> leader = told(raft_.leader());
-  if (leader && leader->term == raft_.term() && leader->term >= debt.term) return leader;
+  const std::optional<LostLog> leader = told(raft_.leader());
+  if (leader && leader->term == raft_.term() && leader->term >= lost.term) return leader;
   const bool all = std::ranges::all_of(raft_.membership().members, [&](const MemberInfo& member) {
     return member.learner || member.id == raft_.self() || told(member.id);
   });
-  return all ? std::optional(debt) : std::nullopt;
+  return all ? std::optional(lost) : std::nullopt;
 }
 }  // namespace holdfast

@@ -16,7 +16,7 @@ namespace holdfast {
 class RollbackDetector {
  public:
   // What the member must vote as if it still held.
-  struct Debt {
+  struct LostLog {
     Term term;
     EntryId end;
   };
@@ -33,7 +33,7 @@ class RollbackDetector {
   void FillPing(MemberId to, peer::Ping& ping) const;
 
   // While Raft abstains: the debt, once it is known.
-  [[nodiscard]] std::optional<Debt> KnownDebt() const;
+  [[nodiscard]] std::optional<LostLog> KnownLoss() const;
 
  private:
   // Beyond this many, peers that are not in the membership are forgotten.
@@ -47,7 +47,7 @@ class RollbackDetector {
     std::uint64_t process = 0;
     bool pinged = false;
     bool refused = false;
-    std::optional<Debt> log;  // From a ping that it sent after it had heard this run.
+    std::optional<LostLog> log;  // From a ping that it sent after it had heard this run.
   };
   Peer& Find(MemberId id);
   void Remember(MemberId id, std::uint64_t process, Position position);

@@ -4,12 +4,15 @@
 
 #include <algorithm>
 
-#include "core/replication/context.h"
-
 namespace holdfast {
 namespace {
 constexpr Duration kNarrowingTime = 10s;  // To close about two thirds of the gap.
 }  // namespace
+
+std::string Milliseconds(Duration duration) {
+  return fmt::format("{:.{}f} ms", static_cast<double>(duration.count()) / 1000,
+                     duration < 10ms ? 1 : 0);
+}
 
 Timeouts::Timeouts(const TimingOptions& options)
     : options_(options),

@@ -5,6 +5,9 @@
 #include "core/env/member_options.h"
 
 namespace holdfast {
+// Such as "1.5 ms".
+std::string Milliseconds(Duration duration);
+
 // Chooses the heartbeat interval and the election timeout: quick to widen, slow to narrow.
 class Timeouts {
  public:

@@ -73,23 +73,19 @@ class FileCheck::Round {
   std::size_t next_segment_ = 0;
 };
 
-FileCheck::FileCheck(Context& context)
-    : context_(context), next_(context.now + context.options.scrub_interval) {}
-
-std::optional<std::string> FileCheck::Review() {
-  if (stepping_ || context_.options.scrub_interval == 0s) return std::nullopt;
+std::optional<std::string> FileCheck::Tick(Instant now) {
+  if (stepping_ || interval_ == 0s) return std::nullopt;
   if (round_ && round_->over) {
     const std::optional<std::string> damage = std::exchange(round_, nullptr)->damage;
     const bool known = std::exchange(wants_snapshot_, damage.has_value());
     // A segment goes only once a snapshot has passed its last entry, so look again until it has.
-    next_ = context_.now + (damage ? 3s : context_.options.scrub_interval);
+    next_ = now + (damage ? 3s : interval_);
     return known ? std::nullopt : damage;
   }
-  if (!round_ && context_.now < next_) return std::nullopt;
-  if (!round_) round_ = std::make_shared<Round>(context_.world.files, context_.identity);
+  if (!round_ && now < next_) return std::nullopt;
+  if (!round_) round_ = std::make_shared<Round>(env_.files, identity_);
   stepping_ = true;
-  context_.world.snapshot_worker.Run([round = round_] { round->Step(); },
-                                     [this] { stepping_ = false; });
+  env_.snapshot_worker.Run([round = round_] { round->Step(); }, [this] { stepping_ = false; });
   return std::nullopt;
 }
 }  // namespace holdfast

@@ -16,7 +16,7 @@ std::uint32_t BucketOf(Table table, std::string_view name) {
 }
 }  // namespace
 
-std::string ScrubOrder::Encode() const {
+std::string ScrubCommand::Encode() const {
   std::string data;
   AppendFixed(data, kScrubTag);
   AppendFixed(data, requester);
@@ -24,31 +24,31 @@ std::string ScrubOrder::Encode() const {
   return data;
 }
 
-std::optional<ScrubOrder> ScrubOrder::Decode(std::string_view data) {
+std::optional<ScrubCommand> ScrubCommand::Decode(std::string_view data) {
   ByteReader reader(data);
   if (reader.Fixed<std::uint8_t>() != kScrubTag) return std::nullopt;
   const auto requester = reader.Fixed<MemberId>();
-  return ScrubOrder{requester, reader.Fixed<std::uint64_t>()};
+  return ScrubCommand{requester, reader.Fixed<std::uint64_t>()};
 }
 
-void Scrubber::Begin(LogIndex index, const ScrubOrder& order) {
-  if (order.verification == 0 && listing_) return;  // Somebody is waiting for the one under way.
+void Scrubber::Begin(LogIndex index, const ScrubCommand& command) {
+  if (command.verification == 0 && listing_) return;  // Somebody is waiting for the one under way.
   if (listing_ && hashing_) {
     report_.mutable_scrub_report()->clear_buckets();
-    context_.post.Send(order_.requester, report_);
+    transport_.Send(command_.requester, report_);
   }
   index_ = index;
-  order_ = order;
-  disowned_ = false;
+  command_ = command;
+  invalid_ = false;
   digests_ = {};
   wanted_.clear();
   report_.Clear();
-  report_.mutable_scrub_report()->set_verification(order.verification);
+  report_.mutable_scrub_report()->set_verification(command.verification);
   report_.mutable_scrub_report()->mutable_buckets()->Resize(kBuckets, 0);
   hashing_ = state_.Scan();
-  listing_ = order.verification != 0 ? state_.Scan() : nullptr;
+  listing_ = command.verification != 0 ? state_.Scan() : nullptr;
   listing_until_ = kNever;
-  context_.world.wake();
+  env_.wake();
 }
 
 void Scrubber::Hash() {
@@ -62,30 +62,30 @@ void Scrubber::Hash() {
       });
   if (more) return;
   hashing_.reset();
-  if (!disowned_ && !state_.damage()) auditor_.Record(index_, /*scrub=*/true, digests_);
+  if (!invalid_ && !state_.damage()) checker_.Record(index_, /*scrub=*/true, digests_);
   if (!listing_) return;
-  context_.post.Send(order_.requester, report_);
-  listing_until_ = context_.now + kKeepListing;
+  transport_.Send(command_.requester, report_);
+  listing_until_ = raft_.now() + kKeepListing;
 }
 
-void Scrubber::OnRowsWanted(const peer::RowsWanted& wanted) {
-  if (!listing_ || hashing_ || wanted.verification() != order_.verification || !wanted_.empty())
+void Scrubber::OnRowsRequest(const peer::RowsRequest& wanted) {
+  if (!listing_ || hashing_ || wanted.verification() != command_.verification || !wanted_.empty())
     return;
   wanted_.insert(wanted.buckets().begin(), wanted.buckets().end());
   if (wanted_.empty()) listing_.reset();
   list_.Clear();
-  list_.mutable_rows()->set_verification(order_.verification);
+  list_.mutable_rows()->set_verification(command_.verification);
   listed_bytes_ = 0;
 }
 
 void Scrubber::List() {
-  peer::RowList& list = *list_.mutable_rows();
+  peer::RowsResponse& list = *list_.mutable_rows();
   const bool more =
       listing_->Next(kSliceBytes, [&](Table table, std::string_view name, std::uint64_t hash) {
         if (!wanted_.contains(BucketOf(table, name))) return;
         listed_bytes_ += name.size() + 16;
         if (listed_bytes_ > kMaxListedBytes) return list.set_cut_short(true);
-        peer::RowList::Row& row = *list.add_rows();
+        peer::RowsResponse::Row& row = *list.add_rows();
         row.set_table(static_cast<std::uint32_t>(table));
         row.set_name(std::string(name));
         row.set_hash(hash);
@@ -93,21 +93,21 @@ void Scrubber::List() {
   if (more) return;
   listing_.reset();
   wanted_.clear();
-  context_.post.Send(order_.requester, std::exchange(list_, {}));
+  transport_.Send(command_.requester, std::exchange(list_, {}));
 }
 
 Instant Scrubber::Flush() {
   if (hashing_) {
-    if (context_.now < next_slice_) return next_slice_;
-    next_slice_ = context_.now + (listing_ ? kVerifyPause : kRoutinePause);
+    if (raft_.now() < next_slice_) return next_slice_;
+    next_slice_ = raft_.now() + (listing_ ? kVerifyPause : kRoutinePause);
     Hash();
     return next_slice_;
   }
   if (!wanted_.empty()) {
     List();
-    return context_.now;
+    return raft_.now();
   }
-  if (context_.now >= listing_until_) listing_.reset();
+  if (raft_.now() >= listing_until_) listing_.reset();
   return kNever;
 }
 }  // namespace holdfast

@@ -4,16 +4,17 @@
 #include <set>
 
 #include "core/integrity/corruption_checker.h"
+#include "core/raft/raft.h"
 
 namespace holdfast {
 // The data of an empty log entry that has every member scrub its state as of that entry.
-struct ScrubOrder {
+struct ScrubCommand {
   // For `holdfast verify`: who wants the details, under which id. Zero for a routine scrub.
   MemberId requester{};
   std::uint64_t verification = 0;
 
   [[nodiscard]] std::string Encode() const;
-  static std::optional<ScrubOrder> Decode(std::string_view data);
+  static std::optional<ScrubCommand> Decode(std::string_view data);
 };
 
 // Hashes the whole state afresh, in slices, to find what the running digests cannot: bits that
@@ -23,13 +24,15 @@ class Scrubber {
   static constexpr std::size_t kBuckets = 4096;
   static constexpr std::size_t kMaxListedBytes = 8 << 20;
 
-  Scrubber(Context& context, Inspectable& state, CorruptionChecker& auditor)
-      : context_(context), state_(state), auditor_(auditor) {}
+  Scrubber(const Env& env, const raft::Raft& raft, PeerTransport& transport, Inspectable& state,
+           CorruptionChecker& checker)
+      : env_(env), raft_(raft), transport_(transport), state_(state), checker_(checker) {}
 
-  void Begin(LogIndex index, const ScrubOrder& order);
-  void OnRowsWanted(const peer::RowsWanted& wanted);
-  // The scrub under way is of a state that has been disowned, and says nothing about the next.
-  void Disown() { disowned_ = true; }
+  void Begin(LogIndex index, const ScrubCommand& command);
+  void OnRowsRequest(const peer::RowsRequest& wanted);
+  // The scrub under way is of a state that has been found wrong or replaced, and says nothing about
+  // the next.
+  void Invalidate() { invalid_ = true; }
   // Does a slice, and returns when the next is due.
   Instant Flush();
 
@@ -39,12 +42,14 @@ class Scrubber {
   void Hash();
   void List();
 
-  Context& context_;
+  const Env& env_;
+  const raft::Raft& raft_;
+  PeerTransport& transport_;
   Inspectable& state_;
-  CorruptionChecker& auditor_;
+  CorruptionChecker& checker_;
   LogIndex index_;
-  ScrubOrder order_;
-  bool disowned_ = false;
+  ScrubCommand command_;
+  bool invalid_ = false;
   Instant next_slice_;
 
   std::unique_ptr<StateScan> hashing_;

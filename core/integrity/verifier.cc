@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "core/api/errors.h"
 #include "core/api/node.pb.h"
@@ -10,19 +11,16 @@
 namespace holdfast {
 Status Verifier::Begin(const CallPtr& call) {
   if (run_) return errors::kTooManyRequests.Because("a verification is under way");
-  if (context_.corrupt) return errors::kUnhealthy.Because("this member is repairing its state");
-  if (context_.applied_membership().feature_level < kScrubLevel) {
-    return errors::kNotCapable.Because("verifying needs feature level 2");
-  }
+  if (node_.corrupt()) return errors::kUnhealthy.Because("this member is repairing its state");
   Run& run = run_.emplace(Run{});
   run.call = call;
-  run.id = context_.world.RandomId();
-  run.began = context_.now;
-  proposals_.Add(EntryKind::kEmpty, ScrubOrder{context_.self(), run.id}.Encode(), call,
-                 /*urgent=*/true, [this, call, id = run.id](const Result<Outcome>& outcome) {
-                   if (!outcome.ok()) return call->Finish(outcome.error());
-                   if (run_ && run_->id == id) run_->index = context_.applied;
-                 });
+  run.id = env_.RandomId();
+  run.began = raft_.now();
+  node_.Propose(EntryKind::kEmpty, ScrubCommand{raft_.self(), run.id}.Encode(), call,
+                /*urgent=*/true, [this, call, id = run.id](const Result<Outcome>& outcome) {
+                  if (!outcome.ok()) return call->Finish(outcome.error());
+                  if (run_ && run_->id == id) run_->index = raft_.applied();
+                });
   return {};
 }
 
@@ -34,16 +32,16 @@ void Verifier::OnReport(MemberId from, const peer::ScrubReport& report) {
   }
   run_->reports[from] = report;
   // The others have as much to read as this member had.
-  run_->deadline = context_.now + 4 * (context_.now - run_->began) + context_.patience();
+  run_->deadline = raft_.now() + 4 * (raft_.now() - run_->began) + raft_.timing().request_timeout();
 }
 
-void Verifier::OnRows(MemberId from, const peer::RowList& rows) {
+void Verifier::OnRows(MemberId from, const peer::RowsResponse& rows) {
   if (run_ && run_->lists && rows.verification() == run_->id) (*run_->lists)[from] = rows;
 }
 
 void Verifier::AskForRows(Run& run) {
-  peer::PeerMessage note;
-  peer::RowsWanted& wanted = *note.mutable_rows_wanted();
+  peer::PeerMessage message;
+  peer::RowsRequest& wanted = *message.mutable_rows_request();
   wanted.set_verification(run.id);
   const peer::ScrubReport& first = run.reports.begin()->second;
   for (int bucket = 0; bucket < first.buckets_size() && wanted.buckets_size() < int{kMaxBuckets};
@@ -54,24 +52,24 @@ void Verifier::AskForRows(Run& run) {
       wanted.add_buckets(static_cast<std::uint32_t>(bucket));
     }
   }
-  for (const auto& [id, report] : run.reports) context_.post.Send(id, note);
+  for (const auto& [id, report] : run.reports) transport_.Send(id, message);
   run.lists.emplace();
-  run.deadline = wanted.buckets().empty()
-                     ? context_.now
-                     : context_.now + 4 * (context_.now - run.began) + context_.patience();
+  run.deadline = wanted.buckets().empty() ? raft_.now()
+                                          : raft_.now() + 4 * (raft_.now() - run.began) +
+                                                raft_.timing().request_timeout();
 }
 
 void Verifier::Answer(const Run& run) const {
   holdfastpb::VerifyResponse response;
-  response.mutable_header()->set_cluster_id(Raw(context_.identity.cluster));
-  response.mutable_header()->set_member_id(Raw(context_.self()));
+  response.mutable_header()->set_cluster_id(Raw(transport_.cluster()));
+  response.mutable_header()->set_member_id(Raw(raft_.self()));
   response.set_index(Raw(run.index.value_or(LogIndex())));
   const auto name_of = [&](MemberId id) {
-    const MemberInfo* member = context_.membership().Find(id);
-    return member != nullptr ? member->profile.name : context_.NameOf(id);
+    const MemberInfo* member = raft_.membership().Find(id);
+    return member != nullptr ? member->profile.name : raft_.membership().NameOf(id);
   };
   std::set<std::uint64_t> digests;
-  for (const MemberInfo& member : context_.membership().members) {
+  for (const MemberInfo& member : raft_.membership().members) {
     holdfastpb::VerifyResponse::Replica& replica = *response.add_replicas();
     replica.set_id(Raw(member.id));
     replica.set_name(member.profile.name);
@@ -88,10 +86,10 @@ void Verifier::Answer(const Run& run) const {
   // For each name, the sum of its rows on each member. A list that was cut short proves nothing.
   std::map<std::pair<std::uint32_t, std::string>, std::map<MemberId, std::uint64_t>> sums;
   std::vector<MemberId> listed;
-  for (const auto& [id, list] : run.lists.value_or(std::map<MemberId, peer::RowList>())) {
+  for (const auto& [id, list] : run.lists.value_or(std::map<MemberId, peer::RowsResponse>())) {
     if (list.cut_short()) continue;
     listed.push_back(id);
-    for (const peer::RowList::Row& row : list.rows())
+    for (const peer::RowsResponse::Row& row : list.rows())
       sums[{row.table(), row.name()}][id] += row.hash();
   }
   for (auto& [row, by_member] : sums) {
@@ -112,20 +110,19 @@ void Verifier::Answer(const Run& run) const {
   run.call->Reply(response.SerializeAsString());
 }
 
-void Verifier::Review() {
+void Verifier::Tick() {
   if (run_ && run_->call->done()) run_.reset();
   if (!run_) return;
   Run& run = *run_;
   if (!run.lists) {
-    const bool all =
-        std::ranges::all_of(context_.membership().members, [&](const MemberInfo& member) {
-          return run.reports.contains(member.id) ||
-                 (member.id != context_.self() && links_.Up(member.id) == nullptr);
-        });
-    if (run.reports.empty() || (!all && context_.now < run.deadline)) return;
+    const bool all = std::ranges::all_of(raft_.membership().members, [&](const MemberInfo& member) {
+      return run.reports.contains(member.id) ||
+             (member.id != raft_.self() && peers_.Up(member.id) == nullptr);
+    });
+    if (run.reports.empty() || (!all && raft_.now() < run.deadline)) return;
     AskForRows(run);
   }
-  if (run.lists && run.lists->size() < run.reports.size() && context_.now < run.deadline) return;
+  if (run.lists && run.lists->size() < run.reports.size() && raft_.now() < run.deadline) return;
   Answer(run);
   run_.reset();
 }

@@ -14,6 +14,8 @@
 
 #include "core/io/loop.h"
 
+#include "core/base/text.h"
+
 namespace holdfast {
 namespace {
 constexpr Duration kRepeatWindow = 10s;
@@ -73,15 +75,14 @@ void BlockBrokenPipeSignal() {
 }
 
 // One call makes one line, whatever the text holds.
-std::string Escaped(std::string_view text, bool json) {
+std::string Escaped(std::string_view text) {
   std::string out;
   for (const char c : text) {
     if (static_cast<unsigned char>(c) < ' ') {
       out += fmt::format("\\u{:04x}", static_cast<int>(c));
-      continue;
+    } else {
+      out += c;
     }
-    if (json && (c == '"' || c == '\\')) out += '\\';
-    out += c;
   }
   return out;
 }
@@ -175,11 +176,16 @@ class AsyncLog final : public Log {
   void Submit(LogLevel level, std::string_view line) {
     static constexpr std::array<std::string_view, 4> kNames{"debug", "info", "warn", "error"};
     const std::string_view name = kNames.at(static_cast<std::size_t>(level));
-    const std::string text = Escaped(line, options_.json && !options_.bare);
-    logger_->log(spdlog::level::info, options_.bare ? text
-                                      : options_.json
-                                          ? fmt::format(R"("level":"{}","msg":"{}")", name, text)
-                                          : fmt::format("{:5} {}", name, text));
+    std::string text;
+    if (options_.bare) {
+      text = Escaped(line);
+    } else if (options_.json) {
+      text = fmt::format(R"("level":"{}","msg":)", name);
+      AppendJsonString(text, line);
+    } else {
+      text = fmt::format("{:5} {}", name, Escaped(line));
+    }
+    logger_->log(spdlog::level::info, text);
     ++submitted_;
   }
 

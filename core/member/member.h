@@ -1,54 +1,93 @@
 #pragma once
+#include <deque>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "core/api/service.h"
 #include "core/api/state_machine.h"
+#include "core/base/bytes.h"
 #include "core/diagnostics/backup_report.h"
 #include "core/env/env.h"
 #include "core/env/member_options.h"
+#include "core/server/options.h"
+#include "core/storage/identity_file.h"
 
 namespace holdfast {
-struct Context;
-struct ServerOptions;
-class RpcServer;
+class Bootstrap;
+class Replica;
+struct PeerInput;
 
 // One whole member, with no socket, thread or clock of its own: the runtime and the simulator run
-// this same code. Calls and frames are taken at any time, and the work is done in turns, so all
-// that arrived together becomes one append, one sync and one message to each peer.
+// this same code. It is a Bootstrap until it has a cluster, and then a Replica, unless that cluster
+// has been fenced. Calls and frames are taken at any time, and the work is done in turns.
 //
 // The Env's workers must outlive it, and run no `done` callback once it is gone.
-class Member : public Service {
+class Member final : public Service {
  public:
   // Reads the data directory. After that it waits for the disk only in the turn in which it enters
   // a cluster, and in the one that ends with ExitCode::kRejoin.
-  static Result<std::unique_ptr<Member>> Open(MemberOptions options, const ServerOptions& frontend,
-                                              Env world, Instant now);
+  static Result<std::unique_ptr<Member>> Open(MemberOptions options, const ServerOptions& server,
+                                              Env env, Instant now);
+  ~Member() override;
 
-  virtual void OnFrame(std::string frame) = 0;
+  void Serve(CallPtr call) override;
+  void OnFrame(std::string frame);
   // Nothing listens at that peer URL.
-  virtual void OnRefused(const std::string& url) = 0;
+  void OnRefused(const std::string& url);
   // Due whenever Env::wake has been called, and at the time that the last turn returned.
-  virtual Instant Turn(Instant now) = 0;
+  Instant Turn(Instant now);
 
-  // Hands over and finishes what is under way, after which stopped() is true.
-  virtual void Stop() = 0;
-  [[nodiscard]] virtual bool stopped() const = 0;
+  // Transfers the leadership and finishes what is under way, after which stopped() is true.
+  void Stop();
+  [[nodiscard]] bool stopped() const;
   // Not null once the member cannot go on. It must then get no further turn.
-  [[nodiscard]] virtual const Exit* exit() const = 0;
+  [[nodiscard]] const Exit* exit() const { return exit_ ? &*exit_ : nullptr; }
 
-  // Zero until it has entered one.
-  [[nodiscard]] virtual ClusterId cluster() const = 0;
+  // Zero unless it is a Replica.
+  [[nodiscard]] ClusterId cluster() const;
   // Its next turn enters a cluster.
-  [[nodiscard]] virtual bool entering() const = 0;
-  virtual void ReportBackup(const BackupReport& report) = 0;
+  [[nodiscard]] bool entering() const;
   // It follows a leader, and nothing is known to be wrong with it.
-  [[nodiscard]] virtual bool current() const = 0;
+  [[nodiscard]] bool current() const;
   // Only while current(). The pieces of a snapshot file.
-  virtual std::unique_ptr<StateReader> Backup() = 0;
+  std::unique_ptr<StateReader> Backup();
+  // Only once it has been current().
+  void ReportBackup(const BackupReport& report);
 
-  // For inspection. Null until the member has entered a cluster.
-  [[nodiscard]] virtual const Context* context() const = 0;
-  virtual RpcServer* frontend() = 0;
+ private:
+  friend struct MemberInspector;  // The simulator's.
+
+  // Calls that come before the member has caught up wait for that. Past either bound they fail.
+  static constexpr std::size_t kMaxEarlyCalls = 1024;
+  static constexpr Duration kEarlyCallTimeout = 3s;
+
+  Member(MemberOptions options, const ServerOptions& server, Env env, Instant now);
+  Status OpenDirectory();
+  Status Resume(storage::MemberIdentity identity);
+  Status StartBootstrap(const std::optional<storage::MemberIdentity>& stored);
+  Status StartReplica(const storage::MemberIdentity& identity);
+  Instant BootstrapTurn(const PeerInput& input);
+  void FencedTurn(const PeerInput& input);
+  void ReleaseEarlyCalls();
+  [[nodiscard]] MemberState state() const;
+  [[nodiscard]] std::string WhyNotServing() const;
+
+  const MemberOptions options_;
+  const ServerOptions server_options_;
+  const Env env_;
+  Instant now_;
+  Instant due_ = kNever;
+  std::vector<SharedBytes> frames_;
+  std::vector<std::string> refused_;
+  std::deque<std::pair<Instant, CallPtr>> early_;
+  std::optional<Exit> exit_;
+  bool stopping_ = false;
+
+  // It is one of these three.
+  std::unique_ptr<Bootstrap> bootstrap_;
+  std::unique_ptr<Replica> replica_;
+  std::optional<storage::MemberIdentity> fenced_;
 };
 }  // namespace holdfast

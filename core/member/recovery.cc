@@ -17,8 +17,8 @@ Result<Membership> DecodeMembership(std::string_view bytes, std::string_view fil
 }
 
 Status LoadSnapshot(storage::FileSystem& files, const storage::MemberIdentity& identity,
-                    const std::string& name, StateMachine& machine, Recovery& recovery) {
-  std::unique_ptr<StateLoader> loader = machine.Load();
+                    const std::string& name, Recovery& recovery) {
+  std::unique_ptr<StateLoader> loader = recovery.machine->Load();
   auto reader = storage::SnapshotReader::Open(files, name);
   HOLDFAST_TRY(reader);
   const storage::SnapshotHead& head = reader->head();
@@ -29,10 +29,10 @@ Status LoadSnapshot(storage::FileSystem& files, const storage::MemberIdentity& i
   HOLDFAST_TRY(loader->Finish());
   auto membership = DecodeMembership(head.membership, name);
   HOLDFAST_TRY(membership);
-  recovery.raft.base = {head.mark, head.clock, std::move(*membership)};
-  recovery.snapshot_bytes = reader->size();
-  recovery.copied_from = head.source == identity.member ? kNoMember : head.source;
-  recovery.state = std::move(loader);
+  recovery.node.raft.base = {head.last, head.clock, std::move(*membership)};
+  recovery.node.snapshot_bytes = reader->size();
+  recovery.node.copied_from = head.source == identity.member ? kNoMember : head.source;
+  loader->Install();
   return {};
 }
 
@@ -65,7 +65,7 @@ Status CheckOwnership(const MemberOptions& options, const storage::MemberIdentit
   return foreign("it knows none of the other members in --initial-cluster");
 }
 
-Status SetDamageAside(const MemberOptions& options, const Env& world, MemberId self,
+Status SetDamageAside(const MemberOptions& options, const Env& env, MemberId self,
                       Recovery& recovery) {
   storage::WalContents& contents = recovery.contents;
   const std::optional<Error>& damage =
@@ -81,51 +81,49 @@ Status SetDamageAside(const MemberOptions& options, const Env& world, MemberId s
         damage->ToString() + ". No other member has a copy to repair it from: restore a backup");
   }
   recovery.repair = damage->ToString();
-  world.log.Fault(recovery.repair + "; setting it aside, and fetching what it held from peers");
+  env.log.Fault(recovery.repair + "; setting it aside, and fetching what it held from peers");
   // Files from a repair that is still unfinished may be the last copy of something.
-  if (contents.hard_state.owed <= contents.end)
-    HOLDFAST_TRY(storage::RemoveFilesSetAside(world.files));
+  if (contents.hard_state.lost_through <= contents.end)
+    HOLDFAST_TRY(storage::RemoveFilesSetAside(env.files));
   if (contents.damage) {
-    contents.hard_state.owed = std::max(contents.hard_state.owed, contents.end);
-    HOLDFAST_TRY(recovery.log->Rebuild(recovery.raft.base.mark, contents));
+    contents.hard_state.lost_through = std::max(contents.hard_state.lost_through, contents.end);
+    HOLDFAST_TRY(recovery.node.wal->Rebuild(recovery.node.raft.base.last, contents));
   }
   if (!recovery.snapshot_damage) return {};
-  const auto snapshots = storage::ListNumbered(world.files, storage::kSnapshotPrefix);
+  const auto snapshots = storage::ListNumbered(env.files, storage::kSnapshotPrefix);
   HOLDFAST_TRY(snapshots);
   for (const std::uint64_t number : *snapshots) {
-    HOLDFAST_TRY(storage::SetAside(world.files, storage::SnapshotName(LogIndex(number))));
+    HOLDFAST_TRY(storage::SetAside(env.files, storage::SnapshotName(LogIndex(number))));
   }
   return {};
 }
 }  // namespace
 
 Result<Recovery> ReadDirectory(storage::FileSystem& files, const storage::MemberIdentity& identity,
-                               std::size_t segment_bytes, StateMachine& machine) {
-  Recovery recovery;
-  if (!recovery.charter.ParseFromString(identity.charter))
-    return storage::Damage("identity", "its charter cannot be read");
-  auto founders = DecodeMembership(recovery.charter.founders(), "identity");
-  HOLDFAST_TRY(founders);
-  recovery.raft.base.membership = std::move(*founders);
+                               std::size_t segment_bytes) {
+  auto decoded_identity = ClusterIdentity::Decode(identity);
+  HOLDFAST_TRY(decoded_identity);
+  Recovery recovery{std::move(*decoded_identity)};
+  recovery.node.raft.base.membership = recovery.identity.founders;
+  recovery.node.ancestors = AncestorsOf(recovery.identity.record);
 
   const auto snapshots = storage::ListNumbered(files, storage::kSnapshotPrefix);
   HOLDFAST_TRY(snapshots);
   if (!snapshots->empty()) {
     const std::string name = storage::SnapshotName(LogIndex(snapshots->back()));
-    if (const Status loaded = LoadSnapshot(files, identity, name, machine, recovery);
-        !loaded.ok()) {
+    if (const Status loaded = LoadSnapshot(files, identity, name, recovery); !loaded.ok()) {
       if (loaded.error().code != Code::kDataLoss) return loaded.error();
       recovery.snapshot_damage = loaded.error();
     }
   }
-  recovery.log = std::make_unique<storage::Wal>(files, identity.directory, segment_bytes);
-  auto contents = recovery.log->Open(recovery.raft.base.mark);
+  recovery.node.wal = std::make_unique<storage::Wal>(files, identity.directory, segment_bytes);
+  auto contents = recovery.node.wal->Open(recovery.node.raft.base.last);
   HOLDFAST_TRY(contents);
   recovery.contents = std::move(*contents);
 
-  recovery.latest = recovery.raft.base.membership;
+  recovery.latest = recovery.node.raft.base.membership;
   if (const auto& entry = recovery.contents.last_membership;
-      entry && entry->index > recovery.raft.base.mark.index) {
+      entry && entry->index > recovery.node.raft.base.last.index) {
     auto decoded = DecodeMembership(entry->data.view(), "the log");
     HOLDFAST_TRY(decoded);
     recovery.latest = std::move(*decoded);
@@ -133,23 +131,22 @@ Result<Recovery> ReadDirectory(storage::FileSystem& files, const storage::Member
   return recovery;
 }
 
-Result<Recovery> Recover(const MemberOptions& options, const Env& world,
-                         const storage::MemberIdentity& identity, StateMachine& machine) {
-  Result<Recovery> recovery = ReadDirectory(world.files, identity, options.segment_bytes, machine);
+Result<Recovery> Recover(const MemberOptions& options, const Env& env,
+                         const storage::MemberIdentity& identity) {
+  Result<Recovery> recovery = ReadDirectory(env.files, identity, options.segment_bytes);
   HOLDFAST_TRY(recovery);
-  const Membership founders = *DecodeMembership(recovery->charter.founders(), "identity");
   // Its flags still name the cluster that it outlived.
-  if (recovery->charter.predecessor() == 0 && !recovery->snapshot_damage)
-    HOLDFAST_TRY(CheckOwnership(options, identity, founders, recovery->latest));
+  if (recovery->identity.record.predecessor() == 0 && !recovery->snapshot_damage)
+    HOLDFAST_TRY(CheckOwnership(options, identity, recovery->identity.founders, recovery->latest));
   if (recovery->latest.feature_level > options.max_feature_level) {
     return Error(Code::kFailedPrecondition,
                  TooOld(recovery->latest.feature_level, options.max_feature_level));
   }
-  if (!recovery->contents.damage) HOLDFAST_TRY(recovery->log->Resume());
-  HOLDFAST_TRY(SetDamageAside(options, world, identity.member, *recovery));
-  recovery->raft.hard_state = recovery->contents.hard_state;
-  recovery->raft.committed = recovery->contents.committed;
-  recovery->raft.entries = std::move(recovery->contents.entries);
+  if (!recovery->contents.damage) HOLDFAST_TRY(recovery->node.wal->Resume());
+  HOLDFAST_TRY(SetDamageAside(options, env, identity.member, *recovery));
+  recovery->node.raft.hard_state = recovery->contents.hard_state;
+  recovery->node.raft.committed = recovery->contents.committed;
+  recovery->node.raft.entries = std::move(recovery->contents.entries);
   return recovery;
 }
 }  // namespace holdfast

@@ -1,393 +1,273 @@
 #include "core/member/replica.h"
 
-#include <fmt/core.h>
+#include <algorithm>
 
 #include "core/api/errors.h"
-#include "core/diagnostics/describe.h"
+#include "core/cluster/bootstrap.h"
 
 namespace holdfast {
 namespace {
-constexpr std::size_t kApplyBytesPerTurn = 1 << 20;
-constexpr Duration kTickInterval = 500ms;
-constexpr Duration kIdleTickInterval = 2s;
-// A removed member lingers this long, to answer the call that removed it.
-constexpr Duration kFarewell = 200ms;
-
-Context MakeContext(const MemberOptions& options, const Env& world,
-                    const storage::MemberIdentity& identity, Recovery& recovery, Instant now) {
-  const std::uint64_t process = world.RandomId();
-  const LogIndex applied = recovery.raft.base.mark.index;
-  return {.options = options,
-          .world = world,
-          .identity = identity,
-          .charter = recovery.charter,
-          .process = process,
-          .raft = raft::Raft(identity.member, process, std::move(recovery.raft), now),
-          .post = PeerTransport(world.network, identity.cluster, identity.member),
-          .now = now,
-          .applied = applied,
-          .timing = {},
-          .exit = {},
-          .copied_from = recovery.copied_from,
-          .repairs = recovery.repair.empty() ? 0U : 1U,
-          .last_repair = recovery.repair};
-}
+constexpr Duration kClockEntryInterval = 500ms;
+constexpr Duration kIdleClockEntryInterval = 2s;
 }  // namespace
 
-Replica::Replica(const MemberOptions& options, const Env& world,
-                 const storage::MemberIdentity& identity, Recovery recovery, StateMachine& machine,
-                 Inspectable& inspectable, Instant now)
-    : context_(MakeContext(options, world, identity, recovery, now)),
-      machine_(machine),
-      log_(context_, std::move(recovery.log)),
-      rollback_(context_.raft),
-      links_(context_, rollback_, ClusterToken(context_)),
-      vitals_(context_, links_, log_),
-      succession_(context_, links_, vitals_),
-      roster_(context_, links_),
-      intake_(context_, std::bind_front(&ConfChanger::Enqueue, &roster_)),
-      proposals_(context_, intake_),
-      barriers_(context_),
-      doorman_(context_, links_, proposals_),
-      cluster_calls_(context_, proposals_, barriers_),
-      saver_(context_, machine, log_, recovery.snapshot_bytes),
-      sender_(context_, machine),
-      receiver_(context_, machine),
-      healer_(context_, inspectable, links_, proposals_, barriers_, saver_, receiver_),
-      reporter_(context_, links_, inspectable),
-      had_leader_(now) {
-  standing_.ancestors = AncestorsOf(context_.charter);
-  FollowMembership();
-  UpdateStanding();
-}
-
-void Replica::CatchUp() {
-  while (context_.applied < context_.raft.committed() && !context_.exit && !context_.corrupt)
-    ApplySlice();
-  caught_up_ = context_.applied > LogIndex() && !context_.raft.owes_entries() &&
-               context_.applied_membership().Find(context_.self()) != nullptr;
-  UpdateStanding();
-}
-
-void Replica::ConfirmCaughtUp() {
-  if (const auto debt = rollback_.KnownDebt()) context_.raft.ResumeVoting(debt->term, debt->end);
-  if (caught_up_ || stopped_ || context_.corrupt || std::exchange(confirming_, true)) return;
-  barriers_.Add([this](const Status& status) {
-    confirming_ = false;
-    caught_up_ = status.ok();
-    UpdateStanding();
-    Wake();
-  });
-}
-
-void Replica::ReportBackup(const BackupReport& report) {
-  const std::string before = std::exchange(context_.backup_problem, report.problem);
-  if (!report.problem.empty()) {
-    ++tallies_.backups_failed;
-    const std::string text = "a backup failed: " + report.problem;
-    before != report.problem ? context_.Announce(event::kBackup, LogLevel::kError, text)
-                             : context_.log().Fault(text);
-    return;
+Replica::Replica(const MemberOptions& options, const ServerOptions& server, const Env& env,
+                 Recovery recovery, Instant now)
+    : env_(env),
+      identity_(std::move(recovery.identity)),
+      machine_(std::move(recovery.machine)),
+      now_(now),
+      transport_(env.network, identity_.stored.cluster, identity_.stored.member),
+      events_(env.log, env.RandomId(), transport_.self(), options.name,
+              [this] { return env_.WallTime(now_); }),
+      node_(options, env, transport_, events_, *machine_, std::move(recovery.node), now),
+      raft_(node_.raft()),
+      rollback_(raft_),
+      peers_(options, env, raft_, rollback_, transport_, events_, identity_.Token(options)),
+      health_(options, env, node_, peers_, events_),
+      lifecycle_(options, node_, peers_, health_),
+      admission_(options, env, identity_, node_, transport_),
+      foreign_(options, identity_, raft_, peers_, lifecycle_, transport_, env.log),
+      publisher_(options, node_, identity_.stored.directory),
+      controller_(options, node_, peers_, health_, events_, identity_.founders.voters()),
+      cluster_calls_(env, node_, events_, transport_.cluster()),
+      repairer_(options, env, identity_.stored, node_, *machine_, peers_, health_, transport_,
+                events_),
+      diagnostics_(options, env, node_, *machine_, peers_, health_, transport_, events_),
+      server_(server, *machine_, *this, {env.log, env.audit, env.hasher, env.random_bytes}) {
+  status_.cluster = transport_.cluster();
+  status_.ancestors = AncestorsOf(identity_.record);
+  status_.self = raft_.self();
+  if (!recovery.repair.empty()) {
+    health_.CountRepair(recovery.repair);
+    events_.Record(event::kRepair, LogLevel::kError,
+                   recovery.repair + "; fetching what it held from peers");
   }
-  tallies_.newest_backup = report.saved_at;
-  if (!report.saved.empty()) context_.log().Info("saved the backup " + report.saved);
-  if (!before.empty()) context_.Announce(event::kBackup, LogLevel::kInfo, "backups work again");
+  while (node_.may_apply()) Apply();
+  lifecycle_.OnReplayed();
+  UpdateStatus();
 }
 
-void Replica::BeginTurn(Instant now, Duration lag) {
-  context_.now = now;
-  context_.raft.SetTime(now);
-  vitals_.NoteLag(lag);
-  if (lag > context_.timing.heartbeat / 2) {
-    context_.raft.Excuse(lag);
-    links_.Excuse(lag);
-    had_leader_ = std::min(had_leader_ + lag, now);
+// All that arrived together becomes one append, one sync and one message to each peer. So every
+// phase that can propose comes before Replicate.
+Instant Replica::Turn(Instant now, Duration lag, PeerInput input) {
+  // First, so that a pause of this process is not taken for the silence of its peers.
+  AdvanceTime(now, lag);
+  // Before any timeout is acted on, as the heartbeat that is awaited may be among these.
+  Receive(std::move(input));
+  server_.BeginTurn(now);
+  const Instant scrub_due = Decide();
+  // Before applying, so that the disk and the followers work while this member applies.
+  Replicate();
+  Apply();
+  // Last, as snapshots, events and watchers all follow from what was applied.
+  const Instant due = Finish();
+  return std::max(now, std::min({scrub_due, due, server_.EndTurn(now)}));
+}
+
+void Replica::AdvanceTime(Instant now, Duration lag) {
+  now_ = now;
+  const bool paused = lag > raft_.timing().heartbeat / 2;
+  node_.SetTime(now, paused ? lag : Duration());
+  health_.RecordLag(lag);
+  if (paused) {
+    peers_.DiscountPause(lag);
+    lifecycle_.DiscountPause(lag);
   }
-  if (lag > context_.timing.election) returned_ = now;
-  log_.Collect();
-  UpdateStanding();
+  UpdateStatus();
 }
 
-void Replica::OnMessage(Envelope envelope) {
-  if (!doorman_.Screen(envelope)) return;
-  context_.post.NoteReceived(envelope);
-  if (!reporter_.OnMessage(envelope)) Dispatch(envelope);
+void Replica::Receive(PeerInput input) {
+  for (Envelope& envelope : input.messages) {
+    foreign_.OnMessage(envelope);
+    if (!admission_.Admit(envelope)) continue;
+    transport_.CountReceived(envelope);
+    Dispatch(envelope);
+  }
+  for (const std::string& url : input.refused_urls) {
+    const MemberId id = transport_.MemberAt(url);
+    if (id == kNoMember) continue;
+    rollback_.OnRefused(id);
+    if (peers_.OnRefused(id)) next_tick_ = {};
+    if (id == raft_.leader()) node_.SuspectLeader();
+  }
+  for (peer::PeerMessage& message : transport_.TakeOwn()) {
+    Envelope own{transport_.cluster(), raft_.self(), raft_.self(), {}, std::move(message)};
+    Dispatch(own);
+  }
 }
 
+// Each module takes the kinds of message that are its own.
 void Replica::Dispatch(Envelope& envelope) {
-  peer::PeerMessage& note = envelope.note;
-  if (envelope.raft) {
-    if (rollback_.OnRaftMessage(*envelope.raft)) context_.raft.Step(std::move(*envelope.raft));
-  } else if (note.has_ping()) {
-    if (rollback_.OnPing(envelope.from, note.ping())) {
-      context_.raft.Abstain();
-      caught_up_ = false;
-      ++context_.repairs;
-      context_.last_repair = "its data directory was an old copy";
-      context_.Announce(event::kRepair, LogLevel::kError,
-                        "this member started from an old copy of its data directory, as " +
-                            context_.NameOf(envelope.from) +
-                            " shows. It does not vote or serve until it has caught up");
-      UpdateStanding();
-    }
-    if (links_.OnPing(envelope.from, note.ping())) next_review_ = {};
-    vitals_.OnPing(envelope.from, note.ping());
-    if (envelope.from == context_.raft.leader() &&
-        next_review_ - context_.now < ReviewInterval() * 3 / 4)
-      next_review_ = {};
-  } else if (note.has_forward()) {
-    intake_.OnForward(envelope.from, *note.mutable_forward());
-  } else if (note.has_rejection()) {
-    proposals_.OnRejection(note.rejection());
-  } else if (note.has_piece()) {
-    receiver_.OnPiece(envelope.from, *note.mutable_piece());
-  } else if (note.has_piece_ack()) {
-    sender_.OnAck(envelope.from, note.piece_ack());
-  } else if (note.has_snapshot_wanted()) {
-    sender_.OnWanted(envelope.from, note.snapshot_wanted());
-  } else {
-    healer_.OnNote(envelope.from, note);
+  if (envelope.message.has_ping()) return OnPing(envelope.from, envelope.message.ping());
+  if (envelope.raft && !rollback_.OnRaftMessage(*envelope.raft)) return;
+  diagnostics_.OnMessage(envelope);
+  repairer_.OnMessage(envelope.from, envelope.message);
+  node_.OnMessage(envelope);
+}
+
+void Replica::OnPing(MemberId from, const peer::Ping& ping) {
+  if (rollback_.OnPing(from, ping)) {
+    node_.Abstain();
+    lifecycle_.CatchUpAgain();
+    health_.CountRepair("its data directory was an old copy");
+    events_.Announce(event::kRepair, LogLevel::kError,
+                     "this member started from an old copy of its data directory, as " +
+                         raft_.membership().NameOf(from) +
+                         " shows. It does not vote or serve until it has caught up");
+    UpdateStatus();
   }
+  health_.OnPing(from, ping);
+  const bool nearly_due = from == raft_.leader() && next_tick_ - now_ < TickInterval() * 3 / 4;
+  if (peers_.OnPing(from, ping) || nearly_due) next_tick_ = {};
 }
 
-void Replica::OnRefused(const std::string& url) {
-  const MemberId id = context_.post.MemberAt(url);
-  rollback_.OnRefused(id);
-  if (links_.OnRefused(id)) next_review_ = {};
-  if (id != kNoMember && id == context_.raft.leader()) context_.raft.SuspectLeader();
+// Returns when the next slice of a scrub is due.
+Instant Replica::Decide() {
+  const Instant scrub_due = repairer_.Flush();
+  const Instant heartbeat = raft_.leading() != nullptr ? raft_.leading()->next_heartbeat : kNever;
+  if (now_ >= std::min(next_tick_, heartbeat)) Tick();
+  if (const auto installed = node_.InstallSnapshot()) repairer_.OnInstalled(*installed);
+  lifecycle_.AskWhetherCaughtUp();
+  node_.FlushRequests();
+  controller_.Flush();
+  return scrub_due;
 }
 
-void Replica::Review() {
-  vitals_.Review(/*unable=*/stop_by_ != kNever);
-  // A leader that has stopped hearing us may go on being heard for a while.
-  if (links_.JustLost(context_.raft.leader())) context_.raft.SuspectLeader();
-  context_.timing = vitals_.timing();
-  context_.raft.SetTiming(context_.timing);
-  succession_.Review();
-  roster_.Review();
-  doorman_.Review();
-  healer_.Review();
-  Tick();
-  const bool follows = context_.raft.leader() != kNoMember && context_.raft.leading() == nullptr;
-  next_review_ = context_.now + ReviewInterval() * (follows ? 9 : 8) / 8;
+// The health of this member and its peers comes first, as the others decide by it.
+void Replica::Tick() {
+  if (const auto lost = rollback_.KnownLoss()) node_.ResumeVoting(lost->term, lost->end);
+  health_.Tick(lifecycle_.stopping());
+  // A leader that has stopped hearing this member may go on being heard for a while.
+  if (peers_.JustLost(raft_.leader())) node_.SuspectLeader();
+  node_.SetTiming(health_.timing());
+  controller_.Tick();
+  publisher_.Tick();
+  repairer_.Tick();
+  AppendClockEntry();
+  const bool follows = raft_.leader() != kNoMember && raft_.leading() == nullptr;
+  next_tick_ = now_ + TickInterval() * (follows ? 9 : 8) / 8;
 }
 
-// Waking is most of what an idle member costs. So the leader reviews along with its heartbeats, and
-// a follower waits a little longer, to do so when the leader's ping has woken it anyway.
-Duration Replica::ReviewInterval() const {
-  return std::min<Duration>(context_.timing.heartbeat, 100ms);
+// Waking is most of what an idle member costs. So the leader ticks along with its heartbeats, and a
+// follower waits a little longer, to tick when the leader's ping has woken it anyway.
+Duration Replica::TickInterval() const {
+  return std::min<Duration>(raft_.timing().heartbeat, 100ms);
 }
 
 // An empty entry records the replicated clock, is where digests are compared, and tries the disks.
-void Replica::Tick() {
-  raft::Raft& raft = context_.raft;
-  if (!raft.accepting()) return;
-  const RaftLog& log = raft.log();
-  const bool busy = machine_.NeedsClock() || log.last() > ticked_;
-  if (context_.now - ticked_at_ < (busy ? kTickInterval : kIdleTickInterval)) return;
-  raft.Propose(EntryKind::kEmpty, {}, {});
-  ticked_ = log.last();
-  ticked_at_ = context_.now;
+void Replica::AppendClockEntry() {
+  if (!raft_.accepting()) return;
+  const bool busy = machine_->NeedsClock() || raft_.log().last() > clock_entry_;
+  if (now_ - clock_entry_at_ < (busy ? kClockEntryInterval : kIdleClockEntryInterval)) return;
+  node_.AppendEmpty({});
+  clock_entry_ = raft_.log().last();
+  clock_entry_at_ = now_;
 }
 
-Instant Replica::EndTurn() {
-  raft::Raft& raft = context_.raft;
-  for (peer::PeerMessage& note : context_.post.TakeOwn()) {
-    Envelope envelope{
-        context_.identity.cluster, context_.self(), context_.self(), {}, std::move(note)};
-    Dispatch(envelope);
-  }
-  const Instant healer_due = healer_.Flush();
-  const Instant heartbeat = raft.leading() != nullptr ? raft.leading()->next_heartbeat : kNever;
-  if (context_.now >= std::min(next_review_, heartbeat)) Review();
-  if (auto arrival = receiver_.Flush()) Install(std::move(*arrival));
-  ConfirmCaughtUp();
-  proposals_.Flush();
-  roster_.Flush();
-  barriers_.Flush();
-  sender_.Flush();
-  raft.Flush();
-  // The disk and the followers get to work before this member turns to applying.
-  log_.Flush(/*closing=*/stop_by_ != kNever);
-  FollowMembership();
-  for (const raft::Message& message : raft.TakeMessages()) context_.post.Send(message);
-  context_.world.network.Flush();
+void Replica::Replicate() {
+  node_.Replicate(/*closing=*/lifecycle_.stopping());
+  health_.ObserveRole();
+  // Proposals and reads may have been waiting for a leader.
+  if (raft_.leader() != kNoMember &&
+      (raft_.leader() != status_.leader || raft_.term() != status_.term))
+    Wake();
+  UpdateStatus();
+}
 
-  FollowLeader();
-  UpdateStanding();
-  ApplySlice();
-  if (context_.corrupt) UpdateStanding();
-  barriers_.Release();
+void Replica::Apply() {
+  node_.Apply([this](const LogEntry& entry) {
+    repairer_.OnApplied(entry);
+    if (node_.corrupt() || entry.kind == EntryKind::kMembership) UpdateStatus();
+  });
   cluster_calls_.Flush();
-  const Instant saver_due = saver_.Flush();
-  const MemberOptions& options = context_.options;
-  raft.Trim(context_.applied, options.least_tail_bytes,
-            std::max(options.most_tail_bytes, machine_.bytes() / 2));
-  WindDown();
-  reporter_.Flush();
-  if ((context_.applied < raft.committed() && !context_.corrupt) || context_.post.has_own())
-    return context_.now;
-  return std::min({next_review_, raft.NextDeadline(), healer_due, saver_due});
 }
 
-void Replica::ApplySlice() {
-  const RaftLog& log = context_.raft.log();
-  const LogIndex start = context_.applied;
-  while (context_.applied < context_.raft.committed() && !context_.corrupt &&
-         log.BytesBetween(start, context_.applied) < kApplyBytesPerTurn) {
-    const LogEntry& entry = log.At(context_.applied + 1);
-    if (!machine_.Understands(entry) ||
-        (entry.kind == EntryKind::kMembership &&
-         log.MembershipAt(entry.index).feature_level > context_.options.max_feature_level)) {
-      context_.exit = {
-          ExitCode::kTooOld,
-          fmt::format("log entry {} needs a newer version of Holdfast", Raw(entry.index))};
-      return;
-    }
-    standing_.applied = context_.applied = entry.index;
-    const bool awaited = proposals_.Awaits(entry.origin);
-    Result<Outcome> outcome = machine_.Apply(entry, awaited);
-    saver_.NoteApplied(entry);
-    healer_.NoteApplied(entry);
-    if (awaited && !context_.corrupt) proposals_.Resolve(entry.origin, std::move(outcome));
-  }
+Instant Replica::Finish() {
+  const Instant due = node_.Finish();
+  lifecycle_.Finish(admission_.removed());
+  UpdateStatus();
+  CheckExit();
+  diagnostics_.Flush(exit_);
+  return transport_.has_own() ? now_ : std::min(due, next_tick_);
 }
 
-void Replica::Install(SnapshotReceiver::Arrival arrival) {
-  const LogIndex index = arrival.base.mark.index;
-  const bool replaces_log = context_.raft.Restore(std::move(arrival.base));
-  // Mending the state leaves the log, the term and the vote as they are.
-  if (!replaces_log && !(context_.corrupt && index >= context_.applied)) return;
-  context_.Announce(event::kSnapshot, LogLevel::kInfo,
-                    fmt::format("caught up from a snapshot of {} bytes", arrival.bytes));
-  standing_.applied = context_.applied = index;
-  arrival.state->Install();
-  ++tallies_.snapshots_installed;
-  healer_.NoteInstalled(arrival.source);
-  saver_.NoteInstalled(arrival.bytes);
-  log_.EndSegment();
-  log_.Release(index);
-  proposals_.GiveUpSent();
-}
-
-void Replica::FollowMembership() {
-  if (context_.membership() == known_members_) return;
-  const std::optional<std::string> warning = ZoneWarning(context_.membership());
-  if (warning && warning != ZoneWarning(known_members_)) context_.log().Warn(*warning);
-  known_members_ = context_.membership();
-  context_.post.SetMembers(known_members_);
-}
-
-void Replica::FollowLeader() {
-  const raft::Raft& raft = context_.raft;
-  const MemberId leader = raft.leader();
-  if (leader != kNoMember) followed_ = had_leader_ = context_.now;
-  if (led_ && raft.leading() == nullptr && !yielding_) vitals_.Penalise();
-  led_ = raft.leading() != nullptr;
-  yielding_ = led_ && raft.leading()->successor != kNoMember;
-  if (leader == kNoMember || raft.term() == announced_) return;
-  announced_ = raft.term();
-  ++tallies_.leader_changes;
-  context_.log().Info(fmt::format(
-      "{} leads term {}", led_ ? "this member" : context_.NameOf(leader), Raw(raft.term())));
-  Wake();  // For the proposals and reads that were waiting for a leader.
-}
-
-void Replica::UpdateStanding() {
-  const raft::Raft& raft = context_.raft;
-  const MemberInfo* self = context_.membership().Find(context_.self());
-  standing_.cluster = context_.identity.cluster;
-  standing_.self = context_.self();
-  standing_.leader = raft.leader();
-  standing_.term = raft.term();
-  standing_.committed = raft.committed();
-  standing_.applied = context_.applied;
-  standing_.learner = self != nullptr && self->learner && !self->joining && !self->standby;
-  doorman_.caught_up = caught_up_;
-  standing_.corrupt = context_.corrupt;
-  standing_.feature_level = context_.applied_membership().feature_level;
+void Replica::UpdateStatus() {
+  const MemberInfo* self = raft_.membership().Find(raft_.self());
+  const Lifecycle::Condition condition = lifecycle_.condition();
+  status_.state = condition.state;
+  status_.unfit.reset();
+  if (condition.state != MemberState::kServing) status_.unfit = condition.reason;
+  status_.leader = raft_.leader();
+  status_.term = raft_.term();
+  status_.committed = raft_.committed();
+  status_.feature_level = raft_.applied_membership().feature_level;
+  status_.learner = self != nullptr && self->learner && !self->joining && !self->standby;
+  status_.corrupt = node_.corrupt();
   // Holders need time to find the new leader, and those cut off with the old one to give up on it.
-  standing_.may_expire = raft.accepting() && !context_.corrupt &&
-                         context_.now - raft.leading()->since >= context_.timing.election;
-  const char* unfit =
-      exit_at_ != kNever     ? "this member has been removed"
-      : stop_by_ != kNever   ? "this member is stopping"
-      : !caught_up_          ? "this member is catching up with the cluster"
-      : context_.corrupt     ? "this member is repairing its state"
-      : vitals_.disk_stuck() ? "this member's disk is stuck"
-      : raft.leader() == kNoMember && context_.now - had_leader_ > context_.leaderless_after()
-          ? "this member has no leader"
-          : nullptr;
-  standing_.state = exit_at_ != kNever ? MemberState::kRemoved
-                    : !caught_up_      ? MemberState::kCatchingUp
-                    : context_.corrupt ? MemberState::kRepairing
-                    : unfit != nullptr ? MemberState::kDegraded
-                                       : MemberState::kServing;
-  if (unfit == nullptr) {
-    standing_.unfit.reset();
-  } else {
-    standing_.unfit = unfit;
+  status_.may_expire = raft_.accepting() && !node_.corrupt() &&
+                       now_ - raft_.leading()->since >= raft_.timing().election;
+}
+
+// Only here does a running member wait for its disk.
+void Replica::CheckExit() {
+  for (const auto* exit :
+       {&node_.exit(), &health_.exit(), &repairer_.exit(), &foreign_.exit(), &lifecycle_.exit()}) {
+    if (*exit) exit_ = *exit;
   }
+  Status written;
+  if (!foreign_.fenced().empty()) {
+    storage::MemberIdentity stored = identity_.stored;
+    stored.fenced = foreign_.fenced();
+    exit_ = {ExitCode::kRejoin, stored.fenced};
+    written = storage::WriteIdentity(env_.files, stored);
+  } else if (exit_ && exit_->code == ExitCode::kRejoin) {
+    std::vector<std::string> contacts;
+    for (const MemberInfo& member : raft_.membership().members)
+      contacts.push_back(member.peer_urls.front());
+    written = PrepareToRejoin(env_, contacts);
+  }
+  if (!written.ok()) exit_ = {ExitCode::kDiskFailed, written.error().message};
 }
 
 void Replica::Stop() {
-  if (stop_by_ != kNever) return;
-  context_.Record(event::kStop, LogLevel::kInfo, "stopping, as asked");
-  stop_by_ = context_.now + std::min<Duration>(500ms + 3 * context_.timing.election, 8s);
-  next_review_ = {};
-  Wake();
+  if (lifecycle_.stopping()) return;
+  events_.Record(event::kStop, LogLevel::kInfo, "stopping, as asked");
+  lifecycle_.Stop();
+  next_tick_ = {};
 }
 
-void Replica::WindDown() {
-  const raft::Raft& raft = context_.raft;
-  if (exit_at_ == kNever && doorman_.removed()) {
-    exit_at_ = context_.now + kFarewell;
-    // One that was at work has been sent away on purpose. One that was absent is wanted back.
-    const bool absent = followed_ == Instant() ||
-                        context_.now - followed_ > 2 * context_.timing.election ||
-                        context_.now - returned_ < 2 * context_.timing.election;
-    if (absent && context_.options.self_managed()) {
-      context_.exit = {ExitCode::kRejoin, "this member was removed while it was away"};
-    }
-  }
-  // Preparing to rejoin writes to the disk, and nothing may keep a removed member from leaving.
-  const bool cannot_rejoin =
-      context_.exit && context_.exit->code == ExitCode::kRejoin && log_.stalled_for() > 1s;
-  if (context_.now >= exit_at_ || cannot_rejoin) {
-    context_.exit = {ExitCode::kRemoved, "this member has been removed from the cluster"};
-  }
-  if (stop_by_ == kNever || stopped_) return;
-  const bool can_elect = links_.reach() >= std::max<std::size_t>(context_.membership().quorum(), 2);
-  const bool succeeded = raft.leading() == nullptr && raft.leader() != kNoMember;
-  const bool quiet =
-      proposals_.size() == 0 && barriers_.size() == (confirming_ ? 1 : 0) && log_.sealed();
-  if (context_.now < stop_by_ && !(quiet && (succeeded || !can_elect))) return;
-  stopped_ = true;
-  proposals_.GiveUpAll(errors::kStopped.Because("this member is stopping"));
-  barriers_.GiveUpAll(errors::kStopped.Because("this member is stopping"));
+bool Replica::current() const {
+  return status_.state == MemberState::kServing && status_.leader != kNoMember &&
+         !machine_->damage();
+}
+
+// A call may have waited since the server let it in.
+bool Replica::TakesRequests() const {
+  const MemberState state = lifecycle_.condition().state;
+  return !stopped() && (state == MemberState::kServing || state == MemberState::kDegraded);
 }
 
 void Replica::Propose(std::string command, CallPtr call, bool urgent,
                       std::function<void(Result<Outcome>)> done) {
-  if (stopped_ || context_.corrupt) return done(errors::kStopped);
-  if (log_.full() && context_.raft.leading() != nullptr &&
-      links_.reach() <= context_.membership().quorum()) {
+  if (!TakesRequests()) return done(errors::kStopped);
+  if (node_.wal().full() && raft_.leading() != nullptr &&
+      peers_.reach() <= raft_.membership().quorum())
     return done(errors::kNoSpace.Because("the leader's disk is full"));
-  }
-  proposals_.Add(EntryKind::kCommand, std::move(command), std::move(call), urgent, std::move(done));
+  node_.Propose(EntryKind::kCommand, std::move(command), std::move(call), urgent, std::move(done));
   Wake();
 }
 
 void Replica::ReadIndex(std::function<void(const Status&)> done) {
-  if (stopped_ || context_.corrupt) return done(errors::kStopped);
-  barriers_.Add(std::move(done));
+  if (!TakesRequests()) return done(errors::kStopped);
+  node_.ReadIndex(std::move(done));
   Wake();
 }
 
 void Replica::ServeCluster(CallPtr call, bool brief) {
   const Method method = call->info().method;
   if (method == Method::kResync || method == Method::kVerify) {
-    healer_.Serve(call);
+    repairer_.Serve(call);
   } else if (method == Method::kClusterInit) {
     call->Finish(Error(Code::kAlreadyExists, "this member is in a cluster already"));
   } else {
@@ -396,24 +276,8 @@ void Replica::ServeCluster(CallPtr call, bool brief) {
   Wake();
 }
 
-std::unique_ptr<StateReader> Replica::Backup() {
-  return std::make_unique<SnapshotStream>(context_, machine_);
-}
-
-void Replica::Describe(holdfastpb::DescribeResponse& out) const {
-  DescribeReplica(context_, links_, vitals_, out);
-}
-
 void Replica::DescribePeerStatus(holdfastpb::DescribeResponse& out) const {
-  healer_.Describe(out);
-  reporter_.canvass().Describe(out);
-}
-
-void Replica::Measure(holdfastpb::MetricsResponse& out) const {
-  Tallies tallies = tallies_;
-  tallies.snapshots_saved = saver_.saved();
-  tallies.proposals_pending = proposals_.size();
-  tallies.reads_pending = barriers_.size();
-  MeasureReplica(context_, links_, vitals_, tallies, out);
+  repairer_.Describe(out);
+  diagnostics_.DescribePeerStatus(out);
 }
 }  // namespace holdfast

@@ -1,115 +1,120 @@
 #pragma once
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "core/cluster/cluster_calls.h"
-#include "core/cluster/conf_changer.h"
-#include "core/cluster/leader_placement.h"
+#include "core/cluster/cluster_controller.h"
+#include "core/cluster/foreign_clusters.h"
 #include "core/cluster/peer_admission.h"
-#include "core/diagnostics/backup_report.h"
-#include "core/diagnostics/metrics.h"
-#include "core/diagnostics/reporter.h"
+#include "core/cluster/profile_publisher.h"
+#include "core/diagnostics/diagnostics.h"
 #include "core/integrity/repairer.h"
 #include "core/member/recovery.h"
-#include "core/replication/read_index_batcher.h"
-#include "core/replication/snapshot_receiver.h"
-#include "core/replication/snapshot_saver.h"
-#include "core/replication/snapshot_sender.h"
-#include "core/server/consensus.h"
+#include "core/server/rpc_server.h"
 
 namespace holdfast {
-// Keeps a StateMachine in step with the cluster. It runs its parts in order, and decides when the
-// member is unfit, stops or leaves.
-class Replica : public Consensus {
+// What has arrived from the peer links since the last turn.
+struct PeerInput {
+  std::vector<Envelope> messages;
+  std::vector<std::string> refused_urls;  // Nothing listens there.
+};
+
+// A member that is in a cluster. It builds the modules, and runs them in turns. It decides nothing
+// itself.
+class Replica final : private Consensus {
  public:
-  Replica(const MemberOptions& options, const Env& world, const storage::MemberIdentity& identity,
-          Recovery recovery, StateMachine& machine, Inspectable& inspectable, Instant now);
-
   // Applies what the disk shows to be committed, so that the state does not go back on a restart.
-  void CatchUp();
+  Replica(const MemberOptions& options, const ServerOptions& server, const Env& env,
+          Recovery recovery, Instant now);
 
-  // A turn is BeginTurn, any OnMessage and OnRefused, and EndTurn, which says when the next is due.
-  // `lag` is how much later than that this one has come.
-  void BeginTurn(Instant now, Duration lag);
-  void OnMessage(Envelope envelope);
-  void OnRefused(const std::string& url);
-  Instant EndTurn();
-
-  void ReportBackup(const BackupReport& report);
-  [[nodiscard]] const std::string& fenced() const { return doorman_.fenced(); }
+  void Serve(CallPtr call) { server_.Serve(std::move(call)); }
+  // `lag` is how much later this turn has come than the last one asked for. Returns when the next
+  // is due.
+  Instant Turn(Instant now, Duration lag, PeerInput input);
   void Stop();
-  [[nodiscard]] bool stopped() const { return stopped_; }
-  [[nodiscard]] const Context& context() const { return context_; }
+  void ReportBackup(const BackupReport& report) {
+    diagnostics_.OnBackup(report);
+    health_.SetBackupProblem(report.problem);
+  }
+  std::unique_ptr<StateReader> Backup() override { return node_.Snapshot(); }
+
+  [[nodiscard]] const MemberStatus& status() const override {
+    status_.applied = raft_.applied();  // The server also asks while an entry is being applied.
+    return status_;
+  }
+  // It follows a leader, and nothing is known to be wrong with it.
+  [[nodiscard]] bool current() const;
+  [[nodiscard]] bool stopped() const { return lifecycle_.stopped(); }
+  // With ExitCode::kRejoin, the identity file has been rewritten for the next start.
+  [[nodiscard]] const std::optional<Exit>& exit() const { return exit_; }
+
+ private:
+  friend struct MemberInspector;  // The simulator's.
+
+  // The phases of a turn, in order.
+  void AdvanceTime(Instant now, Duration lag);
+  void Receive(PeerInput input);
+  Instant Decide();
+  void Replicate();
+  void Apply();
+  Instant Finish();
+
+  void Dispatch(Envelope& envelope);
+  void OnPing(MemberId from, const peer::Ping& ping);
+  void Tick();
+  [[nodiscard]] Duration TickInterval() const;
+  void AppendClockEntry();
+  void UpdateStatus();
+  void CheckExit();
+  [[nodiscard]] bool TakesRequests() const;
 
   void Propose(std::string command, CallPtr call, bool urgent,
                std::function<void(Result<Outcome>)> done) override;
   void ReadIndex(std::function<void(const Status&)> done) override;
   void ServeCluster(CallPtr call, bool brief) override;
-  std::unique_ptr<StateReader> Backup() override;
-  void Describe(holdfastpb::DescribeResponse& out) const override;
-  void Measure(holdfastpb::MetricsResponse& out) const override;
+  void Describe(holdfastpb::DescribeResponse& out) const override { diagnostics_.Describe(out); }
+  void Measure(holdfastpb::MetricsResponse& out) const override { diagnostics_.Measure(out); }
   void CollectPeerStatus(std::function<void()> done) override {
-    reporter_.canvass().Ask(std::move(done));
+    diagnostics_.CollectPeerStatus(std::move(done));
   }
   void DescribePeerStatus(holdfastpb::DescribeResponse& out) const override;
   void ListEvents(const holdfastpb::EventsRequest& request,
                   holdfastpb::EventsResponse& out) const override {
-    reporter_.ListEvents(request, out);
+    diagnostics_.ListEvents(request, out);
   }
   void RecordEvent(std::string_view kind, LogLevel level, const std::string& text) override {
-    context_.Announce(kind, level, text);
+    events_.Announce(kind, level, text);
   }
-  [[nodiscard]] const MemberStatus& status() const override { return standing_; }
-  [[nodiscard]] ClusterTime clock() const override { return context_.raft.clock(); }
-  void Wake() override { context_.world.wake(); }
+  [[nodiscard]] ClusterTime clock() const override { return raft_.clock(); }
+  void Wake() override { env_.wake(); }
 
- private:
-  void Dispatch(Envelope& envelope);
-  void Review();
-  [[nodiscard]] Duration ReviewInterval() const;
-  void Tick();
-  void ApplySlice();
-  void Install(SnapshotReceiver::Arrival arrival);
-  void FollowMembership();
-  void FollowLeader();
-  void UpdateStanding();
-  void WindDown();
-  void ConfirmCaughtUp();
-
-  Context context_;
-  StateMachine& machine_;
-  WalWriter log_;
+  const Env& env_;
+  const ClusterIdentity identity_;
+  const std::unique_ptr<KvStateMachine> machine_;
+  Instant now_;
+  PeerTransport transport_;
+  EventLog events_;
+  RaftNode node_;
+  const raft::Raft& raft_;
   RollbackDetector rollback_;
-  FailureDetector links_;
-  LocalHealth vitals_;
-  LeaderPlacement succession_;
-  ConfChanger roster_;
-  ProposalDeduper intake_;
-  ProposalQueue proposals_;
-  ReadIndexBatcher barriers_;
-  PeerAdmission doorman_;
+  FailureDetector peers_;
+  LocalHealth health_;
+  Lifecycle lifecycle_;
+  PeerAdmission admission_;
+  ForeignClusters foreign_;
+  ProfilePublisher publisher_;
+  ClusterController controller_;
   ClusterCalls cluster_calls_;
-  SnapshotSaver saver_;
-  SnapshotSender sender_;
-  SnapshotReceiver receiver_;
-  Repairer healer_;
-  Reporter reporter_;
+  Repairer repairer_;
+  Diagnostics diagnostics_;
+  mutable MemberStatus status_;
+  RpcServer server_;
 
-  MemberStatus standing_;
-  Tallies tallies_;
-  Membership known_members_;
-  Instant next_review_;
-  LogIndex ticked_;
-  Instant ticked_at_;
-  Instant had_leader_;
-  Instant returned_;  // When it last woke from a long pause.
-  Instant followed_;  // The last time that it really had one.
-  Term announced_;
-  bool caught_up_ = false;
-  bool confirming_ = false;
-  bool led_ = false;
-  bool yielding_ = false;
-  Instant stop_by_ = kNever;
-  Instant exit_at_ = kNever;
-  bool stopped_ = false;
+  Instant next_tick_;
+  LogIndex clock_entry_;
+  Instant clock_entry_at_;
+  std::optional<Exit> exit_;
 };
 }  // namespace holdfast

@@ -1,9 +1,6 @@
 #include "core/member/restore.h"
 
-#include "core/member/consensus_relay.h"
 #include "core/member/recovery.h"
-#include "core/peer/ancestors.h"
-#include "core/server/rpc_server.h"
 #include "core/storage/files.h"
 #include "core/storage/snapshot_file.h"
 
@@ -14,12 +11,8 @@ constexpr Duration kRevisionEpoch =
 constexpr int kMaxAncestors = 64;
 
 // A state with no cluster around it.
-class Bench : private Logger, private Worker {
+class OfflineState {
  public:
-  Bench()
-      : state_({}, relay_,
-               {*this, *this, *this, [](std::size_t size) { return std::string(size, '\1'); }}) {}
-
   Status LoadBackup(storage::FileSystem& folder, const std::string& name) {
     auto reader = storage::SnapshotReader::Open(folder, name);
     if (!reader.ok() && reader.error().code == Code::kDataLoss) {
@@ -27,7 +20,7 @@ class Bench : private Logger, private Worker {
                    "only backups of Holdfast can be read, not etcd's");
     }
     HOLDFAST_TRY(reader);
-    const std::unique_ptr<StateLoader> loader = state_.Load();
+    const std::unique_ptr<StateLoader> loader = state_->Load();
     HOLDFAST_TRY(reader->ReadRest([&](std::string_view chunk) { return loader->Add(chunk); }));
     HOLDFAST_TRY(loader->Finish());
     loader->Install();
@@ -39,22 +32,23 @@ class Bench : private Logger, private Worker {
   Status LoadDirectory(storage::FileSystem& directory) {
     const auto identity = storage::ReadIdentity(directory);
     HOLDFAST_TRY(identity);
-    if (!*identity || !(*identity)->born())
+    if (!*identity || !(*identity)->in_cluster())
       return Error(Code::kFailedPrecondition, "it holds no member's data");
-    auto read = ReadDirectory(directory, **identity, 0, state_);
+    auto read = ReadDirectory(directory, **identity, 0);
     HOLDFAST_TRY(read);
     if (!read->contents.whole) return read->snapshot_damage.value_or(*read->contents.damage);
-    if (read->state) read->state->Install();
-    head_ = {(*identity)->cluster, read->raft.base.mark,      read->raft.base.clock, {},
-             (*identity)->member,  AncestorsOf(read->charter)};
+    state_ = std::move(read->machine);
+    head_ = {(*identity)->cluster,       read->node.raft.base.last,
+             read->node.raft.base.clock, {},
+             (*identity)->member,        AncestorsOf(read->identity.record)};
     members_ = read->latest;
-    const Membership founders = Membership::Decode(read->charter.founders()).value_or(Membership());
-    recovered_ = read->charter.predecessor() != 0 && founders.Find((*identity)->member) != nullptr;
+    recovered_ = read->identity.record.predecessor() != 0 &&
+                 read->identity.founders.Find((*identity)->member) != nullptr;
     for (const LogEntry& entry : read->contents.entries) {
-      if (!state_.Understands(entry))
+      if (!state_->Understands(entry))
         return Error(Code::kFailedPrecondition, "its log needs a newer version of Holdfast");
-      static_cast<void>(state_.Apply(entry, /*wanted=*/false));
-      head_.mark = {entry.term, entry.index};
+      static_cast<void>(state_->Apply(entry, /*wanted=*/false));
+      head_.last = {entry.term, entry.index};
       head_.clock = entry.clock;
       if (entry.kind == EntryKind::kCommand && entry.index > read->contents.committed) ++in_doubt_;
     }
@@ -62,28 +56,34 @@ class Bench : private Logger, private Worker {
   }
 
   [[nodiscard]] StateSummary Describe() const {
-    StateSummary holdings{head_.cluster, head_.mark,     in_doubt_,       state_.revision(),
-                          state_.keys(), state_.bytes(), state_.digest(), {},
-                          recovered_};
+    StateSummary summary{head_.cluster,
+                         head_.last,
+                         in_doubt_,
+                         state_->revision(),
+                         static_cast<std::uint64_t>(state_->store().keys->tree().totals().keys),
+                         state_->bytes(),
+                         state_->store().digest(),
+                         {},
+                         recovered_};
     for (const MemberInfo& member : members_.members)
-      holdings.members.push_back(member.profile.name);
-    return holdings;
+      summary.members.push_back(member.profile.name);
+    return summary;
   }
 
   // The identity is written last: until then, the directory is as it was.
   Result<StateSummary> Seed(storage::FileSystem& directory, std::uint64_t new_id, std::int64_t bump,
                             Duration wall_time, bool supersede) {
-    peer::BootstrapRecord charter;
-    charter.set_seed(state_.digest() | 1);  // The same for every restore of this state.
+    peer::BootstrapRecord record;
+    record.set_seed(state_->store().digest() | 1);  // The same for every restore of this state.
     // Each earlier restore has put its cluster one jump further ahead of the clock.
     const std::int64_t by_clock =
         (wall_time - kRevisionEpoch).count() + std::ssize(head_.ancestors) * kRevisionJump;
-    const std::int64_t jump = std::max<std::int64_t>(by_clock - Raw(state_.revision()), 0) + bump;
-    state_.Rebase(jump);
+    const std::int64_t jump = std::max<std::int64_t>(by_clock - Raw(state_->revision()), 0) + bump;
+    state_->Rebase(jump);
     storage::SnapshotHead head = head_;
     // Sessions are named by log indexes, so those must not come round again either.
-    head.mark = {Term(1), head_.mark.index + static_cast<std::uint64_t>(jump + kRevisionJump)};
-    const std::unique_ptr<StateReader> reader = state_.Pin();
+    head.last = {Term(1), head_.last.index + static_cast<std::uint64_t>(jump + kRevisionJump)};
+    const std::unique_ptr<StateReader> reader = state_->Pin();
     HOLDFAST_TRY(
         storage::WriteSnapshot(directory, storage::kSeedName, head, [&]() -> Result<std::string> {
           std::string chunk;
@@ -91,30 +91,24 @@ class Bench : private Logger, private Worker {
           }
           return chunk;
         }));
-    charter.add_ancestors(Raw(head_.cluster));
+    record.add_ancestors(Raw(head_.cluster));
     for (const ClusterId ancestor : head_.ancestors) {
-      if (charter.ancestors_size() < kMaxAncestors) charter.add_ancestors(Raw(ancestor));
+      if (record.ancestors_size() < kMaxAncestors) record.add_ancestors(Raw(ancestor));
     }
-    charter.set_seed_index(Raw(head.mark.index));
+    record.set_seed_index(Raw(head.last.index));
     if (supersede) {
-      charter.set_predecessor(Raw(head_.cluster));
-      charter.set_survivor(Raw(head_.source));
+      record.set_predecessor(Raw(head_.cluster));
+      record.set_survivor(Raw(head_.source));
     }
-    storage::MemberIdentity unborn;
-    unborn.directory = new_id;
-    unborn.charter = charter.SerializeAsString();
-    HOLDFAST_TRY(storage::WriteIdentity(directory, unborn));
+    storage::MemberIdentity identity;
+    identity.directory = new_id;
+    identity.bootstrap_record = record.SerializeAsString();
+    HOLDFAST_TRY(storage::WriteIdentity(directory, identity));
     return Describe();
   }
 
  private:
-  void Write(LogLevel /*level*/, std::string_view /*line*/) override {}
-  void Run(std::function<void()> /*job*/, std::function<void()> /*done*/) override {
-    HOLDFAST_CHECK(false);
-  }
-
-  ConsensusRelay relay_;
-  RpcServer state_;
+  std::unique_ptr<KvStateMachine> state_ = std::make_unique<KvStateMachine>();
   storage::SnapshotHead head_;
   Membership members_;
   std::uint64_t in_doubt_ = 0;
@@ -123,15 +117,15 @@ class Bench : private Logger, private Worker {
 }  // namespace
 
 Result<StateSummary> ExamineBackup(storage::FileSystem& folder, const std::string& name) {
-  Bench bench;
-  HOLDFAST_TRY(bench.LoadBackup(folder, name));
-  return bench.Describe();
+  OfflineState state;
+  HOLDFAST_TRY(state.LoadBackup(folder, name));
+  return state.Describe();
 }
 
 Result<StateSummary> ExamineDirectory(storage::FileSystem& directory) {
-  Bench bench;
-  HOLDFAST_TRY(bench.LoadDirectory(directory));
-  return bench.Describe();
+  OfflineState state;
+  HOLDFAST_TRY(state.LoadDirectory(directory));
+  return state.Describe();
 }
 
 Result<StateSummary> SeedFromBackup(storage::FileSystem& folder, const std::string& name,
@@ -145,15 +139,15 @@ Result<StateSummary> SeedFromBackup(storage::FileSystem& folder, const std::stri
   if (revision_jump < 1 || revision_jump > kRevisionJump * kRevisionJump) {
     return Error(Code::kInvalidArgument, "the revision must move forward, by 1 to 10^18");
   }
-  Bench bench;
-  HOLDFAST_TRY(bench.LoadBackup(folder, name));
-  return bench.Seed(empty_directory, new_id, revision_jump, wall_time, /*supersede=*/false);
+  OfflineState state;
+  HOLDFAST_TRY(state.LoadBackup(folder, name));
+  return state.Seed(empty_directory, new_id, revision_jump, wall_time, /*supersede=*/false);
 }
 
 Result<StateSummary> SeedFromOwnLog(storage::FileSystem& directory, std::uint64_t new_id,
                                     Duration wall_time) {
-  Bench bench;
-  HOLDFAST_TRY(bench.LoadDirectory(directory));
-  return bench.Seed(directory, new_id, kRevisionJump, wall_time, /*supersede=*/true);
+  OfflineState state;
+  HOLDFAST_TRY(state.LoadDirectory(directory));
+  return state.Seed(directory, new_id, kRevisionJump, wall_time, /*supersede=*/true);
 }
 }  // namespace holdfast

@@ -7,7 +7,8 @@
 #include "core/base/log_state.h"
 #include "core/base/result.h"
 
-// Turns a backup, or a survivor's data directory, into the seed of a new cluster.
+// Turns a backup, or a survivor's data directory, into a *seed*: a file with the state that a new
+// cluster is founded with.
 namespace holdfast {
 namespace storage {
 class FileSystem;

@@ -13,11 +13,29 @@ void Cut(std::string& text) {
 }
 }  // namespace
 
+void EventLog::Record(std::string_view kind, LogLevel level, const std::string& text) {
+  Event event;
+  event.set_process(process_);
+  event.set_number(latest_ + 1);
+  event.set_time(wall_time_().count());
+  event.set_member(Raw(self_));
+  event.set_name(name_);
+  event.set_kind(std::string(kind));
+  event.set_level(static_cast<std::uint32_t>(level));
+  event.set_text(text);
+  Add(event);
+}
+
+void EventLog::Announce(std::string_view kind, LogLevel level, const std::string& text) {
+  log_.Write(level, text);
+  Record(kind, level, text);
+}
+
 void EventLog::Add(const Event& event) {
   const Place place{event.time(), event.process(), event.number()};
   if (by_time_.contains(place)) return;
   const bool link = event.kind() == event::kLink;
-  std::set<Place>& kept = link ? links_ : others_;
+  std::set<Place>& kept = link ? link_events_ : other_events_;
   if (kept.size() >= (link ? kMaxLinkEvents : kMaxOtherEvents)) {
     if (place < *kept.begin()) return;
     arrivals_.erase(by_time_.extract(*kept.begin()).mapped());

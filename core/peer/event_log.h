@@ -1,11 +1,16 @@
 #pragma once
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <set>
+#include <string>
 #include <tuple>
 
 #include "core/base/event_kinds.h"
+#include "core/base/ids.h"
+#include "core/base/instant.h"
+#include "core/base/logger.h"
 #include "core/peer/peer.pb.h"
 
 namespace holdfast {
@@ -22,9 +27,22 @@ class EventLog {
 
   using Event = holdfastpb::peer::Event;
 
-  // Does nothing if it has the event, or has no room for one so old.
+  // `process` is random for each run. `wall_time` gives the time since 1970.
+  EventLog(Logger& log, std::uint64_t process, MemberId self, std::string name,
+           std::function<Duration()> wall_time)
+      : log_(log),
+        process_(process),
+        self_(self),
+        name_(std::move(name)),
+        wall_time_(std::move(wall_time)) {}
+
+  // Adds an event of this member's. Announce also writes the text to the log.
+  void Record(std::string_view kind, LogLevel level, const std::string& text);
+  void Announce(std::string_view kind, LogLevel level, const std::string& text);
+  // Adds one of any member's. Does nothing if it has the event, or has no room for one so old.
   void Add(const Event& event);
 
+  [[nodiscard]] std::uint64_t process() const { return process_; }
   // By a number that rises with each event that is added.
   [[nodiscard]] const std::map<std::uint64_t, Event>& arrivals() const { return arrivals_; }
   [[nodiscard]] std::uint64_t latest() const { return latest_; }
@@ -39,10 +57,15 @@ class EventLog {
  private:
   using Place = std::tuple<std::int64_t, std::uint64_t, std::uint64_t>;  // Time, process, number.
 
+  Logger& log_;
+  std::uint64_t process_;
+  MemberId self_;
+  std::string name_;
+  std::function<Duration()> wall_time_;
   std::map<std::uint64_t, Event> arrivals_;
   std::map<Place, std::uint64_t> by_time_;
-  std::set<Place> links_;
-  std::set<Place> others_;
+  std::set<Place> link_events_;
+  std::set<Place> other_events_;
   std::uint64_t latest_ = 0;
 };
 }  // namespace holdfast

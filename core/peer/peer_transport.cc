@@ -5,7 +5,7 @@
 namespace holdfast {
 namespace {
 constexpr std::uint8_t kRaftFrame = 1;
-constexpr std::uint8_t kNoteFrame = 2;
+constexpr std::uint8_t kMessageFrame = 2;
 }  // namespace
 
 std::optional<Envelope> DecodeEnvelope(const SharedBytes& frame) {
@@ -21,10 +21,18 @@ std::optional<Envelope> DecodeEnvelope(const SharedBytes& frame) {
   if (kind == kRaftFrame) {
     envelope.raft = raft::Decode(frame.Slice(body), envelope.from);
     if (envelope.raft) return envelope;
-  } else if (kind == kNoteFrame) {
-    if (envelope.note.ParseFromArray(body.data(), static_cast<int>(body.size()))) return envelope;
+  } else if (kind == kMessageFrame) {
+    if (envelope.message.ParseFromArray(body.data(), static_cast<int>(body.size())))
+      return envelope;
   }
   return std::nullopt;
+}
+
+peer::PeerMessage MakeRefusal(peer::Refusal::Reason reason, const std::string& text) {
+  peer::PeerMessage message;
+  message.mutable_refusal()->set_reason(reason);
+  message.mutable_refusal()->set_text(text);
+  return message;
 }
 
 void PeerTransport::SetMembers(const Membership& membership) {
@@ -49,8 +57,8 @@ void PeerTransport::Learn(MemberId id, const std::string& url, bool even_if_list
       it->second = {{url}, 0, it->second.traffic};
     return;
   }
-  if (strangers_.size() >= kMaxStrangers) strangers_.clear();
-  strangers_[id] = url;
+  if (unlisted_.size() >= kMaxUnlisted) unlisted_.clear();
+  unlisted_[id] = url;
 }
 
 MemberId PeerTransport::MemberAt(const std::string& url) const {
@@ -64,8 +72,8 @@ const std::string* PeerTransport::UrlOf(MemberId id) const {
   if (const auto it = members_.find(id); it != members_.end()) {
     return &it->second.urls[it->second.attempts % it->second.urls.size()];
   }
-  const auto it = strangers_.find(id);
-  return it == strangers_.end() ? nullptr : &it->second;
+  const auto it = unlisted_.find(id);
+  return it == unlisted_.end() ? nullptr : &it->second;
 }
 
 void PeerTransport::BeginFrame(std::uint8_t kind, MemberId to) {
@@ -82,7 +90,7 @@ void PeerTransport::SendFrame(const std::string& url, MemberId to, bool bulk) {
   network_.Send(url, bulk ? PeerChannel::kBulk : PeerChannel::kControl, frame_);
 }
 
-void PeerTransport::NoteReceived(const Envelope& envelope) {
+void PeerTransport::CountReceived(const Envelope& envelope) {
   if (const auto it = members_.find(envelope.from); it != members_.end())
     it->second.traffic.received += envelope.bytes;
 }
@@ -101,21 +109,22 @@ void PeerTransport::Send(const raft::Message& message) {
   SendFrame(*url, message.peer, bulk);
 }
 
-void PeerTransport::Send(MemberId to, const peer::PeerMessage& note) {
-  if (to == self_) return own_.push_back(note);
-  if (const std::string* url = UrlOf(to)) SendTo(*url, to, note);
+void PeerTransport::Send(MemberId to, const peer::PeerMessage& message) {
+  if (to == self_) return own_.push_back(message);
+  if (const std::string* url = UrlOf(to)) SendTo(*url, to, message);
 }
 
-void PeerTransport::SendToAny(const std::string& name, const peer::PeerMessage& note) {
-  BeginFrame(kNoteFrame, kNoMember);
-  note.AppendToString(&frame_);
+void PeerTransport::SendToAny(const std::string& name, const peer::PeerMessage& message) {
+  BeginFrame(kMessageFrame, kNoMember);
+  message.AppendToString(&frame_);
   network_.SendToAny(name, frame_);
 }
 
-void PeerTransport::SendTo(const std::string& url, MemberId to, const peer::PeerMessage& note) {
-  BeginFrame(kNoteFrame, to);
-  note.AppendToString(&frame_);
-  const bool bulk = note.has_forward() || note.has_piece() || note.has_rows() || note.has_account();
+void PeerTransport::SendTo(const std::string& url, MemberId to, const peer::PeerMessage& message) {
+  BeginFrame(kMessageFrame, to);
+  message.AppendToString(&frame_);
+  const bool bulk = message.has_forward() || message.has_install_snapshot() || message.has_rows() ||
+                    message.has_status_response();
   SendFrame(url, to, bulk);
 }
 

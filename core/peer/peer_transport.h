@@ -19,18 +19,20 @@ struct Envelope {
   MemberId from{};
   MemberId to{};
   std::optional<raft::Message> raft;
-  peer::PeerMessage note;  // Empty for a Raft message.
+  peer::PeerMessage message;  // Empty for a Raft message.
   std::size_t bytes = 0;
 };
 
 // Nothing if it is malformed.
 std::optional<Envelope> DecodeEnvelope(const SharedBytes& frame);
 
+peer::PeerMessage MakeRefusal(peer::Refusal::Reason reason, const std::string& text);
+
 // Addresses and sends a member's messages. Those for a member with no known URL are dropped.
 class PeerTransport {
  public:
   // URLs learned from members that are not in our membership. At the limit the list starts afresh.
-  static constexpr std::size_t kMaxStrangers = 64;
+  static constexpr std::size_t kMaxUnlisted = 64;
 
   struct Traffic {
     std::uint64_t sent = 0;
@@ -40,15 +42,18 @@ class PeerTransport {
   PeerTransport(Network& network, ClusterId cluster, MemberId self)
       : network_(network), cluster_(cluster), self_(self) {}
 
+  [[nodiscard]] ClusterId cluster() const { return cluster_; }
+  [[nodiscard]] MemberId self() const { return self_; }
+
   void SetMembers(const Membership& membership);
   // Where a member says that it is, which may be news to a log that lags.
   void Learn(MemberId id, const std::string& url, bool even_if_listed = false);
   [[nodiscard]] MemberId MemberAt(const std::string& url) const;
 
   void Send(const raft::Message& message);
-  void Send(MemberId to, const peer::PeerMessage& note);
-  void SendTo(const std::string& url, MemberId to, const peer::PeerMessage& note);
-  void SendToAny(const std::string& name, const peer::PeerMessage& note);
+  void Send(MemberId to, const peer::PeerMessage& message);
+  void SendTo(const std::string& url, MemberId to, const peer::PeerMessage& message);
+  void SendToAny(const std::string& name, const peer::PeerMessage& message);
   // What this member has sent to itself.
   std::vector<peer::PeerMessage> TakeOwn() { return std::exchange(own_, {}); }
   [[nodiscard]] bool has_own() const { return !own_.empty(); }
@@ -56,7 +61,7 @@ class PeerTransport {
   void Reconnect(MemberId id);
 
   // In bytes, and kept only for members.
-  void NoteReceived(const Envelope& envelope);
+  void CountReceived(const Envelope& envelope);
   [[nodiscard]] Traffic TrafficWith(MemberId id) const;
 
  private:
@@ -73,7 +78,7 @@ class PeerTransport {
   ClusterId cluster_;
   MemberId self_;
   std::map<MemberId, Address> members_;
-  std::map<MemberId, std::string> strangers_;
+  std::map<MemberId, std::string> unlisted_;
   std::string frame_;
   std::vector<peer::PeerMessage> own_;
 };

@@ -1,4 +1,4 @@
-// Taking entries from the leader.
+// The follower's side of log replication (thesis, 3.5).
 #include <algorithm>
 
 #include "core/base/check.h"
@@ -11,17 +11,17 @@ Follower& Raft::Follow(MemberId leader) {
   auto& follower = std::get<Follower>(role_);
   follower.leader = leader;
   follower.heard = now_;
-  follower.orphaned = false;
+  follower.leader_suspected = false;
   failed_elections_ = 0;
   return follower;
 }
 
 void Raft::On(MemberId from, AppendEntries& append) {
   Follower& follower = Follow(from);
-  // What is committed here is in every later leader's log.
+  // The consistency check. What is committed here is in every later leader's log, so it passes.
   if (append.previous.index > committed_ && !log_.Holds(append.previous)) {
     const LogIndex hint = log_.LastWithin(append.previous.term, append.previous.index);
-    Send(from, AppendReject{append.previous.index, log_.MarkAt(hint)});
+    Send(from, AppendReject{append.previous.index, log_.IdAt(hint)});
     return;
   }
   const LogIndex end = append.previous.index + append.entries.size();
@@ -49,9 +49,8 @@ void Raft::On(MemberId from, const Heartbeat& heartbeat) {
   heard_clock_at_ = now_;
 }
 
-void Raft::On(MemberId /*from*/, const ReadIndexResponse& reply) { reads_.push_back(reply); }
-
-void Raft::FlushFollower(Follower& follower) {
+void Raft::TickFollower(Follower& follower) {
+  // A vote or an acknowledgement leaves only once it is on disk (thesis, 3.8).
   if (follower.vote_due && hard_state_synced()) {
     follower.vote_due = false;
     Send(hard_state_.vote, RequestVoteResponse{false, true});
@@ -66,7 +65,7 @@ void Raft::FlushFollower(Follower& follower) {
   }
   if (now_ < CampaignTime(follower)) return;
   if (MayCampaign()) {
-    Campaign(/*pre_vote=*/true);
+    StartPreVote();
   } else {
     follower.leader = kNoMember;
   }

@@ -10,7 +10,7 @@ const LogEntry& RaftLog::At(LogIndex index) const {
   return slots_[index - base() - 1].entry;
 }
 
-EntryId RaftLog::MarkAt(LogIndex index) const {
+EntryId RaftLog::IdAt(LogIndex index) const {
   return index == base() ? base_ : EntryId{At(index).term, index};
 }
 
@@ -24,7 +24,7 @@ const Membership& RaftLog::MembershipAt(LogIndex index) const {
 }
 
 LogBase RaftLog::BaseAt(LogIndex index) const {
-  return {MarkAt(index), ClockAt(index), MembershipAt(index)};
+  return {IdAt(index), ClockAt(index), MembershipAt(index)};
 }
 
 std::size_t RaftLog::OffsetAt(LogIndex index) const {
@@ -35,8 +35,8 @@ std::size_t RaftLog::BytesBetween(LogIndex from, LogIndex to) const {
   return from < to ? OffsetAt(to) - OffsetAt(from) : 0;
 }
 
-bool RaftLog::Holds(EntryId mark) const {
-  return mark.index >= base() && mark.index <= last() && MarkAt(mark.index) == mark;
+bool RaftLog::Holds(EntryId id) const {
+  return id.index >= base() && id.index <= last() && IdAt(id.index) == id;
 }
 
 LogIndex RaftLog::LastWithin(Term term, LogIndex index) const {
@@ -70,18 +70,18 @@ void RaftLog::DropAfter(LogIndex index) {
 
 void RaftLog::DropThrough(LogIndex index) {
   if (index <= base()) return;
-  const EntryId mark = MarkAt(index);
+  const EntryId id = IdAt(index);
   base_clock_ = ClockAt(index);
   base_offset_ = OffsetAt(index);
   slots_.erase(slots_.begin(), slots_.begin() + static_cast<std::ptrdiff_t>(index - base()));
-  base_ = mark;
+  base_ = id;
   memberships_.erase(memberships_.begin(), std::prev(memberships_.upper_bound(index)));
 }
 
 void RaftLog::Reset(LogBase base) {
   slots_.clear();
   memberships_.clear();
-  base_ = base.mark;
+  base_ = base.last;
   base_clock_ = base.clock;
   memberships_[base_.index] = std::move(base.membership);
 }

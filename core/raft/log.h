@@ -10,7 +10,7 @@
 namespace holdfast {
 // What is known of the entries before a log's first one: the place of a snapshot.
 struct LogBase {
-  EntryId mark;
+  EntryId last;  // The last entry that it covers.
   ClusterTime clock;
   Membership membership;
 };
@@ -22,25 +22,25 @@ class RaftLog {
 
   [[nodiscard]] LogIndex base() const { return base_.index; }
   [[nodiscard]] LogIndex last() const { return base_.index + slots_.size(); }
-  [[nodiscard]] EntryId end() const { return MarkAt(last()); }
+  [[nodiscard]] EntryId end() const { return IdAt(last()); }
   // For base() < index <= last().
   [[nodiscard]] const LogEntry& At(LogIndex index) const;
   // These take base() too.
-  [[nodiscard]] EntryId MarkAt(LogIndex index) const;
+  [[nodiscard]] EntryId IdAt(LogIndex index) const;
   [[nodiscard]] ClusterTime ClockAt(LogIndex index) const;
   [[nodiscard]] const Membership& MembershipAt(LogIndex index) const;
   [[nodiscard]] LogBase BaseAt(LogIndex index) const;
   // The memory taken by the entries after `from`, up to and including `to`.
   [[nodiscard]] std::size_t BytesBetween(LogIndex from, LogIndex to) const;
 
-  [[nodiscard]] bool Holds(EntryId mark) const;
+  [[nodiscard]] bool Holds(EntryId id) const;
   // The last index, not above `index`, whose term is at most `term`; else the lower of it and
   // base().
   [[nodiscard]] LogIndex LastWithin(Term term, LogIndex index) const;
   // The lowest index after which the entries up to `to` take at most `bytes`.
   [[nodiscard]] LogIndex StartOfTail(LogIndex to, std::size_t bytes) const;
 
-  // A membership takes effect when it is appended (Raft dissertation, 4.1).
+  // A membership takes effect when it is appended (thesis, 4.1).
   [[nodiscard]] const Membership& membership() const { return memberships_.rbegin()->second; }
   [[nodiscard]] LogIndex membership_index() const { return memberships_.rbegin()->first; }
 

@@ -1,8 +1,11 @@
 #include "core/raft/membership.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "core/base/bytes.h"
+#include "core/base/logger.h"
 
 namespace holdfast {
 namespace {
@@ -69,6 +72,12 @@ bool Membership::IsVoter(MemberId id) const {
 
 bool Membership::WasRemoved(MemberId id) const {
   return std::ranges::find(removed, id) != removed.end();
+}
+
+std::string Membership::NameOf(MemberId id) const {
+  const MemberInfo* member = Find(id);
+  return member == nullptr || member->profile.name.empty() ? fmt::format("{:x}", Raw(id))
+                                                           : Quoted(member->profile.name);
 }
 
 std::size_t Membership::voters() const {

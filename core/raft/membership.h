@@ -30,7 +30,7 @@ struct MemberInfo {
   std::vector<std::string> peer_urls;
   MemberProfile profile;
   // The random id of the data directory that it first started on; 0 until then. A member that comes
-  // back on another directory has forgotten its promises, and must not vote.
+  // back on another directory has forgotten its votes and its log, and must not vote.
   std::uint64_t directory = 0;
 
   bool operator==(const MemberInfo&) const = default;
@@ -51,6 +51,8 @@ struct Membership {
   [[nodiscard]] const MemberInfo* Find(MemberId id) const;
   [[nodiscard]] bool IsVoter(MemberId id) const;
   [[nodiscard]] bool WasRemoved(MemberId id) const;
+  // For a log line.
+  [[nodiscard]] std::string NameOf(MemberId id) const;
   [[nodiscard]] std::size_t voters() const;
   [[nodiscard]] std::size_t quorum() const { return voters() / 2 + 1; }
 

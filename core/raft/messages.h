@@ -11,7 +11,7 @@
 // Any of these may be lost, delayed, repeated or reordered.
 namespace holdfast::raft {
 struct RequestVote {
-  // Only asks whether the vote would be given in the next term (Raft dissertation, 9.6).
+  // Only asks whether the vote would be given in the next term (thesis, 9.6).
   bool pre_vote = false;
   EntryId end;
 };
@@ -34,7 +34,7 @@ struct Heartbeat {
   std::uint64_t round = 0;
 };
 
-// A follower's answer to both of those.
+// A follower's answer to AppendEntries and to Heartbeat.
 struct AppendResponse {
   std::uint64_t process = 0;  // Changes when the follower restarts.
   LogIndex synced;            // Up to here its disk holds the leader's entries.
@@ -46,9 +46,10 @@ struct AppendReject {
   EntryId hint;       // The logs can agree up to here at most.
 };
 
+// Asks the receiver to campaign at once (thesis, 3.10).
 struct TimeoutNow {};
 // The leader has stepped down, so nobody need wait for it to time out.
-struct Resignation {};
+struct StepDown {};
 
 struct ReadIndexRequest {
   std::uint64_t id = 0;
@@ -64,7 +65,7 @@ struct Message {
   Term term;
   // The position of each is its number on the wire.
   std::variant<RequestVote, RequestVoteResponse, AppendEntries, Heartbeat, AppendResponse,
-               AppendReject, TimeoutNow, Resignation, ReadIndexRequest, ReadIndexResponse>
+               AppendReject, TimeoutNow, StepDown, ReadIndexRequest, ReadIndexResponse>
       body;
 };
 

@@ -17,6 +17,7 @@ Raft::Raft(MemberId self, std::uint64_t process, Recovered recovered, Instant no
       synced_hard_state_(hard_state_) {
   for (LogEntry& entry : recovered.entries) log_.Append(std::move(entry));
   committed_ = std::clamp(recovered.committed, log_.base(), log_.last());
+  applied_ = log_.base();
   synced_ = written_ = log_.last();
   BecomeFollower(term(), kNoMember);
   SuspectLeader();
@@ -33,30 +34,6 @@ void Raft::BecomeFollower(Term new_term, MemberId leader) {
   jitter_ = random_.Between(0ms, timing_.heartbeat / 8);
 }
 
-// Leases run on the leader's clock, and nobody can renew one while nothing commits. So the clock
-// stands still once a commit is overdue. The allowance must not follow the election timeout, which
-// itself grows during such a stall.
-void Raft::SetTime(Instant now) {
-  const Instant before = std::exchange(now_, now);
-  auto* leader = std::get_if<Leader>(&role_);
-  if (leader == nullptr || leader->uncommitted_since == kNever) return;
-  const Instant overdue = leader->uncommitted_since + kCommitAllowance + 2 * timing_.round_trip;
-  if (now > overdue) leader->clock_base -= now - std::max(before, overdue);
-}
-
-void Raft::Abstain() {
-  hard_state_.owed = kUnknownEnd;
-  if (auto* follower = std::get_if<Follower>(&role_)) follower->vote_due = false;
-  if (leading() != nullptr) Resign();
-}
-
-void Raft::ResumeVoting(Term latest, EntryId end) {
-  if (latest > term()) BecomeFollower(latest, kNoMember);
-  hard_state_.owed = end;
-  // It may have voted in this term already, for anybody.
-  hard_state_.vote = self_;
-}
-
 std::pair<Term, LogIndex> Raft::SyncedInTerm() const {
   const auto* follower = std::get_if<Follower>(&role_);
   const LogIndex verified = leading() != nullptr  ? log_.last()
@@ -65,7 +42,12 @@ std::pair<Term, LogIndex> Raft::SyncedInTerm() const {
   return {synced_hard_state_.term, hard_state_synced() ? std::min(verified, synced_) : LogIndex()};
 }
 
-void Raft::Excuse(Duration pause) {
+void Raft::SetTime(Instant now) {
+  const Instant before = std::exchange(now_, now);
+  if (auto* leader = std::get_if<Leader>(&role_)) StopClockIfStalled(*leader, before);
+}
+
+void Raft::DiscountPause(Duration pause) {
   if (auto* follower = std::get_if<Follower>(&role_)) {
     follower->heard = std::min(follower->heard + pause, now_);
   } else if (auto* leader = std::get_if<Leader>(&role_)) {
@@ -80,6 +62,8 @@ void Raft::Excuse(Duration pause) {
   }
 }
 
+// A higher term makes any member a follower, and a message of a lower one is ignored (thesis, 3.3).
+// A pre-vote's term is not yet real, so votes see to that themselves.
 void Raft::Step(Message message) {
   std::visit(
       [&]<typename Body>(Body& body) {
@@ -96,11 +80,11 @@ void Raft::Step(Message message) {
       message.body);
 }
 
-void Raft::Flush() {
+void Raft::Tick() {
   // In this order a lone voter goes from follower to leader without waiting for another turn.
-  if (auto* follower = std::get_if<Follower>(&role_)) FlushFollower(*follower);
-  if (auto* candidate = std::get_if<Candidate>(&role_)) FlushCandidate(*candidate);
-  if (auto* leader = std::get_if<Leader>(&role_)) FlushLeader(*leader);
+  if (auto* follower = std::get_if<Follower>(&role_)) TickFollower(*follower);
+  if (auto* candidate = std::get_if<Candidate>(&role_)) TickCandidate(*candidate);
+  if (auto* leader = std::get_if<Leader>(&role_)) TickLeader(*leader);
 }
 
 Instant Raft::NextDeadline() const {
@@ -115,13 +99,14 @@ Instant Raft::NextDeadline() const {
   return due;
 }
 
-std::optional<Write> Raft::BeginWrite(bool even_if_empty) {
-  if (writing_) return std::nullopt;
-  if (!even_if_empty && hard_state_synced() && written_ == log_.last()) return std::nullopt;
+Ready Raft::TakeReady(bool record_commit) {
+  Ready ready{std::nullopt, std::exchange(outbox_, {}), std::exchange(read_indexes_, {})};
+  const bool unchanged = hard_state_synced() && written_ == log_.last();
+  if (writing_ || (unchanged && !record_commit)) return ready;
   writing_ = hard_state_;
-  const EntryId previous = log_.MarkAt(written_);
+  ready.write = {hard_state_, log_.IdAt(written_), log_.last(), committed_, unchanged};
   written_ = log_.last();
-  return Write{hard_state_, previous, written_, committed_};
+  return ready;
 }
 
 void Raft::FinishWrite() {
@@ -132,8 +117,8 @@ void Raft::FinishWrite() {
 }
 
 bool Raft::Restore(LogBase base) {
-  const LogIndex index = base.mark.index;
-  const bool replace = index > committed_ && !log_.Holds(base.mark);
+  const LogIndex index = base.last.index;
+  const bool replace = index > committed_ && !log_.Holds(base.last);
   if (replace) {
     // A leader's log holds all that is committed, so this member cannot be a current one.
     if (leading() != nullptr) BecomeFollower(term(), kNoMember);
@@ -145,19 +130,11 @@ bool Raft::Restore(LogBase base) {
   return replace;
 }
 
-void Raft::Trim(LogIndex applied, std::size_t least, std::size_t most) {
-  const LogIndex limit = std::min(applied, synced_);
+void Raft::CompactLog(std::size_t least, std::size_t most) {
+  const LogIndex limit = std::min(applied_, synced_);
   if (limit <= log_.base() || log_.BytesBetween(log_.base(), limit) <= least + least / 4) return;
   log_.DropThrough(std::clamp(needed_after_, log_.StartOfTail(limit, std::max(least, most)),
                               log_.StartOfTail(limit, least)));
-}
-
-void Raft::RequestRead(std::uint64_t id) {
-  if (leading() != nullptr) {
-    On(self_, ReadIndexRequest{id});
-  } else if (leader() != kNoMember) {
-    Send(leader(), ReadIndexRequest{id});
-  }
 }
 
 MemberId Raft::leader() const {
@@ -165,9 +142,4 @@ MemberId Raft::leader() const {
   return leading() != nullptr ? self_ : kNoMember;
 }
 
-ClusterTime Raft::clock() const {
-  if (const Leader* own = leading()) return own->clock_base + (now_ - own->since);
-  const Duration passed = leader() == kNoMember ? Duration() : now_ - heard_clock_at_;
-  return std::max(log_.ClockAt(committed_), heard_clock_ + std::min(passed, timing_.election));
-}
 }  // namespace holdfast::raft

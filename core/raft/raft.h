@@ -2,6 +2,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -12,6 +13,8 @@
 #include "core/raft/messages.h"
 #include "core/raft/roles.h"
 
+// Section numbers here and in the code around Raft are those of Diego Ongaro's thesis, "Consensus:
+// Bridging Theory and Practice".
 namespace holdfast::raft {
 // Timing decides only how soon things happen. No value here can make an answer wrong.
 struct Timing {
@@ -22,6 +25,11 @@ struct Timing {
   // It should lead only if nobody else can, so it takes no short cut to a campaign.
   bool reluctant = false;
   Duration round_trip{};  // To the farthest voter.
+
+  // How long a caller waits for a write or a ReadIndex.
+  [[nodiscard]] Duration request_timeout() const { return 5s + 4 * election; }
+  // How long an election may go on before the member says that it has no leader.
+  [[nodiscard]] Duration leaderless_after() const { return 1s + 3 * election; }
 };
 
 // What the disk held.
@@ -32,19 +40,30 @@ struct Recovered {
   LogIndex committed;
 };
 
-// What to put on disk: the entries after `previous` up to `last`, in place of any that were there.
+// What to put in the WAL: the entries after `previous` up to `last`, in place of any that were
+// there.
 struct Write {
   HardState hard_state;
   EntryId previous;
   LogIndex last;
   LogIndex committed;
+  bool commit_only = false;  // Nothing else has changed.
 };
 
-// One member's Raft: elections, replication, membership and read barriers. It has no clock, socket
-// or file. Each turn its owner calls SetTime, then feeds it messages and proposals, calls Flush,
-// and carries out TakeMessages, TakeReads and BeginWrite. Entries up to committed() may be applied.
+// What Raft's owner has to carry out. The messages may be sent before the write has finished: one
+// that depends on the disk is held back until FinishWrite (10.2.1).
+struct Ready {
+  std::optional<Write> write;  // One is under way at a time.
+  std::vector<Message> messages;
+  std::vector<ReadIndexResponse> read_indexes;
+};
+
+// One member's Raft. It has no clock, socket or file. In each turn its owner calls SetTime, feeds
+// it messages and proposals, calls Tick, and carries out TakeReady. Entries up to committed() may
+// then be applied.
 //
 // It relies on the disk to keep whatever a finished write held, and on the network for nothing.
+// Each part of the algorithm has a file of its own, named below.
 class Raft {
  public:
   static constexpr std::size_t kMaxAppendBytes = 1 << 20;
@@ -52,7 +71,7 @@ class Raft {
   static constexpr std::size_t kMaxInFlightBytes = 8 << 20;
   // Uncommitted or unsynced. At the limit the leader takes no proposals.
   static constexpr std::size_t kMaxBacklogBytes = 64 << 20;
-  // Further read requests are dropped, and their senders ask again.
+  // Further ReadIndex requests are dropped, and their senders ask again.
   static constexpr std::size_t kMaxPendingReads = 16384;
   // A commit that takes longer than this, and two round trips, stops the replicated clock.
   static constexpr Duration kCommitAllowance = 250ms;
@@ -63,31 +82,29 @@ class Raft {
   void SetTime(Instant now);
   void SetTiming(const Timing& timing) { timing_ = timing; }
   // This process did not run for that long, so the silence says nothing about the others.
-  void Excuse(Duration pause);
+  void DiscountPause(Duration pause);
   void Step(Message message);
   // Acts on timeouts, and turns all that the turn brought into one message for each peer.
-  void Flush();
+  void Tick();
   [[nodiscard]] Instant NextDeadline() const;
-  std::vector<Message> TakeMessages() { return std::exchange(outbox_, {}); }
-
-  // One write is under way at a time. With `even_if_empty` it serves to record committed().
-  std::optional<Write> BeginWrite(bool even_if_empty = false);
+  // With `record_commit`, there is a write even if only committed() is new.
+  Ready TakeReady(bool record_commit = false);
+  // The write from TakeReady has been synced.
   void FinishWrite();
+  void AppliedTo(LogIndex index) { applied_ = index; }
 
   // For the leader, while accepting().
   void Propose(EntryKind kind, Origin origin, SharedBytes data);
   // Asks for the index that a read beginning now must wait for. The request may be lost.
-  void RequestRead(std::uint64_t id);
-  std::vector<ReadIndexResponse> TakeReads() { return std::exchange(reads_, {}); }
+  void ReadIndex(std::uint64_t id);
   // For the leader. It takes no proposals until the voter has taken over, or has failed to in time.
-  void TransferLeadership(MemberId successor);
-  void Resign();
+  void TransferLeadership(MemberId transferee);
   // There is evidence that the leader has died. Those who still hear it will refuse their votes.
   void SuspectLeader();
   // Its disk has lost an unknown amount. It neither votes nor campaigns until ResumeVoting, which
   // says how far it may have come. From then on it votes as if it still held that much.
   void Abstain();
-  void ResumeVoting(Term term, EntryId end);
+  void ResumeVoting(Term latest, EntryId end);
 
   // A snapshot is on disk, begun while hard_state_synced() in the term that it was sent in. True if
   // it takes the log's place, and so must take the state's; false if the log already leads there.
@@ -96,30 +113,32 @@ class Raft {
   void ExpectSnapshot(MemberId follower, LogIndex index);
   void EndSnapshot(MemberId follower);
   // Frees applied entries. Those that a follower needs stay, up to `most` bytes; `least` always do.
-  void Trim(LogIndex applied, std::size_t least, std::size_t most);
+  void CompactLog(std::size_t least, std::size_t most);
 
   [[nodiscard]] MemberId self() const { return self_; }
   [[nodiscard]] std::uint64_t process() const { return process_; }
   [[nodiscard]] Instant now() const { return now_; }
   [[nodiscard]] const Timing& timing() const { return timing_; }
   [[nodiscard]] const HardState& hard_state() const { return hard_state_; }
-  // The latest, which may not be committed.
-  [[nodiscard]] const Membership& membership() const { return log_.membership(); }
   [[nodiscard]] Term term() const { return hard_state_.term; }
   [[nodiscard]] MemberId leader() const;
   [[nodiscard]] const Leader* leading() const { return std::get_if<Leader>(&role_); }
-  // It leads, is not handing over, and has room.
+  // It leads, is not transferring the leadership, and has room.
   [[nodiscard]] bool accepting() const;
   // It is accepting, and both an entry of its term and the last membership change are committed.
   [[nodiscard]] bool may_change_membership() const;
   [[nodiscard]] const RaftLog& log() const { return log_; }
+  // The latest, which may not be committed.
+  [[nodiscard]] const Membership& membership() const { return log_.membership(); }
+  [[nodiscard]] const Membership& applied_membership() const { return log_.MembershipAt(applied_); }
   [[nodiscard]] LogIndex committed() const { return committed_; }
-  [[nodiscard]] LogIndex synced() const { return synced_; }
+  [[nodiscard]] LogIndex applied() const { return applied_; }
   [[nodiscard]] bool hard_state_synced() const { return synced_hard_state_ == hard_state_; }
-  [[nodiscard]] bool owes_entries() const { return hard_state_.owed > log_.end(); }
-  [[nodiscard]] bool abstaining() const { return hard_state_.owed == kUnknownEnd; }
+  [[nodiscard]] bool has_lost_entries() const { return hard_state_.lost_through > log_.end(); }
+  [[nodiscard]] bool abstaining() const { return hard_state_.lost_through == kUnknownEnd; }
   // The term on its disk, and up to where the disk is known to hold the log of that term's leader.
   [[nodiscard]] std::pair<Term, LogIndex> SyncedInTerm() const;
+  [[nodiscard]] LogIndex synced() const { return synced_; }
   // The replicated clock: exact on the leader, an estimate elsewhere.
   [[nodiscard]] ClusterTime clock() const;
 
@@ -132,41 +151,58 @@ class Raft {
   }
   void BecomeFollower(Term term, MemberId leader);
 
-  // election.cc
-  void On(MemberId from, Term term, const RequestVote& request);
-  void On(MemberId from, Term term, const RequestVoteResponse& reply);
-  void On(MemberId from, const TimeoutNow& invitation);
-  void On(MemberId from, const Resignation& resignation);
-  void Campaign(bool pre_vote);
-  void FlushCandidate(Candidate& candidate);
-  [[nodiscard]] bool MayCampaign() const;
+  // pre_vote.cc
+  void StartPreVote();
+  void OnPreVote(MemberId from, Term asked, EntryId end);
   [[nodiscard]] bool HearsLeader() const;
+
+  // election.cc
+  void On(MemberId from, Term asked, const RequestVote& request);
+  void On(MemberId from, Term replied, const RequestVoteResponse& response);
+  void On(MemberId from, const StepDown& step_down);
+  void StartElection();
+  void BecomeCandidate(bool pre_vote);
+  void CampaignInstead();
+  void TickCandidate(Candidate& candidate);
+  [[nodiscard]] bool IsUpToDate(EntryId end) const;
+  [[nodiscard]] bool MayCampaign() const;
   [[nodiscard]] Instant CampaignTime(const Follower& follower) const;
 
   // follower.cc
   Follower& Follow(MemberId leader);
   void On(MemberId from, AppendEntries& append);
   void On(MemberId from, const Heartbeat& heartbeat);
-  void On(MemberId from, const ReadIndexResponse& reply);
-  void FlushFollower(Follower& follower);
+  void TickFollower(Follower& follower);
 
   // leader.cc
   void BecomeLeader();
-  void On(MemberId from, const AppendResponse& ack);
-  void On(MemberId from, const AppendReject& mismatch);
-  void On(MemberId from, const ReadIndexRequest& request);
-  void FlushLeader(Leader& leader);
   void TrackMembers(Leader& leader);
+  void SendHeartbeats(Leader& leader);
+  void StepDownNow();
+  void TickLeader(Leader& leader);
+
+  // log_replication.cc
+  void On(MemberId from, const AppendResponse& response);
+  void On(MemberId from, const AppendReject& reject);
   [[nodiscard]] Instant NextAppend(const Progress& progress) const;
   void Replicate(MemberId id, Progress& progress);
-  void SendHeartbeats(Leader& leader);
+
+  // commit_rule.cc
+  void AdvanceCommitIndex(Leader& leader);
+
+  // read_index.cc
+  void On(MemberId from, const ReadIndexRequest& request);
+  void On(MemberId from, const ReadIndexResponse& response);
+  [[nodiscard]] Instant NextRound(const Leader& leader) const;
   bool AskBareMajority(Leader& leader);
   void AnswerReads(Leader& leader);
-  void InviteSuccessor(Leader& leader);
-  [[nodiscard]] Instant NextRound(const Leader& leader) const;
-  // The highest value that a majority of voters has reached.
-  template <typename Value>
-  Value MajorityReached(const Leader& leader, Value own, Value Progress::*field) const;
+
+  // leadership_transfer.cc
+  void On(MemberId from, const TimeoutNow& timeout_now);
+  void SendTimeoutNow(Leader& leader);
+
+  // replicated_clock.cc
+  void StopClockIfStalled(Leader& leader, Instant before);
 
   MemberId self_;
   std::uint64_t process_;
@@ -180,7 +216,8 @@ class Raft {
   HardState hard_state_;
   RaftLog log_;
   LogIndex committed_;
-  LogIndex needed_after_;
+  LogIndex applied_;
+  LogIndex needed_after_;  // Some follower may still need the entries after this.
   ClusterTime heard_clock_;
   Instant heard_clock_at_;
 
@@ -191,6 +228,6 @@ class Raft {
   std::optional<HardState> writing_;
 
   std::vector<Message> outbox_;
-  std::vector<ReadIndexResponse> reads_;
+  std::vector<ReadIndexResponse> read_indexes_;
 };
 }  // namespace holdfast::raft

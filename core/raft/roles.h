@@ -14,7 +14,7 @@ struct Follower {
   // When it last heard the leader, or else began to wait for one.
   Instant heard;
   // It has cause to think that there is no leader, and does not wait out the timeout.
-  bool orphaned = false;
+  bool leader_suspected = false;
   // Up to here its log is known to be the leader's, and the leader has been told of `acked`.
   LogIndex verified;
   LogIndex acked;
@@ -73,8 +73,8 @@ struct Leader {
   bool last_round_partial = false;
   Instant next_heartbeat;
   std::deque<PendingRead> reads;
-  MemberId successor{};
-  Instant handover_deadline;
-  Instant next_invitation;
+  MemberId transferee{};
+  Instant transfer_deadline;
+  Instant next_timeout_now;
 };
 }  // namespace holdfast::raft

@@ -2,10 +2,9 @@
 
 namespace holdfast {
 bool ProposalDeduper::Open(const Sender& sender) {
-  const raft::Raft& raft = context_.raft;
-  if (!raft.accepting()) return false;
+  if (!raft_.accepting()) return false;
   std::erase_if(records_, [&](const auto& item) {
-    return item.second.term != raft.term() || context_.membership().Find(item.first) == nullptr;
+    return item.second.term != raft_.term() || raft_.membership().Find(item.first) == nullptr;
   });
   const auto known = records_.find(sender.member);
   if (known != records_.end() && known->second.sender.process == sender.process) {
@@ -13,9 +12,9 @@ bool ProposalDeduper::Open(const Sender& sender) {
     // A message older than the search may hold proposals from before where that began.
     if (sender.applied < open_->sender.applied) return false;
   } else {
-    const RaftLog& log = raft.log();
+    const RaftLog& log = raft_.log();
     if (sender.applied < log.base()) return false;  // It will ask again when it has caught up.
-    open_ = &(records_[sender.member] = {raft.term(), sender, {}});
+    open_ = &(records_[sender.member] = {raft_.term(), sender, {}});
     for (LogIndex index = sender.applied + 1; index <= log.last(); ++index) {
       const Origin& origin = log.At(index).origin;
       if (origin.process == sender.process) open_->taken.insert(origin.number);
@@ -29,17 +28,13 @@ bool ProposalDeduper::Open(const Sender& sender) {
 void ProposalDeduper::Take(std::uint64_t number, EntryKind kind, SharedBytes data) {
   if (number < open_->sender.floor || !open_->taken.insert(number).second) return;
   const Origin origin{open_->sender.process, number};
-  if (kind != EntryKind::kMembership) {
-    context_.raft.Propose(kind, origin, std::move(data));
-  } else if (!changes_(open_->sender.member, origin, data.view())) {
-    open_->taken.erase(number);
-  }
+  if (!append_(open_->sender.member, origin, kind, std::move(data))) open_->taken.erase(number);
 }
 
-void ProposalDeduper::OnForward(MemberId from, peer::Forward& forward) {
-  if (Term(forward.term()) != context_.raft.term()) return;
+void ProposalDeduper::OnForward(MemberId from, peer::ForwardedProposals& forward) {
+  if (Term(forward.term()) != raft_.term()) return;
   if (!Open({from, forward.process(), LogIndex(forward.applied()), forward.floor()})) return;
-  for (peer::Forward::Proposal& proposal : *forward.mutable_proposals()) {
+  for (peer::ForwardedProposals::Proposal& proposal : *forward.mutable_proposals()) {
     if (proposal.entry_kind() > static_cast<std::uint32_t>(EntryKind::kMembership)) continue;
     Take(proposal.number(), static_cast<EntryKind>(proposal.entry_kind()),
          SharedBytes(std::move(*proposal.mutable_data())));

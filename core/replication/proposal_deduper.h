@@ -4,11 +4,12 @@
 #include <functional>
 #include <map>
 
-#include "core/replication/context.h"
+#include "core/peer/peer_transport.h"
+#include "core/raft/raft.h"
 
 namespace holdfast {
-// The leader's door for proposals. A member may send one any number of times, to any number of
-// leaders, and it enters the log once.
+// On the leader, drops the proposals that it has seen. A member may send one any number of times,
+// to any number of leaders, and it enters the log once.
 //
 // That needs no replicated table. Whatever can still commit from earlier terms is in this leader's
 // log, so it looks there, from the index that the sender has applied, and from then on remembers
@@ -21,17 +22,17 @@ class ProposalDeduper {
     LogIndex applied;
     std::uint64_t floor = 0;
   };
-  // Takes a membership change to be judged and made later. False if there is no room for it.
-  using ChangeSink = std::function<bool(MemberId, Origin, std::string_view)>;
+  // Puts a member's proposal in the log, now or later. False if there is no room for it.
+  using Append = std::function<bool(MemberId, Origin, EntryKind, SharedBytes)>;
 
-  ProposalDeduper(Context& context, ChangeSink changes)
-      : context_(context), changes_(std::move(changes)) {}
+  ProposalDeduper(const raft::Raft& raft, Append append)
+      : raft_(raft), append_(std::move(append)) {}
 
   // Whether that sender's proposals can be taken now. If so, Take may follow at once.
   bool Open(const Sender& sender);
   void Take(std::uint64_t number, EntryKind kind, SharedBytes data);
   // Both of those, for a follower's message.
-  void OnForward(MemberId from, peer::Forward& forward);
+  void OnForward(MemberId from, peer::ForwardedProposals& forward);
 
  private:
   struct Record {
@@ -40,8 +41,8 @@ class ProposalDeduper {
     absl::btree_set<std::uint64_t> taken;
   };
 
-  Context& context_;
-  ChangeSink changes_;
+  const raft::Raft& raft_;
+  Append append_;
   std::map<MemberId, Record> records_;
   Record* open_ = nullptr;
 };

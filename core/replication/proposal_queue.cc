@@ -5,8 +5,6 @@
 namespace holdfast {
 namespace {
 constexpr std::size_t kForwardBytes = 1 << 20;
-// It must not follow the election timeout: that follows the time of a sync, which follows this.
-constexpr Duration kHorizon = 250ms;
 constexpr Duration kMaxHold = 2s;  // By the window's clock, and half of it while shedding.
 // For this long after a refusal, only one windowful is held and the rest are refused at once.
 constexpr Duration kSheddingTime = 1s;
@@ -17,28 +15,25 @@ Error Overloaded() {
 }
 }  // namespace
 
-ProposalQueue::ProposalQueue(Context& context, ProposalDeduper& intake)
-    : context_(context), intake_(intake), window_(kHorizon) {}
-
 void ProposalQueue::Add(EntryKind kind, std::string data, CallPtr call, bool urgent, Done done) {
   const std::size_t factor = urgent ? 2 : 1;
   if (size() >= factor * kMaxPending || bytes_ >= factor * kMaxPendingBytes) {
     return Refuse(done, errors::kTooManyRequests.Because("this member's queue of writes is full"));
   }
   const bool held = !urgent && (!held_.empty() || !HasRoom());
-  if (held && context_.now < shedding_until_ && !window_.HasRoomBeside(held_.size(), held_bytes_)) {
-    shedding_until_ = context_.now + kSheddingTime;
+  if (held && raft_.now() < shedding_until_ && !window_.HasRoomBeside(held_.size(), held_bytes_)) {
+    shedding_until_ = raft_.now() + kSheddingTime;
     return Refuse(done, Overloaded());
   }
   bytes_ += data.size();
   if (held) held_bytes_ += data.size();
   (held ? held_ : pending_)
-      .push_back({kind, SharedBytes(std::move(data)), std::move(call), std::move(done),
-                  context_.now, context_.now, kNever, window_.served()});
+      .push_back({kind, SharedBytes(std::move(data)), std::move(call), std::move(done), raft_.now(),
+                  raft_.now(), kNever, window_.served()});
 }
 
 void ProposalQueue::Refuse(const Done& done, const Error& error) {
-  ++context_.meters.proposals_failed;
+  ++failed_;
   done(error);
 }
 
@@ -55,19 +50,20 @@ ProposalQueue::Pending ProposalQueue::TakeHeld() {
 }
 
 void ProposalQueue::Admit() {
-  window_.SetTime(context_.now);
+  window_.SetTime(raft_.now());
   while (!held_.empty()) {
     const Pending& first = held_.front();
-    if (context_.now - first.added >= context_.patience() && context_.raft.leader() == kNoMember) {
+    if (raft_.now() - first.added >= raft_.timing().request_timeout() &&
+        raft_.leader() == kNoMember) {
       Refuse(TakeHeld().done, errors::kNoLeader.Because("this member reaches no majority"));
-    } else if (context_.now - first.added >= context_.patience() ||
+    } else if (raft_.now() - first.added >= raft_.timing().request_timeout() ||
                window_.served() - first.held_since >
-                   (context_.now < shedding_until_ ? kMaxHold / 2 : kMaxHold)) {
-      shedding_until_ = context_.now + kSheddingTime;
+                   (raft_.now() < shedding_until_ ? kMaxHold / 2 : kMaxHold)) {
+      shedding_until_ = raft_.now() + kSheddingTime;
       Refuse(TakeHeld().done, Overloaded());
     } else if (HasRoom()) {
       bytes_ += pending_.emplace_back(TakeHeld()).data.size();
-      pending_.back().admitted = context_.now;
+      pending_.back().admitted = raft_.now();
     } else {
       return;
     }
@@ -76,13 +72,12 @@ void ProposalQueue::Admit() {
 
 void ProposalQueue::Resolve(Origin origin, Result<Outcome> outcome) {
   const Pending& applied = pending_[origin.number - first_];
-  window_.NoteApplied(applied.data.size(), applied.admitted);
+  window_.OnApplied(applied.data.size(), applied.admitted);
   End(origin.number, std::move(outcome));
-  if (!held_.empty()) context_.world.wake();
 }
 
 bool ProposalQueue::Awaits(Origin origin) const {
-  return origin.process == context_.process && origin.number >= first_ && origin.number < end() &&
+  return origin.process == raft_.process() && origin.number >= first_ && origin.number < end() &&
          pending_[origin.number - first_].done != nullptr;
 }
 
@@ -93,7 +88,7 @@ void ProposalQueue::End(std::uint64_t number, Result<Outcome> outcome) {
   ended.done(std::move(outcome));
 }
 
-void ProposalQueue::OnRejection(const peer::Rejection& rejection) {
+void ProposalQueue::OnRejection(const peer::ConfChangeRejection& rejection) {
   // An earlier leader's word is void, as the one that it has been sent to since may take it.
   if (Term(rejection.term()) != sent_term_ || !Awaits({rejection.process(), rejection.number()})) {
     return;
@@ -104,7 +99,7 @@ void ProposalQueue::OnRejection(const peer::Rejection& rejection) {
 
 void ProposalQueue::GiveUpSent() {
   for (std::uint64_t number = first_, last = end(); number < last; ++number) {
-    if (Awaits({context_.process, number}) && pending_[number - first_].sent != kNever) {
+    if (Awaits({raft_.process(), number}) && pending_[number - first_].sent != kNever) {
       End(number,
           errors::kTimedOut.Because("this member fell behind, and cannot tell the outcome"));
     }
@@ -120,11 +115,12 @@ void ProposalQueue::GiveUpAll(const Error& unsent) {
 }
 
 void ProposalQueue::Expire() {
-  while (!pending_.empty() && context_.now - pending_.front().added >= context_.patience()) {
-    ++context_.meters.proposals_failed;
+  while (!pending_.empty() &&
+         raft_.now() - pending_.front().added >= raft_.timing().request_timeout()) {
+    ++failed_;
     if (pending_.front().sent != kNever) {
       End(first_, errors::kTimedOut.Because("no majority confirmed the write; it may yet apply"));
-    } else if (context_.raft.leader() == kNoMember) {
+    } else if (raft_.leader() == kNoMember) {
       End(first_, errors::kNoLeader.Because("this member reaches no majority"));
     } else {
       End(first_, errors::kTooManyRequests.Because("the leader had no room for the write"));
@@ -133,11 +129,11 @@ void ProposalQueue::Expire() {
 }
 
 std::uint64_t ProposalQueue::Send(std::uint64_t number, std::size_t bytes) {
-  const bool local = sent_to_ == context_.self();
-  if (local && !intake_.Open({context_.self(), context_.process, context_.applied, first_})) {
+  const bool local = sent_to_ == raft_.self();
+  if (local && !deduper_.Open({raft_.self(), raft_.process(), raft_.applied(), first_})) {
     return number;
   }
-  peer::PeerMessage note;
+  peer::PeerMessage message;
   std::vector<std::uint64_t> dropped;
   for (std::size_t taken = 0; number < end() && taken < bytes; ++number) {
     Pending& pending = pending_[number - first_];
@@ -146,24 +142,24 @@ std::uint64_t ProposalQueue::Send(std::uint64_t number, std::size_t bytes) {
       dropped.push_back(number);
       continue;
     }
-    pending.sent = context_.now;
+    pending.sent = raft_.now();
     taken += pending.data.size();
     if (local) {
-      intake_.Take(number, pending.kind, pending.data);
+      deduper_.Take(number, pending.kind, pending.data);
       continue;
     }
-    peer::Forward::Proposal& proposal = *note.mutable_forward()->add_proposals();
+    peer::ForwardedProposals::Proposal& proposal = *message.mutable_forward()->add_proposals();
     proposal.set_number(number);
     proposal.set_entry_kind(static_cast<std::uint32_t>(pending.kind));
     proposal.set_data(std::string(pending.data.view()));
   }
-  if (note.has_forward()) {
-    peer::Forward& forward = *note.mutable_forward();
+  if (message.has_forward()) {
+    peer::ForwardedProposals& forward = *message.mutable_forward();
     forward.set_term(Raw(sent_term_));
-    forward.set_process(context_.process);
-    forward.set_applied(Raw(context_.applied));
+    forward.set_process(raft_.process());
+    forward.set_applied(Raw(raft_.applied()));
     forward.set_floor(first_);
-    context_.post.Send(sent_to_, note);
+    transport_.Send(sent_to_, message);
   }
   for (const std::uint64_t cancelled : dropped) End(cancelled, errors::kCancelled);
   return number;
@@ -172,15 +168,14 @@ std::uint64_t ProposalQueue::Send(std::uint64_t number, std::size_t bytes) {
 void ProposalQueue::Flush() {
   Admit();
   Expire();
-  const raft::Raft& raft = context_.raft;
-  if (pending_.empty() || raft.leader() == kNoMember) return;
-  if (raft.term() != sent_term_ || raft.leader() != sent_to_) {
-    sent_term_ = raft.term();
-    sent_to_ = raft.leader();
+  if (pending_.empty() || raft_.leader() == kNoMember) return;
+  if (raft_.term() != sent_term_ || raft_.leader() != sent_to_) {
+    sent_term_ = raft_.term();
+    sent_to_ = raft_.leader();
     next_to_send_ = first_;
   }
   if (const Instant sent = pending_.front().sent;
-      first_ < next_to_send_ && context_.now - sent > context_.timing.election) {
+      first_ < next_to_send_ && raft_.now() - sent > raft_.timing().election) {
     next_to_send_ = std::max(next_to_send_, Send(first_, kForwardBytes));
   }
   while (std::max(next_to_send_, first_) < end()) {

@@ -4,7 +4,6 @@
 
 #include "core/api/service.h"
 #include "core/api/state_machine.h"
-#include "core/replication/context.h"
 #include "core/replication/proposal_deduper.h"
 #include "core/replication/write_window.h"
 
@@ -22,7 +21,8 @@ class ProposalQueue {
 
   using Done = std::function<void(Result<Outcome>)>;
 
-  ProposalQueue(Context& context, ProposalDeduper& intake);
+  ProposalQueue(const raft::Raft& raft, PeerTransport& transport, ProposalDeduper& deduper)
+      : raft_(raft), transport_(transport), deduper_(deduper), window_(kHorizon) {}
 
   // `done` runs once, perhaps before this returns. `call` may be null; once it is done, a proposal
   // that has not left is dropped.
@@ -32,15 +32,21 @@ class ProposalQueue {
   [[nodiscard]] bool Awaits(Origin origin) const;
   // For an origin that it awaits.
   void Resolve(Origin origin, Result<Outcome> outcome);
-  void OnRejection(const peer::Rejection& rejection);
+  void OnRejection(const peer::ConfChangeRejection& rejection);
   // A snapshot has skipped the entries that would have told what became of those already sent.
   void GiveUpSent();
   // Gives `unsent` to those that never left, and a time-out to the others.
   void GiveUpAll(const Error& unsent);
 
   [[nodiscard]] std::size_t size() const { return pending_.size() + held_.size(); }
+  [[nodiscard]] bool holding() const { return !held_.empty(); }
+  // Those that were refused for want of room, or waited for in vain.
+  [[nodiscard]] std::uint64_t failed() const { return failed_; }
 
  private:
+  // It must not follow the election timeout: that follows the time of a sync, which follows this.
+  static constexpr Duration kHorizon = 250ms;
+
   struct Pending {
     EntryKind kind{};
     SharedBytes data;
@@ -61,8 +67,9 @@ class ProposalQueue {
   // Sends from `number` on, up to `bytes`, and returns where it stopped.
   std::uint64_t Send(std::uint64_t number, std::size_t bytes);
 
-  Context& context_;
-  ProposalDeduper& intake_;
+  const raft::Raft& raft_;
+  PeerTransport& transport_;
+  ProposalDeduper& deduper_;
   std::deque<Pending> pending_;  // In order of number. The first has not ended.
   std::uint64_t first_ = 1;
   std::uint64_t next_to_send_ = 1;
@@ -73,5 +80,6 @@ class ProposalQueue {
   Instant shedding_until_;
   Term sent_term_;
   MemberId sent_to_{};
+  std::uint64_t failed_ = 0;
 };
 }  // namespace holdfast

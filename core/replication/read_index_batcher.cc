@@ -12,35 +12,35 @@ void ReadIndexBatcher::Add(Done done) {
   gathering_.push_back(std::move(done));
 }
 
-void ReadIndexBatcher::Flush() {
-  raft::Raft& raft = context_.raft;
+std::optional<std::uint64_t> ReadIndexBatcher::Flush() {
   const bool fresh = !gathering_.empty();
-  if (fresh) groups_.push_back({++last_id_, context_.now, {}, std::exchange(gathering_, {})});
-  if (groups_.empty() || groups_.back().index) return;
-  if (fresh || raft.term() != asked_term_ || raft.leader() != asked_leader_ ||
-      context_.now - asked_at_ > context_.timing.election / 2) {
-    asked_term_ = raft.term();
-    asked_leader_ = raft.leader();
-    asked_at_ = context_.now;
-    raft.RequestRead(last_id_);  // Its answer will do for the earlier groups too.
+  if (fresh) groups_.push_back({++last_id_, raft_.now(), {}, std::exchange(gathering_, {})});
+  if (groups_.empty() || groups_.back().index) return std::nullopt;
+  if (!fresh && raft_.term() == asked_term_ && raft_.leader() == asked_leader_ &&
+      raft_.now() - asked_at_ <= raft_.timing().election / 2)
+    return std::nullopt;
+  asked_term_ = raft_.term();
+  asked_leader_ = raft_.leader();
+  asked_at_ = raft_.now();
+  return last_id_;  // Its answer will do for the earlier groups too.
+}
+
+void ReadIndexBatcher::OnResponse(const raft::ReadIndexResponse& response) {
+  if (response.id > last_id_) return;
+  for (Group& group : groups_) {
+    if (group.id > response.id) break;
+    if (!group.index) group.index = response.index;
   }
 }
 
 void ReadIndexBatcher::Release() {
-  for (const raft::ReadIndexResponse& reply : context_.raft.TakeReads()) {
-    if (reply.id > last_id_) continue;
-    for (Group& group : groups_) {
-      if (group.id > reply.id) break;
-      if (!group.index) group.index = reply.index;
-    }
-  }
   while (!groups_.empty()) {
     const Group& group = groups_.front();
-    if (group.index && *group.index <= context_.applied) {
+    if (group.index && *group.index <= raft_.applied()) {
       EndFirst({});
-    } else if (context_.now - group.added < context_.patience()) {
+    } else if (raft_.now() - group.added < raft_.timing().request_timeout()) {
       return;
-    } else if (context_.raft.leader() == kNoMember) {
+    } else if (raft_.leader() == kNoMember) {
       EndFirst(errors::kNoLeader.Because("this member reaches no majority"));
     } else {
       EndFirst(errors::kTimedOut.Because("this member could not catch up with the leader"));

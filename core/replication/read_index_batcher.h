@@ -3,12 +3,13 @@
 #include <functional>
 #include <vector>
 
-#include "core/replication/context.h"
+#include "core/base/result.h"
+#include "core/raft/raft.h"
 
 namespace holdfast {
-// Reads that wait for the leader's word that this member's state is current. Those of one turn
-// share a request. A read never joins a request that has left, as that could be answered from
-// before a write which the reader has already seen acknowledged.
+// Reads that wait for a ReadIndex (thesis, 6.4), and then for this member to apply up to it. Those
+// of one turn share a request. A read never joins a request that has left, as that could be
+// answered from before a write which the reader has already seen acknowledged.
 class ReadIndexBatcher {
  public:
   // Past it, a read gets errors::kTooManyRequests.
@@ -17,10 +18,12 @@ class ReadIndexBatcher {
   using Done = std::function<void(const Status&)>;
 
   // Ids begin at random, so that an answer meant for an earlier run matches none.
-  explicit ReadIndexBatcher(Context& context) : context_(context), last_id_(context.process >> 1) {}
+  explicit ReadIndexBatcher(const raft::Raft& raft) : raft_(raft), last_id_(raft.process() >> 1) {}
 
   void Add(Done done);
-  void Flush();
+  // Returns the id of a ReadIndex request that Raft should make now, if any.
+  std::optional<std::uint64_t> Flush();
+  void OnResponse(const raft::ReadIndexResponse& response);
   // Lets through those whose index has been applied.
   void Release();
   void GiveUpAll(const Error& error);
@@ -36,7 +39,7 @@ class ReadIndexBatcher {
   };
   void EndFirst(const Status& status);
 
-  Context& context_;
+  const raft::Raft& raft_;
   std::vector<Done> gathering_;
   std::deque<Group> groups_;
   std::uint64_t last_id_;

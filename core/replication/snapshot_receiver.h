@@ -2,33 +2,36 @@
 #include <memory>
 #include <optional>
 
+#include "core/peer/peer_transport.h"
+#include "core/raft/raft.h"
 #include "core/replication/snapshot_stream.h"
 
 namespace holdfast {
 // Takes a peer's snapshot into a new state and onto the disk, both at once.
 class SnapshotReceiver {
  public:
-  struct Arrival {
+  struct Received {
     LogBase base;
     std::unique_ptr<StateLoader> state;  // Finished.
     std::uint64_t bytes = 0;
     MemberId source{};
   };
 
-  SnapshotReceiver(Context& context, StateMachine& machine)
-      : context_(context), machine_(machine) {}
+  SnapshotReceiver(const raft::Raft& raft, const Env& env, PeerTransport& transport,
+                   StateMachine& machine)
+      : raft_(raft), env_(env), transport_(transport), machine_(machine) {}
 
-  void OnPiece(MemberId from, peer::SnapshotPiece& piece);
+  void OnInstallSnapshot(MemberId from, peer::InstallSnapshot& piece);
   // Gives a snapshot once it is whole and synced.
-  std::optional<Arrival> Flush();
+  std::optional<Received> Flush();
   [[nodiscard]] bool busy() const { return transfer_.has_value(); }
 
  private:
   struct Transfer {
     MemberId from{};
     std::uint64_t id = 0;
-    Arrival arrival;
-    std::unique_ptr<SnapshotSpool> spool;
+    Received snapshot;
+    std::unique_ptr<SnapshotFileWriter> writer;
     std::uint64_t received = 0;
     Instant moved;
     Instant acked;
@@ -36,12 +39,14 @@ class SnapshotReceiver {
     bool whole = false;
     bool committing = false;
   };
-  Status Begin(MemberId from, const peer::SnapshotPiece& piece);
+  Status Begin(MemberId from, const peer::InstallSnapshot& piece);
   Status Add(std::string_view piece);
   void Acknowledge(bool ended);
   void Fail(const Error& error);
 
-  Context& context_;
+  const raft::Raft& raft_;
+  const Env& env_;
+  PeerTransport& transport_;
   StateMachine& machine_;
   std::optional<Transfer> transfer_;
   Instant rest_until_;

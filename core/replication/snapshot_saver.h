@@ -9,28 +9,38 @@ namespace holdfast {
 // use, the time to start and the cost per write all in proportion to the state.
 class SnapshotSaver {
  public:
-  SnapshotSaver(Context& context, StateMachine& machine, WalWriter& log, std::uint64_t last_bytes)
-      : context_(context), machine_(machine), log_(log), last_bytes_(last_bytes) {}
+  SnapshotSaver(const raft::Raft& raft, const MemberOptions& options, const Env& env,
+                StateMachine& machine, WalWriter& wal, std::uint64_t last_bytes)
+      : raft_(raft),
+        options_(options),
+        env_(env),
+        machine_(machine),
+        wal_(wal),
+        last_bytes_(last_bytes) {}
 
-  void NoteApplied(const LogEntry& entry);
+  void OnApplied(const LogEntry& entry);
   // A snapshot from a peer is on disk.
-  void NoteInstalled(std::uint64_t bytes);
+  void OnInstalled(std::uint64_t bytes);
   // Saves one soon, due or not.
-  void Hurry() { retry_at_ = std::min(retry_at_, context_.now); }
+  void Hurry() { retry_at_ = std::min(retry_at_, raft_.now()); }
+  [[nodiscard]] bool Due() const;
+  void Begin(std::unique_ptr<SnapshotStream> stream);
+  void Abandon();
   // Returns when the next chunk is due, if it waits for nothing else.
   Instant Flush();
 
   [[nodiscard]] std::uint64_t saved() const { return saved_; }
 
  private:
-  [[nodiscard]] bool Due() const;
   void End(const Status& result);
 
-  Context& context_;
+  const raft::Raft& raft_;
+  const MemberOptions& options_;
+  const Env& env_;
   StateMachine& machine_;
-  WalWriter& log_;
+  WalWriter& wal_;
   std::unique_ptr<SnapshotStream> stream_;  // Null again once all of it is with the spool.
-  std::unique_ptr<SnapshotSpool> spool_;
+  std::unique_ptr<SnapshotFileWriter> writer_;
   LogIndex index_;
   std::uint64_t pieces_ = 0;
   std::uint64_t last_bytes_;

@@ -2,21 +2,33 @@
 #include <map>
 #include <memory>
 
+#include "core/env/member_options.h"
+#include "core/peer/peer_transport.h"
+#include "core/raft/raft.h"
 #include "core/replication/snapshot_stream.h"
 
 namespace holdfast {
 // Streams the state, from memory, to followers that the log no longer reaches and to members that
-// ask for it.
+// ask for it (thesis, 5.1).
 class SnapshotSender {
  public:
   // Pieces sent and not yet on the receiver's disk. At the limit the sender waits.
   static constexpr std::uint64_t kWindow = 16;
 
-  SnapshotSender(Context& context, StateMachine& machine) : context_(context), machine_(machine) {}
+  SnapshotSender(const raft::Raft& raft, const MemberOptions& options, const Env& env,
+                 PeerTransport& transport)
+      : raft_(raft), options_(options), env_(env), transport_(transport) {}
 
-  void OnAck(MemberId from, const peer::SnapshotAck& ack);
-  void OnWanted(MemberId from, const peer::SnapshotWanted& wanted);
+  void OnResponse(MemberId from, const peer::InstallSnapshotResponse& ack);
+  void Begin(MemberId to, std::unique_ptr<SnapshotStream> stream);
+  // Ends the transfers that are complete or have failed, or else all. Returns their receivers.
+  std::vector<MemberId> EndFinished(bool all);
+  // Sends the next piece of each.
   void Flush();
+
+  [[nodiscard]] bool Sending(MemberId to) const { return transfers_.contains(to); }
+  // On the leader: those that answer, lack entries that the log has dropped, and get nothing yet.
+  [[nodiscard]] std::vector<MemberId> FollowersInNeed() const;
 
  private:
   struct Transfer {
@@ -28,11 +40,12 @@ class SnapshotSender {
     Instant moved;
     bool ended = false;
   };
-  void Begin(MemberId to);
   void SendPiece(MemberId to, Transfer& transfer);
 
-  Context& context_;
-  StateMachine& machine_;
+  const raft::Raft& raft_;
+  const MemberOptions& options_;
+  const Env& env_;
+  PeerTransport& transport_;
   std::map<MemberId, Transfer> transfers_;
 };
 }  // namespace holdfast

@@ -1,17 +1,6 @@
 #include "core/replication/snapshot_stream.h"
 
 namespace holdfast {
-SnapshotStream::SnapshotStream(const Context& context, StateMachine& machine)
-    : state_(machine.Pin()) {
-  const LogBase base = context.raft.log().BaseAt(context.applied);
-  head_ = {context.identity.cluster,
-           base.mark,
-           base.clock,
-           base.membership.Encode(),
-           context.copied_from != kNoMember ? context.copied_from : context.self(),
-           AncestorsOf(context.charter)};
-}
-
 bool SnapshotStream::Next(std::size_t size, std::string& piece) {
   if (!state_) return false;
   if (pieces_ == 0) {
@@ -21,46 +10,46 @@ bool SnapshotStream::Next(std::size_t size, std::string& piece) {
     while (state_ && chunk_.empty()) {
       if (!state_->Next(size, chunk_)) state_.reset();
     }
-    storage::AppendSnapshotChunk(piece, head_.mark, pieces_, chunk_);
+    storage::AppendSnapshotChunk(piece, head_.last, pieces_, chunk_);
   }
   ++pieces_;
   return true;
 }
 
-SnapshotSpool::SnapshotSpool(const Env& world, std::string_view purpose, LogIndex index)
-    : world_(world),
+SnapshotFileWriter::SnapshotFileWriter(const Env& env, std::string_view purpose, LogIndex index)
+    : env_(env),
       job_(std::make_shared<Job>(
-          Job{storage::SnapshotWriter(world.files, purpose, storage::SnapshotName(index)), {}})) {}
+          Job{storage::SnapshotWriter(env.files, purpose, storage::SnapshotName(index)), {}})) {}
 
-SnapshotSpool::~SnapshotSpool() {
+SnapshotFileWriter::~SnapshotFileWriter() {
   if (result() && result()->ok()) return;
-  world_.snapshot_worker.Run([job = job_] { job->writer.Abandon(); }, [] {});
+  env_.snapshot_worker.Run([job = job_] { job->writer.Abandon(); }, [] {});
 }
 
-void SnapshotSpool::Append(std::string piece) {
+void SnapshotFileWriter::Append(std::string piece) {
   bytes_ += piece.size();
   Run([piece = std::move(piece)](storage::SnapshotWriter& writer) { return writer.Append(piece); },
       /*last=*/false);
 }
 
-void SnapshotSpool::Commit() {
+void SnapshotFileWriter::Commit() {
   Run([](storage::SnapshotWriter& writer) { return writer.Commit(); }, /*last=*/true);
 }
 
-void SnapshotSpool::Run(std::function<Status(storage::SnapshotWriter&)> step, bool last) {
+void SnapshotFileWriter::Run(std::function<Status(storage::SnapshotWriter&)> step, bool last) {
   auto status = std::make_shared<Status>();
-  world_.snapshot_worker.Run(
+  env_.snapshot_worker.Run(
       [job = job_, step = std::move(step), status] {
         if (job->status.ok()) job->status = step(job->writer);
         *status = job->status;
       },
-      [progress = progress_, status, last, &world = world_] {
+      [progress = progress_, status, last, &env = env_] {
         if (last || !status->ok()) {
           progress->result = *status;
         } else {
           ++progress->written;
         }
-        world.wake();
+        env.wake();
       });
 }
 }  // namespace holdfast

@@ -1,18 +1,21 @@
 #pragma once
+#include <functional>
 #include <memory>
+#include <optional>
 
 #include "core/api/state_machine.h"
-#include "core/replication/context.h"
+#include "core/env/env.h"
 #include "core/storage/snapshot_file.h"
 
 namespace holdfast {
 // The member as of its applied index, as the pieces of a snapshot file.
 class SnapshotStream : public StateReader {
  public:
-  SnapshotStream(const Context& context, StateMachine& machine);
+  SnapshotStream(storage::SnapshotHead head, std::unique_ptr<StateReader> state)
+      : head_(std::move(head)), state_(std::move(state)) {}
 
   bool Next(std::size_t size, std::string& piece) override;
-  [[nodiscard]] LogIndex index() const { return head_.mark.index; }
+  [[nodiscard]] LogIndex index() const { return head_.last.index; }
 
  private:
   storage::SnapshotHead head_;
@@ -22,10 +25,10 @@ class SnapshotStream : public StateReader {
 };
 
 // Writes a snapshot's pieces on the snapshot worker. Destroying it before Commit discards the file.
-class SnapshotSpool {
+class SnapshotFileWriter {
  public:
-  SnapshotSpool(const Env& world, std::string_view purpose, LogIndex index);
-  ~SnapshotSpool();
+  SnapshotFileWriter(const Env& env, std::string_view purpose, LogIndex index);
+  ~SnapshotFileWriter();
 
   void Append(std::string piece);
   void Commit();
@@ -47,7 +50,7 @@ class SnapshotSpool {
   };
   void Run(std::function<Status(storage::SnapshotWriter&)> step, bool last);
 
-  const Env& world_;
+  const Env& env_;
   std::shared_ptr<Job> job_;  // Used on the worker alone.
   std::shared_ptr<Progress> progress_ = std::make_shared<Progress>();
   std::uint64_t bytes_ = 0;

@@ -24,7 +24,7 @@ class WriteWindow {
   }
 
   // Writes are applied in batches. A slow one must not earn room for a larger one.
-  void NoteApplied(std::size_t bytes, Instant admitted) {
+  void OnApplied(std::size_t bytes, Instant admitted) {
     const Duration took = std::max(now_ - admitted, horizon_);
     earned_ += static_cast<double>(bytes + kBytesPerWrite) * Ratio(horizon_, took);
     served_ += std::min(now_ - std::max(admitted, std::exchange(last_applied_, now_)), kLongestGap);

@@ -7,7 +7,7 @@
 namespace holdfast {
 namespace {
 constexpr std::string_view kAnyVersion = "HOLDFAST PEER ";
-// As core/peer/peer_transport.cc writes it, a frame begins with its kind and its sender's cluster.
+// As PeerTransport writes it, a frame begins with its kind and its sender's cluster.
 constexpr std::size_t kKindBytes = 1;
 constexpr std::size_t kHeadBytes = kKindBytes + sizeof(ClusterId);
 }  // namespace
@@ -63,17 +63,17 @@ Status FrameReader::ReadFrame(std::string_view& bytes) {
   }
   if (!Fill(bytes, frame_size_)) return {};
   frame_size_ = 0;
-  intake_.large_bytes -= std::exchange(claimed_, 0);
-  intake_.on_frame(std::exchange(partial_, {}));
+  sink_.large_bytes -= std::exchange(claimed_, 0);
+  sink_.on_frame(std::exchange(partial_, {}));
   return {};
 }
 
 Status FrameReader::JudgeHead() {
-  const ClusterId ours = intake_.cluster();
+  const ClusterId ours = sink_.cluster();
   ByteReader head(partial_);
   head.Take(kKindBytes);
   const bool from_member = ours != ClusterId() && head.Fixed<ClusterId>() == ours;
-  familiar_ = familiar_ || from_member;
+  from_member_ = from_member_ || from_member;
   if (frame_size_ <= kSmallFrameBytes) return {};
   if (ours == ClusterId()) {
     // A leader sends entries to a member that it has added, before that has heard of it.
@@ -85,10 +85,10 @@ Status FrameReader::JudgeHead() {
     return Error(Code::kInvalidArgument,
                  "only this cluster's members may send over 256 KiB at once");
   }
-  if (intake_.large_bytes + frame_size_ > kMaxLargeBytes) {
+  if (sink_.large_bytes + frame_size_ > kMaxLargeBytes) {
     return Error(Code::kResourceExhausted, "512 MiB of large peer frames are arriving already");
   }
-  intake_.large_bytes += claimed_ = frame_size_;
+  sink_.large_bytes += claimed_ = frame_size_;
   return {};
 }
 }  // namespace holdfast

@@ -13,7 +13,7 @@ namespace holdfast {
 constexpr std::string_view kPeerGreeting = "HOLDFAST PEER 1\n";
 
 // What the links to one peer port have in common.
-struct FrameIntake {
+struct FrameSink {
   std::function<void(std::string frame)> on_frame;
   std::function<ClusterId()> cluster;  // Zero until the member has entered one.
   std::size_t large_bytes = 0;         // Of the large frames that are arriving now.
@@ -27,8 +27,8 @@ class FrameReader {
   static constexpr std::size_t kSmallFrameBytes = 256 << 10;
   static constexpr std::size_t kMaxLargeBytes = 512 << 20;  // Over all links.
 
-  explicit FrameReader(FrameIntake& intake) : intake_(intake) {}
-  ~FrameReader() { intake_.large_bytes -= claimed_; }
+  explicit FrameReader(FrameSink& sink) : sink_(sink) {}
+  ~FrameReader() { sink_.large_bytes -= claimed_; }
   FrameReader(const FrameReader&) = delete;
   FrameReader& operator=(const FrameReader&) = delete;
 
@@ -37,7 +37,7 @@ class FrameReader {
 
   [[nodiscard]] bool greeted() const { return greeted_; }
   // Whether a frame has named our cluster.
-  [[nodiscard]] bool familiar() const { return familiar_; }
+  [[nodiscard]] bool from_member() const { return from_member_; }
 
  private:
   // Moves bytes to `partial_` until it has `size` of them.
@@ -46,13 +46,13 @@ class FrameReader {
   Status ReadFrame(std::string_view& bytes);
   Status JudgeHead();
 
-  FrameIntake& intake_;
+  FrameSink& sink_;
   std::string partial_;
   std::size_t frame_size_ = 0;  // Zero between frames.
   std::size_t claimed_ = 0;     // Its part of `large_bytes`.
   std::size_t to_skip_ = 0;
   bool judged_ = false;
   bool greeted_ = false;
-  bool familiar_ = false;
+  bool from_member_ = false;
 };
 }  // namespace holdfast

@@ -13,11 +13,11 @@ constexpr Duration kMaxPause = 200ms;
 constexpr Duration kSettledAfter = 2s;
 }  // namespace
 
-OutboundLink::OutboundLink(LinkWorld& world, std::string text, Url url)
-    : world_(world),
+OutboundLink::OutboundLink(LinkEnv& env, std::string text, Url url)
+    : env_(env),
       text_(std::move(text)),
       url_(std::move(url)),
-      timer_(world.loop, [this] { OnTimer(); }) {}
+      timer_(env.loop, [this] { OnTimer(); }) {}
 
 void OutboundLink::Send(std::string_view frame) {
   used_ = true;
@@ -36,8 +36,8 @@ void OutboundLink::Send(std::string_view frame) {
 void OutboundLink::Connect() {
   pausing_ = open_ = false;
   timer_.Set(Now() + kDialTimeout);
-  connection_ = Dial(world_.loop, url_);
-  connection_->Start(*this, url_.tls ? world_.ciphers.dial(url_.host) : nullptr);
+  connection_ = Dial(env_.loop, url_);
+  connection_->Start(*this, url_.tls ? env_.ciphers.dial(url_.host) : nullptr);
 }
 
 void OutboundLink::OnTimer() {
@@ -62,10 +62,10 @@ void OutboundLink::OnClosed(const Error& why) {
   // A dying process can still accept a dial or two, so the first few follow each other quickly.
   if (std::exchange(open_, false) && Now() - opened_ > kMaxPause) pause_ = {};
   if (why.code == Code::kNotFound) {
-    world_.on_refused(text_);
+    env_.on_refused(text_);
   } else if (why.code != Code::kCancelled && why.message != last_complaint_) {
     last_complaint_ = why.message;
-    world_.log.Warn(fmt::format("the link to {} failed: {}", Quoted(text_), why.ToString()));
+    env_.log.Warn(fmt::format("the link to {} failed: {}", Quoted(text_), why.ToString()));
   }
   waiting_.clear();
   pausing_ = true;
@@ -88,24 +88,24 @@ void OutboundLink::Recheck() {
     OnClosed(trusted.error());
 }
 
-InboundLink::InboundLink(LinkWorld& world, std::unique_ptr<Connection> connection, bool tls,
+InboundLink::InboundLink(LinkEnv& env, std::unique_ptr<Connection> connection, bool tls,
                          std::function<void(InboundLink*)> closed)
-    : world_(world),
+    : env_(env),
       connection_(std::move(connection)),
       closed_(std::move(closed)),
-      frames_(world.intake),
-      timer_(world.loop, [this] {
+      frames_(env.sink),
+      timer_(env.loop, [this] {
         OnClosed({Code::kDeadlineExceeded, "no greeting within 10 s"});
       }) {
   timer_.Set(Now() + kGreetingTimeout);
-  connection_->Start(*this, tls ? world.ciphers.accept() : nullptr);
+  connection_->Start(*this, tls ? env.ciphers.accept() : nullptr);
 }
 
 bool InboundLink::Recheck() {
   Cipher* cipher = connection_->cipher();
   if (cipher == nullptr || !cipher->established()) return true;
   const Status trusted = cipher->Recheck();
-  if (!trusted.ok()) world_.log.Warn("closing a link from a peer: " + trusted.error().ToString());
+  if (!trusted.ok()) env_.log.Warn("closing a link from a peer: " + trusted.error().ToString());
   return trusted.ok();
 }
 
@@ -115,10 +115,10 @@ void InboundLink::OnData(std::string_view bytes) {
   const Status read = frames_.Read(bytes);
   if (!was_greeted && frames_.greeted()) {
     timer_.Set(kNever);
-    world_.on_greeting();
+    env_.on_greeting();
   }
   if (read.ok()) return;
-  world_.log.Warn("closing a connection to the peer port: " + read.error().message);
+  env_.log.Warn("closing a connection to the peer port: " + read.error().message);
   // In HTTP's words, as it is usually curl or a misconfigured client that ends up here.
   connection_->Write(
       fmt::format("HTTP/1.0 400 {0}\r\nConnection: close\r\n\r\n{0}\n", read.error().message));
@@ -129,8 +129,8 @@ void InboundLink::OnData(std::string_view bytes) {
 void InboundLink::OnClosed(const Error& why) {
   if (!frames_.greeted() && why.code != Code::kCancelled) {
     const std::string& address = connection_->remote_address();
-    world_.log.Warn(fmt::format("a peer's connection from {} failed: {}",
-                                address.substr(0, address.rfind(':')), why.ToString()));
+    env_.log.Warn(fmt::format("a peer's connection from {} failed: {}",
+                              address.substr(0, address.rfind(':')), why.ToString()));
   }
   std::exchange(closed_, {})(this);
 }

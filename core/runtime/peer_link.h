@@ -10,11 +10,11 @@
 
 // The two ends of a peer link. peer_frames.h says what it carries.
 namespace holdfast {
-struct LinkWorld {
+struct LinkEnv {
   Loop& loop;
   Logger& log;
   PeerCiphers ciphers;
-  FrameIntake intake;
+  FrameSink sink;
   std::function<void(const std::string& url)> on_refused;
   std::function<void()> on_greeting;
 };
@@ -26,7 +26,7 @@ class OutboundLink : private Connection::Handler {
   static constexpr std::size_t kMaxUnsentBytes = 128 << 20;
   static constexpr std::size_t kMaxWaitingBytes = 4 << 20;
 
-  OutboundLink(LinkWorld& world, std::string text, Url url);
+  OutboundLink(LinkEnv& env, std::string text, Url url);
 
   void Send(std::string_view frame);
   void Flush() {
@@ -48,7 +48,7 @@ class OutboundLink : private Connection::Handler {
   void OnData(std::string_view bytes) override;
   void OnClosed(const Error& why) override;
 
-  LinkWorld& world_;
+  LinkEnv& env_;
   std::string text_;
   Url url_;
   std::unique_ptr<Connection> connection_;
@@ -62,7 +62,7 @@ class OutboundLink : private Connection::Handler {
   std::string last_complaint_;
 };
 
-// Reads one accepted link into `world.intake`, and closes at the first bad frame. `world` must
+// Reads one accepted link into `env.sink`, and closes at the first bad frame. `env` must
 // outlive it.
 class InboundLink : private Connection::Handler {
  public:
@@ -70,7 +70,7 @@ class InboundLink : private Connection::Handler {
   static constexpr Duration kGreetingTimeout = 10s;
 
   // `closed` may destroy the link.
-  InboundLink(LinkWorld& world, std::unique_ptr<Connection> connection, bool tls,
+  InboundLink(LinkEnv& env, std::unique_ptr<Connection> connection, bool tls,
               std::function<void(InboundLink*)> closed);
 
   // Whether it has greeted us, and anything has arrived since this was last asked.
@@ -82,7 +82,7 @@ class InboundLink : private Connection::Handler {
   void OnData(std::string_view bytes) override;
   void OnClosed(const Error& why) override;
 
-  LinkWorld& world_;
+  LinkEnv& env_;
   std::unique_ptr<Connection> connection_;
   std::function<void(InboundLink*)> closed_;
   FrameReader frames_;

@@ -6,10 +6,10 @@
 #include <tuple>
 
 namespace holdfast {
-PeerNetwork::PeerNetwork(LinkWorld world, bool tls)
-    : world_(std::move(world)), joins_(world_, tls), sweep_(world_.loop, [this] { Sweep(); }) {
+PeerNetwork::PeerNetwork(LinkEnv env, bool tls)
+    : env_(std::move(env)), joins_(env_, tls), sweep_(env_.loop, [this] { Sweep(); }) {
   // Somebody has just come up, and may be the one that we are waiting to dial again.
-  world_.on_greeting = [this] {
+  env_.on_greeting = [this] {
     for (auto& [url, lanes] : outbound_) {
       for (auto& link : lanes) link->Hurry();
     }
@@ -18,11 +18,11 @@ PeerNetwork::PeerNetwork(LinkWorld world, bool tls)
 }
 
 Status PeerNetwork::ListenOn(const Url& url) {
-  if (url.tls && !world_.ciphers.accept) {
+  if (url.tls && !env_.ciphers.accept) {
     return Error(Code::kInvalidArgument, url.ToString() + " needs a peer certificate");
   }
   auto listener =
-      Listen(world_.loop, url, {}, [this, tls = url.tls](std::unique_ptr<Connection> connection) {
+      Listen(env_.loop, url, {}, [this, tls = url.tls](std::unique_ptr<Connection> connection) {
         Accept(std::move(connection), tls);
       });
   HOLDFAST_TRY(listener);
@@ -32,11 +32,11 @@ Status PeerNetwork::ListenOn(const Url& url) {
 
 void PeerNetwork::Accept(std::unique_ptr<Connection> connection, bool tls) {
   if (const std::size_t most = std::min(kMaxInbound, descriptors_); inbound_.size() >= most) {
-    world_.log.Warn(fmt::format("the peer port has {} connections, which is the limit", most));
+    env_.log.Warn(fmt::format("the peer port has {} connections, which is the limit", most));
     if (!DropStranger()) return;
   }
   auto link = std::make_unique<InboundLink>(
-      world_, std::move(connection), tls, [this](InboundLink* closed) { inbound_.erase(closed); });
+      env_, std::move(connection), tls, [this](InboundLink* closed) { inbound_.erase(closed); });
   InboundLink* key = link.get();
   inbound_[key] = {std::move(link), ++accepted_};
 }
@@ -45,29 +45,28 @@ void PeerNetwork::Accept(std::unique_ptr<Connection> connection, bool tls) {
 bool PeerNetwork::DropStranger() {
   const auto least = std::ranges::min_element(inbound_, {}, [](const auto& item) {
     const FrameReader& frames = item.second.link->frames();
-    return std::tuple(frames.familiar(), frames.greeted(), item.second.number);
+    return std::tuple(frames.from_member(), frames.greeted(), item.second.number);
   });
-  if (least == inbound_.end() || least->second.link->frames().familiar()) return false;
+  if (least == inbound_.end() || least->second.link->frames().from_member()) return false;
   inbound_.erase(least);
   return true;
 }
 
-void PeerNetwork::Send(const std::string& url, PeerChannel lane, std::string_view frame) {
+void PeerNetwork::Send(const std::string& url, PeerChannel channel, std::string_view frame) {
   auto it = outbound_.find(url);
   if (it == outbound_.end()) {
     if (outbound_.size() >= std::min(kMaxDestinations, descriptors_ / 2)) return;
     const Result<Url> parsed = ParseUrl(url);
-    if (!parsed.ok()) return world_.log.Warn("cannot dial a peer: " + parsed.error().message);
-    if (parsed->tls && !world_.ciphers.dial) {
-      return world_.log.Warn("cannot dial " + Quoted(url) +
-                             ": this member has no peer TLS settings");
+    if (!parsed.ok()) return env_.log.Warn("cannot dial a peer: " + parsed.error().message);
+    if (parsed->tls && !env_.ciphers.dial) {
+      return env_.log.Warn("cannot dial " + Quoted(url) + ": this member has no peer TLS settings");
     }
     it = outbound_.try_emplace(url).first;
-    for (auto& link : it->second) link = std::make_unique<OutboundLink>(world_, url, *parsed);
+    for (auto& link : it->second) link = std::make_unique<OutboundLink>(env_, url, *parsed);
     // Opened ahead of need, so that the first write after an election waits for no handshake.
     it->second[static_cast<std::size_t>(PeerChannel::kBulk)]->Send({});
   }
-  it->second[static_cast<std::size_t>(lane)]->Send(frame);
+  it->second[static_cast<std::size_t>(channel)]->Send(frame);
 }
 
 void PeerNetwork::Flush() {

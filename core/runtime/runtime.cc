@@ -6,7 +6,7 @@
 #include "core/runtime/backups.h"
 #include "core/runtime/directory.h"
 #include "core/runtime/disk_watchdog.h"
-#include "core/runtime/leave.h"
+#include "core/runtime/exit_process.h"
 #include "core/runtime/peer_network.h"
 #include "core/runtime/secure_random.h"
 #include "core/runtime/wall_clock.h"
@@ -38,8 +38,8 @@ class RealRuntime : public Runtime {
     return {};
   }
 
-  Status OpenMember(MemberOptions options, const ServerOptions& frontend, Logger& audit) {
-    auto member = Member::Open(std::move(options), frontend,
+  Status OpenMember(MemberOptions options, const ServerOptions& server, Logger& audit) {
+    auto member = Member::Open(std::move(options), server,
                                {network_, *files_, *log_worker_, *snapshot_worker_, *hasher_, log_,
                                 audit, SecureRandomBytes, [this] { Wake(); }, WallClock},
                                Now());
@@ -88,7 +88,7 @@ class RealRuntime : public Runtime {
     if (const Exit* exit = member_->exit()) {
       log_.Fault((exit->code == ExitCode::kRejoin ? "restarting: " : "exiting: ") + exit->reason);
       // Answers that this turn gave are still to be written.
-      loop_.Defer([code = exit->code] { Leave(code); });
+      loop_.Defer([code = exit->code] { ExitProcess(code); });
       woken_ = true;
       return;
     }
@@ -118,7 +118,7 @@ class RealRuntime : public Runtime {
 }  // namespace
 
 Result<std::unique_ptr<Runtime>> Runtime::Start(Loop& loop, RuntimeOptions options,
-                                                const ServerOptions& frontend, Logger& log,
+                                                const ServerOptions& server, Logger& log,
                                                 Logger& audit) {
   const auto unusable = [&](const Error& error) {
     return Error(error.code, "the data directory " + Quoted(options.data_dir) +
@@ -129,10 +129,9 @@ Result<std::unique_ptr<Runtime>> Runtime::Start(Loop& loop, RuntimeOptions optio
       std::make_unique<DiskWatchdog>(log, "the data directory " + Quoted(options.data_dir));
   auto files = OpenDirectory(options.data_dir, DirectoryUse::kOwn);
   if (!files.ok()) return unusable(files.error());
-  options.member.force_new_cluster |= options.force_new_cluster;
   auto runtime = std::make_unique<RealRuntime>(loop, log, options, std::move(*files));
   HOLDFAST_TRY(runtime->ListenForPeers(options.listen_peer_urls));
-  const Status opened = runtime->OpenMember(std::move(options.member), frontend, audit);
+  const Status opened = runtime->OpenMember(std::move(options.member), server, audit);
   if (!opened.ok()) return unusable(opened.error());
   watchdog.reset();
   if (!options.backup_dir.empty()) {

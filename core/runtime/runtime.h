@@ -27,7 +27,6 @@ struct RuntimeOptions {
   std::string data_dir;
   std::vector<Url> listen_peer_urls;
   PeerCiphers ciphers;
-  // Before starting, does what RecoverDirectory does, unless the member is alone already.
   bool force_new_cluster = false;
 
   // With a directory, a backup is saved there each interval, and the newest few are kept.
@@ -44,12 +43,12 @@ class Runtime {
  public:
   // Locks and reads the data directory, and listens for peers.
   static Result<std::unique_ptr<Runtime>> Start(Loop& loop, RuntimeOptions options,
-                                                const ServerOptions& frontend, Logger& log,
+                                                const ServerOptions& server, Logger& log,
                                                 Logger& audit);
   virtual ~Runtime() = default;
 
   virtual Service& service() = 0;
-  // Hands over the leadership, ends streams, lets calls under way finish and seals the log. Calls
+  // Transfers the leadership, ends streams, lets calls under way finish and seals the log. Calls
   // `done` on the loop, within ten seconds. The disk may be stuck, so then leave by _exit.
   virtual void Stop(std::function<void()> done) = 0;
   // Closes the peer links whose certificates have been revoked. For after a TLS reload.

@@ -7,7 +7,7 @@
 
 #include "core/base/result.h"
 
-// The formats in this room are described in docs/disk-format.md. Everything here blocks, so a
+// The formats in this module are described in docs/disk-format.md. Everything here blocks, so a
 // running member calls it only from a Worker. Errors name the file. Code::kResourceExhausted is a
 // full disk and can be tried again; Code::kDataLoss is bytes that fail their checksum.
 namespace holdfast::storage {

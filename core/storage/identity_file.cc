@@ -37,7 +37,7 @@ Result<std::optional<MemberIdentity>> ReadIdentity(FileSystem& files) {
   identity.cluster = reader.Fixed<ClusterId>();
   identity.member = reader.Fixed<MemberId>();
   identity.token = reader.Sized();
-  identity.charter = reader.Sized();
+  identity.bootstrap_record = reader.Sized();
   if (!reader.empty()) {  // Files of the first release end here.
     identity.force_new_cluster = reader.Varint() != 0;
     identity.fenced = reader.Sized();
@@ -52,7 +52,7 @@ Status WriteIdentity(FileSystem& files, const MemberIdentity& identity) {
   AppendFixed(body, identity.cluster);
   AppendFixed(body, identity.member);
   AppendSized(body, identity.token);
-  AppendSized(body, identity.charter);
+  AppendSized(body, identity.bootstrap_record);
   AppendVarint(body, identity.force_new_cluster ? 1 : 0);
   AppendSized(body, identity.fenced);
   return WriteWhole(files, kName, EncodePreamble(kIdentityMagic, body));

@@ -11,7 +11,7 @@ namespace holdfast::storage {
 struct MemberIdentity {
   std::uint64_t directory = 0;  // Random, and written before any peer is told of it.
 
-  std::string charter;  // See core/peer/bootstrap_record.proto.
+  std::string bootstrap_record;  // See core/peer/bootstrap_record.proto.
 
   // The rest is set once, when the member enters a cluster.
   ClusterId cluster{};
@@ -23,7 +23,7 @@ struct MemberIdentity {
   // Set once its cluster has turned out to be a usurper: what happened. It then never serves again.
   std::string fenced{};
 
-  [[nodiscard]] bool born() const { return member != kNoMember; }
+  [[nodiscard]] bool in_cluster() const { return member != kNoMember; }
 };
 
 // Nothing for a new directory. Refuses etcd's, and one of ours that has lost its identity.

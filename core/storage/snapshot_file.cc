@@ -14,16 +14,16 @@ constexpr std::size_t kChunkFrameBytes = 16;
 // Syncing as it goes keeps one large flush from holding up the log's.
 constexpr std::uint64_t kSyncEveryBytes = 512 << 10;
 
-std::uint64_t ChunkSeed(EntryId mark, std::uint64_t number) {
-  return (Raw(mark.index) << 24) + number;
+std::uint64_t ChunkSeed(EntryId last, std::uint64_t number) {
+  return (Raw(last.index) << 24) + number;
 }
 }  // namespace
 
 std::string EncodeSnapshotHead(const SnapshotHead& head) {
   std::string body;
   AppendFixed(body, head.cluster);
-  AppendVarint(body, Raw(head.mark.term));
-  AppendVarint(body, Raw(head.mark.index));
+  AppendVarint(body, Raw(head.last.term));
+  AppendVarint(body, Raw(head.last.index));
   AppendVarint(body, static_cast<std::uint64_t>(head.clock.time_since_epoch().count()));
   AppendSized(body, head.membership);
   AppendFixed(body, head.source);
@@ -37,8 +37,8 @@ Result<SnapshotHead> DecodeSnapshotHead(std::string_view piece, std::string_view
   ByteReader reader(preamble->body);
   SnapshotHead head;
   head.cluster = reader.Fixed<ClusterId>();
-  head.mark.term = Term(reader.Varint());
-  head.mark.index = LogIndex(reader.Varint());
+  head.last.term = Term(reader.Varint());
+  head.last.index = LogIndex(reader.Varint());
   head.clock = ClusterTime(Duration(reader.Varint()));
   head.membership = reader.Sized();
   head.source = reader.Fixed<MemberId>();
@@ -47,20 +47,20 @@ Result<SnapshotHead> DecodeSnapshotHead(std::string_view piece, std::string_view
   return head;
 }
 
-void AppendSnapshotChunk(std::string& out, EntryId mark, std::uint64_t number,
+void AppendSnapshotChunk(std::string& out, EntryId last, std::uint64_t number,
                          std::string_view chunk) {
   AppendFixed(out, static_cast<std::uint64_t>(chunk.size()));
-  AppendFixed(out, Checksum(chunk, ChunkSeed(mark, number)));
+  AppendFixed(out, Checksum(chunk, ChunkSeed(last, number)));
   out.append(chunk);
 }
 
-Result<std::string_view> DecodeSnapshotChunk(std::string_view piece, EntryId mark,
+Result<std::string_view> DecodeSnapshotChunk(std::string_view piece, EntryId last,
                                              std::uint64_t number, std::string_view name) {
   ByteReader reader(piece);
   const auto size = reader.Fixed<std::uint64_t>();
   const auto checksum = reader.Fixed<std::uint64_t>();
   const std::string_view chunk = reader.Take(size);
-  if (!reader.ok() || Checksum(chunk, ChunkSeed(mark, number)) != checksum) {
+  if (!reader.ok() || Checksum(chunk, ChunkSeed(last, number)) != checksum) {
     return Damage(name, fmt::format("chunk {} is cut short or fails its checksum", number));
   }
   return chunk;
@@ -128,7 +128,7 @@ Result<std::string> SnapshotReader::Next() {
   const auto size = std::min(ByteReader(*frame).Fixed<std::uint64_t>(), size_ - offset_);
   auto piece = file_->Read(offset_, kChunkFrameBytes + size);
   HOLDFAST_TRY(piece);
-  HOLDFAST_TRY(DecodeSnapshotChunk(*piece, head_.mark, ++chunks_, name_));
+  HOLDFAST_TRY(DecodeSnapshotChunk(*piece, head_.last, ++chunks_, name_));
   offset_ += piece->size();
   return std::move(piece->erase(0, kChunkFrameBytes));
 }
@@ -150,7 +150,7 @@ Status WriteSnapshot(FileSystem& files, const std::string& name, const SnapshotH
     const Result<std::string> chunk = next();
     HOLDFAST_TRY(chunk);
     std::string piece;
-    AppendSnapshotChunk(piece, head.mark, number, *chunk);
+    AppendSnapshotChunk(piece, head.last, number, *chunk);
     HOLDFAST_TRY(writer.Append(piece));
     if (chunk->empty()) return writer.Commit();
   }

@@ -15,7 +15,7 @@
 namespace holdfast::storage {
 struct SnapshotHead {
   ClusterId cluster{};
-  EntryId mark;
+  EntryId last;  // The last entry that it covers.
   ClusterTime clock;
   std::string membership;
   MemberId source{};  // The member whose own work the state is, as far as anybody has checked.
@@ -26,9 +26,9 @@ struct SnapshotHead {
 std::string EncodeSnapshotHead(const SnapshotHead& head);
 Result<SnapshotHead> DecodeSnapshotHead(std::string_view piece, std::string_view name);
 // Chunks are numbered from 1. An empty one is the end mark.
-void AppendSnapshotChunk(std::string& out, EntryId mark, std::uint64_t number,
+void AppendSnapshotChunk(std::string& out, EntryId last, std::uint64_t number,
                          std::string_view chunk);
-Result<std::string_view> DecodeSnapshotChunk(std::string_view piece, EntryId mark,
+Result<std::string_view> DecodeSnapshotChunk(std::string_view piece, EntryId last,
                                              std::uint64_t number, std::string_view name);
 
 // Writes one snapshot, which gets its name only in Commit.

@@ -22,7 +22,7 @@ struct WalContents {
   bool whole = true;  // Any damage lies in entries that the snapshot has made needless.
 };
 
-// The log: numbered segment files of batches.
+// The write-ahead log: numbered segment files of batches.
 class Wal {
  public:
   Wal(FileSystem& files, std::uint64_t directory, std::size_t segment_bytes)
@@ -30,7 +30,7 @@ class Wal {
 
   // Begins the log of a new member.
   Status Create(const WalBatchHead& first = {});
-  // Reads every segment, and changes nothing. It fails if even the promises cannot be known.
+  // Reads every segment, and changes nothing. It fails if even the HardState cannot be known.
   Result<WalContents> Open(EntryId snapshot);
   // After Open found no damage: cuts off a torn tail, and syncs what was read.
   Status Resume();
@@ -38,7 +38,8 @@ class Wal {
   // ones aside.
   Status Rebuild(EntryId snapshot, const WalContents& contents);
 
-  // Writes and syncs. If the disk was full, the same batch may be given again.
+  // Writes and syncs: Raft acknowledges nothing before this returns (thesis, 3.8). If the disk was
+  // full, the same batch may be given again.
   Status Append(WalBatch& batch);
   // The next batch begins a segment, so that a snapshot taken now can free all earlier ones.
   void EndSegment() { full_ = true; }

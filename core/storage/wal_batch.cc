@@ -12,12 +12,12 @@ struct Frame {
   std::uint64_t checksum;
 };
 
-void AppendMark(std::string& out, EntryId mark) {
-  AppendVarint(out, Raw(mark.term));
-  AppendVarint(out, Raw(mark.index));
+void AppendEntryId(std::string& out, EntryId id) {
+  AppendVarint(out, Raw(id.term));
+  AppendVarint(out, Raw(id.index));
 }
 
-EntryId ReadMark(ByteReader& reader) {
+EntryId ReadEntryId(ByteReader& reader) {
   const Term term(reader.Varint());
   return {term, LogIndex(reader.Varint())};
 }
@@ -27,9 +27,9 @@ WalBatch::WalBatch(const WalBatchHead& head)
     : previous(head.previous.index), bytes(sizeof(Frame), '\0') {
   AppendVarint(bytes, Raw(head.hard_state.term));
   AppendFixed(bytes, head.hard_state.vote);
-  AppendMark(bytes, head.hard_state.owed);
-  AppendMark(bytes, head.previous);
-  AppendMark(bytes, head.last);
+  AppendEntryId(bytes, head.hard_state.lost_through);
+  AppendEntryId(bytes, head.previous);
+  AppendEntryId(bytes, head.last);
   AppendVarint(bytes, Raw(head.committed));
 }
 
@@ -53,9 +53,9 @@ std::optional<ReadBatch> DecodeBatch(const SharedBytes& segment, std::uint64_t s
   WalBatchHead& head = batch.head;
   head.hard_state.term = Term(reader.Varint());
   head.hard_state.vote = reader.Fixed<MemberId>();
-  head.hard_state.owed = ReadMark(reader);
-  head.previous = ReadMark(reader);
-  head.last = ReadMark(reader);
+  head.hard_state.lost_through = ReadEntryId(reader);
+  head.previous = ReadEntryId(reader);
+  head.last = ReadEntryId(reader);
   head.committed = LogIndex(reader.Varint());
   for (LogIndex index = head.previous.index + 1; index <= head.last.index; ++index) {
     std::optional<LogEntry> entry = ReadEntry(reader, segment, index);

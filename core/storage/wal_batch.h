@@ -10,7 +10,7 @@
 
 // The log's unit of writing, syncing and checksumming.
 namespace holdfast::storage {
-// Each batch restates all of this, so the last whole one tells what the member has promised
+// Each batch restates all of this, so the last whole one tells the member's HardState
 // whatever has happened to those before it.
 struct WalBatchHead {
   HardState hard_state;

@@ -35,11 +35,11 @@ Texts DamageSeeds() {
   return {"\0\0\x30x"s, "\1\0\x70"s, Join({"\2\0\4\0\0\0\0"s, "\0\1\0HOLDFST"s})};
 }
 
-EntryId MarkAt(std::uint64_t index) { return {Term(index == 0 ? 0 : 1), LogIndex(index)}; }
+EntryId IdAt(std::uint64_t index) { return {Term(index == 0 ? 0 : 1), LogIndex(index)}; }
 std::string DataAt(std::uint64_t index) { return "entry " + std::to_string(index); }
 
 WalBatch BatchAt(std::uint64_t index) {
-  WalBatch batch({{Term(1), {}, {}}, MarkAt(index - 1), MarkAt(index), LogIndex(index - 1)});
+  WalBatch batch({{Term(1), {}, {}}, IdAt(index - 1), IdAt(index), LogIndex(index - 1)});
   AppendEntry(batch.bytes,
               {Term(1), LogIndex(index), EntryKind::kCommand, {}, {}, SharedBytes(DataAt(index))});
   return batch;
@@ -68,7 +68,7 @@ void FuzzDamagedLog(std::string_view input) {
     HOLDFAST_CHECK(log.Append(batch).ok());
   }
   Spoil(files, input);
-  for (const LogEntry& entry : Reopen(files, MarkAt(input.size() % 4))) {
+  for (const LogEntry& entry : Reopen(files, IdAt(input.size() % 4))) {
     HOLDFAST_CHECK(entry.data.view() == DataAt(Raw(entry.index)));
   }
 }
@@ -78,7 +78,7 @@ const Target damaged_log("log_damage", FuzzDamagedLog, DamageSeeds);
 constexpr std::size_t kBatchFrameBytes = 24;
 
 void FuzzBatches(std::string_view input) {
-  const EntryId snapshot = MarkAt(TakeByte(input) % 4);
+  const EntryId snapshot = IdAt(TakeByte(input) % 4);
   sim::FakeDisk files;
   Wal log(files, kDirectory, kSegmentBytes);
   HOLDFAST_CHECK(log.Create().ok());
@@ -100,7 +100,7 @@ const Target batches("log_batches", FuzzBatches, [] {
 
 void FuzzDamagedSnapshot(std::string_view input) {
   const Texts chunks{"first", std::string(300, 'x'), "last"};
-  const SnapshotHead head{ClusterId{1}, MarkAt(9), {}, "members", MemberId{2}};
+  const SnapshotHead head{ClusterId{1}, IdAt(9), {}, "members", MemberId{2}};
   sim::FakeDisk files;
   std::size_t next = 0;
   HOLDFAST_CHECK(WriteSnapshot(files, "s", head, [&]() -> Result<std::string> {
@@ -145,7 +145,7 @@ const Target heads("file_heads", FuzzHeads, [] {
   Membership membership;
   membership.Put({MemberId{1}, false, false, false, {"http://m0:2380"}, {"m0", {}, "a", 0, 1}, 5});
   membership.Put({MemberId{2}, true, true, false, {"http://m1:2380"}, {}, 0});
-  const std::string head = EncodeSnapshotHead({ClusterId{1}, MarkAt(9), {}, "m", MemberId{2}});
+  const std::string head = EncodeSnapshotHead({ClusterId{1}, IdAt(9), {}, "m", MemberId{2}});
   return Texts{membership.Encode(), std::string(DecodePreamble("HOLDFSTS", head, "s")->body),
                std::string(24, '\1') + "\5token\7charter"};
 });

@@ -8,8 +8,8 @@ namespace {
 // The frames that are found in input that comes `step` bytes at a time, then any error.
 Texts ReadInSteps(std::string_view input, std::size_t step, ClusterId cluster) {
   Texts found;
-  FrameIntake intake{[&](std::string frame) { found.push_back(std::move(frame)); },
-                     [&] { return cluster; }};
+  FrameSink intake{[&](std::string frame) { found.push_back(std::move(frame)); },
+                   [&] { return cluster; }};
   {
     FrameReader reader(intake);
     Status status;

@@ -2,17 +2,15 @@
 #include <google/protobuf/text_format.h>
 
 #include "core/peer/peer_transport.h"
-#include "core/replication/context.h"
 #include "tests/fuzz/target.h"
 #include "tests/sim/cluster.h"
 
 namespace holdfast::fuzz {
 namespace {
 constexpr char kRaft = 1;
-constexpr char kNote = 2;
+constexpr char kMessage = 2;
 
-std::string Envelope(char kind, ClusterId cluster, MemberId from, MemberId to,
-                     std::string_view body) {
+std::string Frame(char kind, ClusterId cluster, MemberId from, MemberId to, std::string_view body) {
   std::string frame(1, kind);
   AppendFixed(frame, cluster);
   AppendFixed(frame, from);
@@ -28,7 +26,7 @@ std::string Encoded(const raft::Message& message) {
 
 // Raft trusts its members not to lie, so its messages are only decoded.
 void FuzzRaft(std::string_view input) {
-  const auto envelope = DecodeEnvelope(SharedBytes(Envelope(kRaft, {}, {}, {}, input)));
+  const auto envelope = DecodeEnvelope(SharedBytes(Frame(kRaft, {}, {}, {}, input)));
   if (!envelope) return;
   HOLDFAST_CHECK(envelope->raft.has_value());
   const std::string encoded = Encoded(*envelope->raft);
@@ -47,23 +45,23 @@ const Target raft_messages("peer_raft", FuzzRaft, [] {
                Encoded({{}, Term(2), raft::RequestVote{}})};
 });
 
-// Each part is a byte, which says who gets it and from whom, and a note. A member's notes need only
-// be survived. Whatever a stranger says, the cluster must go on.
-void FuzzNotes(std::string_view input) {
+// Each part is a byte, which says who gets it and from whom, and a message. A member's messages
+// need only be survived. Whatever a stranger says, the cluster must go on.
+void FuzzMessages(std::string_view input) {
   sim::Cluster cluster(/*seed=*/1, 2);
   HOLDFAST_CHECK(cluster.Start());
   bool only_strangers = true;
   for (const std::string& part : Split(input)) {
-    std::string_view note = part;
-    const std::uint8_t choice = TakeByte(note);
+    std::string_view message = part;
+    const std::uint8_t choice = TakeByte(message);
     sim::Host& receiver = cluster.host(choice % 2);
-    const Context* sender = cluster.host(1 - choice % 2).context();
-    if (sender == nullptr || receiver.context() == nullptr) break;
+    const auto sender = cluster.host(1 - choice % 2).view();
+    if (!sender || !receiver.view()) break;
     const bool stranger = choice / 2 % 2 == 1;
     only_strangers = only_strangers && stranger;
-    receiver.member().OnFrame(stranger ? Envelope(kNote, ClusterId{9}, MemberId{9}, {}, note)
-                                       : Envelope(kNote, sender->identity.cluster, sender->self(),
-                                                  receiver.context()->self(), note));
+    receiver.member().OnFrame(
+        stranger ? Frame(kMessage, ClusterId{9}, MemberId{9}, {}, message)
+                 : Frame(kMessage, sender->cluster, sender->id, receiver.view()->id, message));
     cluster.scheduler.RunFor(30ms);
   }
   if (!only_strangers) return;
@@ -71,29 +69,32 @@ void FuzzNotes(std::string_view input) {
   HOLDFAST_CHECK(cluster.scheduler.violation().empty());
 }
 
-const Target notes("peer_notes", FuzzNotes, [] {
+const Target notes("peer_notes", FuzzMessages, [] {
   Texts seeds;
   for (const char* text : {
            R"(ping { url: 'http://m1:2380' sent: 9 echo: 5 held: 1 election: 200000 heartbeat: 20000
-                     condition { reach: 2 best_quorum: 1 recent_quorum: 1 sync: 1 silent: 3 } })",
+                     health_report { reach: 2 best_quorum: 1 recent_quorum: 1 sync: 1 silent: 3 } })",
            R"(forward { term: 1 process: 5 applied: 3 floor: 1
                         proposals { number: 1 entry_kind: 2 data: '\x12\x01u' } })",
            "rejection { term: 1 process: 5 number: 1 code: 9 message: 'no' }",
-           "piece { transfer: 1 term: 1 bytes: 'HOLDFSTS' }",
-           "piece_ack { transfer: 1 written: 2 }",
-           "inquiry { peer_urls: 'http://m2:2380' directory: 3 join: true profile { name: 'm2' } }",
+           "install_snapshot { transfer: 1 term: 1 bytes: 'HOLDFSTS' }",
+           "install_snapshot_response { transfer: 1 written: 2 }",
+           "join_request { peer_urls: 'http://m2:2380' directory: 3 join: true profile { name: "
+           "'m2' } }",
            "refusal { reason: OTHER_CLUSTER text: 'http://m0:2380' }",
-           R"(testimony { epoch: 1 version: 'v'
+           R"(digest_report { epoch: 1 version: 'v'
                           checkpoints { index: 3 digests: [1, 2, 3, 4, 5, 6] } })",
-           "snapshot_wanted { least_index: 2 }",
+           "snapshot_request { least_index: 2 }",
            "resync {}",
+           "claim { cluster: 9 token: 1 has_leader: true url: 'u' member_urls: 'u' }",
            "scrub_report { verification: 1 rows: 2 buckets: 3 }",
-           "rows_wanted { verification: 1 buckets: 3 }",
+           "rows_request { verification: 1 buckets: 3 }",
            "rows { verification: 1 rows { table: 1 name: 'k' hash: 2 } }",
        }) {
-    peer::PeerMessage note;
-    HOLDFAST_CHECK(google::protobuf::TextFormat::ParseFromString(text, &note));
-    for (char choice = 0; choice < 3; ++choice) seeds.push_back(choice + note.SerializeAsString());
+    peer::PeerMessage message;
+    HOLDFAST_CHECK(google::protobuf::TextFormat::ParseFromString(text, &message));
+    for (char choice = 0; choice < 3; ++choice)
+      seeds.push_back(choice + message.SerializeAsString());
   }
   return seeds;
 });

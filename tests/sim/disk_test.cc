@@ -124,9 +124,9 @@ TEST(SnapshotFileTest, AnyFlippedByteOrCutIsFound) {
   sim::FakeDisk files;
   const SnapshotHead head{ClusterId{5}, {Term(1), LogIndex(3)}, {}, "members", {}};
   std::string whole = EncodeSnapshotHead(head);
-  AppendSnapshotChunk(whole, head.mark, 1, "state");
-  AppendSnapshotChunk(whole, head.mark, 2, "");
-  SnapshotWriter writer(files, "own", SnapshotName(head.mark.index));
+  AppendSnapshotChunk(whole, head.last, 1, "state");
+  AppendSnapshotChunk(whole, head.last, 2, "");
+  SnapshotWriter writer(files, "own", SnapshotName(head.last.index));
   ASSERT_TRUE(writer.Append(whole).ok() && writer.Commit().ok());
   const std::string name = NumberedName(kSnapshotPrefix, 3);
   const auto read = [&]() -> Status {

@@ -35,7 +35,7 @@ class EventsStory : public Story {
   }
   std::string name(std::size_t index) { return host(index).options.name; }
   void Record(std::size_t index, std::string_view kind, int count) {
-    auto& own = const_cast<Context&>(context(index));
+    auto& own = inspect(index).events();
     for (int i = 0; i < count; ++i) own.Record(kind, LogLevel::kInfo, std::to_string(i));
   }
 };
@@ -103,9 +103,9 @@ TEST_F(EventsStory, AFullRecordEndsUpTheSameEverywhereDespiteLoss) {
   EXPECT_EQ(std::ranges::count(told, '\n'), EventLog::kMaxLinkEvents + EventLog::kMaxOtherEvents);
   for (std::size_t i = 1; i < 5; ++i) EXPECT_TRUE(Told(i) == told) << i;
   // Nothing that has been pushed out comes round again.
-  const std::uint64_t arrivals = context(0).chronicle.latest();
+  const std::uint64_t arrivals = inspect(0).events().latest();
   Pass(20s);
-  EXPECT_EQ(context(0).chronicle.latest(), arrivals);
+  EXPECT_EQ(inspect(0).events().latest(), arrivals);
 }
 
 TEST_F(EventsStory, ALinkThatFlapsPushesOutNoElection) {
@@ -163,10 +163,10 @@ TEST_F(EventsStory, AMemberThatWaitsForASnapshotDoesNotCallItselfSound) {
   Pass(2s);
   const hf::DescribeResponse view = View(late);
   ASSERT_NE(view.leader(), 0U);
-  ASSERT_LT(context(late).applied + 100, context(leader()).applied);
+  ASSERT_LT(raft(late).applied() + 100, raft(leader()).applied());
   EXPECT_EQ(view.sound_voters(), 2U);
   EXPECT_EQ(view.failures_tolerated(), 0U);
-  EXPECT_TRUE(Within(120s, [&] { return context(late).applied >= context(leader()).applied; }));
+  EXPECT_TRUE(Within(120s, [&] { return raft(late).applied() >= raft(leader()).applied(); }));
   Pass(5s);
   EXPECT_EQ(View(late).failures_tolerated(), 1U);
 }

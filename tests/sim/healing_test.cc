@@ -3,7 +3,6 @@
 #include "core/api/node.pb.h"
 #include "core/cluster/profile.h"
 #include "core/member/restore.h"
-#include "core/server/rpc_server.h"
 #include "core/state/store/store.h"
 #include "tests/sim/sabotage.h"
 #include "tests/sim/story.h"
@@ -21,7 +20,7 @@ class Healing : public Story {
     Pass(1s);
   }
   bool Repaired(std::size_t index, std::uint64_t times = 1) {
-    return context(index).repairs == times;
+    return inspect(index).health().repairs() == times;
   }
   Result<holdfastpb::VerifyResponse> Verify(std::size_t via) {
     return Call<holdfastpb::VerifyResponse>(via, Method::kVerify, holdfastpb::VerifyRequest());
@@ -38,12 +37,13 @@ TEST_F(Healing, AWrongApplyInAnyTableIsMendedWithinFiveSecondsWhileWritesGoOn) {
   for (const auto& [kind, table] : kinds) {
     for (const bool on_leader : {false, true}) {
       const std::size_t victim = on_leader ? leader() : follower(), other = (victim + 1) % 3;
-      const std::uint64_t before = context(victim).repairs;
+      const std::uint64_t before = inspect(victim).health().repairs();
       const Instant start = now();
       Spoil(host(victim), kind, "marker");
       while (!Repaired(victim, before + 1) && now() - start < 5s)
         ASSERT_TRUE(Put(other, "k", "v").ok());
-      EXPECT_EQ(context(victim).last_repair, "its " + table + " differ from the majority's");
+      EXPECT_EQ(inspect(victim).health().last_repair(),
+                "its " + table + " differ from the majority's");
       EXPECT_EQ(Get(victim, "marker"), "right");
       Pass(5s);
     }
@@ -61,7 +61,7 @@ TEST_F(Healing, AnIdleClusterFindsItTooAndCancelsTheWatchesAsCompacted) {
 }
 
 TEST_F(Healing, ARottenIdentityIsWrittenAgainBeforeARestartNeedsIt) {
-  const MemberId id = context(1).self();
+  const MemberId id = raft(1).self();
   std::string bytes = host(1).disk.Contents("identity");
   bytes.back() ^= 1;
   host(1).disk.Overwrite("identity", bytes);
@@ -69,7 +69,7 @@ TEST_F(Healing, ARottenIdentityIsWrittenAgainBeforeARestartNeedsIt) {
   host(1).CutPower();
   ASSERT_TRUE(host(1).Start());
   ASSERT_TRUE(cluster().Settle());
-  EXPECT_EQ(context(1).self(), id);
+  EXPECT_EQ(raft(1).self(), id);
 }
 
 TEST_F(Healing, ACompactionThatWasAppliedIsAnsweredThoughItsMemberThenFallsOut) {
@@ -82,15 +82,15 @@ TEST_F(Healing, ACompactionThatWasAppliedIsAnsweredThoughItsMemberThenFallsOut) 
     }
     ASSERT_TRUE(Call<etcdserverpb::TxnResponse>(1, Method::kTxn, txn).ok());
   }
-  RpcServer& frontend = *host(1).member().frontend();
+  KvStateMachine& machine = inspect(1).machine();
   etcdserverpb::CompactionRequest request;
-  request.set_revision(Raw(frontend.revision()));
+  request.set_revision(Raw(machine.revision()));
   request.set_physical(true);
   std::optional<Result<std::string>> answer;
   cluster().Ask(host(1), Method::kCompact, request.SerializeAsString(), 5s,
                 [&](const Result<std::string>& given) { answer = given; });
-  ASSERT_TRUE(Within(1s, [&] { return frontend.store().keys->sweepable(); }));
-  frontend.InvalidateStreams();
+  ASSERT_TRUE(Within(1s, [&] { return machine.store().keys->sweepable(); }));
+  machine.InvalidateStreams();
   ASSERT_TRUE(Within(6s, [&] { return answer.has_value(); }));
   EXPECT_TRUE(answer->ok());
 }
@@ -115,7 +115,7 @@ TEST_F(Healing, RotInAFileIsMendedWhileTheMemberRuns) {
   Pass(10s);
   host(1).CutPower();
   host(1).Start();
-  EXPECT_EQ(context(1).repairs, 0);
+  EXPECT_EQ(inspect(1).health().repairs(), 0);
   EXPECT_EQ(Get(1, "marker", /*serializable=*/true), "right");
 }
 
@@ -125,7 +125,7 @@ TEST_F(Healing, WithNoMajorityWritesAreRefusedUntilThereIsOne) {
   Spoil(host(wrong), Sabotage::kLease, "");
   Pass(8s);
   EXPECT_TRUE(Put(right, "k", "v").error() == errors::kCorrupt);
-  EXPECT_EQ(context(wrong).repairs + context(right).repairs, 0);
+  EXPECT_EQ(inspect(wrong).health().repairs() + inspect(right).health().repairs(), 0);
   host(absent).Start();
   Pass(8s);
   EXPECT_TRUE(Repaired(wrong));
@@ -137,7 +137,7 @@ TEST_F(Healing, ACopyOfAWrongStateCannotOutvoteTheRightOne) {
   host(right).Kill();
   Spoil(host(wrong), Sabotage::kLease, "");
   holdfastpb::ResyncRequest request;
-  request.set_member(Raw(context(copy).self()));
+  request.set_member(Raw(raft(copy).self()));
   Pass(300ms);
   ASSERT_TRUE(Call<holdfastpb::ResyncResponse>(wrong, Method::kResync, request).ok());
   host(copy).Kill();  // It remembers where its state came from.
@@ -145,7 +145,7 @@ TEST_F(Healing, ACopyOfAWrongStateCannotOutvoteTheRightOne) {
   Pass(200ms);
   host(right).Start();
   Pass(15s);
-  EXPECT_EQ(context(right).repairs, 0);
+  EXPECT_EQ(inspect(right).health().repairs(), 0);
   EXPECT_TRUE(Put(right, "k", "v").error() == errors::kCorrupt);
 }
 
@@ -157,9 +157,9 @@ TEST_F(Healing, CopiesThatDifferRaiseTheAlarmThoughNeitherHasASay) {
     host(copy).Start();
     Pass(2s);
     holdfastpb::ResyncRequest request;
-    request.set_member(Raw(context(copy).self()));
+    request.set_member(Raw(raft(copy).self()));
     ASSERT_TRUE(Call<holdfastpb::ResyncResponse>(source, Method::kResync, request).ok());
-    ASSERT_NE(context(copy).copied_from, kNoMember);
+    ASSERT_NE(inspect(copy).node().copied_from(), kNoMember);
   }
   Spoil(host(second), Sabotage::kLease, "");
   Pass(8s);
@@ -168,13 +168,13 @@ TEST_F(Healing, CopiesThatDifferRaiseTheAlarmThoughNeitherHasASay) {
 
 TEST_F(Healing, AResyncKeepsTheMembersIdLogAndVote) {
   const std::size_t victim = leader();
-  const MemberId id = context(victim).self();
+  const MemberId id = raft(victim).self();
   holdfastpb::ResyncRequest request;
   request.set_member(Raw(id));
   ASSERT_TRUE(Call<holdfastpb::ResyncResponse>(follower(), Method::kResync, request).ok());
   EXPECT_TRUE(Repaired(victim));
-  EXPECT_EQ(context(victim).self(), id);
-  EXPECT_EQ(context(victim).raft.log().base(), LogIndex());
+  EXPECT_EQ(raft(victim).self(), id);
+  EXPECT_EQ(raft(victim).log().base(), LogIndex());
 }
 
 TEST_F(Healing, VerifyNamesTheTableAndTheRow) {
@@ -233,7 +233,7 @@ class SelfManaged : public Story {
     added.options.initial_cluster.clear();
     return added;
   }
-  const Membership& members() { return context(leader()).membership(); }
+  const Membership& members() { return raft(leader()).membership(); }
 };
 
 TEST_F(SelfManaged, SevenThatStartAtOnceFormOneClusterWithAVoterInEachZone) {
@@ -260,7 +260,7 @@ TEST_F(SelfManaged, EveryMemberIsReplacedInTurn) {
   Gather(3);
   Load(50ms);
   for (std::size_t i = 0; i < 3; ++i) {
-    const MemberId old = context(i).self();
+    const MemberId old = raft(i).self();
     host(i).Kill();
     Newcomer().Start();
     Pass(9s);
@@ -288,7 +288,7 @@ TEST_F(SelfManaged, APartitionIsNoCauseForAWaveOfRemovals) {
 
 TEST_F(SelfManaged, AMemberWithANewAddressKeepsItsPlace) {
   Gather(3);
-  const MemberId id = context(1).self();
+  const MemberId id = raft(1).self();
   host(1).Kill();
   host(1).options.peer_urls = {"http://elsewhere:2380"};
   host(1).Start();
@@ -318,7 +318,7 @@ TEST_F(SelfManaged, AWipedBootstrapMemberFoundsNoSecondCluster) {
   host(0).options.bootstrap = true;
   host(0).Start();
   Pass(10s);
-  EXPECT_EQ(context(0).identity.cluster, context(1).identity.cluster);
+  EXPECT_EQ(host(0).member().cluster(), host(1).member().cluster());
   EXPECT_TRUE(cluster().Votes(0));
 }
 
@@ -348,7 +348,7 @@ TEST_F(SelfManaged, ARecoveredSurvivorTakesInTheOldMembersAsNewOnes) {
   Gather(3);
   ASSERT_TRUE(Put(0, "k", "v").ok());
   Pass(1s);
-  const ClusterId old = context(0).identity.cluster;
+  const ClusterId old = host(0).member().cluster();
   for (std::size_t i = 0; i < 3; ++i) host(i).CutPower();
   EXPECT_GT(SeedFromOwnLog(host(0).disk, 99)->revision, Revision(kRevisionJump));
   cluster().invariants.Forget();
@@ -358,7 +358,7 @@ TEST_F(SelfManaged, ARecoveredSurvivorTakesInTheOldMembersAsNewOnes) {
   host(2).Start();
   Pass(10s);
   for (std::size_t i = 0; i < 3; ++i) {
-    EXPECT_NE(context(i).identity.cluster, old);
+    EXPECT_NE(host(i).member().cluster(), old);
     EXPECT_EQ(Get(i, "k"), "v");
   }
   EXPECT_EQ(members().voters(), 3);

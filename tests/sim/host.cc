@@ -5,9 +5,8 @@
 #include <algorithm>
 
 #include "core/base/bytes.h"
-#include "core/replication/context.h"
-#include "core/server/rpc_server.h"
 #include "core/storage/identity_file.h"
+#include "tests/sim/member_inspector.h"
 
 namespace holdfast::sim {
 namespace {
@@ -79,15 +78,16 @@ bool Host::Logged(std::string_view text) const {
 }
 
 std::optional<Host::View> Host::view() const {
-  const Context* inside = context();
-  if (inside == nullptr) return std::nullopt;
-  return View{inside->identity.cluster,
-              inside->self(),
-              inside->process,
-              inside->raft,
-              inside->applied,
-              inside->corrupt,
-              inside->copied_from != kNoMember};
+  if (!up() || MemberInspector(*member_).replica == nullptr) return std::nullopt;
+  const RaftNode& node = MemberInspector(*member_).node();
+  const raft::Raft& raft = node.raft();
+  return View{member_->cluster(),
+              raft.self(),
+              raft.process(),
+              raft,
+              raft.applied(),
+              node.corrupt(),
+              node.copied_from() != kNoMember};
 }
 
 bool Lists(const Membership& membership, const Host& host) {
@@ -96,7 +96,7 @@ bool Lists(const Membership& membership, const Host& host) {
   });
 }
 
-Store& Host::store() { return member_->frontend()->store(); }
+Store& Host::store() { return MemberInspector(*member_).machine().store(); }
 
 bool Host::Start() {
   if (up()) return true;

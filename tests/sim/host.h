@@ -47,8 +47,6 @@ class Host : public Service, private Logger {
   [[nodiscard]] bool terminating() const { return terminating_; }
   [[nodiscard]] bool paused() const { return scheduler_.now() < paused_until_; }
   [[nodiscard]] Member& member() { return *member_; }
-  // Null unless it is up and has entered a cluster.
-  [[nodiscard]] const Context* context() const { return up() ? member_->context() : nullptr; }
   [[nodiscard]] const std::string& url() const { return options.peer_urls.front(); }
   [[nodiscard]] bool Logged(std::string_view text) const;
   // Since when its process has run with no pause.

@@ -82,7 +82,7 @@ TEST_F(Lifecycle, AMemberThatWasNeverAddedIsToldSo) {
 TEST_F(Lifecycle, TheLeaderCanRemoveItself) {
   Begin(3);
   const std::size_t old = leader(), other = follower();
-  EXPECT_EQ(Remove(old, context(old).self())->members_size(), 2);
+  EXPECT_EQ(Remove(old, raft(old).self())->members_size(), 2);
   EXPECT_TRUE(Put(other, "k", "v").ok());
   EXPECT_TRUE(Within(1s, [&] { return !host(old).up(); }));
 }
@@ -91,7 +91,7 @@ TEST_F(Lifecycle, ARemovalThatWouldCostTheQuorumIsRefused) {
   Begin(3);
   host(follower(1)).Kill();
   Pass(1s);
-  EXPECT_TRUE(Remove(leader(), context(follower(2)).self()).error() == errors::kUnhealthy);
+  EXPECT_TRUE(Remove(leader(), raft(follower(2)).self()).error() == errors::kUnhealthy);
 }
 
 TEST_F(Lifecycle, AFollowerThatTheLogHasLeftBehindGetsASnapshot) {
@@ -131,7 +131,7 @@ TEST_F(Lifecycle, DiskAndMemoryLevelOffUnderOverwrites) {
   for (int i = 0; i < 5000; ++i) {
     ASSERT_TRUE(Put(i % 3, std::to_string(i % 10), std::string(500, 'v')).ok());
     Pass(50ms);
-    const RaftLog& log = context(0).raft.log();
+    const RaftLog& log = raft(0).log();
     most_disk = std::max(most_disk, host(0).disk.used_bytes());
     most_log = std::max(most_log, log.BytesBetween(log.base(), log.last()));
   }
@@ -189,13 +189,13 @@ TEST_F(Lifecycle, ALoneMemberWithDamageRefusesToStartAndTouchesNothing) {
 TEST_F(Lifecycle, AWipedMemberRejoinsUnderANewId) {
   Begin(3);
   ASSERT_TRUE(Put(0, "k", "v").ok());
-  const MemberId old = context(0).self();
+  const MemberId old = raft(0).self();
   host(0).Kill();
   host(0).disk.Wipe();
   host(0).Start();
   ASSERT_TRUE(Within(10s, [&] { return cluster().Votes(0); }));
-  EXPECT_NE(context(0).self(), old);
-  EXPECT_EQ(context(0).membership().voters(), 3);
+  EXPECT_NE(raft(0).self(), old);
+  EXPECT_EQ(raft(0).membership().voters(), 3);
   EXPECT_EQ(Get(0, "k"), "v");
 }
 
@@ -224,7 +224,7 @@ TEST_F(Lifecycle, AMemberCanBeAddedAfterEveryFounderHasGone) {
   ASSERT_TRUE(Within(5s, [&] { return cluster().Votes(1); }));
   Host& late = cluster().AddHost();
   ASSERT_TRUE(Add(late, false).ok());
-  ASSERT_TRUE(Remove(1, context(0).self()).ok());
+  ASSERT_TRUE(Remove(1, raft(0).self()).ok());
   late.options.initial_cluster.erase(late.options.initial_cluster.begin());
   late.Start();
   EXPECT_TRUE(Within(10s, [&] { return cluster().Votes(2); }));

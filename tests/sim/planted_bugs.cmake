@@ -1,6 +1,6 @@
 # Bugs in Raft and in the code around it, which the simulator must catch.
 planted_bug(planted_answer_before_sync core/raft/raft.cc
-  "  written_ = log_.last();\n  return Write" "  synced_ = written_ = log_.last();\n  return Write"
+  "  written_ = log_.last();\n  return ready" "  synced_ = written_ = log_.last();\n  return ready"
   "is lost" simulate_main 1 400)
 planted_bug(planted_read_joins_barrier core/replication/read_index_batcher.cc
   "  gathering_.push_back(std::move(done));"
@@ -12,5 +12,5 @@ add_library(wipe_story OBJECT wipe_test.cc)
 target_compile_options(wipe_story PRIVATE -O0)
 target_link_libraries(wipe_story PUBLIC holdfast_sim GTest::gtest_main)
 planted_bug(planted_wipe_and_vote core/cluster/peer_admission.cc
-  "directory, &MemberInfo::directory)" "ToList(inquiry.peer_urls()), &MemberInfo::peer_urls)"
+  "directory, &MemberInfo::directory)" "ToList(request.peer_urls()), &MemberInfo::peer_urls)"
   "is lost" wipe_story)

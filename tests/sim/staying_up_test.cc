@@ -200,7 +200,7 @@ TEST_F(StayingUp, AStuckDiskFencesItsMemberAndThenEndsIt) {
   watcher.Connect(host(victim));
   host(victim).disk_stuck = true;
   const Instant start = now();
-  EXPECT_TRUE(Within(2s, [&] { return context(victim).raft.leading() == nullptr; }));
+  EXPECT_TRUE(Within(2s, [&] { return raft(victim).leading() == nullptr; }));
   EXPECT_TRUE(Within(start + 3s - now(), [&] { return !watcher.connected(); }));
   EXPECT_FALSE(Healthy(victim));
   EXPECT_FALSE(Within(start + 29s - now(), [&] { return !host(victim).up(); }));
@@ -214,7 +214,7 @@ TEST_F(StayingUp, ARemovedMemberExitsWhateverItsDiskDoes) {
   const std::size_t victim = leader(), other = follower();
   host(victim).disk_stuck = true;
   pb::MemberRemoveRequest request;
-  request.set_id(Raw(context(victim).self()));
+  request.set_id(Raw(raft(victim).self()));
   ASSERT_TRUE(Call<pb::MemberRemoveResponse>(other, Method::kMemberRemove, request).ok());
   ASSERT_TRUE(Within(1s, [&] { return !host(victim).up(); }));
   EXPECT_EQ(host(victim).exit.value().code, ExitCode::kRemoved);

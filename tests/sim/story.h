@@ -5,8 +5,8 @@
 #include <string>
 
 #include "core/api/etcd/kv.pb.h"
-#include "core/replication/context.h"
 #include "tests/sim/checks/availability.h"
+#include "tests/sim/member_inspector.h"
 #include "tests/sim/workload.h"
 
 namespace holdfast::sim {
@@ -48,7 +48,8 @@ class Story : public testing::Test {
   Cluster& cluster() { return *cluster_; }
   FakeNetwork& network() { return cluster().network; }
   Host& host(std::size_t index) { return cluster().host(index); }
-  const Context& context(std::size_t index) { return *host(index).context(); }
+  MemberInspector inspect(std::size_t index) { return MemberInspector(host(index).member()); }
+  const raft::Raft& raft(std::size_t index) { return inspect(index).node().raft(); }
   std::size_t leader() { return cluster().leader().value(); }
   std::size_t follower(std::size_t nth = 1) { return (leader() + nth) % cluster().size(); }
   std::size_t elections() { return cluster().invariants.leaders().size() - 1; }

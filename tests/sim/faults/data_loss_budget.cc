@@ -18,7 +18,7 @@ void DataLossBudget::ForgetRepaired() {
   std::erase_if(damaged_, [&](const auto& item) {
     const auto& [id, damage] = item;
     const std::optional<Host::View> member = cluster_.host(damage.host).view();
-    return member && member->id == id && damage.found() && !member->raft.owes_entries() &&
+    return member && member->id == id && damage.found() && !member->raft.has_lost_entries() &&
            std::min(member->raft.synced(), member->applied) > damage.held;
   });
 }

@@ -98,7 +98,8 @@ std::optional<std::size_t> ChooseSurvivor(Cluster& cluster) {
   for (std::size_t i = 0; i < cluster.size(); ++i) {
     const std::size_t index = (first + i) % cluster.size();
     Host& host = cluster.host(index);
-    if (!cluster.Votes(index) || cluster.InOtherCluster(host) || host.view()->raft.owes_entries())
+    if (!cluster.Votes(index) || cluster.InOtherCluster(host) ||
+        host.view()->raft.has_lost_entries())
       continue;
     FakeDisk copy = host.disk.Copy();
     if (ExamineDirectory(copy).ok()) return index;

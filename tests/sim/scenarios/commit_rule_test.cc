@@ -17,7 +17,6 @@ class CommitRule : public Story {
       return append == nullptr || append->entries.empty() || append->entries.back().term < term;
     };
   }
-  const raft::Raft& raft(std::size_t index) { return host(index).view()->raft; }
 };
 
 // Figure 8 of the Raft paper, which is figure 3.7 of the thesis.

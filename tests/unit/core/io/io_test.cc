@@ -170,7 +170,7 @@ TEST(LogTest, EachCallIsOneLineOfJson) {
     log.Warn("a \"b\"\nc {} %v");
   });
   ASSERT_EQ(lines.size(), 1U);
-  EXPECT_TRUE(lines[0].ends_with(R"(Z","level":"warn","msg":"a \"b\"\u000ac {} %v"})")) << lines[0];
+  EXPECT_TRUE(lines[0].ends_with(R"(Z","level":"warn","msg":"a \"b\"\nc {} %v"})")) << lines[0];
 }
 
 TEST(LogTest, RepeatsAreCounted) {

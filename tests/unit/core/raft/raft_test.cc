@@ -31,6 +31,7 @@ class RaftTest : public testing::Test {
 
   void Boot(MemberId id, HardState hard_state) {
     nodes.erase(id);
+    writing.erase(id);
     Raft& node = nodes
                      .try_emplace(id, id, ++processes,
                                   Recovered{hard_state, {{}, {}, Voters(3)}, {}, {}}, now)
@@ -43,12 +44,15 @@ class RaftTest : public testing::Test {
       busy = false;
       for (auto& [id, node] : nodes) {
         node.SetTime(now);
-        node.Flush();
-        if (!slow_disks.contains(id) && node.BeginWrite()) {
+        node.Tick();
+        const Ready ready = node.TakeReady();
+        if (ready.write) writing.insert(id);
+        if (!slow_disks.contains(id) && writing.erase(id) > 0) {
           node.FinishWrite();
           busy = true;
         }
-        for (const Message& message : node.TakeMessages()) {
+        reads[id].insert(reads[id].end(), ready.read_indexes.begin(), ready.read_indexes.end());
+        for (const Message& message : ready.messages) {
           if (cut.contains(id) || cut.contains(message.peer) || drop(message)) continue;
           std::string bytes;
           Encode(message, bytes);
@@ -72,9 +76,13 @@ class RaftTest : public testing::Test {
 
   Raft& at(MemberId id) { return nodes.at(id); }
 
+  std::vector<ReadIndexResponse> TakeReads(MemberId id) { return std::exchange(reads[id], {}); }
+
   Instant now{1s};
   std::uint64_t processes = 0;
   std::map<MemberId, Raft> nodes;
+  std::map<MemberId, std::vector<ReadIndexResponse>> reads;
+  std::set<MemberId> writing;
   std::set<MemberId> cut;
   std::set<MemberId> slow_disks;
   std::function<bool(const Message&)> drop = [](const Message&) { return false; };
@@ -118,13 +126,13 @@ TEST_F(RaftTest, ALeaderWithoutAMajorityStepsDownAndLosesItsUncommittedEntries) 
 }
 
 TEST_F(RaftTest, ADeposedLeaderConfirmsNoRead) {
-  at(kA).RequestRead(1);
+  at(kA).ReadIndex(1);
   Deliver();
-  EXPECT_EQ(at(kA).TakeReads().size(), 1);
+  EXPECT_EQ(TakeReads(kA).size(), 1);
   cut = {kA};
-  at(kA).RequestRead(2);
+  at(kA).ReadIndex(2);
   Pass(1s);
-  EXPECT_TRUE(at(kA).TakeReads().empty());
+  EXPECT_TRUE(TakeReads(kA).empty());
 }
 
 TEST_F(RaftTest, ANewLeaderWaitsForAnEntryOfItsOwnTerm) {
@@ -132,13 +140,13 @@ TEST_F(RaftTest, ANewLeaderWaitsForAnEntryOfItsOwnTerm) {
   cut = {kA};
   Pass(400ms);
   ASSERT_NE(at(kB).leading(), nullptr);
-  at(kB).RequestRead(1);
+  at(kB).ReadIndex(1);
   Pass(100ms);
-  EXPECT_TRUE(at(kB).TakeReads().empty());
+  EXPECT_TRUE(TakeReads(kB).empty());
   EXPECT_FALSE(at(kB).may_change_membership());
   drop = [](const Message&) { return false; };
   Pass(300ms);
-  EXPECT_EQ(at(kB).TakeReads().size(), 1);
+  EXPECT_EQ(TakeReads(kB).size(), 1);
   EXPECT_TRUE(at(kB).may_change_membership());
 }
 
@@ -197,9 +205,9 @@ TEST_F(SpareFollowerTest, TakesThePlaceOfOneThatStalls) {
 
 TEST_F(SpareFollowerTest, KeepsNoReaderOfItsOwnWaiting) {
   const LogIndex index = Propose(kA, "second");
-  at(kC).RequestRead(1);
+  at(kC).ReadIndex(1);
   Deliver();
-  EXPECT_EQ(at(kC).TakeReads().at(0).index, index);
+  EXPECT_EQ(TakeReads(kC).at(0).index, index);
   EXPECT_EQ(at(kC).committed(), index);
 }
 
@@ -227,7 +235,7 @@ TEST_F(RaftTest, AMemberThatLostEntriesVotesAsIfItHadThem) {
   cut = {};
   Pass(2s);
   EXPECT_EQ(at(kB).log().At(index).data.view(), "only on A and B");
-  EXPECT_FALSE(at(kB).owes_entries());
+  EXPECT_FALSE(at(kB).has_lost_entries());
 }
 
 TEST_F(RaftTest, TheClockStandsStillWithoutALeader) {

@@ -1,17 +1,17 @@
-#include "core/runtime/join_caller.h"
+#include "core/runtime/join_dialer.h"
 
 #include "core/base/bytes.h"
 #include "core/runtime/join_name.h"
 
 namespace holdfast {
-class JoinCaller::Visit : private Connection::Handler {
+class JoinDialer::Attempt : private Connection::Handler {
  public:
-  Visit(LinkWorld& world, const Url& url, std::string bytes)
-      : log_(world.log),
+  Attempt(LinkEnv& env, const Url& url, std::string bytes)
+      : log_(env.log),
         address_(url.Address()),
         bytes_(std::move(bytes)),
-        connection_(Dial(world.loop, url)) {
-    connection_->Start(*this, url.tls ? world.ciphers.dial({}) : nullptr);
+        connection_(Dial(env.loop, url)) {
+    connection_->Start(*this, url.tls ? env.ciphers.dial({}) : nullptr);
   }
 
   [[nodiscard]] bool over() const { return !connection_ || Now() > deadline_; }
@@ -39,13 +39,13 @@ class JoinCaller::Visit : private Connection::Handler {
   Instant deadline_ = Now() + 4s;
 };
 
-JoinCaller::JoinCaller(LinkWorld& world, bool tls) : world_(world), tls_(tls) {}
-JoinCaller::~JoinCaller() = default;
+JoinDialer::JoinDialer(LinkEnv& env, bool tls) : env_(env), tls_(tls) {}
+JoinDialer::~JoinDialer() = default;
 
-void JoinCaller::Send(const std::string& name, std::string_view frame) {
-  visits_.remove_if([](const Visit& visit) { return visit.over(); });
+void JoinDialer::Send(const std::string& name, std::string_view frame) {
+  attempts_.remove_if([](const Attempt& attempt) { return attempt.over(); });
   if (std::exchange(resolving_, true)) return;
-  if (!resolver_) resolver_ = StartWorker(world_.loop);
+  if (!resolver_) resolver_ = StartWorker(env_.loop);
   std::string bytes(kPeerGreeting);
   AppendFixed(bytes, static_cast<std::uint32_t>(frame.size()));
   bytes += frame;
@@ -53,12 +53,12 @@ void JoinCaller::Send(const std::string& name, std::string_view frame) {
   resolver_->Run([found, name, tls = tls_] { *found = ResolveJoinName(name, tls); },
                  [this, found, bytes = std::move(bytes)] {
                    resolving_ = false;
-                   if (!found->ok()) return world_.log.Warn("--join: " + found->error().message);
+                   if (!found->ok()) return env_.log.Warn("--join: " + found->error().message);
                    for (const Url& url : found->value()) {
-                     if (url.tls && !world_.ciphers.dial)
-                       return world_.log.Warn("--join: https needs peer TLS settings");
-                     if (visits_.size() >= kMaxCalls) visits_.pop_front();
-                     visits_.emplace_back(world_, url, bytes);
+                     if (url.tls && !env_.ciphers.dial)
+                       return env_.log.Warn("--join: https needs peer TLS settings");
+                     if (attempts_.size() >= kMaxAttempts) attempts_.pop_front();
+                     attempts_.emplace_back(env_, url, bytes);
                    }
                  });
 }

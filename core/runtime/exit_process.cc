@@ -1,4 +1,4 @@
-#include "core/runtime/leave.h"
+#include "core/runtime/exit_process.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -43,7 +43,7 @@ bool IsNetworkSocket(int descriptor) {
 
 // A thread that is stuck in the kernel would keep the sockets open past _exit, and closing a file
 // could get this one stuck too. So the sockets, and only they, are shut first.
-void Leave(ExitCode code) {
+void ExitProcess(ExitCode code) {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   const auto descriptors = static_cast<int>(std::min<rlim_t>(limit.rlim_cur, 1 << 20));

@@ -5,26 +5,26 @@
 #include "core/runtime/peer_link.h"
 
 namespace holdfast {
-// Leaves one frame with whoever is behind a --join name. Each time it resolves the name and dials
+// Sends one frame to whoever is behind a --join name. Each time it resolves the name and dials
 // afresh, so that a load balancer that led nowhere, or back here, gets another chance.
-class JoinCaller {
+class JoinDialer {
  public:
-  // Past it, the oldest call is dropped.
-  static constexpr std::size_t kMaxCalls = 128;
+  // Past it, the oldest attempt is dropped.
+  static constexpr std::size_t kMaxAttempts = 128;
 
-  JoinCaller(LinkWorld& world, bool tls);
-  ~JoinCaller();
+  JoinDialer(LinkEnv& env, bool tls);
+  ~JoinDialer();
 
   // Dropped while the name is still being resolved for the last one.
   void Send(const std::string& name, std::string_view frame);
 
  private:
-  class Visit;
+  class Attempt;
 
-  LinkWorld& world_;
+  LinkEnv& env_;
   bool tls_;
   bool resolving_ = false;
-  std::list<Visit> visits_;
+  std::list<Attempt> attempts_;
   std::unique_ptr<Worker> resolver_;
 };
 }  // namespace holdfast

@@ -3,5 +3,5 @@
 
 namespace holdfast {
 // Ends the process without touching the disk; for ExitCode::kRejoin, runs it again in its place.
-[[noreturn]] void Leave(ExitCode code);
+[[noreturn]] void ExitProcess(ExitCode code);
 }  // namespace holdfast

@@ -1,4 +1,4 @@
-#include "core/runtime/leave.h"
+#include "core/runtime/exit_process.h"
 
 #include <gtest/gtest.h>
 #include <sys/socket.h>
@@ -8,7 +8,7 @@
 #include <array>
 
 namespace holdfast {
-TEST(LeaveTest, ShutsEverySocketButTheOneThatTheLogGoesTo) {
+TEST(ExitProcessTest, ShutsEverySocketButTheOneThatTheLogGoesTo) {
   std::array<int, 2> journal{};
   std::array<int, 2> client{};
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, journal.data()), 0);
@@ -17,7 +17,7 @@ TEST(LeaveTest, ShutsEverySocketButTheOneThatTheLogGoesTo) {
   if (child == 0) {
     close(journal[1]);
     dup2(journal[0], STDERR_FILENO);
-    Leave(ExitCode::kRemoved);
+    ExitProcess(ExitCode::kRemoved);
   }
   int status = 0;
   ASSERT_EQ(waitpid(child, &status, 0), child);

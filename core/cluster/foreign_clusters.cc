@@ -1,0 +1,115 @@
+#include "core/cluster/foreign_clusters.h"
+
+#include <fmt/core.h>
+
+#include "core/auth/secrets.h"
+#include "core/cluster/duplicate_cluster.h"
+
+namespace holdfast {
+namespace {
+// Members that have been given up for lost may return, and elect a leader before they hear of it.
+// For this long after its start, a member's leader does not show that the cluster has been working.
+constexpr Duration kReturning = 3s;
+}  // namespace
+
+void ForeignClusters::OnMessage(const Envelope& envelope) {
+  const peer::PeerMessage& message = envelope.message;
+  const bool foreign = envelope.cluster != transport_.cluster();
+  if (raft_.leader() != kNoMember) had_leader_ = raft_.now();
+  if (message.has_refusal() && envelope.to == raft_.self()) {
+    OnRefusal(envelope.cluster, message.refusal());
+  } else if (message.has_claim() && foreign) {
+    OnClaim(message.claim());
+  } else if (message.has_ping() && foreign) {
+    OnPing(envelope);
+  } else if (message.has_ping()) {
+    foreign_urls_.erase(message.ping().url());
+  }
+}
+
+void ForeignClusters::OnPing(const Envelope& envelope) {
+  const std::string& url = envelope.message.ping().url();
+  log_.Fault(fmt::format("refusing {}: it belongs to cluster {:x}, and this is {:x}", Quoted(url),
+                         Raw(envelope.cluster), Raw(transport_.cluster())));
+  const bool superseded = Raw(envelope.cluster) == identity_.record.predecessor();
+  peer::PeerMessage message =
+      MakeRefusal(superseded ? peer::Refusal::SUPERSEDED : peer::Refusal::OTHER_CLUSTER,
+                  options_.peer_urls.front());
+  message.mutable_refusal()->set_survivor(identity_.record.survivor());
+  transport_.SendTo(url, envelope.from, message);
+  SendClaim(url, /*met_by_join_name=*/envelope.to == kNoMember, /*reply=*/false);
+}
+
+peer::Claim ForeignClusters::OwnClaim(bool met_by_join_name) const {
+  peer::Claim claim;
+  claim.set_cluster(Raw(transport_.cluster()));
+  claim.set_url(options_.peer_urls.front());
+  claim.set_has_leader(raft_.leader() != kNoMember && raft_.now() - started_ > kReturning);
+  claim.set_voters(static_cast<std::uint32_t>(raft_.membership().voters()));
+  for (const MemberInfo& member : raft_.membership().members) {
+    if (member.directory != 0)
+      claim.mutable_member_urls()->Add(member.peer_urls.begin(), member.peer_urls.end());
+  }
+  for (const MemberInfo& founder : identity_.founders.members)
+    claim.add_founder_urls(founder.peer_urls.front());
+  claim.set_token(identity_.Token(options_));
+  claim.set_founded_at(identity_.record.founded_at());
+  for (const ClusterId ancestor : AncestorsOf(identity_.record)) claim.add_ancestors(Raw(ancestor));
+  if (options_.self_managed()) claim.set_group(Hmac(options_.join_token, "group"));
+  claim.set_met_by_join_name(met_by_join_name);
+  return claim;
+}
+
+// One that is catching up does not know its own cluster well enough to speak or judge for it.
+void ForeignClusters::SendClaim(const std::string& url, bool met_by_join_name, bool reply) {
+  if (!lifecycle_.caught_up()) return;
+  peer::PeerMessage message;
+  *message.mutable_claim() = OwnClaim(met_by_join_name);
+  message.mutable_claim()->set_reply(reply);
+  transport_.SendTo(url, kNoMember, message);
+}
+
+void ForeignClusters::OnClaim(const peer::Claim& claim) {
+  if (lifecycle_.caught_up() && IsUsurper(OwnClaim(claim.met_by_join_name()), claim)) {
+    fenced_ = fmt::format(
+        "cluster {:x} has stopped serving: it stood in the place of cluster {:x}, which is "
+        "working, "
+        "and has a member at {}. The files are kept, but what was written here is not in that "
+        "cluster. To join it, move the data directory away and restart",
+        Raw(transport_.cluster()), claim.cluster(), Quoted(claim.url()));
+  } else if (!claim.reply()) {
+    SendClaim(claim.url(), claim.met_by_join_name(), /*reply=*/true);
+  }
+}
+
+bool ForeignClusters::GivesWayToSuccessor(MemberId survivor) const {
+  // If the survivor is still with us, it was only a copy of its directory that was recovered.
+  if (survivor == raft_.self() || peers_.Up(survivor) != nullptr) return false;
+  const bool works = had_leader_ && raft_.now() - *had_leader_ < raft_.timing().leaderless_after();
+  // This member was running before the successor took the survivor's address.
+  const auto link = peers_.all().find(survivor);
+  const bool here_first =
+      link != peers_.all().end() && (link->second.their_clock != 0 || link->second.refused);
+  return !works || (raft_.now() - started_ <= kReturning && !here_first);
+}
+
+void ForeignClusters::OnRefusal(ClusterId cluster, const peer::Refusal& refusal) {
+  if (refusal.reason() == peer::Refusal::FENCED && cluster == transport_.cluster()) {
+    fenced_ = refusal.text();
+  } else if (refusal.reason() == peer::Refusal::SUPERSEDED) {
+    if (!GivesWayToSuccessor(MemberId{refusal.survivor()})) return;
+    exit_ = {ExitCode::kRejoin, fmt::format("this cluster was given up, and cluster {:x} recovered "
+                                            "from it. The files are set aside",
+                                            Raw(cluster))};
+  } else if (refusal.reason() == peer::Refusal::OTHER_CLUSTER) {
+    const Membership& membership = raft_.membership();
+    if (!membership.IsVoter(transport_.MemberAt(refusal.text()))) return;
+    foreign_urls_.insert(refusal.text());
+    if (foreign_urls_.size() < membership.quorum() || raft_.leader() != kNoMember) return;
+    exit_ = {ExitCode::kRefused,
+             fmt::format("this data directory belongs to cluster {:x}, but most of its peers "
+                         "belong to another cluster, {:x}",
+                         Raw(transport_.cluster()), Raw(cluster))};
+  }
+}
+}  // namespace holdfast

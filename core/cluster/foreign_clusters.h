@@ -1,0 +1,55 @@
+#pragma once
+#include <optional>
+#include <set>
+#include <string>
+
+#include "core/cluster/cluster_identity.h"
+#include "core/cluster/lifecycle.h"
+
+namespace holdfast {
+// What a member does on meeting one of another cluster. It refuses it, and the two compare claims
+// (duplicate_cluster.h). It leaves its own cluster if that is a usurper, or has been given up and
+// recovered from.
+class ForeignClusters {
+ public:
+  ForeignClusters(const MemberOptions& options, const ClusterIdentity& identity,
+                  const raft::Raft& raft, const FailureDetector& peers, const Lifecycle& lifecycle,
+                  PeerTransport& transport, Logger& log)
+      : options_(options),
+        identity_(identity),
+        raft_(raft),
+        peers_(peers),
+        lifecycle_(lifecycle),
+        transport_(transport),
+        log_(log),
+        started_(raft.now()) {}
+
+  // Takes every message, of any cluster.
+  void OnMessage(const Envelope& envelope);
+
+  // Set once this member's cluster has turned out to be a usurper: what happened.
+  [[nodiscard]] const std::string& fenced() const { return fenced_; }
+  [[nodiscard]] const std::optional<Exit>& exit() const { return exit_; }
+
+ private:
+  void OnPing(const Envelope& envelope);
+  [[nodiscard]] peer::Claim OwnClaim(bool met_by_join_name) const;
+  void SendClaim(const std::string& url, bool met_by_join_name, bool reply);
+  void OnClaim(const peer::Claim& claim);
+  [[nodiscard]] bool GivesWayToSuccessor(MemberId survivor) const;
+  void OnRefusal(ClusterId cluster, const peer::Refusal& refusal);
+
+  const MemberOptions& options_;
+  const ClusterIdentity& identity_;
+  const raft::Raft& raft_;
+  const FailureDetector& peers_;
+  const Lifecycle& lifecycle_;
+  PeerTransport& transport_;
+  Logger& log_;
+  const Instant started_;
+  std::optional<Instant> had_leader_;
+  std::set<std::string> foreign_urls_;  // Of voters, where another cluster answers.
+  std::string fenced_;
+  std::optional<Exit> exit_;
+};
+}  // namespace holdfast

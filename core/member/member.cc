@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/api/errors.h"
+#include "core/api/feed.pb.h"
 #include "core/api/node.pb.h"
 #include "core/base/checksum.h"
 #include "core/cluster/bootstrap.h"
@@ -115,6 +116,13 @@ void Member::Serve(CallPtr call) {
     if (!request.ParseFromString(call->request()) || !request.serializable())
       health.set_problem(WhyNotServing());
     return call->Reply(health.SerializeAsString());
+  }
+  if (fenced_ && method == Method::kSurvey) {  // So that its proxies return to the real cluster.
+    holdfastpb::SurveyResponse survey;
+    survey.mutable_header()->set_cluster_id(Raw(fenced_->cluster));
+    survey.set_problem(WhyNotServing());
+    survey.set_fenced(true);
+    return call->Reply(survey.SerializeAsString());
   }
   if (answers && method == Method::kClusterInit && bootstrap_) {
     bootstrap_->Init(now_, call);

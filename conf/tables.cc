@@ -104,6 +104,9 @@ constexpr auto kProxy = std::to_array<Setting>({
   {"listen-addr", kAddresses, "127.0.0.1:2379",
    "Where to serve clients. A bare host:port uses TLS if there is a certificate.", "",
    "listen-client-urls"},
+  {"allow-open-listener", kSwitch, "false",
+   "Serve callers who show no certificate even while the cluster has auth off. The proxy's own "
+   "certificate then gives every key to whoever can reach it."},
   {"advertise-client-urls", kAddresses, "",
    "Answer MemberList with these URLs, so that clients stay on the proxy.", "",
    "advertise-client-url"},

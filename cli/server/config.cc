@@ -17,6 +17,11 @@ bool AnyTls(const Urls& urls) {
   return std::any_of(urls.begin(), urls.end(), [](const Url& url) { return url.tls; });
 }
 
+// Whether every caller at these URLs must show a trusted certificate.
+bool DemandsCertificates(const std::optional<TlsPlan>& tls, const Urls& urls) {
+  return tls && tls->options.client_cert_auth && std::ranges::all_of(urls, &Url::tls);
+}
+
 Urls Joined(Urls first, const Urls& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
@@ -247,9 +252,7 @@ Status PlanMembership(const conf::Values& values, MemberPlan& plan) {
   member.force_new_cluster = values.Switch("force-new-cluster");
   plan.runtime.force_new_cluster = values.Switch("force-new-cluster");
 
-  const Urls& urls = plan.runtime.listen_peer_urls;
-  plan.verifies_peers = plan.peer_tls && plan.peer_tls->options.client_cert_auth &&
-                        std::all_of(urls.begin(), urls.end(), std::mem_fn(&Url::tls));
+  plan.verifies_peers = DemandsCertificates(plan.peer_tls, plan.runtime.listen_peer_urls);
   // A CA may sign for any number of applications, so it alone does not say who is a member.
   member.peer_certificates_admit =
       plan.verifies_peers && !(plan.peer_tls->options.allowed_names.empty() &&
@@ -328,6 +331,9 @@ Result<ProxyPlan> PlanProxy(const conf::Values& values, const Host& host) {
   proxy.name = values.Text("name").empty() ? host.name : values.Text("name");
   proxy.zone = values.Text("zone");
   proxy.advertise_urls = Written(advertised);
+  const bool shows_certificate = plan.upstream_tls && !plan.upstream_tls->options.cert_file.empty();
+  proxy.guard_listener = shows_certificate && !DemandsCertificates(plan.client_tls, listened) &&
+                         !values.Switch("allow-open-listener");
   proxy.cache_prefixes = values.List("cache-prefix");
   proxy.cache_bytes = Size(values, "cache-bytes");
   proxy.watch_progress_interval = ProgressInterval(values);

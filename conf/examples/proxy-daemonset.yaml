@@ -1,4 +1,5 @@
-# A proxy on every node. Pods reach their own node's at holdfast.holdfast:2379, over TLS.
+# A proxy on every node. Pods reach their own node's at holdfast.holdfast:2379, over TLS. A pod
+# without a certificate is served only while the cluster has auth on.
 #
 #   holdfast cert issue --dir certs proxy --role proxy --host holdfast.holdfast
 #   kubectl create namespace holdfast

@@ -1,4 +1,5 @@
-# A proxy that serves its own host in plain text, and reaches the cluster over mutual TLS.
+# A proxy that serves its own host in plain text, and reaches the cluster over mutual TLS. Its
+# callers have no certificates, so it serves them only while the cluster has auth on.
 #   holdfast proxy --config-file proxy.yaml
 endpoints:
   - m1.example.com:2379

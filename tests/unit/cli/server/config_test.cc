@@ -125,6 +125,21 @@ TEST(PlanTest, AProxyMayServePlainTextOverAnEncryptedUpstream) {
   EXPECT_TRUE(plan->upstream_tls && plan->proxy.endpoints[0].tls);
 }
 
+TEST(PlanTest, AProxyWithACertificateGuardsAListenerThatDemandsNone) {
+  const auto guards = [](Texts flags) {
+    flags.emplace_back("--endpoints=a:1");
+    return Proxy(std::move(flags))->proxy.guard_listener;
+  };
+  EXPECT_TRUE(guards({"--cacert=ca", "--cert=c", "--key=k"}));
+  EXPECT_TRUE(guards({"--cert=c", "--key=k", "--auto-tls"}));
+  EXPECT_TRUE(guards({"--tls=p", "--client-cert-optional"}));
+  EXPECT_TRUE(guards({"--tls=p", "--listen-addr=unix:///p"}));
+  EXPECT_TRUE(guards({"--tls=p", "--listen-addr=https://b:1,http://b:2"}));
+  EXPECT_FALSE(guards({"--tls=p", "--listen-metrics-urls=http://b:2"}));
+  EXPECT_FALSE(guards({"--cacert=ca"}));
+  EXPECT_FALSE(guards({"--cert=c", "--key=k", "--allow-open-listener"}));
+}
+
 TEST(PlanTest, SettingsThatContradictEachOtherAreRefused) {
   for (const Texts& flags :
        std::vector<Texts>{{"--client-cert-auth"},

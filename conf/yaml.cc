@@ -82,13 +82,8 @@ class Flattener {
     if (!item.IsScalar()) {
       return Problem(item.Mark(), Quoted(entry.name) + " is not a section; check the indentation");
     }
-    // Block scalars end in a line break, and a pasted value may have an unseen no-break space.
+    // Block scalars end in a line break.
     const std::string text(absl::StripAsciiWhitespace(item.Scalar()));
-    if (text.find("\u00a0") != std::string::npos || text.starts_with("“") ||
-        text.starts_with("‘")) {
-      return Problem(item.Mark(),
-                     Quoted(text) + " has a no-break space or curly quotes; retype it");
-    }
     if (!text.empty()) entry.items.push_back(text);
     return {};
   }
@@ -133,27 +128,15 @@ class ProgressCheck final : public YAML::EventHandler {
   int last_start_ = -1;
 };
 
-// yaml-cpp's own words for these mistakes do not lead to them.
-std::string Cause(std::string_view text, const YAML::Exception& problem) {
-  const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
-  if (has("\n\t")) return problem.msg + "; indent with spaces, not tabs";
-  if (has("\u00a0")) return problem.msg + "; the file has no-break spaces, so retype them";
-  if (has("```")) return problem.msg + "; remove the ``` lines";
-  return problem.msg;
-}
-
 Result<std::string> ReadText(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   std::string text(kMaxFileBytes + 1, '\0');
   file.read(text.data(), kMaxFileBytes + 1);
   if (!file.eof()) {
-    return Error(Code::kInvalidArgument,
-                 fmt::format("cannot read the settings in {}: {}", Quoted(path),
-                             file ? "larger than 1 MiB" : std::system_category().message(errno)));
+    return Invalid(fmt::format("cannot read the settings in {}: {}", Quoted(path),
+                               file ? "larger than 1 MiB" : std::system_category().message(errno)));
   }
   text.resize(static_cast<std::size_t>(file.gcount()));
-  // YAML allows a lone carriage return as a line break, but yaml-cpp does not see it.
-  if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
   return text;
 }
 }  // namespace
@@ -170,15 +153,14 @@ Result<std::vector<YamlEntry>> ReadYaml(const std::string& path) {
   Flattener flattener(path);
   try {
     ProgressCheck::Run(*text);
-    for (const YAML::Node& document : YAML::LoadAll(*text))
-      HOLDFAST_TRY(flattener.Add(document, ""));
+    const std::vector<YAML::Node> documents = YAML::LoadAll(*text);
+    // A failed template leaves such a file, and the defaults would found a new, empty cluster.
+    if (documents.empty())
+      return Invalid(fmt::format("the settings file {} is empty", Quoted(path)));
+    for (const YAML::Node& document : documents) HOLDFAST_TRY(flattener.Add(document, ""));
   } catch (const YAML::Exception& problem) {
-    return flattener.Problem(problem.mark, "not valid YAML: " + Cause(*text, problem));
-  }
-  // A failed template leaves such a file, and the defaults would found a new, empty cluster.
-  if (text->find_first_not_of(" \t\r\n") == std::string::npos) {
-    return Error(Code::kInvalidArgument,
-                 fmt::format("the settings file {} is empty", Quoted(path)));
+    return flattener.Problem(problem.mark, fmt::format("not valid YAML at column {}: {}",
+                                                       problem.mark.column + 1, problem.msg));
   }
   return std::move(flattener.entries);
 }

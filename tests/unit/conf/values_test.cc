@@ -129,7 +129,7 @@ socket-options: {reuse-port: true}
 TEST_F(ValuesTest, TheFileMayBeSavedOrTypedInManyWays) {
   using namespace std::string_literals;
   for (const std::string& yaml :
-       {"\ufeffname: a\r\nzone: b\r\n"s, "name: a\rzone: b\r"s, "---\nNAME : 'a' # x\nZone: \"b\""s,
+       {"\ufeffname: a\r\nzone: b\r\n"s, "---\nNAME : 'a' # x\nZone: \"b\""s,
         R"({"name": "a", "zone": "b"})"s, "name: |\n  a\nzone:\tb  \n"s,
         "\xff\xfen\0a\0m\0e\0:\0 \0a\0\r\0\n\0z\0o\0n\0e\0:\0 \0b\0"s}) {
     const auto values = Serve({File(yaml)});
@@ -147,9 +147,9 @@ TEST_F(ValuesTest, ADoubtfulFileIsRefusedWithItsLine) {
   EXPECT_EQ(
       Refusal({File("drain-timeout: 30")}),
       "FILE:1: drain-timeout: \"30\" is not a duration with a unit, such as 500ms, 30s or 1h");
-  EXPECT_TRUE(Refusal({File("name: [a")}).starts_with("FILE:1: not valid YAML"));
-  EXPECT_TRUE(Refusal({File("socket-options:\n\treuse-port: true")}).ends_with("not tabs"));
-  EXPECT_TRUE(Refusal({File("name:\u00a0a\nzone: b")}).ends_with("retype them"));
+  EXPECT_EQ(Refusal({File("name: a\nzone: b: c")}),
+            "FILE:2: not valid YAML at column 8: illegal map value");
+  EXPECT_EQ(Refusal({File("# name: a\n")}), "the settings file \"FILE\" is empty");
   EXPECT_EQ(Refusal({File("\n")}), "the settings file \"FILE\" is empty");
   EXPECT_EQ(Refusal({"--config-file=/"}), "cannot read the settings in \"/\": Is a directory");
 }

@@ -12,8 +12,8 @@
 #include "cli/import/command.h"
 #include "cli/manual.h"
 #include "cli/server/command.h"
+#include "cli/server/settings.h"
 #include "conf/help.h"
-#include "conf/tables.h"
 #include "core/base/logger.h"
 #include "core/base/version.h"
 
@@ -109,7 +109,7 @@ std::string HelpFor(const Command& command) {
 
 // Takes the command's words out of the arguments. As with etcdctl, flags may come before them.
 Result<std::string> TakeName(std::vector<std::string>& arguments) {
-  const conf::Table common{conf::ClientGroup()};
+  const conf::Table common{ClientGroup()};
   std::string name;
   for (auto word = arguments.begin(); word != arguments.end() && *word != "--";) {
     if (word->starts_with('-')) {
@@ -188,10 +188,10 @@ const std::vector<Command>& AllCommands() {
 }
 
 conf::Table TableOf(const Command& command) {
-  if (command.family == Family::kServe) return conf::ServeTable();
-  if (command.family == Family::kProxy) return conf::ProxyTable();
+  if (command.family == Family::kServe) return ServeTable();
+  if (command.family == Family::kProxy) return ProxyTable();
   conf::Table table{{"Flags", command.options, /*from_environment=*/false}};
-  if (command.family == Family::kClient) table.push_back(conf::ClientGroup());
+  if (command.family == Family::kClient) table.push_back(ClientGroup());
   return table;
 }
 

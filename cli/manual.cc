@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "cli/client/invocation.h"
 #include "cli/dispatch.h"
 #include "conf/help.h"
-#include "conf/tables.h"
 #include "core/base/version.h"
 
 namespace holdfast::cli {
@@ -35,7 +35,7 @@ A flag beats a variable, which beats the file.
 .SH COMMANDS
 )";
 
-constexpr std::string_view kClientFlags = R"(.SH CLIENT FLAGS
+constexpr std::string_view kClientFlagsSection = R"(.SH CLIENT FLAGS
 Every command that calls a cluster takes these.
 They may also be variables:
 .B HOLDFAST_ENDPOINTS
@@ -94,7 +94,7 @@ std::string ManualPage() {
   std::string page = fmt::format(
       ".nr HY 0\n.ds AD l\n.TH HOLDFAST 1 \"\" \"Holdfast {}\"\n.ad l\n{}", kVersion, kOpening);
   for (const Command& command : AllCommands()) page += Section(command);
-  return fmt::format("{}{}{}{}", page, kClientFlags, conf::ManualEntries(conf::ClientGroup()),
+  return fmt::format("{}{}{}{}", page, kClientFlagsSection, conf::ManualEntries(ClientGroup()),
                      kClosing);
 }
 }  // namespace holdfast::cli

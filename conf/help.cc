@@ -3,10 +3,8 @@
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <utility>
 
-#include "conf/tables.h"
 #include "core/base/logger.h"
 
 namespace holdfast::conf {
@@ -34,11 +32,6 @@ std::string_view Placeholder(const Setting& setting) {
   }
 }
 
-std::string Synopsis(const Setting& setting) {
-  const std::string_view value = Placeholder(setting);
-  return fmt::format("--{}{}{}", setting.name, value.empty() ? "" : " ", value);
-}
-
 std::string Wrapped(const std::string& text) {
   std::string lines;
   std::string line;
@@ -50,36 +43,16 @@ std::string Wrapped(const std::string& text) {
   }
   return lines + std::string(kIndent, ' ') + line + "\n";
 }
+}  // namespace
+
+std::string Synopsis(const Setting& setting) {
+  const std::string_view value = Placeholder(setting);
+  return fmt::format("--{}{}{}", setting.name, value.empty() ? "" : " ", value);
+}
 
 bool HasDefault(const Setting& setting) {
   return !setting.fallback.empty() && setting.fallback != "false";
 }
-
-std::string Cell(const std::string& text) {
-  return absl::StrReplaceAll(text, {{"|", "\\|"}, {"*", "\\*"}});
-}
-
-std::string Row(const Setting& setting) {
-  std::string also;
-  for (const std::string_view alias : Split(setting.aliases, ' ')) {
-    also += fmt::format("<br>`--{}`", alias);
-  }
-  const std::string help = Cell(std::string(setting.help));
-  if (setting.support == Support::kHonoured) {
-    return fmt::format("| `{}`{} | {} | {} |\n", Cell(Synopsis(setting)), also,
-                       HasDefault(setting) ? fmt::format("`{}`", setting.fallback) : "", help);
-  }
-  std::string verdict = setting.support == Support::kIgnored ? "ignored" : "refused";
-  if (!setting.fallback.empty()) verdict += fmt::format(" unless `{}`", setting.fallback);
-  return fmt::format("| `--{}`{} | {} | {} |\n", setting.name, also, verdict, help);
-}
-
-bool Holds(const Table& table, const Group& group) {
-  return std::any_of(table.begin(), table.end(), [&](const Group& other) {
-    return other.settings.data() == group.settings.data();
-  });
-}
-}  // namespace
 
 std::string Help(const Table& table) {
   std::string text;
@@ -128,27 +101,6 @@ std::string Listing(const Values& values) {
       text +=
           fmt::format("{}:{}\n", setting.name, setting.kind == Kind::kSecret ? " (secret)" : shown);
     }
-  }
-  return text;
-}
-
-std::string SettingsReference() {
-  const Table serve = ServeTable();
-  const Table proxy = ProxyTable();
-  Table groups = serve;
-  std::copy_if(proxy.begin(), proxy.end(), std::back_inserter(groups),
-               [&](const Group& group) { return !Holds(serve, group); });
-  const auto honoured = [](const Group& group) {
-    return group.settings[0].support == Support::kHonoured;
-  };
-  std::stable_partition(groups.begin(), groups.end(), honoured);
-  std::string text;
-  for (const Group& group : groups) {
-    const bool both = Holds(serve, group) && Holds(proxy, group);
-    text += fmt::format("\n## {}\n\nFor `{}`.\n\n| flag | {} |\n|---|---|---|\n", group.title,
-                        both ? "serve` and `proxy" : (Holds(serve, group) ? "serve" : "proxy"),
-                        honoured(group) ? "default | meaning" : "what happens | why");
-    for (const Setting& setting : group.settings) text += Row(setting);
   }
   return text;
 }

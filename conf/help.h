@@ -5,6 +5,11 @@
 #include "conf/values.h"
 
 namespace holdfast::conf {
+// The flag with its placeholder, such as "--data-dir DIR".
+std::string Synopsis(const Setting& setting);
+// Whether there is a default worth showing.
+bool HasDefault(const Setting& setting);
+
 // The honoured settings, for --help.
 std::string Help(const Table& table);
 
@@ -15,7 +20,4 @@ std::string Roff(std::string_view text);
 
 // The honoured settings that were given, one `name: value` a line, without secrets.
 std::string Listing(const Values& values);
-
-// The generated part of docs/settings.md: every setting of a member and of a proxy.
-std::string SettingsReference();
 }  // namespace holdfast::conf

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
+
+#include "conf/units.h"
+#include "core/base/result.h"
 
 namespace holdfast::conf {
 namespace {
@@ -31,6 +35,23 @@ std::vector<std::string_view> Split(std::string_view text, char separator) {
     if (!part.empty()) parts.push_back(part.substr(part.find_first_not_of(kSpace)));
   }
   return parts;
+}
+
+std::string_view Interned(std::string text) {
+  static std::set<std::string> texts;
+  return *texts.insert(std::move(text)).first;
+}
+
+std::string_view Default(Duration time) {
+  HOLDFAST_CHECK(ParseDuration(FormatDuration(time)) == time);
+  return Interned(FormatDuration(time));
+}
+
+std::string_view DefaultSize(std::uint64_t bytes) {
+  std::string text = FormatBytes(static_cast<std::int64_t>(bytes));
+  std::erase(text, ' ');
+  HOLDFAST_CHECK(ParseBytes(text) == static_cast<std::int64_t>(bytes));
+  return Interned(std::move(text));
 }
 
 const Setting* Find(const Table& table, std::string_view name) {

@@ -1,10 +1,15 @@
 #pragma once
+#include <fmt/core.h>
+
+#include <concepts>
 #include <cstdint>
 #include <limits>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "core/base/instant.h"
 
 // What can be set. One table stands behind a command's flags, variables, YAML file, --help, shell
 // completion and docs/settings.md.
@@ -49,6 +54,13 @@ constexpr Setting Repeatable(Setting list) {
   return list;
 }
 
+// A copy of the text that lasts as long as the process, for a row that is not a constant.
+std::string_view Interned(std::string text);
+// These write a value as the default of a row.
+std::string_view Default(Duration time);
+std::string_view Default(std::integral auto value) { return Interned(fmt::format("{}", value)); }
+std::string_view DefaultSize(std::uint64_t bytes);
+
 struct Group {
   std::string_view title;
   std::span<const Setting> settings;
@@ -67,4 +79,8 @@ std::string_view NearestSetting(const Table& table, std::string_view name);
 
 // The parts between separators, without surrounding white space. Empty ones are left out.
 std::vector<std::string_view> Split(std::string_view text, char separator);
+
+std::string_view DefaultChoice(std::string_view choices, auto enumerator) {
+  return Split(choices, '|').at(static_cast<std::size_t>(enumerator));
+}
 }  // namespace holdfast::conf

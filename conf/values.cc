@@ -262,6 +262,11 @@ std::int64_t Values::Number(std::string_view name) const {
   return ParseBytes(Text(name)).value_or(0);
 }
 
+std::size_t Values::ChoiceIndex(std::string_view name) const {
+  const auto choices = Split(Lookup(name).choices, '|');
+  return static_cast<std::size_t>(std::ranges::find(choices, Text(name)) - choices.begin());
+}
+
 Duration Values::Time(std::string_view name) const {
   return ParseDuration(Text(name)).value_or(Duration{});
 }

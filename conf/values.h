@@ -27,6 +27,7 @@ class Values {
   [[nodiscard]] bool Switch(std::string_view name) const;
   [[nodiscard]] std::string Text(std::string_view name) const;
   [[nodiscard]] std::int64_t Number(std::string_view name) const;  // Or bytes.
+  [[nodiscard]] std::size_t ChoiceIndex(std::string_view name) const;
   [[nodiscard]] Duration Time(std::string_view name) const;
   [[nodiscard]] std::vector<std::string> List(std::string_view name) const;
   // `tls` decides the scheme of a bare host:port.

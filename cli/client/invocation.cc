@@ -2,11 +2,34 @@
 
 #include <unistd.h>
 
+#include <array>
+
 #include "cli/common/console.h"
-#include "cli/common/dial_config.h"
 
 namespace holdfast::cli {
 namespace {
+using enum conf::Kind;
+
+// clang-format off
+const auto kClientFlags = std::to_array<conf::Setting>({
+  conf::Repeatable({"endpoints", kAddresses, "127.0.0.1:2379",
+   "Members or proxies, tried in order."}),
+  {"token", kSecret, "", "A token. The variable keeps it out of the process list.", "TOKEN"},
+  {"token-file", kText, "", "A file that holds a token.", "FILE"},
+  {"user", kSecret, "", "Log in with a password.", "NAME[:PASSWORD]"},
+  {"password", kSecret, "", "The password for --user.", "PASSWORD"},
+  {"tls", kText, "", "Use TLS with DIR/NAME.crt, DIR/NAME.key and DIR/ca.crt.", "DIR/NAME"},
+  kCaCert, kCert, kKey, kSkipVerify,
+  {"dial-timeout", kDuration, conf::Default(client::ClientOptions().dial_timeout),
+   "How long to try each endpoint."},
+  {"command-timeout", kDuration, conf::Default(client::ClientOptions().timeout),
+   "How long to wait for an answer.", "", "timeout"},
+  {"output", kChoice, "auto",
+   "Auto is a table on a terminal, and otherwise plain: fields between tabs, with no heading.",
+   "auto|table|plain|json|simple", "o w write-out"},
+});
+// clang-format on
+
 // Of a token and a user, the stronger source wins: `--user` beats a token in the environment.
 Status ReadIdentity(const conf::Values& values, client::ClientOptions& options) {
   if (!values.Outranks("user", "token") || !values.Outranks("user", "token-file")) {
@@ -30,10 +53,10 @@ Status ReadIdentity(const conf::Values& values, client::ClientOptions& options) 
 }
 }  // namespace
 
-Outcome Session::Run(const conf::Values& values, Outcome (*command)(Session&)) {
-  // Warnings are for a person. A script would get the same one on every call.
-  ConsoleLogger logger(isatty(STDERR_FILENO) == 1);
-  DialPlan plan = PlanDialling(values);
+conf::Group ClientGroup() { return {"Connection and output", kClientFlags}; }
+
+Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, DialPlan plan,
+                                                Logger& log) {
   client::ClientOptions options;
   options.endpoints = std::move(plan.endpoints);
   options.dial_timeout = values.Time("dial-timeout");
@@ -41,15 +64,23 @@ Outcome Session::Run(const conf::Values& values, Outcome (*command)(Session&)) {
   if (options.dial_timeout == Duration{} || options.timeout == Duration{}) {
     return UsageError("a timeout must be longer than 0");
   }
-  HOLDFAST_TRY(ReadIdentity(values, options));
   if (plan.tls) {
-    const auto context = tls::Context::Load(tls::Use::kClient, *plan.tls, logger);
+    const auto context = tls::Context::Load(tls::Use::kClient, *plan.tls, log);
     HOLDFAST_TRY(context);
     options.tls = *context;
   }
+  return options;
+}
+
+Outcome Session::Run(const conf::Values& values, Outcome (*command)(Session&)) {
+  // Warnings are for a person. A script would get the same one on every call.
+  ConsoleLogger logger(isatty(STDERR_FILENO) == 1);
+  auto options = ReadClientOptions(values, PlanDialling(values), logger);
+  HOLDFAST_TRY(options);
+  HOLDFAST_TRY(ReadIdentity(values, *options));
   Loop loop;
-  client::Client client(loop, options);
-  Session session{values, values.words(), FormatOf(values), loop, options, client};
+  client::Client client(loop, *options);
+  Session session{values, values.words(), FormatOf(values), loop, *options, client};
   return command(session);
 }
 

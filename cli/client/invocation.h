@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "cli/common/command.h"
+#include "cli/common/dial_config.h"
 #include "cli/common/output.h"
 #include "core/api/parse.h"
 #include "core/client/client.h"
@@ -11,6 +12,12 @@
 
 namespace holdfast::cli {
 using gateway::MessageJson;
+
+// The flags that say how a client command reaches a cluster and prints its answer.
+conf::Group ClientGroup();
+// Everything but the token, user and password. `log` must outlive the options.
+Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, DialPlan plan,
+                                                Logger& log);
 
 // One run of a client command: its settings, its way to the cluster, and its output.
 class Session {

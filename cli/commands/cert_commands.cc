@@ -68,14 +68,14 @@ Outcome RevokeCertificate(const conf::Values& values) {
 constexpr Setting kDir{"dir", Kind::kText, "", "The authority's folder.", "DIR"};
 constexpr auto kCertInitOptions =
     std::to_array<Setting>({kDir, {"valid-for", Kind::kDuration, "3650d", "Its lifetime."}});
-constexpr auto kIssueOptions = std::to_array<Setting>({
+const auto kIssueOptions = std::to_array<Setting>({
     kDir,
     conf::Repeatable(
         {"host", Kind::kList, "", "A name or an address at which it is dialled.", "HOST"}),
     {"role", Kind::kChoice, "",
      "Only a member passes as a peer. If not given: a member with --host, a client without.",
      "member|proxy|client"},
-    {"valid-for", Kind::kDuration, "365d", "Its lifetime."},
+    {"valid-for", Kind::kDuration, conf::Default(tls::Holder().lifetime), "Its lifetime."},
 });
 constexpr std::array kCertRevokeOptions{kDir};
 

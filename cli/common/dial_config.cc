@@ -1,12 +1,10 @@
 #include "cli/common/dial_config.h"
 
 #include <algorithm>
-#include <filesystem>
 
 namespace holdfast::cli {
-// What --tls DIR/NAME stands for. Completion leaves the name of either file, so that will do too.
-tls::Options FromOneFlag(const conf::Values& values) {
-  std::filesystem::path stem = values.Text("tls");
+// Shell completion leaves the name of either file, so that is accepted too.
+tls::Options FromOneFlag(std::filesystem::path stem) {
   tls::Options options;
   if (stem.empty()) return options;
   if (stem.extension() == ".crt" || stem.extension() == ".key") stem.replace_extension();
@@ -22,17 +20,17 @@ void Override(std::string& field, const conf::Values& values, const std::string&
   if (std::string given = values.Text(flag); !given.empty()) field = std::move(given);
 }
 
-DialPlan PlanDialling(const conf::Values& values) {
-  tls::Options options = FromOneFlag(values);
-  Override(options.trusted_ca_file, values, "cacert");
-  Override(options.cert_file, values, "cert");
-  Override(options.key_file, values, "key");
-  options.skip_verify = values.Switch("insecure-skip-tls-verify");
+DialPlan PlanDialling(const conf::Values& values, std::string_view endpoints_flag,
+                      const std::string& prefix) {
+  tls::Options options = FromOneFlag(values.Text(prefix + "tls"));
+  Override(options.trusted_ca_file, values, prefix + "cacert");
+  Override(options.cert_file, values, prefix + "cert");
+  Override(options.key_file, values, prefix + "key");
+  options.skip_verify = values.Switch(prefix + "insecure-skip-tls-verify");
   const bool asked = !options.trusted_ca_file.empty() || !options.cert_file.empty() ||
                      !options.key_file.empty() || options.skip_verify;
-  DialPlan plan{values.Urls("endpoints", asked), {}};
-  if (asked || std::any_of(plan.endpoints.begin(), plan.endpoints.end(),
-                           [](const Url& url) { return url.tls; })) {
+  DialPlan plan{values.Urls(endpoints_flag, asked), {}};
+  if (asked || std::ranges::any_of(plan.endpoints, &Url::tls)) {
     plan.tls = std::move(options);
   }
   return plan;

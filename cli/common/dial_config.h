@@ -1,4 +1,5 @@
 #pragma once
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -7,8 +8,16 @@
 #include "tls/context.h"
 
 namespace holdfast::cli {
-// The files that --tls DIR/NAME stands for. Empty without that flag.
-tls::Options FromOneFlag(const conf::Values& values);
+constexpr conf::Setting kCaCert{"cacert", conf::Kind::kText, "", "Trust servers from these CAs.",
+                                "FILE"};
+constexpr conf::Setting kCert{"cert", conf::Kind::kText, "", "The certificate to show them.",
+                              "FILE"};
+constexpr conf::Setting kKey{"key", conf::Kind::kText, "", "Its key.", "FILE"};
+constexpr conf::Setting kSkipVerify{"insecure-skip-tls-verify", conf::Kind::kSwitch, "false",
+                                    "Use TLS, but believe any server."};
+
+// The files that --tls DIR/NAME stands for. Empty if `stem` is.
+tls::Options FromOneFlag(std::filesystem::path stem);
 // Sets `field` to the flag's value, unless that is empty.
 void Override(std::string& field, const conf::Values& values, const std::string& flag);
 
@@ -17,5 +26,7 @@ struct DialPlan {
   std::vector<Url> endpoints;
   std::optional<tls::Options> tls;
 };
-DialPlan PlanDialling(const conf::Values& values);
+// `prefix` goes before the names of the TLS flags.
+DialPlan PlanDialling(const conf::Values& values, std::string_view endpoints_flag = "endpoints",
+                      const std::string& prefix = "");
 }  // namespace holdfast::cli

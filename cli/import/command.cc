@@ -7,7 +7,6 @@
 #include "cli/common/dial_config.h"
 #include "cli/import/command.h"
 #include "cli/import/importer.h"
-#include "conf/tables.h"
 #include "core/api/tenant.pb.h"
 
 namespace holdfast::cli {
@@ -43,24 +42,6 @@ constexpr auto kFlags = std::to_array<conf::Setting>({
 });
 // clang-format on
 
-// The --from flags mean what the client's flags of the same names do.
-Result<DialPlan> PlanSource(const conf::Values& values) {
-  conf::Sources sources;
-  for (const std::string& address : values.List("from")) {
-    sources.arguments.push_back("--endpoints=" + address);
-  }
-  for (const std::string name : {"tls", "cacert", "cert", "key"}) {
-    if (!values.Given("from-" + name)) continue;
-    sources.arguments.push_back(fmt::format("--{}={}", name, values.Text("from-" + name)));
-  }
-  if (values.Switch("from-insecure-skip-tls-verify")) {
-    sources.arguments.emplace_back("--insecure-skip-tls-verify");
-  }
-  const Result<conf::Values> read = conf::Read({conf::ClientGroup()}, sources);
-  HOLDFAST_TRY(read);
-  return PlanDialling(*read);
-}
-
 Status ReadSourceIdentity(const conf::Values& values, client::ClientOptions& options) {
   if (values.Given("from-token-file")) {
     if (values.Given("from-user")) return UsageError("give --from-user or --from-token-file");
@@ -81,22 +62,6 @@ Status ReadSourceIdentity(const conf::Values& values, client::ClientOptions& opt
     return UsageError("--from-user needs a password: NAME:PASSWORD, or --from-password-file");
   }
   return {};
-}
-
-Result<client::ClientOptions> SourceOptions(const Session& session, Logger& log) {
-  Result<DialPlan> plan = PlanSource(session.values);
-  HOLDFAST_TRY(plan);
-  client::ClientOptions options;
-  options.endpoints = std::move(plan->endpoints);
-  options.dial_timeout = session.options.dial_timeout;
-  options.timeout = session.options.timeout;
-  HOLDFAST_TRY(ReadSourceIdentity(session.values, options));
-  if (plan->tls) {
-    const auto context = tls::Context::Load(tls::Use::kClient, *plan->tls, log);
-    HOLDFAST_TRY(context);
-    options.tls = *context;
-  }
-  return options;
 }
 
 // Only a Holdfast answers this.
@@ -147,8 +112,10 @@ Outcome Import(Session& given) {
   if (values.List("from").empty()) return UsageError("--from must name the source");
 
   ConsoleLogger log(/*enabled=*/true);
-  const Result<client::ClientOptions> dialling = SourceOptions(session, log);
+  auto dialling = ReadClientOptions(values, PlanDialling(values, "from", "from-"), log);
   HOLDFAST_TRY(dialling);
+  HOLDFAST_TRY(ReadSourceIdentity(values, *dialling));
+  dialling->timeout = patient.timeout;
   client::Client client(session.loop, *dialling);
   Session source_session{values, given.words, given.format, given.loop, *dialling, client};
   Side source("source", source_session);

@@ -7,6 +7,7 @@
 
 #include "cli/common/command.h"
 #include "cli/common/dial_config.h"
+#include "cli/server/settings.h"
 #include "conf/units.h"
 
 namespace holdfast::cli {
@@ -85,11 +86,8 @@ std::size_t MemberIoThreads(const Host& host) {
 std::size_t ProxyIoThreads(const Host& host) { return host.cores < 16 ? 0 : 2; }
 
 void PlanServing(const conf::Values& values, std::size_t usual_io_threads, ServerPlan& plan) {
-  const std::string level = values.Switch("debug") ? "debug" : values.Text("log-level");
-  plan.log.level = level == "debug"  ? LogLevel::kDebug
-                   : level == "info" ? LogLevel::kInfo
-                   : level == "warn" ? LogLevel::kWarn
-                                     : LogLevel::kError;
+  const auto level = static_cast<LogLevel>(values.ChoiceIndex("log-level"));
+  plan.log.level = values.Switch("debug") ? LogLevel::kDebug : std::min(level, LogLevel::kError);
   plan.log.json = values.Text("log-format") == "json";
   plan.log.outputs = values.List("log-outputs");
   for (std::string& output : plan.log.outputs) {
@@ -241,10 +239,11 @@ Status PlanMembership(const conf::Values& values, MemberPlan& plan) {
   member.join = values.Text("join");
   member.bootstrap = values.Switch("bootstrap");
   member.join_token = values.Text("join-token");
-  member.voters = values.Given("voters") ? Size(values, "voters") : (joins ? 3 : 0);
+  member.voters =
+      values.Given("voters") ? Size(values, "voters") : (joins ? kVotersWhenJoining : 0);
   member.dead_member_timeout = values.Given("dead-member-timeout") || !joins
                                    ? values.Time("dead-member-timeout")
-                                   : Duration(5min);
+                                   : kDeadMemberTimeoutWhenJoining;
   if (values.Given("max-feature-level")) {
     member.max_feature_level = static_cast<std::uint32_t>(
         std::min<std::int64_t>(values.Number("max-feature-level"), kFeatureLevel));

@@ -11,7 +11,7 @@ struct PortFlags {
 
 std::optional<TlsPlan> PlanPort(const conf::Values& values, const PortFlags& port,
                                 const std::string& data_dir) {
-  TlsPlan plan{FromOneFlag(values), {}, {}};
+  TlsPlan plan{FromOneFlag(values.Text("tls")), {}, {}};
   tls::Options& options = plan.options;
   Override(options.cert_file, values, port.prefix + "cert-file");
   Override(options.key_file, values, port.prefix + "key-file");
@@ -23,11 +23,8 @@ std::optional<TlsPlan> PlanPort(const conf::Values& values, const PortFlags& por
   // As in etcd, a trusted CA alone makes a certificate necessary.
   options.client_cert_auth =
       values.Switch(port.prefix + "client-cert-auth") || !options.trusted_ca_file.empty();
-  const auto version = [&](const char* flag) {
-    return values.Text(flag) == "TLS1.2" ? tls::Version::kTls12 : tls::Version::kTls13;
-  };
-  options.min_version = version("tls-min-version");
-  options.max_version = version("tls-max-version");
+  options.min_version = static_cast<tls::Version>(values.ChoiceIndex("tls-min-version"));
+  options.max_version = static_cast<tls::Version>(values.ChoiceIndex("tls-max-version"));
   options.cipher_suites = values.List("cipher-suites");
 
   if (options.cert_file.empty() && options.key_file.empty() &&

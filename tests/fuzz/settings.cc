@@ -3,7 +3,7 @@
 
 #include "cli/commands/txn_text.h"
 #include "cli/server/config.h"
-#include "conf/tables.h"
+#include "cli/server/settings.h"
 #include "conf/units.h"
 #include "conf/yaml.h"
 #include "tests/fuzz/target.h"
@@ -19,12 +19,12 @@ bool Accepted(const Result<Value>& result) {
 // Planning opens no file and no socket.
 void Plan(const conf::Sources& sources) {
   const cli::Host host{"here", [](const std::string& /*towards*/) { return "127.0.0.1"; }};
-  if (const auto values = conf::Read(conf::ServeTable(), sources); Accepted(values)) {
+  if (const auto values = conf::Read(cli::ServeTable(), sources); Accepted(values)) {
     const Result<cli::MemberPlan> plan = cli::PlanMember(*values, host);
     // A member cannot start without one.
     HOLDFAST_CHECK(!Accepted(plan) || !plan->runtime.member.peer_urls.empty());
   }
-  if (const auto values = conf::Read(conf::ProxyTable(), sources); Accepted(values)) {
+  if (const auto values = conf::Read(cli::ProxyTable(), sources); Accepted(values)) {
     const Result<cli::ProxyPlan> plan = cli::PlanProxy(*values, host);
     HOLDFAST_CHECK(!Accepted(plan) || !plan->proxy.endpoints.empty());
   }
@@ -50,7 +50,7 @@ const Target flags("flags", FuzzFlags, [] {
   Texts seeds{"-name\nb\n--initial-cluster=a=http://a:2,b=http://b:2\nETCD_SNAPSHOT_COUNT=5",
               "--join=members:2380\n--listen-peer-urls=https://0.0.0.0:1\n--peer-auto-tls",
               "--endpoints=a:1,unix://b\n--tls=certs/p.crt\n--auto-compaction-retention=5"};
-  for (const conf::Table& table : {conf::ServeTable(), conf::ProxyTable()}) {
+  for (const conf::Table& table : {cli::ServeTable(), cli::ProxyTable()}) {
     for (const conf::Group& group : table) {
       for (const conf::Setting& setting : group.settings) {
         const std::string flag = "--" + std::string(setting.name) + "=";

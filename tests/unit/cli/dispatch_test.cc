@@ -1,15 +1,19 @@
 #include "cli/dispatch.h"
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 namespace holdfast::cli {
 namespace {
-TEST(DispatchTest, NoFlagOfACommandHidesAnother) {
+TEST(DispatchTest, NoFlagOfACommandHidesAnotherAndEachDefaultIsValid) {
   for (const Command& command : AllCommands()) {
     const conf::Table table = TableOf(command);
     for (const conf::Group& group : table) {
       for (const conf::Setting& setting : group.settings) {
         EXPECT_EQ(conf::Find(table, setting.name), &setting) << command.name << " " << setting.name;
+        if (setting.fallback.empty()) continue;
+        const std::string flag = fmt::format("--{}={}", setting.name, setting.fallback);
+        EXPECT_TRUE(conf::Read(table, {{flag}, {}, {}}).ok()) << command.name << " " << flag;
       }
     }
   }

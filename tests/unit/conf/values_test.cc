@@ -3,21 +3,53 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
-
-#include "conf/tables.h"
 
 namespace holdfast::conf {
 namespace {
 using Texts = std::vector<std::string>;
+
+using enum Kind;
+constexpr auto kSampleSettings = std::to_array<Setting>({
+    {"name", kText, "", ""},
+    {"zone", kText, "", ""},
+    {"data-dir", kText, "", ""},
+    {"config-file", kText, "", ""},
+    {"cert-file", kText, "", ""},
+    {"peer-cert-file", kText, "", ""},
+    {"auto-tls", kSwitch, "", ""},
+    {"peer-auto-tls", kSwitch, "", ""},
+    {"client-cert-auth", kSwitch, "", ""},
+    {"enable-v2", kSwitch, "", ""},
+    {"socket-reuse-port", kSwitch, "", ""},
+    {"cors", kList, "", ""},
+    {"log-outputs", kList, "", ""},
+    {"client-cert-allowed-hostname", kList, "", ""},
+    {"peer-cert-allowed-cn", kList, "", ""},
+    {"listen-client-urls", kUrls, "", ""},
+    {"drain-timeout", kDuration, "", ""},
+    {"leader-priority", kNumber, "0", "", "", "", -10},
+    {"bcrypt-cost", kNumber, "10", "", "", "", 4},
+    {"tls-min-version", kChoice, "TLS1.2", "", "TLS1.2|TLS1.3"},
+    {"watch-progress-notify-interval", kDuration, "", "", "",
+     "experimental-watch-progress-notify-interval"},
+    {"max-wals", kText, "", "the log and the snapshots trim themselves", "", "", 0, 0,
+     Support::kIgnored},
+    {"experimental-enable-v2v3", kText, "", "why", "", "", 0, 0, Support::kRefused},
+    {"discovery", kText, "", "why", "", "", 0, 0, Support::kRefused},
+    {"proxy", kText, "off", "why", "", "", 0, 0, Support::kRefused},
+    {"enable-grpc-gateway", kSwitch, "true", "why", "", "", 0, 0, Support::kRefused},
+});
 
 class ValuesTest : public testing::Test {
  protected:
   ~ValuesTest() override { std::filesystem::remove(path_); }
 
   Result<Values> Serve(Texts arguments, std::map<std::string, std::string> variables = {}) {
-    return Read(ServeTable(), {std::move(arguments), std::move(variables), {"HOLDFAST_", "ETCD_"}});
+    return Read({{"Sample", kSampleSettings}},
+                {std::move(arguments), std::move(variables), {"HOLDFAST_", "ETCD_"}});
   }
   std::string File(const std::string& yaml) {
     std::ofstream(path_, std::ios::binary) << yaml;

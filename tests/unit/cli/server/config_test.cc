@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "conf/tables.h"
+#include "cli/server/settings.h"
 
 namespace holdfast::cli {
 namespace {
@@ -13,11 +13,11 @@ Host Here() {
 }
 
 Result<MemberPlan> Member(Texts flags) {
-  return PlanMember(conf::Read(conf::ServeTable(), {std::move(flags), {}, {}}).value(), Here());
+  return PlanMember(conf::Read(ServeTable(), {std::move(flags), {}, {}}).value(), Here());
 }
 
 Result<ProxyPlan> Proxy(Texts flags) {
-  return PlanProxy(conf::Read(conf::ProxyTable(), {std::move(flags), {}, {}}).value(), Here());
+  return PlanProxy(conf::Read(ProxyTable(), {std::move(flags), {}, {}}).value(), Here());
 }
 
 TEST(PlanTest, WithNoFlagsAMemberHasEtcdsAddressesAndEachRoomsOwnDefaults) {
@@ -40,7 +40,7 @@ TEST(PlanTest, IoThreadsFollowTheCoresUnlessTheyAreGiven) {
   const auto threads = [](std::size_t cores, Texts flags) {
     Host host = Here();
     host.cores = cores;
-    const auto values = conf::Read(conf::ServeTable(), {std::move(flags), {}, {}}).value();
+    const auto values = conf::Read(ServeTable(), {std::move(flags), {}, {}}).value();
     return PlanMember(values, host)->gateway.io_threads;
   };
   EXPECT_EQ(threads(2, {}), 0);

@@ -3,10 +3,11 @@
 // for, is refused.
 #include <array>
 
-#include "conf/tables.h"
+#include "cli/server/settings.h"
 
-namespace holdfast::conf {
+namespace holdfast::cli {
 namespace {
+using namespace conf;
 using enum Kind;
 
 constexpr Setting Ignored(std::string_view name, Kind kind, std::string_view why,
@@ -149,7 +150,7 @@ constexpr auto kCommon = std::to_array<Setting>({
 // clang-format on
 }  // namespace
 
-Group EtcdServerGroup() { return {"Other flags of etcd", kServer}; }
-Group EtcdProxyGroup() { return {"Other flags of etcd's grpc-proxy", kEtcdProxy}; }
-Group EtcdCommonGroup() { return {"Other flags of both", kCommon}; }
-}  // namespace holdfast::conf
+conf::Group EtcdServerGroup() { return {"Other flags of etcd", kServer}; }
+conf::Group EtcdProxyGroup() { return {"Other flags of etcd's grpc-proxy", kEtcdProxy}; }
+conf::Group EtcdCommonGroup() { return {"Other flags of both", kCommon}; }
+}  // namespace holdfast::cli

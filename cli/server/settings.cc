@@ -1,15 +1,36 @@
-#include "conf/tables.h"
+#include "cli/server/settings.h"
+
+#include <fmt/core.h>
 
 #include <array>
 
-namespace holdfast::conf {
+#include "cli/common/dial_config.h"
+#include "core/io/log.h"
+#include "core/runtime/runtime.h"
+#include "core/server/options.h"
+#include "gateway/options.h"
+#include "proxy/options.h"
+
+namespace holdfast::cli {
 namespace {
+using namespace conf;
 using enum Kind;
 constexpr std::int64_t kInt32Max = 2'147'483'647;
 
+// A default stands in the options of the module that uses it, and the rows below read it there.
+const RuntimeOptions kRuntimeDefaults{};
+const MemberOptions kMemberDefaults{};
+const ServerOptions kServerDefaults{};
+const GatewayOptions kGatewayDefaults{};
+
+// In the order of their enums.
+constexpr std::string_view kCompactionModes = "periodic|revision";
+constexpr std::string_view kLogLevels = "debug|info|warn|error|panic|fatal";
+constexpr std::string_view kTlsVersions = "TLS1.2|TLS1.3";
+
 // clang-format off
-constexpr auto kMember = std::to_array<Setting>({
-  {"name", kText, "default", "This member's name, as in --initial-cluster.", "NAME"},
+const auto kMember = std::to_array<Setting>({
+  {"name", kText, kMemberDefaults.name, "This member's name, as in --initial-cluster.", "NAME"},
   {"data-dir", kText, "", "Where the log and snapshots go. NAME.etcd if not given.", "DIR"},
   {"listen-client-urls", kUrls, "http://localhost:2379",
    "Where to serve clients: http, https, unix or unixs. The default turns to https with a "
@@ -27,10 +48,11 @@ constexpr auto kMember = std::to_array<Setting>({
    "NAME=URL,..."},
   {"initial-cluster-state", kChoice, "new",
    "Use existing to join a running cluster after `member add`.", "new|existing"},
-  {"initial-cluster-token", kText, "etcd-cluster", "Keeps clusters that are founded apart."},
+  {"initial-cluster-token", kText, kMemberDefaults.initial_cluster_token,
+   "Keeps clusters that are founded apart."},
 });
 
-constexpr auto kMembership = std::to_array<Setting>({
+const auto kMembership = std::to_array<Setting>({
   {"join", kText, "",
    "Join the cluster that this leads to: any member's peer port, a name for several, a TCP "
    "balancer, or without a port an SRV name. With this or --bootstrap, the name defaults to the "
@@ -42,63 +64,67 @@ constexpr auto kMembership = std::to_array<Setting>({
    "What a joining member must know, unless its certificate marks it as a member: by its role under "
    "Holdfast's own CA, or by --peer-cert-allowed-cn or --peer-cert-allowed-hostname.", "SECRET"},
   {"voters", kNumber, "",
-   "Keep so many voters, and further members as standbys. 3 with --join or --bootstrap.", "", "",
-   1, 9},
+   Interned(fmt::format("Keep so many voters, and further members as standbys. {} with --join or "
+                        "--bootstrap.", kVotersWhenJoining)), "", "", 1, 9},
   {"dead-member-timeout", kDuration, "",
-   "Replace and remove a member that has been gone for so long. 5m with --join or --bootstrap; 0 "
-   "is never."},
+   Interned(fmt::format("Replace and remove a member that has been gone for so long. {} with --join "
+                        "or --bootstrap; 0 is never.", Default(kDeadMemberTimeoutWhenJoining)))},
   {"max-feature-level", kNumber, "",
    "Hold the cluster at this level, so that an upgrade can be rolled back.", "", "", 1},
   {"force-new-cluster", kSwitch, "false",
    "Found a cluster of this member alone from its data, as `holdfast recover` does. It acts once."},
 });
 
-constexpr auto kAvailability = std::to_array<Setting>({
+const auto kAvailability = std::to_array<Setting>({
   {"zone", kText, "", "This member's availability zone.", "NAME"},
-  {"leader-priority", kNumber, "0", "Leadership settles on the healthy member with the highest.",
-   "", "", -kInt32Max, kInt32Max},
+  {"leader-priority", kNumber, Default(kMemberDefaults.leader_priority),
+   "Leadership settles on the healthy member with the highest.", "", "", -kInt32Max, kInt32Max},
   {"heartbeat-interval", kNumber, "", "A floor under the measured heartbeat interval.", "MS", "",
    1, 50'000},
   {"election-timeout", kNumber, "", "A floor under the measured election timeout.", "MS", "",
    1, 50'000},
   {"fixed-timeouts", kSwitch, "false", "Use the two above as they are, whatever is measured."},
-  {"disk-stall-limit", kDuration, "30s",
+  {"disk-stall-limit", kDuration, Default(kMemberDefaults.disk_stall_limit),
    "Exit when this member's disk finishes no write for so long while the others' do."},
 });
 
-constexpr auto kStorage = std::to_array<Setting>({
-  {"quota-backend-bytes", kBytes, "2GiB",
+const auto kStorage = std::to_array<Setting>({
+  {"quota-backend-bytes", kBytes, DefaultSize(kServerDefaults.quota_bytes),
    "The most memory for the state, with its history. 0 means the default, and -1 no limit.", "", "", -1},
-  {"compact-when-full", kSwitch, "true",
+  {"compact-when-full", kSwitch, Default(kServerDefaults.compact_when_full),
    "At the quota, drop the oldest history to make room. If false, refuse writes instead."},
-  {"max-txn-ops", kNumber, "128", "The most operations in a transaction.", "", "", 1, kInt32Max},
-  {"auto-compaction-mode", kChoice, "periodic", "How to read the retention.", "periodic|revision"},
+  {"max-txn-ops", kNumber, Default(kServerDefaults.max_txn_ops),
+   "The most operations in a transaction.", "", "", 1, kInt32Max},
+  {"auto-compaction-mode", kChoice, DefaultChoice(kCompactionModes, kServerDefaults.auto_compaction_mode),
+   "How to read the retention.", kCompactionModes},
   {"auto-compaction-retention", kText, "0",
    "The history to keep: hours or a duration, or else a number of revisions. 0 keeps all "
    "that fits in the quota.",
    "AMOUNT"},
-  {"snapshot-log-bytes", kBytes, "16MiB",
+  {"snapshot-log-bytes", kBytes, DefaultSize(kMemberDefaults.snapshot_bytes),
    "Take a snapshot when the files exceed twice the state by this much.", "", "", 1},
   {"snapshot-count", kNumber, "", "Also take one after this many entries."},
-  {"scrub-interval", kDuration, "5m",
+  {"scrub-interval", kDuration, Default(kMemberDefaults.scrub_interval),
    "How often the whole state and the files are checked for damage. 0 is never."},
   {"backup-dir", kText, "", "Save backups here.", "DIR"},
-  {"backup-interval", kDuration, "1h", "How often."},
-  {"backup-keep", kNumber, "24", "How many of the newest to keep.", "", "", 1},
+  {"backup-interval", kDuration, Default(kRuntimeDefaults.backup_interval), "How often."},
+  {"backup-keep", kNumber, Default(kRuntimeDefaults.backup_keep),
+   "How many of the newest to keep.", "", "", 1},
   {"memory-mlock", kSwitch, "false", "Keep the process out of swap.", "",
    "experimental-memory-mlock"},
 });
 
-constexpr auto kAccess = std::to_array<Setting>({
-  {"bcrypt-cost", kNumber, "10", "The cost of hashing a password.", "", "", 4, 31},
-  {"auth-token-ttl", kNumber, "300", "How long the token from a login lasts.", "SECONDS", "",
-   1, kInt32Max},
+const auto kAccess = std::to_array<Setting>({
+  {"bcrypt-cost", kNumber, Default(kServerDefaults.bcrypt_cost),
+   "The cost of hashing a password.", "", "", 4, 31},
+  {"auth-token-ttl", kNumber, Default(kServerDefaults.token_ttl / 1s),
+   "How long the token from a login lasts.", "SECONDS", "", 1, kInt32Max},
   {"audit-log", kText, "",
    "A file, or stdout or stderr, for logins, denials and changes to access, one JSON object a "
    "line. They go to the ordinary log if not given.", "FILE"},
 });
 
-constexpr auto kProxy = std::to_array<Setting>({
+const auto kProxy = std::to_array<Setting>({
   Repeatable({"endpoints", kAddresses, "",
    "Members, other proxies or an etcd cluster. One member is enough to find the rest. Required."}),
   {"listen-addr", kAddresses, "127.0.0.1:2379",
@@ -113,13 +139,14 @@ constexpr auto kProxy = std::to_array<Setting>({
   {"name", kText, "", "How members list this proxy. The host's name if not given.", "NAME"},
   {"zone", kText, "", "Prefer members in this availability zone.", "NAME"},
   {"cache-prefix", kTexts, "", "Keep this prefix in the mirror, read or not.", "PREFIX"},
-  {"cache-bytes", kBytes, "64MiB", "The mirror's budget. With 0, every read is forwarded."},
+  {"cache-bytes", kBytes, DefaultSize(ProxyOptions().cache_bytes),
+   "The mirror's budget. With 0, every read is forwarded."},
   {"token", kSecret, "", "The proxy's own token, for filling --cache-prefix with auth on.", "TOKEN"},
   {"token-file", kText, "", "A file that holds that token.", "FILE"},
   {"data-dir", kText, "default.proxy", "Where --auto-tls keeps its certificate.", "DIR"},
 });
 
-constexpr auto kServing = std::to_array<Setting>({
+const auto kServing = std::to_array<Setting>({
   {"config-file", kText, "", "A YAML file of settings.", "FILE"},
   {"check", kSwitch, "false", "Only check the settings, print those that are given, and exit."},
   {"listen-metrics-urls", kAddresses, "",
@@ -127,33 +154,36 @@ constexpr auto kServing = std::to_array<Setting>({
   {"socket-reuse-port", kSwitch, "false",
    "Let a successor bind the client ports while this process drains. Both need it.", "",
    "reuse-port"},
-  {"drain-timeout", kDuration, "5s", "How long calls may take to finish after SIGTERM."},
-  {"max-request-bytes", kBytes, "1.5MiB", "The largest request.", "", "max-send-bytes",
-   1, 1 << 30},
-  {"max-concurrent-streams", kNumber, "100000", "The most calls on one HTTP/2 connection.", "", "",
-   1, 4'294'967'295},
-  {"max-connections", kNumber, "0",
+  {"drain-timeout", kDuration, Default(kGatewayDefaults.drain_timeout),
+   "How long calls may take to finish after SIGTERM."},
+  {"max-request-bytes", kBytes, DefaultSize(kServerDefaults.max_request_bytes),
+   "The largest request.", "", "max-send-bytes", 1, 1 << 30},
+  {"max-concurrent-streams", kNumber, Default(kGatewayDefaults.max_concurrent_streams),
+   "The most calls on one HTTP/2 connection.", "", "", 1, 4'294'967'295},
+  {"max-connections", kNumber, Default(kGatewayDefaults.max_connections),
    "The most client connections. 0 is as many as the limit on open files allows."},
   {"io-threads", kNumber, "",
    "Threads for client connections, TLS and encoding, besides the main one. If not given, a member "
    "with four cores or more takes half of them, up to 8, and a proxy with 16 or more takes 2.", "",
    "", 0, 256},
-  {"enable-v2", kSwitch, "false", "Also serve etcd's v2 API."},
-  {"enable-ui", kSwitch, "true", "Serve the console at /ui."},
-  {"watch-progress-notify-interval", kDuration, "10m",
+  {"enable-v2", kSwitch, Default(kGatewayDefaults.enable_v2), "Also serve etcd's v2 API."},
+  {"enable-ui", kSwitch, Default(kGatewayDefaults.enable_ui), "Serve the console at /ui."},
+  {"watch-progress-notify-interval", kDuration, Default(kServerDefaults.watch_progress_interval),
    "How often a quiet gRPC watch that asked for it hears of progress.", "",
    "experimental-watch-progress-notify-interval"},
   {"cors", kList, "", "Origins whose web pages may call, or *.", "ORIGIN,..."},
   {"host-whitelist", kList, "",
    "Host names, besides localhost, that plain-text ports answer to, or *.", "HOST,..."},
-  {"log-level", kChoice, "info", "The least that is logged.", "debug|info|warn|error|panic|fatal"},
+  {"log-level", kChoice, DefaultChoice(kLogLevels, LogOptions().level),
+   "The least that is logged.", kLogLevels},
   {"debug", kSwitch, "false", "The same as --log-level=debug."},
   {"log-format", kChoice, "text", "How log lines are written. Console is text.",
    "text|json|console"},
-  {"log-outputs", kList, "stderr", "Any of stderr, stdout and files.", "OUTPUT,...", "log-output"},
+  {"log-outputs", kList, Interned(LogOptions().outputs.front()),
+   "Any of stderr, stdout and files.", "OUTPUT,...", "log-output"},
 });
 
-constexpr auto kClientPortTls = std::to_array<Setting>({
+const auto kClientPortTls = std::to_array<Setting>({
   {"tls", kText, "",
    "Mutual TLS on every link, with DIR/NAME.crt, DIR/NAME.key, DIR/ca.crt and any DIR/ca.crl, as "
    "`holdfast cert` writes them.", "DIR/NAME"},
@@ -170,13 +200,15 @@ constexpr auto kClientPortTls = std::to_array<Setting>({
   {"auto-tls", kSwitch, "false", "Serve clients with a self-signed certificate, if none is given."},
   {"self-signed-cert-validity", kNumber, "1", "How long such a certificate lasts.", "YEARS", "",
    1, 100},
-  {"tls-min-version", kChoice, "TLS1.2", "The oldest version allowed.", "TLS1.2|TLS1.3"},
-  {"tls-max-version", kChoice, "TLS1.3", "The newest version allowed.", "TLS1.2|TLS1.3"},
+  {"tls-min-version", kChoice, DefaultChoice(kTlsVersions, tls::Options().min_version),
+   "The oldest version allowed.", kTlsVersions},
+  {"tls-max-version", kChoice, DefaultChoice(kTlsVersions, tls::Options().max_version),
+   "The newest version allowed.", kTlsVersions},
   {"cipher-suites", kList, "", "Allow only these, by their IANA names.", "SUITE,...",
    "listen-cipher-suites"},
 });
 
-constexpr auto kPeerTls = std::to_array<Setting>({
+const auto kPeerTls = std::to_array<Setting>({
   {"peer-cert-file", kText, "", "The certificate shown to other members.", "FILE"},
   {"peer-key-file", kText, "", "Its key.", "FILE"},
   {"peer-client-cert-file", kText, "", "Another to show when dialling them.", "FILE"},
@@ -192,31 +224,11 @@ constexpr auto kPeerTls = std::to_array<Setting>({
    "Encrypt peer links with self-signed certificates, if none is given. Peers are not verified."},
 });
 
-constexpr Setting kCaCert{"cacert", kText, "", "Trust servers from these CAs.", "FILE"};
-constexpr Setting kCert{"cert", kText, "", "The certificate to show them.", "FILE"};
-constexpr Setting kKey{"key", kText, "", "Its key.", "FILE"};
-constexpr Setting kSkipVerify{"insecure-skip-tls-verify", kSwitch, "false",
-                              "Use TLS, but believe any server."};
 constexpr std::array kUpstreamTls{kCaCert, kCert, kKey, kSkipVerify};
-
-constexpr auto kClient = std::to_array<Setting>({
-  Repeatable({"endpoints", kAddresses, "127.0.0.1:2379", "Members or proxies, tried in order."}),
-  {"token", kSecret, "", "A token. The variable keeps it out of the process list.", "TOKEN"},
-  {"token-file", kText, "", "A file that holds a token.", "FILE"},
-  {"user", kSecret, "", "Log in with a password.", "NAME[:PASSWORD]"},
-  {"password", kSecret, "", "The password for --user.", "PASSWORD"},
-  {"tls", kText, "", "Use TLS with DIR/NAME.crt, DIR/NAME.key and DIR/ca.crt.", "DIR/NAME"},
-  kCaCert, kCert, kKey, kSkipVerify,
-  {"dial-timeout", kDuration, "2s", "How long to try each endpoint."},
-  {"command-timeout", kDuration, "5s", "How long to wait for an answer.", "", "timeout"},
-  {"output", kChoice, "auto",
-   "Auto is a table on a terminal, and otherwise plain: fields between tabs, with no heading.",
-   "auto|table|plain|json|simple", "o w write-out"},
-});
 // clang-format on
 }  // namespace
 
-Table ServeTable() {
+conf::Table ServeTable() {
   return {{"Member", kMember},
           {"Joining and replacing", kMembership},
           {"Availability", kAvailability},
@@ -229,7 +241,7 @@ Table ServeTable() {
           EtcdCommonGroup()};
 }
 
-Table ProxyTable() {
+conf::Table ProxyTable() {
   return {{"Proxy", kProxy},
           {"Serving", kServing},
           {"TLS for clients", kClientPortTls},
@@ -237,6 +249,4 @@ Table ProxyTable() {
           EtcdProxyGroup(),
           EtcdCommonGroup()};
 }
-
-Group ClientGroup() { return {"Connection and output", kClient}; }
-}  // namespace holdfast::conf
+}  // namespace holdfast::cli

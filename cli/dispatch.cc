@@ -20,22 +20,16 @@
 namespace holdfast::cli {
 namespace {
 Outcome Version(const conf::Values& /*values*/) {
-  HOLDFAST_TRY(
-      Print(fmt::format("holdfast {} (serves the API of etcd {})\n", kVersion, kEtcdVersion)));
-  return Exit::kOk;
+  return Print(fmt::format("holdfast {} (serves the API of etcd {})\n", kVersion, kEtcdVersion));
 }
 
 Outcome Completion(const conf::Values& values) {
   const auto script = CompletionScript(values.words()[0]);
   HOLDFAST_TRY(script);
-  HOLDFAST_TRY(Print(*script));
-  return Exit::kOk;
+  return Print(*script);
 }
 
-Outcome Manual(const conf::Values& /*values*/) {
-  HOLDFAST_TRY(Print(ManualPage()));
-  return Exit::kOk;
-}
+Outcome Manual(const conf::Values& /*values*/) { return Print(ManualPage()); }
 
 constexpr auto kOwnCommands = std::to_array<Command>({
     {"completion",
@@ -149,8 +143,7 @@ Outcome Dispatch(conf::Sources sources) {
   HOLDFAST_TRY(name);
   const Command& command = *CommandsUnder(*name)[0];
   if (wants_help) {
-    HOLDFAST_TRY(Print(command.name == *name ? HelpFor(command) : Overview(*name)));
-    return Exit::kOk;
+    return Print(command.name == *name ? HelpFor(command) : Overview(*name));
   }
   if (command.name != *name) {
     Remark(Overview(*name));

@@ -5,11 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
-#include <random>
 
 #include "cli/bench/command.h"
-#include "cli/bench/settings.h"
 #include "cli/bench/stats/cpu_meter.h"
 #include "cli/bench/stats/summary.h"
 #include "cli/bench/transport/messages.h"
@@ -21,6 +20,7 @@
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/base/logger.h"
 #include "core/io/connection.h"
+#include "core/runtime/secure_random.h"
 
 namespace holdfast::cli {
 namespace bench {
@@ -28,10 +28,45 @@ namespace {
 constexpr std::string_view kWorkloads = "put|get|mixed|list|kubernetes|idle|load|clean";
 constexpr std::int64_t kUsualQuota = std::int64_t{2} << 30;  // etcd 3.5 does not tell its own.
 
-std::uint64_t NewSeed() {
-  std::random_device device;
-  return std::uint64_t{device()} << 32 | device();
-}
+// clang-format off
+constexpr auto kSettings = std::to_array<conf::Setting>({
+  {"duration", conf::Kind::kDuration, "10s", "How long to measure."},
+  {"requests", conf::Kind::kNumber, "", "Stop after so many, however long they take.", "", "", 1},
+  {"rate", conf::Kind::kNumber, "",
+   "Send so many a second, and time each from when it was due. Without it, each answer frees the "
+   "next request.", "", "", 1, 10'000'000},
+  {"concurrency", conf::Kind::kNumber, "64", "The most requests in flight.", "", "", 1, 100'000},
+  {"connections", conf::Kind::kNumber, "4", "Dealt out over the endpoints, at least one to each.",
+   "", "", 1, 10'000},
+  {"keys", conf::Kind::kNumber, "10000", "How many distinct keys.", "", "", 1, DataSet::kMaxKeys},
+  {"distribution", conf::Kind::kChoice, "uniform", "How keys are picked. Skewed is Zipf's law.",
+   "uniform|skewed"},
+  {"value-size", conf::Kind::kBytes, "256", "The size of a value.", "", "", 0, 64 << 20},
+  {"max-value-size", conf::Kind::kBytes, "",
+   "Spread the sizes up to this: ten times as large is ten times as rare.", "", "", 0, 64 << 20},
+  {"read-percent", conf::Kind::kNumber, "90", "For mixed: the share of gets.", "", "", 0, 100},
+  {"serializable", conf::Kind::kSwitch, "false", "Let reads be stale."},
+  {"page", conf::Kind::kNumber, "500", "Keys in a page of a list; 0 for all in one answer."},
+  {"stream", conf::Kind::kSwitch, "false", "For list: read all the keys through RangeStream."},
+  {"watchers", conf::Kind::kNumber, "16", "For kubernetes and idle.", "", "", 0, 10'000'000},
+  {"leases", conf::Kind::kNumber, "0", "For idle.", "", "", 0, 10'000'000},
+  {"compact-every", conf::Kind::kDuration, "",
+   "Compact so often. This drops the history of the whole cluster, not only of these keys."},
+  {"prefix", conf::Kind::kText, "", "Work under PREFIXholdfast-bench/, and touch no other key.",
+   "PREFIX"},
+  {"dataset", conf::Kind::kText, "",
+   "Keep the keys under this name, and use those that it has. Without it they are deleted.",
+   "NAME"},
+  {"max-written", conf::Kind::kBytes, "512MiB",
+   "Stop before storing more, as it counts against the quota until a compaction. If not given, "
+   "also at half of the room that the cluster has left."},
+  conf::Repeatable({"metrics", conf::Kind::kUrls, "",
+   "Read the servers' CPU time from /metrics at these, in place of the endpoints."}),
+  conf::Repeatable({"pids", conf::Kind::kList, "", "Or from these processes on this machine.",
+   "PID,..."}),
+  {"quiet", conf::Kind::kSwitch, "false", "Show no progress."},
+});
+// clang-format on
 
 Status CheckFlags(const conf::Values& values, const std::string& workload) {
   const auto known = conf::Split(kWorkloads, '|');
@@ -100,7 +135,7 @@ Pace ReadPace(const conf::Values& values) {
 std::unique_ptr<Workload> MakeWorkload(Bench& bench, std::string_view name) {
   if (name == "put") return MakeMixed(bench, 0);
   if (name == "get") return MakeMixed(bench, 100);
-  if (name == "mixed") return MakeMixed(bench, bench.values.Number("read-percent"));
+  if (name == "mixed") return MakeMixed(bench, bench.session.values.Number("read-percent"));
   if (name == "list") return MakeList(bench);
   if (name == "kubernetes") return MakeKubernetes(bench);
   return MakeIdle(bench);
@@ -113,19 +148,17 @@ class Run {
         values_(session.values),
         cpu_sources_(std::move(cpu_sources)),
         home_(values_.Text("prefix") + "holdfast-bench/"),
-        name_(values_.Given("dataset") ? values_.Text("dataset") : Hex(NewSeed())),
+        name_(values_.Given("dataset") ? values_.Text("dataset") : Hex(SecureRandomId())),
         data_(ReadShape(values_, home_ + name_ + "/")),
         progress_(values_.Switch("quiet")),
         links_(session.loop, session.options, values_.Number("connections")),
         driver_(session.loop, links_, progress_, {session.options.timeout, room}),
-        bench_{values_,
-               session.loop,
-               session.client,
+        bench_{session,
                links_,
                driver_,
                data_,
                values_.Switch("serializable"),
-               Random(NewSeed())} {
+               Random(SecureRandomId())} {
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
       session.loop.OnSignal(number, [this] { OnSignal(); });
     }
@@ -176,24 +209,24 @@ class Run {
     // A source that was asked for must work. The endpoints are only worth a try.
     if (values_.Given("metrics") || values_.Given("pids")) HOLDFAST_TRY(ReadCpu());
     HOLDFAST_TRY(workload.Prepare());
-    const auto source = workload.Source();
     Pace pace = ReadPace(values_);
-    if (!source) pace.in_flight = 0;
+    if (name == "idle") pace.in_flight = 0;
 
     const auto server_before = ReadCpu();
     const double own_before = OwnCpuSeconds();
     std::optional<Compactor> compactor;
     if (values_.Given("compact-every")) {
-      compactor.emplace(bench_, values_.Time("compact-every"), session_.options.timeout);
+      compactor.emplace(bench_, values_.Time("compact-every"));
     }
-    driver_.Run(fmt::format("measuring {}", name), Purpose::kMeasure, pace, source);
+    driver_.Run(fmt::format("measuring {}", name), Purpose::kMeasure, pace,
+                [&] { return workload.Next(); });
     compactor.reset();
     workload.Settle();
     const double own = OwnCpuSeconds() - own_before;
     const Result<double> server = CpuSince(server_before);
 
-    HOLDFAST_TRY(Print(RenderSummary({name, driver_.tally(), server, own}, session_.format)));
-    return driver_.tally().error_count == 0 ? Exit::kOk : Exit::kFailed;
+    return Print(RenderSummary({name, driver_.tally(), server, own}, session_.format),
+                 driver_.tally().error_count == 0 ? Exit::kOk : Exit::kFailed);
   }
 
   Result<std::vector<double>> ReadCpu() {

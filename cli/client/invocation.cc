@@ -85,8 +85,7 @@ Outcome Session::Run(const conf::Values& values, Outcome (*command)(Session&)) {
 }
 
 Outcome Session::Show(const Grid& grid, const std::string& json) const {
-  HOLDFAST_TRY(Print(format == Format::kJson ? json + "\n" : Render(grid, format)));
-  return Exit::kOk;
+  return Print(format == Format::kJson ? json + "\n" : Render(grid, format));
 }
 
 Outcome Session::Say(const std::string& line, const std::string& json) const {

@@ -61,8 +61,7 @@ Outcome RevokeCertificate(const conf::Values& values) {
   const auto folder = Folder(values);
   HOLDFAST_TRY(folder);
   HOLDFAST_TRY(tls::Revoke(*folder, values.words()[0]));
-  HOLDFAST_TRY(Print(fmt::format("Revoked. Copy {}/ca.crl to every member and proxy.\n", *folder)));
-  return Exit::kOk;
+  return Print(fmt::format("Revoked. Copy {}/ca.crl to every member and proxy.\n", *folder));
 }
 
 constexpr Setting kDir{"dir", Kind::kText, "", "The authority's folder.", "DIR"};

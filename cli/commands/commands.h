@@ -15,6 +15,9 @@ std::span<const Command> BackupCommands();
 std::span<const Command> AccessCommands();
 std::span<const Command> CertCommands();
 
+Outcome RunUnderLock(Session& session);
+Outcome Doctor(Session& session);
+
 // The member that the command's first word names, by its name or its id.
 Result<std::uint64_t> NamedMember(Session& session);
 }  // namespace holdfast::cli

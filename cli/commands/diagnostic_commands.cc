@@ -4,7 +4,6 @@
 
 #include "cli/client/resuming_watch.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/doctor.h"
 #include "cli/common/console.h"
 #include "core/api/node.pb.h"
 #include "core/base/event_kinds.h"
@@ -17,8 +16,9 @@ using conf::Setting;
 
 constexpr Duration kFollowInterval = 500ms;
 
-Status PrintEvents(const Session& session, std::span<const hf::ClusterEvent> events, bool heading) {
-  if (events.empty()) return {};
+Outcome PrintEvents(const Session& session, std::span<const hf::ClusterEvent> events,
+                    bool heading) {
+  if (events.empty()) return Exit::kOk;
   Grid grid{heading ? Row{"TIME", "MEMBER", "KIND", "LEVEL", "EVENT"} : Row(), {}};
   std::string json;
   for (const hf::ClusterEvent& event : events) {

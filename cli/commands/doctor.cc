@@ -1,11 +1,12 @@
-#include "cli/commands/doctor.h"
-
+// `holdfast doctor` asks each endpoint separately. To the cluster's own findings it adds those that
+// no cluster can report: that it does not answer, or that the endpoints disagree.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <optional>
 #include <vector>
 
+#include "cli/commands/commands.h"
 #include "cli/commands/status.h"
 #include "cli/common/console.h"
 #include "core/api/findings.h"

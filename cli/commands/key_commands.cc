@@ -77,8 +77,7 @@ Outcome Get(Session& session) {
   const mvccpb::KeyValue& found = list->kvs(0);
   if (session.format == Format::kTable) return ShowList(session, *list, /*keys_only=*/false);
   if (session.format == Format::kJson) return session.Show({}, gateway::KeyValueJson(found));
-  HOLDFAST_TRY(Print(found.value()));
-  return Exit::kOk;
+  return Print(found.value());
 }
 
 Outcome ListKeys(Session& session) {
@@ -182,11 +181,10 @@ Outcome Delete(Session& session) {
       gateway::DeletedJson(deleted, Revision(answer->header().revision())));
 }
 
-Status ShowEvent(Session& session, const mvccpb::Event& event) {
+Outcome ShowEvent(Session& session, const mvccpb::Event& event) {
   const Row row{event.type() == mvccpb::Event::PUT ? "put" : "delete",
                 std::to_string(event.kv().mod_revision()), event.kv().key(), event.kv().value()};
-  HOLDFAST_TRY(session.Show({{}, {row}}, gateway::EventJson(event)));
-  return {};
+  return session.Show({{}, {row}}, gateway::EventJson(event));
 }
 
 Outcome Watch(Session& session) {
@@ -217,8 +215,8 @@ Outcome Watch(Session& session) {
     for (const mvccpb::Event& event : response.events()) {
       if (only_revision != 0 && event.kv().mod_revision() != only_revision) break;
       if (values.Switch("once")) only_revision = event.kv().mod_revision();
-      const Status shown = ShowEvent(session, event);
-      if (!shown.ok()) return end(shown);
+      const Outcome shown = ShowEvent(session, event);
+      if (!shown.ok()) return end(shown.error());
     }
     if (only_revision != 0) end({});
   };

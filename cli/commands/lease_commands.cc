@@ -5,7 +5,6 @@
 
 #include "cli/client/resuming_watch.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/lock_command.h"
 #include "cli/common/console.h"
 #include "conf/units.h"
 #include "core/api/errors.h"

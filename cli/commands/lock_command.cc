@@ -1,11 +1,11 @@
-#include "cli/commands/lock_command.h"
-
+// `holdfast lock` takes the lock, runs the command, and releases the lock.
 #include <fmt/core.h>
 
 #include <csignal>
 #include <optional>
 
 #include "cli/client/resuming_watch.h"
+#include "cli/commands/commands.h"
 #include "cli/commands/subprocess.h"
 #include "cli/common/console.h"
 #include "core/api/etcd/kv.pb.h"

@@ -9,7 +9,6 @@
 #include <cstdio>
 #include <system_error>
 
-#include "cli/common/command.h"
 #include "core/base/logger.h"
 #include "gateway/text.h"
 
@@ -44,9 +43,9 @@ Result<std::string> ReadAll(int descriptor, const std::string& path) {
 }
 }  // namespace
 
-Status Print(std::string_view text) {
+Outcome Print(std::string_view text, Exit exit) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
-    return {};
+    return exit;
   }
   return Error(Code::kInternal, "cannot write the output", SystemReason());
 }

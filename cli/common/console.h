@@ -2,14 +2,15 @@
 #include <string>
 #include <string_view>
 
+#include "cli/common/command.h"
 #include "conf/values.h"
 #include "core/base/logger.h"
 #include "core/base/result.h"
 
 // The standard streams, and the files that a command line names.
 namespace holdfast::cli {
-// To standard output, at once. Fails if that is full or closed.
-Status Print(std::string_view text);
+// Writes to standard output at once, and gives `exit`. Fails if the output is full or closed.
+Outcome Print(std::string_view text, Exit exit = Exit::kOk);
 // To standard error, as it is.
 void Remark(std::string_view text);
 // To standard error, as one line under the program's name.

@@ -212,8 +212,7 @@ Status RunProxy(const ProxyPlan& plan) {
 
 Outcome Check(const conf::Values& values, const ServerPlan& plan) {
   for (const std::string& warning : plan.warnings) Complain(warning);
-  HOLDFAST_TRY(Print(conf::Listing(values)));
-  return Exit::kOk;
+  return Print(conf::Listing(values));
 }
 
 Outcome Serve(const conf::Values& values) {

@@ -14,15 +14,6 @@ namespace holdfast::cli {
 namespace {
 using Urls = std::vector<Url>;
 
-bool AnyTls(const Urls& urls) {
-  return std::any_of(urls.begin(), urls.end(), [](const Url& url) { return url.tls; });
-}
-
-// Whether every caller at these URLs must show a trusted certificate.
-bool DemandsCertificates(const std::optional<TlsPlan>& tls, const Urls& urls) {
-  return tls && tls->options.client_cert_auth && std::ranges::all_of(urls, &Url::tls);
-}
-
 Urls Joined(Urls first, const Urls& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
@@ -55,27 +46,6 @@ Urls Reachable(Urls urls, const conf::Values& values, const Host& host) {
     url.host = Joins(values) ? host.address(values.Text("join")) : host.name;
   }
   return urls;
-}
-
-// TLS settings that no port uses would leave an operator believing in protection that is not there.
-Status MatchTls(std::optional<TlsPlan>& plan, const Urls& listened, const Urls& advertised,
-                std::string_view flag, std::string_view prefix) {
-  if (!AnyTls(listened)) {
-    if (!plan) return {};
-    return UsageError(fmt::format(
-        "there are TLS settings for --{}, but none of its URLs is https:// or unixs://", flag));
-  }
-  if (!plan || plan->options.cert_file.empty()) {
-    return UsageError(
-        fmt::format("TLS on --{0} needs --tls, --{1}cert-file with --{1}key-file, or "
-                    "--{1}auto-tls",
-                    flag, prefix));
-  }
-  if (plan->self_signed_hosts.empty()) return {};
-  for (const Url& url : Joined(listened, advertised)) {
-    if (!url.unix_socket) plan->self_signed_hosts.push_back(url.host);
-  }
-  return {};
 }
 
 // Handing calls between threads costs CPU, so it pays only where cores are to spare. A proxy shares
@@ -311,10 +281,12 @@ Result<ProxyPlan> PlanProxy(const conf::Values& values, const Host& host) {
       values.Urls("listen-addr", plan.client_tls.has_value());
   const Urls all = Joined(listened, plan.gateway.metrics_urls);
   // Plain text on this host with TLS to the cluster is a common wish, and --tls covers both sides.
-  if (!AnyTls(all) && !values.Text("tls").empty() && !values.Switch("client-cert-auth")) {
+  if (!std::ranges::any_of(all, &Url::tls) && !values.Text("tls").empty() &&
+      !values.Switch("client-cert-auth")) {
     plan.client_tls.reset();
   }
-  const Urls advertised = values.Urls("advertise-client-urls", AnyTls(listened));
+  const Urls advertised =
+      values.Urls("advertise-client-urls", std::ranges::any_of(listened, &Url::tls));
   HOLDFAST_TRY(MatchTls(plan.client_tls, all, advertised, "listen-addr", ""));
   for (const Url& endpoint : dialling.endpoints) {
     const auto same = [&](const Url& url) { return url.Address() == endpoint.Address(); };

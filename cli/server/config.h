@@ -4,24 +4,17 @@
 #include <vector>
 
 #include "cli/server/host.h"
+#include "cli/server/tls_config.h"
 #include "conf/values.h"
 #include "core/io/log.h"
 #include "core/runtime/runtime.h"
 #include "core/server/options.h"
 #include "gateway/options.h"
 #include "proxy/options.h"
-#include "tls/context.h"
 
-// Turns settings into each room's options, and refuses those that contradict each other. It opens
+// Turns settings into each module's options, and refuses those that contradict each other. It opens
 // no file and no socket.
 namespace holdfast::cli {
-struct TlsPlan {
-  tls::Options options;
-  // With auto-TLS, the files are first to be made for these hosts.
-  std::vector<std::string> self_signed_hosts;
-  Duration self_signed_lifetime{};
-};
-
 // What members and proxies have in common.
 struct ServerPlan {
   LogOptions log;
@@ -44,8 +37,4 @@ struct ProxyPlan : ServerPlan {
 
 Result<MemberPlan> PlanMember(const conf::Values& values, const Host& host);
 Result<ProxyPlan> PlanProxy(const conf::Values& values, const Host& host);
-
-// The parts of those that concern TLS. Each is empty if the settings ask for none.
-std::optional<TlsPlan> PlanClientPortTls(const conf::Values& values, const std::string& data_dir);
-std::optional<TlsPlan> PlanPeerTls(const conf::Values& values, const std::string& data_dir);
 }  // namespace holdfast::cli

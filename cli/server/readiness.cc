@@ -9,35 +9,25 @@ namespace holdfast::cli {
 namespace {
 constexpr Duration kLookInterval = 50ms;
 constexpr Duration kProbeTimeout = 2s;
+
+// Empty if the service is healthy.
+std::string HealthProblem(const feed::Query& probe) {
+  if (!probe.done()) return "waiting for a majority of the members";
+  if (!probe.status().ok()) return probe.status().error().ToString();
+  const auto health = Parsed<holdfastpb::HealthResponse>(probe.answer());
+  return health.ok() ? health->problem() : health.error().ToString();
+}
 }  // namespace
-
-class Readiness::Probe final : public Call {
- public:
-  explicit Probe(CallInfo info) : Call(std::move(info), {}) {}
-
-  std::string problem = "waiting for a majority of the members";  // Empty if all is well.
-
- private:
-  void DoSend(std::string_view message) override {
-    holdfastpb::HealthResponse health;
-    if (ParseMessage(message, health).ok()) problem = health.problem();
-  }
-  void DoFinish(const Status& status) override {
-    if (!status.ok()) problem = status.error().ToString();
-  }
-};
 
 Readiness::Readiness(Loop& loop, Service& service)
     : service_(service), timer_(loop, [this] { Look(); }) {
   if (HasServiceManager()) timer_.Set(Now());
 }
 
-Readiness::~Readiness() = default;
-
 void Readiness::Look() {
   if (probe_ != nullptr && (probe_->done() || Now() >= probe_->info().deadline)) {
-    probe_->Cancel();
-    const std::string problem = std::exchange(probe_, nullptr)->problem;
+    const std::string problem = HealthProblem(*probe_);
+    std::exchange(probe_, nullptr)->Cancel();
     if (!problem.empty()) {
       NotifyServiceManager("STATUS=Not ready: " + Printable(problem));
     } else if (NotifyServiceManager("READY=1\nSTATUS=")) {
@@ -45,11 +35,9 @@ void Readiness::Look() {
     }
   }
   if (probe_ == nullptr) {
-    CallInfo info;
-    info.method = Method::kHealth;
-    info.credentials = std::make_shared<Credentials>();
+    CallInfo info = feed::InfoFor(Method::kHealth, WithToken(""));
     info.deadline = Now() + kProbeTimeout;
-    probe_ = std::make_shared<Probe>(std::move(info));
+    probe_ = std::make_shared<feed::Query>(std::move(info), "", [] {});
     service_.Serve(probe_);
   }
   timer_.Set(Now() + kLookInterval);

@@ -1,8 +1,8 @@
 #pragma once
 #include <memory>
-#include <string>
 
 #include "core/api/service.h"
+#include "core/feed/local_call.h"
 #include "core/io/loop.h"
 
 namespace holdfast::cli {
@@ -12,16 +12,14 @@ namespace holdfast::cli {
 class Readiness {
  public:
   Readiness(Loop& loop, Service& service);
-  ~Readiness();
 
   void Stopping();
 
  private:
-  class Probe;
   void Look();
 
   Service& service_;
   Timer timer_;
-  std::shared_ptr<Probe> probe_;
+  std::shared_ptr<feed::Query> probe_;
 };
 }  // namespace holdfast::cli

@@ -1,5 +1,11 @@
+#include "cli/server/tls_config.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/common/command.h"
 #include "cli/common/dial_config.h"
-#include "cli/server/config.h"
 
 namespace holdfast::cli {
 namespace {
@@ -63,4 +69,31 @@ std::optional<TlsPlan> PlanPeerTls(const conf::Values& values, const std::string
   return plan;
 }
 
+// TLS settings that no port uses would leave an operator believing in protection that is not there.
+Status MatchTls(std::optional<TlsPlan>& plan, const std::vector<Url>& listened,
+                const std::vector<Url>& advertised, std::string_view flag,
+                std::string_view prefix) {
+  if (std::ranges::none_of(listened, &Url::tls)) {
+    if (!plan) return {};
+    return UsageError(fmt::format(
+        "there are TLS settings for --{}, but none of its URLs is https:// or unixs://", flag));
+  }
+  if (!plan || plan->options.cert_file.empty()) {
+    return UsageError(
+        fmt::format("TLS on --{0} needs --tls, --{1}cert-file with --{1}key-file, or "
+                    "--{1}auto-tls",
+                    flag, prefix));
+  }
+  if (plan->self_signed_hosts.empty()) return {};
+  for (const auto* urls : {&listened, &advertised}) {
+    for (const Url& url : *urls) {
+      if (!url.unix_socket) plan->self_signed_hosts.push_back(url.host);
+    }
+  }
+  return {};
+}
+
+bool DemandsCertificates(const std::optional<TlsPlan>& tls, const std::vector<Url>& urls) {
+  return tls && tls->options.client_cert_auth && std::ranges::all_of(urls, &Url::tls);
+}
 }  // namespace holdfast::cli

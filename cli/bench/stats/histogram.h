@@ -16,7 +16,6 @@ class Histogram {
   // The least time that `share` (0 to 1) of those added do not exceed. Zero if there are none.
   [[nodiscard]] Duration Quantile(double share) const;
   [[nodiscard]] Duration longest() const { return longest_; }
-  [[nodiscard]] std::int64_t count() const { return count_; }
 
  private:
   std::vector<std::int64_t> buckets_;

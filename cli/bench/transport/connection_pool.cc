@@ -9,8 +9,7 @@
 
 namespace holdfast::cli::bench {
 Links::Links(Loop& loop, const client::ClientOptions& options, std::size_t count)
-    : options_(options) {
-  UseToken(options.token);
+    : options_(options), credentials_(WithToken(options.token)) {
   for (std::size_t i = 0; i < std::max(count, options.endpoints.size()); ++i) {
     const Url& url = options.endpoints[i % options.endpoints.size()];
     channels_.push_back(std::make_unique<Channel>(loop, options, url));
@@ -32,10 +31,8 @@ std::string Links::LoginMessage() const {
 
 void Links::AcceptLogin(std::string_view answer) {
   etcdserverpb::AuthenticateResponse response;
-  if (ParseMessage(answer, response).ok()) UseToken(response.token());
+  if (ParseMessage(answer, response).ok()) credentials_ = WithToken(response.token());
 }
-
-void Links::UseToken(std::string token) { credentials_ = WithToken(std::move(token)); }
 
 Status Links::LogIn(client::Client& client) {
   if (!uses_password()) return {};

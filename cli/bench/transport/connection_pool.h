@@ -31,7 +31,6 @@ class Links {
   [[nodiscard]] bool uses_password() const;
   [[nodiscard]] std::string LoginMessage() const;
   void AcceptLogin(std::string_view answer);
-  void UseToken(std::string token);
 
   const client::ClientOptions& options_;
   std::shared_ptr<const Credentials> credentials_;

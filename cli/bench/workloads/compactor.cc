@@ -7,8 +7,8 @@
 #include "core/api/wire.h"
 
 namespace holdfast::cli::bench {
-Compactor::Compactor(Bench& bench, Duration period, Duration timeout)
-    : bench_(bench), period_(period), timeout_(timeout), timer_(bench.loop, [this] { Tick(); }) {
+Compactor::Compactor(Bench& bench, Duration period)
+    : bench_(bench), period_(period), timer_(bench.session.loop, [this] { Tick(); }) {
   timer_.Set(Now());
 }
 
@@ -33,7 +33,7 @@ void Compactor::ReadRevision() {
     if (!status.ok()) bench_.driver.tally().CountError(status.error());
   };
   reading_ = bench_.links.Start(Method::kRange, GetMessage(bench_.data.shape().root, false),
-                                Now() + timeout_, {on_answer, on_end});
+                                Now() + bench_.session.options.timeout, {on_answer, on_end});
 }
 
 void Compactor::Compact() {
@@ -46,7 +46,8 @@ void Compactor::Compact() {
     Tally& tally = bench_.driver.tally();
     tally.Count(tally.besides["compaction"], Now() - sent, beaten ? Status() : status);
   };
-  compacting_ = bench_.links.Start(Method::kCompact, std::move(request), Now() + timeout_,
-                                   {[](std::string_view) {}, on_end});
+  compacting_ =
+      bench_.links.Start(Method::kCompact, std::move(request),
+                         Now() + bench_.session.options.timeout, {[](std::string_view) {}, on_end});
 }
 }  // namespace holdfast::cli::bench

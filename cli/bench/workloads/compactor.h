@@ -8,7 +8,7 @@ namespace holdfast::cli::bench {
 // as a Kubernetes API server does. That keeps the revisions at which lists are being read.
 class Compactor {
  public:
-  Compactor(Bench& bench, Duration period, Duration timeout);
+  Compactor(Bench& bench, Duration period);
   ~Compactor();
 
  private:
@@ -18,7 +18,6 @@ class Compactor {
 
   Bench& bench_;
   Duration period_;
-  Duration timeout_;
   Timer timer_;
   CallPtr reading_;
   CallPtr compacting_;

@@ -12,10 +12,10 @@ class Idle final : public Workload {
 
   Status Prepare() override {
     HOLDFAST_TRY(bench_.driver.Complete("granting leases", Purpose::kPrepare,
-                                        {kGrantsInFlight, bench_.values.Number("leases")},
+                                        {kGrantsInFlight, bench_.session.values.Number("leases")},
                                         [this] { return leases_.Grant(); }));
     return watchers_.Open(
-        bench_.values.Number("watchers"), kWatchersPerStream,
+        bench_.session.values.Number("watchers"), kWatchersPerStream,
         [this](std::int64_t i) { return KeyRange::FromWire(bench_.data.Key(i), ""); });
   }
 

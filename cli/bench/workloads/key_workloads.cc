@@ -22,12 +22,8 @@ class Mixed final : public Workload {
     return {};
   }
 
-  std::function<Request()> Source() override {
-    return [this] { return Next(); };
-  }
-
  private:
-  Request Next() {
+  Request Next() override {
     const DataSet& data = bench_.data;
     const std::int64_t number = data.Pick(bench_.random);
     if (bench_.random.Percent(read_percent_)) return GetRequest(bench_, number);
@@ -44,20 +40,16 @@ class List final : public Workload {
  public:
   explicit List(Bench& bench)
       : bench_(bench),
-        stream_(bench.values.Switch("stream")),
-        lister_(bench.values.Number("page"), bench.serializable) {}
+        stream_(bench.session.values.Switch("stream")),
+        lister_(bench.session.values.Number("page"), bench.serializable) {}
 
   Status Prepare() override {
     HOLDFAST_TRY(LoadKeys(bench_));
     return {};
   }
 
-  std::function<Request()> Source() override {
-    return [this] { return Next(); };
-  }
-
  private:
-  Request Next() {
+  Request Next() override {
     if (lister_.can_continue()) return lister_.Continue();
     const KeyRange all = bench_.data.Slice(0, 1);
     return stream_ ? lister_.Stream(all) : lister_.Begin(all);

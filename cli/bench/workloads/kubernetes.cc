@@ -43,8 +43,8 @@ class Kubernetes final : public Workload {
  public:
   explicit Kubernetes(Bench& bench)
       : bench_(bench),
-        watcher_count_(bench.values.Number("watchers")),
-        lister_(bench.values.Number("page"), bench.serializable),
+        watcher_count_(bench.session.values.Number("watchers")),
+        lister_(bench.session.values.Number("page"), bench.serializable),
         watchers_(bench, [this](std::string_view value) { OnEvent(value); }),
         leases_(bench) {}
 
@@ -59,10 +59,6 @@ class Kubernetes final : public Workload {
                                         [this] { return leases_.Grant(); }));
     return watchers_.Open(watcher_count_, 1,
                           [this](std::int64_t i) { return bench_.data.Slice(i % kKinds, kKinds); });
-  }
-
-  std::function<Request()> Source() override {
-    return [this] { return Next(); };
   }
 
   void Settle() override {
@@ -86,13 +82,11 @@ class Kubernetes final : public Workload {
   // Fills the cache of revisions, as an API server does when it starts.
   Status Learn(std::int64_t kind) {
     const KeyRange range = bench_.data.Slice(kind, kKinds);
-    pb::RangeRequest request;
-    request.set_key(range.WireKey());
-    request.set_range_end(range.WireEnd());
+    pb::RangeRequest request = RangeRequestFor(range);
     request.set_keys_only(true);
     request.set_limit(10000);
     while (true) {
-      const auto page = bench_.Ask<pb::RangeResponse>(Method::kRange, request);
+      const auto page = bench_.session.Ask<pb::RangeResponse>(Method::kRange, request);
       HOLDFAST_TRY(page);
       for (const auto& kv : page->kvs()) objects_.push_back({kv.key(), kv.mod_revision(), kind});
       if (!page->more() || page->kvs().empty()) return {};
@@ -100,7 +94,7 @@ class Kubernetes final : public Workload {
     }
   }
 
-  Request Next() {
+  Request Next() override {
     if (lister_.can_continue()) return lister_.Continue();
     const std::int64_t number = bench_.data.Pick(bench_.random);
     const std::uint64_t draw = bench_.random.Below(100);

@@ -3,13 +3,11 @@
 #include <utility>
 
 #include "cli/bench/transport/messages.h"
-#include "core/api/etcd/kv.pb.h"
+#include "cli/bench/workloads/workload.h"
 
 namespace holdfast::cli::bench {
 std::string Lister::Message(const Place& place, std::int64_t limit) const {
-  etcdserverpb::RangeRequest request;
-  request.set_key(place.rest.WireKey());
-  request.set_range_end(place.rest.WireEnd());
+  etcdserverpb::RangeRequest request = RangeRequestFor(place.rest);
   request.set_limit(limit);
   request.set_revision(place.revision);
   request.set_serializable(serializable_);

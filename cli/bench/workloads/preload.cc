@@ -50,7 +50,7 @@ Result<std::int64_t> KeysLoaded(Bench& bench) {
   const DataSet::Shape& shape = bench.data.shape();
   pb::RangeRequest request;
   request.set_key(MarkerKey(shape.root));
-  const auto marker = bench.Ask<pb::RangeResponse>(Method::kRange, request);
+  const auto marker = bench.session.Ask<pb::RangeResponse>(Method::kRange, request);
   HOLDFAST_TRY(marker);
   if (marker->kvs().empty()) return 0;
   const auto words = conf::Split(marker->kvs(0).value(), ':');
@@ -95,18 +95,17 @@ Result<std::int64_t> LoadKeys(Bench& bench) {
         return request;
       }));
   const std::string marker = fmt::format("{}:{}", SizesText(data.shape()), keys);
-  HOLDFAST_TRY(bench.client.Ask(Method::kPut, PutMessage(MarkerKey(data.shape().root), marker)));
+  HOLDFAST_TRY(
+      bench.session.client.Ask(Method::kPut, PutMessage(MarkerKey(data.shape().root), marker)));
   return keys - *loaded;
 }
 
 Status DeleteKeys(Bench& bench, const DataSet& data) {
   const std::string& root = data.shape().root;
   const KeyRange all = KeyRange::WithPrefix(root);
-  pb::RangeRequest request;
-  request.set_key(all.WireKey());
-  request.set_range_end(all.WireEnd());
+  pb::RangeRequest request = RangeRequestFor(all);
   request.set_count_only(true);
-  const auto found = bench.Ask<pb::RangeResponse>(Method::kRange, request);
+  const auto found = bench.session.Ask<pb::RangeResponse>(Method::kRange, request);
   HOLDFAST_TRY(found);
   if (found->count() == 0) return {};
 
@@ -124,13 +123,11 @@ Status DeleteKeys(Bench& bench, const DataSet& data) {
 
 Status DeleteAllSets(Bench& bench, const std::string& home) {
   const KeyRange all = KeyRange::WithPrefix(home);
-  pb::RangeRequest request;
-  request.set_key(all.WireKey());
-  request.set_range_end(all.WireEnd());
+  pb::RangeRequest request = RangeRequestFor(all);
   request.set_keys_only(true);
   request.set_limit(1);
   while (true) {
-    const auto first = bench.Ask<pb::RangeResponse>(Method::kRange, request);
+    const auto first = bench.session.Ask<pb::RangeResponse>(Method::kRange, request);
     HOLDFAST_TRY(first);
     if (first->kvs().empty()) return {};
     const std::string& key = first->kvs(0).key();

@@ -68,7 +68,7 @@ void Watchers::Fail(const Error& error) {
 }
 
 Leases::Leases(Bench& bench)
-    : bench_(bench), seconds_((bench.values.Time("duration") + kLeaseMargin) / 1s) {}
+    : bench_(bench), seconds_((bench.session.values.Time("duration") + kLeaseMargin) / 1s) {}
 
 Request Leases::Grant() {
   pb::LeaseGrantRequest request;

@@ -41,7 +41,6 @@ class Leases {
   Request Grant();
   Status RevokeAll();
 
-  [[nodiscard]] bool empty() const { return ids_.empty(); }
   [[nodiscard]] std::int64_t newest() const { return ids_.back(); }
 
  private:

@@ -1,27 +1,18 @@
 #pragma once
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "cli/bench/workloads/data_set.h"
 #include "cli/bench/workloads/driver.h"
-#include "conf/values.h"
-#include "core/api/parse.h"
+#include "cli/client/invocation.h"
+#include "core/api/etcd/kv.pb.h"
 
 namespace holdfast::cli::bench {
 // What every workload is given. It outlives them.
 struct Bench {
-  // One call outside the load. Not from inside the loop.
-  template <typename Response, typename Message>
-  Result<Response> Ask(Method method, const Message& request) {
-    return Parsed<Response>(client.Ask(method, request.SerializeAsString()));
-  }
-
-  const conf::Values& values;
-  Loop& loop;
-  client::Client& client;
+  Session& session;  // For calls outside the load, which may not be made from inside the loop.
   Links& links;
   Driver& driver;
   const DataSet& data;
@@ -35,8 +26,8 @@ class Workload {
   virtual ~Workload() = default;
 
   virtual Status Prepare() { return {}; }
-  // What makes each request of the load. Empty for a workload that only waits.
-  virtual std::function<Request()> Source() { return {}; }
+  // Makes the next request of the load. It is not called for the idle workload, which only waits.
+  virtual Request Next() { return {}; }
   // After the last answer: waits for what should follow from the load, and counts what is missing.
   virtual void Settle() {}
   // Undoes all but the writing of keys.
@@ -55,6 +46,13 @@ std::unique_ptr<Workload> MakeIdle(Bench& bench);
 // What a write of this size is taken to add to a cluster, with its index and history.
 constexpr std::int64_t Stored(std::size_t message_bytes) {
   return static_cast<std::int64_t>(message_bytes) + 150;
+}
+
+inline etcdserverpb::RangeRequest RangeRequestFor(const KeyRange& range) {
+  etcdserverpb::RangeRequest request;
+  request.set_key(range.WireKey());
+  request.set_range_end(range.WireEnd());
+  return request;
 }
 
 // A get that fails unless it finds the key.

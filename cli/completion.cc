@@ -1,11 +1,10 @@
-// The scripts are made from the table of commands, so they never fall behind it.
-#include "cli/completion.h"
-
+// Completion scripts for bash, zsh and fish.
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
 #include <map>
 
+#include "cli/common/console.h"
 #include "cli/dispatch.h"
 #include "core/base/logger.h"
 
@@ -88,10 +87,11 @@ std::string Fish() {
 }
 }  // namespace
 
-Result<std::string> CompletionScript(std::string_view shell) {
-  if (shell == "bash") return Bash();
-  if (shell == "zsh") return Zsh();
-  if (shell == "fish") return Fish();
+Outcome PrintCompletionScript(const conf::Values& values) {
+  const std::string& shell = values.words()[0];
+  if (shell == "bash") return Print(Bash());
+  if (shell == "zsh") return Print(Zsh());
+  if (shell == "fish") return Print(Fish());
   return UsageError("there is no completion for " + Quoted(shell) + "; use bash, zsh or fish");
 }
 }  // namespace holdfast::cli

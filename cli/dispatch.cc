@@ -5,13 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "cli/bench/command.h"
-#include "cli/commands/commands.h"
+#include "cli/client/invocation.h"
 #include "cli/common/console.h"
-#include "cli/completion.h"
-#include "cli/import/command.h"
-#include "cli/manual.h"
-#include "cli/server/command.h"
 #include "cli/server/settings.h"
 #include "conf/help.h"
 #include "core/base/logger.h"
@@ -23,14 +18,6 @@ Outcome Version(const conf::Values& /*values*/) {
   return Print(fmt::format("holdfast {} (serves the API of etcd {})\n", kVersion, kEtcdVersion));
 }
 
-Outcome Completion(const conf::Values& values) {
-  const auto script = CompletionScript(values.words()[0]);
-  HOLDFAST_TRY(script);
-  return Print(*script);
-}
-
-Outcome Manual(const conf::Values& /*values*/) { return Print(ManualPage()); }
-
 constexpr auto kOwnCommands = std::to_array<Command>({
     {"completion",
      "bash|zsh|fish",
@@ -38,7 +25,7 @@ constexpr auto kOwnCommands = std::to_array<Command>({
      1,
      "Print a script that completes commands and flags.",
      "source <(holdfast completion bash)",
-     Completion,
+     PrintCompletionScript,
      {},
      Family::kLocal},
     {"manual",
@@ -47,7 +34,7 @@ constexpr auto kOwnCommands = std::to_array<Command>({
      0,
      "Print the man page.",
      "holdfast manual | man -l -",
-     Manual,
+     PrintManualPage,
      {},
      Family::kLocal},
     {"version", "", 0, 0, "Print the version.", "holdfast version", Version, {}, Family::kLocal},
@@ -76,11 +63,6 @@ std::string Overview(const std::string& group) {
     text += fmt::format("  {:<21}{}\n", command->name, command->summary);
   }
   return text + "\n`holdfast COMMAND --help` has each one's flags and examples.\n";
-}
-
-std::string Usage(const Command& command) {
-  return fmt::format("holdfast {}{}{}", command.name, command.arguments.empty() ? "" : " ",
-                     command.arguments);
 }
 
 std::string HelpFor(const Command& command) {
@@ -178,6 +160,11 @@ const std::vector<Command>& AllCommands() {
     return commands;
   }();
   return all;
+}
+
+std::string Usage(const Command& command) {
+  return fmt::format("holdfast {}{}{}", command.name, command.arguments.empty() ? "" : " ",
+                     command.arguments);
 }
 
 conf::Table TableOf(const Command& command) {

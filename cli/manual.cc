@@ -1,8 +1,8 @@
-#include "cli/manual.h"
-
+// holdfast(1), in roff.
 #include <fmt/core.h>
 
 #include "cli/client/invocation.h"
+#include "cli/common/console.h"
 #include "cli/dispatch.h"
 #include "conf/help.h"
 #include "core/base/version.h"
@@ -71,9 +71,8 @@ and the guides in
 )";
 
 std::string Section(const Command& command) {
-  std::string text = fmt::format(".SS \"holdfast {}{}{}\"\n{}\n.PP\n.RS 4\n.EX\n",
-                                 Roff(command.name), command.arguments.empty() ? "" : " ",
-                                 Roff(command.arguments), Roff(command.summary));
+  std::string text =
+      fmt::format(".SS \"{}\"\n{}\n.PP\n.RS 4\n.EX\n", Roff(Usage(command)), Roff(command.summary));
   for (const std::string_view example : conf::Split(command.examples, '\n')) {
     text += Roff(example) + "\n";
   }
@@ -89,12 +88,12 @@ std::string Section(const Command& command) {
 }
 }  // namespace
 
-std::string ManualPage() {
+Outcome PrintManualPage(const conf::Values& /*values*/) {
   // Flags and URLs must not be hyphenated, and a line that one of them fills cannot be justified.
   std::string page = fmt::format(
       ".nr HY 0\n.ds AD l\n.TH HOLDFAST 1 \"\" \"Holdfast {}\"\n.ad l\n{}", kVersion, kOpening);
   for (const Command& command : AllCommands()) page += Section(command);
-  return fmt::format("{}{}{}{}", page, kClientFlagsSection, conf::ManualEntries(ClientGroup()),
-                     kClosing);
+  return Print(fmt::format("{}{}{}{}", page, kClientFlagsSection,
+                           conf::ManualEntries(ClientGroup()), kClosing));
 }
 }  // namespace holdfast::cli

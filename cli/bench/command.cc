@@ -8,7 +8,6 @@
 #include <array>
 #include <csignal>
 
-#include "cli/bench/command.h"
 #include "cli/bench/stats/cpu_meter.h"
 #include "cli/bench/stats/summary.h"
 #include "cli/bench/transport/messages.h"

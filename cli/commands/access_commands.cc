@@ -3,7 +3,6 @@
 #include <array>
 
 #include "cli/client/invocation.h"
-#include "cli/commands/commands.h"
 #include "cli/common/console.h"
 #include "conf/units.h"
 #include "core/api/errors.h"

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "cli/commands/commands.h"
 #include "cli/common/command.h"
 #include "cli/common/console.h"
 #include "tls/authority.h"

@@ -1,20 +1,11 @@
 #pragma once
 #include <cstdint>
-#include <span>
 
 #include "cli/client/invocation.h"
 #include "cli/common/command.h"
 
+// What one file of client commands defines for another.
 namespace holdfast::cli {
-std::span<const Command> KeyCommands();
-std::span<const Command> LeaseCommands();
-std::span<const Command> ClusterCommands();
-std::span<const Command> DiagnosticCommands();
-std::span<const Command> RepairCommands();
-std::span<const Command> BackupCommands();
-std::span<const Command> AccessCommands();
-std::span<const Command> CertCommands();
-
 Outcome RunUnderLock(Session& session);
 Outcome Doctor(Session& session);
 

@@ -5,12 +5,10 @@
 #include <optional>
 
 #include "cli/client/resuming_watch.h"
-#include "cli/commands/commands.h"
 #include "cli/commands/txn_text.h"
 #include "cli/common/console.h"
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/lease.pb.h"
-#include "core/api/key_range.h"
 
 namespace holdfast::cli {
 namespace {
@@ -18,13 +16,6 @@ namespace pb = etcdserverpb;
 using conf::Kind;
 using conf::Setting;
 constexpr std::int64_t kPageKeys = 1000;
-
-template <typename Request>
-void Select(Request& request, const std::string& key, bool prefix) {
-  const KeyRange range = KeyRange::WithPrefix(key);
-  request.set_key(prefix ? range.WireKey() : key);
-  if (prefix) request.set_range_end(range.WireEnd());
-}
 
 // Reads in pages, all at the revision of the first.
 Result<pb::RangeResponse> ReadAllPages(Session& session, pb::RangeRequest request,

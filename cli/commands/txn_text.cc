@@ -9,7 +9,6 @@
 #include "cli/common/command.h"
 #include "cli/common/output.h"
 #include "conf/units.h"
-#include "core/api/key_range.h"
 #include "core/base/logger.h"
 #include "gateway/plain/shapes.h"
 #include "gateway/text.h"
@@ -119,12 +118,8 @@ Status ParseLine(std::string_view line, pb::RequestOp& step) {
         "a step is `put KEY VALUE [--lease ID]`, `get KEY [--prefix]` or "
         "`del KEY [--prefix]`");
   }
-  const auto select = [&](auto& request) {
-    request.set_key(words[1]);
-    if (prefix) request.set_range_end(KeyRange::WithPrefix(words[1]).WireEnd());
-  };
-  verb == "get" ? select(*step.mutable_request_range())
-                : select(*step.mutable_request_delete_range());
+  verb == "get" ? Select(*step.mutable_request_range(), words[1], prefix)
+                : Select(*step.mutable_request_delete_range(), words[1], prefix);
   return {};
 }
 

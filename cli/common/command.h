@@ -45,6 +45,19 @@ struct Command {
   Family family = Family::kClient;
 };
 
+// Each of these is defined beside the commands that it lists.
+std::span<const Command> ServerCommands();
+std::span<const Command> KeyCommands();
+std::span<const Command> LeaseCommands();
+std::span<const Command> ClusterCommands();
+std::span<const Command> DiagnosticCommands();
+std::span<const Command> RepairCommands();
+std::span<const Command> BackupCommands();
+std::span<const Command> AccessCommands();
+std::span<const Command> CertCommands();
+std::span<const Command> ImportCommands();
+std::span<const Command> BenchCommands();
+
 // A mistake in the command line or in a file that it names.
 inline constexpr ErrorKind kUsageError{Code::kInvalidArgument, "usage"};
 Error UsageError(std::string message);

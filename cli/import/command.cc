@@ -5,7 +5,6 @@
 
 #include "cli/common/console.h"
 #include "cli/common/dial_config.h"
-#include "cli/import/command.h"
 #include "cli/import/importer.h"
 #include "core/api/tenant.pb.h"
 

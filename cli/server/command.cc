@@ -12,7 +12,6 @@
 
 #include "cli/common/command.h"
 #include "cli/common/console.h"
-#include "cli/server/command.h"
 #include "cli/server/config.h"
 #include "cli/server/readiness.h"
 #include "conf/help.h"

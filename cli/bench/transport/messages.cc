@@ -48,13 +48,6 @@ std::string GetMessage(std::string_view key, bool serializable) {
   return message;
 }
 
-std::string DeleteMessage(const KeyRange& range) {
-  std::string message;
-  wire::AppendBytes(message, 1, range.WireKey());
-  wire::AppendBytes(message, 2, range.WireEnd());
-  return message;
-}
-
 void AppendPut(std::string& txn, std::string_view put_message) {
   wire::AppendTag(txn, 2, 1 + VarintSize(put_message.size()) + put_message.size());
   wire::AppendBytes(txn, 2, put_message);

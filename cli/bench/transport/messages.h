@@ -3,7 +3,6 @@
 #include <string>
 #include <string_view>
 
-#include "core/api/key_range.h"
 #include "core/base/result.h"
 
 // The commonest messages of a benchmark, written and read without protobuf's copies: whatever the
@@ -11,7 +10,6 @@
 namespace holdfast::cli::bench {
 std::string PutMessage(std::string_view key, std::string_view value);
 std::string GetMessage(std::string_view key, bool serializable);
-std::string DeleteMessage(const KeyRange& range);
 // Adds a put to the success branch of a TxnRequest.
 void AppendPut(std::string& txn, std::string_view put_message);
 

@@ -117,7 +117,10 @@ Status DeleteKeys(Bench& bench, const DataSet& data) {
     const KeyRange range = part < 0       ? KeyRange::WithPrefix(MarkerKey(root))
                            : part < parts ? data.Slice(part, parts)
                                           : all;
-    return Request{"delete", Method::kDeleteRange, DeleteMessage(range)};
+    pb::DeleteRangeRequest deletion;
+    deletion.set_key(range.WireKey());
+    deletion.set_range_end(range.WireEnd());
+    return Request{"delete", Method::kDeleteRange, deletion.SerializeAsString()};
   });
 }
 

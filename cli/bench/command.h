@@ -1,8 +1,0 @@
-#pragma once
-#include <span>
-
-#include "cli/common/command.h"
-
-namespace holdfast::cli {
-std::span<const Command> BenchCommands();
-}  // namespace holdfast::cli

@@ -11,38 +11,38 @@
 namespace holdfast::cli {
 namespace {
 // What may follow each run of command words: "" for the start, then "lease", "lease grant"...
-std::map<std::string, std::string> Followers() {
-  std::map<std::string, std::string> followers;
+std::map<std::string, std::string> NextWords() {
+  std::map<std::string, std::string> next_words;
   for (const Command& command : AllCommands()) {
     std::string path;
     for (const std::string_view word : conf::Split(command.name, ' ')) {
       const std::string entry = fmt::format(" {} ", word);
-      std::string& list = followers[path];
+      std::string& list = next_words[path];
       if ((list + " ").find(entry) == std::string::npos) list += fmt::format(" {}", word);
       path += fmt::format("{}{}", path.empty() ? "" : " ", word);
     }
-    followers[path] = " --help";
+    next_words[path] = " --help";
     for (const conf::Group& group : TableOf(command)) {
       for (const conf::Setting& setting : group.settings) {
         if (setting.support != conf::Support::kHonoured) continue;
-        followers[path] += fmt::format(" --{}", setting.name);
+        next_words[path] += fmt::format(" --{}", setting.name);
       }
     }
   }
-  return followers;
+  return next_words;
 }
 
 // A function that bash and zsh both read.
-std::string FollowersFunction() {
+std::string NextWordsFunction() {
   std::string cases;
-  for (const auto& [path, words] : Followers()) {
+  for (const auto& [path, words] : NextWords()) {
     cases += fmt::format("    '{}') echo '{}' ;;\n", path, words.substr(1));
   }
   return "_holdfast_followers() {\n  case $1 in\n" + cases + "    *) return 1 ;;\n  esac\n}\n";
 }
 
 std::string Bash() {
-  return FollowersFunction() + R"(_holdfast() {
+  return NextWordsFunction() + R"(_holdfast() {
   local found='' word
   for word in "${COMP_WORDS[@]:1:$((COMP_CWORD - 1))}"; do
     _holdfast_followers "${found:+$found }$word" >/dev/null && found="${found:+$found }$word"
@@ -58,7 +58,7 @@ complete -o default -F _holdfast holdfast
 
 // It works when it is sourced, and as a file on zsh's fpath.
 std::string Zsh() {
-  return "#compdef holdfast\n" + FollowersFunction() + R"(_holdfast() {
+  return "#compdef holdfast\n" + NextWordsFunction() + R"(_holdfast() {
   local found='' word offers
   for word in "${(@)words[2,CURRENT-1]}"; do
     _holdfast_followers "${found:+$found }$word" >/dev/null && found="${found:+$found }$word"
@@ -72,7 +72,7 @@ if [[ ${funcstack[1]} == _holdfast ]]; then _holdfast "$@"; else compdef _holdfa
 
 std::string Fish() {
   std::string script;
-  for (const auto& [path, words] : Followers()) {
+  for (const auto& [path, words] : NextWords()) {
     const std::string seen =
         absl::StrReplaceAll(path, {{" ", "; and __fish_seen_subcommand_from "}});
     const bool flags = words.starts_with(" -");

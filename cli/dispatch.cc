@@ -137,9 +137,10 @@ Outcome Dispatch(conf::Sources sources) {
   const auto values = conf::Read(TableOf(command), sources);
   if (!values.ok()) return UsageError(values.error().message);
   const std::vector<std::string>& words = values->words();
-  if (words.size() < command.least) return UsageError("missing argument; use " + Usage(command));
-  if (words.size() > command.most) {
-    const std::string& extra = words[command.most];
+  if (words.size() < command.min_words)
+    return UsageError("missing argument; use " + Usage(command));
+  if (words.size() > command.max_words) {
+    const std::string& extra = words[command.max_words];
     const bool boolean = extra == "true" || extra == "false";
     return UsageError(fmt::format("unexpected argument {}; {}", Quoted(extra),
                                   boolean ? "write --flag=" + extra : "use " + Usage(command)));

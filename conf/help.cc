@@ -51,7 +51,7 @@ std::string Synopsis(const Setting& setting) {
 }
 
 bool HasDefault(const Setting& setting) {
-  return !setting.fallback.empty() && setting.fallback != "false";
+  return !setting.default_value.empty() && setting.default_value != "false";
 }
 
 std::string Help(const Table& table) {
@@ -64,7 +64,7 @@ std::string Help(const Table& table) {
       const bool has_letter = !aliases.empty() && aliases[0].size() == 1;
       text += fmt::format("  {}{}{}\n", has_letter ? fmt::format("-{}, ", aliases[0]) : "",
                           Synopsis(setting),
-                          HasDefault(setting) ? fmt::format("  [{}]", setting.fallback) : "");
+                          HasDefault(setting) ? fmt::format("  [{}]", setting.default_value) : "");
       text += Wrapped(std::string(setting.help));
     }
   }
@@ -85,7 +85,8 @@ std::string ManualEntries(const Group& group) {
     // A long list of choices may break after any of them.
     const std::string synopsis = absl::StrReplaceAll(Roff(Synopsis(setting)), {{"|", "|\\:"}});
     text += fmt::format(".TP\n.B {}\n{}\n", synopsis, Roff(setting.help));
-    if (HasDefault(setting)) text += fmt::format("The default is {}.\n", Roff(setting.fallback));
+    if (HasDefault(setting))
+      text += fmt::format("The default is {}.\n", Roff(setting.default_value));
   }
   return text;
 }

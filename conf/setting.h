@@ -11,8 +11,8 @@
 
 #include "core/base/instant.h"
 
-// What can be set. One table stands behind a command's flags, variables, YAML file, --help, shell
-// completion and docs/settings.md.
+// The description of a setting. One table stands behind a command's flags, variables, YAML file,
+// --help, shell completion and docs/settings.md.
 namespace holdfast::conf {
 enum class Kind : std::uint8_t {
   kSwitch,  // As in Go: `--flag` or `--flag=false`, but never `--flag false`.
@@ -37,8 +37,8 @@ enum class Support : std::uint8_t {
 struct Setting {
   std::string_view name;
   Kind kind;
-  std::string_view fallback;
-  std::string_view help;          // For one that is not honoured, the reason.
+  std::string_view default_value;
+  std::string_view help;          // If the setting is not honoured, the reason.
   std::string_view choices = {};  // Separated by '|'. For other kinds, what --help calls the value.
   std::string_view aliases = {};  // Separated by spaces. One letter makes a short flag.
   std::int64_t least = 0;

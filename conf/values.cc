@@ -197,7 +197,8 @@ class Reader {
     for (const std::string& text : texts) {
       for (std::string& item : Items(setting, text)) items.push_back(std::move(item));
     }
-    // As in etcd, `--flag=` is no value. That is no excuse for one that would switch a check off.
+    // As in etcd, `--flag=` means no value. A switch or a number refuses that form, as an unset
+    // shell variable could otherwise turn a check off.
     const bool needs_value = setting.kind == Kind::kSwitch || setting.kind == Kind::kNumber ||
                              setting.kind == Kind::kBytes;
     if (items.empty() && needs_value) return Invalid(origin + " needs a value");
@@ -211,7 +212,7 @@ class Reader {
       if (const Status status = Check(setting, item); !status.ok()) {
         return Invalid(fmt::format("{}: {}", origin, status.error().message));
       }
-      if (setting.support == Support::kRefused && item != setting.fallback) {
+      if (setting.support == Support::kRefused && item != setting.default_value) {
         return Invalid(fmt::format("{} is not supported: {}", origin, setting.help));
       }
     }
@@ -248,7 +249,8 @@ bool Values::Outranks(std::string_view name, std::string_view other) const {
 std::vector<std::string> Values::List(std::string_view name) const {
   const Setting& setting = Lookup(name);
   if (const auto found = given_.find(name); found != given_.end()) return found->second.items;
-  return setting.fallback.empty() ? std::vector<std::string>() : Items(setting, setting.fallback);
+  return setting.default_value.empty() ? std::vector<std::string>()
+                                       : Items(setting, setting.default_value);
 }
 
 std::string Values::Text(std::string_view name) const {

@@ -25,7 +25,8 @@ namespace holdfast::cli {
 namespace bench {
 namespace {
 constexpr std::string_view kWorkloads = "put|get|mixed|list|kubernetes|idle|load|clean";
-constexpr std::int64_t kUsualQuota = std::int64_t{2} << 30;  // etcd 3.5 does not tell its own.
+constexpr std::int64_t kDefaultEtcdQuota = std::int64_t{2}
+                                           << 30;  // etcd 3.5 does not tell its own.
 
 // clang-format off
 constexpr auto kSettings = std::to_array<conf::Setting>({
@@ -105,14 +106,14 @@ Result<CpuSources> ReadCpuSources(const Session& session) {
 }
 
 // A cluster that is filled refuses everybody's writes, so by default half of its room is left.
-Result<std::int64_t> ReadRoom(Session& session) {
+Result<std::int64_t> ReadWriteBudget(Session& session) {
   const std::int64_t allowed = session.values.Number("max-written");
   if (session.values.Given("max-written")) return allowed;
   const auto status =
       session.Ask<etcdserverpb::StatusResponse>(Method::kStatus, etcdserverpb::StatusRequest());
   if (!status.ok() && ExitFor(status.error()) == Exit::kDenied) return allowed;
   HOLDFAST_TRY(status);
-  const std::int64_t quota = status->dbsizequota() > 0 ? status->dbsizequota() : kUsualQuota;
+  const std::int64_t quota = status->dbsizequota() > 0 ? status->dbsizequota() : kDefaultEtcdQuota;
   return std::clamp<std::int64_t>((quota - status->dbsize()) / 2, 0, allowed);
 }
 
@@ -122,13 +123,13 @@ DataSet::Shape ReadShape(const conf::Values& values, std::string root) {
           values.Text("distribution") == "skewed"};
 }
 
-Pace ReadPace(const conf::Values& values) {
-  Pace pace{values.Number("concurrency")};
-  if (values.Given("requests")) pace.requests = values.Number("requests");
+LoadLimits ReadLoadLimits(const conf::Values& values) {
+  LoadLimits limits{values.Number("concurrency")};
+  if (values.Given("requests")) limits.requests = values.Number("requests");
   if (values.Given("duration") || !values.Given("requests"))
-    pace.duration = values.Time("duration");
-  if (values.Given("rate")) pace.rate = values.Number("rate");
-  return pace;
+    limits.duration = values.Time("duration");
+  if (values.Given("rate")) limits.rate = values.Number("rate");
+  return limits;
 }
 
 std::unique_ptr<Workload> MakeWorkload(Bench& bench, std::string_view name) {
@@ -142,18 +143,18 @@ std::unique_ptr<Workload> MakeWorkload(Bench& bench, std::string_view name) {
 
 class Run {
  public:
-  Run(Session& session, CpuSources cpu_sources, std::int64_t room)
+  Run(Session& session, CpuSources cpu_sources, std::int64_t write_budget)
       : session_(session),
         values_(session.values),
         cpu_sources_(std::move(cpu_sources)),
-        home_(values_.Text("prefix") + "holdfast-bench/"),
+        parent_prefix_(values_.Text("prefix") + "holdfast-bench/"),
         name_(values_.Given("dataset") ? values_.Text("dataset") : Hex(SecureRandomId())),
-        data_(ReadShape(values_, home_ + name_ + "/")),
+        data_(ReadShape(values_, parent_prefix_ + name_ + "/")),
         progress_(values_.Switch("quiet")),
-        links_(session.loop, session.options, values_.Number("connections")),
-        driver_(session.loop, links_, progress_, {session.options.timeout, room}),
+        connections_(session.loop, session.options, values_.Number("connections")),
+        driver_(session.loop, connections_, progress_, {session.options.timeout, write_budget}),
         bench_{session,
-               links_,
+               connections_,
                driver_,
                data_,
                values_.Switch("serializable"),
@@ -164,7 +165,7 @@ class Run {
   }
 
   Outcome Perform(const std::string& workload) {
-    HOLDFAST_TRY(links_.LogIn(session_.client));
+    HOLDFAST_TRY(connections_.LogIn(session_.client));
     if (workload == "clean") return Clean();
     HOLDFAST_TRY(Connect());
     if (workload == "load") return Load();
@@ -174,16 +175,16 @@ class Run {
     const Status released = load->CleanUp();
     const Status deleted = values_.Given("dataset") ? Status() : DeleteKeys(bench_, data_);
     if (!released.ok()) Complain("leases are left to expire: " + released.error().ToString());
-    if (!deleted.ok()) Complain(Leftovers() + ": " + deleted.error().ToString());
+    if (!deleted.ok()) Complain(LeftoverKeysHint() + ": " + deleted.error().ToString());
     return !outcome.ok() || (released.ok() && deleted.ok()) ? outcome : Exit::kFailed;
   }
 
  private:
   // So that handshakes are not measured, and a wrong address or right is told before any write.
   Status Connect() {
-    // The client is the better at saying why an endpoint cannot be reached.
+    // The ordinary client gives the better error when an endpoint cannot be reached.
     HOLDFAST_TRY(session_.client.Ask(Method::kRange, GetMessage(data_.shape().root, true)));
-    const auto count = static_cast<std::int64_t>(links_.size());
+    const auto count = static_cast<std::int64_t>(connections_.size());
     return driver_.Complete("connecting", Purpose::kPrepare, {64, count}, [this] {
       return Request{"connect", Method::kRange, GetMessage(data_.shape().root, true)};
     });
@@ -191,7 +192,7 @@ class Run {
 
   Outcome Load() {
     const Instant start = Now();
-    const auto keys = LoadKeys(bench_);
+    const auto keys = PreloadKeys(bench_);
     HOLDFAST_TRY(keys);
     const double seconds = (Now() - start) / 1.0s;
     return session_.Say(fmt::format("loaded {} keys in {:.2f} s", *keys, seconds),
@@ -200,7 +201,7 @@ class Run {
 
   Outcome Clean() {
     HOLDFAST_TRY(values_.Given("dataset") ? DeleteKeys(bench_, data_)
-                                          : DeleteAllSets(bench_, home_));
+                                          : DeleteAllSets(bench_, parent_prefix_));
     return session_.Say("OK", "{}");
   }
 
@@ -208,8 +209,8 @@ class Run {
     // A source that was asked for must work. The endpoints are only worth a try.
     if (values_.Given("metrics") || values_.Given("pids")) HOLDFAST_TRY(ReadCpu());
     HOLDFAST_TRY(workload.Prepare());
-    Pace pace = ReadPace(values_);
-    if (name == "idle") pace.in_flight = 0;
+    LoadLimits limits = ReadLoadLimits(values_);
+    if (name == "idle") limits.in_flight = 0;
 
     const auto server_before = ReadCpu();
     const double own_before = OwnCpuSeconds();
@@ -217,15 +218,15 @@ class Run {
     if (values_.Given("compact-every")) {
       compactor.emplace(bench_, values_.Time("compact-every"));
     }
-    driver_.Run(fmt::format("measuring {}", name), Purpose::kMeasure, pace,
+    driver_.Run(fmt::format("measuring {}", name), Purpose::kMeasure, limits,
                 [&] { return workload.Next(); });
     compactor.reset();
-    workload.Settle();
+    workload.AwaitEvents();
     const double own = OwnCpuSeconds() - own_before;
     const Result<double> server = CpuSince(server_before);
 
-    return Print(RenderSummary({name, driver_.tally(), server, own}, session_.format),
-                 driver_.tally().error_count == 0 ? Exit::kOk : Exit::kFailed);
+    return Print(RenderSummary({name, driver_.stats(), server, own}, session_.format),
+                 driver_.stats().error_count == 0 ? Exit::kOk : Exit::kFailed);
   }
 
   Result<std::vector<double>> ReadCpu() {
@@ -239,27 +240,27 @@ class Run {
     return CpuBetween(*before, *after);
   }
 
-  [[nodiscard]] std::string Leftovers() const {
+  [[nodiscard]] std::string LeftoverKeysHint() const {
     return fmt::format("keys may be left under {}, which `holdfast bench clean` deletes",
                        Quoted(data_.shape().root));
   }
 
-  // The first ends the load, and still reports and cleans up. The second does not wait.
+  // The first signal ends the load, and the run still reports and cleans up. The second exits.
   void OnSignal() {
     if (!driver_.interrupted()) return driver_.Interrupt();
     progress_.Clear();
-    Complain(Leftovers());
+    Complain(LeftoverKeysHint());
     _exit(static_cast<int>(Exit::kFailed));
   }
 
   Session& session_;
   const conf::Values& values_;
   CpuSources cpu_sources_;
-  std::string home_;
+  std::string parent_prefix_;
   std::string name_;
   DataSet data_;
   Progress progress_;
-  Links links_;
+  ConnectionPool connections_;
   Driver driver_;
   Bench bench_;
 };
@@ -270,9 +271,9 @@ Outcome Benchmark(Session& session) {
   HOLDFAST_TRY(cpu_sources);
   RaiseDescriptorLimit();
   std::signal(SIGPIPE, SIG_IGN);  // A closed output must not keep it from cleaning up.
-  const auto room = ReadRoom(session);
-  HOLDFAST_TRY(room);
-  return Run(session, std::move(*cpu_sources), *room).Perform(session.words[0]);
+  const auto write_budget = ReadWriteBudget(session);
+  HOLDFAST_TRY(write_budget);
+  return Run(session, std::move(*cpu_sources), *write_budget).Perform(session.words[0]);
 }
 
 constexpr auto kCommands = std::to_array<Command>({

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "cli/common/console.h"
+#include "core/api/errors.h"
 
 namespace holdfast::cli {
 namespace {
@@ -55,17 +56,17 @@ Status ReadIdentity(const conf::Values& values, client::ClientOptions& options) 
 
 conf::Group ClientGroup() { return {"Connection and output", kClientFlags}; }
 
-Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, DialPlan plan,
+Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, DialConfig config,
                                                 Logger& log) {
   client::ClientOptions options;
-  options.endpoints = std::move(plan.endpoints);
+  options.endpoints = std::move(config.endpoints);
   options.dial_timeout = values.Time("dial-timeout");
   options.timeout = values.Time("command-timeout");
   if (options.dial_timeout == Duration{} || options.timeout == Duration{}) {
     return UsageError("a timeout must be longer than 0");
   }
-  if (plan.tls) {
-    const auto context = tls::Context::Load(tls::Use::kClient, *plan.tls, log);
+  if (config.tls) {
+    const auto context = tls::Context::Load(tls::Use::kClient, *config.tls, log);
     HOLDFAST_TRY(context);
     options.tls = *context;
   }
@@ -75,7 +76,7 @@ Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, Dial
 Outcome Session::Run(const conf::Values& values, Outcome (*command)(Session&)) {
   // Warnings are for a person. A script would get the same one on every call.
   ConsoleLogger logger(isatty(STDERR_FILENO) == 1);
-  auto options = ReadClientOptions(values, PlanDialling(values), logger);
+  auto options = ReadClientOptions(values, ReadDialConfig(values), logger);
   HOLDFAST_TRY(options);
   HOLDFAST_TRY(ReadIdentity(values, *options));
   Loop loop;
@@ -90,6 +91,11 @@ Outcome Session::Show(const Grid& grid, const std::string& json) const {
 
 Outcome Session::Say(const std::string& line, const std::string& json) const {
   return Show({{}, {{line}}}, json);
+}
+
+bool IsOutage(const Error& error) {
+  return error.code == Code::kUnavailable || error.code == Code::kDeadlineExceeded ||
+         error == errors::kTooManyRequests;
 }
 
 std::int64_t Seconds(Duration time) {

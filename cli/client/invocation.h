@@ -16,10 +16,10 @@ using gateway::MessageJson;
 // The flags that say how a client command reaches a cluster and prints its answer.
 conf::Group ClientGroup();
 // Everything but the token, user and password. `log` must outlive the options.
-Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, DialPlan plan,
+Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, DialConfig config,
                                                 Logger& log);
 
-// One run of a client command: its settings, its way to the cluster, and its output.
+// One run of a client command: its settings, its client and its output.
 class Session {
  public:
   // Opens the files that the settings name. It connects only for the first call.
@@ -30,7 +30,7 @@ class Session {
     return Parsed<Response>(client.Ask(method, request.SerializeAsString()));
   }
 
-  // Prints one or the other.
+  // Each prints `json` if the format is JSON, and otherwise its first argument.
   [[nodiscard]] Outcome Show(const Grid& grid, const std::string& json) const;
   [[nodiscard]] Outcome Say(const std::string& line, const std::string& json) const;
 
@@ -48,6 +48,10 @@ Outcome InSession(const conf::Values& values) {
   return Session::Run(values, kCommand);
 }
 
-// Whole seconds, rounded up, as the API counts them.
+// Whether trying again, at this endpoint or another, may work.
+bool IsOutage(const Error& error);
+constexpr Duration kRetryPause = 100ms;
+
+// Rounds up to whole seconds, which the API counts in.
 std::int64_t Seconds(Duration time);
 }  // namespace holdfast::cli

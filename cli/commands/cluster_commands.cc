@@ -17,21 +17,21 @@ namespace pb = etcdserverpb;
 using conf::Kind;
 using conf::Setting;
 
-Result<pb::MemberListResponse> Roster(Session& session) {
+Result<pb::MemberListResponse> FetchMembers(Session& session) {
   return session.Ask<pb::MemberListResponse>(Method::kMemberList, pb::MemberListRequest());
 }
 
 Outcome ListMembers(Session& session) {
-  const auto roster = Roster(session);
-  HOLDFAST_TRY(roster);
+  const auto members = FetchMembers(session);
+  HOLDFAST_TRY(members);
   Grid grid{{"MEMBER", "ID", "ROLE", "PEER URLS", "CLIENT URLS"}, {}};
-  for (const pb::Member& member : roster->members()) {
+  for (const pb::Member& member : members->members()) {
     grid.rows.push_back({member.name().empty() ? "(unstarted)" : member.name(), Hex(member.id()),
                          member.islearner() ? "learner" : "voter",
                          absl::StrJoin(member.peerurls(), ","),
                          absl::StrJoin(member.clienturls(), ",")});
   }
-  return session.Show(grid, MessageJson(*roster));
+  return session.Show(grid, MessageJson(*members));
 }
 
 template <typename Request>
@@ -47,18 +47,18 @@ Outcome Add(Session& session) {
   request.set_islearner(session.values.Switch("learner"));
   const auto added = session.Ask<pb::MemberAddResponse>(Method::kMemberAdd, request);
   HOLDFAST_TRY(added);
-  std::vector<std::string> roster;
+  std::vector<std::string> members;
   for (const pb::Member& member : added->members()) {
     std::string name = member.id() == added->member().id() ? session.words[0] : member.name();
     if (name.empty()) name = Hex(member.id());
     for (const std::string& url : member.peerurls())
-      roster.push_back(fmt::format("{}={}", name, url));
+      members.push_back(fmt::format("{}={}", name, url));
   }
   if (session.format != Format::kJson) {
     Remark(fmt::format("Added {}. Start it with these flags:\n", Hex(added->member().id())));
   }
   return session.Say(fmt::format("--name={} --initial-cluster={} --initial-cluster-state=existing",
-                                 session.words[0], absl::StrJoin(roster, ",")),
+                                 session.words[0], absl::StrJoin(members, ",")),
                      MessageJson(*added));
 }
 
@@ -111,12 +111,12 @@ constexpr auto kClusterCommands = std::to_array<Command>({
 }  // namespace
 
 Result<std::uint64_t> NamedMember(Session& session) {
-  const auto roster = Roster(session);
-  HOLDFAST_TRY(roster);
+  const auto members = FetchMembers(session);
+  HOLDFAST_TRY(members);
   const std::string& word = session.words[0];
   const auto id = gateway::ParseInteger<std::uint64_t>(word, 16);
   std::vector<std::uint64_t> found;
-  for (const pb::Member& member : roster->members()) {
+  for (const pb::Member& member : members->members()) {
     if ((!word.empty() && member.name() == word) || member.id() == id) found.push_back(member.id());
   }
   if (found.empty()) return errors::kMemberNotFound.Because(Quoted(word));

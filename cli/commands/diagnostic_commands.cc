@@ -2,7 +2,6 @@
 #include <set>
 #include <thread>
 
-#include "cli/client/resuming_watch.h"
 #include "cli/commands/commands.h"
 #include "cli/common/console.h"
 #include "core/api/node.pb.h"
@@ -29,7 +28,7 @@ Outcome PrintEvents(const Session& session, std::span<const hf::ClusterEvent> ev
 }
 
 // An event may reach a member long after its time, so only its id tells whether it is new.
-class Novelty {
+class SeenEvents {
  public:
   std::vector<hf::ClusterEvent> Filter(const hf::EventsResponse& answer) {
     std::vector<hf::ClusterEvent> fresh;
@@ -55,8 +54,8 @@ Outcome Events(Session& session) {
   if (values.Given("kind")) request.set_kind(values.Text("kind"));
   auto answer = session.Ask<hf::EventsResponse>(Method::kEvents, request);
   HOLDFAST_TRY(answer);
-  Novelty novelty;
-  const std::vector<hf::ClusterEvent> all = novelty.Filter(*answer);
+  SeenEvents seen_events;
+  const std::vector<hf::ClusterEvent> all = seen_events.Filter(*answer);
   const auto limit = static_cast<std::size_t>(values.Number("limit"));
   const std::size_t shown = limit == 0 ? all.size() : std::min(limit, all.size());
   HOLDFAST_TRY(PrintEvents(session, std::span(all).last(shown), /*heading=*/true));
@@ -65,7 +64,7 @@ Outcome Events(Session& session) {
     const bool was_answered = answer.ok();
     answer = session.Ask<hf::EventsResponse>(Method::kEvents, request);
     if (answer.ok()) {
-      HOLDFAST_TRY(PrintEvents(session, novelty.Filter(*answer), /*heading=*/false));
+      HOLDFAST_TRY(PrintEvents(session, seen_events.Filter(*answer), /*heading=*/false));
     } else if (!IsOutage(answer.error())) {
       return answer.error();
     } else if (was_answered) {

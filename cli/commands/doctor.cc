@@ -18,7 +18,7 @@ namespace hf = holdfastpb;
 using enum Severity;
 
 // What one endpoint said.
-struct Visit {
+struct EndpointReport {
   std::string url;
   Result<hf::DescribeResponse> view;
   // Nothing if it was not asked, or is etcd.
@@ -32,45 +32,45 @@ struct Visit {
 };
 
 template <typename Ask>
-auto AskAlone(const Session& session, const client::ClientOptions& options, Ask ask) {
+auto WithOwnClient(const Session& session, const client::ClientOptions& options, Ask ask) {
   client::Client client(session.loop, options);
   Session alone{session.values, session.words, session.format, session.loop, options, client};
   return ask(alone);
 }
 
-Visit PayVisit(const Session& session, const Url& url) {
+EndpointReport QueryEndpoint(const Session& session, const Url& url) {
   client::ClientOptions options = session.options;
   options.endpoints = {url};
-  Visit visit{url.ToString(), AskAlone(session, options, Describe), {}};
-  if (!visit.view.ok() && visit.view.error() == client::kNotSent) return visit;
+  EndpointReport endpoint{url.ToString(), WithOwnClient(session, options, Describe), {}};
+  if (!endpoint.view.ok() && endpoint.view.error() == client::kNotSent) return endpoint;
   // Health needs no credentials, so it is answered even when nobody can log in.
   options.token = options.user = "";
-  visit.health = AskAlone(session, options, [](Session& alone) {
+  endpoint.health = WithOwnClient(session, options, [](Session& alone) {
     return alone.Ask<hf::HealthResponse>(Method::kHealth, hf::HealthRequest());
   });
-  if (!visit.health->ok() && visit.health->error().code == Code::kUnimplemented)
-    visit.health.reset();
-  return visit;
+  if (!endpoint.health->ok() && endpoint.health->error().code == Code::kUnimplemented)
+    endpoint.health.reset();
+  return endpoint;
 }
 
-// What is wrong with this endpoint itself. It is less grave while another serves.
-std::optional<hf::Finding> Complaint(const Visit& visit, Severity severity) {
-  if (visit.serves()) return std::nullopt;
-  if (!visit.view.ok() && visit.view.error() == client::kNotSent) {
-    return MakeFinding(severity, "unreachable", "cannot connect to " + visit.view.error().detail,
+// Finds what is wrong with this endpoint itself, as opposed to its cluster.
+std::optional<hf::Finding> FindEndpointProblem(const EndpointReport& endpoint, Severity severity) {
+  if (endpoint.serves()) return std::nullopt;
+  if (!endpoint.view.ok() && endpoint.view.error() == client::kNotSent) {
+    return MakeFinding(severity, "unreachable", "cannot connect to " + endpoint.view.error().detail,
                        "Start the member or proxy there. If it runs, check --endpoints, the "
                        "firewall, and the TLS flags.");
   }
-  if (visit.health && !visit.health->ok()) {
-    return MakeFinding(
-        severity, "no-answer",
-        visit.url + " takes connections, but does not answer: " + visit.health->error().ToString(),
-        "See whether its process is paused, swapping or short of CPU, and restart "
-        "it if it is stuck.");
+  if (endpoint.health && !endpoint.health->ok()) {
+    return MakeFinding(severity, "no-answer",
+                       endpoint.url + " takes connections, but does not answer: " +
+                           endpoint.health->error().ToString(),
+                       "See whether its process is paused, swapping or short of CPU, and restart "
+                       "it if it is stuck.");
   }
-  const std::string cause = visit.health ? (*visit.health)->problem() : "it has no leader";
+  const std::string cause = endpoint.health ? (*endpoint.health)->problem() : "it has no leader";
   return MakeFinding(
-      severity, "not-serving", visit.url + " cannot serve reads: " + cause,
+      severity, "not-serving", endpoint.url + " cannot serve reads: " + cause,
       severity == kCritical
           ? "See that a majority of the voters runs and can reach each other. To learn "
             "which are missing, ask the members themselves, with a token or a certificate: a login "
@@ -79,49 +79,52 @@ std::optional<hf::Finding> Complaint(const Visit& visit, Severity severity) {
             "log.");
 }
 
-// The account to go by: from an endpoint that has a leader, if there is one.
-const Visit* BestWitness(const std::vector<Visit>& visits) {
-  auto best = std::ranges::find_if(visits, &Visit::has_leader);
-  if (best == visits.end())
-    best = std::ranges::find_if(visits, [](const Visit& visit) { return visit.view.ok(); });
-  return best == visits.end() ? nullptr : &*best;
+// Prefers the report of an endpoint that knows of a leader.
+const EndpointReport* BestReport(const std::vector<EndpointReport>& endpoints) {
+  auto best = std::ranges::find_if(endpoints, &EndpointReport::has_leader);
+  if (best == endpoints.end())
+    best = std::ranges::find_if(endpoints,
+                                [](const EndpointReport& endpoint) { return endpoint.view.ok(); });
+  return best == endpoints.end() ? nullptr : &*best;
 }
 
-hf::DescribeResponse Conclude(const std::vector<Visit>& visits) {
-  const Visit* witness = BestWitness(visits);
-  hf::DescribeResponse report = witness != nullptr ? *witness->view : hf::DescribeResponse();
+hf::DescribeResponse CombineReports(const std::vector<EndpointReport>& endpoints) {
+  const EndpointReport* best_report = BestReport(endpoints);
+  hf::DescribeResponse report =
+      best_report != nullptr ? *best_report->view : hf::DescribeResponse();
   const auto add = [&](hf::Finding finding) { *report.add_findings() = std::move(finding); };
   if (report.voters() == 0) {
     // It is etcd, or an older version, and has nothing but warnings to give.
     for (const auto* texts : {&report.alarms(), &report.warnings()}) {
       for (const std::string& text : *texts)
-        add(MakeFinding(kWarning, "reported", text, "See the log of " + witness->url + "."));
+        add(MakeFinding(kWarning, "reported", text, "See the log of " + best_report->url + "."));
     }
   }
-  const bool served = std::ranges::any_of(visits, &Visit::serves);
-  for (const Visit& visit : visits) {
-    // The cluster's own word that it has no leader says more than this could.
-    const bool explained = report.voters() > 0 && report.leader() == 0 && visit.view.ok();
-    const auto complaint = Complaint(visit, served ? kWarning : kCritical);
-    if (complaint && !explained) add(*complaint);
-    if (visit.view.ok() && visit.view->header().cluster_id() != report.header().cluster_id()) {
+  const bool served = std::ranges::any_of(endpoints, &EndpointReport::serves);
+  for (const EndpointReport& endpoint : endpoints) {
+    // A cluster that reports having no leader has already explained why it cannot serve.
+    const bool explained = report.voters() > 0 && report.leader() == 0 && endpoint.view.ok();
+    const auto problem = FindEndpointProblem(endpoint, served ? kWarning : kCritical);
+    if (problem && !explained) add(*problem);
+    if (endpoint.view.ok() &&
+        endpoint.view->header().cluster_id() != report.header().cluster_id()) {
       add(MakeFinding(
           kCritical, "two-clusters",
-          fmt::format("{} belongs to cluster {}, and {} to cluster {}", visit.url,
-                      Hex(visit.view->header().cluster_id()), witness->url,
+          fmt::format("{} belongs to cluster {}, and {} to cluster {}", endpoint.url,
+                      Hex(endpoint.view->header().cluster_id()), best_report->url,
                       Hex(report.header().cluster_id())),
           "Correct --endpoints. If they were meant to be one cluster, keep clients away "
           "from one of them, empty its members, and have them join the other."));
     }
   }
-  const auto denied = std::ranges::find_if(visits, &Visit::denied);
-  const auto serving = std::ranges::find_if(visits, &Visit::serves);
-  if (witness == nullptr && denied != visits.end()) {
+  const auto denied = std::ranges::find_if(endpoints, &EndpointReport::denied);
+  const auto serving = std::ranges::find_if(endpoints, &EndpointReport::serves);
+  if (best_report == nullptr && denied != endpoints.end()) {
     add(MakeFinding(kWarning, "denied",
                     "the cluster was not examined: " + denied->view.error().ToString(),
                     "Give a token with --token-file or HOLDFAST_TOKEN. Root's also shows proxies "
                     "and tenants."));
-  } else if (witness == nullptr && serving != visits.end()) {
+  } else if (best_report == nullptr && serving != endpoints.end()) {
     add(MakeFinding(kWarning, "not-examined",
                     "the cluster was not examined: " + serving->view.error().ToString(),
                     "Try again, with a longer --command-timeout."));
@@ -130,7 +133,7 @@ hf::DescribeResponse Conclude(const std::vector<Visit>& visits) {
   return report;
 }
 
-std::string Text(const hf::DescribeResponse& report, bool well) {
+std::string Text(const hf::DescribeResponse& report, bool healthy) {
   std::string text;
   for (const hf::Finding& finding : report.findings()) {
     const Severity severity = SeverityOf(finding);
@@ -138,14 +141,14 @@ std::string Text(const hf::DescribeResponse& report, bool well) {
     text += fmt::format("{:10}{}\n{:10}{}\n", label, Printable(finding.problem()), "",
                         Printable(finding.remedy()));
   }
-  if (!well) return text;
+  if (!healthy) return text;
   if (report.voters() == 0) return text + "No problems.\n";
   return text + fmt::format("No problems. {} of {} voters are sound, and {} may fail.\n",
                             report.sound_voters(), report.voters(), report.failures_tolerated());
 }
 
-std::string Json(const hf::DescribeResponse& report, bool well) {
-  std::string json = fmt::format(R"({{"healthy":{},"findings":[)", well);
+std::string Json(const hf::DescribeResponse& report, bool healthy) {
+  std::string json = fmt::format(R"({{"healthy":{},"findings":[)", healthy);
   for (const hf::Finding& finding : report.findings())
     json.append(json.back() == '[' ? "" : ",").append(MessageJson(finding));
   return json + "]}\n";
@@ -153,17 +156,19 @@ std::string Json(const hf::DescribeResponse& report, bool well) {
 }  // namespace
 
 Outcome Doctor(Session& session) {
-  std::vector<Visit> visits;
-  visits.reserve(session.options.endpoints.size());
-  for (const Url& url : session.options.endpoints) visits.push_back(PayVisit(session, url));
-  const hf::DescribeResponse report = Conclude(visits);
-  const bool well = std::ranges::all_of(
+  std::vector<EndpointReport> endpoints;
+  endpoints.reserve(session.options.endpoints.size());
+  for (const Url& url : session.options.endpoints) endpoints.push_back(QueryEndpoint(session, url));
+  const hf::DescribeResponse report = CombineReports(endpoints);
+  const bool healthy = std::ranges::all_of(
       report.findings(), [](const hf::Finding& finding) { return SeverityOf(finding) == kNote; });
-  if (!well || !session.values.Switch("quiet"))
-    HOLDFAST_TRY(Print(session.format == Format::kJson ? Json(report, well) : Text(report, well)));
-  if (well) return Exit::kOk;
-  if (std::ranges::none_of(visits, &Visit::serves)) return Exit::kUnavailable;
-  const bool denied = BestWitness(visits) == nullptr && std::ranges::any_of(visits, &Visit::denied);
+  if (!healthy || !session.values.Switch("quiet"))
+    HOLDFAST_TRY(
+        Print(session.format == Format::kJson ? Json(report, healthy) : Text(report, healthy)));
+  if (healthy) return Exit::kOk;
+  if (std::ranges::none_of(endpoints, &EndpointReport::serves)) return Exit::kUnavailable;
+  const bool denied =
+      BestReport(endpoints) == nullptr && std::ranges::any_of(endpoints, &EndpointReport::denied);
   return denied ? Exit::kDenied : Exit::kFailed;
 }
 }  // namespace holdfast::cli

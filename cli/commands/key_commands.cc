@@ -196,9 +196,9 @@ Outcome Watch(Session& session) {
     }
     request.set_start_revision(present->header().revision() + 1);
   }
-  std::optional<Status> ending;
+  std::optional<Status> result;
   const auto end = [&](Status status) {
-    if (!ending) ending = std::move(status);
+    if (!result) result = std::move(status);
     session.loop.Stop();
   };
   std::int64_t only_revision = 0;
@@ -211,9 +211,9 @@ Outcome Watch(Session& session) {
     }
     if (only_revision != 0) end({});
   };
-  const Follower follower(session, request, on_events, end);
-  while (!ending) session.loop.Run();
-  HOLDFAST_TRY(*ending);
+  const ResumingWatch watch(session, request, on_events, end);
+  while (!result) session.loop.Run();
+  HOLDFAST_TRY(*result);
   return Exit::kOk;
 }
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <optional>
 
-#include "cli/client/resuming_watch.h"
+#include "cli/client/lease_renewer.h"
 #include "cli/commands/commands.h"
 #include "cli/common/console.h"
 #include "conf/units.h"
@@ -79,7 +79,7 @@ Outcome KeepAlive(Session& session) {
   HOLDFAST_TRY(ShowLease(session, lease->id(), lease->ttl()));
   if (session.values.Switch("once")) return Exit::kOk;
   std::optional<Error> failure;
-  const Renewer renewer(
+  const LeaseRenewer renewer(
       session, lease->id(), lease->ttl() * 1s, [](Instant) {},
       [&](const Error& error) {
         failure = error;

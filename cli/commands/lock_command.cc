@@ -4,6 +4,7 @@
 #include <csignal>
 #include <optional>
 
+#include "cli/client/lease_renewer.h"
 #include "cli/client/resuming_watch.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/subprocess.h"
@@ -27,7 +28,7 @@ class LockHolder {
         command_(session.words.begin() + 1, session.words.end()),
         lease_(lease.id()),
         ttl_(lease.ttl() * 1s),
-        child_(session.loop, [this](int code) { OnChildExit(code); }),
+        subprocess_(session.loop, [this](int code) { OnSubprocessExit(code); }),
         renewer_(
             session, lease_, ttl_, [this](Instant until) { Extend(until); },
             [this](const Error& error) { Lose(error.ToString()); }) {
@@ -35,13 +36,14 @@ class LockHolder {
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
       session.loop.OnSignal(number, [this, number] { OnSignal(number); });
     }
-    if (session.values.Given("wait")) patience_.Set(Now() + session.values.Time("wait"));
+    if (session.values.Given("wait")) wait_timer_.Set(Now() + session.values.Time("wait"));
     Acquire();
   }
 
   Outcome Run() {
     while (!outcome_) session_.loop.Run();
-    if (lost_ && Now() >= sure_until_ - ttl_ / 5) return *outcome_;  // It is expiring by itself.
+    if (lost_ && Now() >= lease_valid_until_ - ttl_ / 5)
+      return *outcome_;  // It is expiring by itself.
     pb::LeaseRevokeRequest request;
     request.set_id(lease_);
     const auto revoked = session_.Ask<pb::LeaseRevokeResponse>(Method::kLeaseRevoke, request);
@@ -59,14 +61,14 @@ class LockHolder {
     request.set_lease(lease_);
     Ask<v3lockpb::LockResponse>(Method::kLock, request, [this](const auto& response) {
       key_ = response.key();
-      Inspect();
+      ReadKey();
     });
   }
 
-  void Inspect() {
+  void ReadKey() {
     pb::RangeRequest request;
     request.set_key(key_);
-    Ask<pb::RangeResponse>(Method::kRange, request, [this](const auto& found) { Guard(found); });
+    Ask<pb::RangeResponse>(Method::kRange, request, [this](const auto& found) { WatchKey(found); });
   }
 
   template <typename Response>
@@ -85,33 +87,34 @@ class LockHolder {
     call_ = session_.client.Start(method, request.SerializeAsString(), {}, {on_message, on_end});
   }
 
-  void Guard(const pb::RangeResponse& found) {
+  void WatchKey(const pb::RangeResponse& found) {
     if (found.kvs().empty()) return Lose("its key was deleted");
-    if (Now() >= sure_until_ - ttl_ / 5) return Lose(Overdue());
+    if (Now() >= lease_valid_until_ - ttl_ / 5) return Lose(RenewalOverdue());
     pb::WatchCreateRequest watch;
     watch.set_key(key_);
     watch.set_start_revision(found.header().revision() + 1);
     watch.add_filters(pb::WatchCreateRequest::NOPUT);
-    follower_.emplace(
+    watch_.emplace(
         session_, watch, [this](const pb::WatchResponse&) { Lose("its key was deleted"); },
         [this](const Error& error) { OnWatchFailure(error); });
-    if (!std::exchange(held_, true)) Begin(std::to_string(found.kvs(0).create_revision()));
+    if (!std::exchange(held_, true)) OnAcquired(std::to_string(found.kvs(0).create_revision()));
   }
 
-  void Begin(const std::string& fence) {
-    patience_.Set(kNever);
+  void OnAcquired(const std::string& fencing_token) {
+    wait_timer_.Set(kNever);
     if (command_.empty()) {
       std::string json = "{";
       gateway::AppendBytesMember(json, "key", key_);
-      const Outcome shown = session_.Show({{}, {{key_, fence}}},
-                                          fmt::format(R"({},"fencing_token":{}}})", json, fence));
+      const Outcome shown =
+          session_.Show({{}, {{key_, fencing_token}}},
+                        fmt::format(R"({},"fencing_token":{}}})", json, fencing_token));
       if (!shown.ok()) End(shown);
       return;
     }
-    const Status started = child_.Start(command_, {{"HOLDFAST_LOCK_KEY", key_},
-                                                   {"HOLDFAST_FENCING_TOKEN", fence},
-                                                   {"ETCD_LOCK_KEY", key_},
-                                                   {"ETCD_LOCK_REV", fence}});
+    const Status started = subprocess_.Start(command_, {{"HOLDFAST_LOCK_KEY", key_},
+                                                        {"HOLDFAST_FENCING_TOKEN", fencing_token},
+                                                        {"ETCD_LOCK_KEY", key_},
+                                                        {"ETCD_LOCK_REV", fencing_token}});
     if (!started.ok()) End(started.error());
   }
 
@@ -122,28 +125,30 @@ class LockHolder {
   }
 
   void Extend(Instant until) {
-    sure_until_ = until;
+    lease_valid_until_ = until;
     expiry_.Set(until - ttl_ / 5);
   }
 
-  [[nodiscard]] static std::string Overdue() { return "its lease could not be renewed in time"; }
+  [[nodiscard]] static std::string RenewalOverdue() {
+    return "its lease could not be renewed in time";
+  }
 
   void Lose(const std::string& why) {
     if (outcome_ || std::exchange(lost_, true)) return;
     Complain(fmt::format("{} the lock {}: {}", held_ ? "lost" : "could not take",
                          Quoted(session_.words[0]), why));
-    if (!child_.running()) return End(held_ ? Exit::kLockLost : Exit::kUnavailable);
-    child_.Signal(SIGTERM);
-    killer_.Set(std::min(sure_until_ - ttl_ / 20, Now() + 1s));
+    if (!subprocess_.running()) return End(held_ ? Exit::kLockLost : Exit::kUnavailable);
+    subprocess_.Signal(SIGTERM);
+    kill_timer_.Set(std::min(lease_valid_until_ - ttl_ / 20, Now() + 1s));
   }
 
-  void OnChildExit(int code) {
-    if (lost_) child_.Signal(SIGKILL);  // For whatever it started.
+  void OnSubprocessExit(int code) {
+    if (lost_) subprocess_.Signal(SIGKILL);  // For whatever it started.
     End(lost_ ? Exit::kLockLost : static_cast<Exit>(code));
   }
 
   void OnSignal(int number) {
-    if (child_.running()) return child_.Signal(number);
+    if (subprocess_.running()) return subprocess_.Signal(number);
     End(held_ ? Exit::kOk : static_cast<Exit>(128 + number));
   }
 
@@ -151,7 +156,7 @@ class LockHolder {
     if (!outcome_) outcome_ = std::move(outcome);
     call_.reset();
     retry_.Set(kNever);
-    patience_.Set(kNever);
+    wait_timer_.Set(kNever);
     session_.loop.Stop();
   }
 
@@ -159,22 +164,22 @@ class LockHolder {
   std::vector<std::string> command_;
   std::int64_t lease_;
   Duration ttl_;
-  Child child_;
-  Renewer renewer_;
-  std::optional<Follower> follower_;
+  Subprocess subprocess_;
+  LeaseRenewer renewer_;
+  std::optional<ResumingWatch> watch_;
   std::unique_ptr<client::Client::Pending> call_;
   std::string key_;
-  Instant sure_until_;
+  Instant lease_valid_until_;
   bool held_ = false;
   bool lost_ = false;
   std::optional<Outcome> outcome_;
-  Timer retry_{session_.loop, [this] { key_.empty() ? Acquire() : Inspect(); }};
-  Timer expiry_{session_.loop, [this] { Lose(Overdue()); }};
-  Timer killer_{session_.loop, [this] { child_.Signal(SIGKILL); }};
-  Timer patience_{session_.loop, [this] {
-                    Complain(Quoted(session_.words[0]) + " is held by another");
-                    End(Exit::kConditionFailed);
-                  }};
+  Timer retry_{session_.loop, [this] { key_.empty() ? Acquire() : ReadKey(); }};
+  Timer expiry_{session_.loop, [this] { Lose(RenewalOverdue()); }};
+  Timer kill_timer_{session_.loop, [this] { subprocess_.Signal(SIGKILL); }};
+  Timer wait_timer_{session_.loop, [this] {
+                      Complain(Quoted(session_.words[0]) + " is held by another");
+                      End(Exit::kConditionFailed);
+                    }};
 };
 }  // namespace
 

@@ -17,14 +17,16 @@ namespace {
 constexpr std::size_t kChecksumBytes = 32;
 
 // A file under a temporary name, whose bytes end in the SHA-256 of those before.
-class Draft {
+class SnapshotFile {
  public:
-  explicit Draft(const std::string& path)
-      : path_(path), draft_(path + ".XXXXXX"), descriptor_(mkostemp(draft_.data(), O_CLOEXEC)) {}
-  ~Draft() {
+  explicit SnapshotFile(const std::string& path)
+      : path_(path),
+        temporary_path_(path + ".XXXXXX"),
+        descriptor_(mkostemp(temporary_path_.data(), O_CLOEXEC)) {}
+  ~SnapshotFile() {
     if (descriptor_ < 0) return;
     close(descriptor_);
-    unlink(draft_.c_str());
+    unlink(temporary_path_.c_str());
   }
 
   Status Open() {
@@ -47,13 +49,13 @@ class Draft {
     return {};
   }
 
-  Result<std::int64_t> Keep() {
+  Result<std::int64_t> Commit() {
     std::array<unsigned char, kChecksumBytes> sum{};
     EVP_DigestFinal(hash_.get(), sum.data(), nullptr);
     if (tail_ != std::string(sum.begin(), sum.end())) {
       return Error(Code::kDataLoss, "the snapshot does not match its checksum");
     }
-    if (fsync(descriptor_) != 0 || std::rename(draft_.c_str(), path_.c_str()) != 0)
+    if (fsync(descriptor_) != 0 || std::rename(temporary_path_.c_str(), path_.c_str()) != 0)
       return Failure();
     const auto parent = std::filesystem::path(path_).parent_path() / ".";
     const int folder = open(parent.c_str(), O_RDONLY | O_CLOEXEC);
@@ -70,7 +72,7 @@ class Draft {
   }
 
   std::string path_;
-  std::string draft_;
+  std::string temporary_path_;
   std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
   int descriptor_;
   std::string tail_;
@@ -79,24 +81,24 @@ class Draft {
 }  // namespace
 
 Result<std::int64_t> DownloadSnapshot(Session& session, const std::string& path) {
-  Draft draft(path);
-  HOLDFAST_TRY(draft.Open());
-  std::optional<Status> ending;
+  SnapshotFile file(path);
+  HOLDFAST_TRY(file.Open());
+  std::optional<Status> result;
   const auto end = [&](const Status& status) {
-    if (!ending) ending = status;
+    if (!result) result = status;
     session.loop.Stop();
   };
   const auto on_message = [&](std::string_view message) {
     etcdserverpb::SnapshotResponse part;
     Status status = ParseMessage(message, part);
-    if (status.ok()) status = draft.Append(part.blob());
+    if (status.ok()) status = file.Append(part.blob());
     if (!status.ok()) end(status);
   };
   const bool limited = session.values.Given("command-timeout");
   const auto call = session.client.Start(
       Method::kSnapshot, "", limited ? session.options.timeout : 24h, {on_message, end});
-  while (!ending) session.loop.Run();
-  HOLDFAST_TRY(*ending);
-  return draft.Keep();
+  while (!result) session.loop.Run();
+  HOLDFAST_TRY(*result);
+  return file.Commit();
 }
 }  // namespace holdfast::cli

@@ -16,11 +16,11 @@ namespace pb = etcdserverpb;
 
 constexpr std::size_t kDigestDigits = 8;
 
-std::string Measured(std::int64_t microseconds) {
+std::string DurationOrBlank(std::int64_t microseconds) {
   return microseconds > 0 ? conf::FormatDuration(Duration(microseconds)) : "";
 }
 
-std::string Margin(const holdfastpb::DescribeResponse& view) {
+std::string FaultTolerance(const holdfastpb::DescribeResponse& view) {
   const std::string voters =
       fmt::format("{} of {} voters are sound", view.sound_voters(), view.voters());
   const std::uint32_t spare = view.failures_tolerated();
@@ -75,7 +75,7 @@ Grid Summary(const holdfastpb::DescribeResponse& view) {
              {"revision", revision},
              {"state", state}}};
   if (view.voters() > 0) {
-    grid.rows.push_back({"survives", Margin(view)});
+    grid.rows.push_back({"survives", FaultTolerance(view)});
     grid.rows.push_back({"digests", Digests(view)});
   }
   if (view.has_timeouts()) {
@@ -83,8 +83,9 @@ Grid Summary(const holdfastpb::DescribeResponse& view) {
     grid.rows.push_back({"feature level", std::to_string(view.feature_level())});
     grid.rows.push_back({"auth", view.auth_enabled() ? "on" : "off"});
     grid.rows.push_back(
-        {"timeouts", fmt::format("heartbeat {}, election {}: {}", Measured(timeouts.heartbeat_us()),
-                                 Measured(timeouts.election_us()), timeouts.reason())});
+        {"timeouts",
+         fmt::format("heartbeat {}, election {}: {}", DurationOrBlank(timeouts.heartbeat_us()),
+                     DurationOrBlank(timeouts.election_us()), timeouts.reason())});
   }
   for (const auto& proxy : view.through()) {
     grid.rows.push_back(
@@ -116,14 +117,14 @@ Grid Members(const holdfastpb::DescribeResponse& view) {
         {member.name(), Hex(member.id()), member.role(), member.zone(),
          std::to_string(member.leader_priority()),
          self ? "self" : (member.sound() ? "up" : (member.reachable() ? "UNSOUND" : "DOWN")),
-         Measured(member.round_trip_us()), Measured(member.sync_us()),
+         DurationOrBlank(member.round_trip_us()), DurationOrBlank(member.sync_us()),
          absl::StrJoin(member.client_urls(), ","), Lag(member),
          member.digest().substr(0, kDigestDigits)});
   }
   return grid;
 }
 
-// A row for each member that gave its own account, and a column for each peer.
+// A row for each member that reported its links, and a column for each peer.
 Grid RoundTrips(const holdfastpb::DescribeResponse& view) {
   Grid grid{{"ROUND TRIPS"}, {}};
   for (const auto& from : view.members()) {
@@ -134,7 +135,7 @@ Grid RoundTrips(const holdfastpb::DescribeResponse& view) {
     for (const auto& to : view.members()) {
       const auto link = std::ranges::find(from.links(), to.id(), &holdfastpb::LinkView::peer_id);
       row.push_back(link == from.links().end() ? "-"
-                    : link->up() ? Measured(std::max<std::int64_t>(link->round_trip_us(), 1))
+                    : link->up() ? DurationOrBlank(std::max<std::int64_t>(link->round_trip_us(), 1))
                                  : "DOWN");
     }
   }
@@ -150,7 +151,7 @@ Grid Proxies(const holdfastpb::DescribeResponse& view) {
   return grid;
 }
 
-// What etcd can say of the same.
+// Fills in what etcd's Status call can tell.
 Result<holdfastpb::DescribeResponse> DescribeEtcd(Session& session) {
   const auto status = session.Ask<pb::StatusResponse>(Method::kStatus, pb::StatusRequest());
   HOLDFAST_TRY(status);

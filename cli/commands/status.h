@@ -3,7 +3,7 @@
 #include "core/api/node.pb.h"
 
 namespace holdfast::cli {
-// From a member or a proxy; or from etcd, as much of it as etcd can say.
+// Asks a member or a proxy for its view of the cluster. etcd fills in only a few fields.
 Result<holdfastpb::DescribeResponse> Describe(Session& session);
 // `holdfast status`.
 Outcome ShowStatus(Session& session);

@@ -38,12 +38,13 @@ void SetOwnVariable(const char* name, const char* value) {
   if (std::getenv(name) == nullptr && setenv(name, value, 0) == 0) OwnVariables().insert(name);
 }
 
-Child::Child(Loop& loop, std::function<void(int)> on_exit) : on_exit_(std::move(on_exit)) {
+Subprocess::Subprocess(Loop& loop, std::function<void(int)> on_exit)
+    : on_exit_(std::move(on_exit)) {
   loop.OnSignal(SIGCHLD, [this] { Reap(); });
 }
 
-Status Child::Start(std::vector<std::string> command,
-                    const std::map<std::string, std::string>& variables) {
+Status Subprocess::Start(std::vector<std::string> command,
+                         const std::map<std::string, std::string>& variables) {
   // gRPC has threads, so nothing may allocate between the fork and the exec.
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -54,7 +55,7 @@ Status Child::Start(std::vector<std::string> command,
   for (const auto& [name, value] : variables) environment.emplace_back(name + "=").append(value);
   const std::vector<char*> arguments = Pointers(command);
   const std::vector<char*> entries = Pointers(environment);
-  const std::string complaint = "holdfast: cannot run " + Quoted(command[0]) + "\n";
+  const std::string exec_error = "holdfast: cannot run " + Quoted(command[0]) + "\n";
   const pid_t parent = getpid();
   has_terminal_ = tcgetpgrp(STDIN_FILENO) == getpgrp();
 
@@ -65,7 +66,8 @@ Status Child::Start(std::vector<std::string> command,
     if (has_terminal_) GiveTerminal(getpid());
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent) execvpe(arguments[0], arguments.data(), entries.data());
-    [[maybe_unused]] const ssize_t size = write(STDERR_FILENO, complaint.data(), complaint.size());
+    [[maybe_unused]] const ssize_t size =
+        write(STDERR_FILENO, exec_error.data(), exec_error.size());
     _exit(kCannotRun);
   }
   setpgid(pid_, pid_);  // Here too, so that no signal is sent before the group exists.
@@ -73,11 +75,11 @@ Status Child::Start(std::vector<std::string> command,
   return {};
 }
 
-void Child::Signal(int number) const {
+void Subprocess::Signal(int number) const {
   if (pid_ > 0) kill(-pid_, number);
 }
 
-void Child::Reap() {
+void Subprocess::Reap() {
   int status = 0;
   if (!running_ || waitpid(pid_, &status, WNOHANG | WUNTRACED) != pid_) return;
   if (WIFSTOPPED(status)) {

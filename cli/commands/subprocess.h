@@ -10,17 +10,17 @@
 #include "core/io/loop.h"
 
 namespace holdfast::cli {
-// For a library that only a variable can steer. It yields to the user's value, and no Child
-// inherits it. Call it before there are threads.
+// Sets an environment variable for a library's sake, unless the user has set it. No Subprocess
+// inherits the value. Call this before any thread starts.
 void SetOwnVariable(const char* name, const char* value);
 
 // The command that runs under a lock. It has a process group of its own, so that a signal reaches
 // whatever it has started, and it is killed if this process dies.
-class Child {
+class Subprocess {
  public:
   // `on_exit` gets the exit code as a shell would give it: 128 plus a signal's number, or 127 if
   // the program could not be run. The child must live for as long as the loop runs.
-  Child(Loop& loop, std::function<void(int code)> on_exit);
+  Subprocess(Loop& loop, std::function<void(int code)> on_exit);
 
   Status Start(std::vector<std::string> command,
                const std::map<std::string, std::string>& variables);

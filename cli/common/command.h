@@ -29,6 +29,7 @@ enum class Exit : std::uint8_t {
 // An error is printed, and turned into its exit code.
 using Outcome = Result<Exit>;
 
+// Decides which shared flags and environment variables a command takes.
 enum class Family : std::uint8_t { kLocal, kClient, kServe, kProxy };
 
 constexpr std::size_t kAnyNumber = std::numeric_limits<std::size_t>::max();
@@ -36,10 +37,10 @@ constexpr std::size_t kAnyNumber = std::numeric_limits<std::size_t>::max();
 struct Command {
   std::string_view name;       // One word or two.
   std::string_view arguments;  // As --help shows them.
-  std::size_t least;
-  std::size_t most;
+  std::size_t min_words;
+  std::size_t max_words;
   std::string_view summary;
-  std::string_view examples;  // One a line.
+  std::string_view examples;  // One to a line.
   Outcome (*run)(const conf::Values& values);
   std::span<const conf::Setting> options = {};
   Family family = Family::kClient;

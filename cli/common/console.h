@@ -11,9 +11,9 @@
 namespace holdfast::cli {
 // Writes to standard output at once, and gives `exit`. Fails if the output is full or closed.
 Outcome Print(std::string_view text, Exit exit = Exit::kOk);
-// To standard error, as it is.
+// Writes to standard error.
 void Remark(std::string_view text);
-// To standard error, as one line under the program's name.
+// Writes to standard error, as one line under the program's name.
 void Complain(std::string_view problem);
 
 // Passes warnings on to Complain, if it is `enabled`.

@@ -4,7 +4,7 @@
 
 namespace holdfast::cli {
 // Shell completion leaves the name of either file, so that is accepted too.
-tls::Options FromOneFlag(std::filesystem::path stem) {
+tls::Options TlsFilesAt(std::filesystem::path stem) {
   tls::Options options;
   if (stem.empty()) return options;
   if (stem.extension() == ".crt" || stem.extension() == ".key") stem.replace_extension();
@@ -16,23 +16,23 @@ tls::Options FromOneFlag(std::filesystem::path stem) {
   return options;
 }
 
-void Override(std::string& field, const conf::Values& values, const std::string& flag) {
+void OverrideIfGiven(std::string& field, const conf::Values& values, const std::string& flag) {
   if (std::string given = values.Text(flag); !given.empty()) field = std::move(given);
 }
 
-DialPlan PlanDialling(const conf::Values& values, std::string_view endpoints_flag,
-                      const std::string& prefix) {
-  tls::Options options = FromOneFlag(values.Text(prefix + "tls"));
-  Override(options.trusted_ca_file, values, prefix + "cacert");
-  Override(options.cert_file, values, prefix + "cert");
-  Override(options.key_file, values, prefix + "key");
+DialConfig ReadDialConfig(const conf::Values& values, std::string_view endpoints_flag,
+                          const std::string& prefix) {
+  tls::Options options = TlsFilesAt(values.Text(prefix + "tls"));
+  OverrideIfGiven(options.trusted_ca_file, values, prefix + "cacert");
+  OverrideIfGiven(options.cert_file, values, prefix + "cert");
+  OverrideIfGiven(options.key_file, values, prefix + "key");
   options.skip_verify = values.Switch(prefix + "insecure-skip-tls-verify");
   const bool asked = !options.trusted_ca_file.empty() || !options.cert_file.empty() ||
                      !options.key_file.empty() || options.skip_verify;
-  DialPlan plan{values.Urls(endpoints_flag, asked), {}};
-  if (asked || std::ranges::any_of(plan.endpoints, &Url::tls)) {
-    plan.tls = std::move(options);
+  DialConfig config{values.Urls(endpoints_flag, asked), {}};
+  if (asked || std::ranges::any_of(config.endpoints, &Url::tls)) {
+    config.tls = std::move(options);
   }
-  return plan;
+  return config;
 }
 }  // namespace holdfast::cli

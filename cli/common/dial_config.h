@@ -17,16 +17,16 @@ constexpr conf::Setting kSkipVerify{"insecure-skip-tls-verify", conf::Kind::kSwi
                                     "Use TLS, but believe any server."};
 
 // The files that --tls DIR/NAME stands for. Empty if `stem` is.
-tls::Options FromOneFlag(std::filesystem::path stem);
+tls::Options TlsFilesAt(std::filesystem::path stem);
 // Sets `field` to the flag's value, unless that is empty.
-void Override(std::string& field, const conf::Values& values, const std::string& flag);
+void OverrideIfGiven(std::string& field, const conf::Values& values, const std::string& flag);
 
 // How a proxy or a client command dials. `tls` is empty if no endpoint uses it.
-struct DialPlan {
+struct DialConfig {
   std::vector<Url> endpoints;
   std::optional<tls::Options> tls;
 };
 // `prefix` goes before the names of the TLS flags.
-DialPlan PlanDialling(const conf::Values& values, std::string_view endpoints_flag = "endpoints",
-                      const std::string& prefix = "");
+DialConfig ReadDialConfig(const conf::Values& values, std::string_view endpoints_flag = "endpoints",
+                          const std::string& prefix = "");
 }  // namespace holdfast::cli

@@ -26,17 +26,17 @@ void AddGrant(Accounts::Role& role, const authpb::Permission& grant) {
 
 // `held` is null if the target lacks the role, and `wanted` if the source does.
 Status CopyRole(const std::string& name, const Accounts::Role* wanted, const Accounts::Role* held,
-                Side& target) {
+                ClusterClient& target) {
   if (wanted == nullptr) {
     pb::AuthRoleDeleteRequest request;
     request.set_role(name);
-    return held == nullptr || name == kRoot ? Status() : target.Tell(Method::kRoleDelete, request);
+    return held == nullptr || name == kRoot ? Status() : target.Send(Method::kRoleDelete, request);
   }
   const Accounts::Role none;
   if (held == nullptr) {
     pb::AuthRoleAddRequest request;
     request.set_name(name);
-    HOLDFAST_TRY(target.Tell(Method::kRoleAdd, request));
+    HOLDFAST_TRY(target.Send(Method::kRoleAdd, request));
     held = &none;
   }
   const auto has = [](const Accounts::Role& role, const Accounts::Role::value_type& grant) {
@@ -49,7 +49,7 @@ Status CopyRole(const std::string& name, const Accounts::Role* wanted, const Acc
     request.set_role(name);
     request.set_key(grant.first.first);
     request.set_range_end(grant.first.second);
-    HOLDFAST_TRY(target.Tell(Method::kRoleRevokePermission, request));
+    HOLDFAST_TRY(target.Send(Method::kRoleRevokePermission, request));
   }
   for (const auto& grant : *wanted) {
     if (has(*held, grant)) continue;
@@ -58,16 +58,17 @@ Status CopyRole(const std::string& name, const Accounts::Role* wanted, const Acc
     request.mutable_perm()->set_key(grant.first.first);
     request.mutable_perm()->set_range_end(grant.first.second);
     request.mutable_perm()->set_permtype(static_cast<authpb::Permission::Type>(grant.second));
-    HOLDFAST_TRY(target.Tell(Method::kRoleGrantPermission, request));
+    HOLDFAST_TRY(target.Send(Method::kRoleGrantPermission, request));
   }
   return {};
 }
 
-Status CopyUser(const std::string& name, const Names* wanted, const Names* held, Side& target) {
+Status CopyUser(const std::string& name, const Names* wanted, const Names* held,
+                ClusterClient& target) {
   if (wanted == nullptr) {
     pb::AuthUserDeleteRequest request;
     request.set_name(name);
-    return held == nullptr || name == kRoot ? Status() : target.Tell(Method::kUserDelete, request);
+    return held == nullptr || name == kRoot ? Status() : target.Send(Method::kUserDelete, request);
   }
   const Names none;
   if (held == nullptr) {
@@ -75,7 +76,7 @@ Status CopyUser(const std::string& name, const Names* wanted, const Names* held,
     pb::AuthUserAddRequest request;
     request.set_name(name);
     request.set_password(absl::BytesToHexString(SecureRandomBytes(kPasswordBytes)));
-    HOLDFAST_TRY(target.Tell(Method::kUserAdd, request));
+    HOLDFAST_TRY(target.Send(Method::kUserAdd, request));
     held = &none;
   }
   for (const std::string& role : *held) {
@@ -83,14 +84,14 @@ Status CopyUser(const std::string& name, const Names* wanted, const Names* held,
     pb::AuthUserRevokeRoleRequest request;
     request.set_name(name);
     request.set_role(role);
-    HOLDFAST_TRY(target.Tell(Method::kUserRevokeRole, request));
+    HOLDFAST_TRY(target.Send(Method::kUserRevokeRole, request));
   }
   for (const std::string& role : *wanted) {
     if (held->contains(role)) continue;
     pb::AuthUserGrantRoleRequest request;
     request.set_user(name);
     request.set_role(role);
-    HOLDFAST_TRY(target.Tell(Method::kUserGrantRole, request));
+    HOLDFAST_TRY(target.Send(Method::kUserGrantRole, request));
   }
   return {};
 }
@@ -107,26 +108,26 @@ bool Same(const Value* a, const Value* b) {
 }
 }  // namespace
 
-Result<Accounts> ReadAccounts(Side& side) {
+Result<Accounts> ReadAccounts(ClusterClient& cluster) {
   Accounts accounts;
   const auto users =
-      side.Ask<pb::AuthUserListResponse>(Method::kUserList, pb::AuthUserListRequest());
+      cluster.Ask<pb::AuthUserListResponse>(Method::kUserList, pb::AuthUserListRequest());
   HOLDFAST_TRY(users);
   for (const std::string& name : users->users()) {
     pb::AuthUserGetRequest request;
     request.set_name(name);
-    const auto user = side.Ask<pb::AuthUserGetResponse>(Method::kUserGet, request);
+    const auto user = cluster.Ask<pb::AuthUserGetResponse>(Method::kUserGet, request);
     if (!user.ok() && user.error() == errors::kUserNotFound) continue;  // Just deleted.
     HOLDFAST_TRY(user);
     accounts.users[name] = {user->roles().begin(), user->roles().end()};
   }
   const auto roles =
-      side.Ask<pb::AuthRoleListResponse>(Method::kRoleList, pb::AuthRoleListRequest());
+      cluster.Ask<pb::AuthRoleListResponse>(Method::kRoleList, pb::AuthRoleListRequest());
   HOLDFAST_TRY(roles);
   for (const std::string& name : roles->roles()) {
     pb::AuthRoleGetRequest request;
     request.set_role(name);
-    const auto role = side.Ask<pb::AuthRoleGetResponse>(Method::kRoleGet, request);
+    const auto role = cluster.Ask<pb::AuthRoleGetResponse>(Method::kRoleGet, request);
     if (!role.ok() && role.error() == errors::kRoleNotFound) continue;
     HOLDFAST_TRY(role);
     Accounts::Role& grants = accounts.roles[name];
@@ -136,18 +137,19 @@ Result<Accounts> ReadAccounts(Side& side) {
   return accounts;
 }
 
-Result<bool> AuthIsOn(Side& side) {
+Result<bool> AuthIsOn(ClusterClient& cluster) {
   const auto status =
-      side.Ask<pb::AuthStatusResponse>(Method::kAuthStatus, pb::AuthStatusRequest());
+      cluster.Ask<pb::AuthStatusResponse>(Method::kAuthStatus, pb::AuthStatusRequest());
   if (status.ok()) return status->enabled();
   if (status.error().code != Code::kUnimplemented) return status.error();
   // Before 3.5 etcd does not say, but it does refuse a login if auth is off.
   pb::AuthenticateRequest nobody;
-  const Status login = side.Tell(Method::kAuthenticate, nobody);
+  const Status login = cluster.Send(Method::kAuthenticate, nobody);
   return login.ok() || login.error().code != Code::kFailedPrecondition;
 }
 
-Result<Names> CopyAccounts(const Accounts& wanted, const Imported& imported, Side& target) {
+Result<Names> CopyAccounts(const Accounts& wanted, const Imported& imported,
+                           ClusterClient& target) {
   const Result<Accounts> before = ReadAccounts(target);
   HOLDFAST_TRY(before);
   for (const std::string& name : imported.roles) {

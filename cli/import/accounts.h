@@ -21,11 +21,11 @@ struct Accounts {
   bool operator==(const Accounts&) const = default;
 };
 
-Result<Accounts> ReadAccounts(Side& side);
-Result<bool> AuthIsOn(Side& side);
+Result<Accounts> ReadAccounts(ClusterClient& cluster);
+Result<bool> AuthIsOn(ClusterClient& cluster);
 
-// The users and roles that an import answers for: all that its source has had. The target's others
-// are its own.
+// The names of all users and roles that the source has had during an import. The import leaves the
+// target's other users and roles alone.
 struct Imported {
   Names users;
   Names roles;
@@ -34,7 +34,7 @@ struct Imported {
 // Makes the target's imported users and roles those of `wanted`, but takes nothing from root. A
 // user who is there already keeps the password. Returns the new users, whose passwords nobody
 // knows.
-Result<Names> CopyAccounts(const Accounts& wanted, const Imported& imported, Side& target);
+Result<Names> CopyAccounts(const Accounts& wanted, const Imported& imported, ClusterClient& target);
 // A line for each imported user or role that is not the same in both.
 std::vector<std::string> CompareAccounts(const Accounts& source, const Accounts& target,
                                          const Imported& imported);

@@ -6,15 +6,15 @@
 
 namespace holdfast::cli::importing {
 namespace {
-constexpr std::size_t kMostQueuedBytes = 64 << 20;
+constexpr std::size_t kMaxQueuedBytes = 64 << 20;
 }  // namespace
 
-Changes::Changes(Side& side, std::int64_t after, bool previous)
-    : side_(side), previous_(previous), received_(after) {}
+ChangeStream::ChangeStream(ClusterClient& cluster, std::int64_t after, bool previous)
+    : cluster_(cluster), previous_(previous), received_(after) {}
 
-void Changes::Receive(const etcdserverpb::WatchResponse& response) {
-  side_.session().loop.Stop();
-  overflowed_ |= bytes_ > kMostQueuedBytes;
+void ChangeStream::Receive(const etcdserverpb::WatchResponse& response) {
+  cluster_.session().loop.Stop();
+  overflowed_ |= bytes_ > kMaxQueuedBytes;
   if (overflowed_ || !failure_.ok()) return;
   for (const mvccpb::Event& change : response.events()) {
     const std::int64_t revision = change.kv().mod_revision();
@@ -29,8 +29,8 @@ void Changes::Receive(const etcdserverpb::WatchResponse& response) {
   }
 }
 
-Result<std::vector<mvccpb::Event>> Changes::Take(std::size_t size, Duration patience) {
-  Loop& loop = side_.session().loop;
+Result<std::vector<mvccpb::Event>> ChangeStream::Take(std::size_t size, Duration timeout) {
+  Loop& loop = cluster_.session().loop;
   if (std::exchange(overflowed_, false)) watch_.reset();
   if (watch_ == nullptr && queue_.empty() && failure_.ok()) {
     etcdserverpb::WatchCreateRequest request;
@@ -38,8 +38,8 @@ Result<std::vector<mvccpb::Event>> Changes::Take(std::size_t size, Duration pati
     request.set_range_end(std::string(kZeroKey));
     request.set_start_revision(received_ + 1);
     request.set_prev_kv(previous_);
-    watch_ = std::make_unique<Follower>(
-        side_.session(), request, [this](const auto& response) { Receive(response); },
+    watch_ = std::make_unique<ResumingWatch>(
+        cluster_.session(), request, [this](const auto& response) { Receive(response); },
         [this, &loop](const Error& error) {
           failure_ = error;
           loop.Stop();
@@ -50,9 +50,9 @@ Result<std::vector<mvccpb::Event>> Changes::Take(std::size_t size, Duration pati
     waited = true;
     loop.Stop();
   });
-  timer.Set(Now() + patience);
+  timer.Set(Now() + timeout);
   while (queue_.empty() && failure_.ok() && !waited) loop.Run();
-  if (queue_.empty() && !failure_.ok()) return side_.Blame(failure_.error());
+  if (queue_.empty() && !failure_.ok()) return cluster_.Annotate(failure_.error());
 
   std::vector<mvccpb::Event> taken;
   for (std::size_t spent = 0; !queue_.empty(); queue_.pop_front()) {

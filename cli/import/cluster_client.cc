@@ -13,34 +13,36 @@ namespace pb = etcdserverpb;
 
 // etcd counts all the remaining keys for every page, so small pages would take quadratic time.
 constexpr std::int64_t kPageBytes = 8 << 20;
-constexpr std::int64_t kMostPageKeys = 20'000;
+constexpr std::int64_t kMaxPageKeys = 20'000;
 constexpr std::int64_t kPageGrowth = 4;
 constexpr std::size_t kLeasesAtOnce = 128;
 // An etcd that signs its tokens refuses them all after any change to its users or roles.
-constexpr ErrorKind kOldLogin{Code::kInvalidArgument, "etcdserver: revision of auth store is old"};
+constexpr ErrorKind kAuthOldRevision{Code::kInvalidArgument,
+                                     "etcdserver: revision of auth store is old"};
 }  // namespace
 
-Error Side::Blame(Error error) const {
+Error ClusterClient::Annotate(Error error) const {
   error.detail =
       fmt::format("at the {}{}{}", name_, error.detail.empty() ? "" : ": ", error.detail);
   return error;
 }
 
-Result<std::string> Side::Call(Method method, const google::protobuf::MessageLite& request) {
+Result<std::string> ClusterClient::Call(Method method,
+                                        const google::protobuf::MessageLite& request) {
   Result<std::string> answer = session_.client.Ask(method, request.SerializeAsString());
-  if (!answer.ok() && answer.error() == kOldLogin && session_.client.ForgetLogin()) {
+  if (!answer.ok() && answer.error() == kAuthOldRevision && session_.client.ForgetLogin()) {
     answer = session_.client.Ask(method, request.SerializeAsString());
   }
-  if (!answer.ok()) return Blame(answer.error());
+  if (!answer.ok()) return Annotate(answer.error());
   return answer;
 }
 
-Status Side::Tell(Method method, const google::protobuf::MessageLite& request) {
+Status ClusterClient::Send(Method method, const google::protobuf::MessageLite& request) {
   HOLDFAST_TRY(Call(method, request));
   return {};
 }
 
-Result<pb::ResponseHeader> Side::Head() {
+Result<pb::ResponseHeader> ClusterClient::ReadHeader() {
   pb::RangeRequest probe;
   probe.set_key(std::string(kZeroKey));
   probe.set_count_only(true);
@@ -49,13 +51,13 @@ Result<pb::ResponseHeader> Side::Head() {
   return answer->header();
 }
 
-Result<bool> Side::Remembers(std::int64_t revision, bool all_keys) {
+Result<bool> ClusterClient::HasRevision(std::int64_t revision, bool all_keys) {
   pb::RangeRequest probe;
   probe.set_key(std::string(kZeroKey));
   if (all_keys) probe.set_range_end(std::string(kZeroKey));
   probe.set_revision(revision);
   probe.set_count_only(true);
-  const Status status = Tell(Method::kRange, probe);
+  const Status status = Send(Method::kRange, probe);
   if (!status.ok() && status.error() != errors::kCompacted) return status.error();
   return status.ok();
 }
@@ -67,7 +69,7 @@ Result<pb::RangeResponse> KeyPages::Next() {
   request.set_revision(revision_);
   for (;;) {
     request.set_limit(limit_);
-    auto page = side_.Ask<pb::RangeResponse>(Method::kRange, request);
+    auto page = cluster_.Ask<pb::RangeResponse>(Method::kRange, request);
     if (!page.ok()) {
       // Large values after small ones can make a page too large to send, or to send in time.
       const Code code = page.error().code;
@@ -80,14 +82,14 @@ Result<pb::RangeResponse> KeyPages::Next() {
     after_ = page->kvs().rbegin()->key();
     const auto bytes = static_cast<std::int64_t>(page->ByteSizeLong());
     limit_ = std::clamp<std::int64_t>(kPageBytes * page->kvs_size() / bytes, 1,
-                                      std::min(limit_ * kPageGrowth, kMostPageKeys));
+                                      std::min(limit_ * kPageGrowth, kMaxPageKeys));
     return page;
   }
 }
 
-Result<std::vector<std::int64_t>> ListLeases(Side& side) {
+Result<std::vector<std::int64_t>> ListLeases(ClusterClient& cluster) {
   const auto listed =
-      side.Ask<pb::LeaseLeasesResponse>(Method::kLeaseLeases, pb::LeaseLeasesRequest());
+      cluster.Ask<pb::LeaseLeasesResponse>(Method::kLeaseLeases, pb::LeaseLeasesRequest());
   HOLDFAST_TRY(listed);
   std::vector<std::int64_t> ids;
   for (const pb::LeaseStatus& lease : listed->leases()) ids.push_back(lease.id());
@@ -95,10 +97,10 @@ Result<std::vector<std::int64_t>> ListLeases(Side& side) {
   return ids;
 }
 
-Result<std::vector<LeaseFacts>> ReadLeases(Side& side, const std::vector<std::int64_t>& ids,
-                                           bool with_keys) {
-  Session& session = side.session();
-  std::vector<LeaseFacts> leases(ids.size());
+Result<std::vector<LeaseInfo>> ReadLeases(ClusterClient& cluster,
+                                          const std::vector<std::int64_t>& ids, bool with_keys) {
+  Session& session = cluster.session();
+  std::vector<LeaseInfo> leases(ids.size());
   Status failure;
   for (std::size_t next = 0; next < ids.size() && failure.ok();) {
     std::vector<std::unique_ptr<client::Client::Pending>> calls;
@@ -126,8 +128,8 @@ Result<std::vector<LeaseFacts>> ReadLeases(Side& side, const std::vector<std::in
     }
     while (ended < calls.size()) session.loop.Run();
   }
-  if (!failure.ok()) return side.Blame(failure.error());
-  std::erase_if(leases, [](const LeaseFacts& lease) { return lease.ttl <= 0; });
+  if (!failure.ok()) return cluster.Annotate(failure.error());
+  std::erase_if(leases, [](const LeaseInfo& lease) { return lease.ttl <= 0; });
   return leases;
 }
 }  // namespace holdfast::cli::importing

@@ -9,25 +9,25 @@
 
 // Reading either cluster of an import, through etcd's API.
 namespace holdfast::cli::importing {
-// The source or the target. Its errors say which.
-class Side {
+// A client of the source or of the target. Its errors say which of the two failed.
+class ClusterClient {
  public:
-  Side(std::string_view name, Session& session) : name_(name), session_(session) {}
+  ClusterClient(std::string_view name, Session& session) : name_(name), session_(session) {}
 
   template <typename Response>
   Result<Response> Ask(Method method, const google::protobuf::MessageLite& request) {
     return Parsed<Response>(Call(method, request));
   }
   // For a call whose answer says nothing.
-  Status Tell(Method method, const google::protobuf::MessageLite& request);
+  Status Send(Method method, const google::protobuf::MessageLite& request);
 
-  // With the revision of the latest write that has been acknowledged.
-  Result<etcdserverpb::ResponseHeader> Head();
-  // Whether it can still be read at `revision`. Asking that of all keys costs etcd a scan, and
-  // makes a difference only where tenants compact their own.
-  Result<bool> Remembers(std::int64_t revision, bool all_keys);
+  // The header has the revision of the latest write that has been acknowledged.
+  Result<etcdserverpb::ResponseHeader> ReadHeader();
+  // Whether the cluster can still be read at `revision`. Asking that of all keys costs etcd a scan,
+  // and makes a difference only where tenants compact their own.
+  Result<bool> HasRevision(std::int64_t revision, bool all_keys);
 
-  [[nodiscard]] Error Blame(Error error) const;
+  [[nodiscard]] Error Annotate(Error error) const;
   Session& session() { return session_; }
 
  private:
@@ -44,20 +44,20 @@ constexpr std::string_view kZeroKey{"\0", 1};
 class KeyPages {
  public:
   // With revision 0, each page is of the newest.
-  KeyPages(Side& side, std::int64_t revision, std::string after = {})
-      : side_(side), revision_(revision), after_(std::move(after)) {}
+  KeyPages(ClusterClient& cluster, std::int64_t revision, std::string after = {})
+      : cluster_(cluster), revision_(revision), after_(std::move(after)) {}
 
   // Its `count` is of all keys that were left, and `more` is false on the last page.
   Result<etcdserverpb::RangeResponse> Next();
 
  private:
-  Side& side_;
+  ClusterClient& cluster_;
   std::int64_t revision_;
   std::string after_;
   std::int64_t limit_ = 16;  // It follows the size of the keys that have come.
 };
 
-struct LeaseFacts {
+struct LeaseInfo {
   std::int64_t id = 0;
   std::int64_t ttl = 0;   // As granted, in seconds.
   std::int64_t left = 0;  // In seconds, rounded down.
@@ -65,9 +65,9 @@ struct LeaseFacts {
   std::vector<std::string> keys;  // Sorted, if they were asked for.
 };
 
-// Sorted.
-Result<std::vector<std::int64_t>> ListLeases(Side& side);
+// Returns the ids in ascending order.
+Result<std::vector<std::int64_t>> ListLeases(ClusterClient& cluster);
 // In the order of `ids`. One that no longer exists is left out.
-Result<std::vector<LeaseFacts>> ReadLeases(Side& side, const std::vector<std::int64_t>& ids,
-                                           bool with_keys);
+Result<std::vector<LeaseInfo>> ReadLeases(ClusterClient& cluster,
+                                          const std::vector<std::int64_t>& ids, bool with_keys);
 }  // namespace holdfast::cli::importing

@@ -64,7 +64,7 @@ Status ReadSourceIdentity(const conf::Values& values, client::ClientOptions& opt
 }
 
 // Only a Holdfast answers this.
-void WarnOfTenants(Side& source) {
+void WarnOfTenants(ClusterClient& source) {
   const auto listed = source.Ask<holdfastpb::TenantListResponse>(Method::kTenantList,
                                                                  holdfastpb::TenantListRequest());
   if (!listed.ok() || listed->tenants().empty()) return;
@@ -73,10 +73,10 @@ void WarnOfTenants(Side& source) {
       "quotas or tokens");
 }
 
-Outcome Abandon(Session& session, Target& steps) {
+Outcome Abandon(Session& session, TargetWriter& writer) {
   Step step;
   step.mutable_abandon();
-  HOLDFAST_TRY(steps.Take(step));
+  HOLDFAST_TRY(writer.Take(step));
   return session.Say("The import was ended without comparing, and the target takes writes.",
                      R"({"cut_over":false})");
 }
@@ -101,27 +101,28 @@ Outcome Import(Session& given) {
     return UsageError("give only one of --follow, --cut-over and --abandon");
   }
   // A page of keys takes longer than the usual call.
-  client::ClientOptions patient = given.options;
-  if (!values.Given("command-timeout")) patient.timeout = 30s;
-  given.client.set_timeout(patient.timeout);
-  Session session{values, given.words, given.format, given.loop, patient, given.client};
-  Side target("target", session);
-  const auto steps = values.Switch("into-etcd") ? EtcdTarget(target) : HoldfastTarget(target);
-  if (values.Switch("abandon")) return Abandon(session, *steps);
+  client::ClientOptions long_timeout = given.options;
+  if (!values.Given("command-timeout")) long_timeout.timeout = 30s;
+  given.client.set_timeout(long_timeout.timeout);
+  Session session{values, given.words, given.format, given.loop, long_timeout, given.client};
+  ClusterClient target("target", session);
+  const auto writer =
+      values.Switch("into-etcd") ? MakeEtcdWriter(target) : MakeHoldfastWriter(target);
+  if (values.Switch("abandon")) return Abandon(session, *writer);
   if (values.List("from").empty()) return UsageError("--from must name the source");
 
   ConsoleLogger log(/*enabled=*/true);
-  auto dialling = ReadClientOptions(values, PlanDialling(values, "from", "from-"), log);
-  HOLDFAST_TRY(dialling);
-  HOLDFAST_TRY(ReadSourceIdentity(values, *dialling));
-  dialling->timeout = patient.timeout;
-  client::Client client(session.loop, *dialling);
-  Session source_session{values, given.words, given.format, given.loop, *dialling, client};
-  Side source("source", source_session);
-  HOLDFAST_TRY(source.Head());
+  auto dial_config = ReadClientOptions(values, ReadDialConfig(values, "from", "from-"), log);
+  HOLDFAST_TRY(dial_config);
+  HOLDFAST_TRY(ReadSourceIdentity(values, *dial_config));
+  dial_config->timeout = long_timeout.timeout;
+  client::Client client(session.loop, *dial_config);
+  Session source_session{values, given.words, given.format, given.loop, *dial_config, client};
+  ClusterClient source("source", source_session);
+  HOLDFAST_TRY(source.ReadHeader());
   WarnOfTenants(source);
 
-  const Result<std::optional<Summary>> summary = RunImport(source, target, *steps, options);
+  const Result<std::optional<Summary>> summary = RunImport(source, target, *writer, options);
   if (!summary.ok() && summary.error() == kSourceInUse) {
     Complain(summary.error().ToString() +
              "; the import stays open: stop the source's clients, then run it with --cut-over");

@@ -9,12 +9,14 @@
 
 namespace holdfast::cli::importing {
 namespace {
-constexpr std::int64_t kMostShown = 10;
+constexpr std::int64_t kMaxShown = 10;
 
 // One key at a time.
 class KeyCursor {
  public:
-  KeyCursor(Side& side, std::int64_t revision) : pages_(side, revision) { page_.set_more(true); }
+  KeyCursor(ClusterClient& cluster, std::int64_t revision) : pages_(cluster, revision) {
+    page_.set_more(true);
+  }
 
   // Goes to the first key, or the next.
   Status Advance() {
@@ -43,9 +45,10 @@ class KeyCursor {
 };
 
 // Empty if they are the same.
-std::string_view HowTheyDiffer(const mvccpb::KeyValue& a, const mvccpb::KeyValue& b, bool exact) {
+std::string_view HowTheyDiffer(const mvccpb::KeyValue& a, const mvccpb::KeyValue& b,
+                               bool keeps_revisions) {
   if (a.value() != b.value()) return "has another value";
-  if (!exact) return {};
+  if (!keeps_revisions) return {};
   if (a.lease() != b.lease()) return "is on another lease";
   const bool same_history = a.create_revision() == b.create_revision() &&
                             a.mod_revision() == b.mod_revision() && a.version() == b.version();
@@ -54,58 +57,60 @@ std::string_view HowTheyDiffer(const mvccpb::KeyValue& a, const mvccpb::KeyValue
 }  // namespace
 
 void Differences::Add(std::string line) {
-  if (++count_ <= kMostShown) lines_ += (lines_.empty() ? "" : "; ") + std::move(line);
+  if (++count_ <= kMaxShown) lines_ += (lines_.empty() ? "" : "; ") + std::move(line);
 }
 
 Status Differences::Check() const {
   if (count_ == 0) return {};
   return Error(
       Code::kDataLoss, "the target differs from the source, and was not cut over",
-      count_ <= kMostShown ? lines_ : fmt::format("{}; and {} more", lines_, count_ - kMostShown));
+      count_ <= kMaxShown ? lines_ : fmt::format("{}; and {} more", lines_, count_ - kMaxShown));
 }
 
-Result<std::int64_t> CompareKeys(Side& source, std::int64_t revision, Side& target, bool exact,
+Result<std::int64_t> CompareKeys(ClusterClient& source, std::int64_t revision,
+                                 ClusterClient& target, bool keeps_revisions,
                                  Differences& differences,
                                  const std::function<void(std::int64_t, std::int64_t)>& progress) {
-  KeyCursor theirs(source, revision);
-  KeyCursor ours(target, 0);
-  HOLDFAST_TRY(theirs.Advance());
-  HOLDFAST_TRY(ours.Advance());
+  KeyCursor source_keys(source, revision);
+  KeyCursor target_keys(target, 0);
+  HOLDFAST_TRY(source_keys.Advance());
+  HOLDFAST_TRY(target_keys.Advance());
   std::int64_t compared = 0;
-  while (theirs.at() != nullptr || ours.at() != nullptr) {
-    const mvccpb::KeyValue* wanted = theirs.at();
-    const mvccpb::KeyValue* held = ours.at();
+  while (source_keys.at() != nullptr || target_keys.at() != nullptr) {
+    const mvccpb::KeyValue* wanted = source_keys.at();
+    const mvccpb::KeyValue* held = target_keys.at();
     if (wanted == nullptr || (held != nullptr && held->key() < wanted->key())) {
-      if (exact || held->key() != kBookmarkKey) {
+      if (keeps_revisions || held->key() != kCheckpointKey) {
         differences.Add(fmt::format("key {} is only in the target", Quoted(held->key())));
       }
-      HOLDFAST_TRY(ours.Advance());
+      HOLDFAST_TRY(target_keys.Advance());
       continue;
     }
     const bool present = held != nullptr && held->key() == wanted->key();
-    const std::string_view how = present ? HowTheyDiffer(*wanted, *held, exact) : "is missing";
+    const std::string_view how =
+        present ? HowTheyDiffer(*wanted, *held, keeps_revisions) : "is missing";
     if (!how.empty()) differences.Add(fmt::format("key {} {}", Quoted(wanted->key()), how));
-    if (present) HOLDFAST_TRY(ours.Advance());
-    HOLDFAST_TRY(theirs.Advance());
-    progress(++compared, theirs.total());
+    if (present) HOLDFAST_TRY(target_keys.Advance());
+    HOLDFAST_TRY(source_keys.Advance());
+    progress(++compared, source_keys.total());
   }
   return compared;
 }
 
-void CompareLeases(const std::vector<LeaseFacts>& source, const std::vector<LeaseFacts>& target,
+void CompareLeases(const std::vector<LeaseInfo>& source, const std::vector<LeaseInfo>& target,
                    Differences& differences) {
   const auto note = [&](std::int64_t id, std::string_view how) {
     differences.Add(fmt::format("lease {} {}", LeaseText(id), how));
   };
-  std::map<std::int64_t, const LeaseFacts*> unmatched;
-  for (const LeaseFacts& lease : target) unmatched.emplace(lease.id, &lease);
-  for (const LeaseFacts& wanted : source) {
+  std::map<std::int64_t, const LeaseInfo*> unmatched;
+  for (const LeaseInfo& lease : target) unmatched.emplace(lease.id, &lease);
+  for (const LeaseInfo& wanted : source) {
     const auto found = unmatched.extract(wanted.id);
     if (found.empty()) {
       note(wanted.id, "is missing");
       continue;
     }
-    const LeaseFacts& held = *found.mapped();
+    const LeaseInfo& held = *found.mapped();
     // etcd lengthens a TTL that is below its own least.
     if (held.ttl < wanted.ttl) note(wanted.id, "has a shorter TTL");
     if (held.keys != wanted.keys) note(wanted.id, "has other keys");

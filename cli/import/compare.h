@@ -7,7 +7,7 @@
 
 // The check at the end of an import. It reads the target as a client would.
 namespace holdfast::cli::importing {
-// It counts all, and keeps the first few. None holds a value.
+// Counts every difference, and keeps the first few lines. No line may hold a key's value.
 class Differences {
  public:
   void Add(std::string line);
@@ -22,11 +22,12 @@ class Differences {
 // Compares the source at `revision` with the target as it is. With `exact`, revisions, versions and
 // leases count as well as values. `progress` hears how many of how many keys are done. Returns the
 // number of the source's keys.
-Result<std::int64_t> CompareKeys(Side& source, std::int64_t revision, Side& target, bool exact,
+Result<std::int64_t> CompareKeys(ClusterClient& source, std::int64_t revision,
+                                 ClusterClient& target, bool keeps_revisions,
                                  Differences& differences,
                                  const std::function<void(std::int64_t, std::int64_t)>& progress);
 
 // Each lease must have its TTL, its keys, and no less time than it has left at the source.
-void CompareLeases(const std::vector<LeaseFacts>& source, const std::vector<LeaseFacts>& target,
+void CompareLeases(const std::vector<LeaseInfo>& source, const std::vector<LeaseInfo>& target,
                    Differences& differences);
 }  // namespace holdfast::cli::importing

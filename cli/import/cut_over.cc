@@ -41,7 +41,8 @@ Status CutOver::Drain(bool replay) {
   while (seen_ < *newest) {
     auto changes = changes_.Take(Mirror::kStepBytes, mirror_.source.session().options.timeout);
     HOLDFAST_TRY(changes);
-    if (changes->empty()) return mirror_.source.Blame(errors::kTimedOut.Because("no change came"));
+    if (changes->empty())
+      return mirror_.source.Annotate(errors::kTimedOut.Because("no change came"));
     for (const mvccpb::Event& change : *changes) {
       seen_ = change.kv().mod_revision();
       HOLDFAST_TRY(CheckExpiry(change, replay));
@@ -73,8 +74,8 @@ Status CutOver::CompareKeysAndAccounts(Summary& summary) {
       Progress::Say(fmt::format("Compared {} of {} keys.", done, total));
     }
   };
-  const Result<std::int64_t> keys =
-      CompareKeys(mirror_.source, seen_, mirror_.target, mirror_.exact(), differences, progress);
+  const Result<std::int64_t> keys = CompareKeys(mirror_.source, seen_, mirror_.target,
+                                                mirror_.keeps_revisions(), differences, progress);
   // The changes since then may still be there, so this is no reason to copy again.
   if (!keys.ok() && keys.error() == errors::kCompacted) return errors::kImportOutOfStep;
   HOLDFAST_TRY(keys);
@@ -93,7 +94,7 @@ Status CutOver::CompareKeysAndAccounts(Summary& summary) {
 }
 
 Status CutOver::MoveLeases(Summary& summary) {
-  const bool with_keys = !mirror_.exact();  // Otherwise the keys name their leases.
+  const bool with_keys = !mirror_.keeps_revisions();  // Otherwise the keys name their leases.
   const auto listed = ListLeases(mirror_.source);
   HOLDFAST_TRY(listed);
   auto wanted = ReadLeases(mirror_.source, *listed, with_keys);
@@ -101,7 +102,7 @@ Status CutOver::MoveLeases(Summary& summary) {
   // After this, a lease that was not found has no keys left at the target either.
   HOLDFAST_TRY(Drain(/*replay=*/true));
   std::vector<std::int64_t> live;
-  for (LeaseFacts& lease : *wanted) {
+  for (LeaseInfo& lease : *wanted) {
     live.push_back(lease.id);
     deadlines_[lease.id] = lease.read + lease.left * 1s;
     std::erase_if(lease.keys,
@@ -121,8 +122,8 @@ Status CutOver::MoveLeases(Summary& summary) {
 
 // A Holdfast has the source's revisions. An etcd has its own, which the source may have overtaken.
 Status CutOver::CheckRevisionHolds() {
-  if (mirror_.exact() || options_.allow_lower_revisions) return {};
-  const auto head = mirror_.target.Head();
+  if (mirror_.keeps_revisions() || options_.allow_lower_revisions) return {};
+  const auto head = mirror_.target.ReadHeader();
   HOLDFAST_TRY(head);
   if (head->revision() >= seen_) return {};
   return errors::kCannotImport.Because(

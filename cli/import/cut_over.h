@@ -34,7 +34,7 @@ class CutOver {
 
   Mirror& mirror_;
   const Options& options_;
-  Changes changes_;
+  ChangeStream changes_;
   std::int64_t seen_;  // The last revision that was taken from changes_.
   std::set<std::string> expired_keys_;
   std::set<std::int64_t> ended_leases_;

@@ -11,23 +11,23 @@ namespace holdfast::cli::importing {
 namespace {
 namespace pb = etcdserverpb;
 
-// Every write is a transaction that also moves the bookmark, and only if nobody else has. etcd
+// Every write is a transaction that also moves the checkpoint, and only if nobody else has. etcd
 // cannot be made to refuse other writers, but each of their writes takes a revision, which gives it
 // away.
-class Etcd final : public Target {
+class EtcdWriter final : public TargetWriter {
  public:
-  explicit Etcd(Side& side) : side_(side) {}
+  explicit EtcdWriter(ClusterClient& cluster) : cluster_(cluster) {}
 
-  Result<std::optional<State>> Look() override {
+  Result<std::optional<State>> ReadState() override {
     pb::RangeRequest request;
-    request.set_key(std::string(kBookmarkKey));
-    const auto found = side_.Ask<pb::RangeResponse>(Method::kRange, request);
+    request.set_key(std::string(kCheckpointKey));
+    const auto found = cluster_.Ask<pb::RangeResponse>(Method::kRange, request);
     HOLDFAST_TRY(found);
     state_.Clear();
     revision_ = found->header().revision();
     if (found->kvs().empty()) return std::optional<State>();
     HOLDFAST_TRY(ParseMessage(found->kvs(0).value(), state_));
-    if (state_.target_revision() != revision_) return Disturbed();
+    if (state_.target_revision() != revision_) return ForeignWriteError();
     return std::optional(state_);
   }
 
@@ -38,7 +38,7 @@ class Etcd final : public Target {
       case Step::kBegin:
         return Begin(step.begin(), std::move(next));
       case Step::kTakeOver:
-        return TimeoutNow(step.run(), step.take_over().follows());
+        return TakeOver(step.run(), step.take_over().follows());
       case Step::kCopy:
         return Copy(step.copy());
       case Step::kReplay:
@@ -52,21 +52,21 @@ class Etcd final : public Target {
       case Step::kFinish:
         return Commit({}, std::nullopt);
       default:
-        return side_.Tell(Method::kDeleteRange, Delete(kBookmarkKey).request_delete_range());
+        return cluster_.Send(Method::kDeleteRange, Delete(kCheckpointKey).request_delete_range());
     }
   }
 
-  bool exact() const override { return false; }
+  bool keeps_revisions() const override { return false; }
 
  private:
   using Ops = std::vector<pb::RequestOp>;
 
   // etcd's default limits are 128 operations and 1.5 MiB.
-  static constexpr std::size_t kMostOps = 127;
-  static constexpr std::size_t kMostBytes = 512 << 10;
-  static constexpr int kMostTries = 1000;
+  static constexpr std::size_t kMaxOps = 127;
+  static constexpr std::size_t kMaxBytes = 512 << 10;
+  static constexpr int kMaxTries = 1000;
 
-  static Error Disturbed() {
+  static Error ForeignWriteError() {
     return errors::kCannotImport.Because(
         "something else has written to the target during the import; begin again with an empty "
         "one");
@@ -87,9 +87,9 @@ class Etcd final : public Target {
   }
 
   Status CheckEmpty() {
-    const auto keys = KeyPages(side_, 0).Next();
+    const auto keys = KeyPages(cluster_, 0).Next();
     HOLDFAST_TRY(keys);
-    const auto leases = ListLeases(side_);
+    const auto leases = ListLeases(cluster_);
     HOLDFAST_TRY(leases);
     if (keys->count() == 0 && leases->empty()) return {};
     return errors::kCannotImport.Because(fmt::format(
@@ -103,7 +103,8 @@ class Etcd final : public Target {
       next.set_source(begin.source());
       next.set_follows(begin.follows());
     } else {
-      wipe = {Delete(kZeroKey, kBookmarkKey), Delete(std::string(kBookmarkKey) + '\0', kZeroKey)};
+      wipe = {Delete(kZeroKey, kCheckpointKey),
+              Delete(std::string(kCheckpointKey) + '\0', kZeroKey)};
     }
     next.set_revision(begin.revision());
     next.set_copying(true);
@@ -112,17 +113,17 @@ class Etcd final : public Target {
     return Commit(std::move(wipe), next);
   }
 
-  // The run before may be moving the bookmark all the while.
-  Status TimeoutNow(std::uint64_t run, bool follows) {
+  // The run before may be moving the checkpoint all the while.
+  Status TakeOver(std::uint64_t run, bool follows) {
     for (int tries = 1;; ++tries) {
-      const Result<std::optional<State>> present = Look();
+      const Result<std::optional<State>> present = ReadState();
       HOLDFAST_TRY(present);
       if (!*present) return errors::kImportTakenOver.Because("it has been ended");
       State next = **present;
       next.set_run(run);
       next.set_follows(next.follows() || follows);
       Status status = Commit({}, next);
-      if (status.ok() || status.error() != errors::kImportOutOfStep || tries == kMostTries) {
+      if (status.ok() || status.error() != errors::kImportOutOfStep || tries == kMaxTries) {
         return status;
       }
     }
@@ -161,7 +162,7 @@ class Etcd final : public Target {
       pb::LeaseGrantRequest grant;
       grant.set_id(lease.id());
       grant.set_ttl(lease.ttl());
-      const Status granted = side_.Tell(Method::kLeaseGrant, grant);
+      const Status granted = cluster_.Send(Method::kLeaseGrant, grant);
       if (!granted.ok() && granted.error() != errors::kLeaseExists) return granted;
       for (const std::string& key : lease.keys()) {
         pb::PutRequest& put = *attach.emplace_back(Put(key, {})).mutable_request_put();
@@ -172,13 +173,13 @@ class Etcd final : public Target {
     return Write(std::move(attach), state_);
   }
 
-  // The bookmark moves on only with the last transaction. Doing the others again does no harm.
+  // The checkpoint moves on only with the last transaction. Doing the others again does no harm.
   Status Write(Ops ops, const State& next) {
     Ops batch;
     std::size_t bytes = 0;
     for (pb::RequestOp& op : ops) {
       const std::size_t size = op.ByteSizeLong();
-      if (batch.size() == kMostOps || (!batch.empty() && bytes + size > kMostBytes)) {
+      if (batch.size() == kMaxOps || (!batch.empty() && bytes + size > kMaxBytes)) {
         HOLDFAST_TRY(Commit(std::exchange(batch, {}), state_));
         bytes = 0;
       }
@@ -188,29 +189,32 @@ class Etcd final : public Target {
     return Commit(std::move(batch), next);
   }
 
-  // Without a next state, it takes the bookmark away.
+  // Without a next state, it takes the checkpoint away.
   Status Commit(Ops ops, std::optional<State> next) {
     pb::TxnRequest txn;
     pb::Compare& unmoved = *txn.add_compare();
-    unmoved.set_key(std::string(kBookmarkKey));
+    unmoved.set_key(std::string(kCheckpointKey));
     unmoved.set_target(pb::Compare::MOD);
     unmoved.set_mod_revision(state_.target_revision());
     for (pb::RequestOp& op : ops) *txn.add_success() = std::move(op);
     if (next) next->set_target_revision(revision_ + 1);
-    *txn.add_success() = next ? Put(kBookmarkKey, next->SerializeAsString()) : Delete(kBookmarkKey);
-    const auto done = side_.Ask<pb::TxnResponse>(Method::kTxn, txn);
+    *txn.add_success() =
+        next ? Put(kCheckpointKey, next->SerializeAsString()) : Delete(kCheckpointKey);
+    const auto done = cluster_.Ask<pb::TxnResponse>(Method::kTxn, txn);
     HOLDFAST_TRY(done);
     if (!done->succeeded()) return errors::kImportOutOfStep;
-    if (done->header().revision() != ++revision_) return Disturbed();
+    if (done->header().revision() != ++revision_) return ForeignWriteError();
     state_ = next.value_or(State());
     return {};
   }
 
-  Side& side_;
-  State state_;                // As in the bookmark.
+  ClusterClient& cluster_;
+  State state_;                // As in the checkpoint.
   std::int64_t revision_ = 0;  // The target's, unless something else has written to it.
 };
 }  // namespace
 
-std::unique_ptr<Target> EtcdTarget(Side& side) { return std::make_unique<Etcd>(side); }
+std::unique_ptr<TargetWriter> MakeEtcdWriter(ClusterClient& cluster) {
+  return std::make_unique<EtcdWriter>(cluster);
+}
 }  // namespace holdfast::cli::importing

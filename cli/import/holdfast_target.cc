@@ -4,12 +4,12 @@
 
 namespace holdfast::cli::importing {
 namespace {
-class Holdfast final : public Target {
+class HoldfastWriter final : public TargetWriter {
  public:
-  explicit Holdfast(Side& side) : side_(side) {}
+  explicit HoldfastWriter(ClusterClient& cluster) : cluster_(cluster) {}
 
-  Result<std::optional<State>> Look() override {
-    const auto answer = side_.Ask<holdfastpb::ImportResponse>(Method::kImport, Step());
+  Result<std::optional<State>> ReadState() override {
+    const auto answer = cluster_.Ask<holdfastpb::ImportResponse>(Method::kImport, Step());
     if (!answer.ok() && answer.error().code == Code::kUnimplemented) {
       return errors::kCannotImport.Because(
           "the target is an etcd, or a Holdfast from before imports; for an etcd, add --into-etcd");
@@ -20,17 +20,17 @@ class Holdfast final : public Target {
 
   // The target does not say what its --max-request-bytes is, so this finds out by trying.
   Status Take(const Step& step) override {
-    for (;; most_bytes_ /= 2) {
-      Status status =
-          step.ByteSizeLong() <= most_bytes_ ? side_.Tell(Method::kImport, step) : SendParts(step);
-      if (status.ok() || !TooLarge(status.error()) || most_bytes_ <= kLeastPart) return status;
+    for (;; max_bytes_ /= 2) {
+      Status status = step.ByteSizeLong() <= max_bytes_ ? cluster_.Send(Method::kImport, step)
+                                                        : SendParts(step);
+      if (status.ok() || !TooLarge(status.error()) || max_bytes_ <= kMinPartBytes) return status;
     }
   }
 
-  bool exact() const override { return true; }
+  bool keeps_revisions() const override { return true; }
 
  private:
-  static constexpr std::size_t kLeastPart = 1 << 10;
+  static constexpr std::size_t kMinPartBytes = 1 << 10;
 
   // A request far over the limit is refused by gRPC's framing, with a code of its own.
   static bool TooLarge(const Error& error) {
@@ -41,21 +41,23 @@ class Holdfast final : public Target {
 
   Status SendParts(const Step& whole) {
     const std::string bytes = whole.SerializeAsString();
-    for (std::size_t offset = 0; offset < bytes.size(); offset += most_bytes_) {
+    for (std::size_t offset = 0; offset < bytes.size(); offset += max_bytes_) {
       Step step;
       step.set_run(whole.run());
       step.mutable_part()->set_offset(offset);
-      step.mutable_part()->set_data(bytes.substr(offset, most_bytes_));
-      step.mutable_part()->set_last(offset + most_bytes_ >= bytes.size());
-      HOLDFAST_TRY(side_.Tell(Method::kImport, step));
+      step.mutable_part()->set_data(bytes.substr(offset, max_bytes_));
+      step.mutable_part()->set_last(offset + max_bytes_ >= bytes.size());
+      HOLDFAST_TRY(cluster_.Send(Method::kImport, step));
     }
     return {};
   }
 
-  Side& side_;
-  std::size_t most_bytes_ = 1 << 20;
+  ClusterClient& cluster_;
+  std::size_t max_bytes_ = 1 << 20;
 };
 }  // namespace
 
-std::unique_ptr<Target> HoldfastTarget(Side& side) { return std::make_unique<Holdfast>(side); }
+std::unique_ptr<TargetWriter> MakeHoldfastWriter(ClusterClient& cluster) {
+  return std::make_unique<HoldfastWriter>(cluster);
+}
 }  // namespace holdfast::cli::importing

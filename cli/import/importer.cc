@@ -13,15 +13,16 @@
 
 namespace holdfast::cli::importing {
 namespace {
-constexpr Duration kPatience = 1min;
-constexpr Duration kLookInterval = 1s;
-constexpr Duration kChoreInterval = 5s;
-constexpr int kMostCopiesInARow = 5;
+constexpr Duration kStallLimit = 1min;
+constexpr Duration kPollInterval = 1s;
+constexpr Duration kMaintenanceInterval = 5s;
+constexpr int kMaxCopiesInARow = 5;
 
 class Importer {
  public:
-  Importer(Side& source, Side& target, Target& steps, const Options& options)
-      : mirror_(source, target, steps), steps_(steps), options_(options) {}
+  Importer(ClusterClient& source, ClusterClient& target, TargetWriter& writer,
+           const Options& options)
+      : mirror_(source, target, writer), writer_(writer), options_(options) {}
 
   Result<std::optional<Summary>> Run() {
     HOLDFAST_TRY(Start());
@@ -35,16 +36,16 @@ class Importer {
   }
 
  private:
-  // All that can be refused is, before the target is closed to writes.
+  // Makes every check that can refuse the import before it closes the target to writes.
   Status Start() {
-    const auto theirs = mirror_.source.Head();
-    HOLDFAST_TRY(theirs);
-    const auto ours = mirror_.target.Head();
-    HOLDFAST_TRY(ours);
-    if (theirs->cluster_id() == ours->cluster_id()) {
+    const auto source_header = mirror_.source.ReadHeader();
+    HOLDFAST_TRY(source_header);
+    const auto target_header = mirror_.target.ReadHeader();
+    HOLDFAST_TRY(target_header);
+    if (source_header->cluster_id() == target_header->cluster_id()) {
       return errors::kCannotImport.Because("--from and --endpoints name the same cluster");
     }
-    const Result<std::optional<State>> present = steps_.Look();
+    const Result<std::optional<State>> present = writer_.ReadState();
     HOLDFAST_TRY(present);
     if (!*present && options_.cut_over) {
       return errors::kCannotImport.Because("no import is under way, so there is none to cut over");
@@ -57,12 +58,12 @@ class Importer {
     HOLDFAST_TRY(ReadAccounts(mirror_.source));  // Only root may, and the import needs root.
     if (!options_.allow_open_target)
       HOLDFAST_TRY(CheckTargetIsGuarded(mirror_.source, mirror_.target));
-    if (!*present && !steps_.exact() && !options_.allow_lower_revisions &&
-        ours->revision() < theirs->revision()) {
+    if (!*present && !writer_.keeps_revisions() && !options_.allow_lower_revisions &&
+        target_header->revision() < source_header->revision()) {
       return errors::kCannotImport.Because(
           fmt::format("revisions would go back from {} to {}; start the etcd from a snapshot that "
                       "was restored with --bump-revision, or add --allow-lower-revisions",
-                      theirs->revision(), ours->revision()));
+                      source_header->revision(), target_header->revision()));
     }
     return mirror_.Claim(*present, options_.follow);
   }
@@ -72,7 +73,7 @@ class Importer {
     const Status refreshed = mirror_.Refresh();
     if (finishing_ && !refreshed.ok() && refreshed.error() == errors::kImportTakenOver) {
       // The answer to the last step was lost.
-      const Result<std::optional<State>> present = steps_.Look();
+      const Result<std::optional<State>> present = writer_.ReadState();
       HOLDFAST_TRY(present);
       if (!*present) return {};
     }
@@ -96,15 +97,15 @@ class Importer {
 
   Result<std::optional<Summary>> Conclude() {
     HOLDFAST_TRY(cut_over_->CheckNothingWasLeft());
-    const auto head = mirror_.target.Head();
+    const auto head = mirror_.target.ReadHeader();
     summary_.revision = head.ok() ? head->revision() : mirror_.state().revision();
     return std::optional(summary_);
   }
 
-  // Succeeds if it is worth going on.
+  // Succeeds if the import should go on after this error.
   Status Recover(const Error& error) {
     if (error == errors::kCompacted) {
-      if (++copies_in_a_row_ > kMostCopiesInARow) {
+      if (++copies_in_a_row_ > kMaxCopiesInARow) {
         return errors::kCannotImport.Because(
             "the source compacts its history faster than it can be copied; have it keep more");
       }
@@ -116,16 +117,16 @@ class Importer {
     if (std::exchange(steps_seen_, mirror_.steps_taken()) != mirror_.steps_taken()) {
       stalled_since_ = Now();
     }
-    const bool hopeless = Now() - stalled_since_ > kPatience || ++failures_ > kMostFailures;
-    if (!options_.follow && hopeless) return error;
+    const bool give_up = Now() - stalled_since_ > kStallLimit || ++failures_ > kMaxFailures;
+    if (!options_.follow && give_up) return error;
     if (mirror_.progress.Due("outage")) Complain(error.ToString() + "; trying again");
     std::this_thread::sleep_for(500ms);
     return {};
   }
 
   // Replays what has come within `patience`.
-  Status Relay(Changes& changes, Duration patience) {
-    auto taken = changes.Take(Mirror::kStepBytes, patience);
+  Status ReplayPending(ChangeStream& changes, Duration timeout) {
+    auto taken = changes.Take(Mirror::kStepBytes, timeout);
     HOLDFAST_TRY(taken);
     return mirror_.Replay(std::move(taken).value());
   }
@@ -133,14 +134,14 @@ class Importer {
   Status CatchUp() {
     const Result<std::int64_t> newest = mirror_.SourceRevision();
     HOLDFAST_TRY(newest);
-    Changes changes(mirror_.source, mirror_.state().revision(), /*previous=*/false);
+    ChangeStream changes(mirror_.source, mirror_.state().revision(), /*previous=*/false);
     Instant moved = Now();
     while (mirror_.state().revision() < *newest) {
       const std::int64_t before = mirror_.state().revision();
-      HOLDFAST_TRY(Relay(changes, kLookInterval));
+      HOLDFAST_TRY(ReplayPending(changes, kPollInterval));
       if (mirror_.state().revision() > before) moved = Now();
-      if (Now() - moved > kPatience) {
-        return mirror_.source.Blame(errors::kTimedOut.Because("its changes do not come"));
+      if (Now() - moved > kStallLimit) {
+        return mirror_.source.Annotate(errors::kTimedOut.Because("its changes do not come"));
       }
       if (mirror_.progress.Due("catch up")) {
         Progress::Say(fmt::format("Replayed to revision {} of {}.", mirror_.state().revision(),
@@ -151,19 +152,19 @@ class Importer {
     return {};
   }
 
-  // It ends only by failing.
+  // Following ends only with an error, such as another run taking over.
   Status Follow() {
     HOLDFAST_TRY(CatchUp());
     HOLDFAST_TRY(mirror_.SendAccounts());
-    Changes changes(mirror_.source, mirror_.state().revision(), /*previous=*/false);
+    ChangeStream changes(mirror_.source, mirror_.state().revision(), /*previous=*/false);
     std::int64_t shown = 0;
-    for (Instant look, chores;;) {
-      if (Now() >= chores) {
+    for (Instant next_poll, next_maintenance;;) {
+      if (Now() >= next_maintenance) {
         HOLDFAST_TRY(SendNewLeases());
         HOLDFAST_TRY(CompactLikeTheSource());
-        chores = Now() + kChoreInterval;
+        next_maintenance = Now() + kMaintenanceInterval;
       }
-      if (Now() >= look) {
+      if (Now() >= next_poll) {
         HOLDFAST_TRY(mirror_.Refresh());
         const Result<std::int64_t> newest = mirror_.SourceRevision();
         HOLDFAST_TRY(newest);
@@ -173,15 +174,15 @@ class Importer {
               fmt::format("Following at revision {}, {} behind.", revision, *newest - revision));
           shown = revision;
         }
-        look = Now() + kLookInterval;
+        next_poll = Now() + kPollInterval;
       }
-      HOLDFAST_TRY(Relay(changes, kLookInterval));
+      HOLDFAST_TRY(ReplayPending(changes, kPollInterval));
     }
   }
 
   // The cut-over reads every lease afresh. This is for an import that is abandoned before it.
   Status SendNewLeases() {
-    if (!mirror_.exact()) return {};
+    if (!mirror_.keeps_revisions()) return {};
     auto all = ListLeases(mirror_.source);
     HOLDFAST_TRY(all);
     std::vector<std::int64_t> unsent;
@@ -197,15 +198,15 @@ class Importer {
   // source has forgotten a revision that both had, the target does too.
   Status CompactLikeTheSource() {
     if (mark_) {
-      const Result<bool> remembered = mirror_.source.Remembers(mark_->source, /*all_keys=*/false);
-      HOLDFAST_TRY(remembered);
-      if (*remembered) return {};
+      const Result<bool> available = mirror_.source.HasRevision(mark_->source, /*all_keys=*/false);
+      HOLDFAST_TRY(available);
+      if (*available) return {};
       etcdserverpb::CompactionRequest request;
       request.set_revision(mark_->target);
-      const Status status = mirror_.target.Tell(Method::kCompact, request);
+      const Status status = mirror_.target.Send(Method::kCompact, request);
       if (!status.ok() && status.error() != errors::kCompacted) return status;
     }
-    const auto head = mirror_.target.Head();
+    const auto head = mirror_.target.ReadHeader();
     HOLDFAST_TRY(head);
     mark_ = Mark{mirror_.state().revision(), head->revision()};
     return {};
@@ -217,10 +218,10 @@ class Importer {
     std::int64_t target;
   };
   // An attempt can take steps and yet fail at the same place each time.
-  static constexpr int kMostFailures = 200;
+  static constexpr int kMaxFailures = 200;
 
   Mirror mirror_;
-  Target& steps_;
+  TargetWriter& writer_;
   const Options& options_;
   bool copy_again_ = false;
   int copies_in_a_row_ = 0;
@@ -235,8 +236,8 @@ class Importer {
 };
 }  // namespace
 
-Result<std::optional<Summary>> RunImport(Side& source, Side& target, Target& steps,
-                                         const Options& options) {
-  return Importer(source, target, steps, options).Run();
+Result<std::optional<Summary>> RunImport(ClusterClient& source, ClusterClient& target,
+                                         TargetWriter& writer, const Options& options) {
+  return Importer(source, target, writer, options).Run();
 }
 }  // namespace holdfast::cli::importing

@@ -26,6 +26,6 @@ inline constexpr ErrorKind kSourceInUse{Code::kAborted, "the source is still bei
 
 // Returns nothing if it was following, and another run took over. It rides out outages: for ever
 // while following, and otherwise until nothing has moved for a minute.
-Result<std::optional<Summary>> RunImport(Side& source, Side& target, Target& steps,
-                                         const Options& options);
+Result<std::optional<Summary>> RunImport(ClusterClient& source, ClusterClient& target,
+                                         TargetWriter& writer, const Options& options);
 }  // namespace holdfast::cli::importing

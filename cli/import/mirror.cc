@@ -29,12 +29,12 @@ bool Progress::Due(std::string_view stage) {
 
 void Progress::Say(const std::string& line) { Remark(Printable(line) + "\n"); }
 
-Mirror::Mirror(Side& from, Side& into, Target& steps)
-    : source(from), target(into), steps_(steps), run_(SecureRandomId()) {}
+Mirror::Mirror(ClusterClient& from, ClusterClient& into, TargetWriter& writer)
+    : source(from), target(into), writer_(writer), run_(SecureRandomId()) {}
 
 Status Mirror::Take(Step& step) {
   step.set_run(run_);
-  HOLDFAST_TRY(steps_.Take(step));
+  HOLDFAST_TRY(writer_.Take(step));
   ++steps_taken_;
   return {};
 }
@@ -54,7 +54,7 @@ Status Mirror::Claim(const std::optional<State>& present, bool follows) {
 }
 
 Status Mirror::Refresh() {
-  const Result<std::optional<State>> present = steps_.Look();
+  const Result<std::optional<State>> present = writer_.ReadState();
   HOLDFAST_TRY(present);
   if (!*present) return errors::kImportTakenOver.Because("it has been ended");
   if ((*present)->run() != run_) return errors::kImportTakenOver.Because("another has taken over");
@@ -65,17 +65,17 @@ Status Mirror::Refresh() {
 // History will start one revision after the copy's. So copying the revision before the newest,
 // where that can be done, lets the target end at the very revision of a source that is idle.
 Result<std::int64_t> Mirror::ChooseBase(std::int64_t newest) {
-  if (!exact() || newest == 1) return newest;
-  const auto own = target.Head();
+  if (!keeps_revisions() || newest == 1) return newest;
+  const auto own = target.ReadHeader();
   HOLDFAST_TRY(own);
   if (own->revision() > 1 && newest - 1 <= own->revision() + 1) return newest;
-  const Result<bool> remembered = source.Remembers(newest - 1, /*all_keys=*/true);
-  HOLDFAST_TRY(remembered);
-  return *remembered ? newest - 1 : newest;
+  const Result<bool> available = source.HasRevision(newest - 1, /*all_keys=*/true);
+  HOLDFAST_TRY(available);
+  return *available ? newest - 1 : newest;
 }
 
 Status Mirror::BeginCopy(bool follows) {
-  const auto head = source.Head();
+  const auto head = source.ReadHeader();
   HOLDFAST_TRY(head);
   if (state_.source() != 0 && state_.source() != head->cluster_id()) {
     return OtherSource(state_.source(), head->cluster_id());
@@ -121,7 +121,7 @@ Status Mirror::CopyKeys() {
 }
 
 Result<std::int64_t> Mirror::SourceRevision() {
-  const auto head = source.Head();
+  const auto head = source.ReadHeader();
   HOLDFAST_TRY(head);
   if (head->cluster_id() != state_.source())
     return OtherSource(state_.source(), head->cluster_id());
@@ -145,7 +145,7 @@ Status Mirror::Replay(std::vector<mvccpb::Event> changes) {
   return {};
 }
 
-Status Mirror::SendLeases(std::vector<LeaseFacts> leases, const std::vector<std::int64_t>& all) {
+Status Mirror::SendLeases(std::vector<LeaseInfo> leases, const std::vector<std::int64_t>& all) {
   const auto held = ListLeases(target);
   HOLDFAST_TRY(held);
   Step step;
@@ -153,8 +153,8 @@ Status Mirror::SendLeases(std::vector<LeaseFacts> leases, const std::vector<std:
     if (!std::ranges::binary_search(all, id)) step.mutable_leases()->add_gone(id);
   }
   // In an etcd they run from the moment that they are granted, so the short ones go last.
-  std::ranges::sort(leases, std::greater(), &LeaseFacts::ttl);
-  for (const LeaseFacts& lease : leases) {
+  std::ranges::sort(leases, std::greater(), &LeaseInfo::ttl);
+  for (const LeaseInfo& lease : leases) {
     holdfastpb::ImportedLease& sent = *step.mutable_leases()->add_live();
     sent.set_id(lease.id);
     sent.set_ttl(lease.ttl);

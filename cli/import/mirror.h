@@ -17,13 +17,13 @@ class Progress {
   Instant next_;
 };
 
-// What one run of the importer can do to bring the target level with the source. It keeps track of
+// The operations with which one run of the importer copies the source to the target. It tracks
 // the import's state; after any failure, Refresh before going on.
 class Mirror {
  public:
   static constexpr std::size_t kStepBytes = 960 << 10;
 
-  Mirror(Side& from, Side& into, Target& steps);
+  Mirror(ClusterClient& from, ClusterClient& into, TargetWriter& writer);
 
   // Begins an import, or takes over the one that `present` describes.
   Status Claim(const std::optional<State>& present, bool follows);
@@ -36,27 +36,27 @@ class Mirror {
   // The source's revision. Fails if the source cannot be the one that was copied.
   Result<std::int64_t> SourceRevision();
   Status Replay(std::vector<mvccpb::Event> changes);
-  // Sends those, and has the target drop the ones that are not among `all`, which is sorted.
-  Status SendLeases(std::vector<LeaseFacts> leases, const std::vector<std::int64_t>& all);
-  // Returns the source's, as they were copied.
+  // Sends `leases`, and has the target drop the ones that are not among `all`, which is sorted.
+  Status SendLeases(std::vector<LeaseInfo> leases, const std::vector<std::int64_t>& all);
+  // Copies users and roles, and returns those that it read from the source.
   Result<Accounts> SendAccounts();
   Status Finish();
 
   [[nodiscard]] const State& state() const { return state_; }
   [[nodiscard]] Imported imported() const;
-  [[nodiscard]] bool exact() const { return steps_.exact(); }
+  [[nodiscard]] bool keeps_revisions() const { return writer_.keeps_revisions(); }
   // Rises with every step that the target takes.
   [[nodiscard]] std::uint64_t steps_taken() const { return steps_taken_; }
 
-  Side& source;
-  Side& target;
+  ClusterClient& source;
+  ClusterClient& target;
   Progress progress;
 
  private:
   Status Take(Step& step);
   Result<std::int64_t> ChooseBase(std::int64_t newest);
 
-  Target& steps_;
+  TargetWriter& writer_;
   std::uint64_t run_;
   State state_;
   std::uint64_t steps_taken_ = 0;

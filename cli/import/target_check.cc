@@ -11,8 +11,8 @@
 namespace holdfast::cli::importing {
 namespace {
 // What each endpoint says to a caller with no certificate and no credentials.
-Result<std::vector<Status>> AskWithoutCertificate(Side& side) {
-  const Session& session = side.session();
+Result<std::vector<Status>> AskWithoutCertificate(ClusterClient& cluster) {
+  const Session& session = cluster.session();
   client::ClientOptions options;
   options.dial_timeout = session.options.dial_timeout;
   options.timeout = session.options.timeout;
@@ -37,31 +37,31 @@ Result<std::vector<Status>> AskWithoutCertificate(Side& side) {
   return answers;
 }
 
-bool ShowsCertificate(Side& side) {
-  const auto& tls = side.session().options.tls;
+bool ShowsCertificate(ClusterClient& cluster) {
+  const auto& tls = cluster.session().options.tls;
   return tls != nullptr && !tls->client_pem().certificate.empty();
 }
 
 // An endpoint that fails for any reason may be one that demands a certificate.
-Result<bool> MayDemandCertificate(Side& side) {
-  if (!ShowsCertificate(side)) return false;
-  const auto answers = AskWithoutCertificate(side);
+Result<bool> MayDemandCertificate(ClusterClient& cluster) {
+  if (!ShowsCertificate(cluster)) return false;
+  const auto answers = AskWithoutCertificate(cluster);
   HOLDFAST_TRY(answers);
   return !std::ranges::all_of(*answers, &Status::ok);
 }
 
 // A timeout or a closed port proves nothing, so some endpoint must say that it wants a certificate.
-Result<bool> SurelyDemandsCertificate(Side& side) {
-  if (!ShowsCertificate(side)) return false;
-  const auto list = side.Ask<etcdserverpb::MemberListResponse>(Method::kMemberList,
-                                                               etcdserverpb::MemberListRequest());
+Result<bool> SurelyDemandsCertificate(ClusterClient& cluster) {
+  if (!ShowsCertificate(cluster)) return false;
+  const auto list = cluster.Ask<etcdserverpb::MemberListResponse>(
+      Method::kMemberList, etcdserverpb::MemberListRequest());
   HOLDFAST_TRY(list);
   for (const etcdserverpb::Member& member : list->members()) {
     for (const std::string& text : member.clienturls()) {
       if (const auto url = ParseUrl(text); !url.ok() || !url->tls) return false;
     }
   }
-  const auto answers = AskWithoutCertificate(side);
+  const auto answers = AskWithoutCertificate(cluster);
   HOLDFAST_TRY(answers);
   const auto demands = [](const Status& answer) {
     return !answer.ok() && answer.error().detail.find("certificate") != std::string::npos;
@@ -70,7 +70,7 @@ Result<bool> SurelyDemandsCertificate(Side& side) {
 }
 }  // namespace
 
-Status CheckTargetIsGuarded(Side& source, Side& target) {
+Status CheckTargetIsGuarded(ClusterClient& source, ClusterClient& target) {
   const Result<bool> target_auth = AuthIsOn(target);
   HOLDFAST_TRY(target_auth);
   if (*target_auth) return {};

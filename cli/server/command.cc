@@ -46,7 +46,7 @@ Error CannotStart(const Error& cause) {
   return {Code::kInternal, "cannot start", cause.ToString()};
 }
 
-// What both kinds of server have around their Service.
+// The log, loop, TLS contexts and gateway that a member and a proxy both have.
 class Server {
  public:
   explicit Server(std::unique_ptr<Log> log) : log_(std::move(log)) {
@@ -58,22 +58,22 @@ class Server {
   Loop& loop() { return loop_; }
   Log& log() { return *log_; }
 
-  // Null without a plan. From then on its files are reloaded.
-  Result<TlsContext> LoadTls(tls::Use use, const std::optional<TlsPlan>& plan) {
-    if (!plan) return TlsContext();
-    if (!plan->self_signed_hosts.empty()) {
-      HOLDFAST_TRY(tls::EnsureSelfSigned(plan->options.cert_file, plan->options.key_file,
-                                         plan->self_signed_hosts, plan->self_signed_lifetime));
+  // Returns null without a config. The context's files are reloaded while the server runs.
+  Result<TlsContext> LoadTls(tls::Use use, const std::optional<TlsConfig>& config) {
+    if (!config) return TlsContext();
+    if (!config->self_signed_hosts.empty()) {
+      HOLDFAST_TRY(tls::EnsureSelfSigned(config->options.cert_file, config->options.key_file,
+                                         config->self_signed_hosts, config->self_signed_lifetime));
     }
-    auto context = tls::Context::Load(use, plan->options, *log_);
+    auto context = tls::Context::Load(use, config->options, *log_);
     if (context.ok()) contexts_.push_back(*context);
     return context;
   }
 
   // Opens the client ports.
-  Status Listen(const ServerPlan& plan, const TlsContext& tls, Service& service,
+  Status Listen(const ServerConfig& config, const TlsContext& tls, Service& service,
                 const std::string& title) {
-    auto gateway = Gateway::Start(loop_, service, *log_, plan.gateway, tls);
+    auto gateway = Gateway::Start(loop_, service, *log_, config.gateway, tls);
     HOLDFAST_TRY(gateway);
     gateway_ = std::move(*gateway);
     readiness_.emplace(loop_, service);
@@ -132,10 +132,10 @@ class Server {
   std::optional<Readiness> readiness_;
 };
 
-Result<std::unique_ptr<Server>> NewServer(const ServerPlan& plan) {
-  auto log = OpenLog(plan.log);
+Result<std::unique_ptr<Server>> NewServer(const ServerConfig& config) {
+  auto log = OpenLog(config.log);
   HOLDFAST_TRY(log);
-  for (const std::string& warning : plan.warnings) (*log)->Warn(warning);
+  for (const std::string& warning : config.warnings) (*log)->Warn(warning);
   return std::make_unique<Server>(std::move(*log));
 }
 
@@ -151,8 +151,8 @@ bool HoldsOnlyOwnAuthorities(const std::string& ca_file) {
 }
 
 // Returns only if it cannot start.
-Status RunMember(const conf::Values& values, MemberPlan plan) {
-  const auto made = NewServer(plan);
+Status RunMember(const conf::Values& values, MemberConfig config) {
+  const auto made = NewServer(config);
   HOLDFAST_TRY(made);
   Server& server = **made;
   if (values.Switch("memory-mlock") && mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) != 0) {
@@ -168,21 +168,21 @@ Status RunMember(const conf::Values& values, MemberPlan plan) {
     HOLDFAST_TRY(audit);
     server.audit = std::move(*audit);
   }
-  const auto client_tls = server.LoadTls(tls::Use::kServer, plan.client_tls);
+  const auto client_tls = server.LoadTls(tls::Use::kServer, config.client_tls);
   HOLDFAST_TRY(client_tls);
-  if (plan.verifies_peers && HoldsOnlyOwnAuthorities(plan.peer_tls->options.trusted_ca_file)) {
-    plan.runtime.member.peer_certificates_admit = true;
+  if (config.verifies_peers && HoldsOnlyOwnAuthorities(config.peer_tls->options.trusted_ca_file)) {
+    config.runtime.member.peer_certificates_admit = true;
   }
-  const auto peer_tls = server.LoadTls(tls::Use::kPeer, plan.peer_tls);
+  const auto peer_tls = server.LoadTls(tls::Use::kPeer, config.peer_tls);
   HOLDFAST_TRY(peer_tls);
   const TlsContext& peers = *peer_tls;
   if (peers) {
-    plan.runtime.ciphers = {[peers] { return peers->Accept(); },
-                            [peers](const std::string& host) { return peers->Connect(host); }};
+    config.runtime.ciphers = {[peers] { return peers->Accept(); },
+                              [peers](const std::string& host) { return peers->Connect(host); }};
   }
   TimedAudit audit(server.audit ? *server.audit : server.log());
   const auto started =
-      Runtime::Start(server.loop(), plan.runtime, plan.frontend, server.log(), audit);
+      Runtime::Start(server.loop(), config.runtime, config.server, server.log(), audit);
   HOLDFAST_TRY(started);
   Runtime& runtime = **started;
   if (peers) {
@@ -190,45 +190,45 @@ Status RunMember(const conf::Values& values, MemberPlan plan) {
       if (std::exchange(seen, peers->generation()) != peers->generation()) runtime.RecheckPeers();
     };
   }
-  HOLDFAST_TRY(server.Listen(plan, *client_tls, runtime.service(),
-                             "member " + Quoted(plan.runtime.member.name)));
+  HOLDFAST_TRY(server.Listen(config, *client_tls, runtime.service(),
+                             "member " + Quoted(config.runtime.member.name)));
   server.Run([&](std::function<void()> done) { runtime.Stop(std::move(done)); });
 }
 
 // Returns only if it cannot start.
-Status RunProxy(const ProxyPlan& plan) {
-  const auto made = NewServer(plan);
+Status RunProxy(const ProxyConfig& config) {
+  const auto made = NewServer(config);
   HOLDFAST_TRY(made);
   Server& server = **made;
-  const auto client_tls = server.LoadTls(tls::Use::kServer, plan.client_tls);
+  const auto client_tls = server.LoadTls(tls::Use::kServer, config.client_tls);
   HOLDFAST_TRY(client_tls);
-  const auto upstream_tls = server.LoadTls(tls::Use::kClient, plan.upstream_tls);
+  const auto upstream_tls = server.LoadTls(tls::Use::kClient, config.upstream_tls);
   HOLDFAST_TRY(upstream_tls);
-  const auto proxy = StartProxy(server.loop(), server.log(), plan.proxy, *upstream_tls);
-  HOLDFAST_TRY(server.Listen(plan, *client_tls, *proxy, "proxy " + Quoted(plan.proxy.name)));
+  const auto proxy = StartProxy(server.loop(), server.log(), config.proxy, *upstream_tls);
+  HOLDFAST_TRY(server.Listen(config, *client_tls, *proxy, "proxy " + Quoted(config.proxy.name)));
   server.Run([](const std::function<void()>& done) { done(); });
 }
 
-Outcome Check(const conf::Values& values, const ServerPlan& plan) {
-  for (const std::string& warning : plan.warnings) Complain(warning);
+Outcome Check(const conf::Values& values, const ServerConfig& config) {
+  for (const std::string& warning : config.warnings) Complain(warning);
   return Print(conf::Listing(values));
 }
 
 Outcome Serve(const conf::Values& values) {
-  auto plan = PlanMember(values, ThisHost());
-  HOLDFAST_TRY(plan);
-  if (values.Switch("check")) return Check(values, *plan);
-  return CannotStart(RunMember(values, std::move(*plan)).error());
+  auto config = ReadMemberConfig(values, ThisHost());
+  HOLDFAST_TRY(config);
+  if (values.Switch("check")) return Check(values, *config);
+  return CannotStart(RunMember(values, std::move(*config)).error());
 }
 
 Outcome Proxy(const conf::Values& values) {
-  auto plan = PlanProxy(values, ThisHost());
-  HOLDFAST_TRY(plan);
-  if (values.Switch("check")) return Check(values, *plan);
+  auto config = ReadProxyConfig(values, ThisHost());
+  HOLDFAST_TRY(config);
+  if (values.Switch("check")) return Check(values, *config);
   auto token = ReadToken(values);
   HOLDFAST_TRY(token);
-  plan->proxy.token = std::move(*token);
-  return CannotStart(RunProxy(*plan).error());
+  config->proxy.token = std::move(*token);
+  return CannotStart(RunProxy(*config).error());
 }
 
 constexpr auto kServerCommands = std::to_array<Command>({

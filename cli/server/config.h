@@ -16,25 +16,25 @@
 // no file and no socket.
 namespace holdfast::cli {
 // What members and proxies have in common.
-struct ServerPlan {
+struct ServerConfig {
   LogOptions log;
   GatewayOptions gateway;
-  std::optional<TlsPlan> client_tls;
+  std::optional<TlsConfig> client_tls;
   std::vector<std::string> warnings;
 };
 
-struct MemberPlan : ServerPlan {
+struct MemberConfig : ServerConfig {
   RuntimeOptions runtime;
-  ServerOptions frontend;
-  std::optional<TlsPlan> peer_tls;
+  ServerOptions server;
+  std::optional<TlsConfig> peer_tls;
   bool verifies_peers = false;  // Every peer URL demands a certificate from a trusted CA.
 };
 
-struct ProxyPlan : ServerPlan {
+struct ProxyConfig : ServerConfig {
   ProxyOptions proxy;
-  std::optional<TlsPlan> upstream_tls;
+  std::optional<TlsConfig> upstream_tls;
 };
 
-Result<MemberPlan> PlanMember(const conf::Values& values, const Host& host);
-Result<ProxyPlan> PlanProxy(const conf::Values& values, const Host& host);
+Result<MemberConfig> ReadMemberConfig(const conf::Values& values, const Host& host);
+Result<ProxyConfig> ReadProxyConfig(const conf::Values& values, const Host& host);
 }  // namespace holdfast::cli

@@ -7,7 +7,7 @@
 
 namespace holdfast::cli {
 namespace {
-constexpr Duration kLookInterval = 50ms;
+constexpr Duration kPollInterval = 50ms;
 constexpr Duration kProbeTimeout = 2s;
 
 // Empty if the service is healthy.
@@ -20,11 +20,11 @@ std::string HealthProblem(const feed::Query& probe) {
 }  // namespace
 
 Readiness::Readiness(Loop& loop, Service& service)
-    : service_(service), timer_(loop, [this] { Look(); }) {
+    : service_(service), timer_(loop, [this] { Poll(); }) {
   if (HasServiceManager()) timer_.Set(Now());
 }
 
-void Readiness::Look() {
+void Readiness::Poll() {
   if (probe_ != nullptr && (probe_->done() || Now() >= probe_->info().deadline)) {
     const std::string problem = HealthProblem(*probe_);
     std::exchange(probe_, nullptr)->Cancel();
@@ -40,7 +40,7 @@ void Readiness::Look() {
     probe_ = std::make_shared<feed::Query>(std::move(info), "", [] {});
     service_.Serve(probe_);
   }
-  timer_.Set(Now() + kLookInterval);
+  timer_.Set(Now() + kPollInterval);
 }
 
 void Readiness::Stopping() {

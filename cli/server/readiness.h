@@ -7,8 +7,7 @@
 
 namespace holdfast::cli {
 // Tells systemd once a member or a proxy can answer a linearizable read, and until then why it
-// cannot. So a restart returns when it is safe to go on to the next host. Without systemd it does
-// nothing.
+// cannot. `systemctl restart` therefore returns when it is safe to restart the next host.
 class Readiness {
  public:
   Readiness(Loop& loop, Service& service);
@@ -16,7 +15,7 @@ class Readiness {
   void Stopping();
 
  private:
-  void Look();
+  void Poll();
 
   Service& service_;
   Timer timer_;

@@ -15,14 +15,14 @@ struct PortFlags {
   std::string side;
 };
 
-std::optional<TlsPlan> PlanPort(const conf::Values& values, const PortFlags& port,
-                                const std::string& data_dir) {
-  TlsPlan plan{FromOneFlag(values.Text("tls")), {}, {}};
-  tls::Options& options = plan.options;
-  Override(options.cert_file, values, port.prefix + "cert-file");
-  Override(options.key_file, values, port.prefix + "key-file");
-  Override(options.trusted_ca_file, values, port.prefix + "trusted-ca-file");
-  Override(options.crl_file, values, port.side + "-crl-file");
+std::optional<TlsConfig> ReadPortTls(const conf::Values& values, const PortFlags& port,
+                                     const std::string& data_dir) {
+  TlsConfig config{TlsFilesAt(values.Text("tls")), {}, {}};
+  tls::Options& options = config.options;
+  OverrideIfGiven(options.cert_file, values, port.prefix + "cert-file");
+  OverrideIfGiven(options.key_file, values, port.prefix + "key-file");
+  OverrideIfGiven(options.trusted_ca_file, values, port.prefix + "trusted-ca-file");
+  OverrideIfGiven(options.crl_file, values, port.side + "-crl-file");
   if (!values.Text(port.side + "-crl-file").empty()) options.crl_may_be_absent = false;
   options.allowed_names = values.List(port.side + "-cert-allowed-cn");
   options.allowed_hosts = values.List(port.side + "-cert-allowed-hostname");
@@ -37,63 +37,64 @@ std::optional<TlsPlan> PlanPort(const conf::Values& values, const PortFlags& por
       values.Switch(port.prefix + "auto-tls")) {
     options.cert_file = data_dir + "/fixtures/" + port.side + "/cert.pem";
     options.key_file = data_dir + "/fixtures/" + port.side + "/key.pem";
-    plan.self_signed_hosts = {"localhost"};
-    plan.self_signed_lifetime = values.Number("self-signed-cert-validity") * 365 * 24h;
+    config.self_signed_hosts = {"localhost"};
+    config.self_signed_lifetime = values.Number("self-signed-cert-validity") * 365 * 24h;
   }
   const bool asked = !options.cert_file.empty() || !options.key_file.empty() ||
                      options.client_cert_auth || !options.crl_file.empty() ||
                      !options.allowed_names.empty() || !options.allowed_hosts.empty();
-  return asked ? std::optional(plan) : std::nullopt;
+  return asked ? std::optional(config) : std::nullopt;
 }
 }  // namespace
 
-std::optional<TlsPlan> PlanClientPortTls(const conf::Values& values, const std::string& data_dir) {
-  auto plan = PlanPort(values, {"", "client"}, data_dir);
-  if (!plan) return plan;
-  tls::Options& options = plan->options;
+std::optional<TlsConfig> ReadClientPortTls(const conf::Values& values,
+                                           const std::string& data_dir) {
+  auto config = ReadPortTls(values, {"", "client"}, data_dir);
+  if (!config) return config;
+  tls::Options& options = config->options;
   options.ignore_names = !values.Switch("client-cert-auth") &&
                          (values.Given("client-cert-auth") || values.Text("tls").empty());
   if (values.Switch("client-cert-optional") && !options.trusted_ca_file.empty()) {
     options.client_cert_auth = false;
   }
-  return plan;
+  return config;
 }
 
-std::optional<TlsPlan> PlanPeerTls(const conf::Values& values, const std::string& data_dir) {
-  auto plan = PlanPort(values, {"peer-", "peer"}, data_dir);
-  if (!plan) return plan;
-  tls::Options& options = plan->options;
+std::optional<TlsConfig> ReadPeerPortTls(const conf::Values& values, const std::string& data_dir) {
+  auto config = ReadPortTls(values, {"peer-", "peer"}, data_dir);
+  if (!config) return config;
+  tls::Options& options = config->options;
   options.client_cert_file = values.Text("peer-client-cert-file");
   options.client_key_file = values.Text("peer-client-key-file");
-  options.skip_verify = !plan->self_signed_hosts.empty() && options.trusted_ca_file.empty();
-  return plan;
+  options.skip_verify = !config->self_signed_hosts.empty() && options.trusted_ca_file.empty();
+  return config;
 }
 
 // TLS settings that no port uses would leave an operator believing in protection that is not there.
-Status MatchTls(std::optional<TlsPlan>& plan, const std::vector<Url>& listened,
-                const std::vector<Url>& advertised, std::string_view flag,
-                std::string_view prefix) {
+Status MatchTlsToUrls(std::optional<TlsConfig>& config, const std::vector<Url>& listened,
+                      const std::vector<Url>& advertised, std::string_view flag,
+                      std::string_view prefix) {
   if (std::ranges::none_of(listened, &Url::tls)) {
-    if (!plan) return {};
+    if (!config) return {};
     return UsageError(fmt::format(
         "there are TLS settings for --{}, but none of its URLs is https:// or unixs://", flag));
   }
-  if (!plan || plan->options.cert_file.empty()) {
+  if (!config || config->options.cert_file.empty()) {
     return UsageError(
         fmt::format("TLS on --{0} needs --tls, --{1}cert-file with --{1}key-file, or "
                     "--{1}auto-tls",
                     flag, prefix));
   }
-  if (plan->self_signed_hosts.empty()) return {};
+  if (config->self_signed_hosts.empty()) return {};
   for (const auto* urls : {&listened, &advertised}) {
     for (const Url& url : *urls) {
-      if (!url.unix_socket) plan->self_signed_hosts.push_back(url.host);
+      if (!url.unix_socket) config->self_signed_hosts.push_back(url.host);
     }
   }
   return {};
 }
 
-bool DemandsCertificates(const std::optional<TlsPlan>& tls, const std::vector<Url>& urls) {
+bool DemandsCertificates(const std::optional<TlsConfig>& tls, const std::vector<Url>& urls) {
   return tls && tls->options.client_cert_auth && std::ranges::all_of(urls, &Url::tls);
 }
 }  // namespace holdfast::cli

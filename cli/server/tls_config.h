@@ -9,7 +9,7 @@
 
 // The TLS of a listening port, from etcd's flags for it.
 namespace holdfast::cli {
-struct TlsPlan {
+struct TlsConfig {
   tls::Options options;
   // With auto-TLS, the files are first to be made for these hosts.
   std::vector<std::string> self_signed_hosts;
@@ -17,13 +17,14 @@ struct TlsPlan {
 };
 
 // Each is empty if the settings ask for no TLS on that port.
-std::optional<TlsPlan> PlanClientPortTls(const conf::Values& values, const std::string& data_dir);
-std::optional<TlsPlan> PlanPeerTls(const conf::Values& values, const std::string& data_dir);
+std::optional<TlsConfig> ReadClientPortTls(const conf::Values& values, const std::string& data_dir);
+std::optional<TlsConfig> ReadPeerPortTls(const conf::Values& values, const std::string& data_dir);
 
 // Fails unless the port has TLS settings exactly when one of its URLs uses TLS. Adds the hosts of
 // the URLs to those of a self-signed certificate. `flag` and `prefix` are for the error's text.
-Status MatchTls(std::optional<TlsPlan>& plan, const std::vector<Url>& listened,
-                const std::vector<Url>& advertised, std::string_view flag, std::string_view prefix);
+Status MatchTlsToUrls(std::optional<TlsConfig>& config, const std::vector<Url>& listened,
+                      const std::vector<Url>& advertised, std::string_view flag,
+                      std::string_view prefix);
 // Whether every caller at these URLs must show a trusted certificate.
-bool DemandsCertificates(const std::optional<TlsPlan>& tls, const std::vector<Url>& urls);
+bool DemandsCertificates(const std::optional<TlsConfig>& tls, const std::vector<Url>& urls);
 }  // namespace holdfast::cli

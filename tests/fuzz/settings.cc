@@ -16,17 +16,17 @@ bool Accepted(const Result<Value>& result) {
   return result.ok();
 }
 
-// Planning opens no file and no socket.
-void Plan(const conf::Sources& sources) {
+// Reading a configuration opens no file and no socket.
+void ReadConfigs(const conf::Sources& sources) {
   const cli::Host host{"here", [](const std::string& /*towards*/) { return "127.0.0.1"; }};
   if (const auto values = conf::Read(cli::ServeTable(), sources); Accepted(values)) {
-    const Result<cli::MemberPlan> plan = cli::PlanMember(*values, host);
+    const Result<cli::MemberConfig> config = cli::ReadMemberConfig(*values, host);
     // A member cannot start without one.
-    HOLDFAST_CHECK(!Accepted(plan) || !plan->runtime.member.peer_urls.empty());
+    HOLDFAST_CHECK(!Accepted(config) || !config->runtime.member.peer_urls.empty());
   }
   if (const auto values = conf::Read(cli::ProxyTable(), sources); Accepted(values)) {
-    const Result<cli::ProxyPlan> plan = cli::PlanProxy(*values, host);
-    HOLDFAST_CHECK(!Accepted(plan) || !plan->proxy.endpoints.empty());
+    const Result<cli::ProxyConfig> config = cli::ReadProxyConfig(*values, host);
+    HOLDFAST_CHECK(!Accepted(config) || !config->proxy.endpoints.empty());
   }
 }
 
@@ -43,7 +43,7 @@ void FuzzFlags(std::string_view input) {
       sources.arguments.emplace_back(line);
     }
   }
-  Plan(sources);
+  ReadConfigs(sources);
 }
 
 const Target flags("flags", FuzzFlags, [] {
@@ -55,7 +55,7 @@ const Target flags("flags", FuzzFlags, [] {
       for (const conf::Setting& setting : group.settings) {
         const std::string flag = "--" + std::string(setting.name) + "=";
         if (setting.support != conf::Support::kHonoured) continue;
-        seeds.push_back(flag + std::string(setting.fallback));
+        seeds.push_back(flag + std::string(setting.default_value));
         if (setting.kind == conf::Kind::kNumber) seeds.push_back(flag + "9223372036854775807");
       }
     }
@@ -66,7 +66,7 @@ const Target flags("flags", FuzzFlags, [] {
 void FuzzYaml(std::string_view input) {
   const std::string path = ScratchPath("settings.yaml");
   std::ofstream(path) << input;
-  Plan({{"--config-file", path}, {}, {}});
+  ReadConfigs({{"--config-file", path}, {}, {}});
 }
 
 const Target yaml("yaml", FuzzYaml, [] {

@@ -13,7 +13,7 @@ struct CpuSources {
   std::vector<std::int64_t> pids;  // On this machine.
 };
 
-// The seconds of each source, in order. Runs the loop, so not from inside it.
+// Returns the seconds of each source, in order. It runs the loop, so no callback may call it.
 Result<std::vector<double>> ReadServerCpu(Loop& loop, const client::ClientOptions& options,
                                           const CpuSources& sources);
 // The sum of what each used between two readings. Fails if one has started again.

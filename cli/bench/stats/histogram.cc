@@ -40,7 +40,7 @@ void Histogram::Merge(const Histogram& other) {
 }
 
 Duration Histogram::Quantile(double share) const {
-  // Less a hair, or rounding could make 99.9% of 1,000 more than 999.
+  // Without the small subtraction, rounding could make 99.9% of 1,000 more than 999.
   const double rank = std::max(1.0, std::ceil(share * static_cast<double>(count_) - 1e-6));
   std::int64_t seen = 0;
   for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket) {

@@ -3,7 +3,7 @@
 #include "core/api/errors.h"
 
 namespace holdfast::cli::bench {
-void Tally::Count(Operation& operation, Duration time, const Status& status) {
+void PhaseStats::Count(Operation& operation, Duration time, const Status& status) {
   if (status.ok()) {
     ++operation.done;
     operation.times.Add(time);
@@ -18,7 +18,7 @@ void Tally::Count(Operation& operation, Duration time, const Status& status) {
   }
 }
 
-void Tally::CountError(const Error& error, std::int64_t times) {
+void PhaseStats::CountError(const Error& error, std::int64_t times) {
   if (!first_error) first_error = error;
   error_count += times;
   const std::string message = error.ToString();
@@ -26,7 +26,7 @@ void Tally::CountError(const Error& error, std::int64_t times) {
   errors[has_room ? message : "other errors"] += times;
 }
 
-Tally::Operation Tally::AllRequests() const {
+PhaseStats::Operation PhaseStats::AllRequests() const {
   Operation all;
   for (const auto& [name, operation] : requests) {
     all.done += operation.done;

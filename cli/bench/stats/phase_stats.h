@@ -10,7 +10,7 @@
 
 namespace holdfast::cli::bench {
 // What happened in one phase of a run. Names of operations must be string literals.
-struct Tally {
+struct PhaseStats {
   struct Operation {
     std::int64_t done = 0;
     std::int64_t failed = 0;
@@ -27,12 +27,12 @@ struct Tally {
 
   std::map<std::string_view, Operation> requests;
   // What goes on beside the load, and is left out of its totals: watch events and compactions.
-  std::map<std::string_view, Operation> besides;
+  std::map<std::string_view, Operation> background;
   std::map<std::string, std::int64_t> errors;
   std::optional<Error> first_error;
   std::int64_t error_count = 0;
   std::int64_t conflicts = 0;  // Compare-and-swaps that lost a race, which is not an error.
   Duration elapsed{};
-  std::string cut_short;  // Why the phase ended early, if it did.
+  std::string early_end_reason;  // Why the phase ended early, if it did.
 };
 }  // namespace holdfast::cli::bench

@@ -9,12 +9,12 @@
 
 namespace holdfast::cli::bench {
 namespace {
-using Operation = Tally::Operation;
+using Operation = PhaseStats::Operation;
 
-double Seconds(const Tally& tally) { return std::max(tally.elapsed, 1us) / 1.0s; }
+double Seconds(const PhaseStats& stats) { return std::max(stats.elapsed, 1us) / 1.0s; }
 
-double PerSecond(const Operation& operation, const Tally& tally) {
-  return static_cast<double>(operation.done) / Seconds(tally);
+double PerSecond(const Operation& operation, const PhaseStats& stats) {
+  return static_cast<double>(operation.done) / Seconds(stats);
 }
 
 double MicrosecondsEach(double cpu_seconds, const Operation& all) {
@@ -23,41 +23,42 @@ double MicrosecondsEach(double cpu_seconds, const Operation& all) {
 
 std::string Milliseconds(Duration time) { return fmt::format("{:.3f}", time / 1.0ms); }
 
-Row RowOf(std::string_view name, const Operation& operation, const Tally& tally) {
+Row RowOf(std::string_view name, const Operation& operation, const PhaseStats& stats) {
   const Histogram& times = operation.times;
   return {std::string(name),
           std::to_string(operation.done),
           std::to_string(operation.failed),
-          fmt::format("{:.0f}", PerSecond(operation, tally)),
+          fmt::format("{:.0f}", PerSecond(operation, stats)),
           Milliseconds(times.Quantile(0.5)),
           Milliseconds(times.Quantile(0.99)),
           Milliseconds(times.Quantile(0.999)),
           Milliseconds(times.longest())};
 }
 
-std::string CpuText(double cpu_seconds, const Tally& tally) {
-  const Operation all = tally.AllRequests();
-  const std::string share = fmt::format("{:.1f}% of a core", cpu_seconds * 100 / Seconds(tally));
+std::string CpuText(double cpu_seconds, const PhaseStats& stats) {
+  const Operation all = stats.AllRequests();
+  const std::string share = fmt::format("{:.1f}% of a core", cpu_seconds * 100 / Seconds(stats));
   if (all.done == 0) return share;
   return fmt::format("{:.1f} us a request, {}", MicrosecondsEach(cpu_seconds, all), share);
 }
 
 std::string Text(const Summary& summary, Format format) {
-  const Tally& tally = summary.tally;
+  const PhaseStats& stats = summary.stats;
   Grid grid{{"OPERATION", "DONE", "FAILED", "PER SECOND", "P50 MS", "P99 MS", "P99.9 MS", "MAX MS"},
             {}};
-  for (const auto& [name, each] : tally.requests) grid.rows.push_back(RowOf(name, each, tally));
-  if (tally.requests.size() > 1) grid.rows.push_back(RowOf("all", tally.AllRequests(), tally));
-  for (const auto& [name, each] : tally.besides) grid.rows.push_back(RowOf(name, each, tally));
+  for (const auto& [name, each] : stats.requests) grid.rows.push_back(RowOf(name, each, stats));
+  if (stats.requests.size() > 1) grid.rows.push_back(RowOf("all", stats.AllRequests(), stats));
+  for (const auto& [name, each] : stats.background) grid.rows.push_back(RowOf(name, each, stats));
 
-  Grid facts{{}, {{"time", fmt::format("{:.2f} s", Seconds(tally))}}};
+  Grid facts{{}, {{"time", fmt::format("{:.2f} s", Seconds(stats))}}};
   const Result<double>& server = summary.server_cpu_seconds;
-  facts.rows.push_back({"server CPU", server.ok() ? CpuText(*server, tally)
+  facts.rows.push_back({"server CPU", server.ok() ? CpuText(*server, stats)
                                                   : "unknown: " + server.error().ToString()});
-  facts.rows.push_back({"generator CPU", CpuText(summary.own_cpu_seconds, tally)});
-  if (tally.conflicts > 0) facts.rows.push_back({"conflicts", std::to_string(tally.conflicts)});
-  if (!tally.cut_short.empty()) facts.rows.push_back({"ended early", tally.cut_short});
-  for (const auto& [message, count] : tally.errors) {
+  facts.rows.push_back({"generator CPU", CpuText(summary.own_cpu_seconds, stats)});
+  if (stats.conflicts > 0) facts.rows.push_back({"conflicts", std::to_string(stats.conflicts)});
+  if (!stats.early_end_reason.empty())
+    facts.rows.push_back({"ended early", stats.early_end_reason});
+  for (const auto& [message, count] : stats.errors) {
     facts.rows.push_back({"error", fmt::format("{} x {}", count, message)});
   }
   return (grid.rows.empty() ? "" : Render(grid, format) + "\n") + Render(facts, format);
@@ -89,12 +90,12 @@ class Object {
   std::string members_;
 };
 
-std::string JsonOf(const Operation& operation, const Tally& tally) {
+std::string JsonOf(const Operation& operation, const PhaseStats& stats) {
   const Histogram& times = operation.times;
   return Object()
       .Count("done", operation.done)
       .Count("failed", operation.failed)
-      .Real("per_second", PerSecond(operation, tally))
+      .Real("per_second", PerSecond(operation, stats))
       .Raw("p50_ms", Milliseconds(times.Quantile(0.5)))
       .Raw("p99_ms", Milliseconds(times.Quantile(0.99)))
       .Raw("p999_ms", Milliseconds(times.Quantile(0.999)))
@@ -102,32 +103,32 @@ std::string JsonOf(const Operation& operation, const Tally& tally) {
       .Json();
 }
 
-std::string CpuJson(const Result<double>& seconds, const Tally& tally) {
+std::string CpuJson(const Result<double>& seconds, const PhaseStats& stats) {
   if (!seconds.ok()) return Object().String("unknown", seconds.error().ToString()).Json();
   Object cpu;
-  cpu.Real("seconds", *seconds).Real("cores", *seconds / Seconds(tally));
-  const Operation all = tally.AllRequests();
+  cpu.Real("seconds", *seconds).Real("cores", *seconds / Seconds(stats));
+  const Operation all = stats.AllRequests();
   if (all.done > 0) cpu.Real("us_per_request", MicrosecondsEach(*seconds, all));
   return cpu.Json();
 }
 
 std::string Json(const Summary& summary) {
-  const Tally& tally = summary.tally;
+  const PhaseStats& stats = summary.stats;
   Object operations;
-  for (const auto& [name, each] : tally.requests) operations.Raw(name, JsonOf(each, tally));
-  for (const auto& [name, each] : tally.besides) operations.Raw(name, JsonOf(each, tally));
+  for (const auto& [name, each] : stats.requests) operations.Raw(name, JsonOf(each, stats));
+  for (const auto& [name, each] : stats.background) operations.Raw(name, JsonOf(each, stats));
   Object errors;
-  for (const auto& [message, count] : tally.errors) errors.Count(Printable(message), count);
+  for (const auto& [message, count] : stats.errors) errors.Count(Printable(message), count);
   Object all;
   all.String("workload", summary.workload)
-      .Real("seconds", Seconds(tally))
-      .Raw("requests", JsonOf(tally.AllRequests(), tally))
+      .Real("seconds", Seconds(stats))
+      .Raw("requests", JsonOf(stats.AllRequests(), stats))
       .Raw("operations", operations.Json())
-      .Raw("server_cpu", CpuJson(summary.server_cpu_seconds, tally))
-      .Raw("generator_cpu", CpuJson(summary.own_cpu_seconds, tally))
-      .Count("conflicts", tally.conflicts)
+      .Raw("server_cpu", CpuJson(summary.server_cpu_seconds, stats))
+      .Raw("generator_cpu", CpuJson(summary.own_cpu_seconds, stats))
+      .Count("conflicts", stats.conflicts)
       .Raw("errors", errors.Json());
-  if (!tally.cut_short.empty()) all.String("ended_early", tally.cut_short);
+  if (!stats.early_end_reason.empty()) all.String("ended_early", stats.early_end_reason);
   return all.Json() + "\n";
 }
 }  // namespace

@@ -9,7 +9,7 @@ namespace holdfast::cli::bench {
 // The outcome of a run, as docs/benchmark.md describes it.
 struct Summary {
   std::string_view workload;
-  Tally tally;
+  PhaseStats stats;
   Result<double> server_cpu_seconds;  // Or why it is not known.
   double own_cpu_seconds;
 };

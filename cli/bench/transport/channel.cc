@@ -15,9 +15,9 @@ constexpr std::size_t kPrefixBytes = std::tuple_size_v<gateway::FramePrefix>;
 constexpr std::int64_t kMaxTimeoutNumber = 99'999'999;
 
 // Joins a Call to its stream.
-class Exchange final : public Http2Client::Stream, public CallListener {
+class GrpcStream final : public Http2Client::Stream, public CallListener {
  public:
-  Exchange(Http2Client& client, CallPtr call) : client_(client), call_(std::move(call)) {}
+  GrpcStream(Http2Client& client, CallPtr call) : client_(client), call_(std::move(call)) {}
 
   void Write(std::string_view message, bool last) {
     const gateway::FramePrefix prefix = gateway::PrefixFor(message.size());
@@ -66,9 +66,9 @@ class Exchange final : public Http2Client::Stream, public CallListener {
     input_.reserve(size);
   }
 
-  void OnEnd(const Status& status) override { call_->Finish(status.ok() ? Verdict() : status); }
+  void OnEnd(const Status& status) override { call_->Finish(status.ok() ? FinalStatus() : status); }
 
-  Status Verdict() {
+  Status FinalStatus() {
     if (!code_) return Error(Code::kInternal, "the answer has no gRPC status");
     if (*code_ != Code::kOk) return Error(*code_, std::move(message_), std::move(detail_));
     const bool unary = InfoOf(call_->info().method).shape == CallShape::kUnary;
@@ -100,9 +100,9 @@ Channel::Channel(Loop& loop, const client::ClientOptions& options, Url url)
       timeout_text_(
           std::to_string(std::clamp<std::int64_t>(options.timeout / 1ms, 1, kMaxTimeoutNumber)) +
           "m"),
-      reaper_(loop, [this] {
+      cleanup_timer_(loop, [this] {
         std::erase_if(retired_, [](const auto& client) { return client->idle(); });
-        if (!retired_.empty()) reaper_.Set(Now() + 100ms);
+        if (!retired_.empty()) cleanup_timer_.Set(Now() + 100ms);
       }) {}
 
 Http2Client& Channel::Connect() {
@@ -110,7 +110,7 @@ Http2Client& Channel::Connect() {
   if (current_ != nullptr) {
     // This may be inside one of its callbacks, so even an idle one goes later.
     retired_.push_back(std::move(current_));
-    reaper_.Set(Now());
+    cleanup_timer_.Set(Now());
   }
   current_ = std::make_unique<Http2Client>(loop_, options_, url_);
   return *current_;
@@ -125,9 +125,9 @@ void Channel::Serve(CallPtr call) {
 
   const MethodInfo& method = InfoOf(info.method);
   Http2Client& client = Connect();
-  const auto exchange = std::make_shared<Exchange>(client, call);
-  client.Open(exchange, "POST", method.path, headers, info.deadline);
-  call->Listen(exchange);
-  if (method.shape != CallShape::kBothStream) exchange->Write(call->request(), /*last=*/true);
+  const auto stream = std::make_shared<GrpcStream>(client, call);
+  client.Open(stream, "POST", method.path, headers, info.deadline);
+  call->Listen(stream);
+  if (method.shape != CallShape::kBothStream) stream->Write(call->request(), /*last=*/true);
 }
 }  // namespace holdfast::cli::bench

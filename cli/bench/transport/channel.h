@@ -29,6 +29,6 @@ class Channel final : public Service {
   std::string timeout_text_;
   std::unique_ptr<Http2Client> current_;
   std::vector<std::unique_ptr<Http2Client>> retired_;  // Until their last calls have ended.
-  Timer reaper_;
+  Timer cleanup_timer_;
 };
 }  // namespace holdfast::cli::bench

@@ -8,7 +8,7 @@
 #include "core/api/parse.h"
 
 namespace holdfast::cli::bench {
-Links::Links(Loop& loop, const client::ClientOptions& options, std::size_t count)
+ConnectionPool::ConnectionPool(Loop& loop, const client::ClientOptions& options, std::size_t count)
     : options_(options), credentials_(WithToken(options.token)) {
   for (std::size_t i = 0; i < std::max(count, options.endpoints.size()); ++i) {
     const Url& url = options.endpoints[i % options.endpoints.size()];
@@ -16,25 +16,27 @@ Links::Links(Loop& loop, const client::ClientOptions& options, std::size_t count
   }
 }
 
-Links::~Links() {
+ConnectionPool::~ConnectionPool() {
   if (login_ != nullptr) login_->Cancel();
 }
 
-bool Links::uses_password() const { return options_.token.empty() && !options_.user.empty(); }
+bool ConnectionPool::uses_password() const {
+  return options_.token.empty() && !options_.user.empty();
+}
 
-std::string Links::LoginMessage() const {
+std::string ConnectionPool::LoginMessage() const {
   etcdserverpb::AuthenticateRequest request;
   request.set_name(options_.user);
   request.set_password(options_.password);
   return request.SerializeAsString();
 }
 
-void Links::AcceptLogin(std::string_view answer) {
+void ConnectionPool::AcceptLogin(std::string_view answer) {
   etcdserverpb::AuthenticateResponse response;
   if (ParseMessage(answer, response).ok()) credentials_ = WithToken(response.token());
 }
 
-Status Links::LogIn(client::Client& client) {
+Status ConnectionPool::LogIn(client::Client& client) {
   if (!uses_password()) return {};
   const auto answer = client.Ask(Method::kAuthenticate, LoginMessage());
   if (!answer.ok() && answer.error() == errors::kAuthNotEnabled) return {};
@@ -43,21 +45,21 @@ Status Links::LogIn(client::Client& client) {
   return {};
 }
 
-void Links::LogInAgain() {
+void ConnectionPool::LogInAgain() {
   if (!uses_password() || (login_ != nullptr && !login_->done())) return;
   // If it fails, the load goes on failing, which is counted and comes back here.
   login_ = Start(Method::kAuthenticate, LoginMessage(), Now() + options_.timeout,
                  {[this](std::string_view answer) { AcceptLogin(answer); }, [](const Status&) {}});
 }
 
-CallPtr Links::Start(Method method, std::string request, Instant deadline,
-                     feed::LocalCall::Handlers handlers) {
+CallPtr ConnectionPool::Start(Method method, std::string request, Instant deadline,
+                              feed::LocalCall::Handlers handlers) {
   CallInfo info = feed::InfoFor(
       method, method == Method::kAuthenticate ? std::make_shared<Credentials>() : credentials_);
   info.deadline = deadline;
   auto call =
       std::make_shared<feed::LocalCall>(std::move(info), std::move(request), std::move(handlers));
-  channels_[turn_++ % channels_.size()]->Serve(call);
+  channels_[next_channel_++ % channels_.size()]->Serve(call);
   return call;
 }
 }  // namespace holdfast::cli::bench

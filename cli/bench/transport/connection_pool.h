@@ -8,13 +8,13 @@
 #include "core/feed/local_call.h"
 
 namespace holdfast::cli::bench {
-// The connections that carry the load, dealt out over the endpoints and used in turn. Unlike a
+// The connections that carry the load, spread over the endpoints and used in turn. Unlike a
 // Client it never tries a call again or elsewhere, so that every failure is seen.
-class Links {
+class ConnectionPool {
  public:
   // Makes `count` connections, or one for each endpoint if that is more.
-  Links(Loop& loop, const client::ClientOptions& options, std::size_t count);
-  ~Links();
+  ConnectionPool(Loop& loop, const client::ClientOptions& options, std::size_t count);
+  ~ConnectionPool();
 
   // If there is a user and no token, trades the password for one. Not from inside the loop.
   Status LogIn(client::Client& client);
@@ -35,7 +35,7 @@ class Links {
   const client::ClientOptions& options_;
   std::shared_ptr<const Credentials> credentials_;
   CallPtr login_;
-  std::size_t turn_ = 0;
+  std::size_t next_channel_ = 0;
   std::vector<std::unique_ptr<Service>> channels_;
 };
 }  // namespace holdfast::cli::bench

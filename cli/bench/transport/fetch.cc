@@ -22,8 +22,8 @@ class Response final : public Http2Client::Stream, public Connection::Handler {
   Result<std::string> Await(Duration timeout) {
     Timer timer(loop_, [this] { OnEnd(errors::kDeadlineExceeded); });
     timer.Set(Now() + timeout);
-    while (!ending_) loop_.Run();
-    HOLDFAST_TRY(*ending_);
+    while (!result_) loop_.Run();
+    HOLDFAST_TRY(*result_);
     if (status_ != "200") return Error(Code::kUnavailable, "HTTP status " + Quoted(status_));
     return std::move(body_);
   }
@@ -39,7 +39,7 @@ class Response final : public Http2Client::Stream, public Connection::Handler {
   }
 
   void OnEnd(const Status& status) override {
-    if (!ending_) ending_ = status;
+    if (!result_) result_ = status;
     loop_.Stop();
   }
 
@@ -59,7 +59,7 @@ class Response final : public Http2Client::Stream, public Connection::Handler {
   Loop& loop_;
   std::string status_;
   std::string body_;
-  std::optional<Status> ending_;
+  std::optional<Status> result_;
 };
 }  // namespace
 

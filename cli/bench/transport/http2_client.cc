@@ -92,7 +92,7 @@ Http2Client::Http2Client(Loop& loop, const client::ClientOptions& options, const
       url_(url),
       authority_(url.unix_socket ? "localhost" : url.Address()),
       connection_(Dial(loop, url)),
-      dial_timer_(loop, [this] { Break("no answer"); }),
+      dial_timer_(loop, [this] { Fail("no answer"); }),
       deadline_timer_(loop, [this] { ExpireStreams(); }) {
   nghttp2_session_callbacks* callbacks = nullptr;
   nghttp2_option* option = nullptr;
@@ -175,8 +175,8 @@ void Http2Client::Flush() {
   ssize_t size = 0;
   while ((size = nghttp2_session_mem_send(session_, &bytes)) > 0)
     connection_->Write(View(bytes, size));
-  if (size < 0) return Break(nghttp2_strerror(static_cast<int>(size)));
-  if (nghttp2_session_want_read(session_) == 0) Break("HTTP/2 has ended on it");
+  if (size < 0) return Fail(nghttp2_strerror(static_cast<int>(size)));
+  if (nghttp2_session_want_read(session_) == 0) Fail("HTTP/2 has ended on it");
 }
 
 void Http2Client::OnOpen() {
@@ -188,13 +188,13 @@ void Http2Client::OnOpen() {
 void Http2Client::OnData(std::string_view bytes) {
   const ssize_t result = nghttp2_session_mem_recv(
       session_, reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
-  if (result < 0) return Break(nghttp2_strerror(static_cast<int>(result)));
+  if (result < 0) return Fail(nghttp2_strerror(static_cast<int>(result)));
   FlushLater();
 }
 
-void Http2Client::OnClosed(const Error& why) { Break(why.ToString()); }
+void Http2Client::OnClosed(const Error& why) { Fail(why.ToString()); }
 
-void Http2Client::Break(const std::string& cause) {
+void Http2Client::Fail(const std::string& cause) {
   connection_.reset();
   dial_timer_.Set(kNever);
   const Error error =

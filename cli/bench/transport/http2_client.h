@@ -44,12 +44,12 @@ class Http2Client final : private Connection::Handler {
   Http2Client(Loop& loop, const client::ClientOptions& options, const Url& url);
   ~Http2Client() override;
 
-  // It must be usable(). The deadline is noticed within kDeadlineStep.
+  // The client must be usable(). The deadline is noticed within kDeadlineStep.
   void Open(std::shared_ptr<Stream> stream, std::string_view method, std::string_view path,
             std::span<const Header> headers, Instant deadline);
   // Adds to the request's body, which the caller bounds. `last` ends it.
   void Write(Stream& stream, std::string_view prefix, std::string_view bytes, bool last);
-  // It hears no more.
+  // The stream gets no further callback.
   void Cancel(Stream& stream);
 
   // False once it has broken, or the server wants no more requests on it.
@@ -68,7 +68,7 @@ class Http2Client final : private Connection::Handler {
   void FlushLater();
   void Flush();
   void ExpireStreams();
-  void Break(const std::string& cause);
+  void Fail(const std::string& cause);
 
   Loop& loop_;
   Url url_;

@@ -30,10 +30,10 @@ void Compactor::ReadRevision() {
     if (const auto page = ReadPage(answer); page.ok()) seen_ = page->revision;
   };
   const auto on_end = [this](const Status& status) {
-    if (!status.ok()) bench_.driver.tally().CountError(status.error());
+    if (!status.ok()) bench_.driver.stats().CountError(status.error());
   };
-  reading_ = bench_.links.Start(Method::kRange, GetMessage(bench_.data.shape().root, false),
-                                Now() + bench_.session.options.timeout, {on_answer, on_end});
+  reading_ = bench_.connections.Start(Method::kRange, GetMessage(bench_.data.shape().root, false),
+                                      Now() + bench_.session.options.timeout, {on_answer, on_end});
 }
 
 void Compactor::Compact() {
@@ -43,11 +43,11 @@ void Compactor::Compact() {
   const auto on_end = [this, sent = Now()](const Status& status) {
     // Somebody else has compacted that far, which is as good.
     const bool beaten = !status.ok() && status.error() == errors::kCompacted;
-    Tally& tally = bench_.driver.tally();
-    tally.Count(tally.besides["compaction"], Now() - sent, beaten ? Status() : status);
+    PhaseStats& stats = bench_.driver.stats();
+    stats.Count(stats.background["compaction"], Now() - sent, beaten ? Status() : status);
   };
-  compacting_ =
-      bench_.links.Start(Method::kCompact, std::move(request),
-                         Now() + bench_.session.options.timeout, {[](std::string_view) {}, on_end});
+  compacting_ = bench_.connections.Start(Method::kCompact, std::move(request),
+                                         Now() + bench_.session.options.timeout,
+                                         {[](std::string_view) {}, on_end});
 }
 }  // namespace holdfast::cli::bench

@@ -23,9 +23,9 @@ double Fraction(Random& random) {
 DataSet::DataSet(Shape shape)
     : shape_(std::move(shape)),
       zipf_span_(std::pow(static_cast<double>(shape_.keys + 1), kZipfPower) - 1) {
-  shape_.most_bytes = std::max(shape_.most_bytes, shape_.least_bytes);
+  shape_.max_bytes = std::max(shape_.max_bytes, shape_.min_bytes);
   Random random(1);
-  while (noise_.size() < kValueStarts + shape_.most_bytes) AppendFixed(noise_, random.Next());
+  while (noise_.size() < kValueStarts + shape_.max_bytes) AppendFixed(noise_, random.Next());
 }
 
 std::string DataSet::KeyAt(std::uint32_t position) const {
@@ -42,10 +42,10 @@ std::string DataSet::Key(std::int64_t number) const {
 
 std::string_view DataSet::Value(std::int64_t number) const {
   Random random(number);
-  std::int64_t size = shape_.least_bytes;
-  if (shape_.most_bytes > size) {
+  std::int64_t size = shape_.min_bytes;
+  if (shape_.max_bytes > size) {
     const double least = static_cast<double>(std::max<std::int64_t>(size, 1));
-    const double most = static_cast<double>(shape_.most_bytes);
+    const double most = static_cast<double>(shape_.max_bytes);
     size = std::llround(least / (1 - Fraction(random) * (1 - least / most)));
   }
   return std::string_view(noise_).substr(random.Below(kValueStarts), size);

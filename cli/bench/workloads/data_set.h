@@ -14,9 +14,9 @@ class DataSet {
   struct Shape {
     std::string root;  // Ends in '/'. Nothing is read or written outside it.
     std::int64_t keys = 1;
-    std::int64_t least_bytes = 0;
-    // If above least_bytes, sizes follow a power law: ten times as large is ten times as rare.
-    std::int64_t most_bytes = 0;
+    std::int64_t min_bytes = 0;
+    // If above min_bytes, sizes follow a power law: ten times as large is ten times as rare.
+    std::int64_t max_bytes = 0;
     bool skewed = false;
   };
   static constexpr std::int64_t kMaxKeys = std::int64_t{1} << 32;

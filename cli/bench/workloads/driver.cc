@@ -16,32 +16,32 @@ constexpr ErrorKind kNeverSent{Code::kDeadlineExceeded,
 constexpr int kSendsPerTurn = 1024;
 }  // namespace
 
-struct Driver::Flight {
-  Tally::Operation* operation;
+struct Driver::PendingRequest {
+  PhaseStats::Operation* operation;
   Instant due;
   std::function<Status(std::string_view)> check;
-  const ErrorKind* harmless;
-  Status verdict;
+  const ErrorKind* ignored_error;
+  Status check_result;
 };
 
-Driver::Driver(Loop& loop, Links& links, Progress& progress, Limits limits)
+Driver::Driver(Loop& loop, ConnectionPool& connections, Progress& progress, Limits limits)
     : loop_(loop),
-      links_(links),
+      connections_(connections),
       progress_(progress),
       limits_(limits),
       send_timer_(loop, [this] { SendDue(); }),
       progress_timer_(loop, [this] { ShowProgress(); }) {}
 
-void Driver::Run(std::string_view label, Purpose purpose, const Pace& pace,
+void Driver::Run(std::string_view label, Purpose purpose, const LoadLimits& load,
                  std::function<Request()> next) {
   label_ = label;
   purpose_ = purpose;
-  pace_ = pace;
+  load_ = load;
   next_ = std::move(next);
-  tally_ = {};
-  if (interrupted_ && purpose != Purpose::kCleanUp) return CutShort("interrupted");
+  stats_ = {};
+  if (interrupted_ && purpose != Purpose::kCleanUp) return EndEarly("interrupted");
   if (purpose == Purpose::kMeasure) progress_.Show(label_);
-  schedule_.emplace(pace, Now());
+  schedule_.emplace(load, Now());
   progress_timer_.Set(Now() + 1s);
   send_timer_.Set(Now());
   while (schedule_) loop_.Run();
@@ -50,11 +50,12 @@ void Driver::Run(std::string_view label, Purpose purpose, const Pace& pace,
   progress_.Clear();
 }
 
-Status Driver::Complete(std::string_view label, Purpose purpose, const Pace& pace,
+Status Driver::Complete(std::string_view label, Purpose purpose, const LoadLimits& load,
                         std::function<Request()> next) {
-  Run(label, purpose, pace, std::move(next));
-  if (tally_.first_error) return *tally_.first_error;
-  if (!tally_.cut_short.empty()) return Error(Code::kCancelled, label_, tally_.cut_short);
+  Run(label, purpose, load, std::move(next));
+  if (stats_.first_error) return *stats_.first_error;
+  if (!stats_.early_end_reason.empty())
+    return Error(Code::kCancelled, label_, stats_.early_end_reason);
   return {};
 }
 
@@ -71,26 +72,26 @@ bool Driver::Await(const std::function<bool()>& condition) {
 void Driver::Interrupt() {
   interrupted_ = true;
   if (!schedule_ || purpose_ == Purpose::kCleanUp) return;
-  CutShort("interrupted");
+  EndEarly("interrupted");
   SendDue();
 }
 
-void Driver::CutShort(std::string why) {
-  if (tally_.cut_short.empty()) tally_.cut_short = std::move(why);
+void Driver::EndEarly(std::string why) {
+  if (stats_.early_end_reason.empty()) stats_.early_end_reason = std::move(why);
 }
 
 void Driver::SendDue() {
   for (int sends = 0; schedule_; ++sends) {
     const Instant now = Now();
-    const Instant due = tally_.cut_short.empty() ? schedule_->Due(now) : kNever;
+    const Instant due = stats_.early_end_reason.empty() ? schedule_->Due(now) : kNever;
     if (due == kNever) {
       if (in_flight_ > 0) return;
-      tally_.elapsed = now - schedule_->start();
+      stats_.elapsed = now - schedule_->start();
       schedule_.reset();
       return loop_.Stop();
     }
-    if (pace_.in_flight == 0) return send_timer_.Set(schedule_->end());
-    if (in_flight_ == pace_.in_flight) return;
+    if (load_.in_flight == 0) return send_timer_.Set(schedule_->end());
+    if (in_flight_ == load_.in_flight) return;
     if (due > now || sends == kSendsPerTurn) return send_timer_.Set(due);
     schedule_->Advance();
     Send(next_(), due);
@@ -98,34 +99,35 @@ void Driver::SendDue() {
 }
 
 void Driver::Send(Request request, Instant due) {
-  if (request.stored_bytes > limits_.stored_bytes) return CutShort("--max-written was reached");
-  Tally::Operation& operation = tally_.requests[request.operation];
+  if (request.stored_bytes > limits_.stored_bytes) return EndEarly("--max-written was reached");
+  PhaseStats::Operation& operation = stats_.requests[request.operation];
   const Instant deadline = due + limits_.timeout;
   if (const Instant now = Now(); now >= deadline) {
-    return tally_.Count(operation, now - due, kNeverSent);
+    return stats_.Count(operation, now - due, kNeverSent);
   }
   limits_.stored_bytes -= request.stored_bytes;
   ++in_flight_;
-  auto flight = std::make_shared<Flight>(
-      Flight{&operation, due, std::move(request.check), request.harmless, {}});
-  const auto on_message = [flight = flight.get()](std::string_view message) {
-    if (flight->check && flight->verdict.ok()) flight->verdict = flight->check(message);
+  auto pending = std::make_shared<PendingRequest>(
+      PendingRequest{&operation, due, std::move(request.check), request.ignored_error, {}});
+  const auto on_message = [pending = pending.get()](std::string_view message) {
+    if (pending->check && pending->check_result.ok())
+      pending->check_result = pending->check(message);
   };
-  const auto on_end = [this, flight](const Status& status) {
-    const bool fine =
-        status.ok() || (flight->harmless != nullptr && status.error() == *flight->harmless);
-    Land(*flight, fine ? flight->verdict : status);
+  const auto on_end = [this, pending](const Status& status) {
+    const bool fine = status.ok() || (pending->ignored_error != nullptr &&
+                                      status.error() == *pending->ignored_error);
+    OnResponse(*pending, fine ? pending->check_result : status);
   };
-  links_.Start(request.method, std::move(request.body), deadline, {on_message, on_end});
+  connections_.Start(request.method, std::move(request.body), deadline, {on_message, on_end});
 }
 
-void Driver::Land(const Flight& flight, const Status& status) {
+void Driver::OnResponse(const PendingRequest& pending, const Status& status) {
   --in_flight_;
-  tally_.Count(*flight.operation, Now() - flight.due, status);
+  stats_.Count(*pending.operation, Now() - pending.due, status);
   if (!status.ok()) {
-    if (status.error() == errors::kInvalidToken) links_.LogInAgain();
-    if (status.error() == errors::kNoSpace) CutShort("the cluster is full");
-    if (purpose_ != Purpose::kMeasure) CutShort("a request failed");
+    if (status.error() == errors::kInvalidToken) connections_.LogInAgain();
+    if (status.error() == errors::kNoSpace) EndEarly("the cluster is full");
+    if (purpose_ != Purpose::kMeasure) EndEarly("a request failed");
   }
   SendDue();
 }
@@ -133,14 +135,14 @@ void Driver::Land(const Flight& flight, const Status& status) {
 void Driver::ShowProgress() {
   if (!schedule_) return;
   const double seconds = (Now() - schedule_->start()) / 1.0s;
-  const Tally::Operation all = tally_.AllRequests();
+  const PhaseStats::Operation all = stats_.AllRequests();
   std::string line = fmt::format("{}: {:.0f} s", label_, seconds);
-  if (pace_.requests != kUnlimited) line += fmt::format(", {}%", all.done * 100 / pace_.requests);
-  if (purpose_ == Purpose::kMeasure && pace_.in_flight > 0) {
+  if (load_.requests != kUnlimited) line += fmt::format(", {}%", all.done * 100 / load_.requests);
+  if (purpose_ == Purpose::kMeasure && load_.in_flight > 0) {
     line += fmt::format(", {:.0f} requests/s, p99 {:.2f} ms",
                         static_cast<double>(all.done) / seconds, all.times.Quantile(0.99) / 1.0ms);
   }
-  if (tally_.error_count > 0) line += fmt::format(", {} errors", tally_.error_count);
+  if (stats_.error_count > 0) line += fmt::format(", {} errors", stats_.error_count);
   progress_.Show(line);
   progress_timer_.Set(Now() + 1s);
 }

@@ -17,8 +17,8 @@ struct Request {
   std::string body;
   // Sees each message of the answer. An error fails the request.
   std::function<Status(std::string_view)> check{};
-  std::int64_t stored_bytes = 0;        // What it adds to the cluster's history.
-  const ErrorKind* harmless = nullptr;  // An error that is as good as success.
+  std::int64_t stored_bytes = 0;             // What it adds to the cluster's history.
+  const ErrorKind* ignored_error = nullptr;  // An error that is as good as success.
 };
 
 enum class Purpose : std::uint8_t {
@@ -35,48 +35,48 @@ class Driver {
     std::int64_t stored_bytes;  // Over all phases.
   };
 
-  Driver(Loop& loop, Links& links, Progress& progress, Limits limits);
+  Driver(Loop& loop, ConnectionPool& connections, Progress& progress, Limits limits);
 
   // Runs the loop until every request is answered. `label` is for the progress line.
-  void Run(std::string_view label, Purpose purpose, const Pace& pace,
+  void Run(std::string_view label, Purpose purpose, const LoadLimits& load,
            std::function<Request()> next);
   // Runs a phase that is not measured, and fails unless all of it was done.
-  Status Complete(std::string_view label, Purpose purpose, const Pace& pace,
+  Status Complete(std::string_view label, Purpose purpose, const LoadLimits& load,
                   std::function<Request()> next);
   // Runs the loop until `condition` holds. False if the timeout passed first.
   bool Await(const std::function<bool()>& condition);
 
   void Interrupt();
   [[nodiscard]] bool interrupted() const { return interrupted_; }
-  // Of the phase that is running, or else the last.
-  Tally& tally() { return tally_; }
-  // What may yet be stored.
-  [[nodiscard]] std::int64_t room() const { return limits_.stored_bytes; }
+  // These belong to the phase that is running, or else to the last one.
+  PhaseStats& stats() { return stats_; }
+  // The bytes that may still be stored.
+  [[nodiscard]] std::int64_t write_budget() const { return limits_.stored_bytes; }
 
  private:
-  struct Flight;
+  struct PendingRequest;
 
   void SendDue();
   void Send(Request request, Instant due);
-  void Land(const Flight& flight, const Status& status);
-  void CutShort(std::string why);
+  void OnResponse(const PendingRequest& pending, const Status& status);
+  void EndEarly(std::string why);
   void ShowProgress();
 
   Loop& loop_;
-  Links& links_;
+  ConnectionPool& connections_;
   Progress& progress_;
   Limits limits_;
   Timer send_timer_;
   Timer progress_timer_;
   bool interrupted_ = false;
 
-  // The phase.
+  // The state of the current phase.
   std::string label_;
   Purpose purpose_ = Purpose::kPrepare;
-  Pace pace_;
+  LoadLimits load_;
   std::function<Request()> next_;
   std::optional<Schedule> schedule_;  // Empty between phases.
   std::int64_t in_flight_ = 0;
-  Tally tally_;
+  PhaseStats stats_;
 };
 }  // namespace holdfast::cli::bench

@@ -1,4 +1,4 @@
-#include "cli/bench/workloads/watchers.h"
+#include "cli/bench/workloads/watchers_and_leases.h"
 
 namespace holdfast::cli::bench {
 namespace {

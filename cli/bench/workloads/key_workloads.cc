@@ -18,7 +18,7 @@ class Mixed final : public Workload {
 
   Status Prepare() override {
     // Puts alone need no keys, but must not spoil a set of other sizes.
-    HOLDFAST_TRY(read_percent_ > 0 ? LoadKeys(bench_) : KeysLoaded(bench_));
+    HOLDFAST_TRY(read_percent_ > 0 ? PreloadKeys(bench_) : CountPreloadedKeys(bench_));
     return {};
   }
 
@@ -28,7 +28,7 @@ class Mixed final : public Workload {
     const std::int64_t number = data.Pick(bench_.random);
     if (bench_.random.Percent(read_percent_)) return GetRequest(bench_, number);
     Request put{"put", Method::kPut, PutMessage(data.Key(number), data.Value(number))};
-    put.stored_bytes = Stored(put.body.size());
+    put.stored_bytes = EstimateStoredBytes(put.body.size());
     return put;
   }
 
@@ -44,7 +44,7 @@ class List final : public Workload {
         lister_(bench.session.values.Number("page"), bench.serializable) {}
 
   Status Prepare() override {
-    HOLDFAST_TRY(LoadKeys(bench_));
+    HOLDFAST_TRY(PreloadKeys(bench_));
     return {};
   }
 

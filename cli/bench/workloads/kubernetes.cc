@@ -11,7 +11,7 @@
 
 #include "cli/bench/workloads/lister.h"
 #include "cli/bench/workloads/preload.h"
-#include "cli/bench/workloads/watchers.h"
+#include "cli/bench/workloads/watchers_and_leases.h"
 #include "cli/common/command.h"
 #include "core/api/etcd/kv.pb.h"
 
@@ -49,11 +49,11 @@ class Kubernetes final : public Workload {
         leases_(bench) {}
 
   Status Prepare() override {
-    if (bench_.data.shape().least_bytes < std::int64_t{sizeof(Instant)}) {
+    if (bench_.data.shape().min_bytes < std::int64_t{sizeof(Instant)}) {
       return UsageError("this workload needs a --value-size of at least 8");
     }
-    HOLDFAST_TRY(LoadKeys(bench_));
-    for (std::int64_t kind = 0; kind < kKinds; ++kind) HOLDFAST_TRY(Learn(kind));
+    HOLDFAST_TRY(PreloadKeys(bench_));
+    for (std::int64_t kind = 0; kind < kKinds; ++kind) HOLDFAST_TRY(ReadRevisions(kind));
     if (objects_.empty()) return Error(Code::kNotFound, "the keys that were loaded are missing");
     HOLDFAST_TRY(bench_.driver.Complete("granting a lease", Purpose::kPrepare, {1, 1},
                                         [this] { return leases_.Grant(); }));
@@ -61,9 +61,9 @@ class Kubernetes final : public Workload {
                           [this](std::int64_t i) { return bench_.data.Slice(i % kKinds, kKinds); });
   }
 
-  void Settle() override {
+  void AwaitEvents() override {
     if (bench_.driver.Await([this] { return events_seen_ >= events_due_; })) return;
-    bench_.driver.tally().CountError({Code::kDataLoss, "a watch event did not arrive"},
+    bench_.driver.stats().CountError({Code::kDataLoss, "a watch event did not arrive"},
                                      events_due_ - events_seen_);
   }
 
@@ -80,7 +80,7 @@ class Kubernetes final : public Workload {
   };
 
   // Fills the cache of revisions, as an API server does when it starts.
-  Status Learn(std::int64_t kind) {
+  Status ReadRevisions(std::int64_t kind) {
     const KeyRange range = bench_.data.Slice(kind, kKinds);
     pb::RangeRequest request = RangeRequestFor(range);
     request.set_keys_only(true);
@@ -114,7 +114,7 @@ class Kubernetes final : public Workload {
         events_due_ += (watcher_count_ + kKinds - 1 - object.kind) / kKinds;
       } else if (response.responses_size() == 1 &&
                  response.responses(0).response_range().kvs_size() == 1) {
-        ++bench_.driver.tally().conflicts;
+        ++bench_.driver.stats().conflicts;
         revision = response.responses(0).response_range().kvs(0).mod_revision();
       } else {
         return Error(Code::kNotFound, "a key that was loaded is missing");
@@ -140,7 +140,7 @@ class Kubernetes final : public Workload {
   static Request Write(std::string_view operation, const pb::TxnRequest& txn,
                        std::function<Status(std::string_view)> check) {
     Request request{operation, Method::kTxn, txn.SerializeAsString(), std::move(check)};
-    request.stored_bytes = Stored(txn.success(0).GetCachedSize());
+    request.stored_bytes = EstimateStoredBytes(txn.success(0).GetCachedSize());
     return request;
   }
 
@@ -149,8 +149,8 @@ class Kubernetes final : public Workload {
     if (value.size() < sizeof sent) return;  // Somebody else deleted the key.
     std::memcpy(&sent, value.data(), sizeof sent);
     ++events_seen_;
-    Tally& tally = bench_.driver.tally();
-    tally.Count(tally.besides["watch event"], Now() - sent, {});
+    PhaseStats& stats = bench_.driver.stats();
+    stats.Count(stats.background["watch event"], Now() - sent, {});
   }
 
   Bench& bench_;

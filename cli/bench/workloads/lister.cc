@@ -6,31 +6,31 @@
 #include "cli/bench/workloads/workload.h"
 
 namespace holdfast::cli::bench {
-std::string Lister::Message(const Place& place, std::int64_t limit) const {
-  etcdserverpb::RangeRequest request = RangeRequestFor(place.rest);
+std::string Lister::Message(const Cursor& cursor, std::int64_t limit) const {
+  etcdserverpb::RangeRequest request = RangeRequestFor(cursor.rest);
   request.set_limit(limit);
-  request.set_revision(place.revision);
+  request.set_revision(cursor.revision);
   request.set_serializable(serializable_);
   return request.SerializeAsString();
 }
 
 Request Lister::Continue() {
-  Place place = std::move(places_.front());
-  places_.pop_front();
-  return Ask(std::move(place));
+  Cursor cursor = std::move(cursors_.front());
+  cursors_.pop_front();
+  return Ask(std::move(cursor));
 }
 
-Request Lister::Ask(Place place) {
-  const auto check = [this, place](std::string_view answer) -> Status {
+Request Lister::Ask(Cursor cursor) {
+  const auto check = [this, cursor](std::string_view answer) -> Status {
     const auto page = ReadPage(answer);
     HOLDFAST_TRY(page);
     if (!page->more) return {};
     if (page->keys != page_) return Error(Code::kDataLoss, "a page was short, though more follow");
-    places_.push_back({{std::string(page->last_key) + '\0', place.rest.end},
-                       place.revision != 0 ? place.revision : page->revision});
+    cursors_.push_back({{std::string(page->last_key) + '\0', cursor.rest.end},
+                        cursor.revision != 0 ? cursor.revision : page->revision});
     return {};
   };
-  return {"list", Method::kRange, Message(place, page_), check};
+  return {"list", Method::kRange, Message(cursor, page_), check};
 }
 
 Request Lister::Stream(const KeyRange& range) const {

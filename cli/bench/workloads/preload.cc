@@ -23,8 +23,8 @@ constexpr std::int64_t kKeysPerDelete = 2000;
 std::string MarkerKey(const std::string& root) { return root + "loaded"; }
 
 std::string SizesText(const DataSet::Shape& shape) {
-  if (shape.least_bytes == shape.most_bytes) return std::to_string(shape.least_bytes);
-  return fmt::format("{} to {}", shape.least_bytes, shape.most_bytes);
+  if (shape.min_bytes == shape.max_bytes) return std::to_string(shape.min_bytes);
+  return fmt::format("{} to {}", shape.min_bytes, shape.max_bytes);
 }
 
 // The number of the first key that does not fit in a transaction which starts at `first`.
@@ -41,12 +41,13 @@ std::int64_t EndOfTxn(const DataSet& data, std::int64_t first) {
 std::int64_t StoredBy(const DataSet& data, std::int64_t first, std::int64_t end) {
   const std::size_t key_bytes = data.Key(0).size();
   std::int64_t bytes = 0;
-  for (std::int64_t i = first; i < end; ++i) bytes += Stored(key_bytes + data.Value(i).size());
+  for (std::int64_t i = first; i < end; ++i)
+    bytes += EstimateStoredBytes(key_bytes + data.Value(i).size());
   return bytes;
 }
 }  // namespace
 
-Result<std::int64_t> KeysLoaded(Bench& bench) {
+Result<std::int64_t> CountPreloadedKeys(Bench& bench) {
   const DataSet::Shape& shape = bench.data.shape();
   pb::RangeRequest request;
   request.set_key(MarkerKey(shape.root));
@@ -64,10 +65,10 @@ Result<std::int64_t> KeysLoaded(Bench& bench) {
   return std::max<std::int64_t>(0, conf::ParseNumber(words[1]).value_or(0));
 }
 
-Result<std::int64_t> LoadKeys(Bench& bench) {
+Result<std::int64_t> PreloadKeys(Bench& bench) {
   const DataSet& data = bench.data;
   const std::int64_t keys = data.shape().keys;
-  const auto loaded = KeysLoaded(bench);
+  const auto loaded = CountPreloadedKeys(bench);
   HOLDFAST_TRY(loaded);
   if (*loaded >= keys) return 0;
 
@@ -76,11 +77,11 @@ Result<std::int64_t> LoadKeys(Bench& bench) {
   for (std::int64_t first = *loaded; first < keys; ++txns) {
     const std::int64_t end = EndOfTxn(data, first);
     bytes += StoredBy(data, std::exchange(first, end), end);
-    if (bytes > bench.driver.room()) {
+    if (bytes > bench.driver.write_budget()) {
       return UsageError(fmt::format(
           "{} keys would take more than the {} of --max-written; raise it if the cluster's quota "
           "has room",
-          keys, conf::FormatBytes(bench.driver.room())));
+          keys, conf::FormatBytes(bench.driver.write_budget())));
     }
   }
 
@@ -124,8 +125,8 @@ Status DeleteKeys(Bench& bench, const DataSet& data) {
   });
 }
 
-Status DeleteAllSets(Bench& bench, const std::string& home) {
-  const KeyRange all = KeyRange::WithPrefix(home);
+Status DeleteAllSets(Bench& bench, const std::string& parent_prefix) {
+  const KeyRange all = KeyRange::WithPrefix(parent_prefix);
   pb::RangeRequest request = RangeRequestFor(all);
   request.set_keys_only(true);
   request.set_limit(1);
@@ -134,7 +135,7 @@ Status DeleteAllSets(Bench& bench, const std::string& home) {
     HOLDFAST_TRY(first);
     if (first->kvs().empty()) return {};
     const std::string& key = first->kvs(0).key();
-    const std::size_t slash = key.find('/', home.size());
+    const std::size_t slash = key.find('/', parent_prefix.size());
     if (slash == std::string::npos) {
       request.set_key(key + '\0');  // No benchmark wrote this one.
       continue;

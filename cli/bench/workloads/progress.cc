@@ -18,6 +18,6 @@ void Progress::Show(std::string_view line) {
 }
 
 void Progress::Clear() {
-  if (std::exchange(shown_, false)) Remark("\r\033[K");
+  if (std::stream(shown_, false)) Remark("\r\033[K");
 }
 }  // namespace holdfast::cli::bench

@@ -8,7 +8,7 @@ namespace holdfast::cli::bench {
 constexpr std::int64_t kUnlimited = std::numeric_limits<std::int64_t>::max();
 
 // How much load a phase sends, and how fast. It ends at the first of its two limits.
-struct Pace {
+struct LoadLimits {
   std::int64_t in_flight = 1;  // At most. With none, the phase only lets its time pass.
   std::int64_t requests = kUnlimited;
   Duration duration = Duration::max();
@@ -19,15 +19,15 @@ struct Pace {
 // that stalls is charged for every request that it kept from leaving.
 class Schedule {
  public:
-  Schedule(const Pace& pace, Instant start)
-      : pace_(pace),
+  Schedule(const LoadLimits& load, Instant start)
+      : load_(load),
         start_(start),
-        end_(pace.duration == Duration::max() ? kNever : start + pace.duration) {}
+        end_(load.duration == Duration::max() ? kNever : start + load.duration) {}
 
   // When the next request should leave, which may be long ago; kNever after the last.
   [[nodiscard]] Instant Due(Instant now) const {
-    if (sent_ >= pace_.requests) return kNever;
-    const Instant due = pace_.rate == 0 ? now : start_ + Duration(1s) * sent_ / pace_.rate;
+    if (sent_ >= load_.requests) return kNever;
+    const Instant due = load_.rate == 0 ? now : start_ + Duration(1s) * sent_ / load_.rate;
     return due < end_ ? due : kNever;
   }
   void Advance() { ++sent_; }
@@ -36,7 +36,7 @@ class Schedule {
   [[nodiscard]] Instant end() const { return end_; }
 
  private:
-  Pace pace_;
+  LoadLimits load_;
   Instant start_;
   Instant end_;
   std::int64_t sent_ = 0;

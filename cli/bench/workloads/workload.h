@@ -13,7 +13,7 @@ namespace holdfast::cli::bench {
 // What every workload is given. It outlives them.
 struct Bench {
   Session& session;  // For calls outside the load, which may not be made from inside the loop.
-  Links& links;
+  ConnectionPool& connections;
   Driver& driver;
   const DataSet& data;
   bool serializable;
@@ -29,7 +29,7 @@ class Workload {
   // Makes the next request of the load. It is not called for the idle workload, which only waits.
   virtual Request Next() { return {}; }
   // After the last answer: waits for what should follow from the load, and counts what is missing.
-  virtual void Settle() {}
+  virtual void AwaitEvents() {}
   // Undoes all but the writing of keys.
   virtual Status CleanUp() { return {}; }
 };
@@ -44,7 +44,7 @@ std::unique_ptr<Workload> MakeKubernetes(Bench& bench);
 std::unique_ptr<Workload> MakeIdle(Bench& bench);
 
 // What a write of this size is taken to add to a cluster, with its index and history.
-constexpr std::int64_t Stored(std::size_t message_bytes) {
+constexpr std::int64_t EstimateStoredBytes(std::size_t message_bytes) {
   return static_cast<std::int64_t>(message_bytes) + 150;
 }
 

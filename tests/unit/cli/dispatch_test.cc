@@ -11,8 +11,8 @@ TEST(DispatchTest, NoFlagOfACommandHidesAnotherAndEachDefaultIsValid) {
     for (const conf::Group& group : table) {
       for (const conf::Setting& setting : group.settings) {
         EXPECT_EQ(conf::Find(table, setting.name), &setting) << command.name << " " << setting.name;
-        if (setting.fallback.empty()) continue;
-        const std::string flag = fmt::format("--{}={}", setting.name, setting.fallback);
+        if (setting.default_value.empty()) continue;
+        const std::string flag = fmt::format("--{}={}", setting.name, setting.default_value);
         EXPECT_TRUE(conf::Read(table, {{flag}, {}, {}}).ok()) << command.name << " " << flag;
       }
     }

@@ -12,36 +12,36 @@ Host Here() {
   return {"here", [](const std::string& towards) { return "facing-" + towards; }};
 }
 
-Result<MemberPlan> Member(Texts flags) {
-  return PlanMember(conf::Read(ServeTable(), {std::move(flags), {}, {}}).value(), Here());
+Result<MemberConfig> Member(Texts flags) {
+  return ReadMemberConfig(conf::Read(ServeTable(), {std::move(flags), {}, {}}).value(), Here());
 }
 
-Result<ProxyPlan> Proxy(Texts flags) {
-  return PlanProxy(conf::Read(ProxyTable(), {std::move(flags), {}, {}}).value(), Here());
+Result<ProxyConfig> Proxy(Texts flags) {
+  return ReadProxyConfig(conf::Read(ProxyTable(), {std::move(flags), {}, {}}).value(), Here());
 }
 
-TEST(PlanTest, WithNoFlagsAMemberHasEtcdsAddressesAndEachRoomsOwnDefaults) {
-  const MemberPlan plan = Member({}).value();
-  const MemberOptions& member = plan.runtime.member;
-  EXPECT_EQ(plan.runtime.data_dir, "default.etcd");
+TEST(ConfigTest, WithNoFlagsAMemberHasEtcdsAddressesAndEachModulesOwnDefaults) {
+  const MemberConfig config = Member({}).value();
+  const MemberOptions& member = config.runtime.member;
+  EXPECT_EQ(config.runtime.data_dir, "default.etcd");
   EXPECT_EQ(member.client_urls, Texts{"http://localhost:2379"});
   EXPECT_EQ(member.peer_urls, Texts{"http://localhost:2380"});
   EXPECT_EQ(member.timing.election_floor, Duration{});
   EXPECT_EQ(member.disk_stall_limit, MemberOptions().disk_stall_limit);
   EXPECT_EQ(member.snapshot_bytes, MemberOptions().snapshot_bytes);
-  EXPECT_EQ(plan.frontend.quota_bytes, ServerOptions().quota_bytes);
-  EXPECT_EQ(plan.frontend.max_request_bytes, ServerOptions().max_request_bytes);
-  EXPECT_EQ(plan.gateway.max_concurrent_streams, GatewayOptions().max_concurrent_streams);
+  EXPECT_EQ(config.server.quota_bytes, ServerOptions().quota_bytes);
+  EXPECT_EQ(config.server.max_request_bytes, ServerOptions().max_request_bytes);
+  EXPECT_EQ(config.gateway.max_concurrent_streams, GatewayOptions().max_concurrent_streams);
   EXPECT_EQ(Proxy({"--endpoints=a:1"})->proxy.cache_bytes, ProxyOptions().cache_bytes);
-  EXPECT_FALSE(plan.client_tls || plan.peer_tls);
+  EXPECT_FALSE(config.client_tls || config.peer_tls);
 }
 
-TEST(PlanTest, IoThreadsFollowTheCoresUnlessTheyAreGiven) {
+TEST(ConfigTest, IoThreadsFollowTheCoresUnlessTheyAreGiven) {
   const auto threads = [](std::size_t cores, Texts flags) {
     Host host = Here();
     host.cores = cores;
     const auto values = conf::Read(ServeTable(), {std::move(flags), {}, {}}).value();
-    return PlanMember(values, host)->gateway.io_threads;
+    return ReadMemberConfig(values, host)->gateway.io_threads;
   };
   EXPECT_EQ(threads(2, {}), 0);
   EXPECT_EQ(threads(4, {}), 2);
@@ -50,21 +50,21 @@ TEST(PlanTest, IoThreadsFollowTheCoresUnlessTheyAreGiven) {
   EXPECT_EQ(threads(1, {"--io-threads=3"}), 3);
 }
 
-TEST(PlanTest, ARequestCannotBeAllowedToOutgrowAPeerFrame) {
-  const MemberPlan plan = Member({"--max-request-bytes=1GiB"}).value();
-  EXPECT_EQ(plan.frontend.max_request_bytes, 128 << 20);
-  EXPECT_NE(plan.warnings.at(0).find("lowered to 128MiB"), std::string::npos);
+TEST(ConfigTest, ARequestCannotBeAllowedToOutgrowAPeerFrame) {
+  const MemberConfig config = Member({"--max-request-bytes=1GiB"}).value();
+  EXPECT_EQ(config.server.max_request_bytes, 128 << 20);
+  EXPECT_NE(config.warnings.at(0).find("lowered to 128MiB"), std::string::npos);
 }
 
-TEST(PlanTest, AdvertisedUrlsComeFromTheRosterOrTheHostsName) {
-  const auto plan = Member({"--name=b", "--listen-client-urls=http://0.0.0.0:1",
-                            "--initial-cluster=a=http://a:2,b=http://b:2,b=http://b:3"});
-  EXPECT_EQ(plan->runtime.member.client_urls, Texts{"http://here:1"});
-  EXPECT_EQ(plan->runtime.member.peer_urls, (Texts{"http://b:2", "http://b:3"}));
-  EXPECT_EQ(plan->runtime.member.initial_cluster.size(), 2);
+TEST(ConfigTest, AdvertisedUrlsComeFromTheInitialClusterOrTheHostsName) {
+  const auto config = Member({"--name=b", "--listen-client-urls=http://0.0.0.0:1",
+                              "--initial-cluster=a=http://a:2,b=http://b:2,b=http://b:3"});
+  EXPECT_EQ(config->runtime.member.client_urls, Texts{"http://here:1"});
+  EXPECT_EQ(config->runtime.member.peer_urls, (Texts{"http://b:2", "http://b:3"}));
+  EXPECT_EQ(config->runtime.member.initial_cluster.size(), 2);
 }
 
-TEST(PlanTest, AJoiningMemberFindsItsOwnNameAndAddressAndTendsTheCluster) {
+TEST(ConfigTest, AJoiningMemberFindsItsOwnNameAndAddressAndTendsTheCluster) {
   const MemberOptions member = Member({"--join=seed", "--tls=m"})->runtime.member;
   EXPECT_EQ(member.name, "here");
   EXPECT_EQ(member.peer_urls, Texts{"https://facing-seed:2380"});
@@ -73,7 +73,7 @@ TEST(PlanTest, AJoiningMemberFindsItsOwnNameAndAddressAndTendsTheCluster) {
   EXPECT_FALSE(Member({})->runtime.member.self_managed());
 }
 
-TEST(PlanTest, ACertificateAdmitsAPeerOnlyIfItIsVerifiedAndARuleNamesIt) {
+TEST(ConfigTest, ACertificateAdmitsAPeerOnlyIfItIsVerifiedAndARuleNamesIt) {
   const auto admits = [](Texts flags) {
     return Member(std::move(flags))->runtime.member.peer_certificates_admit;
   };
@@ -85,47 +85,47 @@ TEST(PlanTest, ACertificateAdmitsAPeerOnlyIfItIsVerifiedAndARuleNamesIt) {
       admits({"--tls=m", "--peer-cert-allowed-cn=m", "--listen-peer-urls=https://a:1,http://a:2"}));
 }
 
-TEST(PlanTest, RetentionIsHoursADurationOrRevisions) {
-  EXPECT_EQ(Member({"--auto-compaction-retention=2"})->frontend.auto_compaction_period, 2h);
-  EXPECT_EQ(Member({"--auto-compaction-retention=5m"})->frontend.auto_compaction_period, 5min);
+TEST(ConfigTest, RetentionIsHoursADurationOrRevisions) {
+  EXPECT_EQ(Member({"--auto-compaction-retention=2"})->server.auto_compaction_period, 2h);
+  EXPECT_EQ(Member({"--auto-compaction-retention=5m"})->server.auto_compaction_period, 5min);
   EXPECT_EQ(Member({"--auto-compaction-retention=9", "--auto-compaction-mode=revision"})
-                ->frontend.auto_compaction_revisions,
+                ->server.auto_compaction_revisions,
             9);
 }
 
-TEST(PlanTest, OneFlagGivesMutualTlsOnEveryLink) {
-  const auto plan = Member({"--tls=certs/m1"});
-  EXPECT_EQ(plan->runtime.member.client_urls, Texts{"https://localhost:2379"});
-  EXPECT_EQ(plan->runtime.member.peer_urls, Texts{"https://localhost:2380"});
+TEST(ConfigTest, OneFlagGivesMutualTlsOnEveryLink) {
+  const auto config = Member({"--tls=certs/m1"});
+  EXPECT_EQ(config->runtime.member.client_urls, Texts{"https://localhost:2379"});
+  EXPECT_EQ(config->runtime.member.peer_urls, Texts{"https://localhost:2380"});
   const auto proxy = Proxy({"--endpoints=a:1", "--tls=certs/m1.crt"});
   EXPECT_TRUE(proxy->proxy.endpoints[0].tls && proxy->gateway.listen_urls[0].tls);
-  for (const auto& port : {plan->client_tls, plan->peer_tls, proxy->client_tls}) {
+  for (const auto& port : {config->client_tls, config->peer_tls, proxy->client_tls}) {
     EXPECT_EQ(port.value().options.key_file, "certs/m1.key");
     EXPECT_EQ(port->options.trusted_ca_file, "certs/ca.crt");
     EXPECT_TRUE(port->options.client_cert_auth && !port->options.ignore_names);
   }
 }
 
-TEST(PlanTest, AsInEtcdATrustedCaDemandsACertificateButOnlyClientCertAuthMakesItAUser) {
-  const auto plan = Member({"--cert-file=c", "--key-file=k", "--trusted-ca-file=ca"});
-  EXPECT_TRUE(plan->client_tls->options.client_cert_auth);
-  EXPECT_TRUE(plan->client_tls->options.ignore_names);
-  EXPECT_EQ(plan->warnings.size(), 1);  // The peer port is open to all.
+TEST(ConfigTest, AsInEtcdATrustedCaDemandsACertificateButOnlyClientCertAuthMakesItAUser) {
+  const auto config = Member({"--cert-file=c", "--key-file=k", "--trusted-ca-file=ca"});
+  EXPECT_TRUE(config->client_tls->options.client_cert_auth);
+  EXPECT_TRUE(config->client_tls->options.ignore_names);
+  EXPECT_EQ(config->warnings.size(), 1);  // The peer port is open to all.
 }
 
-TEST(PlanTest, OptionalClientCertificatesLeaveThePeerPortShut) {
-  const auto plan = Member({"--tls=m1", "--client-cert-optional"});
-  EXPECT_FALSE(plan->client_tls->options.client_cert_auth);
-  EXPECT_TRUE(plan->peer_tls->options.client_cert_auth);
+TEST(ConfigTest, OptionalClientCertificatesLeaveThePeerPortShut) {
+  const auto config = Member({"--tls=m1", "--client-cert-optional"});
+  EXPECT_FALSE(config->client_tls->options.client_cert_auth);
+  EXPECT_TRUE(config->peer_tls->options.client_cert_auth);
 }
 
-TEST(PlanTest, AProxyMayServePlainTextOverAnEncryptedUpstream) {
-  const auto plan = Proxy({"--endpoints=a:1", "--tls=p", "--listen-addr=http://127.0.0.1:2"});
-  EXPECT_FALSE(plan->client_tls);
-  EXPECT_TRUE(plan->upstream_tls && plan->proxy.endpoints[0].tls);
+TEST(ConfigTest, AProxyMayServePlainTextOverAnEncryptedUpstream) {
+  const auto config = Proxy({"--endpoints=a:1", "--tls=p", "--listen-addr=http://127.0.0.1:2"});
+  EXPECT_FALSE(config->client_tls);
+  EXPECT_TRUE(config->upstream_tls && config->proxy.endpoints[0].tls);
 }
 
-TEST(PlanTest, AProxyWithACertificateGuardsAListenerThatDemandsNone) {
+TEST(ConfigTest, AProxyWithACertificateGuardsAListenerThatDemandsNone) {
   const auto guards = [](Texts flags) {
     flags.emplace_back("--endpoints=a:1");
     return Proxy(std::move(flags))->proxy.guard_listener;
@@ -140,7 +140,7 @@ TEST(PlanTest, AProxyWithACertificateGuardsAListenerThatDemandsNone) {
   EXPECT_FALSE(guards({"--cert=c", "--key=k", "--allow-open-listener"}));
 }
 
-TEST(PlanTest, SettingsThatContradictEachOtherAreRefused) {
+TEST(ConfigTest, SettingsThatContradictEachOtherAreRefused) {
   for (const Texts& flags :
        std::vector<Texts>{{"--client-cert-auth"},
                           {"--peer-cert-allowed-cn=a"},
@@ -160,7 +160,7 @@ TEST(PlanTest, SettingsThatContradictEachOtherAreRefused) {
   EXPECT_FALSE(Proxy({"--endpoints=127.0.0.1:2379"}).ok());
 }
 
-TEST(PlanTest, TheExampleFilesAreValid) {
+TEST(ConfigTest, TheExampleFilesAreValid) {
   EXPECT_EQ(Member({"--config-file=conf/examples/member.yaml"})->warnings, Texts{});
   EXPECT_EQ(Proxy({"--config-file=conf/examples/proxy.yaml"})->warnings, Texts{});
 }

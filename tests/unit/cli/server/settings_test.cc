@@ -28,10 +28,10 @@ std::string MarkdownRow(const Setting& setting) {
   const std::string help = Cell(std::string(setting.help));
   if (setting.support == Support::kHonoured) {
     return fmt::format("| `{}`{} | {} | {} |\n", Cell(Synopsis(setting)), also,
-                       HasDefault(setting) ? fmt::format("`{}`", setting.fallback) : "", help);
+                       HasDefault(setting) ? fmt::format("`{}`", setting.default_value) : "", help);
   }
   std::string verdict = setting.support == Support::kIgnored ? "ignored" : "refused";
-  if (!setting.fallback.empty()) verdict += fmt::format(" unless `{}`", setting.fallback);
+  if (!setting.default_value.empty()) verdict += fmt::format(" unless `{}`", setting.default_value);
   return fmt::format("| `--{}`{} | {} | {} |\n", setting.name, also, verdict, help);
 }
 
@@ -79,9 +79,9 @@ TEST(SettingsTest, EveryNameIsUniqueAndEveryDefaultIsValid) {
         for (const auto alias : Split(setting.aliases, ' ')) {
           EXPECT_TRUE(names.insert(alias).second) << alias;
         }
-        if (setting.fallback.empty()) continue;
+        if (setting.default_value.empty()) continue;
         defaults.arguments.push_back("--" + std::string(setting.name) + "=");
-        defaults.arguments.back() += setting.fallback;
+        defaults.arguments.back() += setting.default_value;
       }
     }
     const auto values = Read(table, defaults);

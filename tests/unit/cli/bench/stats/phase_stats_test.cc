@@ -6,24 +6,24 @@
 
 namespace holdfast::cli::bench {
 namespace {
-TEST(TallyTest, TimeoutsAreTimedAndQuickRefusalsAreNot) {
-  Tally tally;
-  Tally::Operation& put = tally.requests["put"];
-  tally.Count(put, 2ms, {});
-  tally.Count(put, 1us, errors::kTooManyRequests);
-  tally.Count(put, 5s, errors::kDeadlineExceeded);
+TEST(PhaseStatsTest, TimeoutsAreTimedAndQuickRefusalsAreNot) {
+  PhaseStats stats;
+  PhaseStats::Operation& put = stats.requests["put"];
+  stats.Count(put, 2ms, {});
+  stats.Count(put, 1us, errors::kTooManyRequests);
+  stats.Count(put, 5s, errors::kDeadlineExceeded);
   EXPECT_EQ(put.done, 1);
   EXPECT_EQ(put.failed, 2);
   EXPECT_GE(put.times.Quantile(0), 2ms);
   EXPECT_EQ(put.times.longest(), 5s);
 }
 
-TEST(TallyTest, EveryErrorIsCountedThoughMessagesAreBounded) {
-  Tally tally;
-  for (int i = 0; i < 100; ++i) tally.CountError({Code::kUnknown, std::to_string(i)});
-  EXPECT_EQ(tally.errors.size(), Tally::kMaxMessages + 1);
-  EXPECT_EQ(tally.errors["other errors"], 100 - Tally::kMaxMessages);
-  EXPECT_EQ(tally.error_count, 100);
+TEST(PhaseStatsTest, EveryErrorIsCountedThoughMessagesAreBounded) {
+  PhaseStats stats;
+  for (int i = 0; i < 100; ++i) stats.CountError({Code::kUnknown, std::to_string(i)});
+  EXPECT_EQ(stats.errors.size(), PhaseStats::kMaxMessages + 1);
+  EXPECT_EQ(stats.errors["other errors"], 100 - PhaseStats::kMaxMessages);
+  EXPECT_EQ(stats.error_count, 100);
 }
 }  // namespace
 }  // namespace holdfast::cli::bench

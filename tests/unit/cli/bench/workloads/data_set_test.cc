@@ -36,7 +36,7 @@ TEST(DataSetTest, SkewSendsHalfOfThePicksToOneKeyInAThousand) {
 }
 
 TEST(DataSetTest, ValuesTenTimesAsLargeAreTenTimesAsRare) {
-  const DataSet data({.root = "b/", .keys = 100'000, .least_bytes = 100, .most_bytes = 100'000});
+  const DataSet data({.root = "b/", .keys = 100'000, .min_bytes = 100, .max_bytes = 100'000});
   std::multiset<std::size_t> sizes;
   for (int i = 0; i < 100'000; ++i) sizes.insert(data.Value(i).size());
   EXPECT_EQ(*sizes.begin(), 100);

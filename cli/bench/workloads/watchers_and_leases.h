@@ -7,7 +7,7 @@
 
 #include "cli/bench/workloads/workload.h"
 
-// What a workload holds in a cluster besides keys.
+// The watchers and leases that a workload keeps open during a run.
 namespace holdfast::cli::bench {
 // Watches of ranges, with previous values. One that ends or is cancelled is counted as an error.
 class Watchers {

@@ -1,4 +1,4 @@
-#include "cli/bench/workloads/watchers.h"
+#include "cli/bench/workloads/watchers_and_leases.h"
 
 #include <algorithm>
 #include <utility>
@@ -23,9 +23,9 @@ Status Watchers::Open(std::int64_t count, std::int64_t per_stream,
     Fail(status.ok() ? Error(Code::kUnavailable, "the server ended a watch") : status.error());
   };
   for (std::int64_t asked = 0; asked < count;) {
-    const CallPtr& stream = streams_.emplace_back(
-        bench_.links.Start(Method::kWatch, "", kNever,
-                           {[this](std::string_view message) { OnMessage(message); }, on_end}));
+    const CallPtr& stream = streams_.emplace_back(bench_.connections.Start(
+        Method::kWatch, "", kNever,
+        {[this](std::string_view message) { OnMessage(message); }, on_end}));
     for (const std::int64_t end = std::min(count, asked + per_stream); asked < end; ++asked) {
       const KeyRange range = range_of(asked);
       pb::WatchRequest request;
@@ -64,7 +64,7 @@ void Watchers::OnMessage(std::string_view message) {
 
 void Watchers::Fail(const Error& error) {
   failure_ = error;
-  bench_.driver.tally().CountError(error);
+  bench_.driver.stats().CountError(error);
 }
 
 Leases::Leases(Bench& bench)
@@ -79,7 +79,7 @@ Request Leases::Grant() {
     ids_.push_back(response.id());
     return {};
   };
-  return {"lease", Method::kLeaseGrant, request.SerializeAsString(), keep, Stored(0)};
+  return {"lease", Method::kLeaseGrant, request.SerializeAsString(), keep, EstimateStoredBytes(0)};
 }
 
 Status Leases::RevokeAll() {
@@ -90,7 +90,7 @@ Status Leases::RevokeAll() {
         pb::LeaseRevokeRequest request;
         request.set_id(*next++);
         Request revoke{"revoke", Method::kLeaseRevoke, request.SerializeAsString()};
-        revoke.harmless = &errors::kLeaseNotFound;
+        revoke.ignored_error = &errors::kLeaseNotFound;
         return revoke;
       });
 }

@@ -150,9 +150,9 @@ class Run {
         parent_prefix_(values_.Text("prefix") + "holdfast-bench/"),
         name_(values_.Given("dataset") ? values_.Text("dataset") : Hex(SecureRandomId())),
         data_(ReadShape(values_, parent_prefix_ + name_ + "/")),
-        progress_(values_.Switch("quiet")),
         connections_(session.loop, session.options, values_.Number("connections")),
-        driver_(session.loop, connections_, progress_, {session.options.timeout, write_budget}),
+        driver_(session.loop, connections_, {session.options.timeout, write_budget},
+                values_.Switch("quiet")),
         bench_{session,
                connections_,
                driver_,
@@ -248,7 +248,7 @@ class Run {
   // The first signal ends the load, and the run still reports and cleans up. The second exits.
   void OnSignal() {
     if (!driver_.interrupted()) return driver_.Interrupt();
-    progress_.Clear();
+    driver_.ClearProgress();
     Complain(LeftoverKeysHint());
     _exit(static_cast<int>(Exit::kFailed));
   }
@@ -259,7 +259,6 @@ class Run {
   std::string parent_prefix_;
   std::string name_;
   DataSet data_;
-  Progress progress_;
   ConnectionPool connections_;
   Driver driver_;
   Bench bench_;

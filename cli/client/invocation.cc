@@ -73,7 +73,7 @@ Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, Dial
   return options;
 }
 
-Outcome Session::Run(const conf::Values& values, Outcome (*command)(Session&)) {
+Outcome Session::Run(const conf::Values& values, Outcome (*body)(Session&)) {
   // Warnings are for a person. A script would get the same one on every call.
   ConsoleLogger logger(isatty(STDERR_FILENO) == 1);
   auto options = ReadClientOptions(values, ReadDialConfig(values), logger);
@@ -82,7 +82,7 @@ Outcome Session::Run(const conf::Values& values, Outcome (*command)(Session&)) {
   Loop loop;
   client::Client client(loop, *options);
   Session session{values, values.words(), FormatOf(values), loop, *options, client};
-  return command(session);
+  return body(session);
 }
 
 Outcome Session::Show(const Grid& grid, const std::string& json) const {

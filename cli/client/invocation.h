@@ -23,7 +23,7 @@ Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, Dial
 class Session {
  public:
   // Opens the files that the settings name. It connects only for the first call.
-  static Outcome Run(const conf::Values& values, Outcome (*command)(Session&));
+  static Outcome Run(const conf::Values& values, Outcome (*body)(Session&));
 
   template <typename Response, typename Request>
   Result<Response> Ask(Method method, const Request& request) {

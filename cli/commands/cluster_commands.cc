@@ -5,7 +5,6 @@
 
 #include "cli/client/invocation.h"
 #include "cli/commands/commands.h"
-#include "cli/commands/status.h"
 #include "cli/common/console.h"
 #include "core/api/errors.h"
 #include "core/api/etcd/cluster.pb.h"

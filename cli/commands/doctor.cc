@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "cli/commands/commands.h"
-#include "cli/commands/status.h"
 #include "cli/common/console.h"
 #include "core/api/findings.h"
 #include "core/base/logger.h"

@@ -25,7 +25,7 @@ class LockHolder {
  public:
   LockHolder(Session& session, const pb::LeaseGrantResponse& lease, Instant asked)
       : session_(session),
-        command_(session.words.begin() + 1, session.words.end()),
+        argv_(session.words.begin() + 1, session.words.end()),
         lease_(lease.id()),
         ttl_(lease.ttl() * 1s),
         subprocess_(session.loop, [this](int code) { OnSubprocessExit(code); }),
@@ -102,7 +102,7 @@ class LockHolder {
 
   void OnAcquired(const std::string& fencing_token) {
     wait_timer_.Set(kNever);
-    if (command_.empty()) {
+    if (argv_.empty()) {
       std::string json = "{";
       gateway::AppendBytesMember(json, "key", key_);
       const Outcome shown =
@@ -111,10 +111,10 @@ class LockHolder {
       if (!shown.ok()) End(shown);
       return;
     }
-    const Status started = subprocess_.Start(command_, {{"HOLDFAST_LOCK_KEY", key_},
-                                                        {"HOLDFAST_FENCING_TOKEN", fencing_token},
-                                                        {"ETCD_LOCK_KEY", key_},
-                                                        {"ETCD_LOCK_REV", fencing_token}});
+    const Status started = subprocess_.Start(argv_, {{"HOLDFAST_LOCK_KEY", key_},
+                                                     {"HOLDFAST_FENCING_TOKEN", fencing_token},
+                                                     {"ETCD_LOCK_KEY", key_},
+                                                     {"ETCD_LOCK_REV", fencing_token}});
     if (!started.ok()) End(started.error());
   }
 
@@ -161,7 +161,7 @@ class LockHolder {
   }
 
   Session& session_;
-  std::vector<std::string> command_;
+  std::vector<std::string> argv_;
   std::int64_t lease_;
   Duration ttl_;
   Subprocess subprocess_;

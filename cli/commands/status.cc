@@ -1,10 +1,10 @@
-#include "cli/commands/status.h"
-
+// `holdfast status`.
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "cli/commands/commands.h"
 #include "cli/common/console.h"
 #include "conf/units.h"
 #include "core/api/etcd/maintenance.pb.h"

@@ -25,14 +25,14 @@ std::size_t Characters(const std::string& text) {
 Format FormatOf(const conf::Values& values) {
   const std::string output = values.Text("output");
   if (output == "json") return Format::kJson;
-  const bool table = output == "table" || (output == "auto" && isatty(STDOUT_FILENO) == 1);
-  return table ? Format::kTable : Format::kPlain;
+  const bool aligned = output == "table" || (output == "auto" && isatty(STDOUT_FILENO) == 1);
+  return aligned ? Format::kTable : Format::kPlain;
 }
 
 std::string Render(const Grid& grid, Format format) {
-  const bool table = format == Format::kTable;
+  const bool aligned = format == Format::kTable;
   std::vector<Row> rows = grid.rows;
-  if (table && !grid.heading.empty()) rows.insert(rows.begin(), grid.heading);
+  if (aligned && !grid.heading.empty()) rows.insert(rows.begin(), grid.heading);
   std::vector<std::size_t> widths;
   for (Row& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -45,9 +45,9 @@ std::string Render(const Grid& grid, Format format) {
   for (const Row& row : rows) {
     std::string gap;
     for (std::size_t i = 0; i < row.size(); ++i) {
-      if (!table || !row[i].empty()) text += std::exchange(gap, "") + row[i];
-      gap +=
-          table ? std::string(2 + widths[i] - std::min(widths[i], Characters(row[i])), ' ') : "\t";
+      if (!aligned || !row[i].empty()) text += std::exchange(gap, "") + row[i];
+      gap += aligned ? std::string(2 + widths[i] - std::min(widths[i], Characters(row[i])), ' ')
+                     : "\t";
     }
     text += '\n';
   }

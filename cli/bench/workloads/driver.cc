@@ -1,10 +1,12 @@
 #include "cli/bench/workloads/driver.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <memory>
 #include <utility>
 
+#include "cli/common/console.h"
 #include "core/api/errors.h"
 
 namespace holdfast::cli::bench {
@@ -24,11 +26,11 @@ struct Driver::PendingRequest {
   Status check_result;
 };
 
-Driver::Driver(Loop& loop, ConnectionPool& connections, Progress& progress, Limits limits)
+Driver::Driver(Loop& loop, ConnectionPool& connections, Limits limits, bool quiet)
     : loop_(loop),
       connections_(connections),
-      progress_(progress),
       limits_(limits),
+      quiet_(quiet),
       send_timer_(loop, [this] { SendDue(); }),
       progress_timer_(loop, [this] { ShowProgress(); }) {}
 
@@ -40,14 +42,14 @@ void Driver::Run(std::string_view label, Purpose purpose, const LoadLimits& load
   next_ = std::move(next);
   stats_ = {};
   if (interrupted_ && purpose != Purpose::kCleanUp) return EndEarly("interrupted");
-  if (purpose == Purpose::kMeasure) progress_.Show(label_);
+  if (purpose == Purpose::kMeasure) PrintProgress(label_);
   schedule_.emplace(load, Now());
   progress_timer_.Set(Now() + 1s);
   send_timer_.Set(Now());
   while (schedule_) loop_.Run();
   progress_timer_.Set(kNever);
   send_timer_.Set(kNever);
-  progress_.Clear();
+  ClearProgress();
 }
 
 Status Driver::Complete(std::string_view label, Purpose purpose, const LoadLimits& load,
@@ -143,7 +145,19 @@ void Driver::ShowProgress() {
                         static_cast<double>(all.done) / seconds, all.times.Quantile(0.99) / 1.0ms);
   }
   if (stats_.error_count > 0) line += fmt::format(", {} errors", stats_.error_count);
-  progress_.Show(line);
+  PrintProgress(line);
   progress_timer_.Set(Now() + 1s);
+}
+
+// On a terminal each line is drawn over the last.
+void Driver::PrintProgress(const std::string& line) {
+  if (quiet_) return;
+  ClearProgress();
+  progress_shown_ = isatty(STDERR_FILENO) == 1;
+  Remark(progress_shown_ ? line : line + "\n");
+}
+
+void Driver::ClearProgress() {
+  if (std::exchange(progress_shown_, false)) Remark("\r\033[K");
 }
 }  // namespace holdfast::cli::bench

@@ -7,7 +7,6 @@
 
 #include "cli/bench/stats/phase_stats.h"
 #include "cli/bench/transport/connection_pool.h"
-#include "cli/bench/workloads/progress.h"
 #include "cli/bench/workloads/schedule.h"
 
 namespace holdfast::cli::bench {
@@ -35,7 +34,7 @@ class Driver {
     std::int64_t stored_bytes;  // Over all phases.
   };
 
-  Driver(Loop& loop, ConnectionPool& connections, Progress& progress, Limits limits);
+  Driver(Loop& loop, ConnectionPool& connections, Limits limits, bool quiet);
 
   // Runs the loop until every request is answered. `label` is for the progress line.
   void Run(std::string_view label, Purpose purpose, const LoadLimits& load,
@@ -46,6 +45,8 @@ class Driver {
   // Runs the loop until `condition` holds. False if the timeout passed first.
   bool Await(const std::function<bool()>& condition);
 
+  // Erases the progress line from a terminal, before anything else is printed.
+  void ClearProgress();
   void Interrupt();
   [[nodiscard]] bool interrupted() const { return interrupted_; }
   // These belong to the phase that is running, or else to the last one.
@@ -61,11 +62,13 @@ class Driver {
   void OnResponse(const PendingRequest& pending, const Status& status);
   void EndEarly(std::string why);
   void ShowProgress();
+  void PrintProgress(const std::string& line);
 
   Loop& loop_;
   ConnectionPool& connections_;
-  Progress& progress_;
   Limits limits_;
+  bool quiet_;
+  bool progress_shown_ = false;
   Timer send_timer_;
   Timer progress_timer_;
   bool interrupted_ = false;

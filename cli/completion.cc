@@ -7,6 +7,7 @@
 #include "cli/common/console.h"
 #include "cli/dispatch.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
 
 namespace holdfast::cli {
 namespace {
@@ -15,7 +16,7 @@ std::map<std::string, std::string> NextWords() {
   std::map<std::string, std::string> next_words;
   for (const Command& command : AllCommands()) {
     std::string path;
-    for (const std::string_view word : conf::Split(command.name, ' ')) {
+    for (const std::string_view word : SplitList(command.name, ' ')) {
       const std::string entry = fmt::format(" {} ", word);
       std::string& list = next_words[path];
       if ((list + " ").find(entry) == std::string::npos) list += fmt::format(" {}", word);

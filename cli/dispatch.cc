@@ -10,6 +10,7 @@
 #include "cli/server/settings.h"
 #include "conf/help.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "core/base/version.h"
 
 namespace holdfast::cli {
@@ -67,7 +68,7 @@ std::string Overview(const std::string& group) {
 
 std::string HelpFor(const Command& command) {
   std::string text = fmt::format("{}\n\nUsage: {}\n\nExamples:\n", command.summary, Usage(command));
-  for (const std::string_view example : conf::Split(command.examples, '\n')) {
+  for (const std::string_view example : SplitList(command.examples, '\n')) {
     text += fmt::format("  {}\n", example);
   }
   text += conf::Help(TableOf(command));
@@ -99,7 +100,7 @@ Result<std::string> TakeName(std::vector<std::string>& arguments) {
     if (found.empty() || word->empty()) {
       std::vector<std::string_view> names;
       for (const Command* command : CommandsUnder(name)) {
-        names.push_back(conf::Split(command->name, ' ')[name.empty() ? 0 : 1]);
+        names.push_back(SplitList(command->name, ' ')[name.empty() ? 0 : 1]);
       }
       const std::string_view nearest = conf::Nearest(*word, names);
       return UsageError(fmt::format("unknown command {}; {}", Quoted(longer),

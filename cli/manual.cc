@@ -5,6 +5,7 @@
 #include "cli/common/console.h"
 #include "cli/dispatch.h"
 #include "conf/help.h"
+#include "core/base/text.h"
 #include "core/base/version.h"
 
 namespace holdfast::cli {
@@ -73,7 +74,7 @@ and the guides in
 std::string Section(const Command& command) {
   std::string text =
       fmt::format(".SS \"{}\"\n{}\n.PP\n.RS 4\n.EX\n", Roff(Usage(command)), Roff(command.summary));
-  for (const std::string_view example : conf::Split(command.examples, '\n')) {
+  for (const std::string_view example : SplitList(command.examples, '\n')) {
     text += Roff(example) + "\n";
   }
   text += ".EE\n.RE\n";

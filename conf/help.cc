@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/base/logger.h"
+#include "core/base/text.h"
 
 namespace holdfast::conf {
 namespace {
@@ -35,7 +36,7 @@ std::string_view Placeholder(const Setting& setting) {
 std::string Wrapped(const std::string& text) {
   std::string lines;
   std::string line;
-  for (const std::string_view word : Split(text, ' ')) {
+  for (const std::string_view word : SplitList(text, ' ')) {
     if (!line.empty() && kIndent + line.size() + 1 + word.size() > kWidth) {
       lines += std::string(kIndent, ' ') + std::exchange(line, "") + "\n";
     }
@@ -60,7 +61,7 @@ std::string Help(const Table& table) {
     if (group.settings.empty() || group.settings[0].support != Support::kHonoured) continue;
     text += fmt::format("\n{}:\n", group.title);
     for (const Setting& setting : group.settings) {
-      const auto aliases = Split(setting.aliases, ' ');
+      const auto aliases = SplitList(setting.aliases, ' ');
       const bool has_letter = !aliases.empty() && aliases[0].size() == 1;
       text += fmt::format("  {}{}{}\n", has_letter ? fmt::format("-{}, ", aliases[0]) : "",
                           Synopsis(setting),

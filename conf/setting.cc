@@ -6,6 +6,7 @@
 
 #include "conf/units.h"
 #include "core/base/result.h"
+#include "core/base/text.h"
 
 namespace holdfast::conf {
 namespace {
@@ -24,18 +25,6 @@ std::size_t EditDistance(std::string_view a, std::string_view b) {
   return cost.back().back();
 }
 }  // namespace
-
-std::vector<std::string_view> Split(std::string_view text, char separator) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  std::vector<std::string_view> parts;
-  while (!text.empty()) {
-    std::string_view part = text.substr(0, text.find(separator));
-    text.remove_prefix(std::min(text.size(), part.size() + 1));
-    part = part.substr(0, part.find_last_not_of(kSpace) + 1);
-    if (!part.empty()) parts.push_back(part.substr(part.find_first_not_of(kSpace)));
-  }
-  return parts;
-}
 
 std::string_view Interned(std::string text) {
   static std::set<std::string> texts;
@@ -57,7 +46,7 @@ std::string_view DefaultSize(std::uint64_t bytes) {
 const Setting* Find(const Table& table, std::string_view name) {
   for (const Group& group : table) {
     for (const Setting& setting : group.settings) {
-      const auto aliases = Split(setting.aliases, ' ');
+      const auto aliases = SplitList(setting.aliases, ' ');
       if (setting.name == name || std::count(aliases.begin(), aliases.end(), name) > 0) {
         return &setting;
       }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/base/instant.h"
+#include "core/base/text.h"
 
 // The description of a setting. One table stands behind a command's flags, variables, YAML file,
 // --help, shell completion and docs/settings.md.
@@ -77,10 +78,7 @@ const Setting* Find(const Table& table, std::string_view name);
 std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& candidates);
 std::string_view NearestSetting(const Table& table, std::string_view name);
 
-// The parts between separators, without surrounding white space. Empty ones are left out.
-std::vector<std::string_view> Split(std::string_view text, char separator);
-
 std::string_view DefaultChoice(std::string_view choices, auto enumerator) {
-  return Split(choices, '|').at(static_cast<std::size_t>(enumerator));
+  return SplitList(choices, '|').at(static_cast<std::size_t>(enumerator));
 }
 }  // namespace holdfast::conf

@@ -1,6 +1,5 @@
 #include "conf/units.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <fmt/core.h>
 
@@ -8,6 +7,8 @@
 #include <charconv>
 #include <cmath>
 #include <span>
+
+#include "core/base/text.h"
 
 namespace holdfast::conf {
 namespace {
@@ -62,7 +63,7 @@ std::optional<double> TakeQuantity(std::string_view& text, std::span<const Unit>
 }  // namespace
 
 std::optional<bool> ParseSwitch(std::string_view text) {
-  const std::string word = absl::AsciiStrToLower(std::string(text));
+  const std::string word = Lowered(text);
   if (word == "on" || word == "off") return word == "on";
   bool value = false;
   return absl::SimpleAtob(word, &value) ? std::optional(value) : std::nullopt;
@@ -77,7 +78,7 @@ std::optional<std::int64_t> ParseNumber(std::string_view text) {
 
 std::optional<std::int64_t> ParseBytes(std::string_view text) {
   if (const auto number = ParseNumber(text)) return number;
-  const std::string lower = absl::AsciiStrToLower(std::string(text));
+  const std::string lower = Lowered(text);
   std::string_view rest = lower;
   const auto bytes = TakeQuantity(rest, kByteUnits);
   if (!bytes || !rest.empty() || *bytes > kLargest) return std::nullopt;

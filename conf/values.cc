@@ -1,7 +1,6 @@
 #include "conf/values.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "conf/units.h"
 #include "conf/yaml.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
 
 namespace holdfast::conf {
 namespace {
@@ -22,7 +22,7 @@ std::vector<std::string> Items(const Setting& setting, std::string_view text) {
       setting.kind == Kind::kTexts) {
     return {std::string(text)};
   }
-  const auto parts = Split(text, IsList(setting.kind) ? ',' : '\0');
+  const auto parts = SplitList(text, IsList(setting.kind) ? ',' : '\0');
   return {parts.begin(), parts.end()};
 }
 
@@ -48,8 +48,8 @@ Status Check(const Setting& setting, std::string& item) {
       return {};
     }
     case Kind::kChoice:
-      for (const std::string_view choice : Split(setting.choices, '|')) {
-        if (!absl::EqualsIgnoreCase(std::string(choice), item)) continue;
+      for (const std::string_view choice : SplitList(setting.choices, '|')) {
+        if (!EqualsIgnoringCase(choice, item)) continue;
         item = choice;
         return {};
       }
@@ -265,7 +265,7 @@ std::int64_t Values::Number(std::string_view name) const {
 }
 
 std::size_t Values::ChoiceIndex(std::string_view name) const {
-  const auto choices = Split(Lookup(name).choices, '|');
+  const auto choices = SplitList(Lookup(name).choices, '|');
   return static_cast<std::size_t>(std::ranges::find(choices, Text(name)) - choices.begin());
 }
 

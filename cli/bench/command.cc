@@ -18,6 +18,7 @@
 #include "conf/units.h"
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "core/io/connection.h"
 #include "core/runtime/secure_random.h"
 
@@ -69,7 +70,7 @@ constexpr auto kSettings = std::to_array<conf::Setting>({
 // clang-format on
 
 Status CheckFlags(const conf::Values& values, const std::string& workload) {
-  const auto known = conf::Split(kWorkloads, '|');
+  const auto known = SplitList(kWorkloads, '|');
   if (std::find(known.begin(), known.end(), workload) == known.end()) {
     return UsageError(fmt::format("unknown workload {}; use {}", Quoted(workload), kWorkloads));
   }

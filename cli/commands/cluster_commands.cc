@@ -8,7 +8,7 @@
 #include "cli/common/console.h"
 #include "core/api/errors.h"
 #include "core/api/etcd/cluster.pb.h"
-#include "gateway/text.h"
+#include "core/base/text.h"
 
 namespace holdfast::cli {
 namespace {
@@ -113,7 +113,7 @@ Result<std::uint64_t> NamedMember(Session& session) {
   const auto members = FetchMembers(session);
   HOLDFAST_TRY(members);
   const std::string& word = session.words[0];
-  const auto id = gateway::ParseInteger<std::uint64_t>(word, 16);
+  const auto id = ParseInteger<std::uint64_t>(word, 16);
   std::vector<std::uint64_t> found;
   for (const pb::Member& member : members->members()) {
     if ((!word.empty() && member.name() == word) || member.id() == id) found.push_back(member.id());

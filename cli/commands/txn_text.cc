@@ -10,8 +10,8 @@
 #include "cli/common/output.h"
 #include "conf/units.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "gateway/plain/shapes.h"
-#include "gateway/text.h"
 
 namespace holdfast::cli {
 namespace {
@@ -34,7 +34,7 @@ Result<std::string> TakeQuoted(std::string_view& rest) {
 // Each of `marks` is a word by itself.
 Result<Words> SplitWords(std::string_view rest, const std::string& marks) {
   Words words;
-  while (!(rest = gateway::Trimmed(rest)).empty()) {
+  while (!(rest = Trimmed(rest)).empty()) {
     if (rest[0] == '"' || rest[0] == '\'') {
       auto word = TakeQuoted(rest);
       HOLDFAST_TRY(word);
@@ -150,7 +150,7 @@ Result<pb::TxnRequest> ParseTxn(std::string_view text) {
   std::size_t part = 0;
   for (std::string& line : Words(absl::StrSplit(std::string(text), '\n'))) {
     if (line.ends_with('\r')) line.pop_back();
-    if (gateway::Trimmed(line).empty()) {
+    if (Trimmed(line).empty()) {
       ++part;
     } else if (part < parts.size()) {
       parts[part].push_back(std::move(line));

@@ -10,7 +10,7 @@
 #include <system_error>
 
 #include "core/base/logger.h"
-#include "gateway/text.h"
+#include "core/base/text.h"
 
 namespace holdfast::cli {
 namespace {
@@ -23,7 +23,7 @@ std::size_t PrintableSize(std::string_view text) {
   const auto first = static_cast<unsigned char>(text[0]);
   if (first < 0x80) return first >= ' ' && first != 0x7f ? 1 : 0;
   const std::string_view character = text.substr(0, first < 0xe0 ? 2 : (first < 0xf0 ? 3 : 4));
-  if (!gateway::IsUtf8(character)) return 0;
+  if (!IsUtf8(character)) return 0;
   const bool control = first == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0;
   return control ? 0 : character.size();
 }

@@ -9,6 +9,7 @@
 #include "cli/common/dial_config.h"
 #include "cli/server/settings.h"
 #include "conf/units.h"
+#include "core/base/text.h"
 
 namespace holdfast::cli {
 namespace {
@@ -98,7 +99,7 @@ Result<std::vector<Founder>> ParseInitialCluster(const conf::Values& values) {
   std::vector<Founder> founders;
   std::vector<Url> seen;
   for (const std::string& entry : values.List("initial-cluster")) {
-    const auto parts = conf::Split(entry, '=');
+    const auto parts = SplitList(entry, '=');
     if (parts.size() != 2) {
       return UsageError("--initial-cluster: " + Quoted(entry) + " is not of the form NAME=URL");
     }

@@ -6,6 +6,7 @@
 #include "cli/server/settings.h"
 #include "conf/units.h"
 #include "conf/yaml.h"
+#include "core/base/text.h"
 #include "tests/fuzz/target.h"
 
 namespace holdfast::fuzz {
@@ -35,7 +36,7 @@ void FuzzFlags(std::string_view input) {
   // --config-file would have it read whatever file the fuzzer named.
   if (conf::SettingName(std::string(input)).find("config") != std::string::npos) return;
   conf::Sources sources{{}, {}, {"HOLDFAST_", "ETCD_"}};
-  for (const std::string_view line : conf::Split(input, '\n')) {
+  for (const std::string_view line : SplitList(input, '\n')) {
     const std::size_t equals = line.find('=');
     if (line.starts_with("ETCD_") && equals != std::string_view::npos) {
       sources.environment.emplace(line.substr(0, equals), line.substr(equals + 1));

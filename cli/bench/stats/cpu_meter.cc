@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "cli/bench/transport/fetch.h"
-#include "conf/setting.h"
+#include "core/base/text.h"
 
 namespace holdfast::cli::bench {
 namespace {
@@ -59,7 +59,7 @@ Result<double> CpuBetween(const std::vector<double>& before, const std::vector<d
 double OwnCpuSeconds() { return ReadClock(CLOCK_PROCESS_CPUTIME_ID).value_or(0); }
 
 std::optional<double> FindSample(std::string_view page, std::string_view name) {
-  for (const std::string_view line : conf::Split(page, '\n')) {
+  for (const std::string_view line : SplitList(page, '\n')) {
     if (!line.starts_with(name) || !line.substr(name.size()).starts_with(' ')) continue;
     double value = 0;
     const auto read =

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cli/common/console.h"
-#include "gateway/text.h"
+#include "core/base/text.h"
 
 namespace holdfast::cli::bench {
 namespace {
@@ -69,7 +69,7 @@ class Object {
  public:
   Object& Raw(std::string_view name, std::string_view json) {
     if (!members_.empty()) members_ += ',';
-    gateway::AppendJsonString(members_, name);
+    AppendJsonString(members_, name);
     members_.append(":").append(json);
     return *this;
   }
@@ -81,7 +81,7 @@ class Object {
   }
   Object& String(std::string_view name, std::string_view text) {
     std::string json;
-    gateway::AppendJsonString(json, Printable(text));
+    AppendJsonString(json, Printable(text));
     return Raw(name, json);
   }
   [[nodiscard]] std::string Json() const { return "{" + members_ + "}"; }

@@ -6,8 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "core/base/text.h"
 #include "gateway/grpc/framing.h"
-#include "gateway/text.h"
 
 namespace holdfast::cli::bench {
 namespace {
@@ -29,11 +29,9 @@ class GrpcStream final : public Http2Client::Stream, public CallListener {
   void OnCancel() override { client_.Cancel(*this); }
 
   void OnHeader(std::string_view name, std::string_view value) override {
-    const auto decoded = [&] {
-      return gateway::PercentDecoded(value).value_or(std::string(value));
-    };
+    const auto decoded = [&] { return PercentDecoded(value).value_or(std::string(value)); };
     if (name == "grpc-status") {
-      const auto number = gateway::ParseInteger<std::uint8_t>(value).value_or(UINT8_MAX);
+      const auto number = ParseInteger<std::uint8_t>(value).value_or(UINT8_MAX);
       code_ = number > static_cast<int>(Code::kUnauthenticated) ? Code::kUnknown : Code{number};
     } else if (name == "grpc-message") {
       message_ = decoded();

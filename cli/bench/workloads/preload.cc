@@ -9,6 +9,7 @@
 #include "conf/units.h"
 #include "core/api/etcd/kv.pb.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
 
 namespace holdfast::cli::bench {
 namespace {
@@ -54,7 +55,7 @@ Result<std::int64_t> CountPreloadedKeys(Bench& bench) {
   const auto marker = bench.session.Ask<pb::RangeResponse>(Method::kRange, request);
   HOLDFAST_TRY(marker);
   if (marker->kvs().empty()) return 0;
-  const auto words = conf::Split(marker->kvs(0).value(), ':');
+  const auto words = SplitList(marker->kvs(0).value(), ':');
   if (words.size() != 2) return 0;
   if (words[0] != SizesText(shape)) {
     return UsageError(

@@ -11,6 +11,7 @@
 
 #include "conf/help.h"
 #include "conf/values.h"
+#include "core/base/text.h"
 
 namespace holdfast::cli {
 namespace {
@@ -22,7 +23,7 @@ std::string Cell(const std::string& text) {
 
 std::string MarkdownRow(const Setting& setting) {
   std::string also;
-  for (const std::string_view alias : Split(setting.aliases, ' ')) {
+  for (const std::string_view alias : SplitList(setting.aliases, ' ')) {
     also += fmt::format("<br>`--{}`", alias);
   }
   const std::string help = Cell(std::string(setting.help));
@@ -76,7 +77,7 @@ TEST(SettingsTest, EveryNameIsUniqueAndEveryDefaultIsValid) {
     for (const Group& group : table) {
       for (const Setting& setting : group.settings) {
         EXPECT_TRUE(names.insert(setting.name).second) << setting.name;
-        for (const auto alias : Split(setting.aliases, ' ')) {
+        for (const auto alias : SplitList(setting.aliases, ' ')) {
           EXPECT_TRUE(names.insert(alias).second) << alias;
         }
         if (setting.default_value.empty()) continue;

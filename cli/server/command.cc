@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <system_error>
@@ -20,7 +19,6 @@
 #include "gateway/gateway.h"
 #include "proxy/run.h"
 #include "tls/authority.h"
-#include "tls/pem.h"
 
 namespace holdfast::cli {
 namespace {
@@ -139,17 +137,6 @@ Result<std::unique_ptr<Server>> NewServer(const ServerConfig& config) {
   return std::make_unique<Server>(std::move(*log));
 }
 
-// Under a CA from `holdfast cert init`, only a certificate with the member role passes as a peer.
-bool HoldsOnlyOwnAuthorities(const std::string& ca_file) {
-  const auto text = tls::ReadFile(ca_file);
-  if (!text.ok()) return false;
-  const auto authorities = tls::ParseCertificates(*text, ca_file);
-  return authorities.ok() && std::ranges::all_of(*authorities, [](const tls::Certificate& ca) {
-           return tls::NameField(X509_get_subject_name(ca.get()), NID_organizationalUnitName) ==
-                  tls::kAuthorityUnit;
-         });
-}
-
 // Returns only if it cannot start.
 Status RunMember(const conf::Values& values, MemberConfig config) {
   const auto made = NewServer(config);
@@ -170,8 +157,12 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
   }
   const auto client_tls = server.LoadTls(tls::Use::kServer, config.client_tls);
   HOLDFAST_TRY(client_tls);
-  if (config.verifies_peers && HoldsOnlyOwnAuthorities(config.peer_tls->options.trusted_ca_file)) {
-    config.runtime.member.peer_certificates_admit = true;
+  // Under a CA from `holdfast cert init`, only a certificate with the member role passes as a peer.
+  // A foreign CA that is added to the file later must not inherit that trust.
+  bool& certificates_admit = config.runtime.member.peer_certificates_admit;
+  if (config.verifies_peers && !certificates_admit &&
+      tls::IsOwnAuthority(config.peer_tls->options.trusted_ca_file)) {
+    certificates_admit = config.peer_tls->options.own_authority_only = true;
   }
   const auto peer_tls = server.LoadTls(tls::Use::kPeer, config.peer_tls);
   HOLDFAST_TRY(peer_tls);

@@ -224,7 +224,6 @@ Status ReadMembership(const conf::Values& values, MemberConfig& config) {
         std::min<std::int64_t>(values.Number("max-feature-level"), kFeatureLevel));
   }
   member.force_new_cluster = values.Switch("force-new-cluster");
-  config.runtime.force_new_cluster = values.Switch("force-new-cluster");
 
   config.verifies_peers = DemandsCertificates(config.peer_tls, config.runtime.listen_peer_urls);
   // A CA may sign for any number of applications, so it alone does not say who is a member.

@@ -26,8 +26,8 @@ namespace holdfast::cli {
 namespace bench {
 namespace {
 constexpr std::string_view kWorkloads = "put|get|mixed|list|kubernetes|idle|load|clean";
-constexpr std::int64_t kDefaultEtcdQuota = std::int64_t{2}
-                                           << 30;  // etcd 3.5 does not tell its own.
+// etcd 3.5 does not report its quota.
+constexpr std::int64_t kDefaultEtcdQuota = std::int64_t{2} << 30;
 
 // clang-format off
 constexpr auto kSettings = std::to_array<conf::Setting>({

@@ -237,7 +237,7 @@ constexpr auto kTenantOptions = std::to_array<Setting>({
     {"max-keys", Kind::kNumber, "", "The most keys."},
     {"max-watches", Kind::kNumber, "", "The most watches, on each member or proxy."},
     {"max-leases", Kind::kNumber, "", "The most leases."},
-    {"rate", Kind::kNumber, "", "The most writes a second, on each member."},
+    {"rate", Kind::kNumber, "", "The most reads and writes a second, on each member or proxy."},
     {"read", Kind::kTexts, "", "Let it read another prefix.", "PREFIX"},
     {"revoke-read", Kind::kTexts, "", "Take that back.", "PREFIX"},
     kPasswordFile,

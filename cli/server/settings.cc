@@ -58,17 +58,18 @@ const auto kMembership = std::to_array<Setting>({
    "balancer, or without a port an SRV name. With this or --bootstrap, the name defaults to the "
    "host's and the peer port to 0.0.0.0:2380.", "HOST:PORT"},
   {"bootstrap", kSwitch, "false",
-   "Found a cluster that others may join, unless one exists already. It is safe to leave on, and on "
-   "every machine."},
+   "Found a cluster that others may join, unless one exists already. It is safe to leave on, and "
+   "on every machine."},
   {"join-token", kSecret, "",
-   "What a joining member must know, unless its certificate marks it as a member: by its role under "
-   "Holdfast's own CA, or by --peer-cert-allowed-cn or --peer-cert-allowed-hostname.", "SECRET"},
+   "What a joining member must know, unless its certificate marks it as a member: by its role "
+   "under Holdfast's own CA, or by --peer-cert-allowed-cn or -hostname.", "SECRET"},
   {"voters", kNumber, "",
    Interned(fmt::format("Keep so many voters, and further members as standbys. {} with --join or "
                         "--bootstrap.", kVotersWhenJoining)), "", "", 1, 9},
   {"dead-member-timeout", kDuration, "",
-   Interned(fmt::format("Replace and remove a member that has been gone for so long. {} with --join "
-                        "or --bootstrap; 0 is never.", Default(kDeadMemberTimeoutWhenJoining)))},
+   Interned(fmt::format("Replace and remove a member that has been gone for so long. {} with "
+                        "--join or --bootstrap; 0 is never.",
+                        Default(kDeadMemberTimeoutWhenJoining)))},
   {"max-feature-level", kNumber, "",
    "Hold the cluster at this level, so that an upgrade can be rolled back.", "", "", 1},
   {"force-new-cluster", kSwitch, "false",
@@ -90,17 +91,18 @@ const auto kAvailability = std::to_array<Setting>({
 
 const auto kStorage = std::to_array<Setting>({
   {"quota-backend-bytes", kBytes, DefaultSize(kServerDefaults.quota_bytes),
-   "The most memory for the state, with its history. 0 means the default, and -1 no limit.", "", "", -1},
+   "The most memory for the state, with its history. 0 means the default, and -1 no limit.",
+   "", "", -1},
   {"compact-when-full", kSwitch, Default(kServerDefaults.compact_when_full),
    "At the quota, drop the oldest history to make room. If false, refuse writes instead."},
   {"max-txn-ops", kNumber, Default(kServerDefaults.max_txn_ops),
    "The most operations in a transaction.", "", "", 1, kInt32Max},
-  {"auto-compaction-mode", kChoice, DefaultChoice(kCompactionModes, kServerDefaults.auto_compaction_mode),
+  {"auto-compaction-mode", kChoice,
+   DefaultChoice(kCompactionModes, kServerDefaults.auto_compaction_mode),
    "How to read the retention.", kCompactionModes},
   {"auto-compaction-retention", kText, "0",
    "The history to keep: hours or a duration, or else a number of revisions. 0 keeps all "
-   "that fits in the quota.",
-   "AMOUNT"},
+   "that fits in the quota.", "AMOUNT"},
   {"snapshot-log-bytes", kBytes, DefaultSize(kMemberDefaults.snapshot_bytes),
    "Take a snapshot when the files exceed twice the state by this much.", "", "", 1},
   {"snapshot-count", kNumber, "", "Also take one after this many entries."},

@@ -61,8 +61,13 @@ def test_a_member_on_an_old_copy_of_its_directory_says_so_and_catches_up(make_cl
     copied.stop()
     shutil.copytree(copied.data_dir, tmp_path / "copy")
     copied.start().wait_ready().put("k", "after the copy")
-    known = copied.metric("etcd_network_peer_sent_bytes_total")
-    wait_for(lambda: copied.metric("etcd_network_peer_sent_bytes_total") > known + 2000, "pings")
+    reached = int(copied.status()["raftAppliedIndex"])
+
+    def heard_by_a_peer():
+        members = first.http("GET", "/v1/status").json["members"]
+        applied = {each["name"]: int(each.get("applied_index", 0)) for each in members}
+        return applied["m3"] >= reached
+    wait_for(heard_by_a_peer)
     shutil.copytree(tmp_path / "copy", copied.wipe().data_dir)
     copied.start().wait_for_log("old copy of its data directory")
     assert copied.wait_ready().get("k") == "after the copy"

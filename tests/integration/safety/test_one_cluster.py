@@ -125,10 +125,10 @@ def test_a_wrongly_founded_member_prunes_no_backup_of_the_old_cluster(make_clust
     member.stop()
     good, saved = set(tmp_path.glob("*.backup")), member.log().count("saved the backup")
     member.wipe().start()
-    wait_for(lambda: member.log().count("saved the backup") >= saved + 3, "three more")
+    wait_for(lambda: member.log().count("saved the backup") >= saved + 4, "four more")
     member.stop()
     assert good < set(tmp_path.glob("*.backup"))
-    assert len(list(tmp_path.glob("*.backup"))) <= len(good) + 3
+    assert len(list(tmp_path.glob("*.backup"))) <= len(good) + 3  # One may not be pruned yet.
 
 
 def test_each_restore_begins_above_every_revision_handed_out_before(make_cluster, tmp_path):

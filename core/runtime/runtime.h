@@ -27,7 +27,6 @@ struct RuntimeOptions {
   std::string data_dir;
   std::vector<Url> listen_peer_urls;
   PeerCiphers ciphers;
-  bool force_new_cluster = false;
 
   // With a directory, a backup is saved there each interval, and the newest few are kept.
   std::string backup_dir;

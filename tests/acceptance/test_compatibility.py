@@ -1,4 +1,4 @@
-"""Asks the real etcd whether it does what docs/compatibility.md says of it.
+"""Asks the real etcd whether it does what docs/reference/compatibility.md says of it.
 
 Where one request shows a row, Holdfast is asked too. Its other cells have tests of their own.
 """

@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md that take a long wait, or much memory, to reach."""
+"""The limits of docs/reference/limits.md that take a long wait, or much memory, to reach."""
 
 import contextlib
 import subprocess

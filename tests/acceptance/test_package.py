@@ -1,4 +1,4 @@
-"""Builds the package from a fresh clone, and follows the Dockerfile and docs/install.md with it.
+"""Builds the package from a fresh clone, and follows the Dockerfile and the install guide with it.
 
 The clone is of the last commit. It is built on this machine, whose compiler cache makes that quick.
 Everything else happens in clean Debian 12 roots.
@@ -145,7 +145,7 @@ def follow(machine, steps):
 
 
 def test_the_guide_leads_from_bare_machines_to_a_cluster_a_proxy_and_a_tenant(build):
-    steps = steps_of(build.clone / "docs/install.md")
+    steps = steps_of(build.clone / "docs/guides/install.md")
     assert steps.pop("Build the package").splitlines() == build.build_commands
     names = [f"{name}.example.com" for name in ("workstation", "m1", "m2", "m3", "app")]
     workstation, m1, m2, m3, app = start_machines(build, *names)

@@ -18,7 +18,7 @@ from .suite import Suite
 from .tables import replace_table
 
 TESTS = Path(__file__).resolve().parents[1]
-PAGE = TESTS.parent / "docs" / "performance.md"
+PAGE = TESTS.parent / "docs" / "reference" / "performance.md"
 PARTS = {"yardstick": yardstick_table, "scenarios": scenarios, "growth": growth,
          "idle": idle, "threads": threads, "disturbance": disturbance}
 
@@ -28,7 +28,7 @@ def parse_arguments():
     parser.add_argument("parts", nargs="*", metavar="PART",
                         help=f"of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--write-docs", action="store_true",
-                        help="rewrite these parts' tables in docs/performance.md, and the chart")
+                        help=f"rewrite these parts' tables in {PAGE.name}, and the chart")
     parser.add_argument("--full", action="store_true", help="also grow etcd to ten million keys")
     parser.add_argument("--scale", type=float, default=1,
                         help="multiplies the numbers of keys, watchers and leases, for a trial")

@@ -1,4 +1,4 @@
-"""Draws the ratios in the tables of docs/performance.md as an SVG bar chart."""
+"""Draws the ratios in the tables of docs/reference/performance.md as an SVG bar chart."""
 
 import math
 from dataclasses import dataclass

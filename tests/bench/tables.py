@@ -1,4 +1,4 @@
-"""The suite's results as Markdown tables, and their places in docs/performance.md."""
+"""The suite's results as Markdown tables, and their places in docs/reference/performance.md."""
 
 import re
 from dataclasses import dataclass, field

@@ -1,6 +1,7 @@
 """Random steps for the v3 API. Requests are etcd's JSON, with plain text in place of base64.
 
-The steps stay clear of the differences in docs/compatibility.md; a comment names each such row.
+The steps stay clear of the differences in docs/reference/compatibility.md; a comment names each
+such row.
 """
 
 # Go sorts up to twelve items stably, which hides "Equal items in a sort".

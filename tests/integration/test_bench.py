@@ -172,7 +172,7 @@ def test_mistakes_are_named(cluster, member):
 
 
 def test_the_examples_of_the_manual_run(member):
-    page = (harness.ROOT / "docs" / "benchmark.md").read_text()
+    page = (harness.ROOT / "docs" / "guides" / "benchmark.md").read_text()
     examples = re.findall(r"^holdfast (bench .*)$", page, re.M)
     assert examples
     for example in examples:
@@ -194,5 +194,5 @@ def test_over_tls_with_a_token_or_a_password(make_cluster):
 
 
 def test_the_chart_shows_the_tables_of_the_manual():
-    page = harness.ROOT / "docs" / "performance.md"
+    page = harness.ROOT / "docs" / "reference" / "performance.md"
     assert chart.draw(page.read_text("utf-8")) == page.with_suffix(".svg").read_text("utf-8")

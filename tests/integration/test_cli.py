@@ -268,7 +268,7 @@ def test_a_tenant_from_add_to_remove(make_cluster):
 def test_every_command_has_examples_and_is_in_the_manual():
     names = re.findall(r"^  (\S+(?: \S+)?)  ", holdfast("--help").stdout, re.M)
     assert "auth allow-proxy" in names
-    manual = (harness.ROOT / "docs" / "cli.md").read_text()
+    manual = (harness.ROOT / "docs" / "reference" / "cli.md").read_text()
     for name in names:
         text = holdfast(*name.split(), "--help").stdout
         assert f"holdfast {name}" in text.split("Examples:")[1]

@@ -34,18 +34,18 @@ def run_all(folder, lines, **variables):
             assert output.strip() == line.split("  # ")[1], line
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cli.md", "docs/tls.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/cli.md", "docs/guides/tls.md"])
 def test_in_plain_text(make_cluster, tmp_path, page):
     run_all(tmp_path, examples(page), HOLDFAST_ENDPOINTS=make_cluster(1).proxy().url)
 
 
 def test_the_guide_to_tenants(make_cluster, tmp_path):
-    lines = examples("docs/tenants.md")
+    lines = examples("docs/guides/tenants.md")
     assert len(lines) > 10
     run_all(tmp_path, lines, HOLDFAST_ENDPOINTS=make_cluster(1).proxy().url)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cli.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/cli.md"])
 def test_over_tls_as_a_tenant(make_cluster, tmp_path, page):
     cluster = make_cluster(1, tls=True)
     member, proxy = cluster.members[0], cluster.proxy("--client-cert-optional")
@@ -58,6 +58,6 @@ def test_over_tls_as_a_tenant(make_cluster, tmp_path, page):
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in (harness.ROOT / "README.md", *(harness.ROOT / "docs").glob("*.md")):
+    for page in (harness.ROOT / "README.md", *(harness.ROOT / "docs").rglob("*.md")):
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"

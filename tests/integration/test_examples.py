@@ -107,7 +107,7 @@ def read(process, example, endless, repeat_a_write):
 
 @pytest.mark.parametrize("tenant", [False, True], ids=["open", "tenant"])
 @pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
-@pytest.mark.parametrize("guide, fewest", [("README.md", 2), ("docs/http-api.md", 30)])
+@pytest.mark.parametrize("guide, fewest", [("README.md", 2), ("docs/reference/http-api.md", 30)])
 def test_the_examples_print_what_they_say(make_cluster, guide, fewest, tls, tenant):
     examples = examples_in(harness.ROOT / guide)
     assert len(examples) >= fewest

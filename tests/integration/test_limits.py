@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md, on the client and peer ports of members and proxies.
+"""The limits of docs/reference/limits.md, on the client and peer ports of members and proxies.
 
 Those that take a long wait or much memory are in tests/acceptance/test_limits_in_full.py.
 """

@@ -118,6 +118,9 @@ inline constexpr ErrorKind kAnswerTooLarge{Code::kResourceExhausted,
                                            "holdfast: the answer would be too large"};
 inline constexpr ErrorKind kAuthAlreadyOn{Code::kFailedPrecondition,
                                           "holdfast: authentication is already enabled"};
+// Inside a member: the command changed nothing, and its proposer estimates its cost again.
+inline constexpr ErrorKind kCostChanged{Code::kResourceExhausted,
+                                        "holdfast: the request's keys grew while it waited"};
 // Between a member and a proxy. This attempt applied nothing, but an earlier one may have.
 inline constexpr ErrorKind kSessionExpired{Code::kUnavailable, "holdfast: session expired"};
 }  // namespace holdfast::errors

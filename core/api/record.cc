@@ -1,6 +1,7 @@
 #include "core/api/record.h"
 
 #include <algorithm>
+#include <cstring>
 #include <new>
 
 #include "core/base/checksum.h"
@@ -14,6 +15,19 @@ constexpr std::uint8_t kModRevision = 3 << 3;
 constexpr std::uint8_t kVersion = 4 << 3;
 constexpr std::uint8_t kValue = 5 << 3 | 2;
 constexpr std::uint8_t kLease = 6 << 3;
+
+// A record with a larger value has a second checksum, of the rest, stored after its encoding.
+constexpr std::size_t kSmallValueBytes = 512;
+
+std::uint64_t ChecksumAround(std::string_view encoded, std::string_view value) {
+  const auto start = static_cast<std::size_t>(value.data() - encoded.data());
+  return Checksum(encoded.substr(start + value.size()), Checksum(encoded.substr(0, start)));
+}
+
+bool Describes(const Record::Fields& fields, const Record& record) {
+  return fields.key.size() == record.key().size() && fields.value.size() == record.value_size() &&
+         fields.mod_revision == record.mod_revision() && (fields.version == 0) == record.deleted();
+}
 
 std::size_t FieldSize(std::int64_t number) {
   return number == 0 ? 0 : 1 + VarintSize(static_cast<std::uint64_t>(number));
@@ -65,7 +79,8 @@ RecordPtr Record::Make(const Fields& fields) {
                            FieldSize(Raw(fields.mod_revision)) + FieldSize(fields.version) +
                            FieldSize(std::ssize(fields.value)) + fields.value.size() +
                            FieldSize(Raw(fields.lease));
-  auto* record = new (::operator new(sizeof(Record) + size)) Record;
+  const std::size_t trailer = fields.value.size() > kSmallValueBytes ? sizeof(std::uint64_t) : 0;
+  auto* record = new (::operator new(sizeof(Record) + size + trailer)) Record;
   record->mod_revision_ = fields.mod_revision;
   record->deleted_ = fields.version == 0 ? 1 : 0;
   record->size_ = static_cast<std::uint32_t>(size);
@@ -79,9 +94,14 @@ RecordPtr Record::Make(const Fields& fields) {
   out = WriteField(out, kModRevision, Raw(fields.mod_revision));
   out = WriteField(out, kVersion, fields.version);
   out = WriteField(out, kValue, std::ssize(fields.value));
+  const std::string_view value(out, fields.value.size());
   out = std::copy(fields.value.begin(), fields.value.end(), out);
-  WriteField(out, kLease, Raw(fields.lease));
+  out = WriteField(out, kLease, Raw(fields.lease));
   record->checksum_ = Checksum(record->encoded());
+  if (trailer > 0) {
+    const std::uint64_t checksum = ChecksumAround(record->encoded(), value);
+    std::memcpy(out, &checksum, trailer);
+  }
   return record;
 }
 
@@ -105,9 +125,15 @@ Record::Fields Record::fields() const {
 
 bool Record::intact() const {
   Fields read;
-  return ReadFields(encoded(), read) && read.key.size() == key_size_ &&
-         read.value.size() == value_size_ && read.mod_revision == mod_revision_ &&
-         (read.version == 0) == deleted() && Checksum(encoded()) == checksum_;
+  return ReadFields(encoded(), read) && Describes(read, *this) && Checksum(encoded()) == checksum_;
+}
+
+bool Record::metadata_intact() const {
+  if (value_size_ <= kSmallValueBytes) return intact();
+  Fields read;
+  if (!ReadFields(encoded(), read) || !Describes(read, *this)) return false;
+  const std::uint64_t checksum = ChecksumAround(encoded(), read.value);
+  return std::memcmp(bytes() + size_, &checksum, sizeof checksum) == 0;
 }
 
 void Record::Free(const Record* record) { ::operator delete(const_cast<Record*>(record)); }

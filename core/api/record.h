@@ -48,6 +48,8 @@ class Record {
   [[nodiscard]] std::uint64_t checksum() const { return checksum_; }
   // False once memory has failed under it.
   [[nodiscard]] bool intact() const;
+  // The same for all but the value, in a time that does not depend on the value's size.
+  [[nodiscard]] bool metadata_intact() const;
 
  private:
   Record() = default;

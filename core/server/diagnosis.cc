@@ -37,7 +37,7 @@ class Examination {
   explicit Examination(hf::DescribeResponse& view) : view_(view) {}
 
   void Quorum();
-  void Store();
+  void Store(std::int64_t kept_bytes);
   void Member(const hf::MemberView& member);
   void FailureDetector();
   void Digests();
@@ -84,16 +84,17 @@ void Examination::Quorum() {
   }
 }
 
-void Examination::Store() {
+void Examination::Store(std::int64_t kept_bytes) {
   constexpr const char* kMakeRoom =
-      "Compact or delete keys, and set --auto-compaction-retention, or raise "
-      "--quota-backend-bytes.";
+      "Delete keys, or raise --quota-backend-bytes. With --compact-when-full=false, also compact.";
   const bool full = std::ranges::count(view_.alarms(), "NOSPACE") > 0;
-  const double used = static_cast<double>(view_.state_bytes()) /
+  const double used = static_cast<double>(kept_bytes) /
                       static_cast<double>(std::max<std::int64_t>(view_.quota_bytes(), 1));
   if (full) {
     Find(kCritical, "no-space", "the NOSPACE alarm is raised, so writes are refused",
-         fmt::format("{} Then run `etcdctl alarm disarm`.", kMakeRoom));
+         fmt::format("{} The alarm then ends by itself. If an operator raised it, run `etcdctl "
+                     "alarm disarm`.",
+                     kMakeRoom));
   } else if (view_.quota_bytes() > 0 && used >= kNearlyFull) {
     Find(kWarning, "nearly-full", fmt::format("the store is at {:.0f}% of its quota", 100 * used),
          kMakeRoom);
@@ -249,10 +250,11 @@ void Examination::Conclude() {
 }
 }  // namespace
 
-void Diagnose(std::span<const QuotaUse> quotas, hf::DescribeResponse& view) {
+void Diagnose(std::int64_t kept_bytes, std::span<const QuotaUse> quotas,
+              hf::DescribeResponse& view) {
   Examination examination(view);
   examination.Quorum();
-  examination.Store();
+  examination.Store(kept_bytes);
   for (const hf::MemberView& member : view.members()) examination.Member(member);
   examination.FailureDetector();
   examination.Digests();

@@ -22,5 +22,8 @@ struct QuotaUse {
 
 // Adds what is wrong, and what to do about it, to a description that is otherwise complete. The
 // gravest come first. The doctor and the console both show these, so they cannot disagree.
-void Diagnose(std::span<const QuotaUse> quotas, holdfastpb::DescribeResponse& view);
+//
+// `kept_bytes` is the size of the store without the history that writes may drop.
+void Diagnose(std::int64_t kept_bytes, std::span<const QuotaUse> quotas,
+              holdfastpb::DescribeResponse& view);
 }  // namespace holdfast

@@ -3,6 +3,7 @@
 #include <functional>
 #include <set>
 
+#include "core/auth/rate_limit.h"
 #include "core/server/serving.h"
 
 namespace holdfast {
@@ -19,41 +20,72 @@ class FairQueue {
   static constexpr std::size_t kMaxWaitingBytes = 64 << 20;
   // Or a long queue would serve only calls whose callers are about to give up.
   static constexpr Duration kMaxWait = 2s;
+  // Work is as in RequestCost.
+  static constexpr std::int64_t kMaxWriteWork = 8 << 20;
+  static constexpr std::int64_t kMaxCheapWork = 256 << 10;
+  static constexpr std::size_t kMaxCostly = 4096;
+  static constexpr Duration kMaxCostlyWait = 5s;
+  static constexpr std::size_t kReadBytesPerTurn = 8 << 20;
+
+  // Serves a request, and returns the work that it took or will take.
+  using CostlyStep = std::function<std::int64_t(Request)>;
+  struct Costly {
+    Instant came;
+    Request request;
+    CostlyStep step;
+  };
 
   struct Lane {
     std::deque<std::pair<Instant, Request>> waiting;  // Each with the time when it came.
     std::size_t waiting_bytes = 0;
     Instant shedding_until;
     std::uint64_t turn = 0;
-    std::size_t started = 0;  // In that turn.
+    std::size_t started = 0;     // In that turn.
+    std::size_t read_bytes = 0;  // Likewise.
     std::size_t writes = 0;
     std::size_t write_bytes = 0;
-    Instant paid_until;  // The writes so far have used up the rate until then.
+    std::int64_t write_work = 0;
+    RateLimit rate;
+    std::deque<Costly> costly;
+    std::size_t costly_bytes = 0;
+    Instant busy_until;  // The costly requests so far have used up the user's time until then.
   };
 
   FairQueue(Serving& serving, std::function<void(Request)> start)
       : serving_(serving), start_(std::move(start)) {}
 
+  // Counts the request against a tenant's rate, and starts it when it is the user's turn.
   void Submit(Request request);
+  // For a request with more than kMaxCheapWork, root's too. After each, the user's next one waits
+  // for longer than the work took, so that the member has time for everybody else.
+  void SubmitCostly(Request request, CostlyStep step);
+  // Counts against a tenant's rate a call that does not come through Submit.
+  Status ChargeRate(const Identity& who) { return lanes_[who.user].rate.Charge(who, serving_.now); }
   void BeginTurn();
-  // Whether the next turn would start a waiting call.
-  [[nodiscard]] bool ready() const;
+  // When a waiting call could next start, or kNever.
+  [[nodiscard]] Instant next_turn() const;
 
-  // Counts a write against the caller's rate, of which a second's worth may come at once.
-  Status ChargeRate(const Identity& who);
+  // Many reads end their barrier together. Once a user's have been answered with kReadBytesPerTurn,
+  // the rest should become jobs.
+  [[nodiscard]] bool MayReadNow(const Identity& who);
+  void CountRead(const Identity& who, std::size_t bytes);
+
   // Counts a write from its proposal until EndWrite. Root's too, though it never waits. The lane
   // lasts until then.
-  Lane* BeginWrite(const Identity& who, std::size_t bytes);
-  static void EndWrite(Lane* lane, std::size_t bytes);
+  Lane* BeginWrite(const Identity& who, std::size_t bytes, std::int64_t work);
+  static void EndWrite(Lane* lane, std::size_t bytes, std::int64_t work);
 
   // Drops the idle lanes of users who are gone.
   void Prune();
 
  private:
   [[nodiscard]] static bool HasWriteRoom(const Lane& lane) {
-    return lane.writes < kMaxWrites && lane.write_bytes < kMaxWriteBytes;
+    return lane.writes < kMaxWrites && lane.write_bytes < kMaxWriteBytes &&
+           lane.write_work < kMaxWriteWork;
   }
+  Lane& InThisTurn(Lane& lane) const;
   bool TakeTurn(Lane& lane) const;
+  void RunCostly(Lane& lane, Request request, const CostlyStep& step) const;
 
   Serving& serving_;
   std::function<void(Request)> start_;

@@ -71,6 +71,7 @@ bool Jobs::Turn(std::list<Running>& jobs) {
         call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
       }
     }
+    if (!call.done()) running->job->Check(call);
     running = call.done() ? jobs.erase(running) : std::next(running);
   }
   return runnable > 0 && !jobs.empty();

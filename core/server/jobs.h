@@ -15,6 +15,8 @@ class Job {
   virtual ~Job() = default;
   // Does one slice of the work, and ends the call after the last.
   virtual void Step(Call& call) = 0;
+  // Ends the call if the job may not go on. It is asked in every turn, even without a step.
+  virtual void Check(Call& /*call*/) {}
   // Whether a unary call's answer is now leaving in parts, and so waits for room as a stream does.
   [[nodiscard]] virtual bool sends_early() const { return false; }
   // Whether it only waits for other work, which asks for its own turns.

@@ -2,16 +2,13 @@
 
 #include <algorithm>
 
-#include "core/server/writes.h"
+#include "core/api/lease_ttl.h"
+#include "core/server/internal_commands.h"
 
 namespace holdfast {
 namespace {
 constexpr Duration kLookInterval = 500ms;
 constexpr Duration kMaxSampleInterval = 6min;
-// Tenants are also weighed whenever the state has grown by this much for each of them.
-constexpr std::int64_t kTrimGrowth = 32 << 10;
-// Of etcdserverpb.CompactionRequest.
-constexpr std::uint32_t kRevisionField = 1;
 }  // namespace
 
 void LeaderTasks::Turn() {
@@ -22,11 +19,10 @@ void LeaderTasks::Turn() {
   const Revision retained = look ? Retained() : Revision();
   if (standing.leader != standing.self || serving_.distrusted()) return;
   if (standing.may_expire) Expire();
-  if (compacting_ > 0 || store.Alarmed(Alarm::kCorrupt)) return;
-  if (retained > store.keys->compacted()) return Compact({}, retained);
-  const std::int64_t tenants = std::ssize(store.access.tables().tenants);
-  if (tenants > 0 && (look || store.bytes() - bytes_at_trim_ > tenants * kTrimGrowth))
-    TrimTenants();
+  if (compacting_ || store.Alarmed(Alarm::kCorrupt) || retained <= store.keys->compacted()) return;
+  compacting_ = true;
+  ProposeCompaction(serving_.consensus, Op::kCompact, {}, retained,
+                    [this](const Result<Outcome>& /*outcome*/) { compacting_ = false; });
 }
 
 void LeaderTasks::SetCorruptAlarm(bool raised) {
@@ -37,8 +33,8 @@ void LeaderTasks::SetCorruptAlarm(bool raised) {
 }
 
 void LeaderTasks::Expire() {
-  const ClusterTime now = serving_.consensus.clock();
-  if (expiring_ || !serving_.store.AnyDue(now)) return;
+  const ClusterTime now = serving_.consensus.clock() - kLeaseGrace;
+  if (expiring_ || now < ClusterTime() || !serving_.store.AnyDue(now)) return;
   std::string cutoff;
   AppendTime(cutoff, now);
   expiring_ = true;
@@ -63,40 +59,5 @@ Revision LeaderTasks::Retained() {
   }
   while (samples_.size() > 1 && serving_.now - samples_[1].when >= period) samples_.pop_front();
   return serving_.now - samples_.front().when >= period ? samples_.front().revision : Revision();
-}
-
-// A tenant over its budget loses the older half of its history, or all if it grew too fast to tell.
-void LeaderTasks::TrimTenants() {
-  const Store& store = serving_.store;
-  const MvccStore& keys = *store.keys;
-  if (keys.sweepable()) return;
-  bytes_at_trim_ = store.bytes();
-  ByName<Revision> halfway;
-  std::vector<std::pair<std::string, Revision>> trims;
-  for (const auto& [name, tenant] : store.access.tables().tenants) {
-    const KeyRange own = KeyRange::WithPrefix(tenant.prefix);
-    const std::int64_t budget = HistoryBudget(serving_, tenant.quotas);
-    if (keys.tree().totals().history() <= budget / 2) continue;
-    const std::int64_t history = keys.tree().Sum(own).history();
-    // Until it is swept, the weight includes what has been compacted already.
-    if (history <= budget / 2 || !keys.swept(own)) continue;
-    const Revision floor = keys.compact_revisions().Lowest(own);
-    const Revision* known = FindIn(halfway_, name);
-    const Revision mark = known != nullptr && *known > floor ? *known : keys.revision();
-    halfway[name] = mark;
-    if (history > budget && mark > floor) trims.emplace_back(tenant.prefix, mark);
-  }
-  halfway_ = std::move(halfway);
-  for (const auto& [prefix, revision] : trims) Compact(prefix, revision);
-}
-
-void LeaderTasks::Compact(const std::string& prefix, Revision revision) {
-  std::string request;
-  wire::AppendNumber(request, kRevisionField, Raw(revision));
-  ++compacting_;
-  ProposeChore(serving_.consensus, Op::kCompact, request, prefix, [this](const Result<Outcome>&) {
-    --compacting_;
-    bytes_at_trim_ = 0;
-  });
 }
 }  // namespace holdfast

@@ -24,17 +24,12 @@ class LeaderTasks {
   // The revision that the retention allows compacting to. Every member keeps the samples, so that
   // a new leader need not wait for a whole period.
   Revision Retained();
-  void TrimTenants();
-  void Compact(const std::string& prefix, Revision revision);
 
   Serving& serving_;
   bool expiring_ = false;
   bool alarming_ = false;
-  std::size_t compacting_ = 0;
+  bool compacting_ = false;
   Instant next_look_;
   std::deque<Sample> samples_;
-  std::int64_t bytes_at_trim_ = 0;
-  // For each tenant, the revision at which its history passed half of its budget.
-  ByName<Revision> halfway_;
 };
 }  // namespace holdfast

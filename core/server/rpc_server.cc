@@ -107,17 +107,19 @@ void RpcServer::BeginTurn(Instant now) {
   keep_alives_.Turn();
   authorizer_.Turn();
   leader_tasks_.Turn();
+  writes_.Turn();
   queue_.BeginTurn();
 }
 
 Instant RpcServer::EndTurn(Instant now) {
   serving_.now = now;
-  const Instant next = std::min(watches_.Turn(now), feeds_.Turn(now));
+  Instant next = std::min(watches_.Turn(now), feeds_.Turn(now));
   view_.MarkOld();
   Sweep();
   const bool jobs_left = jobs_.Turn();
   InvalidateStreamsIfDamaged();
-  if (jobs_left || queue_.ready()) return now;
+  if (jobs_left) return now;
+  next = std::min(next, queue_.next_turn());
   return serving_.store.keys->sweepable() ? std::min(next, std::max(now, next_sweep_)) : next;
 }
 

@@ -3,40 +3,46 @@
 
 #include "core/server/auth/authorizer.h"
 #include "core/server/fair_queue.h"
+#include "core/server/internal_commands.h"
 #include "core/server/serving.h"
+#include "core/server/space_admission.h"
+#include "core/state/apply/request_cost.h"
 
 namespace holdfast {
 // Turns requests into commands in the log.
 class Writes {
  public:
+  // Sees a write's outcome first, and returns true if it has taken over answering the call.
+  using Intercept = std::function<bool(const Request&, const Result<Outcome>&)>;
+
   Writes(Serving& serving, Authorizer& door, FairQueue& lanes)
       : serving_(serving), door_(door), lanes_(lanes) {}
 
-  // Proposes the request as it is, and answers with the outcome.
-  void Propose(Request request);
-  // The same for one that may take space, which must be within the caller's rate and the quota.
-  void ProposeGrowth(Request request);
-  // Proposes `bytes` in its place, and leaves the answer to `done`.
+  // Proposes a request that takes no space, and answers with the outcome.
+  void Propose(Request request) { Propose(std::move(request), RequestCost(), nullptr); }
+  // The same for one that takes about its own size, such as a lease or a step of an import. On
+  // success it leaves the answer to `answer`, if there is one.
+  void ProposeGrowth(Request request,
+                     std::function<void(const Request&, const Outcome&)> answer = nullptr);
+  // The same for one whose cost has been estimated. It waits for its room in the store. If it would
+  // cost much more by the time that it is applied, it fails with errors::kCostChanged.
+  void Propose(Request request, const RequestCost& cost, Intercept intercept);
+  // Proposes `bytes` in the request's place, and leaves the answer to `done`.
   void Propose(const Request& request, std::string_view bytes, std::string_view extra,
                std::function<void(Result<Outcome>)> done);
 
+  void Turn() { space_.Turn(); }
+
  private:
-  [[nodiscard]] bool Full(std::size_t more) const;
-  Status CheckChurn(const Identity& who) const;
-  void RaiseNoSpace(CallPtr call);
+  [[nodiscard]] std::string Encode(const Request& request, std::string_view bytes,
+                                   std::string_view extra, const RequestCost& cost) const;
+  Status CheckShare(const Request& request, std::int64_t stored) const;
+  // The write is counted in `lane`, and its space is reserved.
+  void Send(Request request, const RequestCost& cost, FairQueue::Lane* lane, Intercept intercept);
 
   Serving& serving_;
   Authorizer& door_;
   FairQueue& lanes_;
+  SpaceAdmission space_{serving_};
 };
-
-// Proposes one of the member's own commands, which may pass a full queue.
-void ProposeChore(Consensus& consensus, Op op, std::string_view request, std::string_view extra,
-                  std::function<void(Result<Outcome>)> done);
-
-void ProposeAlarm(Consensus& consensus, Alarm alarm, MemberId member, bool raised,
-                  std::function<void()> done);
-
-// How much history a tenant may keep before the leader compacts it.
-std::int64_t HistoryBudget(const Serving& serving, const Quotas& quotas);
 }  // namespace holdfast

@@ -1,29 +1,12 @@
 #include "core/server/handlers/import_calls.h"
 
-#include <fmt/core.h>
-
 #include "core/api/import.pb.h"
-#include "core/api/import_errors.h"
-#include "core/api/node.pb.h"
 #include "core/api/parse.h"
-#include "core/base/feature_level.h"
 #include "core/server/auth/audit.h"
 
 namespace holdfast {
 namespace {
 using Step = holdfastpb::ImportRequest;
-
-// The level never falls, so an import that is under way has it.
-Status CheckLevel(const Serving& serving) {
-  if (serving.store.importing) return {};
-  holdfastpb::DescribeResponse cluster;
-  serving.consensus.Describe(cluster);
-  if (cluster.feature_level() >= kImportLevel) return {};
-  return errors::kCannotImport.Because(
-      fmt::format("it needs feature level {}, and the cluster is at {}; upgrade every member, and "
-                  "lift any --max-feature-level",
-                  kImportLevel, cluster.feature_level()));
-}
 
 void TellState(const Serving& serving, Call& call) {
   holdfastpb::ImportResponse response;
@@ -69,7 +52,6 @@ void ServeImport(Desk& desk, Request request) {
       TellState(desk.serving, *ready.call);
     });
   }
-  HOLDFAST_TRY_OR_FINISH(request.call, CheckLevel(desk.serving));
   if (step.has_copy() || step.has_replay() || step.has_part()) {
     return desk.writes.ProposeGrowth(std::move(request));
   }

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "core/api/errors.h"
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/parse.h"
@@ -20,14 +22,22 @@ constexpr std::size_t kMaxHeldBytes = 8 << 20;
 constexpr std::size_t kMaxAnswerBytes = (std::size_t{2} << 30) - (std::size_t{8} << 20);
 // How long a read may keep compacted history in memory.
 constexpr Duration kMaxPinAge = 60s;
+// The same for any user but root, while the store is so far over its quota that writes wait.
+constexpr Duration kMaxPinAgeWhenFull = 1s;
+
+// The most work of one request, as in RequestCost. Nothing else runs on a member meanwhile.
+constexpr std::int64_t kMaxWork = 64 << 20;
+constexpr std::int64_t kMaxWorkOfRoot = 256 << 20;
+constexpr int kMaxAttempts = 8;
 
 class RangeJob : public Job {
  public:
-  RangeJob(const Serving& serving, RangeQuery query, std::size_t hidden, bool stream)
+  RangeJob(const Serving& serving, const Identity& who, RangeQuery query, bool stream)
       : serving_(serving),
+        root_(who.root),
         query_(std::move(query)),
-        hidden_(hidden),
-        read_(std::in_place, *serving.store.keys, query_, hidden),
+        hidden_(who.jail().size()),
+        read_(std::in_place, *serving.store.keys, query_, hidden_),
         keys_(serving.store.keys, query_.range, read_->revision()),
         header_(serving.Header()),
         began_(serving.now),
@@ -40,10 +50,27 @@ class RangeJob : public Job {
     Step(call, kSliceBytes);
   }
 
-  void Step(Call& call, std::size_t size) {
-    if (serving_.now - began_ > kMaxPinAge) {
+  void Check(Call& call) override {
+    const std::int64_t quota = serving_.options.quota_bytes;
+    const bool full = quota >= 0 && serving_.store.bytes() - quota > quota / 16;
+    if (serving_.now - began_ > (full && !root_ ? kMaxPinAgeWhenFull : kMaxPinAge)) {
       HOLDFAST_TRY_OR_FINISH(&call, keys_->CheckReadable(query_.range, read_->revision()));
     }
+  }
+
+  // Returns about how many bytes it read.
+  std::size_t FirstStep(Call& call) {
+    Step(call, kFirstSliceBytes);
+    return std::max(out_.size(), out_.capacity() / 2);
+  }
+
+  [[nodiscard]] bool sends_early() const override { return mode_ == Mode::kSendingParts; }
+
+ private:
+  // A Range begins by gathering, and goes on to the next two if its answer proves large.
+  enum class Mode : std::uint8_t { kGathering, kMeasuring, kSendingParts, kStreaming };
+
+  void Step(Call& call, std::size_t size) {
     const bool last = read_->Step(size, out_);
     if (last) read_->Finish(out_);
     if (serving_.TurnAwayIfDistrusted(call) || TurnAwayIfDamaged(call)) return;
@@ -64,12 +91,6 @@ class RangeJob : public Job {
         return SendChunk(call, last);
     }
   }
-
-  [[nodiscard]] bool sends_early() const override { return mode_ == Mode::kSendingParts; }
-
- private:
-  // A Range begins by gathering, and goes on to the next two if its answer proves large.
-  enum class Mode : std::uint8_t { kGathering, kMeasuring, kSendingParts, kStreaming };
 
   // Growing by doubling would copy half of a huge answer in one turn. Unused room costs nothing.
   void Reserve(const Call& call) {
@@ -121,6 +142,7 @@ class RangeJob : public Job {
   }
 
   const Serving& serving_;
+  bool root_;
   RangeQuery query_;
   std::size_t hidden_;
   std::optional<RangeRead> read_;
@@ -139,27 +161,90 @@ void Read(Desk& desk, Request request, RangeQuery query) {
   if (hidden > 0) query.range = request.who().Locate(query.range);
   HOLDFAST_TRY_OR_FINISH(request.call, keys.CheckReadable(query.range, query.revision));
   const bool stream = request.method() == Method::kRangeStream;
-  if (query.range.single() && !stream) {
+  const bool now = desk.lanes.MayReadNow(request.who());
+  if (now && query.range.single() && !stream) {
     std::string out = std::move(desk.serving.spare_answer);
     out.clear();
     wire::AppendHeader(out, desk.serving.Header());
     RangeRead(keys, query, hidden).Finish(out);
+    desk.lanes.CountRead(request.who(), out.size());
     if (!desk.serving.TurnAwayIfDistrusted(*request.call)) request.call->Reply(out);
     if (out.size() <= kMaxSpareBytes) desk.serving.spare_answer = std::move(out);
     return;
   }
-  auto job = std::make_unique<RangeJob>(desk.serving, std::move(query), hidden, stream);
-  job->Step(*request.call, kFirstSliceBytes);
+  auto job = std::make_unique<RangeJob>(desk.serving, request.who(), std::move(query), stream);
+  if (now) desk.lanes.CountRead(request.who(), job->FirstStep(*request.call));
   if (!request.call->done()) desk.jobs.Add(std::move(request), std::move(job));
 }
 
-void ReadInTxn(Serving& serving, const Request& request, const pb::TxnRequest& txn) {
-  std::string out;
-  wire::AppendHeader(out, serving.Header());
-  const Status status = ReadTxn(serving.store, request.who(), txn, out);
-  if (serving.TurnAwayIfDistrusted(*request.call)) return;
-  HOLDFAST_TRY_OR_FINISH(request.call, status);
-  request.call->Reply(out);
+Error TooMuchWork(const RequestCost& cost, std::int64_t limit) {
+  if (cost.answer > cost.work / 2) {
+    return errors::kAnswerTooLarge.Because(fmt::format(
+        "a transaction, or a delete with prev_kv, may read {} MiB; use a limit, or Range",
+        limit >> 20));
+  }
+  return errors::kTooManyOperations.Because(
+      "the transaction's compares and ranges cover too many keys or bytes; split it, or use Range");
+}
+
+// Runs `serve(request, message, cost)`, at once if the request is cheap, and otherwise when the
+// fair queue lets it. Refuses a request that is too much work.
+template <typename Message, typename Serve>
+void ServeWithCost(Desk& desk, Request request, const Message& message, const Serve& serve) {
+  const Store& store = desk.serving.store;
+  const RequestCost cheap = EstimateCost(store, request.who(), message,
+                                         {.max_work = FairQueue::kMaxCheapWork, .local = true});
+  if (cheap.work + cheap.delete_work <= FairQueue::kMaxCheapWork) {
+    return serve(std::move(request), message, cheap);
+  }
+  // The message is parsed again, since it takes many times the memory of the request.
+  desk.lanes.SubmitCostly(std::move(request), [&desk, &store, serve](Request ready) {
+    Message parsed;
+    if (!desk.door.Review(ready)) return std::int64_t{0};
+    HOLDFAST_CHECK(ParseMessage(ready.bytes(), parsed).ok());
+    const std::int64_t limit = ready.who().root ? kMaxWorkOfRoot : kMaxWork;
+    const RequestCost cost =
+        EstimateCost(store, ready.who(), parsed, {.max_work = limit, .local = true});
+    if (cost.work > limit) {
+      ready.call->Finish(TooMuchWork(cost, limit));
+      return std::min(cost.work - cost.answer, limit);
+    }
+    serve(std::move(ready), parsed, cost);
+    return cost.work + cost.delete_work;
+  });
+}
+
+template <typename Message>
+void Write(Desk& desk, Request request, const Message& message, int attempt = 1) {
+  const auto retry = [&desk, attempt](const Request& write, const Result<Outcome>& outcome) {
+    if (outcome.ok() || outcome.error() != errors::kCostChanged) return false;
+    Request again = write;
+    if (attempt == kMaxAttempts) {
+      again.call->Finish(errors::kTooManyRequests.Because("its keys keep growing"));
+    } else if (desk.door.Review(again)) {
+      Message parsed;
+      HOLDFAST_CHECK(ParseMessage(again.bytes(), parsed).ok());
+      Write(desk, std::move(again), parsed, attempt + 1);
+    }
+    return true;
+  };
+  ServeWithCost(desk, std::move(request), message,
+                [&desk, retry](Request ready, const Message& /*message*/, const RequestCost& cost) {
+                  desk.writes.Propose(std::move(ready), cost, retry);
+                });
+}
+
+void ReadInTxn(Desk& desk, Request request, const pb::TxnRequest& txn) {
+  const auto read = [&desk](const Request& ready, const pb::TxnRequest& parsed,
+                            const RequestCost& /*cost*/) {
+    std::string out;
+    wire::AppendHeader(out, desk.serving.Header());
+    const Status status = ReadTxn(desk.serving.store, ready.who(), parsed, out);
+    if (desk.serving.TurnAwayIfDistrusted(*ready.call)) return;
+    HOLDFAST_TRY_OR_FINISH(ready.call, status);
+    ready.call->Reply(out);
+  };
+  ServeWithCost(desk, std::move(request), txn, read);
 }
 }  // namespace
 
@@ -178,14 +263,14 @@ void ServePut(Desk& desk, Request request) {
   thread_local pb::PutRequest put;  // Reused, to spare its allocations.
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), put));
   HOLDFAST_TRY_OR_FINISH(request.call, ValidatePut(put));
-  desk.writes.ProposeGrowth(std::move(request));
+  Write(desk, std::move(request), put);
 }
 
 void ServeDeleteRange(Desk& desk, Request request) {
   pb::DeleteRangeRequest erase;
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), erase));
   HOLDFAST_TRY_OR_FINISH(request.call, ValidateDelete(erase));
-  desk.writes.Propose(std::move(request));
+  Write(desk, std::move(request), erase);
 }
 
 void ServeTxn(Desk& desk, Request request) {
@@ -193,11 +278,10 @@ void ServeTxn(Desk& desk, Request request) {
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), txn));
   const Result<TxnShape> shape = ValidateTxn(txn, desk.serving.options.max_txn_ops);
   HOLDFAST_TRY_OR_FINISH(request.call, shape);
-  if (shape->puts) return desk.writes.ProposeGrowth(std::move(request));
-  if (shape->deletes) return desk.writes.Propose(std::move(request));
-  if (shape->serializable) return ReadInTxn(desk.serving, request, txn);
-  desk.door.AfterReadIndex(std::move(request), [&desk, txn = std::move(txn)](const Request& ready) {
-    ReadInTxn(desk.serving, ready, txn);
+  if (shape->puts || shape->deletes) return Write(desk, std::move(request), txn);
+  if (shape->serializable) return ReadInTxn(desk, std::move(request), txn);
+  desk.door.AfterReadIndex(std::move(request), [&desk, txn = std::move(txn)](Request ready) {
+    ReadInTxn(desk, std::move(ready), txn);
   });
 }
 

@@ -7,6 +7,7 @@
 #include "core/base/version.h"
 #include "core/server/diagnosis.h"
 #include "core/server/handlers/calls.h"
+#include "core/state/controllers/space_quota.h"
 #include "core/state/machine/kv_state_machine.h"
 
 namespace holdfast {
@@ -89,7 +90,8 @@ void AnswerDescribe(const Serving& serving, const Request& request) {
   } else {
     HideWhatIsRoots(response);
   }
-  Diagnose(quotas, response);
+  const SpaceQuota quota{serving.options.quota_bytes, serving.options.compact_when_full};
+  Diagnose(quota.KeptBytes(serving.store), quotas, response);
   serving.Reply(*request.call, response.SerializeAsString());
 }
 
@@ -165,6 +167,9 @@ void ServeMetrics(const Serving& serving, const WatchHub::Counts& watches, std::
   samples.Gauge("etcd_mvcc_db_total_size_in_bytes", "Memory that the quota counts.", store.bytes());
   samples.Gauge("etcd_mvcc_db_total_size_in_use_in_bytes", "The same, as nothing is fragmented.",
                 store.bytes());
+  const SpaceQuota quota{serving.options.quota_bytes, serving.options.compact_when_full};
+  samples.Gauge("holdfast_state_kept_bytes", "The same, less the history that writes may drop.",
+                quota.KeptBytes(store));
   samples.Gauge("etcd_server_quota_backend_bytes", "The quota.", serving.options.quota_bytes);
   samples.Gauge("etcd_debugging_mvcc_keys_total", "Keys that exist now.", keys.keys);
   samples.Gauge("etcd_debugging_mvcc_current_revision", "The newest revision.",

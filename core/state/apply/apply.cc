@@ -20,10 +20,19 @@ Status ApplyAlarm(Applying& applying) {
   if (request.alarm() != pb::NOSPACE && request.alarm() != pb::CORRUPT) return {};
   auto& alarms = applying.store.alarms;
   const std::pair alarm{static_cast<Alarm>(request.alarm()), MemberId{request.memberid()}};
+  auto& manual = applying.store.manual_alarms;
+  const bool by_member = applying.command.principal.proof == Proof::kMember;
   if (request.action() == pb::AlarmRequest::ACTIVATE) {
-    alarms.insert(alarm);
-  } else if (request.action() != pb::AlarmRequest::DEACTIVATE || alarms.erase(alarm) == 0) {
-    return {};
+    if (alarms.insert(alarm).second) manual.erase(alarm);
+    if (applying.command.limits && !by_member && alarm.first == Alarm::kNoSpace) {
+      manual.insert(alarm);
+    }
+  } else {
+    if (request.action() != pb::AlarmRequest::DEACTIVATE || (by_member && manual.contains(alarm))) {
+      return {};
+    }
+    manual.erase(alarm);
+    if (alarms.erase(alarm) == 0) return {};
   }
   pb::AlarmResponse response;
   pb::AlarmMember& member = *response.add_alarms();
@@ -79,6 +88,7 @@ constexpr std::array kHandlers{
     Handler{Op::kProxyGrant, Method::kProxyGrant, ApplyProxyGrant},
     Handler{Op::kProxyRevoke, Method::kProxyRevoke, ApplyProxyRevoke},
     Handler{Op::kImport, Method::kImport, ApplyImport, true},
+    Handler{Op::kCompactUnowned, std::nullopt, ApplyCompactUnowned, true},
 };
 
 constexpr bool InOpOrder() {
@@ -91,7 +101,8 @@ static_assert(InOpOrder());
 
 // A renewal here would promise a lease that the source is free to end.
 bool WaitsForCutOver(const Handler& handler) {
-  if (handler.op == Op::kImport || handler.op == Op::kCompact) return false;
+  if (handler.op == Op::kImport || handler.op == Op::kCompact || handler.op == Op::kCompactUnowned)
+    return false;
   return handler.touches_keys || handler.op == Op::kRenew;
 }
 

@@ -23,6 +23,7 @@ Status ApplyPut(Applying& applying);
 Status ApplyDeleteRange(Applying& applying);
 Status ApplyTxn(Applying& applying);
 Status ApplyCompact(Applying& applying);
+Status ApplyCompactUnowned(Applying& applying);
 
 // lease_commands.cc
 Status ApplyLeaseGrant(Applying& applying);

@@ -207,12 +207,21 @@ Status SetLeases(Applying& applying, const Step::Leases& news) {
   return {};
 }
 
-Status Finish(Store& store, const Step::Finish& finish) {
+void EndImport(Applying& applying) {
+  Store& store = applying.store;
+  if (applying.command.limits && !store.importing->copy) {
+    store.imported_from = ClusterId{store.importing->source};
+  }
+  store.importing.reset();
+}
+
+Status Finish(Applying& applying, const Step::Finish& finish) {
+  Store& store = applying.store;
   if (store.importing->copy || store.keys->revision() != Revision(finish.revision())) {
     return errors::kImportOutOfStep;
   }
   CompactBase(store);
-  store.importing.reset();
+  EndImport(applying);
   return {};
 }
 
@@ -225,7 +234,7 @@ void Abandon(Applying& applying) {
   // If no copy was finished, the cluster is left empty, and fit for another import.
   if (store.importing->copy && store.keys->tree().totals().keys == 0) store.leases = {};
   for (const auto& [id, lease] : store.leases.all()) store.leases.Renew(id, applying.moment.clock);
-  store.importing.reset();
+  EndImport(applying);
 }
 
 Status Run(Applying& applying, const Step& step) {
@@ -248,7 +257,7 @@ Status Run(Applying& applying, const Step& step) {
       store.importing->roles.insert(step.names().roles().begin(), step.names().roles().end());
       return {};
     case Step::kFinish:
-      return Finish(store, step.finish());
+      return Finish(applying, step.finish());
     case Step::kAbandon:
       Abandon(applying);
       return {};

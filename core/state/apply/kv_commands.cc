@@ -1,9 +1,11 @@
 #include "core/state/apply/kv_commands.h"
 
+#include "core/api/errors.h"
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/parse.h"
 #include "core/api/wire.h"
 #include "core/state/apply/applying.h"
+#include "core/state/apply/request_cost.h"
 #include "core/state/apply/txn_plan.h"
 #include "core/state/mvcc/range_read.h"
 
@@ -101,12 +103,24 @@ class TxnRun {
 };
 
 template <typename Request>
-Status PlanAndRun(Store& store, const Identity& who, const Request& request, std::size_t wanted,
-                  std::string& out) {
-  TxnPlan plan(store, who);
+Status ApplyWrite(Applying& applying, Request& request) {
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  Store& store = applying.store;
+  const std::optional<Limits>& limits = applying.command.limits;
+  RequestCost cost;
+  if (limits) {
+    cost = EstimateCost(store, applying.who, request, {.max_work = limits->work});
+    if (cost.work > limits->work || cost.stored > limits->stored) return errors::kCostChanged;
+  }
+  TxnPlan plan(store, applying.who);
   HOLDFAST_TRY(plan.Add(request));
   HOLDFAST_TRY(plan.CheckQuotas());
-  TxnRun(store, who, plan, wanted).Run(request, out);
+  // What the write replaces takes lookups to find, and matters only when the cluster is nearly
+  // full.
+  if (limits && !CheckClusterShare(store, applying.who, {cost.stored}, limits->quota).ok()) {
+    HOLDFAST_TRY(CheckClusterShare(store, applying.who, plan.NetGrowth(), limits->quota));
+  }
+  TxnRun(store, applying.who, plan, applying.wanted).Run(request, applying.body);
   return {};
 }
 }  // namespace
@@ -114,10 +128,13 @@ Status PlanAndRun(Store& store, const Identity& who, const Request& request, std
 std::int64_t DeleteKeys(Store& store, const KeyRange& range,
                         absl::FunctionRef<void(const Record&)> deleted) {
   std::vector<const Record*> doomed;
-  store.keys->Scan(range, store.keys->latest(), [&](const Record& record) {
-    doomed.push_back(&record);
-    return true;
-  });
+  store.keys->Scan(
+      range, store.keys->latest(),
+      [&](const Record& record) {
+        doomed.push_back(&record);
+        return true;
+      },
+      RecordPart::kMetadata);  // Delete checks the whole record.
   for (const Record* record : doomed) {
     store.keys->Delete(record->key());
     if (record->lease() != kNoLease) store.leases.Detach(record->lease(), record->key());
@@ -127,29 +144,28 @@ std::int64_t DeleteKeys(Store& store, const KeyRange& range,
 }
 
 Status ReadTxn(Store& store, const Identity& who, const pb::TxnRequest& txn, std::string& out) {
-  Status status = PlanAndRun(store, who, txn, kWholeAnswer, out);
+  TxnPlan plan(store, who);
+  HOLDFAST_TRY(plan.Add(txn));
+  TxnRun(store, who, plan, kWholeAnswer).Run(txn, out);
   HOLDFAST_CHECK(store.keys->latest() == store.keys->revision());
-  return status;
+  return {};
 }
 
 Status ApplyPut(Applying& applying) {
   // Reused, so that the commonest command allocates nothing but its record.
   thread_local pb::PutRequest put;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, put));
-  return PlanAndRun(applying.store, applying.who, put, applying.wanted, applying.body);
+  return ApplyWrite(applying, put);
 }
 
 Status ApplyTxn(Applying& applying) {
   google::protobuf::Arena arena;
   auto& txn = *google::protobuf::Arena::CreateMessage<pb::TxnRequest>(&arena);
-  HOLDFAST_TRY(ParseMessage(applying.command.request, txn));
-  return PlanAndRun(applying.store, applying.who, txn, applying.wanted, applying.body);
+  return ApplyWrite(applying, txn);
 }
 
 Status ApplyDeleteRange(Applying& applying) {
   pb::DeleteRangeRequest erase;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, erase));
-  return PlanAndRun(applying.store, applying.who, erase, applying.wanted, applying.body);
+  return ApplyWrite(applying, erase);
 }
 
 Status ApplyCompact(Applying& applying) {
@@ -157,5 +173,15 @@ Status ApplyCompact(Applying& applying) {
   HOLDFAST_TRY(ParseMessage(applying.command.request, request));
   const std::string_view prefix = applying.who.root ? applying.command.extra : applying.who.prefix;
   return applying.store.keys->Compact(KeyRange::WithPrefix(prefix), Revision(request.revision()));
+}
+
+Status ApplyCompactUnowned(Applying& applying) {
+  pb::CompactionRequest request;
+  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  bool any = false;
+  for (const KeyRange& range : applying.store.access.UnownedRanges()) {
+    any |= applying.store.keys->Compact(range, Revision(request.revision())).ok();
+  }
+  return any ? Status() : errors::kCompacted;
 }
 }  // namespace holdfast

@@ -1,15 +1,13 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "core/api/errors.h"
 #include "core/api/etcd/lease.pb.h"
 #include "core/api/parse.h"
 #include "core/api/wire.h"
-#include "core/base/logger.h"
 #include "core/base/random.h"
 #include "core/state/apply/applying.h"
 #include "core/state/store/lease_rules.h"
+#include "core/state/store/tenant_quota.h"
 
 namespace holdfast {
 namespace {
@@ -57,9 +55,10 @@ Status ApplyLeaseGrant(Applying& applying) {
   const LeaseId id =
       request.id() != 0 ? LeaseId{request.id()} : FreeLeaseId(leases, applying.moment);
   if (leases.Find(id) != nullptr) return errors::kLeaseExists;
-  if (who.quotas.max_leases > 0 && leases.OwnedBy(who.user) >= who.quotas.max_leases) {
-    return errors::kOverQuota.Because(
-        fmt::format("tenant {} may have {} leases", Quoted(who.user), who.quotas.max_leases));
+  HOLDFAST_TRY(CheckLeaseQuota(applying.store, who));
+  if (const std::optional<Limits>& limits = applying.command.limits) {
+    HOLDFAST_TRY(CheckClusterShare(
+        applying.store, who, {LeaseTable::kBytesPerLease, /*for_locks=*/true}, limits->quota));
   }
   const std::int64_t ttl = std::max(request.ttl(), kMinLeaseTtl);
   leases.Add(id, {ttl, applying.moment.clock + std::chrono::seconds(ttl), who.user, {}});

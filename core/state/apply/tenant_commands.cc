@@ -198,11 +198,10 @@ Status ApplyTenantRemove(Applying& applying) {
   }
   for (const LeaseId id : owned) deleted += DropLease(store, id);
   if (request.purge()) {
-    // The next tenant of this prefix must not find the values in its history. This fails only if
-    // all is compacted already.
+    // The next tenant of this prefix must find nothing in its history. Deletions at the compaction
+    // revision can still be watched, and name their keys, so it must be one revision later.
     store.keys->Commit();
-    static_cast<void>(
-        store.keys->Compact(KeyRange::WithPrefix(tenant->prefix), store.keys->revision()));
+    store.keys->Rebase(applying.command.limits ? 1 : 0, KeyRange::WithPrefix(tenant->prefix));
   }
   EraseUser(store, request.name());
   EraseRole(store.access.Edit(), request.name());

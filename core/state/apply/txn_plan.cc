@@ -1,12 +1,9 @@
 #include "core/state/apply/txn_plan.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "core/api/errors.h"
 #include "core/api/etcd/kv.pb.h"
-#include "core/base/logger.h"
 #include "core/state/mvcc/range_answer.h"
 #include "core/state/store/lease_rules.h"
 
@@ -92,10 +89,13 @@ Result<bool> TxnPlan::Holds(const pb::Compare& compare) {
   bool any = false;
   const KeyRange range = who_.Locate(KeyRange::FromWire(compare.key(), compare.range_end()));
   HOLDFAST_TRY(Walk(range, store_.keys->revision()));
-  const bool all = store_.keys->Scan(range, store_.keys->revision(), [&](const Record& record) {
-    any = true;
-    return Satisfies(compare, record.fields());
-  });
+  const bool all = store_.keys->Scan(
+      range, store_.keys->revision(),
+      [&](const Record& record) {
+        any = true;
+        return Satisfies(compare, record.fields());
+      },
+      compare.target() == pb::Compare::VALUE ? RecordPart::kWhole : RecordPart::kMetadata);
   // A missing key has zeros, but no value that could be compared.
   return any ? all : compare.target() != pb::Compare::VALUE && Satisfies(compare, {});
 }
@@ -152,8 +152,10 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
     largest = std::max(largest, size);
     return ++count != stop;
   };
-  keys.Scan(stored, revision,
-            [&](const Record& record) { return weigh(record.key(), PayloadSize(record)); });
+  keys.Scan(
+      stored, revision,
+      [&](const Record& record) { return weigh(record.key(), PayloadSize(record)); },
+      RecordPart::kMetadata);
   std::string room;
   for (const auto& [key, size] : std::exchange(unsorted_puts_, {}))
     put_sizes_.emplace(StoredKey(who_, *key, room), size);
@@ -170,14 +172,17 @@ Status TxnPlan::Add(const pb::PutRequest& put) {
   std::string room;
   const std::string_view key = StoredKey(who_, put.key(), room);
   std::size_t value_size = put.value().size();
+  const Lease* lease = nullptr;
   if (put.ignore_value() || put.ignore_lease()) {
-    const Record* old = store_.keys->Get(key);
+    // MvccStore checks the whole record when it is replaced.
+    const Record* old = store_.keys->Get(key, RecordPart::kMetadata);
     if (old == nullptr) return errors::kKeyNotFound;
     kept_.push_back(old);
-    if (put.ignore_value()) value_size = old->value().size();
+    if (put.ignore_value()) value_size = old->value_size();
+    if (put.ignore_lease()) lease = store_.leases.Find(old->lease());
   }
   if (const LeaseId id{put.lease()}; id != kNoLease) {
-    const Lease* lease = store_.leases.Find(id);
+    lease = store_.leases.Find(id);
     if (lease == nullptr) return errors::kLeaseNotFound;
     HOLDFAST_TRY(AuthorizeLease(store_, who_, id, *lease, LeaseUse::kAttach));
   }
@@ -185,47 +190,61 @@ Status TxnPlan::Add(const pb::PutRequest& put) {
   if (!branches_.empty()) unsorted_puts_.emplace_back(&put.key(), size);
   if (who_.root) return {};
   const Access::NamedTenant* tenant = store_.access.TenantOwning(key);
-  if (tenant != nullptr &&
-      (tenant->second.quotas.max_bytes > 0 || tenant->second.quotas.max_keys > 0)) {
-    growth_.push_back({tenant, std::string(key), size});
+  if (tenant != nullptr && tenant->second.quotas.max_bytes == 0 &&
+      tenant->second.quotas.max_keys == 0) {
+    tenant = nullptr;
   }
+  if (tenant != nullptr || who_.tenant())
+    growth_.push_back({tenant, std::string(key), size, lease});
   return {};
 }
 
 Status TxnPlan::CheckQuotas() const {
   std::vector<const Access::NamedTenant*> checked;
   for (const Growth& growth : growth_) {
-    if (std::ranges::find(checked, growth.tenant) != checked.end()) continue;
+    if (growth.tenant == nullptr || std::ranges::count(checked, growth.tenant) > 0) continue;
     checked.push_back(growth.tenant);
-    HOLDFAST_TRY(CheckQuota(*growth.tenant));
+    HOLDFAST_TRY(CheckKeyQuotas(store_, *growth.tenant, ChangeOf(*growth.tenant)));
   }
   return {};
 }
 
-Status TxnPlan::CheckQuota(const Access::NamedTenant& tenant) const {
-  const MvccStore& keys = *store_.keys;
+const Record* TxnPlan::Replaced(const Growth& put) const {
+  return deleted_.Contains(put.key) ? nullptr : store_.keys->Get(put.key, RecordPart::kMetadata);
+}
+
+Totals TxnPlan::ChangeOf(const Access::NamedTenant& tenant) const {
   const KeyRange own = KeyRange::WithPrefix(tenant.second.prefix);
   Totals change;
   for (const KeyRange& range : deleted_.ranges()) {
-    change = change - keys.tree().Sum(Overlap(range, own));
+    change = change - store_.keys->tree().Sum(Overlap(range, own));
   }
   for (const Growth& growth : growth_) {
     if (growth.tenant != &tenant) continue;
-    const Record* old = deleted_.Contains(growth.key) ? nullptr : keys.Get(growth.key);
+    const Record* old = Replaced(growth);
     change.keys += old == nullptr ? 1 : 0;
     change.bytes += growth.size - (old == nullptr ? 0 : PayloadSize(*old));
   }
-  if (change.keys <= 0 && change.bytes <= 0) return {};
+  return change;
+}
 
-  const Totals used = keys.tree().Sum(own);
-  const auto check = [&](std::int64_t now, std::int64_t more, std::int64_t limit,
-                         std::string_view unit) -> Status {
-    if (limit == 0 || more <= 0 || now + more <= limit) return {};
-    return errors::kOverQuota.Because(
-        fmt::format("tenant {} may hold {} {}, and this write would make it {}",
-                    Quoted(tenant.first), limit, unit, now + more));
-  };
-  HOLDFAST_TRY(check(used.keys, change.keys, tenant.second.quotas.max_keys, "keys"));
-  return check(used.bytes, change.bytes, tenant.second.quotas.max_bytes, "bytes");
+SpaceRequest TxnPlan::NetGrowth() const {
+  SpaceRequest growth{.for_locks = true};
+  // A tenant that could take its keys off their leases for nothing could store all as locks.
+  bool leaves_lease = false;
+  for (const KeyRange& range : deleted_.ranges()) {
+    growth.bytes -= store_.keys->tree().Sum(range).live();
+  }
+  for (const Growth& put : growth_) {
+    const Record* old = Replaced(put);
+    const bool was_leased = old != nullptr && old->lease() != kNoLease;
+    growth.bytes += put.size + Totals::kOverhead - (old != nullptr ? MemorySize(*old) : 0);
+    if (put.lease != nullptr && !was_leased) growth.bytes += LeaseTable::BytesToAttach(put.key);
+    const bool own_lease = put.lease != nullptr && put.lease->owner == who_.user;
+    growth.for_locks &= own_lease && put.size <= kMaxLockBytes;
+    leaves_lease |= was_leased && put.lease == nullptr;
+  }
+  if (leaves_lease) growth.bytes = std::max<std::int64_t>(growth.bytes, 1);
+  return growth;
 }
 }  // namespace holdfast

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/state/store/store.h"
+#include "core/state/store/tenant_quota.h"
 
 namespace etcdserverpb {
 class Compare;
@@ -37,6 +38,8 @@ class TxnPlan {
   Status Add(const etcdserverpb::TxnRequest& txn);
   // After the last Add. A write passes if it leaves a tenant within its quotas, or no further over.
   Status CheckQuotas() const;
+  // After the last Add, for a tenant: the memory of what it puts, less what it replaces or deletes.
+  [[nodiscard]] SpaceRequest NetGrowth() const;
 
   // For running it: whether the next transaction succeeds, and what the key of the next put with
   // ignore_value or ignore_lease held.
@@ -45,9 +48,10 @@ class TxnPlan {
 
  private:
   struct Growth {
-    const Access::NamedTenant* tenant;
+    const Access::NamedTenant* tenant;  // Null unless a tenant with quotas owns the key.
     std::string key;
     std::int64_t size;
+    const Lease* lease;
   };
 
   Status Add(const etcdserverpb::RangeRequest& range);
@@ -55,7 +59,8 @@ class TxnPlan {
   // `limit` is 0 if the walk cannot stop early.
   Status Walk(const KeyRange& range, Revision revision, std::int64_t limit = 0);
   Status Read(std::int64_t bytes);
-  Status CheckQuota(const Access::NamedTenant& tenant) const;
+  [[nodiscard]] const Record* Replaced(const Growth& put) const;
+  [[nodiscard]] Totals ChangeOf(const Access::NamedTenant& tenant) const;
 
   const Store& store_;
   const Identity& who_;

@@ -106,6 +106,18 @@ const Access::NamedTenant* Access::TenantOwning(std::string_view key) const {
   return key.starts_with(nearest->first) ? nearest->second : nullptr;
 }
 
+std::vector<KeyRange> Access::UnownedRanges() const {
+  std::vector<KeyRange> ranges;
+  std::string begin;
+  for (const auto& [prefix, tenant] : summary().by_prefix) {
+    if (begin < prefix) ranges.push_back({begin, std::string(prefix)});
+    begin = KeyRange::WithPrefix(prefix).end;
+    if (begin.empty()) return ranges;
+  }
+  ranges.push_back({begin, {}});
+  return ranges;
+}
+
 const Access::Summary& Access::summary() const {
   if (summary_) return *summary_;
   Summary& summary = summary_.emplace(Summary{});

@@ -1,5 +1,6 @@
 #pragma once
 #include <optional>
+#include <vector>
 
 #include "core/auth/principal.h"
 #include "core/state/auth/access_tables.h"
@@ -29,6 +30,8 @@ class Access {
   [[nodiscard]] IdentityPtr RightsOf(std::string_view user) const;
   // The tenant whose prefix holds `key`, or null.
   [[nodiscard]] const NamedTenant* TenantOwning(std::string_view key) const;
+  // The keys that are in no tenant's prefix, in order.
+  [[nodiscard]] std::vector<KeyRange> UnownedRanges() const;
 
   [[nodiscard]] ClusterTime next_token_expiry() const { return summary().next_token_expiry; }
   [[nodiscard]] std::size_t bytes() const { return summary().bytes; }

@@ -1,21 +1,31 @@
 #include "core/state/command/command.h"
 
+#include <algorithm>
+#include <limits>
+
 namespace holdfast {
 namespace {
-constexpr std::uint64_t kCommandFormat = 1;
-constexpr std::size_t kUsualPreamble = 48;
+constexpr std::uint64_t kPlainFormat = 1;
+constexpr std::uint64_t kFormatWithLimits = 2;
+constexpr std::uint64_t kMaxLimit = std::numeric_limits<std::int64_t>::max();
+constexpr std::size_t kUsualPreamble = 64;
 }  // namespace
 
 std::string EncodeCommand(const Command& command) {
   std::string out;
   out.reserve(kUsualPreamble + command.extra.size() + command.request.size());
-  AppendVarint(out, kCommandFormat);
+  AppendVarint(out, command.limits ? kFormatWithLimits : kPlainFormat);
   AppendVarint(out, static_cast<std::uint64_t>(command.op));
   AppendPrincipal(out, command.principal);
   AppendVarint(out, command.stamp.session);
   if (command.stamp.session != 0) {
     AppendVarint(out, command.stamp.sequence);
     AppendVarint(out, command.stamp.floor);
+  }
+  if (const std::optional<Limits>& limits = command.limits) {
+    for (const std::int64_t limit : {limits->work, limits->stored, limits->quota}) {
+      AppendVarint(out, static_cast<std::uint64_t>(limit));
+    }
   }
   AppendSized(out, command.extra);
   out.append(command.request);
@@ -24,7 +34,8 @@ std::string EncodeCommand(const Command& command) {
 
 std::optional<Command> DecodeCommand(std::string_view data) {
   ByteReader reader(data);
-  if (reader.Varint() != kCommandFormat) return std::nullopt;
+  const std::uint64_t format = reader.Varint();
+  if (format != kPlainFormat && format != kFormatWithLimits) return std::nullopt;
   const std::uint64_t op = reader.Varint();
   if (op == 0 || op > static_cast<std::uint64_t>(Op::kLast)) return std::nullopt;
   Command command{.op = static_cast<Op>(op), .principal = ReadPrincipal(reader)};
@@ -32,6 +43,12 @@ std::optional<Command> DecodeCommand(std::string_view data) {
   if (command.stamp.session != 0) {
     command.stamp.sequence = reader.Varint();
     command.stamp.floor = reader.Varint();
+  }
+  if (format == kFormatWithLimits) {
+    const auto limit = [&] {
+      return static_cast<std::int64_t>(std::min(reader.Varint(), kMaxLimit));
+    };
+    command.limits = Limits{limit(), limit(), limit()};
   }
   command.extra = reader.Sized();
   command.request = reader.rest();

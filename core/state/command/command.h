@@ -42,14 +42,25 @@ enum class Op : std::uint8_t {
   kTokenRevoke = 27,
   kProxyGrant = 28,
   kProxyRevoke = 29,
-  kImport = 30,  // From feature level 3.
-  kLast = kImport,
+  kImport = 30,          // From feature level 3.
+  kCompactUnowned = 31,  // From feature level 4. Compacts the keys that are no tenant's.
+  kLast = kCompactUnowned,
 };
 
 constexpr bool MayCompact(Op op) {
-  return op == Op::kCompact || op == Op::kTenantRemove || op == Op::kImport;
+  return op == Op::kCompact || op == Op::kTenantRemove || op == Op::kImport ||
+         op == Op::kCompactUnowned;
 }
-constexpr bool MayChangeAccess(Op op) { return op == Op::kExpire || op >= Op::kAuthEnable; }
+constexpr bool MayChangeAccess(Op op) {
+  return op == Op::kExpire || (op >= Op::kAuthEnable && op <= Op::kImport);
+}
+
+// What the proposer allows a command to cost, so that every member judges it by the same numbers.
+struct Limits {
+  std::int64_t work = 0;  // These two are as in RequestCost.
+  std::int64_t stored = 0;
+  std::int64_t quota = 0;  // The proposer's --quota-backend-bytes, or 0 for none.
+};
 
 // The views are into the entry, or into whatever the proposer encodes it from.
 struct Command {
@@ -59,6 +70,8 @@ struct Command {
   // What the proposer adds: Secrets for a change to access, or the prefix of a member's compaction.
   std::string_view extra{};
   std::string_view request{};  // As the caller sent it, but never with a password.
+  // Every command has them from feature level 4, and is then applied by that level's rules.
+  std::optional<Limits> limits{};
 };
 
 std::string EncodeCommand(const Command& command);

@@ -4,16 +4,17 @@
 #include "core/state/command/command.h"
 
 namespace holdfast {
-namespace {
-constexpr std::size_t kLeaseCost = 160;
-constexpr std::size_t kKeyCost = 48;
-}  // namespace
+void LeaseTable::Account(const std::string& owner, Usage change) {
+  Usage& usage = usage_[owner];
+  usage = {usage.leases + change.leases, usage.keys + change.keys, usage.bytes + change.bytes};
+  bytes_ += change.bytes;
+  if (usage.leases == 0) usage_.erase(owner);
+}
 
 void LeaseTable::Add(LeaseId id, Lease lease) {
   digest_ += Checksum(Encode(id, lease));
-  bytes_ += kLeaseCost;
   by_deadline_.emplace(lease.deadline, id);
-  ++owned_[lease.owner];
+  Account(lease.owner, {1, 0, kBytesPerLease});
   HOLDFAST_CHECK(leases_.emplace(id, std::move(lease)).second);
 }
 
@@ -36,22 +37,23 @@ Lease LeaseTable::Remove(LeaseId id) {
   Lease lease = std::move(leases_.at(id));
   leases_.erase(id);
   digest_ -= Checksum(Encode(id, lease));
-  bytes_ -= kLeaseCost;
-  for (const std::string& key : lease.keys) bytes_ -= key.size() + kKeyCost;
   by_deadline_.erase({lease.deadline, id});
-  if (--owned_[lease.owner] == 0) owned_.erase(lease.owner);
+  Usage change{-1, -static_cast<std::int64_t>(lease.keys.size()), -kBytesPerLease};
+  for (const std::string& key : lease.keys) change.bytes -= BytesToAttach(key);
+  Account(lease.owner, change);
   return lease;
 }
 
 void LeaseTable::Attach(LeaseId id, std::string_view key) {
   const auto lease = leases_.find(id);
-  if (lease != leases_.end() && lease->second.keys.emplace(key).second)
-    bytes_ += key.size() + kKeyCost;
+  if (lease == leases_.end() || !lease->second.keys.emplace(key).second) return;
+  Account(lease->second.owner, {0, 1, BytesToAttach(key)});
 }
 
 void LeaseTable::Detach(LeaseId id, std::string_view key) {
   const auto lease = leases_.find(id);
-  if (lease != leases_.end()) bytes_ -= lease->second.keys.erase(key) * (key.size() + kKeyCost);
+  if (lease == leases_.end() || lease->second.keys.erase(key) == 0) return;
+  Account(lease->second.owner, {0, -1, -BytesToAttach(key)});
 }
 
 const Lease* LeaseTable::Find(LeaseId id) const {
@@ -59,9 +61,9 @@ const Lease* LeaseTable::Find(LeaseId id) const {
   return found != leases_.end() ? &found->second : nullptr;
 }
 
-std::int64_t LeaseTable::OwnedBy(std::string_view user) const {
-  const auto found = owned_.find(user);
-  return found != owned_.end() ? found->second : 0;
+LeaseTable::Usage LeaseTable::UsageOf(std::string_view user) const {
+  const auto found = usage_.find(user);
+  return found != usage_.end() ? found->second : Usage();
 }
 
 std::optional<LeaseId> LeaseTable::Due(ClusterTime time) const {

@@ -26,6 +26,16 @@ struct Lease {
 // can be renewed, until a command removes it.
 class LeaseTable {
  public:
+  // What one user's leases take.
+  struct Usage {
+    std::int64_t leases = 0;
+    std::int64_t keys = 0;
+    std::int64_t bytes = 0;  // In this table, so without the keys' records.
+  };
+
+  static constexpr std::int64_t kBytesPerLease = 160;
+  static std::int64_t BytesToAttach(std::string_view key) { return std::ssize(key) + 48; }
+
   // The id must be free.
   void Add(LeaseId id, Lease lease);
   // For these three, the lease must exist.
@@ -38,10 +48,11 @@ class LeaseTable {
 
   [[nodiscard]] const Lease* Find(LeaseId id) const;
   [[nodiscard]] const std::map<LeaseId, Lease>& all() const { return leases_; }
-  [[nodiscard]] std::int64_t OwnedBy(std::string_view user) const;
+  [[nodiscard]] Usage UsageOf(std::string_view user) const;
+  [[nodiscard]] std::int64_t OwnedBy(std::string_view user) const { return UsageOf(user).leases; }
   // The lease that has been due the longest, if any is by `time`.
   [[nodiscard]] std::optional<LeaseId> Due(ClusterTime time) const;
-  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  [[nodiscard]] std::int64_t bytes() const { return bytes_; }
   // Leaves out the keys, whose records name their lease.
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
 
@@ -50,10 +61,12 @@ class LeaseTable {
   bool Restore(std::string_view encoded);
 
  private:
+  void Account(const std::string& owner, Usage change);
+
   std::map<LeaseId, Lease> leases_;
   absl::btree_set<std::pair<ClusterTime, LeaseId>> by_deadline_;
-  std::map<std::string, std::int64_t, std::less<>> owned_;
-  std::size_t bytes_ = 0;
+  std::map<std::string, Usage, std::less<>> usage_;
+  std::int64_t bytes_ = 0;
   std::uint64_t digest_ = 0;
 };
 }  // namespace holdfast

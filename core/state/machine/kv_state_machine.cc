@@ -83,6 +83,7 @@ Revision KvStateMachine::Rebase(std::int64_t jump) {
   store_.keys->Rebase(jump);
   store_.sessions = {};
   store_.alarms.clear();
+  store_.manual_alarms.clear();
   return revision();
 }
 

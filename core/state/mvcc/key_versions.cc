@@ -6,13 +6,9 @@
 #include "core/base/check.h"
 
 namespace holdfast {
-namespace {
-std::int64_t Cost(const Record& record) { return PayloadSize(record) + Totals::kOverhead; }
-}  // namespace
-
 void KeyVersions::Add(RecordPtr record) {
   if (!older_) older_ = std::make_unique<Older>();
-  older_->held += Cost(*newest_);
+  older_->held += MemorySize(*newest_);
   older_->records.push_back(std::exchange(newest_, std::move(record)));
 }
 
@@ -20,7 +16,7 @@ void KeyVersions::DropOldest() {
   HOLDFAST_CHECK(older_ != nullptr);
   std::vector<RecordPtr>& records = older_->records;
   const RecordPtr oldest = std::move(records[older_->first++]);
-  older_->held -= Cost(*oldest);
+  older_->held -= MemorySize(*oldest);
   if (older_->first == records.size()) {
     older_.reset();
   } else if (older_->first * 2 >= records.size()) {
@@ -48,6 +44,6 @@ const Record* KeyVersions::At(Revision revision) const {
 Totals KeyVersions::totals() const {
   const bool live = !newest_->deleted();
   return {live ? 1 : 0, live ? PayloadSize(*newest_) : 0,
-          Cost(*newest_) + (older_ ? older_->held : 0)};
+          MemorySize(*newest_) + (older_ ? older_->held : 0)};
 }
 }  // namespace holdfast

@@ -16,7 +16,8 @@ struct Totals {
   std::int64_t bytes = 0;  // Of those keys and their values.
   std::int64_t held = 0;   // Memory, with old versions. It alone depends on the pace of sweeping.
 
-  [[nodiscard]] std::int64_t history() const { return held - bytes - keys * kOverhead; }
+  [[nodiscard]] std::int64_t live() const { return bytes + keys * kOverhead; }
+  [[nodiscard]] std::int64_t history() const { return held - live(); }
   Totals& operator+=(const Totals& other) {
     keys += other.keys;
     bytes += other.bytes;
@@ -31,6 +32,11 @@ struct Totals {
 // What a record counts against a tenant's quota.
 inline std::int64_t PayloadSize(const Record& record) {
   return static_cast<std::int64_t>(record.key().size() + record.value_size());
+}
+
+// What it counts against the cluster's quota.
+inline std::int64_t MemorySize(const Record& record) {
+  return PayloadSize(record) + Totals::kOverhead;
 }
 
 // The versions of one key, deletions included. Two words, as most keys have a single version.

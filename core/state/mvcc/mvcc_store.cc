@@ -63,15 +63,15 @@ void MvccStore::Delete(std::string_view key) {
   if (change.previous == nullptr) Lost(key);
 }
 
-bool MvccStore::VerifyChecksum(const Record& record) const {
-  if (record.intact()) return true;
+bool MvccStore::VerifyChecksum(const Record& record, RecordPart part) const {
+  if (part == RecordPart::kWhole ? record.intact() : record.metadata_intact()) return true;
   if (!damage_) damage_ = "the record of key " + Quoted(record.key()) + " fails its checksum";
   return false;
 }
 
 void MvccStore::VouchForAbsence(std::string_view key) const {
   for (const Record* near : tree_.Around(key)) {
-    if (near != nullptr) VerifyChecksum(*near);
+    if (near != nullptr) VerifyChecksum(*near, RecordPart::kMetadata);
   }
 }
 
@@ -79,11 +79,11 @@ void MvccStore::Lost(std::string_view key) {
   if (!damage_) damage_ = "key " + Quoted(key) + " is missing from the index";
 }
 
-void MvccStore::Rebase(std::int64_t jump) {
+void MvccStore::Rebase(std::int64_t jump, const KeyRange& range) {
   latest_ = summary_.revision + jump;
   Commit();
   // It fails only if all is compacted already.
-  static_cast<void>(Compact({}, latest_));
+  static_cast<void>(Compact(range, latest_));
 }
 
 std::optional<Change> MvccStore::Restore(const RecordPtr& record) {
@@ -158,7 +158,7 @@ void MvccStore::Sweep(std::size_t budget) {
     const Record& record = *change->record;
     const Revision floor = pass_->compact_revisions.At(record.key());
     if (record.mod_revision() <= floor && change->replaced != nullptr) {
-      if (!VerifyChecksum(record)) return;
+      if (!VerifyChecksum(record, RecordPart::kMetadata)) return;
       change->replaced = nullptr;
       if (!tree_.DropOldest(record.key())) return Lost(record.key());
     }
@@ -191,8 +191,13 @@ Revision MvccStore::Read(Revision from, std::size_t enough, std::vector<Change>&
 
 std::uint64_t MvccStore::ScanChanges(Revision from, std::uint64_t resume,
                                      absl::FunctionRef<bool(const Record&)> visit) const {
+  return ScanHistory(from, resume, [&](const Change& change) { return visit(*change.record); });
+}
+
+std::uint64_t MvccStore::ScanHistory(Revision from, std::uint64_t resume,
+                                     absl::FunctionRef<bool(const Change&)> visit) const {
   for (auto change = Seek(from, resume); change != log_.end(); ++change) {
-    if (!visit(*change->record)) return change->position;
+    if (!visit({change->record.get(), change->replaced})) return change->position;
   }
   return 0;
 }
@@ -204,20 +209,21 @@ Status MvccStore::CheckReadable(const KeyRange& range, Revision revision) const 
   return {};
 }
 
-const Record* MvccStore::Get(std::string_view key) const {
+const Record* MvccStore::Get(std::string_view key, RecordPart part) const {
   const KeyVersions* versions = tree_.Find(key);
   if (versions == nullptr) VouchForAbsence(key);
-  return versions != nullptr && VerifyChecksum(versions->newest()) ? IfLive(&versions->newest())
-                                                                   : nullptr;
+  return versions != nullptr && VerifyChecksum(versions->newest(), part)
+             ? IfLive(&versions->newest())
+             : nullptr;
 }
 
 bool MvccStore::Scan(const KeyRange& range, Revision revision,
-                     absl::FunctionRef<bool(const Record&)> visit) const {
+                     absl::FunctionRef<bool(const Record&)> visit, RecordPart part) const {
   bool met = false;
   const bool ended = tree_.ScanAt(range, revision, [&](const KeyVersions& versions) {
     met = true;
     const Record* record = versions.At(revision);
-    return record == nullptr || !VerifyChecksum(*record) || visit(*record);
+    return record == nullptr || !VerifyChecksum(*record, part) || visit(*record);
   });
   if (!met && range.single()) VouchForAbsence(range.begin);
   return ended;

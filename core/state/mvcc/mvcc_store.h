@@ -12,6 +12,9 @@
 #include "core/state/mvcc/key_tree.h"
 
 namespace holdfast {
+// How much of a record a reader uses, and so has checked.
+enum class RecordPart : std::uint8_t { kWhole, kMetadata };
+
 // The keys at every revision since their compaction: an index by key, and a list of changes by
 // revision, over the same records.
 //
@@ -64,8 +67,8 @@ class MvccStore final : public History {
   void Commit() { summary_.revision = latest_; }
   // Fails with etcd's errors if `revision` is in the future, or would compact nothing.
   Status Compact(const KeyRange& range, Revision revision);
-  // Moves the revision on, and compacts all that came before.
-  void Rebase(std::int64_t jump);
+  // Moves the revision on, and compacts all that came before in `range`, deletions included.
+  void Rebase(std::int64_t jump, const KeyRange& range = {});
   // Looks at up to `budget` changes, and frees what compaction has made unreachable.
   void Sweep(std::size_t budget);
   // Whether Sweep has work that no pin holds up.
@@ -84,16 +87,19 @@ class MvccStore final : public History {
   // until `visit` returns false. Returns the position of the change that it refused, or else 0.
   std::uint64_t ScanChanges(Revision from, std::uint64_t resume,
                             absl::FunctionRef<bool(const Record&)> visit) const;
+  // The same, with the version that each change replaced for as long as that is in memory.
+  std::uint64_t ScanHistory(Revision from, std::uint64_t resume,
+                            absl::FunctionRef<bool(const Change&)> visit) const;
 
   // Fails with etcd's errors unless all of `range` can be read at `revision`; 0 is the newest.
   Status CheckReadable(const KeyRange& range, Revision revision) const;
   // Null if it does not exist now.
-  [[nodiscard]] const Record* Get(std::string_view key) const;
+  [[nodiscard]] const Record* Get(std::string_view key, RecordPart part = RecordPart::kWhole) const;
   // Visits the records that exist at `revision`, until `visit` returns false.
-  bool Scan(const KeyRange& range, Revision revision,
-            absl::FunctionRef<bool(const Record&)> visit) const;
+  bool Scan(const KeyRange& range, Revision revision, absl::FunctionRef<bool(const Record&)> visit,
+            RecordPart part = RecordPart::kWhole) const;
   // For records from the tree or the history, which are not checked. Returns whether it is intact.
-  bool VerifyChecksum(const Record& record) const;
+  bool VerifyChecksum(const Record& record, RecordPart part = RecordPart::kWhole) const;
   // After a search for one key has found nothing.
   void VouchForAbsence(std::string_view key) const;
   [[nodiscard]] const std::optional<std::string>& damage() const { return damage_; }

@@ -22,6 +22,9 @@ struct RangeQuery {
   static Result<RangeQuery> Parse(std::string_view request);
 
   [[nodiscard]] bool in_key_order() const { return sort_by == Target::kKey && !descending; }
+  [[nodiscard]] bool reads_values() const {
+    return !count_only && (!keys_only || sort_by == Target::kValue);
+  }
   [[nodiscard]] bool filters() const {
     return (Raw(min_mod) | Raw(max_mod) | Raw(min_create) | Raw(max_create)) != 0;
   }

@@ -14,6 +14,7 @@ void RangeRead::Scan(std::size_t size, std::string& out) {
   const std::size_t start = out.size();
   std::size_t looked = 0;
   std::string_view next;
+  const RecordPart part = query_.reads_values() ? RecordPart::kWhole : RecordPart::kMetadata;
   scanned_ = space_.tree().ScanAt(
       rest_ ? *rest_ : query_.range, revision_, [&](const KeyVersions& versions) {
         if (!answer_.wants_more() || out.size() - start + looked > size) {
@@ -23,8 +24,9 @@ void RangeRead::Scan(std::size_t size, std::string& out) {
         looked += kLookCost;
         if (const Record* record = versions.At(revision_)) {
           ++count_;
-          looked += record->value_size() / kCheckSpeed;
-          if (space_.VerifyChecksum(*record)) answer_.Add(*record, out);
+          const std::size_t value_size = part == RecordPart::kWhole ? record->value_size() : 0;
+          looked += (record->key().size() + value_size) / kCheckSpeed;
+          if (space_.VerifyChecksum(*record, part)) answer_.Add(*record, out);
         }
         return true;
       });

@@ -76,6 +76,11 @@ Result<Answer> SessionTable::Once(const SessionStamp& stamp, std::string_view us
 
   Result<Answer> answer = apply();
   if (!sessions_.contains(stamp.session)) return answer;  // The user has deleted itself.
+  if (!answer.ok() && answer.error() == errors::kCostChanged) {
+    // The proposer tries again with the same stamp.
+    Rehash(session);
+    return answer;
+  }
   const std::size_t used = session.user->second.bytes;
   const std::size_t size = answer.ok() ? answer->body.size() : 0;
   const bool fits = size <= kMaxAnswerBytes && used + size <= kMaxBytesOfUser;

@@ -20,6 +20,9 @@ enum RowKind : std::uint8_t {
   kImportRow = 9,
   kSpoolRow = 10,
   kCopiedRow = 11,
+  // From feature level 4.
+  kManualAlarmRow = 12,
+  kImportedFromRow = 13,
 };
 
 void AppendRow(std::string& out, RowKind kind, std::string_view row) {
@@ -75,6 +78,12 @@ StateWriter::StateWriter(const Store& store)
     AppendFixed(row, alarm);
     AppendFixed(row, member);
     AppendRow(tables_, kAlarmRow, row);
+    if (store.manual_alarms.contains({alarm, member})) AppendRow(tables_, kManualAlarmRow, row);
+  }
+  if (store.imported_from != ClusterId{}) {
+    std::string row;
+    AppendFixed(row, store.imported_from);
+    AppendRow(tables_, kImportedFromRow, row);
   }
   for (const auto& [id, lease] : store.leases.all()) {
     AppendRow(tables_, kLeaseRow, LeaseTable::Encode(id, lease));
@@ -148,6 +157,12 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
     case kAlarmRow:
       built_.alarms.insert({reader.Fixed<Alarm>(), reader.Fixed<MemberId>()});
       return {};
+    case kManualAlarmRow:
+      built_.manual_alarms.insert({reader.Fixed<Alarm>(), reader.Fixed<MemberId>()});
+      return {};
+    case kImportedFromRow:
+      built_.imported_from = reader.Fixed<ClusterId>();
+      return {};
     case kLeaseRow:
       return built_.leases.Restore(row) ? Status() : Damaged("a lease cannot be read");
     case kSessionRow:
@@ -217,6 +232,8 @@ void StateBuilder::MoveInto(Store& store) {
   store.sessions = std::move(built_.sessions);
   store.access.Edit() = std::move(built_.access.Edit());
   store.alarms = std::move(built_.alarms);
+  store.manual_alarms = std::move(built_.manual_alarms);
+  store.imported_from = built_.imported_from;
   store.importing = std::move(built_.importing);
 }
 }  // namespace holdfast

@@ -10,7 +10,7 @@ bool Store::Alarmed(Alarm alarm) const {
 }
 
 std::int64_t Store::bytes() const {
-  return keys->tree().totals().held + static_cast<std::int64_t>(leases.bytes() + access.bytes()) +
+  return keys->tree().totals().held + leases.bytes() + static_cast<std::int64_t>(access.bytes()) +
          (importing ? importing->bytes() : 0);
 }
 
@@ -19,8 +19,10 @@ std::array<std::uint64_t, 6> Store::digests() const {
   for (const auto& [alarm, member] : alarms) {
     AppendFixed(raised, alarm);
     AppendFixed(raised, member);
+    if (manual_alarms.contains({alarm, member})) raised += 'm';
   }
-  const std::uint64_t all_keys = keys->digest() + (importing ? importing->digest() : 0);
+  const std::uint64_t all_keys =
+      keys->digest() + (importing ? importing->digest() : 0) + Raw(imported_from);
   return {all_keys,          leases.digest(), access.users_digest(), access.tenants_digest(),
           sessions.digest(), Checksum(raised)};
 }

@@ -27,6 +27,10 @@ struct Store {
   SessionTable sessions;
   Access access;
   std::set<std::pair<Alarm, MemberId>> alarms;
+  // The NOSPACE alarms that an operator raised, which only an operator clears.
+  std::set<std::pair<Alarm, MemberId>> manual_alarms;
+  // The cluster whose keys the latest import brought, or 0. It is recorded from feature level 4.
+  ClusterId imported_from{};
   // While there is one, nothing else writes keys or leases, and no lease expires.
   std::optional<Import> importing;
 
@@ -34,6 +38,10 @@ struct Store {
   [[nodiscard]] bool LeasesExpire() const { return !importing && !Alarmed(Alarm::kCorrupt); }
   // Roughly the memory of all that the quota counts. Sessions have bounds of their own.
   [[nodiscard]] std::int64_t bytes() const;
+  // The same without history. Unlike bytes(), it is equal on every member.
+  [[nodiscard]] std::int64_t live_bytes() const {
+    return bytes() - keys->tree().totals().history();
+  }
   // Of the keys (with any import), leases, users, tenants, sessions and alarms, in constant time.
   [[nodiscard]] std::array<std::uint64_t, 6> digests() const;
   // Of all those.

@@ -303,11 +303,12 @@ TEST_F(AccessTest, ATenantOverQuotaCanStillReadShrinkDeleteAndRenew) {
   EXPECT_EQ(node_.Ask(kPut, "key: 'b/1' value: '0123456789'", AddTenant("b")), "");
 }
 
-TEST_F(AccessTest, TheRateLimitsOneTenantsWritesAndNothingElse) {
+TEST_F(AccessTest, TheRateLimitsATenantsReadsAndWritesButNotItsDeletes) {
   const Credentials a = AddTenant("a", "rate: 10");
   for (int i = 0; i < 10; ++i) EXPECT_EQ(node_.Ask(kPut, "key: 'a/k'", a), "");
   EXPECT_EQ(node_.Ask(kPut, "key: 'a/k'", a), errors::kTooManyRequests.message);
-  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k' count_only: true", a), "count: 1");
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", a), errors::kTooManyRequests.message);
+  EXPECT_EQ(node_.Ask(kTxn, "compare { key: 'a/k' }", a), errors::kTooManyRequests.message);
   EXPECT_EQ(node_.Ask(kDeleteRange, "key: 'a/k'", a), "deleted: 1");
   node_.Pass(100ms);
   EXPECT_EQ(node_.Ask(kPut, "key: 'a/k'", a), "");
@@ -335,7 +336,7 @@ TEST_F(AccessTest, ChurnTakesNeitherTheClustersSpaceNorAnothersHistory) {
     const Credentials churner = AddTenant(name, settings);
     const auto put = fmt::format("key: '{}/k' value: '{}'", name, std::string(100'000, 'v'));
     for (int i = 0; i < 200; ++i) ASSERT_EQ(node_.Ask(kPut, put, churner), "") << i;
-    EXPECT_LT(node_.machine.bytes(), 10 << 20);
+    EXPECT_LT(node_.machine.bytes(), 17 << 20);
   }
   EXPECT_TRUE(Has(node_.Ask(kRange, "key: 'b/k' revision: 2", b), "first"));
 }

@@ -109,10 +109,10 @@ TEST(LoadedStateTest, KeysAreOnTheLeasesOfTheirNewestVersions) {
   }
   node.Ask(kDeleteRange, "key: 'deleted'");
   node.Ask(kLeaseRevoke, "ID: 3");
-  const std::size_t bytes = node.frontend->bytes();
+  const std::size_t bytes = node.machine.bytes();
 
-  const auto loader = node.frontend->Load();
-  const auto reader = node.frontend->Pin();
+  const auto loader = node.machine.Load();
+  const auto reader = node.machine.Pin();
   for (std::string chunk; reader->Next(64, chunk); chunk.clear())
     ASSERT_TRUE(loader->Add(chunk).ok());
   ASSERT_TRUE(loader->Finish().ok());
@@ -121,7 +121,7 @@ TEST(LoadedStateTest, KeysAreOnTheLeasesOfTheirNewestVersions) {
             "ID: 1 TTL: 60 grantedTTL: 60 keys: \"stays\"");
   EXPECT_EQ(node.Ask(kLeaseTimeToLive, "ID: 2 keys: true"),
             "ID: 2 TTL: 60 grantedTTL: 60 keys: \"moved\"");
-  EXPECT_EQ(node.frontend->bytes(), bytes);
+  EXPECT_EQ(node.machine.bytes(), bytes);
 }
 }  // namespace
 }  // namespace holdfast::fixture

@@ -73,17 +73,22 @@ TEST_F(FrontendTest, ARangeInThePastCountsTheKeysThatItPassesOver) {
       all += "success { request_range { key: 'k' range_end: 'l' " + options + " } }";
     return all;
   };
+  // Costly transactions are spaced out in time.
+  const auto ask = [&](const std::string& txn) {
+    node_.Pass(1s);
+    return node_.Ask(kTxn, txn);
+  };
   constexpr std::string_view kTooMany = errors::kTooManyOperations.message;
-  EXPECT_TRUE(Has(node_.Ask(kTxn, ranges(128, "limit: 1")), "succeeded"));
-  EXPECT_TRUE(Has(node_.Ask(kTxn, ranges(100, "revision: 1")), "succeeded"));
+  EXPECT_TRUE(Has(ask(ranges(128, "limit: 1")), "succeeded"));
+  EXPECT_TRUE(Has(ask(ranges(100, "revision: 1")), "succeeded"));
   for (const std::string options : {"", "limit: 1", "count_only: true"})
-    EXPECT_EQ(node_.Ask(kTxn, ranges(128, "revision: 1 " + options)), kTooMany) << options;
+    EXPECT_EQ(ask(ranges(128, "revision: 1 " + options)), kTooMany) << options;
 
   // Keys that have gone again are in no count.
   node_.Ask(kDeleteRange, "key: 'k' range_end: 'l'");
   const std::string nested = "success { request_txn { " + ranges(64, "revision: 1") + " } }";
-  EXPECT_TRUE(Has(node_.Ask(kTxn, nested + nested), "succeeded"));
-  EXPECT_EQ(node_.Ask(kTxn, nested + nested + nested), kTooMany);
+  EXPECT_TRUE(Has(ask(nested + nested), "succeeded"));
+  EXPECT_EQ(ask(nested + nested + nested), kTooMany);
 }
 
 TEST_F(FrontendTest, ADeleteWhoseOldValuesWouldNotFitInItsAnswerDeletesNothing) {
@@ -111,7 +116,9 @@ TEST_F(FrontendTest, ATransactionCannotBuildAHugeAnswerFromOneLargeValue) {
   node_.Ask(kPut, "key: 'y'");
   const std::string one = "key: 'y' range_end: 'zz' limit: 1";
   EXPECT_TRUE(Has(node_.Ask(kTxn, many(one)), "succeeded"));
+  node_.Pass(1s);  // Costly transactions are spaced out in time.
   EXPECT_EQ(node_.Ask(kTxn, many(one + " sort_order: DESCEND")), kTooLarge);
+  node_.Pass(1s);
   EXPECT_EQ(node_.Ask(kTxn, "success { request_delete_range { key: 'y' } }" + many(one)),
             kTooLarge);
 }
@@ -297,13 +304,14 @@ TEST_F(FrontendTest, AnEntryFromALaterReleaseIsNotUnderstood) {
   };
   using namespace std::string_literals;
   EXPECT_TRUE(understands("\x01\x01\0\0\0"s));
-  EXPECT_FALSE(understands("\x02\x01\0\0\0"s));
+  EXPECT_TRUE(understands("\x02\x01\0\0\0\0\0\0"s));
+  EXPECT_FALSE(understands("\x03\x01\0\0\0\0\0\0"s));
   EXPECT_FALSE(understands("\x01\x7f\0\0\0"s));
 }
 
-TEST(FrontendQuotaTest, AFullStoreRecoversByDeletingCompactingAndDisarming) {
+TEST(FrontendQuotaTest, TheAlarmOfAFullMemberStopsWritesAtAMemberWithALargerQuota) {
   SharedLog log;
-  Node node(log, 1, {.quota_bytes = 100'000});
+  Node node(log, 1, {.quota_bytes = 100'000, .compact_when_full = false});
   Node roomy(log, 2);
   const std::string put = fmt::format("key: 'a' value: '{}'", std::string(10'000, 'v'));
   int written = 0;

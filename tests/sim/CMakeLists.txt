@@ -1,11 +1,10 @@
 # The simulator: real members over a fake network and disk.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(FILTER sources EXCLUDE REGEX "^proxy/")
+list(FILTER sources EXCLUDE REGEX "^(proxy|real_disk)/")
 set(tests ${sources})
 list(FILTER tests INCLUDE REGEX "_test\\.cc$")
 list(FILTER sources EXCLUDE REGEX "(_test|^main|^simulation|^free_lists)\\.cc$")
 add_library(holdfast_sim STATIC ${sources})
-target_compile_options(holdfast_sim PRIVATE -O1)
 target_link_libraries(holdfast_sim PUBLIC holdfast_member)
 
 # seed_tests(PROGRAM FIXED DRAWN)

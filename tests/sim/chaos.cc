@@ -36,7 +36,7 @@ Chaos::Chaos(Cluster& cluster, bool second_clusters)
     : cluster_(cluster),
       scheduler_(cluster.scheduler),
       random_(cluster.scheduler.random),
-      pace_(random_.Between(200ms, 1500ms)),
+      pace_(random_.Between(150ms, 1200ms)),
       second_clusters_(second_clusters) {
   // Each run has only some kinds of fault, which gets further into each than all at once would.
   const auto perhaps = [&](std::size_t weight, Fault fault, std::uint64_t percent = 65) {

@@ -67,7 +67,8 @@ Host::~Host() {
 }
 
 void Host::Write(LogLevel /*level*/, std::string_view line) {
-  scheduler_.Trace(fmt::format("{}: {}", options.name, line));
+  // The lines of the audit log would crowd all else out of the trace.
+  if (!line.starts_with("{\"event\"")) scheduler_.Trace(fmt::format("{}: {}", options.name, line));
   log_.emplace_back(line);
   if (log_.size() > 1000) log_.pop_front();
 }
@@ -110,11 +111,11 @@ bool Host::Start() {
     return bytes.substr(0, size);
   };
   Logger& log = *this;
-  auto member =
-      Member::Open(options, frontend,
-                   {network_, disk, *workers_[0], *workers_[1], *workers_[2], log, log,
-                    random_bytes, [this] { Wake(); }, [this] { return scheduler_.wall_time(); }},
-                   scheduler_.now() + clock_offset_);
+  auto member = Member::Open(
+      options, frontend,
+      {network_, disk, *workers_[0], *workers_[1], *workers_[2], log, log, random_bytes,
+       [this] { Wake(); }, [this] { return scheduler_.wall_time() + wall_clock_offset; }},
+      scheduler_.now() + clock_offset_);
   woken_ = false;
   if (!member.ok()) {
     ++life_;

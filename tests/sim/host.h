@@ -80,6 +80,7 @@ class Host : public Service, private Logger {
   bool disk_stuck = false;
   Duration time_per_megabyte{};  // What a job takes besides, for what it writes.
 
+  Duration wall_clock_offset{};
   bool retired = false;      // The operator has taken it out of service for good.
   std::optional<Exit> exit;  // How its last run ended, if by itself.
   std::string refusal;

@@ -51,10 +51,6 @@ void Invariants::NoteMembership(const Membership& membership) {
   }
   for (const MemberInfo& member : membership.members) {
     if (!member.learner) seen_.voter_until[member.id] = kNever;
-    if (member.directory != 0 && member.profile.feature_level < membership.feature_level &&
-        membership.feature_level > seen_.membership.feature_level) {
-      scheduler_.Violation("the feature level rose beyond that of " + member.profile.name);
-    }
   }
   if (!seen_.membership.members.empty()) {
     if (membership.feature_level < seen_.membership.feature_level)
@@ -100,6 +96,10 @@ void Invariants::Check(Host& host) {
   if (member->raft.leading() != nullptr) CheckLeader(host, member->raft);
   CheckCommitted(host, *member);
   FollowCommits(member->raft);
+  if (seen_.membership.Find(member->id) != nullptr &&
+      seen_.membership.feature_level > host.options.max_feature_level) {
+    scheduler_.Violation("the feature level rose beyond that of " + host.options.name);
+  }
   if (!compare_digests) return;
   const std::uint64_t digest = host.store().digest();
   if (seen_.digests.try_emplace(Raw(member->applied), digest).first->second != digest) {

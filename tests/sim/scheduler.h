@@ -20,7 +20,7 @@ class Scheduler {
   explicit Scheduler(std::uint64_t seed) : random(seed) {}
 
   [[nodiscard]] Instant now() const { return now_; }
-  // Since 1970. A run begins in 2026, and all hosts' wall clocks agree.
+  // Since 1970. A run begins in 2026, and hosts' wall clocks agree unless a test sets them off.
   [[nodiscard]] Duration wall_time() const {
     return std::chrono::days(20'600) + now_.time_since_epoch();
   }

@@ -80,6 +80,7 @@ Plan DrawPlan(Random& random) {
   if (random.Percent(12))
     plan.server.quota_bytes = 20'000 + static_cast<std::int64_t>(random.Below(20'000));
 
+  plan.load.interval = random.Between(8ms, 20ms);
   plan.load.transactions = random.Percent(70);
   plan.load.past_reads = random.Percent(60);
   plan.load.locks = random.Percent(60);
@@ -99,7 +100,7 @@ class Simulation {
     const bool disaster = plan_.disaster != Plan::Disaster::kNone;
     StartFaults();
     if (plan_.import && !Import()) return;
-    RunLoad(disaster ? 8s : 14s);
+    RunLoad(disaster ? 6s : 11s);
     if (disaster) RunDisaster();
     if (!scheduler().violation().empty()) return;
     faults_.back().Stop();
@@ -181,7 +182,7 @@ class Simulation {
     loads_.back().Abandon();
     if (!scheduler().violation().empty() || !(plan_.load.history = make())) return false;
     StartFaults();
-    RunLoad(plan_.disaster == Plan::Disaster::kRestoreTwice ? 3s : 6s);
+    RunLoad(plan_.disaster == Plan::Disaster::kRestoreTwice ? 2s : 5s);
     return true;
   }
 

@@ -17,7 +17,7 @@
 namespace holdfast::sim {
 // The clients of one cluster. They write, read, watch, hold leases and locks, and compact, at
 // random, and all that they see is checked at the end. Their keys are those from "k0" up to "k;".
-// Others may write other keys, but never the same value twice.
+// Others may write other keys, but under "k" never the same value twice.
 class Workload {
  public:
   struct Options {

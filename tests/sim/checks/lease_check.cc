@@ -18,9 +18,9 @@ Problem LeaseCheck::CheckEnd(std::int64_t id, Instant when) const {
       const Duration overlap = std::min(stall.to, when) - std::max(stall.from, promise.sent);
       stalled += std::max(overlap - kStallAllowance, Duration());
     }
-    if (when + jumped < promise.counted_from + promise.ttl) {
+    if (when + jumped < promise.answered + promise.ttl) {
       return fmt::format("lease {} ended early: {} ms after an answer that gave it {} ms", id,
-                         (when - promise.counted_from) / 1ms, promise.ttl / 1ms);
+                         (when - promise.answered) / 1ms, promise.ttl / 1ms);
     }
     if (when + jumped - stalled < promise.sent + promise.ttl) {
       return fmt::format("lease {} ran out while nothing could commit: {} ms of its last {}", id,

@@ -18,7 +18,7 @@ class LeaseCheck {
   // An answered grant or renewal.
   struct Promise {
     Instant sent;
-    Instant counted_from;
+    Instant answered;
     Duration ttl;
   };
   struct Lease {

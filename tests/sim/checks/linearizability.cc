@@ -136,7 +136,8 @@ class LinearizabilityCheck {
   Problem Explain(std::int64_t at) {
     const std::vector<Version>& changes = history_.ChangesOf(at);
     if (!rules_.own_keys.Contains(changes[0].key)) {
-      if (changes[0].deleted() || foreign_values_.insert(changes[0].value).second)
+      if (changes[0].deleted() || !changes[0].key.starts_with("k") ||
+          foreign_values_.insert(changes[0].value).second)
         return std::nullopt;
       return fmt::format("a write was applied twice, again at revision {}", at);
     }

@@ -114,7 +114,7 @@ TEST_F(ChecksTest, AKeyGoesOnlyWithADeleteOrALeaseThatHasRunOut) {
   Send(erase, 4s);
   EXPECT_EQ(Check(), "");
   operations.pop_back();
-  leases.leases[7].promises[0].counted_from = Instant(2500ms);
+  leases.leases[7].promises[0].answered = Instant(2500ms);
   EXPECT_EQ(Check(), "");
 }
 

@@ -111,6 +111,10 @@ std::optional<Ledger> RecoverFromSurvivor(Cluster& cluster, std::size_t survivor
                                           const Workload& old) {
   Scheduler& scheduler = cluster.scheduler;
   Host& host = cluster.host(survivor);
+  // The flag acts only at a start after one without it, and only on a member that has peers.
+  const bool by_flag = !host.options.force_new_cluster &&
+                       host.view()->raft.log().membership().members.size() > 1 &&
+                       scheduler.random.Percent(50);
   Destroy(cluster);
   const Result<StateSummary> held = ExamineDirectory(host.disk);
   if (!held.ok()) {
@@ -119,7 +123,7 @@ std::optional<Ledger> RecoverFromSurvivor(Cluster& cluster, std::size_t survivor
   }
   scheduler.Trace(fmt::format("the cluster is recovered from m{}", survivor));
   host.retired = false;
-  if (scheduler.random.Percent(50)) {
+  if (by_flag) {
     host.options.force_new_cluster = true;
   } else if (!SeedFromOwnLog(host.disk, scheduler.random.Next() | 1, scheduler.wall_time()).ok()) {
     scheduler.Violation("the recovery fails");

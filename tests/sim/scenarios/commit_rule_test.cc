@@ -32,7 +32,8 @@ TEST_F(CommitRule, AnEntryOfAnEarlierTermIsNotCommittedByCountingItsCopies) {
   put.set_value(std::string(raft::Raft::kMaxAppendBytes, 'v'));
   cluster().Ask(host(first), Method::kPut, put.SerializeAsString(), 1s, [](const auto&) {});
   Pass(20ms);
-  const LogIndex write = raft(first).log().last();
+  LogIndex write = raft(first).log().last();
+  while (raft(first).log().At(write).kind != EntryKind::kCommand) write = write - 1;
   host(first).Kill();
 
   // The second leader alone stores an entry of a later term, in the write's place.

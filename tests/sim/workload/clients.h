@@ -49,7 +49,6 @@ class Clients {
   // new.
   [[nodiscard]] std::int64_t LeastStaleRevision(Service& service) const;
 
-  [[nodiscard]] bool direct() const { return !entrance_; }
   [[nodiscard]] bool idle() const { return awaited_ == 0; }
   [[nodiscard]] const std::vector<Operation>& operations() const { return operations_; }
 

@@ -58,15 +58,14 @@ void LeaseClients::Renew(std::int64_t lease, std::uint64_t times) {
   clients_.After(random_.Between(100ms, random_.Percent(70) ? 1s : 3s), [this, lease, times] {
     pb::LeaseKeepAliveRequest request;
     request.set_id(lease);
-    clients_.Open(clients_.Pick(), Method::kLeaseKeepAlive, request.SerializeAsString(),
-                  [this, lease, sent = cluster_.scheduler.now()](const std::string& message) {
-                    const std::int64_t ttl = Parse<pb::LeaseKeepAliveResponse>(message).ttl();
-                    if (ttl <= 0) return NoteGone(lease);
-                    // A member cannot know how long its answer spends on the way through proxies.
-                    const Instant from = clients_.direct() ? cluster_.scheduler.now() : sent;
-                    record_.leases[lease].promises.push_back({sent, from, ttl * 1s});
-                    cluster_.scheduler.Count("lease renewed");
-                  });
+    clients_.Open(
+        clients_.Pick(), Method::kLeaseKeepAlive, request.SerializeAsString(),
+        [this, lease, sent = cluster_.scheduler.now()](const std::string& message) {
+          const std::int64_t ttl = Parse<pb::LeaseKeepAliveResponse>(message).ttl();
+          if (ttl <= 0) return NoteGone(lease);
+          record_.leases[lease].promises.push_back({sent, cluster_.scheduler.now(), ttl * 1s});
+          cluster_.scheduler.Count("lease renewed");
+        });
     Renew(lease, times - 1);
   });
 }

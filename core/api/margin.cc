@@ -11,8 +11,8 @@ namespace {
 namespace hf = holdfastpb;
 
 // One bit for each sound voter. A cluster has at most nine.
-using Group = std::uint32_t;
-constexpr std::size_t kMaxGroup = 16;
+using VoterSet = std::uint32_t;
+constexpr std::size_t kMaxVoters = 16;
 
 bool ListsAsDown(const hf::MemberView& member, const hf::MemberView& peer) {
   return std::ranges::any_of(member.links(), [&](const hf::LinkView& link) {
@@ -20,15 +20,15 @@ bool ListsAsDown(const hf::MemberView& member, const hf::MemberView& peer) {
   });
 }
 
-class Electorate {
+class VoterGraph {
  public:
-  explicit Electorate(const hf::DescribeResponse& view)
+  explicit VoterGraph(const hf::DescribeResponse& view)
       : voters_(static_cast<int>(std::ranges::count_if(view.members(), Votes))) {
     for (const hf::MemberView& member : view.members()) {
-      if (Votes(member) && member.sound() && sound_.size() < kMaxGroup) sound_.push_back(&member);
+      if (Votes(member) && member.sound() && sound_.size() < kMaxVoters) sound_.push_back(&member);
     }
     for (const hf::MemberView* one : sound_) {
-      reach_.push_back(Those([&](const hf::MemberView& other) {
+      reach_.push_back(Select([&](const hf::MemberView& other) {
         return !ListsAsDown(*one, other) && !ListsAsDown(other, *one);
       }));
     }
@@ -37,13 +37,14 @@ class Electorate {
   [[nodiscard]] int voters() const { return voters_; }
   [[nodiscard]] const std::vector<const hf::MemberView*>& sound() const { return sound_; }
 
-  [[nodiscard]] Group Those(const std::function<bool(const hf::MemberView&)>& pick) const {
-    Group group = 0;
-    for (std::size_t i = 0; i < sound_.size(); ++i) group |= pick(*sound_[i]) ? Group{1} << i : 0;
+  [[nodiscard]] VoterSet Select(const std::function<bool(const hf::MemberView&)>& pick) const {
+    VoterSet group = 0;
+    for (std::size_t i = 0; i < sound_.size(); ++i)
+      group |= pick(*sound_[i]) ? VoterSet{1} << i : 0;
     return group;
   }
 
-  [[nodiscard]] bool Survives(Group lost) const {
+  [[nodiscard]] bool Survives(VoterSet lost) const {
     for (std::size_t i = 0; i < sound_.size(); ++i) {
       if ((lost >> i & 1) == 0 && std::popcount(reach_[i] & ~lost) > voters_ / 2) return true;
     }
@@ -53,7 +54,7 @@ class Electorate {
   // The fewest failures that could stop it.
   [[nodiscard]] int FatalFailures() const {
     int fewest = static_cast<int>(sound_.size());
-    for (Group lost = 0; lost < Group{1} << sound_.size(); ++lost) {
+    for (VoterSet lost = 0; lost < VoterSet{1} << sound_.size(); ++lost) {
       if (std::popcount(lost) < fewest && !Survives(lost)) fewest = std::popcount(lost);
     }
     return fewest;
@@ -62,7 +63,7 @@ class Electorate {
  private:
   int voters_;
   std::vector<const hf::MemberView*> sound_;
-  std::vector<Group> reach_;  // Of each, itself included.
+  std::vector<VoterSet> reach_;  // Of each, itself included.
 };
 }  // namespace
 
@@ -72,23 +73,23 @@ bool Votes(const hf::MemberView& member) {
 
 bool Survives(const hf::DescribeResponse& view,
               const std::function<bool(const hf::MemberView&)>& lost) {
-  const Electorate electorate(view);
-  return electorate.Survives(electorate.Those(lost));
+  const VoterGraph graph(view);
+  return graph.Survives(graph.Select(lost));
 }
 
 void DescribeMargin(hf::DescribeResponse& view) {
-  const Electorate electorate(view);
-  view.set_voters(static_cast<std::uint32_t>(electorate.voters()));
-  view.set_sound_voters(static_cast<std::uint32_t>(electorate.sound().size()));
-  if (!electorate.Survives(0)) return;
-  view.set_failures_tolerated(static_cast<std::uint32_t>(electorate.FatalFailures() - 1));
+  const VoterGraph graph(view);
+  view.set_voters(static_cast<std::uint32_t>(graph.voters()));
+  view.set_sound_voters(static_cast<std::uint32_t>(graph.sound().size()));
+  if (!graph.Survives(0)) return;
+  view.set_failures_tolerated(static_cast<std::uint32_t>(graph.FatalFailures() - 1));
   std::set<std::string> zones;
-  for (const hf::MemberView* member : electorate.sound()) zones.insert(member->zone());
+  for (const hf::MemberView* member : graph.sound()) zones.insert(member->zone());
   zones.erase("");
   for (const std::string& zone : zones) {
-    const Group lost =
-        electorate.Those([&](const hf::MemberView& member) { return member.zone() == zone; });
-    if (!electorate.Survives(lost)) view.add_critical_zones(zone);
+    const VoterSet lost =
+        graph.Select([&](const hf::MemberView& member) { return member.zone() == zone; });
+    if (!graph.Survives(lost)) view.add_critical_zones(zone);
   }
 }
 }  // namespace holdfast

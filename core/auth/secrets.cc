@@ -18,8 +18,8 @@
 namespace holdfast {
 namespace {
 // The digit is the version of the format.
-constexpr std::string_view kLoginMark = "hfl1_";
-constexpr std::string_view kTokenMark = "hft1_";
+constexpr std::string_view kLoginPrefix = "hfl1_";
+constexpr std::string_view kTokenPrefix = "hft1_";
 constexpr std::size_t kIdDigits = 16;
 constexpr std::size_t kMaxPasswordBytes = 72;
 constexpr std::size_t kBcryptHashBytes = 60;
@@ -82,12 +82,12 @@ std::string SignLogin(std::string_view signing_key, const Login& login) {
   AppendSized(claims, login.user);
   AppendVarint(claims, login.serial);
   AppendVarint(claims, static_cast<std::uint64_t>(login.expires.time_since_epoch().count()));
-  return std::string(kLoginMark) + absl::WebSafeBase64Escape(Hmac(signing_key, claims) + claims);
+  return std::string(kLoginPrefix) + absl::WebSafeBase64Escape(Hmac(signing_key, claims) + claims);
 }
 
 std::optional<Login> VerifyLogin(std::string_view signing_key, std::string_view token) {
-  if (!token.starts_with(kLoginMark)) return std::nullopt;
-  token.remove_prefix(kLoginMark.size());
+  if (!token.starts_with(kLoginPrefix)) return std::nullopt;
+  token.remove_prefix(kLoginPrefix.size());
   std::string bytes;
   if (!absl::WebSafeBase64Unescape({token.data(), token.size()}, &bytes)) return std::nullopt;
   ByteReader reader(bytes);
@@ -100,12 +100,13 @@ std::optional<Login> VerifyLogin(std::string_view signing_key, std::string_view 
 std::string MakeToken(std::string_view random) {
   ByteReader reader(random);
   const std::string id = TokenIdText(reader.Fixed<std::uint64_t>());
-  return fmt::format("{}{}_{}", kTokenMark, id, absl::BytesToHexString(std::string(reader.rest())));
+  return fmt::format("{}{}_{}", kTokenPrefix, id,
+                     absl::BytesToHexString(std::string(reader.rest())));
 }
 
 std::optional<TokenPrint> PrintOf(std::string_view token) {
-  if (!token.starts_with(kTokenMark)) return std::nullopt;
-  const std::string_view digits = token.substr(kTokenMark.size(), kIdDigits);
+  if (!token.starts_with(kTokenPrefix)) return std::nullopt;
+  const std::string_view digits = token.substr(kTokenPrefix.size(), kIdDigits);
   TokenPrint print;
   if (std::from_chars(digits.data(), digits.data() + digits.size(), print.id, 16).ec !=
       std::errc()) {

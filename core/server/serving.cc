@@ -8,8 +8,8 @@ constexpr std::size_t kMaxHeaderBytes = 48;
 }  // namespace
 
 wire::Header Serving::Header(Revision revision) const {
-  const MemberStatus& standing = consensus.status();
-  return {standing.cluster, standing.self, revision, standing.term};
+  const MemberStatus& status = consensus.status();
+  return {status.cluster, status.self, revision, status.term};
 }
 
 void Serving::Reply(Call& call, Revision revision, std::string_view body) const {

@@ -11,18 +11,18 @@
 namespace holdfast {
 constexpr std::string_view kDistrusted = "this member's state is damaged, and is being reloaded";
 
-// A call that the door has let in.
+// A call whose caller has been authenticated and has the permission for it.
 struct Request {
   CallPtr call;
   CallerPtr caller;
-  std::uint64_t generation = 0;  // Of the access tables by which it was judged.
+  std::uint64_t generation = 0;  // Of the access tables by which it was checked.
 
   [[nodiscard]] Method method() const { return call->info().method; }
   [[nodiscard]] std::string_view bytes() const { return call->request(); }
   [[nodiscard]] const Identity& who() const { return *caller->identity; }
 };
 
-// What all the code that answers calls shares.
+// The member as the code that answers calls sees it: its store, its log and its clock.
 struct Serving {
   Serving(const ServerOptions& settings, Store& state, Consensus& log, ServerEnv outside)
       : options(settings), consensus(log), world(std::move(outside)), store(state) {}
@@ -32,9 +32,9 @@ struct Serving {
   // `body` is the response without its header.
   void Reply(Call& call, Revision revision, std::string_view body) const;
   void Reply(Call& call, std::string_view body) const { Reply(call, store.keys->revision(), body); }
-  // Ends a stream because this member cannot serve it, so that the client tries another.
+  // Ends a call because this member cannot serve it, so that the client tries another.
   void Dismiss(Call& call, const std::string& reason) const;
-  // Nothing may be answered from the state until it has been reloaded.
+  // Whether the store is wrong, so that nothing may be answered from it until it is reloaded.
   [[nodiscard]] bool distrusted() const {
     return store.keys->damage().has_value() || consensus.status().corrupt;
   }
@@ -51,7 +51,7 @@ struct Serving {
   const ServerEnv world;
   Store& store;
   Instant now;               // As of the latest turn.
-  std::string spare_answer;  // Memory for reading one key, which is still in the processor's cache.
+  std::string spare_answer;  // Reused for answers of one key, to stay in the processor's cache.
 };
 }  // namespace holdfast
 

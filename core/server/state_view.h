@@ -40,7 +40,8 @@ class StateView {
   [[nodiscard]] virtual bool auth_enabled() const = 0;
 
   // `done` runs once, now or later: a password is hashed elsewhere, and a refusal is confirmed by a
-  // barrier. The identity is current when it runs. While auth is off everybody gets root's rights.
+  // ReadIndex. The identity is current when it runs. While auth is off everybody gets root's
+  // rights.
   virtual void Identify(std::shared_ptr<const Credentials> credentials,
                         std::function<void(Result<CallerPtr>)> done) = 0;
   // What a caller may do now, or why it is no longer known. Cheap.

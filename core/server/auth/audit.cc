@@ -3,24 +3,16 @@
 #include <fmt/core.h>
 
 #include "core/api/errors.h"
+#include "core/base/text.h"
 
 namespace holdfast {
 namespace {
 constexpr std::size_t kMaxFieldBytes = 2048;
 
-// The text may be any bytes, so all but printable ASCII is escaped, a byte at a time.
 void AppendField(std::string& out, std::string_view name, std::string_view text) {
   if (text.empty()) return;
-  out += fmt::format("{}\"{}\":\"", out.empty() ? '{' : ',', name);
-  for (const char c : text.substr(0, kMaxFieldBytes)) {
-    if (c == '"' || c == '\\') out += '\\';
-    if (c >= ' ' && c <= '~') {
-      out += c;
-    } else {
-      out += fmt::format("\\u{:04x}", static_cast<unsigned char>(c));
-    }
-  }
-  out += '"';
+  out += fmt::format("{}\"{}\":", out.empty() ? '{' : ',', name);
+  AppendJsonString(out, text.substr(0, kMaxFieldBytes));
 }
 }  // namespace
 

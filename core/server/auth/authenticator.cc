@@ -6,10 +6,13 @@
 
 namespace holdfast {
 namespace {
-bool ShowsPassword(const Credentials& shown) { return shown.token.empty() && !shown.user.empty(); }
+bool HasPassword(const Credentials& credentials) {
+  return credentials.token.empty() && !credentials.user.empty();
+}
 
-bool ShowsNothing(const Credentials& shown) {
-  return shown.token.empty() && shown.user.empty() && shown.certificate_name.empty();
+bool IsAnonymous(const Credentials& credentials) {
+  return credentials.token.empty() && credentials.user.empty() &&
+         credentials.certificate_name.empty();
 }
 }  // namespace
 
@@ -19,26 +22,26 @@ Authenticator::Authenticator(Serving& serving, Passwords& passwords)
       anonymous_(std::make_shared<const Caller>(
           Caller{{}, serving.store.access.Identify(MemberPrincipal()).value()})) {}
 
-CallerPtr Authenticator::Known(const Shown& shown) {
+CallerPtr Authenticator::Known(const CredentialsPtr& credentials) {
   const Access& access = serving_.store.access;
-  if (ShowsNothing(*shown)) return access.tables().enabled ? nullptr : anonymous_;
-  ForgetIfStaleOrFull();
-  const auto found = known_.find(shown.get());
-  if (found != known_.end() && serving_.consensus.clock() < found->second.second->expires) {
+  if (IsAnonymous(*credentials)) return access.tables().enabled ? nullptr : anonymous_;
+  ClearCacheIfStaleOrFull();
+  const auto found = cache_.find(credentials.get());
+  if (found != cache_.end() && serving_.consensus.clock() < found->second.second->expires) {
     return found->second.second;
   }
-  const Result<CallerPtr> caller = Complete(shown, WithoutHashing(*shown));
+  const Result<CallerPtr> caller = AttachRights(credentials, FromCredentials(*credentials));
   return caller.ok() ? *caller : nullptr;
 }
 
-void Authenticator::Identify(Shown shown, CallPtr call, Done done) {
-  if (CallerPtr caller = Known(shown)) return done(std::move(caller));
-  CatchUp([this, shown = std::move(shown), call = std::move(call),
+void Authenticator::Identify(CredentialsPtr credentials, CallPtr call, Done done) {
+  if (CallerPtr caller = Known(credentials)) return done(std::move(caller));
+  CatchUp([this, credentials = std::move(credentials), call = std::move(call),
            done = std::move(done)](const Status& current) {
     if (!MayAnswer(serving_.state(), call ? call->info().method : Method::kRange)) {
       return done(errors::kUnhealthy.Because(serving_.problem()));
     }
-    Conclude(shown, call, [current, done](Result<CallerPtr> caller) {
+    IdentifyNow(credentials, call, [current, done](Result<CallerPtr> caller) {
       const bool doubtful = !caller.ok() && !current.ok() && caller.error() != errors::kUserEmpty;
       done(doubtful ? Result<CallerPtr>(current.error()) : std::move(caller));
     });
@@ -46,11 +49,12 @@ void Authenticator::Identify(Shown shown, CallPtr call, Done done) {
 }
 
 void Authenticator::IdentifyIfAny(const CallPtr& call, std::function<void(bool known)> done) {
-  const Shown& shown = call->info().credentials;
+  const CredentialsPtr& credentials = call->info().credentials;
   if (!serving_.store.access.tables().enabled) return done(true);
   // A certificate needs no hashing, and is often shown by a tool that is not a user.
-  if (shown->token.empty() && shown->user.empty()) return done(Known(shown) != nullptr);
-  Identify(shown, call,
+  if (credentials->token.empty() && credentials->user.empty())
+    return done(Known(credentials) != nullptr);
+  Identify(credentials, call,
            [done = std::move(done)](const Result<CallerPtr>& caller) { done(caller.ok()); });
 }
 
@@ -68,28 +72,30 @@ void Authenticator::CatchUp(std::function<void(const Status&)> then) {
   serving_.consensus.Wake();
 }
 
-void Authenticator::Conclude(const Shown& shown, CallPtr call, Done done) {
-  if (CallerPtr caller = Known(shown)) return done(std::move(caller));
-  // With auth off, what a client has left over from before is ignored.
-  if (!serving_.store.access.tables().enabled) return done(Complete(shown, Caller{}));
-  if (!ShowsPassword(*shown)) return done(Complete(shown, WithoutHashing(*shown)));
-  passwords_.Verify(shown->user, shown->password, std::move(call),
-                    [this, shown, done = std::move(done)](const Result<Principal>& principal) {
-                      Audit(serving_.world.audit,
-                            {.event = "login",
-                             .user = shown->user,
-                             .credentials = *shown,
-                             .action = "Basic",
-                             .error = principal.ok() ? nullptr : &principal.error()});
-                      if (!principal.ok()) return done(principal.error());
-                      done(Complete(shown, Caller{*principal, nullptr}));
-                    });
+void Authenticator::IdentifyNow(const CredentialsPtr& credentials, CallPtr call, Done done) {
+  if (CallerPtr caller = Known(credentials)) return done(std::move(caller));
+  // With auth off, credentials that a client still holds are ignored.
+  if (!serving_.store.access.tables().enabled) return done(AttachRights(credentials, Caller{}));
+  if (!HasPassword(*credentials))
+    return done(AttachRights(credentials, FromCredentials(*credentials)));
+  passwords_.Verify(
+      credentials->user, credentials->password, std::move(call),
+      [this, credentials, done = std::move(done)](const Result<Principal>& principal) {
+        Audit(serving_.world.audit, {.event = "login",
+                                     .user = credentials->user,
+                                     .credentials = *credentials,
+                                     .action = "Basic",
+                                     .error = principal.ok() ? nullptr : &principal.error()});
+        if (!principal.ok()) return done(principal.error());
+        done(AttachRights(credentials, Caller{*principal, nullptr}));
+      });
 }
 
-Result<Caller> Authenticator::WithoutHashing(const Credentials& shown) const {
-  if (!shown.token.empty()) return FromToken(shown.token);
-  if (!ShowsPassword(shown)) return Caller{FromCertificate(shown), nullptr};
-  std::optional<Principal> principal = passwords_.Recall(shown.user, shown.password);
+Result<Caller> Authenticator::FromCredentials(const Credentials& credentials) const {
+  if (!credentials.token.empty()) return FromToken(credentials.token);
+  if (!HasPassword(credentials)) return Caller{FromCertificate(credentials), nullptr};
+  std::optional<Principal> principal =
+      passwords_.FindVerified(credentials.user, credentials.password);
   if (!principal) return errors::kAuthFailed;
   return Caller{std::move(*principal), nullptr};
 }
@@ -114,11 +120,11 @@ Result<Caller> Authenticator::FromToken(const std::string& token) const {
   return errors::kInvalidToken.Because("the token has expired");
 }
 
-Principal Authenticator::FromCertificate(const Credentials& shown) const {
-  if (shown.certificate_name.empty()) return {};
-  Principal principal{Proof::kCertificate, shown.certificate_name, 0, {}};
-  // Each hop's name is only the word of the next, so every one of them needs the grant.
-  for (const Credentials* hop = shown.via.get(); hop != nullptr; hop = hop->via.get()) {
+Principal Authenticator::FromCertificate(const Credentials& credentials) const {
+  if (credentials.certificate_name.empty()) return {};
+  Principal principal{Proof::kCertificate, credentials.certificate_name, 0, {}};
+  // Only the next proxy vouches for each name, so every proxy in the chain needs the grant.
+  for (const Credentials* hop = credentials.via.get(); hop != nullptr; hop = hop->via.get()) {
     std::string name = hop->token.empty() ? hop->certificate_name : std::string();
     if (const Result<Caller> proxy = FromToken(hop->token);
         proxy.ok() && serving_.store.access.Identify(proxy->principal).ok()) {
@@ -129,24 +135,25 @@ Principal Authenticator::FromCertificate(const Credentials& shown) const {
   return principal;
 }
 
-void Authenticator::ForgetIfStaleOrFull() {
+void Authenticator::ClearCacheIfStaleOrFull() {
   const std::uint64_t generation = serving_.store.access.generation();
-  if (std::exchange(known_generation_, generation) == generation && known_bytes_ <= kMaxKnownBytes)
+  if (std::exchange(cache_generation_, generation) == generation && cache_bytes_ <= kMaxCacheBytes)
     return;
-  known_.clear();
-  known_bytes_ = 0;
+  cache_.clear();
+  cache_bytes_ = 0;
 }
 
-Result<CallerPtr> Authenticator::Complete(const Shown& shown, Result<Caller> caller) {
+Result<CallerPtr> Authenticator::AttachRights(const CredentialsPtr& credentials,
+                                              Result<Caller> caller) {
   HOLDFAST_TRY(caller);
   const Access& access = serving_.store.access;
   Result<IdentityPtr> identity = access.Identify(caller->principal);
   HOLDFAST_TRY(identity);
   caller->identity = std::move(identity).value();
   CallerPtr complete = std::make_shared<const Caller>(std::move(caller).value());
-  ForgetIfStaleOrFull();
-  known_bytes_ += feed::Weight(*shown);
-  known_[shown.get()] = {shown, complete};
+  ClearCacheIfStaleOrFull();
+  cache_bytes_ += feed::Weight(*credentials);
+  cache_[credentials.get()] = {credentials, complete};
   return complete;
 }
 }  // namespace holdfast

@@ -7,20 +7,20 @@
 namespace holdfast {
 void Authorizer::Admit(CallPtr call, const Next& next) {
   if (CallerPtr caller = identifier_.Known(call->info().credentials)) {
-    return Judge(std::move(call), std::move(caller), /*current=*/false, next);
+    return CheckPermission(std::move(call), std::move(caller), /*current=*/false, next);
   }
-  IdentifyAndJudge(call, next);
+  AuthenticateAndCheck(call, next);
 }
 
-void Authorizer::IdentifyAndJudge(const CallPtr& call, const Next& next) {
+void Authorizer::AuthenticateAndCheck(const CallPtr& call, const Next& next) {
   identifier_.Identify(call->info().credentials, call,
                        [this, call, next](Result<CallerPtr> caller) {
                          if (!caller.ok()) return Refuse(*call, {}, caller.error());
-                         Judge(call, std::move(caller).value(), /*current=*/true, next);
+                         CheckPermission(call, std::move(caller).value(), /*current=*/true, next);
                        });
 }
 
-void Authorizer::Judge(CallPtr call, CallerPtr caller, bool current, const Next& next) {
+void Authorizer::CheckPermission(CallPtr call, CallerPtr caller, bool current, const Next& next) {
   const Status allowed = Authorize(*caller->identity, call->info().method, call->request());
   if (allowed.ok()) {
     return next({std::move(call), std::move(caller), serving_.store.access.generation()});
@@ -30,7 +30,7 @@ void Authorizer::Judge(CallPtr call, CallerPtr caller, bool current, const Next&
   }
   identifier_.CatchUp([this, call = std::move(call), next](const Status& confirmed) {
     HOLDFAST_TRY_OR_FINISH(call, confirmed);
-    IdentifyAndJudge(call, next);
+    AuthenticateAndCheck(call, next);
   });
 }
 

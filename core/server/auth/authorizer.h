@@ -7,7 +7,8 @@
 #include "core/server/serving.h"
 
 namespace holdfast {
-// Every call that needs a right comes through here. It ends and records the calls that it refuses.
+// Decides when a call's permission is checked: on arrival, and again after each wait. The check
+// itself is core/auth/authorize.h. A call that fails it is ended, and written to the audit log.
 class Authorizer {
  public:
   using Next = std::function<void(Request)>;
@@ -17,9 +18,10 @@ class Authorizer {
 
   // Runs `next`, now or later, if the caller is known and may make the call.
   void Admit(CallPtr call, const Next& next);
-  // Judges the request again if access has changed since. Returns whether the call is still open.
+  // Checks the member's state again, and the permission too if users or roles have changed. Returns
+  // whether the call is still open.
   bool Review(Request& request);
-  // Runs `next` once the state holds every acknowledged write, if the caller still has the right.
+  // Runs `next` once the state holds every acknowledged write, if the caller is still allowed.
   template <typename Then>
   void AfterReadIndex(Request request, Then then) {
     serving_.consensus.ReadIndex(
@@ -48,8 +50,8 @@ class Authorizer {
   [[nodiscard]] bool LongLeaderless() const;
   void Resume(std::uint64_t id, const Status& confirmed);
   // A denial stands only if the state was `current`, as a grant may be on its way to this member.
-  void Judge(CallPtr call, CallerPtr caller, bool current, const Next& next);
-  void IdentifyAndJudge(const CallPtr& call, const Next& next);
+  void CheckPermission(CallPtr call, CallerPtr caller, bool current, const Next& next);
+  void AuthenticateAndCheck(const CallPtr& call, const Next& next);
 
   Serving& serving_;
   Authenticator& identifier_;

@@ -6,14 +6,14 @@
 
 namespace holdfast {
 namespace {
-// The stored hash salts it, and makes it void once the password is changed.
+// The stored hash salts the fingerprint, and invalidates it once the password is changed.
 std::string Fingerprint(std::string_view user, std::string_view password, std::string_view hash) {
   std::string all;
   for (const std::string_view part : {user, password, hash}) AppendSized(all, part);
   return Sha256(all);
 }
 
-Error Busy() { return errors::kTooManyRequests.Because("too many passwords await hashing"); }
+Error HasherBusy() { return errors::kTooManyRequests.Because("too many passwords await hashing"); }
 }  // namespace
 
 std::string Passwords::HashOf(const std::string& user) const {
@@ -21,12 +21,12 @@ std::string Passwords::HashOf(const std::string& user) const {
   return account != nullptr ? account->password_hash : std::string();
 }
 
-std::optional<Principal> Passwords::Recall(const std::string& user,
-                                           const std::string& password) const {
+std::optional<Principal> Passwords::FindVerified(const std::string& user,
+                                                 const std::string& password) const {
   const User* account = FindIn(serving_.store.access.tables().users, user);
-  const std::string* right = FindIn(right_, user);
-  if (account == nullptr || right == nullptr ||
-      !SameSecret(*right, Fingerprint(user, password, account->password_hash))) {
+  const std::string* matches = FindIn(verified_, user);
+  if (account == nullptr || matches == nullptr ||
+      !SameSecret(*matches, Fingerprint(user, password, account->password_hash))) {
     return std::nullopt;
   }
   return Principal{Proof::kPassword, user, account->serial, {}};
@@ -35,13 +35,14 @@ std::optional<Principal> Passwords::Recall(const std::string& user,
 void Passwords::Verify(const std::string& user, const std::string& password, CallPtr call,
                        Verified done) {
   if (!CheckPasswordForm(password).ok()) return done(errors::kAuthFailed);
-  if (std::optional<Principal> known = Recall(user, password)) return done(std::move(*known));
+  if (std::optional<Principal> known = FindVerified(user, password)) return done(std::move(*known));
   std::string hash = HashOf(user);
   std::string fingerprint = Fingerprint(user, password, hash);
   auto check = checks_.find(fingerprint);
-  if (waiters_ >= kMaxWaiters) return done(Busy());
+  if (waiters_ >= kMaxWaiters) return done(HasherBusy());
   if (check == checks_.end()) {
-    if (checks_.size() >= kMaxJobs || checks_of_user_[user] >= kMaxJobsOfUser) return done(Busy());
+    if (checks_.size() >= kMaxJobs || checks_of_user_[user] >= kMaxJobsOfUser)
+      return done(HasherBusy());
     ++checks_of_user_[user];
     check =
         checks_.emplace(std::move(fingerprint), Check{user, password, std::move(hash), {}}).first;
@@ -62,35 +63,35 @@ void Passwords::StartNext() {
       continue;
     }
     checking_ = true;
-    const auto right = std::make_shared<bool>(false);
+    const auto matches = std::make_shared<bool>(false);
     serving_.world.hasher.Run(
-        [right, password = check->second.password, hash = check->second.hash,
+        [matches, password = check->second.password, hash = check->second.hash,
          cost = serving_.options.bcrypt_cost] {
           // An unknown user takes as long as a known one.
           if (hash.empty()) HashPassword(password, cost, std::string(kSaltBytes, '\0'));
-          *right = VerifyPassword(password, hash);
+          *matches = VerifyPassword(password, hash);
         },
-        [this, check, right] {
+        [this, check, matches] {
           checking_ = false;
-          End(check, *right);
+          End(check, *matches);
           StartNext();
           serving_.consensus.Wake();
         });
   }
 }
 
-void Passwords::End(Checks::iterator check, bool right) {
+void Passwords::End(Checks::iterator check, bool matches) {
   const Checks::node_type ended = checks_.extract(check);
   const Check& done = ended.mapped();
   waiters_ -= done.waiters.size();
   if (--checks_of_user_[done.user] == 0) checks_of_user_.erase(done.user);
   const auto& users = serving_.store.access.tables().users;
-  if (right_.size() > 2 * users.size()) {
-    std::erase_if(right_, [&](const auto& known) { return !users.contains(known.first); });
+  if (verified_.size() > 2 * users.size()) {
+    std::erase_if(verified_, [&](const auto& known) { return !users.contains(known.first); });
   }
   // The password may have been changed meanwhile.
-  if (right && HashOf(done.user) == done.hash) right_[done.user] = ended.key();
-  const std::optional<Principal> principal = Recall(done.user, done.password);
+  if (matches && HashOf(done.user) == done.hash) verified_[done.user] = ended.key();
+  const std::optional<Principal> principal = FindVerified(done.user, done.password);
   for (const auto& [call, verified] : done.waiters) {
     verified(principal ? Result<Principal>(*principal) : errors::kAuthFailed);
   }
@@ -98,7 +99,7 @@ void Passwords::End(Checks::iterator check, bool right) {
 
 void Passwords::Hash(std::string password, std::function<void(Result<std::string>)> done) {
   if (const Status form = CheckPasswordForm(password); !form.ok()) return done(form.error());
-  if (hashing_ >= kMaxJobs) return done(Busy());
+  if (hashing_ >= kMaxJobs) return done(HasherBusy());
   ++hashing_;
   const auto hash = std::make_shared<std::string>();
   serving_.world.hasher.Run(

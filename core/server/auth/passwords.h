@@ -7,9 +7,9 @@
 #include "core/server/serving.h"
 
 namespace holdfast {
-// Runs bcrypt on the hasher, one password at a time, so that a storm of logins takes one thread and
-// never the member's. A password that was right is remembered until it changes, and callers who
-// show the same one share one check. Past the bounds a caller gets errors::kTooManyRequests.
+// Runs bcrypt on the hasher, one password at a time, so that many logins take one thread and
+// never the member's. A verified password is remembered until it changes, and callers who send the
+// same one share one check. Past the bounds a caller gets errors::kTooManyRequests.
 class Passwords {
  public:
   static constexpr std::size_t kMaxJobs = 512;
@@ -21,9 +21,9 @@ class Passwords {
 
   explicit Passwords(Serving& serving) : serving_(serving) {}
 
-  // Without waiting: the principal, if this password has been found right before.
-  [[nodiscard]] std::optional<Principal> Recall(const std::string& user,
-                                                const std::string& password) const;
+  // Returns the principal if this password has been verified before. It does not wait.
+  [[nodiscard]] std::optional<Principal> FindVerified(const std::string& user,
+                                                      const std::string& password) const;
   // `call` may be null. If it has ended when its turn comes, the check is skipped.
   void Verify(const std::string& user, const std::string& password, CallPtr call, Verified done);
   // For setting a password. It goes ahead of the logins.
@@ -40,7 +40,7 @@ class Passwords {
 
   [[nodiscard]] std::string HashOf(const std::string& user) const;
   void StartNext();
-  void End(Checks::iterator check, bool right);
+  void End(Checks::iterator check, bool matches);
 
   Serving& serving_;
   Checks checks_;
@@ -49,6 +49,6 @@ class Passwords {
   std::size_t waiters_ = 0;
   bool checking_ = false;
   std::size_t hashing_ = 0;
-  ByName<std::string> right_;  // Each user's fingerprint of its right password.
+  ByName<std::string> verified_;  // For each user, the fingerprint of its verified password.
 };
 }  // namespace holdfast

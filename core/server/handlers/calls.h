@@ -6,9 +6,10 @@
 #include "core/server/writes.h"
 #include "core/watch/watch_hub.h"
 
-// The families of calls, one to a file. Each function takes a request that has been authorised.
+// The handlers of the RPCs, a file for each service. Those that take a bare call need no
+// permission.
 namespace holdfast {
-// What they answer with. It outlives every callback that they leave.
+// What handlers may use. It outlives every callback that they leave.
 struct Desk {
   Serving& serving;
   Authorizer& door;
@@ -56,7 +57,7 @@ void ServeMetrics(const Serving& serving, const WatchHub::Counts& watches, std::
                   Call& call);
 
 // access_calls.cc
-void ServeAuthenticate(Desk& desk, const CallPtr& call);  // It needs no right.
+void ServeAuthenticate(Desk& desk, const CallPtr& call);
 void ServeAccessQuery(Desk& desk, Request request);
 void ServeAccessChange(Desk& desk, Request request);
 }  // namespace holdfast

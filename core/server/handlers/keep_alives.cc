@@ -39,7 +39,7 @@ class KeepAlives::Stream : public CallListener, public std::enable_shared_from_t
   KeepAlives* owner;
   const std::uint64_t number;
   const CallPtr call;
-  CallerPtr caller;  // Null until the door has let it in.
+  CallerPtr caller;  // Null until the stream has been authorised.
   std::deque<Queued> queued;
   bool busy = false;  // It is in one batch at a time, which keeps its answers in order.
   bool half_closed = false;

@@ -18,7 +18,7 @@ class KeepAlives {
   KeepAlives(Serving& serving, Authorizer& door) : serving_(serving), door_(door) {}
   ~KeepAlives();
 
-  // It asks the door itself, as it must listen before the caller is known.
+  // Authorises the call itself, as it must listen for messages before the caller is known.
   void Serve(const CallPtr& call);
   // Answers the renewals that have been applied, and proposes those that wait.
   void Turn();

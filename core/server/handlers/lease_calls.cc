@@ -9,7 +9,7 @@ namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
-void TellTimeToLive(Desk& desk, const Request& request, LeaseId id, bool with_keys) {
+void AnswerTimeToLive(Desk& desk, const Request& request, LeaseId id, bool with_keys) {
   const Store& store = desk.serving.store;
   const Identity& who = request.who();
   pb::LeaseTimeToLiveResponse response;
@@ -40,7 +40,7 @@ void ServeTimeToLive(Desk& desk, Request request) {
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
   desk.door.AfterReadIndex(
       std::move(request), [&desk, id = LeaseId{ask.id()}, keys = ask.keys()](const Request& ready) {
-        TellTimeToLive(desk, ready, id, keys);
+        AnswerTimeToLive(desk, ready, id, keys);
       });
 }
 

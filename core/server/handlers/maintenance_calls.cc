@@ -18,7 +18,7 @@ namespace {
 namespace pb = etcdserverpb;
 
 // etcd's hashes have 32 bits. Zero would be left out of JSON.
-std::uint32_t Fold(std::uint64_t hash) {
+std::uint32_t FoldTo32Bits(std::uint64_t hash) {
   return std::max<std::uint32_t>(static_cast<std::uint32_t>(hash ^ (hash >> 32)), 1);
 }
 
@@ -34,7 +34,7 @@ class HashJob : public Job {
     const auto add = [this](const Record& record) { hash_ = Checksum(record.encoded(), hash_); };
     if (walk_.Step(kSliceBytes, add) || serving_.TurnAwayIfDistrusted(call)) return;
     pb::HashKVResponse response;
-    response.set_hash(Fold(hash_));
+    response.set_hash(FoldTo32Bits(hash_));
     response.set_compact_revision(compacted_ == Revision() ? -1 : Raw(compacted_));
     serving_.Reply(call, revision_, response.SerializeAsString());
   }
@@ -96,7 +96,7 @@ class SnapshotJob : public Job {
 };
 
 void AnswerStatus(const Serving& serving, Call& call, bool brief) {
-  const MemberStatus& standing = serving.consensus.status();
+  const MemberStatus& member_status = serving.consensus.status();
   pb::StatusResponse response;
   response.set_version(std::string(kEtcdVersion));
   if (!brief) {
@@ -104,12 +104,13 @@ void AnswerStatus(const Serving& serving, Call& call, bool brief) {
     response.set_dbsizeinuse(serving.store.bytes());
     response.set_dbsizequota(std::max<std::int64_t>(serving.options.quota_bytes, 0));
   }
-  response.set_leader(Raw(standing.leader));
-  response.set_raftindex(Raw(standing.committed));
-  response.set_raftterm(Raw(standing.term));
-  response.set_raftappliedindex(Raw(standing.applied));
-  response.set_islearner(standing.learner);
-  if (standing.leader == kNoMember) response.add_errors(std::string(errors::kNoLeader.message));
+  response.set_leader(Raw(member_status.leader));
+  response.set_raftindex(Raw(member_status.committed));
+  response.set_raftterm(Raw(member_status.term));
+  response.set_raftappliedindex(Raw(member_status.applied));
+  response.set_islearner(member_status.learner);
+  if (member_status.leader == kNoMember)
+    response.add_errors(std::string(errors::kNoLeader.message));
   if (!MayAnswer(serving.state(), Method::kRange)) response.add_errors(serving.problem());
   for (const auto& [alarm, member] : serving.store.alarms) {
     response.add_errors(fmt::format("memberID:{} alarm:{} ", Raw(member), AlarmName(alarm)));
@@ -150,7 +151,7 @@ void ServeDefragment(Desk& desk, Request request) {
 
 void ServeHash(Desk& desk, const Request& request) {
   pb::HashResponse response;
-  response.set_hash(Fold(desk.serving.store.digest()));
+  response.set_hash(FoldTo32Bits(desk.serving.store.digest()));
   desk.serving.Reply(*request.call, response.SerializeAsString());
 }
 

@@ -14,15 +14,12 @@ namespace holdfast {
 namespace {
 namespace hf = holdfastpb;
 
-template <typename Response>
-void ListAlarms(const Store& store, Response& out) {
-  for (const std::string& alarm : RaisedAlarms(store)) out.add_alarms(alarm);
-}
-
-void TellHealth(const Serving& serving, Call& call, std::string problem) {
+void AnswerHealth(const Serving& serving, Call& call, std::string problem) {
   hf::HealthResponse response;
   response.set_problem(std::move(problem));
-  if (MayAnswer(serving.state(), Method::kDescribe)) ListAlarms(serving.store, response);
+  if (MayAnswer(serving.state(), Method::kDescribe)) {
+    for (const std::string& alarm : RaisedAlarms(serving.store)) response.add_alarms(alarm);
+  }
   serving.Reply(call, response.SerializeAsString());
 }
 
@@ -40,17 +37,17 @@ void ForEachQuota(const Store& store, Visit visit) {
 }
 
 hf::DescribeResponse DescribeOwnState(const Serving& serving) {
-  const MemberStatus& standing = serving.consensus.status();
+  const MemberStatus& member_status = serving.consensus.status();
   hf::DescribeResponse response;
   response.set_version(std::string(kVersion));
-  response.set_leader(Raw(standing.leader));
-  response.set_committed_index(Raw(standing.committed));
-  response.set_applied_index(Raw(standing.applied));
+  response.set_leader(Raw(member_status.leader));
+  response.set_committed_index(Raw(member_status.committed));
+  response.set_applied_index(Raw(member_status.applied));
   response.set_compacted_revision(Raw(serving.store.keys->compacted()));
   response.set_state_bytes(serving.store.bytes());
   response.set_quota_bytes(std::max<std::int64_t>(serving.options.quota_bytes, 0));
   response.set_auth_enabled(serving.store.access.tables().enabled);
-  ListAlarms(serving.store, response);
+  for (const std::string& alarm : RaisedAlarms(serving.store)) response.add_alarms(alarm);
   if (serving.store.importing) {
     const std::string problem = "an import from etcd is unfinished, so writes are refused";
     response.add_warnings(problem);
@@ -62,7 +59,7 @@ hf::DescribeResponse DescribeOwnState(const Serving& serving) {
 }
 
 // The proxies are a list of other users' hosts, and the cause of a repair may name a key.
-void HideWhatIsRoots(hf::DescribeResponse& response) {
+void RedactForNonRoot(hf::DescribeResponse& response) {
   response.clear_proxies();
   for (hf::MemberView& member : *response.mutable_members()) {
     member.clear_proxies();
@@ -88,7 +85,7 @@ void AnswerDescribe(const Serving& serving, const Request& request) {
       quotas.push_back({tenant, resource, used, limit});
     });
   } else {
-    HideWhatIsRoots(response);
+    RedactForNonRoot(response);
   }
   const SpaceQuota quota{serving.options.quota_bytes, serving.options.compact_when_full};
   Diagnose(quota.KeptBytes(serving.store), quotas, response);
@@ -122,19 +119,20 @@ void MeasureTenants(const Store& store, Samples& samples) {
 void ServeHealth(Serving& serving, const CallPtr& call) {
   hf::HealthRequest request;
   HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), request));
-  const MemberStatus& standing = serving.consensus.status();
-  if (serving.distrusted()) return TellHealth(serving, *call, std::string(kDistrusted));
+  const MemberStatus& member_status = serving.consensus.status();
+  if (serving.distrusted()) return AnswerHealth(serving, *call, std::string(kDistrusted));
   // This is the liveness probe. A restart would not help a member that is catching up or fenced.
-  if (request.serializable()) return TellHealth(serving, *call, {});
-  if (standing.leader == kNoMember && MayAnswer(standing.state, Method::kRange)) {
-    return TellHealth(serving, *call, "RAFT NO LEADER");
+  if (request.serializable()) return AnswerHealth(serving, *call, {});
+  if (member_status.leader == kNoMember && MayAnswer(member_status.state, Method::kRange)) {
+    return AnswerHealth(serving, *call, "RAFT NO LEADER");
   }
-  if (standing.state != MemberState::kServing) return TellHealth(serving, *call, serving.problem());
+  if (member_status.state != MemberState::kServing)
+    return AnswerHealth(serving, *call, serving.problem());
   serving.consensus.ReadIndex([&serving, call](const Status& status) {
     if (status.ok() && serving.state() != MemberState::kServing) {
-      return TellHealth(serving, *call, serving.problem());
+      return AnswerHealth(serving, *call, serving.problem());
     }
-    TellHealth(serving, *call, status.ok() ? "" : "RANGE ERROR:" + status.error().message);
+    AnswerHealth(serving, *call, status.ok() ? "" : "RANGE ERROR:" + status.error().message);
   });
 }
 

@@ -93,7 +93,7 @@ class RpcServer final : public Service,
   Writes writes_{serving_, authorizer_, queue_};
   Jobs jobs_{serving_, authorizer_};
   KeepAlives keep_alives_{serving_, authorizer_};
-  Desk desk_{serving_, authorizer_, queue_, writes_, jobs_, passwords_};
+  Desk desk_{serving_, authorizer_, queue_, writes_, jobs_, passwords_, keep_alives_};
   LeaderTasks leader_tasks_{serving_};
   LiveView view_{serving_, authenticator_};
   WatchGuards watch_guards_{serving_, authenticator_};

@@ -2,6 +2,7 @@
 #include "core/server/auth/authorizer.h"
 #include "core/server/auth/passwords.h"
 #include "core/server/fair_queue.h"
+#include "core/server/handlers/keep_alives.h"
 #include "core/server/jobs.h"
 #include "core/server/writes.h"
 #include "core/watch/watch_hub.h"
@@ -17,6 +18,7 @@ struct Desk {
   Writes& writes;
   Jobs& jobs;
   Passwords& passwords;
+  KeepAlives& keep_alives;
 };
 
 inline constexpr ErrorKind kNotServedByMember{Code::kUnimplemented,
@@ -33,6 +35,7 @@ void ServeTxn(Desk& desk, Request request);
 void ServeCompact(Desk& desk, Request request);
 
 // lease_calls.cc
+void ServeLeaseGrant(Desk& desk, Request request);
 void ServeTimeToLive(Desk& desk, Request request);
 void ServeLeaseList(Desk& desk, Request request);
 

@@ -42,7 +42,7 @@ void Dispatch(Desk& desk, Request request) {
     case kCompact:
       return ServeCompact(desk, std::move(request));
     case kLeaseGrant:
-      return desk.writes.ProposeGrowth(std::move(request));
+      return ServeLeaseGrant(desk, std::move(request));
     case kLeaseRevoke:
     case kOpenSession:
       return desk.writes.Propose(std::move(request));

@@ -7,6 +7,7 @@
 #include "core/api/etcd/lease.pb.h"
 #include "core/api/lease_ttl.h"
 #include "core/api/parse.h"
+#include "core/api/wire_scan.h"
 #include "core/server/writes.h"
 #include "core/state/store/lease_rules.h"
 
@@ -36,6 +37,9 @@ class KeepAlives::Stream : public CallListener, public std::enable_shared_from_t
   }
   void OnRoom() override { owner->Schedule(shared_from_this()); }
 
+  // A late grant is served as a stream of one renewal, as their answers have the same fields.
+  [[nodiscard]] bool is_grant() const { return call->info().method == Method::kLeaseGrant; }
+
   KeepAlives* owner;
   const std::uint64_t number;
   const CallPtr call;
@@ -53,14 +57,35 @@ KeepAlives::~KeepAlives() {
   }
 }
 
-void KeepAlives::Serve(const CallPtr& call) {
-  const auto stream = std::make_shared<Stream>(*this, ++opened_, call);
+KeepAlives::StreamPtr KeepAlives::Open(const CallPtr& call) {
+  auto stream = std::make_shared<Stream>(*this, ++opened_, call);
   streams_.emplace(stream->number, stream);
   call->Listen(stream);
-  door_.Admit(call, [this, stream](Request request) {
+  return stream;
+}
+
+void KeepAlives::Serve(const CallPtr& call) {
+  door_.Admit(call, [this, stream = Open(call)](Request request) {
     stream->caller = std::move(request.caller);
     Schedule(stream);
   });
+}
+
+void KeepAlives::AnswerGrant(const Request& request, const Outcome& outcome, Instant proposed) {
+  if (serving_.now - proposed <= kLeaseGrace) {
+    return serving_.Reply(*request.call, outcome.revision, outcome.body);
+  }
+  const std::uint64_t id = wire::FindNumber(outcome.body, pb::LeaseGrantResponse::kIDFieldNumber);
+  const StreamPtr stream = Open(request.call);
+  stream->caller = request.caller;
+  stream->queued.push_back({LeaseId{static_cast<std::int64_t>(id)}});
+  stream->OnHalfClose();
+}
+
+// A grant has been applied, so its error must not say that it was not.
+void KeepAlives::End(Stream& stream, const std::string& reason) {
+  if (stream.is_grant()) return stream.call->Finish(errors::kTimedOut.Because(reason));
+  serving_.Dismiss(*stream.call, reason);
 }
 
 void KeepAlives::Schedule(const StreamPtr& stream) {
@@ -100,7 +125,7 @@ void KeepAlives::Propose(Batch batch, std::string_view renewals) {
                    return serving_.consensus.Wake();
                  }
                  for (const auto& [stream, leases] : batch.parts) {
-                   serving_.Dismiss(*stream->call, outcome.error().ToString());
+                   End(*stream, outcome.error().ToString());
                  }
                });
 }
@@ -116,6 +141,8 @@ void KeepAlives::Answer(const Batch& batch, const Outcome& outcome) {
       const std::optional<std::int64_t> ttl = TtlToAnswer(renewed.value_or(0), elapsed, repeated);
       if (!ttl || !again.empty()) {
         again.push_back({id, /*repeated=*/true});
+      } else if (*ttl == 0 && stream->is_grant()) {
+        End(*stream, "the lease was lost before its grant could be answered");
       } else if (!renewed) {
         Deny(*stream, id);
       } else {
@@ -149,6 +176,6 @@ void KeepAlives::DismissAll(const std::string& reason) {
   std::vector<StreamPtr> all;
   all.reserve(streams_.size());
   for (const auto& [number, weak] : streams_) all.push_back(weak.lock());
-  for (const StreamPtr& stream : all) serving_.Dismiss(*stream->call, reason);
+  for (const StreamPtr& stream : all) End(*stream, reason);
 }
 }  // namespace holdfast

@@ -20,6 +20,9 @@ class KeepAlives {
 
   // Authorises the call itself, as it must listen for messages before the caller is known.
   void Serve(const CallPtr& call);
+  // Answers a LeaseGrant that was proposed at `proposed`. If that is too long ago for its TTL to
+  // hold, the lease is renewed first.
+  void AnswerGrant(const Request& request, const Outcome& outcome, Instant proposed);
   // Answers the renewals that have been applied, and proposes those that wait.
   void Turn();
   void DismissAll(const std::string& reason);
@@ -36,6 +39,8 @@ class KeepAlives {
     Instant proposed;
   };
 
+  StreamPtr Open(const CallPtr& call);
+  void End(Stream& stream, const std::string& reason);
   void Schedule(const StreamPtr& stream);
   void Propose(Batch batch, std::string_view renewals);
   void Answer(const Batch& batch, const Outcome& outcome);

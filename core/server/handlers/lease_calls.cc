@@ -35,6 +35,13 @@ void AnswerTimeToLive(Desk& desk, const Request& request, LeaseId id, bool with_
 }
 }  // namespace
 
+void ServeLeaseGrant(Desk& desk, Request request) {
+  desk.writes.ProposeGrowth(std::move(request), [&desk, proposed = desk.serving.now](
+                                                    const Request& grant, const Outcome& outcome) {
+    desk.keep_alives.AnswerGrant(grant, outcome, proposed);
+  });
+}
+
 void ServeTimeToLive(Desk& desk, Request request) {
   pb::LeaseTimeToLiveRequest ask;
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));

@@ -1,7 +1,4 @@
 #pragma once
-#include <cstdint>
-#include <memory>
-
 #include "core/api/service.h"
 #include "core/server/consensus.h"
 #include "core/server/handlers/calls.h"
@@ -21,10 +18,7 @@ namespace holdfast {
 // A turn is BeginTurn, any number of applied entries and Consensus callbacks, and EndTurn. Serve
 // and the listeners of calls may run inside a turn or between two. Neither Consensus nor the hasher
 // may run a callback once the RpcServer is gone.
-class RpcServer final : public Service,
-                        private StateObserver,
-                        public StateMachine,
-                        public Inspectable {
+class RpcServer final : public Service, private StateObserver {
  public:
   // Observes `machine`, which must outlive it and may already hold a state. It does not call
   // `consensus`.
@@ -40,33 +34,6 @@ class RpcServer final : public Service,
   // Flushes watchers and does one slice of background work. Returns when it next wants a turn;
   // `now` means at once.
   Instant EndTurn(Instant now);
-
-  // BEGIN: for callers that have no KvStateMachine of their own.
-  RpcServer(const ServerOptions& options, Consensus& consensus, ServerEnv env,
-            std::unique_ptr<KvStateMachine> own = std::make_unique<KvStateMachine>())
-      : RpcServer(options, *own, consensus, std::move(env)) {
-    own_ = std::move(own);
-  }
-  bool Understands(const LogEntry& entry) const override { return machine_.Understands(entry); }
-  Result<Outcome> Apply(const LogEntry& entry, bool wanted) override {
-    return machine_.Apply(entry, wanted);
-  }
-  std::unique_ptr<StateReader> Pin() override { return machine_.Pin(); }
-  std::unique_ptr<StateLoader> Load() override { return machine_.Load(); }
-  std::size_t bytes() const override { return machine_.bytes(); }
-  bool NeedsClock() const override { return machine_.NeedsClock(); }
-  std::array<std::uint64_t, 6> digests() const override { return machine_.digests(); }
-  std::unique_ptr<StateScan> Scan() override { return machine_.Scan(); }
-  std::optional<std::string> damage() const override { return machine_.damage(); }
-  void InvalidateStreams() override { machine_.InvalidateStreams(); }
-  Revision Rebase(std::int64_t jump) override { return machine_.Rebase(jump); }
-  std::vector<std::string> alarms() const override { return machine_.alarms(); }
-  Revision revision() const { return machine_.revision(); }
-  std::uint64_t keys() const { return machine_.store().keys->tree().totals().keys; }
-  Store& store() { return machine_.store(); }
-  std::uint64_t digest() const { return machine_.store().digest(); }
-  std::unique_ptr<KvStateMachine> own_;
-  // END
 
  private:
   void BeforeCommand(Op op) override;

@@ -3,6 +3,7 @@
 #include "core/api/errors.h"
 #include "core/server/handlers/calls.h"
 #include "core/server/handlers/import_calls.h"
+#include "core/state/apply/apply.h"
 
 namespace holdfast {
 namespace {
@@ -20,6 +21,16 @@ template <typename Handler>
 void ServeFromOwnStore(Desk& desk, Request request, Handler* serve) {
   desk.door.AfterReadIndexUnlessLeaderless(
       std::move(request), [&desk, serve](Request ready) { serve(desk, std::move(ready)); });
+}
+
+// The services for users, roles, tenants and tokens have one handler for reads and one for writes.
+void ServeIfAboutAccess(Desk& desk, Request request) {
+  const MethodInfo& row = InfoOf(request.method());
+  if (row.path.starts_with("/etcdserverpb.Auth/") || row.path.starts_with("/holdfastpb.Access/")) {
+    if (row.effect == Effect::kReads) return ServeAccessQuery(desk, std::move(request));
+    if (OpOf(row.method)) return ServeAccessChange(desk, std::move(request));
+  }
+  request.call->Finish(kNotServedByMember);
 }
 }  // namespace
 
@@ -77,39 +88,8 @@ void Dispatch(Desk& desk, Request request) {
       return ServeFromOwnStore(desk, std::move(request), ServeDescribe);
     case kEvents:
       return ServeFromOwnStore(desk, std::move(request), ServeEvents);
-    case kAuthStatus:
-    case kUserGet:
-    case kUserList:
-    case kRoleGet:
-    case kRoleList:
-    case kTenantGet:
-    case kTenantList:
-    case kTokenList:
-    case kProxyGrants:
-    case kExplain:
-      return ServeAccessQuery(desk, std::move(request));
-    case kAuthEnable:
-    case kAuthDisable:
-    case kUserAdd:
-    case kUserDelete:
-    case kUserChangePassword:
-    case kUserGrantRole:
-    case kUserRevokeRole:
-    case kRoleAdd:
-    case kRoleDelete:
-    case kRoleGrantPermission:
-    case kRoleRevokePermission:
-    case kAuthInit:
-    case kTenantAdd:
-    case kTenantSet:
-    case kTenantRemove:
-    case kTokenCreate:
-    case kTokenRevoke:
-    case kProxyGrant:
-    case kProxyRevoke:
-      return ServeAccessChange(desk, std::move(request));
     default:
-      return request.call->Finish(kNotServedByMember);
+      return ServeIfAboutAccess(desk, std::move(request));
   }
 }
 }  // namespace holdfast

@@ -77,6 +77,13 @@ def pytest_runtest_makereport(item):
                             for process in cluster.processes if (log := process.log())]
 
 
+def pytest_terminal_summary(terminalreporter):
+    """Prints what tests that passed gave to record_property(), such as the seeds that they drew."""
+    for report in terminalreporter.stats.get("passed", []):
+        for name, value in report.user_properties:
+            terminalreporter.write_line(f"{name}: {value}")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_unconfigure(config):
     """Ends the output with the line that .ci/run adds up. A failed teardown fails its test."""

@@ -60,7 +60,7 @@ def test_callers_keep_their_own_rights_and_never_get_the_proxys(make_cluster):
     proxy = harness.Node("proxy", [], cluster.folder, harness.free_port())
     proxy.command = [str(harness.PROGRAM), "proxy", f"--endpoints={cluster.members[0].url}",
                      f"--listen-addr={proxy.url}", f"--cacert={cluster.authority.ca}",
-                     f"--cert={root}.crt", f"--key={root}.key"]
+                     f"--cert={root}.crt", f"--key={root}.key", "--allow-open-listener"]
     cluster.processes.append(proxy.start())
     proxy.wait_ready().put("k", "v")
     proxy.v3("auth/user/add", {"name": "root", "password": "secret"})

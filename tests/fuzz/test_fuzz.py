@@ -25,7 +25,7 @@ USUAL_RUNS = 10_000
 
 @pytest.mark.parametrize(
     "target", subprocess.check_output([FUZZ], text=True, env=environment()).split())
-def test_target(target, tmp_path, pytestconfig):
+def test_target(target, tmp_path, pytestconfig, record_property):
     seconds = pytestconfig.getoption("fuzz_seconds")
     findings = BUILD / "findings" / target
     corpus = BUILD / "corpus" / target if seconds else tmp_path / "corpus"
@@ -39,4 +39,6 @@ def test_target(target, tmp_path, pytestconfig):
         FUZZ, corpus, *length, "-max_len=4096", "-timeout=60", "-reload=0", "-malloc_limit_mb=512",
         f"-artifact_prefix={findings}/",
         env={"HOLDFAST_FUZZ": target, "HOLDFAST_FUZZ_SEEDS": str(corpus), "TMPDIR": str(tmp_path)})
-    assert re.search(r"^Done [1-9]\d* runs", output, re.M)
+    done = re.search(r"^#([1-9]\d*)\s+DONE\s+cov: (\d+)", output, re.M)
+    assert done, "it tried no input"
+    record_property(target, f"{done[1]} inputs reached {done[2]} edges")

@@ -240,7 +240,9 @@ def test_a_tenant_from_add_to_remove(make_cluster):
     root = {"env": {"HOLDFAST_TOKEN": shell.json("auth", "init")["token"]}}
     add = ("tenant", "add", "shop", "--prefix", "shop/", "--max-keys", 1)
     shop = ("--token", shell.out(*add, **root).strip())
-    assert shell.out(*add, **root) == ""
+    again = shell.out(*add, **root).strip()
+    assert again != shop[1]
+    shell.out("--token", again, "ls", "shop/")
     shell.fails(DENIED, "", "get", "shop/a")
     shell.out(*shop, "put", "shop/a", "1")
     shell.fails(QUOTA, "", *shop, "put", "shop/b", "1")

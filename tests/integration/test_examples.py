@@ -107,11 +107,14 @@ def read(process, example, endless, repeat_a_write):
 
 @pytest.mark.parametrize("tenant", [False, True], ids=["open", "tenant"])
 @pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
-@pytest.mark.parametrize("guide, fewest", [("README.md", 2), ("docs/reference/http-api.md", 30)])
+@pytest.mark.parametrize("guide, fewest", [
+    ("README.md", 2), ("docs/tutorial/first-cluster.md", 3), ("docs/reference/http-api.md", 30)])
 def test_the_examples_print_what_they_say(make_cluster, guide, fewest, tls, tenant):
     examples = examples_in(harness.ROOT / guide)
     assert len(examples) >= fewest
     optional = ["--client-cert-optional"] if tls else []
+    if tls and not tenant:
+        optional.append("--allow-open-listener")
     cluster = make_cluster(1, tls=tls)
     member, root, token = cluster.members[0], None, None
     if tenant:

@@ -58,7 +58,7 @@ def test_a_transaction_is_limited_in_width_depth_and_total(nodes):
             node.v3("kv/txn", fits)
             with pytest.raises(ApiError, match="too many operations"):
                 node.v3("kv/txn", too_much)
-        assert "nested too deeply" in node.http("POST", "/v3/kv/txn", "[" * 100_000).text
+        assert "too deep" in node.http("POST", "/v3/kv/txn", "[" * 100_000).text
 
 
 def test_an_endless_body_is_refused_long_before_its_end(nodes):

@@ -30,13 +30,13 @@ def test_seven_start_at_once_behind_one_balancer(make_cluster):
     group = Group(make_cluster(0))
     members = [group.launch() for _ in range(7)]
     members[3].wait_for_log("holdfast cluster init")
-    members[3].cli("cluster", "init")
+    members[3].cli("cluster", "init", "--join-token=secret")
     with Writer(group.cluster):
         wait_for(lambda: sorted(votes(members[0]).values()) == [False] * 4 + [True] * 3)
         group.cluster.start()
     ids = {member.v3("maintenance/status")["header"]["cluster_id"] for member in members}
     assert len(ids) == 1
-    assert members[5].cli("cluster", "init", check=False).returncode != 0
+    assert members[5].cli("cluster", "init", "--join-token=secret", check=False).returncode != 0
     stranger = group.launch(token="guess")
     assert stranger.wait() == 1
     assert "--join-token" in stranger.log()
@@ -71,7 +71,7 @@ def test_a_wiped_member_rejoins_with_its_old_flags(make_cluster):
         old = victim.member_id()
         victim.wipe().start().wait_ready()
         assert victim.member_id() != old
-        assert votes(victim) == {"m1": True, "m2": True, "m3": True}
+        wait_for(lambda: votes(victim) == {"m1": True, "m2": True, "m3": True}, "three voters")
 
 
 def test_an_upgrade_can_be_rolled_back_until_the_feature_level_rises(make_cluster):

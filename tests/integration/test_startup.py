@@ -62,7 +62,8 @@ def test_a_refusal_names_its_cause(make_cluster, tmp_path):
 def test_a_proxy_and_the_command_line_speak_over_a_unix_socket(make_cluster):
     cluster = make_cluster(1)
     url = f"unix://{cluster.folder}/proxy.sock"
-    proxy = cluster.proxy("--listen-addr", url)
+    port = harness.free_port()
+    proxy = cluster.proxy("--listen-addr", f"{harness.HOST}:{port},{url}", port=port)
     holdfast("put", "k", "v", "--endpoints", url, "--command-timeout", "30s")
     assert proxy.get("k") == "v"
     assert proxy.stop() == 0

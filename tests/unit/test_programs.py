@@ -53,8 +53,10 @@ def test_case(test, case):
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", [test["name"] for test in TESTS if not is_plain_google_test(test)])
-def test_program(name, tmp_path):
+def test_program(name, tmp_path, record_property):
     # CTest writes its logs where it runs, so each run gets a folder of its own.
     (tmp_path / "CTestTestfile.cmake").write_text(f'subdirs("{BUILD}")\n')
-    run_to_success("nice", "ctest", "--no-tests=error", "--verbose", "-R", f"^{name}$",
-                   cwd=tmp_path)
+    output = run_to_success("nice", "ctest", "--no-tests=error", "--verbose", "-R", f"^{name}$",
+                            cwd=tmp_path)
+    if name.endswith("_commit_seeds"):
+        record_property(name, re.search(r"^\d+: (.*\bseeds\b.*)", output, re.M | re.I)[1])

@@ -3,10 +3,12 @@ include(GNUInstallDirs)
 
 install(TARGETS holdfast)
 install(FILES conf/package/holdfast.conf DESTINATION lib/sysusers.d)
-install(FILES README.md CONTRIBUTING.md Dockerfile DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md Dockerfile DESTINATION ${CMAKE_INSTALL_DOCDIR})
 # In the same places as in the repository, so that the pages' links hold.
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES tests/faults/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/tests/faults)
+foreach(folder acceptance conformance differential faults fuzz torture)
+  install(FILES tests/${folder}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/tests/${folder})
+endforeach()
 install(DIRECTORY conf/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/conf)
 
 # These are made while installing, since --prefix is not known earlier and the program prints most.

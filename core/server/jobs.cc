@@ -15,18 +15,19 @@ class Waker : public CallListener {
 
 class SweepWait : public Job {
  public:
-  SweepWait(const Store& store, std::string message, bool earned)
-      : store_(store), message_(std::move(message)), earned_(earned) {}
+  SweepWait(const Store& store, std::string message)
+      : store_(store), message_(std::move(message)) {}
   void Step(Call& call) override {
     if (!store_.keys->sweepable()) call.Reply(message_);
   }
   bool passive() const override { return true; }
-  const std::string* earned_answer() const override { return earned_ ? &message_ : nullptr; }
+  const std::string* earned_answer() const override {
+    return message_.empty() ? nullptr : &message_;
+  }
 
  private:
   const Store& store_;
   std::string message_;
-  bool earned_;
 };
 
 bool Streams(const Request& request) { return InfoOf(request.method()).shape != CallShape::kUnary; }
@@ -88,10 +89,6 @@ void Jobs::DismissAll(const std::string& reason) {
 }
 
 std::unique_ptr<Job> AwaitSweep(const Store& store, std::string message) {
-  return std::make_unique<SweepWait>(store, std::move(message), /*earned=*/false);
-}
-
-std::unique_ptr<Job> AwaitOwnSweep(const Store& store, std::string message) {
-  return std::make_unique<SweepWait>(store, std::move(message), /*earned=*/true);
+  return std::make_unique<SweepWait>(store, std::move(message));
 }
 }  // namespace holdfast

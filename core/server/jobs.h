@@ -56,8 +56,7 @@ class Jobs {
   ByName<std::list<Running>> by_user_;
 };
 
-// Answers with `message` once compaction has freed all that it can.
+// Answers with `message` once all that has been compacted is freed. A message that is not empty is
+// the answer to a compaction that has been applied, and is sent whatever happens.
 std::unique_ptr<Job> AwaitSweep(const Store& store, std::string message);
-// The same, for a compaction that has been applied.
-std::unique_ptr<Job> AwaitOwnSweep(const Store& store, std::string message);
 }  // namespace holdfast

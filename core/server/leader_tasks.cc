@@ -1,27 +1,23 @@
 #include "core/server/leader_tasks.h"
 
-#include <algorithm>
-
-#include "core/api/lease_ttl.h"
 #include "core/server/internal_commands.h"
+#include "core/state/controllers/lease_expiry.h"
 
 namespace holdfast {
-namespace {
-constexpr Duration kLookInterval = 500ms;
-constexpr Duration kMaxSampleInterval = 6min;
-}  // namespace
+LeaderTasks::LeaderTasks(Serving& serving)
+    : serving_(serving),
+      auto_compaction_(serving.options.auto_compaction_mode == CompactionMode::kPeriodic
+                           ? AutoCompaction(serving.options.auto_compaction_period, 0)
+                           : AutoCompaction({}, serving.options.auto_compaction_revisions)) {}
 
 void LeaderTasks::Turn() {
-  const MemberStatus& standing = serving_.consensus.status();
-  const Store& store = serving_.store;
-  const bool look = serving_.now >= next_look_;
-  if (look) next_look_ = serving_.now + kLookInterval;
-  const Revision retained = look ? Retained() : Revision();
-  if (standing.leader != standing.self || serving_.distrusted()) return;
-  if (standing.may_expire) Expire();
-  if (compacting_ || store.Alarmed(Alarm::kCorrupt) || retained <= store.keys->compacted()) return;
+  const MemberStatus& status = serving_.consensus.status();
+  const std::optional<Revision> oldest = auto_compaction_.Tick(serving_.now, serving_.store);
+  if (status.leader != status.self || serving_.distrusted()) return;
+  if (status.may_expire && !expiring_) Expire();
+  if (!oldest || compacting_) return;
   compacting_ = true;
-  ProposeCompaction(serving_.consensus, Op::kCompact, {}, retained,
+  ProposeCompaction(serving_.consensus, Op::kCompact, {}, *oldest,
                     [this](const Result<Outcome>& /*outcome*/) { compacting_ = false; });
 }
 
@@ -33,31 +29,16 @@ void LeaderTasks::SetCorruptAlarm(bool raised) {
 }
 
 void LeaderTasks::Expire() {
-  const ClusterTime now = serving_.consensus.clock() - kLeaseGrace;
-  if (expiring_ || now < ClusterTime() || !serving_.store.AnyDue(now)) return;
-  std::string cutoff;
-  AppendTime(cutoff, now);
+  const std::optional<ClusterTime> cutoff =
+      ExpiryCutoff(serving_.store, serving_.consensus.clock());
+  if (!cutoff) return;
+  std::string request;
+  AppendTime(request, *cutoff);
   expiring_ = true;
-  ProposeChore(serving_.consensus, Op::kExpire, cutoff, {}, [this](const Result<Outcome>& outcome) {
-    expiring_ = false;
-    if (outcome.ok()) serving_.consensus.Wake();  // More may be due.
-  });
-}
-
-Revision LeaderTasks::Retained() {
-  const ServerOptions& options = serving_.options;
-  const Revision newest = serving_.store.keys->revision();
-  if (options.auto_compaction_mode == CompactionMode::kRevision) {
-    return options.auto_compaction_revisions > 0 ? newest - options.auto_compaction_revisions
-                                                 : Revision();
-  }
-  const Duration period = options.auto_compaction_period;
-  if (period <= Duration()) return {};
-  if (samples_.empty() ||
-      serving_.now - samples_.back().when >= std::min(period / 10, kMaxSampleInterval)) {
-    samples_.push_back({serving_.now, newest});
-  }
-  while (samples_.size() > 1 && serving_.now - samples_[1].when >= period) samples_.pop_front();
-  return serving_.now - samples_.front().when >= period ? samples_.front().revision : Revision();
+  ProposeChore(serving_.consensus, Op::kExpire, request, {},
+               [this](const Result<Outcome>& outcome) {
+                 expiring_ = false;
+                 if (outcome.ok()) serving_.consensus.Wake();  // More may be due.
+               });
 }
 }  // namespace holdfast

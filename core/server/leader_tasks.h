@@ -1,35 +1,25 @@
 #pragma once
-#include <deque>
-
 #include "core/server/serving.h"
+#include "core/state/controllers/auto_compaction.h"
 
 namespace holdfast {
-// What the leader proposes of its own accord: expiries and compactions. Each is harmless if it is
-// applied late or twice, and only one of a kind is outstanding at a time.
+// Proposes what lease_expiry.h and auto_compaction.h decide, while this member leads. Each command
+// is harmless if it is applied late or twice, and only one of a kind is in flight at a time.
 class LeaderTasks {
  public:
-  explicit LeaderTasks(Serving& serving) : serving_(serving) {}
+  explicit LeaderTasks(Serving& serving);
 
   void Turn();
-  // Unless that is done, or under way. Any member may propose it.
+  // Proposes the change unless it is done or in flight. Any member may do so.
   void SetCorruptAlarm(bool raised);
 
  private:
-  struct Sample {
-    Instant when;
-    Revision revision;
-  };
-
   void Expire();
-  // The revision that the retention allows compacting to. Every member keeps the samples, so that
-  // a new leader need not wait for a whole period.
-  Revision Retained();
 
   Serving& serving_;
+  AutoCompaction auto_compaction_;
   bool expiring_ = false;
-  bool alarming_ = false;
   bool compacting_ = false;
-  Instant next_look_;
-  std::deque<Sample> samples_;
+  bool alarming_ = false;
 };
 }  // namespace holdfast

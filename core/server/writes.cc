@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/feature_level.h"
+#include "core/server/auth/audit.h"
 #include "core/state/apply/apply.h"
 #include "core/state/store/tenant_quota.h"
 
@@ -82,14 +83,23 @@ void Writes::Send(Request request, const RequestCost& cost, FairQueue::Lane* lan
                              });
 }
 
-void Writes::Propose(const Request& request, std::string_view bytes, std::string_view extra,
-                     std::function<void(Result<Outcome>)> done) {
+void Writes::ProposeAudited(const Request& request, std::string_view bytes, std::string_view extra,
+                            std::string description, std::function<Status(std::string&)> finish) {
   FairQueue::Lane* lane = lanes_.BeginWrite(request.who(), bytes.size(), 0);
   serving_.consensus.Propose(
       Encode(request, bytes, extra, {}), request.call, /*urgent=*/IsModest(*lane),
-      [lane, size = bytes.size(), done = std::move(done)](Result<Outcome> outcome) {
+      [this, lane, request, size = bytes.size(), description = std::move(description),
+       finish = std::move(finish)](Result<Outcome> outcome) {
         FairQueue::EndWrite(lane, size, 0);
-        done(std::move(outcome));
+        Audit(serving_.world.audit, {.event = "change",
+                                     .user = request.who().user,
+                                     .credentials = *request.call->info().credentials,
+                                     .action = ActionName(request.method()),
+                                     .request = description,
+                                     .error = outcome.ok() ? nullptr : &outcome.error()});
+        HOLDFAST_TRY_OR_FINISH(request.call, outcome);
+        if (finish) HOLDFAST_TRY_OR_FINISH(request.call, finish(outcome->body));
+        serving_.Reply(*request.call, outcome->revision, outcome->body);
       });
 }
 }  // namespace holdfast

@@ -27,9 +27,10 @@ class Writes {
   // The same for one whose cost has been estimated. It waits for its room in the store. If it would
   // cost much more by the time that it is applied, it fails with errors::kCostChanged.
   void Propose(Request request, const RequestCost& cost, Intercept intercept);
-  // Proposes `bytes` in the request's place, and leaves the answer to `done`.
-  void Propose(const Request& request, std::string_view bytes, std::string_view extra,
-               std::function<void(Result<Outcome>)> done);
+  // Proposes `bytes` in the request's place, and writes `description` and the outcome to the audit
+  // log. `finish`, if there is one, may add to the body of the answer.
+  void ProposeAudited(const Request& request, std::string_view bytes, std::string_view extra,
+                      std::string description, std::function<Status(std::string&)> finish);
 
   void Turn() { space_.Turn(); }
 

@@ -91,20 +91,10 @@ Status RevealToken(const Amendment& amendment, std::string& body) {
 }
 
 void Propose(Desk& desk, const std::shared_ptr<const Amendment>& amendment) {
-  const auto answer = [&desk, amendment](Result<Outcome> outcome) {
-    const Request& request = amendment->request;
-    Audit(desk.serving.world.audit, {.event = "change",
-                                     .user = request.who().user,
-                                     .credentials = *request.call->info().credentials,
-                                     .action = ActionName(request.method()),
-                                     .request = amendment->message->ShortDebugString(),
-                                     .error = outcome.ok() ? nullptr : &outcome.error()});
-    HOLDFAST_TRY_OR_FINISH(request.call, outcome);
-    HOLDFAST_TRY_OR_FINISH(request.call, RevealToken(*amendment, outcome->body));
-    desk.serving.Reply(*request.call, outcome->revision, outcome->body);
-  };
-  desk.writes.Propose(amendment->request, amendment->message->SerializeAsString(),
-                      EncodeSecrets(amendment->secrets), answer);
+  desk.writes.ProposeAudited(
+      amendment->request, amendment->message->SerializeAsString(),
+      EncodeSecrets(amendment->secrets), amendment->message->ShortDebugString(),
+      [amendment](std::string& body) { return RevealToken(*amendment, body); });
 }
 
 void IssueLogin(Serving& serving, Call& call, const std::string& user,

@@ -2,7 +2,6 @@
 
 #include "core/api/import.pb.h"
 #include "core/api/parse.h"
-#include "core/server/auth/audit.h"
 
 namespace holdfast {
 namespace {
@@ -27,21 +26,6 @@ void TellState(const Serving& serving, Call& call) {
   if (!serving.TurnAwayIfDistrusted(call)) serving.Reply(call, response.SerializeAsString());
 }
 
-// For the steps that start, move or end an import. They hold no key and no secret.
-void ProposeAudited(Desk& desk, const Request& request, Step& step) {
-  step.DiscardUnknownFields();
-  const auto answer = [&desk, request, words = step.ShortDebugString()](Result<Outcome> outcome) {
-    Audit(desk.serving.world.audit, {.event = "change",
-                                     .user = request.who().user,
-                                     .credentials = *request.call->info().credentials,
-                                     .action = ActionName(request.method()),
-                                     .request = words,
-                                     .error = outcome.ok() ? nullptr : &outcome.error()});
-    HOLDFAST_TRY_OR_FINISH(request.call, outcome);
-    desk.serving.Reply(*request.call, outcome->revision, outcome->body);
-  };
-  desk.writes.Propose(request, request.bytes(), {}, answer);
-}
 }  // namespace
 
 void ServeImport(Desk& desk, Request request) {
@@ -56,6 +40,8 @@ void ServeImport(Desk& desk, Request request) {
     return desk.writes.ProposeGrowth(std::move(request));
   }
   if (step.has_leases() || step.has_names()) return desk.writes.Propose(std::move(request));
-  ProposeAudited(desk, request, step);
+  // The other steps start, move or end an import. They hold no key and no secret.
+  step.DiscardUnknownFields();
+  desk.writes.ProposeAudited(request, request.bytes(), {}, step.ShortDebugString(), nullptr);
 }
 }  // namespace holdfast

@@ -289,13 +289,13 @@ void ServeCompact(Desk& desk, Request request) {
   pb::CompactionRequest compaction;
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), compaction));
   if (!compaction.physical()) return desk.writes.Propose(std::move(request));
-  desk.writes.Propose(
-      request, request.bytes(), {}, [&desk, request](const Result<Outcome>& outcome) {
-        if (!outcome.ok())
-          return desk.door.Refuse(*request.call, request.who().user, outcome.error());
-        std::string message;
-        wire::AppendHeader(message, desk.serving.Header(outcome->revision));
-        desk.jobs.Add(request, AwaitOwnSweep(desk.serving.store, std::move(message)));
-      });
+  desk.writes.Propose(std::move(request), {},
+                      [&desk](const Request& applied, const Result<Outcome>& outcome) {
+                        if (!outcome.ok()) return false;
+                        std::string message;
+                        wire::AppendHeader(message, desk.serving.Header(outcome->revision));
+                        desk.jobs.Add(applied, AwaitSweep(desk.serving.store, std::move(message)));
+                        return true;
+                      });
 }
 }  // namespace holdfast

@@ -1,6 +1,7 @@
 #include "core/state/apply/apply.h"
 
 #include <array>
+#include <type_traits>
 
 #include "core/api/errors.h"
 #include "core/api/etcd/maintenance.pb.h"
@@ -14,9 +15,20 @@ namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
-Status ApplyAlarm(Applying& applying) {
-  pb::AlarmRequest request;
+template <typename Request>
+Status ParseAndCall(Applying& applying, Status (*apply)(Applying&, Request&)) {
+  std::remove_const_t<Request> request;
   HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+  return apply(applying, request);
+}
+
+// Adapts a handler that takes its request as a message.
+template <auto kApply>
+Status Parsed(Applying& applying) {
+  return ParseAndCall(applying, kApply);
+}
+
+Status ApplyAlarm(Applying& applying, const pb::AlarmRequest& request) {
   if (request.alarm() != pb::NOSPACE && request.alarm() != pb::CORRUPT) return {};
   auto& alarms = applying.store.alarms;
   const std::pair alarm{static_cast<Alarm>(request.alarm()), MemberId{request.memberid()}};
@@ -61,34 +73,36 @@ constexpr std::array kHandlers{
     Handler{Op::kPut, Method::kPut, ApplyPut, true},
     Handler{Op::kDeleteRange, Method::kDeleteRange, ApplyDeleteRange, true},
     Handler{Op::kTxn, Method::kTxn, ApplyTxn, true},
-    Handler{Op::kCompact, Method::kCompact, ApplyCompact, true},
-    Handler{Op::kLeaseGrant, Method::kLeaseGrant, ApplyLeaseGrant, true},
-    Handler{Op::kLeaseRevoke, Method::kLeaseRevoke, ApplyLeaseRevoke, true},
+    Handler{Op::kCompact, Method::kCompact, Parsed<ApplyCompact>, true},
+    Handler{Op::kLeaseGrant, Method::kLeaseGrant, Parsed<ApplyLeaseGrant>, true},
+    Handler{Op::kLeaseRevoke, Method::kLeaseRevoke, Parsed<ApplyLeaseRevoke>, true},
     Handler{Op::kRenew, std::nullopt, ApplyRenew},
     Handler{Op::kExpire, std::nullopt, ApplyExpire},
-    Handler{Op::kAlarm, Method::kAlarm, ApplyAlarm},
+    Handler{Op::kAlarm, Method::kAlarm, Parsed<ApplyAlarm>},
     Handler{Op::kOpenSession, Method::kOpenSession, ApplyOpenSession},
     Handler{Op::kAuthEnable, Method::kAuthEnable, ApplyAuthEnable},
     Handler{Op::kAuthDisable, Method::kAuthDisable, ApplyAuthDisable},
-    Handler{Op::kUserAdd, Method::kUserAdd, ApplyUserAdd},
-    Handler{Op::kUserDelete, Method::kUserDelete, ApplyUserDelete},
-    Handler{Op::kUserChangePassword, Method::kUserChangePassword, ApplyUserChangePassword},
-    Handler{Op::kUserGrantRole, Method::kUserGrantRole, ApplyUserGrantRole},
-    Handler{Op::kUserRevokeRole, Method::kUserRevokeRole, ApplyUserRevokeRole},
-    Handler{Op::kRoleAdd, Method::kRoleAdd, ApplyRoleAdd},
-    Handler{Op::kRoleDelete, Method::kRoleDelete, ApplyRoleDelete},
-    Handler{Op::kRoleGrantPermission, Method::kRoleGrantPermission, ApplyRoleGrantPermission},
-    Handler{Op::kRoleRevokePermission, Method::kRoleRevokePermission, ApplyRoleRevokePermission},
+    Handler{Op::kUserAdd, Method::kUserAdd, Parsed<ApplyUserAdd>},
+    Handler{Op::kUserDelete, Method::kUserDelete, Parsed<ApplyUserDelete>},
+    Handler{Op::kUserChangePassword, Method::kUserChangePassword, Parsed<ApplyUserChangePassword>},
+    Handler{Op::kUserGrantRole, Method::kUserGrantRole, Parsed<ApplyUserGrantRole>},
+    Handler{Op::kUserRevokeRole, Method::kUserRevokeRole, Parsed<ApplyUserRevokeRole>},
+    Handler{Op::kRoleAdd, Method::kRoleAdd, Parsed<ApplyRoleAdd>},
+    Handler{Op::kRoleDelete, Method::kRoleDelete, Parsed<ApplyRoleDelete>},
+    Handler{Op::kRoleGrantPermission, Method::kRoleGrantPermission,
+            Parsed<ApplyRoleGrantPermission>},
+    Handler{Op::kRoleRevokePermission, Method::kRoleRevokePermission,
+            Parsed<ApplyRoleRevokePermission>},
     Handler{Op::kAuthInit, Method::kAuthInit, ApplyAuthInit},
-    Handler{Op::kTenantAdd, Method::kTenantAdd, ApplyTenantAdd},
-    Handler{Op::kTenantSet, Method::kTenantSet, ApplyTenantSet},
-    Handler{Op::kTenantRemove, Method::kTenantRemove, ApplyTenantRemove, true},
-    Handler{Op::kTokenCreate, Method::kTokenCreate, ApplyTokenCreate},
-    Handler{Op::kTokenRevoke, Method::kTokenRevoke, ApplyTokenRevoke},
-    Handler{Op::kProxyGrant, Method::kProxyGrant, ApplyProxyGrant},
-    Handler{Op::kProxyRevoke, Method::kProxyRevoke, ApplyProxyRevoke},
-    Handler{Op::kImport, Method::kImport, ApplyImport, true},
-    Handler{Op::kCompactUnowned, std::nullopt, ApplyCompactUnowned, true},
+    Handler{Op::kTenantAdd, Method::kTenantAdd, Parsed<ApplyTenantAdd>},
+    Handler{Op::kTenantSet, Method::kTenantSet, Parsed<ApplyTenantSet>},
+    Handler{Op::kTenantRemove, Method::kTenantRemove, Parsed<ApplyTenantRemove>, true},
+    Handler{Op::kTokenCreate, Method::kTokenCreate, Parsed<ApplyTokenCreate>},
+    Handler{Op::kTokenRevoke, Method::kTokenRevoke, Parsed<ApplyTokenRevoke>},
+    Handler{Op::kProxyGrant, Method::kProxyGrant, Parsed<ApplyProxyGrant>},
+    Handler{Op::kProxyRevoke, Method::kProxyRevoke, Parsed<ApplyProxyRevoke>},
+    Handler{Op::kImport, Method::kImport, Parsed<ApplyImport>, true},
+    Handler{Op::kCompactUnowned, std::nullopt, Parsed<ApplyCompactUnowned>, true},
 };
 
 constexpr bool InOpOrder() {

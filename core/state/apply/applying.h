@@ -2,6 +2,11 @@
 #include <limits>
 #include <string>
 
+#include "core/api/etcd/auth.pb.h"
+#include "core/api/etcd/kv.pb.h"
+#include "core/api/etcd/lease.pb.h"
+#include "core/api/import.pb.h"
+#include "core/api/tenant.pb.h"
 #include "core/state/apply/apply.h"
 #include "core/state/store/store.h"
 
@@ -22,43 +27,48 @@ struct Applying {
 Status ApplyPut(Applying& applying);
 Status ApplyDeleteRange(Applying& applying);
 Status ApplyTxn(Applying& applying);
-Status ApplyCompact(Applying& applying);
-Status ApplyCompactUnowned(Applying& applying);
+Status ApplyCompact(Applying& applying, const etcdserverpb::CompactionRequest& request);
+Status ApplyCompactUnowned(Applying& applying, const etcdserverpb::CompactionRequest& request);
 
 // lease_commands.cc
-Status ApplyLeaseGrant(Applying& applying);
-Status ApplyLeaseRevoke(Applying& applying);
+Status ApplyLeaseGrant(Applying& applying, const etcdserverpb::LeaseGrantRequest& request);
+Status ApplyLeaseRevoke(Applying& applying, const etcdserverpb::LeaseRevokeRequest& request);
 Status ApplyRenew(Applying& applying);
 Status ApplyExpire(Applying& applying);
 // Removes the lease, and deletes its keys without committing. Returns how many there were.
 std::int64_t DropLease(Store& store, LeaseId id);
 
 // import_commands.cc
-Status ApplyImport(Applying& applying);
+Status ApplyImport(Applying& applying, const holdfastpb::ImportRequest& step);
 
 // user_commands.cc
 Status ApplyAuthEnable(Applying& applying);
 Status ApplyAuthDisable(Applying& applying);
-Status ApplyUserAdd(Applying& applying);
-Status ApplyUserDelete(Applying& applying);
-Status ApplyUserChangePassword(Applying& applying);
-Status ApplyUserGrantRole(Applying& applying);
-Status ApplyUserRevokeRole(Applying& applying);
-Status ApplyRoleAdd(Applying& applying);
-Status ApplyRoleDelete(Applying& applying);
-Status ApplyRoleGrantPermission(Applying& applying);
-Status ApplyRoleRevokePermission(Applying& applying);
+Status ApplyUserAdd(Applying& applying, const etcdserverpb::AuthUserAddRequest& request);
+Status ApplyUserDelete(Applying& applying, const etcdserverpb::AuthUserDeleteRequest& request);
+Status ApplyUserChangePassword(Applying& applying,
+                               const etcdserverpb::AuthUserChangePasswordRequest& request);
+Status ApplyUserGrantRole(Applying& applying,
+                          const etcdserverpb::AuthUserGrantRoleRequest& request);
+Status ApplyUserRevokeRole(Applying& applying,
+                           const etcdserverpb::AuthUserRevokeRoleRequest& request);
+Status ApplyRoleAdd(Applying& applying, const etcdserverpb::AuthRoleAddRequest& request);
+Status ApplyRoleDelete(Applying& applying, const etcdserverpb::AuthRoleDeleteRequest& request);
+Status ApplyRoleGrantPermission(Applying& applying,
+                                const etcdserverpb::AuthRoleGrantPermissionRequest& request);
+Status ApplyRoleRevokePermission(Applying& applying,
+                                 const etcdserverpb::AuthRoleRevokePermissionRequest& request);
 // With all that names it.
 void EraseUser(Store& store, const std::string& name);
 void EraseRole(AccessTables& tables, const std::string& name);
 
 // tenant_commands.cc
 Status ApplyAuthInit(Applying& applying);
-Status ApplyTenantAdd(Applying& applying);
-Status ApplyTenantSet(Applying& applying);
-Status ApplyTenantRemove(Applying& applying);
-Status ApplyTokenCreate(Applying& applying);
-Status ApplyTokenRevoke(Applying& applying);
-Status ApplyProxyGrant(Applying& applying);
-Status ApplyProxyRevoke(Applying& applying);
+Status ApplyTenantAdd(Applying& applying, holdfastpb::TenantAddRequest& request);
+Status ApplyTenantSet(Applying& applying, const holdfastpb::TenantSetRequest& request);
+Status ApplyTenantRemove(Applying& applying, const holdfastpb::TenantRemoveRequest& request);
+Status ApplyTokenCreate(Applying& applying, const holdfastpb::TokenCreateRequest& request);
+Status ApplyTokenRevoke(Applying& applying, const holdfastpb::TokenRevokeRequest& request);
+Status ApplyProxyGrant(Applying& applying, const holdfastpb::ProxyGrantRequest& request);
+Status ApplyProxyRevoke(Applying& applying, const holdfastpb::ProxyGrantRequest& request);
 }  // namespace holdfast

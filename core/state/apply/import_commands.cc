@@ -66,7 +66,7 @@ Status Begin(Store& store, std::uint64_t run, const Step::Begin& begin) {
   return {};
 }
 
-Status TimeoutNow(Import& importing, std::uint64_t run, const Step::TimeoutNow& take_over) {
+Status TakeOver(Import& importing, std::uint64_t run, const Step::TimeoutNow& take_over) {
   if (take_over.source() != importing.source) {
     return errors::kCannotImport.Because(
         fmt::format("the import under way is from cluster {:x}, and this source is cluster {:x}",
@@ -241,7 +241,7 @@ Status Run(Applying& applying, const Step& step) {
   Store& store = applying.store;
   if (step.has_begin() && !store.importing) return Begin(store, step.run(), step.begin());
   if (!store.importing) return errors::kImportTakenOver.Because("no import is under way");
-  if (step.has_take_over()) return TimeoutNow(*store.importing, step.run(), step.take_over());
+  if (step.has_take_over()) return TakeOver(*store.importing, step.run(), step.take_over());
   if (step.run() != store.importing->run && !step.has_abandon()) return errors::kImportTakenOver;
   switch (step.step_case()) {
     case Step::kBegin:
@@ -288,9 +288,7 @@ Status AddPart(Applying& applying, std::uint64_t run, const Step::Part& part) {
 }
 }  // namespace
 
-Status ApplyImport(Applying& applying) {
-  Step step;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, step));
+Status ApplyImport(Applying& applying, const Step& step) {
   return step.has_part() ? AddPart(applying, step.run(), step.part()) : Run(applying, step);
 }
 }  // namespace holdfast

@@ -168,16 +168,12 @@ Status ApplyDeleteRange(Applying& applying) {
   return ApplyWrite(applying, erase);
 }
 
-Status ApplyCompact(Applying& applying) {
-  pb::CompactionRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyCompact(Applying& applying, const pb::CompactionRequest& request) {
   const std::string_view prefix = applying.who.root ? applying.command.extra : applying.who.prefix;
   return applying.store.keys->Compact(KeyRange::WithPrefix(prefix), Revision(request.revision()));
 }
 
-Status ApplyCompactUnowned(Applying& applying) {
-  pb::CompactionRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyCompactUnowned(Applying& applying, const pb::CompactionRequest& request) {
   bool any = false;
   for (const KeyRange& range : applying.store.access.UnownedRanges()) {
     any |= applying.store.keys->Compact(range, Revision(request.revision())).ok();

@@ -2,7 +2,6 @@
 
 #include "core/api/errors.h"
 #include "core/api/etcd/lease.pb.h"
-#include "core/api/parse.h"
 #include "core/api/wire.h"
 #include "core/base/random.h"
 #include "core/state/apply/applying.h"
@@ -45,9 +44,7 @@ std::int64_t DropLease(Store& store, LeaseId id) {
   return static_cast<std::int64_t>(lease.keys.size());
 }
 
-Status ApplyLeaseGrant(Applying& applying) {
-  pb::LeaseGrantRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyLeaseGrant(Applying& applying, const pb::LeaseGrantRequest& request) {
   LeaseTable& leases = applying.store.leases;
   const Identity& who = applying.who;
   if (applying.store.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
@@ -67,9 +64,7 @@ Status ApplyLeaseGrant(Applying& applying) {
   return {};
 }
 
-Status ApplyLeaseRevoke(Applying& applying) {
-  pb::LeaseRevokeRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyLeaseRevoke(Applying& applying, const pb::LeaseRevokeRequest& request) {
   const LeaseId id{request.id()};
   const Lease* lease = applying.store.leases.Find(id);
   if (lease == nullptr) return errors::kLeaseNotFound;

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "core/api/errors.h"
-#include "core/api/parse.h"
 #include "core/api/tenant.pb.h"
 #include "core/base/logger.h"
 #include "core/state/apply/applying.h"
@@ -142,9 +141,7 @@ Status ApplyAuthInit(Applying& applying) {
   return AnswerWithToken(applying, kRoot, 0);
 }
 
-Status ApplyTenantAdd(Applying& applying) {
-  hf::TenantAddRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyTenantAdd(Applying& applying, hf::TenantAddRequest& request) {
   const AccessTables& tables = applying.store.access.tables();
   hf::TenantAddResponse response;
   if (const Tenant* tenant = FindIn(tables.tenants, request.name())) {
@@ -169,9 +166,7 @@ Status ApplyTenantAdd(Applying& applying) {
   return {};
 }
 
-Status ApplyTenantSet(Applying& applying) {
-  hf::TenantSetRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyTenantSet(Applying& applying, const hf::TenantSetRequest& request) {
   const Tenant* tenant = FindIn(applying.store.access.tables().tenants, request.name());
   if (tenant == nullptr) return NoSuchTenant(request.name());
   HOLDFAST_TRY(SaveTenant(applying, request.name(), *tenant, request.settings()));
@@ -181,9 +176,7 @@ Status ApplyTenantSet(Applying& applying) {
   return {};
 }
 
-Status ApplyTenantRemove(Applying& applying) {
-  hf::TenantRemoveRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyTenantRemove(Applying& applying, const hf::TenantRemoveRequest& request) {
   Store& store = applying.store;
   const Tenant* tenant = FindIn(store.access.tables().tenants, request.name());
   if (tenant == nullptr) return NoSuchTenant(request.name());
@@ -212,9 +205,7 @@ Status ApplyTenantRemove(Applying& applying) {
   return {};
 }
 
-Status ApplyTokenCreate(Applying& applying) {
-  hf::TokenCreateRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyTokenCreate(Applying& applying, const hf::TokenCreateRequest& request) {
   Access& access = applying.store.access;
   HOLDFAST_TRY(CheckSeconds(request.ttl()));
   HOLDFAST_TRY(CheckSeconds(request.overlap()));
@@ -232,9 +223,7 @@ Status ApplyTokenCreate(Applying& applying) {
   return AnswerWithToken(applying, request.user(), request.ttl());
 }
 
-Status ApplyTokenRevoke(Applying& applying) {
-  hf::TokenRevokeRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyTokenRevoke(Applying& applying, const hf::TokenRevokeRequest& request) {
   Access& access = applying.store.access;
   if (request.all() != request.token_id().empty()) {
     return errors::kBadArgument.Because("name one token to revoke, or ask for all");
@@ -256,9 +245,7 @@ Status ApplyTokenRevoke(Applying& applying) {
   return {};
 }
 
-Status ApplyProxyGrant(Applying& applying) {
-  hf::ProxyGrantRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyProxyGrant(Applying& applying, const hf::ProxyGrantRequest& request) {
   Access& access = applying.store.access;
   if (request.proxy().empty()) return errors::kBadArgument.Because("the proxy's name is empty");
   if (request.user() != kAnyUser && !access.tables().users.contains(request.user())) {
@@ -269,9 +256,7 @@ Status ApplyProxyGrant(Applying& applying) {
   return {};
 }
 
-Status ApplyProxyRevoke(Applying& applying) {
-  hf::ProxyGrantRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyProxyRevoke(Applying& applying, const hf::ProxyGrantRequest& request) {
   Access& access = applying.store.access;
   const std::pair grant{request.proxy(), request.user()};
   if (!access.tables().proxy_grants.contains(grant)) {

@@ -1,7 +1,6 @@
 // The commands of etcd's Auth API.
 #include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
-#include "core/api/parse.h"
 #include "core/state/apply/applying.h"
 
 namespace holdfast {
@@ -40,9 +39,7 @@ Status ApplyAuthDisable(Applying& applying) {
   return {};
 }
 
-Status ApplyUserAdd(Applying& applying) {
-  pb::AuthUserAddRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyUserAdd(Applying& applying, const pb::AuthUserAddRequest& request) {
   Access& access = applying.store.access;
   if (request.name().empty()) return errors::kUserEmpty;
   if (access.tables().users.contains(request.name())) return errors::kUserExists;
@@ -54,9 +51,7 @@ Status ApplyUserAdd(Applying& applying) {
   return {};
 }
 
-Status ApplyUserDelete(Applying& applying) {
-  pb::AuthUserDeleteRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyUserDelete(Applying& applying, const pb::AuthUserDeleteRequest& request) {
   Access& access = applying.store.access;
   if (access.tables().enabled && request.name() == kRoot) {
     return errors::kInvalidAuthManagement.Because("root cannot be deleted while auth is on");
@@ -66,9 +61,8 @@ Status ApplyUserDelete(Applying& applying) {
   return {};
 }
 
-Status ApplyUserChangePassword(Applying& applying) {
-  pb::AuthUserChangePasswordRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyUserChangePassword(Applying& applying,
+                               const pb::AuthUserChangePasswordRequest& request) {
   Access& access = applying.store.access;
   if (!access.tables().users.contains(request.name())) return errors::kUserNotFound;
   AccessTables& tables = access.Revise();
@@ -78,9 +72,7 @@ Status ApplyUserChangePassword(Applying& applying) {
   return {};
 }
 
-Status ApplyUserGrantRole(Applying& applying) {
-  pb::AuthUserGrantRoleRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyUserGrantRole(Applying& applying, const pb::AuthUserGrantRoleRequest& request) {
   Access& access = applying.store.access;
   const User* user = FindIn(access.tables().users, request.user());
   if (user == nullptr) return errors::kUserNotFound;
@@ -92,9 +84,7 @@ Status ApplyUserGrantRole(Applying& applying) {
   return {};
 }
 
-Status ApplyUserRevokeRole(Applying& applying) {
-  pb::AuthUserRevokeRoleRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyUserRevokeRole(Applying& applying, const pb::AuthUserRevokeRoleRequest& request) {
   Access& access = applying.store.access;
   if (access.tables().enabled && request.name() == kRoot && request.role() == kRoot) {
     return errors::kInvalidAuthManagement.Because("root keeps its role while auth is on");
@@ -106,9 +96,7 @@ Status ApplyUserRevokeRole(Applying& applying) {
   return {};
 }
 
-Status ApplyRoleAdd(Applying& applying) {
-  pb::AuthRoleAddRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyRoleAdd(Applying& applying, const pb::AuthRoleAddRequest& request) {
   Access& access = applying.store.access;
   if (request.name().empty()) return errors::kRoleEmpty;
   if (access.tables().roles.contains(request.name())) return errors::kRoleExists;
@@ -116,9 +104,7 @@ Status ApplyRoleAdd(Applying& applying) {
   return {};
 }
 
-Status ApplyRoleDelete(Applying& applying) {
-  pb::AuthRoleDeleteRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyRoleDelete(Applying& applying, const pb::AuthRoleDeleteRequest& request) {
   Access& access = applying.store.access;
   if (access.tables().enabled && request.role() == kRoot) {
     return errors::kInvalidAuthManagement.Because("the root role stays while auth is on");
@@ -128,9 +114,8 @@ Status ApplyRoleDelete(Applying& applying) {
   return {};
 }
 
-Status ApplyRoleGrantPermission(Applying& applying) {
-  pb::AuthRoleGrantPermissionRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyRoleGrantPermission(Applying& applying,
+                                const pb::AuthRoleGrantPermissionRequest& request) {
   Access& access = applying.store.access;
   if (!request.has_perm()) return errors::kPermissionNotGiven;
   const authpb::Permission& grant = request.perm();
@@ -146,9 +131,8 @@ Status ApplyRoleGrantPermission(Applying& applying) {
   return {};
 }
 
-Status ApplyRoleRevokePermission(Applying& applying) {
-  pb::AuthRoleRevokePermissionRequest request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
+Status ApplyRoleRevokePermission(Applying& applying,
+                                 const pb::AuthRoleRevokePermissionRequest& request) {
   Access& access = applying.store.access;
   const Role* role = FindIn(access.tables().roles, request.role());
   if (role == nullptr) return errors::kRoleNotFound;

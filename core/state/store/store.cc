@@ -32,9 +32,4 @@ std::uint64_t Store::digest() const {
   for (const std::uint64_t part : digests()) AppendFixed(all, part);
   return Checksum(all);
 }
-
-bool Store::AnyDue(ClusterTime time) const {
-  return (leases.Due(time) && LeasesExpire()) || sessions.AnyDue(time) ||
-         access.next_token_expiry() <= time;
-}
 }  // namespace holdfast

@@ -46,7 +46,5 @@ struct Store {
   [[nodiscard]] std::array<std::uint64_t, 6> digests() const;
   // Of all those.
   [[nodiscard]] std::uint64_t digest() const;
-  // Whether an Op::kExpire with this cut-off would do anything.
-  [[nodiscard]] bool AnyDue(ClusterTime time) const;
 };
 }  // namespace holdfast

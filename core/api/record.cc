@@ -106,10 +106,7 @@ RecordPtr Record::Make(const Fields& fields) {
 }
 
 RecordPtr Record::MakeDeletion(std::string_view key, Revision revision) {
-  Fields fields;
-  fields.key = key;
-  fields.mod_revision = revision;
-  return Make(fields);
+  return Make({key, /*value=*/{}, /*create_revision=*/{}, revision});
 }
 
 RecordPtr Record::Decode(std::string_view encoded) {

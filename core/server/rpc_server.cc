@@ -19,7 +19,7 @@ constexpr std::size_t kMaxSweepSlice = 32 << 10;
 std::size_t ChangesAfter(const MvccStore& keys, Revision revision) {
   std::size_t changes = 0;
   keys.ScanChanges(revision + 1, 0,
-                   [&](const Record& /*record*/) { return ++changes < kMaxSweepSlice; });
+                   [&](const Change& /*change*/) { return ++changes < kMaxSweepSlice; });
   return changes;
 }
 

@@ -4,7 +4,7 @@
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/parse.h"
 #include "core/server/handlers/calls.h"
-#include "core/state/apply/kv_commands.h"
+#include "core/state/apply/apply.h"
 #include "core/state/apply/validate.h"
 #include "core/state/mvcc/range_read.h"
 

@@ -120,7 +120,7 @@ bool WaitsForCutOver(const Handler& handler) {
   return handler.touches_keys || handler.op == Op::kRenew;
 }
 
-Result<Answer> Run(Applying applying) {
+Result<Outcome> Run(Applying applying) {
   const Command& command = applying.command;
   const Handler& handler = kHandlers.at(static_cast<std::size_t>(command.op) - 1);
   if (handler.method) {
@@ -132,11 +132,11 @@ Result<Answer> Run(Applying applying) {
   if (applying.store.importing && WaitsForCutOver(handler)) return errors::kImporting;
   HOLDFAST_TRY(handler.apply(applying));
   applying.store.keys->Commit();
-  return Answer{applying.store.keys->revision(), std::move(applying.body)};
+  return Outcome{applying.store.keys->revision(), std::move(applying.body)};
 }
 }  // namespace
 
-Result<Answer> ApplyCommand(Store& store, const Command& command, Moment moment, bool wanted) {
+Result<Outcome> ApplyCommand(Store& store, const Command& command, Moment moment, bool wanted) {
   const Result<IdentityPtr> who = store.access.Identify(command.principal);
   HOLDFAST_TRY(who);
   const bool stamped = command.stamp.session != 0;

@@ -1,6 +1,8 @@
 #pragma once
 #include <optional>
 
+#include "core/api/etcd/kv.pb.h"
+#include "core/api/state_machine.h"
 #include "core/state/store/store.h"
 
 namespace holdfast {
@@ -13,7 +15,12 @@ struct Moment {
 // Checks the caller's rights again, and applies the command whole or not at all. An error is its
 // answer, and the same on every member. The body may be left out unless `wanted`. An import may
 // put another object in the place of `store.keys`.
-Result<Answer> ApplyCommand(Store& store, const Command& command, Moment moment, bool wanted);
+Result<Outcome> ApplyCommand(Store& store, const Command& command, Moment moment, bool wanted);
+
+// Answers a valid, authorised transaction that writes in no branch, and so needs no log entry.
+// Appends all of the TxnResponse but its header.
+Status ReadTxn(Store& store, const Identity& who, const etcdserverpb::TxnRequest& txn,
+               std::string& out);
 
 // The command that a method becomes, if it changes the state.
 std::optional<Op> OpOf(Method method);

@@ -29,6 +29,10 @@ Status ApplyDeleteRange(Applying& applying);
 Status ApplyTxn(Applying& applying);
 Status ApplyCompact(Applying& applying, const etcdserverpb::CompactionRequest& request);
 Status ApplyCompactUnowned(Applying& applying, const etcdserverpb::CompactionRequest& request);
+// Deletes the keys and detaches them from their leases, without committing. Returns how many there
+// were. `deleted` sees what each held.
+std::int64_t DeleteKeys(Store& store, const KeyRange& range,
+                        absl::FunctionRef<void(const Record&)> deleted);
 
 // lease_commands.cc
 Status ApplyLeaseGrant(Applying& applying, const etcdserverpb::LeaseGrantRequest& request);

@@ -1,7 +1,4 @@
-#include "core/state/apply/kv_commands.h"
-
 #include "core/api/errors.h"
-#include "core/api/etcd/kv.pb.h"
 #include "core/api/parse.h"
 #include "core/api/wire.h"
 #include "core/state/apply/applying.h"

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "core/api/errors.h"
-#include "core/api/etcd/lease.pb.h"
 #include "core/api/wire.h"
 #include "core/base/random.h"
 #include "core/state/apply/applying.h"

@@ -157,7 +157,7 @@ class CostEstimator {
   // Visits the records at `revision` unchecked, until `visit` returns false or the limit is passed.
   template <typename Visitor>
   void Visit(const KeyRange& range, Revision revision, const Visitor& visit) {
-    keys_.tree().ScanAt(range, revision, [&](const KeyVersions& versions) {
+    keys_.tree().Scan(range, revision, [&](const KeyVersions& versions) {
       const Record* record = versions.At(revision);
       if (record == nullptr && options_.local) cost_.work += kSkipWork;
       return (record == nullptr || visit(*record)) && cost_.work <= options_.max_work;
@@ -176,18 +176,15 @@ class CostEstimator {
 };
 }  // namespace
 
-RequestCost EstimateCost(const Store& store, const Identity& who, const pb::PutRequest& put,
+template <typename Request>
+RequestCost EstimateCost(const Store& store, const Identity& who, const Request& request,
                          EstimateOptions options) {
-  return CostEstimator(store, who, options).Estimate(put);
+  return CostEstimator(store, who, options).Estimate(request);
 }
-
-RequestCost EstimateCost(const Store& store, const Identity& who,
-                         const pb::DeleteRangeRequest& erase, EstimateOptions options) {
-  return CostEstimator(store, who, options).Estimate(erase);
-}
-
-RequestCost EstimateCost(const Store& store, const Identity& who, const pb::TxnRequest& txn,
-                         EstimateOptions options) {
-  return CostEstimator(store, who, options).Estimate(txn);
-}
+template RequestCost EstimateCost(const Store&, const Identity&, const pb::PutRequest&,
+                                  EstimateOptions);
+template RequestCost EstimateCost(const Store&, const Identity&, const pb::DeleteRangeRequest&,
+                                  EstimateOptions);
+template RequestCost EstimateCost(const Store&, const Identity&, const pb::TxnRequest&,
+                                  EstimateOptions);
 }  // namespace holdfast

@@ -3,12 +3,6 @@
 
 #include "core/state/store/store.h"
 
-namespace etcdserverpb {
-class DeleteRangeRequest;
-class PutRequest;
-class TxnRequest;
-}  // namespace etcdserverpb
-
 // What a request would cost, found without running it. A member estimates it before proposing, and
 // every member estimates it again before applying, as the keys may have changed in between. So the
 // rules here decide what a log entry does, and may change only with a new command format.
@@ -32,10 +26,8 @@ struct EstimateOptions {
   bool local = false;
 };
 
-RequestCost EstimateCost(const Store& store, const Identity& who,
-                         const etcdserverpb::PutRequest& put, EstimateOptions options);
-RequestCost EstimateCost(const Store& store, const Identity& who,
-                         const etcdserverpb::DeleteRangeRequest& erase, EstimateOptions options);
-RequestCost EstimateCost(const Store& store, const Identity& who,
-                         const etcdserverpb::TxnRequest& txn, EstimateOptions options);
+// `Request` is a PutRequest, a DeleteRangeRequest or a TxnRequest.
+template <typename Request>
+RequestCost EstimateCost(const Store& store, const Identity& who, const Request& request,
+                         EstimateOptions options);
 }  // namespace holdfast

@@ -4,10 +4,8 @@
 #include <algorithm>
 
 #include "core/api/errors.h"
-#include "core/api/tenant.pb.h"
 #include "core/base/logger.h"
 #include "core/state/apply/applying.h"
-#include "core/state/apply/kv_commands.h"
 #include "core/state/store/access_queries.h"
 
 namespace holdfast {

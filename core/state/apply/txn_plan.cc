@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/api/errors.h"
-#include "core/api/etcd/kv.pb.h"
 #include "core/state/mvcc/range_answer.h"
 #include "core/state/store/lease_rules.h"
 

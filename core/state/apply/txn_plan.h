@@ -4,16 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "core/api/etcd/kv.pb.h"
 #include "core/state/store/store.h"
 #include "core/state/store/tenant_quota.h"
-
-namespace etcdserverpb {
-class Compare;
-class DeleteRangeRequest;
-class PutRequest;
-class RangeRequest;
-class TxnRequest;
-}  // namespace etcdserverpb
 
 namespace holdfast {
 // The first half of a write: against the state as it was before, it picks the branches and finds

@@ -1,6 +1,5 @@
 // The commands of etcd's Auth API.
 #include "core/api/errors.h"
-#include "core/api/etcd/auth.pb.h"
 #include "core/state/apply/applying.h"
 
 namespace holdfast {

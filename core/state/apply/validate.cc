@@ -6,7 +6,6 @@
 #include <set>
 
 #include "core/api/errors.h"
-#include "core/api/etcd/kv.pb.h"
 #include "core/auth/key_set.h"
 #include "core/state/mvcc/range_answer.h"
 

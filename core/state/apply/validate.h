@@ -1,13 +1,8 @@
 #pragma once
 #include <cstddef>
 
+#include "core/api/etcd/kv.pb.h"
 #include "core/base/result.h"
-
-namespace etcdserverpb {
-class DeleteRangeRequest;
-class PutRequest;
-class TxnRequest;
-}  // namespace etcdserverpb
 
 // What can be said of a request without looking at the state, with etcd's errors. A member checks
 // it before proposing, so the limits may be its own.

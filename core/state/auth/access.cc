@@ -127,7 +127,7 @@ const Access::Summary& Access::summary() const {
   for (const auto& [id, token] : tables_.tokens) {
     summary.next_token_expiry = std::min(summary.next_token_expiry, token.expires);
   }
-  ForEachAccessRow(tables_, [&](bool tenant, std::string_view /*name*/, std::string_view row) {
+  EncodeAccess(tables_, [&](bool tenant, std::string_view /*name*/, std::string_view row) {
     summary.bytes += row.size() * kMemoryFactor;
     std::uint64_t& digest = tenant ? summary.tenants_digest : summary.users_digest;
     digest = Checksum(row, digest);

@@ -15,8 +15,9 @@ template <typename Read>
 void ReadAll(ByteReader& reader, const Read& read) {
   for (std::uint64_t left = reader.Varint(); left > 0 && reader.ok(); --left) read();
 }
+}  // namespace
 
-std::string Encode(const AccessTables& tables, AccessRowVisitor visit) {
+std::string EncodeAccess(const AccessTables& tables, AccessRowVisitor visit) {
   std::string out;
   const auto text = [&](std::string_view bytes) { AppendSized(out, bytes); };
   const auto number = [&](auto value) { AppendVarint(out, static_cast<std::uint64_t>(value)); };
@@ -70,13 +71,6 @@ std::string Encode(const AccessTables& tables, AccessRowVisitor visit) {
   });
   return out;
 }
-}  // namespace
-
-std::string EncodeAccess(const AccessTables& tables) {
-  return Encode(tables, [](bool, std::string_view, std::string_view) {});
-}
-
-void ForEachAccessRow(const AccessTables& tables, AccessRowVisitor visit) { Encode(tables, visit); }
 
 std::optional<AccessTables> DecodeAccess(std::string_view encoded) {
   ByteReader reader(encoded);

@@ -67,10 +67,9 @@ struct AccessTables {
   std::set<std::pair<std::string, std::string>> proxy_grants;  // The proxy, and the user.
 };
 
-std::string EncodeAccess(const AccessTables& tables);
-std::optional<AccessTables> DecodeAccess(std::string_view encoded);
-
 // Takes whether the row is a tenant's, a name for it that holds no secret, and its encoding.
 using AccessRowVisitor = absl::FunctionRef<void(bool, std::string_view, std::string_view)>;
-void ForEachAccessRow(const AccessTables& tables, AccessRowVisitor visit);
+// Returns the encoding of all the tables, and shows each row of it to `visit`.
+std::string EncodeAccess(const AccessTables& tables, AccessRowVisitor visit);
+std::optional<AccessTables> DecodeAccess(std::string_view encoded);
 }  // namespace holdfast

@@ -66,7 +66,7 @@ SpaceCompaction::Decision SpaceCompaction::Step(const Store& store, std::int64_t
   Revision revision = keys.revision();
   std::size_t budget = kChangesPerStep;
   const Revision from = search.all_freed ? search.compacted : Revision();
-  search.resume = keys.ScanHistory(from, search.resume, [&](const Change& change) {
+  search.resume = keys.ScanChanges(from, search.resume, [&](const Change& change) {
     if (budget-- == 0) return false;
     const std::string_view key = change.record->key();
     const bool owned = search.tenant.empty() ? store.access.TenantOwning(key) == nullptr

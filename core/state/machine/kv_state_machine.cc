@@ -55,8 +55,8 @@ class ScannedState : public StateScan {
       for (const std::string& key : lease.keys) hash = Checksum(key, hash);
       rows_.push_back({Table::kLeases, hex(id), hash});
     }
-    ForEachAccessRow(store.access.tables(), [&](bool tenant, std::string_view name,
-                                                std::string_view row) {
+    EncodeAccess(store.access.tables(), [&](bool tenant, std::string_view name,
+                                            std::string_view row) {
       rows_.push_back({tenant ? Table::kTenants : Table::kUsers, std::string(name), Checksum(row)});
     });
     store.sessions.Encode([&](std::uint64_t id, std::string_view row) {
@@ -112,14 +112,13 @@ Result<Outcome> KvStateMachine::Apply(const LogEntry& entry, bool wanted) {
   observer_->BeforeCommand(command->op);
   const std::uint64_t generation = store_.access.generation();
   const MvccStore* const keys = store_.keys.get();
-  Result<Answer> answer = ApplyCommand(store_, *command, {entry.index, entry.clock}, wanted);
+  Result<Outcome> answer = ApplyCommand(store_, *command, {entry.index, entry.clock}, wanted);
   if (store_.keys.get() != keys) observer_->OnKeysReplaced();
   if (store_.keys->damage()) observer_->OnCorruption();
   if (MayCompact(command->op) && answer.ok()) observer_->OnCompacted();
   if (store_.access.generation() != generation) observer_->OnAccessChanged();
   if (store_.keys->damage()) return OutcomeUnknown();
-  HOLDFAST_TRY(answer);
-  return Outcome{answer->revision, std::move(answer->body)};
+  return answer;
 }
 
 std::unique_ptr<StateReader> KvStateMachine::Pin() { return std::make_unique<PinnedState>(store_); }

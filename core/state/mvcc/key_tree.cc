@@ -126,11 +126,10 @@ struct KeyTree::Node {
     return true;
   }
 
-  // With a `revision`, it passes over nodes in which no key existed then.
-  bool Scan(std::string_view begin, std::string_view end, std::optional<Revision> revision,
+  bool Scan(std::string_view begin, std::string_view end, Revision revision,
             absl::FunctionRef<bool(const KeyVersions&)> visit) const {
     const auto whole = [&](const Node& node) {
-      const bool empty = node.totals.keys == 0 && revision && *revision >= node.reshaped;
+      const bool empty = node.totals.keys == 0 && revision >= node.reshaped;
       return empty || node.Scan({}, {}, revision, visit);
     };
     return Cover(begin, end, whole, visit);
@@ -340,16 +339,11 @@ std::array<const Record*, 2> KeyTree::Around(std::string_view key) const {
           place < leaf.keys.size() ? &leaf.keys[place].newest() : nullptr};
 }
 
-bool KeyTree::Scan(const KeyRange& range, absl::FunctionRef<bool(const KeyVersions&)> visit) const {
-  if (!range.single()) return range.empty() || root_->Scan(range.begin, range.end, {}, visit);
+bool KeyTree::Scan(const KeyRange& range, Revision revision,
+                   absl::FunctionRef<bool(const KeyVersions&)> visit) const {
+  if (!range.single()) return range.empty() || root_->Scan(range.begin, range.end, revision, visit);
   const KeyVersions* versions = Find(range.begin);
   return versions == nullptr || visit(*versions);
-}
-
-bool KeyTree::ScanAt(const KeyRange& range, Revision revision,
-                     absl::FunctionRef<bool(const KeyVersions&)> visit) const {
-  if (range.single() || range.empty()) return Scan(range, visit);
-  return root_->Scan(range.begin, range.end, revision, visit);
 }
 
 const Totals& KeyTree::totals() const { return root_->totals; }

@@ -29,11 +29,10 @@ class KeyTree {
   [[nodiscard]] const KeyVersions* Find(std::string_view key) const;
   // The records between which a search for `key` ends. If a damaged key has misled it, it is one.
   [[nodiscard]] std::array<const Record*, 2> Around(std::string_view key) const;
-  // Visits keys in order, until `visit` returns false. Returns whether it reached the end.
-  bool Scan(const KeyRange& range, absl::FunctionRef<bool(const KeyVersions&)> visit) const;
-  // The same, but it passes over whole nodes whose keys had all been deleted by `revision`.
-  bool ScanAt(const KeyRange& range, Revision revision,
-              absl::FunctionRef<bool(const KeyVersions&)> visit) const;
+  // Visits keys in order, until `visit` returns false. Returns whether it reached the end. It skips
+  // whole nodes whose keys had all been deleted by `revision`, and so none for revision 0.
+  bool Scan(const KeyRange& range, Revision revision,
+            absl::FunctionRef<bool(const KeyVersions&)> visit) const;
   [[nodiscard]] const Totals& totals() const;
   [[nodiscard]] Totals Sum(const KeyRange& range) const;
   // How many keys of the range existed at `revision`. It remembers partial counts of the past, so

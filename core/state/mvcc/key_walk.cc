@@ -30,7 +30,7 @@ bool KeyWalk::Step(std::size_t size, absl::FunctionRef<void(const Record&)> visi
   };
   if (!in_changes_) {
     std::string next;
-    in_changes_ = space_->tree().Scan(keys_left_, [&](const KeyVersions& versions) {
+    in_changes_ = space_->tree().Scan(keys_left_, Revision(), [&](const KeyVersions& versions) {
       if (spent > size) {
         next = versions.key();
         return false;
@@ -45,7 +45,8 @@ bool KeyWalk::Step(std::size_t size, absl::FunctionRef<void(const Record&)> visi
     return true;
   }
   bool more = false;
-  resume_ = space_->ScanChanges(first_, resume_, [&](const Record& record) {
+  resume_ = space_->ScanChanges(first_, resume_, [&](const Change& change) {
+    const Record& record = *change.record;
     if (record.mod_revision() > last_) return false;
     more = spent > size;
     if (more) return false;

@@ -190,11 +190,6 @@ Revision MvccStore::Read(Revision from, std::size_t enough, std::vector<Change>&
 }
 
 std::uint64_t MvccStore::ScanChanges(Revision from, std::uint64_t resume,
-                                     absl::FunctionRef<bool(const Record&)> visit) const {
-  return ScanHistory(from, resume, [&](const Change& change) { return visit(*change.record); });
-}
-
-std::uint64_t MvccStore::ScanHistory(Revision from, std::uint64_t resume,
                                      absl::FunctionRef<bool(const Change&)> visit) const {
   for (auto change = Seek(from, resume); change != log_.end(); ++change) {
     if (!visit({change->record.get(), change->replaced})) return change->position;
@@ -220,7 +215,7 @@ const Record* MvccStore::Get(std::string_view key, RecordPart part) const {
 bool MvccStore::Scan(const KeyRange& range, Revision revision,
                      absl::FunctionRef<bool(const Record&)> visit, RecordPart part) const {
   bool met = false;
-  const bool ended = tree_.ScanAt(range, revision, [&](const KeyVersions& versions) {
+  const bool ended = tree_.Scan(range, revision, [&](const KeyVersions& versions) {
     met = true;
     const Record* record = versions.At(revision);
     return record == nullptr || !VerifyChecksum(*record, part) || visit(*record);

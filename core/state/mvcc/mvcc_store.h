@@ -85,10 +85,8 @@ class MvccStore final : public History {
   Revision Read(Revision from, std::size_t enough, std::vector<Change>& out) const override;
   // Visits changes in order, from the first of `from`, or if `resume` is not 0 from that position,
   // until `visit` returns false. Returns the position of the change that it refused, or else 0.
+  // A change has the version that it replaced for as long as that is in memory.
   std::uint64_t ScanChanges(Revision from, std::uint64_t resume,
-                            absl::FunctionRef<bool(const Record&)> visit) const;
-  // The same, with the version that each change replaced for as long as that is in memory.
-  std::uint64_t ScanHistory(Revision from, std::uint64_t resume,
                             absl::FunctionRef<bool(const Change&)> visit) const;
 
   // Fails with etcd's errors unless all of `range` can be read at `revision`; 0 is the newest.

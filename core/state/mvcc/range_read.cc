@@ -15,7 +15,7 @@ void RangeRead::Scan(std::size_t size, std::string& out) {
   std::size_t looked = 0;
   std::string_view next;
   const RecordPart part = query_.reads_values() ? RecordPart::kWhole : RecordPart::kMetadata;
-  scanned_ = space_.tree().ScanAt(
+  scanned_ = space_.tree().Scan(
       rest_ ? *rest_ : query_.range, revision_, [&](const KeyVersions& versions) {
         if (!answer_.wants_more() || out.size() - start + looked > size) {
           next = versions.key();

@@ -5,7 +5,6 @@
 #include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/parse.h"
-#include "core/api/tenant.pb.h"
 #include "core/base/logger.h"
 
 namespace holdfast {

@@ -2,11 +2,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/api/tenant.pb.h"
 #include "core/state/store/store.h"
-
-namespace holdfastpb {
-class Tenant;
-}  // namespace holdfastpb
 
 namespace holdfast {
 // Answers a method of etcd's Auth or of holdfastpb.Access that only reads, without the header.

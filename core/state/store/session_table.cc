@@ -13,7 +13,7 @@ constexpr std::size_t kAnswerCost = 64;
 // A busy session's deadline moves only this often, which spares most writes the reordering.
 constexpr Duration kDeadlineStep = 1min;
 
-std::string EncodeAnswer(const Result<Answer>& answer) {
+std::string EncodeAnswer(const Result<Outcome>& answer) {
   std::string out;
   AppendVarint(out, static_cast<std::uint64_t>(answer.ok() ? Code::kOk : answer.error().code));
   if (answer.ok()) {
@@ -26,14 +26,14 @@ std::string EncodeAnswer(const Result<Answer>& answer) {
   return out;
 }
 
-Result<Answer> DecodeAnswer(std::string_view kept) {
+Result<Outcome> DecodeAnswer(std::string_view kept) {
   if (kept.empty()) {
     return errors::kTimedOut.Because("the write was applied, but its answer was too large to keep");
   }
   ByteReader reader(kept);
   const auto code = static_cast<Code>(reader.Varint());
   if (code != Code::kOk) return Error(code, std::string(reader.rest()));
-  return Answer{Revision(static_cast<std::int64_t>(reader.Varint())), std::string(reader.rest())};
+  return Outcome{Revision(static_cast<std::int64_t>(reader.Varint())), std::string(reader.rest())};
 }
 
 std::uint64_t AnswerHash(std::uint64_t session, std::uint64_t sequence, std::string_view answer) {
@@ -52,8 +52,8 @@ Status SessionTable::Open(std::uint64_t id, std::string_view user, bool root, Cl
   return {};
 }
 
-Result<Answer> SessionTable::Once(const SessionStamp& stamp, std::string_view user, ClusterTime now,
-                                  absl::FunctionRef<Result<Answer>()> apply) {
+Result<Outcome> SessionTable::Once(const SessionStamp& stamp, std::string_view user,
+                                   ClusterTime now, absl::FunctionRef<Result<Outcome>()> apply) {
   const auto found = sessions_.find(stamp.session);
   if (found == sessions_.end() || found->second.user->first != user) return errors::kSessionExpired;
   Session& session = found->second;
@@ -74,7 +74,7 @@ Result<Answer> SessionTable::Once(const SessionStamp& stamp, std::string_view us
     by_deadline_.emplace(session.deadline, session.id);
   }
 
-  Result<Answer> answer = apply();
+  Result<Outcome> answer = apply();
   if (!sessions_.contains(stamp.session)) return answer;  // The user has deleted itself.
   if (!answer.ok() && answer.error() == errors::kCostChanged) {
     // The proposer tries again with the same stamp.

@@ -9,15 +9,10 @@
 #include <string_view>
 
 #include "core/api/service.h"
+#include "core/api/state_machine.h"
 #include "core/base/ids.h"
 
 namespace holdfast {
-// What applying a command gave.
-struct Answer {
-  Revision revision;
-  std::string body;  // The encoded response, without its header.
-};
-
 // Lets a proxy send a write again after a failover, and have it applied once. A session belongs to
 // the user who opened it, so nobody else can read its answers or move its floor.
 //
@@ -35,8 +30,8 @@ class SessionTable {
   // Fails with errors::kTooManyRequests at a bound.
   Status Open(std::uint64_t id, std::string_view user, bool root, ClusterTime now);
   // Runs `apply` unless the stamp has been seen, and gives the same answer each time.
-  Result<Answer> Once(const SessionStamp& stamp, std::string_view user, ClusterTime now,
-                      absl::FunctionRef<Result<Answer>()> apply);
+  Result<Outcome> Once(const SessionStamp& stamp, std::string_view user, ClusterTime now,
+                       absl::FunctionRef<Result<Outcome>()> apply);
   // Closes up to `limit` sessions that are due by `time`.
   void Expire(ClusterTime time, std::size_t limit);
   // So that a later user of the same name cannot read their answers.

@@ -72,7 +72,7 @@ StateWriter::StateWriter(const Store& store)
       keys_(std::in_place, store.keys, store.keys->revision()),
       digest_(store.digest()) {
   AppendRow(tables_, kBeginRow, EncodeBegin(store.keys->summary()));
-  AppendRow(tables_, kAccessRow, EncodeAccess(store.access.tables()));
+  AppendRow(tables_, kAccessRow, EncodeAccess(store.access.tables(), [](auto...) {}));
   for (const auto& [alarm, member] : store.alarms) {
     std::string row;
     AppendFixed(row, alarm);

@@ -28,13 +28,13 @@ class ImportTest : public testing::Test {
     return request->SerializeAsString();
   }
 
-  Result<Answer> Apply(Op op, std::string_view request) {
+  Result<Outcome> Apply(Op op, std::string_view request) {
     return ApplyCommand(store_, {op, MemberPrincipal(), {}, {}, request}, {++index_, now_}, true);
   }
-  Result<Answer> Apply(Method method, const std::string& text) {
+  Result<Outcome> Apply(Method method, const std::string& text) {
     return Apply(OpOf(method).value(), Encoded(method, text));
   }
-  Result<Answer> Step(const std::string& text) { return Apply(Method::kImport, text); }
+  Result<Outcome> Step(const std::string& text) { return Apply(Method::kImport, text); }
   void CopyAll() { ASSERT_TRUE(Step(kFirstPage).ok() && Step(kLastPage).ok()); }
 
   void Pass(Duration time) {
@@ -46,7 +46,7 @@ class ImportTest : public testing::Test {
 
   void ExpectRefused(const std::string& step, const ErrorKind& kind) {
     const std::uint64_t before = store_.digest();
-    const Result<Answer> answer = Step(step);
+    const Result<Outcome> answer = Step(step);
     ASSERT_FALSE(answer.ok()) << step;
     EXPECT_EQ(answer.error().message, kind.message) << step;
     EXPECT_EQ(store_.digest(), before) << step;

@@ -36,7 +36,7 @@ class SnapshotTest : public testing::Test {
     ++index_;
     const Secrets secrets{"password hash", {Raw(index_), "token hash"}, "signing key"};
     const std::string extra = method == Method::kCompact ? "" : EncodeSecrets(secrets);
-    const Result<Answer> answer = ApplyCommand(
+    const Result<Outcome> answer = ApplyCommand(
         store_,
         {OpOf(method).value(), MemberPrincipal(), stamp, extra, request->SerializeAsString()},
         {index_, ClusterTime(1s)}, true);

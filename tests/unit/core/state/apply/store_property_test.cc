@@ -132,7 +132,7 @@ class Trial {
     dice.Fill(txn);
     if (!ValidateTxn(txn, 128).ok()) return;
     pb::TxnResponse expected;
-    const Result<Answer> answer = Apply(Op::kTxn, txn.SerializeAsString());
+    const Result<Outcome> answer = Apply(Op::kTxn, txn.SerializeAsString());
     Expect(model_.Run(txn, expected), answer);
     pb::TxnResponse actual;
     if (!answer.ok()) return;
@@ -140,25 +140,25 @@ class Trial {
     RC_ASSERT(actual.ShortDebugString() == expected.ShortDebugString());
   }
 
-  void Expect(const Status& expected, const Result<Answer>& answer) {
+  void Expect(const Status& expected, const Result<Outcome>& answer) {
     expected.ok() ? model_.Commit() : model_.RollBack();
     RC_ASSERT((answer.ok() ? "" : answer.error().message) ==
               (expected.ok() ? "" : expected.error().message));
     RC_ASSERT(Raw(store_.keys->revision()) == model_.revision());
   }
 
-  Result<Answer> Apply(Op op, const std::string& request, const std::string& extra = {}) {
+  Result<Outcome> Apply(Op op, const std::string& request, const std::string& extra = {}) {
     log_.push_back(EncodeCommand({op, MemberPrincipal(), {}, extra, request}));
-    Result<Answer> answer = Replay(store_, log_.size());
+    Result<Outcome> answer = Replay(store_, log_.size());
     if (writer_) return answer;
-    const Result<Answer> same = Replay(copy_, log_.size());
+    const Result<Outcome> same = Replay(copy_, log_.size());
     RC_ASSERT(same.ok() == answer.ok());
     if (same.ok()) RC_ASSERT(same->body == answer->body);
     RC_ASSERT(copy_.digest() == store_.digest());
     return answer;
   }
 
-  Result<Answer> Replay(Store& store, std::size_t index) {
+  Result<Outcome> Replay(Store& store, std::size_t index) {
     return ApplyCommand(store, DecodeCommand(log_[index - 1]).value(),
                         {LogIndex(index), ClusterTime(Duration(index))}, true);
   }

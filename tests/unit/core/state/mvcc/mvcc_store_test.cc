@@ -133,7 +133,7 @@ TEST(KeySpaceTest, AScanPassesOverRunsOfDeletedKeysButNotAtARevisionThatHadThem)
   space.Commit();
   const auto visits_at = [&](Revision revision) {
     int visits = 0;
-    space.tree().ScanAt({}, revision, [&](const KeyVersions&) { return ++visits > 0; });
+    space.tree().Scan({}, revision, [&](const KeyVersions&) { return ++visits > 0; });
     return visits;
   };
   EXPECT_LE(visits_at(Revision(3)), 64);

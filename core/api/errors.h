@@ -105,7 +105,7 @@ inline constexpr ErrorKind kCorrupt{Code::kDataLoss, "etcdserver: corrupt cluste
 
 inline constexpr ErrorKind kInvalidToken{Code::kUnauthenticated, "etcdserver: invalid auth token"};
 
-// Our own, for which etcd has no words.
+// Holdfast's own errors, which etcd has no equivalent of.
 inline constexpr ErrorKind kMalformed{Code::kInvalidArgument, "holdfast: malformed request"};
 inline constexpr ErrorKind kBadArgument{Code::kInvalidArgument, "holdfast: invalid argument"};
 inline constexpr ErrorKind kTenantNotFound{Code::kNotFound, "holdfast: tenant not found"};

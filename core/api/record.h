@@ -8,7 +8,7 @@
 
 namespace holdfast {
 class Record;
-// The count is not atomic: records stay on the thread that made them.
+// The reference count is not atomic: records stay on the thread that made them.
 using RecordPtr = boost::intrusive_ptr<const Record>;
 
 // One version of one key, or its deletion. It is immutable, takes one allocation, and is shared by
@@ -27,7 +27,7 @@ class Record {
 
   static RecordPtr Make(const Fields& fields);
   static RecordPtr MakeDeletion(std::string_view key, Revision revision);
-  // From an encoded mvccpb.KeyValue; null if it is malformed.
+  // Parses an encoded mvccpb.KeyValue. Returns null if it is malformed.
   static RecordPtr Decode(std::string_view encoded);
 
   [[nodiscard]] std::string_view encoded() const { return {bytes(), size_}; }
@@ -37,16 +37,16 @@ class Record {
   [[nodiscard]] Revision mod_revision() const { return mod_revision_; }
   [[nodiscard]] std::size_t value_size() const { return value_size_; }
   [[nodiscard]] bool deleted() const { return deleted_ != 0; }
-  // The rest is read from the encoding, which keeps a record small.
+  // The other fields are parsed from the encoding, which keeps a record small.
   [[nodiscard]] Fields fields() const;
   [[nodiscard]] std::string_view value() const { return fields().value; }
   [[nodiscard]] Revision create_revision() const { return fields().create_revision; }
   [[nodiscard]] std::int64_t version() const { return fields().version; }
   [[nodiscard]] LeaseId lease() const { return fields().lease; }
 
-  // Of the encoding, when the record was made.
+  // The checksum that the encoding had when the record was made.
   [[nodiscard]] std::uint64_t checksum() const { return checksum_; }
-  // False once memory has failed under it.
+  // Whether the record still matches its checksum. It does not if its memory has been corrupted.
   [[nodiscard]] bool intact() const;
   // The same for all but the value, in a time that does not depend on the value's size.
   [[nodiscard]] bool metadata_intact() const;

@@ -25,25 +25,25 @@ constexpr std::uint32_t kManyElections = 5;
 constexpr std::uint64_t kManyRepairs = 3;
 constexpr std::int64_t kProxyLagLimit = 10'000;
 constexpr double kNearlyFull = 0.8;
-// Of each code. The last says how many more there are.
+// The most findings of one code. The last of them says how many more there are.
 constexpr int kMaxOfAKind = 10;
 
 std::string NameOf(const hf::MemberView& member) {
   return member.name().empty() ? fmt::format("{:x}", member.id()) : Quoted(member.name());
 }
 
-class Examination {
+class Diagnosis {
  public:
-  explicit Examination(hf::DescribeResponse& view) : view_(view) {}
+  explicit Diagnosis(hf::DescribeResponse& view) : view_(view) {}
 
   void Quorum();
   void Store(std::int64_t kept_bytes);
   void Member(const hf::MemberView& member);
-  void FailureDetector();
+  void Links();
   void Digests();
   void Layout();
   void Clients(std::span<const QuotaUse> quotas);
-  void Conclude();
+  void Finish();
 
  private:
   void Find(Severity severity, const char* code, std::string problem, std::string remedy) {
@@ -55,7 +55,7 @@ class Examination {
   std::map<std::string, int> counts_;
 };
 
-void Examination::Quorum() {
+void Diagnosis::Quorum() {
   const std::uint32_t needed = view_.voters() / 2 + 1;
   if (view_.leader() == 0) {
     const auto reached = std::ranges::count_if(
@@ -84,7 +84,7 @@ void Examination::Quorum() {
   }
 }
 
-void Examination::Store(std::int64_t kept_bytes) {
+void Diagnosis::Store(std::int64_t kept_bytes) {
   constexpr const char* kMakeRoom =
       "Delete keys, or raise --quota-backend-bytes. With --compact-when-full=false, also compact.";
   const bool full = std::ranges::count(view_.alarms(), "NOSPACE") > 0;
@@ -108,7 +108,7 @@ void Examination::Store(std::int64_t kept_bytes) {
   }
 }
 
-void Examination::Member(const hf::MemberView& member) {
+void Diagnosis::Member(const hf::MemberView& member) {
   const std::string name = NameOf(member);
   if (member.name().empty() && !member.reachable()) {
     return Find(kWarning, "member-unstarted",
@@ -155,8 +155,8 @@ void Examination::Member(const hf::MemberView& member) {
   }
 }
 
-// A link to a member that is down is no news.
-void Examination::FailureDetector() {
+// Links to a member that is down are not reported, as that member is.
+void Diagnosis::Links() {
   std::map<std::uint64_t, const hf::MemberView*> alive;
   for (const hf::MemberView& member : view_.members()) {
     if (member.reachable()) alive[member.id()] = &member;
@@ -177,7 +177,7 @@ void Examination::FailureDetector() {
   }
 }
 
-void Examination::Digests() {
+void Diagnosis::Digests() {
   std::set<std::string> digests;
   for (const hf::MemberView& member : view_.members()) {
     if (!member.digest().empty()) digests.insert(member.digest());
@@ -188,7 +188,7 @@ void Examination::Digests() {
        "A majority mends the odd one out by itself. If this lasts, run `holdfast verify`.");
 }
 
-void Examination::Layout() {
+void Diagnosis::Layout() {
   std::set<std::string> versions;
   std::map<std::string, std::uint32_t> voters_in;
   for (const hf::MemberView& member : view_.members()) {
@@ -222,7 +222,7 @@ void Examination::Layout() {
   }
 }
 
-void Examination::Clients(std::span<const QuotaUse> quotas) {
+void Diagnosis::Clients(std::span<const QuotaUse> quotas) {
   for (const hf::ProxyView& proxy : view_.proxies()) {
     if (proxy.lag() < kProxyLagLimit) continue;
     Find(kWarning, "proxy-behind",
@@ -240,7 +240,7 @@ void Examination::Clients(std::span<const QuotaUse> quotas) {
   }
 }
 
-void Examination::Conclude() {
+void Diagnosis::Finish() {
   auto& findings = *view_.mutable_findings();
   for (auto it = findings.rbegin(); it != findings.rend(); ++it) {
     if (const int more = std::exchange(counts_[it->code()], 0) - kMaxOfAKind; more > 0)
@@ -252,14 +252,14 @@ void Examination::Conclude() {
 
 void Diagnose(std::int64_t kept_bytes, std::span<const QuotaUse> quotas,
               hf::DescribeResponse& view) {
-  Examination examination(view);
-  examination.Quorum();
-  examination.Store(kept_bytes);
-  for (const hf::MemberView& member : view.members()) examination.Member(member);
-  examination.FailureDetector();
-  examination.Digests();
-  examination.Layout();
-  examination.Clients(quotas);
-  examination.Conclude();
+  Diagnosis diagnosis(view);
+  diagnosis.Quorum();
+  diagnosis.Store(kept_bytes);
+  for (const hf::MemberView& member : view.members()) diagnosis.Member(member);
+  diagnosis.Links();
+  diagnosis.Digests();
+  diagnosis.Layout();
+  diagnosis.Clients(quotas);
+  diagnosis.Finish();
 }
 }  // namespace holdfast

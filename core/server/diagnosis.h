@@ -20,8 +20,9 @@ struct QuotaUse {
   [[nodiscard]] bool nearly_full() const { return ratio() >= 0.9; }
 };
 
-// Adds what is wrong, and what to do about it, to a description that is otherwise complete. The
-// gravest come first. The doctor and the console both show these, so they cannot disagree.
+// Adds findings to a description that is otherwise complete: what is wrong, and what to do about
+// it. The most severe come first. `doctor` and the console both show these, so they cannot
+// disagree.
 //
 // `kept_bytes` is the size of the store without the history that writes may drop.
 void Diagnose(std::int64_t kept_bytes, std::span<const QuotaUse> quotas,

@@ -8,7 +8,7 @@
 
 namespace holdfast {
 namespace {
-// For this long after a refusal, a lane keeps only a short queue.
+// For this long after a refusal, a user may have only a short queue.
 constexpr Duration kSheddingTime = 1s;
 constexpr std::size_t kSheddingDivisor = 64;
 
@@ -31,125 +31,126 @@ void Refuse(const Request& request) {
 }
 }  // namespace
 
-FairQueue::Lane& FairQueue::InThisTurn(Lane& lane) const {
-  if (std::exchange(lane.turn, turn_) != turn_) lane.started = lane.read_bytes = 0;
-  return lane;
+FairQueue::UserQueue& FairQueue::InThisTurn(UserQueue& queue) const {
+  if (std::exchange(queue.turn, turn_) != turn_) queue.started = queue.read_bytes = 0;
+  return queue;
 }
 
-bool FairQueue::TakeTurn(Lane& lane) const {
-  if (InThisTurn(lane).started >= kCallsPerTurn || !HasWriteRoom(lane)) return false;
-  ++lane.started;
+bool FairQueue::TryStart(UserQueue& queue) const {
+  if (InThisTurn(queue).started >= kCallsPerTurn || !HasWriteRoom(queue)) return false;
+  ++queue.started;
   return true;
 }
 
 void FairQueue::Submit(Request request) {
   const Identity& who = request.who();
   if (who.root) return start_(std::move(request));
-  Lane& lane = lanes_[who.user];
+  UserQueue& queue = queues_[who.user];
   if (CountsAgainstRate(request.method())) {
-    HOLDFAST_TRY_OR_FINISH(request.call, lane.rate.Charge(who, serving_.now));
+    HOLDFAST_TRY_OR_FINISH(request.call, queue.rate.Charge(who, serving_.now));
   }
-  if (lane.waiting.empty() && TakeTurn(lane)) return start_(std::move(request));
-  const bool shedding = serving_.now < lane.shedding_until;
+  if (queue.waiting.empty() && TryStart(queue)) return start_(std::move(request));
+  const bool shedding = serving_.now < queue.shedding_until;
   const std::size_t divisor = shedding ? kSheddingDivisor : 1;
-  if (lane.waiting.size() >= kMaxWaiting / divisor ||
-      lane.waiting_bytes >= kMaxWaitingBytes / divisor) {
-    if (shedding) lane.shedding_until = serving_.now + kSheddingTime;
+  if (queue.waiting.size() >= kMaxWaiting / divisor ||
+      queue.waiting_bytes >= kMaxWaitingBytes / divisor) {
+    if (shedding) queue.shedding_until = serving_.now + kSheddingTime;
     return Refuse(request);
   }
-  if (lane.waiting.empty()) {
+  if (queue.waiting.empty()) {
     backed_up_.insert(who.user);
     serving_.consensus.Wake();
   }
-  lane.waiting_bytes += request.bytes().size();
-  lane.waiting.emplace_back(serving_.now, std::move(request));
+  queue.waiting_bytes += request.bytes().size();
+  queue.waiting.emplace_back(serving_.now, std::move(request));
 }
 
 void FairQueue::SubmitCostly(Request request, CostlyStep step) {
-  Lane& lane = lanes_[request.who().user];
-  if (lane.costly.empty() && lane.busy_until - kBurst <= serving_.now) {
-    return RunCostly(lane, std::move(request), step);
+  UserQueue& queue = queues_[request.who().user];
+  if (queue.costly.empty() && queue.busy_until - kBurst <= serving_.now) {
+    return RunCostly(queue, std::move(request), step);
   }
-  if (lane.costly.size() >= kMaxCostly || lane.costly_bytes >= kMaxWaitingBytes) {
+  if (queue.costly.size() >= kMaxCostly || queue.costly_bytes >= kMaxWaitingBytes) {
     return Refuse(request);
   }
   backed_up_.insert(request.who().user);
-  lane.costly_bytes += request.bytes().size();
-  lane.costly.push_back({serving_.now, std::move(request), std::move(step)});
+  queue.costly_bytes += request.bytes().size();
+  queue.costly.push_back({serving_.now, std::move(request), std::move(step)});
   serving_.consensus.Wake();
 }
 
-void FairQueue::RunCostly(Lane& lane, Request request, const CostlyStep& step) const {
+void FairQueue::RunCostly(UserQueue& queue, Request request, const CostlyStep& step) const {
   const auto time_per_work = request.who().root ? kTimePerWorkOfRoot : kTimePerWork;
   const auto time = std::chrono::ceil<Duration>(step(std::move(request)) * time_per_work);
-  lane.busy_until = std::max(lane.busy_until, serving_.now) + std::min(time, kMaxBusy);
+  queue.busy_until = std::max(queue.busy_until, serving_.now) + std::min(time, kMaxBusy);
 }
 
 void FairQueue::BeginTurn() {
   ++turn_;
   for (auto user = backed_up_.begin(); user != backed_up_.end();) {
-    Lane& lane = lanes_.at(*user);
-    while (!lane.costly.empty() && lane.busy_until - kBurst <= serving_.now) {
-      Costly next = std::move(lane.costly.front());
-      lane.costly.pop_front();
-      lane.costly_bytes -= next.request.bytes().size();
-      if (serving_.now - next.came > kMaxCostlyWait) {
+    UserQueue& queue = queues_.at(*user);
+    while (!queue.costly.empty() && queue.busy_until - kBurst <= serving_.now) {
+      Costly next = std::move(queue.costly.front());
+      queue.costly.pop_front();
+      queue.costly_bytes -= next.request.bytes().size();
+      if (serving_.now - next.arrived > kMaxCostlyWait) {
         Refuse(next.request);
       } else {
-        RunCostly(lane, std::move(next.request), next.step);
+        RunCostly(queue, std::move(next.request), next.step);
       }
     }
-    while (!lane.waiting.empty() && TakeTurn(lane)) {
-      auto [came, request] = std::move(lane.waiting.front());
-      lane.waiting.pop_front();
-      lane.waiting_bytes -= request.bytes().size();
-      if (serving_.now - came > kMaxWait) {
-        lane.shedding_until = serving_.now + kSheddingTime;
+    while (!queue.waiting.empty() && TryStart(queue)) {
+      auto [arrived, request] = std::move(queue.waiting.front());
+      queue.waiting.pop_front();
+      queue.waiting_bytes -= request.bytes().size();
+      if (serving_.now - arrived > kMaxWait) {
+        queue.shedding_until = serving_.now + kSheddingTime;
         Refuse(request);
       } else {
         start_(std::move(request));
       }
     }
-    user = lane.waiting.empty() && lane.costly.empty() ? backed_up_.erase(user) : std::next(user);
+    user = queue.waiting.empty() && queue.costly.empty() ? backed_up_.erase(user) : std::next(user);
   }
 }
 
 Instant FairQueue::next_turn() const {
   Instant next = kNever;
   for (const std::string& user : backed_up_) {
-    const Lane& lane = lanes_.at(user);
-    if (!lane.waiting.empty() && HasWriteRoom(lane)) return serving_.now;
-    if (!lane.costly.empty()) next = std::min(next, lane.busy_until - kBurst);
+    const UserQueue& queue = queues_.at(user);
+    if (!queue.waiting.empty() && HasWriteRoom(queue)) return serving_.now;
+    if (!queue.costly.empty()) next = std::min(next, queue.busy_until - kBurst);
   }
   return std::max(next, serving_.now);
 }
 
 bool FairQueue::MayReadNow(const Identity& who) {
-  return who.root || InThisTurn(lanes_[who.user]).read_bytes < kReadBytesPerTurn;
+  return who.root || InThisTurn(queues_[who.user]).read_bytes < kReadBytesPerTurn;
 }
 
 void FairQueue::CountRead(const Identity& who, std::size_t bytes) {
-  if (!who.root) InThisTurn(lanes_[who.user]).read_bytes += bytes;
+  if (!who.root) InThisTurn(queues_[who.user]).read_bytes += bytes;
 }
 
-FairQueue::Lane* FairQueue::BeginWrite(const Identity& who, std::size_t bytes, std::int64_t work) {
-  Lane& lane = lanes_[who.user];
-  ++lane.writes;
-  lane.write_bytes += bytes;
-  lane.write_work += work;
-  return &lane;
+FairQueue::UserQueue* FairQueue::BeginWrite(const Identity& who, std::size_t bytes,
+                                            std::int64_t work) {
+  UserQueue& queue = queues_[who.user];
+  ++queue.writes;
+  queue.write_bytes += bytes;
+  queue.write_work += work;
+  return &queue;
 }
 
-void FairQueue::EndWrite(Lane* lane, std::size_t bytes, std::int64_t work) {
-  --lane->writes;
-  lane->write_bytes -= bytes;
-  lane->write_work -= work;
+void FairQueue::EndWrite(UserQueue* queue, std::size_t bytes, std::int64_t work) {
+  --queue->writes;
+  queue->write_bytes -= bytes;
+  queue->write_work -= work;
 }
 
 void FairQueue::Prune() {
-  std::erase_if(lanes_, [this](const auto& lane) {
-    return lane.second.writes == 0 && !backed_up_.contains(lane.first) &&
-           !serving_.store.access.tables().users.contains(lane.first);
+  std::erase_if(queues_, [this](const auto& queue) {
+    return queue.second.writes == 0 && !backed_up_.contains(queue.first) &&
+           !serving_.store.access.tables().users.contains(queue.first);
   });
 }
 }  // namespace holdfast

@@ -7,10 +7,10 @@
 #include "core/server/serving.h"
 
 namespace holdfast {
-// Gives each user but root a lane of its own, so that one who floods this member waits behind its
-// own calls, and the others do not. A lane starts only so many calls in a turn, and has only so
-// many writes in the log's queue. When too many wait, or one has waited too long, it is refused as
-// too many requests.
+// Gives each user but root a queue of its own, so that a user who floods this member delays only
+// its own calls. A user starts a bounded number of calls in a turn, and has a bounded number of
+// writes in flight. When too many calls wait, or one has waited too long, it is refused as too many
+// requests.
 class FairQueue {
  public:
   static constexpr std::size_t kCallsPerTurn = 128;
@@ -18,7 +18,7 @@ class FairQueue {
   static constexpr std::size_t kMaxWriteBytes = 4 << 20;
   static constexpr std::size_t kMaxWaiting = 16384;
   static constexpr std::size_t kMaxWaitingBytes = 64 << 20;
-  // Or a long queue would serve only calls whose callers are about to give up.
+  // Without this bound, a long queue would serve only calls whose callers are about to give up.
   static constexpr Duration kMaxWait = 2s;
   // Work is as in RequestCost.
   static constexpr std::int64_t kMaxWriteWork = 8 << 20;
@@ -30,18 +30,18 @@ class FairQueue {
   // Serves a request, and returns the work that it took or will take.
   using CostlyStep = std::function<std::int64_t(Request)>;
   struct Costly {
-    Instant came;
+    Instant arrived;
     Request request;
     CostlyStep step;
   };
 
-  struct Lane {
+  struct UserQueue {
     std::deque<std::pair<Instant, Request>> waiting;  // Each with the time when it came.
     std::size_t waiting_bytes = 0;
     Instant shedding_until;
     std::uint64_t turn = 0;
     std::size_t started = 0;     // In that turn.
-    std::size_t read_bytes = 0;  // Likewise.
+    std::size_t read_bytes = 0;  // Also in that turn.
     std::size_t writes = 0;
     std::size_t write_bytes = 0;
     std::int64_t write_work = 0;
@@ -60,36 +60,38 @@ class FairQueue {
   // for longer than the work took, so that the member has time for everybody else.
   void SubmitCostly(Request request, CostlyStep step);
   // Counts against a tenant's rate a call that does not come through Submit.
-  Status ChargeRate(const Identity& who) { return lanes_[who.user].rate.Charge(who, serving_.now); }
+  Status ChargeRate(const Identity& who) {
+    return queues_[who.user].rate.Charge(who, serving_.now);
+  }
   void BeginTurn();
   // When a waiting call could next start, or kNever.
   [[nodiscard]] Instant next_turn() const;
 
-  // Many reads end their barrier together. Once a user's have been answered with kReadBytesPerTurn,
-  // the rest should become jobs.
+  // Many reads finish their ReadIndex together. Once a user's have been answered with
+  // kReadBytesPerTurn, the rest should be answered incrementally.
   [[nodiscard]] bool MayReadNow(const Identity& who);
   void CountRead(const Identity& who, std::size_t bytes);
 
-  // Counts a write from its proposal until EndWrite. Root's too, though it never waits. The lane
-  // lasts until then.
-  Lane* BeginWrite(const Identity& who, std::size_t bytes, std::int64_t work);
-  static void EndWrite(Lane* lane, std::size_t bytes, std::int64_t work);
+  // Counts a write as in flight until EndWrite, and the returned queue lasts until then. Root's
+  // writes are counted too, though they never wait.
+  UserQueue* BeginWrite(const Identity& who, std::size_t bytes, std::int64_t work);
+  static void EndWrite(UserQueue* queue, std::size_t bytes, std::int64_t work);
 
-  // Drops the idle lanes of users who are gone.
+  // Drops the idle queues of users who have been deleted.
   void Prune();
 
  private:
-  [[nodiscard]] static bool HasWriteRoom(const Lane& lane) {
-    return lane.writes < kMaxWrites && lane.write_bytes < kMaxWriteBytes &&
-           lane.write_work < kMaxWriteWork;
+  [[nodiscard]] static bool HasWriteRoom(const UserQueue& queue) {
+    return queue.writes < kMaxWrites && queue.write_bytes < kMaxWriteBytes &&
+           queue.write_work < kMaxWriteWork;
   }
-  Lane& InThisTurn(Lane& lane) const;
-  bool TakeTurn(Lane& lane) const;
-  void RunCostly(Lane& lane, Request request, const CostlyStep& step) const;
+  UserQueue& InThisTurn(UserQueue& queue) const;
+  bool TryStart(UserQueue& queue) const;
+  void RunCostly(UserQueue& queue, Request request, const CostlyStep& step) const;
 
   Serving& serving_;
   std::function<void(Request)> start_;
-  ByName<Lane> lanes_;
+  ByName<UserQueue> queues_;
   std::set<std::string> backed_up_;
   std::uint64_t turn_ = 1;
 };

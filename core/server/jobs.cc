@@ -4,24 +4,24 @@
 
 namespace holdfast {
 namespace {
-class Waker : public CallListener {
+class WakeOnRoom : public CallListener {
  public:
-  explicit Waker(Consensus& consensus) : consensus_(consensus) {}
+  explicit WakeOnRoom(Consensus& consensus) : consensus_(consensus) {}
   void OnRoom() override { consensus_.Wake(); }
 
  private:
   Consensus& consensus_;
 };
 
-class SweepWait : public Job {
+class GarbageCollectionWait : public Job {
  public:
-  SweepWait(const Store& store, std::string message)
+  GarbageCollectionWait(const Store& store, std::string message)
       : store_(store), message_(std::move(message)) {}
   void Step(Call& call) override {
     if (!store_.keys->sweepable()) call.Reply(message_);
   }
-  bool passive() const override { return true; }
-  const std::string* earned_answer() const override {
+  bool only_waits() const override { return true; }
+  const std::string* applied_answer() const override {
     return message_.empty() ? nullptr : &message_;
   }
 
@@ -42,10 +42,10 @@ Jobs::~Jobs() {
 void Jobs::Add(Request request, std::unique_ptr<Job> job) {
   std::list<Running>& jobs = by_user_[request.who().user];
   if (jobs.size() >= kMaxOfUser) {
-    if (const std::string* answer = job->earned_answer()) return request.call->Reply(*answer);
+    if (const std::string* answer = job->applied_answer()) return request.call->Reply(*answer);
     return request.call->Finish(errors::kTooManyRequests.Because("too many large reads are open"));
   }
-  request.call->Listen(std::make_shared<Waker>(serving_.consensus));
+  request.call->Listen(std::make_shared<WakeOnRoom>(serving_.consensus));
   jobs.push_back({std::move(request), std::move(job), serving_.now});
   serving_.consensus.Wake();
 }
@@ -63,12 +63,13 @@ bool Jobs::Turn(std::list<Running>& jobs) {
   std::size_t runnable = 0;
   for (auto running = jobs.begin(); running != jobs.end();) {
     Call& call = *running->request.call;
-    if (running->job->earned_answer() != nullptr ? !call.done() : door_.Review(running->request)) {
+    if (running->job->applied_answer() != nullptr ? !call.done()
+                                                  : authorizer_.Review(running->request)) {
       const bool needs_room = Streams(running->request) || running->job->sends_early();
       if (!needs_room || call.HasRoom()) {
-        running->had_room = serving_.now;
-        if (running->job->passive() || runnable++ < kStepsOfUser) running->job->Step(call);
-      } else if (serving_.now - running->had_room > kMaxStall) {
+        running->last_progress = serving_.now;
+        if (running->job->only_waits() || runnable++ < kStepsOfUser) running->job->Step(call);
+      } else if (serving_.now - running->last_progress > kMaxStall) {
         call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
       }
     }
@@ -82,13 +83,13 @@ void Jobs::DismissAll(const std::string& reason) {
   for (const auto& [user, jobs] : by_user_) {
     for (const Running& running : jobs) {
       Call& call = *running.request.call;
-      const std::string* answer = running.job->earned_answer();
+      const std::string* answer = running.job->applied_answer();
       answer != nullptr ? call.Reply(*answer) : serving_.Dismiss(call, reason);
     }
   }
 }
 
 std::unique_ptr<Job> AwaitSweep(const Store& store, std::string message) {
-  return std::make_unique<SweepWait>(store, std::move(message));
+  return std::make_unique<GarbageCollectionWait>(store, std::move(message));
 }
 }  // namespace holdfast

@@ -6,7 +6,7 @@
 #include "core/server/serving.h"
 
 namespace holdfast {
-// An answer that is too much work for one turn.
+// A call that is too much work for one turn, and so is served in slices.
 class Job {
  public:
   // About how many bytes one step deals with.
@@ -15,30 +15,30 @@ class Job {
   virtual ~Job() = default;
   // Does one slice of the work, and ends the call after the last.
   virtual void Step(Call& call) = 0;
-  // Ends the call if the job may not go on. It is asked in every turn, even without a step.
+  // Ends the call if it may not go on. It runs in every turn, even one without a step.
   virtual void Check(Call& /*call*/) {}
-  // Whether a unary call's answer is now leaving in parts, and so waits for room as a stream does.
+  // Whether a unary call's answer is being sent in parts, and so is flow-controlled like a stream.
   [[nodiscard]] virtual bool sends_early() const { return false; }
-  // Whether it only waits for other work, which asks for its own turns.
-  [[nodiscard]] virtual bool passive() const { return false; }
-  // Not null if the call is a write that has been applied. An error would then tell the caller that
-  // it was not, so a job that cannot go on ends with this answer instead.
-  [[nodiscard]] virtual const std::string* earned_answer() const { return nullptr; }
+  // Whether it only waits for other work, and so needs no turns of its own.
+  [[nodiscard]] virtual bool only_waits() const { return false; }
+  // The answer, if the call is a write that has been applied. An error would tell the caller that
+  // it was not, so a call that cannot go on ends with this answer instead.
+  [[nodiscard]] virtual const std::string* applied_answer() const { return nullptr; }
 };
 
-// Steps jobs between the member's other work, giving each user the same share. A job pins memory,
-// so one whose caller has stopped reading is ended.
+// Steps incremental calls between the member's other work, giving each user the same share. Such a
+// call pins memory, so one whose client has stopped reading is ended.
 class Jobs {
  public:
   static constexpr std::size_t kMaxOfUser = 4096;  // More are refused as too many requests.
-  static constexpr std::size_t kStepsOfUser = 4;   // In one turn, each for another job.
+  static constexpr std::size_t kStepsOfUser = 4;   // In one turn, each for a different call.
   static constexpr Duration kMaxStall = 60s;
 
-  Jobs(Serving& serving, Authorizer& door) : serving_(serving), door_(door) {}
+  Jobs(Serving& serving, Authorizer& authorizer) : serving_(serving), authorizer_(authorizer) {}
   ~Jobs();
 
   void Add(Request request, std::unique_ptr<Job> job);
-  // Returns whether any could go on at once.
+  // Returns whether any call could take another step at once.
   bool Turn();
   void DismissAll(const std::string& reason);
 
@@ -46,13 +46,13 @@ class Jobs {
   struct Running {
     Request request;
     std::unique_ptr<Job> job;
-    Instant had_room;
+    Instant last_progress;
   };
 
   bool Turn(std::list<Running>& jobs);
 
   Serving& serving_;
-  Authorizer& door_;
+  Authorizer& authorizer_;
   ByName<std::list<Running>> by_user_;
 };
 

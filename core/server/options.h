@@ -31,7 +31,7 @@ struct ServerOptions {
   Duration token_ttl = 300s;  // Of tokens from Authenticate, on the replicated clock.
 };
 
-// What the deterministic code needs from outside.
+// What the deterministic server code needs from its environment.
 struct ServerEnv {
   Logger& log;
   Logger& audit;   // Takes one JSON object a line: logins, denials and changes to access.

@@ -9,9 +9,10 @@
 
 namespace holdfast {
 namespace {
-// A user with so little under way is not the cause of any queue, and does not wait in it.
-bool IsModest(const FairQueue::Lane& lane) {
-  return lane.writes <= 8 && lane.write_bytes <= 16 << 10;
+// A user with so little in flight is not the cause of any overload, so its writes may skip the
+// queue.
+bool HasLittleInFlight(const FairQueue::UserQueue& queue) {
+  return queue.writes <= 8 && queue.write_bytes <= 16 << 10;
 }
 
 // The margins let a request through although other writes have changed its keys a little.
@@ -55,42 +56,42 @@ void Writes::ProposeGrowth(Request request,
 
 void Writes::Propose(Request request, const RequestCost& cost, Intercept intercept) {
   HOLDFAST_TRY_OR_FINISH(request.call, CheckShare(request, cost.stored));
-  FairQueue::Lane* lane = lanes_.BeginWrite(request.who(), request.bytes().size(), cost.work);
+  FairQueue::UserQueue* queue =
+      fair_queue_.BeginWrite(request.who(), request.bytes().size(), cost.work);
   if (cost.stored == 0 || space_.TryReserve(request.who(), cost.stored)) {
-    return Send(std::move(request), cost, lane, std::move(intercept));
+    return Send(std::move(request), cost, queue, std::move(intercept));
   }
   space_.Reserve(request, cost.stored, [=, this](const Status& reserved) {
-    if (reserved.ok()) return Send(request, cost, lane, intercept);
-    FairQueue::EndWrite(lane, request.bytes().size(), cost.work);
+    if (reserved.ok()) return Send(request, cost, queue, intercept);
+    FairQueue::EndWrite(queue, request.bytes().size(), cost.work);
     request.call->Finish(reserved);
   });
 }
 
-void Writes::Send(Request request, const RequestCost& cost, FairQueue::Lane* lane,
+void Writes::Send(Request request, const RequestCost& cost, FairQueue::UserQueue* queue,
                   Intercept intercept) {
   std::string command = Encode(request, request.bytes(), {}, cost);
   CallPtr call = request.call;
-  serving_.consensus.Propose(std::move(command), std::move(call), /*urgent=*/IsModest(*lane),
-                             [this, lane, cost, request = std::move(request),
-                              intercept = std::move(intercept)](const Result<Outcome>& outcome) {
-                               FairQueue::EndWrite(lane, request.bytes().size(), cost.work);
-                               space_.Release(cost.stored);
-                               if (intercept && intercept(request, outcome)) return;
-                               if (outcome.ok())
-                                 return serving_.Reply(*request.call, outcome->revision,
-                                                       outcome->body);
-                               door_.Refuse(*request.call, request.who().user, outcome.error());
-                             });
+  serving_.consensus.Propose(
+      std::move(command), std::move(call), /*urgent=*/HasLittleInFlight(*queue),
+      [this, queue, cost, request = std::move(request),
+       intercept = std::move(intercept)](const Result<Outcome>& outcome) {
+        FairQueue::EndWrite(queue, request.bytes().size(), cost.work);
+        space_.Release(cost.stored);
+        if (intercept && intercept(request, outcome)) return;
+        if (outcome.ok()) return serving_.Reply(*request.call, outcome->revision, outcome->body);
+        authorizer_.Refuse(*request.call, request.who().user, outcome.error());
+      });
 }
 
 void Writes::ProposeAudited(const Request& request, std::string_view bytes, std::string_view extra,
                             std::string description, std::function<Status(std::string&)> finish) {
-  FairQueue::Lane* lane = lanes_.BeginWrite(request.who(), bytes.size(), 0);
+  FairQueue::UserQueue* queue = fair_queue_.BeginWrite(request.who(), bytes.size(), 0);
   serving_.consensus.Propose(
-      Encode(request, bytes, extra, {}), request.call, /*urgent=*/IsModest(*lane),
-      [this, lane, request, size = bytes.size(), description = std::move(description),
+      Encode(request, bytes, extra, {}), request.call, /*urgent=*/HasLittleInFlight(*queue),
+      [this, queue, request, size = bytes.size(), description = std::move(description),
        finish = std::move(finish)](Result<Outcome> outcome) {
-        FairQueue::EndWrite(lane, size, 0);
+        FairQueue::EndWrite(queue, size, 0);
         Audit(serving_.world.audit, {.event = "change",
                                      .user = request.who().user,
                                      .credentials = *request.call->info().credentials,

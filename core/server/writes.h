@@ -15,8 +15,8 @@ class Writes {
   // Sees a write's outcome first, and returns true if it has taken over answering the call.
   using Intercept = std::function<bool(const Request&, const Result<Outcome>&)>;
 
-  Writes(Serving& serving, Authorizer& door, FairQueue& lanes)
-      : serving_(serving), door_(door), lanes_(lanes) {}
+  Writes(Serving& serving, Authorizer& authorizer, FairQueue& fair_queue)
+      : serving_(serving), authorizer_(authorizer), fair_queue_(fair_queue) {}
 
   // Proposes a request that takes no space, and answers with the outcome.
   void Propose(Request request) { Propose(std::move(request), RequestCost(), nullptr); }
@@ -38,12 +38,13 @@ class Writes {
   [[nodiscard]] std::string Encode(const Request& request, std::string_view bytes,
                                    std::string_view extra, const RequestCost& cost) const;
   Status CheckShare(const Request& request, std::int64_t stored) const;
-  // The write is counted in `lane`, and its space is reserved.
-  void Send(Request request, const RequestCost& cost, FairQueue::Lane* lane, Intercept intercept);
+  // The write has been counted in `queue`, and its space has been reserved.
+  void Send(Request request, const RequestCost& cost, FairQueue::UserQueue* queue,
+            Intercept intercept);
 
   Serving& serving_;
-  Authorizer& door_;
-  FairQueue& lanes_;
+  Authorizer& authorizer_;
+  FairQueue& fair_queue_;
   SpaceAdmission space_{serving_};
 };
 }  // namespace holdfast

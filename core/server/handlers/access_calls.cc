@@ -15,86 +15,84 @@ namespace pb = etcdserverpb;
 using google::protobuf::Message;
 
 // A change to access on its way to the log.
-struct Amendment {
+struct AccessChange {
   Request request;
   std::unique_ptr<Message> message;     // Without any password.
-  std::optional<std::string> password;  // To be hashed.
+  std::optional<std::string> password;  // The password that is still to be hashed.
   Secrets secrets;
   std::string token;
 };
 
 // UserAdd and UserChangePassword take either a password or, in base64, its bcrypt hash.
 template <typename UserRequest>
-Status TakeUserPassword(UserRequest& request, Amendment& amendment) {
+Status TakeUserPassword(UserRequest& request, AccessChange& change) {
   std::string password = std::exchange(*request.mutable_password(), {});
   const std::string hashed = std::exchange(*request.mutable_hashedpassword(), {});
   if (!password.empty() || hashed.empty()) {
-    amendment.password = std::move(password);
+    change.password = std::move(password);
     return {};
   }
-  std::string& hash = amendment.secrets.password_hash;
+  std::string& hash = change.secrets.password_hash;
   if (absl::Base64Unescape(hashed, &hash) && IsPasswordHash(hash)) return {};
   return errors::kBadArgument.Because("hashedPassword must be a bcrypt hash, in base64");
 }
 
-// An empty one stays in place, as the sign that the password is to be set.
-void TakeTenantPassword(holdfastpb::TenantSettings& settings, Amendment& amendment) {
+// An empty password stays in the request, where it means that the password is to be removed.
+void TakeTenantPassword(holdfastpb::TenantSettings& settings, AccessChange& change) {
   if (!settings.password().empty()) {
-    amendment.password = std::exchange(*settings.mutable_password(), {});
+    change.password = std::exchange(*settings.mutable_password(), {});
   }
 }
 
-Status TakePassword(Amendment& amendment) {
-  Message* message = amendment.message.get();
+Status TakePassword(AccessChange& change) {
+  Message* message = change.message.get();
   if (auto* add = dynamic_cast<pb::AuthUserAddRequest*>(message)) {
-    if (!add->options().no_password()) return TakeUserPassword(*add, amendment);
+    if (!add->options().no_password()) return TakeUserPassword(*add, change);
     add->clear_password();
     add->clear_hashedpassword();
-  } else if (auto* change = dynamic_cast<pb::AuthUserChangePasswordRequest*>(message)) {
-    return TakeUserPassword(*change, amendment);
+  } else if (auto* reset = dynamic_cast<pb::AuthUserChangePasswordRequest*>(message)) {
+    return TakeUserPassword(*reset, change);
   } else if (auto* init = dynamic_cast<holdfastpb::AuthInitRequest*>(message)) {
-    if (!init->password().empty())
-      amendment.password = std::exchange(*init->mutable_password(), {});
+    if (!init->password().empty()) change.password = std::exchange(*init->mutable_password(), {});
   } else if (auto* tenant = dynamic_cast<holdfastpb::TenantAddRequest*>(message)) {
-    TakeTenantPassword(*tenant->mutable_settings(), amendment);
+    TakeTenantPassword(*tenant->mutable_settings(), change);
   } else if (auto* set = dynamic_cast<holdfastpb::TenantSetRequest*>(message)) {
-    TakeTenantPassword(*set->mutable_settings(), amendment);
+    TakeTenantPassword(*set->mutable_settings(), change);
   }
   return {};
 }
 
-void MakeSecrets(const ServerEnv& world, Amendment& amendment) {
-  const Method method = amendment.request.method();
+void MakeSecrets(const ServerEnv& env, AccessChange& change) {
+  const Method method = change.request.method();
   if (method == Method::kAuthEnable || method == Method::kAuthInit) {
-    amendment.secrets.signing_key = world.random_bytes(kSigningKeyBytes);
+    change.secrets.signing_key = env.random_bytes(kSigningKeyBytes);
   }
   if (method == Method::kAuthInit || method == Method::kTenantAdd ||
       method == Method::kTokenCreate) {
-    amendment.token = MakeToken(world.random_bytes(kTokenRandomBytes));
-    amendment.secrets.token = PrintOf(amendment.token).value_or(TokenPrint());
+    change.token = MakeToken(env.random_bytes(kTokenRandomBytes));
+    change.secrets.token = PrintOf(change.token).value_or(TokenPrint());
   }
 }
 
 // The log knows only the token's hash, so the token itself joins the answer here.
-Status RevealToken(const Amendment& amendment, std::string& body) {
+Status RevealToken(const AccessChange& change, std::string& body) {
   // TenantAddResponse begins with the same fields.
   holdfastpb::TokenResponse issued;
-  if (amendment.token.empty() || !issued.ParseFromString(body) || issued.token_id().empty()) {
+  if (change.token.empty() || !issued.ParseFromString(body) || issued.token_id().empty()) {
     return {};
   }
-  if (issued.token_id() != TokenIdText(amendment.secrets.token.id)) {
+  if (issued.token_id() != TokenIdText(change.secrets.token.id)) {
     return errors::kTimedOut.Because(
         "the change was made, but its token was lost in a failover; create another");
   }
-  wire::AppendBytes(body, holdfastpb::TokenResponse::kTokenFieldNumber, amendment.token);
+  wire::AppendBytes(body, holdfastpb::TokenResponse::kTokenFieldNumber, change.token);
   return {};
 }
 
-void Propose(Desk& desk, const std::shared_ptr<const Amendment>& amendment) {
-  desk.writes.ProposeAudited(
-      amendment->request, amendment->message->SerializeAsString(),
-      EncodeSecrets(amendment->secrets), amendment->message->ShortDebugString(),
-      [amendment](std::string& body) { return RevealToken(*amendment, body); });
+void Propose(Desk& desk, const std::shared_ptr<const AccessChange>& change) {
+  desk.writes.ProposeAudited(change->request, change->message->SerializeAsString(),
+                             EncodeSecrets(change->secrets), change->message->ShortDebugString(),
+                             [change](std::string& body) { return RevealToken(*change, body); });
 }
 
 void IssueLogin(Serving& serving, Call& call, const std::string& user,
@@ -115,7 +113,7 @@ void IssueLogin(Serving& serving, Call& call, const std::string& user,
 void ServeAuthenticate(Desk& desk, const CallPtr& call) {
   pb::AuthenticateRequest login;
   HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), login));
-  // After a barrier, so that a password that has just been changed is not taken.
+  // The ReadIndex makes sure that a password which has just been changed is not accepted.
   desk.serving.consensus.ReadIndex([&desk, call, login = std::move(login)](const Status& status) {
     HOLDFAST_TRY_OR_FINISH(call, status);
     if (!desk.serving.store.access.tables().enabled) return call->Finish(errors::kAuthNotEnabled);
@@ -137,22 +135,22 @@ void ServeAccessQuery(Desk& desk, Request request) {
 
 void ServeAccessChange(Desk& desk, Request request) {
   const CallPtr call = request.call;
-  const auto amendment = std::make_shared<Amendment>();
-  amendment->message.reset(google::protobuf::MessageFactory::generated_factory()
-                               ->GetPrototype(InfoOf(request.method()).request())
-                               ->New());
-  amendment->request = std::move(request);
-  HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), *amendment->message));
+  const auto change = std::make_shared<AccessChange>();
+  change->message.reset(google::protobuf::MessageFactory::generated_factory()
+                            ->GetPrototype(InfoOf(request.method()).request())
+                            ->New());
+  change->request = std::move(request);
+  HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), *change->message));
   // A later client's field could be a secret, which must reach neither log.
-  amendment->message->DiscardUnknownFields();
-  HOLDFAST_TRY_OR_FINISH(call, TakePassword(*amendment));
-  MakeSecrets(desk.serving.world, *amendment);
-  const std::optional<std::string> password = std::exchange(amendment->password, std::nullopt);
-  if (!password) return Propose(desk, amendment);
-  desk.passwords.Hash(*password, [&desk, amendment](Result<std::string> hash) {
-    HOLDFAST_TRY_OR_FINISH(amendment->request.call, hash);
-    amendment->secrets.password_hash = std::move(hash).value();
-    Propose(desk, amendment);
+  change->message->DiscardUnknownFields();
+  HOLDFAST_TRY_OR_FINISH(call, TakePassword(*change));
+  MakeSecrets(desk.serving.world, *change);
+  const std::optional<std::string> password = std::exchange(change->password, std::nullopt);
+  if (!password) return Propose(desk, change);
+  desk.passwords.Hash(*password, [&desk, change](Result<std::string> hash) {
+    HOLDFAST_TRY_OR_FINISH(change->request.call, hash);
+    change->secrets.password_hash = std::move(hash).value();
+    Propose(desk, change);
   });
 }
 }  // namespace holdfast

@@ -7,7 +7,7 @@ namespace holdfast {
 namespace {
 using Step = holdfastpb::ImportRequest;
 
-void TellState(const Serving& serving, Call& call) {
+void ReplyWithState(const Serving& serving, Call& call) {
   holdfastpb::ImportResponse response;
   if (const std::optional<Import>& importing = serving.store.importing) {
     holdfastpb::ImportState& state = *response.mutable_state();
@@ -33,7 +33,7 @@ void ServeImport(Desk& desk, Request request) {
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), step));
   if (step.step_case() == Step::STEP_NOT_SET) {
     return desk.door.AfterReadIndex(std::move(request), [&desk](const Request& ready) {
-      TellState(desk.serving, *ready.call);
+      ReplyWithState(desk.serving, *ready.call);
     });
   }
   if (step.has_copy() || step.has_replay() || step.has_part()) {

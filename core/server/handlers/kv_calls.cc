@@ -36,8 +36,8 @@ class RangeJob : public Job {
       : serving_(serving),
         root_(who.root),
         query_(std::move(query)),
-        hidden_(who.jail().size()),
-        read_(std::in_place, *serving.store.keys, query_, hidden_),
+        prefix_size_(who.jail().size()),
+        read_(std::in_place, *serving.store.keys, query_, prefix_size_),
         keys_(serving.store.keys, query_.range, read_->revision()),
         header_(serving.Header()),
         began_(serving.now),
@@ -92,7 +92,8 @@ class RangeJob : public Job {
     }
   }
 
-  // Growing by doubling would copy half of a huge answer in one turn. Unused room costs nothing.
+  // A buffer that grew by doubling would copy half of a huge answer in one turn. Unused capacity is
+  // free.
   void Reserve(const Call& call) {
     if (query_.limit != 0 || query_.keys_only || query_.filters()) return;
     const Totals all = keys_->tree().Sum(query_.range);
@@ -102,7 +103,8 @@ class RangeJob : public Job {
     out_.reserve(std::min(most, held));
   }
 
-  // The member's own verdict is on its present keys, and these may have been replaced since.
+  // The member knows only whether its present keys are damaged, and a snapshot may have replaced
+  // these.
   bool TurnAwayIfDamaged(Call& call) const {
     if (keys_->damage()) serving_.Dismiss(call, std::string(kDistrusted));
     return call.done();
@@ -111,13 +113,13 @@ class RangeJob : public Job {
   void Measure(Call& call, bool last) {
     measured_ += out_.size();
     out_.clear();
-    // What was gathered must not stay with a job that may wait long for its client.
+    // A call that may wait long for its client must not keep the large buffer.
     if (out_.capacity() > 4 * kSliceBytes || last) out_.shrink_to_fit();
     if (!last) return;
     call.Announce(measured_);
     mode_ = Mode::kSendingParts;
     query_.revision = read_->revision();
-    read_.emplace(*keys_, query_, hidden_);
+    read_.emplace(*keys_, query_, prefix_size_);
     wire::AppendHeader(out_, header_);
   }
 
@@ -144,21 +146,21 @@ class RangeJob : public Job {
   const Serving& serving_;
   bool root_;
   RangeQuery query_;
-  std::size_t hidden_;
+  std::size_t prefix_size_;
   std::optional<RangeRead> read_;
   MvccStore::Pin keys_;
   wire::Header header_;
   Instant began_;
   Mode mode_;
   bool sized_ = false;
-  std::size_t measured_ = 0;  // Of the answer, and not yet sent.
+  std::size_t measured_ = 0;  // The bytes of the answer that are not yet sent.
   std::string out_;
 };
 
 void Read(Desk& desk, Request request, RangeQuery query) {
   const MvccStore& keys = *desk.serving.store.keys;
-  const std::size_t hidden = request.who().jail().size();
-  if (hidden > 0) query.range = request.who().Locate(query.range);
+  const std::size_t prefix_size = request.who().jail().size();
+  if (prefix_size > 0) query.range = request.who().Locate(query.range);
   HOLDFAST_TRY_OR_FINISH(request.call, keys.CheckReadable(query.range, query.revision));
   const bool stream = request.method() == Method::kRangeStream;
   const bool now = desk.lanes.MayReadNow(request.who());
@@ -166,7 +168,7 @@ void Read(Desk& desk, Request request, RangeQuery query) {
     std::string out = std::move(desk.serving.spare_answer);
     out.clear();
     wire::AppendHeader(out, desk.serving.Header());
-    RangeRead(keys, query, hidden).Finish(out);
+    RangeRead(keys, query, prefix_size).Finish(out);
     desk.lanes.CountRead(request.who(), out.size());
     if (!desk.serving.TurnAwayIfDistrusted(*request.call)) request.call->Reply(out);
     if (out.size() <= kMaxSpareBytes) desk.serving.spare_answer = std::move(out);

@@ -9,34 +9,34 @@
 #include "core/api/parse.h"
 #include "core/api/wire.h"
 #include "core/auth/authorize.h"
-#include "core/state/apply/applying.h"
+#include "core/state/apply/handlers.h"
 
 namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
 template <typename Request>
-Status ParseAndCall(Applying& applying, Status (*apply)(Applying&, Request&)) {
+Status ParseAndCall(ApplyContext& context, Status (*apply)(ApplyContext&, Request&)) {
   std::remove_const_t<Request> request;
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
-  return apply(applying, request);
+  HOLDFAST_TRY(ParseMessage(context.command.request, request));
+  return apply(context, request);
 }
 
 // Adapts a handler that takes its request as a message.
 template <auto kApply>
-Status Parsed(Applying& applying) {
-  return ParseAndCall(applying, kApply);
+Status Parsed(ApplyContext& context) {
+  return ParseAndCall(context, kApply);
 }
 
-Status ApplyAlarm(Applying& applying, const pb::AlarmRequest& request) {
+Status ApplyAlarm(ApplyContext& context, const pb::AlarmRequest& request) {
   if (request.alarm() != pb::NOSPACE && request.alarm() != pb::CORRUPT) return {};
-  auto& alarms = applying.store.alarms;
+  auto& alarms = context.store.alarms;
   const std::pair alarm{static_cast<Alarm>(request.alarm()), MemberId{request.memberid()}};
-  auto& manual = applying.store.manual_alarms;
-  const bool by_member = applying.command.principal.proof == Proof::kMember;
+  auto& manual = context.store.manual_alarms;
+  const bool by_member = context.command.principal.proof == Proof::kMember;
   if (request.action() == pb::AlarmRequest::ACTIVATE) {
     if (alarms.insert(alarm).second) manual.erase(alarm);
-    if (applying.command.limits && !by_member && alarm.first == Alarm::kNoSpace) {
+    if (context.command.limits && !by_member && alarm.first == Alarm::kNoSpace) {
       manual.insert(alarm);
     }
   } else {
@@ -50,23 +50,23 @@ Status ApplyAlarm(Applying& applying, const pb::AlarmRequest& request) {
   pb::AlarmMember& member = *response.add_alarms();
   member.set_memberid(request.memberid());
   member.set_alarm(request.alarm());
-  applying.body = response.SerializeAsString();
+  context.body = response.SerializeAsString();
   return {};
 }
 
-Status ApplyOpenSession(Applying& applying) {
-  const std::uint64_t id = Raw(applying.moment.index);
-  HOLDFAST_TRY(applying.store.sessions.Open(id, applying.who.user, applying.who.root,
-                                            applying.moment.clock));
-  wire::AppendNumber(applying.body, 2, id);
+Status ApplyOpenSession(ApplyContext& context) {
+  const std::uint64_t id = Raw(context.moment.index);
+  HOLDFAST_TRY(
+      context.store.sessions.Open(id, context.who.user, context.who.root, context.moment.clock));
+  wire::AppendNumber(context.body, 2, id);
   return {};
 }
 
 struct Handler {
   Op op;
-  std::optional<Method> method;  // None for what only members propose.
-  Status (*apply)(Applying&);
-  bool touches_keys = false;  // Then it is refused under the CORRUPT alarm.
+  std::optional<Method> method;  // Empty for a command that only members propose.
+  Status (*apply)(ApplyContext&);
+  bool touches_keys = false;  // If so, the CORRUPT alarm refuses it.
 };
 
 constexpr std::array kHandlers{
@@ -113,26 +113,26 @@ constexpr bool InOpOrder() {
 }
 static_assert(InOpOrder());
 
-// A renewal here would promise a lease that the source is free to end.
-bool WaitsForCutOver(const Handler& handler) {
+// Renewals wait for the end of an import too: the source cluster may still end the lease.
+bool RefusedDuringImport(const Handler& handler) {
   if (handler.op == Op::kImport || handler.op == Op::kCompact || handler.op == Op::kCompactUnowned)
     return false;
   return handler.touches_keys || handler.op == Op::kRenew;
 }
 
-Result<Outcome> Run(Applying applying) {
-  const Command& command = applying.command;
+Result<Outcome> Run(ApplyContext context) {
+  const Command& command = context.command;
   const Handler& handler = kHandlers.at(static_cast<std::size_t>(command.op) - 1);
   if (handler.method) {
-    HOLDFAST_TRY(Authorize(applying.who, *handler.method, command.request));
+    HOLDFAST_TRY(Authorize(context.who, *handler.method, command.request));
   } else if (command.principal.proof != Proof::kMember) {
     return errors::kPermissionDenied;
   }
-  if (handler.touches_keys && applying.store.Alarmed(Alarm::kCorrupt)) return errors::kCorrupt;
-  if (applying.store.importing && WaitsForCutOver(handler)) return errors::kImporting;
-  HOLDFAST_TRY(handler.apply(applying));
-  applying.store.keys->Commit();
-  return Outcome{applying.store.keys->revision(), std::move(applying.body)};
+  if (handler.touches_keys && context.store.Alarmed(Alarm::kCorrupt)) return errors::kCorrupt;
+  if (context.store.importing && RefusedDuringImport(handler)) return errors::kImporting;
+  HOLDFAST_TRY(handler.apply(context));
+  context.store.keys->Commit();
+  return Outcome{context.store.keys->revision(), std::move(context.body)};
 }
 }  // namespace
 

@@ -6,15 +6,15 @@
 #include "core/state/store/store.h"
 
 namespace holdfast {
-// The place of a command in the log.
+// The index and the replicated clock of a command's log entry.
 struct Moment {
   LogIndex index;
   ClusterTime clock;
 };
 
-// Checks the caller's rights again, and applies the command whole or not at all. An error is its
-// answer, and the same on every member. The body may be left out unless `wanted`. An import may
-// put another object in the place of `store.keys`.
+// Checks the caller's permissions again, and applies the command whole or not at all. An error is
+// the command's answer, and is the same on every member. The body may be left out unless `wanted`.
+// An import may replace `store.keys` with another object.
 Result<Outcome> ApplyCommand(Store& store, const Command& command, Moment moment, bool wanted);
 
 // Answers a valid, authorised transaction that writes in no branch, and so needs no log entry.

@@ -8,28 +8,29 @@
 #include "core/api/import_errors.h"
 #include "core/api/parse.h"
 #include "core/base/logger.h"
-#include "core/state/apply/applying.h"
+#include "core/state/apply/handlers.h"
 
 namespace holdfast {
 namespace {
 using Step = holdfastpb::ImportRequest;
 
-// Far beyond any real one, and far enough from the limit that counting on cannot overflow.
+// A bound on imported revisions and versions, far above real ones and far below an overflow.
 constexpr std::int64_t kMaxCount = std::int64_t{1} << 62;
-// For a lease that a key names before the importer has said anything of it.
+// The TTL of a lease that a key names before the importer has sent the lease itself.
 constexpr std::int64_t kUnknownTtl = 60;
 
-void Attach(Applying& applying, LeaseId lease, std::string_view key) {
+void Attach(ApplyContext& context, LeaseId lease, std::string_view key) {
   if (lease == kNoLease) return;
-  LeaseTable& leases = applying.store.leases;
+  LeaseTable& leases = context.store.leases;
   if (leases.Find(lease) == nullptr) {
-    leases.Add(lease, {kUnknownTtl, applying.moment.clock + kUnknownTtl * 1s, {}, {}});
+    leases.Add(lease, {kUnknownTtl, context.moment.clock + kUnknownTtl * 1s, {}, {}});
   }
   leases.Attach(lease, key);
 }
 
-// Whoever has read the present keys must be told that they were compacted, not carry on from them.
-// So the copy may not be of the very next revision, unless nothing has ever been written.
+// Clients that have read the present keys must be told that those were compacted, and must not
+// watch on from them. So the copy may not be at the very next revision, unless nothing has ever
+// been written.
 Status CheckBase(const Store& store, Revision base) {
   const Revision present = store.keys->revision();
   if (base < Revision(1) || Raw(base) > kMaxCount) {
@@ -42,7 +43,7 @@ Status CheckBase(const Store& store, Revision base) {
                   Raw(present), Raw(base)));
 }
 
-Status CheckRoom(const Store& store) {
+Status CheckNoSpaceAlarm(const Store& store) {
   return store.Alarmed(Alarm::kNoSpace) ? Status(errors::kNoSpace) : Status();
 }
 
@@ -78,9 +79,9 @@ Status TakeOver(Import& importing, std::uint64_t run, const Step::TimeoutNow& ta
 }
 
 // The copy becomes the store's keys, in place of any earlier one. Leases keep their times.
-void Install(Applying& applying) {
-  Store& store = applying.store;
-  const KeyCopy& copy = *store.importing->copy;
+void Install(ApplyContext& context) {
+  Store& store = context.store;
+  const ImportedKeys& copy = *store.importing->copy;
   std::shared_ptr<MvccStore> old_keys = std::exchange(store.keys, copy.keys());
   store.keys->Succeed(std::move(old_keys));
   const LeaseTable old_leases = std::exchange(store.leases, {});
@@ -88,20 +89,20 @@ void Install(Applying& applying) {
     store.leases.Add(id, {lease.ttl, lease.deadline, {}, {}});
   }
   for (const Record* record : copy.leased()) {
-    if (store.keys->VerifyChecksum(*record)) Attach(applying, record->lease(), record->key());
+    if (store.keys->VerifyChecksum(*record)) Attach(context, record->lease(), record->key());
   }
   store.importing->copy.reset();
 }
 
-Status Copy(Applying& applying, const Step::Copy& page) {
-  Import& importing = *applying.store.importing;
+Status Copy(ApplyContext& context, const Step::Copy& page) {
+  Import& importing = *context.store.importing;
   if (!importing.copy || Revision(page.revision()) != importing.base ||
       page.after() != importing.copy->last_key()) {
     return errors::kImportOutOfStep;
   }
-  HOLDFAST_TRY(CheckRoom(applying.store));
+  HOLDFAST_TRY(CheckNoSpaceAlarm(context.store));
   // A restore from a backup may have moved the revision on since the copy began.
-  HOLDFAST_TRY(CheckBase(applying.store, importing.base));
+  HOLDFAST_TRY(CheckBase(context.store, importing.base));
   std::vector<RecordPtr> records;
   std::string_view previous = page.after();
   for (const mvccpb::KeyValue& kv : page.keys()) {
@@ -115,18 +116,18 @@ Status Copy(Applying& applying, const Step::Copy& page) {
     previous = kv.key();
   }
   for (RecordPtr& record : records) importing.copy->Add(std::move(record));
-  if (page.last()) Install(applying);
+  if (page.last()) Install(context);
   return {};
 }
 
 // Checks that writing the changes here would give them the very revisions and versions that they
 // have at the source. Anything else means that the two hold different keys.
 Status CheckChanges(const MvccStore& keys, const Step::Replay& replay) {
-  struct Lineage {
+  struct KeyState {
     std::int64_t created = 0;
     std::int64_t version = 0;  // 0 while the key does not exist.
   };
-  std::map<std::string_view, Lineage> touched;
+  std::map<std::string_view, KeyState> touched;
   std::int64_t revision = Raw(keys.revision());
   for (const mvccpb::Event& change : replay.changes()) {
     const mvccpb::KeyValue& kv = change.kv();
@@ -134,16 +135,16 @@ Status CheckChanges(const MvccStore& keys, const Step::Replay& replay) {
     const bool same_revision = !touched.empty() && kv.mod_revision() == revision;
     if (!same_revision && kv.mod_revision() != ++revision) return errors::kImportOutOfStep;
     const auto [entry, first] = touched.try_emplace(kv.key());
-    Lineage& lineage = entry->second;
+    KeyState& state = entry->second;
     if (const Record* held = first ? keys.Get(kv.key()) : nullptr) {
-      lineage = {Raw(held->create_revision()), held->version()};
+      state = {Raw(held->create_revision()), held->version()};
     }
-    bool follows = lineage.version > 0;
+    bool follows = state.version > 0;
     if (change.type() == mvccpb::Event::DELETE) {
-      lineage = {};
+      state = {};
     } else {
-      lineage = {lineage.version > 0 ? lineage.created : revision, lineage.version + 1};
-      follows = kv.create_revision() == lineage.created && kv.version() == lineage.version;
+      state = {state.version > 0 ? state.created : revision, state.version + 1};
+      follows = kv.create_revision() == state.created && kv.version() == state.version;
     }
     if (follows) continue;
     return errors::kCannotImport.Because(
@@ -159,15 +160,15 @@ void CompactBase(Store& store) {
   const Revision base = store.importing->base;
   if (base == Revision(1)) return;
   if (store.keys->revision() == base) return store.keys->Rebase(1);
-  // It fails only if all is compacted that far already.
+  // Compact fails only if everything is compacted that far already.
   static_cast<void>(store.keys->Compact({}, base + 1));
 }
 
-Status Replay(Applying& applying, const Step::Replay& replay) {
-  Store& store = applying.store;
+Status Replay(ApplyContext& context, const Step::Replay& replay) {
+  Store& store = context.store;
   MvccStore& keys = *store.keys;
   if (store.importing->copy) return errors::kImportOutOfStep;
-  HOLDFAST_TRY(CheckRoom(store));
+  HOLDFAST_TRY(CheckNoSpaceAlarm(store));
   HOLDFAST_TRY(CheckChanges(keys, replay));
   for (const mvccpb::Event& change : replay.changes()) {
     const mvccpb::KeyValue& kv = change.kv();
@@ -177,7 +178,7 @@ Status Replay(Applying& applying, const Step::Replay& replay) {
       keys.Delete(kv.key());
     } else {
       keys.Put(kv.key(), kv.value(), LeaseId{kv.lease()});
-      Attach(applying, LeaseId{kv.lease()}, kv.key());
+      Attach(context, LeaseId{kv.lease()}, kv.key());
     }
   }
   keys.Commit();
@@ -185,59 +186,59 @@ Status Replay(Applying& applying, const Step::Replay& replay) {
   return {};
 }
 
-Status SetLeases(Applying& applying, const Step::Leases& news) {
-  LeaseTable& leases = applying.store.leases;
-  const ClusterTime now = applying.moment.clock;
-  for (const holdfastpb::ImportedLease& lease : news.live()) {
+Status SetLeases(ApplyContext& context, const Step::Leases& update) {
+  LeaseTable& leases = context.store.leases;
+  const ClusterTime now = context.moment.clock;
+  for (const holdfastpb::ImportedLease& lease : update.live()) {
     if (lease.id() == 0 || lease.ttl() < 1 || lease.ttl() > kMaxLeaseTtl) {
       return errors::kBadArgument.Because("a lease needs an id, and a TTL that etcd would grant");
     }
   }
-  for (const holdfastpb::ImportedLease& lease : news.live()) {
+  for (const holdfastpb::ImportedLease& lease : update.live()) {
     const LeaseId id{lease.id()};
     if (leases.Find(id) == nullptr) leases.Add(id, {});
     leases.Set(id, lease.ttl(), now + std::clamp<std::int64_t>(lease.left(), 0, lease.ttl()) * 1s);
   }
-  for (const std::int64_t id : news.gone()) {
-    // The keys of one that has some are deleted by changes that are still to come.
+  for (const std::int64_t id : update.gone()) {
+    // A lease that still has keys stays, because the changes that delete them are still to come.
     const Lease* lease = leases.Find(LeaseId{id});
     if (lease != nullptr && lease->keys.empty()) leases.Remove(LeaseId{id});
   }
   return {};
 }
 
-void EndImport(Applying& applying) {
-  Store& store = applying.store;
-  if (applying.command.limits && !store.importing->copy) {
+void EndImport(ApplyContext& context) {
+  Store& store = context.store;
+  if (context.command.limits && !store.importing->copy) {
     store.imported_from = ClusterId{store.importing->source};
   }
   store.importing.reset();
 }
 
-Status Finish(Applying& applying, const Step::Finish& finish) {
-  Store& store = applying.store;
+Status Finish(ApplyContext& context, const Step::Finish& finish) {
+  Store& store = context.store;
   if (store.importing->copy || store.keys->revision() != Revision(finish.revision())) {
     return errors::kImportOutOfStep;
   }
   CompactBase(store);
-  EndImport(applying);
+  EndImport(context);
   return {};
 }
 
-// The leases' times are as old as the importer's last word on them, so each starts afresh.
-void Abandon(Applying& applying) {
-  Store& store = applying.store;
-  // A copy that no change has followed, as in CompactBase.
+// The leases' deadlines are as old as the importer's last report of them, so each lease is renewed.
+void Abandon(ApplyContext& context) {
+  Store& store = context.store;
+  // As in CompactBase, a copy that no change has followed needs a later revision.
   const Revision revision = store.keys->revision();
   if (revision > Revision(1) && revision == store.keys->compacted()) store.keys->Rebase(1);
   // If no copy was finished, the cluster is left empty, and fit for another import.
   if (store.importing->copy && store.keys->tree().totals().keys == 0) store.leases = {};
-  for (const auto& [id, lease] : store.leases.all()) store.leases.Renew(id, applying.moment.clock);
-  EndImport(applying);
+  for (const auto& [id, lease] : store.leases.all()) store.leases.Renew(id, context.moment.clock);
+  EndImport(context);
 }
 
-Status Run(Applying& applying, const Step& step) {
-  Store& store = applying.store;
+Status Run(ApplyContext& context, const Step& step) {
+  Store& store = context.store;
   if (step.has_begin() && !store.importing) return Begin(store, step.run(), step.begin());
   if (!store.importing) return errors::kImportTakenOver.Because("no import is under way");
   if (step.has_take_over()) return TakeOver(*store.importing, step.run(), step.take_over());
@@ -246,35 +247,35 @@ Status Run(Applying& applying, const Step& step) {
     case Step::kBegin:
       return Begin(store, step.run(), step.begin());
     case Step::kCopy:
-      return Copy(applying, step.copy());
+      return Copy(context, step.copy());
     case Step::kReplay:
-      return Replay(applying, step.replay());
+      return Replay(context, step.replay());
     case Step::kLeases:
-      return SetLeases(applying, step.leases());
+      return SetLeases(context, step.leases());
     case Step::kNames:
       store.importing->users.insert(step.names().users().begin(), step.names().users().end());
       store.importing->roles.insert(step.names().roles().begin(), step.names().roles().end());
       return {};
     case Step::kFinish:
-      return Finish(applying, step.finish());
+      return Finish(context, step.finish());
     case Step::kAbandon:
-      Abandon(applying);
+      Abandon(context);
       return {};
     default:
       return errors::kBadArgument.Because("that is no step of an import");
   }
 }
 
-Status AddPart(Applying& applying, std::uint64_t run, const Step::Part& part) {
-  std::optional<Import>& importing = applying.store.importing;
+Status AddPart(ApplyContext& context, std::uint64_t run, const Step::Part& part) {
+  std::optional<Import>& importing = context.store.importing;
   if (!importing || importing->run != run) return errors::kImportTakenOver;
   if (part.offset() != 0 && part.offset() != importing->spool.bytes()) {
     return errors::kImportOutOfStep;
   }
-  if (part.data().empty() || part.offset() + part.data().size() > Spool::kMaxBytes) {
+  if (part.data().empty() || part.offset() + part.data().size() > PartialStep::kMaxBytes) {
     return errors::kBadArgument.Because("a part is empty, or its step has more than 1 GiB");
   }
-  HOLDFAST_TRY(CheckRoom(applying.store));
+  HOLDFAST_TRY(CheckNoSpaceAlarm(context.store));
   if (part.offset() == 0) importing->spool = {};
   importing->spool.Add(part.data());
   if (!part.last()) return {};
@@ -283,11 +284,11 @@ Status AddPart(Applying& applying, std::uint64_t run, const Step::Part& part) {
   importing->spool = {};  // Even if the step then fails.
   Step step;
   HOLDFAST_TRY(ParseMessage(whole, step));
-  return Run(applying, step);
+  return Run(context, step);
 }
 }  // namespace
 
-Status ApplyImport(Applying& applying, const Step& step) {
-  return step.has_part() ? AddPart(applying, step.run(), step.part()) : Run(applying, step);
+Status ApplyImport(ApplyContext& context, const Step& step) {
+  return step.has_part() ? AddPart(context, step.run(), step.part()) : Run(context, step);
 }
 }  // namespace holdfast

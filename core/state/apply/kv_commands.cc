@@ -1,7 +1,7 @@
 #include "core/api/errors.h"
 #include "core/api/parse.h"
 #include "core/api/wire.h"
-#include "core/state/apply/applying.h"
+#include "core/state/apply/handlers.h"
 #include "core/state/apply/request_cost.h"
 #include "core/state/apply/txn_plan.h"
 #include "core/state/mvcc/range_read.h"
@@ -10,15 +10,16 @@ namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
-// The second half of a write. Each method appends its response, without the header.
-class TxnRun {
+// Executes a write that a TxnPlan has checked. Each method appends its response, without the
+// header.
+class TxnExecutor {
  public:
-  TxnRun(Store& store, const Identity& who, TxnPlan& plan, std::size_t wanted)
+  TxnExecutor(Store& store, const Identity& who, TxnPlan& plan, std::size_t wanted)
       : store_(store), who_(who), plan_(plan), wanted_(wanted) {}
 
   void Run(const pb::PutRequest& put, std::string& out) {
-    std::string room;
-    const std::string_view key = StoredKey(who_, put.key(), room);
+    std::string buffer;
+    const std::string_view key = StoredKey(who_, put.key(), buffer);
     std::string_view value = put.value();
     LeaseId lease{put.lease()};
     if (put.ignore_value() || put.ignore_lease()) {
@@ -31,26 +32,27 @@ class TxnRun {
       if (before != kNoLease) store_.leases.Detach(before, key);
       if (lease != kNoLease) store_.leases.Attach(lease, key);
     }
-    if (put.prev_kv() && old != nullptr) Show(out, pb::PutResponse::kPrevKvFieldNumber, *old);
+    if (put.prev_kv() && old != nullptr)
+      AppendPrevious(out, pb::PutResponse::kPrevKvFieldNumber, *old);
   }
 
   void Run(const pb::DeleteRangeRequest& erase, std::string& out) {
     const KeyRange range = who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end()));
     const std::int64_t deleted = DeleteKeys(store_, range, [&](const Record& old) {
-      if (erase.prev_kv()) Show(out, pb::DeleteRangeResponse::kPrevKvsFieldNumber, old);
+      if (erase.prev_kv()) AppendPrevious(out, pb::DeleteRangeResponse::kPrevKvsFieldNumber, old);
     });
     wire::AppendNumber(out, pb::DeleteRangeResponse::kDeletedFieldNumber, deleted);
   }
 
   void Run(const pb::RangeRequest& range, std::string& out) {
-    if (shown_ >= wanted_) return;
+    if (answer_bytes_ >= wanted_) return;
     RangeQuery query = RangeQuery::From(range).value();
     query.range = who_.Locate(query.range);
     RangeRead read(*store_.keys, query, who_.jail().size());
     bool whole = false;
-    while (!whole && shown_ + out.size() < wanted_) whole = read.Step(kStepBytes, out);
+    while (!whole && answer_bytes_ + out.size() < wanted_) whole = read.Step(kStepBytes, out);
     if (whole) read.Finish(out);
-    shown_ += out.size();
+    answer_bytes_ += out.size();
   }
 
   void Run(const pb::TxnRequest& txn, std::string& out) {
@@ -71,11 +73,11 @@ class TxnRun {
  private:
   static constexpr std::size_t kStepBytes = 256 << 10;
 
-  void Show(std::string& out, std::uint32_t field, const Record& record) {
-    if (shown_ >= wanted_) return;
+  void AppendPrevious(std::string& out, std::uint32_t field, const Record& record) {
+    if (answer_bytes_ >= wanted_) return;
     const std::size_t before = out.size();
     AppendRecord(out, field, record, who_.jail().size());
-    shown_ += out.size() - before;
+    answer_bytes_ += out.size() - before;
   }
 
   void AppendResponse(const pb::RequestOp& op, std::string_view body, std::string& out) const {
@@ -96,84 +98,84 @@ class TxnRun {
   const Identity& who_;
   TxnPlan& plan_;
   std::size_t wanted_;
-  std::size_t shown_ = 0;  // The bytes of records in the answer so far.
+  std::size_t answer_bytes_ = 0;  // The bytes of records in the answer so far.
 };
 
 template <typename Request>
-Status ApplyWrite(Applying& applying, Request& request) {
-  HOLDFAST_TRY(ParseMessage(applying.command.request, request));
-  Store& store = applying.store;
-  const std::optional<Limits>& limits = applying.command.limits;
+Status ApplyWrite(ApplyContext& context, Request& request) {
+  HOLDFAST_TRY(ParseMessage(context.command.request, request));
+  Store& store = context.store;
+  const std::optional<Limits>& limits = context.command.limits;
   RequestCost cost;
   if (limits) {
-    cost = EstimateCost(store, applying.who, request, {.max_work = limits->work});
+    cost = EstimateCost(store, context.who, request, {.max_work = limits->work});
     if (cost.work > limits->work || cost.stored > limits->stored) return errors::kCostChanged;
   }
-  TxnPlan plan(store, applying.who);
+  TxnPlan plan(store, context.who);
   HOLDFAST_TRY(plan.Add(request));
   HOLDFAST_TRY(plan.CheckQuotas());
   // What the write replaces takes lookups to find, and matters only when the cluster is nearly
   // full.
-  if (limits && !CheckClusterShare(store, applying.who, {cost.stored}, limits->quota).ok()) {
-    HOLDFAST_TRY(CheckClusterShare(store, applying.who, plan.NetGrowth(), limits->quota));
+  if (limits && !CheckClusterShare(store, context.who, {cost.stored}, limits->quota).ok()) {
+    HOLDFAST_TRY(CheckClusterShare(store, context.who, plan.NetGrowth(), limits->quota));
   }
-  TxnRun(store, applying.who, plan, applying.wanted).Run(request, applying.body);
+  TxnExecutor(store, context.who, plan, context.wanted).Run(request, context.body);
   return {};
 }
 }  // namespace
 
 std::int64_t DeleteKeys(Store& store, const KeyRange& range,
                         absl::FunctionRef<void(const Record&)> deleted) {
-  std::vector<const Record*> doomed;
+  std::vector<const Record*> records;
   store.keys->Scan(
       range, store.keys->latest(),
       [&](const Record& record) {
-        doomed.push_back(&record);
+        records.push_back(&record);
         return true;
       },
       RecordPart::kMetadata);  // Delete checks the whole record.
-  for (const Record* record : doomed) {
+  for (const Record* record : records) {
     store.keys->Delete(record->key());
     if (record->lease() != kNoLease) store.leases.Detach(record->lease(), record->key());
     deleted(*record);
   }
-  return std::ssize(doomed);
+  return std::ssize(records);
 }
 
 Status ReadTxn(Store& store, const Identity& who, const pb::TxnRequest& txn, std::string& out) {
   TxnPlan plan(store, who);
   HOLDFAST_TRY(plan.Add(txn));
-  TxnRun(store, who, plan, kWholeAnswer).Run(txn, out);
+  TxnExecutor(store, who, plan, kWholeAnswer).Run(txn, out);
   HOLDFAST_CHECK(store.keys->latest() == store.keys->revision());
   return {};
 }
 
-Status ApplyPut(Applying& applying) {
+Status ApplyPut(ApplyContext& context) {
   // Reused, so that the commonest command allocates nothing but its record.
   thread_local pb::PutRequest put;
-  return ApplyWrite(applying, put);
+  return ApplyWrite(context, put);
 }
 
-Status ApplyTxn(Applying& applying) {
+Status ApplyTxn(ApplyContext& context) {
   google::protobuf::Arena arena;
   auto& txn = *google::protobuf::Arena::CreateMessage<pb::TxnRequest>(&arena);
-  return ApplyWrite(applying, txn);
+  return ApplyWrite(context, txn);
 }
 
-Status ApplyDeleteRange(Applying& applying) {
+Status ApplyDeleteRange(ApplyContext& context) {
   pb::DeleteRangeRequest erase;
-  return ApplyWrite(applying, erase);
+  return ApplyWrite(context, erase);
 }
 
-Status ApplyCompact(Applying& applying, const pb::CompactionRequest& request) {
-  const std::string_view prefix = applying.who.root ? applying.command.extra : applying.who.prefix;
-  return applying.store.keys->Compact(KeyRange::WithPrefix(prefix), Revision(request.revision()));
+Status ApplyCompact(ApplyContext& context, const pb::CompactionRequest& request) {
+  const std::string_view prefix = context.who.root ? context.command.extra : context.who.prefix;
+  return context.store.keys->Compact(KeyRange::WithPrefix(prefix), Revision(request.revision()));
 }
 
-Status ApplyCompactUnowned(Applying& applying, const pb::CompactionRequest& request) {
+Status ApplyCompactUnowned(ApplyContext& context, const pb::CompactionRequest& request) {
   bool any = false;
-  for (const KeyRange& range : applying.store.access.UnownedRanges()) {
-    any |= applying.store.keys->Compact(range, Revision(request.revision())).ok();
+  for (const KeyRange& range : context.store.access.UnownedRanges()) {
+    any |= context.store.keys->Compact(range, Revision(request.revision())).ok();
   }
   return any ? Status() : errors::kCompacted;
 }

@@ -3,7 +3,7 @@
 #include "core/api/errors.h"
 #include "core/api/wire.h"
 #include "core/base/random.h"
-#include "core/state/apply/applying.h"
+#include "core/state/apply/handlers.h"
 #include "core/state/store/lease_rules.h"
 #include "core/state/store/tenant_quota.h"
 
@@ -11,10 +11,11 @@ namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
-// The leases and keys, or the sessions, after which one expiry leaves the rest to the next.
+// One expiry stops after this many leases and keys, or sessions, and leaves the rest to the next.
 constexpr std::int64_t kExpiryWork = 4096;
 
-// Positive, and unlike the ids of another cluster or of this one's past.
+// Returns a positive id, which is unlikely to match one from another cluster or from this one's
+// past.
 LeaseId FreeLeaseId(const LeaseTable& leases, Moment moment) {
   Random random(Random(Raw(moment.index)).Next() ^
                 static_cast<std::uint64_t>(moment.clock.time_since_epoch().count()));
@@ -43,51 +44,51 @@ std::int64_t DropLease(Store& store, LeaseId id) {
   return static_cast<std::int64_t>(lease.keys.size());
 }
 
-Status ApplyLeaseGrant(Applying& applying, const pb::LeaseGrantRequest& request) {
-  LeaseTable& leases = applying.store.leases;
-  const Identity& who = applying.who;
-  if (applying.store.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
+Status ApplyLeaseGrant(ApplyContext& context, const pb::LeaseGrantRequest& request) {
+  LeaseTable& leases = context.store.leases;
+  const Identity& who = context.who;
+  if (context.store.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
   if (request.ttl() > kMaxLeaseTtl) return errors::kLeaseTtlTooLarge;
   const LeaseId id =
-      request.id() != 0 ? LeaseId{request.id()} : FreeLeaseId(leases, applying.moment);
+      request.id() != 0 ? LeaseId{request.id()} : FreeLeaseId(leases, context.moment);
   if (leases.Find(id) != nullptr) return errors::kLeaseExists;
-  HOLDFAST_TRY(CheckLeaseQuota(applying.store, who));
-  if (const std::optional<Limits>& limits = applying.command.limits) {
+  HOLDFAST_TRY(CheckLeaseQuota(context.store, who));
+  if (const std::optional<Limits>& limits = context.command.limits) {
     HOLDFAST_TRY(CheckClusterShare(
-        applying.store, who, {LeaseTable::kBytesPerLease, /*for_locks=*/true}, limits->quota));
+        context.store, who, {LeaseTable::kBytesPerLease, /*for_locks=*/true}, limits->quota));
   }
   const std::int64_t ttl = std::max(request.ttl(), kMinLeaseTtl);
-  leases.Add(id, {ttl, applying.moment.clock + std::chrono::seconds(ttl), who.user, {}});
-  wire::AppendNumber(applying.body, pb::LeaseGrantResponse::kIDFieldNumber, Raw(id));
-  wire::AppendNumber(applying.body, pb::LeaseGrantResponse::kTTLFieldNumber, ttl);
+  leases.Add(id, {ttl, context.moment.clock + std::chrono::seconds(ttl), who.user, {}});
+  wire::AppendNumber(context.body, pb::LeaseGrantResponse::kIDFieldNumber, Raw(id));
+  wire::AppendNumber(context.body, pb::LeaseGrantResponse::kTTLFieldNumber, ttl);
   return {};
 }
 
-Status ApplyLeaseRevoke(Applying& applying, const pb::LeaseRevokeRequest& request) {
+Status ApplyLeaseRevoke(ApplyContext& context, const pb::LeaseRevokeRequest& request) {
   const LeaseId id{request.id()};
-  const Lease* lease = applying.store.leases.Find(id);
+  const Lease* lease = context.store.leases.Find(id);
   if (lease == nullptr) return errors::kLeaseNotFound;
-  HOLDFAST_TRY(AuthorizeLease(applying.store, applying.who, id, *lease, LeaseUse::kRevoke));
-  DropLease(applying.store, id);
+  HOLDFAST_TRY(AuthorizeLease(context.store, context.who, id, *lease, LeaseUse::kRevoke));
+  DropLease(context.store, id);
   return {};
 }
 
-Status ApplyRenew(Applying& applying) {
-  for (ByteReader reader(applying.command.request); !reader.empty();) {
+Status ApplyRenew(ApplyContext& context) {
+  for (ByteReader reader(context.command.request); !reader.empty();) {
     const Renewal renewal = ReadRenewal(reader);
     if (!reader.ok()) break;
-    AppendRenewed(applying.body, Renew(applying.store, renewal, applying.moment.clock));
+    AppendRenewed(context.body, Renew(context.store, renewal, context.moment.clock));
   }
   return {};
 }
 
 // A renewal that came earlier in the log has moved its deadline past the cut-off, and so wins. The
-// cut-off is the proposer's reading: if the command outlives its leader, it takes nothing that came
-// due during the election.
-Status ApplyExpire(Applying& applying) {
-  Store& store = applying.store;
-  ByteReader reader(applying.command.request);
-  const ClusterTime cutoff = std::min(ReadTime(reader), applying.moment.clock);
+// cut-off comes from the proposer's clock: if the command commits under a later leader, it expires
+// nothing that came due during the election.
+Status ApplyExpire(ApplyContext& context) {
+  Store& store = context.store;
+  ByteReader reader(context.command.request);
+  const ClusterTime cutoff = std::min(ReadTime(reader), context.moment.clock);
   for (std::int64_t work = 0; work < kExpiryWork && store.LeasesExpire();) {
     const std::optional<LeaseId> due = store.leases.Due(cutoff);
     if (!due) break;

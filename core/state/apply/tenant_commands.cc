@@ -5,7 +5,7 @@
 
 #include "core/api/errors.h"
 #include "core/base/logger.h"
-#include "core/state/apply/applying.h"
+#include "core/state/apply/handlers.h"
 #include "core/state/store/access_queries.h"
 
 namespace holdfast {
@@ -53,8 +53,8 @@ Status CheckNewTenant(const AccessTables& tables, const hf::TenantAddRequest& re
   return CheckSeconds(request.token_ttl());
 }
 
-// Changes copies, so that a refusal leaves the tables alone.
-Status Adjust(const hf::TenantSettings& settings, Tenant& tenant, Role& role) {
+// The caller passes copies, so that a refusal leaves the tables unchanged.
+Status ApplySettings(const hf::TenantSettings& settings, Tenant& tenant, Role& role) {
   if (std::min({settings.max_bytes(), settings.max_keys(), settings.max_watches(),
                 settings.max_leases(), settings.rate()}) < 0) {
     return errors::kBadArgument.Because("a quota cannot be negative; 0 means no limit");
@@ -66,8 +66,8 @@ Status Adjust(const hf::TenantSettings& settings, Tenant& tenant, Role& role) {
   if (settings.has_max_leases()) tenant.quotas.max_leases = settings.max_leases();
   if (settings.has_rate()) tenant.quotas.rate = settings.rate();
   for (const std::string& prefix : settings.revoke_read()) {
-    const Permit* permit = FindIn(role, PrefixKeys(prefix));
-    if (permit == nullptr || *permit != Permit::kRead) {
+    const PermissionType* type = FindIn(role, PrefixKeys(prefix));
+    if (type == nullptr || *type != PermissionType::kRead) {
       return errors::kGrantNotFound.Because("the tenant has no read-only grant on " +
                                             Quoted(prefix));
     }
@@ -78,20 +78,22 @@ Status Adjust(const hf::TenantSettings& settings, Tenant& tenant, Role& role) {
     if (tenant.jailed) {
       return errors::kBadArgument.Because("a jailed tenant cannot name keys outside its prefix");
     }
-    Permit& permit = role.try_emplace(PrefixKeys(prefix), Permit::kRead).first->second;
-    if (permit == Permit::kWrite) permit = Permit::kReadWrite;
+    PermissionType& type =
+        role.try_emplace(PrefixKeys(prefix), PermissionType::kRead).first->second;
+    if (type == PermissionType::kWrite) type = PermissionType::kReadWrite;
   }
   return {};
 }
 
 // Creates or changes a tenant, with its user and its role.
-Status SaveTenant(Applying& applying, const std::string& name, Tenant tenant,
+Status SaveTenant(ApplyContext& context, const std::string& name, Tenant tenant,
                   const hf::TenantSettings& settings) {
-  Access& access = applying.store.access;
+  Access& access = context.store.access;
   const bool created = !access.tables().tenants.contains(name);
   const Role* present = FindIn(access.tables().roles, name);
-  Role role = present != nullptr ? *present : Role{{PrefixKeys(tenant.prefix), Permit::kReadWrite}};
-  HOLDFAST_TRY(Adjust(settings, tenant, role));
+  Role role =
+      present != nullptr ? *present : Role{{PrefixKeys(tenant.prefix), PermissionType::kReadWrite}};
+  HOLDFAST_TRY(ApplySettings(settings, tenant, role));
 
   AccessTables& tables = access.Revise();
   tables.tenants[name] = std::move(tenant);
@@ -99,36 +101,36 @@ Status SaveTenant(Applying& applying, const std::string& name, Tenant tenant,
   User& user = tables.users[name];
   if (present == nullptr) user.roles.insert(name);
   if (created || settings.has_password()) {
-    user.password_hash = DecodeSecrets(applying.command.extra).password_hash;
+    user.password_hash = DecodeSecrets(context.command.extra).password_hash;
     user.serial = tables.revision;
   }
   return {};
 }
 
-// Returns its id.
-std::string AddToken(Applying& applying, std::string_view user, std::int64_t ttl) {
-  TokenPrint print = DecodeSecrets(applying.command.extra).token;
+// Returns the new token's id.
+std::string AddToken(ApplyContext& context, std::string_view user, std::int64_t ttl) {
+  TokenPrint hashed = DecodeSecrets(context.command.extra).token;
   const ClusterTime expires =
-      ttl == 0 ? ClusterTime::max() : applying.moment.clock + std::chrono::seconds(ttl);
-  applying.store.access.Edit().tokens[print.id] = {std::string(user), std::move(print.hash),
+      ttl == 0 ? ClusterTime::max() : context.moment.clock + std::chrono::seconds(ttl);
+  context.store.access.Edit().tokens[hashed.id] = {std::string(user), std::move(hashed.hash),
                                                    expires};
-  return TokenIdText(print.id);
+  return TokenIdText(hashed.id);
 }
 
-Status AnswerWithToken(Applying& applying, std::string_view user, std::int64_t ttl) {
+Status AnswerWithToken(ApplyContext& context, std::string_view user, std::int64_t ttl) {
   hf::TokenResponse response;
-  response.set_token_id(AddToken(applying, user, ttl));
-  applying.body = response.SerializeAsString();
+  response.set_token_id(AddToken(context, user, ttl));
+  context.body = response.SerializeAsString();
   return {};
 }
 }  // namespace
 
-Status ApplyAuthInit(Applying& applying) {
-  Access& access = applying.store.access;
+Status ApplyAuthInit(ApplyContext& context) {
+  Access& access = context.store.access;
   if (access.tables().enabled) {
     return errors::kAuthAlreadyOn.Because("`holdfast token create root` gives another root token");
   }
-  Secrets secrets = DecodeSecrets(applying.command.extra);
+  Secrets secrets = DecodeSecrets(context.command.extra);
   AccessTables& tables = access.Revise();
   tables.enabled = true;
   tables.signing_key = std::move(secrets.signing_key);
@@ -136,11 +138,11 @@ Status ApplyAuthInit(Applying& applying) {
   root.roles.emplace(kRoot);
   root.serial = tables.revision;
   if (!secrets.password_hash.empty()) root.password_hash = std::move(secrets.password_hash);
-  return AnswerWithToken(applying, kRoot, 0);
+  return AnswerWithToken(context, kRoot, 0);
 }
 
-Status ApplyTenantAdd(Applying& applying, hf::TenantAddRequest& request) {
-  const AccessTables& tables = applying.store.access.tables();
+Status ApplyTenantAdd(ApplyContext& context, hf::TenantAddRequest& request) {
+  const AccessTables& tables = context.store.access.tables();
   hf::TenantAddResponse response;
   if (const Tenant* tenant = FindIn(tables.tenants, request.name())) {
     if (tenant->prefix != request.prefix()) {
@@ -151,31 +153,31 @@ Status ApplyTenantAdd(Applying& applying, hf::TenantAddRequest& request) {
     if (!tables.users.at(request.name()).password_hash.empty()) {
       request.mutable_settings()->clear_password();
     }
-    HOLDFAST_TRY(SaveTenant(applying, request.name(), *tenant, request.settings()));
+    HOLDFAST_TRY(SaveTenant(context, request.name(), *tenant, request.settings()));
   } else {
     HOLDFAST_TRY(CheckNewTenant(tables, request));
     HOLDFAST_TRY(
-        SaveTenant(applying, request.name(), {request.prefix(), false, {}}, request.settings()));
+        SaveTenant(context, request.name(), {request.prefix(), false, {}}, request.settings()));
     response.set_created(true);
-    response.set_token_id(AddToken(applying, request.name(), request.token_ttl()));
+    response.set_token_id(AddToken(context, request.name(), request.token_ttl()));
   }
-  DescribeTenant(applying.store, request.name(), applying.moment.clock, *response.mutable_tenant());
-  applying.body = response.SerializeAsString();
+  DescribeTenant(context.store, request.name(), context.moment.clock, *response.mutable_tenant());
+  context.body = response.SerializeAsString();
   return {};
 }
 
-Status ApplyTenantSet(Applying& applying, const hf::TenantSetRequest& request) {
-  const Tenant* tenant = FindIn(applying.store.access.tables().tenants, request.name());
+Status ApplyTenantSet(ApplyContext& context, const hf::TenantSetRequest& request) {
+  const Tenant* tenant = FindIn(context.store.access.tables().tenants, request.name());
   if (tenant == nullptr) return NoSuchTenant(request.name());
-  HOLDFAST_TRY(SaveTenant(applying, request.name(), *tenant, request.settings()));
+  HOLDFAST_TRY(SaveTenant(context, request.name(), *tenant, request.settings()));
   hf::TenantResponse response;
-  DescribeTenant(applying.store, request.name(), applying.moment.clock, *response.mutable_tenant());
-  applying.body = response.SerializeAsString();
+  DescribeTenant(context.store, request.name(), context.moment.clock, *response.mutable_tenant());
+  context.body = response.SerializeAsString();
   return {};
 }
 
-Status ApplyTenantRemove(Applying& applying, const hf::TenantRemoveRequest& request) {
-  Store& store = applying.store;
+Status ApplyTenantRemove(ApplyContext& context, const hf::TenantRemoveRequest& request) {
+  Store& store = context.store;
   const Tenant* tenant = FindIn(store.access.tables().tenants, request.name());
   if (tenant == nullptr) return NoSuchTenant(request.name());
 
@@ -192,25 +194,25 @@ Status ApplyTenantRemove(Applying& applying, const hf::TenantRemoveRequest& requ
     // The next tenant of this prefix must find nothing in its history. Deletions at the compaction
     // revision can still be watched, and name their keys, so it must be one revision later.
     store.keys->Commit();
-    store.keys->Rebase(applying.command.limits ? 1 : 0, KeyRange::WithPrefix(tenant->prefix));
+    store.keys->Rebase(context.command.limits ? 1 : 0, KeyRange::WithPrefix(tenant->prefix));
   }
   EraseUser(store, request.name());
   EraseRole(store.access.Edit(), request.name());
 
   hf::TenantRemoveResponse response;
   response.set_deleted(deleted);
-  applying.body = response.SerializeAsString();
+  context.body = response.SerializeAsString();
   return {};
 }
 
-Status ApplyTokenCreate(Applying& applying, const hf::TokenCreateRequest& request) {
-  Access& access = applying.store.access;
+Status ApplyTokenCreate(ApplyContext& context, const hf::TokenCreateRequest& request) {
+  Access& access = context.store.access;
   HOLDFAST_TRY(CheckSeconds(request.ttl()));
   HOLDFAST_TRY(CheckSeconds(request.overlap()));
   if (!access.tables().users.contains(request.user())) return errors::kUserNotFound;
   auto& tokens = access.Revise().tokens;
   if (request.rotate()) {
-    const ClusterTime end = applying.moment.clock + std::chrono::seconds(request.overlap());
+    const ClusterTime end = context.moment.clock + std::chrono::seconds(request.overlap());
     for (auto& [id, token] : tokens) {
       if (token.user == request.user()) token.expires = std::min(token.expires, end);
     }
@@ -218,11 +220,11 @@ Status ApplyTokenCreate(Applying& applying, const hf::TokenCreateRequest& reques
       std::erase_if(tokens, [&](const auto& token) { return token.second.user == request.user(); });
     }
   }
-  return AnswerWithToken(applying, request.user(), request.ttl());
+  return AnswerWithToken(context, request.user(), request.ttl());
 }
 
-Status ApplyTokenRevoke(Applying& applying, const hf::TokenRevokeRequest& request) {
-  Access& access = applying.store.access;
+Status ApplyTokenRevoke(ApplyContext& context, const hf::TokenRevokeRequest& request) {
+  Access& access = context.store.access;
   if (request.all() != request.token_id().empty()) {
     return errors::kBadArgument.Because("name one token to revoke, or ask for all");
   }
@@ -239,30 +241,30 @@ Status ApplyTokenRevoke(Applying& applying, const hf::TokenRevokeRequest& reques
   if (request.all()) tables.users.at(request.user()).serial = tables.revision;
   hf::TokenRevokeResponse response;
   response.set_revoked(static_cast<std::int64_t>(std::erase_if(tables.tokens, named)));
-  applying.body = response.SerializeAsString();
+  context.body = response.SerializeAsString();
   return {};
 }
 
-Status ApplyProxyGrant(Applying& applying, const hf::ProxyGrantRequest& request) {
-  Access& access = applying.store.access;
+Status ApplyProxyGrant(ApplyContext& context, const hf::ProxyGrantRequest& request) {
+  Access& access = context.store.access;
   if (request.proxy().empty()) return errors::kBadArgument.Because("the proxy's name is empty");
   if (request.user() != kAnyUser && !access.tables().users.contains(request.user())) {
     return errors::kUserNotFound;
   }
   access.Revise().proxy_grants.emplace(request.proxy(), request.user());
-  applying.body = ListProxyGrants(access.tables());
+  context.body = ListProxyGrants(access.tables());
   return {};
 }
 
-Status ApplyProxyRevoke(Applying& applying, const hf::ProxyGrantRequest& request) {
-  Access& access = applying.store.access;
+Status ApplyProxyRevoke(ApplyContext& context, const hf::ProxyGrantRequest& request) {
+  Access& access = context.store.access;
   const std::pair grant{request.proxy(), request.user()};
   if (!access.tables().proxy_grants.contains(grant)) {
     return errors::kGrantNotFound.Because(
         fmt::format("proxy {} has no grant for {}", Quoted(grant.first), Quoted(grant.second)));
   }
   access.Revise().proxy_grants.erase(grant);
-  applying.body = ListProxyGrants(access.tables());
+  context.body = ListProxyGrants(access.tables());
   return {};
 }
 }  // namespace holdfast

@@ -54,26 +54,26 @@ KeyRange Overlap(const KeyRange& left, const KeyRange& right) {
 }
 }  // namespace
 
-std::string_view StoredKey(const Identity& who, const std::string& key, std::string& room) {
+std::string_view StoredKey(const Identity& who, const std::string& key, std::string& buffer) {
   if (!who.jailed) return key;
-  room = who.prefix + key;
-  return room;
+  buffer = who.prefix + key;
+  return buffer;
 }
 
-Status TxnPlan::Walk(const KeyRange& range, Revision revision, std::int64_t limit) {
+Status TxnPlan::CountScan(const KeyRange& range, Revision revision, std::int64_t limit) {
   const KeyTree& tree = store_.keys->tree();
   std::int64_t keys = range.single() ? 1 : tree.Count(range, revision);
   if (!range.single() && revision < store_.keys->revision()) {
-    if (++past_walks_ > kMaxPastWalks) {
+    if (++past_scans_ > kMaxPastScans) {
       return errors::kTooManyOperations.Because("over 128 of its ranges are at past revisions");
     }
     keys = std::max(keys, tree.Sum(range).keys);
   } else if (limit > 0) {
     keys = std::min(keys, limit);
   }
-  walked_ += keys;
-  longest_walk_ = std::max(longest_walk_, keys);
-  if (walked_ <= kSpareKeys + kWalks * longest_walk_) return {};
+  scanned_ += keys;
+  longest_scan_ = std::max(longest_scan_, keys);
+  if (scanned_ <= kSpareKeys + kRescans * longest_scan_) return {};
   return errors::kTooManyOperations.Because("the transaction's ranges cover too many keys");
 }
 
@@ -87,7 +87,7 @@ Status TxnPlan::Read(std::int64_t bytes) {
 Result<bool> TxnPlan::Holds(const pb::Compare& compare) {
   bool any = false;
   const KeyRange range = who_.Locate(KeyRange::FromWire(compare.key(), compare.range_end()));
-  HOLDFAST_TRY(Walk(range, store_.keys->revision()));
+  HOLDFAST_TRY(CountScan(range, store_.keys->revision()));
   const bool all = store_.keys->Scan(
       range, store_.keys->revision(),
       [&](const Record& record) {
@@ -119,7 +119,7 @@ Status TxnPlan::Add(const pb::TxnRequest& txn) {
 
 Status TxnPlan::Add(const pb::DeleteRangeRequest& erase) {
   KeyRange range = who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end()));
-  HOLDFAST_TRY(Walk(range, store_.keys->revision()));
+  HOLDFAST_TRY(CountScan(range, store_.keys->revision()));
   if (erase.prev_kv()) {
     const Totals gone = store_.keys->tree().Sum(range);
     HOLDFAST_TRY(Read(gone.bytes + gone.keys * kFraming));
@@ -136,16 +136,16 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
   HOLDFAST_TRY(keys.CheckReadable(stored, query->revision));
   const bool newest = query->revision == Revision();
   const Revision revision = newest ? keys.revision() : query->revision;
-  if (query->count_only) return revision < keys.revision() ? Walk(stored, revision) : Status();
+  if (query->count_only) return revision < keys.revision() ? CountScan(stored, revision) : Status();
   // Otherwise any of the keys may be among those that the limit lets through.
   const bool takes_first = query->in_key_order() && !query->filters() && deleted_.ranges().empty();
   const std::int64_t stop = takes_first ? query->limit : 0;
-  HOLDFAST_TRY(Walk(stored, revision, stop));
+  HOLDFAST_TRY(CountScan(stored, revision, stop));
 
   std::int64_t count = 0;
   std::int64_t total = 0;
   std::int64_t largest = 0;
-  const auto weigh = [&](std::string_view key, std::int64_t payload) {
+  const auto measure = [&](std::string_view key, std::int64_t payload) {
     const std::int64_t size = kFraming + (query->keys_only ? std::ssize(key) : payload);
     total += size;
     largest = std::max(largest, size);
@@ -153,14 +153,14 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
   };
   keys.Scan(
       stored, revision,
-      [&](const Record& record) { return weigh(record.key(), PayloadSize(record)); },
+      [&](const Record& record) { return measure(record.key(), PayloadSize(record)); },
       RecordPart::kMetadata);
-  std::string room;
+  std::string buffer;
   for (const auto& [key, size] : std::exchange(unsorted_puts_, {}))
-    put_sizes_.emplace(StoredKey(who_, *key, room), size);
+    put_sizes_.emplace(StoredKey(who_, *key, buffer), size);
   for (auto put = put_sizes_.lower_bound(stored.begin);
        newest && put != put_sizes_.end() && stored.Contains(put->first); ++put) {
-    weigh(put->first, put->second);
+    measure(put->first, put->second);
   }
   return Read(query->limit > 0 ? std::min(total, std::min(query->limit, count) * largest) : total);
 }
@@ -168,8 +168,8 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
 Status TxnPlan::Add(const pb::PutRequest& put) {
   if (put.key().empty()) return errors::kEmptyKey;
   if (store_.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
-  std::string room;
-  const std::string_view key = StoredKey(who_, put.key(), room);
+  std::string buffer;
+  const std::string_view key = StoredKey(who_, put.key(), buffer);
   std::size_t value_size = put.value().size();
   const Lease* lease = nullptr;
   if (put.ignore_value() || put.ignore_lease()) {
@@ -193,14 +193,13 @@ Status TxnPlan::Add(const pb::PutRequest& put) {
       tenant->second.quotas.max_keys == 0) {
     tenant = nullptr;
   }
-  if (tenant != nullptr || who_.tenant())
-    growth_.push_back({tenant, std::string(key), size, lease});
+  if (tenant != nullptr || who_.tenant()) puts_.push_back({tenant, std::string(key), size, lease});
   return {};
 }
 
 Status TxnPlan::CheckQuotas() const {
   std::vector<const Access::NamedTenant*> checked;
-  for (const Growth& growth : growth_) {
+  for (const PlannedPut& growth : puts_) {
     if (growth.tenant == nullptr || std::ranges::count(checked, growth.tenant) > 0) continue;
     checked.push_back(growth.tenant);
     HOLDFAST_TRY(CheckKeyQuotas(store_, *growth.tenant, ChangeOf(*growth.tenant)));
@@ -208,7 +207,7 @@ Status TxnPlan::CheckQuotas() const {
   return {};
 }
 
-const Record* TxnPlan::Replaced(const Growth& put) const {
+const Record* TxnPlan::Replaced(const PlannedPut& put) const {
   return deleted_.Contains(put.key) ? nullptr : store_.keys->Get(put.key, RecordPart::kMetadata);
 }
 
@@ -218,7 +217,7 @@ Totals TxnPlan::ChangeOf(const Access::NamedTenant& tenant) const {
   for (const KeyRange& range : deleted_.ranges()) {
     change = change - store_.keys->tree().Sum(Overlap(range, own));
   }
-  for (const Growth& growth : growth_) {
+  for (const PlannedPut& growth : puts_) {
     if (growth.tenant != &tenant) continue;
     const Record* old = Replaced(growth);
     change.keys += old == nullptr ? 1 : 0;
@@ -234,7 +233,7 @@ SpaceRequest TxnPlan::NetGrowth() const {
   for (const KeyRange& range : deleted_.ranges()) {
     growth.bytes -= store_.keys->tree().Sum(range).live();
   }
-  for (const Growth& put : growth_) {
+  for (const PlannedPut& put : puts_) {
     const Record* old = Replaced(put);
     const bool was_leased = old != nullptr && old->lease() != kNoLease;
     growth.bytes += put.size + Totals::kOverhead - (old != nullptr ? MemorySize(*old) : 0);

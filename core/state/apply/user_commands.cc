@@ -1,6 +1,6 @@
 // The commands of etcd's Auth API.
 #include "core/api/errors.h"
-#include "core/state/apply/applying.h"
+#include "core/state/apply/handlers.h"
 
 namespace holdfast {
 namespace pb = etcdserverpb;
@@ -20,59 +20,59 @@ void EraseRole(AccessTables& tables, const std::string& name) {
   for (auto& user : tables.users) user.second.roles.erase(name);
 }
 
-Status ApplyAuthEnable(Applying& applying) {
-  Access& access = applying.store.access;
+Status ApplyAuthEnable(ApplyContext& context) {
+  Access& access = context.store.access;
   if (access.tables().enabled) return {};
   const User* root = FindIn(access.tables().users, kRoot);
   if (root == nullptr) return errors::kNoRootUser;
   if (!root->roles.contains(kRoot)) return errors::kNoRootRole;
   AccessTables& tables = access.Edit();
   tables.enabled = true;
-  tables.signing_key = DecodeSecrets(applying.command.extra).signing_key;
+  tables.signing_key = DecodeSecrets(context.command.extra).signing_key;
   return {};
 }
 
-Status ApplyAuthDisable(Applying& applying) {
-  Access& access = applying.store.access;
+Status ApplyAuthDisable(ApplyContext& context) {
+  Access& access = context.store.access;
   if (access.tables().enabled) access.Revise().enabled = false;
   return {};
 }
 
-Status ApplyUserAdd(Applying& applying, const pb::AuthUserAddRequest& request) {
-  Access& access = applying.store.access;
+Status ApplyUserAdd(ApplyContext& context, const pb::AuthUserAddRequest& request) {
+  Access& access = context.store.access;
   if (request.name().empty()) return errors::kUserEmpty;
   if (access.tables().users.contains(request.name())) return errors::kUserExists;
   AccessTables& tables = access.Revise();
-  tables.users[request.name()] = {DecodeSecrets(applying.command.extra).password_hash,
+  tables.users[request.name()] = {DecodeSecrets(context.command.extra).password_hash,
                                   request.options().no_password(),
                                   tables.revision,
                                   {}};
   return {};
 }
 
-Status ApplyUserDelete(Applying& applying, const pb::AuthUserDeleteRequest& request) {
-  Access& access = applying.store.access;
+Status ApplyUserDelete(ApplyContext& context, const pb::AuthUserDeleteRequest& request) {
+  Access& access = context.store.access;
   if (access.tables().enabled && request.name() == kRoot) {
     return errors::kInvalidAuthManagement.Because("root cannot be deleted while auth is on");
   }
   if (!access.tables().users.contains(request.name())) return errors::kUserNotFound;
-  EraseUser(applying.store, request.name());
+  EraseUser(context.store, request.name());
   return {};
 }
 
-Status ApplyUserChangePassword(Applying& applying,
+Status ApplyUserChangePassword(ApplyContext& context,
                                const pb::AuthUserChangePasswordRequest& request) {
-  Access& access = applying.store.access;
+  Access& access = context.store.access;
   if (!access.tables().users.contains(request.name())) return errors::kUserNotFound;
   AccessTables& tables = access.Revise();
   User& user = tables.users.at(request.name());
-  if (!user.no_password) user.password_hash = DecodeSecrets(applying.command.extra).password_hash;
+  if (!user.no_password) user.password_hash = DecodeSecrets(context.command.extra).password_hash;
   user.serial = tables.revision;
   return {};
 }
 
-Status ApplyUserGrantRole(Applying& applying, const pb::AuthUserGrantRoleRequest& request) {
-  Access& access = applying.store.access;
+Status ApplyUserGrantRole(ApplyContext& context, const pb::AuthUserGrantRoleRequest& request) {
+  Access& access = context.store.access;
   const User* user = FindIn(access.tables().users, request.user());
   if (user == nullptr) return errors::kUserNotFound;
   if (request.role() != kRoot && !access.tables().roles.contains(request.role())) {
@@ -83,8 +83,8 @@ Status ApplyUserGrantRole(Applying& applying, const pb::AuthUserGrantRoleRequest
   return {};
 }
 
-Status ApplyUserRevokeRole(Applying& applying, const pb::AuthUserRevokeRoleRequest& request) {
-  Access& access = applying.store.access;
+Status ApplyUserRevokeRole(ApplyContext& context, const pb::AuthUserRevokeRoleRequest& request) {
+  Access& access = context.store.access;
   if (access.tables().enabled && request.name() == kRoot && request.role() == kRoot) {
     return errors::kInvalidAuthManagement.Because("root keeps its role while auth is on");
   }
@@ -95,16 +95,16 @@ Status ApplyUserRevokeRole(Applying& applying, const pb::AuthUserRevokeRoleReque
   return {};
 }
 
-Status ApplyRoleAdd(Applying& applying, const pb::AuthRoleAddRequest& request) {
-  Access& access = applying.store.access;
+Status ApplyRoleAdd(ApplyContext& context, const pb::AuthRoleAddRequest& request) {
+  Access& access = context.store.access;
   if (request.name().empty()) return errors::kRoleEmpty;
   if (access.tables().roles.contains(request.name())) return errors::kRoleExists;
   access.Revise().roles.try_emplace(request.name());
   return {};
 }
 
-Status ApplyRoleDelete(Applying& applying, const pb::AuthRoleDeleteRequest& request) {
-  Access& access = applying.store.access;
+Status ApplyRoleDelete(ApplyContext& context, const pb::AuthRoleDeleteRequest& request) {
+  Access& access = context.store.access;
   if (access.tables().enabled && request.role() == kRoot) {
     return errors::kInvalidAuthManagement.Because("the root role stays while auth is on");
   }
@@ -113,9 +113,9 @@ Status ApplyRoleDelete(Applying& applying, const pb::AuthRoleDeleteRequest& requ
   return {};
 }
 
-Status ApplyRoleGrantPermission(Applying& applying,
+Status ApplyRoleGrantPermission(ApplyContext& context,
                                 const pb::AuthRoleGrantPermissionRequest& request) {
-  Access& access = applying.store.access;
+  Access& access = context.store.access;
   if (!request.has_perm()) return errors::kPermissionNotGiven;
   const authpb::Permission& grant = request.perm();
   if (grant.key().empty() || KeyRange::FromWire(grant.key(), grant.range_end()).empty()) {
@@ -126,13 +126,13 @@ Status ApplyRoleGrantPermission(Applying& applying,
   }
   if (!access.tables().roles.contains(request.name())) return errors::kRoleNotFound;
   access.Revise().roles.at(request.name())[{grant.key(), grant.range_end()}] =
-      static_cast<Permit>(grant.permtype());
+      static_cast<PermissionType>(grant.permtype());
   return {};
 }
 
-Status ApplyRoleRevokePermission(Applying& applying,
+Status ApplyRoleRevokePermission(ApplyContext& context,
                                  const pb::AuthRoleRevokePermissionRequest& request) {
-  Access& access = applying.store.access;
+  Access& access = context.store.access;
   const Role* role = FindIn(access.tables().roles, request.role());
   if (role == nullptr) return errors::kRoleNotFound;
   const Role::key_type keys{request.key(), request.range_end()};

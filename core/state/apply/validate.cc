@@ -69,11 +69,11 @@ class TxnValidator {
 };
 
 // The keys that some operations might write.
-struct Footprint {
+struct WriteSet {
   std::set<std::string_view> puts;
   KeySet deletes;
 
-  [[nodiscard]] bool Clashes(const Footprint& later) const {
+  [[nodiscard]] bool Overlaps(const WriteSet& later) const {
     const auto put_again = [&](std::string_view key) {
       return puts.contains(key) || deletes.Contains(key);
     };
@@ -84,27 +84,27 @@ struct Footprint {
     return std::ranges::any_of(later.puts, put_again) ||
            std::ranges::any_of(later.deletes.ranges(), deletes_a_put);
   }
-  void Join(Footprint other) {
+  void Join(WriteSet other) {
     puts.merge(other.puts);
     for (const KeyRange& range : other.deletes.ranges()) deletes.Add(range);
   }
 };
 
-// Adds what either branch might write. Only one of them runs, so they cannot clash.
-Status Trace(const pb::TxnRequest& txn, Footprint& either) {
+// Adds the keys that either branch might write. Only one branch runs, so the two cannot overlap.
+Status CollectWrites(const pb::TxnRequest& txn, WriteSet& either) {
   for (const Ops* branch : {&txn.success(), &txn.failure()}) {
-    Footprint all;
+    WriteSet all;
     for (const pb::RequestOp& op : *branch) {
-      Footprint one;
+      WriteSet one;
       if (op.has_request_put()) one.puts.insert(op.request_put().key());
-      if (op.has_request_txn()) HOLDFAST_TRY(Trace(op.request_txn(), one));
+      if (op.has_request_txn()) HOLDFAST_TRY(CollectWrites(op.request_txn(), one));
       if (op.has_request_delete_range()) {
         const pb::DeleteRangeRequest& erase = op.request_delete_range();
         KeyRange range = KeyRange::FromWire(erase.key(), erase.range_end());
         // etcd lets a delete with no end pass, so a transaction can replace everything.
         if (!range.end.empty()) one.deletes.Add(std::move(range));
       }
-      if (all.Clashes(one)) return errors::kDuplicateKey;
+      if (all.Overlaps(one)) return errors::kDuplicateKey;
       all.Join(std::move(one));
     }
     either.Join(std::move(all));
@@ -130,8 +130,8 @@ Result<TxnShape> ValidateTxn(const pb::TxnRequest& txn, std::size_t max_ops) {
   TxnShape shape = validator.shape();
   // etcd would answer bare compares from a stale copy, although nobody asked for that.
   if (txn.success().empty() && txn.failure().empty()) shape.serializable = false;
-  Footprint footprint;
-  if (shape.puts) HOLDFAST_TRY(Trace(txn, footprint));
+  WriteSet writes;
+  if (shape.puts) HOLDFAST_TRY(CollectWrites(txn, writes));
   return shape;
 }
 }  // namespace holdfast

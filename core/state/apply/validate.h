@@ -4,14 +4,14 @@
 #include "core/api/etcd/kv.pb.h"
 #include "core/base/result.h"
 
-// What can be said of a request without looking at the state, with etcd's errors. A member checks
-// it before proposing, so the limits may be its own.
+// The checks of a request that need no state, with etcd's errors. A member makes them before it
+// proposes, so each member may have its own limits.
 namespace holdfast {
 constexpr std::size_t kMaxTxnDepth = 32;
 // A transaction may have this many times `max_ops` compares and operations, at all depths together.
 constexpr std::size_t kTotalOpsFactor = 64;
 
-// Over all branches.
+// What a transaction may do, in any of its branches.
 struct TxnShape {
   bool puts = false;
   bool deletes = false;

@@ -13,9 +13,9 @@ constexpr std::size_t kMemoryFactor = 4;
 }  // namespace
 
 Access::Access() {
-  Identity almighty;
-  almighty.root = true;
-  almighty_ = std::make_shared<const Identity>(std::move(almighty));
+  Identity root;
+  root.root = true;
+  root_identity_ = std::make_shared<const Identity>(std::move(root));
 }
 
 AccessTables& Access::Edit() {
@@ -31,10 +31,10 @@ AccessTables& Access::Revise() {
 }
 
 Result<IdentityPtr> Access::Identify(const Principal& principal) const {
-  if (!tables_.enabled) return almighty_;
+  if (!tables_.enabled) return root_identity_;
   switch (principal.proof) {
     case Proof::kMember:
-      return almighty_;
+      return root_identity_;
     case Proof::kPassword:
       if (const User* user = FindIn(tables_.users, principal.user);
           user != nullptr && user->serial == principal.serial) {
@@ -82,10 +82,10 @@ IdentityPtr Access::RightsOf(std::string_view user) const {
   for (const std::string& name : account->roles) {
     const Role* role = FindIn(tables_.roles, name);
     if (role == nullptr) continue;
-    for (const auto& [keys, permit] : *role) {
+    for (const auto& [keys, type] : *role) {
       const KeyRange range = KeyRange::FromWire(keys.first, keys.second);
-      if (Allows(permit, Right::kRead)) identity->readable.Add(range);
-      if (Allows(permit, Right::kWrite)) identity->writable.Add(range);
+      if (Allows(type, Right::kRead)) identity->readable.Add(range);
+      if (Allows(type, Right::kWrite)) identity->writable.Add(range);
     }
   }
   if (const Tenant* tenant = FindIn(tables_.tenants, user); tenant != nullptr && !identity->root) {

@@ -6,25 +6,27 @@
 #include "core/state/auth/access_tables.h"
 
 namespace holdfast {
-// The access tables, and the answers that are worked out from them and kept until they change.
+// The users, roles and tenants, with a cache of the permissions that follow from them.
 class Access {
  public:
   using NamedTenant = ByName<Tenant>::value_type;
 
   Access();
-  // What is kept points into the tables.
+  // The cache points into the tables.
   Access(const Access&) = delete;
   Access& operator=(const Access&) = delete;
 
   [[nodiscard]] const AccessTables& tables() const { return tables_; }
-  // The only way to change them. Ask nothing else of this object until the change is complete.
+  // Returns the tables for a change, and clears the cache. Call no other method until the change is
+  // done.
   AccessTables& Edit();
-  // Edit, and raise the auth revision.
+  // Like Edit, and also raises the auth revision.
   AccessTables& Revise();
-  // Rises with every Edit. It is this member's own, and only says when to look again.
+  // Rises with every Edit. It is local to this member, and tells callers when to check permissions
+  // again.
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
 
-  // What the principal may do now, or why its proof no longer stands.
+  // What the principal may do now, or why its credentials are no longer valid.
   [[nodiscard]] Result<IdentityPtr> Identify(const Principal& principal) const;
   // Null if there is no such user.
   [[nodiscard]] IdentityPtr RightsOf(std::string_view user) const;
@@ -43,7 +45,7 @@ class Access {
     std::map<std::string_view, const NamedTenant*> by_prefix;
     ClusterTime next_token_expiry = ClusterTime::max();
     std::size_t bytes = 0;
-    std::uint64_t users_digest = 0;  // Of all but the tenants.
+    std::uint64_t users_digest = 0;  // The digest of every row but the tenants.
     std::uint64_t tenants_digest = 0;
   };
 
@@ -52,7 +54,7 @@ class Access {
 
   AccessTables tables_;
   std::uint64_t generation_ = 0;
-  IdentityPtr almighty_;
+  IdentityPtr root_identity_;
   mutable ByName<IdentityPtr> rights_;
   mutable std::optional<Summary> summary_;
 };

@@ -89,8 +89,8 @@ std::optional<AccessTables> DecodeAccess(std::string_view encoded) {
   ReadAll(reader, [&] {
     Role& role = tables.roles[text()];
     ReadAll(reader, [&] {
-      Permit& permit = role[pair()];
-      permit = static_cast<Permit>(reader.Varint());
+      PermissionType& type = role[pair()];
+      type = static_cast<PermissionType>(reader.Varint());
     });
   });
   ReadAll(reader, [&] {

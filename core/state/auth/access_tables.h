@@ -26,23 +26,23 @@ auto* FindIn(Map& map, const Key& key) {
 }
 
 // The numbers are those of etcd's authpb.Permission.Type.
-enum class Permit : std::uint8_t { kRead = 0, kWrite = 1, kReadWrite = 2 };
+enum class PermissionType : std::uint8_t { kRead = 0, kWrite = 1, kReadWrite = 2 };
 
-constexpr bool Allows(Permit permit, Right right) {
-  return permit != (right == Right::kRead ? Permit::kWrite : Permit::kRead);
+constexpr bool Allows(PermissionType type, Right right) {
+  return type != (right == Right::kRead ? PermissionType::kWrite : PermissionType::kRead);
 }
 
-// From etcd's key and range_end, as they were granted.
-using Role = std::map<std::pair<std::string, std::string>, Permit>;
+// A role's permissions, by etcd's key and range_end as they were granted.
+using Role = std::map<std::pair<std::string, std::string>, PermissionType>;
 
 struct User {
   std::string password_hash;  // Empty if it cannot log in.
-  bool no_password = false;   // It may never be given one.
+  bool no_password = false;   // The user may never be given a password.
   std::uint64_t serial = 0;   // Changes whenever its logins must end.
   std::set<std::string, std::less<>> roles;
 };
 
-// Goes with the user and the role of the same name.
+// A tenant also has a user and a role of the same name.
 struct Tenant {
   std::string prefix;
   bool jailed = false;
@@ -59,7 +59,7 @@ struct Token {
 struct AccessTables {
   bool enabled = false;
   std::uint64_t revision = 1;  // etcd's auth revision.
-  std::string signing_key;     // For logins. It is new each time that auth is turned on.
+  std::string signing_key;     // Signs login tokens. It is new each time that auth is turned on.
   ByName<User> users;
   ByName<Role> roles;
   ByName<Tenant> tenants;

@@ -9,8 +9,8 @@
 #include "core/auth/secrets.h"
 #include "core/base/ids.h"
 
-// What a log entry asks of the store. Logs are kept, so none of this may change its meaning: new
-// behaviour takes a new Op. docs/state-format.md has the layout.
+// The commands that log entries carry. Old logs must replay to the same state, so none of this may
+// change its meaning: new behaviour takes a new Op or a new format.
 namespace holdfast {
 enum class Op : std::uint8_t {
   kPut = 1,
@@ -62,7 +62,7 @@ struct Limits {
   std::int64_t quota = 0;  // The proposer's --quota-backend-bytes, or 0 for none.
 };
 
-// The views are into the entry, or into whatever the proposer encodes it from.
+// The string views point into the log entry, or into whatever the proposer encodes it from.
 struct Command {
   Op op{};
   Principal principal{};
@@ -78,10 +78,11 @@ std::string EncodeCommand(const Command& command);
 // Empty if it is malformed, or from a later release.
 std::optional<Command> DecodeCommand(std::string_view data);
 
-// The principal of the leader's chores.
+// The principal of the commands that a member proposes on its own behalf.
 inline Principal MemberPrincipal() { return {Proof::kMember, {}, 0, {}}; }
 
-// What applying cannot make, as it is random or slow. Each command takes the parts that it needs.
+// Values that the proposer computes, because they are random or slow. Each command uses the ones it
+// needs.
 struct Secrets {
   std::string password_hash;
   TokenPrint token;

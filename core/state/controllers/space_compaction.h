@@ -31,7 +31,7 @@ class SpaceCompaction {
   void Reset() { search_.reset(); }
 
  private:
-  // A walk over the changes, oldest first, for the revision that frees enough of one owner's.
+  // A scan of the changes, oldest first, for the revision that frees enough of one owner's.
   struct Search {
     const MvccStore* keys = nullptr;
     std::string tenant;

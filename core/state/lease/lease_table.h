@@ -42,7 +42,8 @@ class LeaseTable {
   void Set(LeaseId id, std::int64_t ttl, ClusterTime deadline);
   void Renew(LeaseId id, ClusterTime now);
   Lease Remove(LeaseId id);
-  // These pass over a lease that is missing, so that a replica which lost one lives to be mended.
+  // These ignore a missing lease, so that a replica which has lost one keeps running until it is
+  // repaired.
   void Attach(LeaseId id, std::string_view key);
   void Detach(LeaseId id, std::string_view key);
 
@@ -53,7 +54,7 @@ class LeaseTable {
   // The lease that has been due the longest, if any is by `time`.
   [[nodiscard]] std::optional<LeaseId> Due(ClusterTime time) const;
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
-  // Leaves out the keys, whose records name their lease.
+  // The digest leaves out the keys, as their records name their lease.
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
 
   // One lease without its keys, for a snapshot.

@@ -10,10 +10,11 @@ namespace holdfast {
 // The compaction revision of every key. It is one number until a tenant compacts its own prefix.
 class CompactRevisions {
  public:
-  // Each floor holds from its key up to the next. Neighbours differ, and the first key is empty.
+  // Each revision holds from its key up to the next key. Neighbours differ, and the first key is
+  // empty.
   using Steps = std::map<std::string, Revision, std::less<>>;
 
-  // Lifts the floors of `range` that are below `revision`.
+  // Raises the compaction revisions in `range` that are below `revision`.
   void Raise(const KeyRange& range, Revision revision);
   void Lower(const KeyRange& range, Revision revision);
 

@@ -8,14 +8,15 @@
 #include <string>
 #include <vector>
 
-#include "core/state/mvcc/key_hints.h"
+#include "core/state/mvcc/key_prefix_index.h"
 
 namespace holdfast {
 namespace {
-constexpr std::size_t kFull = KeyHints::kMaxKeys;  // A node of this size splits.
-constexpr std::size_t kSparse = 16;  // A smaller one joins a neighbour, if they fit in one.
+constexpr std::size_t kFull = KeyPrefixIndex::kMaxKeys;  // A node of this size splits.
+constexpr std::size_t kSparse =
+    16;  // A smaller node is merged with a neighbour, if they fit in one.
 constexpr std::size_t kMaxDepth = 12;
-constexpr std::size_t kLookAhead = 4;  // A scan has memory fetch records this far ahead.
+constexpr std::size_t kLookAhead = 4;  // A scan prefetches records this far ahead.
 
 template <typename Items>
 auto At(Items& items, std::size_t place) {
@@ -34,19 +35,20 @@ void MoveTail(Items& from, std::size_t place, Items& to) {
 
 struct KeyTree::Node {
   Totals totals;
-  // No key below has been created or deleted since, so `totals.keys` holds from then on.
-  Revision reshaped;
+  // The last revision that created or deleted a key in this subtree. `totals.keys` holds from then
+  // on.
+  Revision key_set_changed;
   // How many keys there were at one earlier revision.
   mutable Revision counted_at;
   mutable std::int64_t counted = 0;
 
   std::vector<std::unique_ptr<Node>> children;
   std::vector<std::string> bounds;  // bounds[i] is the lowest key that children[i + 1] may hold.
-  KeyHints hints;                   // Of the keys, or of the bounds.
-  // A leaf is one piece of memory, so that reaching it costs one wait for the cache and not three.
+  KeyPrefixIndex index;             // Over the keys of a leaf, or the bounds of an inner node.
+  // A leaf is one allocation, so that reaching its keys costs one cache miss and not three.
   boost::container::static_vector<KeyVersions, kFull> keys;
 
-  [[nodiscard]] Node* Fetch(std::size_t child) const {
+  [[nodiscard]] Node* PrefetchChild(std::size_t child) const {
     constexpr std::size_t kCacheLine = 64;
     Node* const node = children[child].get();
     for (std::size_t at = 0; at < sizeof(Node); at += kCacheLine)
@@ -63,11 +65,11 @@ struct KeyTree::Node {
   }
 
   struct Found {
-    std::size_t place;  // Of the first that is not below the key.
+    std::size_t place;  // The position of the first key that is not below the one sought.
     bool equal;
   };
   [[nodiscard]] Found Search(std::string_view key) const {
-    auto [first, last] = hints.Narrow(key);
+    auto [first, last] = index.Narrow(key);
     while (first < last) {
       const std::size_t middle = (first + last) / 2;
       const int order = KeyAt(middle).compare(key);
@@ -87,16 +89,16 @@ struct KeyTree::Node {
     return equal && !leaf() ? place + 1 : place;
   }
 
-  void Rehint() {
-    hints.Rebuild(leaf() ? keys.size() : bounds.size(), [this](std::size_t i) { return KeyAt(i); });
+  void Reindex() {
+    index.Rebuild(leaf() ? keys.size() : bounds.size(), [this](std::size_t i) { return KeyAt(i); });
   }
-  void HintInserted(std::size_t place) {
-    if (!hints.Insert(place, KeyAt(place))) Rehint();
+  void IndexInserted(std::size_t place) {
+    if (!index.Insert(place, KeyAt(place))) Reindex();
   }
 
   [[nodiscard]] const Node& LeafFor(std::string_view key) const {
     const Node* node = this;
-    while (!node->leaf()) node = node->Fetch(node->Place(key));
+    while (!node->leaf()) node = node->PrefetchChild(node->Place(key));
     return *node;
   }
 
@@ -129,7 +131,7 @@ struct KeyTree::Node {
   bool Scan(std::string_view begin, std::string_view end, Revision revision,
             absl::FunctionRef<bool(const KeyVersions&)> visit) const {
     const auto whole = [&](const Node& node) {
-      const bool empty = node.totals.keys == 0 && revision >= node.reshaped;
+      const bool empty = node.totals.keys == 0 && revision >= node.key_set_changed;
       return empty || node.Scan({}, {}, revision, visit);
     };
     return Cover(begin, end, whole, visit);
@@ -152,8 +154,8 @@ struct KeyTree::Node {
   }
 
   bool CountAll(Revision revision, Counted& so_far) const {
-    if (revision >= reshaped || revision == counted_at) {
-      so_far.keys += revision >= reshaped ? totals.keys : counted;
+    if (revision >= key_set_changed || revision == counted_at) {
+      so_far.keys += revision >= key_set_changed ? totals.keys : counted;
       return true;
     }
     const std::int64_t before = so_far.keys;
@@ -164,17 +166,17 @@ struct KeyTree::Node {
   }
 
   // Frees leaves from the last on, while `budget` lasts. Returns whether nothing is left.
-  bool Dismantle(std::size_t& budget) {
+  bool FreeSome(std::size_t& budget) {
     budget -= std::min(budget, keys.size());
     keys.clear();
     while (!children.empty() && budget > 0) {
-      if (children.back()->Dismantle(budget)) children.pop_back();
+      if (children.back()->FreeSome(budget)) children.pop_back();
     }
     return children.empty();
   }
 
-  // After items have moved in or out.
-  void Resum() {
+  // Recomputes the totals after keys or children have moved in or out.
+  void RecomputeTotals() {
     totals = {};
     counted_at = {};
     for (const KeyVersions& versions : keys) totals += versions.totals();
@@ -188,7 +190,7 @@ struct KeyTree::Node {
     std::string bound;
     if (left.leaf()) {
       MoveTail(left.keys, half, right->keys);
-      // The shortest bound that parts them.
+      // This is the shortest bound that separates the two leaves.
       const std::string_view low = left.keys.back().key();
       const std::string_view high = right->keys.front().key();
       bound.assign(high.begin(), std::ranges::mismatch(low, high).in2 + 1);
@@ -198,19 +200,19 @@ struct KeyTree::Node {
       bound = std::move(left.bounds.back());
       left.bounds.pop_back();
     }
-    right->reshaped = left.reshaped;
-    right->Resum();
+    right->key_set_changed = left.key_set_changed;
+    right->RecomputeTotals();
     left.totals = left.totals - right->totals;
     left.counted_at = {};
-    left.Rehint();
-    right->Rehint();
+    left.Reindex();
+    right->Reindex();
     bounds.insert(At(bounds, place), std::move(bound));
-    HintInserted(place);
+    IndexInserted(place);
     children.insert(At(children, place + 1), std::move(right));
   }
 
   // Joins the children at `place` and after it, if they fit in one.
-  bool JoinChildren(std::size_t place) {
+  bool MergeChildren(std::size_t place) {
     if (place + 1 >= children.size()) return false;
     Node& left = *children[place];
     Node& right = *children[place + 1];
@@ -219,24 +221,24 @@ struct KeyTree::Node {
     MoveTail(right.keys, 0, left.keys);
     MoveTail(right.children, 0, left.children);
     MoveTail(right.bounds, 0, left.bounds);
-    left.reshaped = std::max(left.reshaped, right.reshaped);
-    left.Resum();
-    left.Rehint();
+    left.key_set_changed = std::max(left.key_set_changed, right.key_set_changed);
+    left.RecomputeTotals();
+    left.Reindex();
     bounds.erase(At(bounds, place));
-    hints.Erase(place);
+    index.Erase(place);
     children.erase(At(children, place + 1));
     return true;
   }
 };
 
-// The way from the root to where a key is, or would go.
+// The nodes from the root to where a key is, or would be inserted.
 class KeyTree::Path {
  public:
   Path(std::unique_ptr<Node>& root, std::string_view key) : root_(root) {
     for (leaf_ = root.get(); !leaf_->leaf(); ++depth_) {
       const std::size_t place = leaf_->Place(key);
       steps_.at(depth_) = {leaf_, place};
-      leaf_ = leaf_->Fetch(place);
+      leaf_ = leaf_->PrefetchChild(place);
     }
     const auto [place, equal] = leaf_->Search(key);
     place_ = place;
@@ -248,7 +250,7 @@ class KeyTree::Path {
   void Account(const Totals& change, Revision revision) {
     const auto account = [&](Node& node) {
       node.totals += change;
-      if (change.keys != 0) node.reshaped = std::max(node.reshaped, revision);
+      if (change.keys != 0) node.key_set_changed = std::max(node.key_set_changed, revision);
     };
     account(*leaf_);
     for (std::size_t i = 0; i < depth_; ++i) account(*steps_[i].node);
@@ -257,7 +259,7 @@ class KeyTree::Path {
   void Insert(KeyVersions versions) {
     Account(versions.totals(), versions.newest().mod_revision());
     leaf_->keys.insert(At(leaf_->keys, place_), std::move(versions));
-    leaf_->HintInserted(place_);
+    leaf_->IndexInserted(place_);
     for (std::size_t i = depth_; i-- > 0;) {
       const auto [parent, place] = steps_[i];
       if (parent->children[place]->size() < kFull) return;
@@ -266,7 +268,7 @@ class KeyTree::Path {
     if (root_->size() < kFull) return;
     auto above = std::make_unique<Node>();
     above->totals = root_->totals;
-    above->reshaped = root_->reshaped;
+    above->key_set_changed = root_->key_set_changed;
     above->children.push_back(std::move(root_));
     above->SplitChild(0);
     root_ = std::move(above);
@@ -275,11 +277,11 @@ class KeyTree::Path {
   void Erase() {
     Account(Totals() - found_->totals(), {});
     leaf_->keys.erase(At(leaf_->keys, place_));
-    leaf_->hints.Erase(place_);
+    leaf_->index.Erase(place_);
     for (std::size_t i = depth_; i-- > 0;) {
       const auto [parent, place] = steps_[i];
       if (parent->children[place]->size() >= kSparse) break;
-      if (!parent->JoinChildren(place) && place > 0) parent->JoinChildren(place - 1);
+      if (!parent->MergeChildren(place) && place > 0) parent->MergeChildren(place - 1);
     }
     while (root_->children.size() == 1) root_ = std::move(root_->children.front());
   }
@@ -375,5 +377,5 @@ KeyTree::Counted KeyTree::CountSome(const KeyRange& range, Revision revision,
   return counted;
 }
 
-bool KeyTree::Dismantle(std::size_t keys) { return root_->Dismantle(keys); }
+bool KeyTree::FreeSome(std::size_t keys) { return root_->FreeSome(keys); }
 }  // namespace holdfast

@@ -20,7 +20,8 @@ void KeyVersions::DropOldest() {
   if (older_->first == records.size()) {
     older_.reset();
   } else if (older_->first * 2 >= records.size()) {
-    // Closing the gap only once it is half keeps the cost constant for a key with a long history.
+    // The vector is rebuilt only once half of it is unused, so a drop takes constant time on
+    // average.
     const auto kept =
         records.begin() + static_cast<std::ptrdiff_t>(std::exchange(older_->first, 0));
     records = std::vector(std::make_move_iterator(kept), std::make_move_iterator(records.end()));

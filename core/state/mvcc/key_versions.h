@@ -12,9 +12,9 @@ struct Totals {
   // Roughly what one version costs beyond its key and value: header, allocator, index and history.
   static constexpr std::int64_t kOverhead = 128;
 
-  std::int64_t keys = 0;   // That exist now.
-  std::int64_t bytes = 0;  // Of those keys and their values.
-  std::int64_t held = 0;   // Memory, with old versions. It alone depends on the pace of sweeping.
+  std::int64_t keys = 0;   // The keys that exist at the newest revision.
+  std::int64_t bytes = 0;  // The size of those keys and their values.
+  std::int64_t held = 0;   // Memory, with history. Unlike the others, it differs between members.
 
   [[nodiscard]] std::int64_t live() const { return bytes + keys * kOverhead; }
   [[nodiscard]] std::int64_t history() const { return held - live(); }
@@ -34,18 +34,19 @@ inline std::int64_t PayloadSize(const Record& record) {
   return static_cast<std::int64_t>(record.key().size() + record.value_size());
 }
 
-// What it counts against the cluster's quota.
+// What a record counts against the cluster's quota.
 inline std::int64_t MemorySize(const Record& record) {
   return PayloadSize(record) + Totals::kOverhead;
 }
 
-// The versions of one key, deletions included. Two words, as most keys have a single version.
+// The versions of one key, deletions included. It takes only two words, as most keys have one
+// version.
 class KeyVersions {
  public:
   explicit KeyVersions(RecordPtr first) : newest_(std::move(first)) {}
 
   void Add(RecordPtr record);
-  // There must be more than one.
+  // The key must have more than one version.
   void DropOldest();
 
   [[nodiscard]] std::string_view key() const { return newest_->key(); }

@@ -5,21 +5,23 @@
 #include "core/state/mvcc/mvcc_store.h"
 
 namespace holdfast {
-// Visits, in slices, exactly the records that could be reached when it was made, however far each
-// member has swept: first those older than their floor, by key, and then the changes, in order.
+// Iterates, in slices, over exactly the records that were reachable when it was constructed,
+// however much garbage this member has collected. The records below their compaction revision come
+// first, in key order. The changes follow, in revision order. Snapshots and hashes are made from
+// it.
 class KeyWalk {
  public:
   // Leaves out changes after `last`.
-  KeyWalk(const std::shared_ptr<const MvccStore>& space, Revision last);
+  KeyWalk(const std::shared_ptr<const MvccStore>& mvcc, Revision last);
 
-  // Goes on for about `size` bytes of records. Returns false once it has visited all.
+  // Visits about `size` bytes of records. Returns false once it has visited all.
   bool Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit);
   // Whether any record, visited or not, has failed its checksum.
-  [[nodiscard]] bool damaged() const { return space_->damage().has_value(); }
+  [[nodiscard]] bool damaged() const { return mvcc_->damage().has_value(); }
 
  private:
-  const MvccStore* space_;
-  std::list<MvccStore::Pin> pins_;  // One for each floor.
+  const MvccStore* mvcc_;
+  std::list<MvccStore::Pin> pins_;  // One for each compaction revision.
   CompactRevisions compact_revisions_;
   Revision first_;
   Revision last_;

@@ -15,8 +15,8 @@ const Record* IfLive(const Record* record) {
   return record != nullptr && !record->deleted() ? record : nullptr;
 }
 
-// No pin is left on it.
-bool Unread(const std::shared_ptr<MvccStore>& space) { return space.use_count() == 1; }
+// Every pin holds a reference, so the last reference is that of the store that replaced it.
+bool Unpinned(const std::shared_ptr<MvccStore>& mvcc) { return mvcc.use_count() == 1; }
 }  // namespace
 
 MvccStore::MvccStore(Summary summary)
@@ -60,7 +60,7 @@ Change MvccStore::Put(std::string_view key, std::string_view value, LeaseId leas
 void MvccStore::Delete(std::string_view key) {
   const Change change =
       Write(key, [&](const Record* /*old*/) { return Record::MakeDeletion(key, latest_); });
-  if (change.previous == nullptr) Lost(key);
+  if (change.previous == nullptr) ReportMissing(key);
 }
 
 bool MvccStore::VerifyChecksum(const Record& record, RecordPart part) const {
@@ -69,20 +69,20 @@ bool MvccStore::VerifyChecksum(const Record& record, RecordPart part) const {
   return false;
 }
 
-void MvccStore::VouchForAbsence(std::string_view key) const {
+void MvccStore::VerifyAbsence(std::string_view key) const {
   for (const Record* near : tree_.Around(key)) {
     if (near != nullptr) VerifyChecksum(*near, RecordPart::kMetadata);
   }
 }
 
-void MvccStore::Lost(std::string_view key) {
+void MvccStore::ReportMissing(std::string_view key) {
   if (!damage_) damage_ = "key " + Quoted(key) + " is missing from the index";
 }
 
 void MvccStore::Rebase(std::int64_t jump, const KeyRange& range) {
   latest_ = summary_.revision + jump;
   Commit();
-  // It fails only if all is compacted already.
+  // Compact fails only if the range is compacted that far already.
   static_cast<void>(Compact(range, latest_));
 }
 
@@ -90,62 +90,68 @@ std::optional<Change> MvccStore::Restore(const RecordPtr& record) {
   const Revision made = record->mod_revision();
   if (record->key().empty() || made > revision() || made < Revision(1)) return std::nullopt;
   const Change change = Index(record->key(), [&](const Record* /*old*/) { return record; });
-  const Revision floor = compact_revisions().At(record->key());
-  if (made < floor) return change.previous == nullptr ? std::optional(change) : std::nullopt;
+  const Revision compact_revision = compact_revisions().At(record->key());
+  if (made < compact_revision)
+    return change.previous == nullptr ? std::optional(change) : std::nullopt;
   if (!log_.empty() && made < log_.rbegin()->record->mod_revision()) return std::nullopt;
   Append(change);
   return Change{change.record, IfLive(change.previous)};
 }
 
 void MvccStore::Succeed(std::shared_ptr<MvccStore> old) {
-  forebears_ = std::exchange(old->forebears_, {});
-  forebears_.push_back(std::move(old));
+  replaced_stores_ = std::exchange(old->replaced_stores_, {});
+  replaced_stores_.push_back(std::move(old));
 }
 
-bool MvccStore::Dismantle(std::size_t budget) {
-  if (log_.empty()) return tree_.Dismantle(budget);
+bool MvccStore::FreeSome(std::size_t budget) {
+  if (log_.empty()) return tree_.FreeSome(budget);
   for (; budget > 0 && !log_.empty(); --budget) log_.erase(std::prev(log_.end()));
   return false;
 }
 
 Status MvccStore::Compact(const KeyRange& range, Revision revision) {
-  const Revision floor = compact_revisions().Lowest(range);
-  if (revision < floor || (revision == floor && floor != Revision())) return errors::kCompacted;
+  const Revision compact_revision = compact_revisions().Lowest(range);
+  if (revision < compact_revision ||
+      (revision == compact_revision && compact_revision != Revision()))
+    return errors::kCompacted;
   if (revision > summary_.revision) return errors::kFutureRevision;
   summary_.compact_revisions.Raise(range, revision);
   compacted_ = compact_revisions().Lowest({});
-  unswept_ = std::min(unswept_.value_or(floor), floor);
+  uncollected_from_ = std::min(uncollected_from_.value_or(compact_revision), compact_revision);
   pass_due_ = true;
   return {};
 }
 
 bool MvccStore::sweepable() const {
-  return (!damage_ && (pass_ || pass_due_)) || std::ranges::any_of(forebears_, Unread);
+  return (!damage_ && (pass_ || pass_due_)) || std::ranges::any_of(replaced_stores_, Unpinned);
 }
 
 bool MvccStore::swept(const KeyRange& range) const {
   if (pass_ || pass_due_) return false;
-  return !unswept_ || std::ranges::none_of(pins_, [&](const auto& pin) {
-    return (range.Contains(pin.first.begin) || pin.first.Contains(range.begin)) && HoldsUp(pin);
+  return !uncollected_from_ || std::ranges::none_of(pins_, [&](const auto& pin) {
+    return (range.Contains(pin.first.begin) || pin.first.Contains(range.begin)) &&
+           BlocksCollection(pin);
   });
 }
 
 void MvccStore::BeginPass() {
   pass_due_ = false;
-  Pass pass{compact_revisions(), std::exchange(unswept_, std::nullopt).value_or(Revision()), {}};
-  // A pin that comes later is at or above the floors of its range, so it needs no heed.
+  Pass pass{
+      compact_revisions(), std::exchange(uncollected_from_, std::nullopt).value_or(Revision()), {}};
+  // A later pin is at or above its range's compaction revision, so this pass cannot affect it.
   for (const auto& pin : pins_) {
-    if (!HoldsUp(pin)) continue;
+    if (!BlocksCollection(pin)) continue;
     pass.compact_revisions.Lower(pin.first, pin.second);
-    unswept_ = std::min(unswept_.value_or(pin.second), pin.second);
+    uncollected_from_ = std::min(uncollected_from_.value_or(pin.second), pin.second);
   }
   pass.last = pass.compact_revisions.Highest({});
   pass_ = std::move(pass);
 }
 
 void MvccStore::Sweep(std::size_t budget) {
-  if (const auto old = std::ranges::find_if(forebears_, Unread); old != forebears_.end()) {
-    if ((*old)->Dismantle(budget)) forebears_.erase(old);
+  if (const auto old = std::ranges::find_if(replaced_stores_, Unpinned);
+      old != replaced_stores_.end()) {
+    if ((*old)->FreeSome(budget)) replaced_stores_.erase(old);
   }
   if (damage_ || !(pass_ || pass_due_)) return;
   if (!pass_) BeginPass();
@@ -156,14 +162,14 @@ void MvccStore::Sweep(std::size_t budget) {
       return;
     }
     const Record& record = *change->record;
-    const Revision floor = pass_->compact_revisions.At(record.key());
-    if (record.mod_revision() <= floor && change->replaced != nullptr) {
+    const Revision compact_revision = pass_->compact_revisions.At(record.key());
+    if (record.mod_revision() <= compact_revision && change->replaced != nullptr) {
       if (!VerifyChecksum(record, RecordPart::kMetadata)) return;
       change->replaced = nullptr;
-      if (!tree_.DropOldest(record.key())) return Lost(record.key());
+      if (!tree_.DropOldest(record.key())) return ReportMissing(record.key());
     }
-    // A change at the floor itself can still be watched.
-    if (record.mod_revision() >= floor) {
+    // A change at the compaction revision itself can still be watched.
+    if (record.mod_revision() >= compact_revision) {
       ++change;
       continue;
     }
@@ -206,7 +212,7 @@ Status MvccStore::CheckReadable(const KeyRange& range, Revision revision) const 
 
 const Record* MvccStore::Get(std::string_view key, RecordPart part) const {
   const KeyVersions* versions = tree_.Find(key);
-  if (versions == nullptr) VouchForAbsence(key);
+  if (versions == nullptr) VerifyAbsence(key);
   return versions != nullptr && VerifyChecksum(versions->newest(), part)
              ? IfLive(&versions->newest())
              : nullptr;
@@ -220,7 +226,7 @@ bool MvccStore::Scan(const KeyRange& range, Revision revision,
     const Record* record = versions.At(revision);
     return record == nullptr || !VerifyChecksum(*record, part) || visit(*record);
   });
-  if (!met && range.single()) VouchForAbsence(range.begin);
+  if (!met && range.single()) VerifyAbsence(range.begin);
   return ended;
 }
 
@@ -234,9 +240,9 @@ std::uint64_t MvccStore::digest() const {
 std::uint64_t MvccStore::RevisionsHash() const {
   std::string all;
   AppendFixed(all, Raw(summary_.revision));
-  for (const auto& [key, floor] : compact_revisions().steps()) {
+  for (const auto& [key, compact_revision] : compact_revisions().steps()) {
     AppendSized(all, key);
-    AppendFixed(all, Raw(floor));
+    AppendFixed(all, Raw(compact_revision));
   }
   return Checksum(all);
 }

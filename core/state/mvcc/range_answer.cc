@@ -48,11 +48,11 @@ Result<RangeQuery> RangeQuery::Parse(std::string_view request) {
   return From(message);
 }
 
-void AppendRecord(std::string& out, std::uint32_t field, const Record& record, std::size_t hidden,
-                  bool with_value) {
-  if (hidden == 0 && with_value) return wire::AppendBytes(out, field, record.encoded());
+void AppendRecord(std::string& out, std::uint32_t field, const Record& record,
+                  std::size_t prefix_size, bool with_value) {
+  if (prefix_size == 0 && with_value) return wire::AppendBytes(out, field, record.encoded());
   Record::Fields fields = record.fields();
-  fields.key.remove_prefix(hidden);
+  fields.key.remove_prefix(prefix_size);
   if (!with_value) fields.value = {};
   wire::AppendBytes(out, field, Record::Make(fields)->encoded());
 }
@@ -86,7 +86,7 @@ void RangeAnswer::Add(const Record& record, std::string& out) {
   if (query_.filters() && !Passes(record)) return;
   more_ = ++taken_ > query_.limit && query_.limit > 0;
   if (!sorts()) {
-    if (!more_) AppendRecord(out, kKvsField, record, hidden_, !query_.keys_only);
+    if (!more_) AppendRecord(out, kKvsField, record, prefix_size_, !query_.keys_only);
     return;
   }
   const auto order = [this](const RecordPtr& left, const RecordPtr& right) {
@@ -109,7 +109,7 @@ bool RangeAnswer::Drain(std::string& out, std::size_t size) {
   }
   while (!held_.empty() && out.size() < size) {
     std::pop_heap(held_.begin(), held_.end(), after);
-    AppendRecord(out, kKvsField, *held_.back(), hidden_, !query_.keys_only);
+    AppendRecord(out, kKvsField, *held_.back(), prefix_size_, !query_.keys_only);
     held_.pop_back();
   }
   return held_.empty();

@@ -42,20 +42,20 @@ struct RangeQuery {
 
 // Appends `record` as a mvccpb.KeyValue in `field`, without the first `hidden` bytes of its key.
 void AppendRecord(std::string& out, std::uint32_t field, const Record& record,
-                  std::size_t hidden = 0, bool with_value = true);
+                  std::size_t prefix_size = 0, bool with_value = true);
 
 // Filters, sorts and limits the records of a range, wherever they come from, into the fields of a
 // RangeResponse that follow its header.
 class RangeAnswer {
  public:
   // `query` must outlive it. `hidden` is the length of a jail's prefix.
-  explicit RangeAnswer(const RangeQuery& query, std::size_t hidden = 0)
-      : query_(query), hidden_(hidden) {}
+  explicit RangeAnswer(const RangeQuery& query, std::size_t prefix_size = 0)
+      : query_(query), prefix_size_(prefix_size) {}
 
   // Whether further records could change anything but the count.
   [[nodiscard]] bool wants_more() const { return !query_.count_only && (sorts() || !more_); }
-  // Takes the live records of the range in key order, while it wants_more(). Appends those whose
-  // place is already known.
+  // Takes the live records of the range in key order, while wants_more() holds. Appends those whose
+  // position in the answer is already known.
   void Add(const Record& record, std::string& out);
   // After the last Add: appends the records that were held back for sorting, until `out` has
   // reached `size`. Returns whether all are out.
@@ -69,11 +69,11 @@ class RangeAnswer {
   [[nodiscard]] bool Before(const Record& left, const Record& right) const;
 
   const RangeQuery& query_;
-  std::size_t hidden_;
+  std::size_t prefix_size_;
   std::int64_t taken_ = 0;
   bool more_ = false;
-  // A heap. While a limit is being applied its top is the last in order, and otherwise the first,
-  // so that a large sort is spread over the calls.
+  // The records that wait to be sorted, as a heap, which spreads a large sort over many calls.
+  // While a limit is being applied its top is the last record in order, and otherwise the first.
   std::vector<RecordPtr> held_;
   bool draining_ = false;
 };

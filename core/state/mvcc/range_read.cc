@@ -5,37 +5,37 @@
 namespace holdfast {
 namespace {
 // Looking at a key takes about as long as copying this many bytes.
-constexpr std::size_t kLookCost = 128;
-// And checking a record is this many times quicker than copying it.
+constexpr std::size_t kVisitCost = 128;
+// Verifying a record's checksum is this many times quicker than copying it.
 constexpr std::size_t kCheckSpeed = 4;
 }  // namespace
 
 void RangeRead::Scan(std::size_t size, std::string& out) {
   const std::size_t start = out.size();
-  std::size_t looked = 0;
+  std::size_t work = 0;
   std::string_view next;
   const RecordPart part = query_.reads_values() ? RecordPart::kWhole : RecordPart::kMetadata;
-  scanned_ = space_.tree().Scan(
-      rest_ ? *rest_ : query_.range, revision_, [&](const KeyVersions& versions) {
-        if (!answer_.wants_more() || out.size() - start + looked > size) {
+  scanned_ =
+      mvcc_.tree().Scan(rest_ ? *rest_ : query_.range, revision_, [&](const KeyVersions& versions) {
+        if (!answer_.wants_more() || out.size() - start + work > size) {
           next = versions.key();
           return false;
         }
-        looked += kLookCost;
+        work += kVisitCost;
         if (const Record* record = versions.At(revision_)) {
           ++count_;
           const std::size_t value_size = part == RecordPart::kWhole ? record->value_size() : 0;
-          looked += (record->key().size() + value_size) / kCheckSpeed;
-          if (space_.VerifyChecksum(*record, part)) answer_.Add(*record, out);
+          work += (record->key().size() + value_size) / kCheckSpeed;
+          if (mvcc_.VerifyChecksum(*record, part)) answer_.Add(*record, out);
         }
         return true;
       });
-  if (looked == 0 && query_.range.single()) space_.VouchForAbsence(query_.range.begin);
+  if (work == 0 && query_.range.single()) mvcc_.VerifyAbsence(query_.range.begin);
   if (!scanned_) rest_ = KeyRange{std::string(next), query_.range.end};
 }
 
 void RangeRead::Count(std::size_t size) {
-  const auto counted = space_.tree().CountSome(*rest_, revision_, size / kLookCost + 1);
+  const auto counted = mvcc_.tree().CountSome(*rest_, revision_, size / kVisitCost + 1);
   count_ += counted.keys;
   scanned_ = !counted.next;
   if (!scanned_) rest_ = KeyRange{std::string(*counted.next), query_.range.end};

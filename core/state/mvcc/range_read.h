@@ -5,16 +5,16 @@
 #include "core/state/mvcc/range_answer.h"
 
 namespace holdfast {
-// One Range over a key space, in as many steps as the caller likes. If the space changes between
-// steps, the caller holds a pin on revision().
+// Executes one Range over an MvccStore, in as many steps as the caller likes. If the store can
+// change between steps, the caller must hold a pin on revision().
 class RangeRead {
  public:
   // `query` must outlive it, and be readable in `space`. `hidden` is the length of a jail's prefix.
-  RangeRead(const MvccStore& space, const RangeQuery& query, std::size_t hidden = 0)
-      : space_(space),
+  RangeRead(const MvccStore& mvcc, const RangeQuery& query, std::size_t prefix_size = 0)
+      : mvcc_(mvcc),
         query_(query),
-        revision_(query.revision == Revision() ? space.latest() : query.revision),
-        answer_(query, hidden) {}
+        revision_(query.revision == Revision() ? mvcc.latest() : query.revision),
+        answer_(query, prefix_size) {}
 
   // Appends records, and does work worth about `size` bytes. Returns true once all are out.
   bool Step(std::size_t size, std::string& out);
@@ -29,11 +29,11 @@ class RangeRead {
   void Scan(std::size_t size, std::string& out);
   void Count(std::size_t size);
 
-  const MvccStore& space_;
+  const MvccStore& mvcc_;
   const RangeQuery& query_;
   Revision revision_;
   RangeAnswer answer_;
-  std::optional<KeyRange> rest_;  // Once a step has stopped short.
+  std::optional<KeyRange> rest_;  // What is left to scan, once a step has stopped early.
   bool scanned_ = false;
   std::int64_t count_ = 0;
 };

@@ -45,11 +45,11 @@ Result<std::string> GetRole(const AccessTables& tables, std::string_view bytes) 
   HOLDFAST_TRY(ParseMessage(bytes, request));
   const Role* role = FindIn(tables.roles, request.role());
   if (role == nullptr) return errors::kRoleNotFound;
-  const Role everything{{{"", std::string(1, '\0')}, Permit::kReadWrite}};
+  const Role everything{{{"", std::string(1, '\0')}, PermissionType::kReadWrite}};
   pb::AuthRoleGetResponse response;
-  for (const auto& [keys, permit] : request.role() == kRoot ? everything : *role) {
+  for (const auto& [keys, type] : request.role() == kRoot ? everything : *role) {
     authpb::Permission& listed = *response.add_perm();
-    listed.set_permtype(static_cast<authpb::Permission::Type>(permit));
+    listed.set_permtype(static_cast<authpb::Permission::Type>(type));
     listed.set_key(keys.first);
     listed.set_range_end(keys.second);
   }
@@ -86,15 +86,15 @@ std::string FindGrant(const AccessTables& tables, const Identity& who, Right rig
   for (const std::string& name : who.roles) {
     const Role* role = FindIn(tables.roles, name);
     if (role == nullptr) continue;
-    for (const auto& [keys, permit] : *role) {
+    for (const auto& [keys, type] : *role) {
       const KeyRange range = KeyRange::FromWire(keys.first, keys.second);
-      if (!Allows(permit, right) || !range.Contains(key)) continue;
+      if (!Allows(type, right) || !range.Contains(key)) continue;
       out.set_role(name);
       out.set_key(keys.first);
       out.set_range_end(keys.second);
       const char* rights = right == Right::kRead ? "read" : "write";
       return fmt::format("role {} grants {} on {}", Quoted(name),
-                         permit == Permit::kReadWrite ? "read and write" : rights,
+                         type == PermissionType::kReadWrite ? "read and write" : rights,
                          DescribeKeys(range));
     }
   }
@@ -138,9 +138,9 @@ void DescribeTenant(const Store& store, const std::string& name, ClusterTime now
   out.set_max_leases(tenant.quotas.max_leases);
   out.set_rate(tenant.quotas.rate);
   if (const Role* role = FindIn(tables.roles, name)) {
-    for (const auto& [keys, permit] : *role) {
+    for (const auto& [keys, type] : *role) {
       const bool prefix = KeyRange::WithPrefix(keys.first).WireEnd() == keys.second;
-      if (prefix && permit == Permit::kRead) out.add_read_prefixes(keys.first);
+      if (prefix && type == PermissionType::kRead) out.add_read_prefixes(keys.first);
     }
   }
   out.set_has_password(!tables.users.at(name).password_hash.empty());

@@ -3,30 +3,30 @@
 #include "core/base/checksum.h"
 
 namespace holdfast {
-KeyCopy::KeyCopy(Revision base) {
+ImportedKeys::ImportedKeys(Revision base) {
   MvccStore::Summary summary;
   summary.revision = base;
   summary.compact_revisions.Raise({}, base);
   keys_ = std::make_shared<MvccStore>(std::move(summary));
 }
 
-bool KeyCopy::Fits(const Record& record, std::string_view previous) const {
+bool ImportedKeys::Fits(const Record& record, std::string_view previous) const {
   const Record::Fields fields = record.fields();
   return fields.key > previous && fields.version > 0 && fields.create_revision > Revision() &&
          fields.create_revision <= fields.mod_revision && fields.mod_revision <= keys_->revision();
 }
 
-void KeyCopy::Add(RecordPtr record) {
+void ImportedKeys::Add(RecordPtr record) {
   HOLDFAST_CHECK(keys_->Restore(record));
   if (record->lease() != kNoLease) leased_.push_back(record.get());
   records_->push_back(std::move(record));
 }
 
-std::string_view KeyCopy::last_key() const {
+std::string_view ImportedKeys::last_key() const {
   return records_->empty() ? std::string_view() : records_->back()->key();
 }
 
-void Spool::Add(std::string_view part) {
+void PartialStep::Add(std::string_view part) {
   parts_.emplace_back(part);
   bytes_ += part.size();
   digest_ = Checksum(part, digest_);

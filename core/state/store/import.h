@@ -12,25 +12,26 @@
 
 // The replicated state of an import from another cluster, from its first step to its cut-over.
 namespace holdfast {
-// The source's keys at one revision, as they arrive in order. They are kept beside the store's keys
-// until all have come: readers must not see a part, and pins rely on a past that does not change.
-class KeyCopy {
+// The source's keys at one revision, as they arrive in order. They are kept apart from the store's
+// keys until all have come, because readers must not see a part and pins need a past that does not
+// change.
+class ImportedKeys {
  public:
   using Records = std::deque<RecordPtr>;
 
-  explicit KeyCopy(Revision base);
+  explicit ImportedKeys(Revision base);
 
   // Whether the record is a key that could exist at the base revision, and sorts after `previous`.
   [[nodiscard]] bool Fits(const Record& record, std::string_view previous) const;
-  // It must fit after last_key().
+  // The record must fit after last_key().
   void Add(RecordPtr record);
 
   [[nodiscard]] std::string_view last_key() const;
-  // At the base revision, and compacted up to it.
+  // The keys at the base revision, compacted up to it.
   [[nodiscard]] const std::shared_ptr<MvccStore>& keys() const { return keys_; }
-  // It only grows, so a reader that remembers its size sees it as it was.
+  // The list only grows, so a reader that remembers its size sees it as it was.
   [[nodiscard]] std::shared_ptr<const Records> records() const { return records_; }
-  // Those of them that are on a lease.
+  // The records that are attached to a lease.
   [[nodiscard]] const std::vector<const Record*>& leased() const { return leased_; }
 
  private:
@@ -40,7 +41,7 @@ class KeyCopy {
 };
 
 // The parts so far of a step that is too large for one request.
-class Spool {
+class PartialStep {
  public:
   static constexpr std::size_t kMaxBytes = 1 << 30;
 
@@ -57,34 +58,34 @@ class Spool {
 };
 
 struct Import {
-  std::uint64_t run = 0;     // Of the one importer whose steps count.
-  std::uint64_t source = 0;  // That cluster's id.
+  std::uint64_t run = 0;     // Identifies the one importer whose steps are accepted.
+  std::uint64_t source = 0;  // The id of the source cluster.
   bool follows = false;      // Some run has had --follow.
-  Revision base;             // At which the latest copy was taken. Changes after it are replayed.
+  Revision base;             // The revision of the latest copy. Later changes are replayed.
   // Every user and role that the source has been seen to have, as against the cluster's own.
   std::set<std::string> users;
   std::set<std::string> roles;
-  std::optional<KeyCopy> copy;  // Until it is complete, and has become the store's keys.
-  Spool spool;
+  std::optional<ImportedKeys> copy;  // Until it is complete, and has become the store's keys.
+  PartialStep spool;
 
-  // All but the copy's records and the spool.
+  // Encodes everything but the copied records and the partial step.
   [[nodiscard]] std::string Encode() const;
   static std::optional<Import> Decode(std::string_view encoded);
   [[nodiscard]] std::uint64_t digest() const;
   [[nodiscard]] std::int64_t bytes() const;
 };
 
-// The records that an import's copy had when this was made, in slices, however it moves on.
+// Iterates, in slices, over the records that an import's copy had at construction.
 class CopyWalk {
  public:
-  // A damaged record is reported to `keys`, the store's own, whose damage has the state reloaded.
+  // A damaged record is reported to `keys`, the store's own, so that the whole state is reloaded.
   CopyWalk(const std::optional<Import>& importing, std::shared_ptr<const MvccStore> keys);
   // Visits about `size` bytes. Returns false, having visited nothing, at the end or after damage.
   bool Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit);
 
  private:
   std::shared_ptr<const MvccStore> keys_;
-  std::shared_ptr<const KeyCopy::Records> records_;
+  std::shared_ptr<const ImportedKeys::Records> records_;
   std::size_t next_ = 0;
   std::size_t end_ = 0;
 };

@@ -20,7 +20,7 @@ std::string EncodeAnswer(const Result<Outcome>& answer) {
     AppendVarint(out, static_cast<std::uint64_t>(Raw(answer->revision)));
     out.append(answer->body);
   } else {
-    // Not the detail: its wording may differ between releases, and the state may not.
+    // The detail is left out: its wording may differ between releases, and the state may not.
     out.append(answer.error().message);
   }
   return out;
@@ -43,9 +43,9 @@ std::uint64_t AnswerHash(std::uint64_t session, std::uint64_t sequence, std::str
 
 Status SessionTable::Open(std::uint64_t id, std::string_view user, bool root, ClusterTime now) {
   const auto usage = usages_.find(user);
-  const bool hoards =
+  const bool over_limit =
       !root && usage != usages_.end() && usage->second.sessions >= kMaxSessionsOfUser;
-  if (hoards || sessions_.size() >= kMaxSessions || sessions_.contains(id)) {
+  if (over_limit || sessions_.size() >= kMaxSessions || sessions_.contains(id)) {
     return errors::kTooManyRequests.Because("there are too many proxy sessions");
   }
   Add(id, user, now + kIdleLife + kDeadlineStep, 0);

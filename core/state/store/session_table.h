@@ -13,11 +13,12 @@
 #include "core/base/ids.h"
 
 namespace holdfast {
-// Lets a proxy send a write again after a failover, and have it applied once. A session belongs to
-// the user who opened it, so nobody else can read its answers or move its floor.
+// Client sessions (thesis, 6.3): a proxy can send a write again after a failover, and it is applied
+// once. A session belongs to the user who opened it, so nobody else can read its answers or
+// acknowledge them.
 //
-// Whatever is forgotten to keep within the bounds makes a retry fail as timed out. It never makes
-// it apply again.
+// If an answer is dropped to keep within the bounds, a retry fails as timed out. The write is never
+// applied again.
 class SessionTable {
  public:
   static constexpr Duration kIdleLife = 10min;
@@ -34,7 +35,7 @@ class SessionTable {
                        absl::FunctionRef<Result<Outcome>()> apply);
   // Closes up to `limit` sessions that are due by `time`.
   void Expire(ClusterTime time, std::size_t limit);
-  // So that a later user of the same name cannot read their answers.
+  // Closes a deleted user's sessions, so that a later user of that name cannot read their answers.
   void CloseAllOf(std::string_view user);
 
   [[nodiscard]] bool AnyDue(ClusterTime time) const {
@@ -59,8 +60,8 @@ class SessionTable {
     Usages::iterator user;
     ClusterTime deadline;
     std::uint64_t floor = 0;
-    absl::btree_map<std::uint64_t, std::string> answers;  // Empty if it was not kept.
-    std::uint64_t hash = 0;                               // Of all but the answers.
+    absl::btree_map<std::uint64_t, std::string> answers;  // An answer too large to keep is empty.
+    std::uint64_t hash = 0;                               // A hash of all but the answers.
   };
 
   Session& Add(std::uint64_t id, std::string_view user, ClusterTime deadline, std::uint64_t floor);

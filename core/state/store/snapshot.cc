@@ -18,7 +18,7 @@ enum RowKind : std::uint8_t {
   kFillerRow = 8,  // May come anywhere between the first and the last.
   // These come before the records, and only during an import.
   kImportRow = 9,
-  kSpoolRow = 10,
+  kPartialStepRow = 10,
   kCopiedRow = 11,
   // From feature level 4.
   kManualAlarmRow = 12,
@@ -39,9 +39,9 @@ std::string EncodeBegin(const MvccStore::Summary& summary) {
   AppendVarint(out, kSnapshotFormat);
   AppendFixed(out, Raw(summary.revision));
   AppendFixed(out, summary.chain);
-  for (const auto& [key, floor] : summary.compact_revisions.steps()) {
+  for (const auto& [key, revision] : summary.compact_revisions.steps()) {
     AppendSized(out, key);
-    AppendFixed(out, Raw(floor));
+    AppendFixed(out, Raw(revision));
   }
   return out;
 }
@@ -57,9 +57,9 @@ Result<MvccStore::Summary> DecodeBegin(std::string_view row) {
   summary.revision = Revision(reader.Fixed<std::int64_t>());
   summary.chain = reader.Fixed<std::uint64_t>();
   for (std::string begin(reader.Sized()); !reader.empty();) {
-    const Revision floor(reader.Fixed<std::int64_t>());
+    const Revision revision(reader.Fixed<std::int64_t>());
     std::string end(reader.empty() ? std::string_view() : reader.Sized());
-    summary.compact_revisions.Raise({std::move(begin), end}, floor);
+    summary.compact_revisions.Raise({std::move(begin), end}, revision);
     begin = std::move(end);
   }
   if (!reader.ok()) return Damaged("its first row is cut short");
@@ -93,7 +93,7 @@ StateWriter::StateWriter(const Store& store)
   if (store.importing) {
     AppendRow(tables_, kImportRow, store.importing->Encode());
     for (const std::string& part : store.importing->spool.parts()) {
-      AppendRow(tables_, kSpoolRow, part);
+      AppendRow(tables_, kPartialStepRow, part);
     }
   }
   tables_left_ = ByteReader(tables_);
@@ -110,7 +110,7 @@ bool StateWriter::Next(std::size_t size, std::string& chunk) {
   const auto copied = [&](const Record& record) { AppendRow(chunk, kCopiedRow, record.encoded()); };
   const bool more = copy_.Step(size, copied) || keys_->Step(size, append);
   if (keys_->damaged()) {
-    // Without its last row, nobody will load it.
+    // The snapshot then lacks its last row, and so cannot be loaded.
     keys_.reset();
     chunk.resize(start);
     return false;
@@ -121,7 +121,7 @@ bool StateWriter::Next(std::size_t size, std::string& chunk) {
     AppendFixed(row, digest_);
     AppendRow(chunk, kEndRow, row);
   } else if (chunk.size() == start) {
-    // The slice met only what it had to pass over.
+    // Every record of this slice was skipped, and a chunk may not be empty.
     AppendRow(chunk, kFillerRow, {});
   }
   return true;
@@ -171,19 +171,19 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
       const RecordPtr record = Record::Decode(row);
       const auto change = record != nullptr ? built_.keys->Restore(record) : std::nullopt;
       if (!change) return Damaged("a key cannot be read");
-      FollowLease(*change);
+      UpdateLeaseOf(*change);
       return {};
     }
     case kImportRow:
       built_.importing = Import::Decode(row);
       return built_.importing ? Status() : Damaged("the import cannot be read");
-    case kSpoolRow:
+    case kPartialStepRow:
       if (!built_.importing) return Damaged("its rows are out of order");
       built_.importing->spool.Add(row);
       return {};
     case kCopiedRow: {
       if (!built_.importing || !built_.importing->copy) return Damaged("its rows are out of order");
-      KeyCopy& copy = *built_.importing->copy;
+      ImportedKeys& copy = *built_.importing->copy;
       RecordPtr record = Record::Decode(row);
       if (record == nullptr || !copy.Fits(*record, copy.last_key())) {
         return Damaged("an imported key cannot be read");
@@ -201,9 +201,9 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
   }
 }
 
-// Record by record, as one pass over all the keys at the end would be a long turn. An old version
-// may name a lease that has ended, which the table passes over.
-void StateBuilder::FollowLease(const Change& change) {
+// Keys are attached to leases record by record, as one pass over all of them at the end would be a
+// long turn. An old version may name a lease that has ended, which the table ignores.
+void StateBuilder::UpdateLeaseOf(const Change& change) {
   const LeaseId before = change.previous != nullptr ? change.previous->lease() : kNoLease;
   const LeaseId after = change.record->lease();
   if (before == after) return;

@@ -5,14 +5,14 @@
 #include "core/state/mvcc/key_walk.h"
 #include "core/state/store/store.h"
 
-// The whole state as a series of chunks, each of whole rows. docs/state-format.md has the layout.
+// The snapshot format of the state: a series of chunks, each made of whole rows.
 namespace holdfast {
-// The state as it was when this was made, however it moves on or is replaced. The tables that have
-// no history are copied at once, and the keys are pinned.
+// Writes the state as it was at construction, however it changes or is replaced afterwards. The
+// tables that have no history are copied at once, and the keys are pinned.
 class StateWriter {
  public:
   explicit StateWriter(const Store& store);
-  // It reads from its own buffer.
+  // `tables_left_` points into this object.
   StateWriter(const StateWriter&) = delete;
   StateWriter& operator=(const StateWriter&) = delete;
 
@@ -39,7 +39,7 @@ class StateBuilder {
 
  private:
   Status AddRow(std::uint64_t kind, std::string_view row);
-  void FollowLease(const Change& change);
+  void UpdateLeaseOf(const Change& change);
 
   Store built_;
   bool begun_ = false;

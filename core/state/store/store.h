@@ -19,8 +19,9 @@ constexpr std::string_view AlarmName(Alarm alarm) {
   return alarm == Alarm::kNoSpace ? "NOSPACE" : "CORRUPT";
 }
 
-// The replicated state. Only ApplyCommand and the loading of a snapshot change it, and what they do
-// depends on their input and the state alone: on no flag, no local clock and no pace of sweeping.
+// The replicated state. Only ApplyCommand and the loading of a snapshot change it. What they do
+// depends on their input and the state alone: on no flag, no local clock and no pace of garbage
+// collection.
 struct Store {
   std::shared_ptr<MvccStore> keys = std::make_shared<MvccStore>();
   LeaseTable leases;
@@ -31,7 +32,7 @@ struct Store {
   std::set<std::pair<Alarm, MemberId>> manual_alarms;
   // The cluster whose keys the latest import brought, or 0. It is recorded from feature level 4.
   ClusterId imported_from{};
-  // While there is one, nothing else writes keys or leases, and no lease expires.
+  // During an import nothing else writes keys or leases, and no lease expires.
   std::optional<Import> importing;
 
   [[nodiscard]] bool Alarmed(Alarm alarm) const;
@@ -42,9 +43,10 @@ struct Store {
   [[nodiscard]] std::int64_t live_bytes() const {
     return bytes() - keys->tree().totals().history();
   }
-  // Of the keys (with any import), leases, users, tenants, sessions and alarms, in constant time.
+  // The digests of the keys (with any import), leases, users, tenants, sessions and alarms. It
+  // takes constant time.
   [[nodiscard]] std::array<std::uint64_t, 6> digests() const;
-  // Of all those.
+  // One digest of all of those.
   [[nodiscard]] std::uint64_t digest() const;
 };
 }  // namespace holdfast

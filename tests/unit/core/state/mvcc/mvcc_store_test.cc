@@ -17,8 +17,8 @@ std::string KeyOf(std::uint64_t number) {
   return stems[number % 4] + std::to_string(number / 8) + std::string(number / 4 % 2, '\0');
 }
 
-void SweepAll(MvccStore& space) {
-  while (space.sweepable()) space.Sweep(100);
+void CollectAll(MvccStore& mvcc) {
+  while (mvcc.sweepable()) mvcc.Sweep(100);
 }
 
 std::int64_t CountIn(const std::set<std::string>& keys, const KeyRange& range) {
@@ -26,34 +26,34 @@ std::int64_t CountIn(const std::set<std::string>& keys, const KeyRange& range) {
 }
 
 // Enough keys for three levels, which then dwindle, so that nodes both split and join.
-TEST(KeySpaceTest, CountsAndScansMatchASetWhileTheTreeGrowsAndShrinks) {
+TEST(MvccStoreTest, CountsAndScansMatchASetWhileTheTreeGrowsAndShrinks) {
   Random random(1);
-  MvccStore space;
+  MvccStore mvcc;
   std::set<std::string> live;
   std::map<Revision, std::set<std::string>> past;
   for (int round = 0; round < 40; ++round) {
     for (int i = 0; i < 2000; ++i) {
       const std::string key = KeyOf(random.Below(8000));
       if (random.Percent(round < 12 ? 80 : 1)) {
-        space.Put(key, "v", kNoLease);
+        mvcc.Put(key, "v", kNoLease);
         live.insert(key);
       } else if (live.erase(key) > 0) {
-        space.Delete(key);
+        mvcc.Delete(key);
       }
-      space.Commit();
+      mvcc.Commit();
     }
-    past[space.revision()] = live;
+    past[mvcc.revision()] = live;
     if (past.size() > 2) past.erase(past.begin());
-    static_cast<void>(space.Compact({}, past.begin()->first));
-    space.Sweep(1500);
+    static_cast<void>(mvcc.Compact({}, past.begin()->first));
+    mvcc.Sweep(1500);
     for (const auto& [revision, keys] : past) {
       for (int i = 0; i < 4; ++i) {
         const KeyRange range{KeyOf(random.Below(8000)), i == 0 ? "" : KeyOf(random.Below(8000))};
-        ASSERT_EQ(space.tree().Count(range, revision), CountIn(keys, range));
-        ASSERT_EQ(space.tree().Sum(range).keys, CountIn(live, range));
+        ASSERT_EQ(mvcc.tree().Count(range, revision), CountIn(keys, range));
+        ASSERT_EQ(mvcc.tree().Sum(range).keys, CountIn(live, range));
       }
       std::vector<std::string_view> scanned;
-      space.Scan({}, revision, [&](const Record& record) {
+      mvcc.Scan({}, revision, [&](const Record& record) {
         scanned.push_back(record.key());
         return true;
       });
@@ -63,96 +63,96 @@ TEST(KeySpaceTest, CountsAndScansMatchASetWhileTheTreeGrowsAndShrinks) {
   EXPECT_LT(live.size(), 200);
 }
 
-TEST(KeySpaceTest, APinDelaysFreeingButNotTheCompaction) {
-  const auto space = std::make_shared<MvccStore>();
+TEST(MvccStoreTest, APinDelaysFreeingButNotTheCompaction) {
+  const auto mvcc = std::make_shared<MvccStore>();
   for (const char* value : {"two", "three", "four"}) {
-    space->Put("k", value, kNoLease);
-    space->Commit();
+    mvcc->Put("k", value, kNoLease);
+    mvcc->Commit();
   }
-  std::optional<MvccStore::Pin> pin(std::in_place, space, KeyRange(), Revision(3));
-  ASSERT_TRUE(space->Compact({}, Revision(4)).ok());
-  SweepAll(*space);
-  EXPECT_FALSE(space->CheckReadable({}, Revision(3)).ok());
-  EXPECT_EQ(space->tree().Find("k")->At(Revision(2)), nullptr);
-  EXPECT_EQ(space->tree().Find("k")->At(Revision(3))->value(), "three");
+  std::optional<MvccStore::Pin> pin(std::in_place, mvcc, KeyRange(), Revision(3));
+  ASSERT_TRUE(mvcc->Compact({}, Revision(4)).ok());
+  CollectAll(*mvcc);
+  EXPECT_FALSE(mvcc->CheckReadable({}, Revision(3)).ok());
+  EXPECT_EQ(mvcc->tree().Find("k")->At(Revision(2)), nullptr);
+  EXPECT_EQ(mvcc->tree().Find("k")->At(Revision(3))->value(), "three");
   pin.reset();
-  SweepAll(*space);
-  EXPECT_EQ(space->tree().totals().history(), 0);
+  CollectAll(*mvcc);
+  EXPECT_EQ(mvcc->tree().totals().history(), 0);
 }
 
-TEST(KeySpaceTest, APinHoldsUpNoOtherRange) {
-  const auto space = std::make_shared<MvccStore>();
+TEST(MvccStoreTest, APinHoldsUpNoOtherRange) {
+  const auto mvcc = std::make_shared<MvccStore>();
   for (const char* key : {"a", "b", "a", "b"}) {
-    space->Put(key, "v", kNoLease);
-    space->Commit();
+    mvcc->Put(key, "v", kNoLease);
+    mvcc->Commit();
   }
   const KeyRange a = KeyRange::WithPrefix("a");
   const KeyRange b = KeyRange::WithPrefix("b");
-  const MvccStore::Pin pin(space, a, Revision(2));
-  ASSERT_TRUE(space->Compact({}, Revision(5)).ok());
-  SweepAll(*space);
-  EXPECT_TRUE(space->swept(b));
-  EXPECT_EQ(space->tree().Sum(b).history(), 0);
-  EXPECT_FALSE(space->swept(a));
-  EXPECT_NE(space->tree().Find("a")->At(Revision(2)), nullptr);
+  const MvccStore::Pin pin(mvcc, a, Revision(2));
+  ASSERT_TRUE(mvcc->Compact({}, Revision(5)).ok());
+  CollectAll(*mvcc);
+  EXPECT_TRUE(mvcc->swept(b));
+  EXPECT_EQ(mvcc->tree().Sum(b).history(), 0);
+  EXPECT_FALSE(mvcc->swept(a));
+  EXPECT_NE(mvcc->tree().Find("a")->At(Revision(2)), nullptr);
 }
 
-TEST(KeySpaceTest, HistoryGivesWholeRevisionsAndKeepsADeletionAtTheFloor) {
-  MvccStore space;
-  space.Put("a", "1", kNoLease);
-  space.Put("b", "1", kNoLease);
-  space.Commit();
-  space.Delete("a");
-  space.Commit();
+TEST(MvccStoreTest, HistoryGivesWholeRevisionsAndKeepsADeletionAtTheFloor) {
+  MvccStore mvcc;
+  mvcc.Put("a", "1", kNoLease);
+  mvcc.Put("b", "1", kNoLease);
+  mvcc.Commit();
+  mvcc.Delete("a");
+  mvcc.Commit();
   std::vector<Change> changes;
-  EXPECT_EQ(space.Read(Revision(1), 1, changes), Revision(3));
+  EXPECT_EQ(mvcc.Read(Revision(1), 1, changes), Revision(3));
   EXPECT_EQ(changes.size(), 2);
-  EXPECT_EQ(space.Read(Revision(3), 1, changes), Revision(4));
+  EXPECT_EQ(mvcc.Read(Revision(3), 1, changes), Revision(4));
   EXPECT_EQ(changes.back().previous->value(), "1");
 
-  ASSERT_TRUE(space.Compact({}, Revision(3)).ok());
+  ASSERT_TRUE(mvcc.Compact({}, Revision(3)).ok());
   for (const bool swept : {false, true}) {
-    if (swept) SweepAll(space);
+    if (swept) CollectAll(mvcc);
     changes.clear();
-    space.Read(Revision(3), 10, changes);
+    mvcc.Read(Revision(3), 10, changes);
     ASSERT_EQ(changes.size(), 1);
     EXPECT_TRUE(changes[0].record->deleted());
     EXPECT_EQ(changes[0].previous, nullptr);
   }
 }
 
-void PutMany(MvccStore& space, int first, int end, int stride = 1) {
-  for (int i = first; i < end; i += stride) space.Put(std::to_string(i), "v", kNoLease);
-  space.Commit();
+void PutMany(MvccStore& mvcc, int first, int end, int stride = 1) {
+  for (int i = first; i < end; i += stride) mvcc.Put(std::to_string(i), "v", kNoLease);
+  mvcc.Commit();
 }
 
-TEST(KeySpaceTest, AScanPassesOverRunsOfDeletedKeysButNotAtARevisionThatHadThem) {
-  MvccStore space;
-  PutMany(space, 10'000, 30'000);
-  for (int i = 10'000; i < 29'999; ++i) space.Delete(std::to_string(i));
-  space.Commit();
+TEST(MvccStoreTest, AScanPassesOverRunsOfDeletedKeysButNotAtARevisionThatHadThem) {
+  MvccStore mvcc;
+  PutMany(mvcc, 10'000, 30'000);
+  for (int i = 10'000; i < 29'999; ++i) mvcc.Delete(std::to_string(i));
+  mvcc.Commit();
   const auto visits_at = [&](Revision revision) {
     int visits = 0;
-    space.tree().Scan({}, revision, [&](const KeyVersions&) { return ++visits > 0; });
+    mvcc.tree().Scan({}, revision, [&](const KeyVersions&) { return ++visits > 0; });
     return visits;
   };
   EXPECT_LE(visits_at(Revision(3)), 64);
   EXPECT_EQ(visits_at(Revision(2)), 20'000);
 }
 
-TEST(KeySpaceTest, TheFirstCountOfAPastRevisionGoesInSlicesAndTheNextIsQuick) {
-  MvccStore space;
-  PutMany(space, 10'000, 50'000, 2);
-  PutMany(space, 10'001, 50'000, 2);
+TEST(MvccStoreTest, TheFirstCountOfAPastRevisionGoesInSlicesAndTheNextIsQuick) {
+  MvccStore mvcc;
+  PutMany(mvcc, 10'000, 50'000, 2);
+  PutMany(mvcc, 10'001, 50'000, 2);
   RangeQuery query;
   query.revision = Revision(2);
   query.limit = 1;
   const auto steps_of_a_page = [&] {
-    RangeRead read(space, query);
+    RangeRead read(mvcc, query);
     std::string out;
     int steps = 1;
     // New keys come between the steps.
-    for (; !read.Step(64 << 10, out); ++steps) PutMany(space, 1000 + steps * 37, 1001 + steps * 37);
+    for (; !read.Step(64 << 10, out); ++steps) PutMany(mvcc, 1000 + steps * 37, 1001 + steps * 37);
     read.Finish(out);
     etcdserverpb::RangeResponse response;
     EXPECT_TRUE(response.ParseFromString(out));
@@ -164,19 +164,19 @@ TEST(KeySpaceTest, TheFirstCountOfAPastRevisionGoesInSlicesAndTheNextIsQuick) {
   EXPECT_LT(steps_of_a_page(), first / 5);
 }
 
-TEST(KeySpaceTest, AReplacedSpaceIsFreedInSlicesOnceNobodyReadsIt) {
+TEST(MvccStoreTest, AReplacedSpaceIsFreedInSlicesOnceNobodyReadsIt) {
   auto old = std::make_shared<MvccStore>();
   PutMany(*old, 0, 10'000);
   const std::weak_ptr<MvccStore> alive = old;
   std::optional<MvccStore::Pin> pin(std::in_place, old, KeyRange(), Revision(2));
-  MvccStore space;
-  space.Succeed(std::move(old));
-  space.Sweep(100);
-  EXPECT_FALSE(space.sweepable());
+  MvccStore mvcc;
+  mvcc.Succeed(std::move(old));
+  mvcc.Sweep(100);
+  EXPECT_FALSE(mvcc.sweepable());
   EXPECT_EQ((*pin)->Get("9999")->value(), "v");
   pin.reset();
   int slices = 0;
-  for (; space.sweepable(); ++slices) space.Sweep(100);
+  for (; mvcc.sweepable(); ++slices) mvcc.Sweep(100);
   EXPECT_GT(slices, 150);
   EXPECT_TRUE(alive.expired());
 }

@@ -99,7 +99,7 @@ TEST_F(ImportTest, OrdinaryWritesWaitForTheCutOver) {
 TEST_F(ImportTest, LeasesExpireOnlyAfterTheCutOverAndThenInTheirOwnTime) {
   CopyAll();
   Pass(1h);
-  EXPECT_FALSE(store_.AnyDue(now_));
+  EXPECT_FALSE(store_.LeasesExpire());
   ASSERT_TRUE(Step("run: 1 leases { live { id: 7 ttl: 100 left: 30 } gone: 7 }").ok());
   ASSERT_TRUE(Step("run: 1 finish { revision: 50 }").ok());
   Pass(29s);

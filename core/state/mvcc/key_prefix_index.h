@@ -6,9 +6,10 @@
 #include <string_view>
 
 namespace holdfast {
-// Narrows a search over sorted keys that lie scattered in memory, where each comparison would wait
-// for a cache miss. It keeps the prefix that they share, and the next four bytes of each.
-class KeyHints {
+// Speeds up the search in one node of the B+ tree. The node's keys lie scattered in memory, so each
+// comparison would wait for a cache miss. This index keeps their common prefix and the next four
+// bytes of each key in one place.
+class KeyPrefixIndex {
  public:
   static constexpr std::size_t kMaxKeys = 64;
 
@@ -43,7 +44,7 @@ class KeyHints {
     prefix_.assign(first.begin(), std::ranges::mismatch(first, key_at(size - 1)).in1);
     for (std::size_t i = 0; i < size; ++i) heads_[i] = Head(key_at(i));
   }
-  // Returns false if the key lacks the prefix; then Rebuild.
+  // Returns false if the key lacks the common prefix. The caller must then call Rebuild.
   [[nodiscard]] bool Insert(std::size_t place, std::string_view key) {
     if (!key.starts_with(prefix_)) return false;
     std::shift_right(heads_.begin() + place, heads_.begin() + ++size_, 1);

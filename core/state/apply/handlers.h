@@ -1,0 +1,79 @@
+#pragma once
+#include <limits>
+#include <string>
+
+#include "core/api/etcd/auth.pb.h"
+#include "core/api/etcd/kv.pb.h"
+#include "core/api/etcd/lease.pb.h"
+#include "core/api/import.pb.h"
+#include "core/api/tenant.pb.h"
+#include "core/state/apply/apply.h"
+#include "core/state/store/store.h"
+
+// The handlers that apply commands. Each checks everything that can fail before it changes
+// anything.
+namespace holdfast {
+constexpr std::size_t kWholeAnswer = std::numeric_limits<std::size_t>::max();
+
+struct ApplyContext {
+  Store& store;
+  const Command& command;
+  const Identity& who;  // The caller, who has been authorised.
+  Moment moment;
+  std::size_t wanted;  // Nobody reads a body of this size or more, so it may be left unfinished.
+  std::string body;
+};
+
+// kv_commands.cc
+Status ApplyPut(ApplyContext& context);
+Status ApplyDeleteRange(ApplyContext& context);
+Status ApplyTxn(ApplyContext& context);
+Status ApplyCompact(ApplyContext& context, const etcdserverpb::CompactionRequest& request);
+Status ApplyCompactUnowned(ApplyContext& context, const etcdserverpb::CompactionRequest& request);
+// Deletes the keys and detaches them from their leases, without committing. Returns how many there
+// were. `deleted` sees what each held.
+std::int64_t DeleteKeys(Store& store, const KeyRange& range,
+                        absl::FunctionRef<void(const Record&)> deleted);
+
+// lease_commands.cc
+Status ApplyLeaseGrant(ApplyContext& context, const etcdserverpb::LeaseGrantRequest& request);
+Status ApplyLeaseRevoke(ApplyContext& context, const etcdserverpb::LeaseRevokeRequest& request);
+Status ApplyRenew(ApplyContext& context);
+Status ApplyExpire(ApplyContext& context);
+// Removes the lease, and deletes its keys without committing. Returns how many there were.
+std::int64_t DropLease(Store& store, LeaseId id);
+
+// import_commands.cc
+Status ApplyImport(ApplyContext& context, const holdfastpb::ImportRequest& step);
+
+// user_commands.cc
+Status ApplyAuthEnable(ApplyContext& context);
+Status ApplyAuthDisable(ApplyContext& context);
+Status ApplyUserAdd(ApplyContext& context, const etcdserverpb::AuthUserAddRequest& request);
+Status ApplyUserDelete(ApplyContext& context, const etcdserverpb::AuthUserDeleteRequest& request);
+Status ApplyUserChangePassword(ApplyContext& context,
+                               const etcdserverpb::AuthUserChangePasswordRequest& request);
+Status ApplyUserGrantRole(ApplyContext& context,
+                          const etcdserverpb::AuthUserGrantRoleRequest& request);
+Status ApplyUserRevokeRole(ApplyContext& context,
+                           const etcdserverpb::AuthUserRevokeRoleRequest& request);
+Status ApplyRoleAdd(ApplyContext& context, const etcdserverpb::AuthRoleAddRequest& request);
+Status ApplyRoleDelete(ApplyContext& context, const etcdserverpb::AuthRoleDeleteRequest& request);
+Status ApplyRoleGrantPermission(ApplyContext& context,
+                                const etcdserverpb::AuthRoleGrantPermissionRequest& request);
+Status ApplyRoleRevokePermission(ApplyContext& context,
+                                 const etcdserverpb::AuthRoleRevokePermissionRequest& request);
+// These also remove every token, grant and session that refers to the user or the role.
+void EraseUser(Store& store, const std::string& name);
+void EraseRole(AccessTables& tables, const std::string& name);
+
+// tenant_commands.cc
+Status ApplyAuthInit(ApplyContext& context);
+Status ApplyTenantAdd(ApplyContext& context, holdfastpb::TenantAddRequest& request);
+Status ApplyTenantSet(ApplyContext& context, const holdfastpb::TenantSetRequest& request);
+Status ApplyTenantRemove(ApplyContext& context, const holdfastpb::TenantRemoveRequest& request);
+Status ApplyTokenCreate(ApplyContext& context, const holdfastpb::TokenCreateRequest& request);
+Status ApplyTokenRevoke(ApplyContext& context, const holdfastpb::TokenRevokeRequest& request);
+Status ApplyProxyGrant(ApplyContext& context, const holdfastpb::ProxyGrantRequest& request);
+Status ApplyProxyRevoke(ApplyContext& context, const holdfastpb::ProxyGrantRequest& request);
+}  // namespace holdfast

@@ -161,11 +161,15 @@ TEST_F(EventsStory, AMemberThatWaitsForASnapshotDoesNotCallItselfSound) {
   host(late).least_sync = host(late).most_sync = 50ms;
   host(late).Start();
   Pass(2s);
-  const hf::DescribeResponse view = View(late);
-  ASSERT_NE(view.leader(), 0U);
   ASSERT_LT(raft(late).applied() + 100, raft(leader()).applied());
-  EXPECT_EQ(view.sound_voters(), 2U);
-  EXPECT_EQ(view.failures_tolerated(), 0U);
+  // It is too far behind to authorise Describe, but its metrics are from the same view.
+  const auto metrics = Call<hf::MetricsResponse>(late, Method::kMetrics, hf::MetricsRequest());
+  const auto metric = [&](const std::string& name) {
+    return std::ranges::find(metrics->samples(), name, &hf::Sample::name)->value();
+  };
+  ASSERT_EQ(metric("etcd_server_has_leader"), 1);
+  EXPECT_EQ(metric("holdfast_sound_voters"), 2);
+  EXPECT_EQ(metric("holdfast_failures_tolerated"), 0);
   EXPECT_TRUE(Within(120s, [&] { return raft(late).applied() >= raft(leader()).applied(); }));
   Pass(5s);
   EXPECT_EQ(View(late).failures_tolerated(), 1U);
@@ -177,7 +181,7 @@ TEST_F(EventsStory, ASlowDiskAndAWrongClockAreNamed) {
   const std::size_t slow = follower();
   EXPECT_EQ(Finding(leader(), "slow-disk"), "");
   host(slow).least_sync = host(slow).most_sync = 200ms;
-  host(slow).JumpClock(24h);
+  host(slow).wall_clock_offset = 24h;
   Pass(5s);
   EXPECT_TRUE(Finding(leader(), "slow-disk").starts_with('"' + name(slow) + "\" takes 2"));
   EXPECT_NE(Finding(slow, "clock").find("behind that of \"" + name(slow)), std::string::npos);

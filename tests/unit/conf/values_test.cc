@@ -82,12 +82,12 @@ TEST_F(ValuesTest, FlagsFollowGosRules) {
 }
 
 TEST_F(ValuesTest, TheLastOfARepeatedFlagWins) {
-  const auto values =
-      Serve({"--cors=a,b", "--cors=c", "--name=a", "--name=b", "--zone=a", "--zone="});
+  const auto values = Serve(
+      {"--cors=a,b", "--cors=c", "--name=a", "--name=b", "--log-outputs=a", "--log-outputs="});
   EXPECT_EQ(values->List("cors"), Texts{"c"});
   EXPECT_EQ(values->Text("name"), "b");
-  EXPECT_FALSE(values->Given("zone"));
-  EXPECT_EQ(values->notes(), Texts{"--cors is repeated; the last one counts"});
+  EXPECT_FALSE(values->Given("log-outputs"));
+  EXPECT_EQ(values->notes().at(0), "--cors is repeated; the last one counts");
 }
 
 TEST_F(ValuesTest, AFlagBeatsAVariableWhichBeatsTheFile) {

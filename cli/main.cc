@@ -14,9 +14,7 @@ int main(int count, char** arguments) {
     const std::size_t equals = text.find('=');
     sources.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
-  // gRPC's own resolver asks DNS even for a name in /etc/hosts, and where DNS is down it waits for
-  // longer than a dial may take.
-  holdfast::cli::SetOwnVariable("GRPC_DNS_RESOLVER", "native");
+  holdfast::cli::UseSystemResolver();
   const int code = holdfast::cli::Main(std::move(sources));
   std::fflush(nullptr);
   // gRPC's threads are still running, so static destructors must not.

@@ -80,8 +80,7 @@ Outcome Session::Run(const conf::Values& values, Outcome (*body)(Session&)) {
   HOLDFAST_TRY(options);
   HOLDFAST_TRY(ReadIdentity(values, *options));
   Loop loop;
-  client::Client client(loop, *options);
-  Session session{values, values.words(), FormatOf(values), loop, *options, client};
+  Session session(values, loop, *options);
   return body(session);
 }
 

@@ -22,7 +22,10 @@ Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, Dial
 // One run of a client command: its settings, its client and its output.
 class Session {
  public:
-  // Opens the files that the settings name. It connects only for the first call.
+  // The client connects only for the first call.
+  Session(const conf::Values& settings, Loop& event_loop, client::ClientOptions client_options)
+      : values(settings), loop(event_loop), options(std::move(client_options)) {}
+  // Opens the files that the settings name, and runs `body`.
   static Outcome Run(const conf::Values& values, Outcome (*body)(Session&));
 
   template <typename Response, typename Request>
@@ -35,11 +38,11 @@ class Session {
   [[nodiscard]] Outcome Say(const std::string& line, const std::string& json) const;
 
   const conf::Values& values;
-  const std::vector<std::string>& words;
-  const Format format;
+  const std::vector<std::string>& words = values.words();
+  const Format format = FormatOf(values);
   Loop& loop;
-  const client::ClientOptions& options;
-  client::Client& client;
+  const client::ClientOptions options;
+  client::Client client{loop, options};
 };
 
 // Makes a row of the command table from a function of a Session.

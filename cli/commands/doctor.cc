@@ -30,23 +30,16 @@ struct EndpointReport {
   }
 };
 
-template <typename Ask>
-auto WithOwnClient(const Session& session, const client::ClientOptions& options, Ask ask) {
-  client::Client client(session.loop, options);
-  Session alone{session.values, session.words, session.format, session.loop, options, client};
-  return ask(alone);
-}
-
 EndpointReport QueryEndpoint(const Session& session, const Url& url) {
   client::ClientOptions options = session.options;
   options.endpoints = {url};
-  EndpointReport endpoint{url.ToString(), WithOwnClient(session, options, Describe), {}};
+  Session alone(session.values, session.loop, options);
+  EndpointReport endpoint{url.ToString(), Describe(alone), {}};
   if (!endpoint.view.ok() && endpoint.view.error() == client::kNotSent) return endpoint;
   // Health needs no credentials, so it is answered even when nobody can log in.
   options.token = options.user = "";
-  endpoint.health = WithOwnClient(session, options, [](Session& alone) {
-    return alone.Ask<hf::HealthResponse>(Method::kHealth, hf::HealthRequest());
-  });
+  endpoint.health = Session(session.values, session.loop, options)
+                        .Ask<hf::HealthResponse>(Method::kHealth, hf::HealthRequest());
   if (!endpoint.health->ok() && endpoint.health->error().code == Code::kUnimplemented)
     endpoint.health.reset();
   return endpoint;

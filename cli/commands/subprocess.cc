@@ -6,7 +6,6 @@
 
 #include <csignal>
 #include <cstdlib>
-#include <set>
 #include <system_error>
 
 #include "core/base/logger.h"
@@ -15,6 +14,8 @@ namespace holdfast::cli {
 namespace {
 constexpr int kCannotRun = 127;
 constexpr int kSignalBase = 128;
+constexpr const char* kResolverVariable = "GRPC_DNS_RESOLVER";
+bool resolver_variable_is_ours = false;
 
 std::vector<char*> Pointers(std::vector<std::string>& texts) {
   std::vector<char*> pointers(texts.size() + 1);
@@ -27,15 +28,11 @@ void GiveTerminal(pid_t group) {
   tcsetpgrp(STDIN_FILENO, group);
   std::signal(SIGTTOU, before);
 }
-
-std::set<std::string>& OwnVariables() {
-  static std::set<std::string> names;
-  return names;
-}
 }  // namespace
 
-void SetOwnVariable(const char* name, const char* value) {
-  if (std::getenv(name) == nullptr && setenv(name, value, 0) == 0) OwnVariables().insert(name);
+void UseSystemResolver() {
+  resolver_variable_is_ours = std::getenv(kResolverVariable) == nullptr;
+  setenv(kResolverVariable, "native", /*replace=*/0);
 }
 
 Subprocess::Subprocess(Loop& loop, std::function<void(int)> on_exit)
@@ -50,7 +47,8 @@ Status Subprocess::Start(std::vector<std::string> command,
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string text = *entry;
     const std::string name = text.substr(0, text.find('='));
-    if (!variables.contains(name) && !OwnVariables().contains(name)) environment.push_back(text);
+    if (!variables.contains(name) && !(resolver_variable_is_ours && name == kResolverVariable))
+      environment.push_back(text);
   }
   for (const auto& [name, value] : variables) environment.emplace_back(name + "=").append(value);
   const std::vector<char*> arguments = Pointers(command);

@@ -1,4 +1,4 @@
-// `holdfast import`: its flags, and the way to the source.
+// `holdfast import`: its flags, and its clients of the source and the target.
 #include <fmt/core.h>
 
 #include <array>
@@ -101,10 +101,9 @@ Outcome Import(Session& given) {
     return UsageError("give only one of --follow, --cut-over and --abandon");
   }
   // A page of keys takes longer than the usual call.
-  client::ClientOptions long_timeout = given.options;
-  if (!values.Given("command-timeout")) long_timeout.timeout = 30s;
-  given.client.set_timeout(long_timeout.timeout);
-  Session session{values, given.words, given.format, given.loop, long_timeout, given.client};
+  client::ClientOptions target_options = given.options;
+  if (!values.Given("command-timeout")) target_options.timeout = 30s;
+  Session session(values, given.loop, target_options);
   ClusterClient target("target", session);
   const auto writer =
       values.Switch("into-etcd") ? MakeEtcdWriter(target) : MakeHoldfastWriter(target);
@@ -112,12 +111,11 @@ Outcome Import(Session& given) {
   if (values.List("from").empty()) return UsageError("--from must name the source");
 
   ConsoleLogger log(/*enabled=*/true);
-  auto dial_config = ReadClientOptions(values, ReadDialConfig(values, "from", "from-"), log);
-  HOLDFAST_TRY(dial_config);
-  HOLDFAST_TRY(ReadSourceIdentity(values, *dial_config));
-  dial_config->timeout = long_timeout.timeout;
-  client::Client client(session.loop, *dial_config);
-  Session source_session{values, given.words, given.format, given.loop, *dial_config, client};
+  auto source_options = ReadClientOptions(values, ReadDialConfig(values, "from", "from-"), log);
+  HOLDFAST_TRY(source_options);
+  HOLDFAST_TRY(ReadSourceIdentity(values, *source_options));
+  source_options->timeout = target_options.timeout;
+  Session source_session(values, given.loop, *source_options);
   ClusterClient source("source", source_session);
   HOLDFAST_TRY(source.ReadHeader());
   WarnOfTenants(source);

@@ -13,9 +13,8 @@ namespace {
 // What each endpoint says to a caller with no certificate and no credentials.
 Result<std::vector<Status>> AskWithoutCertificate(ClusterClient& cluster) {
   const Session& session = cluster.session();
-  client::ClientOptions options;
-  options.dial_timeout = session.options.dial_timeout;
-  options.timeout = session.options.timeout;
+  client::ClientOptions options = session.options;
+  options.token = options.user = "";
   // Nothing secret is sent, and the side's own client has verified the servers.
   tls::Options no_certificate;
   no_certificate.skip_verify = true;

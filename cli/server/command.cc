@@ -47,10 +47,19 @@ Error CannotStart(const Error& cause) {
 // The log, loop, TLS contexts and gateway that a member and a proxy both have.
 class Server {
  public:
-  explicit Server(std::unique_ptr<Log> log) : log_(std::move(log)) {
+  // Must come first. Opens the log, and loads the certificates of the client ports.
+  Status Start(const ServerConfig& config) {
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);  // A write past the file size limit then fails like any other.
     RaiseDescriptorLimit();
+    auto log = OpenLog(config.log);
+    HOLDFAST_TRY(log);
+    log_ = std::move(*log);
+    for (const std::string& warning : config.warnings) log_->Warn(warning);
+    auto tls = LoadTls(tls::Use::kServer, config.client_tls);
+    HOLDFAST_TRY(tls);
+    client_tls_ = *tls;
+    return {};
   }
 
   Loop& loop() { return loop_; }
@@ -69,9 +78,8 @@ class Server {
   }
 
   // Opens the client ports.
-  Status Listen(const ServerConfig& config, const TlsContext& tls, Service& service,
-                const std::string& title) {
-    auto gateway = Gateway::Start(loop_, service, *log_, config.gateway, tls);
+  Status Listen(const ServerConfig& config, Service& service, const std::string& title) {
+    auto gateway = Gateway::Start(loop_, service, *log_, config.gateway, client_tls_);
     HOLDFAST_TRY(gateway);
     gateway_ = std::move(*gateway);
     readiness_.emplace(loop_, service);
@@ -124,24 +132,17 @@ class Server {
   std::unique_ptr<Log> log_;
   Loop loop_;
   std::vector<TlsContext> contexts_;
+  TlsContext client_tls_;
   std::unique_ptr<Worker> reloader_;
   Timer reload_timer_{loop_, [this] { Reload(); }};
   std::unique_ptr<Gateway> gateway_;
   std::optional<Readiness> readiness_;
 };
 
-Result<std::unique_ptr<Server>> NewServer(const ServerConfig& config) {
-  auto log = OpenLog(config.log);
-  HOLDFAST_TRY(log);
-  for (const std::string& warning : config.warnings) (*log)->Warn(warning);
-  return std::make_unique<Server>(std::move(*log));
-}
-
 // Returns only if it cannot start.
 Status RunMember(const conf::Values& values, MemberConfig config) {
-  const auto made = NewServer(config);
-  HOLDFAST_TRY(made);
-  Server& server = **made;
+  Server server;
+  HOLDFAST_TRY(server.Start(config));
   if (values.Switch("memory-mlock") && mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) != 0) {
     return Error(Code::kInternal, "--memory-mlock", std::system_category().message(errno));
   }
@@ -155,8 +156,6 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
     HOLDFAST_TRY(audit);
     server.audit = std::move(*audit);
   }
-  const auto client_tls = server.LoadTls(tls::Use::kServer, config.client_tls);
-  HOLDFAST_TRY(client_tls);
   // Under a CA from `holdfast cert init`, only a certificate with the member role passes as a peer.
   // A foreign CA that is added to the file later must not inherit that trust.
   bool& certificates_admit = config.runtime.member.peer_certificates_admit;
@@ -181,22 +180,19 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
       if (std::exchange(seen, peers->generation()) != peers->generation()) runtime.RecheckPeers();
     };
   }
-  HOLDFAST_TRY(server.Listen(config, *client_tls, runtime.service(),
-                             "member " + Quoted(config.runtime.member.name)));
+  HOLDFAST_TRY(
+      server.Listen(config, runtime.service(), "member " + Quoted(config.runtime.member.name)));
   server.Run([&](std::function<void()> done) { runtime.Stop(std::move(done)); });
 }
 
 // Returns only if it cannot start.
 Status RunProxy(const ProxyConfig& config) {
-  const auto made = NewServer(config);
-  HOLDFAST_TRY(made);
-  Server& server = **made;
-  const auto client_tls = server.LoadTls(tls::Use::kServer, config.client_tls);
-  HOLDFAST_TRY(client_tls);
+  Server server;
+  HOLDFAST_TRY(server.Start(config));
   const auto upstream_tls = server.LoadTls(tls::Use::kClient, config.upstream_tls);
   HOLDFAST_TRY(upstream_tls);
   const auto proxy = StartProxy(server.loop(), server.log(), config.proxy, *upstream_tls);
-  HOLDFAST_TRY(server.Listen(config, *client_tls, *proxy, "proxy " + Quoted(config.proxy.name)));
+  HOLDFAST_TRY(server.Listen(config, *proxy, "proxy " + Quoted(config.proxy.name)));
   server.Run([](const std::function<void()>& done) { done(); });
 }
 

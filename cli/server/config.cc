@@ -1,7 +1,5 @@
 #include "cli/server/config.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <functional>
 

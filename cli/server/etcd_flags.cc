@@ -15,6 +15,11 @@ constexpr Setting Ignored(std::string_view name, Kind kind, std::string_view why
   return {name, kind, "", why, "", aliases, 0, 0, Support::kIgnored};
 }
 
+// An ignored flag that older releases of etcd have under the prefix "experimental-".
+Setting Graduated(std::string_view name, Kind kind, std::string_view why) {
+  return Ignored(name, kind, why, Interned("experimental-" + std::string(name)));
+}
+
 // `harmless` is the one value that asks for nothing.
 constexpr Setting Refused(std::string_view name, Kind kind, std::string_view harmless,
                           std::string_view why, std::string_view aliases = {}) {
@@ -41,21 +46,20 @@ constexpr std::string_view kNoRotation =
     "logs are not rotated; use journald, or logrotate with copytruncate";
 
 // clang-format off
-constexpr auto kServer = std::to_array<Setting>({
+const auto kServer = std::to_array<Setting>({
   Ignored("wal-dir", kText, "the log is kept in the data directory"),
   Ignored("max-snapshots", kText, kSelfTrimming),
   Ignored("max-wals", kText, kSelfTrimming),
   Ignored("snapshot-catchup-entries", kText, kSelfTrimming, "experimental-snapshot-catchup-entries "
           "experimental-snapshot-catch-up-entries"),
-  Ignored("backend-bbolt-freelist-type", kText, kNoBolt, "experimental-backend-bbolt-freelist-type"),
+  Graduated("backend-bbolt-freelist-type", kText, kNoBolt),
   Ignored("backend-batch-interval", kText, kNoBolt),
   Ignored("backend-batch-limit", kText, kNoBolt),
-  Ignored("bootstrap-defrag-threshold-megabytes", kText, kNoBolt,
-          "experimental-bootstrap-defrag-threshold-megabytes"),
+  Graduated("bootstrap-defrag-threshold-megabytes", kText, kNoBolt),
   Ignored("experimental-stop-grpc-service-on-defrag", kSwitch, kNoBolt),
   Ignored("experimental-txn-mode-write-with-shared-buffer", kSwitch, kNoBolt),
-  Ignored("compaction-batch-limit", kText, kSliced, "experimental-compaction-batch-limit"),
-  Ignored("compaction-sleep-interval", kText, kSliced, "experimental-compaction-sleep-interval"),
+  Graduated("compaction-batch-limit", kText, kSliced),
+  Graduated("compaction-sleep-interval", kText, kSliced),
   Ignored("experimental-enable-lease-checkpoint", kSwitch, kLeases),
   Ignored("experimental-enable-lease-checkpoint-persist", kSwitch, kLeases),
   Ignored("initial-election-tick-advance", kSwitch, kMeasured),
@@ -63,39 +67,31 @@ constexpr auto kServer = std::to_array<Setting>({
   Ignored("raft-write-timeout", kText, kMeasured),
   Ignored("pre-vote", kSwitch, "pre-vote is always on"),
   Ignored("strict-reconfig-check", kSwitch, "changes that would lose the quorum are always refused"),
-  Ignored("max-learners", kText, "the limit on learners is fixed", "experimental-max-learners"),
+  Graduated("max-learners", kText, "the limit on learners is fixed"),
   Ignored("unsafe-no-fsync", kSwitch, "every write is synced"),
   Ignored("experimental-initial-corrupt-check", kSwitch, kAlwaysCompared),
-  Ignored("compact-hash-check-time", kText, kAlwaysCompared, "experimental-compact-hash-check-time"),
-  Ignored("corrupt-check-time", kText, kAlwaysCompared, "experimental-corrupt-check-time"),
+  Graduated("compact-hash-check-time", kText, kAlwaysCompared),
+  Graduated("corrupt-check-time", kText, kAlwaysCompared),
   Ignored("experimental-compact-hash-check-enabled", kSwitch, kAlwaysCompared),
   Ignored("feature-gates", kList, "there are no gates; corruption checks are always on"),
-  Ignored("downgrade-check-time", kText, "there are no downgrade jobs",
-          "experimental-downgrade-check-time"),
+  Graduated("downgrade-check-time", kText, "there are no downgrade jobs"),
   Ignored("socket-reuse-address", kSwitch, "addresses are always reusable"),
   Ignored("auth-token", kText, "tokens have one form, and work on every member"),
   Ignored("client-cert-file", kText, "a member never dials its own client port"),
   Ignored("client-key-file", kText, "a member never dials its own client port"),
-  Ignored("peer-skip-client-san-verification", kSwitch,
-          "a peer's certificate is never compared with the address that it dials from",
-          "experimental-peer-skip-client-san-verification"),
+  Graduated("peer-skip-client-san-verification", kSwitch,
+          "a peer's certificate is never compared with the address that it dials from"),
   Ignored("metrics", kText, "there is one level of detail"),
   Ignored("logger", kText, "there is one logger; see --log-format"),
   Ignored("log-package-levels", kText, "there is one logger; see --log-level"),
   Ignored("log-rotation-config-json", kText, kNoRotation),
-  Ignored("warning-apply-duration", kText, kNoSlowLog, "experimental-warning-apply-duration"),
-  Ignored("warning-unary-request-duration", kText, kNoSlowLog,
-          "experimental-warning-unary-request-duration"),
-  Ignored("enable-distributed-tracing", kSwitch, kNoTracing,
-          "experimental-enable-distributed-tracing"),
-  Ignored("distributed-tracing-address", kText, kNoTracing,
-          "experimental-distributed-tracing-address"),
-  Ignored("distributed-tracing-service-name", kText, kNoTracing,
-          "experimental-distributed-tracing-service-name"),
-  Ignored("distributed-tracing-instance-id", kText, kNoTracing,
-          "experimental-distributed-tracing-instance-id"),
-  Ignored("distributed-tracing-sampling-rate", kText, kNoTracing,
-          "experimental-distributed-tracing-sampling-rate"),
+  Graduated("warning-apply-duration", kText, kNoSlowLog),
+  Graduated("warning-unary-request-duration", kText, kNoSlowLog),
+  Graduated("enable-distributed-tracing", kSwitch, kNoTracing),
+  Graduated("distributed-tracing-address", kText, kNoTracing),
+  Graduated("distributed-tracing-service-name", kText, kNoTracing),
+  Graduated("distributed-tracing-instance-id", kText, kNoTracing),
+  Graduated("distributed-tracing-sampling-rate", kText, kNoTracing),
   Ignored("discovery-fallback", kText, kUnusedDiscovery),
   Ignored("discovery-proxy", kText, kUnusedDiscovery),
   Ignored("discovery-dial-timeout", kText, kUnusedDiscovery),

@@ -1,5 +1,6 @@
 #include "cli/bench/stats/summary.h"
 
+#include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -64,72 +65,53 @@ std::string Text(const Summary& summary, Format format) {
   return (grid.rows.empty() ? "" : Render(grid, format) + "\n") + Render(facts, format);
 }
 
-// Builds one JSON object.
-class Object {
- public:
-  Object& Raw(std::string_view name, std::string_view json) {
-    if (!members_.empty()) members_ += ',';
-    AppendJsonString(members_, name);
-    members_.append(":").append(json);
-    return *this;
-  }
-  Object& Count(std::string_view name, std::int64_t count) {
-    return Raw(name, std::to_string(count));
-  }
-  Object& Real(std::string_view name, double number) {
-    return Raw(name, fmt::format("{:.6f}", number));
-  }
-  Object& String(std::string_view name, std::string_view text) {
-    std::string json;
-    AppendJsonString(json, Printable(text));
-    return Raw(name, json);
-  }
-  [[nodiscard]] std::string Json() const { return "{" + members_ + "}"; }
-
- private:
-  std::string members_;
-};
+std::string JsonString(std::string_view text) {
+  std::string json;
+  AppendJsonString(json, Printable(text));
+  return json;
+}
 
 std::string JsonOf(const Operation& operation, const PhaseStats& stats) {
   const Histogram& times = operation.times;
-  return Object()
-      .Count("done", operation.done)
-      .Count("failed", operation.failed)
-      .Real("per_second", PerSecond(operation, stats))
-      .Raw("p50_ms", Milliseconds(times.Quantile(0.5)))
-      .Raw("p99_ms", Milliseconds(times.Quantile(0.99)))
-      .Raw("p999_ms", Milliseconds(times.Quantile(0.999)))
-      .Raw("max_ms", Milliseconds(times.longest()))
-      .Json();
+  return fmt::format(R"({{"done":{},"failed":{},"per_second":{:.6f},)"
+                     R"("p50_ms":{},"p99_ms":{},"p999_ms":{},"max_ms":{}}})",
+                     operation.done, operation.failed, PerSecond(operation, stats),
+                     Milliseconds(times.Quantile(0.5)), Milliseconds(times.Quantile(0.99)),
+                     Milliseconds(times.Quantile(0.999)), Milliseconds(times.longest()));
 }
 
 std::string CpuJson(const Result<double>& seconds, const PhaseStats& stats) {
-  if (!seconds.ok()) return Object().String("unknown", seconds.error().ToString()).Json();
-  Object cpu;
-  cpu.Real("seconds", *seconds).Real("cores", *seconds / Seconds(stats));
+  if (!seconds.ok())
+    return fmt::format(R"({{"unknown":{}}})", JsonString(seconds.error().ToString()));
+  std::string json =
+      fmt::format(R"({{"seconds":{:.6f},"cores":{:.6f})", *seconds, *seconds / Seconds(stats));
   const Operation all = stats.AllRequests();
-  if (all.done > 0) cpu.Real("us_per_request", MicrosecondsEach(*seconds, all));
-  return cpu.Json();
+  if (all.done > 0)
+    json += fmt::format(R"(,"us_per_request":{:.6f})", MicrosecondsEach(*seconds, all));
+  return json + "}";
 }
 
 std::string Json(const Summary& summary) {
   const PhaseStats& stats = summary.stats;
-  Object operations;
-  for (const auto& [name, each] : stats.requests) operations.Raw(name, JsonOf(each, stats));
-  for (const auto& [name, each] : stats.background) operations.Raw(name, JsonOf(each, stats));
-  Object errors;
-  for (const auto& [message, count] : stats.errors) errors.Count(Printable(message), count);
-  Object all;
-  all.String("workload", summary.workload)
-      .Real("seconds", Seconds(stats))
-      .Raw("requests", JsonOf(stats.AllRequests(), stats))
-      .Raw("operations", operations.Json())
-      .Raw("server_cpu", CpuJson(summary.server_cpu_seconds, stats))
-      .Raw("generator_cpu", CpuJson(summary.own_cpu_seconds, stats))
-      .Count("conflicts", stats.conflicts)
-      .Raw("errors", errors.Json());
-  if (!stats.early_end_reason.empty()) all.String("ended_early", stats.early_end_reason);
-  return all.Json() + "\n";
+  std::vector<std::string> operations;
+  for (const auto* group : {&stats.requests, &stats.background}) {
+    for (const auto& [name, each] : *group) {
+      operations.push_back(JsonString(name) + ":" + JsonOf(each, stats));
+    }
+  }
+  std::vector<std::string> errors;
+  for (const auto& [message, count] : stats.errors) {
+    errors.push_back(fmt::format("{}:{}", JsonString(message), count));
+  }
+  std::string json = fmt::format(
+      R"({{"workload":{},"seconds":{:.6f},"requests":{},"operations":{{{}}},)"
+      R"("server_cpu":{},"generator_cpu":{},"conflicts":{},"errors":{{{}}})",
+      JsonString(summary.workload), Seconds(stats), JsonOf(stats.AllRequests(), stats),
+      absl::StrJoin(operations, ","), CpuJson(summary.server_cpu_seconds, stats),
+      CpuJson(summary.own_cpu_seconds, stats), stats.conflicts, absl::StrJoin(errors, ","));
+  if (!stats.early_end_reason.empty())
+    json += R"(,"ended_early":)" + JsonString(stats.early_end_reason);
+  return json + "}\n";
 }
 }  // namespace
 

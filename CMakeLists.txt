@@ -73,7 +73,7 @@ holdfast_module(core/member DETERMINISTIC
 holdfast_module(core/io USES core/base
                 LINKS Boost::headers spdlog::spdlog Threads::Threads PkgConfig::prometheus)
 holdfast_module(tls USES core/base LINKS OpenSSL::SSL)
-holdfast_module(core/runtime USES core/member core/io tls LINKS absl::time)
+holdfast_module(core/runtime USES core/member core/io tls LINKS absl::time resolv)
 holdfast_module(core/client USES core/api core/io tls LINKS PkgConfig::grpc)
 include(gateway/modules.cmake)
 include(proxy/modules.cmake)

@@ -54,63 +54,61 @@ void MeasureCluster(const ReplicaView& replica, Samples& samples) {
 void MeasureReplica(const ReplicaView& replica, const ReplicaCounters& counters,
                     holdfastpb::MetricsResponse& out) {
   Samples samples(out);
+  const auto& [options, env, node, raft, peers, health, transport, events] = replica;
   samples.Gauge("etcd_server_id", "This member's id.", 1,
-                {{"server_id", fmt::format("{:x}", Raw(replica.raft.self()))}});
+                {{"server_id", fmt::format("{:x}", Raw(raft.self()))}});
   samples.Gauge("holdfast_member_info", "This member's name, zone and cluster.", 1,
-                {{"cluster_id", fmt::format("{:x}", Raw(replica.transport.cluster()))},
-                 {"name", replica.options.name},
-                 {"zone", replica.options.zone}});
+                {{"cluster_id", fmt::format("{:x}", Raw(transport.cluster()))},
+                 {"name", options.name},
+                 {"zone", options.zone}});
   samples.Gauge("etcd_server_has_leader", "Whether this member knows a leader.",
-                replica.raft.leader() != kNoMember);
-  samples.Gauge("etcd_server_is_leader", "Whether this member leads.",
-                replica.raft.leading() != nullptr);
+                raft.leader() != kNoMember);
+  samples.Gauge("etcd_server_is_leader", "Whether this member leads.", raft.leading() != nullptr);
   samples.Gauge("etcd_server_is_learner", "Whether this member lacks a vote.",
-                !replica.raft.membership().IsVoter(replica.raft.self()));
+                !raft.membership().IsVoter(raft.self()));
   samples.Counter("etcd_server_leader_changes_seen_total", "Leaders that it has followed or been.",
                   counters.leader_changes);
   samples.Counter("etcd_server_proposals_committed_total", "The committed index.",
-                  Raw(replica.raft.committed()));
-  samples.Counter("etcd_server_proposals_applied_total", "The applied index.",
-                  Raw(replica.raft.applied()));
+                  Raw(raft.committed()));
+  samples.Counter("etcd_server_proposals_applied_total", "The applied index.", Raw(raft.applied()));
   samples.Counter("etcd_server_proposals_failed_total",
                   "Writes that timed out, or found no leader or no room.",
-                  replica.node.proposals().failed());
+                  node.proposals().failed());
   samples.Gauge("etcd_server_proposals_pending", "Writes that wait to be applied.",
-                replica.node.proposals().size());
-  samples.Gauge("holdfast_reads_pending", "Reads that wait for a ReadIndex.",
-                replica.node.pending_reads());
+                node.proposals().size());
+  samples.Gauge("holdfast_reads_pending", "Reads that wait for a ReadIndex.", node.pending_reads());
   samples.Counter("holdfast_snapshots_saved_total", "Snapshots of its own state.",
-                  replica.node.snapshots_saved());
+                  node.snapshots_saved());
   samples.Counter("holdfast_snapshots_installed_total", "Snapshots taken from peers.",
-                  replica.node.snapshots_installed());
+                  node.snapshots_installed());
   samples.Gauge("holdfast_backup_failing", "Whether its latest scheduled backup failed.",
-                !replica.health.health_report().backup_problem().empty());
+                !health.health_report().backup_problem().empty());
   samples.Counter("holdfast_backup_failures_total", "Scheduled backups that failed.",
                   counters.backups_failed);
   samples.Gauge("holdfast_backup_last_success_timestamp_seconds",
                 "When its newest scheduled backup was saved; 0 if there is none.",
                 ToSeconds(counters.newest_backup));
 
-  const auto& syncs = replica.node.wal().sync_times();
+  const auto& syncs = node.wal().sync_times();
   samples.Histogram("etcd_disk_wal_fsync_duration_seconds",
                     "Writes to the log, each with its sync.", syncs.kBounds, syncs.counts,
                     syncs.sum);
   samples.Counter("etcd_disk_wal_write_bytes_total", "Bytes written to the log.",
-                  replica.node.wal().bytes_written());
+                  node.wal().bytes_written());
   samples.Gauge("holdfast_log_sync_seconds", "What a sync of the log takes.",
-                ToSeconds(Duration(replica.health.health_report().sync())));
+                ToSeconds(Duration(health.health_report().sync())));
   samples.Counter("holdfast_repairs_total", "Of its state or its files.",
-                  replica.health.health_report().repairs());
+                  health.health_report().repairs());
   samples.Gauge("holdfast_feature_level", "The cluster's.",
-                replica.raft.applied_membership().feature_level);
+                raft.applied_membership().feature_level);
   samples.Gauge("holdfast_disk_stuck", "Whether it is fenced for a stuck disk.",
-                replica.health.disk_stuck());
+                health.disk_stuck());
   samples.Gauge("holdfast_unable", "Whether it is stopping, repairing itself, or cannot write.",
-                replica.health.health_report().unable());
+                health.health_report().unable());
   samples.Gauge("holdfast_penalised", "Whether it holds back from leading after a recent trouble.",
-                replica.health.health_report().penalised());
+                health.health_report().penalised());
 
-  const Timeouts& timeouts = replica.health.timeouts();
+  const Timeouts& timeouts = health.timeouts();
   samples.Gauge("holdfast_heartbeat_interval_seconds", "In force now.",
                 ToSeconds(timeouts.heartbeat()));
   samples.Gauge("holdfast_election_timeout_seconds", "In force now.",
@@ -119,7 +117,7 @@ void MeasureReplica(const ReplicaView& replica, const ReplicaCounters& counters,
                 {{"reason", timeouts.reason().substr(0, timeouts.reason().find(':'))}});
   samples.Gauge("holdfast_scheduling_delay_seconds",
                 "How late this process has lately been in running.",
-                ToSeconds(Duration(replica.health.health_report().lag())));
+                ToSeconds(Duration(health.health_report().lag())));
   MeasureLinks(replica, samples);
   MeasureCluster(replica, samples);
 }

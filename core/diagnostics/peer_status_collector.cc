@@ -15,7 +15,7 @@ constexpr Duration kTimeout = 1s;
 bool PeerStatusCollector::Awaits() const {
   return std::ranges::any_of(peers_.all(), [&](const auto& item) {
     const auto& [id, link] = item;
-    return link.up && link.health_report.answers_status_requests() && !responses_.contains(id);
+    return link.up && !responses_.contains(id);
   });
 }
 

@@ -12,9 +12,8 @@
 #include <mutex>
 #include <thread>
 
-#include "core/io/loop.h"
-
 #include "core/base/text.h"
+#include "core/io/loop.h"
 
 namespace holdfast {
 namespace {

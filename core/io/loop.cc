@@ -8,10 +8,7 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <condition_variable>
-#include <deque>
-#include <mutex>
-#include <thread>
+#include <boost/asio/thread_pool.hpp>
 
 namespace holdfast {
 namespace asio = boost::asio;
@@ -31,58 +28,27 @@ void AwaitSignal(asio::signal_set& set, std::function<void()> handler) {
 
 class ThreadWorker final : public Worker {
  public:
-  ThreadWorker(Loop& loop, bool background)
-      : loop_(loop), thread_([this, background] { Work(background); }) {}
-
-  ~ThreadWorker() override {
-    *alive_ = false;
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
-    wake_.notify_one();
-    thread_.join();
+  ThreadWorker(Loop& loop, bool background) : loop_(loop) {
+    constexpr int kLowestPriority = 19;
+    if (!background) return;
+    asio::post(thread_,
+               [] { setpriority(PRIO_PROCESS, static_cast<id_t>(gettid()), kLowestPriority); });
   }
+  ~ThreadWorker() override { *alive_ = false; }
 
   void Run(std::function<void()> job, std::function<void()> done) override {
-    {
-      const std::lock_guard lock(mutex_);
-      jobs_.push_back({std::move(job), std::move(done)});
-    }
-    wake_.notify_one();
+    asio::post(thread_, [this, job = std::move(job), done = std::move(done)]() mutable {
+      std::exchange(job, nullptr)();
+      asio::post(loop_.impl().io, [alive = alive_, done = std::move(done)] {
+        if (*alive && done) done();
+      });
+    });
   }
 
  private:
-  struct Job {
-    std::function<void()> work;
-    std::function<void()> done;
-  };
-
-  void Work(bool background) {
-    constexpr int kLowestPriority = 19;
-    if (background) setpriority(PRIO_PROCESS, static_cast<id_t>(gettid()), kLowestPriority);
-    while (true) {
-      std::unique_lock lock(mutex_);
-      wake_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });
-      if (stopping_) return;
-      Job job = std::move(jobs_.front());
-      jobs_.pop_front();
-      lock.unlock();
-      job.work();
-      job.work = nullptr;
-      asio::post(loop_.impl().io, [alive = alive_, done = std::move(job.done)] {
-        if (*alive && done) done();
-      });
-    }
-  }
-
   Loop& loop_;
   const std::shared_ptr<bool> alive_ = std::make_shared<bool>(true);  // Read on the loop alone.
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::deque<Job> jobs_;
-  bool stopping_ = false;
-  std::thread thread_;
+  asio::thread_pool thread_{1};  // Last, so that it is joined first.
 };
 }  // namespace
 

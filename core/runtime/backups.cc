@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/api/state_machine.h"
-#include "core/runtime/directory.h"
 #include "core/runtime/wall_clock.h"
 
 namespace holdfast {
@@ -23,16 +22,6 @@ std::optional<Duration> TimeOfBackup(const std::string& name) {
   return Duration(absl::ToUnixMicros(time));
 }
 }  // namespace
-
-Result<std::unique_ptr<Backups>> Backups::Start(Loop& loop, Member& member,
-                                                const RuntimeOptions& options) {
-  auto folder = OpenDirectory(options.backup_dir, DirectoryUse::kOwn);
-  if (!folder.ok()) {
-    return Error(folder.error().code, "the backup directory " + Quoted(options.backup_dir) +
-                                          " cannot be used: " + folder.error().message);
-  }
-  return std::unique_ptr<Backups>(new Backups(loop, member, options, std::move(*folder)));
-}
 
 Backups::Backups(Loop& loop, Member& member, const RuntimeOptions& options,
                  std::unique_ptr<storage::FileSystem> folder)

@@ -14,13 +14,10 @@ namespace holdfast {
 // other clusters are never counted or removed: this member may have been founded in error.
 class Backups {
  public:
-  static Result<std::unique_ptr<Backups>> Start(Loop& loop, Member& member,
-                                                const RuntimeOptions& options);
-
- private:
   Backups(Loop& loop, Member& member, const RuntimeOptions& options,
           std::unique_ptr<storage::FileSystem> folder);
 
+ private:
   void Check();
   void Begin();
   void WritePiece();

@@ -1,6 +1,5 @@
 #include "core/runtime/join_name.h"
 
-#include <arpa/inet.h>
 #include <arpa/nameser.h>
 #include <netdb.h>
 #include <resolv.h>
@@ -8,7 +7,6 @@
 #include <algorithm>
 #include <array>
 
-#include "core/base/bytes.h"
 #include "core/base/logger.h"
 
 namespace holdfast {
@@ -39,34 +37,22 @@ std::vector<Url> QuerySrv(const std::string& name) {
 }  // namespace
 
 std::vector<Url> ReadSrvAnswer(std::string_view answer) {
-  const auto* const begin = reinterpret_cast<const unsigned char*>(answer.data());
-  ByteReader reader(answer);
-  const auto number = [](ByteReader& from) { return ntohs(from.Fixed<std::uint16_t>()); };
-  const auto name = [&](ByteReader& from) {
-    std::array<char, NS_MAXDNAME> text{};
-    const auto* at = reinterpret_cast<const unsigned char*>(from.rest().data());
-    const int size =
-        from.empty() ? -1 : ::dn_expand(begin, begin + answer.size(), at, text.data(), NS_MAXDNAME);
-    from.Take(static_cast<std::uint64_t>(size));
-    return std::string(text.data());
-  };
-  reader.Take(4);  // The id and the flags.
-  const int questions = number(reader);
-  const int answers = number(reader);
-  reader.Take(4);
   std::vector<Url> targets;
-  for (int i = 0; i < questions + answers && reader.ok(); ++i) {
-    name(reader);
-    const int type = number(reader);
-    reader.Take(2);  // The class.
-    if (i < questions) continue;
-    reader.Take(4);  // The time to live.
-    ByteReader data(reader.Take(number(reader)));
-    if (type != ns_t_srv) continue;
-    data.Take(4);  // The priority and the weight, which do not matter as all are called.
-    const std::uint16_t port = number(data);
-    std::string target = name(data);
-    if (data.ok()) targets.push_back({false, false, std::move(target), port});
+  ns_msg message{};
+  if (::ns_initparse(reinterpret_cast<const unsigned char*>(answer.data()),
+                     static_cast<int>(answer.size()), &message) != 0)
+    return targets;
+  ns_rr record{};
+  for (int i = 0; ::ns_parserr(&message, ns_s_an, i, &record) == 0; ++i) {
+    // The priority and the weight come first. They do not matter, as every target is called.
+    constexpr int kPortAt = 4;
+    constexpr int kTargetAt = 6;
+    std::array<char, NS_MAXDNAME> target{};
+    if (record.type == ns_t_srv && record.rdlength > kTargetAt &&
+        ::dn_expand(ns_msg_base(message), ns_msg_end(message), record.rdata + kTargetAt,
+                    target.data(), NS_MAXDNAME) > 0)
+      targets.push_back({false, false, target.data(),
+                         static_cast<std::uint16_t>(::ns_get16(record.rdata + kPortAt))});
   }
   return targets;
 }

@@ -10,8 +10,8 @@ PeerNetwork::PeerNetwork(LinkEnv env, bool tls)
     : env_(std::move(env)), joins_(env_, tls), sweep_(env_.loop, [this] { Sweep(); }) {
   // Somebody has just come up, and may be the one that we are waiting to dial again.
   env_.on_greeting = [this] {
-    for (auto& [url, lanes] : outbound_) {
-      for (auto& link : lanes) link->Hurry();
+    for (auto& [url, links] : outbound_) {
+      for (auto& link : links) link->Hurry();
     }
   };
   sweep_.Set(Now() + kSweepInterval);
@@ -33,7 +33,7 @@ Status PeerNetwork::ListenOn(const Url& url) {
 void PeerNetwork::Accept(std::unique_ptr<Connection> connection, bool tls) {
   if (const std::size_t most = std::min(kMaxInbound, descriptors_); inbound_.size() >= most) {
     env_.log.Warn(fmt::format("the peer port has {} connections, which is the limit", most));
-    if (!DropStranger()) return;
+    if (!DropNonMember()) return;
   }
   auto link = std::make_unique<InboundLink>(
       env_, std::move(connection), tls, [this](InboundLink* closed) { inbound_.erase(closed); });
@@ -42,7 +42,7 @@ void PeerNetwork::Accept(std::unique_ptr<Connection> connection, bool tls) {
 }
 
 // Otherwise idle connections could keep members out. Those that have not even greeted us go first.
-bool PeerNetwork::DropStranger() {
+bool PeerNetwork::DropNonMember() {
   const auto least = std::ranges::min_element(inbound_, {}, [](const auto& item) {
     const FrameReader& frames = item.second.link->frames();
     return std::tuple(frames.from_member(), frames.greeted(), item.second.number);
@@ -70,8 +70,8 @@ void PeerNetwork::Send(const std::string& url, PeerChannel channel, std::string_
 }
 
 void PeerNetwork::Flush() {
-  for (auto& [url, lanes] : outbound_) {
-    for (auto& link : lanes) link->Flush();
+  for (auto& [url, links] : outbound_) {
+    for (auto& link : links) link->Flush();
   }
 }
 
@@ -83,8 +83,8 @@ void PeerNetwork::Reconnect(const std::string& url) {
 
 void PeerNetwork::Recheck() {
   std::erase_if(inbound_, [](auto& item) { return !item.second.link->Recheck(); });
-  for (auto& [url, lanes] : outbound_) {
-    for (auto& link : lanes) link->Recheck();
+  for (auto& [url, links] : outbound_) {
+    for (auto& link : links) link->Recheck();
   }
 }
 

@@ -38,7 +38,7 @@ class PeerNetwork : public Network {
     int idle_sweeps = 0;
   };
   void Accept(std::unique_ptr<Connection> connection, bool tls);
-  bool DropStranger();
+  bool DropNonMember();
   void Sweep();
 
   LinkEnv env_;

@@ -1,6 +1,6 @@
 #include "core/runtime/runtime.h"
 
-#include <csignal>
+#include <optional>
 
 #include "core/member/member.h"
 #include "core/runtime/backups.h"
@@ -13,6 +13,11 @@
 
 namespace holdfast {
 namespace {
+Error Unusable(const std::string& which, const std::string& path, const Error& error) {
+  return {error.code,
+          "the " + which + " directory " + Quoted(path) + " cannot be used: " + error.ToString()};
+}
+
 class RealRuntime : public Runtime {
  public:
   RealRuntime(Loop& loop, Logger& log, const RuntimeOptions& options,
@@ -33,26 +38,19 @@ class RealRuntime : public Runtime {
           Wake();
         }) {}
 
-  Status ListenForPeers(const std::vector<Url>& urls) {
-    for (const Url& url : urls) HOLDFAST_TRY(network_.ListenOn(url));
-    return {};
-  }
-
-  Status OpenMember(MemberOptions options, const ServerOptions& server, Logger& audit) {
-    auto member = Member::Open(std::move(options), server,
+  Status Open(const RuntimeOptions& options, const ServerOptions& server, Logger& audit) {
+    for (const Url& url : options.listen_peer_urls) HOLDFAST_TRY(network_.ListenOn(url));
+    auto member = Member::Open(options.member, server,
                                {network_, *files_, *log_worker_, *snapshot_worker_, *hasher_, log_,
                                 audit, SecureRandomBytes, [this] { Wake(); }, WallClock},
                                Now());
-    HOLDFAST_TRY(member);
+    if (!member.ok()) return Unusable("data", options.data_dir, member.error());
     member_ = std::move(*member);
     Wake();
-    return {};
-  }
-
-  Status StartBackups(const RuntimeOptions& options) {
-    auto backups = Backups::Start(loop_, *member_, options);
-    HOLDFAST_TRY(backups);
-    backups_ = std::move(*backups);
+    if (options.backup_dir.empty()) return {};
+    auto folder = OpenDirectory(options.backup_dir, DirectoryUse::kOwn);
+    if (!folder.ok()) return Unusable("backup", options.backup_dir, folder.error());
+    backups_.emplace(loop_, *member_, options, std::move(*folder));
     return {};
   }
 
@@ -113,31 +111,20 @@ class RealRuntime : public Runtime {
   std::unique_ptr<Worker> snapshot_worker_ = StartWorker(loop_);
   std::unique_ptr<Worker> hasher_ = StartWorker(loop_, /*background=*/true);
   std::unique_ptr<Member> member_;
-  std::unique_ptr<Backups> backups_;
+  std::optional<Backups> backups_;
 };
 }  // namespace
 
-Result<std::unique_ptr<Runtime>> Runtime::Start(Loop& loop, RuntimeOptions options,
+Result<std::unique_ptr<Runtime>> Runtime::Start(Loop& loop, const RuntimeOptions& options,
                                                 const ServerOptions& server, Logger& log,
                                                 Logger& audit) {
-  const auto unusable = [&](const Error& error) {
-    return Error(error.code, "the data directory " + Quoted(options.data_dir) +
-                                 " cannot be used: " + error.ToString());
-  };
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then reads as a full disk.
-  auto watchdog =
-      std::make_unique<DiskWatchdog>(log, "the data directory " + Quoted(options.data_dir));
+  const DiskWatchdog watchdog(log,
+                              "the data directory " + Quoted(options.data_dir) +
+                                  (options.backup_dir.empty() ? "" : ", or the backup directory,"));
   auto files = OpenDirectory(options.data_dir, DirectoryUse::kOwn);
-  if (!files.ok()) return unusable(files.error());
+  if (!files.ok()) return Unusable("data", options.data_dir, files.error());
   auto runtime = std::make_unique<RealRuntime>(loop, log, options, std::move(*files));
-  HOLDFAST_TRY(runtime->ListenForPeers(options.listen_peer_urls));
-  const Status opened = runtime->OpenMember(std::move(options.member), server, audit);
-  if (!opened.ok()) return unusable(opened.error());
-  watchdog.reset();
-  if (!options.backup_dir.empty()) {
-    const DiskWatchdog backups(log, "the backup directory " + Quoted(options.backup_dir));
-    HOLDFAST_TRY(runtime->StartBackups(options));
-  }
+  HOLDFAST_TRY(runtime->Open(options, server, audit));
   return std::unique_ptr<Runtime>(std::move(runtime));
 }
 }  // namespace holdfast

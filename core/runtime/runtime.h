@@ -41,7 +41,7 @@ struct RuntimeOptions {
 class Runtime {
  public:
   // Locks and reads the data directory, and listens for peers.
-  static Result<std::unique_ptr<Runtime>> Start(Loop& loop, RuntimeOptions options,
+  static Result<std::unique_ptr<Runtime>> Start(Loop& loop, const RuntimeOptions& options,
                                                 const ServerOptions& server, Logger& log,
                                                 Logger& audit);
   virtual ~Runtime() = default;

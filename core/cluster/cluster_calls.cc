@@ -42,10 +42,8 @@ std::string Encode(const MemberInfo& info, bool brief) {
   member.set_name(info.profile.name);
   member.mutable_clienturls()->Assign(info.profile.client_urls.begin(),
                                       info.profile.client_urls.end());
-  if (!brief) {
-    member.mutable_peerurls()->Assign(info.peer_urls.begin(), info.peer_urls.end());
-    member.set_islearner(info.learner);
-  }
+  member.set_islearner(info.learner);
+  if (!brief) member.mutable_peerurls()->Assign(info.peer_urls.begin(), info.peer_urls.end());
   return member.SerializeAsString();
 }
 }  // namespace

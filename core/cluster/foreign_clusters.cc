@@ -83,6 +83,9 @@ void ForeignClusters::OnClaim(const peer::Claim& claim) {
 }
 
 bool ForeignClusters::GivesWayToSuccessor(MemberId survivor) const {
+  // A cluster that has removed the survivor has outlived it, and one that is catching up cannot
+  // tell whether its cluster has.
+  if (!lifecycle_.caught_up() || raft_.membership().WasRemoved(survivor)) return false;
   // If the survivor is still with us, it was only a copy of its directory that was recovered.
   if (survivor == raft_.self() || peers_.Up(survivor) != nullptr) return false;
   const bool works = had_leader_ && raft_.now() - *had_leader_ < raft_.timing().leaderless_after();

@@ -32,6 +32,7 @@ bool RollbackDetector::OnPing(MemberId from, const peer::Ping& ping) {
   peer.process = disk.process();
   if (ping.heard_process() == raft_.process()) {
     peer.log = {Term(ping.term()), {Term(ping.last_log_term()), LogIndex(ping.last_log_index())}};
+    peer.members.assign(ping.members().begin(), ping.members().end());
   }
   bool rolled_back = false;
   for (const peer::DiskPosition& known : ping.receiver_disk()) {
@@ -76,6 +77,10 @@ void RollbackDetector::FillPing(MemberId to, peer::Ping& ping) const {
   ping.set_term(Raw(raft_.term()));
   ping.set_last_log_term(Raw(end.term));
   ping.set_last_log_index(Raw(end.index));
+  ping.clear_members();
+  for (const MemberInfo& member : raft_.membership().members) {
+    if (member.directory != 0) ping.add_members(Raw(member.id));
+  }
   ping.clear_receiver_disk();
   ping.clear_heard_process();
   const auto peer = peers_.find(to);
@@ -86,12 +91,16 @@ void RollbackDetector::FillPing(MemberId to, peer::Ping& ping) const {
 }
 
 // Whatever this member helped to commit is in the log of the leader, and in that of some other
-// voter.
+// voter. The old copy's membership cannot say who those are, so the newest log's is used. Its
+// learners count too, as one may have been promoted since.
 std::optional<RollbackDetector::LostLog> RollbackDetector::KnownLoss() const {
   if (!raft_.abstaining()) return std::nullopt;
   LostLog lost{remembered_term_, {}};
+  const Peer* newest = nullptr;
   for (const auto& [id, peer] : peers_) {
-    if (peer.log) lost = {std::max(lost.term, peer.log->term), std::max(lost.end, peer.log->end)};
+    if (!peer.log) continue;
+    if (peer.log->end >= lost.end) newest = &peer;
+    lost = {std::max(lost.term, peer.log->term), std::max(lost.end, peer.log->end)};
   }
   const auto told = [&](MemberId id) -> std::optional<LostLog> {
     const auto peer = peers_.find(id);
@@ -99,9 +108,9 @@ std::optional<RollbackDetector::LostLog> RollbackDetector::KnownLoss() const {
   };
   const std::optional<LostLog> leader = told(raft_.leader());
   if (leader && leader->term == raft_.term() && leader->term >= lost.term) return leader;
-  const bool all = std::ranges::all_of(raft_.membership().members, [&](const MemberInfo& member) {
-    return member.learner || member.id == raft_.self() || told(member.id);
-  });
+  const bool all = newest != nullptr && std::ranges::all_of(newest->members, [&](std::uint64_t id) {
+                     return MemberId{id} == raft_.self() || told(MemberId{id});
+                   });
   return all ? std::optional(lost) : std::nullopt;
 }
 }  // namespace holdfast

@@ -2,6 +2,7 @@
 #include <map>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "core/peer/peer_transport.h"
 #include "core/raft/raft.h"
@@ -12,7 +13,7 @@ namespace holdfast {
 //
 // Each member reports how far its disk has come, and its peers say that back to it after a restart.
 // If the disk then held less, the member cannot know how much it has forgotten. It abstains until
-// the leader, or else every other voter, has said where its log ends.
+// the leader, or else every other member, has said where its log ends.
 class RollbackDetector {
  public:
   // What the member must vote as if it still held.
@@ -47,7 +48,8 @@ class RollbackDetector {
     std::uint64_t process = 0;
     bool pinged = false;
     bool refused = false;
-    std::optional<LostLog> log;  // From a ping that it sent after it had heard this run.
+    std::optional<LostLog> log;          // From a ping that it sent after it had heard this run.
+    std::vector<std::uint64_t> members;  // From the same ping.
   };
   Peer& Find(MemberId id);
   void Remember(MemberId id, std::uint64_t process, Position position);

@@ -36,6 +36,21 @@ std::string MarkdownRow(const Setting& setting) {
   return fmt::format("| `--{}`{} | {} | {} |\n", setting.name, also, verdict, help);
 }
 
+// Neighbouring flags that are ignored or refused for the same reason share a row.
+std::string MarkdownRows(const Group& group) {
+  std::string text;
+  for (const Setting& setting : group.settings) {
+    const std::string row = MarkdownRow(setting);
+    const std::string last_cells = row.substr(row.find(" | "));
+    if (setting.support != Support::kHonoured && text.ends_with(last_cells)) {
+      text.replace(text.size() - last_cells.size(), last_cells.size(), "<br>" + row.substr(2));
+    } else {
+      text += row;
+    }
+  }
+  return text;
+}
+
 bool Holds(const Table& table, const Group& group) {
   return std::any_of(table.begin(), table.end(), [&](const Group& other) {
     return other.settings.data() == group.settings.data();
@@ -58,7 +73,7 @@ std::string SettingsReference() {
     text += fmt::format("\n## {}\n\nFor `{}`.\n\n| flag | {} |\n|---|---|---|\n", group.title,
                         both ? "serve` and `proxy" : (Holds(serve, group) ? "serve" : "proxy"),
                         honoured(group) ? "default | meaning" : "what happens | why");
-    for (const Setting& setting : group.settings) text += MarkdownRow(setting);
+    text += MarkdownRows(group);
   }
   return text;
 }

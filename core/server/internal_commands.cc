@@ -5,7 +5,7 @@
 #include "core/base/feature_level.h"
 
 namespace holdfast {
-void ProposeChore(Consensus& consensus, Op op, std::string_view request, std::string_view extra,
+void ProposeInternal(Consensus& consensus, Op op, std::string_view request, std::string_view extra,
                   std::function<void(Result<Outcome>)> done) {
   Command command{op, MemberPrincipal(), {}, extra, request};
   if (consensus.status().feature_level >= kIsolationLevel) command.limits.emplace();
@@ -19,7 +19,7 @@ void ProposeAlarm(Consensus& consensus, Alarm alarm, MemberId member, bool raise
   request.set_action(raised ? AlarmRequest::ACTIVATE : AlarmRequest::DEACTIVATE);
   request.set_alarm(static_cast<etcdserverpb::AlarmType>(alarm));
   request.set_memberid(Raw(member));
-  ProposeChore(consensus, Op::kAlarm, request.SerializeAsString(), {},
+  ProposeInternal(consensus, Op::kAlarm, request.SerializeAsString(), {},
                [done = std::move(done)](const Result<Outcome>& /*outcome*/) { done(); });
 }
 
@@ -28,6 +28,6 @@ void ProposeCompaction(Consensus& consensus, Op op, std::string_view prefix, Rev
   constexpr std::uint32_t kRevisionField = 1;  // Of etcdserverpb.CompactionRequest.
   std::string request;
   wire::AppendNumber(request, kRevisionField, Raw(revision));
-  ProposeChore(consensus, op, request, prefix, std::move(done));
+  ProposeInternal(consensus, op, request, prefix, std::move(done));
 }
 }  // namespace holdfast

@@ -7,7 +7,7 @@
 
 // The commands that a member proposes on its own behalf. They may pass a full queue.
 namespace holdfast {
-void ProposeChore(Consensus& consensus, Op op, std::string_view request, std::string_view extra,
+void ProposeInternal(Consensus& consensus, Op op, std::string_view request, std::string_view extra,
                   std::function<void(Result<Outcome>)> done);
 
 void ProposeAlarm(Consensus& consensus, Alarm alarm, MemberId member, bool raised,

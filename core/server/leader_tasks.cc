@@ -35,7 +35,7 @@ void LeaderTasks::Expire() {
   std::string request;
   AppendTime(request, *cutoff);
   expiring_ = true;
-  ProposeChore(serving_.consensus, Op::kExpire, request, {},
+  ProposeInternal(serving_.consensus, Op::kExpire, request, {},
                [this](const Result<Outcome>& outcome) {
                  expiring_ = false;
                  if (outcome.ok()) serving_.consensus.Wake();  // More may be due.

@@ -13,13 +13,13 @@ namespace {
 constexpr Duration kRest = 1ms;
 constexpr Duration kQuietAfter = 100ms;
 // On top of this, a turn frees twice the changes that it made, so that sweeping keeps up.
-constexpr std::size_t kSweepSlice = 128;
-constexpr std::size_t kMaxSweepSlice = 32 << 10;
+constexpr std::size_t kGarbageSlice = 128;
+constexpr std::size_t kMaxGarbageSlice = 32 << 10;
 
 std::size_t ChangesAfter(const MvccStore& keys, Revision revision) {
   std::size_t changes = 0;
   keys.ScanChanges(revision + 1, 0,
-                   [&](const Change& /*change*/) { return ++changes < kMaxSweepSlice; });
+                   [&](const Change& /*change*/) { return ++changes < kMaxGarbageSlice; });
   return changes;
 }
 
@@ -115,12 +115,12 @@ Instant RpcServer::EndTurn(Instant now) {
   serving_.now = now;
   Instant next = std::min(watches_.Turn(now), feeds_.Turn(now));
   view_.MarkOld();
-  Sweep();
+  CollectGarbage();
   const bool jobs_left = jobs_.Turn();
   InvalidateStreamsIfDamaged();
   if (jobs_left) return now;
   next = std::min(next, queue_.next_turn());
-  return serving_.store.keys->sweepable() ? std::min(next, std::max(now, next_sweep_)) : next;
+  return serving_.store.keys->has_garbage() ? std::min(next, std::max(now, next_collection_)) : next;
 }
 
 void RpcServer::EndStreams() {
@@ -173,15 +173,15 @@ void RpcServer::InvalidateStreamsIfDamaged() {
 Duration RpcServer::rest() const { return serving_.now < quiet_from_ ? kRest : Duration(); }
 
 // Frees a slice of the history that has been compacted.
-void RpcServer::Sweep() {
+void RpcServer::CollectGarbage() {
   MvccStore& keys = *machine_.store().keys;
   const Revision before = std::exchange(revision_before_turn_, keys.revision());
-  if (!keys.sweepable()) return;
+  if (!keys.has_garbage()) return;
   std::size_t slice = 2 * ChangesAfter(keys, before);
-  if (serving_.now >= next_sweep_) {
-    next_sweep_ = serving_.now + rest();
-    slice += kSweepSlice;
+  if (serving_.now >= next_collection_) {
+    next_collection_ = serving_.now + rest();
+    slice += kGarbageSlice;
   }
-  if (slice > 0) keys.Sweep(slice);
+  if (slice > 0) keys.CollectGarbage(slice);
 }
 }  // namespace holdfast

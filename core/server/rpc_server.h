@@ -48,7 +48,7 @@ class RpcServer final : public Service, private StateObserver {
   void ServeWithoutPermission(CallPtr call);
   void EndStreams();
   void InvalidateStreamsIfDamaged();
-  void Sweep();
+  void CollectGarbage();
 
   KvStateMachine& machine_;
   Serving serving_;
@@ -57,8 +57,8 @@ class RpcServer final : public Service, private StateObserver {
   Authorizer authorizer_{serving_, authenticator_};
   FairQueue queue_{serving_, [this](Request request) { Dispatch(desk_, std::move(request)); }};
   const Authorizer::Next enqueue_ = [this](Request request) { queue_.Submit(std::move(request)); };
-  Writes writes_{serving_, authorizer_, queue_};
-  Jobs jobs_{serving_, authorizer_};
+  WriteProposer writes_{serving_, authorizer_, queue_};
+  IncrementalCallScheduler jobs_{serving_, authorizer_};
   KeepAlives keep_alives_{serving_, authorizer_};
   Desk desk_{serving_, authorizer_, queue_, writes_, jobs_, passwords_, keep_alives_};
   LeaderTasks leader_tasks_{serving_};
@@ -71,6 +71,6 @@ class RpcServer final : public Service, private StateObserver {
   bool invalidated_ = false;  // The streams have been told of the damage in the present keys.
   Revision revision_before_turn_;
   Instant quiet_from_;  // Background work runs flat out from then on.
-  Instant next_sweep_;
+  Instant next_collection_;
 };
 }  // namespace holdfast

@@ -85,16 +85,16 @@ const Target calls("calls", FuzzCalls, [] { return Runs(SampleCalls()); });
 void FuzzCommands(std::string_view input) {
   Store proposer;
   Store other;
-  Moment moment;
+  EntryInfo entry;
   for (const std::string& data : Split(input)) {
     const std::optional<Command> command = DecodeCommand(data);
     if (!command) continue;
     const std::string encoded = EncodeCommand(*command);
     const std::optional<Command> again = DecodeCommand(encoded);
     HOLDFAST_CHECK(again.has_value());
-    moment = {moment.index + 1, moment.clock + 1s};
-    HOLDFAST_CHECK(ApplyCommand(proposer, *command, moment, true).ok() ==
-                   ApplyCommand(other, *again, moment, false).ok());
+    entry = {entry.index + 1, entry.clock + 1s};
+    HOLDFAST_CHECK(ApplyCommand(proposer, *command, entry, true).ok() ==
+                   ApplyCommand(other, *again, entry, false).ok());
     HOLDFAST_CHECK(proposer.digest() == other.digest());
   }
   CheckSurvivesRestart(proposer);

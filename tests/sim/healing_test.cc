@@ -89,7 +89,7 @@ TEST_F(Healing, ACompactionThatWasAppliedIsAnsweredThoughItsMemberThenFallsOut) 
   std::optional<Result<std::string>> answer;
   cluster().Ask(host(1), Method::kCompact, request.SerializeAsString(), 5s,
                 [&](const Result<std::string>& given) { answer = given; });
-  ASSERT_TRUE(Within(1s, [&] { return machine.store().keys->sweepable(); }));
+  ASSERT_TRUE(Within(1s, [&] { return machine.store().keys->has_garbage(); }));
   machine.InvalidateStreams();
   ASSERT_TRUE(Within(6s, [&] { return answer.has_value(); }));
   EXPECT_TRUE(answer->ok());

@@ -1,10 +1,10 @@
 #pragma once
 #include "core/server/auth/authorizer.h"
 #include "core/server/auth/passwords.h"
-#include "core/server/fair_queue.h"
+#include "core/server/admission/fair_queue.h"
 #include "core/server/handlers/keep_alives.h"
-#include "core/server/jobs.h"
-#include "core/server/writes.h"
+#include "core/server/incremental_calls.h"
+#include "core/server/admission/write_proposer.h"
 #include "core/watch/watch_hub.h"
 
 // The handlers of the RPCs, a file for each service. Those that take a bare call need no
@@ -15,8 +15,8 @@ struct Desk {
   Serving& serving;
   Authorizer& door;
   FairQueue& lanes;
-  Writes& writes;
-  Jobs& jobs;
+  WriteProposer& writes;
+  IncrementalCallScheduler& jobs;
   Passwords& passwords;
   KeepAlives& keep_alives;
 };

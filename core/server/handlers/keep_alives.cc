@@ -8,7 +8,7 @@
 #include "core/api/lease_ttl.h"
 #include "core/api/parse.h"
 #include "core/api/wire_scan.h"
-#include "core/server/writes.h"
+#include "core/server/admission/write_proposer.h"
 #include "core/state/store/lease_rules.h"
 
 namespace holdfast {
@@ -118,7 +118,7 @@ void KeepAlives::Turn() {
 }
 
 void KeepAlives::Propose(Batch batch, std::string_view renewals) {
-  ProposeChore(serving_.consensus, Op::kRenew, renewals, {},
+  ProposeInternal(serving_.consensus, Op::kRenew, renewals, {},
                [this, batch = std::move(batch)](Result<Outcome> outcome) mutable {
                  if (outcome.ok()) {
                    applied_.emplace_back(std::move(batch), std::move(outcome).value());

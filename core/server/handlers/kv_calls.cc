@@ -30,9 +30,9 @@ constexpr std::int64_t kMaxWork = 64 << 20;
 constexpr std::int64_t kMaxWorkOfRoot = 256 << 20;
 constexpr int kMaxAttempts = 8;
 
-class RangeJob : public Job {
+class RangeCall : public IncrementalCall {
  public:
-  RangeJob(const Serving& serving, const Identity& who, RangeQuery query, bool stream)
+  RangeCall(const Serving& serving, const Identity& who, RangeQuery query, bool stream)
       : serving_(serving),
         root_(who.root),
         query_(std::move(query)),
@@ -174,7 +174,7 @@ void Read(Desk& desk, Request request, RangeQuery query) {
     if (out.size() <= kMaxSpareBytes) desk.serving.spare_answer = std::move(out);
     return;
   }
-  auto job = std::make_unique<RangeJob>(desk.serving, request.who(), std::move(query), stream);
+  auto job = std::make_unique<RangeCall>(desk.serving, request.who(), std::move(query), stream);
   if (now) desk.lanes.CountRead(request.who(), job->FirstStep(*request.call));
   if (!request.call->done()) desk.jobs.Add(std::move(request), std::move(job));
 }
@@ -296,7 +296,7 @@ void ServeCompact(Desk& desk, Request request) {
                         if (!outcome.ok()) return false;
                         std::string message;
                         wire::AppendHeader(message, desk.serving.Header(outcome->revision));
-                        desk.jobs.Add(applied, AwaitSweep(desk.serving.store, std::move(message)));
+                        desk.jobs.Add(applied, AwaitGarbageCollection(desk.serving.store, std::move(message)));
                         return true;
                       });
 }

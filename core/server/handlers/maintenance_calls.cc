@@ -11,7 +11,7 @@
 #include "core/base/checksum.h"
 #include "core/base/version.h"
 #include "core/server/handlers/calls.h"
-#include "core/state/mvcc/key_walk.h"
+#include "core/state/mvcc/mvcc_iterator.h"
 
 namespace holdfast {
 namespace {
@@ -22,9 +22,9 @@ std::uint32_t FoldTo32Bits(std::uint64_t hash) {
   return std::max<std::uint32_t>(static_cast<std::uint32_t>(hash ^ (hash >> 32)), 1);
 }
 
-class HashJob : public Job {
+class HashCall : public IncrementalCall {
  public:
-  HashJob(const Serving& serving, Revision revision)
+  HashCall(const Serving& serving, Revision revision)
       : serving_(serving),
         walk_(serving.store.keys, revision),
         revision_(serving.store.keys->revision()),
@@ -41,16 +41,16 @@ class HashJob : public Job {
 
  private:
   const Serving& serving_;
-  KeyWalk walk_;
+  MvccIterator walk_;
   Revision revision_;
   Revision compacted_;
   std::uint64_t hash_ = 0;
 };
 
 // etcdctl wants a multiple of 512 bytes, and then their SHA-256.
-class SnapshotJob : public Job {
+class SnapshotCall : public IncrementalCall {
  public:
-  explicit SnapshotJob(Serving& serving)
+  explicit SnapshotCall(Serving& serving)
       : serving_(serving),
         backup_(serving.consensus.Backup()),
         expected_(static_cast<std::uint64_t>(serving.store.bytes())) {
@@ -146,7 +146,7 @@ void ServeStatus(const Serving& serving, Authenticator& authenticator, const Cal
 
 // There is no file to shrink. etcd's answer has no header.
 void ServeDefragment(Desk& desk, Request request) {
-  desk.jobs.Add(std::move(request), AwaitSweep(desk.serving.store, {}));
+  desk.jobs.Add(std::move(request), AwaitGarbageCollection(desk.serving.store, {}));
 }
 
 void ServeHash(Desk& desk, const Request& request) {
@@ -161,11 +161,11 @@ void ServeHashKv(Desk& desk, Request request) {
   const MvccStore& keys = *desk.serving.store.keys;
   const Revision revision = ask.revision() > 0 ? Revision(ask.revision()) : keys.revision();
   HOLDFAST_TRY_OR_FINISH(request.call, keys.CheckReadable({}, revision));
-  desk.jobs.Add(std::move(request), std::make_unique<HashJob>(desk.serving, revision));
+  desk.jobs.Add(std::move(request), std::make_unique<HashCall>(desk.serving, revision));
 }
 
 void ServeSnapshot(Desk& desk, Request request) {
-  desk.jobs.Add(std::move(request), std::make_unique<SnapshotJob>(desk.serving));
+  desk.jobs.Add(std::move(request), std::make_unique<SnapshotCall>(desk.serving));
 }
 
 void ServeDowngrade(const Request& request) {

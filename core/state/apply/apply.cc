@@ -55,9 +55,9 @@ Status ApplyAlarm(ApplyContext& context, const pb::AlarmRequest& request) {
 }
 
 Status ApplyOpenSession(ApplyContext& context) {
-  const std::uint64_t id = Raw(context.moment.index);
+  const std::uint64_t id = Raw(context.entry.index);
   HOLDFAST_TRY(
-      context.store.sessions.Open(id, context.who.user, context.who.root, context.moment.clock));
+      context.store.sessions.Open(id, context.who.user, context.who.root, context.entry.clock));
   wire::AppendNumber(context.body, 2, id);
   return {};
 }
@@ -136,15 +136,15 @@ Result<Outcome> Run(ApplyContext context) {
 }
 }  // namespace
 
-Result<Outcome> ApplyCommand(Store& store, const Command& command, Moment moment, bool wanted) {
+Result<Outcome> ApplyCommand(Store& store, const Command& command, EntryInfo entry, bool wanted) {
   const Result<IdentityPtr> who = store.access.Identify(command.principal);
   HOLDFAST_TRY(who);
   const bool stamped = command.stamp.session != 0;
   const std::size_t kept = stamped ? SessionTable::kMaxAnswerBytes + 1 : 0;
   const auto run = [&] {
-    return Run({store, command, **who, moment, wanted ? kWholeAnswer : kept, {}});
+    return Run({store, command, **who, entry, wanted ? kWholeAnswer : kept, {}});
   };
-  return stamped ? store.sessions.Once(command.stamp, (*who)->user, moment.clock, run) : run();
+  return stamped ? store.sessions.Once(command.stamp, (*who)->user, entry.clock, run) : run();
 }
 
 std::optional<Op> OpOf(Method method) {

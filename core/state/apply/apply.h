@@ -7,7 +7,7 @@
 
 namespace holdfast {
 // The index and the replicated clock of a command's log entry.
-struct Moment {
+struct EntryInfo {
   LogIndex index;
   ClusterTime clock;
 };
@@ -15,7 +15,7 @@ struct Moment {
 // Checks the caller's permissions again, and applies the command whole or not at all. An error is
 // the command's answer, and is the same on every member. The body may be left out unless `wanted`.
 // An import may replace `store.keys` with another object.
-Result<Outcome> ApplyCommand(Store& store, const Command& command, Moment moment, bool wanted);
+Result<Outcome> ApplyCommand(Store& store, const Command& command, EntryInfo entry, bool wanted);
 
 // Answers a valid, authorised transaction that writes in no branch, and so needs no log entry.
 // Appends all of the TxnResponse but its header.

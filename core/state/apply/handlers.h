@@ -19,7 +19,7 @@ struct ApplyContext {
   Store& store;
   const Command& command;
   const Identity& who;  // The caller, who has been authorised.
-  Moment moment;
+  EntryInfo entry;
   std::size_t wanted;  // Nobody reads a body of this size or more, so it may be left unfinished.
   std::string body;
 };

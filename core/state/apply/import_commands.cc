@@ -23,7 +23,7 @@ void Attach(ApplyContext& context, LeaseId lease, std::string_view key) {
   if (lease == kNoLease) return;
   LeaseTable& leases = context.store.leases;
   if (leases.Find(lease) == nullptr) {
-    leases.Add(lease, {kUnknownTtl, context.moment.clock + kUnknownTtl * 1s, {}, {}});
+    leases.Add(lease, {kUnknownTtl, context.entry.clock + kUnknownTtl * 1s, {}, {}});
   }
   leases.Attach(lease, key);
 }
@@ -66,7 +66,7 @@ Status Begin(Store& store, std::uint64_t run, const Step::Begin& begin) {
   return {};
 }
 
-Status TakeOver(Import& importing, std::uint64_t run, const Step::TimeoutNow& take_over) {
+Status TakeOver(Import& importing, std::uint64_t run, const Step::TakeOver& take_over) {
   if (take_over.source() != importing.source) {
     return errors::kCannotImport.Because(
         fmt::format("the import under way is from cluster {:x}, and this source is cluster {:x}",
@@ -74,7 +74,7 @@ Status TakeOver(Import& importing, std::uint64_t run, const Step::TimeoutNow& ta
   }
   importing.run = run;
   importing.follows |= take_over.follows();
-  importing.spool = {};
+  importing.partial_step = {};
   return {};
 }
 
@@ -83,7 +83,7 @@ void Install(ApplyContext& context) {
   Store& store = context.store;
   const ImportedKeys& copy = *store.importing->copy;
   std::shared_ptr<MvccStore> old_keys = std::exchange(store.keys, copy.keys());
-  store.keys->Succeed(std::move(old_keys));
+  store.keys->TakeReplaced(std::move(old_keys));
   const LeaseTable old_leases = std::exchange(store.leases, {});
   for (const auto& [id, lease] : old_leases.all()) {
     store.leases.Add(id, {lease.ttl, lease.deadline, {}, {}});
@@ -188,7 +188,7 @@ Status Replay(ApplyContext& context, const Step::Replay& replay) {
 
 Status SetLeases(ApplyContext& context, const Step::Leases& update) {
   LeaseTable& leases = context.store.leases;
-  const ClusterTime now = context.moment.clock;
+  const ClusterTime now = context.entry.clock;
   for (const holdfastpb::ImportedLease& lease : update.live()) {
     if (lease.id() == 0 || lease.ttl() < 1 || lease.ttl() > kMaxLeaseTtl) {
       return errors::kBadArgument.Because("a lease needs an id, and a TTL that etcd would grant");
@@ -233,7 +233,7 @@ void Abandon(ApplyContext& context) {
   if (revision > Revision(1) && revision == store.keys->compacted()) store.keys->Rebase(1);
   // If no copy was finished, the cluster is left empty, and fit for another import.
   if (store.importing->copy && store.keys->tree().totals().keys == 0) store.leases = {};
-  for (const auto& [id, lease] : store.leases.all()) store.leases.Renew(id, context.moment.clock);
+  for (const auto& [id, lease] : store.leases.all()) store.leases.Renew(id, context.entry.clock);
   EndImport(context);
 }
 
@@ -269,19 +269,19 @@ Status Run(ApplyContext& context, const Step& step) {
 Status AddPart(ApplyContext& context, std::uint64_t run, const Step::Part& part) {
   std::optional<Import>& importing = context.store.importing;
   if (!importing || importing->run != run) return errors::kImportTakenOver;
-  if (part.offset() != 0 && part.offset() != importing->spool.bytes()) {
+  if (part.offset() != 0 && part.offset() != importing->partial_step.bytes()) {
     return errors::kImportOutOfStep;
   }
   if (part.data().empty() || part.offset() + part.data().size() > PartialStep::kMaxBytes) {
     return errors::kBadArgument.Because("a part is empty, or its step has more than 1 GiB");
   }
   HOLDFAST_TRY(CheckNoSpaceAlarm(context.store));
-  if (part.offset() == 0) importing->spool = {};
-  importing->spool.Add(part.data());
+  if (part.offset() == 0) importing->partial_step = {};
+  importing->partial_step.Add(part.data());
   if (!part.last()) return {};
   std::string whole;
-  for (const std::string& each : importing->spool.parts()) whole += each;
-  importing->spool = {};  // Even if the step then fails.
+  for (const std::string& each : importing->partial_step.parts()) whole += each;
+  importing->partial_step = {};  // Even if the step then fails.
   Step step;
   HOLDFAST_TRY(ParseMessage(whole, step));
   return Run(context, step);

@@ -16,9 +16,9 @@ constexpr std::int64_t kExpiryWork = 4096;
 
 // Returns a positive id, which is unlikely to match one from another cluster or from this one's
 // past.
-LeaseId FreeLeaseId(const LeaseTable& leases, Moment moment) {
-  Random random(Random(Raw(moment.index)).Next() ^
-                static_cast<std::uint64_t>(moment.clock.time_since_epoch().count()));
+LeaseId FreeLeaseId(const LeaseTable& leases, EntryInfo entry) {
+  Random random(Random(Raw(entry.index)).Next() ^
+                static_cast<std::uint64_t>(entry.clock.time_since_epoch().count()));
   for (;;) {
     const LeaseId id{static_cast<std::int64_t>(random.Next() >> 1)};
     if (id != kNoLease && leases.Find(id) == nullptr) return id;
@@ -50,7 +50,7 @@ Status ApplyLeaseGrant(ApplyContext& context, const pb::LeaseGrantRequest& reque
   if (context.store.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
   if (request.ttl() > kMaxLeaseTtl) return errors::kLeaseTtlTooLarge;
   const LeaseId id =
-      request.id() != 0 ? LeaseId{request.id()} : FreeLeaseId(leases, context.moment);
+      request.id() != 0 ? LeaseId{request.id()} : FreeLeaseId(leases, context.entry);
   if (leases.Find(id) != nullptr) return errors::kLeaseExists;
   HOLDFAST_TRY(CheckLeaseQuota(context.store, who));
   if (const std::optional<Limits>& limits = context.command.limits) {
@@ -58,7 +58,7 @@ Status ApplyLeaseGrant(ApplyContext& context, const pb::LeaseGrantRequest& reque
         context.store, who, {LeaseTable::kBytesPerLease, /*for_locks=*/true}, limits->quota));
   }
   const std::int64_t ttl = std::max(request.ttl(), kMinLeaseTtl);
-  leases.Add(id, {ttl, context.moment.clock + std::chrono::seconds(ttl), who.user, {}});
+  leases.Add(id, {ttl, context.entry.clock + std::chrono::seconds(ttl), who.user, {}});
   wire::AppendNumber(context.body, pb::LeaseGrantResponse::kIDFieldNumber, Raw(id));
   wire::AppendNumber(context.body, pb::LeaseGrantResponse::kTTLFieldNumber, ttl);
   return {};
@@ -77,7 +77,7 @@ Status ApplyRenew(ApplyContext& context) {
   for (ByteReader reader(context.command.request); !reader.empty();) {
     const Renewal renewal = ReadRenewal(reader);
     if (!reader.ok()) break;
-    AppendRenewed(context.body, Renew(context.store, renewal, context.moment.clock));
+    AppendRenewed(context.body, Renew(context.store, renewal, context.entry.clock));
   }
   return {};
 }
@@ -88,7 +88,7 @@ Status ApplyRenew(ApplyContext& context) {
 Status ApplyExpire(ApplyContext& context) {
   Store& store = context.store;
   ByteReader reader(context.command.request);
-  const ClusterTime cutoff = std::min(ReadTime(reader), context.moment.clock);
+  const ClusterTime cutoff = std::min(ReadTime(reader), context.entry.clock);
   for (std::int64_t work = 0; work < kExpiryWork && store.LeasesExpire();) {
     const std::optional<LeaseId> due = store.leases.Due(cutoff);
     if (!due) break;

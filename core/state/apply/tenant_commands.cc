@@ -111,7 +111,7 @@ Status SaveTenant(ApplyContext& context, const std::string& name, Tenant tenant,
 std::string AddToken(ApplyContext& context, std::string_view user, std::int64_t ttl) {
   TokenPrint hashed = DecodeSecrets(context.command.extra).token;
   const ClusterTime expires =
-      ttl == 0 ? ClusterTime::max() : context.moment.clock + std::chrono::seconds(ttl);
+      ttl == 0 ? ClusterTime::max() : context.entry.clock + std::chrono::seconds(ttl);
   context.store.access.Edit().tokens[hashed.id] = {std::string(user), std::move(hashed.hash),
                                                    expires};
   return TokenIdText(hashed.id);
@@ -161,7 +161,7 @@ Status ApplyTenantAdd(ApplyContext& context, hf::TenantAddRequest& request) {
     response.set_created(true);
     response.set_token_id(AddToken(context, request.name(), request.token_ttl()));
   }
-  DescribeTenant(context.store, request.name(), context.moment.clock, *response.mutable_tenant());
+  DescribeTenant(context.store, request.name(), context.entry.clock, *response.mutable_tenant());
   context.body = response.SerializeAsString();
   return {};
 }
@@ -171,7 +171,7 @@ Status ApplyTenantSet(ApplyContext& context, const hf::TenantSetRequest& request
   if (tenant == nullptr) return NoSuchTenant(request.name());
   HOLDFAST_TRY(SaveTenant(context, request.name(), *tenant, request.settings()));
   hf::TenantResponse response;
-  DescribeTenant(context.store, request.name(), context.moment.clock, *response.mutable_tenant());
+  DescribeTenant(context.store, request.name(), context.entry.clock, *response.mutable_tenant());
   context.body = response.SerializeAsString();
   return {};
 }
@@ -212,7 +212,7 @@ Status ApplyTokenCreate(ApplyContext& context, const hf::TokenCreateRequest& req
   if (!access.tables().users.contains(request.user())) return errors::kUserNotFound;
   auto& tokens = access.Revise().tokens;
   if (request.rotate()) {
-    const ClusterTime end = context.moment.clock + std::chrono::seconds(request.overlap());
+    const ClusterTime end = context.entry.clock + std::chrono::seconds(request.overlap());
     for (auto& [id, token] : tokens) {
       if (token.user == request.user()) token.expires = std::min(token.expires, end);
     }

@@ -20,7 +20,7 @@ std::optional<SpaceCompaction::Search> SpaceCompaction::Begin(const Store& store
                                                               std::int64_t quota,
                                                               std::int64_t incoming) {
   const MvccStore& keys = *store.keys;
-  const bool all_freed = keys.swept({});
+  const bool all_freed = keys.garbage_collected({});
   std::optional<Search> largest;
   std::int64_t owners = 0;
   std::int64_t all_history = 0;
@@ -60,7 +60,7 @@ SpaceCompaction::Decision SpaceCompaction::Step(const Store& store, std::int64_t
   using enum Decision::Kind;
   const MvccStore& keys = *store.keys;
   if (!search_ || search_->keys != &keys) search_ = Begin(store, quota, incoming);
-  if (!search_) return {keys.swept({}) ? kExhausted : kFreeing};
+  if (!search_) return {keys.garbage_collected({}) ? kExhausted : kFreeing};
 
   Search& search = *search_;
   Revision revision = keys.revision();

@@ -18,7 +18,7 @@ SpaceVerdict JudgeSpace(const Store& store, const Identity& who, SpaceQuota quot
   using enum SpaceVerdict;
   const std::int64_t excess = store.bytes() + in_flight + stored - quota.bytes;
   if (quota.bytes < 0 || excess <= 0) return kFits;
-  const bool history_may_go = quota.compact_when_full || !store.keys->swept({});
+  const bool history_may_go = quota.compact_when_full || !store.keys->garbage_collected({});
   const std::int64_t kept = history_may_go ? store.live_bytes() : store.bytes();
   if (stored > quota.bytes - kept) return kFull;
   if (stored + in_flight > quota.bytes - kept) return kWait;

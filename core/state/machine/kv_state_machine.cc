@@ -27,7 +27,7 @@ class LoadedState : public StateLoader {
   void Install() override {
     std::shared_ptr<MvccStore> old = store_.keys;
     builder_.MoveInto(store_);
-    store_.keys->Succeed(std::move(old));
+    store_.keys->TakeReplaced(std::move(old));
     observer_->OnKeysReplaced();
   }
 
@@ -47,7 +47,7 @@ class ScannedState : public StateScan {
     rows_.push_back({Table::kKeys, "", store.keys->RevisionsHash()});
     if (store.importing) {
       std::uint64_t hash = Checksum(store.importing->Encode());
-      for (const std::string& part : store.importing->spool.parts()) hash = Checksum(part, hash);
+      for (const std::string& part : store.importing->partial_step.parts()) hash = Checksum(part, hash);
       rows_.push_back({Table::kKeys, "the import", hash});
     }
     for (const auto& [id, lease] : store.leases.all()) {
@@ -92,8 +92,8 @@ class ScannedState : public StateScan {
   };
 
   std::vector<Row> rows_;
-  std::optional<KeyWalk> keys_;
-  CopyWalk copy_;
+  std::optional<MvccIterator> keys_;
+  ImportedKeysIterator copy_;
 };
 
 // The other members have applied the command all the same, so the error must leave that open.

@@ -98,7 +98,7 @@ std::optional<Change> MvccStore::Restore(const RecordPtr& record) {
   return Change{change.record, IfLive(change.previous)};
 }
 
-void MvccStore::Succeed(std::shared_ptr<MvccStore> old) {
+void MvccStore::TakeReplaced(std::shared_ptr<MvccStore> old) {
   replaced_stores_ = std::exchange(old->replaced_stores_, {});
   replaced_stores_.push_back(std::move(old));
 }
@@ -122,11 +122,11 @@ Status MvccStore::Compact(const KeyRange& range, Revision revision) {
   return {};
 }
 
-bool MvccStore::sweepable() const {
+bool MvccStore::has_garbage() const {
   return (!damage_ && (pass_ || pass_due_)) || std::ranges::any_of(replaced_stores_, Unpinned);
 }
 
-bool MvccStore::swept(const KeyRange& range) const {
+bool MvccStore::garbage_collected(const KeyRange& range) const {
   if (pass_ || pass_due_) return false;
   return !uncollected_from_ || std::ranges::none_of(pins_, [&](const auto& pin) {
     return (range.Contains(pin.first.begin) || pin.first.Contains(range.begin)) &&
@@ -148,7 +148,7 @@ void MvccStore::BeginPass() {
   pass_ = std::move(pass);
 }
 
-void MvccStore::Sweep(std::size_t budget) {
+void MvccStore::CollectGarbage(std::size_t budget) {
   if (const auto old = std::ranges::find_if(replaced_stores_, Unpinned);
       old != replaced_stores_.end()) {
     if ((*old)->FreeSome(budget)) replaced_stores_.erase(old);

@@ -71,11 +71,11 @@ class MvccStore final : public History {
   // too.
   void Rebase(std::int64_t jump, const KeyRange& range = {});
   // Visits up to `budget` changes, and frees the records that compaction has made unreachable.
-  void Sweep(std::size_t budget);
+  void CollectGarbage(std::size_t budget);
   // Whether CollectGarbage has work that no pin blocks.
-  [[nodiscard]] bool sweepable() const;
+  [[nodiscard]] bool has_garbage() const;
   // Whether everything that has been compacted in `range` has also been freed.
-  [[nodiscard]] bool swept(const KeyRange& range) const;
+  [[nodiscard]] bool garbage_collected(const KeyRange& range) const;
 
   // Reading.
 
@@ -117,7 +117,7 @@ class MvccStore final : public History {
   // Returns nothing for a record that is out of order or from the future.
   std::optional<Change> Restore(const RecordPtr& record);
   // Takes the store that this one replaces. CollectGarbage frees it in slices once it has no pins.
-  void Succeed(std::shared_ptr<MvccStore> old);
+  void TakeReplaced(std::shared_ptr<MvccStore> old);
 
  private:
   struct LoggedChange {

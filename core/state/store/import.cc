@@ -66,23 +66,23 @@ std::optional<Import> Import::Decode(std::string_view encoded) {
 
 std::uint64_t Import::digest() const {
   std::string all = Encode();
-  AppendFixed(all, spool.digest());
+  AppendFixed(all, partial_step.digest());
   if (copy) AppendFixed(all, copy->keys()->digest());
   return Checksum(all);
 }
 
 std::int64_t Import::bytes() const {
-  return static_cast<std::int64_t>(spool.bytes()) + (copy ? copy->keys()->tree().totals().held : 0);
+  return static_cast<std::int64_t>(partial_step.bytes()) + (copy ? copy->keys()->tree().totals().held : 0);
 }
 
-CopyWalk::CopyWalk(const std::optional<Import>& importing, std::shared_ptr<const MvccStore> keys)
+ImportedKeysIterator::ImportedKeysIterator(const std::optional<Import>& importing, std::shared_ptr<const MvccStore> keys)
     : keys_(std::move(keys)) {
   if (!importing || !importing->copy) return;
   records_ = importing->copy->records();
   end_ = records_->size();
 }
 
-bool CopyWalk::Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit) {
+bool ImportedKeysIterator::Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit) {
   std::size_t spent = 0;
   for (; next_ < end_ && spent <= size; ++next_) {
     const Record& record = *(*records_)[next_];

@@ -66,7 +66,7 @@ struct Import {
   std::set<std::string> users;
   std::set<std::string> roles;
   std::optional<ImportedKeys> copy;  // Until it is complete, and has become the store's keys.
-  PartialStep spool;
+  PartialStep partial_step;
 
   // Encodes everything but the copied records and the partial step.
   [[nodiscard]] std::string Encode() const;
@@ -76,10 +76,10 @@ struct Import {
 };
 
 // Iterates, in slices, over the records that an import's copy had at construction.
-class CopyWalk {
+class ImportedKeysIterator {
  public:
   // A damaged record is reported to `keys`, the store's own, so that the whole state is reloaded.
-  CopyWalk(const std::optional<Import>& importing, std::shared_ptr<const MvccStore> keys);
+  ImportedKeysIterator(const std::optional<Import>& importing, std::shared_ptr<const MvccStore> keys);
   // Visits about `size` bytes. Returns false, having visited nothing, at the end or after damage.
   bool Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit);
 

@@ -92,7 +92,7 @@ StateWriter::StateWriter(const Store& store)
       [&](std::uint64_t /*id*/, std::string_view row) { AppendRow(tables_, kSessionRow, row); });
   if (store.importing) {
     AppendRow(tables_, kImportRow, store.importing->Encode());
-    for (const std::string& part : store.importing->spool.parts()) {
+    for (const std::string& part : store.importing->partial_step.parts()) {
       AppendRow(tables_, kPartialStepRow, part);
     }
   }
@@ -179,7 +179,7 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
       return built_.importing ? Status() : Damaged("the import cannot be read");
     case kPartialStepRow:
       if (!built_.importing) return Damaged("its rows are out of order");
-      built_.importing->spool.Add(row);
+      built_.importing->partial_step.Add(row);
       return {};
     case kCopiedRow: {
       if (!built_.importing || !built_.importing->copy) return Damaged("its rows are out of order");

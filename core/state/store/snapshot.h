@@ -2,7 +2,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/state/mvcc/key_walk.h"
+#include "core/state/mvcc/mvcc_iterator.h"
 #include "core/state/store/store.h"
 
 // The snapshot format of the state: a series of chunks, each made of whole rows.
@@ -23,8 +23,8 @@ class StateWriter {
  private:
   std::string tables_;
   ByteReader tables_left_{{}};
-  CopyWalk copy_;
-  std::optional<KeyWalk> keys_;
+  ImportedKeysIterator copy_;
+  std::optional<MvccIterator> keys_;
   std::uint64_t digest_;
 };
 

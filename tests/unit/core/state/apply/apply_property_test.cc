@@ -108,8 +108,8 @@ class Trial {
     } else {
       Expect(model_.Revoke(lease), Apply(Op::kLeaseRevoke, Numbers(lease)));
     }
-    store_.keys->Sweep(dice.Below(6));
-    copy_.keys->Sweep(dice.Below(3));
+    store_.keys->CollectGarbage(dice.Below(6));
+    copy_.keys->CollectGarbage(dice.Below(3));
     MoveSnapshotOn(dice);
   }
 
@@ -120,7 +120,7 @@ class Trial {
     RC_ASSERT(Apply(Op::kPut, "\x0a\x01z").ok());
     RC_ASSERT(Apply(Op::kCompact, Numbers(Raw(store_.keys->revision()))).ok());
     for (Store* store : {&store_, &copy_}) {
-      while (store->keys->sweepable()) store->keys->Sweep(100);
+      while (store->keys->has_garbage()) store->keys->CollectGarbage(100);
       RC_ASSERT(store->keys->tree().totals().history() == 0);
     }
     RC_ASSERT(copy_.bytes() == store_.bytes());

@@ -18,7 +18,7 @@ std::string KeyOf(std::uint64_t number) {
 }
 
 void CollectAll(MvccStore& mvcc) {
-  while (mvcc.sweepable()) mvcc.Sweep(100);
+  while (mvcc.has_garbage()) mvcc.CollectGarbage(100);
 }
 
 std::int64_t CountIn(const std::set<std::string>& keys, const KeyRange& range) {
@@ -45,7 +45,7 @@ TEST(MvccStoreTest, CountsAndScansMatchASetWhileTheTreeGrowsAndShrinks) {
     past[mvcc.revision()] = live;
     if (past.size() > 2) past.erase(past.begin());
     static_cast<void>(mvcc.Compact({}, past.begin()->first));
-    mvcc.Sweep(1500);
+    mvcc.CollectGarbage(1500);
     for (const auto& [revision, keys] : past) {
       for (int i = 0; i < 4; ++i) {
         const KeyRange range{KeyOf(random.Below(8000)), i == 0 ? "" : KeyOf(random.Below(8000))};
@@ -91,9 +91,9 @@ TEST(MvccStoreTest, APinHoldsUpNoOtherRange) {
   const MvccStore::Pin pin(mvcc, a, Revision(2));
   ASSERT_TRUE(mvcc->Compact({}, Revision(5)).ok());
   CollectAll(*mvcc);
-  EXPECT_TRUE(mvcc->swept(b));
+  EXPECT_TRUE(mvcc->garbage_collected(b));
   EXPECT_EQ(mvcc->tree().Sum(b).history(), 0);
-  EXPECT_FALSE(mvcc->swept(a));
+  EXPECT_FALSE(mvcc->garbage_collected(a));
   EXPECT_NE(mvcc->tree().Find("a")->At(Revision(2)), nullptr);
 }
 
@@ -111,8 +111,8 @@ TEST(MvccStoreTest, HistoryGivesWholeRevisionsAndKeepsADeletionAtTheFloor) {
   EXPECT_EQ(changes.back().previous->value(), "1");
 
   ASSERT_TRUE(mvcc.Compact({}, Revision(3)).ok());
-  for (const bool swept : {false, true}) {
-    if (swept) CollectAll(mvcc);
+  for (const bool garbage_collected : {false, true}) {
+    if (garbage_collected) CollectAll(mvcc);
     changes.clear();
     mvcc.Read(Revision(3), 10, changes);
     ASSERT_EQ(changes.size(), 1);
@@ -170,13 +170,13 @@ TEST(MvccStoreTest, AReplacedSpaceIsFreedInSlicesOnceNobodyReadsIt) {
   const std::weak_ptr<MvccStore> alive = old;
   std::optional<MvccStore::Pin> pin(std::in_place, old, KeyRange(), Revision(2));
   MvccStore mvcc;
-  mvcc.Succeed(std::move(old));
-  mvcc.Sweep(100);
-  EXPECT_FALSE(mvcc.sweepable());
+  mvcc.TakeReplaced(std::move(old));
+  mvcc.CollectGarbage(100);
+  EXPECT_FALSE(mvcc.has_garbage());
   EXPECT_EQ((*pin)->Get("9999")->value(), "v");
   pin.reset();
   int slices = 0;
-  for (; mvcc.sweepable(); ++slices) mvcc.Sweep(100);
+  for (; mvcc.has_garbage(); ++slices) mvcc.CollectGarbage(100);
   EXPECT_GT(slices, 150);
   EXPECT_TRUE(alive.expired());
 }

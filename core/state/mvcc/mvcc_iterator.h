@@ -9,10 +9,10 @@ namespace holdfast {
 // however much garbage this member has collected. The records below their compaction revision come
 // first, in key order. The changes follow, in revision order. Snapshots and hashes are made from
 // it.
-class KeyWalk {
+class MvccIterator {
  public:
   // Leaves out changes after `last`.
-  KeyWalk(const std::shared_ptr<const MvccStore>& mvcc, Revision last);
+  MvccIterator(const std::shared_ptr<const MvccStore>& mvcc, Revision last);
 
   // Visits about `size` bytes of records. Returns false once it has visited all.
   bool Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit);

@@ -1,4 +1,4 @@
-#include "core/server/writes.h"
+#include "core/server/admission/write_proposer.h"
 
 #include <algorithm>
 
@@ -23,7 +23,7 @@ Limits LimitsFor(const RequestCost& cost, std::int64_t quota) {
 }
 }  // namespace
 
-std::string Writes::Encode(const Request& request, std::string_view bytes, std::string_view extra,
+std::string WriteProposer::Encode(const Request& request, std::string_view bytes, std::string_view extra,
                            const RequestCost& cost) const {
   const std::optional<Op> op = OpOf(request.method());
   HOLDFAST_CHECK(op.has_value());
@@ -35,7 +35,7 @@ std::string Writes::Encode(const Request& request, std::string_view bytes, std::
 }
 
 // Applying a command with limits checks the tenant's share exactly, but knows nothing of history.
-Status Writes::CheckShare(const Request& request, std::int64_t stored) const {
+Status WriteProposer::CheckShare(const Request& request, std::int64_t stored) const {
   const bool history_stays = !serving_.options.compact_when_full;
   if (!history_stays && serving_.consensus.status().feature_level >= kIsolationLevel) return {};
   const bool for_locks = request.method() == Method::kLeaseGrant;
@@ -43,7 +43,7 @@ Status Writes::CheckShare(const Request& request, std::int64_t stored) const {
                            serving_.options.quota_bytes);
 }
 
-void Writes::ProposeGrowth(Request request,
+void WriteProposer::ProposeGrowth(Request request,
                            std::function<void(const Request&, const Outcome&)> answer) {
   const RequestCost cost{.stored = std::ssize(request.bytes()) + LeaseTable::kBytesPerLease};
   Propose(std::move(request), cost,
@@ -54,7 +54,7 @@ void Writes::ProposeGrowth(Request request,
           });
 }
 
-void Writes::Propose(Request request, const RequestCost& cost, Intercept intercept) {
+void WriteProposer::Propose(Request request, const RequestCost& cost, Intercept intercept) {
   HOLDFAST_TRY_OR_FINISH(request.call, CheckShare(request, cost.stored));
   FairQueue::UserQueue* queue =
       fair_queue_.BeginWrite(request.who(), request.bytes().size(), cost.work);
@@ -68,7 +68,7 @@ void Writes::Propose(Request request, const RequestCost& cost, Intercept interce
   });
 }
 
-void Writes::Send(Request request, const RequestCost& cost, FairQueue::UserQueue* queue,
+void WriteProposer::Send(Request request, const RequestCost& cost, FairQueue::UserQueue* queue,
                   Intercept intercept) {
   std::string command = Encode(request, request.bytes(), {}, cost);
   CallPtr call = request.call;
@@ -84,7 +84,7 @@ void Writes::Send(Request request, const RequestCost& cost, FairQueue::UserQueue
       });
 }
 
-void Writes::ProposeAudited(const Request& request, std::string_view bytes, std::string_view extra,
+void WriteProposer::ProposeAudited(const Request& request, std::string_view bytes, std::string_view extra,
                             std::string description, std::function<Status(std::string&)> finish) {
   FairQueue::UserQueue* queue = fair_queue_.BeginWrite(request.who(), bytes.size(), 0);
   serving_.consensus.Propose(

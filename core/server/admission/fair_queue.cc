@@ -1,4 +1,4 @@
-#include "core/server/fair_queue.h"
+#include "core/server/admission/fair_queue.h"
 
 #include <fmt/core.h>
 

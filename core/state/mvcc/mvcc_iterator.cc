@@ -1,4 +1,4 @@
-#include "core/state/mvcc/key_walk.h"
+#include "core/state/mvcc/mvcc_iterator.h"
 
 #include <utility>
 
@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t kSkipCost = 32;
 }  // namespace
 
-KeyWalk::KeyWalk(const std::shared_ptr<const MvccStore>& mvcc, Revision last)
+MvccIterator::MvccIterator(const std::shared_ptr<const MvccStore>& mvcc, Revision last)
     : mvcc_(mvcc.get()),
       compact_revisions_(mvcc->compact_revisions()),
       first_(mvcc->compacted()),
@@ -21,7 +21,7 @@ KeyWalk::KeyWalk(const std::shared_ptr<const MvccStore>& mvcc, Revision last)
   }
 }
 
-bool KeyWalk::Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit) {
+bool MvccIterator::Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit) {
   std::size_t spent = 0;
   const auto take = [&](const Record& record) {
     spent += record.encoded().size();

@@ -1,4 +1,4 @@
-#include "core/server/space_admission.h"
+#include "core/server/admission/space_admission.h"
 
 #include <fmt/core.h>
 
@@ -49,8 +49,8 @@ void SpaceAdmission::Reserve(const Request& request, std::int64_t stored, Done d
 void SpaceAdmission::Turn() {
   AdmitWaiters();
   if (serving_.distrusted() || serving_.consensus.status().leader == kNoMember) return;
-  if (!waiting_.empty() && serving_.store.keys->sweepable()) {
-    serving_.store.keys->Sweep(kUrgentFreeSlice);
+  if (!waiting_.empty() && serving_.store.keys->has_garbage()) {
+    serving_.store.keys->CollectGarbage(kUrgentFreeSlice);
     serving_.consensus.Wake();
   }
   if (room_wanted_ && quota().compact_when_full) MakeRoom();
@@ -91,7 +91,7 @@ void SpaceAdmission::RefuseAsFull(Waiter waiter) {
 
 void SpaceAdmission::MakeRoom() {
   const Store& store = serving_.store;
-  if (compacting_ || (serving_.now < next_search_ && !store.keys->swept({}))) return;
+  if (compacting_ || (serving_.now < next_search_ && !store.keys->garbage_collected({}))) return;
   // A write that the live keys and the reservations leave no room for gains nothing by compaction.
   const std::int64_t room = quota().bytes - store.live_bytes() - reserved_;
   auto largest = waiting_.end();

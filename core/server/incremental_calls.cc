@@ -1,4 +1,4 @@
-#include "core/server/jobs.h"
+#include "core/server/incremental_calls.h"
 
 #include "core/api/errors.h"
 
@@ -13,12 +13,12 @@ class WakeOnRoom : public CallListener {
   Consensus& consensus_;
 };
 
-class GarbageCollectionWait : public Job {
+class GarbageCollectionWait : public IncrementalCall {
  public:
   GarbageCollectionWait(const Store& store, std::string message)
       : store_(store), message_(std::move(message)) {}
   void Step(Call& call) override {
-    if (!store_.keys->sweepable()) call.Reply(message_);
+    if (!store_.keys->has_garbage()) call.Reply(message_);
   }
   bool only_waits() const override { return true; }
   const std::string* applied_answer() const override {
@@ -33,24 +33,24 @@ class GarbageCollectionWait : public Job {
 bool Streams(const Request& request) { return InfoOf(request.method()).shape != CallShape::kUnary; }
 }  // namespace
 
-Jobs::~Jobs() {
-  for (const auto& [user, jobs] : by_user_) {
-    for (const Running& running : jobs) running.request.call->Listen(nullptr);
+IncrementalCallScheduler::~IncrementalCallScheduler() {
+  for (const auto& [user, calls] : by_user_) {
+    for (const Running& running : calls) running.request.call->Listen(nullptr);
   }
 }
 
-void Jobs::Add(Request request, std::unique_ptr<Job> job) {
-  std::list<Running>& jobs = by_user_[request.who().user];
-  if (jobs.size() >= kMaxOfUser) {
-    if (const std::string* answer = job->applied_answer()) return request.call->Reply(*answer);
+void IncrementalCallScheduler::Add(Request request, std::unique_ptr<IncrementalCall> work) {
+  std::list<Running>& calls = by_user_[request.who().user];
+  if (calls.size() >= kMaxOfUser) {
+    if (const std::string* answer = work->applied_answer()) return request.call->Reply(*answer);
     return request.call->Finish(errors::kTooManyRequests.Because("too many large reads are open"));
   }
   request.call->Listen(std::make_shared<WakeOnRoom>(serving_.consensus));
-  jobs.push_back({std::move(request), std::move(job), serving_.now});
+  calls.push_back({std::move(request), std::move(work), serving_.now});
   serving_.consensus.Wake();
 }
 
-bool Jobs::Turn() {
+bool IncrementalCallScheduler::Turn() {
   bool more = false;
   for (auto user = by_user_.begin(); user != by_user_.end();) {
     more |= Turn(user->second);
@@ -59,37 +59,37 @@ bool Jobs::Turn() {
   return more;
 }
 
-bool Jobs::Turn(std::list<Running>& jobs) {
+bool IncrementalCallScheduler::Turn(std::list<Running>& calls) {
   std::size_t runnable = 0;
-  for (auto running = jobs.begin(); running != jobs.end();) {
+  for (auto running = calls.begin(); running != calls.end();) {
     Call& call = *running->request.call;
-    if (running->job->applied_answer() != nullptr ? !call.done()
+    if (running->work->applied_answer() != nullptr ? !call.done()
                                                   : authorizer_.Review(running->request)) {
-      const bool needs_room = Streams(running->request) || running->job->sends_early();
+      const bool needs_room = Streams(running->request) || running->work->sends_early();
       if (!needs_room || call.HasRoom()) {
         running->last_progress = serving_.now;
-        if (running->job->only_waits() || runnable++ < kStepsOfUser) running->job->Step(call);
+        if (running->work->only_waits() || runnable++ < kStepsOfUser) running->work->Step(call);
       } else if (serving_.now - running->last_progress > kMaxStall) {
         call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
       }
     }
-    if (!call.done()) running->job->Check(call);
-    running = call.done() ? jobs.erase(running) : std::next(running);
+    if (!call.done()) running->work->Check(call);
+    running = call.done() ? calls.erase(running) : std::next(running);
   }
-  return runnable > 0 && !jobs.empty();
+  return runnable > 0 && !calls.empty();
 }
 
-void Jobs::DismissAll(const std::string& reason) {
-  for (const auto& [user, jobs] : by_user_) {
-    for (const Running& running : jobs) {
+void IncrementalCallScheduler::DismissAll(const std::string& reason) {
+  for (const auto& [user, calls] : by_user_) {
+    for (const Running& running : calls) {
       Call& call = *running.request.call;
-      const std::string* answer = running.job->applied_answer();
+      const std::string* answer = running.work->applied_answer();
       answer != nullptr ? call.Reply(*answer) : serving_.Dismiss(call, reason);
     }
   }
 }
 
-std::unique_ptr<Job> AwaitSweep(const Store& store, std::string message) {
+std::unique_ptr<IncrementalCall> AwaitGarbageCollection(const Store& store, std::string message) {
   return std::make_unique<GarbageCollectionWait>(store, std::move(message));
 }
 }  // namespace holdfast

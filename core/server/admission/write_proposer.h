@@ -2,20 +2,20 @@
 #include <functional>
 
 #include "core/server/auth/authorizer.h"
-#include "core/server/fair_queue.h"
+#include "core/server/admission/fair_queue.h"
 #include "core/server/internal_commands.h"
 #include "core/server/serving.h"
-#include "core/server/space_admission.h"
+#include "core/server/admission/space_admission.h"
 #include "core/state/apply/request_cost.h"
 
 namespace holdfast {
 // Turns requests into commands in the log.
-class Writes {
+class WriteProposer {
  public:
   // Sees a write's outcome first, and returns true if it has taken over answering the call.
   using Intercept = std::function<bool(const Request&, const Result<Outcome>&)>;
 
-  Writes(Serving& serving, Authorizer& authorizer, FairQueue& fair_queue)
+  WriteProposer(Serving& serving, Authorizer& authorizer, FairQueue& fair_queue)
       : serving_(serving), authorizer_(authorizer), fair_queue_(fair_queue) {}
 
   // Proposes a request that takes no space, and answers with the outcome.

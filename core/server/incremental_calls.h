@@ -7,12 +7,12 @@
 
 namespace holdfast {
 // A call that is too much work for one turn, and so is served in slices.
-class Job {
+class IncrementalCall {
  public:
   // About how many bytes one step deals with.
   static constexpr std::size_t kSliceBytes = 256 << 10;
 
-  virtual ~Job() = default;
+  virtual ~IncrementalCall() = default;
   // Does one slice of the work, and ends the call after the last.
   virtual void Step(Call& call) = 0;
   // Ends the call if it may not go on. It runs in every turn, even one without a step.
@@ -28,16 +28,16 @@ class Job {
 
 // Steps incremental calls between the member's other work, giving each user the same share. Such a
 // call pins memory, so one whose client has stopped reading is ended.
-class Jobs {
+class IncrementalCallScheduler {
  public:
   static constexpr std::size_t kMaxOfUser = 4096;  // More are refused as too many requests.
   static constexpr std::size_t kStepsOfUser = 4;   // In one turn, each for a different call.
   static constexpr Duration kMaxStall = 60s;
 
-  Jobs(Serving& serving, Authorizer& authorizer) : serving_(serving), authorizer_(authorizer) {}
-  ~Jobs();
+  IncrementalCallScheduler(Serving& serving, Authorizer& authorizer) : serving_(serving), authorizer_(authorizer) {}
+  ~IncrementalCallScheduler();
 
-  void Add(Request request, std::unique_ptr<Job> job);
+  void Add(Request request, std::unique_ptr<IncrementalCall> work);
   // Returns whether any call could take another step at once.
   bool Turn();
   void DismissAll(const std::string& reason);
@@ -45,11 +45,11 @@ class Jobs {
  private:
   struct Running {
     Request request;
-    std::unique_ptr<Job> job;
+    std::unique_ptr<IncrementalCall> work;
     Instant last_progress;
   };
 
-  bool Turn(std::list<Running>& jobs);
+  bool Turn(std::list<Running>& calls);
 
   Serving& serving_;
   Authorizer& authorizer_;
@@ -58,5 +58,5 @@ class Jobs {
 
 // Answers with `message` once all that has been compacted is freed. A message that is not empty is
 // the answer to a compaction that has been applied, and is sent whatever happens.
-std::unique_ptr<Job> AwaitSweep(const Store& store, std::string message);
+std::unique_ptr<IncrementalCall> AwaitGarbageCollection(const Store& store, std::string message);
 }  // namespace holdfast

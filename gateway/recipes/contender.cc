@@ -6,6 +6,7 @@
 #include "core/api/etcd/lease.pb.h"
 #include "core/api/etcd/watch.pb.h"
 #include "core/api/key_range.h"
+#include "core/api/lease_ttl.h"
 #include "core/base/text.h"
 #include "gateway/errors.h"
 
@@ -92,6 +93,7 @@ void Contender::Abandon() {
 void Contender::GrantLease() {
   pb::LeaseGrantRequest request;
   request.set_ttl(bid_.ttl);
+  lease_sent_ = Now();
   writing_ = true;
   step_.Ask<pb::LeaseGrantResponse>(Method::kLeaseGrant, request, [this](const auto& answer) {
     if (!answer.ok()) {
@@ -177,10 +179,6 @@ void Contender::OnChecked(const TxnAnswer& answer) {
     return Now() >= bid_.give_up ? Fail(kStillHeld)
                                  : Await(ahead->key(), answer->header().revision());
   }
-  // The winner gets its whole time to live, counted from before the check that it is told of.
-  if (own_lease_ && std::exchange(waited_, false)) {
-    return Renew([this](const Status& status) { status.ok() ? Check() : Fail(status.error()); });
-  }
   Succeed(answer->header());
 }
 
@@ -206,13 +204,14 @@ void Contender::Renew(std::function<void(const Status&)> then) {
   renewal_timer_.Set(kNever);
   pb::LeaseKeepAliveRequest request;
   request.set_id(Raw(bid_.lease));
-  renewal_.Ask<pb::LeaseKeepAliveResponse>(Method::kLeaseKeepAlive, request,
-                                           [this, then = std::move(then)](const auto& answer) {
-                                             // A late answer may state less than the lease was
-                                             // granted for.
-                                             if (answer.ok()) bid_.ttl = answer->ttl();
-                                             then(answer.ok() ? Status() : answer.error());
-                                           });
+  const auto done = [this, sent = Now(), then = std::move(then)](const auto& answer) {
+    if (!answer.ok()) return then(answer.error());
+    if (answer->ttl() <= 0) return then(kPlaceLost.Because("its lease ended"));
+    bid_.ttl = answer->ttl();  // A late answer may state less than the lease was granted for.
+    lease_sent_ = sent;
+    then({});
+  };
+  renewal_.Ask<pb::LeaseKeepAliveResponse>(Method::kLeaseKeepAlive, request, done);
 }
 
 // A failure needs no handling here: if the lease ends, the watch on the waiter's own key fires.
@@ -224,8 +223,13 @@ void Contender::KeepRenewing() {
 
 void Contender::Succeed(const pb::ResponseHeader& header) {
   win_.won_header = header.SerializeAsString();
-  Report(win_);
-  retire_();
+  const auto finish = [this](const Status& status) {
+    if (!status.ok()) return Fail(status.error());
+    Report(win_);
+    retire_();
+  };
+  // The holder counts the TTL from this answer, so a lease that was granted here must be fresh.
+  own_lease_&& Now() - lease_sent_ > kLeaseGrace ? Renew(finish) : finish({});
 }
 
 void Contender::Fail(const Error& error) {

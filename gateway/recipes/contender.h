@@ -51,6 +51,7 @@ class Contender {
   Subcall renewal_;
   Timer timer_;  // To give up, and later to retry the withdrawal.
   Timer renewal_timer_;
+  Instant lease_sent_;  // When the last grant or renewal that succeeded was sent.
   Win win_;
   std::optional<Error> failure_;
   bool own_lease_ = false;  // Granted here, so nobody else knows of it.

@@ -1,6 +1,7 @@
 // PUT, POST and DELETE under /v2/keys: look, plan, commit, and again if a compare fails.
 #include "core/api/errors.h"
 #include "core/api/etcd/lease.pb.h"
+#include "core/api/lease_ttl.h"
 #include "gateway/relay.h"
 #include "gateway/v2/calls.h"
 #include "gateway/v2/plan.h"
@@ -168,10 +169,11 @@ class Write final : public Responder {
     const Event& event = plan_.event;
     AddIndexes(exchange_, header_);
     // A client counts the TTL from the answer, so a late answer states only what remains.
+    const auto late = std::chrono::ceil<std::chrono::seconds>(WallNow() - means_.now - kLeaseGrace);
     exchange_.Respond(event.previous ? 200 : 201, kJson,
                       query_.no_value_on_success && !event.removes()
                           ? R"({"action":")" + std::string(NameOf(event.action)) + "\"}\n"
-                          : EventJson(event, WallNow()));
+                          : EventJson(event, means_.now + std::max(late, 0s)));
   }
 
   Exchange& exchange_;

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "core/api/errors.h"
+#include "core/api/lease_ttl.h"
 #include "core/api/wire.h"
 #include "gateway/http/share.h"
 #include "gateway/json/transcode.h"
@@ -146,6 +147,7 @@ TEST_F(GatewayTest, AWaiterWhoseLastRenewalFailsIsNotToldThatItWon) {
   Answer(Method::kTxn, R"({"succeeded":true,"header":{"revision":7}})");
   Answer(Method::kTxn,
          R"({"succeeded":true,"responses":[{"response_range":{"kvs":[{"key":"job/b"}]}}]})");
+  Until([end = Now() + kLeaseGrace] { return Now() > end; });
   Answer(Method::kWatch, R"({"events":[{"type":"DELETE"}]})");
   Answer(Method::kTxn, R"({"succeeded":true})");
   ASSERT_EQ(NextCall().info().method, Method::kLeaseKeepAlive);
@@ -163,7 +165,7 @@ TEST_F(GatewayTest, AMemberThatIsCatchingUpIsUnavailableInEveryApi) {
     EXPECT_TRUE(Until([&] { return client.Heard("\r\n\r\n"); }));
     return client.received.substr(9, 3);
   };
-  const Error catching_up(Code::kUnavailable, "holdfast: this member is catching up");
+  const Error catching_up = errors::kUnhealthy.Because("this member is catching up");
   for (const std::string line :
        {"GET /v1/kv/a", "GET /v1/kv/a?prefix&stale", "DELETE /v1/kv/a", "GET /v1/watch/a",
         "GET /v1/watch/a?initial", "GET /v1/leases/a", "POST /v1/leases/a/renew", "GET /v1/locks/a",
@@ -189,7 +191,7 @@ TEST_F(GatewayTest, ALateV2WriteStatesTheTtlThatRemains) {
   const Peer& client = Connect("PUT /v2/keys/a?value=v&ttl=2 HTTP/1.1\r\n\r\n");
   Answer(Method::kTxn, R"({"responses":[{"response_range":{}},{"response_range":{}}]})");
   Answer(Method::kLeaseGrant, R"({"ID":10,"TTL":2})");
-  Until([end = Now() + 1100ms] { return Now() > end; });
+  Until([end = Now() + kLeaseGrace + 2ms] { return Now() > end; });
   Answer(Method::kTxn, R"({"succeeded":true})");
   ASSERT_TRUE(Until([&] { return client.Heard("createdIndex"); }));
   EXPECT_TRUE(client.Heard(R"("ttl":1,)")) << client.received;

@@ -4,11 +4,9 @@
 
 namespace holdfast::gateway {
 Status RequestBuffer::Append(std::string_view bytes) {
-  // Small ones still pass, so that slow uploads cannot keep leases from being renewed.
-  constexpr std::size_t kAlwaysTaken = 4096;
   std::size_t& total = backend_.counters.buffered_bytes;
   if (total + bytes.size() > backend_.options.max_buffered_bytes &&
-      bytes_.size() + bytes.size() > kAlwaysTaken) {
+      bytes_.size() + bytes.size() > kSmallRequestBytes) {
     return errors::kTooManyRequests.Because("too many large requests are arriving at once");
   }
   total += bytes.size();

@@ -13,7 +13,11 @@ namespace holdfast::gateway {
 // How long a call over HTTP may take if it does not say, as with etcd.
 constexpr Duration kHttpTimeout = 7s;
 
-// What every part of one gateway works with. All of it outlives them.
+// A request up to this size is accepted even when the memory for requests is used up, so that slow
+// uploads cannot keep leases from being renewed.
+constexpr std::size_t kSmallRequestBytes = 4096;
+
+// What every API of one gateway thread needs. All four parts outlive the APIs.
 struct Backend {
   // What gRPC lets through to the Service, as in etcd.
   [[nodiscard]] std::size_t max_message_bytes() const {

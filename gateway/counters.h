@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/api/methods.h"
+#include "core/base/instant.h"
 #include "core/base/result.h"
 
 namespace holdfast::gateway {
@@ -27,6 +28,10 @@ class Counter {
   std::atomic<std::uint64_t> value_ = 0;
 };
 
+// The buckets of grpc_server_handling_seconds, as in etcd.
+constexpr std::array<Duration, 11> kCallTimeBounds{5ms,   10ms, 25ms,   50ms, 100ms, 250ms,
+                                                   500ms, 1s,   2500ms, 5s,   10s};
+
 // What one thread of a gateway has done.
 struct Counters {
   struct Calls {
@@ -35,10 +40,10 @@ struct Counters {
     Counter received;  // Messages.
     Counter sent;
     Counter microseconds;
-    std::array<Counter, 12> by_time;
+    std::array<Counter, kCallTimeBounds.size() + 1> by_time;
   };
 
-  // These, and those of the gateway's other threads.
+  // Returns the sum over `all_threads`.
   [[nodiscard]] Counters Total() const;
 
   std::vector<Calls> calls{AllMethods().size()};  // By Method, over gRPC and etcd's JSON.
@@ -49,6 +54,6 @@ struct Counters {
   Counter refused_connections;
   Counter failed_handshakes;
   std::size_t buffered_bytes = 0;  // In this thread's RequestBuffers, and so left out of the total.
-  std::vector<const Counters*> others;
+  std::vector<const Counters*> all_threads;
 };
 }  // namespace holdfast::gateway

@@ -1,6 +1,5 @@
 #include "gateway/errors.h"
 
-#include "core/api/code_names.h"
 #include "core/api/errors.h"
 #include "core/base/text.h"
 
@@ -32,49 +31,24 @@ std::string PlainWords(const Error& error) {
 
 int HttpStatusOf(Code code) {
   using enum Code;
-  switch (code) {
-    case kOk:
-      return 200;
-    case kInvalidArgument:
-    case kFailedPrecondition:
-    case kOutOfRange:
-      return 400;
-    case kUnauthenticated:
-      return 401;
-    case kPermissionDenied:
-      return 403;
-    case kNotFound:
-      return 404;
-    case kAlreadyExists:
-    case kAborted:
-      return 409;
-    case kResourceExhausted:
-      return 429;
-    case kCancelled:
-      return 499;
-    case kUnimplemented:
-      return 501;
-    case kUnavailable:
-      return 503;
-    case kDeadlineExceeded:
-      return 504;
-    default:
-      return 500;
+  static constexpr std::pair<Code, int> kStatuses[] = {{kOk, 200},
+                                                       {kInvalidArgument, 400},
+                                                       {kFailedPrecondition, 400},
+                                                       {kOutOfRange, 400},
+                                                       {kUnauthenticated, 401},
+                                                       {kPermissionDenied, 403},
+                                                       {kNotFound, 404},
+                                                       {kAlreadyExists, 409},
+                                                       {kAborted, 409},
+                                                       {kResourceExhausted, 429},
+                                                       {kCancelled, 499},
+                                                       {kUnimplemented, 501},
+                                                       {kUnavailable, 503},
+                                                       {kDeadlineExceeded, 504}};
+  for (const auto& [known, status] : kStatuses) {
+    if (known == code) return status;
   }
-}
-
-Error WatchError(std::string_view cancel_reason, std::int64_t compact_revision) {
-  if (compact_revision != 0) {
-    return errors::kCompacted.Because("history begins at revision " +
-                                      std::to_string(compact_revision));
-  }
-  for (std::size_t code = 1; code < kCodeNames.size(); ++code) {
-    const std::string prefix = "rpc error: code = " + std::string(kCodeNames[code]) + " desc = ";
-    if (cancel_reason.starts_with(prefix)) {
-      return {static_cast<Code>(code), std::string(cancel_reason.substr(prefix.size()))};
-    }
-  }
-  return {Code::kUnavailable, "the watch was cancelled", std::string(cancel_reason)};
+  return 500;
 }
 
 Problem::Problem(const Error& error) : status(PlainStatusOf(error)), detail(PlainWords(error)) {}
@@ -92,6 +66,11 @@ void RespondWithProblem(Exchange& exchange, const Problem& problem) {
   if (problem.status == 401) exchange.AddHeader("www-authenticate", R"(Bearer realm="holdfast")");
   if (problem.status == 429 || problem.status == 503) exchange.AddHeader("retry-after", "1");
   exchange.Respond(problem.status, "application/problem+json", "{" + problem.Members() + "}\n");
+}
+
+std::unique_ptr<Responder> Rejected(Exchange& exchange, const Problem& problem) {
+  RespondWithProblem(exchange, problem);
+  return nullptr;
 }
 
 void AddAge(Exchange& exchange, Duration staleness) {

@@ -1,8 +1,8 @@
 #pragma once
+#include <memory>
 #include <string>
-#include <string_view>
+#include <utility>
 
-#include "core/api/code_names.h"
 #include "core/base/result.h"
 #include "gateway/http/exchange.h"
 
@@ -10,8 +10,6 @@
 namespace holdfast::gateway {
 // As etcd's JSON gateway maps them.
 int HttpStatusOf(Code code);
-// Why a watch was refused or cancelled, from the two fields of a WatchResponse that say.
-Error WatchError(std::string_view cancel_reason, std::int64_t compact_revision);
 
 // An application/problem+json answer (RFC 9457).
 struct Problem {
@@ -28,6 +26,8 @@ struct Problem {
 };
 
 void RespondWithProblem(Exchange& exchange, const Problem& problem);
+// The same, for a function that routes: it returns null, as no Responder is needed.
+std::unique_ptr<Responder> Rejected(Exchange& exchange, const Problem& problem);
 // Says how old an answer from a copy that is out of touch may be. Nothing for zero.
 void AddAge(Exchange& exchange, Duration staleness);
 }  // namespace holdfast::gateway

@@ -99,12 +99,9 @@ class Server final : public Gateway {
     do {
       shards_.emplace_back(loop, service, log, options_, tls);
     } while (shards_.size() < options_.io_threads);
-    for (Shard& shard : shards_) {
-      shard.counters.others = {&counters_};
-      for (const Shard& other : shards_) {
-        if (&other != &shard) shard.counters.others.push_back(&other.counters);
-      }
-    }
+    counters_.all_threads = {&counters_};
+    for (Shard& shard : shards_) counters_.all_threads.push_back(&shard.counters);
+    for (Shard& shard : shards_) shard.counters.all_threads = counters_.all_threads;
     int number = 0;
     for (Shard& shard : shards_) shard.Start("io-" + std::to_string(++number));
   }

@@ -7,11 +7,11 @@
 #include <map>
 #include <vector>
 
+#include "core/api/code_names.h"
 #include "core/api/node.pb.h"
 #include "core/api/samples.h"
 #include "core/api/tenant.pb.h"
 #include "core/base/version.h"
-#include "gateway/errors.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -6,9 +6,7 @@
 #include "core/api/node.pb.h"
 #include "core/base/text.h"
 #include "core/base/version.h"
-#include "gateway/errors.h"
 #include "gateway/metrics.h"
-#include "gateway/relay.h"
 
 namespace holdfast::gateway {
 namespace {
@@ -21,14 +19,13 @@ constexpr std::string_view kLocalRead = "serializable_read";
 constexpr std::string_view kQuorumRead = "linearizable_read";
 
 std::vector<std::string_view> ChecksOf(std::string_view path) {
-  std::vector<std::string_view> checks;
-  if (path.starts_with("/livez")) checks = {kLocalRead};
-  if (path.starts_with("/readyz")) checks = {kCorruption, kLocalRead, kQuorumRead};
   const std::size_t slash = path.find('/', 1);
-  if (slash == std::string_view::npos)
-    return path == "/livez" || path == "/readyz" ? checks : decltype(checks)();
-  if (path.substr(0, slash) != "/livez" && path.substr(0, slash) != "/readyz") return {};
-  std::erase_if(checks, [&](std::string_view name) { return name != path.substr(slash + 1); });
+  std::vector<std::string_view> checks;
+  if (path.substr(0, slash) == "/livez") checks = {kLocalRead};
+  if (path.substr(0, slash) == "/readyz") checks = {kCorruption, kLocalRead, kQuorumRead};
+  if (slash != std::string_view::npos) {
+    std::erase_if(checks, [&](std::string_view name) { return name != path.substr(slash + 1); });
+  }
   return checks;
 }
 
@@ -142,13 +139,7 @@ bool IsProbe(std::string_view path) {
 }
 
 std::unique_ptr<Responder> RouteProbe(const Backend& backend, Exchange& exchange) {
-  const Request& request = exchange.request();
-  if (request.method() != "GET" && request.method() != "HEAD") {
-    exchange.AddHeader("allow", "GET, HEAD");
-    RespondWithProblem(exchange, {405, "this page takes GET"});
-    return nullptr;
-  }
-  if (request.path() != "/version") return std::make_unique<Probe>(backend, exchange);
+  if (exchange.request().path() != "/version") return std::make_unique<Probe>(backend, exchange);
   exchange.Respond(200, "application/json",
                    R"({"etcdserver":")" + std::string(kEtcdVersion) + R"(","etcdcluster":")" +
                        std::string(kEtcdClusterVersion) + R"(","holdfast":")" +

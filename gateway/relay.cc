@@ -6,25 +6,13 @@
 #include "core/base/logger.h"
 #include "core/base/text.h"
 #include "gateway/http/share.h"
-#include "gateway/metrics.h"
-#include "gateway/recipes/recipes.h"
+#include "gateway/subcall.h"
 
 namespace holdfast::gateway {
 namespace {
-using enum Method;
-
-constexpr std::size_t kSmallRequestBytes = 4096;  // Always taken, as in RequestBuffer.
-
-// Whether it could stay open for ever.
-bool Waits(const Target& target) {
-  if (target.method == kRangeStream || target.method == kSnapshot) return false;
-  return target.shape != CallShape::kUnary || target.method == kLock || target.method == kCampaign;
-}
-
-// Whether it takes longer the more there is in the store.
-bool IsLong(const Target& target) {
-  return target.shape != CallShape::kUnary || target.method == kCompact || target.method == kHash ||
-         target.method == kHashKV || target.method == kDefragment || target.method == kTenantRemove;
+CallDuration DurationOf(const Target& target) {
+  if (target.info != nullptr) return target.info->duration;
+  return target.shape == CallShape::kUnary ? CallDuration::kShort : CallDuration::kUnbounded;
 }
 
 // etcd's Lock and Election keep the words of an error and lose its code. The codes that tell a
@@ -40,29 +28,13 @@ std::optional<Duration> ParseGrpcTimeout(std::string_view text) {
   if (text.empty() || text.size() > kMaxDigits + 1) return std::nullopt;
   const auto count = ParseInteger<std::uint32_t>(text.substr(0, text.size() - 1));
   if (!count) return std::nullopt;
-  switch (text.back()) {
-    case 'H':
-      return *count * Duration(1h);
-    case 'M':
-      return *count * Duration(1min);
-    case 'S':
-      return *count * Duration(1s);
-    case 'm':
-      return *count * Duration(1ms);
-    case 'u':
-      return Duration(*count);
-    case 'n':
-      return std::chrono::ceil<Duration>(std::chrono::nanoseconds(*count));
-    default:
-      return std::nullopt;
+  static constexpr std::pair<char, Duration> kUnits[] = {
+      {'H', 1h}, {'M', 1min}, {'S', 1s}, {'m', 1ms}, {'u', 1us}};
+  for (const auto& [letter, unit] : kUnits) {
+    if (text.back() == letter) return *count * unit;
   }
-}
-
-CallInfo CallerOf(Exchange& exchange) {
-  CallInfo info;
-  info.credentials = exchange.credentials();
-  info.require_leader = exchange.request()[Field::kHasLeader] == "true";
-  return info;
+  if (text.back() != 'n') return std::nullopt;
+  return std::chrono::ceil<Duration>(std::chrono::nanoseconds(*count));
 }
 
 // The Service may keep it longer than the Relay lives, but it is done by then.
@@ -75,7 +47,7 @@ class Relay::RelayedCall final : public Call {
  private:
   void DoSend(std::string_view message) override {
     // A read can be refused in plain words. The connection would have to reset it.
-    if (message.size() > kAssuredUnreadBytes && info().method == kRange && !announced_ &&
+    if (message.size() > kAssuredUnreadBytes && info().method == Method::kRange && !announced_ &&
         Share::Total(Share::Pool::kUnreadAnswers) > relay_.backend_.options.max_unsent_bytes) {
       return relay_.End(
           errors::kTooManyRequests.Because("too many large answers are waiting to be read"));
@@ -96,6 +68,14 @@ class Relay::RelayedCall final : public Call {
   bool announced_ = false;
 };
 
+Relay::Relay(const Backend& backend, Exchange& exchange, const Target& target)
+    : backend_(backend),
+      exchange_(exchange),
+      target_(target),
+      counters_(target.info == nullptr
+                    ? nullptr
+                    : &backend.counters.calls[static_cast<std::size_t>(target.info->method)]) {}
+
 Relay::~Relay() {
   Uncharge();
   if (!ended_) Count(Code::kCancelled);
@@ -103,22 +83,21 @@ Relay::~Relay() {
 }
 
 void Relay::Start(std::optional<Duration> default_timeout) {
-  if (target_.method) ++backend_.counters.calls[static_cast<std::size_t>(*target_.method)].started;
+  if (counters_ != nullptr) ++counters_->started;
   const Request& request = exchange_.request();
-  const Instant now = started_ = Now();
   if (request.Has(Field::kGrpcTimeout)) {
     const auto timeout = ParseGrpcTimeout(request[Field::kGrpcTimeout]);
     if (!timeout) {
       return Fail(
           {Code::kInternal, "malformed grpc-timeout " + Quoted(request[Field::kGrpcTimeout])});
     }
-    deadline_ = now + *timeout;
-  } else if (!Waits(target_) && !IsLong(target_)) {
+    deadline_ = started_ + *timeout;
+  } else if (DurationOf(target_) == CallDuration::kShort) {
     default_timeout_ = default_timeout;
   }
   if (!IsUtf8(request[Field::kClientApiVersion])) return Fail(errors::kInvalidClientVersion);
   if (target_.shape == CallShape::kBothStream) return Serve({});
-  exchange_.SetAlarm(std::min(deadline_, now + backend_.options.body_timeout));
+  exchange_.SetAlarm(std::min(deadline_, started_ + backend_.options.body_timeout));
 }
 
 // A request that has begun takes shared memory, which an open stream could otherwise keep for ever.
@@ -131,7 +110,7 @@ void Relay::OnPartOfRequest() {
 void Relay::OnRequest(std::string message) {
   if (ended_) return;
   backend_.counters.received_bytes += message.size();
-  if (target_.method) ++backend_.counters.calls[static_cast<std::size_t>(*target_.method)].received;
+  if (counters_ != nullptr) ++counters_->received;
   if (std::exchange(mid_request_, false)) exchange_.SetAlarm(deadline_);
   if (target_.shape == CallShape::kBothStream) return call_->Deliver(message);
   if (request_) return Fail({Code::kInternal, "this call takes one request, and got several"});
@@ -157,15 +136,16 @@ void Relay::OnRequestsEnd() {
 }
 
 void Relay::Serve(std::string request) {
-  if (Waits(target_)) Uncharge();  // Or a queue for a lock could keep all large requests out.
+  // Otherwise the waiters for a lock could keep all large requests out.
+  if (DurationOf(target_) == CallDuration::kUnbounded) Uncharge();
   if (default_timeout_) deadline_ = Now() + *default_timeout_;
   exchange_.SetAlarm(deadline_);
   CallInfo info = CallerOf(exchange_);
-  info.method = target_.method.value_or(kHealth);
+  info.method = target_.info != nullptr ? target_.info->method : Method::kHealth;
   info.deadline = deadline_;
-  info.takes_parts = takes_parts_;
+  info.takes_parts = true;
   call_ = std::make_shared<RelayedCall>(*this, std::move(info), std::move(request));
-  target_.service->Serve(call_);
+  target_.info != nullptr ? backend_.service.Serve(call_) : target_.serve(backend_, call_);
 }
 
 void Relay::OnRoom() {
@@ -178,8 +158,8 @@ void Relay::OnAlarm() {
 }
 
 void Relay::OnDrain() {
-  const bool last_renewals = requests_ended_ && target_.method == kLeaseKeepAlive;
-  if (Waits(target_) && !last_renewals) Fail(errors::kStopped);
+  const bool last_renewals = requests_ended_ && target_.info == &InfoOf(Method::kLeaseKeepAlive);
+  if (DurationOf(target_) == CallDuration::kUnbounded && !last_renewals) Fail(errors::kStopped);
 }
 
 void Relay::Fail(const Error& error) {
@@ -192,7 +172,7 @@ void Relay::End(const Status& status) {
   Uncharge();
   request_.reset();
   Count(status.ok() ? Code::kOk : status.error().code);
-  if (!status.ok() && target_.method && IsRecipe(*target_.method) &&
+  if (!status.ok() && target_.info != nullptr && IsRecipe(target_.info->method) &&
       LosesCode(status.error().code)) {
     return SendStatus(Error(Code::kUnknown, status.error().message, status.error().detail));
   }
@@ -200,11 +180,11 @@ void Relay::End(const Status& status) {
 }
 
 void Relay::Count(Code code) {
-  if (!target_.method) return;
-  Counters::Calls& calls = backend_.counters.calls[static_cast<std::size_t>(*target_.method)];
+  if (counters_ == nullptr) return;
+  Counters::Calls& calls = *counters_;
   if (const auto index = static_cast<std::size_t>(code); index < calls.by_code.size())
     ++calls.by_code[index];
-  if (target_.shape != CallShape::kUnary || started_ == Instant()) return;
+  if (target_.shape != CallShape::kUnary) return;
   if (code == Code::kOk) ++calls.sent;
   const Duration took = Now() - started_;
   calls.microseconds += static_cast<std::uint64_t>(took.count());
@@ -216,8 +196,7 @@ void Relay::Count(Code code) {
 // A unary call's one answer may come in parts, so that is counted at its end.
 void Relay::CountAnswer(std::size_t bytes) {
   backend_.counters.sent_bytes += bytes;
-  if (target_.method && target_.shape != CallShape::kUnary)
-    ++backend_.counters.calls[static_cast<std::size_t>(*target_.method)].sent;
+  if (counters_ != nullptr && target_.shape != CallShape::kUnary) ++counters_->sent;
 }
 
 Duration Relay::staleness() const { return call_ ? call_->staleness() : Duration(); }

@@ -8,17 +8,15 @@
 #include "gateway/http/exchange.h"
 
 namespace holdfast::gateway {
-// Who answers an RPC.
+// The RPC that a request names.
 struct Target {
-  Service* service = nullptr;
   CallShape shape = CallShape::kUnary;
-  std::optional<Method> method;  // None for gRPC's own services.
+  const MethodInfo* info = nullptr;  // Null for gRPC's own services, which `serve` answers.
+  void (*serve)(const Backend&, const CallPtr&) = nullptr;
 };
 
 // "100m" is 100 ms. Nothing if it is not a grpc-timeout.
 std::optional<Duration> ParseGrpcTimeout(std::string_view text);
-// The credentials and require_leader of a request.
-CallInfo CallerOf(Exchange& exchange);
 
 // Carries one RPC between an Exchange and a Service, with its deadline and its cancellation. A
 // derived class supplies the encoding.
@@ -30,8 +28,7 @@ class Relay : public Responder {
   void OnDrain() final;
 
  protected:
-  Relay(const Backend& backend, Exchange& exchange, const Target& target)
-      : backend_(backend), exchange_(exchange), target_(target) {}
+  Relay(const Backend& backend, Exchange& exchange, const Target& target);
 
   // Once, first. `default_timeout` applies to calls that are expected to be quick.
   void Start(std::optional<Duration> default_timeout);
@@ -44,8 +41,8 @@ class Relay : public Responder {
 
   virtual void SendAnswer(std::string_view message) = 0;
   virtual void SendStatus(const Status& status) = 0;
-  // For an encoding that has set `takes_parts_`. See Call::Announce.
-  virtual void Announce(std::size_t /*size*/) {}
+  // See Call::Announce.
+  virtual void Announce(std::size_t size) = 0;
 
   [[nodiscard]] bool ended() const { return ended_; }
   [[nodiscard]] Duration staleness() const;
@@ -53,7 +50,6 @@ class Relay : public Responder {
   const Backend& backend_;
   Exchange& exchange_;
   const Target target_;
-  bool takes_parts_ = false;
 
  private:
   class RelayedCall;
@@ -63,7 +59,8 @@ class Relay : public Responder {
   void CountAnswer(std::size_t bytes);
   void Uncharge();
 
-  Instant started_;
+  Counters::Calls* const counters_;  // Null for gRPC's own services.
+  const Instant started_ = Now();
   Instant deadline_ = kNever;
   std::optional<Duration> default_timeout_;
   std::optional<std::string> request_;

@@ -2,41 +2,45 @@
 
 #include "gateway/browser.h"
 #include "gateway/errors.h"
+#include "gateway/grpc/grpc.h"
+#include "gateway/json/etcd_api.h"
 #include "gateway/plain/routes.h"
 #include "gateway/probes.h"
 #include "gateway/ui/ui.h"
+#include "gateway/v2/api.h"
 
 namespace holdfast::gateway {
 Router::Router(const Backend& backend)
-    : inner_(backend),
-      recipes_(inner_),
+    : recipes_(backend),
       backend_{backend.loop, recipes_, backend.options, backend.counters},
-      grpc_(backend_),
-      etcd_json_(backend_),
-      v2_(backend_) {}
+      v2_locks_(backend.loop) {}
 
 std::unique_ptr<Responder> Router::Route(Exchange& exchange, const Port& port) {
   const Request& request = exchange.request();
   // No browser speaks HTTP/2 without TLS, and gRPC clients put all sorts of things in the host.
-  const bool grpc = GrpcApi::IsGrpc(request);
-  if (!AdmitBrowser(backend_.options, port, !grpc, exchange)) return nullptr;
-  if (grpc && !port.metrics_only) return grpc_.Route(exchange);
+  const bool grpc = IsGrpc(request);
+  if (!AdmitBrowser(backend_.options, port, /*check_host=*/!grpc, exchange)) return nullptr;
 
   const std::string_view path = request.path();
-  if (!port.metrics_only && EtcdJsonApi::Covers(path)) return etcd_json_.Route(exchange);
-  if (!port.metrics_only && path.starts_with("/v1/"))
-    return RoutePlain(backend_, recipes_, exchange);
-  if (!port.metrics_only && V2Api::Covers(path)) return v2_.Route(exchange);
-  if (!port.metrics_only && backend_.options.enable_ui && IsUiPath(path)) {
-    ServeUi(exchange);
-    return nullptr;
+  if (!port.metrics_only) {
+    if (grpc) return RouteGrpc(backend_, exchange);
+    if (path.starts_with("/v3/") || path.starts_with("/v3beta/"))
+      return RouteV3(backend_, exchange);
+    if (path.starts_with("/v1/")) return RoutePlain(backend_, recipes_, exchange);
+    if (path.starts_with("/v2/")) return v2::Route(backend_, v2_locks_, exchange);
   }
-  if (IsProbe(path)) return RouteProbe(backend_, exchange);
-  RespondWithProblem(
-      exchange,
-      port.metrics_only
-          ? Problem(404, "this port has only /metrics, /health, /livez, /readyz and /version")
-          : NothingAt(path));
+  const bool ui = !port.metrics_only && backend_.options.enable_ui && IsUiPath(path);
+  if (!ui && !IsProbe(path)) {
+    const Problem not_here(404,
+                           "this port has only /metrics, /health, /livez, /readyz and /version");
+    return Rejected(exchange, port.metrics_only ? not_here : NothingAt(path));
+  }
+  if (request.method() != "GET" && request.method() != "HEAD") {
+    exchange.AddHeader("allow", "GET, HEAD");
+    return Rejected(exchange, {405, "this page takes GET"});
+  }
+  if (!ui) return RouteProbe(backend_, exchange);
+  ServeUi(exchange);
   return nullptr;
 }
 }  // namespace holdfast::gateway

@@ -2,11 +2,9 @@
 #include <memory>
 
 #include "gateway/backend.h"
-#include "gateway/grpc/grpc.h"
 #include "gateway/http/link.h"
-#include "gateway/json/etcd_api.h"
 #include "gateway/recipes/recipes.h"
-#include "gateway/v2/api.h"
+#include "gateway/v2/turns.h"
 
 namespace holdfast::gateway {
 // Gives each request to the API that it is for, once the browser protections have let it in.
@@ -20,11 +18,8 @@ class Router {
   [[nodiscard]] bool idle() const { return recipes_.idle(); }
 
  private:
-  const Backend inner_;
   Recipes recipes_;
-  const Backend backend_;  // The same, with Lock and Election added to its Service.
-  GrpcApi grpc_;
-  EtcdJsonApi etcd_json_;
-  V2Api v2_;
+  const Backend backend_;  // Its Service is the one above, which adds Lock and Election.
+  v2::Turns v2_locks_;
 };
 }  // namespace holdfast::gateway

@@ -3,9 +3,23 @@
 #include <optional>
 #include <vector>
 
+#include "core/api/code_names.h"
 #include "core/api/errors.h"
 
 namespace holdfast::gateway {
+namespace {
+// etcd puts the error in the reason as gRPC's Go library prints it.
+Error CancelReasonError(std::string_view reason) {
+  for (std::size_t code = 1; code < kCodeNames.size(); ++code) {
+    const std::string prefix = "rpc error: code = " + std::string(kCodeNames[code]) + " desc = ";
+    if (reason.starts_with(prefix)) {
+      return {static_cast<Code>(code), std::string(reason.substr(prefix.size()))};
+    }
+  }
+  return {Code::kUnavailable, "the watch was cancelled", std::string(reason)};
+}
+}  // namespace
+
 // Keeps what the Service says until the end of the turn.
 class Subcall::Inbox final : public Call, public std::enable_shared_from_this<Inbox> {
  public:
@@ -82,6 +96,13 @@ class Subcall::Inbox final : public Call, public std::enable_shared_from_this<In
   bool silent_ = false;
 };
 
+CallInfo CallerOf(Exchange& exchange) {
+  CallInfo info;
+  info.credentials = exchange.credentials();
+  info.require_leader = exchange.request()[Field::kHasLeader] == "true";
+  return info;
+}
+
 Subcall::Subcall(const Backend& backend, const CallInfo& caller)
     : backend_(backend), credentials_(caller.credentials), require_leader_(caller.require_leader) {}
 
@@ -95,8 +116,27 @@ void Subcall::Ask(Method method, std::string request, std::function<void(Result<
   Start(method, std::move(request), {finish, finish, nullptr}, limit);
 }
 
-void Subcall::Open(Method method, std::string_view request, Stream stream) {
-  Start(method, std::string(request), std::move(stream), Duration::max());
+void Subcall::Revoke(std::int64_t lease, std::function<void(const Status&)> done) {
+  pb::LeaseRevokeRequest request;
+  request.set_id(lease);
+  Ask(Method::kLeaseRevoke, request.SerializeAsString(),
+      [done = std::move(done)](const Result<std::string>& answer) {
+        done(answer.ok() ? Status() : answer.error());
+      });
+}
+
+void Subcall::Watch(const pb::WatchRequest& request,
+                    std::function<void(pb::WatchResponse&)> on_response,
+                    const std::function<void(const Error&)>& on_end,
+                    std::function<bool()> has_room) {
+  const auto on_message = [on_response = std::move(on_response), on_end](const std::string& bytes) {
+    pb::WatchResponse response;
+    if (!response.ParseFromString(bytes)) return on_end(Unreadable());
+    const bool cancelled = response.canceled() && response.compact_revision() == 0;
+    cancelled ? on_end(CancelReasonError(response.cancel_reason())) : on_response(response);
+  };
+  Start(Method::kWatch, request.SerializeAsString(), {on_message, on_end, std::move(has_room)},
+        Duration::max());
 }
 
 void Subcall::Start(Method method, std::string request, Stream stream, Duration limit) {
@@ -111,8 +151,8 @@ void Subcall::Start(Method method, std::string request, Stream stream, Duration 
   if (streams) call_->Deliver(first);
 }
 
-void Subcall::Send(std::string_view request) {
-  if (call_) call_->Deliver(request);
+void Subcall::Send(const pb::WatchRequest& request) {
+  if (call_) call_->Deliver(request.SerializeAsString());
 }
 
 void Subcall::NotifyRoom() {

@@ -6,8 +6,15 @@
 
 #include "core/api/service.h"
 #include "gateway/backend.h"
+#include "gateway/http/exchange.h"
+#include "gateway/rpc/requests.h"
 
 namespace holdfast::gateway {
+// Returns the credentials and require_leader of a request.
+CallInfo CallerOf(Exchange& exchange);
+// Whether the gateway answers this method itself: see gateway/locks.
+inline bool IsRecipe(Method method) { return method >= Method::kLock && method <= Method::kResign; }
+
 // A call that the gateway makes for a client, one at a time. Its callbacks run from the loop and
 // never inside the Service, so they may make further calls or destroy the Subcall. Destroying it,
 // or starting another call on it, cancels the call and silences its callbacks.
@@ -36,15 +43,14 @@ class Subcall {
         limit);
   }
 
-  struct Stream {
-    std::function<void(const std::string&)> on_message;
-    std::function<void(const Error&)> on_end;  // An end without an error counts as "stopped".
-    std::function<bool()> has_room;            // May be empty.
-  };
-  // Opens a call that streams both ways, and sends its first request.
-  void Open(Method method, std::string_view request, Stream stream);
-  void Send(std::string_view request);
-  // Stream::has_room has turned true.
+  void Revoke(std::int64_t lease, std::function<void(const Status&)> done);
+
+  // Opens a watch stream with its first request. A watch that is cancelled ends with the reason as
+  // its error, but a compaction is a response like any other. `has_room` may be empty.
+  void Watch(const pb::WatchRequest& request, std::function<void(pb::WatchResponse&)> on_response,
+             const std::function<void(const Error&)>& on_end, std::function<bool()> has_room);
+  void Send(const pb::WatchRequest& request);
+  // Says that `has_room` has turned true.
   void NotifyRoom();
 
   void Cancel();
@@ -54,6 +60,11 @@ class Subcall {
   static Error Unreadable();
 
  private:
+  struct Stream {
+    std::function<void(const std::string&)> on_message;
+    std::function<void(const Error&)> on_end;  // An end without an error counts as "stopped".
+    std::function<bool()> has_room;
+  };
   class Inbox;
   void Start(Method method, std::string request, Stream stream, Duration limit);
 

@@ -1,10 +1,11 @@
 #include "gateway/grpc/grpc.h"
 
-#include <algorithm>
+#include <absl/container/flat_hash_map.h>
 
 #include "core/base/logger.h"
 #include "core/base/text.h"
 #include "gateway/grpc/framing.h"
+#include "gateway/relay.h"
 
 namespace holdfast::gateway {
 namespace {
@@ -34,15 +35,15 @@ void RespondWithoutMessages(Exchange& exchange, std::span<const Header> trailers
   exchange.Respond(200, kContentType, {});
 }
 
-void Refuse(Exchange& exchange, std::string why) {
+std::unique_ptr<Responder> Unimplemented(Exchange& exchange, std::string why) {
   RespondWithoutMessages(exchange, TrailersFor(Error(Code::kUnimplemented, std::move(why)), {}));
+  return nullptr;
 }
 
 class GrpcRelay final : public Relay {
  public:
   GrpcRelay(const Backend& backend, Exchange& exchange, const Target& target, bool gzip)
       : Relay(backend, exchange, target), deframer_(backend, gzip) {
-    takes_parts_ = true;
     Start(std::nullopt);
   }
 
@@ -62,22 +63,22 @@ class GrpcRelay final : public Relay {
   }
 
  private:
-  void Announce(std::size_t size) override {
+  void WritePrefixed(std::size_t size, std::string_view bytes) {
     if (!std::exchange(begun_, true)) exchange_.Begin(kContentType);
     const FramePrefix prefix = PrefixFor(size);
-    exchange_.Write({prefix.data(), prefix.size()}, {});
+    exchange_.Write({prefix.data(), prefix.size()}, bytes);
+  }
+
+  void Announce(std::size_t size) override {
+    WritePrefixed(size, {});
     announced_ = size;
   }
 
   void SendAnswer(std::string_view message) override {
-    if (announced_ > 0) {
-      HOLDFAST_CHECK(message.size() <= announced_);
-      announced_ -= message.size();
-      return exchange_.Write({}, message);
-    }
-    if (!std::exchange(begun_, true)) exchange_.Begin(kContentType);
-    const FramePrefix prefix = PrefixFor(message.size());
-    exchange_.Write({prefix.data(), prefix.size()}, message);
+    if (announced_ == 0) return WritePrefixed(message.size(), message);
+    HOLDFAST_CHECK(message.size() <= announced_);
+    announced_ -= message.size();
+    exchange_.Write({}, message);
   }
 
   void SendStatus(const Status& status) override {
@@ -96,58 +97,43 @@ class GrpcRelay final : public Relay {
   std::size_t announced_ = 0;  // What is still to come of a message that is sent in parts.
   bool begun_ = false;
 };
+
+const auto& TargetsByPath() {
+  static const auto targets = [] {
+    absl::flat_hash_map<std::string_view, Target, std::hash<std::string_view>> all;
+    for (const MethodInfo& info : AllMethods()) all[info.path] = {info.shape, &info};
+    all["/grpc.health.v1.Health/Check"] = {
+        CallShape::kUnary, nullptr,
+        [](auto& backend, auto& call) { ServeHealth(backend, call, false); }};
+    all["/grpc.health.v1.Health/Watch"] = {
+        CallShape::kServerStream, nullptr,
+        [](auto& backend, auto& call) { ServeHealth(backend, call, true); }};
+    const Target reflection{CallShape::kBothStream, nullptr, ServeReflection};
+    all["/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"] = reflection;
+    all["/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"] = reflection;
+    return all;
+  }();
+  return targets;
+}
 }  // namespace
 
-GrpcApi::GrpcApi(const Backend& backend) : backend_(backend) {
-  for (const MethodInfo& info : AllMethods()) {
-    targets_[info.path] = {&backend.service, info.shape, info.method};
-  }
-  Add("/grpc.health.v1.Health/Check", CallShape::kUnary, MakeHealthService(backend, false));
-  Add("/grpc.health.v1.Health/Watch", CallShape::kServerStream, MakeHealthService(backend, true));
-  Add("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", CallShape::kBothStream,
-      MakeReflectionService());
-  Add("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", CallShape::kBothStream,
-      MakeReflectionService());
-}
-
-void GrpcApi::Add(std::string_view path, CallShape shape, std::unique_ptr<Service> service) {
-  targets_[path] = {service.get(), shape, std::nullopt};
-  own_services_.push_back(std::move(service));
-}
-
-bool GrpcApi::IsGrpc(const Request& request) {
+bool IsGrpc(const Request& request) {
   const std::string_view type = request[Field::kContentType];
   return request.http2 && type.starts_with(kContentType) && request.method() == "POST" &&
          (type.size() == kContentType.size() || type[kContentType.size()] != '-');
 }
 
-std::unique_ptr<Responder> GrpcApi::Route(Exchange& exchange) {
-  const Request& request = exchange.request();
-  const auto found = targets_.find(request[Field::kTarget]);
-  if (found == targets_.end()) {
-    Refuse(exchange, "unknown method " + Quoted(request[Field::kTarget]));
-    return nullptr;
-  }
-  const std::string_view encoding = request[Field::kGrpcEncoding];
+std::unique_ptr<Responder> RouteGrpc(const Backend& backend, Exchange& exchange) {
+  const std::string_view path = exchange.request()[Field::kTarget];
+  const auto found = TargetsByPath().find(path);
+  if (found == TargetsByPath().end())
+    return Unimplemented(exchange, "unknown method " + Quoted(path));
+  const std::string_view encoding = exchange.request()[Field::kGrpcEncoding];
   if (!encoding.empty() && encoding != "identity" && encoding != "gzip") {
     exchange.AddHeader("grpc-accept-encoding", "identity,gzip");
-    Refuse(exchange, "grpc: Decompressor is not installed for grpc-encoding " + Quoted(encoding));
-    return nullptr;
+    return Unimplemented(
+        exchange, "grpc: Decompressor is not installed for grpc-encoding " + Quoted(encoding));
   }
-  return std::make_unique<GrpcRelay>(backend_, exchange, found->second, encoding == "gzip");
-}
-
-const std::vector<std::string>& ServiceNames() {
-  static const std::vector<std::string> names = [] {
-    std::vector<std::string> all{"grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection",
-                                 "grpc.reflection.v1alpha.ServerReflection"};
-    for (const MethodInfo& info : AllMethods()) {
-      all.emplace_back(info.path.substr(1, info.path.rfind('/') - 1));
-    }
-    std::sort(all.begin(), all.end());
-    all.erase(std::unique(all.begin(), all.end()), all.end());
-    return all;
-  }();
-  return names;
+  return std::make_unique<GrpcRelay>(backend, exchange, found->second, encoding == "gzip");
 }
 }  // namespace holdfast::gateway

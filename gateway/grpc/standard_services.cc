@@ -21,6 +21,21 @@ using grpc::reflection::v1::ServerReflectionResponse;
 
 constexpr Duration kHealthInterval = 1s;
 
+// Returns "etcdserverpb.KV" and the like, sorted.
+const std::vector<std::string>& ServiceNames() {
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all{"grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection",
+                                 "grpc.reflection.v1alpha.ServerReflection"};
+    for (const MethodInfo& info : AllMethods()) {
+      all.emplace_back(info.path.substr(1, info.path.rfind('/') - 1));
+    }
+    std::sort(all.begin(), all.end());
+    all.erase(std::unique(all.begin(), all.end()), all.end());
+    return all;
+  }();
+  return names;
+}
+
 std::string Encoded(HealthCheckResponse::ServingStatus status) {
   HealthCheckResponse response;
   response.set_status(status);
@@ -53,31 +68,8 @@ class HealthCall final : public CallListener {
   HealthCheckResponse::ServingStatus last_ = HealthCheckResponse::UNKNOWN;
 };
 
-class HealthService final : public Service {
- public:
-  HealthService(const Backend& backend, bool watch) : backend_(backend), watch_(watch) {}
-
-  void Serve(CallPtr call) override {
-    HealthCheckRequest request;
-    if (const Status status = ParseMessage(call->request(), request); !status.ok()) {
-      return call->Finish(status);
-    }
-    const std::string& name = request.service();
-    if (!name.empty() && !std::binary_search(ServiceNames().begin(), ServiceNames().end(), name)) {
-      return watch_ ? call->Send(Encoded(HealthCheckResponse::SERVICE_UNKNOWN))
-                    : call->Finish(Error(Code::kNotFound, "unknown service " + Quoted(name)));
-    }
-    const auto listener = std::make_shared<HealthCall>(backend_, call, watch_);
-    call->Listen(listener);
-    listener->Probe();
-  }
-
- private:
-  const Backend& backend_;
-  bool watch_;
-};
-
-// Everything that is compiled in, and v1alpha of reflection, which is v1 under another name.
+// Returns the schema of everything that is compiled in, and of reflection's v1alpha, which is v1
+// under another name.
 const protobuf::DescriptorPool& Schema() {
   static const protobuf::DescriptorPool* const pool = [] {
     protobuf::FileDescriptorProto file;
@@ -161,16 +153,22 @@ class ReflectionCall final : public CallListener {
  private:
   CallPtr call_;
 };
-
-class ReflectionService final : public Service {
- public:
-  void Serve(CallPtr call) override { call->Listen(std::make_shared<ReflectionCall>(call)); }
-};
 }  // namespace
 
-std::unique_ptr<Service> MakeHealthService(const Backend& backend, bool watch) {
-  return std::make_unique<HealthService>(backend, watch);
+void ServeHealth(const Backend& backend, const CallPtr& call, bool watch) {
+  const auto request = Parsed<HealthCheckRequest>(call->request());
+  if (!request.ok()) return call->Finish(request.error());
+  const std::string& name = request->service();
+  if (!name.empty() && !std::binary_search(ServiceNames().begin(), ServiceNames().end(), name)) {
+    return watch ? call->Send(Encoded(HealthCheckResponse::SERVICE_UNKNOWN))
+                 : call->Finish(Error(Code::kNotFound, "unknown service " + Quoted(name)));
+  }
+  const auto listener = std::make_shared<HealthCall>(backend, call, watch);
+  call->Listen(listener);
+  listener->Probe();
 }
 
-std::unique_ptr<Service> MakeReflectionService() { return std::make_unique<ReflectionService>(); }
+void ServeReflection(const Backend& /*backend*/, const CallPtr& call) {
+  call->Listen(std::make_shared<ReflectionCall>(call));
+}
 }  // namespace holdfast::gateway

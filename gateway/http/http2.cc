@@ -1,6 +1,9 @@
-#include "gateway/http/http2.h"
+// HTTP/2: frames in and out, for many exchanges at once.
+#include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+
+#include "gateway/http/http2_stream.h"
 
 namespace holdfast::gateway {
 namespace {
@@ -17,8 +20,6 @@ constexpr std::size_t kFramesPerStream = 4;
 // For the streams of all connections. Past it, only one that has few may open more.
 constexpr std::size_t kMaxOpenBytes = std::size_t{512} * 1024 * 1024;
 
-Http2& Self(void* user_data) { return *static_cast<Http2*>(user_data); }
-
 std::string_view View(const std::uint8_t* bytes, std::size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
 }
@@ -26,238 +27,263 @@ std::string_view View(const std::uint8_t* bytes, std::size_t size) {
 bool OpensRequest(const nghttp2_frame& frame) {
   return frame.hd.type == NGHTTP2_HEADERS && frame.headers.cat == NGHTTP2_HCAT_REQUEST;
 }
-}  // namespace
 
-const nghttp2_session_callbacks* Http2::Callbacks() {
-  using Frame = const nghttp2_frame*;
-  using Bytes = const std::uint8_t*;
-  static const nghttp2_session_callbacks* const callbacks = [] {
-    nghttp2_session_callbacks* made = nullptr;
-    HOLDFAST_CHECK(nghttp2_session_callbacks_new(&made) == 0);
-    nghttp2_session_callbacks_set_on_begin_headers_callback(
-        made, [](nghttp2_session*, Frame frame, void* self) {
-          return OpensRequest(*frame) ? Self(self).OpenStream(frame->hd.stream_id) : 0;
-        });
-    nghttp2_session_callbacks_set_on_header_callback(
-        made, [](nghttp2_session*, Frame, Bytes name, std::size_t name_size, Bytes value,
-                 std::size_t value_size, std::uint8_t, void* self) {
-          Http2Stream* const stream = Self(self).heading_;
-          if (stream != nullptr) stream->OnHeader(View(name, name_size), View(value, value_size));
-          return 0;
-        });
-    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(
-        made, [](nghttp2_session* session, std::uint8_t flags, std::int32_t id, Bytes bytes,
-                 std::size_t size, void* self) {
-          nghttp2_session_consume_connection(session, size);
-          if (Http2Stream* stream = Self(self).Find(id)) {
-            stream->OnBody(View(bytes, size), (flags & NGHTTP2_FLAG_END_STREAM) != 0);
-          }
-          return 0;
-        });
-    nghttp2_session_callbacks_set_on_frame_recv_callback(
-        made, [](nghttp2_session*, Frame frame, void* self) {
-          Self(self).OnFrame(*frame);
-          return 0;
-        });
-    // A head that breaks the rules never ends, and what follows is not part of it.
-    nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(
-        made, [](nghttp2_session*, Frame, int, void* self) {
-          Self(self).heading_ = nullptr;
-          return 0;
-        });
-    nghttp2_session_callbacks_set_on_stream_close_callback(
-        made, [](nghttp2_session*, std::int32_t id, std::uint32_t, void* self) {
-          Self(self).CloseStream(id);
-          return 0;
-        });
-    nghttp2_session_callbacks_set_send_data_callback(
-        made, [](nghttp2_session*, nghttp2_frame*, Bytes frame_head, std::size_t size,
-                 nghttp2_data_source* source, void* self) {
-          constexpr std::size_t kFrameHeadBytes = 9;
-          Connection& connection = Self(self).link_.connection();
-          connection.Write(View(frame_head, kFrameHeadBytes));
-          static_cast<Http2Stream*>(source->ptr)->SendFrame(connection, size);
-          return connection.unsent() < kFramedBytes ? 0 : static_cast<int>(NGHTTP2_ERR_PAUSE);
-        });
-    return made;
-  }();
-  return callbacks;
-}
-
-Http2::Http2(Link& link) : link_(link) {
-  const std::uint32_t most_streams = link.options().max_concurrent_streams;
-  nghttp2_option* option = nullptr;
-  HOLDFAST_CHECK(nghttp2_option_new(&option) == 0);
-  nghttp2_option_set_no_closed_streams(option, 1);
-  nghttp2_option_set_no_auto_window_update(option, 1);
-  nghttp2_option_set_stream_reset_rate_limit(option, most_streams + kResetsPerSecond,
-                                             kResetsPerSecond);
-  HOLDFAST_CHECK(nghttp2_session_server_new2(&session_, Callbacks(), this, option) == 0);
-  nghttp2_option_del(option);
-  const nghttp2_settings_entry settings[] = {
-      {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, most_streams},
-      {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, kStreamWindow},
-      {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, kMaxHeadBytes},
-      // Or a client could build a tree of priorities that takes quadratic time to keep.
-      {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},
-  };
-  nghttp2_submit_settings(session_, NGHTTP2_FLAG_NONE, settings, std::size(settings));
-  nghttp2_session_set_local_window_size(session_, NGHTTP2_FLAG_NONE, 0, kConnectionWindow);
-}
-
-Http2::~Http2() {
-  *self_ = nullptr;
-  // Cancelling one call may answer another, so nghttp2 goes last.
-  closed_ = true;
-  std::exchange(streams_, {}).clear();
-  nghttp2_session_del(session_);
-}
-
-void Http2::OnData(std::string_view bytes) {
-  const ssize_t result = nghttp2_session_mem_recv(
-      session_, reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
-  if (result < 0) {
-    return Abort(result == NGHTTP2_ERR_FLOODED ? NGHTTP2_ENHANCE_YOUR_CALM
-                                               : NGHTTP2_PROTOCOL_ERROR);
+// The server side of an HTTP/2 connection, on nghttp2.
+class Http2 final : public Protocol {
+ public:
+  explicit Http2(Link& link) : link_(link), session_{link, [this] { FlushLater(); }} {
+    const std::uint32_t most_streams = link.options().max_concurrent_streams;
+    nghttp2_option* option = nullptr;
+    HOLDFAST_CHECK(nghttp2_option_new(&option) == 0);
+    nghttp2_option_set_no_closed_streams(option, 1);
+    nghttp2_option_set_no_auto_window_update(option, 1);
+    nghttp2_option_set_stream_reset_rate_limit(option, most_streams + kResetsPerSecond,
+                                               kResetsPerSecond);
+    HOLDFAST_CHECK(nghttp2_session_server_new2(&session_.nghttp2, Callbacks(), this, option) == 0);
+    nghttp2_option_del(option);
+    const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, most_streams},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, kStreamWindow},
+        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, kMaxHeadBytes},
+        // Or a client could build a tree of priorities that takes quadratic time to keep.
+        {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},
+    };
+    nghttp2_submit_settings(session_.nghttp2, NGHTTP2_FLAG_NONE, settings, std::size(settings));
+    nghttp2_session_set_local_window_size(session_.nghttp2, NGHTTP2_FLAG_NONE, 0,
+                                          kConnectionWindow);
   }
-  if (link_.connection().unsent() >= kFramedBytes &&
-      nghttp2_session_get_outbound_queue_size(session_) >
-          kSpareFrames + kFramesPerStream * most_open_) {
-    return Abort(NGHTTP2_ENHANCE_YOUR_CALM);
+
+  ~Http2() override {
+    *self_ = nullptr;
+    // Cancelling one call may answer another, so nghttp2 goes last.
+    closed_ = true;
+    std::exchange(streams_, {}).clear();
+    nghttp2_session_del(session_.nghttp2);
   }
-  if (heading_ == nullptr) {
+
+  void OnData(std::string_view bytes) override {
+    const ssize_t result = nghttp2_session_mem_recv(
+        session_.nghttp2, reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
+    if (result < 0) {
+      return Abort(result == NGHTTP2_ERR_FLOODED ? NGHTTP2_ENHANCE_YOUR_CALM
+                                                 : NGHTTP2_PROTOCOL_ERROR);
+    }
+    if (link_.connection().unsent() >= kFramedBytes &&
+        nghttp2_session_get_outbound_queue_size(session_.nghttp2) >
+            kSpareFrames + kFramesPerStream * most_open_) {
+      return Abort(NGHTTP2_ENHANCE_YOUR_CALM);
+    }
+    if (heading_ == nullptr) {
+      head_due_ = kNever;
+    } else if (head_due_ == kNever) {
+      head_due_ = Now() + link_.options().header_timeout;
+    }
+    FlushLater();
+  }
+
+  void OnDrained() override {
+    if (nghttp2_session_want_write(session_.nghttp2) != 0) FlushLater();
+  }
+
+  void OnTimer() override {
+    const Instant now = Now();
+    if (now >= head_due_ || now >= idle_at_) {
+      nghttp2_session_terminate_session(session_.nghttp2, NGHTTP2_NO_ERROR);
+      Flush();
+      return Close();
+    }
+    while (!session_.alarms.empty() && session_.alarms.begin()->first <= now) {
+      Http2Stream& stream = *Find(session_.alarms.begin()->second);
+      stream.SetAlarm(kNever);
+      stream.OnAlarm();
+    }
+    SetTimer();
+  }
+
+  void Drain() override {
+    session_.draining = session_.wants_goaway = true;
+    for (const auto& [id, stream] : streams_) stream->OnDrain();
+    FlushLater();
+  }
+
+  [[nodiscard]] std::size_t held() const override { return session_.unsent; }
+
+ private:
+  static Http2& Self(void* user_data) { return *static_cast<Http2*>(user_data); }
+
+  static const nghttp2_session_callbacks* Callbacks() {
+    using Frame = const nghttp2_frame*;
+    using Bytes = const std::uint8_t*;
+    static const nghttp2_session_callbacks* const callbacks = [] {
+      nghttp2_session_callbacks* made = nullptr;
+      HOLDFAST_CHECK(nghttp2_session_callbacks_new(&made) == 0);
+      nghttp2_session_callbacks_set_on_begin_headers_callback(
+          made, [](nghttp2_session*, Frame frame, void* self) {
+            return OpensRequest(*frame) ? Self(self).OpenStream(frame->hd.stream_id) : 0;
+          });
+      nghttp2_session_callbacks_set_on_header_callback(
+          made, [](nghttp2_session*, Frame, Bytes name, std::size_t name_size, Bytes value,
+                   std::size_t value_size, std::uint8_t, void* self) {
+            Http2Stream* const stream = Self(self).heading_;
+            if (stream != nullptr) stream->OnHeader(View(name, name_size), View(value, value_size));
+            return 0;
+          });
+      nghttp2_session_callbacks_set_on_data_chunk_recv_callback(
+          made, [](nghttp2_session* session, std::uint8_t flags, std::int32_t id, Bytes bytes,
+                   std::size_t size, void* self) {
+            nghttp2_session_consume_connection(session, size);
+            if (Http2Stream* stream = Self(self).Find(id)) {
+              stream->OnBody(View(bytes, size), (flags & NGHTTP2_FLAG_END_STREAM) != 0);
+            }
+            return 0;
+          });
+      nghttp2_session_callbacks_set_on_frame_recv_callback(
+          made, [](nghttp2_session*, Frame frame, void* self) {
+            Self(self).OnFrame(*frame);
+            return 0;
+          });
+      // A head that breaks the rules never ends, and what follows is not part of it.
+      nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(
+          made, [](nghttp2_session*, Frame, int, void* self) {
+            Self(self).heading_ = nullptr;
+            return 0;
+          });
+      nghttp2_session_callbacks_set_on_stream_close_callback(
+          made, [](nghttp2_session*, std::int32_t id, std::uint32_t, void* self) {
+            Self(self).CloseStream(id);
+            return 0;
+          });
+      nghttp2_session_callbacks_set_send_data_callback(
+          made, [](nghttp2_session*, nghttp2_frame*, Bytes frame_head, std::size_t size,
+                   nghttp2_data_source* source, void* self) {
+            constexpr std::size_t kFrameHeadBytes = 9;
+            Connection& connection = Self(self).link_.connection();
+            connection.Write(View(frame_head, kFrameHeadBytes));
+            static_cast<Http2Stream*>(source->ptr)->SendFrame(connection, size);
+            return connection.unsent() < kFramedBytes ? 0 : static_cast<int>(NGHTTP2_ERR_PAUSE);
+          });
+      return made;
+    }();
+    return callbacks;
+  }
+
+  Http2Stream* Find(std::int32_t id) {
+    const auto found = streams_.find(id);
+    return found == streams_.end() ? nullptr : found->second.get();
+  }
+
+  int OpenStream(std::int32_t id) {
+    heading_ = nullptr;
     head_due_ = kNever;
-  } else if (head_due_ == kNever) {
-    head_due_ = Now() + link_.options().header_timeout;
+    // GOAWAY promises that later streams were not acted on, so that clients may send them again.
+    const bool crowded = session_.stream_memory.bytes() > Share::kUnitBytes &&
+                         Share::Total(Share::Pool::kOpenStreams) > kMaxOpenBytes;
+    if (said_goaway_ || crowded || session_.unsent > link_.options().max_unsent_bytes) {
+      return nghttp2_submit_rst_stream(session_.nghttp2, NGHTTP2_FLAG_NONE, id,
+                                       NGHTTP2_REFUSED_STREAM);
+    }
+    heading_ = (streams_[id] = std::make_unique<Http2Stream>(session_, id)).get();
+    most_open_ = std::max(most_open_, streams_.size());
+    idle_at_ = kNever;
+    return 0;
   }
-  FlushLater();
-}
 
-void Http2::OnDrained() {
-  if (nghttp2_session_want_write(session_) != 0) FlushLater();
-}
-
-void Http2::OnTimer() {
-  const Instant now = Now();
-  if (now >= head_due_ || now >= idle_at_) {
-    nghttp2_session_terminate_session(session_, NGHTTP2_NO_ERROR);
-    Flush();
-    return Close();
+  void OnFrame(const nghttp2_frame& frame) {
+    if (frame.hd.type != NGHTTP2_HEADERS && frame.hd.type != NGHTTP2_DATA) return;
+    const bool last = (frame.hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
+    Http2Stream* const stream =
+        OpensRequest(frame) ? std::exchange(heading_, nullptr) : Find(frame.hd.stream_id);
+    if (stream == nullptr) return;
+    if (OpensRequest(frame)) stream->OnHeadEnd(!last);
+    if (last) stream->OnBodyEnd();
   }
-  while (!alarms_.empty() && alarms_.begin()->first <= now) {
-    Http2Stream& stream = *Find(alarms_.begin()->second);
-    stream.SetAlarm(kNever);
-    stream.OnAlarm();
+
+  void CloseStream(std::int32_t id) {
+    const auto node = streams_.extract(id);
+    if (node && node.mapped().get() == heading_) heading_ = nullptr;
   }
-  SetTimer();
-}
 
-void Http2::Drain() {
-  draining_ = leaving_ = true;
-  for (const auto& [id, stream] : streams_) stream->OnDrain();
-  FlushLater();
-}
-
-Http2Stream* Http2::Find(std::int32_t id) {
-  const auto found = streams_.find(id);
-  return found == streams_.end() ? nullptr : found->second.get();
-}
-
-int Http2::OpenStream(std::int32_t id) {
-  heading_ = nullptr;
-  head_due_ = kNever;
-  // GOAWAY promises that later streams were not acted on, so that clients may send them again.
-  const bool crowded =
-      open_.bytes() > Share::kUnitBytes && Share::Total(Share::Pool::kOpenStreams) > kMaxOpenBytes;
-  if (said_goaway_ || crowded || unsent_ > link_.options().max_unsent_bytes) {
-    return nghttp2_submit_rst_stream(session_, NGHTTP2_FLAG_NONE, id, NGHTTP2_REFUSED_STREAM);
+  void FlushLater() {
+    if (closed_ || std::exchange(flush_due_, true)) return;
+    link_.loop().Defer([self = self_] {
+      if (*self != nullptr) (*self)->Flush();
+    });
   }
-  heading_ = (streams_[id] = std::make_unique<Http2Stream>(*this, id)).get();
-  most_open_ = std::max(most_open_, streams_.size());
-  idle_at_ = kNever;
-  return 0;
-}
 
-void Http2::OnFrame(const nghttp2_frame& frame) {
-  if (frame.hd.type != NGHTTP2_HEADERS && frame.hd.type != NGHTTP2_DATA) return;
-  const bool last = (frame.hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
-  Http2Stream* const stream =
-      OpensRequest(frame) ? std::exchange(heading_, nullptr) : Find(frame.hd.stream_id);
-  if (stream == nullptr) return;
-  if (OpensRequest(frame)) stream->OnHeadEnd(!last);
-  if (last) stream->OnBodyEnd();
-}
-
-void Http2::CloseStream(std::int32_t id) {
-  const auto node = streams_.extract(id);
-  if (node && node.mapped().get() == heading_) heading_ = nullptr;
-}
-
-void Http2::FlushLater() {
-  if (closed_ || std::exchange(flush_due_, true)) return;
-  link_.loop().Defer([self = self_] {
-    if (*self != nullptr) (*self)->Flush();
-  });
-}
-
-void Http2::Flush() {
-  if (closed_) return;
-  if (leaving_ && !std::exchange(said_goaway_, true)) {
-    nghttp2_submit_goaway(session_, NGHTTP2_FLAG_NONE,
-                          nghttp2_session_get_last_proc_stream_id(session_), NGHTTP2_NO_ERROR,
-                          nullptr, 0);
+  void Flush() {
+    if (closed_) return;
+    if (session_.wants_goaway && !std::exchange(said_goaway_, true)) {
+      nghttp2_submit_goaway(session_.nghttp2, NGHTTP2_FLAG_NONE,
+                            nghttp2_session_get_last_proc_stream_id(session_.nghttp2),
+                            NGHTTP2_NO_ERROR, nullptr, 0);
+    }
+    Connection& connection = link_.connection();
+    while (connection.unsent() < kFramedBytes) {
+      const std::uint8_t* bytes = nullptr;
+      const ssize_t size = nghttp2_session_mem_send(session_.nghttp2, &bytes);
+      if (size < 0) return Abort(NGHTTP2_INTERNAL_ERROR);
+      if (size == 0) break;
+      connection.Write(View(bytes, static_cast<std::size_t>(size)));
+    }
+    flush_due_ = false;
+    // This client can work while the others' answers are framed. A full one needs its OnDrained.
+    if (connection.unsent() < kFramedBytes) connection.SendNow();
+    link_.CountUnread();
+    if (session_.wants_goaway && !said_goaway_) FlushLater();
+    if (nghttp2_session_want_read(session_.nghttp2) == 0 &&
+        nghttp2_session_want_write(session_.nghttp2) == 0) {
+      return Close();
+    }
+    for (const std::int32_t id : std::exchange(session_.with_room, {})) {
+      if (Http2Stream* stream = Find(id)) stream->OnRoom();
+    }
+    if (streams_.empty() && idle_at_ == kNever) idle_at_ = Now() + link_.options().idle_timeout;
+    SetTimer();
   }
-  Connection& connection = link_.connection();
-  while (connection.unsent() < kFramedBytes) {
-    const std::uint8_t* bytes = nullptr;
-    const ssize_t size = nghttp2_session_mem_send(session_, &bytes);
-    if (size < 0) return Abort(NGHTTP2_INTERNAL_ERROR);
-    if (size == 0) break;
-    connection.Write(View(bytes, static_cast<std::size_t>(size)));
-  }
-  flush_due_ = false;
-  // This client can work while the others' answers are framed. A full one needs its OnDrained.
-  if (connection.unsent() < kFramedBytes) connection.SendNow();
-  link_.CountUnread();
-  if (leaving_ && !said_goaway_) FlushLater();
-  if (nghttp2_session_want_read(session_) == 0 && nghttp2_session_want_write(session_) == 0) {
-    return Close();
-  }
-  for (const std::int32_t id : std::exchange(with_room_, {})) {
-    if (Http2Stream* stream = Find(id)) stream->OnRoom();
-  }
-  if (streams_.empty() && idle_at_ == kNever) idle_at_ = Now() + link_.options().idle_timeout;
-  SetTimer();
-}
 
-void Http2::SetTimer() {
-  for (const std::int32_t id : unfiled_) {
-    if (Http2Stream* stream = Find(id)) stream->FileAlarm();
+  void SetTimer() {
+    for (const std::int32_t id : session_.new_alarms) {
+      if (Http2Stream* stream = Find(id)) stream->FileAlarm();
+    }
+    session_.new_alarms.clear();
+    link_.SetTimer(std::min(
+        {idle_at_, head_due_, session_.alarms.empty() ? kNever : session_.alarms.begin()->first}));
   }
-  unfiled_.clear();
-  link_.SetTimer(
-      std::min({idle_at_, head_due_, alarms_.empty() ? kNever : alarms_.begin()->first}));
-}
 
-// After a fatal error nghttp2 allows nothing but deleting the session, so the GOAWAY is our own.
-// Its last stream is the highest possible, which promises nothing about any call.
-void Http2::Abort(std::uint32_t code) {
-  closed_ = true;
-  heading_ = nullptr;
-  for (const auto& [id, stream] : streams_) stream->Silence();
-  std::exchange(streams_, {}).clear();
-  const char goaway[] = {
-      0, 0, 8, NGHTTP2_GOAWAY,         0, 0, 0, 0, 0, 0x7f, '\xff', '\xff', '\xff',
-      0, 0, 0, static_cast<char>(code)};
-  link_.connection().Write({goaway, sizeof goaway});
-  nghttp2_session_del(std::exchange(session_, nullptr));
-  Close();
-}
+  // After a fatal error nghttp2 allows nothing but deleting the session, so the GOAWAY is our own.
+  // Its last stream is the highest possible, which promises nothing about any call.
+  void Abort(std::uint32_t code) {
+    closed_ = true;
+    heading_ = nullptr;
+    for (const auto& [id, stream] : streams_) stream->Silence();
+    std::exchange(streams_, {}).clear();
+    const char goaway[] = {
+        0, 0, 8, NGHTTP2_GOAWAY,         0, 0, 0, 0, 0, 0x7f, '\xff', '\xff', '\xff',
+        0, 0, 0, static_cast<char>(code)};
+    link_.connection().Write({goaway, sizeof goaway});
+    nghttp2_session_del(std::exchange(session_.nghttp2, nullptr));
+    Close();
+  }
 
-void Http2::Close() {
-  closed_ = true;
-  link_.Close();
-}
+  void Close() {
+    closed_ = true;
+    link_.Close();
+  }
+
+  Link& link_;
+  Http2Session session_;
+  absl::flat_hash_map<std::int32_t, std::unique_ptr<Http2Stream>> streams_;
+  Http2Stream* heading_ = nullptr;  // The stream whose head is arriving.
+  std::size_t most_open_ = 0;       // The most streams that have been open at once.
+  // When the connection closes for being idle, or for a head that does not end.
+  Instant idle_at_ = kNever;
+  Instant head_due_ = kNever;
+  bool flush_due_ = false;
+  bool said_goaway_ = false;
+  bool closed_ = false;
+  const std::shared_ptr<Http2*> self_ = std::make_shared<Http2*>(this);  // Null once destroyed.
+};
+}  // namespace
 
 std::unique_ptr<Protocol> SpeakHttp2(Link& link) { return std::make_unique<Http2>(link); }
 }  // namespace holdfast::gateway

@@ -1,7 +1,10 @@
+#include "gateway/http/http2_stream.h"
+
 #include <absl/container/inlined_vector.h>
 
+#include <algorithm>
+
 #include "gateway/errors.h"
-#include "gateway/http/http2.h"
 
 namespace holdfast::gateway {
 namespace {
@@ -30,7 +33,7 @@ void Add(HeaderBlock& block, std::string_view name, std::string_view value, bool
 }
 }  // namespace
 
-Http2Stream::Http2Stream(Http2& session, std::int32_t id) : session_(session), id_(id) {
+Http2Stream::Http2Stream(Http2Session& session, std::int32_t id) : session_(session), id_(id) {
   request_.http2 = true;
   Weigh();
 }
@@ -39,19 +42,20 @@ Http2Stream::~Http2Stream() {
   ended_ = true;
   responder_.reset();
   MoveAlarm(kNever);
-  session_.unsent_ -= unsent();
-  session_.open_.Set(session_.open_.bytes() - weight_);
+  session_.unsent -= unsent();
+  session_.stream_memory.Set(session_.stream_memory.bytes() - weight_);
 }
 
 // A head can be a thousand times larger than it was on the wire.
 void Http2Stream::Weigh() {
   constexpr std::size_t kStreamBytes = 1024;
   const std::size_t weight = kStreamBytes + std::min(head_bytes_, kMaxHeadBytes);
-  session_.open_.Set(session_.open_.bytes() - std::exchange(weight_, weight) + weight);
+  session_.stream_memory.Set(session_.stream_memory.bytes() - std::exchange(weight_, weight) +
+                             weight);
 }
 
 std::shared_ptr<const Credentials> Http2Stream::credentials() {
-  return session_.link_.CredentialsOf(request_);
+  return session_.link.CredentialsOf(request_);
 }
 
 void Http2Stream::AddHeader(std::string_view name, std::string value) {
@@ -61,7 +65,7 @@ void Http2Stream::AddHeader(std::string_view name, std::string value) {
 void Http2Stream::Respond(int status, std::string_view type, std::string_view body) {
   if (begun_ || ended_) return;
   if (body.size() > kAssuredUnreadBytes && request_.method() == "GET" &&
-      !session_.link_.MayHold(body.size())) {
+      !session_.link.MayHold(body.size())) {
     headers_.clear();
     return RespondWithProblem(*this, {429, "too many large answers are waiting to be read"});
   }
@@ -92,23 +96,23 @@ void Http2Stream::SubmitHead(int status, std::string_view type, bool with_body) 
          void*) { return static_cast<Http2Stream*>(source->ptr)->PlanFrame(most, *flags); }};
   // "Incremental" streams of one urgency take turns, whatever priority the client asked for.
   const nghttp2_extpri in_turn{NGHTTP2_EXTPRI_DEFAULT_URGENCY, 1};
-  nghttp2_session_change_extpri_stream_priority(session_.session_, id_, &in_turn, 1);
-  nghttp2_submit_response(session_.session_, id_, block.data(), block.size(),
+  nghttp2_session_change_extpri_stream_priority(session_.nghttp2, id_, &in_turn, 1);
+  nghttp2_submit_response(session_.nghttp2, id_, block.data(), block.size(),
                           with_body ? &provider : nullptr);
   headers_.clear();
-  session_.FlushLater();
+  session_.flush_later();
 }
 
 void Http2Stream::Write(std::string_view prefix, std::string_view bytes) {
   if (ended_) return;
   const std::size_t size = prefix.size() + bytes.size();
-  if (size > kSmallBytes && !session_.link_.MayHold(size)) {
+  if (size > kSmallBytes && !session_.link.MayHold(size)) {
     return Reset(NGHTTP2_INTERNAL_ERROR);
   }
   if (sent_ > output_.size() / 2) output_.erase(0, std::exchange(sent_, 0));
   if (output_.empty()) output_.reserve(size);
   output_.append(prefix).append(bytes);
-  session_.unsent_ += size;
+  session_.unsent += size;
   Resume();
 }
 
@@ -124,7 +128,7 @@ void Http2Stream::End(std::span<const Header> trailers) {
 
 bool Http2Stream::HasRoom() {
   const bool room =
-      unsent() == 0 || (unsent() < kStreamRoomBytes && session_.unsent_ < kSharedRoomBytes);
+      unsent() == 0 || (unsent() < kStreamRoomBytes && session_.unsent < kSharedRoomBytes);
   wants_room_ |= !room;
   return room;
 }
@@ -132,25 +136,25 @@ bool Http2Stream::HasRoom() {
 void Http2Stream::SetAlarm(Instant when) {
   if (when == alarm_ || (ended_ && when != kNever)) return;
   MoveAlarm(when);
-  if (when != kNever) session_.FlushLater();  // Which sets the timer.
+  if (when != kNever) session_.flush_later();  // Which sets the timer.
 }
 
 void Http2Stream::MoveAlarm(Instant when) {
-  if (std::exchange(alarm_filed_, false)) session_.alarms_.erase({alarm_, id_});
+  if (std::exchange(alarm_filed_, false)) session_.alarms.erase({alarm_, id_});
   alarm_ = when;
-  std::vector<std::int32_t>& unfiled = session_.unfiled_;
+  std::vector<std::int32_t>& unfiled = session_.new_alarms;
   if (!unfiled.empty() && unfiled.back() == id_) unfiled.pop_back();
   if (when != kNever) unfiled.push_back(id_);
 }
 
 void Http2Stream::FileAlarm() {
   alarm_filed_ = alarm_ != kNever;
-  if (alarm_filed_) session_.alarms_.insert({alarm_, id_});
+  if (alarm_filed_) session_.alarms.insert({alarm_, id_});
 }
 
 void Http2Stream::Evict() {
-  session_.leaving_ = true;
-  session_.FlushLater();
+  session_.wants_goaway = true;
+  session_.flush_later();
 }
 
 void Http2Stream::OnHeader(std::string_view name, std::string_view value) {
@@ -164,14 +168,14 @@ void Http2Stream::OnHeadEnd(bool body_follows) {
   if (head_bytes_ > kMaxHeadBytes) {
     return RespondWithProblem(*this, {431, "the path and the headers may take 64 KiB together"});
   }
-  responder_ = session_.link_.Route(*this);
+  responder_ = session_.link.Route(*this);
   if (body_follows && !begun_ && request_.ExpectsContinue()) {
     HeaderBlock block;
     Add(block, ":status", "100", true);
-    nghttp2_submit_headers(session_.session_, NGHTTP2_FLAG_NONE, id_, nullptr, block.data(),
+    nghttp2_submit_headers(session_.nghttp2, NGHTTP2_FLAG_NONE, id_, nullptr, block.data(),
                            block.size(), nullptr);
   }
-  if (session_.draining_) OnDrain();
+  if (session_.draining) OnDrain();
 }
 
 void Http2Stream::OnBody(std::string_view bytes, bool last_frame) {
@@ -179,7 +183,7 @@ void Http2Stream::OnBody(std::string_view bytes, bool last_frame) {
   if (last_frame) return;  // The stream needs no further window.
   withheld_ += bytes.size();
   if (unsent() < kStreamBacklogBytes) {
-    nghttp2_session_consume_stream(session_.session_, id_, std::exchange(withheld_, 0));
+    nghttp2_session_consume_stream(session_.nghttp2, id_, std::exchange(withheld_, 0));
   }
 }
 
@@ -190,8 +194,8 @@ void Http2Stream::OnBodyEnd() {
 
 void Http2Stream::OnRoom() {
   if (withheld_ > 0) {
-    nghttp2_session_consume_stream(session_.session_, id_, std::exchange(withheld_, 0));
-    session_.FlushLater();
+    nghttp2_session_consume_stream(session_.nghttp2, id_, std::exchange(withheld_, 0));
+    session_.flush_later();
   }
   if (listening() && HasRoom()) responder_->OnRoom();
 }
@@ -199,7 +203,7 @@ void Http2Stream::OnRoom() {
 void Http2Stream::OnAlarm() {
   if (listening()) return responder_->OnAlarm();
   // A reset would make nghttp2 drop the end of the answer, if that is still in its queue.
-  if (nghttp2_session_get_stream_local_close(session_.session_, id_) == 0) {
+  if (nghttp2_session_get_stream_local_close(session_.nghttp2, id_) == 0) {
     return MoveAlarm(Now() + kLateBodyTime);
   }
   Reset(NGHTTP2_NO_ERROR);
@@ -223,7 +227,7 @@ ssize_t Http2Stream::PlanFrame(std::size_t most, std::uint32_t& flags) {
     for (const Header& header : headers_) Add(block, header.name, header.value, false);
     if (!block.empty()) {
       flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
-      nghttp2_submit_trailer(session_.session_, id_, block.data(), block.size());
+      nghttp2_submit_trailer(session_.nghttp2, id_, block.data(), block.size());
     }
     AwaitRestOfRequest();
   }
@@ -233,26 +237,26 @@ ssize_t Http2Stream::PlanFrame(std::size_t most, std::uint32_t& flags) {
 void Http2Stream::SendFrame(Connection& connection, std::size_t size) {
   connection.Write({output_.data() + sent_, size});
   sent_ += size;
-  session_.unsent_ -= size;
+  session_.unsent -= size;
   if (unsent() == 0) {
     std::string().swap(output_);
     sent_ = 0;
   }
   if (unsent() < kStreamRoomBytes / 2 && (std::exchange(wants_room_, false) || withheld_ > 0)) {
-    session_.with_room_.push_back(id_);
+    session_.with_room.push_back(id_);
   }
 }
 
 void Http2Stream::Resume() {
-  if (std::exchange(deferred_, false)) nghttp2_session_resume_data(session_.session_, id_);
-  session_.FlushLater();
+  if (std::exchange(deferred_, false)) nghttp2_session_resume_data(session_.nghttp2, id_);
+  session_.flush_later();
 }
 
 void Http2Stream::Reset(std::uint32_t code) {
   SetAlarm(kNever);
   ended_ = true;
-  nghttp2_submit_rst_stream(session_.session_, NGHTTP2_FLAG_NONE, id_, code);
-  session_.FlushLater();
+  nghttp2_submit_rst_stream(session_.nghttp2, NGHTTP2_FLAG_NONE, id_, code);
+  session_.flush_later();
 }
 
 // Resetting at once would be allowed, but some clients then drop the answer.

@@ -1,4 +1,5 @@
 #pragma once
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -16,16 +17,20 @@ class Share {
   Share& operator=(const Share&) = delete;
 
   void Set(std::size_t bytes) {
-    if (bytes / kUnitBytes != bytes_ / kUnitBytes) Report(bytes);
+    // A decrease wraps around, and so subtracts.
+    if (const std::size_t change = bytes / kUnitBytes - bytes_ / kUnitBytes) Units(pool_) += change;
     bytes_ = bytes;
   }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
   // From any thread.
-  static std::size_t Total(Pool pool);
+  static std::size_t Total(Pool pool) { return Units(pool) * kUnitBytes; }
 
  private:
-  void Report(std::size_t bytes) const;
+  static std::atomic<std::size_t>& Units(Pool pool) {
+    static std::atomic<std::size_t> units[2];
+    return units[static_cast<std::size_t>(pool)];
+  }
 
   Pool pool_;
   std::size_t bytes_ = 0;

@@ -1,54 +1,116 @@
 #include "gateway/http/websocket.h"
 
-#include <openssl/sha.h>
-
-#include <algorithm>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/beast/websocket/stream.hpp>
 
 #include "core/base/text.h"
 #include "gateway/errors.h"
-#include "gateway/http/base64.h"
 
 namespace holdfast::gateway {
 namespace {
-enum Opcode : std::uint8_t { kMore = 0, kText = 1, kBinary = 2, kClose = 8, kPing = 9, kPong = 10 };
-constexpr std::uint8_t kFinal = 0x80;
-constexpr std::uint8_t kReservedBits = 0x70;
-constexpr std::uint8_t kMasked = 0x80;
-constexpr std::size_t kMaxShortLength = 125;
-constexpr std::size_t kMaskBytes = 4;
-constexpr std::uint16_t kNormalClosure = 1000;
-constexpr std::uint16_t kProtocolError = 1002;
+namespace asio = boost::asio;
+namespace beast = boost::beast;
+using beast::error_code;
 
-void AppendBigEndian(std::string& out, std::uint64_t number, int bytes) {
-  while (bytes-- > 0) out += static_cast<char>(number >> (8 * bytes));
-}
+// The stream that Beast reads and writes. Writes go to the HTTP exchange at once. A read that
+// finds no input waits for Feed.
+struct ExchangeStream {
+  // Beast's handlers run on an io_context that only Feed polls, so input is never queued. It is
+  // shared, as a thread's connections may be destroyed after the thread has ended.
+  static std::shared_ptr<asio::io_context> ThreadContext() {
+    thread_local const auto context = std::make_shared<asio::io_context>();
+    return context;
+  }
 
-std::string FrameHead(Opcode opcode, std::size_t size) {
-  std::string head(1, static_cast<char>(kFinal | opcode));
-  const int length_bytes = size <= kMaxShortLength ? 0 : size <= 0xffff ? 2 : 8;
-  head += static_cast<char>(length_bytes == 0 ? size : length_bytes == 2 ? 126 : 127);
-  AppendBigEndian(head, size, length_bytes);
-  return head;
-}
+  void Feed(std::string_view bytes) {
+    input = asio::buffer(bytes);
+    if (waiting_read.has_value()) waiting_read.invoke();
+    context->restart();
+    context->poll();
+    input = {};
+  }
 
-std::string AcceptKey(std::string_view key) {
-  const std::string text = std::string(key) + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
-  unsigned char digest[SHA_DIGEST_LENGTH];
-  SHA1(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest);
-  std::string accept;
-  AppendBase64(accept, {reinterpret_cast<const char*>(digest), sizeof digest});
-  return accept;
-}
+  // NOLINTBEGIN(readability-identifier-naming): Asio's stream concepts fix these names.
+  using executor_type = asio::io_context::executor_type;
+  [[nodiscard]] executor_type get_executor() const { return context->get_executor(); }
 
-// Payloads are handed on as they arrive, so the size of a frame costs no memory here.
+  std::size_t write_some(const auto& buffers, error_code& error) {
+    error = {};
+    for (const asio::const_buffer buffer : beast::buffers_range_ref(buffers)) {
+      http.Write({}, {static_cast<const char*>(buffer.data()), buffer.size()});
+    }
+    return beast::buffer_bytes(buffers);
+  }
+
+  void async_write_some(const auto& buffers, auto&& handler) {
+    error_code error;
+    const std::size_t size = write_some(buffers, error);
+    asio::post(*context, beast::bind_front_handler(std::move(handler), error, size));
+  }
+
+  void async_read_some(const auto& buffers, auto&& handler) {
+    waiting_read.emplace(
+        [this, buffers, handler = std::move(handler)](error_code error = {}) mutable {
+          const std::size_t size = asio::buffer_copy(buffers, input);
+          input += size;
+          asio::post(*context, beast::bind_front_handler(std::move(handler), error, size));
+        });
+    if (input.size() > 0) waiting_read.invoke();
+  }
+
+  // Ending the exchange closes the socket, so these two have nothing to do.
+  friend void beast_close_socket(ExchangeStream&) {}
+  friend void async_teardown(beast::role_type, ExchangeStream& stream, auto&& handler) {
+    asio::post(*stream.context, beast::bind_front_handler(std::move(handler), error_code()));
+  }
+
+  // Beast's blocking calls require these, but only those that write are used.
+  std::size_t write_some(const auto& buffers);
+  std::size_t read_some(const auto& buffers);
+  std::size_t read_some(const auto& buffers, error_code& error);
+  // NOLINTEND(readability-identifier-naming)
+
+  Exchange& http;
+  std::shared_ptr<asio::io_context> context;
+  asio::const_buffer input = {};
+  beast::saved_handler waiting_read = {};
+};
+
+// Payloads are passed on as they arrive, so the size of a message costs no memory here.
 class WebSocket final : public Exchange, public Responder {
  public:
-  WebSocket(Exchange& http, const std::function<std::unique_ptr<Responder>(Exchange&)>& make)
-      : http_(http) {
-    const auto protocols = SplitList(http.request()[Field::kWebSocketProtocol], ',');
+  explicit WebSocket(Exchange& http) : http_(http) {
+    stream_.read_message_max(0);
+    stream_.auto_fragment(false);
+  }
+
+  // Has Beast check the handshake. The exchange has not begun, so it drops the response that Beast
+  // writes, and Begin sends one with the responder's own headers.
+  error_code Accept() {
+    using beast::http::field;
+    beast::http::request<beast::http::empty_body> upgrade(beast::http::verb::get, "/", 11);
+    upgrade.set(field::host, request()[Field::kHost]);
+    upgrade.set(field::connection, "upgrade");
+    upgrade.set(field::upgrade, "websocket");
+    upgrade.set(field::sec_websocket_key, request()[Field::kWebSocketKey]);
+    upgrade.set(field::sec_websocket_version, request()[Field::kWebSocketVersion]);
+    stream_.set_option(
+        beast::websocket::stream_base::decorator([this](beast::websocket::response_type& response) {
+          accept_key_ = response[field::sec_websocket_accept];
+        }));
+    error_code error;
+    stream_.accept(upgrade, error);
+    return error;
+  }
+
+  void Start(const MakeResponder& make) {
+    const auto protocols = SplitList(request()[Field::kWebSocketProtocol], ',');
     bearer_ = protocols.size() == 2 && protocols[0] == "Bearer";
-    if (bearer_) http.request().Set(Field::kAuthorization, std::string(protocols[1]));
+    if (bearer_) request().Set(Field::kAuthorization, std::string(protocols[1]));
+    Read();
     inner_ = make(*this);
+    stream_.next_layer().Feed({});  // This frees the handlers that closed sockets have left.
   }
 
   Request& request() override { return http_.request(); }
@@ -65,99 +127,47 @@ class WebSocket final : public Exchange, public Responder {
 
   void Begin(std::string_view) override {
     http_.AddHeader("upgrade", "websocket");
-    http_.AddHeader("sec-websocket-accept", AcceptKey(request()[Field::kWebSocketKey]));
+    http_.AddHeader("sec-websocket-accept", accept_key_);
     if (bearer_) http_.AddHeader("sec-websocket-protocol", "Bearer");
     http_.SwitchProtocols();
   }
 
   void Write(std::string_view prefix, std::string_view bytes) override {
-    http_.Write(FrameHead(kText, prefix.size() + bytes.size()), prefix);
-    http_.Write({}, bytes);
+    error_code closed;  // A write after the end does nothing, as with any Exchange.
+    stream_.write(std::array{asio::buffer(prefix), asio::buffer(bytes)}, closed);
   }
 
-  void End(std::span<const Header>) override { Close(kNormalClosure); }
-
-  void OnBody(std::string_view bytes) override {
-    while (!bytes.empty() && !closed_) {
-      if (head_.size() < HeadSize()) {
-        head_ += bytes.front();
-        bytes.remove_prefix(1);
-        if (head_.size() < HeadSize()) continue;
-        if (!BeginFrame()) return Close(kProtocolError);
-      }
-      const std::string payload = Unmask(bytes);
-      if (opcode() >= kClose) {
-        control_ += payload;
-      } else if (inner_) {
-        inner_->OnBody(payload);
-      }
-      if (read_ == length_) EndFrame();
-    }
+  void End(std::span<const Header>) override {
+    if (stream_.is_open()) stream_.async_close(beast::websocket::normal, [](error_code) {});
+    http_.End({});
   }
 
+  void OnBody(std::string_view bytes) override { stream_.next_layer().Feed(bytes); }
   void OnRoom() override { inner_->OnRoom(); }
   void OnAlarm() override { inner_->OnAlarm(); }
   void OnDrain() override { inner_->OnDrain(); }
 
  private:
-  [[nodiscard]] std::uint8_t HeadByte(std::size_t i) const {
-    return static_cast<std::uint8_t>(head_[i]);
-  }
-  [[nodiscard]] std::uint8_t opcode() const { return HeadByte(0) & 0x0f; }
-
-  [[nodiscard]] std::size_t HeadSize() const {
-    if (head_.size() < 2 || (HeadByte(1) & kMasked) == 0) return 2;
-    const std::size_t length = HeadByte(1) & ~kMasked;
-    return 2 + (length <= kMaxShortLength ? 0 : length == 126 ? 2 : 8) + kMaskBytes;
-  }
-
-  bool BeginFrame() {
-    if ((HeadByte(1) & kMasked) == 0 || (HeadByte(0) & kReservedBits) != 0) return false;
-    length_ = HeadByte(1) & ~kMasked;
-    if (length_ > kMaxShortLength) length_ = 0;
-    for (std::size_t i = 2; i < head_.size() - kMaskBytes; ++i)
-      length_ = length_ << 8 | HeadByte(i);
-    const bool last = (HeadByte(0) & kFinal) != 0;
-    if (opcode() >= kClose) return opcode() <= kPong && last && length_ <= kMaxShortLength;
-    return opcode() <= kBinary && std::exchange(mid_message_, !last) == (opcode() == kMore);
-  }
-
-  std::string Unmask(std::string_view& bytes) {
-    std::string payload(bytes.substr(0, length_ - read_));
-    bytes.remove_prefix(payload.size());
-    for (char& c : payload) {
-      c = static_cast<char>(c ^ head_[head_.size() - kMaskBytes + read_++ % kMaskBytes]);
-    }
-    return payload;
-  }
-
-  void EndFrame() {
-    if (opcode() == kPing) http_.Write(FrameHead(kPong, control_.size()), control_);
-    if (opcode() == kClose) {
-      Close(kNormalClosure);
-      inner_.reset();
-    }
-    head_.clear();
-    control_.clear();
-    read_ = 0;
-  }
-
-  void Close(std::uint16_t code) {
-    closed_ = true;
-    std::string frame = FrameHead(kClose, sizeof code);
-    AppendBigEndian(frame, code, sizeof code);
-    http_.Write({}, frame);
-    http_.End({});
+  void Read() {
+    stream_.async_read_some(asio::buffer(payload_), [this](error_code error, std::size_t size) {
+      if (error == asio::error::operation_aborted) return;  // This object may be gone.
+      if (error) {
+        // Beast has sent the close frame that answers the client's, or that names its mistake.
+        http_.End({});
+        return inner_.reset();
+      }
+      inner_->OnBody({payload_.data(), size});
+      if (stream_.is_open()) Read();
+    });
   }
 
   Exchange& http_;
-  std::string head_;  // Of the frame that is arriving.
-  std::string control_;
-  std::uint64_t length_ = 0;
-  std::uint64_t read_ = 0;
-  bool mid_message_ = false;
+  const std::shared_ptr<asio::io_context> context_ = ExchangeStream::ThreadContext();
+  beast::websocket::stream<ExchangeStream, /*deflateSupported=*/false> stream_{
+      ExchangeStream{http_, context_}};
+  std::array<char, 1024> payload_{};
+  std::string accept_key_;
   bool bearer_ = false;
-  bool closed_ = false;
   std::unique_ptr<Responder> inner_;  // Null only once the response has ended.
 };
 }  // namespace
@@ -167,19 +177,18 @@ bool WantsWebSocket(const Request& request) {
          EqualsIgnoringCase(request[Field::kUpgrade], "websocket");
 }
 
-std::unique_ptr<Responder> ServeWebSocket(
-    Exchange& exchange, const std::function<std::unique_ptr<Responder>(Exchange&)>& make) {
+std::unique_ptr<Responder> ServeWebSocket(Exchange& exchange, const MakeResponder& make) {
   const Request& request = exchange.request();
   if (request[Field::kWebSocketVersion] != "13") {
     exchange.AddHeader("sec-websocket-version", "13");
-    RespondWithProblem(exchange, {426, "only version 13 of WebSocket is spoken here"});
-    return nullptr;
+    return Rejected(exchange, {426, "only version 13 of WebSocket is spoken here"});
   }
+  auto socket = std::make_unique<WebSocket>(exchange);
   if (request[Field::kWebSocketKey].empty() || request.content_length() > 0 ||
-      request.Has(Field::kTransferEncoding)) {
-    RespondWithProblem(exchange, {400, "a WebSocket opens with a Sec-WebSocket-Key and no body"});
-    return nullptr;
+      request.Has(Field::kTransferEncoding) || socket->Accept()) {
+    return Rejected(exchange, {400, "a WebSocket opens with a Sec-WebSocket-Key and no body"});
   }
-  return std::make_unique<WebSocket>(exchange, make);
+  socket->Start(make);
+  return socket;
 }
 }  // namespace holdfast::gateway

@@ -8,9 +8,10 @@
 namespace holdfast::gateway {
 bool WantsWebSocket(const Request& request);
 
+using MakeResponder = std::function<std::unique_ptr<Responder>(Exchange&)>;
+
 // Gives `make` an Exchange whose Begin opens the socket. Until then it can still Respond with an
-// error. Each Write is a text message, and the client's messages arrive, end to end, as its body.
+// error. Each Write is one text message, and the client's messages arrive, joined, as the body.
 // A browser cannot set headers, so the subprotocols "Bearer, TOKEN" count as Authorization.
-std::unique_ptr<Responder> ServeWebSocket(
-    Exchange& exchange, const std::function<std::unique_ptr<Responder>(Exchange&)>& make);
+std::unique_ptr<Responder> ServeWebSocket(Exchange& exchange, const MakeResponder& make);
 }  // namespace holdfast::gateway

@@ -4,11 +4,9 @@
 
 #include <algorithm>
 #include <boost/json/parser.hpp>
-#include <cmath>
 
 #include "core/base/logger.h"
 #include "core/base/text.h"
-#include "gateway/errors.h"
 
 namespace holdfast::gateway {
 namespace {
@@ -16,17 +14,6 @@ namespace json = boost::json;
 
 // Each nested transaction takes three levels.
 constexpr std::size_t kMaxJsonDepth = 160;
-
-template <typename Integer>
-std::optional<Integer> AsInteger(const json::value& value) {
-  if (const json::string* text = value.if_string()) return ParseInteger<Integer>(*text);
-  // A larger double may already have been rounded.
-  constexpr double kExact = 9007199254740992.0;
-  if (value.is_double() && !(std::fabs(value.get_double()) < kExact)) return std::nullopt;
-  json::error_code error;
-  const auto number = value.to_number<Integer>(error);
-  return error ? std::nullopt : std::optional(number);
-}
 
 std::size_t CountMembers(const json::value& value) {
   std::size_t count = 0;
@@ -38,25 +25,6 @@ std::size_t CountMembers(const json::value& value) {
   return count;
 }
 
-// The parser only says "syntax error", so the usual slips are named here.
-std::string Cause(const json::error_code& error, std::string_view text, std::size_t read) {
-  const std::string_view rest = Trimmed(text.substr(read));
-  const bool after_comma = Trimmed(text.substr(0, read)).ends_with(',');
-  if (error == json::error::too_deep) return "it is nested too deeply";
-  if (!IsUtf8(text)) return "it is not encoded as UTF-8";
-  if (error == json::error::extra_data) return "there is more after the closing brace";
-  if (error == json::error::incomplete) return "it ends too soon";
-  if (after_comma && (rest.starts_with('}') || rest.starts_with(']'))) {
-    return "a comma may not come before a closing bracket";
-  }
-  if (rest.starts_with('/') || rest.starts_with('#')) return "JSON has no comments";
-  if (rest.starts_with('`')) return "remove the Markdown fence around it";
-  if (rest.starts_with("NaN") || rest.starts_with("Inf")) return "NaN and Infinity are not numbers";
-  if (rest.starts_with('\'')) return "strings take double quotes";
-  return error.message() +
-         "; names and strings take double quotes, and true, false and null are in lower case";
-}
-
 std::string Position(std::string_view before) {
   const auto line = std::count(before.begin(), before.end(), '\n') + 1;
   const std::size_t column = before.size() - (before.rfind('\n') + 1) + 1;
@@ -66,10 +34,6 @@ std::string Position(std::string_view before) {
 
 Status JsonDocument::Parse(std::string_view text) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
-      text.substr(0, 2).find('\0') != std::string_view::npos) {
-    return Invalid("the body is encoded as UTF-16 or UTF-32; JSON must be sent as UTF-8");
-  }
   if (Trimmed(text).empty()) text = "{}";
   unsigned char scratch[1024];
   json::parse_options options;
@@ -79,9 +43,8 @@ Status JsonDocument::Parse(std::string_view text) {
   json::error_code error;
   const std::size_t read = parser.write(text, error);
   if (error) {
-    const std::string cause = Cause(error, text, read);
     return Invalid("the body is not valid JSON at " + Position(text.substr(0, read)) + ": " +
-                   cause);
+                   error.message());
   }
   root_ = parser.release();
   return root_.is_object() ? Status() : Invalid("the body must be a JSON object, in braces");
@@ -108,14 +71,6 @@ bool IsSameName(std::string_view a, std::string_view b) {
     a.remove_prefix(1);
     b.remove_prefix(1);
   }
-}
-
-std::optional<std::int64_t> AsInt64(const json::value& value) {
-  return AsInteger<std::int64_t>(value);
-}
-
-std::optional<std::uint64_t> AsUint64(const json::value& value) {
-  return AsInteger<std::uint64_t>(value);
 }
 
 Error WrongType(std::string_view name, std::string_view what, const json::value& value) {

@@ -1,18 +1,17 @@
 #pragma once
+#include <google/protobuf/descriptor.h>
+
 #include <boost/json/monotonic_resource.hpp>
 #include <boost/json/value.hpp>
-#include <cstdint>
+#include <cmath>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "core/base/result.h"
+#include "core/base/text.h"
 
-namespace google::protobuf {
-class Descriptor;
-}  // namespace google::protobuf
-
-// Reading JSON as people write it. Both JSON APIs go through here.
+// Parses the JSON of a request, for both /v1 and /v3.
 namespace holdfast::gateway {
 // A parsed request. Small ones take no memory from the heap.
 class JsonDocument {
@@ -36,9 +35,17 @@ Result<std::string> ObjectToWire(const google::protobuf::Descriptor& type,
 // Whether two names differ only in letter case, underscores and hyphens.
 bool IsSameName(std::string_view a, std::string_view b);
 
-// A number, or a string that holds one. Nothing unless it is whole, exact and in range.
-std::optional<std::int64_t> AsInt64(const boost::json::value& value);
-std::optional<std::uint64_t> AsUint64(const boost::json::value& value);
+// Accepts a number, or a string that holds one, if it is whole, exact and in range.
+template <typename Integer>
+std::optional<Integer> AsInteger(const boost::json::value& value) {
+  if (const boost::json::string* text = value.if_string()) return ParseInteger<Integer>(*text);
+  // A larger double may already have been rounded.
+  constexpr double kExact = 9007199254740992.0;
+  if (value.is_double() && !(std::fabs(value.get_double()) < kExact)) return std::nullopt;
+  boost::json::error_code error;
+  const auto number = value.to_number<Integer>(error);
+  return error ? std::nullopt : std::optional(number);
+}
 
 // An InvalidArgument that reads: "name" must be `what`, not ...
 Error WrongType(std::string_view name, std::string_view what, const boost::json::value& value);

@@ -1,9 +1,11 @@
 #include "gateway/json/etcd_api.h"
 
+#include <absl/container/flat_hash_map.h>
+
 #include "core/base/text.h"
 #include "gateway/errors.h"
 #include "gateway/http/websocket.h"
-#include "gateway/json/slicer.h"
+#include "gateway/json/splitter.h"
 #include "gateway/json/transcode.h"
 #include "gateway/relay.h"
 #include "gateway/subcall.h"
@@ -38,12 +40,11 @@ void RespondWithError(Exchange& exchange, const Error& error, bool stream = fals
 class JsonRelay final : public Relay {
  public:
   JsonRelay(const Backend& backend, Exchange& exchange, const MethodInfo& method, bool websocket)
-      : Relay(backend, exchange, {&backend.service, method.shape, method.method}),
+      : Relay(backend, exchange, {method.shape, &method}),
         method_(method),
         body_(backend),
         splitter_(backend),
         websocket_(websocket) {
-    takes_parts_ = true;
     // A WebSocket's requests can only come once it is open.
     if (websocket) BeginStream();
     Start(kHttpTimeout);
@@ -176,32 +177,31 @@ class JsonRelay final : public Relay {
 };
 }  // namespace
 
-EtcdJsonApi::EtcdJsonApi(const Backend& backend) : backend_(backend) {
-  for (const MethodInfo& info : AllMethods()) {
-    for (const std::string_view route : {info.json_route, info.json_alias}) {
-      if (!route.empty()) methods_[route] = &info;
-    }
-  }
-}
-
-std::unique_ptr<Responder> EtcdJsonApi::Route(Exchange& exchange) {
+std::unique_ptr<Responder> RouteV3(const Backend& backend, Exchange& exchange) {
+  static const auto methods = [] {
+    absl::flat_hash_map<std::string_view, const MethodInfo*, std::hash<std::string_view>> by_route;
+    for (const MethodInfo& info : AllMethods())
+      by_route[info.json_route] = by_route[info.json_alias] = &info;
+    by_route.erase("");
+    return by_route;
+  }();
   const Request& request = exchange.request();
   const std::string_view path = request.path();
-  const auto found = methods_.find(path.substr(path.find('/', 1)));
-  if (found == methods_.end()) {
+  const auto found = methods.find(path.substr(path.find('/', 1)));
+  if (found == methods.end()) {
     RespondWithError(exchange, {Code::kNotFound, "Not Found"});
     return nullptr;
   }
   const MethodInfo& method = *found->second;
   if (method.shape == CallShape::kBothStream && WantsWebSocket(request)) {
     return ServeWebSocket(exchange, [&](Exchange& socket) {
-      return std::make_unique<JsonRelay>(backend_, socket, method, true);
+      return std::make_unique<JsonRelay>(backend, socket, method, true);
     });
   }
   if (request.method() != "POST") {
     RespondWithError(exchange, {Code::kUnimplemented, "Method Not Allowed"});
     return nullptr;
   }
-  return std::make_unique<JsonRelay>(backend_, exchange, method, false);
+  return std::make_unique<JsonRelay>(backend, exchange, method, false);
 }
 }  // namespace holdfast::gateway

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <utility>
 
 #include "core/base/bytes.h"
 #include "core/base/text.h"
@@ -217,10 +218,91 @@ class Writer {
   bool plain_;
   std::string& out_;
 };
+
+// What stands between the brackets of {"name":[...]}, or after the colon of {"name":...}.
+std::string_view ValuesOf(std::string_view object, const FieldDescriptor& field) {
+  const std::size_t brackets = field.is_repeated() ? 1 : 0;
+  object.remove_prefix(object.find(':') + 1 + brackets);
+  object.remove_suffix(1 + brackets);
+  return object;
+}
 }  // namespace
 
 bool WireToJson(const Descriptor& type, std::string_view wire, Dialect dialect, std::string& out) {
   return Writer(dialect, out).Message(type, wire, 0);
+}
+
+JsonSlicer::JsonSlicer(const Descriptor& type, std::string wire, std::size_t slice_bytes)
+    : wire_(std::move(wire)), slice_bytes_(slice_bytes), open_{{&type, wire_, {}}} {}
+
+bool JsonSlicer::Next(std::string& out) {
+  const std::size_t start = out.size();
+  if (!std::exchange(begun_, true)) out += '{';
+  while (!done() && out.size() - start < slice_bytes_) {
+    if (!Step(out)) return false;
+  }
+  return true;
+}
+
+bool JsonSlicer::Pour(std::string_view part, std::string& out) {
+  if (done()) return false;
+  if (!std::exchange(begun_, true)) out += '{';
+  open_.front().rest = part;
+  while (open_.size() > 1 || !open_.front().rest.empty()) {
+    if (Step(out)) continue;
+    open_.clear();  // It points into the part.
+    return false;
+  }
+  return true;
+}
+
+bool JsonSlicer::Step(std::string& out) {
+  Object& object = open_.back();
+  if (object.rest.empty()) {
+    out += !object.members.empty() && object.members.back()->is_repeated() ? "]}" : "}";
+    open_.pop_back();
+    return true;
+  }
+  const std::string_view from = object.rest;
+  ByteReader reader(from);
+  const std::uint64_t tag = reader.Varint();
+  const Item first = ReadItem(reader, FindField(*object.type, tag >> 3), tag & 7);
+  if (!reader.ok()) return false;
+  object.rest = reader.rest();
+  const auto* field = first.field;
+  if (field == nullptr) return true;
+  if (field->message_type() != nullptr && first.bytes.size() > slice_bytes_) {
+    if (open_.size() == kMaxMessageDepth || !Lead(object, *field, out)) return false;
+    out += '{';
+    open_.push_back({field->message_type(), first.bytes, {}});
+    return true;
+  }
+  // A run of one field's values is a message in its own right.
+  while (reader.Varint() == tag) {
+    ReadItem(reader, field, tag & 7);
+    if (!reader.ok() || from.size() - reader.rest().size() > slice_bytes_) break;
+    object.rest = reader.rest();
+  }
+  std::string json;
+  const std::string_view run = from.substr(0, from.size() - object.rest.size());
+  if (!WireToJson(*object.type, run, Dialect::kEtcd, json)) return false;
+  if (json == "{}") return true;
+  if (!Lead(object, *field, out)) return false;
+  out += ValuesOf(json, *field);
+  return true;
+}
+
+bool JsonSlicer::Lead(Object& object, const FieldDescriptor& field, std::string& out) {
+  const FieldDescriptor* last = object.members.empty() ? nullptr : object.members.back();
+  if (last == &field && field.is_repeated()) {
+    out += ',';
+    return true;
+  }
+  if (std::ranges::find(object.members, &field) != object.members.end()) return false;
+  if (last != nullptr) out += last->is_repeated() ? "]," : ",";
+  object.members.push_back(&field);
+  out.append("\"").append(field.name()).append(field.is_repeated() ? "\":[" : "\":");
+  return true;
 }
 
 bool IsIdField(std::string_view name) {

@@ -6,7 +6,6 @@
 #include "core/api/wire.h"
 #include "core/base/logger.h"
 #include "core/base/text.h"
-#include "gateway/errors.h"
 #include "gateway/http/base64.h"
 #include "gateway/json/document.h"
 #include "gateway/json/transcode.h"
@@ -45,39 +44,24 @@ Result<std::uint64_t> EnumNumber(const FieldDescriptor& field, const json::value
     }
     known += (i == 0 ? "" : ", ") + type.value(i)->name();
   }
-  const auto number = AsInt64(value);
-  if (number && std::in_range<std::int32_t>(*number)) return static_cast<std::uint64_t>(*number);
+  if (const auto number = AsInteger<std::int32_t>(value))
+    return static_cast<std::uint64_t>(*number);
   return WrongType(field.name(), "one of " + known, value);
 }
 
 Result<std::uint64_t> Varint(const FieldDescriptor& field, const json::value& value) {
-  switch (field.type()) {
-    case FieldDescriptor::TYPE_BOOL:
-      if (!value.is_bool()) return WrongType(field.name(), "true or false", value);
-      return std::uint64_t{value.get_bool()};
-    case FieldDescriptor::TYPE_ENUM:
-      return EnumNumber(field, value);
-    case FieldDescriptor::TYPE_INT64:
-    case FieldDescriptor::TYPE_INT32: {
-      const auto number = AsInt64(value);
-      if (number &&
-          (field.type() == FieldDescriptor::TYPE_INT64 || std::in_range<std::int32_t>(*number))) {
-        return static_cast<std::uint64_t>(*number);
-      }
-      break;
-    }
-    case FieldDescriptor::TYPE_UINT64:
-    case FieldDescriptor::TYPE_UINT32: {
-      const auto number = AsUint64(value);
-      if (number &&
-          (field.type() == FieldDescriptor::TYPE_UINT64 || std::in_range<std::uint32_t>(*number))) {
-        return *number;
-      }
-      break;
-    }
-    default:
-      break;
+  const FieldDescriptor::Type type = field.type();
+  if (type == FieldDescriptor::TYPE_ENUM) return EnumNumber(field, value);
+  if (type == FieldDescriptor::TYPE_BOOL) {
+    if (!value.is_bool()) return WrongType(field.name(), "true or false", value);
+    return std::uint64_t{value.get_bool()};
   }
+  std::optional<std::uint64_t> number;
+  if (type == FieldDescriptor::TYPE_INT32) number = AsInteger<std::int32_t>(value);
+  if (type == FieldDescriptor::TYPE_INT64) number = AsInteger<std::int64_t>(value);
+  if (type == FieldDescriptor::TYPE_UINT32) number = AsInteger<std::uint32_t>(value);
+  if (type == FieldDescriptor::TYPE_UINT64) number = AsInteger<std::uint64_t>(value);
+  if (number) return *number;
   return WrongType(field.name(), std::string("a whole number that fits in ") + field.type_name(),
                    value);
 }
@@ -173,34 +157,5 @@ Result<std::string> ObjectToWire(const Descriptor& type, const json::object& obj
   std::string wire;
   HOLDFAST_TRY(Encoder(Dialect::kPlain).Message(type, object, wire));
   return wire;
-}
-
-Result<std::optional<std::string>> JsonSplitter::Next(std::string_view& input) {
-  if (buffer_.size() == 0)
-    input.remove_prefix(std::min(input.find_first_not_of(" \t\r\n"), input.size()));
-  std::size_t size = 0;
-  bool complete = false;
-  while (size < input.size() && !complete) {
-    const char c = input[size++];
-    if (in_string_) {
-      in_string_ = escaped_ || c != '"';
-      escaped_ = !escaped_ && c == '\\';
-    } else if (c == '{' || c == '[') {
-      ++depth_;
-    } else if (depth_ == 0) {
-      // Only a byte order mark may stand here. The parser says what is wrong with anything else.
-      complete = std::string_view("\xef\xbb\xbf \t\r\n").find(c) == std::string_view::npos;
-    } else if (c == '}' || c == ']') {
-      complete = --depth_ == 0;
-    } else {
-      in_string_ = c == '"';
-    }
-  }
-  if (buffer_.size() + size > backend_.max_json_bytes()) {
-    return MessageTooLarge(buffer_.size() + size, backend_.max_message_bytes());
-  }
-  HOLDFAST_TRY(buffer_.Append(input.substr(0, size)));
-  input.remove_prefix(size);
-  return complete ? std::optional(buffer_.Take()) : std::nullopt;
 }
 }  // namespace holdfast::gateway

@@ -1,11 +1,13 @@
 #pragma once
+#include <google/protobuf/descriptor.h>
+
+#include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "core/api/methods.h"
-#include "gateway/backend.h"
+#include "core/base/result.h"
 
 // Between JSON and protobuf's wire format, led by descriptors, with no message object in between.
 namespace holdfast::gateway {
@@ -30,21 +32,39 @@ bool IsIdField(std::string_view name);
 // Appends "name":"text", or "name_base64":"..." for bytes that are not UTF-8.
 void AppendBytesMember(std::string& out, std::string_view name, std::string_view bytes);
 
-// Finds where each JSON object of a stream ends. It takes input that is cut anywhere.
-class JsonSplitter {
+// WireToJson in etcd's dialect, a slice at a time, for a message too large for one turn of the
+// loop. The values of each field must stand together in the message, as every encoder of answers
+// has them.
+class JsonSlicer {
  public:
-  explicit JsonSplitter(const Backend& backend) : backend_(backend), buffer_(backend) {}
+  // A slice covers about `slice_bytes` of the message, or one string if that is longer.
+  JsonSlicer(const google::protobuf::Descriptor& type, std::string wire, std::size_t slice_bytes);
+  JsonSlicer(const JsonSlicer&) = delete;
+  JsonSlicer& operator=(const JsonSlicer&) = delete;
 
-  // Consumes `input` up to the end of the next object, or all of it if it has no end.
-  Result<std::optional<std::string>> Next(std::string_view& input);
-  // What has come since the last object.
-  std::string TakeRest() { return buffer_.Take(); }
+  [[nodiscard]] bool done() const { return open_.empty(); }
+  // Appends the next slice. False if the message is malformed.
+  bool Next(std::string& out);
+  // For a message that comes in parts of whole fields, with an empty `wire`: appends all of one
+  // part. After the last, Next closes the message.
+  bool Pour(std::string_view part, std::string& out);
 
  private:
-  const Backend& backend_;
-  RequestBuffer buffer_;
-  std::size_t depth_ = 0;
-  bool in_string_ = false;
-  bool escaped_ = false;
+  // A message whose closing brace is yet to come.
+  struct Object {
+    const google::protobuf::Descriptor* type;
+    std::string_view rest;
+    std::vector<const google::protobuf::FieldDescriptor*> members;  // Written so far.
+  };
+
+  bool Step(std::string& out);
+  // Writes what comes before a value of this field.
+  static bool Lead(Object& object, const google::protobuf::FieldDescriptor& field,
+                   std::string& out);
+
+  const std::string wire_;
+  const std::size_t slice_bytes_;
+  std::vector<Object> open_;
+  bool begun_ = false;
 };
 }  // namespace holdfast::gateway

@@ -1,7 +1,6 @@
 #include "gateway/plain/call.h"
 
 #include "core/api/errors.h"
-#include "gateway/relay.h"
 
 namespace holdfast::gateway {
 PlainCall::PlainCall(const Backend& backend, Recipes& recipes, Exchange& exchange,

@@ -1,5 +1,4 @@
 #pragma once
-// For gateway/plain alone.
 #include <memory>
 #include <string>
 #include <string_view>
@@ -23,7 +22,6 @@ class PlainCall final : public Responder {
 
   [[nodiscard]] const Arguments& arguments() const { return arguments_; }
   [[nodiscard]] Exchange& exchange() { return exchange_; }
-  [[nodiscard]] std::string_view header(Field field) const { return exchange_.request()[field]; }
   [[nodiscard]] std::string TakeBody() { return body_.TakeAndKeepCounting(); }
   // For a call that may wait long: a queue for a lock must not keep all large requests out.
   [[nodiscard]] std::string TakeBodyUncounted() { return body_.Take(); }

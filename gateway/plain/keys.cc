@@ -1,18 +1,16 @@
 // /v1/kv and /v1/txn.
 #include <algorithm>
 
-#include "core/api/etcd/lease.pb.h"
 #include "core/api/key_range.h"
 #include "core/base/logger.h"
 #include "core/base/text.h"
 #include "gateway/json/transcode.h"
 #include "gateway/plain/call.h"
 #include "gateway/plain/shapes.h"
+#include "gateway/rpc/requests.h"
 
 namespace holdfast::gateway {
 namespace {
-namespace pb = etcdserverpb;
-
 constexpr std::size_t kMaxTags = 16;
 
 // An If-Match or If-None-Match header.
@@ -44,14 +42,13 @@ Result<Tags> ParseTags(const Request& request, Field field) {
     if (tag.size() >= 2 && tag.starts_with('"') && tag.ends_with('"')) {
       tag = tag.substr(1, tag.size() - 2);
     } else if (tag != "*" && !tag.starts_with("W/") && !ParseInteger<std::int64_t>(tag)) {
-      return Error(Code::kInvalidArgument,
-                   Quoted(tag) + R"( is not an ETag: give * or a revision, such as "7")");
+      return Invalid(Quoted(tag) + R"( is not an ETag: give * or a revision, such as "7")");
     }
     if (const auto revision = ParseInteger<std::int64_t>(tag); revision > 0)
       tags.revisions.push_back(*revision);
   }
   if ((tags.given && list.empty()) || list.size() > kMaxTags) {
-    return Error(Code::kInvalidArgument, "If-Match and If-None-Match take * or from 1 to 16 ETags");
+    return Invalid("If-Match and If-None-Match take * or from 1 to 16 ETags");
   }
   return tags;
 }
@@ -155,15 +152,6 @@ void ListKeys(PlainCall& call, pb::RangeRequest request) {
   });
 }
 
-void Compare(pb::TxnRequest& txn, const std::string& key, pb::Compare::CompareResult result,
-             std::int64_t revision) {
-  pb::Compare& compare = *txn.add_compare();
-  compare.set_key(key);
-  compare.set_target(pb::Compare::MOD);
-  compare.set_result(result);
-  compare.set_mod_revision(revision);
-}
-
 // Runs `op` if the conditions hold. A transaction cannot say "or", so each ETag of If-Match gets
 // a try of its own. On failure the first response is the key as it is.
 void WriteIf(PlainCall& call, Conditions conditions, const pb::RequestOp& op,
@@ -173,18 +161,16 @@ void WriteIf(PlainCall& call, Conditions conditions, const pb::RequestOp& op,
   pb::TxnRequest txn;
   if (conditions.match.any) {
     wanted.clear();
-    Compare(txn, key, pb::Compare::GREATER, 0);
+    CompareModified(txn, key, 0, pb::Compare::GREATER);
   } else if (conditions.match.given) {
-    Compare(txn, key, pb::Compare::EQUAL, wanted.empty() ? -1 : wanted.back());
+    CompareModified(txn, key, wanted.empty() ? -1 : wanted.back());
     if (!wanted.empty()) wanted.pop_back();
   }
-  if (conditions.none_match.any) Compare(txn, key, pb::Compare::EQUAL, 0);
+  if (conditions.none_match.any) CompareModified(txn, key, 0);
   for (const std::int64_t revision : conditions.none_match.revisions)
-    Compare(txn, key, pb::Compare::NOT_EQUAL, revision);
+    CompareModified(txn, key, revision, pb::Compare::NOT_EQUAL);
   *txn.add_success() = op;
-  pb::RangeRequest& look = *txn.add_failure()->mutable_request_range();
-  look.set_key(key);
-  look.set_keys_only(true);
+  AddRange(*txn.mutable_failure(), key).set_keys_only(true);
   const auto retry = [&call, conditions, txn, done](const Result<pb::TxnResponse>& answer) {
     const bool again = answer.ok() && !answer->succeeded() && !conditions.match.revisions.empty();
     if (again) return WriteIf(call, conditions, txn.success(0), done);
@@ -211,10 +197,7 @@ void ReplyStored(PlainCall& call, std::int64_t revision, LeaseId lease) {
 // A lease that was granted for a put that surely failed is revoked before `refuse` runs.
 void GiveUp(PlainCall& call, LeaseId lease, const std::function<void()>& refuse) {
   if (!call.arguments().Time("ttl")) return refuse();
-  pb::LeaseRevokeRequest request;
-  request.set_id(Raw(lease));
-  call.step().Ask(Method::kLeaseRevoke, request.SerializeAsString(),
-                  [refuse](const auto&) { refuse(); });
+  call.step().Revoke(Raw(lease), [refuse](const Status&) { refuse(); });
 }
 
 void Store(PlainCall& call, const Conditions& conditions, LeaseId lease) {

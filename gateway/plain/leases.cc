@@ -1,17 +1,15 @@
 // /v1/leases and /v1/locks.
 #include "core/api/errors.h"
-#include "core/api/etcd/lease.pb.h"
+
 #include "core/base/logger.h"
 #include "gateway/json/transcode.h"
 #include "gateway/plain/call.h"
 #include "gateway/plain/shapes.h"
 #include "gateway/recipes/recipes.h"
-#include "gateway/relay.h"
+#include "gateway/rpc/requests.h"
 
 namespace holdfast::gateway {
 namespace {
-namespace pb = etcdserverpb;
-
 // Without its closing brace.
 std::string OpenLease(std::int64_t id) { return R"({"lease":")" + LeaseText(LeaseId{id}) + '"'; }
 
@@ -130,8 +128,7 @@ void ReleaseLock(PlainCall& call) {
   const LeaseId lease = call.arguments().Lease();
   if (lease == kNoLease)
     return call.Refuse({400, "say which lease holds the lock, as in ?lease=ID"});
-  pb::DeleteRangeRequest request;
-  request.set_key(QueueKey(call.arguments().segment(), lease));
+  const auto request = ForKeys<pb::DeleteRangeRequest>(QueueKey(call.arguments().segment(), lease));
   call.Ask<pb::DeleteRangeResponse>(Method::kDeleteRange, request, [&call](const auto& answer) {
     if (answer.deleted() == 0)
       return call.Refuse({404, "that lease does not hold the lock; it may have expired"});

@@ -60,7 +60,7 @@ class Members {
   std::optional<std::int64_t> Number(std::string_view name) {
     const json::value* value = Take(name);
     if (value == nullptr) return std::nullopt;
-    const auto number = AsInt64(*value);
+    const auto number = AsInteger<std::int64_t>(*value);
     Expect(number && *number >= 0, name, "a whole number, 0 or more", *value);
     return number;
   }

@@ -39,22 +39,17 @@ std::unique_ptr<Responder> Serve(const Backend& backend, Recipes& recipes, Excha
                                  const std::vector<std::string_view>& segments) {
   const Request& request = exchange.request();
   Result<Arguments> arguments = Arguments::Parse(route, segments, request.query());
-  if (!arguments.ok()) {
-    RespondWithProblem(exchange, arguments.error());
-    return nullptr;
-  }
+  if (!arguments.ok()) return Rejected(exchange, arguments.error());
   if (request.Has(Field::kContentEncoding) &&
       !EqualsIgnoringCase(request[Field::kContentEncoding], "identity")) {
-    RespondWithProblem(exchange,
-                       {415, "a body is taken byte for byte, so it may have no Content-Encoding"});
-    return nullptr;
+    return Rejected(exchange,
+                    {415, "a body is taken byte for byte, so it may have no Content-Encoding"});
   }
   // Ignoring a condition would make a write that its sender did not mean.
   const bool conditional = request.Has(Field::kIfMatch) || request.Has(Field::kIfNoneMatch);
   if (conditional && route.method != "GET" && route.pattern != "/v1/kv/{key}") {
-    RespondWithProblem(exchange,
-                       {400, "If-Match and If-None-Match work only on a key, under /v1/kv/"});
-    return nullptr;
+    return Rejected(exchange,
+                    {400, "If-Match and If-None-Match work only on a key, under /v1/kv/"});
   }
   if (route.run == nullptr) return ServeWatch(backend, exchange, *arguments);
   return std::make_unique<PlainCall>(backend, recipes, exchange, route, std::move(*arguments));
@@ -155,14 +150,10 @@ std::unique_ptr<Responder> RoutePlain(const Backend& backend, Recipes& recipes,
     }
     allowed.append(allowed.empty() ? "" : ", ").append(has_head ? "GET, HEAD" : route.method);
   }
-  if (allowed.empty()) {
-    RespondWithProblem(exchange, NothingAt(request.path()));
-  } else {
-    exchange.AddHeader("allow", allowed);
-    RespondWithProblem(exchange, {405, "this path takes " + allowed + " (curl's -X), not " +
-                                           Quoted(request.method())});
-  }
-  return nullptr;
+  if (allowed.empty()) return Rejected(exchange, NothingAt(request.path()));
+  exchange.AddHeader("allow", allowed);
+  return Rejected(exchange, {405, "this path takes " + allowed + " (curl's -X), not " +
+                                      Quoted(request.method())});
 }
 
 Problem NothingAt(std::string_view path) {

@@ -19,6 +19,16 @@ void AppendNumber(std::string& out, std::string_view name, std::int64_t number) 
   AppendInteger(out, number);
 }
 
+// Appends the members of a key's object, without the braces.
+void AppendKeyValue(std::string& out, const mvccpb::KeyValue& kv, bool with_value = true) {
+  AppendBytesMember(out, "key", kv.key());
+  if (with_value) AppendBytesMember(out += ',', "value", kv.value());
+  AppendNumber(out, "mod_revision", kv.mod_revision());
+  AppendNumber(out, "create_revision", kv.create_revision());
+  AppendNumber(out, "version", kv.version());
+  if (kv.lease() != 0) out += R"(,"lease":")" + LeaseText(LeaseId{kv.lease()}) + '"';
+}
+
 void AppendResults(std::string& out, const pb::TxnRequest& request, const pb::TxnResponse& response,
                    std::int64_t revision) {
   out += response.succeeded() ? R"({"succeeded":true)" : R"({"succeeded":false)";
@@ -58,15 +68,6 @@ std::optional<LeaseId> ParseLease(std::string_view text) {
   const LeaseId lease{bits ? static_cast<std::int64_t>(*bits)
                            : ParseInteger<std::int64_t>(text, 16).value_or(0)};
   return lease == kNoLease ? std::nullopt : std::optional(lease);
-}
-
-void AppendKeyValue(std::string& out, const mvccpb::KeyValue& kv, bool with_value) {
-  AppendBytesMember(out, "key", kv.key());
-  if (with_value) AppendBytesMember(out += ',', "value", kv.value());
-  AppendNumber(out, "mod_revision", kv.mod_revision());
-  AppendNumber(out, "create_revision", kv.create_revision());
-  AppendNumber(out, "version", kv.version());
-  if (kv.lease() != 0) out += R"(,"lease":")" + LeaseText(LeaseId{kv.lease()}) + '"';
 }
 
 std::string KeyValueJson(const mvccpb::KeyValue& kv) {

@@ -20,8 +20,6 @@ std::string LeaseText(LeaseId lease);
 // Nothing for 0, which is no lease.
 std::optional<LeaseId> ParseLease(std::string_view text);
 
-// The members of a key's object, without the braces.
-void AppendKeyValue(std::string& out, const mvccpb::KeyValue& kv, bool with_value = true);
 std::string KeyValueJson(const mvccpb::KeyValue& kv);
 // `cursor` is left out if it is empty.
 std::string ListJson(const etcdserverpb::RangeResponse& range, bool with_values = true,

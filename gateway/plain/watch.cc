@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "core/api/errors.h"
-#include "core/api/etcd/watch.pb.h"
 #include "core/api/key_range.h"
 #include "core/base/logger.h"
 #include "core/base/text.h"
@@ -11,13 +10,11 @@
 #include "gateway/http/websocket.h"
 #include "gateway/plain/routes.h"
 #include "gateway/plain/shapes.h"
-#include "gateway/relay.h"
+#include "gateway/rpc/requests.h"
 #include "gateway/subcall.h"
 
 namespace holdfast::gateway {
 namespace {
-namespace pb = etcdserverpb;
-
 constexpr std::int64_t kPageKeys = 256;
 constexpr Duration kShortestInterval = 100ms;
 // A Service that is catching up does not answer a request for progress.
@@ -88,14 +85,12 @@ class Watch final : public Responder {
     pb::WatchRequest request;
     request.mutable_progress_request();
     exchange_.SetAlarm(Now() + kProgressPatience);
-    step_.Send(request.SerializeAsString());
+    step_.Send(request);
   }
 
  private:
   [[nodiscard]] pb::RangeRequest Read(std::int64_t revision) const {
-    pb::RangeRequest request;
-    request.set_key(key_);
-    request.set_range_end(range_end_);
+    pb::RangeRequest request = ForKeys(key_, range_end_);
     request.set_revision(revision);
     request.set_serializable(stale_);
     return request;
@@ -145,23 +140,17 @@ class Watch final : public Responder {
   }
 
   void Follow() {
-    pb::WatchRequest request;
-    pb::WatchCreateRequest& create = *request.mutable_create_request();
-    create.set_key(key_);
-    create.set_range_end(range_end_);
-    create.set_start_revision(place_.revision + 1);
-    create.set_prev_kv(previous_);
-    step_.Open(
-        Method::kWatch, request.SerializeAsString(),
-        {[this](const std::string& message) { OnResponse(message); },
-         [this](const Error& error) { Fail(error); }, [this] { return exchange_.HasRoom(); }});
+    step_.Watch(
+        CreateWatch(key_, range_end_, place_.revision + 1, previous_),
+        [this](const pb::WatchResponse& response) { OnResponse(response); },
+        [this](const Error& error) { Fail(error); }, [this] { return exchange_.HasRoom(); });
   }
 
-  void OnResponse(const std::string& message) {
-    pb::WatchResponse response;
-    if (!response.ParseFromString(message)) return Fail(Subcall::Unreadable());
-    if (response.canceled())
-      return Fail(WatchError(response.cancel_reason(), response.compact_revision()));
+  void OnResponse(const pb::WatchResponse& response) {
+    if (const std::int64_t oldest = response.compact_revision(); oldest != 0) {
+      return Fail(
+          errors::kCompacted.Because("history begins at revision " + std::to_string(oldest)));
+    }
     if (response.created()) {
       Begin();
       return AwaitQuiet();
@@ -247,22 +236,19 @@ class Watch final : public Responder {
 
 // Nothing for a watch that starts now.
 Result<std::optional<Place>> StartOf(const Request& request, const Arguments& arguments) {
-  const auto invalid = [](std::string why) {
-    return Error(Code::kInvalidArgument, std::move(why));
-  };
   const bool once = arguments.Flag("once");
   const std::optional<std::int64_t> from = arguments.Number("from");
   if (arguments.segment().empty() && !arguments.Flag("prefix")) {
-    return invalid("the key is missing: it goes after /v1/watch/, and ?prefix watches every key");
+    return Invalid("the key is missing: it goes after /v1/watch/, and ?prefix watches every key");
   }
   if (arguments.Flag("initial") && (from || once))
-    return invalid("initial cannot go with from or once");
-  if (arguments.Time("wait") && !once) return invalid("wait goes only with once");
-  if (arguments.Time("progress") && once) return invalid("progress cannot go with once; use wait");
+    return Invalid("initial cannot go with from or once");
+  if (arguments.Time("wait") && !once) return Invalid("wait goes only with once");
+  if (arguments.Time("progress") && once) return Invalid("progress cannot go with once; use wait");
   // A browser that reconnects repeats its URL, so the header outranks it.
   if (const std::string_view id = request[Field::kLastEventId]; !id.empty()) {
     if (std::optional<Place> place = Place::Parse(id)) return place;
-    return invalid("Last-Event-ID " + Quoted(id) + " is not an id that a watch gave");
+    return Invalid("Last-Event-ID " + Quoted(id) + " is not an id that a watch gave");
   }
   return from ? std::optional(Place{*from - 1, 0, std::nullopt}) : std::nullopt;
 }
@@ -272,10 +258,7 @@ std::unique_ptr<Responder> ServeWatch(const Backend& backend, Exchange& exchange
                                       const Arguments& arguments) {
   Request& request = exchange.request();
   const Result<std::optional<Place>> start = StartOf(request, arguments);
-  if (!start.ok()) {
-    RespondWithProblem(exchange, start.error());
-    return nullptr;
-  }
+  if (!start.ok()) return Rejected(exchange, start.error());
   if (const auto token = arguments.Text("access_token")) request.Set(Field::kAuthorization, *token);
   if (WantsWebSocket(request)) {
     return ServeWebSocket(exchange, [&](Exchange& socket) {

@@ -3,17 +3,13 @@
 #include <algorithm>
 
 #include "core/api/errors.h"
-#include "core/api/etcd/lease.pb.h"
-#include "core/api/etcd/watch.pb.h"
 #include "core/api/key_range.h"
 #include "core/api/lease_ttl.h"
 #include "core/base/text.h"
-#include "gateway/errors.h"
+#include "gateway/rpc/requests.h"
 
 namespace holdfast::gateway {
 namespace {
-namespace pb = etcdserverpb;
-
 // After that the key goes with its lease.
 constexpr int kWithdrawAttempts = 120;
 constexpr Duration kWithdrawPause = 500ms;
@@ -41,13 +37,10 @@ const mvccpb::KeyValue* Found(const pb::TxnResponse& txn, int index) {
   return range.kvs().empty() ? nullptr : &range.kvs(0);
 }
 
-std::string WatchForDelete(const std::string& key, std::int64_t from) {
-  pb::WatchRequest request;
-  pb::WatchCreateRequest& create = *request.mutable_create_request();
-  create.set_key(key);
-  create.set_start_revision(from);
-  create.add_filters(pb::WatchCreateRequest::NOPUT);
-  return request.SerializeAsString();
+pb::WatchRequest WatchForDelete(const std::string& key, std::int64_t from) {
+  pb::WatchRequest request = CreateWatch(key, {}, from);
+  request.mutable_create_request()->add_filters(pb::WatchCreateRequest::NOPUT);
+  return request;
 }
 
 bool MayPassLater(const Error& error) {
@@ -64,13 +57,6 @@ std::string QueueKey(std::string_view name, LeaseId lease) {
 
 pb::RangeRequest FrontRequest(std::string_view name) {
   return OneByAge(name, pb::RangeRequest::ASCEND);
-}
-
-void RequireCreated(pb::TxnRequest& txn, const std::string& key, std::int64_t revision) {
-  pb::Compare& compare = *txn.add_compare();
-  compare.set_key(key);
-  compare.set_target(pb::Compare::CREATE);
-  compare.set_create_revision(revision);
 }
 
 Contender::Contender(const Backend& backend, const CallInfo& caller, Bid bid,
@@ -112,12 +98,9 @@ void Contender::Enqueue() {
   win_.key = QueueKey(bid_.name, bid_.lease);
   win_.created = Revision();
   pb::TxnRequest txn;
-  RequireCreated(txn, win_.key, 0);
-  pb::PutRequest& put = *txn.add_success()->mutable_request_put();
-  put.set_key(win_.key);
-  put.set_value(bid_.value.value_or(""));
-  put.set_lease(Raw(bid_.lease));
-  txn.add_failure()->mutable_request_range()->set_key(win_.key);
+  CompareCreated(txn, win_.key, 0);
+  AddPut(*txn.mutable_success(), win_.key, bid_.value.value_or(""), Raw(bid_.lease));
+  AddRange(*txn.mutable_failure(), win_.key);
   for (pb::RequestOp* op : {txn.add_success(), txn.add_failure()}) {
     *op->mutable_request_range() = OneByAge(bid_.name, pb::RangeRequest::ASCEND);
   }
@@ -143,11 +126,8 @@ void Contender::OnEnqueued(const TxnAnswer& answer) {
     return front != nullptr && front->key() == win_.key ? Succeed(answer->header()) : Check();
   }
   pb::TxnRequest txn;
-  RequireCreated(txn, win_.key, Raw(win_.created));
-  pb::PutRequest& put = *txn.add_success()->mutable_request_put();
-  put.set_key(win_.key);
-  put.set_value(bid_.value.value_or(""));
-  put.set_lease(Raw(bid_.lease));
+  CompareCreated(txn, win_.key, Raw(win_.created));
+  AddPut(*txn.mutable_success(), win_.key, bid_.value.value_or(""), Raw(bid_.lease));
   step_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this](const TxnAnswer& changed) {
     if (!changed.ok()) return Fail(changed.error());
     win_.queued_header = changed->header().SerializeAsString();
@@ -160,7 +140,7 @@ void Contender::Check() {
   watch_.Cancel();
   timer_.Set(kNever);
   pb::TxnRequest txn;
-  RequireCreated(txn, win_.key, Raw(win_.created));
+  CompareCreated(txn, win_.key, Raw(win_.created));
   pb::RangeRequest& ahead = *txn.add_success()->mutable_request_range();
   ahead = OneByAge(bid_.name, pb::RangeRequest::DESCEND);
   ahead.set_max_create_revision(Raw(win_.created) - 1);
@@ -185,19 +165,13 @@ void Contender::OnChecked(const TxnAnswer& answer) {
 void Contender::Await(const std::string& ahead, std::int64_t revision) {
   if (own_lease_ && !std::exchange(waited_, true)) KeepRenewing();
   timer_.Set(bid_.give_up);
-  watch_.Open(Method::kWatch, WatchForDelete(ahead, revision + 1),
-              {[this](const std::string& message) { OnWatch(message); },
-               [this](const Error& error) { Fail(error); }, nullptr});
+  const auto on_response = [this](const pb::WatchResponse& response) {
+    if (response.canceled() || !response.events().empty()) Check();
+  };
+  watch_.Watch(
+      WatchForDelete(ahead, revision + 1), on_response, [this](const Error& error) { Fail(error); },
+      nullptr);
   watch_.Send(WatchForDelete(win_.key, revision + 1));
-}
-
-void Contender::OnWatch(const std::string& message) {
-  pb::WatchResponse response;
-  if (!response.ParseFromString(message)) return Fail(Subcall::Unreadable());
-  if (response.canceled() && response.compact_revision() == 0) {
-    return Fail(WatchError(response.cancel_reason(), 0));
-  }
-  if (response.canceled() || !response.events().empty()) Check();
 }
 
 void Contender::Renew(std::function<void(const Status&)> then) {
@@ -251,11 +225,7 @@ void Contender::Withdraw() {
   renewal_timer_.Set(kNever);
   timer_.Set(kNever);
   if (own_lease_) {
-    pb::LeaseRevokeRequest request;
-    request.set_id(Raw(bid_.lease));
-    return step_.Ask(Method::kLeaseRevoke, request.SerializeAsString(), [this](const auto& answer) {
-      OnWithdrawn(answer.ok() ? Status() : answer.error());
-    });
+    return step_.Revoke(Raw(bid_.lease), [this](const Status& status) { OnWithdrawn(status); });
   }
   if (win_.created == Revision()) return FindKey();
   pb::TxnRequest txn;
@@ -265,7 +235,7 @@ void Contender::Withdraw() {
   none_older.set_result(pb::Compare::GREATER);
   none_older.set_create_revision(Raw(win_.created) - 1);
   pb::TxnRequest& removal = *txn.add_failure()->mutable_request_txn();
-  RequireCreated(removal, win_.key, Raw(win_.created));
+  CompareCreated(removal, win_.key, Raw(win_.created));
   removal.add_success()->mutable_request_delete_range()->set_key(win_.key);
   step_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this](const TxnAnswer& answer) {
     // It reached the front just as it gave up, so the key stays, and the caller must know.
@@ -280,9 +250,7 @@ void Contender::Withdraw() {
 
 // For a put whose outcome is not known.
 void Contender::FindKey() {
-  pb::RangeRequest request;
-  request.set_key(win_.key);
-  step_.Ask<pb::RangeResponse>(Method::kRange, request, [this](const auto& answer) {
+  step_.Ask<pb::RangeResponse>(Method::kRange, ForKeys(win_.key), [this](const auto& answer) {
     if (!answer.ok()) return OnWithdrawn(answer.error());
     if (answer->kvs().empty()) return OnWithdrawn({});
     win_.created = Revision(answer->kvs(0).create_revision());

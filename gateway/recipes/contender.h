@@ -1,5 +1,4 @@
 #pragma once
-// For gateway/recipes alone.
 #include <functional>
 #include <string>
 
@@ -33,7 +32,6 @@ class Contender {
   void Check();
   void OnChecked(const TxnAnswer& answer);
   void Await(const std::string& ahead, std::int64_t revision);
-  void OnWatch(const std::string& message);
   void Renew(std::function<void(const Status&)> then);
   void KeepRenewing();
   void Succeed(const etcdserverpb::ResponseHeader& header);
@@ -61,7 +59,4 @@ class Contender {
   bool waited_ = false;
   int attempts_ = 0;
 };
-
-// Compares the key's creation revision for equality; 0 means that it does not exist.
-void RequireCreated(etcdserverpb::TxnRequest& txn, const std::string& key, std::int64_t revision);
 }  // namespace holdfast::gateway

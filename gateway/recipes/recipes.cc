@@ -2,15 +2,13 @@
 
 #include "core/api/etcd/election.pb.h"
 #include "core/api/etcd/lock.pb.h"
-#include "core/api/etcd/watch.pb.h"
 #include "core/api/parse.h"
 #include "core/api/wire.h"
-#include "gateway/errors.h"
 #include "gateway/recipes/contender.h"
+#include "gateway/rpc/requests.h"
 
 namespace holdfast::gateway {
 namespace {
-namespace pb = etcdserverpb;
 namespace election = v3electionpb;
 
 constexpr ErrorKind kNoWinner{Code::kUnknown, "election: no leader"};
@@ -47,8 +45,11 @@ class RecipeCall final : public CallListener {
         return With(&RecipeCall::Proclaim);
       case Method::kResign:
         return With(&RecipeCall::Resign);
-      default:
+      case Method::kLeader:
+      case Method::kObserve:
         return With(&RecipeCall::Look);
+      default:
+        return Error(Code::kUnimplemented, "holdfast: not a method of Lock or Election");
     }
   }
 
@@ -93,8 +94,7 @@ class RecipeCall final : public CallListener {
   }
 
   Status Unlock(const v3lockpb::UnlockRequest& request) {
-    pb::DeleteRangeRequest removal;
-    removal.set_key(request.key());
+    const auto removal = ForKeys<pb::DeleteRangeRequest>(request.key());
     step_.Ask<pb::DeleteRangeResponse>(Method::kDeleteRange, removal, [this](const auto& answer) {
       answer.ok() ? Reply(Answer(answer->header().SerializeAsString())) : Fail(answer.error());
     });
@@ -105,26 +105,23 @@ class RecipeCall final : public CallListener {
     if (!request.has_leader()) return kNoLeaderKey;
     // A missing key compares equal to revision 0, and would be made.
     if (request.leader().rev() == 0) return kNotWinner;
-    pb::RequestOp op;
-    op.mutable_request_put()->set_key(request.leader().key());
-    op.mutable_request_put()->set_value(request.value());
-    op.mutable_request_put()->set_ignore_lease(true);
-    WriteAsLeader(request.leader(), op, true);
+    pb::TxnRequest txn;
+    AddPut(*txn.mutable_success(), request.leader().key(), request.value(), 0)
+        .set_ignore_lease(true);
+    WriteAsLeader(request.leader(), txn, true);
     return {};
   }
 
   Status Resign(const election::ResignRequest& request) {
     if (!request.has_leader()) return kNoLeaderKey;
-    pb::RequestOp op;
-    op.mutable_request_delete_range()->set_key(request.leader().key());
-    WriteAsLeader(request.leader(), op, false);
+    pb::TxnRequest txn;
+    txn.add_success()->mutable_request_delete_range()->set_key(request.leader().key());
+    WriteAsLeader(request.leader(), txn, false);
     return {};
   }
 
-  void WriteAsLeader(const election::LeaderKey& leader, const pb::RequestOp& op, bool must_lead) {
-    pb::TxnRequest txn;
-    RequireCreated(txn, leader.key(), leader.rev());
-    *txn.add_success() = op;
+  void WriteAsLeader(const election::LeaderKey& leader, pb::TxnRequest& txn, bool must_lead) {
+    CompareCreated(txn, leader.key(), leader.rev());
     step_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this, must_lead](const auto& answer) {
       if (!answer.ok()) return Fail(answer.error());
       if (must_lead && !answer->succeeded()) return Fail(kNotWinner);
@@ -149,25 +146,15 @@ class RecipeCall final : public CallListener {
       }
       leader_key_ = led ? answer->kvs(0).key() : "";
       if (led) Announce(answer->header(), answer->kvs(0));
-      Follow(front, answer->header().revision() + 1);
+      step_.Watch(
+          CreateWatch(front.key(), front.range_end(), answer->header().revision() + 1),
+          [this](pb::WatchResponse& response) { OnChanges(response); },
+          [this](const Error& error) { Fail(error); }, [this] { return call_->HasRoom(); });
     });
   }
 
-  void Follow(const pb::RangeRequest& queue, std::int64_t from) {
-    pb::WatchRequest request;
-    request.mutable_create_request()->set_key(queue.key());
-    request.mutable_create_request()->set_range_end(queue.range_end());
-    request.mutable_create_request()->set_start_revision(from);
-    step_.Open(Method::kWatch, request.SerializeAsString(),
-               {[this](const std::string& message) { OnChanges(message); },
-                [this](const Error& error) { Fail(error); }, [this] { return call_->HasRoom(); }});
-  }
-
-  void OnChanges(const std::string& message) {
-    pb::WatchResponse response;
-    if (!response.ParseFromString(message)) return Fail(Subcall::Unreadable());
+  void OnChanges(pb::WatchResponse& response) {
     if (response.compact_revision() != 0) return ReadLeader();
-    if (response.canceled()) return Fail(WatchError(response.cancel_reason(), 0));
     for (const mvccpb::Event& event : response.events()) {
       const bool put = event.type() == mvccpb::Event::PUT;
       if (put && leader_key_.empty()) leader_key_ = event.kv().key();
@@ -192,20 +179,7 @@ class RecipeCall final : public CallListener {
   std::string leader_key_;
   std::int64_t announced_ = 0;
 };
-
-struct Ticket {
-  ~Ticket() {
-    if (const auto alive = contender.lock()) alive->Abandon();
-  }
-  std::weak_ptr<Contender> contender;
-};
 }  // namespace
-
-bool IsRecipe(Method method) { return method >= Method::kLock && method <= Method::kResign; }
-
-Recipes::Recipes(const Backend& backend) : backend_(backend) {}
-
-Recipes::~Recipes() = default;
 
 void Recipes::Serve(CallPtr call) {
   if (!IsRecipe(call->info().method)) return backend_.service.Serve(std::move(call));
@@ -219,9 +193,9 @@ std::shared_ptr<void> Recipes::Contend(const CallInfo& caller, Bid bid,
   const auto place = contenders_.emplace(contenders_.end());
   *place = std::make_shared<Contender>(backend_, caller, std::move(bid), std::move(done),
                                        [this, place] { contenders_.erase(place); });
-  const auto ticket = std::make_shared<Ticket>();
-  ticket->contender = *place;
   (*place)->Start();
-  return ticket;
+  return {place->get(), [waiter = std::weak_ptr(*place)](void*) {
+            if (const auto alive = waiter.lock()) alive->Abandon();
+          }};
 }
 }  // namespace holdfast::gateway

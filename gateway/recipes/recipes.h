@@ -6,22 +6,17 @@
 #include <optional>
 #include <string>
 
+#include "core/api/etcd/kv.pb.h"
 #include "core/api/service.h"
 #include "core/base/ids.h"
 #include "gateway/backend.h"
-
-namespace etcdserverpb {
-class RangeRequest;
-}  // namespace etcdserverpb
 
 // Locks and elections, built from transactions and watches with the caller's own credentials.
 //
 // Both are a queue of leased keys, NAME/LEASE, in which the oldest key has won. That is the layout
 // of etcd's client libraries, so their locks and ours exclude each other.
 namespace holdfast::gateway {
-bool IsRecipe(Method method);
-
-// A request for a place in a queue.
+// Which lock or election to wait for, and on what terms.
 struct Bid {
   std::string name;
   LeaseId lease = kNoLease;
@@ -52,8 +47,7 @@ class Contender;
 // Adds Lock and Election to a Service, and passes every other call on.
 class Recipes final : public Service {
  public:
-  explicit Recipes(const Backend& backend);
-  ~Recipes() override;
+  explicit Recipes(const Backend& backend) : backend_(backend) {}
 
   void Serve(CallPtr call) override;
   // `done` runs from the loop. Dropping the result before then gives up the place in the queue.
@@ -63,7 +57,7 @@ class Recipes final : public Service {
   [[nodiscard]] bool idle() const { return contenders_.empty(); }
 
  private:
-  const Backend& backend_;
+  const Backend backend_;
   std::list<std::shared_ptr<Contender>> contenders_;
 };
 }  // namespace holdfast::gateway

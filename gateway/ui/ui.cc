@@ -30,10 +30,6 @@ bool IsUiPath(std::string_view path) { return path == "/ui" || path.starts_with(
 
 void ServeUi(Exchange& exchange) {
   const Request& request = exchange.request();
-  if (request.method() != "GET" && request.method() != "HEAD") {
-    exchange.AddHeader("allow", "GET, HEAD");
-    return RespondWithProblem(exchange, {405, "this page takes GET"});
-  }
   if (request.path() == "/ui") {
     // Relative, like every address in the console, so that it works under any prefix.
     exchange.AddHeader("location", "ui/");

@@ -3,11 +3,9 @@
 #include "core/api/errors.h"
 #include "core/base/text.h"
 #include "gateway/errors.h"
-#include "gateway/v2/calls.h"
 #include "gateway/v2/replies.h"
 
-namespace holdfast::gateway {
-namespace v2 {
+namespace holdfast::gateway::v2 {
 namespace {
 constexpr std::string_view kKeys = "/v2/keys";
 
@@ -96,12 +94,9 @@ class Reception final : public Responder {
   bool draining_ = false;
 };
 }  // namespace
-}  // namespace v2
 
-std::unique_ptr<Responder> V2Api::Route(Exchange& exchange) {
-  if (backend_.options.enable_v2)
-    return std::make_unique<v2::Reception>(backend_, exchange, turns_);
-  RespondWithProblem(exchange, {404, "etcd's v2 API is off; --enable-v2 turns it on"});
-  return nullptr;
+std::unique_ptr<Responder> Route(const Backend& backend, Turns& turns, Exchange& exchange) {
+  if (backend.options.enable_v2) return std::make_unique<Reception>(backend, exchange, turns);
+  return Rejected(exchange, {404, "etcd's v2 API is off; --enable-v2 turns it on"});
 }
-}  // namespace holdfast::gateway
+}  // namespace holdfast::gateway::v2

@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "core/api/errors.h"
+#include "gateway/rpc/requests.h"
 #include "gateway/v2/path.h"
 
 namespace holdfast::gateway::v2 {
 namespace {
-namespace pb = etcdserverpb;
-
 // The path both ways, and its parent as a directory.
 constexpr std::size_t kUsualRanges = 3;
 // A marker with its note, and room for notes that v3's deletes have left behind.
@@ -31,13 +30,6 @@ std::optional<Node> DirectoryIn(const pb::RangeResponse& range, const std::strin
   return std::nullopt;
 }
 }  // namespace
-
-pb::RangeRequest& AddRange(Operations& operations, std::string key, std::string end) {
-  pb::RangeRequest& range = *operations.Add()->mutable_request_range();
-  range.set_key(std::move(key));
-  range.set_range_end(std::move(end));
-  return range;
-}
 
 const Node* Sight::node() const {
   const Level& level = levels.front();

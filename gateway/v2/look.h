@@ -6,22 +6,17 @@
 #include <string>
 #include <vector>
 
-#include "core/api/etcd/kv.pb.h"
+#include "gateway/rpc/requests.h"
 #include "gateway/subcall.h"
 #include "gateway/v2/failure.h"
 #include "gateway/v2/node.h"
 #include "gateway/v2/query.h"
 
 namespace holdfast::gateway::v2 {
-using Operations = google::protobuf::RepeatedPtrField<etcdserverpb::RequestOp>;
-
 // The most nodes that can follow their directory to another lease in one transaction.
 constexpr std::size_t kMaxMovedNodes = 1000;
 
-// Appends a read of the keys from `key` up to `end`.
-etcdserverpb::RangeRequest& AddRange(Operations& operations, std::string key, std::string end);
-
-// What is at one path.
+// What is stored at one path.
 struct Level {
   [[nodiscard]] bool marked() const { return directory && directory->create_revision != 0; }
 

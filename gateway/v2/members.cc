@@ -10,15 +10,12 @@
 #include "core/base/text.h"
 #include "gateway/errors.h"
 #include "gateway/json/transcode.h"
-#include "gateway/relay.h"
 #include "gateway/subcall.h"
-#include "gateway/v2/calls.h"
+#include "gateway/v2/api.h"
 #include "gateway/v2/replies.h"
 
 namespace holdfast::gateway::v2 {
 namespace {
-namespace pb = etcdserverpb;
-
 constexpr std::string_view kMembers = "/v2/members";
 
 void AppendList(std::string& out, const google::protobuf::RepeatedPtrField<std::string>& texts) {

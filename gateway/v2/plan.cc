@@ -1,4 +1,5 @@
 #include "gateway/v2/plan.h"
+#include "gateway/rpc/requests.h"
 
 #include <fmt/core.h>
 
@@ -7,8 +8,6 @@
 
 namespace holdfast::gateway::v2 {
 namespace {
-namespace pb = etcdserverpb;
-
 // A nested transaction may be as wide as what its parent leaves of 128 operations.
 constexpr int kOperationsInGroup = 48;
 
@@ -42,43 +41,21 @@ class Planner {
  private:
   Operations& operations() { return *plan_.txn.mutable_success(); }
 
-  pb::Compare& Require(std::string key, pb::Compare::CompareTarget target) {
-    pb::Compare& compare = *plan_.txn.add_compare();
-    compare.set_key(std::move(key));
-    compare.set_target(target);
-    return compare;
-  }
-  // 0 requires that the key is absent.
-  void RequireRevision(std::string key, std::int64_t revision) {
-    Require(std::move(key), pb::Compare::MOD).set_mod_revision(revision);
-  }
   void RequireNothingNewIn(const std::string& directory) {
-    pb::Compare& compare = Require(MarkerOf(directory), pb::Compare::MOD);
-    compare.set_range_end(DirectoryEnd(directory));
-    compare.set_result(pb::Compare::LESS);
-    compare.set_mod_revision(sight_.header.revision() + 1);
-  }
-
-  static pb::PutRequest& Put(Operations& into, std::string key, std::string value,
-                             std::int64_t lease) {
-    pb::PutRequest& put = *into.Add()->mutable_request_put();
-    put.set_key(std::move(key));
-    put.set_value(std::move(value));
-    put.set_lease(lease);
-    return put;
+    CompareModified(plan_.txn, MarkerOf(directory), sight_.header.revision() + 1, pb::Compare::LESS)
+        .set_range_end(DirectoryEnd(directory));
   }
 
   void Erase(std::string key, std::string end) {
-    pb::DeleteRangeRequest& erase = *operations().Add()->mutable_request_delete_range();
-    erase.set_key(std::move(key));
-    erase.set_range_end(std::move(end));
+    *operations().Add()->mutable_request_delete_range() =
+        ForKeys<pb::DeleteRangeRequest>(std::move(key), std::move(end));
   }
 
   // Writes a node again with no change that v2 can see. Fails the transaction if it has gone.
   static void Restate(Operations& into, Node node) {
     node.note.action = Action::kQuiet;
-    Put(into, node.key(), {}, node.lease).set_ignore_value(true);
-    Put(into, NoteKeyOf(node.key()), node.note.ToString(), node.lease);
+    AddPut(into, node.key(), {}, node.lease).set_ignore_value(true);
+    AddPut(into, NoteKeyOf(node.key()), node.note.ToString(), node.lease);
   }
 
   // Puts the node on its own lease, which is granted under `name`, unless the cover ends sooner.
@@ -108,18 +85,18 @@ class Planner {
       const Node& directory = *marked->directory;
       cover = CoverOf(directory);
       // Not its mod_revision, which each in-order key moves.
-      Require(directory.key(), pb::Compare::CREATE).set_create_revision(directory.create_revision);
-      Require(directory.key(), pb::Compare::LEASE).set_lease(directory.lease);
+      CompareCreated(plan_.txn, directory.key(), directory.create_revision);
+      AddCompare(plan_.txn, directory.key(), pb::Compare::LEASE).set_lease(directory.lease);
     }
     for (const Level& level : std::span(above.begin(), marked)) {
       const std::string marker = MarkerOf(level.path);
-      RequireRevision(marker, 0);
-      if (level.file_seen && !level.file) RequireRevision(level.path, 0);
+      CompareModified(plan_.txn, marker, 0);
+      if (level.file_seen && !level.file) CompareModified(plan_.txn, level.path, 0);
       if (plan_.markers == means_.markers) continue;
       ++plan_.markers;
-      Put(operations(), marker, {}, cover.lease);
+      AddPut(operations(), marker, {}, cover.lease);
       const Note note{.action = Action::kQuiet, .lease_ends = cover.ends};
-      if (cover.lease != 0) Put(operations(), NoteKeyOf(marker), note.ToString(), cover.lease);
+      if (cover.lease != 0) AddPut(operations(), NoteKeyOf(marker), note.ToString(), cover.lease);
     }
     return cover;
   }
@@ -129,7 +106,7 @@ class Planner {
   std::string TakeNameInOrder() {
     const Level& level = sight_.levels.front();
     if (level.directory && level.marked()) {
-      RequireRevision(level.directory->key(), level.directory->mod_revision);
+      CompareModified(plan_.txn, level.directory->key(), level.directory->mod_revision);
       Restate(operations(), *level.directory);
     }
     return fmt::format("{}{:020}", MarkerOf(level.path), sight_.header.revision() + 1);
@@ -152,19 +129,19 @@ class Planner {
     if (old != nullptr) plan_.event.previous = *old;
 
     if (old != nullptr && old->dir) {
-      RequireRevision(old->key(), old->mod_revision);
+      CompareModified(plan_.txn, old->key(), old->mod_revision);
       if (node.note.expires != kNoExpiry || old->note.expires != kNoExpiry)
         MoveContents(node, *old);
     } else {
       RequireNothingNewIn(node.path);
       if (file_seen && !plan_.reads_previous) {
-        RequireRevision(node.path, old != nullptr ? old->mod_revision : 0);
+        CompareModified(plan_.txn, node.path, old != nullptr ? old->mod_revision : 0);
       }
       if (old != nullptr && node.dir) Erase(node.path, NoteEnd(node.path));
     }
-    Put(operations(), node.key(), node.value, node.lease);
+    AddPut(operations(), node.key(), node.value, node.lease);
     if (node.dir || node.note != Note()) {
-      Put(operations(), NoteKeyOf(node.key()), node.note.ToString(), node.lease);
+      AddPut(operations(), NoteKeyOf(node.key()), node.note.ToString(), node.lease);
     } else {
       Erase(NoteKeyOf(node.key()), {});
     }
@@ -195,7 +172,7 @@ class Planner {
   void Remove(const Node& old) {
     const std::string key = old.key();
     plan_.event = Event::Removal(query_.action, old, 0);
-    RequireRevision(key, old.mod_revision);
+    CompareModified(plan_.txn, key, old.mod_revision);
     if (old.dir && !query_.recursive) RequireNothingNewIn(old.path);
     const std::string end = old.dir ? DirectoryEnd(old.path) : NoteEnd(key);
     // Without a note, watchers would take this for a plain delete, or for an expiry.
@@ -204,7 +181,7 @@ class Planner {
     plan_.last_note = NoteKeyOf(key);
     Erase(key, plan_.last_note);
     Erase(plan_.last_note + '\0', end);
-    Put(operations(), plan_.last_note, Note{query_.action}.ToString(), 0);
+    AddPut(operations(), plan_.last_note, Note{query_.action}.ToString(), 0);
   }
 
   const Query& query_;

@@ -2,16 +2,14 @@
 #include <map>
 
 #include "gateway/errors.h"
-#include "gateway/relay.h"
-#include "gateway/v2/calls.h"
+#include "gateway/rpc/requests.h"
+#include "gateway/v2/api.h"
 #include "gateway/v2/look.h"
 #include "gateway/v2/path.h"
 #include "gateway/v2/replies.h"
 
 namespace holdfast::gateway::v2 {
 namespace {
-namespace pb = etcdserverpb;
-
 constexpr std::int64_t kPageKeys = 1024;
 constexpr std::size_t kMaxListingBytes = std::size_t{64} << 20;
 
@@ -119,9 +117,8 @@ class Read final : public Responder {
       }
     }
     if (!page.more() || page.kvs().empty()) return Answer();
-    pb::RangeRequest request;
-    request.set_key(listing_->After(page.kvs().rbegin()->key()));
-    request.set_range_end(DirectoryEnd(query_.path));
+    pb::RangeRequest request =
+        ForKeys(listing_->After(page.kvs().rbegin()->key()), DirectoryEnd(query_.path));
     request.set_revision(header_.revision());
     request.set_limit(kPageKeys);
     request.set_serializable(!query_.quorum);

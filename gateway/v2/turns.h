@@ -13,19 +13,18 @@ namespace holdfast::gateway::v2 {
 // Each waiter is an open request with a deadline, which bounds the queues.
 class Turns {
  public:
-  // A place in a queue. Destroying it leaves the queue, or ends the turn.
-  class Ticket;
+  using OnLocked = std::function<void()>;
 
   explicit Turns(Loop& loop) : loop_(loop) {}
 
-  // `begin` runs from the loop, unless the ticket has gone by then. The Turns outlive the ticket.
-  [[nodiscard]] std::shared_ptr<Ticket> Take(std::string queue, std::function<void()> begin);
+  // `on_locked` runs from the loop. Dropping the result, which this object must outlive, unlocks
+  // the name or leaves its queue.
+  [[nodiscard]] std::shared_ptr<void> Lock(std::string name, OnLocked on_locked);
 
  private:
-  using Queues = std::map<std::string, std::list<std::weak_ptr<Ticket>>>;
-  void Wake(const std::weak_ptr<Ticket>& ticket);
+  void Grant(const std::weak_ptr<OnLocked>& waiter);
 
   Loop& loop_;
-  Queues queues_;
+  std::map<std::string, std::list<std::shared_ptr<OnLocked>>> queues_;  // The first holds the lock.
 };
 }  // namespace holdfast::gateway::v2

@@ -5,10 +5,8 @@
 #include <limits>
 
 #include "core/api/errors.h"
-#include "core/api/etcd/watch.pb.h"
-#include "gateway/errors.h"
-#include "gateway/relay.h"
-#include "gateway/v2/calls.h"
+#include "gateway/rpc/requests.h"
+#include "gateway/v2/api.h"
 #include "gateway/v2/events.h"
 #include "gateway/v2/look.h"
 #include "gateway/v2/path.h"
@@ -16,8 +14,6 @@
 
 namespace holdfast::gateway::v2 {
 namespace {
-namespace pb = etcdserverpb;
-
 class Wait final : public Responder {
  public:
   Wait(const Backend& backend, Exchange& exchange, Query query)
@@ -37,9 +33,7 @@ class Wait final : public Responder {
  private:
   // The head is sent before any event, so a read must first tell of a denial or a compaction.
   void Check() {
-    pb::RangeRequest request;
-    request.set_key(key_);
-    request.set_range_end(end_);
+    pb::RangeRequest request = ForKeys(key_, end_);
     request.set_revision(next_);
     request.set_count_only(true);
     call_.Ask<pb::RangeResponse>(Method::kRange, request, [this](const auto& answer) {
@@ -59,31 +53,22 @@ class Wait final : public Responder {
   }
 
   void Follow() {
-    pb::WatchRequest request;
-    pb::WatchCreateRequest& create = *request.mutable_create_request();
-    create.set_key(key_);
-    create.set_range_end(end_);
-    create.set_start_revision(next_);
-    create.set_prev_kv(true);
-    call_.Open(
-        Method::kWatch, request.SerializeAsString(),
-        {[this](const std::string& message) { OnResponse(message); },
-         [this](const Error& error) { Fail(error); }, [this] { return exchange_.HasRoom(); }});
+    call_.Watch(
+        CreateWatch(key_, end_, next_, /*prev_kv=*/true),
+        [this](const pb::WatchResponse& response) { OnResponse(response); },
+        [this](const Error& error) { Fail(error); }, [this] { return exchange_.HasRoom(); });
     // A proxy may hold history that the cluster has dropped, and then has nothing to say.
     if (compacted_) exchange_.SetAlarm(Now() + kHttpTimeout);
   }
 
   void OnAlarm() override { Begin(); }
 
-  void OnResponse(const std::string& message) {
-    pb::WatchResponse response;
-    if (!response.ParseFromString(message)) return Fail(Subcall::Unreadable());
+  void OnResponse(const pb::WatchResponse& response) {
     if (response.header().revision() > header_.revision()) header_ = response.header();
     if (response.compact_revision() != 0) {
       return Fail({kIndexCleared, fmt::format("the requested history has been cleared [{}/{}]",
                                               response.compact_revision(), next_)});
     }
-    if (response.canceled()) return Fail(WatchError(response.cancel_reason(), 0));
     // Only the cancellation that follows says where history begins.
     if (!compacted_ || !response.events().empty()) Begin();
     std::vector<const mvccpb::Event*> changes;

@@ -1,17 +1,14 @@
 // PUT, POST and DELETE under /v2/keys: look, plan, commit, and again if a compare fails.
 #include "core/api/errors.h"
-#include "core/api/etcd/lease.pb.h"
 #include "core/api/lease_ttl.h"
-#include "gateway/relay.h"
-#include "gateway/v2/calls.h"
+#include "gateway/rpc/requests.h"
+#include "gateway/v2/api.h"
 #include "gateway/v2/plan.h"
 #include "gateway/v2/replies.h"
 #include "gateway/v2/rules.h"
 
 namespace holdfast::gateway::v2 {
 namespace {
-namespace pb = etcdserverpb;
-
 constexpr int kMaxAttempts = 256;
 // How long an answer waits for tidying up. A lease that is left then runs out by itself.
 constexpr Duration kTidyTimeout = 1s;
@@ -39,7 +36,7 @@ class Write final : public Responder {
     if (IsBlind(query_)) {
       look_.Start();
     } else {
-      turn_ = turns.Take(QueueOf(*exchange.credentials(), query_.path), [this] { look_.Start(); });
+      turn_ = turns.Lock(QueueOf(*exchange.credentials(), query_.path), [this] { look_.Start(); });
     }
   }
 
@@ -145,19 +142,15 @@ class Write final : public Responder {
 
   // Each write with a TTL takes a new lease, so old ones would pile up against a tenant's quota.
   void Tidy() {
-    const auto next = [this](const Result<std::string>& /*answer*/) { Tidy(); };
+    const auto next = [this](const auto& /*outcome*/) { Tidy(); };
     if (!spent_leases_.empty()) {
-      pb::LeaseRevokeRequest revoke;
-      revoke.set_id(spent_leases_.back());
+      const std::int64_t lease = spent_leases_.back();
       spent_leases_.pop_back();
-      return call_.Ask(Method::kLeaseRevoke, revoke.SerializeAsString(), next);
+      return call_.Revoke(lease, next);
     }
     if (last_note_.empty()) return Answer();
     pb::TxnRequest txn;
-    pb::Compare& unchanged = *txn.add_compare();
-    unchanged.set_key(last_note_);
-    unchanged.set_target(pb::Compare::MOD);
-    unchanged.set_mod_revision(header_.revision());
+    CompareModified(txn, last_note_, header_.revision());
     txn.add_success()->mutable_request_delete_range()->set_key(std::exchange(last_note_, {}));
     call_.Ask(Method::kTxn, txn.SerializeAsString(), next);
   }
@@ -180,7 +173,7 @@ class Write final : public Responder {
   const Query query_;
   Subcall call_;
   Look look_;
-  std::shared_ptr<Turns::Ticket> turn_;
+  std::shared_ptr<void> turn_;
 
   Sight sight_;
   Means means_;

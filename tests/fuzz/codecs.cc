@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "gateway/grpc/framing.h"
 #include "gateway/http/base64.h"
+#include "gateway/json/splitter.h"
 #include "gateway/json/transcode.h"
 #include "tests/fuzz/target.h"
 

@@ -5,7 +5,7 @@
 #include "core/api/wire.h"
 #include "core/base/random.h"
 #include "gateway/grpc/framing.h"
-#include "gateway/json/slicer.h"
+#include "gateway/json/splitter.h"
 #include "gateway/json/transcode.h"
 #include "gateway/plain/routes.h"
 #include "gateway/plain/shapes.h"
@@ -112,13 +112,13 @@ TEST(TranscodeTest, WhatCouldBeMisreadIsRefusedWithItsCause) {
            {R"({"sort_order":"SIDEWAYS"})", "NONE, ASCEND, DESCEND"},
            {R"({"range_end":"YQ==","rangeEnd":"Yg=="})", "repeats"},
            {"{\n \"key\": 'a'}", "line 2, column 9"},
-           {"{}{}", "more after the closing brace"},
-           {R"({"limit":1, })", "a comma"},
-           {"{ // note\n}", "no comments"},
-           {R"({"limit":NaN})", "NaN"},
-           {R"({"limit":1)", "ends too soon"},
-           {"\xff\xfe{\0}\0"s, "UTF-16"},
-           {R"({"x":)" + std::string(5000, '['), "too deeply"},
+           {"{}{}", "line 1, column 3: extra data"},
+           {R"({"limit":1, })", "line 1, column 13: syntax error"},
+           {"{ // note\n}", "line 1, column 3: syntax error"},
+           {R"({"limit":NaN})", "line 1, column 10: syntax error"},
+           {R"({"limit":1)", "incomplete JSON"},
+           {"\xff\xfe{\0}\0"s, "line 1, column 1: syntax error"},
+           {R"({"x":)" + std::string(5000, '['), "too deep"},
        }) {
     EXPECT_NE(Reread<pb::RangeRequest>(json).find(cause), std::string::npos)
         << Reread<pb::RangeRequest>(json);

@@ -38,6 +38,8 @@ class GatewayTest : public testing::Test, private Service, private Logger {
   struct Ear final : CallListener {
     void OnRoom() override { ++rooms; }
     void OnCancel() override { ++cancels; }
+    void OnMessage(std::string_view) override { ++messages; }
+    int messages = 0;
     int rooms = 0;
     int cancels = 0;
   };
@@ -206,6 +208,72 @@ TEST_F(GatewayTest, ProgressNeverLeadsAWatchBackBeforeItsStart) {
   call_->Send(header);
   ASSERT_TRUE(Until([&] { return client.Heard("progress"); }));
   EXPECT_TRUE(client.Heard(R"({"type":"progress","revision":99})")) << client.received;
+}
+
+std::string OpenWebSocket(const std::string& key = "dGhlIHNhbXBsZSBub25jZQ==") {
+  return "GET /v3/watch HTTP/1.1\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+         "Sec-WebSocket-Key: " +
+         key + "\r\n\r\n";
+}
+
+// A client's frame, whose mask is all zeros.
+std::string Masked(char first_byte, const std::string& payload) {
+  const auto size = payload.size();
+  const std::string length =
+      size < 126 ? std::string{static_cast<char>(0x80 | size)}
+                 : std::string{'\xfe', static_cast<char>(size >> 8), static_cast<char>(size)};
+  return first_byte + length + "\0\0\0\0"s + payload;
+}
+
+TEST_F(GatewayTest, AWebSocketCarriesMessagesThatAreCutAnywhere) {
+  const std::string frames = Masked('\x01', "{\"pad\":\"" + std::string(5000, 'x')) +
+                             Masked('\x89', "hi") + Masked('\x80', "\"}") + Masked('\x81', "{}");
+  int expected = 0;
+  for (const std::size_t piece : {1, 3, 1000, 100'000}) {
+    const Peer& client = Connect(OpenWebSocket());
+    NextCall();
+    for (std::size_t start = 0; start < frames.size(); start += piece) {
+      client.connection->Write(frames.substr(start, piece));
+      loop_.Post([&] { loop_.Stop(); });
+      loop_.Run();
+    }
+    expected += 2;
+    ASSERT_TRUE(Until([&] { return ear_->messages == expected; }));
+    call_->Send("\x18\x01");
+    std::exchange(call_, nullptr)->Finish({});
+    ASSERT_TRUE(Until([&] { return client.closed.has_value(); }));
+    EXPECT_TRUE(client.received.starts_with("HTTP/1.1 101")) << client.received;
+    EXPECT_TRUE(client.Heard("sec-websocket-accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=\r\n"));
+    EXPECT_TRUE(
+        client.received.ends_with("\r\n\r\n\x8a\x02hi\x81\x1b{\"result\":{\"created\":true}}"
+                                  "\x88\x02\x03\xe8"))
+        << client.received;
+  }
+}
+
+TEST_F(GatewayTest, AWebSocketThatClosesOrBreaksTheRulesCancelsItsCall) {
+  int cancels = 0;
+  for (const auto& [frame, close_code] : std::initializer_list<std::pair<std::string, std::string>>{
+           {Masked('\x88', ""), "\x03\xe8"},
+           {"\x81\x02{}", "\x03\xea"},  // Not masked.
+           {Masked('\x80', "{}"), "\x03\xea"},
+           {Masked('\x81', "\xff"), "\x03\xef"}}) {
+    const Peer& client = Connect(OpenWebSocket() + frame);
+    ASSERT_TRUE(Until([&] { return client.closed.has_value(); }));
+    EXPECT_TRUE(client.received.ends_with("\x88\x02" + close_code)) << client.received;
+    EXPECT_EQ(ear_->cancels, ++cancels);
+  }
+}
+
+TEST_F(GatewayTest, ABadMessageOnAWebSocketGetsAnErrorAndThenAClose) {
+  const Peer& client = Connect(OpenWebSocket() + Masked('\x81', "{x}") + Masked('\x81', "{}"));
+  ASSERT_TRUE(Until([&] { return client.closed.has_value(); }));
+  EXPECT_TRUE(client.Heard("not valid JSON"));
+  EXPECT_TRUE(client.received.ends_with("\x88\x02\x03\xe8")) << client.received;
+  EXPECT_EQ(ear_->messages, 0);
+  const Peer& long_key = Connect(OpenWebSocket(std::string(100, 'k')));
+  ASSERT_TRUE(Until([&] { return long_key.Heard("Sec-WebSocket-Key"); }));
+  EXPECT_TRUE(long_key.received.starts_with("HTTP/1.1 400")) << long_key.received;
 }
 
 TEST_F(GatewayTest, SlowAndIdleClientsAreDropped) {

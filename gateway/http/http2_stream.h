@@ -1,23 +1,36 @@
 #pragma once
-// For gateway/http alone.
 #include <absl/container/btree_set.h>
-#include <absl/container/flat_hash_map.h>
 #include <nghttp2/nghttp2.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "gateway/http/link.h"
 
 namespace holdfast::gateway {
-class Http2;
+// What the streams of one HTTP/2 connection share with its codec.
+struct Http2Session {
+  Link& link;
+  std::function<void()> flush_later;  // Sends frames and sets the timer, at the end of the turn.
+  nghttp2_session* nghttp2 = nullptr;
+  // By time and stream. A timeout waits in `new_alarms` until the next flush, by when most have
+  // been cancelled.
+  absl::btree_set<std::pair<Instant, std::int32_t>> alarms = {};
+  std::vector<std::int32_t> new_alarms = {};
+  std::vector<std::int32_t> with_room = {};  // The streams that get OnRoom after the next flush.
+  std::size_t unsent = 0;                    // The output of all streams.
+  Share stream_memory{Share::Pool::kOpenStreams};  // The streams themselves, with their heads.
+  bool wants_goaway = false;
+  bool draining = false;
+};
 
 // One exchange of an HTTP/2 connection. Its output waits here until nghttp2 asks for it, a frame
 // at a time and in turn with the other streams, so a large answer delays no small one.
 class Http2Stream final : public Exchange {
  public:
-  Http2Stream(Http2& session, std::int32_t id);
+  Http2Stream(Http2Session& session, std::int32_t id);
   ~Http2Stream() override;
 
   Request& request() override { return request_; }
@@ -57,7 +70,7 @@ class Http2Stream final : public Exchange {
   void Reset(std::uint32_t code);
   void AwaitRestOfRequest();
 
-  Http2& session_;
+  Http2Session& session_;
   const std::int32_t id_;
   Request request_;
   std::size_t head_bytes_ = 0;
@@ -75,53 +88,5 @@ class Http2Stream final : public Exchange {
   bool deferred_ = false;
   bool wants_room_ = false;
   std::unique_ptr<Responder> responder_;
-};
-
-// An HTTP/2 connection, on nghttp2.
-class Http2 final : public Protocol {
- public:
-  explicit Http2(Link& link);
-  ~Http2() override;
-
-  void OnData(std::string_view bytes) override;
-  void OnDrained() override;
-  void OnTimer() override;
-  void Drain() override;
-  [[nodiscard]] std::size_t held() const override { return unsent_; }
-
- private:
-  friend class Http2Stream;
-  static const nghttp2_session_callbacks* Callbacks();
-
-  Http2Stream* Find(std::int32_t id);
-  int OpenStream(std::int32_t id);
-  void OnFrame(const nghttp2_frame& frame);
-  void CloseStream(std::int32_t id);
-  void FlushLater();
-  void Flush();
-  void SetTimer();
-  void Abort(std::uint32_t code);
-  void Close();
-
-  Link& link_;
-  nghttp2_session* session_ = nullptr;
-  absl::flat_hash_map<std::int32_t, std::unique_ptr<Http2Stream>> streams_;
-  Http2Stream* heading_ = nullptr;  // The stream whose head is arriving.
-  absl::btree_set<std::pair<Instant, std::int32_t>> alarms_;
-  // Alarms enter `alarms_` only when the timer is set, by when most have been cancelled.
-  std::vector<std::int32_t> unfiled_;
-  std::vector<std::int32_t> with_room_;
-  std::size_t unsent_ = 0;                 // Over all streams.
-  std::size_t most_open_ = 0;              // The most streams that it has had at once.
-  Share open_{Share::Pool::kOpenStreams};  // The streams themselves, with their heads.
-  // When the connection closes for being idle, or for a head that does not end.
-  Instant idle_at_ = kNever;
-  Instant head_due_ = kNever;
-  bool flush_due_ = false;
-  bool leaving_ = false;
-  bool said_goaway_ = false;
-  bool draining_ = false;
-  bool closed_ = false;
-  const std::shared_ptr<Http2*> self_ = std::make_shared<Http2*>(this);  // Null once destroyed.
 };
 }  // namespace holdfast::gateway

@@ -6,8 +6,8 @@
 
 #include "core/io/connection.h"
 #include "core/io/loop_thread.h"
-#include "gateway/switchboard.h"
-#include "gateway/threads/crossing.h"
+#include "gateway/connection_manager.h"
+#include "gateway/threads/cross_thread_service.h"
 
 namespace holdfast {
 namespace gateway {
@@ -20,7 +20,7 @@ std::size_t ConnectionLimit(const GatewayOptions& options) {
 }
 
 // The threads divide the budgets for memory, but each must be able to take the largest request.
-GatewayOptions ShareOfOneThread(GatewayOptions options) {
+GatewayOptions WithBudgetsOfOneThread(GatewayOptions options) {
   const std::size_t threads = std::max<std::size_t>(options.io_threads, 1);
   options.max_buffered_bytes =
       std::max(options.max_buffered_bytes / threads,
@@ -28,18 +28,19 @@ GatewayOptions ShareOfOneThread(GatewayOptions options) {
   return options;
 }
 
-// A Switchboard, on the Service's thread or on one of its own.
+// Runs one ConnectionManager, on the Service's thread or on an I/O thread of its own.
 class Shard {
  public:
   Shard(Loop& loop, Service& service, Logger& log, const GatewayOptions& options,
         std::shared_ptr<const tls::Context> tls)
       : loop_(loop),
         thread_(options.io_threads == 0 ? nullptr : std::make_unique<LoopThread>()),
-        crossing_(thread_ ? Crossing::Make(thread_->loop(), loop, service, options.max_unsent_bytes)
-                          : nullptr),
-        switchboard_(
-            {thread_ ? thread_->loop() : loop, thread_ ? *crossing_ : service, options, counters},
-            log, std::move(tls), [this] { --open_; }) {}
+        cross_thread_(thread_ ? CrossThreadService::Make(thread_->loop(), loop, service,
+                                                         options.max_unsent_bytes)
+                              : nullptr),
+        connections_({thread_ ? thread_->loop() : loop, thread_ ? *cross_thread_ : service, options,
+                      counters},
+                     log, std::move(tls), [this] { --open_; }) {}
 
   ~Shard() { *alive_ = false; }
 
@@ -49,15 +50,15 @@ class Shard {
 
   void Stop() {
     if (!thread_) return;
-    crossing_->Close();
+    cross_thread_->Close();
     thread_->Stop();
   }
 
-  void Take(const Port& port, std::unique_ptr<Connection> connection) {
+  void Take(const ListenPort& port, std::unique_ptr<Connection> connection) {
     ++open_;
-    if (!thread_) return switchboard_.Take(port, std::move(connection));
+    if (!thread_) return connections_.Take(port, std::move(connection));
     thread_->loop().Post([this, &port, parcel = connection->Pack()] {
-      if (auto moved = parcel(thread_->loop())) return switchboard_.Take(port, std::move(moved));
+      if (auto moved = parcel(thread_->loop())) return connections_.Take(port, std::move(moved));
       --open_;
     });
   }
@@ -69,11 +70,11 @@ class Shard {
         if (*alive) done();
       });
     };
-    if (!thread_) return switchboard_.Drain(report);
-    thread_->loop().Post([this, report] { switchboard_.Drain(report); });
+    if (!thread_) return connections_.Drain(report);
+    thread_->loop().Post([this, report] { connections_.Drain(report); });
   }
 
-  // Connections, with those that are on their way to it.
+  // Counts its connections, including those that are still being handed to its thread.
   [[nodiscard]] std::size_t open() const { return open_; }
 
   Counters counters;
@@ -83,8 +84,8 @@ class Shard {
   const std::shared_ptr<bool> alive_ = std::make_shared<bool>(true);
   std::atomic<std::size_t> open_ = 0;
   const std::unique_ptr<LoopThread> thread_;
-  const std::unique_ptr<Crossing> crossing_;
-  Switchboard switchboard_;
+  const std::unique_ptr<CrossThreadService> cross_thread_;
+  ConnectionManager connections_;
 };
 
 class Server final : public Gateway {
@@ -92,7 +93,7 @@ class Server final : public Gateway {
   Server(Loop& loop, Service& service, Logger& log, GatewayOptions options,
          const std::shared_ptr<const tls::Context>& tls)
       : loop_(loop),
-        options_(ShareOfOneThread(std::move(options))),
+        options_(WithBudgetsOfOneThread(std::move(options))),
         has_tls_(tls != nullptr),
         max_connections_(ConnectionLimit(options_)),
         warnings_(log) {
@@ -119,7 +120,7 @@ class Server final : public Gateway {
 
   [[nodiscard]] std::vector<Url> urls() const override {
     std::vector<Url> all;
-    for (const Port& port : ports_) all.push_back(port.url);
+    for (const ListenPort& port : ports_) all.push_back(port.url);
     return all;
   }
 
@@ -139,7 +140,7 @@ class Server final : public Gateway {
       return Error(Code::kInvalidArgument,
                    "cannot listen on " + url.ToString() + " without a certificate");
     }
-    Port& port = ports_.emplace_back();
+    ListenPort& port = ports_.emplace_back();
     auto listener = Listen(loop_, url, {options_.reuse_port},
                            [this, &port](std::unique_ptr<Connection> connection) {
                              Accept(port, std::move(connection));
@@ -150,7 +151,7 @@ class Server final : public Gateway {
     return {};
   }
 
-  void Accept(const Port& port, std::unique_ptr<Connection> connection) {
+  void Accept(const ListenPort& port, std::unique_ptr<Connection> connection) {
     std::size_t open = 0;
     Shard* quietest = &shards_.front();
     for (Shard& shard : shards_) {
@@ -171,9 +172,9 @@ class Server final : public Gateway {
   const GatewayOptions options_;
   const bool has_tls_;
   const std::size_t max_connections_;
-  Throttle warnings_;
+  LogThrottle warnings_;
   Counters counters_;
-  std::list<Port> ports_;
+  std::list<ListenPort> ports_;
   std::list<Shard> shards_;
   std::vector<std::unique_ptr<Listener>> listeners_;
 };

@@ -7,15 +7,15 @@
 #include "core/base/logger.h"
 #include "core/base/result.h"
 #include "core/io/loop.h"
-#include "gateway/options.h"
+#include "gateway/common/options.h"
 #include "tls/context.h"
 
 namespace holdfast {
-// Listens for clients, and turns each of their protocols into Calls on a Service: gRPC, etcd's
-// JSON, the plain HTTP API, and the health and metrics pages. It answers Lock and Election itself,
-// with the caller's credentials, from other calls. It decides nothing about access but which web
-// pages may reach it. For the loop's thread alone, which is also the only one that calls the
-// Service. Destroying it cancels every call at once.
+// Listens for clients, and turns each of their protocols into Calls on a Service: gRPC, etcd's JSON
+// gateway, /v1, v2, and the health and metrics pages. It implements Lock and Election itself, from
+// other calls made with the caller's credentials. The Service decides access; the gateway decides
+// only which web pages may reach it. Use it on the loop's thread, which is also the only thread
+// that calls the Service. Destroying it cancels every call at once.
 class Gateway {
  public:
   // `loop`, `service` and `log` must outlive it, and with I/O threads `log` must suit any thread.

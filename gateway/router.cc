@@ -1,22 +1,22 @@
 #include "gateway/router.h"
 
-#include "gateway/browser.h"
-#include "gateway/errors.h"
 #include "gateway/grpc/grpc.h"
-#include "gateway/json/etcd_api.h"
-#include "gateway/plain/routes.h"
-#include "gateway/probes.h"
+#include "gateway/http/browser_guard.h"
+#include "gateway/http/problem.h"
+#include "gateway/monitoring/probes.h"
 #include "gateway/ui/ui.h"
+#include "gateway/v1/routes.h"
 #include "gateway/v2/api.h"
+#include "gateway/v3/api.h"
 
 namespace holdfast::gateway {
 Router::Router(const Backend& backend)
-    : recipes_(backend),
-      backend_{backend.loop, recipes_, backend.options, backend.counters},
+    : locks_(backend),
+      backend_{backend.loop, locks_, backend.options, backend.counters},
       v2_locks_(backend.loop) {}
 
-std::unique_ptr<Responder> Router::Route(Exchange& exchange, const Port& port) {
-  const Request& request = exchange.request();
+std::unique_ptr<Responder> Router::Route(Exchange& exchange, const ListenPort& port) {
+  const RequestHead& request = exchange.request();
   // No browser speaks HTTP/2 without TLS, and gRPC clients put all sorts of things in the host.
   const bool grpc = IsGrpc(request);
   if (!AdmitBrowser(backend_.options, port, /*check_host=*/!grpc, exchange)) return nullptr;
@@ -26,7 +26,7 @@ std::unique_ptr<Responder> Router::Route(Exchange& exchange, const Port& port) {
     if (grpc) return RouteGrpc(backend_, exchange);
     if (path.starts_with("/v3/") || path.starts_with("/v3beta/"))
       return RouteV3(backend_, exchange);
-    if (path.starts_with("/v1/")) return RoutePlain(backend_, recipes_, exchange);
+    if (path.starts_with("/v1/")) return RouteV1(backend_, locks_, exchange);
     if (path.starts_with("/v2/")) return v2::Route(backend_, v2_locks_, exchange);
   }
   const bool ui = !port.metrics_only && backend_.options.enable_ui && IsUiPath(path);

@@ -1,25 +1,25 @@
 #pragma once
 #include <memory>
 
-#include "gateway/backend.h"
-#include "gateway/http/link.h"
-#include "gateway/recipes/recipes.h"
-#include "gateway/v2/turns.h"
+#include "gateway/common/backend.h"
+#include "gateway/http/client_connection.h"
+#include "gateway/locks/lock_election_service.h"
+#include "gateway/v2/path_locks.h"
 
 namespace holdfast::gateway {
-// Gives each request to the API that it is for, once the browser protections have let it in.
+// Passes each request to the API that its path names, after the checks in browser_guard.h.
 class Router {
  public:
   explicit Router(const Backend& backend);
 
-  // Null if it has answered already.
-  std::unique_ptr<Responder> Route(Exchange& exchange, const Port& port);
-  // Whether nothing is left to clean up after callers that have gone.
-  [[nodiscard]] bool idle() const { return recipes_.idle(); }
+  // Returns null if it has answered the request itself.
+  std::unique_ptr<Responder> Route(Exchange& exchange, const ListenPort& port);
+  // Whether no lock waiter is left, not even one that is removing its key.
+  [[nodiscard]] bool idle() const { return locks_.idle(); }
 
  private:
-  Recipes recipes_;
+  LockElectionService locks_;
   const Backend backend_;  // Its Service is the one above, which adds Lock and Election.
-  v2::Turns v2_locks_;
+  v2::PathLocks v2_locks_;
 };
 }  // namespace holdfast::gateway

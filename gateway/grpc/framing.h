@@ -5,21 +5,22 @@
 #include <string>
 #include <string_view>
 
-#include "gateway/backend.h"
+#include "gateway/common/backend.h"
 
 // gRPC's messages in a stream of bytes: a flag for compression, four bytes of length, the message.
 namespace holdfast::gateway {
 using FramePrefix = std::array<char, 5>;
 FramePrefix PrefixFor(std::size_t message_size);
 
-// Takes input that is cut anywhere.
+// Splits a byte stream into messages. The input may be cut anywhere.
 class Deframer {
  public:
   // `gzip` says that the sender declared that encoding.
   Deframer(const Backend& backend, bool gzip) : backend_(backend), buffer_(backend), gzip_(gzip) {}
 
-  // Consumes `input` up to the end of the next message, or all of it if it has no end. A message
-  // that is too large is refused from its length alone. There is no going on after an error.
+  // Consumes `input` up to the end of the next message, or all of it if no message ends in it. A
+  // message that is too large is refused from its length alone. After an error it must not be
+  // called again.
   Result<std::optional<std::string>> Next(std::string_view& input);
   [[nodiscard]] bool mid_message() const { return prefix_size_ > 0; }
 
@@ -31,6 +32,6 @@ class Deframer {
   bool gzip_;
 };
 
-// Stops as soon as the output passes `limit`.
+// Decompresses gzip, and fails as soon as the output passes `limit`.
 Result<std::string> Gunzip(std::string_view compressed, std::size_t limit);
 }  // namespace holdfast::gateway

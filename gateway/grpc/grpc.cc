@@ -5,7 +5,7 @@
 #include "core/base/logger.h"
 #include "core/base/text.h"
 #include "gateway/grpc/framing.h"
-#include "gateway/relay.h"
+#include "gateway/rpc/rpc_responder.h"
 
 namespace holdfast::gateway {
 namespace {
@@ -40,10 +40,10 @@ std::unique_ptr<Responder> Unimplemented(Exchange& exchange, std::string why) {
   return nullptr;
 }
 
-class GrpcRelay final : public Relay {
+class GrpcResponder final : public RpcResponder {
  public:
-  GrpcRelay(const Backend& backend, Exchange& exchange, const Target& target, bool gzip)
-      : Relay(backend, exchange, target), deframer_(backend, gzip) {
+  GrpcResponder(const Backend& backend, Exchange& exchange, const RpcTarget& target, bool gzip)
+      : RpcResponder(backend, exchange, target), deframer_(backend, gzip) {
     Start(std::nullopt);
   }
 
@@ -100,7 +100,7 @@ class GrpcRelay final : public Relay {
 
 const auto& TargetsByPath() {
   static const auto targets = [] {
-    absl::flat_hash_map<std::string_view, Target, std::hash<std::string_view>> all;
+    absl::flat_hash_map<std::string_view, RpcTarget, std::hash<std::string_view>> all;
     for (const MethodInfo& info : AllMethods()) all[info.path] = {info.shape, &info};
     all["/grpc.health.v1.Health/Check"] = {
         CallShape::kUnary, nullptr,
@@ -108,7 +108,7 @@ const auto& TargetsByPath() {
     all["/grpc.health.v1.Health/Watch"] = {
         CallShape::kServerStream, nullptr,
         [](auto& backend, auto& call) { ServeHealth(backend, call, true); }};
-    const Target reflection{CallShape::kBothStream, nullptr, ServeReflection};
+    const RpcTarget reflection{CallShape::kBothStream, nullptr, ServeReflection};
     all["/grpc.reflection.v1.ServerReflection/ServerReflectionInfo"] = reflection;
     all["/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"] = reflection;
     return all;
@@ -117,7 +117,7 @@ const auto& TargetsByPath() {
 }
 }  // namespace
 
-bool IsGrpc(const Request& request) {
+bool IsGrpc(const RequestHead& request) {
   const std::string_view type = request[Field::kContentType];
   return request.http2 && type.starts_with(kContentType) && request.method() == "POST" &&
          (type.size() == kContentType.size() || type[kContentType.size()] != '-');
@@ -134,6 +134,6 @@ std::unique_ptr<Responder> RouteGrpc(const Backend& backend, Exchange& exchange)
     return Unimplemented(
         exchange, "grpc: Decompressor is not installed for grpc-encoding " + Quoted(encoding));
   }
-  return std::make_unique<GrpcRelay>(backend, exchange, found->second, encoding == "gzip");
+  return std::make_unique<GrpcResponder>(backend, exchange, found->second, encoding == "gzip");
 }
 }  // namespace holdfast::gateway

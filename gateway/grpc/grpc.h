@@ -1,12 +1,12 @@
 #pragma once
 #include <memory>
 
-#include "gateway/backend.h"
+#include "gateway/common/backend.h"
 #include "gateway/http/exchange.h"
 
 // gRPC over an HTTP/2 Exchange: every Method, and gRPC's own health and reflection services.
 namespace holdfast::gateway {
-bool IsGrpc(const Request& request);
+bool IsGrpc(const RequestHead& request);
 std::unique_ptr<Responder> RouteGrpc(const Backend& backend, Exchange& exchange);
 
 // The handlers in standard_services.cc. Reflection is the same in v1 and v1alpha.

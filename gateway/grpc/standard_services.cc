@@ -9,7 +9,7 @@
 #include "gateway/grpc/grpc.h"
 #include "gateway/grpc/health.pb.h"
 #include "gateway/grpc/reflection.pb.h"
-#include "gateway/probes.h"
+#include "gateway/monitoring/probes.h"
 
 namespace holdfast::gateway {
 namespace {
@@ -62,7 +62,7 @@ class HealthCall final : public CallListener {
 
  private:
   CallPtr call_;
-  Subcall probe_;
+  ServiceClient probe_;
   Timer timer_;
   bool watch_;
   HealthCheckResponse::ServingStatus last_ = HealthCheckResponse::UNKNOWN;
@@ -93,7 +93,7 @@ const protobuf::DescriptorPool& Schema() {
   return *pool;
 }
 
-// The file first, then all that it imports.
+// Adds the file, and then all that it imports.
 void AddFiles(const protobuf::FileDescriptor& first, ServerReflectionResponse& response) {
   std::vector<const protobuf::FileDescriptor*> files{&first};
   for (std::size_t i = 0; i < files.size(); ++i) {
@@ -108,7 +108,7 @@ void AddFiles(const protobuf::FileDescriptor& first, ServerReflectionResponse& r
   }
 }
 
-// False if there is no such thing.
+// Returns false if the requested file, symbol or type is unknown.
 bool Describe(const ServerReflectionRequest& request, ServerReflectionResponse& response) {
   if (request.has_list_services()) {
     for (const std::string& name : ServiceNames()) {
@@ -138,7 +138,7 @@ class ReflectionCall final : public CallListener {
     ServerReflectionRequest& request = *response.mutable_original_request();
     if (const Status status = ParseMessage(message, request); !status.ok())
       return call_->Finish(status);
-    // A few bytes of question can have kilobytes of answer.
+    // A small request can have a large answer, so a client that does not read must be stopped.
     if (!call_->HasRoom()) return call_->Finish(errors::kTooManyRequests);
     response.set_valid_host(request.host());
     if (!Describe(request, response)) {

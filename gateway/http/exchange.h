@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/api/service.h"
-#include "gateway/http/request.h"
+#include "gateway/http/request_head.h"
 
-// The seam between the versions of HTTP and the APIs on top of them.
+// The interface between the versions of HTTP and the APIs on top of them.
 namespace holdfast::gateway {
 struct Header {
   std::string_view name;  // A constant, in lower case.
@@ -22,45 +22,48 @@ class Exchange {
  public:
   virtual ~Exchange() = default;
 
-  [[nodiscard]] virtual Request& request() = 0;
-  // What the request's headers and its connection's certificate show.
+  [[nodiscard]] virtual RequestHead& request() = 0;
+  // The credentials in the request's headers and in its connection's certificate.
   [[nodiscard]] virtual std::shared_ptr<const Credentials> credentials() = 0;
 
-  // Before the response begins.
+  // Has no effect once the response has begun.
   virtual void AddHeader(std::string_view name, std::string value) = 0;
-  // The whole response. `type` is a constant, or empty for no Content-Type.
+  // Sends a whole response. `type` is a constant, or empty for no Content-Type.
   virtual void Respond(int status, std::string_view type, std::string_view body) = 0;
 
-  // Or a stream. Each Write is one chunk, made of `prefix` and `bytes`. Only HTTP/2 has trailers.
+  // These send a streamed response. Each Write is one chunk, made of `prefix` and `bytes`. Only
+  // HTTP/2 has trailers.
   virtual void Begin(std::string_view type) = 0;
   virtual void Write(std::string_view prefix, std::string_view bytes) = 0;
   virtual void End(std::span<const Header> trailers) = 0;
-  // In place of Begin, for HTTP/1.1: from here on, the body and each Write are bare bytes.
+  // Replaces Begin in an HTTP/1.1 upgrade. The body and each Write are then unframed bytes.
   virtual void SwitchProtocols() {}
 
-  // Once it has said no, Responder::OnRoom follows.
+  // Whether the client is keeping up with the response. After a false, Responder::OnRoom is called
+  // when it is.
   [[nodiscard]] virtual bool HasRoom() = 0;
-  // Replaces the time for Responder::OnAlarm. kNever cancels.
-  virtual void SetAlarm(Instant when) = 0;
+  // Replaces the time at which Responder::OnTimeout is called. kNever cancels.
+  virtual void SetTimeout(Instant when) = 0;
   // Asks the client to make its next request on another connection.
   virtual void Evict() = 0;
 };
 
-// Answers one Exchange, which outlives it. It hears nothing after the response has ended. If the
-// client leaves, it is destroyed; its destructor cancels its work and must not use the Exchange.
+// Answers one Exchange, which outlives it. It gets no calls after the response has ended. If the
+// client leaves, it is destroyed; its destructor cancels its work and must not use the Exchange. A
+// function that returns a Responder returns null if it has answered the request itself.
 class Responder {
  public:
   virtual ~Responder() = default;
   virtual void OnBody(std::string_view /*bytes*/) {}
   virtual void OnBodyEnd() {}
   virtual void OnRoom() {}
-  virtual void OnAlarm() {}
+  virtual void OnTimeout() {}
   // The server is stopping: whatever could wait for ever must end.
   virtual void OnDrain() {}
 };
 
-// "Not Found" for 404.
+// Returns "Not Found" for 404.
 std::string_view ReasonPhrase(int status);
-// The present, for the Date header.
+// Returns the current time, formatted for the Date header.
 std::string_view HttpDate();
 }  // namespace holdfast::gateway

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "gateway/errors.h"
+#include "gateway/http/problem.h"
 
 namespace holdfast::gateway {
 namespace {
@@ -35,27 +35,27 @@ void Add(HeaderBlock& block, std::string_view name, std::string_view value, bool
 
 Http2Stream::Http2Stream(Http2Session& session, std::int32_t id) : session_(session), id_(id) {
   request_.http2 = true;
-  Weigh();
+  ChargeMemory();
 }
 
 Http2Stream::~Http2Stream() {
   ended_ = true;
   responder_.reset();
-  MoveAlarm(kNever);
+  MoveTimeout(kNever);
   session_.unsent -= unsent();
-  session_.stream_memory.Set(session_.stream_memory.bytes() - weight_);
+  session_.stream_memory.Set(session_.stream_memory.bytes() - charged_);
 }
 
-// A head can be a thousand times larger than it was on the wire.
-void Http2Stream::Weigh() {
+// HPACK can expand a head a thousandfold, so heads count towards the streams' memory.
+void Http2Stream::ChargeMemory() {
   constexpr std::size_t kStreamBytes = 1024;
-  const std::size_t weight = kStreamBytes + std::min(head_bytes_, kMaxHeadBytes);
-  session_.stream_memory.Set(session_.stream_memory.bytes() - std::exchange(weight_, weight) +
-                             weight);
+  const std::size_t charge = kStreamBytes + std::min(head_bytes_, kMaxHeadBytes);
+  session_.stream_memory.Set(session_.stream_memory.bytes() - std::exchange(charged_, charge) +
+                             charge);
 }
 
 std::shared_ptr<const Credentials> Http2Stream::credentials() {
-  return session_.link.CredentialsOf(request_);
+  return session_.client.CredentialsOf(request_);
 }
 
 void Http2Stream::AddHeader(std::string_view name, std::string value) {
@@ -65,7 +65,7 @@ void Http2Stream::AddHeader(std::string_view name, std::string value) {
 void Http2Stream::Respond(int status, std::string_view type, std::string_view body) {
   if (begun_ || ended_) return;
   if (body.size() > kAssuredUnreadBytes && request_.method() == "GET" &&
-      !session_.link.MayHold(body.size())) {
+      !session_.client.MayHold(body.size())) {
     headers_.clear();
     return RespondWithProblem(*this, {429, "too many large answers are waiting to be read"});
   }
@@ -106,7 +106,7 @@ void Http2Stream::SubmitHead(int status, std::string_view type, bool with_body) 
 void Http2Stream::Write(std::string_view prefix, std::string_view bytes) {
   if (ended_) return;
   const std::size_t size = prefix.size() + bytes.size();
-  if (size > kSmallBytes && !session_.link.MayHold(size)) {
+  if (size > kSmallBytes && !session_.client.MayHold(size)) {
     return Reset(NGHTTP2_INTERNAL_ERROR);
   }
   if (sent_ > output_.size() / 2) output_.erase(0, std::exchange(sent_, 0));
@@ -118,7 +118,7 @@ void Http2Stream::Write(std::string_view prefix, std::string_view bytes) {
 
 void Http2Stream::End(std::span<const Header> trailers) {
   if (ended_) return;
-  SetAlarm(kNever);
+  SetTimeout(kNever);
   ended_ = true;
   succeeded_ =
       trailers.size() == 1 && trailers[0].name == "grpc-status" && trailers[0].value == "0";
@@ -133,23 +133,23 @@ bool Http2Stream::HasRoom() {
   return room;
 }
 
-void Http2Stream::SetAlarm(Instant when) {
-  if (when == alarm_ || (ended_ && when != kNever)) return;
-  MoveAlarm(when);
-  if (when != kNever) session_.flush_later();  // Which sets the timer.
+void Http2Stream::SetTimeout(Instant when) {
+  if (when == timeout_ || (ended_ && when != kNever)) return;
+  MoveTimeout(when);
+  if (when != kNever) session_.flush_later();  // The flush sets the timer.
 }
 
-void Http2Stream::MoveAlarm(Instant when) {
-  if (std::exchange(alarm_filed_, false)) session_.alarms.erase({alarm_, id_});
-  alarm_ = when;
-  std::vector<std::int32_t>& unfiled = session_.new_alarms;
-  if (!unfiled.empty() && unfiled.back() == id_) unfiled.pop_back();
-  if (when != kNever) unfiled.push_back(id_);
+void Http2Stream::MoveTimeout(Instant when) {
+  if (std::exchange(timeout_indexed_, false)) session_.timeouts.erase({timeout_, id_});
+  timeout_ = when;
+  std::vector<std::int32_t>& fresh = session_.new_timeouts;
+  if (!fresh.empty() && fresh.back() == id_) fresh.pop_back();
+  if (when != kNever) fresh.push_back(id_);
 }
 
-void Http2Stream::FileAlarm() {
-  alarm_filed_ = alarm_ != kNever;
-  if (alarm_filed_) session_.alarms.insert({alarm_, id_});
+void Http2Stream::IndexTimeout() {
+  timeout_indexed_ = timeout_ != kNever;
+  if (timeout_indexed_) session_.timeouts.insert({timeout_, id_});
 }
 
 void Http2Stream::Evict() {
@@ -164,11 +164,11 @@ void Http2Stream::OnHeader(std::string_view name, std::string_view value) {
 
 void Http2Stream::OnHeadEnd(bool body_follows) {
   request_ended_ = !body_follows;
-  Weigh();
+  ChargeMemory();
   if (head_bytes_ > kMaxHeadBytes) {
     return RespondWithProblem(*this, {431, "the path and the headers may take 64 KiB together"});
   }
-  responder_ = session_.link.Route(*this);
+  responder_ = session_.client.Route(*this);
   if (body_follows && !begun_ && request_.ExpectsContinue()) {
     HeaderBlock block;
     Add(block, ":status", "100", true);
@@ -179,7 +179,7 @@ void Http2Stream::OnHeadEnd(bool body_follows) {
 }
 
 void Http2Stream::OnBody(std::string_view bytes, bool last_frame) {
-  if (listening()) responder_->OnBody(bytes);
+  if (responder_active()) responder_->OnBody(bytes);
   if (last_frame) return;  // The stream needs no further window.
   withheld_ += bytes.size();
   if (unsent() < kStreamBacklogBytes) {
@@ -189,7 +189,7 @@ void Http2Stream::OnBody(std::string_view bytes, bool last_frame) {
 
 void Http2Stream::OnBodyEnd() {
   request_ended_ = true;
-  if (listening()) responder_->OnBodyEnd();
+  if (responder_active()) responder_->OnBodyEnd();
 }
 
 void Http2Stream::OnRoom() {
@@ -197,20 +197,20 @@ void Http2Stream::OnRoom() {
     nghttp2_session_consume_stream(session_.nghttp2, id_, std::exchange(withheld_, 0));
     session_.flush_later();
   }
-  if (listening() && HasRoom()) responder_->OnRoom();
+  if (responder_active() && HasRoom()) responder_->OnRoom();
 }
 
-void Http2Stream::OnAlarm() {
-  if (listening()) return responder_->OnAlarm();
+void Http2Stream::OnTimeout() {
+  if (responder_active()) return responder_->OnTimeout();
   // A reset would make nghttp2 drop the end of the answer, if that is still in its queue.
   if (nghttp2_session_get_stream_local_close(session_.nghttp2, id_) == 0) {
-    return MoveAlarm(Now() + kLateBodyTime);
+    return MoveTimeout(Now() + kLateBodyTime);
   }
   Reset(NGHTTP2_NO_ERROR);
 }
 
 void Http2Stream::OnDrain() {
-  if (listening()) responder_->OnDrain();
+  if (responder_active()) responder_->OnDrain();
 }
 
 ssize_t Http2Stream::PlanFrame(std::size_t most, std::uint32_t& flags) {
@@ -253,15 +253,16 @@ void Http2Stream::Resume() {
 }
 
 void Http2Stream::Reset(std::uint32_t code) {
-  SetAlarm(kNever);
+  SetTimeout(kNever);
   ended_ = true;
   nghttp2_submit_rst_stream(session_.nghttp2, NGHTTP2_FLAG_NONE, id_, code);
   session_.flush_later();
 }
 
-// Resetting at once would be allowed, but some clients then drop the answer.
+// Gives the client time to finish its request. HTTP/2 allows a reset at once, but some clients then
+// drop the answer.
 void Http2Stream::AwaitRestOfRequest() {
-  if (request_ended_ || alarm_ != kNever) return;
-  MoveAlarm(Now() + kLateBodyTime);
+  if (request_ended_ || timeout_ != kNever) return;
+  MoveTimeout(Now() + kLateBodyTime);
 }
 }  // namespace holdfast::gateway

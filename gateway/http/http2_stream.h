@@ -7,21 +7,22 @@
 #include <memory>
 #include <vector>
 
-#include "gateway/http/link.h"
+#include "gateway/http/client_connection.h"
 
 namespace holdfast::gateway {
 // What the streams of one HTTP/2 connection share with its codec.
 struct Http2Session {
-  Link& link;
+  ClientConnection& client;
   std::function<void()> flush_later;  // Sends frames and sets the timer, at the end of the turn.
   nghttp2_session* nghttp2 = nullptr;
-  // By time and stream. A timeout waits in `new_alarms` until the next flush, by when most have
+  // By time and stream. A timeout waits in `new_timeouts` until the next flush, by when most have
   // been cancelled.
-  absl::btree_set<std::pair<Instant, std::int32_t>> alarms = {};
-  std::vector<std::int32_t> new_alarms = {};
+  absl::btree_set<std::pair<Instant, std::int32_t>> timeouts = {};
+  std::vector<std::int32_t> new_timeouts = {};
   std::vector<std::int32_t> with_room = {};  // The streams that get OnRoom after the next flush.
   std::size_t unsent = 0;                    // The output of all streams.
-  Share stream_memory{Share::Pool::kOpenStreams};  // The streams themselves, with their heads.
+  MemoryCharge stream_memory{
+      MemoryCharge::Pool::kOpenStreams};  // The streams themselves, with their heads.
   bool wants_goaway = false;
   bool draining = false;
 };
@@ -33,7 +34,7 @@ class Http2Stream final : public Exchange {
   Http2Stream(Http2Session& session, std::int32_t id);
   ~Http2Stream() override;
 
-  Request& request() override { return request_; }
+  RequestHead& request() override { return request_; }
   std::shared_ptr<const Credentials> credentials() override;
   void AddHeader(std::string_view name, std::string value) override;
   void Respond(int status, std::string_view type, std::string_view body) override;
@@ -41,50 +42,51 @@ class Http2Stream final : public Exchange {
   void Write(std::string_view prefix, std::string_view bytes) override;
   void End(std::span<const Header> trailers) override;
   bool HasRoom() override;
-  void SetAlarm(Instant when) override;
+  void SetTimeout(Instant when) override;
   void Evict() override;
 
-  // For the session.
+  // The codec calls the rest.
 
   void OnHeader(std::string_view name, std::string_view value);
   void OnHeadEnd(bool body_follows);
   void OnBody(std::string_view bytes, bool last_frame);
   void OnBodyEnd();
   void OnRoom();
-  void OnAlarm();
-  void FileAlarm();
+  void OnTimeout();
+  void IndexTimeout();
   void OnDrain();
-  // From now on it ignores its responder.
+  // Makes the stream ignore all further output from its responder.
   void Silence() { ended_ = true; }
-  // Says how much of the output goes into the next DATA frame, which SendFrame then writes.
+  // Returns how much of the output goes into the next DATA frame, which SendFrame then writes.
   ssize_t PlanFrame(std::size_t most, std::uint32_t& flags);
   void SendFrame(Connection& connection, std::size_t size);
 
  private:
-  [[nodiscard]] bool listening() const { return responder_ && !ended_; }
+  [[nodiscard]] bool responder_active() const { return responder_ && !ended_; }
   [[nodiscard]] std::size_t unsent() const { return output_.size() - sent_; }
   void SubmitHead(int status, std::string_view type, bool with_body);
-  void Weigh();
-  void MoveAlarm(Instant when);
+  void ChargeMemory();
+  void MoveTimeout(Instant when);
   void Resume();
   void Reset(std::uint32_t code);
   void AwaitRestOfRequest();
 
   Http2Session& session_;
   const std::int32_t id_;
-  Request request_;
+  RequestHead request_;
   std::size_t head_bytes_ = 0;
-  std::size_t weight_ = 0;       // Its part of the session's `open_`.
+  std::size_t charged_ = 0;      // This stream's part of Http2Session::stream_memory.
   std::vector<Header> headers_;  // The trailers, once the head has been submitted.
   std::string output_;
   std::size_t sent_ = 0;
-  std::size_t withheld_ = 0;  // Of the request's bytes, those not yet credited to its window.
-  Instant alarm_ = kNever;
+  // The request bytes that have not been credited to the flow-control window.
+  std::size_t withheld_ = 0;
+  Instant timeout_ = kNever;
   bool request_ended_ = false;
-  bool alarm_filed_ = false;
+  bool timeout_indexed_ = false;
   bool begun_ = false;
   bool ended_ = false;
-  bool succeeded_ = false;  // The trailers are gRPC's plain "no error", which needs no storage.
+  bool succeeded_ = false;  // The only trailer is "grpc-status: 0", which is not stored.
   bool deferred_ = false;
   bool wants_room_ = false;
   std::unique_ptr<Responder> responder_;

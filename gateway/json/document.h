@@ -16,9 +16,9 @@ namespace holdfast::gateway {
 // A parsed request. Small ones take no memory from the heap.
 class JsonDocument {
  public:
-  // Skips a byte order mark. Nothing but spaces counts as {}. The error gives the line and column.
+  // Skips a byte order mark, and reads a blank body as {}. An error gives the line and column.
   Status Parse(std::string_view text);
-  // Given the same text. The parser keeps only the last of two members with one name.
+  // Takes the text that was parsed. The parser silently keeps the last of two equal names.
   [[nodiscard]] Status RefuseRepeatedNames(std::string_view text) const;
   [[nodiscard]] const boost::json::object& root() const { return root_.get_object(); }
 
@@ -28,7 +28,7 @@ class JsonDocument {
   boost::json::value root_ = boost::json::value(boost::json::storage_ptr(&memory_));
 };
 
-// JsonToWire in the plain dialect, for part of a document.
+// Like JsonToWire in /v1's dialect, for part of a document.
 Result<std::string> ObjectToWire(const google::protobuf::Descriptor& type,
                                  const boost::json::object& object);
 

@@ -3,17 +3,17 @@
 #include <string>
 #include <string_view>
 
-#include "gateway/backend.h"
+#include "gateway/common/backend.h"
 
 namespace holdfast::gateway {
-// Finds where each JSON object of a stream ends. It takes input that is cut anywhere.
+// Splits a byte stream into JSON objects. The input may be cut anywhere.
 class JsonSplitter {
  public:
   explicit JsonSplitter(const Backend& backend) : backend_(backend), buffer_(backend) {}
 
   // Consumes `input` up to the end of the next object, or all of it if it has no end.
   Result<std::optional<std::string>> Next(std::string_view& input);
-  // What has come since the last object.
+  // Returns the input that has arrived since the last whole object.
   std::string TakeRest() { return buffer_.Take(); }
 
  private:

@@ -9,7 +9,7 @@
 
 #include "core/base/result.h"
 
-// Between JSON and protobuf's wire format, led by descriptors, with no message object in between.
+// Converts between JSON and protobuf's wire format by descriptors, without building a message.
 namespace holdfast::gateway {
 enum class Dialect : std::uint8_t {
   // As etcd's gateway: 64-bit numbers as strings, bytes as base64, no zeros, and unknown fields
@@ -17,37 +17,37 @@ enum class Dialect : std::uint8_t {
   kEtcd,
   // As /v1: numbers as numbers, ids in hex, bytes as text or else as NAME_base64, every field
   // shown, and unknown fields refused.
-  kPlain,
+  kV1,
 };
 
 // Field and enum names match in any letter case, with or without underscores.
 Result<std::string> JsonToWire(const google::protobuf::Descriptor& type, std::string_view json,
                                Dialect dialect);
-// Appends one object. False, with part of it appended, if `wire` is not such a message.
+// Appends one object. Returns false, having appended part of it, if `wire` is malformed.
 bool WireToJson(const google::protobuf::Descriptor& type, std::string_view wire, Dialect dialect,
                 std::string& out);
 
-// Whether the plain dialect shows an unsigned 64-bit field of this name in hex.
+// Whether /v1's dialect shows an unsigned 64-bit field of this name in hex.
 bool IsIdField(std::string_view name);
 // Appends "name":"text", or "name_base64":"..." for bytes that are not UTF-8.
 void AppendBytesMember(std::string& out, std::string_view name, std::string_view bytes);
 
-// WireToJson in etcd's dialect, a slice at a time, for a message too large for one turn of the
-// loop. The values of each field must stand together in the message, as every encoder of answers
-// has them.
-class JsonSlicer {
+// Does WireToJson in etcd's dialect a slice at a time, for a message too large for one turn of the
+// loop. The values of each field must be adjacent in the message, as they are in every answer.
+class IncrementalJsonWriter {
  public:
   // A slice covers about `slice_bytes` of the message, or one string if that is longer.
-  JsonSlicer(const google::protobuf::Descriptor& type, std::string wire, std::size_t slice_bytes);
-  JsonSlicer(const JsonSlicer&) = delete;
-  JsonSlicer& operator=(const JsonSlicer&) = delete;
+  IncrementalJsonWriter(const google::protobuf::Descriptor& type, std::string wire,
+                        std::size_t slice_bytes);
+  IncrementalJsonWriter(const IncrementalJsonWriter&) = delete;
+  IncrementalJsonWriter& operator=(const IncrementalJsonWriter&) = delete;
 
   [[nodiscard]] bool done() const { return open_.empty(); }
-  // Appends the next slice. False if the message is malformed.
+  // Appends the next slice. Returns false if the message is malformed.
   bool Next(std::string& out);
-  // For a message that comes in parts of whole fields, with an empty `wire`: appends all of one
-  // part. After the last, Next closes the message.
-  bool Pour(std::string_view part, std::string& out);
+  // Appends all of one part, for a writer made with an empty `wire`. Each part holds whole fields.
+  // After the last part, Next closes the message.
+  bool AppendPart(std::string_view part, std::string& out);
 
  private:
   // A message whose closing brace is yet to come.
@@ -59,8 +59,8 @@ class JsonSlicer {
 
   bool Step(std::string& out);
   // Writes what comes before a value of this field.
-  static bool Lead(Object& object, const google::protobuf::FieldDescriptor& field,
-                   std::string& out);
+  static bool BeginValue(Object& object, const google::protobuf::FieldDescriptor& field,
+                         std::string& out);
 
   const std::string wire_;
   const std::size_t slice_bytes_;

@@ -14,14 +14,14 @@
 #include "core/io/loop.h"
 
 namespace holdfast::gateway {
-// Carries notes from one loop's thread to another's, in order. All that a turn sends crosses as one
-// batch, so the threads meet once a turn and not once a note. It is destroyed on one of the
-// two threads, once the other has ended.
-template <typename Note>
+// Carries items from one loop's thread to another's, in order. All that a turn sends goes as one
+// batch, so the threads synchronise once a turn and not once an item. It is destroyed on one of the
+// two threads, after the other has ended.
+template <typename Item>
 class Mailbox {
  public:
   // `text` is valid only during the call.
-  using Receiver = std::function<void(Note& note, std::string_view text)>;
+  using Receiver = std::function<void(Item& item, std::string_view text)>;
 
   Mailbox(Loop& from, Loop& to, Receiver receiver)
       : from_(from), to_(to), receiver_(std::move(receiver)) {}
@@ -31,16 +31,16 @@ class Mailbox {
 
   // For the sender's thread.
 
-  // Copies `text`. `held_bytes` is the memory that the note itself owns.
-  void Send(Note note, std::string_view text = {}, std::size_t held_bytes = 0) {
-    if (draft_.notes.empty()) {
+  // Copies `text`. `held_bytes` is the memory that the item itself owns.
+  void Send(Item item, std::string_view text = {}, std::size_t held_bytes = 0) {
+    if (draft_.items.empty()) {
       from_.Defer([this, alive = alive_] {
         if (*alive) HandOver();
       });
     }
-    draft_.notes.emplace_back(std::move(note), text.size());
+    draft_.items.emplace_back(std::move(item), text.size());
     draft_.texts.append(text);
-    draft_.bytes += sizeof(Note) + text.size() + held_bytes;
+    draft_.bytes += sizeof(Item) + text.size() + held_bytes;
   }
 
   // The bytes that have been sent and not yet received.
@@ -53,7 +53,7 @@ class Mailbox {
     received_.wait(lock, [&] { return closed_ || waiting_bytes_ < bytes; });
   }
 
-  // From any thread. Nobody blocks after it.
+  // Any thread may call this. WaitForBacklogUnder never blocks afterwards.
   void Close() {
     const std::lock_guard lock(mutex_);
     closed_ = true;
@@ -62,13 +62,13 @@ class Mailbox {
 
  private:
   struct Batch {
-    std::vector<std::pair<Note, std::size_t>> notes;  // Each with the size of its text.
+    std::vector<std::pair<Item, std::size_t>> items;  // Each with the size of its text.
     std::string texts;
     std::size_t bytes = 0;
   };
 
   void HandOver() {
-    const std::size_t usual_notes = draft_.notes.size();
+    const std::size_t usual_items = draft_.items.size();
     bool first = false;
     {
       const std::lock_guard lock(mutex_);
@@ -76,7 +76,7 @@ class Mailbox {
       waiting_bytes_ += draft_.bytes;
       waiting_.push_back(std::exchange(draft_, {}));
     }
-    draft_.notes.reserve(std::min<std::size_t>(usual_notes, 256));
+    draft_.items.reserve(std::min<std::size_t>(usual_items, 256));
     if (!first) return;
     to_.Post([this, alive = alive_] {
       if (*alive) Receive();
@@ -92,8 +92,8 @@ class Mailbox {
     std::size_t bytes = 0;
     for (Batch& batch : batches) {
       std::string_view texts = batch.texts;
-      for (auto& [note, size] : batch.notes) {
-        receiver_(note, texts.substr(0, size));
+      for (auto& [item, size] : batch.items) {
+        receiver_(item, texts.substr(0, size));
         texts.remove_prefix(size);
       }
       bytes += batch.bytes;
@@ -113,7 +113,7 @@ class Mailbox {
   std::mutex mutex_;
   std::condition_variable received_;
   std::vector<Batch> waiting_;
-  // Of those, and of the batches that are being received. Changed under the mutex.
+  // The size of `waiting_` and of the batches that are being received. It changes under the mutex.
   std::atomic<std::size_t> waiting_bytes_ = 0;
   bool closed_ = false;
 };

@@ -5,14 +5,14 @@
 
 #include "core/base/checksum.h"
 #include "core/base/logger.h"
-#include "gateway/errors.h"
+#include "gateway/http/problem.h"
 #include "gateway/ui/files.h"
 
 namespace holdfast::gateway {
 namespace {
 constexpr std::string_view kFolder = "/ui/";
-// Nothing inline and nothing from elsewhere. With trusted types, and no policy to make them, the
-// browser also refuses every way of turning a string into markup.
+// The policy allows nothing inline and nothing from other origins. Requiring trusted types, with no
+// policy that makes them, also stops the browser from turning any string into markup.
 constexpr std::string_view kPolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -29,9 +29,9 @@ std::string_view TypeOf(std::string_view name) {
 bool IsUiPath(std::string_view path) { return path == "/ui" || path.starts_with(kFolder); }
 
 void ServeUi(Exchange& exchange) {
-  const Request& request = exchange.request();
+  const RequestHead& request = exchange.request();
   if (request.path() == "/ui") {
-    // Relative, like every address in the console, so that it works under any prefix.
+    // The address is relative, like all in the console, so that it works under any prefix.
     exchange.AddHeader("location", "ui/");
     return exchange.Respond(302, {}, {});
   }

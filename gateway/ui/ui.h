@@ -7,6 +7,6 @@
 // credentials. All that it shows, the browser fetches from /v1 with the viewer's own.
 namespace holdfast::gateway {
 bool IsUiPath(std::string_view path);
-// Answers at once.
+// Answers a GET or HEAD at once.
 void ServeUi(Exchange& exchange);
 }  // namespace holdfast::gateway

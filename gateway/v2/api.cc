@@ -2,7 +2,7 @@
 
 #include "core/api/errors.h"
 #include "core/base/text.h"
-#include "gateway/errors.h"
+#include "gateway/http/problem.h"
 #include "gateway/v2/replies.h"
 
 namespace holdfast::gateway::v2 {
@@ -14,19 +14,19 @@ bool IsForKeys(std::string_view path) {
 }
 
 // As in etcd, any other body is ignored.
-bool HasForm(const Request& request) {
+bool HasForm(const RequestHead& request) {
   const std::string_view type = request[Field::kContentType];
   return (request.method() == "PUT" || request.method() == "POST") &&
          EqualsIgnoringCase(Trimmed(type.substr(0, type.find(';'))),
                             "application/x-www-form-urlencoded");
 }
 
-// Gathers the body, and then stands in for the call that the request turns out to be.
-class Reception final : public Responder {
+// Buffers the body, chooses the responder for the request, and then forwards to it.
+class Dispatcher final : public Responder {
  public:
-  Reception(const Backend& backend, Exchange& exchange, Turns& turns)
-      : backend_(backend), exchange_(exchange), turns_(turns), body_(backend) {
-    exchange_.SetAlarm(Now() + backend.options.body_timeout);
+  Dispatcher(const Backend& backend, Exchange& exchange, PathLocks& locks)
+      : backend_(backend), exchange_(exchange), locks_(locks), body_(backend) {
+    exchange_.SetTimeout(Now() + backend.options.body_timeout);
     CheckSize(exchange.request().content_length());
   }
 
@@ -38,7 +38,7 @@ class Reception final : public Responder {
   }
 
   void OnBodyEnd() override {
-    exchange_.SetAlarm(kNever);
+    exchange_.SetTimeout(kNever);
     call_ = Dispatch(body_.TakeAndKeepCounting());
     if (draining_) OnDrain();
   }
@@ -47,8 +47,8 @@ class Reception final : public Responder {
     if (call_) call_->OnRoom();
   }
 
-  void OnAlarm() override {
-    if (call_) return call_->OnAlarm();
+  void OnTimeout() override {
+    if (call_) return call_->OnTimeout();
     RespondWithFailure(exchange_,
                        {{kInvalidForm.code, 408, kInvalidForm.message}, BodyTooSlow().message});
   }
@@ -71,7 +71,7 @@ class Reception final : public Responder {
   }
 
   std::unique_ptr<Responder> Dispatch(std::string_view body) {
-    const Request& request = exchange_.request();
+    const RequestHead& request = exchange_.request();
     if (!IsForKeys(request.path())) return ServeMembers(backend_, exchange_, body);
     if (!AllowMethods(exchange_, "HEAD,GET,PUT,POST,DELETE")) return nullptr;
     auto parsed = ParseQuery(request.method(), request.path().substr(kKeys.size()), request.query(),
@@ -80,23 +80,23 @@ class Reception final : public Responder {
       RespondWithFailure(exchange_, *failure);
       return nullptr;
     }
-    Query query = std::get<Query>(std::move(parsed));
+    KeysQuery query = std::get<KeysQuery>(std::move(parsed));
     if (query.wait) return ServeWait(backend_, exchange_, std::move(query));
     if (query.action == Action::kGet) return ServeRead(backend_, exchange_, std::move(query));
-    return ServeWrite(backend_, exchange_, std::move(query), turns_);
+    return ServeWrite(backend_, exchange_, std::move(query), locks_);
   }
 
   const Backend& backend_;
   Exchange& exchange_;
-  Turns& turns_;
+  PathLocks& locks_;
   RequestBuffer body_;
   std::unique_ptr<Responder> call_;
   bool draining_ = false;
 };
 }  // namespace
 
-std::unique_ptr<Responder> Route(const Backend& backend, Turns& turns, Exchange& exchange) {
-  if (backend.options.enable_v2) return std::make_unique<Reception>(backend, exchange, turns);
+std::unique_ptr<Responder> Route(const Backend& backend, PathLocks& locks, Exchange& exchange) {
+  if (backend.options.enable_v2) return std::make_unique<Dispatcher>(backend, exchange, locks);
   return Rejected(exchange, {404, "etcd's v2 API is off; --enable-v2 turns it on"});
 }
 }  // namespace holdfast::gateway::v2

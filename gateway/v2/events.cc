@@ -15,29 +15,29 @@ bool Deletes(const mvccpb::Event& change) { return change.type() == mvccpb::Even
 
 std::string_view KeyOf(const mvccpb::Event* change) { return change->kv().key(); }
 
-// A key's change, with that of its note.
+// The change to a node's key, with the change to its metadata key.
 struct NodeChange {
-  // From changes in the order of their keys. Of two changes to a key, the last counts.
+  // `changes` is sorted by key. Of two changes to one key, the last counts.
   NodeChange(const Changes& changes, std::string_view key)
-      : change(Find(changes, key)), note(Find(changes, NoteKeyOf(key))) {}
+      : change(Find(changes, key)), metadata(Find(changes, MetadataKeyOf(key))) {}
 
   static const mvccpb::Event* Find(const Changes& changes, std::string_view key) {
     const auto after = std::ranges::upper_bound(changes, key, {}, KeyOf);
     return after != changes.begin() && KeyOf(after[-1]) == key ? after[-1] : nullptr;
   }
 
-  [[nodiscard]] const mvccpb::KeyValue* new_note() const {
-    return note != nullptr && !Deletes(*note) ? &note->kv() : nullptr;
+  [[nodiscard]] const mvccpb::KeyValue* new_metadata() const {
+    return metadata != nullptr && !Deletes(*metadata) ? &metadata->kv() : nullptr;
   }
 
-  // Nothing also at the very edge of a compaction.
+  // Returns nothing for a new node, and also if its previous value has been compacted.
   [[nodiscard]] std::optional<Node> Previous() const {
     if (change == nullptr || !change->has_prev_kv()) return std::nullopt;
-    return Node::From(change->prev_kv(), note != nullptr ? &note->prev_kv() : nullptr);
+    return Node::From(change->prev_kv(), metadata != nullptr ? &metadata->prev_kv() : nullptr);
   }
 
   const mvccpb::Event* change;
-  const mvccpb::Event* note;
+  const mvccpb::Event* metadata;
 };
 
 // A `set` may put a directory in a file's place, which is one event and not two.
@@ -45,43 +45,43 @@ bool BecameDirectory(const Changes& changes, std::string_view path) {
   const NodeChange file(changes, path);
   const NodeChange directory(changes, MarkerOf(path));
   return file.change != nullptr && Deletes(*file.change) && directory.change != nullptr &&
-         !Deletes(*directory.change) && directory.new_note() != nullptr;
+         !Deletes(*directory.change) && directory.new_metadata() != nullptr;
 }
 
 std::optional<Event> EventAt(const Changes& changes, std::string_view key, WallTime now) {
   const NodeChange own(changes, key);
-  std::optional<Node> node = Node::From(own.change->kv(), own.new_note());
+  std::optional<Node> node = Node::From(own.change->kv(), own.new_metadata());
   if (!node || node->path == "/") return std::nullopt;
   const bool replaced = BecameDirectory(changes, node->path);
   std::optional<Node> previous =
       replaced ? NodeChange(changes, node->path).Previous() : own.Previous();
   if (!Deletes(*own.change)) {
-    if (node->note.action == Action::kQuiet) return std::nullopt;
-    return Event{node->note.action, std::move(*node), std::move(previous)};
+    if (node->metadata.action == Action::kSilent) return std::nullopt;
+    return Event{node->metadata.action, std::move(*node), std::move(previous)};
   }
   if (replaced) return std::nullopt;
-  Event event = RemovalOf(previous.value_or(*node), own.new_note(), node->mod_revision, now);
+  Event event = RemovalOf(previous.value_or(*node), own.new_metadata(), node->mod_revision, now);
   if (!previous) event.previous.reset();
   return event;
 }
 }  // namespace
 
-Event RemovalOf(Node gone, const mvccpb::KeyValue* note, std::int64_t revision, WallTime now) {
+Event RemovalOf(Node gone, const mvccpb::KeyValue* metadata, std::int64_t revision, WallTime now) {
   Action action = Action::kDelete;
-  if (note != nullptr && note->mod_revision() == revision) {
-    const Action said = Note::Parse(note->value()).value_or(Note()).action;
+  if (metadata != nullptr && metadata->mod_revision() == revision) {
+    const Action said = Metadata::Parse(metadata->value()).value_or(Metadata()).action;
     if (said == Action::kCompareAndDelete) action = said;
-  } else if (gone.note.owns_lease() && gone.note.expires <= now + kClockSkew) {
-    // A v3 client's delete of a whole prefix looks the same, but for the time.
+  } else if (gone.metadata.owns_lease() && gone.metadata.expires <= now + kClockSkew) {
+    // Only the time tells an expiry from a v3 client's delete of a whole prefix.
     action = Action::kExpire;
   }
   return Event::Removal(action, std::move(gone), revision);
 }
 
-void ForEachEvent(Changes changes, WallTime now, const std::function<bool(Event)>& tell) {
+void ForEachEvent(Changes changes, WallTime now, const std::function<bool(Event)>& visit) {
   std::ranges::stable_sort(changes, {}, KeyOf);
   std::string_view last_key;
-  std::string_view gone;  // The marker of the last directory that went.
+  std::string_view gone;  // The marker of the last directory that was removed.
   for (const mvccpb::Event* change : changes) {
     const std::string_view key = KeyOf(change);
     if (!gone.empty() && key.starts_with(gone) && Deletes(*change)) continue;
@@ -89,7 +89,7 @@ void ForEachEvent(Changes changes, WallTime now, const std::function<bool(Event)
     std::optional<Event> event = EventAt(changes, key, now);
     if (!event) continue;
     if (event->removes() && event->node.dir) gone = key;
-    if (!tell(std::move(*event))) return;
+    if (!visit(std::move(*event))) return;
   }
 }
 }  // namespace holdfast::gateway::v2

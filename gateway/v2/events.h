@@ -6,14 +6,14 @@
 #include "core/api/etcd/key_value.pb.h"
 #include "gateway/v2/node.h"
 
-// What v3's changes mean in v2.
+// Translates v3's watch events into v2's.
 namespace holdfast::gateway::v2 {
-// Tells of the events of one revision, in the order of their keys, for as long as `tell` returns
-// true. The changes come with their previous values. A directory that goes is one event, whatever
-// it held.
+// Calls `visit` for the events of one revision, in the order of their keys, until it returns false.
+// The changes must have their previous values. A deleted directory is one event, whatever it held.
 void ForEachEvent(std::vector<const mvccpb::Event*> changes, WallTime now,
-                  const std::function<bool(Event)>& tell);
+                  const std::function<bool(Event)>& visit);
 
-// For a node that went in `revision`. `note` is what is under its note's key since then, or null.
-Event RemovalOf(Node gone, const mvccpb::KeyValue* note, std::int64_t revision, WallTime now);
+// Returns the event for a node that was removed in `revision`. `metadata` is the node's metadata
+// key after that revision, or null.
+Event RemovalOf(Node gone, const mvccpb::KeyValue* metadata, std::int64_t revision, WallTime now);
 }  // namespace holdfast::gateway::v2

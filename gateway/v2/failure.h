@@ -36,7 +36,7 @@ constexpr FailureKind kIndexCleared{401, 400,
 struct Failure {
   Failure(const FailureKind& failure_kind, std::string why)
       : kind(failure_kind), cause(std::move(why)) {}
-  // The nearest that v2 has, with the error's own words as the cause.
+  // Chooses v2's nearest error, and puts the original message in the cause.
   Failure(const Error& error);
 
   FailureKind kind;

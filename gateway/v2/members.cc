@@ -8,9 +8,9 @@
 #include "core/api/etcd/cluster.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/base/text.h"
-#include "gateway/errors.h"
+#include "gateway/http/problem.h"
 #include "gateway/json/transcode.h"
-#include "gateway/subcall.h"
+#include "gateway/rpc/service_client.h"
 #include "gateway/v2/api.h"
 #include "gateway/v2/replies.h"
 
@@ -32,7 +32,7 @@ std::string MemberJson(const pb::Member& member) {
   return out += '}';
 }
 
-// A proxy that lists only itself leaves the others with nothing but an id.
+// A proxy may list only itself. Any other member then has nothing but its id.
 pb::Member MemberWithId(const pb::MemberListResponse& list, std::uint64_t id) {
   const auto found = std::ranges::find(list.members(), id, &pb::Member::id);
   pb::Member member = found != list.members().end() ? *found : pb::Member();
@@ -40,24 +40,25 @@ pb::Member MemberWithId(const pb::MemberListResponse& list, std::uint64_t id) {
   return member;
 }
 
-class Members final : public Responder {
+class MembersResponder final : public Responder {
  public:
-  Members(const Backend& backend, Exchange& exchange)
+  MembersResponder(const Backend& backend, Exchange& exchange)
       : exchange_(exchange), call_(backend, CallerOf(exchange)) {}
 
   void Route(std::string_view body) {
     std::string_view path = exchange_.request().path();
     if (path.ends_with('/')) path.remove_suffix(1);
     if (path == "/v2/machines") {
-      if (AllowMethods(exchange_, "GET,HEAD")) WithList(&Members::Machines);
+      if (AllowMethods(exchange_, "GET,HEAD")) WithList(&MembersResponder::Machines);
     } else if (path == "/v2/stats/self" || path == "/v2/stats/leader") {
-      const auto show = path.ends_with("self") ? &Members::SelfStats : &Members::LeaderStats;
+      const auto show =
+          path.ends_with("self") ? &MembersResponder::SelfStats : &MembersResponder::LeaderStats;
       if (AllowMethods(exchange_, "GET")) WithStatus(show);
     } else if (path == kMembers) {
       if (!AllowMethods(exchange_, "GET,POST")) return;
-      exchange_.request().method() == "GET" ? WithList(&Members::List) : Add(body);
+      exchange_.request().method() == "GET" ? WithList(&MembersResponder::List) : Add(body);
     } else if (path == "/v2/members/leader") {
-      if (AllowMethods(exchange_, "GET")) WithStatus(&Members::Leader);
+      if (AllowMethods(exchange_, "GET")) WithStatus(&MembersResponder::Leader);
     } else if (path.starts_with("/v2/members/") && exchange_.request().method() != "GET") {
       if (AllowMethods(exchange_, "GET,DELETE,PUT")) Change(path.substr(kMembers.size() + 1), body);
     } else {
@@ -69,10 +70,10 @@ class Members final : public Responder {
   }
 
  private:
-  using Show = void (Members::*)(const pb::MemberListResponse&);
+  using Show = void (MembersResponder::*)(const pb::MemberListResponse&);
 
-  template <typename Response, typename Request, typename Then>
-  void Ask(Method method, const Request& request, Then then) {
+  template <typename Response, typename Message, typename Then>
+  void Ask(Method method, const Message& request, Then then) {
     call_.Ask<Response>(method, request, [this, then](const Result<Response>& answer) {
       answer.ok() ? then(*answer) : Refuse(answer.error());
     });
@@ -136,9 +137,10 @@ class Members final : public Responder {
     Reply(200, fmt::format(R"({{"leader":"{}","followers":{{{}}}}})", Hex(leader_), followers));
   }
 
-  // Its one field has the same name as in v3. False if it has answered with what is wrong.
-  template <typename Request>
-  bool ReadPeerUrls(std::string_view body, Request& request) {
+  // Reads the body's peerURLs, which v3's JSON spells the same. Returns false if it has answered
+  // with an error.
+  template <typename Message>
+  bool ReadPeerUrls(std::string_view body, Message& request) {
     const std::string_view type = exchange_.request()[Field::kContentType];
     if (!EqualsIgnoringCase(Trimmed(type.substr(0, type.find(';'))), kJson)) {
       RespondWithMessage(exchange_, 415,
@@ -194,7 +196,7 @@ class Members final : public Responder {
   }
 
   Exchange& exchange_;
-  Subcall call_;
+  ServiceClient call_;
   std::uint64_t self_ = 0;
   std::uint64_t leader_ = 0;
   std::string named_;
@@ -203,7 +205,7 @@ class Members final : public Responder {
 
 std::unique_ptr<Responder> ServeMembers(const Backend& backend, Exchange& exchange,
                                         std::string_view body) {
-  auto members = std::make_unique<Members>(backend, exchange);
+  auto members = std::make_unique<MembersResponder>(backend, exchange);
   members->Route(body);
   return members;
 }

@@ -8,12 +8,12 @@
 
 namespace holdfast::gateway::v2 {
 namespace {
-// By Action. Notes hold these words, so they never change.
+// Indexed by Action. Stored metadata holds these words, so they must never change.
 constexpr std::array<std::string_view, 9> kActions{
     "quiet", "get", "set", "create", "update", "compareAndSwap", "delete", "compareAndDelete",
     "expire"};
 
-// Any client may write a note, so its numbers are held to what arithmetic on times can take.
+// Any v3 client may write a metadata key, so its numbers are bounded against overflow.
 constexpr std::int64_t kLargestNumber = std::int64_t{1} << 62;
 }  // namespace
 
@@ -23,7 +23,7 @@ WallTime WallNow() {
 
 std::string_view NameOf(Action action) { return kActions.at(static_cast<std::size_t>(action)); }
 
-std::optional<Note> Note::Parse(std::string_view text) {
+std::optional<Metadata> Metadata::Parse(std::string_view text) {
   constexpr std::size_t kLongest = 256;
   const std::vector<std::string_view> words = SplitList(text.substr(0, kLongest), ' ');
   std::array<std::int64_t, 4> numbers{};
@@ -35,11 +35,11 @@ std::optional<Note> Note::Parse(std::string_view text) {
     numbers[i] = ParseInteger<std::int64_t>(words[i + 1]).value_or(-1);
     if (numbers[i] < 0 || numbers[i] > kLargestNumber) return std::nullopt;
   }
-  return Note{static_cast<Action>(action - kActions.begin()), numbers[0], numbers[1],
-              WallTime(numbers[2]), WallTime(numbers[3])};
+  return Metadata{static_cast<Action>(action - kActions.begin()), numbers[0], numbers[1],
+                  WallTime(numbers[2]), WallTime(numbers[3])};
 }
 
-std::string Note::ToString() const {
+std::string Metadata::ToString() const {
   std::string text(NameOf(action));
   for (const std::int64_t number : {created, modified, expires.count(), lease_ends.count()}) {
     AppendInteger(text += ' ', number);
@@ -47,24 +47,24 @@ std::string Note::ToString() const {
   return text;
 }
 
-std::optional<Node> Node::From(const mvccpb::KeyValue& kv, const mvccpb::KeyValue* note) {
+std::optional<Node> Node::From(const mvccpb::KeyValue& kv, const mvccpb::KeyValue* metadata) {
   Node node;
   node.dir = kv.key().ends_with('/');
   node.path = kv.key();
   if (node.dir && node.path != "/") node.path.pop_back();
   if (!IsPath(node.path) || node.key() != kv.key()) return std::nullopt;
   if (node.dir) {
-    // The directories that a write makes on its way down are no events.
-    node.note = {Action::kQuiet, kv.create_revision(), kv.create_revision()};
+    // The parent directories that a write creates cause no events.
+    node.metadata = {Action::kSilent, kv.create_revision(), kv.create_revision()};
   } else {
     node.value = kv.value();
   }
-  if (note != nullptr && note->mod_revision() == kv.mod_revision()) {
-    node.note = Note::Parse(note->value()).value_or(node.note);
+  if (metadata != nullptr && metadata->mod_revision() == kv.mod_revision()) {
+    node.metadata = Metadata::Parse(metadata->value()).value_or(node.metadata);
   }
   node.lease = kv.lease();
   node.create_revision = kv.create_revision();
-  node.Stamp(kv.mod_revision());
+  node.SetRevision(kv.mod_revision());
   return node;
 }
 
@@ -72,22 +72,22 @@ Node Node::Implied(std::string_view path, std::int64_t index) {
   Node node;
   node.path = path;
   node.dir = true;
-  node.note = {Action::kQuiet, index, index};
+  node.metadata = {Action::kSilent, index, index};
   return node;
 }
 
 std::string Node::key() const { return dir ? MarkerOf(path) : path; }
 
-void Node::Stamp(std::int64_t written) {
+void Node::SetRevision(std::int64_t written) {
   mod_revision = written;
-  if (note.created == 0) note.created = written;
-  if (note.modified == 0) note.modified = written;
+  if (metadata.created == 0) metadata.created = written;
+  if (metadata.modified == 0) metadata.modified = written;
 }
 
 std::optional<Node> NodeAt(const KeyValues& kvs, int index) {
   const int next = index + 1;
-  const bool noted = next < kvs.size() && kvs[next].key() == NoteKeyOf(kvs[index].key());
-  return Node::From(kvs[index], noted ? &kvs[next] : nullptr);
+  const bool has_metadata = next < kvs.size() && kvs[next].key() == MetadataKeyOf(kvs[index].key());
+  return Node::From(kvs[index], has_metadata ? &kvs[next] : nullptr);
 }
 
 std::vector<Node> NodesOf(const KeyValues& kvs) {
@@ -102,7 +102,7 @@ Event Event::Removal(Action action, Node gone, std::int64_t revision) {
   Node node;
   node.path = gone.path;
   node.dir = gone.dir;
-  node.note = {action, gone.note.created, revision};
+  node.metadata = {action, gone.metadata.created, revision};
   return {action, std::move(node), std::move(gone)};
 }
 

@@ -46,8 +46,8 @@ std::string DirectoryEnd(std::string_view directory) {
   return end;
 }
 
-// No path has a zero byte, so nothing sorts between a key and its note.
-std::string NoteKeyOf(std::string_view key) { return std::string(key) + '\0' + ".v2"; }
+// No path has a zero byte, so nothing sorts between a key and its metadata key.
+std::string MetadataKeyOf(std::string_view key) { return std::string(key) + '\0' + ".v2"; }
 
-std::string NoteEnd(std::string_view key) { return std::string(key) + '\1'; }
+std::string MetadataEnd(std::string_view key) { return std::string(key) + '\1'; }
 }  // namespace holdfast::gateway::v2

@@ -3,11 +3,11 @@
 #include <string>
 #include <string_view>
 
-// The names of v2's tree, and the v3 keys that hold it.
+// The paths of v2's tree, and the v3 keys that hold it.
 //
 // The file /a/b is the key "/a/b", and the directory /a is every key that begins with "/a/". That
-// key itself, the directory's marker, keeps an empty directory in being. So a grant, a jail or a
-// quota on a prefix covers a subtree and nothing else.
+// key itself, the directory's marker, lets an empty directory exist. So a grant, a jail or a quota
+// on a prefix covers a subtree and nothing else.
 namespace holdfast::gateway::v2 {
 // A write compares two keys for each directory that it makes, within the usual 128 operations.
 constexpr std::size_t kMaxDepth = 60;
@@ -26,8 +26,8 @@ bool IsHidden(std::string_view path, std::string_view directory);
 std::string MarkerOf(std::string_view directory);
 // The first key after all of the directory's.
 std::string DirectoryEnd(std::string_view directory);
-// The key of the note beside a file's key or a marker; see node.h.
-std::string NoteKeyOf(std::string_view key);
-// The first key after this one and its note.
-std::string NoteEnd(std::string_view key);
+// Returns the metadata key of a file's key or of a marker; see node.h.
+std::string MetadataKeyOf(std::string_view key);
+// Returns the first key after this one and its metadata key.
+std::string MetadataEnd(std::string_view key);
 }  // namespace holdfast::gateway::v2

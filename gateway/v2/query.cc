@@ -12,7 +12,7 @@ namespace holdfast::gateway::v2 {
 namespace {
 // The longest lease.
 constexpr std::uint64_t kMaxTtlSeconds = 9'000'000'000;
-// v2 knows fourteen, and ignores others.
+// v2 knows fourteen fields, and ignores others.
 constexpr std::size_t kMaxFields = 256;
 
 std::optional<std::string> FormDecoded(std::string_view text) {
@@ -21,7 +21,7 @@ std::optional<std::string> FormDecoded(std::string_view text) {
   return PercentDecoded(spaced);
 }
 
-// Reads fields, and remembers the first thing that was wrong, as that is the one that etcd names.
+// Reads form fields, and keeps the first error, as that is the one that etcd reports.
 class Form {
  public:
   // Of two fields with one name, the first counts.
@@ -82,7 +82,7 @@ class Form {
   std::optional<Failure> failure_;
 };
 
-void ReadPath(std::string_view escaped, Form& form, Query& query) {
+void ReadPath(std::string_view escaped, Form& form, KeysQuery& query) {
   const std::optional<std::string> path = PercentDecoded(escaped);
   if (!path) return form.Refuse(kInvalidForm, "invalid URL escape");
   query.path = CleanPath(*path);
@@ -93,7 +93,7 @@ void ReadPath(std::string_view escaped, Form& form, Query& query) {
   }
 }
 
-void ReadTtl(Form& form, Query& query) {
+void ReadTtl(Form& form, KeysQuery& query) {
   if (form.Text("ttl").empty()) return;
   const std::uint64_t seconds = form.Number("ttl", kBadTtl);
   if (seconds > kMaxTtlSeconds) {
@@ -102,7 +102,7 @@ void ReadTtl(Form& form, Query& query) {
   query.ttl = std::chrono::seconds(seconds);
 }
 
-Action ActionOf(std::string_view method, const Query& query, std::optional<bool> must_exist) {
+Action ActionOf(std::string_view method, const KeysQuery& query, std::optional<bool> must_exist) {
   const bool compares = query.prev_index != 0 || !query.prev_value.empty();
   if (method == "DELETE") return compares ? Action::kCompareAndDelete : Action::kDelete;
   if (method == "POST") return Action::kCreate;
@@ -113,18 +113,19 @@ Action ActionOf(std::string_view method, const Query& query, std::optional<bool>
 }
 }  // namespace
 
-std::variant<Query, Failure> ParseQuery(std::string_view method, std::string_view path,
-                                        std::string_view url_query, std::string_view form_body) {
+std::variant<KeysQuery, Failure> ParseQuery(std::string_view method, std::string_view path,
+                                            std::string_view url_query,
+                                            std::string_view form_body) {
   Form form;
   form.Add(form_body);
   form.Add(url_query);
-  Query query;
+  KeysQuery query;
   query.in_order = method == "POST";
   ReadPath(path, form, query);
   query.prev_index = form.Number("prevIndex", kBadIndex);
   query.wait_index = form.Number("waitIndex", kBadIndex);
   query.recursive = form.Flag("recursive");
-  form.Flag("sorted");  // Every listing is.
+  form.Flag("sorted");  // It is only checked, as every listing is sorted.
   query.wait = form.Flag("wait");
   query.dir = form.Flag("dir");
   query.quorum = form.Flag("quorum");

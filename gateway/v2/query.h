@@ -11,7 +11,7 @@
 
 namespace holdfast::gateway::v2 {
 // A request under /v2/keys, checked.
-struct Query {
+struct KeysQuery {
   Action action = Action::kGet;
   std::string path;
   bool ends_in_slash = false;  // A hint that it is a directory.
@@ -33,6 +33,6 @@ struct Query {
 };
 
 // `path` is what follows /v2/keys, still escaped. A field in the body outranks one in the URL.
-std::variant<Query, Failure> ParseQuery(std::string_view method, std::string_view path,
-                                        std::string_view url_query, std::string_view form_body);
+std::variant<KeysQuery, Failure> ParseQuery(std::string_view method, std::string_view path,
+                                            std::string_view url_query, std::string_view form_body);
 }  // namespace holdfast::gateway::v2

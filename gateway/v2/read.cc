@@ -1,11 +1,11 @@
 // GET under /v2/keys: a file, or a directory's listing, which is read in pages at one revision.
 #include <map>
 
-#include "gateway/errors.h"
+#include "gateway/http/problem.h"
 #include "gateway/rpc/requests.h"
 #include "gateway/v2/api.h"
-#include "gateway/v2/look.h"
 #include "gateway/v2/path.h"
+#include "gateway/v2/path_reader.h"
 #include "gateway/v2/replies.h"
 
 namespace holdfast::gateway::v2 {
@@ -39,13 +39,13 @@ class Listing {
     }
   }
 
-  // Where the next page starts, if one ends with this key.
+  // Returns the key at which the next page starts, if this page ends with `key`.
   [[nodiscard]] std::string After(const std::string& key) const {
     const std::size_t slash = key.find('/', MarkerOf(top_).size());
     if (!recursive_ && slash != std::string::npos && slash + 1 < key.size()) {
       return key.substr(0, slash) + static_cast<char>('/' + 1);
     }
-    // The key is read again, as its note may follow it.
+    // The key is read again, as its metadata key may follow it.
     return key;
   }
 
@@ -88,25 +88,25 @@ class Listing {
   std::size_t bytes_ = 0;
 };
 
-class Read final : public Responder {
+class ReadResponder final : public Responder {
  public:
-  Read(const Backend& backend, Exchange& exchange, Query query)
+  ReadResponder(const Backend& backend, Exchange& exchange, KeysQuery query)
       : exchange_(exchange),
         query_(std::move(query)),
         call_(backend, CallerOf(exchange)),
-        look_(call_, query_, [this](const Result<Sight>& sight) { OnSight(sight); }) {
-    look_.Start();
+        reader_(call_, query_, [this](const Result<PathState>& state) { OnRead(state); }) {
+    reader_.Start();
   }
 
  private:
-  void OnSight(const Result<Sight>& sight) {
-    if (!sight.ok()) return Fail(sight.error());
-    header_ = sight->header;
+  void OnRead(const Result<PathState>& state) {
+    if (!state.ok()) return Fail(state.error());
+    header_ = state->header;
     AddAge(exchange_, call_.staleness());
-    const Node* node = sight->node();
-    if (node == nullptr) return Fail(sight->Absence());
+    const Node* node = state->node();
+    if (node == nullptr) return Fail(state->NotFoundFailure());
     listing_ = std::make_unique<Listing>(*node, query_.recursive);
-    node->dir ? OnPage(sight->contents) : Answer();
+    node->dir ? OnPage(state->contents) : Answer();
   }
 
   void OnPage(const pb::RangeResponse& page) {
@@ -129,7 +129,7 @@ class Read final : public Responder {
 
   void Answer() {
     AddIndexes(exchange_, header_);
-    // Its memory must not wait for the connection's next request.
+    // The listing is freed here, as this object lives until the connection's next request.
     const std::string json = std::exchange(listing_, nullptr)->Json();
     exchange_.Respond(200, kJson, json);
   }
@@ -140,15 +140,15 @@ class Read final : public Responder {
   }
 
   Exchange& exchange_;
-  const Query query_;
-  Subcall call_;
-  Look look_;
+  const KeysQuery query_;
+  ServiceClient call_;
+  PathReader reader_;
   pb::ResponseHeader header_;
   std::unique_ptr<Listing> listing_;
 };
 }  // namespace
 
-std::unique_ptr<Responder> ServeRead(const Backend& backend, Exchange& exchange, Query query) {
-  return std::make_unique<Read>(backend, exchange, std::move(query));
+std::unique_ptr<Responder> ServeRead(const Backend& backend, Exchange& exchange, KeysQuery query) {
+  return std::make_unique<ReadResponder>(backend, exchange, std::move(query));
 }
 }  // namespace holdfast::gateway::v2

@@ -7,7 +7,7 @@
 
 #include "core/api/errors.h"
 #include "core/base/text.h"
-#include "gateway/errors.h"
+#include "gateway/http/problem.h"
 
 namespace holdfast::gateway::v2 {
 namespace {
@@ -35,24 +35,24 @@ FailureKind KindOf(const Error& error, int status) {
   return {kInternal.code, keeps_status ? status : kInternal.status, kInternal.message};
 }
 
-void AppendPlace(std::string& out, const Node& node) {
+void AppendKeyAndKind(std::string& out, const Node& node) {
   AppendJsonString(out += R"("key":)", node.path);
   if (node.dir) out += R"(,"dir":true)";
 }
 
 void AppendIndexes(std::string& out, const Node& node) {
-  AppendInteger(out += R"(,"modifiedIndex":)", node.note.modified);
-  AppendInteger(out += R"(,"createdIndex":)", node.note.created);
+  AppendInteger(out += R"(,"modifiedIndex":)", node.metadata.modified);
+  AppendInteger(out += R"(,"createdIndex":)", node.metadata.created);
 }
 
 void AppendMembers(std::string& out, const Node& node, WallTime now, bool expired) {
-  AppendPlace(out, node);
+  AppendKeyAndKind(out, node);
   if (!node.dir) AppendJsonString(out += R"(,"value":)", node.value);
-  if (node.note.expires != kNoExpiry) {
-    AppendTime(out += R"(,"expiration":)", node.note.expires);
+  if (node.metadata.expires != kNoExpiry) {
+    AppendTime(out += R"(,"expiration":)", node.metadata.expires);
     // A lease can outlast that time, and clients take a missing TTL for none.
     const auto left =
-        std::max(std::chrono::ceil<std::chrono::seconds>(node.note.expires - now), 1s);
+        std::max(std::chrono::ceil<std::chrono::seconds>(node.metadata.expires - now), 1s);
     if (!expired) AppendInteger(out += R"(,"ttl":)", left.count());
   }
   AppendIndexes(out, node);
@@ -85,7 +85,7 @@ void AppendNodeMembers(std::string& out, const Node& node, WallTime now) {
 std::string EventJson(const Event& event, WallTime now) {
   std::string out = fmt::format(R"({{"action":"{}","node":{{)", NameOf(event.action));
   if (event.removes()) {
-    AppendPlace(out, event.node);
+    AppendKeyAndKind(out, event.node);
     AppendIndexes(out, event.node);
   } else {
     AppendNodeMembers(out, event.node, now);
@@ -105,7 +105,7 @@ void AddClusterId(Exchange& exchange, const etcdserverpb::ResponseHeader& header
 void AddIndexes(Exchange& exchange, const etcdserverpb::ResponseHeader& header) {
   AddClusterId(exchange, header);
   AddEtcdIndex(exchange, header.revision());
-  // No answer names a place in the log. Clients only expect this number to rise.
+  // v3's responses hold no Raft index. Clients only expect this number to rise.
   Add(exchange, {"x-raft-index", "X-Raft-Index"}, std::to_string(header.revision()));
   Add(exchange, {"x-raft-term", "X-Raft-Term"}, std::to_string(header.raft_term()));
 }

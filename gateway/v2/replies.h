@@ -12,24 +12,24 @@
 namespace holdfast::gateway::v2 {
 constexpr std::string_view kJson = "application/json";
 
-// An id of a cluster or a member.
+// Formats the id of a cluster or a member.
 std::string Hex(std::uint64_t id);
-// In quotes, as RFC 3339 in UTC.
+// Appends the time in quotes, as RFC 3339 in UTC.
 void AppendTime(std::string& out, WallTime time);
 
-// A node's members, without the braces. Its TTL is what remains at `now`.
+// Appends a node's JSON members, without the braces. Its TTL is what remains at `now`.
 void AppendNodeMembers(std::string& out, const Node& node, WallTime now);
-// One line.
+// Returns one line of JSON.
 std::string EventJson(const Event& event, WallTime now);
 
 void AddClusterId(Exchange& exchange, const etcdserverpb::ResponseHeader& header);
-// The cluster's id, and how far it has come.
+// Adds the headers with the cluster's id, revision and term.
 void AddIndexes(Exchange& exchange, const etcdserverpb::ResponseHeader& header);
 
 // `header` is empty if the cluster has not answered.
 void RespondWithFailure(Exchange& exchange, const Failure& failure,
                         const etcdserverpb::ResponseHeader& header = {});
-// The form that errors have outside /v2/keys.
+// Responds with an error in the form that v2 uses outside /v2/keys.
 void RespondWithMessage(Exchange& exchange, int status, std::string_view message);
 // Answers 405 unless the request's method is in the list, such as "GET,HEAD".
 bool AllowMethods(Exchange& exchange, std::string_view methods);

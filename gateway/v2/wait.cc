@@ -8,20 +8,20 @@
 #include "gateway/rpc/requests.h"
 #include "gateway/v2/api.h"
 #include "gateway/v2/events.h"
-#include "gateway/v2/look.h"
 #include "gateway/v2/path.h"
+#include "gateway/v2/path_reader.h"
 #include "gateway/v2/replies.h"
 
 namespace holdfast::gateway::v2 {
 namespace {
-class Wait final : public Responder {
+class WaitResponder final : public Responder {
  public:
-  Wait(const Backend& backend, Exchange& exchange, Query query)
+  WaitResponder(const Backend& backend, Exchange& exchange, KeysQuery query)
       : exchange_(exchange),
         query_(std::move(query)),
         call_(backend, CallerOf(exchange)),
         key_(query_.path),
-        end_(query_.recursive ? DirectoryEnd(key_) : NoteEnd(MarkerOf(key_))),
+        end_(query_.recursive ? DirectoryEnd(key_) : MetadataEnd(MarkerOf(key_))),
         next_(static_cast<std::int64_t>(
             std::min<std::uint64_t>(query_.wait_index, std::numeric_limits<std::int64_t>::max()))) {
     Check();
@@ -31,7 +31,7 @@ class Wait final : public Responder {
   void OnDrain() override { Fail(Error(errors::kStopped)); }
 
  private:
-  // The head is sent before any event, so a read must first tell of a denial or a compaction.
+  // The status is sent before any event, so a read must first detect a denial or a compaction.
   void Check() {
     pb::RangeRequest request = ForKeys(key_, end_);
     request.set_revision(next_);
@@ -48,20 +48,20 @@ class Wait final : public Responder {
       } else if (!(answer.error() == errors::kFutureRevision)) {
         return Fail(answer.error());
       }
-      Follow();
+      OpenWatch();
     });
   }
 
-  void Follow() {
+  void OpenWatch() {
     call_.Watch(
         CreateWatch(key_, end_, next_, /*prev_kv=*/true),
         [this](const pb::WatchResponse& response) { OnResponse(response); },
         [this](const Error& error) { Fail(error); }, [this] { return exchange_.HasRoom(); });
-    // A proxy may hold history that the cluster has dropped, and then has nothing to say.
-    if (compacted_) exchange_.SetAlarm(Now() + kHttpTimeout);
+    // A proxy that still holds history which the cluster has compacted sends no cancellation.
+    if (compacted_) exchange_.SetTimeout(Now() + kHttpTimeout);
   }
 
-  void OnAlarm() override { Begin(); }
+  void OnTimeout() override { Begin(); }
 
   void OnResponse(const pb::WatchResponse& response) {
     if (response.header().revision() > header_.revision()) header_ = response.header();
@@ -97,34 +97,34 @@ class Wait final : public Responder {
       return open;
     });
     if (!open) return false;
-    if (own_removal) TraceRemoval(std::move(*own_removal));
+    if (own_removal) FindRemovedAncestor(std::move(*own_removal));
     return !own_removal;
   }
 
-  // If the node went with a directory above it, the event is that directory's. The watch does not
-  // cover those, so it is closed while history is asked.
-  void TraceRemoval(Event event) {
+  // If the node was removed with a directory above it, the event is that directory's. The watch
+  // does not cover ancestors, so it is closed while their history is read.
+  void FindRemovedAncestor(Event event) {
     const std::string_view parent = ParentOf(event.node.path);
-    if (parent == "/") return EmitAndFollow(event);
-    const std::int64_t revision = event.node.note.modified;
+    if (parent == "/") return EmitAndWatch(event);
+    const std::int64_t revision = event.node.metadata.modified;
     const std::string marker = MarkerOf(parent);
     pb::TxnRequest txn;
     for (const std::int64_t when : {revision - 1, revision}) {
-      AddRange(*txn.mutable_success(), marker, NoteEnd(marker)).set_revision(when);
+      AddRange(*txn.mutable_success(), marker, MetadataEnd(marker)).set_revision(when);
     }
     call_.Ask<pb::TxnResponse>(
         Method::kTxn, txn, [this, event = std::move(event), revision](const auto& answer) {
-          if (!answer.ok() || answer->responses_size() != 2) return EmitAndFollow(event);
+          if (!answer.ok() || answer->responses_size() != 2) return EmitAndWatch(event);
           std::vector<Node> before = NodesOf(answer->responses(0).response_range().kvs());
           const KeyValues& after = answer->responses(1).response_range().kvs();
-          if (before.empty() || !NodesOf(after).empty()) return EmitAndFollow(event);
-          TraceRemoval(RemovalOf(std::move(before.front()), after.empty() ? nullptr : &after[0],
-                                 revision, WallNow()));
+          if (before.empty() || !NodesOf(after).empty()) return EmitAndWatch(event);
+          FindRemovedAncestor(RemovalOf(std::move(before.front()),
+                                        after.empty() ? nullptr : &after[0], revision, WallNow()));
         });
   }
 
-  void EmitAndFollow(const Event& event) {
-    if (Emit(event)) Follow();
+  void EmitAndWatch(const Event& event) {
+    if (Emit(event)) OpenWatch();
   }
 
   // Returns whether the client wants more.
@@ -154,10 +154,10 @@ class Wait final : public Responder {
   }
 
   Exchange& exchange_;
-  const Query query_;
-  Subcall call_;
-  // The path as a file and as a directory. Between them lie siblings such as /a-b, which are
-  // dropped.
+  const KeysQuery query_;
+  ServiceClient call_;
+  // This range covers the path as a file and as a directory. Between them lie siblings such as
+  // /a-b, whose events are dropped.
   std::string key_;
   const std::string end_;
   std::int64_t next_;  // The first revision that has not been seen.
@@ -167,7 +167,7 @@ class Wait final : public Responder {
 };
 }  // namespace
 
-std::unique_ptr<Responder> ServeWait(const Backend& backend, Exchange& exchange, Query query) {
-  return std::make_unique<Wait>(backend, exchange, std::move(query));
+std::unique_ptr<Responder> ServeWait(const Backend& backend, Exchange& exchange, KeysQuery query) {
+  return std::make_unique<WaitResponder>(backend, exchange, std::move(query));
 }
 }  // namespace holdfast::gateway::v2

@@ -1,8 +1,8 @@
 // The gateway's codecs, apart from any connection.
 #include "core/api/errors.h"
 #include "core/base/text.h"
+#include "gateway/common/base64.h"
 #include "gateway/grpc/framing.h"
-#include "gateway/http/base64.h"
 #include "gateway/json/splitter.h"
 #include "gateway/json/transcode.h"
 #include "tests/fuzz/target.h"
@@ -76,7 +76,7 @@ struct Shape {
   explicit Shape(std::string_view& input)
       : method(AllMethods()[TakeByte(input) % AllMethods().size()]),
         type(TakeByte(input) % 2 == 0 ? *method.request() : *method.response()),
-        dialect(TakeByte(input) % 2 == 0 ? Dialect::kEtcd : Dialect::kPlain) {}
+        dialect(TakeByte(input) % 2 == 0 ? Dialect::kEtcd : Dialect::kV1) {}
 
   static std::string For(Method method, Dialect dialect) {
     return {static_cast<char>(method), 0, static_cast<char>(dialect)};
@@ -114,7 +114,7 @@ void FuzzJsonToWire(std::string_view input) {
 
 const Target json_to_wire("json_to_wire", FuzzJsonToWire, [] {
   Texts seeds;
-  for (const Dialect dialect : {Dialect::kEtcd, Dialect::kPlain}) {
+  for (const Dialect dialect : {Dialect::kEtcd, Dialect::kV1}) {
     for (const auto& [method, wire] : Samples()) {
       WireToJson(*InfoOf(method).request(), wire, dialect,
                  seeds.emplace_back(Shape::For(method, dialect)));
@@ -131,7 +131,7 @@ void FuzzWireToJson(std::string_view input) {
 const Target wire_to_json("wire_to_json", FuzzWireToJson, [] {
   Texts seeds;
   for (const auto& [method, wire] : Samples()) {
-    seeds.push_back(Shape::For(method, Dialect::kPlain) + wire);
+    seeds.push_back(Shape::For(method, Dialect::kV1) + wire);
   }
   return seeds;
 });

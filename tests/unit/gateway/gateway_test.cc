@@ -6,7 +6,7 @@
 #include "core/api/errors.h"
 #include "core/api/lease_ttl.h"
 #include "core/api/wire.h"
-#include "gateway/http/share.h"
+#include "gateway/http/memory_charge.h"
 #include "gateway/json/transcode.h"
 #include "tests/unit/core/io/loop_support.h"
 
@@ -35,7 +35,7 @@ std::string OpenGrpc(const std::string& path, bool whole = true) {
 
 class GatewayTest : public testing::Test, private Service, private Logger {
  protected:
-  struct Ear final : CallListener {
+  struct Listener final : CallListener {
     void OnRoom() override { ++rooms; }
     void OnCancel() override { ++cancels; }
     void OnMessage(std::string_view) override { ++messages; }
@@ -64,18 +64,18 @@ class GatewayTest : public testing::Test, private Service, private Logger {
   void Answer(Method method, std::string_view json) {
     ASSERT_EQ(NextCall().info().method, method);
     std::exchange(call_, nullptr)
-        ->Reply(*JsonToWire(*InfoOf(method).response(), json, gateway::Dialect::kPlain));
+        ->Reply(*JsonToWire(*InfoOf(method).response(), json, gateway::Dialect::kV1));
   }
 
   void Serve(CallPtr call) override {
-    call->Listen(ear_);
+    call->Listen(listener_);
     call_ = std::move(call);
   }
   void Write(LogLevel, std::string_view) override {}
 
   Loop loop_;
   GatewayOptions options_;
-  std::shared_ptr<Ear> ear_ = std::make_shared<Ear>();
+  std::shared_ptr<Listener> listener_ = std::make_shared<Listener>();
   CallPtr call_;
   std::unique_ptr<Gateway> gateway_;
   std::vector<std::unique_ptr<Peer>> clients_;
@@ -88,14 +88,14 @@ TEST_F(GatewayTest, ADeadlineReachesTheServiceAndCancelsTheCall) {
   EXPECT_TRUE(client.Heard("504"));
   EXPECT_NE(call_->info().deadline, kNever);
   EXPECT_TRUE(call_->info().require_leader);
-  EXPECT_EQ(ear_->cancels, 1);
+  EXPECT_EQ(listener_->cancels, 1);
 }
 
 TEST_F(GatewayTest, HangingUpCancelsTheCall) {
   Connect(Post("/v3/watch", "{}"));
   Call& call = NextCall();
   clients_.clear();
-  ASSERT_TRUE(Until([&] { return ear_->cancels == 1; }));
+  ASSERT_TRUE(Until([&] { return listener_->cancels == 1; }));
   EXPECT_FALSE(call.HasRoom());
 }
 
@@ -107,9 +107,9 @@ TEST_F(GatewayTest, AStreamLosesItsRoomUntilItsClientReads) {
   NextCall().Send(message);
   EXPECT_FALSE(call_->HasRoom());
   Until([end = Now() + 20ms] { return Now() > end; });
-  EXPECT_EQ(ear_->rooms, 0);
+  EXPECT_EQ(listener_->rooms, 0);
   client.connection->PauseReading(false);
-  ASSERT_TRUE(Until([&] { return ear_->rooms == 1; }));
+  ASSERT_TRUE(Until([&] { return listener_->rooms == 1; }));
   EXPECT_TRUE(call_->HasRoom());
 }
 
@@ -130,7 +130,7 @@ TEST_F(GatewayTest, AnEvictionSaysGoaway) {
       Until([&] { return client.Heard(Frame(7, 0, 0, "\0\0\0\1\0\0\0\0"s)) && client.closed; }));
 }
 
-TEST_F(GatewayTest, ABidThatReachesTheFrontAsItGivesUpIsToldThatItWon) {
+TEST_F(GatewayTest, ALockWaiterThatReachesTheFrontAsItGivesUpIsToldThatItWon) {
   const Peer& client = Connect(Post("/v1/locks/job?lease=a&wait=0", ""));
   for (const std::string_view answer : {
            R"({"succeeded":true,"header":{"revision":7}})",  // Queued, and not at the front.
@@ -238,7 +238,7 @@ TEST_F(GatewayTest, AWebSocketCarriesMessagesThatAreCutAnywhere) {
       loop_.Run();
     }
     expected += 2;
-    ASSERT_TRUE(Until([&] { return ear_->messages == expected; }));
+    ASSERT_TRUE(Until([&] { return listener_->messages == expected; }));
     call_->Send("\x18\x01");
     std::exchange(call_, nullptr)->Finish({});
     ASSERT_TRUE(Until([&] { return client.closed.has_value(); }));
@@ -261,7 +261,7 @@ TEST_F(GatewayTest, AWebSocketThatClosesOrBreaksTheRulesCancelsItsCall) {
     const Peer& client = Connect(OpenWebSocket() + frame);
     ASSERT_TRUE(Until([&] { return client.closed.has_value(); }));
     EXPECT_TRUE(client.received.ends_with("\x88\x02" + close_code)) << client.received;
-    EXPECT_EQ(ear_->cancels, ++cancels);
+    EXPECT_EQ(listener_->cancels, ++cancels);
   }
 }
 
@@ -270,7 +270,7 @@ TEST_F(GatewayTest, ABadMessageOnAWebSocketGetsAnErrorAndThenAClose) {
   ASSERT_TRUE(Until([&] { return client.closed.has_value(); }));
   EXPECT_TRUE(client.Heard("not valid JSON"));
   EXPECT_TRUE(client.received.ends_with("\x88\x02\x03\xe8")) << client.received;
-  EXPECT_EQ(ear_->messages, 0);
+  EXPECT_EQ(listener_->messages, 0);
   const Peer& long_key = Connect(OpenWebSocket(std::string(100, 'k')));
   ASSERT_TRUE(Until([&] { return long_key.Heard("Sec-WebSocket-Key"); }));
   EXPECT_TRUE(long_key.received.starts_with("HTTP/1.1 400")) << long_key.received;
@@ -297,7 +297,7 @@ TEST_F(GatewayTest, AStreamMayBeQuietBetweenRequestsButNotInsideOne) {
   const Peer& json = Connect(head + "1\r\n{\r\n");
   const Peer& grpc =
       Connect(OpenGrpc("/etcdserverpb.Watch/Watch") + Frame(0, 0, 1, "\0\0\0\0\2x"s));
-  ASSERT_TRUE(Until([&] { return ear_->cancels == 2 && json.Heard("took too long"); }));
+  ASSERT_TRUE(Until([&] { return listener_->cancels == 2 && json.Heard("took too long"); }));
   EXPECT_EQ(quiet.received, "");
   EXPECT_FALSE(grpc.closed);
 }
@@ -314,7 +314,7 @@ TEST_F(GatewayTest, WholeRequestsCountAgainstTheCapUntilTheyAreAnswered) {
   EXPECT_EQ(NextCall().info().method, Method::kPut);
 }
 
-TEST_F(GatewayTest, APlainRequestCountsAgainstTheCapWhileItWaits) {
+TEST_F(GatewayTest, AV1RequestCountsAgainstTheCapWhileItWaits) {
   options_.max_buffered_bytes = 14'000;
   const std::string put =
       "PUT /v1/kv/a HTTP/1.1\r\nContent-Length: 10000\r\n\r\n" + std::string(10'000, 'v');
@@ -342,8 +342,9 @@ TEST_F(GatewayTest, UnreadAnswersAreCappedOverAllConnectionsAndTheirHoldersAreCl
   const Peer& large = ask(2 << 20, true);
   const Peer& small = ask(100'000, true);
   ASSERT_TRUE(Until([&] { return large.Heard("too many requests") && small.Heard("200 OK"); }));
-  ASSERT_TRUE(
-      Until([] { return gateway::Share::Total(gateway::Share::Pool::kUnreadAnswers) == 0; }));
+  ASSERT_TRUE(Until([] {
+    return gateway::MemoryCharge::Total(gateway::MemoryCharge::Pool::kUnreadAnswers) == 0;
+  }));
   const Peer& later = ask(2 << 20, true);
   EXPECT_TRUE(Until([&] { return later.Heard("200 OK"); }));
 }

@@ -1,0 +1,274 @@
+#include "gateway/locks/lock_waiter.h"
+
+#include <algorithm>
+
+#include "core/api/key_range.h"
+#include "core/api/lease_ttl.h"
+#include "core/base/text.h"
+#include "gateway/rpc/requests.h"
+
+namespace holdfast::gateway {
+namespace {
+// If every attempt fails, the key is deleted when its lease ends.
+constexpr int kWithdrawAttempts = 120;
+constexpr Duration kWithdrawPause = 500ms;
+
+template <typename Ranged>
+void SetQueueRange(Ranged& request, std::string_view name) {
+  const KeyRange range = KeyRange::WithPrefix(std::string(name) + "/");
+  request.set_key(range.begin);
+  request.set_range_end(range.WireEnd());
+}
+
+pb::RangeRequest OneByAge(std::string_view name, pb::RangeRequest::SortOrder order) {
+  pb::RangeRequest request;
+  SetQueueRange(request, name);
+  request.set_sort_target(pb::RangeRequest::CREATE);
+  request.set_sort_order(order);
+  request.set_limit(1);
+  return request;
+}
+
+// The key that a transaction's range at `index` found, or null.
+const mvccpb::KeyValue* FoundKey(const pb::TxnResponse& txn, int index) {
+  if (index >= txn.responses_size()) return nullptr;
+  const pb::RangeResponse& range = txn.responses(index).response_range();
+  return range.kvs().empty() ? nullptr : &range.kvs(0);
+}
+
+pb::WatchRequest WatchForDelete(const std::string& key, std::int64_t from) {
+  pb::WatchRequest request = CreateWatch(key, {}, from);
+  request.mutable_create_request()->add_filters(pb::WatchCreateRequest::NOPUT);
+  return request;
+}
+
+bool IsTransient(const Error& error) {
+  return error.code == Code::kUnavailable || error.code == Code::kDeadlineExceeded ||
+         error.code == Code::kResourceExhausted;
+}
+}  // namespace
+
+std::string QueueKey(std::string_view name, LeaseId lease) {
+  std::string key = std::string(name) + "/";
+  AppendInteger(key, Raw(lease), 16);
+  return key;
+}
+
+pb::RangeRequest HolderRequest(std::string_view name) {
+  return OneByAge(name, pb::RangeRequest::ASCEND);
+}
+
+LockWaiter::LockWaiter(const Backend& backend, const CallInfo& caller, LockSpec spec,
+                       std::function<void(const Result<AcquiredLock>&)> done,
+                       std::function<void()> retire)
+    : spec_(std::move(spec)),
+      done_(std::move(done)),
+      retire_(std::move(retire)),
+      service_(backend, caller),
+      watch_(backend, caller),
+      renewal_(backend, caller),
+      timer_(backend.loop, [this] { withdrawing_ ? Withdraw() : Check(); }),
+      renewal_timer_(backend.loop, [this] { KeepRenewing(); }) {}
+
+void LockWaiter::Start() { spec_.lease == kNoLease ? GrantLease() : Enqueue(); }
+
+void LockWaiter::Abandon() {
+  if (std::exchange(done_, nullptr) && !writing_) Withdraw();
+}
+
+void LockWaiter::GrantLease() {
+  pb::LeaseGrantRequest request;
+  request.set_ttl(spec_.ttl);
+  lease_sent_ = Now();
+  writing_ = true;
+  service_.Ask<pb::LeaseGrantResponse>(Method::kLeaseGrant, request, [this](const auto& answer) {
+    if (!answer.ok()) {
+      Report(answer.error());
+      return retire_();
+    }
+    spec_.lease = LeaseId{answer->id()};
+    spec_.ttl = answer->ttl();
+    own_lease_ = true;
+    done_ ? Enqueue() : Withdraw();
+  });
+}
+
+void LockWaiter::Enqueue() {
+  lock_.lease = spec_.lease;
+  lock_.key = QueueKey(spec_.name, spec_.lease);
+  lock_.created = Revision();
+  pb::TxnRequest txn;
+  CompareCreated(txn, lock_.key, 0);
+  AddPut(*txn.mutable_success(), lock_.key, spec_.value.value_or(""), Raw(spec_.lease));
+  AddRange(*txn.mutable_failure(), lock_.key);
+  for (pb::RequestOp* op : {txn.add_success(), txn.add_failure()}) {
+    *op->mutable_request_range() = OneByAge(spec_.name, pb::RangeRequest::ASCEND);
+  }
+  writing_ = true;
+  service_.Ask<pb::TxnResponse>(Method::kTxn, txn,
+                                [this](const TxnAnswer& answer) { OnEnqueued(answer); });
+}
+
+void LockWaiter::OnEnqueued(const TxnAnswer& answer) {
+  writing_ = false;
+  if (!answer.ok()) return Fail(answer.error());
+  const mvccpb::KeyValue* const old = FoundKey(*answer, 0);
+  const mvccpb::KeyValue* const front = FoundKey(*answer, 1);
+  adopted_ = old != nullptr;
+  lock_.created = Revision(adopted_ ? old->create_revision() : answer->header().revision());
+  lock_.queued_header = answer->header().SerializeAsString();
+  if (!done_) return Withdraw();
+  if (adopted_ && old->lease() != Raw(spec_.lease)) {
+    Report(kLockKeyLost.Because("the lock's key is in use with another lease"));
+    return retire_();
+  }
+  if (!adopted_ || spec_.value.value_or(old->value()) == old->value()) {
+    return front != nullptr && front->key() == lock_.key ? Succeed(answer->header()) : Check();
+  }
+  pb::TxnRequest txn;
+  CompareCreated(txn, lock_.key, Raw(lock_.created));
+  AddPut(*txn.mutable_success(), lock_.key, spec_.value.value_or(""), Raw(spec_.lease));
+  service_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this](const TxnAnswer& changed) {
+    if (!changed.ok()) return Fail(changed.error());
+    lock_.queued_header = changed->header().SerializeAsString();
+    Check();
+  });
+}
+
+// One transaction sees both that the key is still there and that none is ahead of it.
+void LockWaiter::Check() {
+  watch_.Cancel();
+  timer_.Set(kNever);
+  pb::TxnRequest txn;
+  CompareCreated(txn, lock_.key, Raw(lock_.created));
+  pb::RangeRequest& ahead = *txn.add_success()->mutable_request_range();
+  ahead = OneByAge(spec_.name, pb::RangeRequest::DESCEND);
+  ahead.set_max_create_revision(Raw(lock_.created) - 1);
+  ahead.set_keys_only(true);
+  service_.Ask<pb::TxnResponse>(Method::kTxn, txn,
+                                [this](const TxnAnswer& answer) { OnChecked(answer); });
+}
+
+void LockWaiter::OnChecked(const TxnAnswer& answer) {
+  if (!answer.ok()) return Fail(answer.error());
+  // The call that made the key may have deleted it on leaving, so it is put again. If the lease has
+  // ended, the put fails.
+  if (!answer->succeeded() && adopted_) return Enqueue();
+  if (!answer->succeeded())
+    return Fail(kLockKeyLost.Because("its lease ended, or its key was deleted"));
+  if (const mvccpb::KeyValue* ahead = FoundKey(*answer, 0)) {
+    return Now() >= spec_.give_up ? Fail(kStillHeld)
+                                  : Await(ahead->key(), answer->header().revision());
+  }
+  Succeed(answer->header());
+}
+
+void LockWaiter::Await(const std::string& ahead, std::int64_t revision) {
+  if (own_lease_ && !std::exchange(waited_, true)) KeepRenewing();
+  timer_.Set(spec_.give_up);
+  const auto on_response = [this](const pb::WatchResponse& response) {
+    if (response.canceled() || !response.events().empty()) Check();
+  };
+  watch_.Watch(
+      WatchForDelete(ahead, revision + 1), on_response, [this](const Error& error) { Fail(error); },
+      nullptr);
+  watch_.Send(WatchForDelete(lock_.key, revision + 1));
+}
+
+void LockWaiter::Renew(std::function<void(const Status&)> then) {
+  renewal_timer_.Set(kNever);
+  pb::LeaseKeepAliveRequest request;
+  request.set_id(Raw(spec_.lease));
+  const auto done = [this, sent = Now(), then = std::move(then)](const auto& answer) {
+    if (!answer.ok()) return then(answer.error());
+    if (answer->ttl() <= 0) return then(kLockKeyLost.Because("its lease ended"));
+    spec_.ttl = answer->ttl();  // A late answer may state less than the lease was granted for.
+    lease_sent_ = sent;
+    then({});
+  };
+  renewal_.Ask<pb::LeaseKeepAliveResponse>(Method::kLeaseKeepAlive, request, done);
+}
+
+// A failure needs no handling here: if the lease ends, the watch on the waiter's own key fires.
+void LockWaiter::KeepRenewing() {
+  Renew([this](const Status&) {
+    renewal_timer_.Set(Now() + std::max<std::int64_t>(spec_.ttl, 1) * Duration(1s) / 3);
+  });
+}
+
+void LockWaiter::Succeed(const pb::ResponseHeader& header) {
+  lock_.acquired_header = header.SerializeAsString();
+  const auto finish = [this](const Status& status) {
+    if (!status.ok()) return Fail(status.error());
+    Report(lock_);
+    retire_();
+  };
+  // The holder counts the TTL from this answer, so a lease that was granted here must be fresh.
+  if (own_lease_ && Now() - lease_sent_ > kLeaseGrace) return Renew(finish);
+  finish({});
+}
+
+void LockWaiter::Fail(const Error& error) {
+  // A refused write made no key. Otherwise the caller is told once the key is deleted, so that its
+  // next call finds a clean queue, unless the cluster is unavailable and the delete may take long.
+  if (lock_.created == Revision() && !own_lease_ && !IsTransient(error)) {
+    Report(error);
+    return retire_();
+  }
+  if (IsTransient(error)) Report(error);
+  failure_ = error;
+  Withdraw();
+}
+
+void LockWaiter::Withdraw() {
+  withdrawing_ = writing_ = true;
+  watch_.Cancel();
+  renewal_.Cancel();
+  renewal_timer_.Set(kNever);
+  timer_.Set(kNever);
+  if (own_lease_) {
+    return service_.Revoke(Raw(spec_.lease), [this](const Status& status) { OnWithdrawn(status); });
+  }
+  if (lock_.created == Revision()) return FindKey();
+  pb::TxnRequest txn;
+  pb::Compare& none_older = *txn.add_compare();
+  SetQueueRange(none_older, spec_.name);
+  none_older.set_target(pb::Compare::CREATE);
+  none_older.set_result(pb::Compare::GREATER);
+  none_older.set_create_revision(Raw(lock_.created) - 1);
+  pb::TxnRequest& removal = *txn.add_failure()->mutable_request_txn();
+  CompareCreated(removal, lock_.key, Raw(lock_.created));
+  removal.add_success()->mutable_request_delete_range()->set_key(lock_.key);
+  service_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this](const TxnAnswer& answer) {
+    // The key became the oldest just as the wait ran out. It was not deleted, so the caller must be
+    // told that it holds the lock.
+    if (answer.ok() && answer->succeeded() && done_ && failure_ == kStillHeld) {
+      withdrawing_ = writing_ = false;
+      failure_.reset();
+      return Check();
+    }
+    OnWithdrawn(answer.ok() ? Status() : answer.error());
+  });
+}
+
+// Reads the key, to learn whether a put with an unknown outcome made it.
+void LockWaiter::FindKey() {
+  service_.Ask<pb::RangeResponse>(Method::kRange, ForKeys(lock_.key), [this](const auto& answer) {
+    if (!answer.ok()) return OnWithdrawn(answer.error());
+    if (answer->kvs().empty()) return OnWithdrawn({});
+    lock_.created = Revision(answer->kvs(0).create_revision());
+    Withdraw();
+  });
+}
+
+void LockWaiter::OnWithdrawn(const Status& status) {
+  if (failure_) Report(*failure_);
+  if (status.ok() || !IsTransient(status.error()) || ++attempts_ == kWithdrawAttempts)
+    return retire_();
+  timer_.Set(Now() + kWithdrawPause);
+}
+
+void LockWaiter::Report(const Result<AcquiredLock>& outcome) {
+  if (const auto done = std::exchange(done_, nullptr)) done(outcome);
+}
+}  // namespace holdfast::gateway

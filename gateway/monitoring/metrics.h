@@ -1,0 +1,26 @@
+#pragma once
+#include <string>
+#include <string_view>
+
+#include "gateway/common/counters.h"
+
+namespace holdfastpb {
+class TenantListResponse;
+}  // namespace holdfastpb
+
+namespace holdfast {
+class Samples;
+}  // namespace holdfast
+
+// Pages in Prometheus's text format.
+namespace holdfast::gateway {
+constexpr std::string_view kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
+
+// Renders /metrics from the counters, an encoded holdfastpb.MetricsResponse and MeasureProcess.
+std::string RenderMetrics(const Counters& counters, const std::string& response);
+// Renders /v1/metrics.
+std::string RenderTenantMetrics(const holdfastpb::TenantListResponse& list);
+
+// Adds the process_* metrics of Prometheus's client libraries, leaving out any that cannot be read.
+void MeasureProcess(Samples& samples);
+}  // namespace holdfast::gateway

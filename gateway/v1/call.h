@@ -1,0 +1,87 @@
+#pragma once
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "gateway/http/problem.h"
+#include "gateway/rpc/service_client.h"
+#include "gateway/v1/routes.h"
+
+namespace holdfast::gateway {
+// Serves a request under /v1 that has one answer. It buffers the body, and then runs its route's
+// handler. The handler's callbacks may refer to it, as they never run after it is destroyed.
+class V1Call final : public Responder {
+ public:
+  V1Call(const Backend& backend, LockElectionService& locks, Exchange& exchange, const Route& route,
+         Arguments arguments);
+
+  void OnBody(std::string_view bytes) override;
+  void OnBodyEnd() override;
+  void OnTimeout() override;
+  void OnDrain() override;
+
+  [[nodiscard]] const Arguments& arguments() const { return arguments_; }
+  [[nodiscard]] Exchange& exchange() { return exchange_; }
+  [[nodiscard]] std::string TakeBody() { return body_.TakeAndKeepCounting(); }
+  // Stops counting the body against the memory limit, so that the waiters for a lock do not keep
+  // all large requests out.
+  [[nodiscard]] std::string TakeBodyUncounted() { return body_.Take(); }
+  [[nodiscard]] ServiceClient& service() { return service_; }
+  [[nodiscard]] LockElectionService& locks() { return locks_; }
+  // Keeps a place in a lock's queue for as long as the client waits.
+  void Hold(std::shared_ptr<void> waiter) { waiter_ = std::move(waiter); }
+
+  // Calls the Service, and answers the client itself if that fails.
+  template <typename Response, typename Message, typename Then>
+  void Ask(Method method, const Message& request, Then then, Duration limit = kHttpTimeout) {
+    const auto done = [this, then = std::move(then)](Result<Response>& answer) {
+      answer.ok() ? then(*answer) : Refuse(answer.error());
+    };
+    service_.Ask<Response>(method, request, done, limit);
+  }
+
+  void Reply(std::string json);
+  void Refuse(const Problem& problem) { RespondWithProblem(exchange_, problem); }
+
+ private:
+  bool CheckSize(std::uint64_t size);
+
+  const Backend& backend_;
+  LockElectionService& locks_;
+  Exchange& exchange_;
+  const Route& route_;
+  Arguments arguments_;
+  RequestBuffer body_;
+  ServiceClient service_;
+  std::shared_ptr<void> waiter_;
+  bool draining_ = false;
+};
+
+// keys.cc
+void GetKeys(V1Call& call);
+void PutKey(V1Call& call);
+void DeleteKeys(V1Call& call);
+void RunTxn(V1Call& call);
+
+// leases.cc
+void GrantLease(V1Call& call);
+void ListLeases(V1Call& call);
+void GetLease(V1Call& call);
+void RenewLease(V1Call& call);
+void RevokeLease(V1Call& call);
+void TakeLock(V1Call& call);
+void GetLock(V1Call& call);
+void ReleaseLock(V1Call& call);
+
+// admin.cc
+void ListTenants(V1Call& call);
+void GetTenant(V1Call& call);
+void AddTenant(V1Call& call);
+void ChangeTenant(V1Call& call);
+void RemoveTenant(V1Call& call);
+void CreateToken(V1Call& call);
+void RevokeToken(V1Call& call);
+void GetStatus(V1Call& call);
+void GetEvents(V1Call& call);
+void GetTenantMetrics(V1Call& call);
+}  // namespace holdfast::gateway

@@ -1,0 +1,163 @@
+#include "gateway/v1/routes.h"
+
+#include "core/base/logger.h"
+#include "core/base/text.h"
+#include "gateway/v1/call.h"
+
+namespace holdfast::gateway {
+namespace {
+using enum Parameter::Kind;
+
+constexpr Parameter kPrefix{"prefix", kFlag, "Every key that starts with the given one."};
+constexpr Parameter kStale{"stale", kFlag,
+                           "Answer from this node's own copy, even with no majority in reach."};
+
+void GetOpenApi(V1Call& call) {
+  static const std::string document = OpenApiDocument();
+  call.Reply(document);
+}
+
+// Returns the path's variable parts, if it matches the pattern.
+std::optional<std::vector<std::string_view>> Match(std::string_view pattern,
+                                                   std::string_view path) {
+  std::vector<std::string_view> segments;
+  for (std::size_t open = 0; (open = pattern.find('{')) != std::string_view::npos;) {
+    if (!path.starts_with(pattern.substr(0, open))) return std::nullopt;
+    path.remove_prefix(open);
+    pattern.remove_prefix(open);
+    const bool rest = pattern == "{key}" || pattern == "{lock}";
+    segments.push_back(rest ? path : path.substr(0, path.find('/')));
+    if (segments.back().empty() && pattern != "{key}") return std::nullopt;
+    path.remove_prefix(segments.back().size());
+    pattern.remove_prefix(pattern.find('}') + 1);
+  }
+  return pattern == path ? std::optional(segments) : std::nullopt;
+}
+
+std::unique_ptr<Responder> Serve(const Backend& backend, LockElectionService& locks,
+                                 Exchange& exchange, const Route& route,
+                                 const std::vector<std::string_view>& segments) {
+  const RequestHead& request = exchange.request();
+  Result<Arguments> arguments = Arguments::Parse(route, segments, request.query());
+  if (!arguments.ok()) return Rejected(exchange, arguments.error());
+  if (request.Has(Field::kContentEncoding) &&
+      !EqualsIgnoringCase(request[Field::kContentEncoding], "identity")) {
+    return Rejected(exchange,
+                    {415, "a body is taken byte for byte, so it may have no Content-Encoding"});
+  }
+  // Ignoring a condition would make a write that its sender did not mean.
+  const bool conditional = request.Has(Field::kIfMatch) || request.Has(Field::kIfNoneMatch);
+  if (conditional && route.method != "GET" && route.pattern != "/v1/kv/{key}") {
+    return Rejected(exchange,
+                    {400, "If-Match and If-None-Match work only on a key, under /v1/kv/"});
+  }
+  if (route.run == nullptr) return ServeWatch(backend, exchange, *arguments);
+  return std::make_unique<V1Call>(backend, locks, exchange, route, std::move(*arguments));
+}
+}  // namespace
+
+const std::vector<Route>& AllRoutes() {
+  // clang-format off
+  static const std::vector<Route> routes{
+      {"GET", "/v1/kv/{key}", "Read a key, or list the keys under a prefix",
+       {{"raw", kFlag, "The value alone, as it was stored."},
+        kPrefix,
+        {"keys", kFlag, "List without values. It implies prefix."},
+        {"limit", kNumber, "List at most this many, with a cursor for the rest."},
+        {"cursor", kText, "Go on with a listing, in the same snapshot."},
+        {"revision", kNumber, "Read as of this revision."},
+        kStale},
+       "", "KeyOrList", GetKeys},
+      {"PUT", "/v1/kv/{key}", "Store the body as the key's value",
+       {{"ttl", kDuration, "Give the key a new lease, which lasts this long."},
+        {"lease", kLease, "Attach the key to this lease."}},
+       kBytesSchema, "Stored", PutKey},
+      {"DELETE", "/v1/kv/{key}", "Delete a key, or the keys under a prefix",
+       {kPrefix, {"all", kFlag, "Confirms that an empty prefix, and so every key, is meant."}},
+       "", "Deleted", DeleteKeys},
+      {"GET", "/v1/watch/{key}", "Follow changes, as lines, Server-Sent Events or a WebSocket",
+       {kPrefix,
+        {"from", kNumber, "Replay the changes from this revision on."},
+        {"initial", kFlag, "Send the present state first, and then a synced marker."},
+        {"once", kFlag, "End after the first change."},
+        {"wait", kDuration, "With once: end after this long even so, with a progress line."},
+        {"prev", kFlag, "Add the key's previous state to each change."},
+        {"progress", kDuration, "How often a quiet stream says how far it has come."},
+        kStale,
+        {"access_token", kText, "A token, for EventSource, which cannot send a header."}},
+       "", "Event", nullptr},
+      {"POST", "/v1/txn", "Check conditions, and run one of two lists of operations, atomically",
+       {}, "Txn", "TxnResult", RunTxn},
+      {"POST", "/v1/leases", "Grant a lease",
+       {{"ttl", kDuration, "How long it lasts without a renewal. Required."}}, "", "Lease", GrantLease},
+      {"GET", "/v1/leases", "List leases", {}, "", "LeaseList", ListLeases},
+      {"GET", "/v1/leases/{id}", "Show a lease, with its keys", {}, "", "LeaseDetail", GetLease},
+      {"DELETE", "/v1/leases/{id}", "Revoke a lease, and delete its keys",
+       {}, "", "Revoked", RevokeLease},
+      {"POST", "/v1/leases/{id}/renew", "Give a lease its whole time again",
+       {}, "", "Lease", RenewLease},
+      {"POST", "/v1/locks/{lock}", "Wait for a lock; the body is a note for others to see",
+       {{"ttl", kDuration, "Hold it with a new lease, which lasts this long. The default is 60s."},
+        {"lease", kLease, "Hold it with this lease."},
+        {"wait", kDuration, "Give up after this long, with 409. 0 only tries."}},
+       kBytesSchema, "Lock", TakeLock},
+      {"GET", "/v1/locks/{lock}", "Show who holds a lock", {}, "", "Lock", GetLock},
+      {"DELETE", "/v1/locks/{lock}", "Release a lock",
+       {{"lease", kLease, "The lease that holds it. Required."}}, "", "Deleted", ReleaseLock},
+      {"GET", "/v1/tenants", "List tenants", {}, "", "TenantListResponse", ListTenants},
+      {"GET", "/v1/tenants/{name}", "Show a tenant, with its use", {}, "", "Tenant", GetTenant},
+      {"PUT", "/v1/tenants/{name}", "Add a tenant; it is safe to repeat",
+       {{"ttl", kDuration, "How long its first token lasts. The default is for ever."}},
+       "NewTenant", "TenantAddResponse", AddTenant},
+      {"PATCH", "/v1/tenants/{name}", "Change the settings that are given",
+       {}, "TenantSettings", "Tenant", ChangeTenant},
+      {"DELETE", "/v1/tenants/{name}", "Remove a tenant, with its tokens and leases",
+       {{"purge", kFlag, "Delete its keys too."}}, "", "TenantRemoveResponse", RemoveTenant},
+      {"POST", "/v1/tenants/{name}/tokens", "Make a token",
+       {{"ttl", kDuration, "How long it lasts. The default is for ever."},
+        {"rotate", kDuration, "End the tenant's other tokens after this long."}},
+       "", "TokenResponse", CreateToken},
+      {"DELETE", "/v1/tenants/{name}/tokens/{id}", "Revoke a token",
+       {}, "", "TokenRevokeResponse", RevokeToken},
+      {"GET", "/v1/status", "Describe the cluster", {}, "", "Status", GetStatus},
+      {"GET", "/v1/events", "List what the cluster did and why, the oldest first",
+       {{"limit", kNumber, "Only the newest this many."},
+        {"since", kDuration, "Only those no older than this."},
+        {"kind", kText, "Only those of this kind, such as election."}},
+       "", "EventsResponse", GetEvents},
+      {"GET", "/v1/metrics", "Each tenant's use and quotas, for Prometheus",
+       {{"tenant", kText, "Only this one, which may ask about itself."}},
+       "", kTextSchema, GetTenantMetrics},
+      {"GET", "/v1/openapi.json", "This description", {}, "", "OpenApi", GetOpenApi},
+  };
+  // clang-format on
+  return routes;
+}
+
+std::unique_ptr<Responder> RouteV1(const Backend& backend, LockElectionService& locks,
+                                   Exchange& exchange) {
+  ++backend.counters.v1_requests;
+  exchange.AddHeader("cache-control", "private, no-cache");
+  exchange.AddHeader("x-content-type-options", "nosniff");
+  const RequestHead& request = exchange.request();
+  std::string allowed;
+  for (const Route& route : AllRoutes()) {
+    const auto segments = Match(route.pattern, request.path());
+    if (!segments) continue;
+    const bool has_head = route.method == "GET" && route.run != nullptr;
+    if (request.method() == route.method || (has_head && request.method() == "HEAD")) {
+      return Serve(backend, locks, exchange, route, *segments);
+    }
+    allowed.append(allowed.empty() ? "" : ", ").append(has_head ? "GET, HEAD" : route.method);
+  }
+  if (allowed.empty()) return Rejected(exchange, NothingAt(request.path()));
+  exchange.AddHeader("allow", allowed);
+  return Rejected(exchange, {405, "this path takes " + allowed + " (curl's -X), not " +
+                                      Quoted(request.method())});
+}
+
+Problem NothingAt(std::string_view path) {
+  return {404, "there is nothing at " + Quoted(path) +
+                   ": keys are under /v1/kv/, and /v1/openapi.json lists the rest"};
+}
+}  // namespace holdfast::gateway

@@ -1,0 +1,84 @@
+#pragma once
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/base/ids.h"
+#include "gateway/common/backend.h"
+#include "gateway/http/exchange.h"
+#include "gateway/http/problem.h"
+
+// Holdfast's own HTTP API, under /v1. One table of routes drives the dispatch, the checking of
+// parameters and /v1/openapi.json, so the three cannot disagree.
+namespace holdfast::gateway {
+class V1Call;
+class LockElectionService;
+
+struct Parameter {
+  enum Kind : std::uint8_t { kFlag, kNumber, kDuration, kLease, kText };
+
+  std::string_view name;
+  Kind kind;
+  std::string_view help;
+};
+
+struct Route {
+  std::string_view method;
+  // {key} and {lock} take the rest of the path; other names take one segment.
+  std::string_view pattern;
+  std::string_view summary;
+  std::vector<Parameter> parameters;
+  // Names of schemas in the OpenAPI document. No `body` means that one is refused.
+  std::string_view body;
+  std::string_view answer;
+  void (*run)(V1Call&);  // Null for the watch, which has a Responder of its own.
+};
+
+constexpr std::string_view kBytesSchema = "Bytes";
+constexpr std::string_view kTextSchema = "Text";
+
+const std::vector<Route>& AllRoutes();
+std::string OpenApiDocument();
+
+// The arguments in a request's path and query. Each has been checked against its Parameter::Kind.
+class Arguments {
+ public:
+  static Result<Arguments> Parse(const Route& route, const std::vector<std::string_view>& segments,
+                                 std::string_view query);
+
+  // The path's variable parts, decoded.
+  [[nodiscard]] const std::string& segment(std::size_t index = 0) const {
+    return segments_.at(index);
+  }
+  [[nodiscard]] bool Flag(std::string_view name) const { return Number(name).value_or(0) != 0; }
+  [[nodiscard]] std::optional<std::int64_t> Number(std::string_view name) const;
+  [[nodiscard]] std::optional<Duration> Time(std::string_view name) const;
+  // Returns a duration in whole seconds, rounded up.
+  [[nodiscard]] std::optional<std::int64_t> Seconds(std::string_view name) const;
+  [[nodiscard]] LeaseId Lease() const { return LeaseId{Number("lease").value_or(0)}; }
+  [[nodiscard]] std::optional<std::string> Text(std::string_view name) const;
+
+ private:
+  struct Value {
+    std::string text;
+    std::int64_t number = 0;
+  };
+  std::vector<std::string> segments_;
+  std::map<std::string_view, Value> values_;
+};
+
+// Parses "30s", "1h30m" or a bare number of seconds. Returns nothing if it is negative or longer
+// than any lease.
+std::optional<Duration> ParseDuration(std::string_view text);
+
+// The 404 for a path that matches no route.
+Problem NothingAt(std::string_view path);
+std::unique_ptr<Responder> RouteV1(const Backend& backend, LockElectionService& locks,
+                                   Exchange& exchange);
+std::unique_ptr<Responder> ServeWatch(const Backend& backend, Exchange& exchange,
+                                      const Arguments& arguments);
+}  // namespace holdfast::gateway

@@ -1,13 +1,13 @@
 # Proxies in the simulator.
 add_library(holdfast_sim_proxy STATIC proxy/fleet.cc proxy/wire.cc proxy/client.cc
   proxy/outsider.cc)
-target_link_libraries(holdfast_sim_proxy PUBLIC holdfast_sim)
+target_link_libraries(holdfast_sim_proxy PUBLIC holdfast_sim holdfast_proxy)
 
 add_library(simulate_proxies_main OBJECT proxy/main.cc proxy/checks.cc)
 target_link_libraries(simulate_proxies_main PUBLIC holdfast_sim_proxy)
 add_executable(simulate_proxies)
 target_link_libraries(simulate_proxies PRIVATE simulate_proxies_main)
-add_test(NAME simulate_proxies COMMAND simulate_proxies 1 45)
+seed_tests(simulate_proxies 45 15)
 
 add_executable(sim_proxy_test proxy/serving_test.cc proxy/failover_test.cc proxy/access_test.cc
   proxy/large_range_test.cc proxy/succession_test.cc)
@@ -20,3 +20,7 @@ endforeach()
 
 planted_bug(planted_proxy_stale_read proxy/barriers.cc
   "wanted_ = sent_ + 1" "wanted_ = settled_ + 1" "a stale answer" simulate_proxies_main 1 400)
+planted_bug(planted_proxy_ignores_unauthenticated proxy/callers.cc
+  "  Caller& caller = *it->second;"
+  "  if (Code(grant.refusal().code()) == Code::kUnauthenticated && it->second->identity) return;\n  Caller& caller = *it->second;"
+  "a revoked token still reads" simulate_proxies_main 1 400)

@@ -5,6 +5,7 @@
 
 #include "core/base/instant.h"
 #include "core/base/url.h"
+#include "core/watch/watch_hub.h"
 
 namespace holdfast {
 struct ProxyOptions {
@@ -21,10 +22,10 @@ struct ProxyOptions {
   // The proxy's certificate is what lets it into the cluster, and not all of its own callers need
   // one. Those without are then served only while the cluster has auth on.
   bool guard_listener = false;
-  // Kept in the mirror whether or not they are read.
+  // Kept in the cache whether or not they are read.
   std::vector<std::string> cache_prefixes;
-  // The mirror's budget. With 0, every read is forwarded.
+  // The cache's budget. With 0, every read is forwarded.
   std::size_t cache_bytes = 64 << 20;
-  Duration watch_progress_interval = 10min;
+  Duration watch_progress_interval = WatchOptions().progress_interval;
 };
 }  // namespace holdfast

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "core/client/endpoint.h"
-#include "proxy/proxy.h"
+#include "proxy/service/proxy.h"
 
 namespace holdfast {
 namespace {
@@ -24,12 +24,12 @@ class RunningProxy final : public Service {
                  alarm_ = kNever;
                  Wake();
                }),
-        proxy_(std::move(options), {logger, [this](const Url& url) { return Dial(url); },
-                                    [this] { Wake(); }, RandomSeed()}) {
+        proxy_(MakeProxy(std::move(options), {logger, [this](const Url& url) { return Dial(url); },
+                                              [this] { Wake(); }, RandomSeed()})) {
     Wake();
   }
 
-  void Serve(CallPtr call) override { proxy_.Serve(std::move(call)); }
+  void Serve(CallPtr call) override { proxy_->Serve(std::move(call)); }
 
  private:
   std::unique_ptr<Service> Dial(const Url& url) {
@@ -42,14 +42,14 @@ class RunningProxy final : public Service {
     auto turn = [this, alive = std::weak_ptr(alive_)] {
       if (!alive.expired()) Turn();
     };
-    // Work that goes on from turn to turn must let the sockets have theirs.
+    // A turn that asks for the next must let the loop read its sockets first.
     in_turn_ ? loop_.Post(std::move(turn)) : loop_.Defer(std::move(turn));
   }
 
   void Turn() {
     awake_ = false;
     in_turn_ = true;
-    const Instant due = proxy_.Turn(Now());
+    const Instant due = proxy_->Turn(Now());
     in_turn_ = false;
     // An early alarm costs one idle turn, and moving it on every turn would cost more.
     if (due < alarm_) timer_.Set(alarm_ = due);
@@ -62,7 +62,7 @@ class RunningProxy final : public Service {
   bool in_turn_ = false;
   Instant alarm_ = kNever;
   Timer timer_;
-  Proxy proxy_;
+  std::unique_ptr<Proxy> proxy_;
 };
 }  // namespace
 

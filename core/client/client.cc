@@ -8,31 +8,16 @@
 #include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
-#include "core/api/repeat.h"
+#include "core/api/local_call.h"
 
 namespace holdfast::client {
 namespace {
 // It goes by the method alone, and so takes every transaction and alarm for a write.
-bool SafeToRepeat(Method method) {
-  return method != Method::kTxn && method != Method::kAlarm &&
-         RepeatOf(method, {}) == Repeat::kHarmless;
-}
+bool SafeToRepeat(Method method) { return InfoOf(method).idempotency == Idempotency::kIdempotent; }
 
 bool EndpointsFault(const Error& error) {
   return error.code == Code::kUnavailable || error.code == Code::kDeadlineExceeded;
 }
-
-class OutgoingCall final : public Call {
- public:
-  OutgoingCall(CallInfo info, std::string request, Client::Handlers handlers)
-      : Call(std::move(info), std::move(request)), handlers_(std::move(handlers)) {}
-
- private:
-  void DoSend(std::string_view message) override { handlers_.on_message(message); }
-  void DoFinish(const Status& status) override { handlers_.on_end(status); }
-
-  Client::Handlers handlers_;
-};
 }  // namespace
 
 class Client::Attempt final : public Client::Pending {
@@ -56,7 +41,7 @@ class Client::Attempt final : public Client::Pending {
             answered_ = true;
             on_message(message);
           },
-          [this](const Status& status) { Conclude(method_, status); }});
+          [this](const Status& status) { OnEnd(method_, status); }});
   }
 
   void LogIn() {
@@ -72,7 +57,7 @@ class Client::Attempt final : public Client::Pending {
           },
           [this](const Status& status) {
             if (!status.ok() && status.error() != errors::kAuthNotEnabled) {
-              return Conclude(Method::kAuthenticate, status);
+              return OnEnd(Method::kAuthenticate, status);
             }
             if (client_.credentials_ == nullptr) client_.credentials_ = WithToken("");
             Proceed();
@@ -80,20 +65,18 @@ class Client::Attempt final : public Client::Pending {
   }
 
   void Send(Method method, const std::string& request,
-            std::shared_ptr<const Credentials> credentials, Handlers handlers) {
-    CallInfo info;
-    info.method = method;
-    info.credentials = std::move(credentials);
+            std::shared_ptr<const Credentials> credentials, LocalCall::Handlers handlers) {
+    CallInfo info = InfoFor(method, std::move(credentials));
     info.require_leader = timeout_ == Duration{};
     if (!info.require_leader) info.deadline = Now() + timeout_;
     const bool streams = InfoOf(method).shape == CallShape::kBothStream;
-    call_ = std::make_shared<OutgoingCall>(info, streams ? "" : request, std::move(handlers));
+    call_ = std::make_shared<LocalCall>(info, streams ? "" : request, std::move(handlers));
     client_.last_used_ = endpoint_ = client_.current_;
     client_.endpoints_[endpoint_]->Serve(call_);
     if (streams) call_->Deliver(request);
   }
 
-  void Conclude(Method method, Status status) {
+  void OnEnd(Method method, Status status) {
     if (!status.ok()) {
       const Error& error = status.error();
       if (error == errors::kInvalidToken && !answered_ && !logged_in_ && client_.ForgetLogin()) {
@@ -183,15 +166,12 @@ Error Client::Explain(Method method, const Error& error) {
   const std::string url = options_.endpoints[last_used_].ToString();
   std::string cause = error.detail;
   if (error != kConnectionLost) {
-    Client doctor(loop_, {{options_.endpoints[last_used_]},
-                          options_.tls,
-                          options_.token,
-                          "",
-                          "",
-                          options_.dial_timeout,
-                          options_.timeout});
-    if (credentials_ != nullptr) doctor.credentials_ = credentials_;
-    const auto answer = doctor.Await(Method::kStatus, "", std::min<Duration>(options_.timeout, 2s));
+    ClientOptions alone = options_;
+    alone.endpoints = {options_.endpoints[last_used_]};
+    alone.user.clear();
+    Client prober(loop_, std::move(alone));
+    if (credentials_ != nullptr) prober.credentials_ = credentials_;
+    const auto answer = prober.Await(Method::kStatus, "", std::min<Duration>(options_.timeout, 2s));
     etcdserverpb::StatusResponse status;
     if (answer.ok() && status.ParseFromString(*answer) && status.leader() == 0) {
       cause = "no quorum: the member knows of no leader, so a majority is down or out of its reach";

@@ -60,7 +60,7 @@ class Client {
 
   Loop& loop_;
   ClientOptions options_;
-  std::vector<std::unique_ptr<Endpoint>> endpoints_;
+  std::vector<std::unique_ptr<Service>> endpoints_;
   std::size_t current_ = 0;
   std::size_t last_used_ = 0;
   std::shared_ptr<const Credentials> credentials_;  // Null while a login is due.

@@ -7,7 +7,7 @@
 
 #include "tls/context.h"
 
-// TLS for one gRPC connection. Private to this room.
+// TLS for one gRPC connection. Private to this module.
 namespace holdfast::client {
 // The certificates that the server showed, kept so that a later revocation can end the connection.
 class ShownChain {

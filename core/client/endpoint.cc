@@ -76,12 +76,12 @@ std::shared_ptr<grpc::Channel> NewChannel(const EndpointOptions& options,
   return {channel.get(), [channel](grpc::Channel* /*same*/) { Release(channel); }};
 }
 
-class GrpcEndpoint final : public Endpoint {
+class GrpcEndpoint final : public Service {
  public:
   GrpcEndpoint(Loop& loop, EndpointOptions options)
       : loop_(loop),
         options_(std::move(options)),
-        mailbox_(std::make_shared<Mailbox>(loop)),
+        executor_(std::make_shared<LoopExecutor>(loop)),
         timer_(loop, [this] {
           GiveUp(fmt::format("no answer within {} ms", Milliseconds(options_.connect_timeout)));
         }) {
@@ -89,19 +89,19 @@ class GrpcEndpoint final : public Endpoint {
   }
 
   ~GrpcEndpoint() override {
-    mailbox_->Close();
+    executor_->Close();
     EndCalls("the endpoint was closed");
   }
 
   void Serve(CallPtr call) override {
     if (call->done()) return;
     const std::uint64_t id = ++last_id_;
-    const auto exchange = std::make_shared<Exchange>(*this, id, std::move(call));
-    exchanges_.emplace(id, exchange);
-    exchange->call->Listen(exchange);
+    const auto open_call = std::make_shared<OpenCall>(*this, id, std::move(call));
+    open_calls_.emplace(id, open_call);
+    open_call->call->Listen(open_call);
     if (connecting_) return;
     if (channel_ != nullptr && channel_->GetState(false) == GRPC_CHANNEL_READY) {
-      return exchange->Start(channel_);
+      return open_call->Start(channel_);
     }
     connecting_ = true;
     shown_ = std::make_shared<ShownChain>();
@@ -114,18 +114,16 @@ class GrpcEndpoint final : public Endpoint {
     Await(channel_->GetState(/*try_to_connect=*/true));
   }
 
-  [[nodiscard]] std::size_t unsent() const override { return *unsent_; }
-
  private:
   // Joins a Call to its Rpc.
-  struct Exchange final : CallListener {
-    Exchange(GrpcEndpoint& owner, std::uint64_t number, CallPtr served)
+  struct OpenCall final : CallListener {
+    OpenCall(GrpcEndpoint& owner, std::uint64_t number, CallPtr served)
         : endpoint(&owner),
           id(number),
           call(std::move(served)),
-          // The mailbox runs nothing once the endpoint is gone.
-          wake([&owner, number, mailbox = owner.mailbox_] {
-            mailbox->Post([&owner, number] { owner.Advance(number); });
+          // The executor runs nothing once the endpoint is gone.
+          wake([&owner, number, executor = owner.executor_] {
+            executor->Post([&owner, number] { owner.Advance(number); });
           }),
           rpc(std::make_shared<Rpc>(wake, owner.unsent_)) {}
 
@@ -135,11 +133,11 @@ class GrpcEndpoint final : public Endpoint {
     }
     void Detach() {
       rpc->Cancel();
-      if (endpoint != nullptr) std::exchange(endpoint, nullptr)->exchanges_.erase(id);
+      if (endpoint != nullptr) std::exchange(endpoint, nullptr)->open_calls_.erase(id);
     }
     void OnMessage(std::string_view message) override {
       if (endpoint == nullptr) return;
-      if (endpoint->unsent() < endpoint->options_.max_unsent_bytes) return rpc->Write(message);
+      if (*endpoint->unsent_ < endpoint->options_.max_unsent_bytes) return rpc->Write(message);
       const CallPtr ended = call;
       Detach();
       ended->Finish(errors::kTooManyRequests.Because("the upstream is not reading its streams"));
@@ -158,22 +156,22 @@ class GrpcEndpoint final : public Endpoint {
 
   // Hands over what has arrived. Any callback may destroy the endpoint, which ends the call.
   void Advance(std::uint64_t id) {
-    const auto found = exchanges_.find(id);
-    if (found == exchanges_.end()) return;
-    const std::shared_ptr<Exchange> exchange = found->second;
-    Call& call = *exchange->call;
+    const auto found = open_calls_.find(id);
+    if (found == open_calls_.end()) return;
+    const std::shared_ptr<OpenCall> open_call = found->second;
+    Call& call = *open_call->call;
     const bool unary = InfoOf(call.info().method).shape == CallShape::kUnary;
     std::optional<std::string> message;
     // A stream that is refilled as fast as it is drained must not keep the loop to itself.
     for (int turn = 0; !call.done() && (unary || call.HasRoom()); ++turn) {
-      if (turn == kMessagesPerTurn) return exchange->wake();
-      message = exchange->rpc->Take();
+      if (turn == kMessagesPerTurn) return open_call->wake();
+      message = open_call->rpc->Take();
       if (unary || !message) break;
       call.Send(*message);
     }
-    const std::optional<Rpc::Ending> ending = exchange->rpc->ending();
+    const std::optional<Rpc::Ending> ending = open_call->rpc->ending();
     if (!ending && !call.done()) return;
-    exchange->Detach();
+    open_call->Detach();
     if (!ending) return;
     call.set_staleness(ending->staleness);
     if (unary && message) call.Send(*message);
@@ -181,8 +179,8 @@ class GrpcEndpoint final : public Endpoint {
   }
 
   void Await(grpc_connectivity_state state) {
-    auto changed = [this, mailbox = mailbox_, attempt = attempt_] {
-      mailbox->Post([this, attempt] {
+    auto changed = [this, executor = executor_, attempt = attempt_] {
+      executor->Post([this, attempt] {
         if (attempt == attempt_) OnStateChange();
       });
     };
@@ -196,7 +194,7 @@ class GrpcEndpoint final : public Endpoint {
   void OnStateChange() {
     const grpc_connectivity_state state = channel_->GetState(/*try_to_connect=*/true);
     if (state == GRPC_CHANNEL_READY) {
-      for (const auto& exchange : EndAttempt()) exchange->Start(channel_);
+      for (const auto& open_call : EndAttempt()) open_call->Start(channel_);
     } else if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) {
       channel_.reset();
       probe_ = std::make_unique<Probe>(loop_, options_,
@@ -207,14 +205,14 @@ class GrpcEndpoint final : public Endpoint {
   }
 
   // Returns the calls that waited for it, in order.
-  std::vector<std::shared_ptr<Exchange>> EndAttempt() {
+  std::vector<std::shared_ptr<OpenCall>> EndAttempt() {
     ++attempt_;
     connecting_ = false;
     timer_.Set(kNever);
     probe_.reset();
-    std::vector<std::shared_ptr<Exchange>> waiting;
-    for (const auto& [id, exchange] : exchanges_) {
-      if (!exchange->started) waiting.push_back(exchange);
+    std::vector<std::shared_ptr<OpenCall>> waiting;
+    for (const auto& [id, open_call] : open_calls_) {
+      if (!open_call->started) waiting.push_back(open_call);
     }
     return waiting;
   }
@@ -223,16 +221,16 @@ class GrpcEndpoint final : public Endpoint {
     const Error error = kNotSent.Because(options_.url.ToString() + ": " + cause);
     channel_.reset();
     const auto waiting = EndAttempt();
-    for (const auto& exchange : waiting) exchange->Detach();
-    for (const auto& exchange : waiting) exchange->call->Finish(error);
+    for (const auto& open_call : waiting) open_call->Detach();
+    for (const auto& open_call : waiting) open_call->call->Finish(error);
   }
 
   // Any callback may destroy the endpoint.
   void EndCalls(const std::string& cause) {
-    const auto exchanges = std::exchange(exchanges_, {});
-    for (const auto& [id, exchange] : exchanges) exchange->Detach();
-    for (const auto& [id, exchange] : exchanges) {
-      exchange->call->Finish((exchange->started ? kConnectionLost : kNotSent).Because(cause));
+    const auto ended = std::exchange(open_calls_, {});
+    for (const auto& [id, open_call] : ended) open_call->Detach();
+    for (const auto& [id, open_call] : ended) {
+      open_call->call->Finish((open_call->started ? kConnectionLost : kNotSent).Because(cause));
     }
   }
 
@@ -252,9 +250,9 @@ class GrpcEndpoint final : public Endpoint {
 
   Loop& loop_;
   EndpointOptions options_;
-  std::shared_ptr<Mailbox> mailbox_;
+  std::shared_ptr<LoopExecutor> executor_;
   std::shared_ptr<std::atomic<std::size_t>> unsent_ = std::make_shared<std::atomic<std::size_t>>(0);
-  std::map<std::uint64_t, std::shared_ptr<Exchange>> exchanges_;
+  std::map<std::uint64_t, std::shared_ptr<OpenCall>> open_calls_;
   std::uint64_t last_id_ = 0;
   std::shared_ptr<grpc::Channel> channel_;
   bool connecting_ = false;
@@ -267,7 +265,7 @@ class GrpcEndpoint final : public Endpoint {
 };
 }  // namespace
 
-std::unique_ptr<Endpoint> OpenEndpoint(Loop& loop, EndpointOptions options) {
+std::unique_ptr<Service> OpenEndpoint(Loop& loop, EndpointOptions options) {
   return std::make_unique<GrpcEndpoint>(loop, std::move(options));
 }
 }  // namespace holdfast::client

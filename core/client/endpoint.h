@@ -1,8 +1,8 @@
 #pragma once
 #include <cstddef>
 #include <memory>
-#include <string>
 
+#include "core/api/connection_errors.h"
 #include "core/api/service.h"
 #include "core/base/instant.h"
 #include "core/base/result.h"
@@ -13,12 +13,6 @@
 // Calls a member, a proxy or etcd over gRPC. One endpoint is one Service with one connection of its
 // own; choosing between endpoints and retrying are the caller's business.
 namespace holdfast::client {
-// The call never left this process, so it is safe to send elsewhere. The detail says why: refused,
-// no answer, or the cause of a failed TLS handshake.
-inline constexpr ErrorKind kNotSent{Code::kUnavailable, "holdfast: cannot connect"};
-// The connection broke, or the endpoint was destroyed, after the call may have arrived.
-inline constexpr ErrorKind kConnectionLost{Code::kUnavailable, "holdfast: connection lost"};
-
 struct EndpointOptions {
   Url url;
   // A context for tls::Use::kClient; needed if url.tls. Each new connection takes its latest files.
@@ -39,12 +33,7 @@ struct EndpointOptions {
 // - While calls are open it pings every 10 s, and gives the connection up after 10 s more.
 // - Destroying it ends its open calls at once, with kNotSent or kConnectionLost, and closes the
 //   connection. That may be done from inside one of its callbacks.
-class Endpoint : public Service {
- public:
-  // The bytes of stream messages, over all calls, that gRPC has not yet taken.
-  [[nodiscard]] virtual std::size_t unsent() const = 0;
-};
-
+//
 // The loop must outlive the endpoint. All endpoints of a process share one thread for gRPC.
-std::unique_ptr<Endpoint> OpenEndpoint(Loop& loop, EndpointOptions options);
+std::unique_ptr<Service> OpenEndpoint(Loop& loop, EndpointOptions options);
 }  // namespace holdfast::client

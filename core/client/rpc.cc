@@ -6,11 +6,11 @@
 #include <grpc/support/log.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cstdio>
 #include <thread>
 
 #include "core/api/errors.h"
+#include "core/base/text.h"
 #include "core/client/endpoint.h"
 
 namespace holdfast::client {
@@ -33,20 +33,6 @@ std::string Trailer(const grpc::ClientContext& context, const char* name) {
   const auto& trailers = context.GetServerTrailingMetadata();
   const auto found = trailers.find(name);
   return found == trailers.end() ? "" : std::string(found->second.data(), found->second.size());
-}
-
-std::string PercentDecoded(std::string_view text) {
-  const auto is_hex = [](unsigned char c) { return std::isxdigit(c) != 0; };
-  std::string decoded;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '%' && i + 2 < text.size() && is_hex(text[i + 1]) && is_hex(text[i + 2])) {
-      decoded += absl::HexStringToBytes(absl::string_view(&text[i + 1], 2));
-      i += 2;
-    } else {
-      decoded += text[i];
-    }
-  }
-  return decoded;
 }
 
 // Failures reach the caller as errors, so gRPC's own account is wanted only before it aborts.
@@ -75,28 +61,18 @@ grpc::CompletionQueue& Queue() {
   return queue;
 }
 
-void Mailbox::Post(std::function<void()> task) {
+void LoopExecutor::Post(std::function<void()> task) {
   const std::lock_guard lock(mutex_);
   if (loop_ == nullptr) return;
-  tasks_.push_back(std::move(task));
-  if (tasks_.size() == 1) loop_->Post([self = shared_from_this()] { self->Drain(); });
+  loop_->Post([self = shared_from_this(), task = std::move(task)] {
+    // Only the loop's thread writes loop_, so it may read it without the lock.
+    if (self->loop_ != nullptr) task();
+  });
 }
 
-void Mailbox::Close() {
+void LoopExecutor::Close() {
   const std::lock_guard lock(mutex_);
   loop_ = nullptr;
-}
-
-void Mailbox::Drain() {
-  std::vector<std::function<void()>> tasks;
-  {
-    const std::lock_guard lock(mutex_);
-    tasks.swap(tasks_);
-  }
-  // Only this thread writes loop_, and any task may close the mailbox.
-  for (const auto& task : tasks) {
-    if (loop_ != nullptr) task();
-  }
 }
 
 void* Rpc::Step::Begin(Rpc& rpc) {
@@ -209,7 +185,8 @@ Status Rpc::Outcome() const {
       return kConnectionLost.Because(message);
     }
   }
-  return Error(code, message, PercentDecoded(Trailer(context_, "holdfast-detail")));
+  const std::string detail = Trailer(context_, "holdfast-detail");
+  return Error(code, message, PercentDecoded(detail).value_or(detail));
 }
 
 void Rpc::OnStarted(bool ok) {

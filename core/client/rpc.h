@@ -13,11 +13,11 @@
 #include <string_view>
 
 #include "core/api/service.h"
-#include "core/client/pump.h"
+#include "core/client/completion_queue.h"
 
 namespace holdfast::client {
 // One gRPC call, shared by a loop and the queue's thread. That thread starts the next read or write
-// itself, so a stream does not pay a hand-over for each message. Private to this room.
+// itself, so a stream does not pay a hand-over for each message. Private to this module.
 class Rpc : public std::enable_shared_from_this<Rpc> {
  public:
   struct Ending {

@@ -2,29 +2,14 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string>
-#include <vector>
 
+#include "core/api/feed.pb.h"
 #include "core/api/history.h"
 #include "core/api/key_range.h"
 #include "core/api/service.h"
 #include "core/auth/identity.h"
 
 namespace holdfast::feed {
-// What a host tells all its feeds about itself. See FeedState in core/api/feed.proto.
-struct HostState {
-  ClusterId cluster{};
-  std::vector<ClusterId> ancestors;
-  MemberId member{};
-  Term term;
-  std::size_t max_request_bytes = 0;
-  bool auth_enabled = false;
-  std::string problem;
-  std::vector<std::string> member_urls;
-
-  bool operator==(const HostState&) const = default;
-};
-
 // A caller that the host has identified.
 class KnownCaller {
  public:
@@ -36,36 +21,38 @@ class KnownCaller {
 };
 
 // Keeps one range's changes coming into the host's history.
-class Hold {
+class RangeSubscription {
  public:
   enum class State : std::uint8_t { kPending, kLive, kLost };
 
-  virtual ~Hold() = default;
+  virtual ~RangeSubscription() = default;
   [[nodiscard]] virtual State state() const = 0;
   // The history has all of the range's changes from this revision on.
   [[nodiscard]] virtual Revision oldest() const = 0;
   [[nodiscard]] virtual Revision compacted() const = 0;
 };
 
-// A member or a proxy, as the serving end of the feed sees it. Serve takes the forwarded calls.
+// A member or a proxy, as the serving end of the feed sees it.
 // Each `done` runs at most once, now or later.
-class Host : public Service {
+class Host {
  public:
   using Identified = Result<std::unique_ptr<KnownCaller>>;
 
+  virtual ~Host() = default;
   [[nodiscard]] virtual const History& history() const = 0;
   // The history and every identity are at least as new as this index of the log.
   [[nodiscard]] virtual LogIndex applied() const = 0;
-  virtual const HostState& state() = 0;
+  // All but `protocol` and `out_of_touch_us`.
+  virtual const holdfastpb::FeedState& state() = 0;
   [[nodiscard]] virtual Duration out_of_touch() const = 0;
 
   virtual void Identify(std::shared_ptr<const Credentials> credentials,
                         std::function<void(Identified)> done) = 0;
-  // `caller` may read the range. It is null while auth is off.
-  virtual std::unique_ptr<Hold> Keep(const KeyRange& range, bool previous,
-                                     const KnownCaller* caller) = 0;
+  // `caller` may read the range. It is null while auth is off. Returns null if there is no room.
+  virtual std::shared_ptr<const RangeSubscription> Subscribe(const KeyRange& range, bool previous,
+                                                             const KnownCaller* caller) = 0;
   // Succeeds once the host holds every write that was acknowledged, anywhere, before this call.
-  virtual void Barrier(std::function<void(const Status&)> done) = 0;
+  virtual void ReadIndex(std::function<void(const Status&)> done) = 0;
   // Asks for a turn soon.
   virtual void Wake() = 0;
 };

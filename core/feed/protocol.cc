@@ -1,7 +1,5 @@
 #include "core/feed/protocol.h"
 
-#include "core/api/errors.h"
-
 namespace holdfast::feed {
 namespace {
 // Roughly the memory that either end spends on keeping track of one.
@@ -16,18 +14,6 @@ std::size_t Weight(const Credentials& credentials) {
 
 std::size_t Weight(const KeyRange& range) {
   return kOverhead + range.begin.size() + range.end.size();
-}
-
-bool MayRead(const Identity* identity, const KeyRange& range) {
-  if (identity == nullptr) return false;
-  if (identity->jailed && !KeyRange::WithPrefix(identity->jail()).Covers(range)) return false;
-  return identity->root || identity->readable.Covers(range);
-}
-
-Status CheckRead(const Identity& identity, const KeyRange& range) {
-  if (MayRead(&identity, range)) return {};
-  HOLDFAST_TRY(identity.Check(Right::kRead, range));
-  return errors::kPermissionDenied.Because("the keys are outside the caller's jail");
 }
 
 void ToWire(const Credentials& credentials, Chain& out) {

@@ -3,14 +3,12 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "core/api/feed.pb.h"
 #include "core/api/history.h"
 #include "core/api/key_range.h"
 #include "core/api/service.h"
 #include "core/api/wire.h"
-#include "core/auth/identity.h"
 
 // What both ends of the feed agree on, beside core/api/feed.proto.
 namespace holdfast::feed {
@@ -27,12 +25,6 @@ constexpr int kMaxChain = 8;
 // What one caller or subscription counts for against those limits.
 std::size_t Weight(const Credentials& credentials);
 std::size_t Weight(const KeyRange& range);
-
-// Whether a caller could read all of `range`, which is in the store's own keys, by ordinary calls:
-// it has the right, and the range is inside any jail. `identity` may be null.
-bool MayRead(const Identity* identity, const KeyRange& range);
-// The same, with the reason for a denial.
-Status CheckRead(const Identity& identity, const KeyRange& range);
 
 using Chain = google::protobuf::RepeatedPtrField<holdfastpb::FeedCredentials>;
 

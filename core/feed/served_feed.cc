@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "core/api/errors.h"
+#include "core/api/local_call.h"
 #include "core/api/parse.h"
-#include "core/api/repeat.h"
-#include "core/feed/local_call.h"
 
 namespace holdfast::feed {
 namespace {
@@ -14,16 +13,16 @@ using holdfastpb::FeedReply;
 
 // A read's answer goes by Relay if it is larger, or if this much is already waiting.
 constexpr std::size_t kLargeReplyBytes = 256 << 10;
-constexpr std::size_t kCrowdedBytes = 8 << 20;
+constexpr std::size_t kCongestedBytes = 8 << 20;
 // A feed with more than this waiting when another message comes has stopped reading, and is ended.
 constexpr std::size_t kMaxQueuedBytes = 64 << 20;
 // Past these, over all feeds, the two limits above fall to kLargeReplyBytes.
-constexpr std::size_t kAllCrowdedBytes = 64 << 20;
+constexpr std::size_t kAllCongestedBytes = 64 << 20;
 constexpr std::size_t kMaxAllQueuedBytes = 512 << 20;
 // Of forwarded requests, over all feeds. Past it only small ones are taken, as renewals are.
 constexpr std::size_t kMaxRequestBytes = 512 << 20;
 constexpr std::size_t kSmallRequestBytes = 1024;
-constexpr std::size_t kMaxBarriers = 1024;
+constexpr std::size_t kMaxReadIndexes = 1024;
 constexpr std::size_t kMaxLabelBytes = 256;
 
 Error Stalled() { return errors::kTooManyRequests.Because("the proxy does not read its feed"); }
@@ -35,7 +34,7 @@ bool IsForwardable(const MethodInfo* method) {
 }
 
 Status CheckCluster(Host& host, std::uint64_t expected) {
-  if (expected == 0 || ClusterId{expected} == host.state().cluster) return {};
+  if (expected == 0 || expected == host.state().cluster_id()) return {};
   return Error(Code::kFailedPrecondition, "etcdserver: cluster ID mismatch");
 }
 
@@ -47,9 +46,9 @@ class ServedFeed::Forwarded final : public Call {
  private:
   void DoSend(std::string_view message) override {
     const Method method = info().method;
-    use_relay_ = (message.size() > kLargeReplyBytes || feed_.crowded()) &&
+    use_relay_ = (message.size() > kLargeReplyBytes || feed_.congested()) &&
                  method != Method::kLeaseKeepAlive &&
-                 RepeatOf(method, request()) == Repeat::kHarmless;
+                 IdempotencyOf(method, request()) == Idempotency::kIdempotent;
     if (!use_relay_) answer_ = message;
   }
   void DoForewarn() override {
@@ -64,75 +63,74 @@ class ServedFeed::Forwarded final : public Call {
   bool use_relay_ = false;
 };
 
-ServedFeed::ServedFeed(Commons& commons, std::uint64_t number, CallPtr call)
-    : commons_(&commons),
+ServedFeed::ServedFeed(FeedServerState& server, std::uint64_t number, CallPtr call)
+    : server_(&server),
       number_(number),
       call_(std::move(call)),
-      outflow_(commons.host.history(), *call_) {}
+      sender_(server.host.history(), *call_) {
+  callers_.emplace(server, notices_, [this] { Schedule(); });
+  subscriptions_.emplace(server, *this, *callers_, sender_, notices_);
+}
 
 void ServedFeed::OnMessage(std::string_view message) {
-  if (commons_ == nullptr || fault_) return;
+  if (server_ == nullptr || error_) return;
   heard_ = true;
-  Status status = ParseMessage(message, commons_->incoming);
-  if (status.ok()) status = Take(commons_->incoming);
+  Status status = ParseMessage(message, server_->incoming);
+  if (status.ok()) status = Take(server_->incoming);
   if (!status.ok()) Fail(status.error());
 }
 
 Status ServedFeed::Take(holdfastpb::FeedUp& up) {
-  if (up.has_hello() != (phase_ == Phase::kNew)) return Breach("a feed begins with one hello");
-  if (up.has_hello()) HOLDFAST_TRY(Greet(up.hello()));
+  if (up.has_hello() != (phase_ == Phase::kNew))
+    return ProtocolError("a feed begins with one hello");
+  if (up.has_hello()) HOLDFAST_TRY(OnHello(up.hello()));
   const bool acts = up.requests_size() > 0 || up.barrier() != 0;
   if (phase_ != Phase::kOpen && (phase_ != Phase::kOpening || acts)) {
-    return Breach("it did not wait for the feed to open");
+    return ProtocolError("it did not wait for the feed to open");
   }
-  const bool scarce = commons_->unsent_bytes > kMaxAllQueuedBytes;
-  if (outflow_.queued_bytes() > (scarce ? kLargeReplyBytes : kMaxQueuedBytes)) return Stalled();
-  for (const auto& caller : up.callers()) HOLDFAST_TRY(Introduce(caller));
-  for (const std::uint64_t id : up.identify()) {
-    const auto it = callers_.find(id);
-    if (it == callers_.end()) return Breach("an unknown caller");
-    if (!std::exchange(it->second.asked, true) && phase_ == Phase::kOpen) Identify(id);
+  const bool scarce = server_->unsent_bytes > kMaxAllQueuedBytes;
+  if (sender_.queued_bytes() > (scarce ? kLargeReplyBytes : kMaxQueuedBytes)) return Stalled();
+  const bool open = phase_ == Phase::kOpen;
+  for (const auto& caller : up.callers()) {
+    HOLDFAST_TRY(callers_->Register(caller, call_->info().credentials));
   }
-  for (const auto& subscription : up.subscribe()) HOLDFAST_TRY(Subscribe(subscription));
-  for (const std::uint64_t id : up.unsubscribe()) {
-    if (const auto it = subscriptions_.find(id); it != subscriptions_.end()) Erase(it);
-  }
+  for (const std::uint64_t id : up.identify()) HOLDFAST_TRY(callers_->RequestGrant(id, open));
+  for (const auto& range : up.subscribe()) HOLDFAST_TRY(subscriptions_->Add(range, open));
+  for (const std::uint64_t id : up.unsubscribe()) subscriptions_->Remove(id);
   HOLDFAST_TRY(Forward(up));
   for (const std::uint64_t id : up.cancel()) {
     if (const auto call = Release(id)) call->Cancel();
   }
-  for (const std::uint64_t id : up.forget_callers()) {
-    if (const auto node = callers_.extract(id)) Refund(caller_bytes_, node.mapped().weight);
-  }
-  if (up.barrier() != 0) AskBarrier(up.barrier());
+  for (const std::uint64_t id : up.forget_callers()) callers_->Forget(id);
+  if (up.barrier() != 0) RequestReadIndex(up.barrier());
   if (phase_ == Phase::kOpening && !up.more()) phase_ = Phase::kWaiting;
   pinged_ = pinged_ || up.ping();
-  if (pinged_ || phase_ != Phase::kOpen) Schedule();
+  if (pinged_ || !open || up.subscribe_size() > 0) Schedule();
   return {};
 }
 
-Status ServedFeed::Greet(const holdfastpb::FeedHello& hello) {
-  if (hello.protocol() == 0) return Breach("the hello names no protocol");
+Status ServedFeed::OnHello(const holdfastpb::FeedHello& hello) {
+  if (hello.protocol() == 0) return ProtocolError("the hello names no protocol");
   if (std::max({hello.name().size(), hello.zone().size(), hello.version().size()}) >
       kMaxLabelBytes) {
-    return Breach("its name, zone or version is over 256 bytes");
+    return ProtocolError("its name, zone or version is over 256 bytes");
   }
-  if (hello.revision() < 0) return Breach("a negative revision");
-  HOLDFAST_TRY(CheckCluster(commons_->host, hello.cluster_id()));
+  if (hello.revision() < 0) return ProtocolError("a negative revision");
+  HOLDFAST_TRY(CheckCluster(server_->host, hello.cluster_id()));
   hello_ = hello;
   hello_.DiscardUnknownFields();
   phase_ = Phase::kOpening;
-  // A new proxy has no past to hold the host to, and should not begin with a long outdated state.
-  const bool fresh = hello.applied_index() == 0 && commons_->host.state().problem.empty();
+  // A new proxy names no revision to wait for, and should not begin with an outdated state.
+  const bool fresh = hello.applied_index() == 0 && server_->host.state().problem().empty();
   if (CaughtUp() && !fresh) return {};
-  ++awaited_;
-  commons_->host.Barrier([weak = weak_from_this()](const Status& status) {
+  catching_up_ = true;
+  server_->host.ReadIndex([weak = weak_from_this()](const Status& status) {
     const auto self = weak.lock();
-    if (!self || self->commons_ == nullptr) return;
-    --self->awaited_;
+    if (!self || self->server_ == nullptr) return;
+    self->catching_up_ = false;
     self->Schedule();
     if (!status.ok()) return self->Fail(status.error());
-    // The barrier brought in all that the cluster ever acknowledged.
+    // The ReadIndex brought in all that the cluster ever acknowledged.
     if (!self->CaughtUp()) {
       self->Fail(Error(Code::kDataLoss, "holdfast: the cluster is older than the proxy's copy"));
     }
@@ -141,66 +139,57 @@ Status ServedFeed::Greet(const holdfastpb::FeedHello& hello) {
 }
 
 bool ServedFeed::CaughtUp() const {
-  const Host& host = commons_->host;
+  const Host& host = server_->host;
   return Raw(host.applied()) >= hello_.applied_index() &&
          Raw(host.history().revision()) >= std::max(hello_.revision(), hello_.seen_revision());
 }
 
-// Each step waits for the one before: the host catches up, then identifies the callers, then holds
-// the ranges that they may read.
+// Each step waits for the one before: the host catches up, then identifies the callers, then
+// subscribes to the ranges that they may read.
 void ServedFeed::Open() {
-  if (phase_ == Phase::kWaiting && awaited_ == 0) {
+  if (phase_ == Phase::kWaiting && !catching_up_) {
     phase_ = Phase::kIdentifying;
-    for (const auto& [id, caller] : callers_) {
-      if (caller.asked) Identify(id);
-    }
+    callers_->IdentifyAll();
   }
-  if (phase_ == Phase::kIdentifying && awaited_ == 0) {
+  if (phase_ == Phase::kIdentifying && !callers_->identifying()) {
     phase_ = Phase::kSubscribing;
-    for (auto it = subscriptions_.begin(); it != subscriptions_.end();) {
-      const auto entry = it++;
-      AskHold(entry, FindReader(entry->second));
-    }
+    subscriptions_->RequestAll();
   }
-  if (phase_ != Phase::kSubscribing) return;
-  const auto waits = [&](std::uint64_t id) {
-    return subscriptions_.at(id).hold->state() == Hold::State::kPending;
-  };
-  if (std::ranges::any_of(pending_, waits)) return;
+  if (phase_ != Phase::kSubscribing || subscriptions_->waiting_for_host()) return;
   const Revision position =
-      hello_.revision() == 0 ? commons_->dispatched : Revision(hello_.revision());
-  outflow_.Start(position);
-  SettleHolds(position);
+      hello_.revision() == 0 ? server_->dispatched : Revision(hello_.revision());
+  sender_.Start(position);
+  subscriptions_->StartLive(position);
   phase_ = Phase::kOpen;
-  Seal(position);
+  QueueNotices(position);
 }
 
 Status ServedFeed::Forward(holdfastpb::FeedUp& up) {
   const MethodInfo* method = nullptr;
   for (holdfastpb::FeedRequest& request : *up.mutable_requests()) {
     if (!request.method().empty()) method = FindMethod(request.method());
-    const auto caller = callers_.find(request.caller());
-    if (caller == callers_.end()) return Breach("an unknown caller");
-    if (calls_.size() >= 2 * kMaxCalls) return Breach("too many calls");
-    if (calls_.contains(request.id())) return Breach("a call's id is in use");
+    const FeedCallers::Caller* caller = callers_->Find(request.caller());
+    if (caller == nullptr) return ProtocolError("an unknown caller");
+    if (calls_.size() >= 2 * kMaxCalls) return ProtocolError("too many calls");
+    if (calls_.contains(request.id())) return ProtocolError("a call's id is in use");
     if (!IsForwardable(method) || method->shape == CallShape::kServerStream) {
       Answer(request.id(), {}, Error(Code::kUnimplemented, "unknown method"), false);
       continue;
     }
-    if (request.body().size() > kSmallRequestBytes && commons_->request_bytes > kMaxRequestBytes) {
+    if (request.body().size() > kSmallRequestBytes && server_->request_bytes > kMaxRequestBytes) {
       Answer(request.id(), {}, errors::kTooManyRequests.Because("too many proxies' calls wait"),
              false);
       continue;
     }
-    CallInfo info = InfoFor(method->method, caller->second.credentials);
+    CallInfo info = InfoFor(method->method, caller->credentials);
     info.stamp = {request.session(), request.sequence(), request.floor()};
     const bool streams = method->shape == CallShape::kBothStream;
     const auto call =
         std::make_shared<Forwarded>(*this, request.id(), std::move(info),
                                     streams ? std::string() : std::move(*request.mutable_body()));
     calls_.emplace_hint(calls_.end(), request.id(), call);
-    commons_->request_bytes += call->request().size();
-    commons_->host.Serve(call);
+    server_->request_bytes += call->request().size();
+    server_->service.Serve(call);
     if (streams) {
       call->Deliver(request.body());
       call->HalfClose();
@@ -233,99 +222,103 @@ void ServedFeed::Answer(std::uint64_t id, std::string_view body, const Status& s
 std::shared_ptr<ServedFeed::Forwarded> ServedFeed::Release(std::uint64_t id) {
   auto node = calls_.extract(id);
   if (!node) return nullptr;
-  commons_->request_bytes -= node.mapped()->request().size();
+  server_->request_bytes -= node.mapped()->request().size();
   return std::move(node.mapped());
 }
 
-bool ServedFeed::crowded() const {
-  const bool scarce = commons_ != nullptr && commons_->unsent_bytes > kAllCrowdedBytes;
-  return unsent_bytes_ > (scarce ? kLargeReplyBytes : kCrowdedBytes);
+bool ServedFeed::congested() const {
+  const bool scarce = server_ != nullptr && server_->unsent_bytes > kAllCongestedBytes;
+  return unsent_bytes_ > (scarce ? kLargeReplyBytes : kCongestedBytes);
 }
 
 void ServedFeed::CountUnsent() {
-  if (commons_ == nullptr) return;
-  commons_->unsent_bytes -= std::exchange(unsent_bytes_, notices_.size() + outflow_.queued_bytes());
-  commons_->unsent_bytes += unsent_bytes_;
+  if (server_ == nullptr) return;
+  server_->unsent_bytes -= std::exchange(unsent_bytes_, notices_.size() + sender_.queued_bytes());
+  server_->unsent_bytes += unsent_bytes_;
 }
 
-void ServedFeed::AskBarrier(std::uint64_t number) {
-  if (++barriers_ > kMaxBarriers) return Fail(Breach("too many barriers"));
-  commons_->host.Barrier([weak = weak_from_this(), number](const Status& status) {
+void ServedFeed::RequestReadIndex(std::uint64_t number) {
+  if (++pending_reads_ > kMaxReadIndexes) return Fail(ProtocolError("too many barriers"));
+  server_->host.ReadIndex([weak = weak_from_this(), number](const Status& status) {
     const auto self = weak.lock();
     if (!self) return;
-    --self->barriers_;
-    std::uint64_t& newest = status.ok() ? self->passed_barrier_ : self->failed_barrier_;
+    --self->pending_reads_;
+    std::uint64_t& newest = status.ok() ? self->passed_read_ : self->failed_read_;
     newest = std::max(newest, number);
     self->Schedule();
   });
 }
 
-void ServedFeed::Seal(Revision revision) {
-  if (std::exchange(state_told_, commons_->state_number) != commons_->state_number) {
-    const HostState& state = commons_->state;
+void ServedFeed::QueueNotices(Revision revision) {
+  if (std::exchange(state_sent_, server_->state_number) != server_->state_number) {
     holdfastpb::FeedState out;
+    out.ParseFromString(server_->state);
     out.set_protocol(kProtocol);
-    out.set_cluster_id(Raw(state.cluster));
-    out.set_member_id(Raw(state.member));
-    out.set_term(Raw(state.term));
-    out.set_max_request_bytes(state.max_request_bytes);
-    out.set_auth_enabled(state.auth_enabled);
-    out.set_problem(state.problem);
-    if (!state.problem.empty()) out.set_out_of_touch_us(commons_->host.out_of_touch().count());
-    for (const std::string& url : state.member_urls) out.add_member_urls(url);
-    for (const ClusterId id : state.ancestors) out.add_ancestors(Raw(id));
+    if (!out.problem().empty()) out.set_out_of_touch_us(server_->host.out_of_touch().count());
     wire::AppendBytes(notices_, FeedDown::kStateFieldNumber, out.SerializeAsString());
   }
-  wire::AppendNumber(notices_, FeedDown::kBarrierFieldNumber, std::exchange(passed_barrier_, 0));
-  wire::AppendNumber(notices_, FeedDown::kFailedBarrierFieldNumber,
-                     std::exchange(failed_barrier_, 0));
+  wire::AppendNumber(notices_, FeedDown::kBarrierFieldNumber, std::exchange(passed_read_, 0));
+  wire::AppendNumber(notices_, FeedDown::kFailedBarrierFieldNumber, std::exchange(failed_read_, 0));
   if (!std::exchange(pinged_, false) && notices_.empty()) return;
-  wire::AppendNumber(notices_, FeedDown::kAppliedIndexFieldNumber, Raw(commons_->host.applied()));
-  outflow_.Post(revision, std::exchange(notices_, {}));
+  wire::AppendNumber(notices_, FeedDown::kAppliedIndexFieldNumber, Raw(server_->host.applied()));
+  sender_.QueueNotices(revision, std::exchange(notices_, {}));
 }
 
 void ServedFeed::Run(std::int64_t& budget) {
   answered_.clear();
-  if (!fault_ && !call_->done())
-    phase_ == Phase::kOpen ? SettleHolds(commons_->dispatched) : Open();
+  if (!error_ && !call_->done())
+    phase_ == Phase::kOpen ? subscriptions_->StartLive(server_->dispatched) : Open();
   scheduled_ = false;
-  if (fault_) call_->Finish(*fault_);
+  if (error_) call_->Finish(*error_);
   if (call_->done() || phase_ != Phase::kOpen) return;
-  Seal(commons_->dispatched);
-  if (const Status status = outflow_.Pump(budget, ended_); !status.ok())
+  QueueNotices(server_->dispatched);
+  if (const Status status = subscriptions_->Flush(budget); !status.ok())
     return call_->Finish(status);
   CountUnsent();
-  while (!ended_.empty() && subscriptions_.at(*ended_.begin()).last <= outflow_.position()) {
-    Erase(subscriptions_.find(*ended_.begin()));
-  }
-  if (!outflow_.idle() && call_->HasRoom()) Schedule();
+  if (!sender_.idle() && call_->HasRoom()) Schedule();
 }
 
 void ServedFeed::Offer(const Change& change, std::uint64_t serial) {
-  if (std::exchange(last_offer_, serial) == serial || outflow_.behind()) return;
-  outflow_.Offer(change);
+  if (std::exchange(last_offer_, serial) == serial || sender_.behind()) return;
+  sender_.Offer(change);
   Schedule();
 }
 
+void ServedFeed::Recheck() {
+  callers_->Recheck();
+  if (server_->host.state().auth_enabled() && phase_ >= Phase::kSubscribing)
+    subscriptions_->EndForbidden();
+  if (notices_.empty() && state_sent_ == server_->state_number) return;
+  Schedule();
+  if (phase_ != Phase::kOpen) return;
+  // The notices must not slip behind changes that come later in this turn.
+  QueueNotices(server_->dispatched);
+  sender_.FallBehind(server_->dispatched);
+}
+
+void ServedFeed::ReviewSubscriptions() {
+  if (const Status status = subscriptions_->Review(); !status.ok()) Fail(status.error());
+  if (subscriptions_->starting() || !notices_.empty()) Schedule();
+}
+
 void ServedFeed::Schedule() {
-  if (commons_ == nullptr || std::exchange(scheduled_, true)) return;
-  commons_->runnable.push_back(number_);
-  if (commons_->runnable.size() == 1) commons_->host.Wake();
+  if (server_ == nullptr || std::exchange(scheduled_, true)) return;
+  server_->runnable.push_back(number_);
+  if (server_->runnable.size() == 1) server_->host.Wake();
 }
 
 void ServedFeed::Fail(const Error& error) {
-  if (!fault_) fault_ = error;
+  if (!error_) error_ = error;
   Schedule();
 }
 
 void ServedFeed::Close() {
-  while (!subscriptions_.empty()) Erase(subscriptions_.begin());
-  Refund(caller_bytes_, caller_bytes_);
-  commons_->unsent_bytes -= unsent_bytes_;
-  for (const auto& [id, call] : calls_) commons_->request_bytes -= call->request().size();
-  commons_ = nullptr;
+  subscriptions_.reset();
+  callers_.reset();
+  server_->unsent_bytes -= unsent_bytes_;
+  for (const auto& [id, call] : calls_) server_->request_bytes -= call->request().size();
+  server_ = nullptr;
   for (const auto& [id, call] : std::exchange(calls_, {})) call->Cancel();
-  callers_.clear();
 }
 
 void ServedFeed::Describe(holdfastpb::ProxyView& out) const {
@@ -333,6 +326,6 @@ void ServedFeed::Describe(holdfastpb::ProxyView& out) const {
   out.set_zone(hello_.zone());
   out.set_version(hello_.version());
   out.set_address(call_->info().credentials->address);
-  out.set_lag(commons_->host.history().revision() - outflow_.position());
+  out.set_lag(server_->host.history().revision() - sender_.position());
 }
 }  // namespace holdfast::feed

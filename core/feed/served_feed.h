@@ -1,47 +1,25 @@
 #pragma once
 #include <cstdint>
-#include <list>
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "core/api/node.pb.h"
-#include "core/feed/host.h"
-#include "core/feed/outflow.h"
-#include "core/feed/protocol.h"
+#include "core/feed/feed_subscriptions.h"
 
 // The inside of feed::Server.
 namespace holdfast::feed {
-class ServedFeed;
-
-// What the feeds of one server have in common.
-struct Commons {
-  explicit Commons(Host& owner) : host(owner), dispatched(owner.history().revision()) {}
-
-  Host& host;
-  HostState state;
-  std::uint64_t state_number = 1;  // Rises when `state` changes.
-  Revision dispatched;
-  RangeIndex<std::list<ServedFeed*>> subscribers;
-  std::size_t weight = 0;         // Of all callers and subscriptions.
-  std::size_t unsent_bytes = 0;   // Of all replies and notices that wait for room.
-  std::size_t request_bytes = 0;  // Of all forwarded calls.
-  std::vector<std::uint64_t> runnable;
-  holdfastpb::FeedUp incoming;  // Reused, to spare allocations.
-};
-
 // Whether a proxy may send this method on a caller's behalf.
 bool IsForwardable(const MethodInfo* method);
 // Fails if the proxy takes the host for a member of another cluster. Zero expects none.
 Status CheckCluster(Host& host, std::uint64_t expected);
 
-// One proxy's feed: its callers, subscriptions and forwarded calls.
+// One proxy's feed: its opening, its forwarded calls and its ReadIndex requests.
 class ServedFeed : public CallListener, public std::enable_shared_from_this<ServedFeed> {
  public:
-  ServedFeed(Commons& commons, std::uint64_t number, CallPtr call);
+  ServedFeed(FeedServerState& server, std::uint64_t number, CallPtr call);
 
   void OnMessage(std::string_view message) override;
   void OnHalfClose() override { Fail(Error(Code::kCancelled, "holdfast: the proxy left")); }
@@ -54,7 +32,7 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
   void Offer(const Change& change, std::uint64_t serial);
   // Tells the proxy of changed rights, and ends the subscriptions that no caller may have.
   void Recheck();
-  void ReviewHolds();
+  void ReviewSubscriptions();
   void Schedule();
   // Ends it in its next run.
   void Fail(const Error& error);
@@ -69,82 +47,45 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
  private:
   class Forwarded;
   enum class Phase : std::uint8_t { kNew, kOpening, kWaiting, kIdentifying, kSubscribing, kOpen };
-  struct Caller {
-    std::shared_ptr<const Credentials> credentials;
-    std::size_t weight = 0;
-    bool asked = false;
-    std::unique_ptr<KnownCaller> known;
-    IdentityPtr told;  // Set while it is known.
-  };
-  struct Entry : Subscription {
-    std::list<ServedFeed*>::iterator place;
-  };
-  using Entries = std::map<std::uint64_t, Entry>;
 
-  // The opening, in served_feed.cc.
   Status Take(holdfastpb::FeedUp& up);
-  Status Greet(const holdfastpb::FeedHello& hello);
+  Status OnHello(const holdfastpb::FeedHello& hello);
   [[nodiscard]] bool CaughtUp() const;
   void Open();
-  void Seal(Revision revision);
-  // Forwarded calls, there too.
+  // Queues all that the proxy has yet to be told, to go after the changes through `revision`.
+  void QueueNotices(Revision revision);
   Status Forward(holdfastpb::FeedUp& up);
   void Answer(std::uint64_t id, std::string_view body, const Status& status, bool use_relay);
-  void AskBarrier(std::uint64_t number);
+  void RequestReadIndex(std::uint64_t number);
   // Takes a call out of calls_. Null if it is not there.
   std::shared_ptr<Forwarded> Release(std::uint64_t id);
   // Brings unsent_bytes_, and the server's total, up to date.
   void CountUnsent();
-  [[nodiscard]] bool crowded() const;
-  // Callers and subscriptions, in served_access.cc.
-  // Counts `weight` in `own`, which must stay within `limit`, and in the server's total.
-  Status Charge(std::size_t& own, std::size_t weight, std::size_t limit);
-  void Refund(std::size_t& own, std::size_t weight);
-  Status Introduce(const holdfastpb::FeedCaller& wire);
-  void Identify(std::uint64_t id);
-  void Tell(std::uint64_t id, Caller& caller, const Result<IdentityPtr>& identity);
-  Status Subscribe(const holdfastpb::FeedSubscription& wire);
-  [[nodiscard]] const Caller* FindReader(Entry& entry) const;
-  void AskHold(Entries::iterator entry, const Caller* reader);
-  // Starts the subscriptions whose holds have become live, from after `position`.
-  void SettleHolds(Revision position);
-  void End(Entries::iterator entry);
-  void Erase(Entries::iterator entry);
-  void Tell(std::uint64_t id, Revision since, Revision compacted);
+  [[nodiscard]] bool congested() const;
 
-  Commons* commons_;  // Null once closed.
+  FeedServerState* server_;  // Null once closed.
   std::uint64_t number_;
   CallPtr call_;
-  Outflow outflow_;
+  FeedSender sender_;
   holdfastpb::FeedHello hello_;
   Phase phase_ = Phase::kNew;
-  // The opening's barrier, and identities that are being resolved. The opening waits for zero.
-  std::size_t awaited_ = 0;
+  bool catching_up_ = false;  // The opening waits for a ReadIndex.
 
-  std::map<std::uint64_t, Caller> callers_;
-  std::size_t caller_bytes_ = 0;
-  Entries subscriptions_;
-  std::size_t subscription_bytes_ = 0;
-  std::set<std::uint64_t> pending_;  // Subscriptions whose holds are.
-  std::set<std::uint64_t> ended_;    // Those that stay until the outflow has passed their end.
+  std::string notices_;                 // Not yet queued.
+  std::optional<FeedCallers> callers_;  // These two are empty once it is closed.
+  std::optional<FeedSubscriptions> subscriptions_;
   std::map<std::uint64_t, std::shared_ptr<Forwarded>> calls_;
   std::vector<std::shared_ptr<Forwarded>> answered_;
 
-  std::string notices_;  // Not yet posted.
   std::size_t unsent_bytes_ = 0;
-  std::uint64_t passed_barrier_ = 0;
-  std::uint64_t failed_barrier_ = 0;
-  std::size_t barriers_ = 0;
-  std::uint64_t state_told_ = 0;
+  std::uint64_t passed_read_ = 0;
+  std::uint64_t failed_read_ = 0;
+  std::size_t pending_reads_ = 0;
+  std::uint64_t state_sent_ = 0;
   std::uint64_t last_offer_ = 0;
-  std::optional<Error> fault_;
+  std::optional<Error> error_;
   bool pinged_ = false;
   bool heard_ = true;
   bool scheduled_ = false;
 };
-
-inline Error Breach(std::string detail) {
-  return {Code::kInvalidArgument, "holdfast: the proxy broke the feed's protocol",
-          std::move(detail)};
-}
 }  // namespace holdfast::feed

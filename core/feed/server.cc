@@ -1,8 +1,8 @@
 #include "core/feed/server.h"
 
 #include "core/api/errors.h"
+#include "core/api/local_call.h"
 #include "core/api/parse.h"
-#include "core/feed/local_call.h"
 #include "core/feed/served_feed.h"
 
 namespace holdfast::feed {
@@ -13,7 +13,8 @@ constexpr std::int64_t kTurnBudget = 32768;
 constexpr Duration kSweepPeriod = 30s;
 }  // namespace
 
-Server::Server(Host& host) : commons_(std::make_unique<Commons>(host)) {}
+Server::Server(Host& host, Service& service)
+    : server_(std::make_unique<FeedServerState>(host, service)) {}
 
 Server::~Server() {
   for (const auto& [number, feed] : feeds_) {
@@ -25,7 +26,7 @@ Server::~Server() {
 void Server::Serve(CallPtr call) {
   if (call->done()) return;
   if (call->info().method == Method::kRelay) return Relay(call);
-  const auto feed = std::make_shared<ServedFeed>(*commons_, ++serial_, std::move(call));
+  const auto feed = std::make_shared<ServedFeed>(*server_, ++serial_, std::move(call));
   feeds_.emplace(serial_, feed);
   feed->call().Listen(feed);
 }
@@ -36,7 +37,7 @@ void Server::Relay(const CallPtr& call) {
     return call->Finish(status);
   }
   // The relay has a connection of its own, which may have reached another server than the feed's.
-  if (const Status status = CheckCluster(commons_->host, request.cluster_id()); !status.ok()) {
+  if (const Status status = CheckCluster(server_->host, request.cluster_id()); !status.ok()) {
     return call->Finish(errors::kLeaderChanged.Because(status.error().message));
   }
   const MethodInfo* method = FindMethod(request.method());
@@ -44,7 +45,8 @@ void Server::Relay(const CallPtr& call) {
     return call->Finish(Error(Code::kUnimplemented, "unknown method"));
   }
   auto credentials = FromWire(request.chain(), call->info().credentials);
-  if (!credentials) return call->Finish(Breach("a relayed call has no credentials, or too many"));
+  if (!credentials)
+    return call->Finish(ProtocolError("a relayed call has no credentials, or too many"));
   const auto announced = std::make_shared<std::size_t>();
   LocalCall::Handlers handlers;
   handlers.announce = [announced](std::size_t size) { *announced = size; };
@@ -61,14 +63,14 @@ void Server::Relay(const CallPtr& call) {
   info.takes_parts = request.takes_parts();
   const auto inner = std::make_shared<LocalCall>(
       std::move(info), std::move(*request.mutable_body()), std::move(handlers));
-  call->Listen(std::make_shared<Passer>(inner));
-  commons_->host.Serve(inner);
+  call->Listen(std::make_shared<ForwardingListener>(inner));
+  server_->service.Serve(inner);
 }
 
 Instant Server::Turn(Instant now) {
   Dispatch();
   if (feeds_.empty()) {
-    commons_->runnable.clear();
+    server_->runnable.clear();
     return next_sweep_ = kNever;
   }
   NoteState();
@@ -81,38 +83,38 @@ Instant Server::Turn(Instant now) {
 
   std::int64_t budget = kTurnBudget;
   std::vector<std::uint64_t> served;
-  for (const std::uint64_t number : std::exchange(commons_->runnable, {})) {
+  for (const std::uint64_t number : std::exchange(server_->runnable, {})) {
     const auto it = feeds_.find(number);
     if (it == feeds_.end()) continue;
     const std::int64_t before = budget;
-    const std::size_t waiting = commons_->runnable.size();
+    const std::size_t waiting = server_->runnable.size();
     it->second->Run(budget);
-    if (budget < before && commons_->runnable.size() > waiting) {
+    if (budget < before && server_->runnable.size() > waiting) {
       // Those that got none of the budget go first next time.
-      served.push_back(commons_->runnable.back());
-      commons_->runnable.pop_back();
+      served.push_back(server_->runnable.back());
+      server_->runnable.pop_back();
     }
     if (it->second->call().done()) {
       it->second->Close();
       feeds_.erase(it);
     }
   }
-  commons_->runnable.insert(commons_->runnable.end(), served.begin(), served.end());
+  server_->runnable.insert(server_->runnable.end(), served.begin(), served.end());
   return next_sweep_;
 }
 
 void Server::NoteState() {
-  const HostState& state = commons_->host.state();
-  if (state == commons_->state) return;
-  commons_->state = state;
-  ++commons_->state_number;
+  server_->host.state().SerializeToString(&latest_state_);
+  if (latest_state_ == server_->state) return;
+  server_->state = latest_state_;
+  ++server_->state_number;
   for (const auto& [number, feed] : feeds_) feed->Schedule();
 }
 
 void Server::Dispatch() {
-  const History& history = commons_->host.history();
-  Revision next = std::exchange(commons_->dispatched, history.revision()) + 1;
-  if (commons_->subscribers.size() == 0) return;
+  const History& history = server_->host.history();
+  Revision next = std::exchange(server_->dispatched, history.revision()) + 1;
+  if (server_->subscribers.size() == 0) return;
   if (next < history.compacted()) return HistoryReplaced();
   std::vector<Change> changes;
   while (next <= history.revision()) {
@@ -121,7 +123,7 @@ void Server::Dispatch() {
   }
   for (const Change& change : changes) {
     ++serial_;
-    commons_->subscribers.ForEachHolding(change.record->key(), [&](const auto& subscribers) {
+    server_->subscribers.ForEachHolding(change.record->key(), [&](const auto& subscribers) {
       for (ServedFeed* feed : subscribers) feed->Offer(change, serial_);
     });
   }
@@ -134,13 +136,13 @@ void Server::AccessChanged() {
   for (const auto& [number, feed] : feeds_) feed->Recheck();
 }
 
-void Server::HoldsChanged() {
-  for (const auto& [number, feed] : feeds_) feed->ReviewHolds();
+void Server::SubscriptionsChanged() {
+  for (const auto& [number, feed] : feeds_) feed->ReviewSubscriptions();
 }
 
-// Rights may have changed anywhere in between, and the opening of a feed deals with just that.
+// Rights may have changed at any of the skipped revisions. Opening a new feed checks them all.
 void Server::HistoryReplaced() {
-  commons_->dispatched = commons_->host.history().revision();
+  server_->dispatched = server_->host.history().revision();
   EndAll(Error(Code::kAborted, "holdfast: the upstream's history was replaced"));
 }
 
@@ -149,6 +151,17 @@ void Server::EndAll(const Error& error) {
     feed->Close();
     feed->call().Finish(error);
   }
+}
+
+void Server::Survey(holdfastpb::SurveyResponse& out) const {
+  const holdfastpb::FeedState& state = server_->host.state();
+  ToWire({ClusterId{state.cluster_id()}, MemberId{state.member_id()},
+          server_->host.history().revision(), Term(state.term())},
+         *out.mutable_header());
+  out.set_problem(state.problem());
+  out.set_feeds(feeds_.size());
+  *out.mutable_member_urls() = state.member_urls();
+  *out.mutable_ancestors() = state.ancestors();
 }
 
 void Server::Describe(holdfastpb::DescribeResponse& out) const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <string>
 
 #include "core/feed/host.h"
 
@@ -11,8 +12,8 @@ class DescribeResponse;
 }  // namespace holdfastpb
 
 // The feed: one stream between a proxy and its upstream, with batches of calls going up, and
-// changes, rights, replies and barrier answers coming down in the order in which they were applied.
-// This is the serving end; link.h has the other.
+// changes, rights, replies and ReadIndex answers coming down in the order in which they were
+// applied. This is the serving end; feed_client.h has the other.
 //
 // A feed is sent only the changes in ranges that one of its callers may read. An idle one costs
 // nothing per write. One with no room holds a position in the history, and loses the
@@ -20,12 +21,12 @@ class DescribeResponse;
 // and for one thread.
 namespace holdfast::feed {
 class ServedFeed;
-struct Commons;
+struct FeedServerState;
 
 class Server {
  public:
-  // Calls only host.history().
-  explicit Server(Host& host);
+  // Forwarded calls go to `service`. The constructor calls only host.history().
+  Server(Host& host, Service& service);
   ~Server();
 
   // Takes kFeed and kRelay.
@@ -37,10 +38,13 @@ class Server {
   void Dispatch();
   // Call these right after the event, before the history moves on.
   void AccessChanged();
-  void HoldsChanged();  // In their state or their compaction revision.
+  void SubscriptionsChanged();  // In their state or their compaction revision.
   void HistoryReplaced();
+  // With Code::kDataLoss, the proxies also drop all that they were sent.
   void EndAll(const Error& error);
 
+  // Fills in what members and proxies answer alike.
+  void Survey(holdfastpb::SurveyResponse& out) const;
   void Describe(holdfastpb::DescribeResponse& out) const;
   [[nodiscard]] std::size_t size() const { return feeds_.size(); }
 
@@ -48,8 +52,9 @@ class Server {
   void Relay(const CallPtr& call);
   void NoteState();
 
-  std::unique_ptr<Commons> commons_;
+  std::unique_ptr<FeedServerState> server_;
   std::map<std::uint64_t, std::shared_ptr<ServedFeed>> feeds_;
+  std::string latest_state_;  // Reused.
   std::uint64_t serial_ = 0;
   Instant next_sweep_ = kNever;
 };

@@ -88,15 +88,15 @@ class RangeIndex {
     Update(node);
   }
 
-  static Link Join(Link below, Link above) {
+  static Link JoinGroup(Link below, Link above) {
     if (!below) return above;
     if (!above) return below;
     if (below->priority > above->priority) {
-      below->right = Join(std::move(below->right), std::move(above));
+      below->right = JoinGroup(std::move(below->right), std::move(above));
       Update(*below);
       return below;
     }
-    above->left = Join(std::move(below), std::move(above->left));
+    above->left = JoinGroup(std::move(below), std::move(above->left));
     Update(*above);
     return above;
   }
@@ -115,7 +115,7 @@ class RangeIndex {
   static void Remove(Link& tree, const KeyRange& range) {
     if (tree->range == range) {
       const Link gone = std::move(tree);
-      tree = Join(std::move(gone->left), std::move(gone->right));
+      tree = JoinGroup(std::move(gone->left), std::move(gone->right));
     } else {
       Remove(Toward(*tree, range), range);
       Update(*tree);

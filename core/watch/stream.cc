@@ -14,25 +14,24 @@ constexpr std::size_t kMaxFetches = 8;
 // Room in a fragment for the fields beside the events.
 constexpr std::size_t kEnvelopeBytes = 64;
 
-Error Flooded(std::string_view what) {
+Error TooMany(std::string_view what) {
   return errors::kTooManyRequests.Because("this watch stream has too many " + std::string(what));
 }
 }  // namespace
 
-Stream::Stream(Shared& shared, std::uint64_t number, CallPtr call,
-               std::unique_ptr<WatchGuard> guard)
-    : shared_(&shared), number_(number), call_(std::move(call)), guard_(std::move(guard)) {}
+Stream::Stream(HubState& hub, std::uint64_t number, CallPtr call, std::unique_ptr<WatchGuard> guard)
+    : hub_(&hub), number_(number), call_(std::move(call)), guard_(std::move(guard)) {}
 
 void Stream::OnMessage(std::string_view message) {
-  if (shared_ == nullptr || fault_) return;
+  if (hub_ == nullptr || error_) return;
   Schedule();
   etcdserverpb::WatchRequest parsed;
   if (!parsed.ParseFromArray(message.data(), static_cast<int>(message.size()))) {
-    fault_ = Error(Code::kInternal, "grpc: error unmarshalling request", "not a WatchRequest");
+    error_ = Error(Code::kInternal, "grpc: error unmarshalling request", "not a WatchRequest");
     return;
   }
-  if (asked_.size() + unasked_.size() >= shared_->options.max_per_stream) {
-    fault_ = Flooded("requests waiting");
+  if (asked_.size() + unasked_.size() >= hub_->options.max_per_stream) {
+    error_ = TooMany("requests waiting");
     return;
   }
   auto request = std::make_shared<Request>();
@@ -73,13 +72,13 @@ void Stream::Charge(Request& request) {
   constexpr std::size_t kLongKeys = 2048;
   const std::size_t keys = request.range.begin.size() + request.range.end.size();
   const std::size_t weight = kWatchBytes + 2 * keys;  // Its permit and its group each have them.
-  if (shared_->bytes + weight > shared_->options.max_bytes / (keys > kLongKeys ? 2 : 1)) {
+  if (hub_->bytes + weight > hub_->options.max_bytes / (keys > kLongKeys ? 2 : 1)) {
     std::exchange(request.range, {});
     request.denial = errors::kTooManyRequests.Because("this server has no room for more watches");
     return;
   }
-  shared_->bytes += weight;
-  request.watch.charge = {&shared_->bytes, Refund{weight}};
+  hub_->bytes += weight;
+  request.watch.charge = {&hub_->bytes, ReleaseBytes{weight}};
 }
 
 void Stream::OnRoom() {
@@ -88,14 +87,14 @@ void Stream::OnRoom() {
 }
 
 void Stream::Schedule() {
-  if (shared_ == nullptr || std::exchange(scheduled_, true)) return;
-  shared_->runnable.push_back(weak_from_this());
-  if (shared_->runnable.size() == 1) shared_->host.wake();
+  if (hub_ == nullptr || std::exchange(scheduled_, true)) return;
+  hub_->runnable.push_back(weak_from_this());
+  if (hub_->runnable.size() == 1) hub_->host.wake();
 }
 
 void Stream::Run(std::int64_t& budget) {
   scheduled_ = false;
-  if (fault_) call_->Finish(*fault_);
+  if (error_) call_->Finish(*error_);
   AnswerRequests();
   for (std::size_t left = behind_.size(); left > 0 && !behind_.empty(); --left) {
     if (call_->done() || !call_->HasRoom()) return;
@@ -112,11 +111,11 @@ void Stream::Run(std::int64_t& budget) {
 // Clients resume from the revision after the reply's. So the reply waits until it would send none
 // of them back before its watch's start, or before what the stream has told it already.
 void Stream::AnswerProgress() {
-  shared_->awaiting_revision.erase({awaited_, number_});
+  hub_->awaiting_revision.erase({awaited_, number_});
   awaited_ = reported_;
   for (const auto& [id, watch] : watches_) awaited_ = std::max(awaited_, watch.next - 1);
-  if (!watches_.empty() && shared_->dispatched < awaited_) {
-    shared_->awaiting_revision.emplace(awaited_, number_);
+  if (!watches_.empty() && hub_->dispatched < awaited_) {
+    hub_->awaiting_revision.emplace(awaited_, number_);
     return;
   }
   progress_wanted_ = false;
@@ -167,47 +166,56 @@ void Stream::Ask(const std::shared_ptr<Request>& request) {
                 });
 }
 
+Status Stream::MayCreate(const WatchPermit& permit) const {
+  if (watches_.size() >= hub_->options.max_per_stream) return TooMany("watches");
+  // Access may have changed while the request waited for earlier ones.
+  HOLDFAST_TRY(permit.Check());
+  const auto open = hub_->watches_by_user.find(permit.user);
+  return (*permit.identity())
+      ->CheckWatchQuota(open == hub_->watches_by_user.end() ? 0 : open->second);
+}
+
 void Stream::Create(Request& request) {
-  Watch& draft = request.watch;
-  if (draft.permit) {
-    // Access may have changed while it waited for earlier requests.
-    if (const Status status = draft.permit->Check(); !status.ok()) request.denial = status.error();
-    if (watches_.size() >= shared_->options.max_per_stream) request.denial = Flooded("watches");
+  Watch& requested = request.watch;
+  if (requested.permit) {
+    if (const Status status = MayCreate(*requested.permit); !status.ok())
+      request.denial = status.error();
   }
   if (request.denial) {
     if (request.denial->code == Code::kUnavailable) return call_->Finish(*request.denial);
     request.refusal = CancelReason(*request.denial);
-  } else if (request.refusal.empty() && draft.id != 0 && watches_.contains(draft.id)) {
+  } else if (request.refusal.empty() && requested.id != 0 && watches_.contains(requested.id)) {
     request.refusal = "mvcc: duplicate watch ID provided on the WatchStream";
   }
   if (!request.refusal.empty()) {
     return Answer({.created = true, .cancelled = true, .reason = request.refusal});
   }
-  if (draft.id == 0) {
+  if (requested.id == 0) {
     while (watches_.contains(next_id_)) ++next_id_;
-    draft.id = next_id_++;
+    requested.id = next_id_++;
   }
-  Watch& watch = watches_[draft.id] = std::move(draft);
+  Watch& watch = watches_[requested.id] = std::move(requested);
   watch.stream = this;
   watch.view.hidden = watch.permit->hidden;
-  if (watch.next == Revision(0)) watch.next = shared_->dispatched + 1;
-  ++shared_->counts.watches;
+  if (watch.next == Revision(0)) watch.next = hub_->dispatched + 1;
+  ++hub_->counts.watches;
+  ++hub_->watches_by_user[watch.permit->user];
   Answer({.id = watch.id, .created = true});
-  if (watch.next > shared_->dispatched) {
-    Join(watch);
+  if (watch.next > hub_->dispatched) {
+    JoinGroup(watch);
   } else {
     FallBehind(watch);
   }
 }
 
 void Stream::CatchUp(Watch& watch, std::int64_t& budget) {
-  const History& history = shared_->history;
+  const History& history = hub_->history;
   --budget;
   if (watch.ending && watch.next > watch.ending->last) return Cancel(watch, watch.ending->why);
-  if (watch.next > shared_->dispatched) return Join(watch);
+  if (watch.next > hub_->dispatched) return JoinGroup(watch);
   const Revision floor = std::max(history.compacted(), watch.permit->floor());
   if (watch.next < floor) return CancelAsCompacted(watch, floor);
-  if (watch.fetch || watch.next < watch.permit->complete_from()) return CatchUpFromElsewhere(watch);
+  if (watch.fetch || watch.next < watch.permit->complete_from()) return CatchUpByFetch(watch);
 
   std::vector<Change> changes;
   const Revision next = history.Read(watch.next, kSliceChanges, changes);
@@ -215,17 +223,17 @@ void Stream::CatchUp(Watch& watch, std::int64_t& budget) {
   std::erase_if(changes, [&](const Change& change) {
     return !watch.permit->range.Contains(change.record->key());
   });
-  budget -= static_cast<std::int64_t>(SendOld(watch, changes, next) / kBytesPerChange);
+  budget -= static_cast<std::int64_t>(SendHistory(watch, changes, next) / kBytesPerChange);
 }
 
-void Stream::CatchUpFromElsewhere(Watch& watch) {
+void Stream::CatchUpByFetch(Watch& watch) {
   if (!watch.fetch) {
     if (fetches_ >= kMaxFetches) return;  // The one that ends next runs the stream again.
     ++fetches_;
-    watch.fetch = std::make_shared<std::optional<Result<Backlog>>>();
+    watch.fetch = std::make_shared<std::optional<Result<HistoryPage>>>();
     watch.permit->Fetch(
-        watch.next, std::min(watch.permit->complete_from(), shared_->dispatched + 1),
-        [self = weak_from_this(), slot = std::weak_ptr(watch.fetch)](Result<Backlog> page) {
+        watch.next, std::min(watch.permit->complete_from(), hub_->dispatched + 1),
+        [self = weak_from_this(), slot = std::weak_ptr(watch.fetch)](Result<HistoryPage> page) {
           if (const auto waiting = slot.lock()) waiting->emplace(std::move(page));
           if (const auto stream = self.lock()) stream->Schedule();
         });
@@ -235,7 +243,7 @@ void Stream::CatchUpFromElsewhere(Watch& watch) {
   const auto fetched = std::move(watch.fetch);
   --fetches_;
   Schedule();
-  const Result<Backlog>& page = **fetched;
+  const Result<HistoryPage>& page = **fetched;
   if (!page.ok()) return Cancel(watch, page.error());
   if (watch.next < page->compacted) return CancelAsCompacted(watch, page->compacted);
   std::vector<Change> changes;
@@ -243,10 +251,10 @@ void Stream::CatchUpFromElsewhere(Watch& watch) {
   for (const auto& entry : page->entries) {
     changes.push_back({entry.record.get(), entry.previous.get()});
   }
-  SendOld(watch, changes, page->next);
+  SendHistory(watch, changes, page->next);
 }
 
-std::size_t Stream::SendOld(Watch& watch, std::vector<Change>& changes, Revision next) {
+std::size_t Stream::SendHistory(Watch& watch, std::vector<Change>& changes, Revision next) {
   const Revision floor = watch.permit->floor();
   std::size_t bytes = 0;
   std::size_t count = 0;
@@ -263,8 +271,8 @@ std::size_t Stream::SendOld(Watch& watch, std::vector<Change>& changes, Revision
     last = revision;
   }
   if (Send(watch, EventBatch(std::span(changes).first(count), watch.view))) watch.next = next;
-  if (watch.next > shared_->dispatched && !watch.ending) {
-    Join(watch);
+  if (watch.next > hub_->dispatched && !watch.ending) {
+    JoinGroup(watch);
   } else if (call_->HasRoom()) {
     Schedule();
   }
@@ -277,7 +285,7 @@ bool Stream::Send(Watch& watch, const EventBatch& batch) {
       watch.next = piece.first;
       return false;
     }
-    const std::size_t limit = shared_->options.fragment_bytes - kEnvelopeBytes;
+    const std::size_t limit = hub_->options.fragment_bytes - kEnvelopeBytes;
     for (std::string_view rest = piece.bytes; !rest.empty();) {
       const std::string_view events = watch.fragment && rest.size() > limit
                                           ? TakeFragment(rest, limit)
@@ -285,40 +293,42 @@ bool Stream::Send(Watch& watch, const EventBatch& batch) {
       Write({.id = watch.id, .fragment = !rest.empty(), .events = events});
     }
     watch.quiet = false;
-    shared_->counts.events_sent += piece.events;
+    hub_->counts.events_sent += piece.events;
   }
   return true;
 }
 
-void Stream::Join(Watch& watch) {
-  Leave(watch);
-  watch.group = &shared_->groups[watch.permit->range];
+void Stream::JoinGroup(Watch& watch) {
+  LeaveGroup(watch);
+  watch.group = &hub_->groups[watch.permit->range];
   watch.place = watch.group->watches.insert(watch.group->watches.end(), &watch);
 }
 
 void Stream::FallBehind(Watch& watch) {
-  Leave(watch);
+  LeaveGroup(watch);
   behind_.insert(watch.id);
-  ++shared_->counts.behind;
+  ++hub_->counts.behind;
   if (call_->HasRoom()) Schedule();
 }
 
-void Stream::Leave(Watch& watch) {
+void Stream::LeaveGroup(Watch& watch) {
   if (Group* group = std::exchange(watch.group, nullptr)) {
     group->watches.erase(watch.place);
-    if (group->watches.empty()) shared_->groups.Erase(watch.permit->range);
+    if (group->watches.empty()) hub_->groups.Erase(watch.permit->range);
   } else {
-    shared_->counts.behind -= behind_.erase(watch.id);
+    hub_->counts.behind -= behind_.erase(watch.id);
   }
 }
 
 void Stream::Remove(Watch& watch) {
-  Leave(watch);
+  LeaveGroup(watch);
   if (watch.fetch) {
     --fetches_;
     Schedule();
   }
-  --shared_->counts.watches;
+  --hub_->counts.watches;
+  const std::string& user = watch.permit->user;
+  if (--hub_->watches_by_user[user] == 0) hub_->watches_by_user.erase(user);
   const std::int64_t id = watch.id;
   watches_.erase(id);
 }
@@ -330,28 +340,28 @@ void Stream::Cancel(Watch& watch, const Error& why) {
 }
 
 void Stream::CancelAsCompacted(Watch& watch, Revision compacted) {
-  wire::Header header = shared_->header;
+  wire::Header header = hub_->header;
   header.revision = {};
-  Encode(header, {.id = watch.id, .cancelled = true, .compacted = compacted}, shared_->scratch);
-  call_->Send(shared_->scratch);
+  Encode(header, {.id = watch.id, .cancelled = true, .compacted = compacted}, hub_->scratch);
+  call_->Send(hub_->scratch);
   Remove(watch);
 }
 
 void Stream::Answer(const Reply& reply) {
-  if (!call_->HasRoom() && ++unread_ > shared_->options.max_per_stream) {
-    return call_->Finish(Flooded("answers unread"));
+  if (!call_->HasRoom() && ++unread_ > hub_->options.max_per_stream) {
+    return call_->Finish(TooMany("answers unread"));
   }
   Write(reply);
 }
 
 void Stream::Write(const Reply& reply) {
-  reported_ = std::max(reported_, shared_->header.revision);
-  Encode(shared_->header, reply, shared_->scratch);
-  call_->Send(shared_->scratch);
+  reported_ = std::max(reported_, hub_->header.revision);
+  Encode(hub_->header, reply, hub_->scratch);
+  call_->Send(hub_->scratch);
 }
 
-void Stream::Unsettle(Watch& watch) {
-  if (watch.group != nullptr) watch.next = std::max(watch.next, shared_->dispatched + 1);
+void Stream::LeaveGroupInPlace(Watch& watch) {
+  if (watch.group != nullptr) watch.next = std::max(watch.next, hub_->dispatched + 1);
   FallBehind(watch);
 }
 
@@ -360,26 +370,26 @@ void Stream::Recheck(bool exact) {
     if (watch.ending) continue;
     const Status status = watch.permit->Check();
     if (status.ok()) continue;
-    Unsettle(watch);
+    LeaveGroupInPlace(watch);
     watch.ending = std::make_unique<Watch::Ending>(
-        Watch::Ending{exact ? shared_->dispatched : Revision(), status.error()});
+        Watch::Ending{exact ? hub_->dispatched : Revision(), status.error()});
   }
 }
 
 void Stream::Rewind() {
-  for (auto& [id, watch] : watches_) Unsettle(watch);
+  for (auto& [id, watch] : watches_) LeaveGroupInPlace(watch);
 }
 
 void Stream::InvalidateStreams() {
   // Zero would read as an ordinary cancellation.
-  const Revision compacted = std::max(shared_->header.revision, Revision(1));
+  const Revision compacted = std::max(hub_->header.revision, Revision(1));
   while (!watches_.empty()) CancelAsCompacted(watches_.begin()->second, compacted);
 }
 
 void Stream::NotifyProgress() {
   for (auto& [id, watch] : watches_) {
     const bool current =
-        watch.group != nullptr && std::max(watch.next - 1, reported_) <= shared_->dispatched;
+        watch.group != nullptr && std::max(watch.next - 1, reported_) <= hub_->dispatched;
     if (std::exchange(watch.quiet, true) && watch.progress_notify && current && call_->HasRoom()) {
       Answer({.id = id});
     }
@@ -388,8 +398,8 @@ void Stream::NotifyProgress() {
 
 void Stream::Close() {
   while (!watches_.empty()) Remove(watches_.begin()->second);
-  shared_->awaiting_revision.erase({awaited_, number_});
-  shared_ = nullptr;
+  hub_->awaiting_revision.erase({awaited_, number_});
+  hub_ = nullptr;
   asked_.clear();
   unasked_.clear();
   guard_.reset();

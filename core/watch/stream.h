@@ -25,7 +25,7 @@ struct Group {
 };
 
 // Gives a watch's weight back to the total that it was added to.
-struct Refund {
+struct ReleaseBytes {
   void operator()(std::size_t* total) const { *total -= weight; }
   std::size_t weight;
 };
@@ -34,7 +34,7 @@ struct Watch {
   Stream* stream = nullptr;
   std::int64_t id = 0;
   std::unique_ptr<WatchPermit> permit;
-  std::unique_ptr<std::size_t, Refund> charge;
+  std::unique_ptr<std::size_t, ReleaseBytes> charge;
   View view;
   bool fragment = false;
   bool progress_notify = false;
@@ -52,12 +52,12 @@ struct Watch {
   };
   std::unique_ptr<Ending> ending;
   // While a fetch is out. The fetch holds it weakly, and fills it.
-  std::shared_ptr<std::optional<Result<Backlog>>> fetch;
+  std::shared_ptr<std::optional<Result<HistoryPage>>> fetch;
 };
 
 // What the streams of one hub have in common.
-struct Shared {
-  Shared(const History& changes, WatchHub::Host owner, const WatchOptions& settings)
+struct HubState {
+  HubState(const History& changes, WatchHub::Host owner, const WatchOptions& settings)
       : history(changes), host(std::move(owner)), options(settings) {}
 
   const History& history;
@@ -71,13 +71,14 @@ struct Shared {
   std::set<std::pair<Revision, std::uint64_t>> awaiting_revision;
   WatchHub::Counts counts;
   std::size_t bytes = 0;  // Of watches, and of requests for them.
+  std::map<std::string, std::size_t> watches_by_user;
   std::string scratch;
 };
 
 // One Watch call: its requests, in order, and its watches.
 class Stream : public CallListener, public std::enable_shared_from_this<Stream> {
  public:
-  Stream(Shared& shared, std::uint64_t number, CallPtr call, std::unique_ptr<WatchGuard> guard);
+  Stream(HubState& hub, std::uint64_t number, CallPtr call, std::unique_ptr<WatchGuard> guard);
 
   void OnMessage(std::string_view message) override;
   void OnRoom() override;
@@ -116,14 +117,15 @@ class Stream : public CallListener, public std::enable_shared_from_this<Stream> 
   void Charge(Request& request);
   void AnswerRequests();
   void Ask(const std::shared_ptr<Request>& request);
+  [[nodiscard]] Status MayCreate(const WatchPermit& permit) const;
   void Create(Request& request);
   void CatchUp(Watch& watch, std::int64_t& budget);
-  void CatchUpFromElsewhere(Watch& watch);
+  void CatchUpByFetch(Watch& watch);
   // Sends about one piece of `changes`, which end before `next`. Returns its size.
-  std::size_t SendOld(Watch& watch, std::vector<Change>& changes, Revision next);
-  void Unsettle(Watch& watch);
-  void Join(Watch& watch);
-  void Leave(Watch& watch);
+  std::size_t SendHistory(Watch& watch, std::vector<Change>& changes, Revision next);
+  void LeaveGroupInPlace(Watch& watch);
+  void JoinGroup(Watch& watch);
+  void LeaveGroup(Watch& watch);
   void Remove(Watch& watch);
   void Cancel(Watch& watch, const Error& why);
   void CancelAsCompacted(Watch& watch, Revision compacted);
@@ -131,7 +133,7 @@ class Stream : public CallListener, public std::enable_shared_from_this<Stream> 
   void Answer(const Reply& reply);
   void Write(const Reply& reply);
 
-  Shared* shared_;  // Null once closed.
+  HubState* hub_;  // Null once closed.
   std::uint64_t number_;
   CallPtr call_;
   std::unique_ptr<WatchGuard> guard_;
@@ -145,7 +147,7 @@ class Stream : public CallListener, public std::enable_shared_from_this<Stream> 
   std::size_t unread_ = 0;  // Answers sent since the stream last had room.
   Revision reported_;       // The highest in the header of any reply.
   Revision awaited_;        // Its key in awaiting_revision, if it is there.
-  std::optional<Error> fault_;
+  std::optional<Error> error_;
   bool progress_wanted_ = false;
   bool scheduled_ = false;
 };

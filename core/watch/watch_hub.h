@@ -1,13 +1,15 @@
 #pragma once
 #include <cstddef>
+#include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "core/api/history.h"
-#include "core/api/key_range.h"
 #include "core/api/service.h"
 #include "core/api/wire.h"
+#include "core/watch/watch_permit.h"
 
 // Serves etcd's Watch streams from a History, on members and proxies alike.
 //
@@ -16,52 +18,10 @@
 // position, and later catches up from the history in slices. Deterministic, and for one thread.
 // Streams' input is only queued when it arrives: all output comes from the hub's own methods.
 namespace holdfast {
-// A page of old changes from elsewhere.
-struct Backlog {
-  struct Entry {
-    RecordPtr record;
-    RecordPtr previous;
-  };
-  std::vector<Entry> entries;
-  Revision next;       // The first revision that it leaves out.
-  Revision compacted;  // If above the revision asked for, the page is empty.
-};
-
-// The host's leave for one watch, destroyed when the watch ends. An error from a permit or a guard
-// cancels that watch and is its reason, but Code::kUnavailable ends the whole stream.
-class WatchPermit {
- public:
-  virtual ~WatchPermit() = default;
-
-  // Whether the watch may go on.
-  [[nodiscard]] virtual Status Check() const { return {}; }
-  // The caller's own compaction revision, where that is above the history's.
-  [[nodiscard]] virtual Revision floor() const { return {}; }
-
-  // For a history that is not whole: it has this range's changes only from this revision on, and
-  // Fetch brings at least one revision of [from, until).
-  [[nodiscard]] virtual Revision complete_from() const { return {}; }
-  virtual void Fetch(Revision /*from*/, Revision /*until*/,
-                     const std::function<void(Result<Backlog>)>& done) {
-    done(Error(Code::kInternal, "this history cannot fetch changes"));
-  }
-
-  KeyRange range;          // In the history's keys, so with a jail's prefix added.
-  std::size_t hidden = 0;  // The length of that prefix, which is cut from the keys of events.
-};
-
-// The host's say over one stream. It outlives its permits. Each `done` runs at most once, now or
-// later, and may be called after the stream has ended.
-class WatchGuard {
- public:
-  using Admission = Result<std::unique_ptr<WatchPermit>>;
-
-  virtual ~WatchGuard() = default;
-  // `range` is as the client named it, and not empty. `previous` says that it wants prev_kv.
-  virtual void Admit(const KeyRange& range, bool previous, std::function<void(Admission)> done) = 0;
-  // Brings the history up to date before a progress request is answered.
-  virtual void Refresh(const std::function<void()>& done) { done(); }
-};
+namespace watch {
+class Stream;
+struct HubState;
+}  // namespace watch
 
 struct WatchOptions {
   Duration progress_interval = 10min;    // For watches that ask for progress_notify.
@@ -85,7 +45,7 @@ class WatchHub {
   // Leaves its calls unanswered, and destroys their permits and guards.
   ~WatchHub();
 
-  // Takes a Method::kWatch call. With a null guard, everything may be watched.
+  // Takes a Method::kWatch call. The hub holds each user to its quota of watches.
   void Serve(CallPtr call, std::unique_ptr<WatchGuard> guard);
 
   // Call it at the end of each turn of the loop. Returns when to call it again at the latest. It
@@ -117,7 +77,15 @@ class WatchHub {
   [[nodiscard]] Counts counts() const;
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  // `visit` may end the stream's call.
+  void ForEachStream(const std::function<void(watch::Stream&)>& visit);
+  void Drop(watch::Stream& stream);
+  void RefreshHeader();
+
+  std::unique_ptr<watch::HubState> hub_;
+  std::map<std::uint64_t, std::shared_ptr<watch::Stream>> streams_;
+  std::uint64_t serial_ = 0;
+  std::vector<Change> changes_;  // Reused.
+  Instant next_progress_ = kNever;
 };
 }  // namespace holdfast

@@ -13,8 +13,8 @@
 
 #include "core/api/etcd/lease.pb.h"
 #include "core/api/etcd/watch.pb.h"
+#include "core/api/local_call.h"
 #include "core/client/endpoint.h"
-#include "core/feed/local_call.h"
 #include "proxy/run.h"
 
 namespace holdfast {
@@ -56,9 +56,8 @@ class Crowd final : private Logger {
     const auto finish = [](const Status& status) {
       if (!status.ok()) Quit(status.error().ToString());
     };
-    auto call =
-        std::make_shared<feed::LocalCall>(feed::InfoFor(method, anonymous_), std::move(request),
-                                          feed::LocalCall::Handlers{std::move(message), finish});
+    auto call = std::make_shared<LocalCall>(InfoFor(method, anonymous_), std::move(request),
+                                            LocalCall::Handlers{std::move(message), finish});
     service.Serve(call);
     return call;
   }
@@ -79,10 +78,10 @@ class Crowd final : private Logger {
     pb::LeaseGrantRequest grant;
     grant.set_ttl(kLeaseSeconds);
     Open(service, Method::kLeaseGrant, grant.SerializeAsString(),
-         [this, &service](std::string_view answer) { Hold(service, answer); });
+         [this, &service](std::string_view answer) { RangeSubscription(service, answer); });
   }
 
-  void Hold(Service& service, std::string_view answer) {
+  void RangeSubscription(Service& service, std::string_view answer) {
     pb::LeaseGrantResponse granted;
     granted.ParseFromString(std::string(answer));
     pb::LeaseKeepAliveRequest renewal;

@@ -1,7 +1,7 @@
 // Both directions of a proxy's feed.
-#include "core/feed/local_call.h"
+#include "core/api/local_call.h"
 #include "core/feed/protocol.h"
-#include "proxy/proxy.h"
+#include "proxy/service/proxy.h"
 #include "tests/fuzz/target.h"
 #include "tests/unit/core/server/server_fixture.h"
 
@@ -50,7 +50,8 @@ const Target up("feed_up", FuzzUp, [] {
 // A real proxy on a real member, with a way to slip messages into its feed.
 class Tampered {
  public:
-  Tampered() : proxy_(Options(), {log_, [this](const Url&) { return Dial(); }, [] {}, 1}) {
+  Tampered()
+      : proxy_(MakeProxy(Options(), {log_, [this](const Url&) { return Dial(); }, [] {}, 1})) {
     node_.standing.cluster = ClusterId{1};
     Ask(kWatch, "create_request { key: 'a/' range_end: 'a0' prev_kv: true }");
     Ask(kPut, "key: 'a/1' value: 'one'");
@@ -64,7 +65,7 @@ class Tampered {
   void Slip(std::string_view message) {
     Ask(kRange, "key: 'a/1'");
     Ask(kPut, "key: 'a/2' value: 'two'");
-    proxy_.Turn(now_);
+    proxy_->Turn(now_);
     if (feed_) feed_->Send(message);
     Settle();
   }
@@ -97,10 +98,10 @@ class Tampered {
       if (is_feed) heard.emplace_back(message);
       call->Send(message);
     };
-    const auto inner = std::make_shared<feed::LocalCall>(
+    const auto inner = std::make_shared<LocalCall>(
         call->info(), call->request(),
-        feed::LocalCall::Handlers{send, [call](const Status& status) { call->Finish(status); }});
-    call->Listen(std::make_shared<feed::Passer>(inner));
+        LocalCall::Handlers{send, [call](const Status& status) { call->Finish(status); }});
+    call->Listen(std::make_shared<ForwardingListener>(inner));
     calls_.push_back(call);
     node_.frontend->Serve(inner);
   }
@@ -108,15 +109,15 @@ class Tampered {
   void Ask(Method method, const std::string& text) {
     const std::string request = Encode(method, text);
     calls_.push_back(std::make_shared<fixture::TextCall>(
-        feed::InfoFor(method, std::make_shared<Credentials>()), method == kWatch ? "" : request));
+        InfoFor(method, std::make_shared<Credentials>()), method == kWatch ? "" : request));
     const CallPtr call = calls_.back();
-    proxy_.Serve(call);
+    proxy_->Serve(call);
     if (method == kWatch) call->Deliver(request);
   }
 
   void Settle() {
     for (int turn = 0; turn < 10; ++turn) {
-      proxy_.Turn(now_ += 10ms);
+      proxy_->Turn(now_ += 10ms);
       node_.Settle();
     }
   }
@@ -127,7 +128,7 @@ class Tampered {
   std::vector<CallPtr> calls_;
   CallPtr feed_;
   Instant now_{1h};
-  Proxy proxy_;
+  std::unique_ptr<Proxy> proxy_;
 };
 
 // A proxy believes its upstream, so it need only survive, and end a feed that makes no sense.

@@ -1,40 +1,62 @@
 #pragma once
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <string>
 
 #include "core/api/service.h"
+#include "core/feed/server.h"
 #include "core/server/consensus.h"
-#include "core/server/state_view.h"
+#include "core/server/streams/live_view.h"
 
 namespace holdfast {
 // A member's end of its proxies' feeds. It wants a Turn at the end of each of the member's.
-class FeedServer {
+class FeedServer final : private feed::Host {
  public:
-  // Forwarded calls go to `member`. The constructor calls only state.history().
-  FeedServer(StateView& state, Service& member, Consensus& consensus,
-             std::size_t max_request_bytes);
-  ~FeedServer();
+  // Forwarded calls go to `member`. The constructor calls only view.history().
+  FeedServer(LiveView& view, Service& member, Consensus& consensus, std::size_t max_request_bytes);
 
-  // Takes kFeed, kSurvey, kRelay and kFetch, from anybody, and even while the member is unfit. It
-  // checks the credentials that they carry.
+  // Takes kFeed, kSurvey, kRelay and kFetch, from anybody. It checks the credentials that they
+  // carry.
   void Serve(CallPtr call);
   Instant Turn(Instant now);
 
-  // Just before a compaction or a change to access is applied.
-  void Dispatch();
-  // Right after each of these.
-  void Compacted();
-  void AccessChanged();
-  void HistoryReplaced();
-  // Once, when the member becomes unfit. Proxies then come back only if they find nothing better.
-  // With Code::kDataLoss, they also drop all that they were sent.
-  void EndAll(const Error& error);
-
-  void Describe(holdfastpb::DescribeResponse& out) const;
-  [[nodiscard]] std::size_t feeds() const;
+  // These are feed::Server's.
+  void Dispatch() { server_.Dispatch(); }
+  void Compacted() { server_.SubscriptionsChanged(); }
+  void AccessChanged() { server_.AccessChanged(); }
+  void HistoryReplaced() { server_.HistoryReplaced(); }
+  void EndAll(const Error& error) { server_.EndAll(error); }
+  void Describe(holdfastpb::DescribeResponse& out) const { server_.Describe(out); }
+  [[nodiscard]] std::size_t feeds() const { return server_.size(); }
 
  private:
-  class Host;
-  std::unique_ptr<Host> host_;
+  [[nodiscard]] const History& history() const override { return view_.history(); }
+  [[nodiscard]] LogIndex applied() const override { return consensus_.status().applied; }
+  // A member that has had no leader since it started cannot tell, so it gives the clock's reading,
+  // which is the host's uptime.
+  [[nodiscard]] Duration out_of_touch() const override { return now_ - last_led_; }
+  const holdfastpb::FeedState& state() override;
+  void Identify(std::shared_ptr<const Credentials> credentials,
+                std::function<void(Identified)> done) override;
+  std::shared_ptr<const feed::RangeSubscription> Subscribe(
+      const KeyRange& range, bool previous, const feed::KnownCaller* caller) override;
+  void ReadIndex(std::function<void(const Status&)> done) override {
+    consensus_.ReadIndex(std::move(done));
+  }
+  void Wake() override { consensus_.Wake(); }
+
+  void ReadMembers();
+  void Survey(Call& call);
+
+  LiveView& view_;
+  Consensus& consensus_;
+  holdfastpb::FeedState state_;
+  std::string zone_;
+  Instant now_;
+  Instant last_led_;
+  Instant next_members_;
+  Instant next_invitation_;
+  feed::Server server_;
 };
 }  // namespace holdfast

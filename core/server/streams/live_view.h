@@ -4,32 +4,22 @@
 #include "core/server/state_view.h"
 
 namespace holdfast {
-// The StateView of whichever state is current.
-class LiveView final : public StateView, private History {
+// The member's present store and its callers, as the code that serves streams sees them.
+class LiveView final : private History {
  public:
-  LiveView(Serving& serving, Authenticator& identifier)
-      : serving_(serving), identifier_(identifier) {}
+  LiveView(Serving& serving, Authenticator& authenticator)
+      : serving_(serving), authenticator_(authenticator) {}
 
-  [[nodiscard]] const History& history() const override { return *this; }
-  [[nodiscard]] Revision compacted(const KeyRange& range) const override {
+  // The same object for the member's whole life, whatever snapshots are loaded.
+  [[nodiscard]] const History& history() const { return *this; }
+  [[nodiscard]] Revision compacted(const KeyRange& range) const {
     return keys().compact_revisions().Highest(range);
   }
-  void Scan(const KeyRange& range, Revision at,
-            const std::function<bool(const Record&)>& visit) const override {
-    keys().Scan(range, at, visit);
-  }
-  [[nodiscard]] bool damaged() const override { return serving_.distrusted(); }
-  [[nodiscard]] wire::Header header() const override { return serving_.Header(); }
-  [[nodiscard]] bool auth_enabled() const override {
-    return serving_.store.access.tables().enabled;
-  }
   void Identify(std::shared_ptr<const Credentials> credentials,
-                std::function<void(Result<CallerPtr>)> done) override {
-    identifier_.Identify(std::move(credentials), nullptr, std::move(done));
+                std::function<void(Result<CallerPtr>)> done) {
+    authenticator_.Identify(std::move(credentials), nullptr, std::move(done));
   }
-  [[nodiscard]] Result<IdentityPtr> Recheck(const Principal& principal) const override {
-    return serving_.store.access.Identify(principal);
-  }
+  [[nodiscard]] const Serving& serving() const { return serving_; }
 
   // Once all changes so far have been dispatched. Later ones were checked as they were made.
   void MarkOld() { old_ = revision(); }
@@ -39,7 +29,8 @@ class LiveView final : public StateView, private History {
 
   [[nodiscard]] Revision revision() const override { return keys().revision(); }
   [[nodiscard]] Revision compacted() const override { return keys().compacted(); }
-  // At a damaged record it gives nothing, and watchers wait there until they are disowned.
+  // At a damaged record it gives nothing, and watchers wait there until their streams are
+  // invalidated.
   Revision Read(Revision from, std::size_t enough, std::vector<Change>& out) const override {
     const std::size_t start = out.size();
     const Revision next = keys().Read(from, enough, out);
@@ -55,7 +46,7 @@ class LiveView final : public StateView, private History {
   }
 
   Serving& serving_;
-  Authenticator& identifier_;
+  Authenticator& authenticator_;
   Revision old_;
 };
 }  // namespace holdfast

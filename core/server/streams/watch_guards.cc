@@ -1,7 +1,5 @@
 #include "core/server/streams/watch_guards.h"
 
-#include "core/api/errors.h"
-#include "core/auth/authorize.h"
 #include "core/server/auth/audit.h"
 
 namespace holdfast {
@@ -13,23 +11,11 @@ struct WatchGuards::Watcher {
 
 class WatchGuards::Permit : public WatchPermit {
  public:
-  Permit(WatchGuards& guards, Principal principal, const Identity& who, KeyRange stored)
-      : store_(guards.serving_.store), open_(guards.open_), principal_(std::move(principal)) {
-    range = std::move(stored);
-    hidden = who.jail().size();
-    ++(*open_)[principal_.user];
-  }
-  ~Permit() override {
-    if (--(*open_)[principal_.user] == 0) open_->erase(principal_.user);
-  }
+  Permit(const Store& store, Principal principal, const Identity& who, KeyRange stored)
+      : WatchPermit(who, std::move(stored)), store_(store), principal_(std::move(principal)) {}
 
-  [[nodiscard]] Status Check() const override {
-    const Result<IdentityPtr> who = store_.access.Identify(principal_);
-    HOLDFAST_TRY(who);
-    if ((*who)->jail().size() != hidden) {
-      return errors::kPermissionDenied.Because("the caller's jail has changed");
-    }
-    return AuthorizeWatch(**who, range);
+  [[nodiscard]] Result<IdentityPtr> identity() const override {
+    return store_.access.Identify(principal_);
   }
   [[nodiscard]] Revision floor() const override {
     return store_.keys->compact_revisions().Highest(range);
@@ -37,7 +23,6 @@ class WatchGuards::Permit : public WatchPermit {
 
  private:
   const Store& store_;
-  std::shared_ptr<ByName<std::size_t>> open_;
   Principal principal_;
 };
 
@@ -45,26 +30,26 @@ class WatchGuards::Guard : public WatchGuard {
  public:
   Guard(WatchGuards& guards, const CallInfo& call)
       : guards_(guards), watcher_(std::make_shared<Watcher>(Watcher{call, std::nullopt})) {
-    // Now, while its token is fresh: the first watch may come much later.
-    if (const CallerPtr caller = guards.identifier_.Known(call.credentials)) {
+    // The token is checked at once, as it may have expired when the first watch comes.
+    if (const CallerPtr caller = guards.authenticator_.Known(call.credentials)) {
       watcher_->principal = caller->principal;
     }
   }
 
   void Admit(const KeyRange& range, bool /*previous*/,
              std::function<void(Admission)> done) override {
-    if (watcher_->principal) return guards_.Judge(watcher_, range, /*current=*/false, done);
-    guards_.identifier_.Identify(watcher_->call.credentials, nullptr,
-                                 [&guards = guards_, watcher = watcher_, range,
-                                  done = std::move(done)](const Result<CallerPtr>& caller) {
-                                   if (!caller.ok()) {
-                                     AuditRefusal(guards.serving_.world.audit, watcher->call, {},
-                                                  caller.error());
-                                     return done(caller.error());
-                                   }
-                                   watcher->principal = (*caller)->principal;
-                                   guards.Judge(watcher, range, /*current=*/false, done);
-                                 });
+    if (watcher_->principal) return guards_.Authorize(watcher_, range, /*current=*/false, done);
+    guards_.authenticator_.Identify(watcher_->call.credentials, nullptr,
+                                    [&guards = guards_, watcher = watcher_, range,
+                                     done = std::move(done)](const Result<CallerPtr>& caller) {
+                                      if (!caller.ok()) {
+                                        AuditRefusal(guards.serving_.world.audit, watcher->call, {},
+                                                     caller.error());
+                                        return done(caller.error());
+                                      }
+                                      watcher->principal = (*caller)->principal;
+                                      guards.Authorize(watcher, range, /*current=*/false, done);
+                                    });
   }
 
  private:
@@ -76,26 +61,23 @@ std::unique_ptr<WatchGuard> WatchGuards::For(const CallInfo& call) {
   return std::make_unique<Guard>(*this, call);
 }
 
-void WatchGuards::Judge(const std::shared_ptr<const Watcher>& watcher, const KeyRange& range,
-                        bool current, const std::function<void(WatchGuard::Admission)>& done) {
+void WatchGuards::Authorize(const std::shared_ptr<const Watcher>& watcher, const KeyRange& range,
+                            bool current, const std::function<void(WatchGuard::Admission)>& done) {
   const Principal principal = watcher->principal.value_or(Principal());
   const Result<IdentityPtr> who = serving_.store.access.Identify(principal);
   const KeyRange stored = who.ok() ? (*who)->Locate(range) : range;
-  const Status allowed = who.ok() ? AuthorizeWatch(**who, stored) : who.error();
+  const Status allowed = who.ok() ? CheckRead(**who, stored) : who.error();
   if (!allowed.ok() && !current) {
-    return identifier_.CatchUp([this, watcher, range, done](const Status& confirmed) {
+    return authenticator_.CatchUp([this, watcher, range, done](const Status& confirmed) {
       if (!confirmed.ok()) return done(confirmed.error());
-      Judge(watcher, range, /*current=*/true, done);
+      Authorize(watcher, range, /*current=*/true, done);
     });
   }
   if (!allowed.ok()) {
     AuditRefusal(serving_.world.audit, watcher->call, principal.user, allowed.error());
     return done(allowed.error());
   }
-  const std::size_t* open = FindIn(*open_, principal.user);
-  if (const Status room = (*who)->CheckWatchQuota(open != nullptr ? *open : 0); !room.ok()) {
-    return done(room.error());
-  }
-  done(std::unique_ptr<WatchPermit>(std::make_unique<Permit>(*this, principal, **who, stored)));
+  done(std::unique_ptr<WatchPermit>(
+      std::make_unique<Permit>(serving_.store, principal, **who, stored)));
 }
 }  // namespace holdfast

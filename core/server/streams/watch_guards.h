@@ -3,15 +3,15 @@
 
 #include "core/server/auth/authenticator.h"
 #include "core/server/serving.h"
-#include "core/watch/watch_hub.h"
+#include "core/watch/watch_permit.h"
 
 namespace holdfast {
 // Decides which watches a member's streams may have, when they are created and whenever access
 // changes. It must outlive the hub.
 class WatchGuards {
  public:
-  WatchGuards(Serving& serving, Authenticator& identifier)
-      : serving_(serving), identifier_(identifier) {}
+  WatchGuards(Serving& serving, Authenticator& authenticator)
+      : serving_(serving), authenticator_(authenticator) {}
 
   std::unique_ptr<WatchGuard> For(const CallInfo& call);
 
@@ -21,12 +21,10 @@ class WatchGuards {
   class Permit;
 
   // A denial stands only if the state was `current`, as a grant may be on its way to this member.
-  void Judge(const std::shared_ptr<const Watcher>& watcher, const KeyRange& range, bool current,
-             const std::function<void(WatchGuard::Admission)>& done);
+  void Authorize(const std::shared_ptr<const Watcher>& watcher, const KeyRange& range, bool current,
+                 const std::function<void(WatchGuard::Admission)>& done);
 
   Serving& serving_;
-  Authenticator& identifier_;
-  // Each user's open watches. Permits share it, as one on its way to the hub may outlive this.
-  std::shared_ptr<ByName<std::size_t>> open_ = std::make_shared<ByName<std::size_t>>();
+  Authenticator& authenticator_;
 };
 }  // namespace holdfast

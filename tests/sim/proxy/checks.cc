@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include "core/api/errors.h"
+#include "core/api/local_call.h"
 #include "core/api/wire_scan.h"
-#include "core/feed/local_call.h"
 
 namespace holdfast::sim {
-void Counter::Beat() {
+void Counter::SendNext() {
   if (stopped_) return;
   Random& random = cluster_.scheduler.random;
   Client(cluster_, fleet_[random.Below(proxies_)], *cluster_.root)
@@ -15,10 +15,10 @@ void Counter::Beat() {
         acknowledged_ += answer.ok() ? 1 : 0;
         refused_ += !answer.ok() && answer.error() == errors::kNoLeader ? 1 : 0;
       });
-  cluster_.scheduler.After(random.Between(0ms, 60ms), [this] { Beat(); });
+  cluster_.scheduler.After(random.Between(0ms, 60ms), [this] { SendNext(); });
 }
 
-void Counter::Judge() {
+void Counter::Check() {
   Scheduler& scheduler = cluster_.scheduler;
   const auto read = [&](Service& server) {
     return Client(cluster_, server, *cluster_.root).Get("kn");
@@ -37,7 +37,7 @@ void Counter::Judge() {
   }
 }
 
-void StaleReader::Beat() {
+void StaleReader::SendNext() {
   if (stopped_) return;
   Client(cluster_, proxy_, *cluster_.root)
       .Get("k*", Client::Read::kSerializable, [this, life = proxy_.life()](const auto& found) {
@@ -47,11 +47,12 @@ void StaleReader::Beat() {
           }
           reads_.push_back(*found);
         }
-        cluster_.scheduler.After(cluster_.scheduler.random.Between(1ms, 80ms), [this] { Beat(); });
+        cluster_.scheduler.After(cluster_.scheduler.random.Between(1ms, 80ms),
+                                 [this] { SendNext(); });
       });
 }
 
-void StaleReader::Judge(const Ledger& ledger) const {
+void StaleReader::Check(const Ledger& ledger) const {
   for (const Found& read : reads_) {
     std::string truth;
     for (const Version& version : ledger.Range(KeyRange::WithPrefix("k"), read.revision)) {
@@ -84,7 +85,7 @@ Permissions::Permissions(Cluster& cluster, Fleet& fleet, ProxyHost& inspected)
   cluster_.scheduler.RunUntil([this] { return right_ == Right::kGranted; }, 10s);
   ReadAsGuest();
   cluster_.scheduler.RunUntil([this] { return allowed_ > 0; }, 1s);
-  Beat();
+  SendNext();
 }
 
 Service& Permissions::AnyMember() { return cluster_.host(random_.Below(cluster_.size())); }
@@ -100,9 +101,9 @@ void Permissions::Inspect(std::string_view bytes, std::string_view where) {
 void Permissions::Change(Method method, const std::string& text,
                          const std::function<void()>& done) {
   if (stopped_) return;
-  CallInfo info = feed::InfoFor(method, cluster_.root);
+  CallInfo info = InfoFor(method, cluster_.root);
   info.stamp = stamp_;
-  const auto call = std::make_shared<feed::Query>(info, Encode(method, text), [] {});
+  const auto call = std::make_shared<UnaryCall>(info, Encode(method, text), [] {});
   cluster_.host(cluster_.leader().value_or(0)).Serve(call);
   cluster_.scheduler.After(random_.Between(5ms, 100ms), [=, this] {
     const bool applied = call->done() && call->status().ok();
@@ -149,7 +150,7 @@ void Permissions::ReadWithToken() {
            });
 }
 
-void Permissions::Beat() {
+void Permissions::SendNext() {
   if (stopped_) return;
   const auto ignore = [](const auto&) {};
   const std::string key = fmt::format("k{}", random_.Below(3));
@@ -187,7 +188,7 @@ void Permissions::Beat() {
   } else {
     ReadAsGuest();
   }
-  cluster_.scheduler.After(random_.Between(0ms, 20ms), [this] { Beat(); });
+  cluster_.scheduler.After(random_.Between(0ms, 20ms), [this] { SendNext(); });
 }
 
 void Permissions::ReadAsGuest() {

@@ -20,14 +20,14 @@ class Counter {
   // It writes through the first `proxies` of the fleet.
   Counter(Cluster& cluster, Fleet& fleet, std::size_t proxies)
       : cluster_(cluster), fleet_(fleet), proxies_(proxies) {
-    Beat();
+    SendNext();
   }
   void Stop() { stopped_ = true; }
   // Once the faults are over, every proxy must also give the leader's answer.
-  void Judge();
+  void Check();
 
  private:
-  void Beat();
+  void SendNext();
 
   Cluster& cluster_;
   Fleet& fleet_;
@@ -41,12 +41,12 @@ class Counter {
 // Serializable reads through one proxy never go back, and each is the truth at its revision.
 class StaleReader {
  public:
-  StaleReader(Cluster& cluster, ProxyHost& proxy) : cluster_(cluster), proxy_(proxy) { Beat(); }
+  StaleReader(Cluster& cluster, ProxyHost& proxy) : cluster_(cluster), proxy_(proxy) { SendNext(); }
   void Stop() { stopped_ = true; }
-  void Judge(const Ledger& ledger) const;
+  void Check(const Ledger& ledger) const;
 
  private:
-  void Beat();
+  void SendNext();
 
   Cluster& cluster_;
   ProxyHost& proxy_;
@@ -75,7 +75,7 @@ class Permissions {
   void Toggle(bool grant);
   void RevokeToken(bool then_grant);
   void ReadWithToken();
-  void Beat();
+  void SendNext();
   void ReadAsGuest();
   void Watch(const Credentials& who, const std::string& key);
   void Inspect(std::string_view bytes, std::string_view where);

@@ -5,9 +5,9 @@
 
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/watch.pb.h"
+#include "core/api/local_call.h"
 #include "core/api/node.pb.h"
 #include "core/api/wire_scan.h"
-#include "core/feed/local_call.h"
 #include "core/feed/protocol.h"
 
 namespace holdfast::sim {
@@ -55,11 +55,11 @@ std::vector<std::string> LinesOf(std::string_view message) {
 void WatchLog::AskProgress() const { call->Deliver(Encode(Method::kWatch, "progress_request {}")); }
 
 void Client::Serve(CallPtr call) {
-  const auto inner = std::make_shared<feed::LocalCall>(
-      feed::InfoFor(call->info().method, credentials_), call->request(),
-      feed::LocalCall::Handlers{[call](std::string_view message) { call->Send(message); },
-                                [call](const Status& status) { call->Finish(status); }});
-  call->Listen(std::make_shared<feed::Passer>(inner));
+  const auto inner = std::make_shared<LocalCall>(
+      InfoFor(call->info().method, credentials_), call->request(),
+      LocalCall::Handlers{[call](std::string_view message) { call->Send(message); },
+                          [call](const Status& status) { call->Finish(status); }});
+  call->Listen(std::make_shared<ForwardingListener>(inner));
   server_.Serve(inner);
 }
 
@@ -67,7 +67,7 @@ void Client::Get(const std::string& key, Read read,
                  std::function<void(const Result<Found>&)> done) {
   auto request = Naming<pb::RangeRequest>(key);
   request.set_serializable(read == Read::kSerializable);
-  const auto slot = std::make_shared<std::shared_ptr<feed::Query>>();
+  const auto slot = std::make_shared<std::shared_ptr<UnaryCall>>();
   const auto ended = [slot, done = std::move(done)] {
     const auto query = std::move(*slot);
     if (!query->status().ok()) return done(query->status().error());
@@ -80,8 +80,8 @@ void Client::Get(const std::string& key, Read read,
     }
     done(found);
   };
-  *slot = std::make_shared<feed::Query>(
-      feed::InfoFor(Method::kRange, credentials_), request.SerializeAsString(),
+  *slot = std::make_shared<UnaryCall>(
+      InfoFor(Method::kRange, credentials_), request.SerializeAsString(),
       [&scheduler = cluster_.scheduler, ended] { scheduler.After({}, ended); });
   server_.Serve(*slot);
 }
@@ -100,11 +100,11 @@ std::shared_ptr<WatchLog> Client::Watch(const std::string& key, std::int64_t fro
     open->lines.push_back(line);
     if (open->on_line) open->on_line(line);
   };
-  CallInfo info = feed::InfoFor(Method::kWatch, credentials_);
+  CallInfo info = InfoFor(Method::kWatch, credentials_);
   info.require_leader = require_leader;
-  log->call = std::make_shared<feed::LocalCall>(
+  log->call = std::make_shared<LocalCall>(
       std::move(info), "",
-      feed::LocalCall::Handlers{
+      LocalCall::Handlers{
           [note](std::string_view message) { std::ranges::for_each(LinesOf(message), note); },
           [note](const Status& end) { note("ended: " + (end.ok() ? "" : end.error().message)); },
           [weak] { return weak.expired() || weak.lock()->reading; }});

@@ -8,9 +8,9 @@ void ProxyHost::Start() {
   ++life_;
   upstream_.clear();
   Logger& log = *this;
-  proxy_ = std::make_unique<Proxy>(
-      options, ProxyWorld{log, [this](const Url& url) { return fleet_.Dial(*this, url); },
-                          [this] { Wake(); }, scheduler_.random.Next()});
+  proxy_ =
+      MakeProxy(options, ProxyEnv{log, [this](const Url& url) { return fleet_.Dial(*this, url); },
+                                  [this] { Wake(); }, scheduler_.random.Next()});
   Wake();
 }
 

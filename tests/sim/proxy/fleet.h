@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "proxy/proxy.h"
+#include "proxy/service/proxy.h"
 #include "tests/sim/cluster.h"
 #include "tests/sim/proxy/outsider.h"
 #include "tests/sim/proxy/wire.h"

@@ -1,8 +1,8 @@
 // A Range that is too large to hold, through proxies.
 #include <fmt/core.h>
 
+#include "core/api/local_call.h"
 #include "core/api/wire_scan.h"
-#include "core/feed/local_call.h"
 #include "tests/sim/proxy/fixture.h"
 
 namespace holdfast::sim {
@@ -25,9 +25,9 @@ class PartedRangeTest : public ProxyFixture {
 
   // Reads every key, and stops the clock once a third has come.
   void BeginReading(ProxyHost& proxy, const std::string& options = "") {
-    CallInfo info = feed::InfoFor(Method::kRange, WithToken(""));
+    CallInfo info = InfoFor(Method::kRange, WithToken(""));
     info.takes_parts = true;
-    feed::LocalCall::Handlers handlers;
+    LocalCall::Handlers handlers;
     handlers.announce = [this](std::size_t size) { announced_ += size; };
     handlers.message = [this](std::string_view part) {
       EXPECT_LT(part.size(), 512 << 10);
@@ -35,7 +35,7 @@ class PartedRangeTest : public ProxyFixture {
     };
     handlers.finish = [this](const Status& status) { status_ = status; };
     handlers.has_room = [this] { return reading_; };
-    call_ = std::make_shared<feed::LocalCall>(
+    call_ = std::make_shared<LocalCall>(
         info, Encode(Method::kRange, std::string(kEveryKey) + options), handlers);
     proxy.Serve(call_);
     for (int i = 0; i < 10'000 && got_.size() < whole_.size() / 3; ++i) Wait(100us);

@@ -132,8 +132,8 @@ std::optional<std::string> Simulate(std::uint64_t seed, Counts& counts) {
   for (StaleReader& reader : readers) reader.Stop();
   workload.Finish();
   chaos.Abandon();
-  counter.Judge();
-  for (const StaleReader& reader : readers) reader.Judge(workload.ledger());
+  counter.Check();
+  for (const StaleReader& reader : readers) reader.Check(workload.ledger());
   if (scheduler.violation().empty() && random.Percent(30)) {
     CheckSuccession(cluster, fleet, random.Percent(60) ? nullptr : &stranger);
   }

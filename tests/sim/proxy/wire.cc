@@ -4,20 +4,20 @@
 #include <optional>
 #include <vector>
 
-#include "core/client/endpoint.h"
-#include "core/feed/local_call.h"
+#include "core/api/connection_errors.h"
+#include "core/api/local_call.h"
 
 namespace holdfast::sim {
 namespace {
 // One direction of a connection.
-class Lane : public std::enable_shared_from_this<Lane> {
+class Direction : public std::enable_shared_from_this<Direction> {
  public:
-  Lane(Scheduler& scheduler, Wire& wire, End to)
+  Direction(Scheduler& scheduler, Wire& wire, End to)
       : scheduler_(scheduler), wire_(wire), to_(std::move(to)) {}
 
   // What is still on its way may own the lane, so the scheduler drops it when it goes itself.
-  static std::shared_ptr<Lane> Make(Scheduler& scheduler, Wire& wire, End to) {
-    auto lane = std::make_shared<Lane>(scheduler, wire, std::move(to));
+  static std::shared_ptr<Direction> Make(Scheduler& scheduler, Wire& wire, End to) {
+    auto lane = std::make_shared<Direction>(scheduler, wire, std::move(to));
     const std::shared_ptr<void> sweeper(nullptr, [weak = std::weak_ptr(lane)](void*) {
       if (const auto left = weak.lock()) std::exchange(left->queue_, {});
     });
@@ -74,7 +74,7 @@ struct Window {
 // Carries what the caller does to the far end.
 class Sender final : public CallListener {
  public:
-  Sender(std::shared_ptr<Lane> up, CallPtr far, std::function<void()> on_room)
+  Sender(std::shared_ptr<Direction> up, CallPtr far, std::function<void()> on_room)
       : up_(std::move(up)), far_(std::move(far)), on_room_(std::move(on_room)) {}
 
   void OnMessage(std::string_view message) override {
@@ -89,7 +89,7 @@ class Sender final : public CallListener {
   }
 
  private:
-  std::shared_ptr<Lane> up_;
+  std::shared_ptr<Direction> up_;
   CallPtr far_;
   std::function<void()> on_room_;
 };
@@ -100,8 +100,8 @@ class Connection final : public Service {
              std::function<void(std::string_view)> tap)
       : wire_(wire),
         service_(*far.service),
-        up_(Lane::Make(scheduler, wire, std::move(far))),
-        down_(Lane::Make(scheduler, wire, std::move(near))),
+        up_(Direction::Make(scheduler, wire, std::move(far))),
+        down_(Direction::Make(scheduler, wire, std::move(near))),
         certificate_name_(std::move(certificate_name)),
         tap_(std::move(tap)) {}
 
@@ -123,7 +123,7 @@ class Connection final : public Service {
       });
     };
     const auto flow = std::make_shared<Flow>(Flow{near, acknowledge});
-    feed::LocalCall::Handlers handlers;
+    LocalCall::Handlers handlers;
     handlers.has_room = [window, &wire = wire_] { return window->unread < wire.window; };
     handlers.message = [=, &wire = wire_, down = down_, tap = tap_](std::string_view message) {
       tap(message);
@@ -143,9 +143,8 @@ class Connection final : public Service {
     auto credentials = std::make_shared<Credentials>();
     credentials->token = near->info().credentials->token;
     credentials->certificate_name = certificate_name_;
-    const auto far = std::make_shared<feed::LocalCall>(
-        feed::InfoFor(near->info().method, std::move(credentials)), near->request(),
-        std::move(handlers));
+    const auto far = std::make_shared<LocalCall>(
+        InfoFor(near->info().method, std::move(credentials)), near->request(), std::move(handlers));
     window->far = far;
     std::erase_if(calls_, [](const auto& call) { return call.second.expired(); });
     calls_.emplace_back(near, far);
@@ -156,8 +155,8 @@ class Connection final : public Service {
  private:
   Wire& wire_;
   Service& service_;
-  std::shared_ptr<Lane> up_;
-  std::shared_ptr<Lane> down_;
+  std::shared_ptr<Direction> up_;
+  std::shared_ptr<Direction> down_;
   std::string certificate_name_;
   std::function<void(std::string_view)> tap_;
   std::vector<std::pair<std::weak_ptr<Call>, std::weak_ptr<Call>>> calls_;

@@ -79,7 +79,7 @@ class EndpointTest : public testing::Test {
   const Url any_port_{false, false, "127.0.0.1", 0};
   Loop loop_;
   Server server_{loop_, any_port_};
-  std::unique_ptr<Endpoint> endpoint_ = OpenEndpoint(loop_, {server_.url, nullptr, 60s});
+  std::unique_ptr<Service> endpoint_ = OpenEndpoint(loop_, {server_.url, nullptr, 60s});
 };
 
 TEST_F(EndpointTest, ACallCarriesItsCallerAndAnAnswerOfAnySize) {
@@ -141,10 +141,8 @@ TEST_F(EndpointTest, AStreamSendsWhatWasWrittenBeforeItConnected) {
   const auto call = Begin(Method::kLeaseKeepAlive);
   for (const char* message : {"a", "", "bc"}) call->Deliver(message);
   call->HalfClose();
-  EXPECT_EQ(endpoint_->unsent(), 3);
   EXPECT_TRUE(Ending(call).ok());
   EXPECT_EQ(call->messages, (std::vector<std::string>{"a", "", "bc"}));
-  EXPECT_EQ(endpoint_->unsent(), 0);
 }
 
 TEST_F(EndpointTest, AStreamThatOutrunsItsServerIsEnded) {

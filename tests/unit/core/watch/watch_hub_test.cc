@@ -50,7 +50,7 @@ class FakeHistory : public History {
     return revision_ + 1;
   }
 
-  std::vector<Backlog::Entry> changes;
+  std::vector<HistoryPage::Entry> changes;
   Revision floor;
   bool damaged = false;
 
@@ -137,19 +137,35 @@ struct Rules {
   Revision complete_from;
   bool hold = false;
   std::vector<std::function<void()>> held;
-  std::function<Result<Backlog>(Revision, Revision)> fetch;
+  std::function<Result<HistoryPage>(Revision, Revision)> fetch;
   int permits = 0;
+  std::int64_t max_watches = 0;
+
+  IdentityPtr Who() const {
+    Identity who;
+    who.root = true;
+    who.prefix = jail;
+    who.jailed = !jail.empty();
+    who.quotas.max_watches = max_watches;
+    return std::make_shared<const Identity>(who);
+  }
 };
 
 class RuledPermit : public WatchPermit {
  public:
-  explicit RuledPermit(Rules& rules) : rules_(rules) { ++rules_.permits; }
+  RuledPermit(Rules& rules, const KeyRange& named)
+      : WatchPermit(*rules.Who(), rules.Who()->Locate(named)), rules_(rules) {
+    ++rules_.permits;
+  }
   ~RuledPermit() override { --rules_.permits; }
-  Status Check() const override { return rules_.access; }
+  Result<IdentityPtr> identity() const override {
+    HOLDFAST_TRY(rules_.access);
+    return rules_.Who();
+  }
   Revision floor() const override { return rules_.floor; }
   Revision complete_from() const override { return rules_.complete_from; }
   void Fetch(Revision from, Revision until,
-             const std::function<void(Result<Backlog>)>& done) override {
+             const std::function<void(Result<HistoryPage>)>& done) override {
     done(rules_.fetch(from, until));
   }
 
@@ -162,10 +178,7 @@ class RuledGuard : public WatchGuard {
   explicit RuledGuard(Rules& rules) : rules_(rules) {}
   void Admit(const KeyRange& range, bool, std::function<void(Admission)> done) override {
     const auto admit = [&rules = rules_, range, done] {
-      std::unique_ptr<WatchPermit> permit = std::make_unique<RuledPermit>(rules);
-      permit->range = {rules.jail + range.begin, rules.jail + range.end};
-      permit->hidden = rules.jail.size();
-      done(std::move(permit));
+      done(std::unique_ptr<WatchPermit>(std::make_unique<RuledPermit>(rules, range)));
     };
     rules_.hold ? rules_.held.push_back(admit) : admit();
   }
@@ -372,6 +385,19 @@ TEST_F(WatchHubTest, OnlyAWatchThatAllowsItGetsFragments) {
   EXPECT_EQ(parts, (decltype(parts){{2, true}, {1, true}, {1, false}}));
 }
 
+TEST_F(WatchHubTest, AUsersQuotaCountsItsWatchesOnEveryStream) {
+  rules.max_watches = 1;
+  const auto first = Watching();
+  const auto second = Connect();
+  second->Create("a");
+  Settle();
+  EXPECT_NE(second->Take().at(0).find("ResourceExhausted"), std::string::npos);
+  first->Cancel();
+  second->Create("a");
+  Settle();
+  EXPECT_EQ(second->Take(), Lines{"0 created"});
+}
+
 TEST_F(WatchHubTest, ProgressIsNotifiedAfterAQuietInterval) {
   const auto client = Connect();
   client->AskProgress();  // With no watch there is no answer.
@@ -495,10 +521,10 @@ TEST_F(WatchHubTest, HistoryThatIsNotHereIsFetched) {
   const auto elsewhere = history.changes;
   history.changes.erase(history.changes.begin(), history.changes.begin() + 3);
   rules.complete_from = Revision(5);
-  rules.fetch = [&](Revision from, Revision until) -> Result<Backlog> {
+  rules.fetch = [&](Revision from, Revision until) -> Result<HistoryPage> {
     EXPECT_EQ(until, Revision(5));
-    if (from == Revision(1)) return Backlog{{}, {}, Revision(2)};
-    return Backlog{{elsewhere.at(static_cast<std::size_t>(Raw(from) - 2))}, from + 1, {}};
+    if (from == Revision(1)) return HistoryPage{{}, {}, Revision(2)};
+    return HistoryPage{{elsewhere.at(static_cast<std::size_t>(Raw(from) - 2))}, from + 1, {}};
   };
   const auto client = Connect();
   client->Create("a", "z", 2);

@@ -1,0 +1,63 @@
+#pragma once
+#include <cstdint>
+#include <deque>
+#include <string>
+
+#include "proxy/cache/range_cache.h"
+#include "proxy/upstream/read_index_batcher.h"
+
+namespace holdfast::proxy {
+// Answers Range from the cache: at once if it is serializable, and otherwise after a ReadIndex. All
+// else goes upstream, what it would refuse included, so that the cluster words and records that.
+class CachedReader {
+ public:
+  CachedReader(const Env& env, UpstreamConnection& upstream, Callers& callers,
+               ReadIndexBatcher& read_index, RangeCache& cache, Forwarder& forwarder)
+      : env_(env),
+        upstream_(upstream),
+        callers_(callers),
+        read_index_(read_index),
+        cache_(cache),
+        forwarder_(forwarder) {}
+
+  void Serve(CallPtr call);
+  void Turn();
+
+  [[nodiscard]] std::uint64_t hits() const { return hits_; }
+  [[nodiscard]] std::uint64_t misses() const { return misses_; }
+
+ private:
+  struct Waiting {
+    CallPtr call;
+    RangeQuery query;
+    std::uint64_t read_index = 0;
+    Instant arrived;
+  };
+  // A read that its caller may make, in the store's own keys.
+  struct Allowed {
+    KeyRange jailed;  // Only with `hidden`.
+    std::size_t hidden = 0;
+    CallerPtr caller;  // Null while auth is off.
+
+    [[nodiscard]] const KeyRange& RangeOf(const RangeQuery& query) const {
+      return hidden > 0 ? jailed : query.range;
+    }
+  };
+
+  std::optional<Allowed> Allow(const Call& call, const RangeQuery& query);
+  // Returns whether the call has been answered or refused.
+  bool Answer(Call& call, const RangeQuery& query, const Allowed& allowed);
+  void Miss(CallPtr call);
+
+  const Env& env_;
+  UpstreamConnection& upstream_;
+  Callers& callers_;
+  ReadIndexBatcher& read_index_;
+  RangeCache& cache_;
+  Forwarder& forwarder_;
+  std::deque<Waiting> waiting_;
+  std::string answer_;  // Reused.
+  std::uint64_t hits_ = 0;
+  std::uint64_t misses_ = 0;
+};
+}  // namespace holdfast::proxy

@@ -87,7 +87,7 @@ void AppendHistory(const LiveView& state, const KeyRange& range,
   wire::AppendNumber(out, FetchResponse::kNextFieldNumber, Raw(next));
 }
 
-Result<std::string> Fetch(const LiveView& state, const Identity& identity,
+Result<std::string> Fetch(const LiveView& state, const Identity& identity, RateLimit& rate,
                           std::string_view encoded) {
   holdfastpb::FetchRequest request;
   HOLDFAST_TRY(ParseMessage(encoded, request));
@@ -99,6 +99,7 @@ Result<std::string> Fetch(const LiveView& state, const Identity& identity,
   std::string answer;
   wire::AppendHeader(answer, state.serving().Header());
   if (request.from() == 0) {
+    HOLDFAST_TRY(rate.Charge(identity, state.serving().now));
     AppendKeys(*state.serving().store.keys, range, answer);
   } else {
     AppendHistory(state, range, request, answer);
@@ -119,7 +120,8 @@ void FeedServer::Serve(CallPtr call) {
   if (call->info().method != Method::kFetch) return server_.Serve(std::move(call));
   view_.Identify(call->info().credentials, [this, call](const Result<CallerPtr>& caller) {
     if (!caller.ok()) return call->Finish(caller.error());
-    const Result<std::string> page = Fetch(view_, *(*caller)->identity, call->request());
+    const Identity& who = *(*caller)->identity;
+    const Result<std::string> page = Fetch(view_, who, fetch_rates_[who.user], call->request());
     page.ok() ? call->Reply(*page) : call->Finish(page.error());
   });
 }
@@ -176,6 +178,7 @@ void FeedServer::Survey(Call& call) {
     out.set_inviting(true);
     next_invitation_ = now_ + kInvitationPeriod;
   }
+  out.set_imported_from(Raw(view_.serving().store.imported_from));
   out.set_fenced(consensus_.status().state == MemberState::kFenced);
   call.Reply(out.SerializeAsString());
 }

@@ -1,10 +1,12 @@
 #pragma once
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 
 #include "core/api/service.h"
+#include "core/auth/rate_limit.h"
 #include "core/feed/server.h"
 #include "core/server/consensus.h"
 #include "core/server/streams/live_view.h"
@@ -52,6 +54,8 @@ class FeedServer final : private feed::Host {
   LiveView& view_;
   Consensus& consensus_;
   holdfastpb::FeedState state_;
+  // By user. Any caller can fetch pages of keys, so --rate limits those as it does other reads.
+  std::map<std::string, RateLimit> fetch_rates_;
   std::string zone_;
   Instant now_;
   Instant last_led_;

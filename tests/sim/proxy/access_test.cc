@@ -105,6 +105,16 @@ TEST_F(AccessTest, ReadsFromTheMirrorCountAgainstATenantsRate) {
   EXPECT_TRUE(Client(cluster, proxy, root).Get("a/k", kSerializable).ok());
 }
 
+TEST_F(AccessTest, FetchingPagesIsNoWayRoundATenantsRate) {
+  EnableAuth();
+  Client limited = Direct(AddTenant("a", "rate: 20"));
+  int served = 0;
+  for (int i = 0; i < 100; ++i) {
+    served += limited.Call(Method::kFetch, "range { begin: 'a/' end: 'a0' }").ok() ? 1 : 0;
+  }
+  EXPECT_NEAR(served, 20, 1);
+}
+
 TEST_F(AccessTest, APurgeReachesOpenWatchesAndLeavesNoHistoryInTheProxy) {
   EnableAuth();
   Client client(cluster, AddProxy(), root);

@@ -15,6 +15,7 @@ class ProxyFixture : public testing::Test {
   void SetUp() override {
     for (std::size_t i = 0; i < 3; ++i) cluster.host(i).options.zone = {static_cast<char>('a' + i)};
     ASSERT_TRUE(cluster.Start());
+    Wait();  // Until every member knows that it has caught up.
   }
   void TearDown() override {
     EXPECT_EQ(cluster.scheduler.violation(), "");

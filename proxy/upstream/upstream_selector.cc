@@ -184,7 +184,9 @@ void UpstreamSelector::Advance(Candidate& candidate, bool urgent) {
     return;
   }
   candidate.asked = env_.now();
-  if (!candidate.service) candidate.service = env_.dial(candidate.url);
+  // A name that led to another cluster is looked up again, as it may have moved since.
+  const bool stranger = candidate.server && !binding_.CheckMember(*candidate.server, shown_).ok();
+  if (!candidate.service || stranger) candidate.service = env_.dial(candidate.url);
   if (!candidate.service)
     return Note(candidate, Error(Code::kUnavailable, "it needs TLS settings"));
   Ask(candidate, Method::kSurvey);

@@ -58,7 +58,6 @@ TEST_F(SuccessionTest, AnEmptyClusterAtTheSameAddressesIsRefusedUntilTheRealOneR
   EXPECT_EQ(KeysOf(stranger), "");
 
   fleet.addresses.clear();
-  stranger.Kill();
   ASSERT_TRUE(cluster.Start());
   Wait(5s);
   ASSERT_TRUE(client.Put("k", "new").ok());

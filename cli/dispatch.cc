@@ -129,7 +129,7 @@ Outcome Dispatch(conf::Sources sources) {
     return Print(command.name == *name ? HelpFor(command) : Overview(*name));
   }
   if (command.name != *name) {
-    Remark(Overview(*name));
+    PrintToStderr(Overview(*name));
     return Exit::kUsage;
   }
   if (command.family != Family::kLocal) {

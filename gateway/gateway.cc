@@ -57,8 +57,8 @@ class Shard {
   void Take(const ListenPort& port, std::unique_ptr<Connection> connection) {
     ++open_;
     if (!thread_) return connections_.Take(port, std::move(connection));
-    thread_->loop().Post([this, &port, parcel = connection->Pack()] {
-      if (auto moved = parcel(thread_->loop())) return connections_.Take(port, std::move(moved));
+    thread_->loop().Post([this, &port, detached = connection->Detach()] {
+      if (auto moved = detached(thread_->loop())) return connections_.Take(port, std::move(moved));
       --open_;
     });
   }

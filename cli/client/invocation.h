@@ -8,7 +8,7 @@
 #include "cli/common/output.h"
 #include "core/api/parse.h"
 #include "core/client/client.h"
-#include "gateway/plain/shapes.h"
+#include "gateway/v1/json.h"
 
 namespace holdfast::cli {
 using gateway::MessageJson;

@@ -19,7 +19,7 @@ template <typename Response>
 Outcome ShowToken(Session& session, const Result<Response>& answer, std::string_view whose) {
   HOLDFAST_TRY(answer);
   if (session.format == Format::kTable) {
-    Remark(fmt::format("The token of {}, shown only this once:\n", Printable(whose)));
+    PrintToStderr(fmt::format("The token of {}, shown only this once:\n", Printable(whose)));
   }
   return session.Say(answer->token(), MessageJson(*answer));
 }

@@ -36,7 +36,7 @@ Outcome ShowHoldings(Session& session, const std::string& place, const StateSumm
                         R"("state_bytes":{},"digest":"{}","in_doubt":{}}})",
                         path, Hex(Raw(holdings.cluster)), Raw(holdings.revision), holdings.keys,
                         holdings.state_bytes, Hex(holdings.digest), holdings.in_doubt)));
-  if (!note.empty()) Remark(note + "\n");
+  if (!note.empty()) PrintToStderr(note + "\n");
   return Exit::kOk;
 }
 

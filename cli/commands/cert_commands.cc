@@ -51,7 +51,7 @@ Outcome Issue(const conf::Values& values) {
       Print(fmt::format("Wrote {0}/{1}.crt and {0}/{1}.key, for a {2}. Use --tls {0}/{1}\n",
                         *folder, holder.name, role)));
   if (role == "member" && !values.Given("role")) {
-    Remark("A member's certificate passes as a peer. For a proxy, add --role proxy.\n");
+    PrintToStderr("A member's certificate passes as a peer. For a proxy, add --role proxy.\n");
   }
   return Exit::kOk;
 }

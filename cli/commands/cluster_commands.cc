@@ -54,7 +54,7 @@ Outcome Add(Session& session) {
       members.push_back(fmt::format("{}={}", name, url));
   }
   if (session.format != Format::kJson) {
-    Remark(fmt::format("Added {}. Start it with these flags:\n", Hex(added->member().id())));
+    PrintToStderr(fmt::format("Added {}. Start it with these flags:\n", Hex(added->member().id())));
   }
   return session.Say(fmt::format("--name={} --initial-cluster={} --initial-cluster-state=existing",
                                  session.words[0], absl::StrJoin(members, ",")),

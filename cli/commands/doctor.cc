@@ -8,7 +8,7 @@
 
 #include "cli/commands/commands.h"
 #include "cli/common/console.h"
-#include "core/api/findings.h"
+#include "core/api/reports/findings.h"
 #include "core/base/logger.h"
 
 namespace holdfast::cli {
@@ -35,7 +35,7 @@ EndpointReport QueryEndpoint(const Session& session, const Url& url) {
   options.endpoints = {url};
   Session alone(session.values, session.loop, options);
   EndpointReport endpoint{url.ToString(), Describe(alone), {}};
-  if (!endpoint.view.ok() && endpoint.view.error() == client::kNotSent) return endpoint;
+  if (!endpoint.view.ok() && endpoint.view.error() == errors::kNotSent) return endpoint;
   // Health needs no credentials, so it is answered even when nobody can log in.
   options.token = options.user = "";
   endpoint.health = Session(session.values, session.loop, options)
@@ -48,7 +48,7 @@ EndpointReport QueryEndpoint(const Session& session, const Url& url) {
 // Finds what is wrong with this endpoint itself, as opposed to its cluster.
 std::optional<hf::Finding> FindEndpointProblem(const EndpointReport& endpoint, Severity severity) {
   if (endpoint.serves()) return std::nullopt;
-  if (!endpoint.view.ok() && endpoint.view.error() == client::kNotSent) {
+  if (!endpoint.view.ok() && endpoint.view.error() == errors::kNotSent) {
     return MakeFinding(severity, "unreachable", "cannot connect to " + endpoint.view.error().detail,
                        "Start the member or proxy there. If it runs, check --endpoints, the "
                        "firewall, and the TLS flags.");

@@ -7,8 +7,8 @@
 #include "cli/client/invocation.h"
 #include "cli/commands/commands.h"
 #include "cli/common/console.h"
-#include "core/api/margin.h"
 #include "core/api/node.pb.h"
+#include "core/api/reports/failure_tolerance.h"
 #include "core/cluster/profile.h"
 
 namespace holdfast::cli {

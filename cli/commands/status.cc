@@ -8,7 +8,7 @@
 #include "cli/common/console.h"
 #include "conf/units.h"
 #include "core/api/etcd/maintenance.pb.h"
-#include "core/api/findings.h"
+#include "core/api/reports/findings.h"
 
 namespace holdfast::cli {
 namespace {

@@ -50,12 +50,12 @@ Outcome Print(std::string_view text, Exit exit) {
   return Error(Code::kInternal, "cannot write the output", SystemReason());
 }
 
-void Remark(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+void PrintToStderr(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 void Complain(std::string_view problem) {
   constexpr std::string_view kName = "holdfast: ";
   if (problem.starts_with(kName)) problem.remove_prefix(kName.size());
-  Remark(fmt::format("{}{}\n", kName, Printable(problem)));
+  PrintToStderr(fmt::format("{}{}\n", kName, Printable(problem)));
 }
 
 std::string Printable(std::string_view text) {

@@ -12,7 +12,7 @@ namespace holdfast::cli {
 // Writes to standard output at once, and gives `exit`. Fails if the output is full or closed.
 Outcome Print(std::string_view text, Exit exit = Exit::kOk);
 // Writes to standard error.
-void Remark(std::string_view text);
+void PrintToStderr(std::string_view text);
 // Writes to standard error, as one line under the program's name.
 void Complain(std::string_view problem);
 

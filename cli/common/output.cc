@@ -9,7 +9,7 @@
 #include "cli/common/command.h"
 #include "cli/common/console.h"
 #include "core/base/logger.h"
-#include "gateway/plain/shapes.h"
+#include "gateway/v1/json.h"
 
 namespace holdfast::cli {
 namespace {

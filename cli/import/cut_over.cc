@@ -5,7 +5,6 @@
 #include <thread>
 
 #include "core/api/errors.h"
-#include "core/api/import_errors.h"
 #include "core/base/logger.h"
 
 namespace holdfast::cli::importing {

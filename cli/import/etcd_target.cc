@@ -5,7 +5,6 @@
 #include "cli/import/target.h"
 #include "core/api/errors.h"
 #include "core/api/etcd/lease.pb.h"
-#include "core/api/import_errors.h"
 
 namespace holdfast::cli::importing {
 namespace {

@@ -1,6 +1,5 @@
 #include "cli/import/target.h"
 #include "core/api/errors.h"
-#include "core/api/import_errors.h"
 
 namespace holdfast::cli::importing {
 namespace {

@@ -9,7 +9,6 @@
 #include "cli/import/cut_over.h"
 #include "cli/import/target_check.h"
 #include "core/api/errors.h"
-#include "core/api/import_errors.h"
 
 namespace holdfast::cli::importing {
 namespace {

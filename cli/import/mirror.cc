@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "cli/common/console.h"
-#include "core/api/import_errors.h"
+#include "core/api/errors.h"
 #include "core/runtime/secure_random.h"
 
 namespace holdfast::cli::importing {
@@ -27,7 +27,7 @@ bool Progress::Due(std::string_view stage) {
   return true;
 }
 
-void Progress::Say(const std::string& line) { Remark(Printable(line) + "\n"); }
+void Progress::Say(const std::string& line) { PrintToStderr(Printable(line) + "\n"); }
 
 Mirror::Mirror(ClusterClient& from, ClusterClient& into, TargetWriter& writer)
     : source(from), target(into), writer_(writer), run_(SecureRandomId()) {}

@@ -5,8 +5,8 @@
 
 #include "cli/common/console.h"
 #include "cli/import/accounts.h"
+#include "core/api/errors.h"
 #include "core/api/etcd/cluster.pb.h"
-#include "core/api/import_errors.h"
 
 namespace holdfast::cli::importing {
 namespace {

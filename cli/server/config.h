@@ -8,7 +8,7 @@
 #include "conf/values.h"
 #include "core/io/log.h"
 #include "core/runtime/runtime.h"
-#include "core/server/options.h"
+#include "core/server/base/options.h"
 #include "gateway/options.h"
 #include "proxy/options.h"
 

@@ -7,7 +7,7 @@
 #include "cli/common/dial_config.h"
 #include "core/io/log.h"
 #include "core/runtime/runtime.h"
-#include "core/server/options.h"
+#include "core/server/base/options.h"
 #include "gateway/options.h"
 #include "proxy/options.h"
 

@@ -15,7 +15,7 @@ tests:
       - {series: 'holdfast_voters{job="holdfast", instance="m2"}', values: 3x30}
       - {series: 'holdfast_failures_tolerated{job="holdfast", instance="m2"}', values: 1x26 0 1x2}
       - {series: 'holdfast_repairs_total{job="holdfast", instance="m2"}', values: 1x30}
-      - {series: 'etcd_mvcc_db_total_size_in_bytes{job="holdfast", instance="m2"}', values: 70x30}
+      - {series: 'holdfast_state_kept_bytes{job="holdfast", instance="m2"}', values: 70x30}
       - {series: 'etcd_server_quota_backend_bytes{job="holdfast", instance="m2"}', values: 100x30}
       - {series: 'holdfast_proxy_ready{job="holdfast-proxy", instance="p"}', values: 1x30}
     promql_expr_test:
@@ -76,7 +76,7 @@ tests:
   - name: things fill up
     interval: 1m
     input_series:
-      - {series: 'etcd_mvcc_db_total_size_in_bytes{job="holdfast", instance="m1"}', values: 85x30}
+      - {series: 'holdfast_state_kept_bytes{job="holdfast", instance="m1"}', values: 85x30}
       - {series: 'etcd_server_quota_backend_bytes{job="holdfast", instance="m1"}', values: 100x30}
       - {series: 'holdfast_alarm{job="holdfast", instance="m1", alarm="NOSPACE"}', values: 0x28 1x1}
       - {series: 'holdfast_tenants_near_quota{job="holdfast", instance="m1", resource="keys"}', values: 2x30}

@@ -36,7 +36,7 @@ groups:
           summary: The leader keeps changing. `holdfast events` says why.
       - alert: HoldfastStoreNearlyFull
         expr: >-
-          max by (job) (etcd_mvcc_db_total_size_in_bytes{job="holdfast"}
+          max by (job) (holdfast_state_kept_bytes{job="holdfast"}
           / etcd_server_quota_backend_bytes{job="holdfast"}) > 0.8
         for: 10m
         labels: {severity: warning}

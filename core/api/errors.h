@@ -123,4 +123,22 @@ inline constexpr ErrorKind kCostChanged{Code::kResourceExhausted,
                                         "holdfast: the request's keys grew while it waited"};
 // Between a member and a proxy. This attempt applied nothing, but an earlier one may have.
 inline constexpr ErrorKind kSessionExpired{Code::kUnavailable, "holdfast: session expired"};
+
+// Of an import. The first is the answer to an ordinary write.
+inline constexpr ErrorKind kImporting{
+    Code::kFailedPrecondition,
+    "holdfast: an import is under way, and writes wait for its cut-over"};
+inline constexpr ErrorKind kCannotImport{Code::kFailedPrecondition, "holdfast: cannot import"};
+// Another run has taken the import over, or has ended it.
+inline constexpr ErrorKind kImportTakenOver{Code::kAborted,
+                                            "holdfast: the import is not this run's"};
+// The step does not start where the last one ended. Its sender should ask where that is.
+inline constexpr ErrorKind kImportOutOfStep{Code::kAborted, "holdfast: the import is elsewhere"};
+
+// Of a connection to another process.
+// The call never left this process, so it is safe to send elsewhere. The detail says why: refused,
+// no answer, or the cause of a failed TLS handshake.
+inline constexpr ErrorKind kNotSent{Code::kUnavailable, "holdfast: cannot connect"};
+// The connection broke, or the endpoint was destroyed, after the call may have arrived.
+inline constexpr ErrorKind kConnectionLost{Code::kUnavailable, "holdfast: connection lost"};
 }  // namespace holdfast::errors

@@ -114,7 +114,7 @@ enum class CallDuration : std::uint8_t {
   kUnbounded,  // It waits for others, so a server that drains ends it.
 };
 
-// Who may make a call while auth is on. core/auth/authorize.h enforces it.
+// Who may make a call while auth is on. core/auth/permission_check.h enforces it.
 enum class Permission : std::uint8_t {
   kAnybody,  // It needs no credentials.
   kAnyUser,

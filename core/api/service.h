@@ -88,8 +88,8 @@ class Call {
     if (!done_) DoSend(message);
   }
   // Says that the answer to a read is large. A transport that would not carry it ends the call.
-  void Forewarn() {
-    if (!done_) DoForewarn();
+  void AnnounceLarge() {
+    if (!done_) DoAnnounceLarge();
   }
   // The next Sends are the parts of one message of this size, which then need not be held whole.
   // Each part is of whole fields.
@@ -119,7 +119,7 @@ class Call {
  protected:
   // Copies the message.
   virtual void DoSend(std::string_view message) = 0;
-  virtual void DoForewarn() {}
+  virtual void DoAnnounceLarge() {}
   virtual void DoAnnounce(std::size_t /*size*/) {}
   // At most once, and never after Cancel.
   virtual void DoFinish(const Status& status) = 0;

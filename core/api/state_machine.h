@@ -60,31 +60,6 @@ class StateScan {
   virtual bool Next(std::size_t size, const Visit& visit) = 0;
 };
 
-// What a replica needs in order to find and mend a state that has gone wrong, and to report on it.
-class Inspectable {
- public:
-  virtual ~Inspectable() = default;
-
-  // A running digest of each table, in constant time. Equal on sound members at the same index.
-  [[nodiscard]] virtual std::array<std::uint64_t, kTableNames.size()> digests() const = 0;
-  virtual std::unique_ptr<StateScan> Scan() = 0;
-  // Set from when a record fails its checksum, anywhere, until the state is replaced. That record
-  // has not been served, copied or hashed as good.
-  [[nodiscard]] virtual std::optional<std::string> damage() const = 0;
-  // The state has been found wrong: cancels watches as compacted, and ends feeds and other streams.
-  virtual void InvalidateStreams() = 0;
-  // Proposes to raise or clear the CORRUPT alarm of member 0, unless that is done or under way.
-  virtual void SetCorruptAlarm(bool raised) = 0;
-  // For a restore, outside any cluster. Moves the revision on by `jump`, marks all before it
-  // compacted, and drops sessions and alarms. Returns the new revision.
-  virtual Revision Rebase(std::int64_t jump) = 0;
-
-  // The names of those that are raised.
-  [[nodiscard]] virtual std::vector<std::string> alarms() const = 0;
-  // Adds those whose feeds end at this member.
-  virtual void DescribeProxies(holdfastpb::DescribeResponse& out) const = 0;
-};
-
 // The state that the log drives, as the replica sees it.
 class StateMachine {
  public:
@@ -106,5 +81,26 @@ class StateMachine {
   [[nodiscard]] virtual bool NeedsClock() const = 0;
   // The pause between two slices of background work. There is one only while callers are about.
   [[nodiscard]] virtual Duration rest() const = 0;
+
+  // The rest finds and mends a state that has gone wrong, and reports on it.
+
+  // A running digest of each table, in constant time. Equal on sound members at the same index.
+  [[nodiscard]] virtual std::array<std::uint64_t, kTableNames.size()> digests() const = 0;
+  virtual std::unique_ptr<StateScan> Scan() = 0;
+  // Set from when a record fails its checksum, anywhere, until the state is replaced. That record
+  // has not been served, copied or hashed as good.
+  [[nodiscard]] virtual std::optional<std::string> damage() const = 0;
+  // The state has been found wrong: cancels watches as compacted, and ends feeds and other streams.
+  virtual void InvalidateStreams() = 0;
+  // Proposes to raise or clear the CORRUPT alarm of member 0, unless that is done or under way.
+  virtual void SetCorruptAlarm(bool raised) = 0;
+  // For a restore, outside any cluster. Moves the revision on by `jump`, marks all before it
+  // compacted, and drops sessions and alarms. Returns the new revision.
+  virtual Revision Rebase(std::int64_t jump) = 0;
+
+  // The names of those that are raised.
+  [[nodiscard]] virtual std::vector<std::string> alarms() const = 0;
+  // Adds those whose feeds end at this member.
+  virtual void DescribeProxies(holdfastpb::DescribeResponse& out) const = 0;
 };
 }  // namespace holdfast

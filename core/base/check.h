@@ -2,9 +2,6 @@
 
 namespace holdfast {
 [[noreturn]] void CheckFailed(const char* condition, const char* file, int line);
-
-// Runs just before a failed check aborts. The simulator prints its seed here.
-void SetCheckFailureHook(void (*hook)());
 }  // namespace holdfast
 
 // Aborts, in every build, when an invariant of our own is broken. Bad input gets an Error instead.

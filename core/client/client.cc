@@ -84,7 +84,7 @@ class Client::Attempt final : public Client::Pending {
       }
       if (EndpointsFault(error)) {
         client_.current_ = (endpoint_ + 1) % client_.endpoints_.size();
-        if (!answered_ && (error == kNotSent || SafeToRepeat(method))) {
+        if (!answered_ && (error == errors::kNotSent || SafeToRepeat(method))) {
           Remember(error);
           if (++failures_ < client_.endpoints_.size()) return Proceed();
           status = *failure_;
@@ -97,10 +97,10 @@ class Client::Attempt final : public Client::Pending {
 
   // What an endpoint said tells more than the silence of the others.
   void Remember(const Error& error) {
-    if (!failure_ || error != kNotSent) {
+    if (!failure_ || error != errors::kNotSent) {
       failure_ = error;
       failed_at_ = endpoint_;
-    } else if (*failure_ == kNotSent) {
+    } else if (*failure_ == errors::kNotSent) {
       failure_->detail += "; " + error.detail;
     }
     client_.last_used_ = failed_at_;
@@ -157,7 +157,8 @@ Result<std::string> Client::Await(Method method, std::string request, Duration t
 
 Result<std::string> Client::Ask(Method method, std::string request) {
   auto answer = Await(method, std::move(request), options_.timeout);
-  if (answer.ok() || !EndpointsFault(answer.error()) || answer.error() == kNotSent) return answer;
+  if (answer.ok() || !EndpointsFault(answer.error()) || answer.error() == errors::kNotSent)
+    return answer;
   return Explain(method, answer.error());
 }
 
@@ -165,7 +166,7 @@ Result<std::string> Client::Ask(Method method, std::string request) {
 Error Client::Explain(Method method, const Error& error) {
   const std::string url = options_.endpoints[last_used_].ToString();
   std::string cause = error.detail;
-  if (error != kConnectionLost) {
+  if (error != errors::kConnectionLost) {
     ClientOptions alone = options_;
     alone.endpoints = {options_.endpoints[last_used_]};
     alone.user.clear();

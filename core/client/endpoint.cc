@@ -218,7 +218,7 @@ class GrpcEndpoint final : public Service {
   }
 
   void GiveUp(const std::string& cause) {
-    const Error error = kNotSent.Because(options_.url.ToString() + ": " + cause);
+    const Error error = errors::kNotSent.Because(options_.url.ToString() + ": " + cause);
     channel_.reset();
     const auto waiting = EndAttempt();
     for (const auto& open_call : waiting) open_call->Detach();
@@ -230,7 +230,8 @@ class GrpcEndpoint final : public Service {
     const auto ended = std::exchange(open_calls_, {});
     for (const auto& [id, open_call] : ended) open_call->Detach();
     for (const auto& [id, open_call] : ended) {
-      open_call->call->Finish((open_call->started ? kConnectionLost : kNotSent).Because(cause));
+      open_call->call->Finish(
+          (open_call->started ? errors::kConnectionLost : errors::kNotSent).Because(cause));
     }
   }
 

@@ -2,7 +2,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "core/api/connection_errors.h"
+#include "core/api/errors.h"
 #include "core/api/service.h"
 #include "core/base/instant.h"
 #include "core/base/result.h"
@@ -24,14 +24,15 @@ struct EndpointOptions {
 // A Service for the loop's thread, which answers from the loop and never inside Serve.
 //
 // - It connects on the first call, and again on the first call after a failure, with no back-off.
-//   Calls wait for that attempt, and fail with kNotSent if it fails.
+//   Calls wait for that attempt, and fail with errors::kNotSent if it fails.
 // - The token, or else the user and password, travel as metadata, as do the deadline and
 //   require_leader. A passed deadline ends the call with errors::kDeadlineExceeded.
 // - It reads a stream only while the call HasRoom(), and at most 1 MiB and one message ahead.
 // - Messages given to Call::Deliver queue in order. One that finds `max_unsent_bytes` waiting ends
 //   its call with errors::kTooManyRequests.
 // - While calls are open it pings every 10 s, and gives the connection up after 10 s more.
-// - Destroying it ends its open calls at once, with kNotSent or kConnectionLost, and closes the
+// - Destroying it ends its open calls at once, with errors::kNotSent or errors::kConnectionLost,
+// and closes the
 //   connection. That may be done from inside one of its callbacks.
 //
 // The loop must outlive the endpoint. All endpoints of a process share one thread for gRPC.

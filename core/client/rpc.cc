@@ -182,7 +182,7 @@ Status Rpc::Outcome() const {
     if (code == Code::kDeadlineExceeded) return errors::kDeadlineExceeded;
     if (code != Code::kCancelled && channel_->GetState(false) != GRPC_CHANNEL_READY &&
         (code == Code::kUnavailable || code == Code::kUnknown || code == Code::kInternal)) {
-      return kConnectionLost.Because(message);
+      return errors::kConnectionLost.Because(message);
     }
   }
   const std::string detail = Trailer(context_, "holdfast-detail");

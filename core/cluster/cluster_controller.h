@@ -1,6 +1,6 @@
 #pragma once
-#include "core/cluster/autopilot.h"
-#include "core/cluster/leader_placement.h"
+#include "core/cluster/controllers/autopilot.h"
+#include "core/cluster/controllers/leader_placement.h"
 #include "core/replication/raft_node.h"
 
 namespace holdfast {

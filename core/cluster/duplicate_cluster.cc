@@ -11,13 +11,13 @@ bool Has(const List& list, const Item& item) {
   return std::ranges::find(list, item) != list.end();
 }
 
-// Whether `intruder` stands where members of `owner` should: behind its --join name, or at their
+// Whether `newcomer` stands where members of `owner` should: behind its --join name, or at their
 // peer URLs from its founding on.
-bool Displaces(const peer::Claim& intruder, const peer::Claim& owner) {
-  if (owner.met_by_join_name() && !owner.group().empty() && owner.group() == intruder.group())
+bool TakesPlaceOf(const peer::Claim& newcomer, const peer::Claim& owner) {
+  if (owner.met_by_join_name() && !owner.group().empty() && owner.group() == newcomer.group())
     return true;
   const auto listed = [&](const std::string& url) { return Has(owner.member_urls(), url); };
-  return listed(intruder.url()) && std::ranges::all_of(intruder.founder_urls(), listed);
+  return listed(newcomer.url()) && std::ranges::all_of(newcomer.founder_urls(), listed);
 }
 
 // One survivor or one backup is a minority of the old cluster, until the operator has rebuilt a
@@ -29,11 +29,13 @@ bool IsRebuilt(const peer::Claim& transferee, const peer::Claim& ancestor) {
 
 bool IsUsurper(const peer::Claim& own, const peer::Claim& other) {
   if (!other.has_leader()) return false;
-  if (Has(own.ancestors(), other.cluster())) return Displaces(own, other) && !IsRebuilt(own, other);
-  if (Has(other.ancestors(), own.cluster())) return Displaces(other, own) && IsRebuilt(other, own);
+  if (Has(own.ancestors(), other.cluster()))
+    return TakesPlaceOf(own, other) && !IsRebuilt(own, other);
+  if (Has(other.ancestors(), own.cluster()))
+    return TakesPlaceOf(other, own) && IsRebuilt(other, own);
   if (own.token() != other.token() && own.token() != 0 && other.token() != 0) return false;
-  if (!Displaces(own, other)) return false;
-  return !Displaces(other, own) || std::pair(own.founded_at(), own.cluster()) >
-                                       std::pair(other.founded_at(), other.cluster());
+  if (!TakesPlaceOf(own, other)) return false;
+  return !TakesPlaceOf(other, own) || std::pair(own.founded_at(), own.cluster()) >
+                                          std::pair(other.founded_at(), other.cluster());
 }
 }  // namespace holdfast

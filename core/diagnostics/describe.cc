@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "core/api/findings.h"
-#include "core/api/margin.h"
 #include "core/api/node.pb.h"
+#include "core/api/reports/failure_tolerance.h"
+#include "core/api/reports/findings.h"
 
 namespace holdfast {
 namespace {
@@ -123,7 +123,7 @@ void DescribeCluster(const ReplicaView& replica, holdfastpb::DescribeResponse& o
     }
     if (link != nullptr) view.set_clock_offset_us(link->clock_offset.count());
   }
-  DescribeMargin(out);
+  DescribeFailureTolerance(out);
   out.set_recent_elections(RecentElections(replica));
   if (const auto warning = ZoneWarning(replica.raft.applied_membership()))
     out.add_warnings(*warning);

@@ -27,7 +27,7 @@ const char* LevelName(std::uint32_t level) {
 }  // namespace
 
 Diagnostics::Diagnostics(const MemberOptions& options, const Env& env, const RaftNode& node,
-                         const Inspectable& state, const FailureDetector& peers,
+                         const StateMachine& state, const FailureDetector& peers,
                          const LocalHealth& health, PeerTransport& transport, EventLog& events)
     : env_(env),
       raft_(node.raft()),

@@ -14,7 +14,7 @@ namespace holdfast {
 class Diagnostics {
  public:
   Diagnostics(const MemberOptions& options, const Env& env, const RaftNode& node,
-              const Inspectable& state, const FailureDetector& peers, const LocalHealth& health,
+              const StateMachine& state, const FailureDetector& peers, const LocalHealth& health,
               PeerTransport& transport, EventLog& events);
 
   // It sees a Raft message before Raft does.

@@ -11,7 +11,7 @@ namespace holdfast {
 class EventRecorder {
  public:
   EventRecorder(const Env& env, const raft::Raft& raft, const FailureDetector& peers,
-                const Inspectable& state, EventLog& events)
+                const StateMachine& state, EventLog& events)
       : env_(env),
         raft_(raft),
         peers_(peers),
@@ -34,7 +34,7 @@ class EventRecorder {
   const Env& env_;
   const raft::Raft& raft_;
   const FailureDetector& peers_;
-  const Inspectable& state_;
+  const StateMachine& state_;
   EventLog& events_;
   MemberId last_leader_{};
   Term term_;  // The last that had a leader.

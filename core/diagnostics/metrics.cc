@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/api/node.pb.h"
-#include "core/api/samples.h"
+#include "core/api/reports/samples.h"
 #include "core/diagnostics/describe.h"
 
 namespace holdfast {

@@ -17,7 +17,7 @@ class PeerStatusCollector {
   static constexpr int kMaxProxies = 1000;
 
   PeerStatusCollector(const Env& env, const raft::Raft& raft, const FailureDetector& peers,
-                      PeerTransport& transport, const Inspectable& state)
+                      PeerTransport& transport, const StateMachine& state)
       : env_(env), raft_(raft), peers_(peers), transport_(transport), state_(state) {}
 
   // `done` runs once all have answered, or after a second at most. It may run at once.
@@ -37,7 +37,7 @@ class PeerStatusCollector {
   const raft::Raft& raft_;
   const FailureDetector& peers_;
   PeerTransport& transport_;
-  const Inspectable& state_;
+  const StateMachine& state_;
   std::uint64_t round_ = 0;
   Instant asked_;
   std::vector<std::function<void()>> waiting_;

@@ -51,7 +51,7 @@ class ServedFeed::Forwarded final : public Call {
                  IdempotencyOf(method, request()) == Idempotency::kIdempotent;
     if (!use_relay_) answer_ = message;
   }
-  void DoForewarn() override {
+  void DoAnnounceLarge() override {
     use_relay_ = true;
     Finish({});
   }

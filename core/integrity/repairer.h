@@ -12,7 +12,7 @@ namespace holdfast {
 class Repairer {
  public:
   Repairer(const MemberOptions& options, const Env& env, const storage::MemberIdentity& identity,
-           RaftNode& node, Inspectable& state, const FailureDetector& peers, LocalHealth& health,
+           RaftNode& node, StateMachine& state, const FailureDetector& peers, LocalHealth& health,
            PeerTransport& transport, EventLog& events)
       : options_(options),
         env_(env),
@@ -60,7 +60,7 @@ class Repairer {
   const Env& env_;
   RaftNode& node_;
   const raft::Raft& raft_;
-  Inspectable& state_;
+  StateMachine& state_;
   const FailureDetector& peers_;
   LocalHealth& health_;
   PeerTransport& transport_;

@@ -24,7 +24,7 @@ class Scrubber {
   static constexpr std::size_t kBuckets = 4096;
   static constexpr std::size_t kMaxListedBytes = 8 << 20;
 
-  Scrubber(const Env& env, const raft::Raft& raft, PeerTransport& transport, Inspectable& state,
+  Scrubber(const Env& env, const raft::Raft& raft, PeerTransport& transport, StateMachine& state,
            CorruptionChecker& checker)
       : env_(env), raft_(raft), transport_(transport), state_(state), checker_(checker) {}
 
@@ -45,7 +45,7 @@ class Scrubber {
   const Env& env_;
   const raft::Raft& raft_;
   PeerTransport& transport_;
-  Inspectable& state_;
+  StateMachine& state_;
   CorruptionChecker& checker_;
   LogIndex index_;
   ScrubCommand command_;

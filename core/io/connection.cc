@@ -313,10 +313,10 @@ class SocketConnection final : public Connection {
   [[nodiscard]] Cipher* cipher() override { return stream_->cipher(); }
   [[nodiscard]] const std::string& remote_address() const override { return address_; }
 
-  Parcel Pack() override {
+  Detached Detach() override {
     error_code error;
     const auto protocol = stream_->socket().local_endpoint(error).protocol();
-    // Closes the socket if the parcel is never opened.
+    // Closes the socket if it is never attached to a loop.
     const std::shared_ptr<int> descriptor(new int(stream_->socket().release(error)), [](int* left) {
       if (*left >= 0) close(*left);
       delete left;

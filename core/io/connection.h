@@ -50,8 +50,8 @@ class Connection {
 
   // In place of Start, for one that was accepted: gives up its socket, to be made a connection of
   // another loop on that loop's thread. The result is then null if the system refused.
-  using Parcel = std::function<std::unique_ptr<Connection>(Loop&)>;
-  virtual Parcel Pack() = 0;
+  using Detached = std::function<std::unique_ptr<Connection>(Loop&)>;
+  virtual Detached Detach() = 0;
 };
 
 // Resolves and connects once the connection is started. The caller times the attempt.

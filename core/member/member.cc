@@ -100,7 +100,7 @@ MemberState Member::state() const {
 }
 
 std::string Member::WhyNotServing() const {
-  return replica_  ? replica_->status().unfit.value_or("")
+  return replica_  ? replica_->status().problem.value_or("")
          : fenced_ ? fenced_->fenced
                    : bootstrap_->WaitingFor();
 }

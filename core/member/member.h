@@ -11,7 +11,7 @@
 #include "core/diagnostics/backup_report.h"
 #include "core/env/env.h"
 #include "core/env/member_options.h"
-#include "core/server/options.h"
+#include "core/server/base/options.h"
 #include "core/storage/identity_file.h"
 
 namespace holdfast {

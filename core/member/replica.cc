@@ -196,8 +196,8 @@ void Replica::UpdateStatus() {
   const MemberInfo* self = raft_.membership().Find(raft_.self());
   const Lifecycle::Condition condition = lifecycle_.condition();
   status_.state = condition.state;
-  status_.unfit.reset();
-  if (condition.state != MemberState::kServing) status_.unfit = condition.reason;
+  status_.problem.reset();
+  if (condition.state != MemberState::kServing) status_.problem = condition.reason;
   status_.leader = raft_.leader();
   status_.term = raft_.term();
   status_.committed = raft_.committed();

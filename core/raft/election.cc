@@ -58,7 +58,7 @@ void Raft::On(MemberId from, Term asked, const RequestVote& request) {
 // A candidate misses the leader as this member does, and this member's log is the better one.
 void Raft::CampaignInstead() {
   if (!std::holds_alternative<Follower>(role_)) return;
-  timing_.reluctant || !MayCampaign() ? SuspectLeader() : StartPreVote();
+  timing_.last_resort || !MayCampaign() ? SuspectLeader() : StartPreVote();
 }
 
 void Raft::On(MemberId from, Term replied, const RequestVoteResponse& response) {

@@ -23,7 +23,7 @@ struct Timing {
   // How long this member lets better placed ones campaign first.
   Duration campaign_delay{};
   // It should lead only if nobody else can, so it takes no short cut to a campaign.
-  bool reluctant = false;
+  bool last_resort = false;
   Duration round_trip{};  // To the farthest voter.
 
   // How long a caller waits for a write or a ReadIndex.

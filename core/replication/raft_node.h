@@ -85,7 +85,7 @@ class RaftNode {
 
   // The state as of the applied index, as the pieces of a snapshot file.
   std::unique_ptr<SnapshotStream> Snapshot();
-  void SaveSnapshotSoon() { saver_.Hurry(); }
+  void SaveSnapshotSoon() { saver_.RetryNow(); }
   // Until a peer's snapshot replaces the state, nothing is applied to it and it is not passed on.
   // The member goes on storing entries and voting.
   void MarkCorrupt() { corrupt_ = true; }

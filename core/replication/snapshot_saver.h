@@ -22,7 +22,7 @@ class SnapshotSaver {
   // A snapshot from a peer is on disk.
   void OnInstalled(std::uint64_t bytes);
   // Saves one soon, due or not.
-  void Hurry() { retry_at_ = std::min(retry_at_, raft_.now()); }
+  void RetryNow() { retry_at_ = std::min(retry_at_, raft_.now()); }
   [[nodiscard]] bool Due() const;
   void Begin(std::unique_ptr<SnapshotStream> stream);
   void Abandon();

@@ -101,7 +101,7 @@ void Backups::WritePiece() {
   }
   reader_.reset();
   if (status_.ok() && !member_.current())
-    status_ = Error(Code::kDataLoss, "this member became unfit meanwhile");
+    status_ = Error(Code::kDataLoss, "this member stopped serving meanwhile");
   worker_->Run(
       [this] {
         // Another cluster's backup may have been saved in this very second.

@@ -78,7 +78,7 @@ void OutboundLink::Reconnect() {
   if (open_ && Now() - opened_ > kSettledAfter) Connect();
 }
 
-void OutboundLink::Hurry() {
+void OutboundLink::RetryNow() {
   if (pausing_) Connect();
 }
 

@@ -35,7 +35,7 @@ class OutboundLink : private Connection::Handler {
   // Drops a link that has been open for a while.
   void Reconnect();
   // Cuts short the pause between two dials.
-  void Hurry();
+  void RetryNow();
   void Recheck();
 
   // Whether anything was sent since this was last asked.

@@ -11,7 +11,7 @@ PeerNetwork::PeerNetwork(LinkEnv env, bool tls)
   // Somebody has just come up, and may be the one that we are waiting to dial again.
   env_.on_greeting = [this] {
     for (auto& [url, links] : outbound_) {
-      for (auto& link : links) link->Hurry();
+      for (auto& link : links) link->RetryNow();
     }
   };
   sweep_.Set(Now() + kSweepInterval);

@@ -1,5 +1,5 @@
 #pragma once
-#include "core/server/serving.h"
+#include "core/server/base/local_member.h"
 #include "core/state/controllers/auto_compaction.h"
 
 namespace holdfast {
@@ -7,7 +7,7 @@ namespace holdfast {
 // is harmless if it is applied late or twice, and only one of a kind is in flight at a time.
 class LeaderTasks {
  public:
-  explicit LeaderTasks(Serving& serving);
+  explicit LeaderTasks(LocalMember& member);
 
   void Turn();
   // Proposes the change unless it is done or in flight. Any member may do so.
@@ -16,7 +16,7 @@ class LeaderTasks {
  private:
   void Expire();
 
-  Serving& serving_;
+  LocalMember& member_;
   AutoCompaction auto_compaction_;
   bool expiring_ = false;
   bool compacting_ = false;

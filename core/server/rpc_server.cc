@@ -24,8 +24,8 @@ std::size_t ChangesAfter(const MvccStore& keys, Revision revision) {
 }
 
 // What can be refused without knowing the caller.
-Status CheckCall(const Serving& serving, const Call& call) {
-  const MemberStatus& status = serving.consensus.status();
+Status CheckCall(const LocalMember& member, const Call& call) {
+  const MemberStatus& status = member.consensus.status();
   const Method method = call.info().method;
   // Such a member cannot tell who the caller is, and would found nothing whoever it is.
   if (method == Method::kClusterInit && status.state == MemberState::kCatchingUp) {
@@ -36,10 +36,10 @@ Status CheckCall(const Serving& serving, const Call& call) {
     return errors::kNotForLearner;
   }
   // A relay wraps a request that is measured once it is unwrapped.
-  if (call.request().size() > serving.options.max_request_bytes && method != Method::kRelay) {
+  if (call.request().size() > member.options.max_request_bytes && method != Method::kRelay) {
     return errors::kRequestTooLarge.Because(
         fmt::format("it has {} bytes, and --max-request-bytes is {}", call.request().size(),
-                    serving.options.max_request_bytes));
+                    member.options.max_request_bytes));
   }
   return {};
 }
@@ -48,9 +48,9 @@ Status CheckCall(const Serving& serving, const Call& call) {
 RpcServer::RpcServer(const ServerOptions& options, KvStateMachine& machine, Consensus& consensus,
                      ServerEnv env)
     : machine_(machine),
-      serving_(options, machine.store(), consensus, std::move(env)),
+      member_(options, machine.store(), consensus, std::move(env)),
       watches_(view_.history(),
-               {[this] { return serving_.Header(); }, [&consensus] { consensus.Wake(); }},
+               {[this] { return member_.Header(); }, [&consensus] { consensus.Wake(); }},
                {.progress_interval = options.watch_progress_interval}),
       feeds_(view_, *this, consensus, options.max_request_bytes),
       revision_before_turn_(machine.revision()) {
@@ -59,9 +59,9 @@ RpcServer::RpcServer(const ServerOptions& options, KvStateMachine& machine, Cons
 }
 
 void RpcServer::Serve(CallPtr call) {
-  quiet_from_ = serving_.now + kQuietAfter;
-  if (serving_.TurnAwayIfDistrusted(*call)) return;
-  HOLDFAST_TRY_OR_FINISH(call, CheckCall(serving_, *call));
+  quiet_from_ = member_.now + kQuietAfter;
+  if (member_.RedirectIfUnable(*call)) return;
+  HOLDFAST_TRY_OR_FINISH(call, CheckCall(member_, *call));
   const Method method = call->info().method;
   if (method == Method::kLeaseKeepAlive) return keep_alives_.Serve(call);
   if (InfoOf(method).permission == Permission::kAnybody) {
@@ -75,15 +75,15 @@ void RpcServer::ServeWithoutPermission(CallPtr call) {
   using enum Method;
   switch (call->info().method) {
     case kAuthenticate:
-      return ServeAuthenticate(desk_, call);
+      return ServeAuthenticate(handlers_, call);
     case kHealth:
-      return ServeHealth(serving_, call);
+      return ServeHealth(member_, call);
     case kMetrics:
-      return ServeMetrics(serving_, watches_.counts(), feeds_.feeds(), *call);
+      return ServeMetrics(member_, watches_.counts(), feeds_.feeds(), *call);
     case kMemberList:
-      return ServeMemberList(serving_, authenticator_, call);
+      return ServeMemberList(member_, authenticator_, call);
     case kStatus:
-      return ServeStatus(serving_, authenticator_, call);
+      return ServeStatus(member_, authenticator_, call);
     case kWatch: {
       std::unique_ptr<WatchGuard> guard = watch_guards_.For(call->info());
       return watches_.Serve(std::move(call), std::move(guard));
@@ -99,9 +99,9 @@ void RpcServer::ServeWithoutPermission(CallPtr call) {
 }
 
 void RpcServer::BeginTurn(Instant now) {
-  serving_.now = now;
+  member_.now = now;
   InvalidateStreamsIfDamaged();
-  const MemberState state = serving_.consensus.status().state;
+  const MemberState state = member_.consensus.status().state;
   if (std::exchange(last_state_, state) != state && state != MemberState::kServing) EndStreams();
   // Renewals go first, so that they win over an expiry of the same turn.
   keep_alives_.Turn();
@@ -112,31 +112,31 @@ void RpcServer::BeginTurn(Instant now) {
 }
 
 Instant RpcServer::EndTurn(Instant now) {
-  serving_.now = now;
+  member_.now = now;
   Instant next = std::min(watches_.Turn(now), feeds_.Turn(now));
   view_.MarkOld();
   CollectGarbage();
-  const bool jobs_left = jobs_.Turn();
+  const bool steps_left = incremental_.Turn();
   InvalidateStreamsIfDamaged();
-  if (jobs_left) return now;
+  if (steps_left) return now;
   next = std::min(next, queue_.next_turn());
-  return serving_.store.keys->has_garbage() ? std::min(next, std::max(now, next_collection_)) : next;
+  return member_.store.keys->has_garbage() ? std::min(next, std::max(now, next_collection_)) : next;
 }
 
 void RpcServer::EndStreams() {
-  const MemberStatus& status = serving_.consensus.status();
+  const MemberStatus& status = member_.consensus.status();
   // Once the streams have ended, their clients can no longer be told to list again.
   if (status.state == MemberState::kRepairing) OnCorruption();
-  const Error error = errors::kUnhealthy.Because(serving_.problem());
+  const Error error = errors::kUnhealthy.Because(member_.problem());
   watches_.EndAll(error, /*leaderless=*/status.leader == kNoMember);
   feeds_.EndAll(error);
-  keep_alives_.DismissAll(error.detail);
-  if (!MayAnswer(status.state, Method::kRange)) jobs_.DismissAll(error.detail);
+  keep_alives_.RedirectAll(error.detail);
+  if (!MayAnswer(status.state, Method::kRange)) incremental_.RedirectAll(error.detail);
 }
 
 // Streams must be sent the changes so far while the history and their permissions still stand.
 void RpcServer::BeforeCommand(Op op) {
-  quiet_from_ = serving_.now + kQuietAfter;
+  quiet_from_ = member_.now + kQuietAfter;
   if (MayCompact(op)) watches_.Dispatch();
   if (MayCompact(op) || MayChangeAccess(op)) feeds_.Dispatch();
 }
@@ -156,21 +156,21 @@ void RpcServer::OnKeysReplaced() {
 }
 
 void RpcServer::OnCorruption() {
-  invalidated_ = serving_.store.keys->damage().has_value();
-  const std::string reason(kDistrusted);
+  invalidated_ = member_.store.keys->damage().has_value();
+  const std::string reason(kStateDamaged);
   watches_.InvalidateStreams();
   watches_.EndAll(errors::kUnhealthy.Because(reason), /*leaderless=*/false);
   feeds_.EndAll(errors::kCorrupt.Because(reason));
-  keep_alives_.DismissAll(reason);
-  jobs_.DismissAll(reason);
+  keep_alives_.RedirectAll(reason);
+  incremental_.RedirectAll(reason);
 }
 
 // A read finds damage when it verifies a record's checksum.
 void RpcServer::InvalidateStreamsIfDamaged() {
-  if (serving_.store.keys->damage() && !invalidated_) OnCorruption();
+  if (member_.store.keys->damage() && !invalidated_) OnCorruption();
 }
 
-Duration RpcServer::rest() const { return serving_.now < quiet_from_ ? kRest : Duration(); }
+Duration RpcServer::rest() const { return member_.now < quiet_from_ ? kRest : Duration(); }
 
 // Frees a slice of the history that has been compacted.
 void RpcServer::CollectGarbage() {
@@ -178,8 +178,8 @@ void RpcServer::CollectGarbage() {
   const Revision before = std::exchange(revision_before_turn_, keys.revision());
   if (!keys.has_garbage()) return;
   std::size_t slice = 2 * ChangesAfter(keys, before);
-  if (serving_.now >= next_collection_) {
-    next_collection_ = serving_.now + rest();
+  if (member_.now >= next_collection_) {
+    next_collection_ = member_.now + rest();
     slice += kGarbageSlice;
   }
   if (slice > 0) keys.CollectGarbage(slice);

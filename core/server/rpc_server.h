@@ -1,10 +1,10 @@
 #pragma once
 #include "core/api/service.h"
-#include "core/server/consensus.h"
+#include "core/server/base/consensus.h"
+#include "core/server/base/options.h"
 #include "core/server/handlers/calls.h"
 #include "core/server/handlers/keep_alives.h"
 #include "core/server/leader_tasks.h"
-#include "core/server/options.h"
 #include "core/server/streams/feed_server.h"
 #include "core/server/streams/live_view.h"
 #include "core/server/streams/watch_guards.h"
@@ -51,19 +51,20 @@ class RpcServer final : public Service, private StateObserver {
   void CollectGarbage();
 
   KvStateMachine& machine_;
-  Serving serving_;
-  Passwords passwords_{serving_};
-  Authenticator authenticator_{serving_, passwords_};
-  Authorizer authorizer_{serving_, authenticator_};
-  FairQueue queue_{serving_, [this](Request request) { Dispatch(desk_, std::move(request)); }};
+  LocalMember member_;
+  Passwords passwords_{member_};
+  Authenticator authenticator_{member_, passwords_};
+  Authorizer authorizer_{member_, authenticator_};
+  FairQueue queue_{member_, [this](Request request) { Dispatch(handlers_, std::move(request)); }};
   const Authorizer::Next enqueue_ = [this](Request request) { queue_.Submit(std::move(request)); };
-  WriteProposer writes_{serving_, authorizer_, queue_};
-  IncrementalCallScheduler jobs_{serving_, authorizer_};
-  KeepAlives keep_alives_{serving_, authorizer_};
-  Desk desk_{serving_, authorizer_, queue_, writes_, jobs_, passwords_, keep_alives_};
-  LeaderTasks leader_tasks_{serving_};
-  LiveView view_{serving_, authenticator_};
-  WatchGuards watch_guards_{serving_, authenticator_};
+  WriteProposer writes_{member_, authorizer_, queue_};
+  IncrementalCallScheduler incremental_{member_, authorizer_};
+  KeepAlives keep_alives_{member_, authorizer_};
+  HandlerContext handlers_{member_,      authorizer_, queue_,      writes_,
+                           incremental_, passwords_,  keep_alives_};
+  LeaderTasks leader_tasks_{member_};
+  LiveView view_{member_, authenticator_};
+  WatchGuards watch_guards_{member_, authenticator_};
   WatchHub watches_;
   FeedServer feeds_;
 

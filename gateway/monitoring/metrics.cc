@@ -9,7 +9,7 @@
 
 #include "core/api/code_names.h"
 #include "core/api/node.pb.h"
-#include "core/api/samples.h"
+#include "core/api/reports/samples.h"
 #include "core/api/tenant.pb.h"
 #include "core/base/version.h"
 

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/api/samples.h"
+#include "core/api/reports/samples.h"
 #include "core/base/text.h"
 #include "gateway/monitoring/metrics.h"
 

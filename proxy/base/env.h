@@ -16,7 +16,7 @@ namespace holdfast {
 struct ProxyEnv {
   Logger& log;
   // A new connection, or null if the URL cannot be used. Destroying it must end its open calls. One
-  // that never left must end with the code and message of client::kNotSent.
+  // that never left must end with the code and message of errors::kNotSent.
   std::function<std::unique_ptr<Service>(const Url&)> dial;
   // Asks for a Turn soon, after the input that is ready has been read.
   std::function<void()> wake;

@@ -1,6 +1,6 @@
 #include "proxy/forward/etcd_forwarder.h"
 
-#include "core/api/connection_errors.h"
+#include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/parse.h"
 #include "core/api/wire_scan.h"
@@ -128,7 +128,7 @@ void EtcdForwarder::OnError(const JobPtr& job, Error error, bool masked) {
   Call& call = *job->buffered.call();
   const bool fresh = !job->answered && InfoOf(call.info().method).shape != CallShape::kBothStream;
   const bool reads = IdempotencyOf(call.info().method, call.request()) == Idempotency::kIdempotent;
-  bool again = error == client::kNotSent || (reads && error.code == Code::kUnavailable);
+  bool again = error == errors::kNotSent || (reads && error.code == Code::kUnavailable);
   if (job->login && IsStale(error)) {
     ForgetLogin(*job);
     again = !std::exchange(job->logged_in_again, true);
@@ -139,7 +139,7 @@ void EtcdForwarder::OnError(const JobPtr& job, Error error, bool masked) {
     return env_.wake();
   }
   if (masked && error == errors::kInvalidToken) error = errors::kUserEmpty;
-  if (fresh && !reads && error == client::kConnectionLost) {
+  if (fresh && !reads && error == errors::kConnectionLost) {
     error = errors::kTimedOut.Because("it may have been applied: " + error.ToString());
   }
   if (error.code == Code::kUnimplemented) error.detail = "this proxy's upstream is etcd";

@@ -204,7 +204,7 @@ void Forwarder::OnReply(const holdfastpb::FeedReply& reply) {
   if (reply.has_error()) return OnError(it, feed::FromWire(reply.error()));
   if (reply.use_relay()) {
     it->second.large = true;
-    it->second.call->Forewarn();
+    it->second.call->AnnounceLarge();
     return Wait(it, {});
   }
   const CallPtr call = Remove(it);

@@ -44,7 +44,7 @@ class ListenerGuard::GuardedCall final : public Call,
     guard_.env_.wake();
     client_->Finish(errors::kPermissionDenied.Because(std::string(kAuthOffReason)));
   }
-  void DoForewarn() override { client_->Forewarn(); }
+  void DoAnnounceLarge() override { client_->AnnounceLarge(); }
   void DoAnnounce(std::size_t size) override { client_->Announce(size); }
   void DoEvict() override { evicted_ = true; }
   void DoFinish(const Status& status) override {

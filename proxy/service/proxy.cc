@@ -1,7 +1,7 @@
 #include "proxy/service/proxy.h"
 
 #include "core/api/node.pb.h"
-#include "core/api/samples.h"
+#include "core/api/reports/samples.h"
 #include "proxy/cache/cached_reader.h"
 #include "proxy/forward/etcd_forwarder.h"
 #include "proxy/forward/keep_alives.h"

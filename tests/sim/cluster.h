@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "tests/sim/checks/invariants.h"
 #include "tests/sim/fake_network.h"
 #include "tests/sim/host.h"
-#include "tests/sim/invariants.h"
 #include "tests/sim/sim_call.h"
 
 namespace holdfast::sim {

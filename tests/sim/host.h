@@ -8,7 +8,7 @@
 
 #include "core/member/member.h"
 #include "core/raft/raft.h"
-#include "core/server/options.h"
+#include "core/server/base/options.h"
 #include "core/state/store/store.h"
 #include "tests/sim/fake_disk.h"
 #include "tests/sim/scheduler.h"

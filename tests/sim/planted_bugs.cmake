@@ -8,7 +8,7 @@ planted_bug(planted_read_joins_barrier core/replication/read_index_batcher.cc
   "a stale answer" simulate_main 1 400)
 planted_bug(planted_apply_twice core/replication/proposal_deduper.cc
   "if (origin.process == sender.process)" "if (origin.process == 0)" "applied twice" simulate_main 1 400)
-add_library(wipe_story OBJECT wipe_test.cc)
+add_library(wipe_story OBJECT scenarios/wipe_test.cc)
 target_compile_options(wipe_story PRIVATE -O0)
 target_link_libraries(wipe_story PUBLIC holdfast_sim GTest::gtest_main)
 planted_bug(planted_wipe_and_vote core/cluster/peer_admission.cc

@@ -9,14 +9,14 @@ planted_bug(planted_learner_listed_as_voter core/cluster/cluster_calls.cc
   "set_islearner(info.learner)" "set_islearner(info.learner && !info.joining)"
   "as a voter" simulate_main 1 1000)
 planted_bug(planted_progress_goes_back core/watch/stream.cc
-  "shared_->dispatched < awaited_" "false" "progress went back" simulate_main 1 1000)
+  "hub_->dispatched < awaited_" "false" "progress went back" simulate_main 1 1000)
 planted_bug(planted_lease_clock_runs_in_a_stall core/raft/replicated_clock.cc
   "if (now_ > overdue)" "if (false)" "nothing could commit" simulate_main 1 1000)
 planted_bug(planted_late_renewal_with_full_ttl core/server/handlers/keep_alives.cc
   "TtlToAnswer(renewed.value_or(0), elapsed, repeated)" "renewed.value_or(0)"
   "ended early" simulate_main 1 1000)
 planted_bug(planted_membership_call_without_read_index core/server/handlers/membership_calls.cc
-  "desk.door.AfterReadIndex(std::move(request), serve)" "serve(std::move(request))"
+  "context.authorizer.AfterReadIndex(std::move(request), serve)" "serve(std::move(request))"
   "an unauthorized Member" simulate_main 1 1000)
 planted_bug(planted_rename_not_synced core/storage/files.cc
   "return files.SyncNames();" "return {};" "is lost|cannot start|two leaders" simulate_main 1 1000)

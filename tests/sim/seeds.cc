@@ -3,10 +3,9 @@
 #include <absl/strings/numbers.h>
 #include <fmt/core.h>
 
+#include <csignal>
 #include <cstdio>
 #include <vector>
-
-#include "core/base/check.h"
 
 namespace holdfast::sim {
 namespace {
@@ -44,7 +43,7 @@ int RunSeeds(int argc, char** argv, const SeedRunner& run,
     fmt::print(stderr, "usage: {} FIRST_SEED [COUNT] [--coverage] [--keep-going]\n", program);
     return 2;
   }
-  SetCheckFailureHook(PrintReplay);
+  std::signal(SIGABRT, [](int /*signal*/) { PrintReplay(); });
   Counts counts;
   std::uint64_t failures = 0;
   for (current_seed = first; current_seed - first < count; ++current_seed) {

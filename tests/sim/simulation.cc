@@ -7,10 +7,10 @@
 #include <deque>
 #include <map>
 
-#include "tests/sim/chaos.h"
+#include "tests/sim/faults/chaos.h"
 #include "tests/sim/faults/disaster.h"
-#include "tests/sim/workload.h"
 #include "tests/sim/workload/importer.h"
+#include "tests/sim/workload/workload.h"
 
 namespace holdfast::sim {
 namespace {

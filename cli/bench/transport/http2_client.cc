@@ -198,7 +198,7 @@ void Http2Client::Fail(const std::string& cause) {
   connection_.reset();
   dial_timer_.Set(kNever);
   const Error error =
-      (open_ ? client::kConnectionLost : client::kNotSent).Because(url_.ToString() + ": " + cause);
+      (open_ ? errors::kConnectionLost : errors::kNotSent).Because(url_.ToString() + ": " + cause);
   for (const auto& [id, stream] : std::exchange(streams_, {})) stream->OnEnd(error);
 }
 

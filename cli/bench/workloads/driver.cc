@@ -154,10 +154,10 @@ void Driver::PrintProgress(const std::string& line) {
   if (quiet_) return;
   ClearProgress();
   progress_shown_ = isatty(STDERR_FILENO) == 1;
-  Remark(progress_shown_ ? line : line + "\n");
+  PrintToStderr(progress_shown_ ? line : line + "\n");
 }
 
 void Driver::ClearProgress() {
-  if (std::exchange(progress_shown_, false)) Remark("\r\033[K");
+  if (std::exchange(progress_shown_, false)) PrintToStderr("\r\033[K");
 }
 }  // namespace holdfast::cli::bench

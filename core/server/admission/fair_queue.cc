@@ -47,27 +47,27 @@ void FairQueue::Submit(Request request) {
   if (who.root) return start_(std::move(request));
   UserQueue& queue = queues_[who.user];
   if (CountsAgainstRate(request.method())) {
-    HOLDFAST_TRY_OR_FINISH(request.call, queue.rate.Charge(who, serving_.now));
+    HOLDFAST_TRY_OR_FINISH(request.call, queue.rate.Charge(who, member_.now));
   }
   if (queue.waiting.empty() && TryStart(queue)) return start_(std::move(request));
-  const bool shedding = serving_.now < queue.shedding_until;
+  const bool shedding = member_.now < queue.shedding_until;
   const std::size_t divisor = shedding ? kSheddingDivisor : 1;
   if (queue.waiting.size() >= kMaxWaiting / divisor ||
       queue.waiting_bytes >= kMaxWaitingBytes / divisor) {
-    if (shedding) queue.shedding_until = serving_.now + kSheddingTime;
+    if (shedding) queue.shedding_until = member_.now + kSheddingTime;
     return Refuse(request);
   }
   if (queue.waiting.empty()) {
     backed_up_.insert(who.user);
-    serving_.consensus.Wake();
+    member_.consensus.Wake();
   }
   queue.waiting_bytes += request.bytes().size();
-  queue.waiting.emplace_back(serving_.now, std::move(request));
+  queue.waiting.emplace_back(member_.now, std::move(request));
 }
 
 void FairQueue::SubmitCostly(Request request, CostlyStep step) {
   UserQueue& queue = queues_[request.who().user];
-  if (queue.costly.empty() && queue.busy_until - kBurst <= serving_.now) {
+  if (queue.costly.empty() && queue.busy_until - kBurst <= member_.now) {
     return RunCostly(queue, std::move(request), step);
   }
   if (queue.costly.size() >= kMaxCostly || queue.costly_bytes >= kMaxWaitingBytes) {
@@ -75,25 +75,25 @@ void FairQueue::SubmitCostly(Request request, CostlyStep step) {
   }
   backed_up_.insert(request.who().user);
   queue.costly_bytes += request.bytes().size();
-  queue.costly.push_back({serving_.now, std::move(request), std::move(step)});
-  serving_.consensus.Wake();
+  queue.costly.push_back({member_.now, std::move(request), std::move(step)});
+  member_.consensus.Wake();
 }
 
 void FairQueue::RunCostly(UserQueue& queue, Request request, const CostlyStep& step) const {
   const auto time_per_work = request.who().root ? kTimePerWorkOfRoot : kTimePerWork;
   const auto time = std::chrono::ceil<Duration>(step(std::move(request)) * time_per_work);
-  queue.busy_until = std::max(queue.busy_until, serving_.now) + std::min(time, kMaxBusy);
+  queue.busy_until = std::max(queue.busy_until, member_.now) + std::min(time, kMaxBusy);
 }
 
 void FairQueue::BeginTurn() {
   ++turn_;
   for (auto user = backed_up_.begin(); user != backed_up_.end();) {
     UserQueue& queue = queues_.at(*user);
-    while (!queue.costly.empty() && queue.busy_until - kBurst <= serving_.now) {
+    while (!queue.costly.empty() && queue.busy_until - kBurst <= member_.now) {
       Costly next = std::move(queue.costly.front());
       queue.costly.pop_front();
       queue.costly_bytes -= next.request.bytes().size();
-      if (serving_.now - next.arrived > kMaxCostlyWait) {
+      if (member_.now - next.arrived > kMaxCostlyWait) {
         Refuse(next.request);
       } else {
         RunCostly(queue, std::move(next.request), next.step);
@@ -103,8 +103,8 @@ void FairQueue::BeginTurn() {
       auto [arrived, request] = std::move(queue.waiting.front());
       queue.waiting.pop_front();
       queue.waiting_bytes -= request.bytes().size();
-      if (serving_.now - arrived > kMaxWait) {
-        queue.shedding_until = serving_.now + kSheddingTime;
+      if (member_.now - arrived > kMaxWait) {
+        queue.shedding_until = member_.now + kSheddingTime;
         Refuse(request);
       } else {
         start_(std::move(request));
@@ -118,10 +118,10 @@ Instant FairQueue::next_turn() const {
   Instant next = kNever;
   for (const std::string& user : backed_up_) {
     const UserQueue& queue = queues_.at(user);
-    if (!queue.waiting.empty() && HasWriteRoom(queue)) return serving_.now;
+    if (!queue.waiting.empty() && HasWriteRoom(queue)) return member_.now;
     if (!queue.costly.empty()) next = std::min(next, queue.busy_until - kBurst);
   }
-  return std::max(next, serving_.now);
+  return std::max(next, member_.now);
 }
 
 bool FairQueue::MayReadNow(const Identity& who) {
@@ -150,7 +150,7 @@ void FairQueue::EndWrite(UserQueue* queue, std::size_t bytes, std::int64_t work)
 void FairQueue::Prune() {
   std::erase_if(queues_, [this](const auto& queue) {
     return queue.second.writes == 0 && !backed_up_.contains(queue.first) &&
-           !serving_.store.access.tables().users.contains(queue.first);
+           !member_.store.access.tables().users.contains(queue.first);
   });
 }
 }  // namespace holdfast

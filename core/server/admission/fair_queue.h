@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/auth/rate_limit.h"
-#include "core/server/serving.h"
+#include "core/server/base/local_member.h"
 
 namespace holdfast {
 // Gives each user but root a queue of its own, so that a user who floods this member delays only
@@ -51,8 +51,8 @@ class FairQueue {
     Instant busy_until;  // The costly requests so far have used up the user's time until then.
   };
 
-  FairQueue(Serving& serving, std::function<void(Request)> start)
-      : serving_(serving), start_(std::move(start)) {}
+  FairQueue(LocalMember& member, std::function<void(Request)> start)
+      : member_(member), start_(std::move(start)) {}
 
   // Counts the request against a tenant's rate, and starts it when it is the user's turn.
   void Submit(Request request);
@@ -60,9 +60,7 @@ class FairQueue {
   // for longer than the work took, so that the member has time for everybody else.
   void SubmitCostly(Request request, CostlyStep step);
   // Counts against a tenant's rate a call that does not come through Submit.
-  Status ChargeRate(const Identity& who) {
-    return queues_[who.user].rate.Charge(who, serving_.now);
-  }
+  Status ChargeRate(const Identity& who) { return queues_[who.user].rate.Charge(who, member_.now); }
   void BeginTurn();
   // When a waiting call could next start, or kNever.
   [[nodiscard]] Instant next_turn() const;
@@ -89,7 +87,7 @@ class FairQueue {
   bool TryStart(UserQueue& queue) const;
   void RunCostly(UserQueue& queue, Request request, const CostlyStep& step) const;
 
-  Serving& serving_;
+  LocalMember& member_;
   std::function<void(Request)> start_;
   ByName<UserQueue> queues_;
   std::set<std::string> backed_up_;

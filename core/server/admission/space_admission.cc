@@ -7,7 +7,7 @@
 #include "core/api/errors.h"
 #include "core/base/event_kinds.h"
 #include "core/base/feature_level.h"
-#include "core/server/internal_commands.h"
+#include "core/server/base/internal_commands.h"
 
 namespace holdfast {
 namespace {
@@ -23,16 +23,16 @@ Error NoRoomYet() {
 }  // namespace
 
 SpaceVerdict SpaceAdmission::Judge(const Identity& who, std::int64_t stored) {
-  const SpaceVerdict verdict = JudgeSpace(serving_.store, who, quota(), stored, reserved_);
+  const SpaceVerdict verdict = JudgeSpace(member_.store, who, quota(), stored, reserved_);
   if (verdict == SpaceVerdict::kFull) return verdict;
-  room_wanted_ |= quota().bytes >= 0 && serving_.store.bytes() + reserved_ + stored > quota().bytes;
+  room_wanted_ |= quota().bytes >= 0 && member_.store.bytes() + reserved_ + stored > quota().bytes;
   if (verdict == SpaceVerdict::kFits) reserved_ += stored;
   return verdict;
 }
 
 bool SpaceAdmission::TryReserve(const Identity& who, std::int64_t stored) {
   // A write that follows a deletion at once must find the alarm cleared ahead of it in the log.
-  if (!serving_.store.alarms.empty()) ClearAlarm();
+  if (!member_.store.alarms.empty()) ClearAlarm();
   return Judge(who, stored) == SpaceVerdict::kFits;
 }
 
@@ -42,16 +42,16 @@ void SpaceAdmission::Reserve(const Request& request, std::int64_t stored, Done d
   }
   waiting_bytes_ += request.bytes().size();
   waiting_.push_back({request.caller->identity, stored, request.bytes().size(),
-                      serving_.now + kMaxWait, std::move(done)});
-  serving_.consensus.Wake();
+                      member_.now + kMaxWait, std::move(done)});
+  member_.consensus.Wake();
 }
 
 void SpaceAdmission::Turn() {
   AdmitWaiters();
-  if (serving_.distrusted() || serving_.consensus.status().leader == kNoMember) return;
-  if (!waiting_.empty() && serving_.store.keys->has_garbage()) {
-    serving_.store.keys->CollectGarbage(kUrgentFreeSlice);
-    serving_.consensus.Wake();
+  if (member_.damaged() || member_.consensus.status().leader == kNoMember) return;
+  if (!waiting_.empty() && member_.store.keys->has_garbage()) {
+    member_.store.keys->CollectGarbage(kUrgentFreeSlice);
+    member_.consensus.Wake();
   }
   if (room_wanted_ && quota().compact_when_full) MakeRoom();
   ClearAlarm();
@@ -61,7 +61,7 @@ void SpaceAdmission::Turn() {
 void SpaceAdmission::AdmitWaiters() {
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     const SpaceVerdict verdict = Judge(*next->who, next->stored);
-    if (verdict == SpaceVerdict::kWait && serving_.now < next->deadline) {
+    if (verdict == SpaceVerdict::kWait && member_.now < next->deadline) {
       ++next;
       continue;
     }
@@ -81,17 +81,17 @@ void SpaceAdmission::RefuseAsFull(Waiter waiter) {
       fmt::format("the quota of {} bytes is used up; delete keys{}, or raise --quota-backend-bytes",
                   quota().bytes, quota().compact_when_full ? "" : " and compact"));
   // The alarm stops everybody's writes, which no tenant may do.
-  if (waiter.who->tenant() || serving_.store.Alarmed(Alarm::kNoSpace)) return waiter.done(error);
-  serving_.world.log.Warn("raising the NOSPACE alarm: " + error.detail);
+  if (waiter.who->tenant() || member_.store.Alarmed(Alarm::kNoSpace)) return waiter.done(error);
+  member_.env.log.Warn("raising the NOSPACE alarm: " + error.detail);
   refused_ = waiter.stored;
   // The caller is answered afterwards, so that it finds the alarm if it looks.
-  ProposeAlarm(serving_.consensus, Alarm::kNoSpace, serving_.consensus.status().self, true,
+  ProposeAlarm(member_.consensus, Alarm::kNoSpace, member_.consensus.status().self, true,
                [done = std::move(waiter.done), error = std::move(error)] { done(error); });
 }
 
 void SpaceAdmission::MakeRoom() {
-  const Store& store = serving_.store;
-  if (compacting_ || (serving_.now < next_search_ && !store.keys->garbage_collected({}))) return;
+  const Store& store = member_.store;
+  if (compacting_ || (member_.now < next_search_ && !store.keys->garbage_collected({}))) return;
   // A write that the live keys and the reservations leave no room for gains nothing by compaction.
   const std::int64_t room = quota().bytes - store.live_bytes() - reserved_;
   auto largest = waiting_.end();
@@ -107,9 +107,9 @@ void SpaceAdmission::MakeRoom() {
 
   using enum SpaceCompaction::Decision::Kind;
   const SpaceCompaction::Decision decision = compaction_.Step(store, quota().bytes, incoming);
-  if (decision.kind == kSearching) return serving_.consensus.Wake();
+  if (decision.kind == kSearching) return member_.consensus.Wake();
   room_wanted_ = false;
-  next_search_ = serving_.now + kSearchInterval;
+  next_search_ = member_.now + kSearchInterval;
   if (decision.kind == kCompact) return Compact(decision);
   if (decision.kind != kExhausted || reserved_ > 0 || largest == waiting_.end()) return;
   // The history that is left can go only once there is a later revision, which takes a write.
@@ -122,8 +122,8 @@ void SpaceAdmission::MakeRoom() {
 
 void SpaceAdmission::Compact(const SpaceCompaction::Decision& decision) {
   // Below that level, the keys of no tenant can be compacted only together with all others.
-  const bool unowned = decision.tenant.empty() && !serving_.store.access.tables().tenants.empty() &&
-                       serving_.consensus.status().feature_level >= kIsolationLevel;
+  const bool unowned = decision.tenant.empty() && !member_.store.access.tables().tenants.empty() &&
+                       member_.consensus.status().feature_level >= kIsolationLevel;
   std::string text = fmt::format(
       "the store has reached its quota of {} bytes, so the history{} before revision {} was "
       "dropped to make room for writes",
@@ -133,27 +133,27 @@ void SpaceAdmission::Compact(const SpaceCompaction::Decision& decision) {
                                 : " of tenant " + Quoted(decision.tenant),
       Raw(decision.revision));
   compacting_ = true;
-  ProposeCompaction(serving_.consensus, unowned ? Op::kCompactUnowned : Op::kCompact,
+  ProposeCompaction(member_.consensus, unowned ? Op::kCompactUnowned : Op::kCompact,
                     decision.prefix, decision.revision,
                     [this, text = std::move(text)](const Result<Outcome>& outcome) {
                       compacting_ = false;
                       if (outcome.ok() || outcome.error() == errors::kCompacted) {
-                        serving_.consensus.Wake();
+                        member_.consensus.Wake();
                       }
-                      if (!outcome.ok() || serving_.now < next_event_) return;
-                      next_event_ = serving_.now + kEventInterval;
-                      serving_.consensus.RecordEvent(event::kCompaction, LogLevel::kInfo, text);
+                      if (!outcome.ok() || member_.now < next_event_) return;
+                      next_event_ = member_.now + kEventInterval;
+                      member_.consensus.RecordEvent(event::kCompaction, LogLevel::kInfo, text);
                     });
 }
 
 void SpaceAdmission::ClearAlarm() {
-  const MemberStatus& status = serving_.consensus.status();
+  const MemberStatus& status = member_.consensus.status();
   // Below that level, an alarm that an operator raised cannot be told from a member's.
   if (clearing_ || status.feature_level < kIsolationLevel) return;
   const std::optional<MemberId> member = NoSpaceAlarmToClear(
-      serving_.store, quota(), status.self, status.leader == status.self, refused_);
+      member_.store, quota(), status.self, status.leader == status.self, refused_);
   if (!member) return;
   clearing_ = true;
-  ProposeAlarm(serving_.consensus, Alarm::kNoSpace, *member, false, [this] { clearing_ = false; });
+  ProposeAlarm(member_.consensus, Alarm::kNoSpace, *member, false, [this] { clearing_ = false; });
 }
 }  // namespace holdfast

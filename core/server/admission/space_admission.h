@@ -3,7 +3,7 @@
 #include <functional>
 #include <list>
 
-#include "core/server/serving.h"
+#include "core/server/base/local_member.h"
 #include "core/state/controllers/space_compaction.h"
 #include "core/state/controllers/space_quota.h"
 
@@ -20,7 +20,7 @@ class SpaceAdmission {
 
   using Done = std::function<void(const Status&)>;
 
-  explicit SpaceAdmission(Serving& serving) : serving_(serving) {}
+  explicit SpaceAdmission(LocalMember& member) : member_(member) {}
 
   // Reserves `stored` bytes for a write of `who`, if they fit at once.
   bool TryReserve(const Identity& who, std::int64_t stored);
@@ -28,7 +28,7 @@ class SpaceAdmission {
   void Reserve(const Request& request, std::int64_t stored, Done done);
   void Release(std::int64_t stored) {
     reserved_ -= stored;
-    if (stored > 0 && !waiting_.empty()) serving_.consensus.Wake();
+    if (stored > 0 && !waiting_.empty()) member_.consensus.Wake();
   }
 
   // Lets waiting writes in, makes room for the others, and clears the alarm.
@@ -44,7 +44,7 @@ class SpaceAdmission {
   };
 
   [[nodiscard]] SpaceQuota quota() const {
-    return {serving_.options.quota_bytes, serving_.options.compact_when_full};
+    return {member_.options.quota_bytes, member_.options.compact_when_full};
   }
   // Reserves the bytes if they fit.
   SpaceVerdict Judge(const Identity& who, std::int64_t stored);
@@ -54,7 +54,7 @@ class SpaceAdmission {
   void Compact(const SpaceCompaction::Decision& decision);
   void ClearAlarm();
 
-  Serving& serving_;
+  LocalMember& member_;
   std::int64_t reserved_ = 0;
   std::list<Waiter> waiting_;
   std::size_t waiting_bytes_ = 0;

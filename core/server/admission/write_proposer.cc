@@ -23,28 +23,28 @@ Limits LimitsFor(const RequestCost& cost, std::int64_t quota) {
 }
 }  // namespace
 
-std::string WriteProposer::Encode(const Request& request, std::string_view bytes, std::string_view extra,
-                           const RequestCost& cost) const {
+std::string WriteProposer::Encode(const Request& request, std::string_view bytes,
+                                  std::string_view extra, const RequestCost& cost) const {
   const std::optional<Op> op = OpOf(request.method());
   HOLDFAST_CHECK(op.has_value());
   Command command{*op, request.caller->principal, request.call->info().stamp, extra, bytes};
-  if (serving_.consensus.status().feature_level >= kIsolationLevel) {
-    command.limits = LimitsFor(cost, serving_.options.quota_bytes);
+  if (member_.consensus.status().feature_level >= kIsolationLevel) {
+    command.limits = LimitsFor(cost, member_.options.quota_bytes);
   }
   return EncodeCommand(command);
 }
 
 // Applying a command with limits checks the tenant's share exactly, but knows nothing of history.
 Status WriteProposer::CheckShare(const Request& request, std::int64_t stored) const {
-  const bool history_stays = !serving_.options.compact_when_full;
-  if (!history_stays && serving_.consensus.status().feature_level >= kIsolationLevel) return {};
+  const bool history_stays = !member_.options.compact_when_full;
+  if (!history_stays && member_.consensus.status().feature_level >= kIsolationLevel) return {};
   const bool for_locks = request.method() == Method::kLeaseGrant;
-  return CheckClusterShare(serving_.store, request.who(), {stored, for_locks, history_stays},
-                           serving_.options.quota_bytes);
+  return CheckClusterShare(member_.store, request.who(), {stored, for_locks, history_stays},
+                           member_.options.quota_bytes);
 }
 
 void WriteProposer::ProposeGrowth(Request request,
-                           std::function<void(const Request&, const Outcome&)> answer) {
+                                  std::function<void(const Request&, const Outcome&)> answer) {
   const RequestCost cost{.stored = std::ssize(request.bytes()) + LeaseTable::kBytesPerLease};
   Propose(std::move(request), cost,
           [answer = std::move(answer)](const Request& write, const Result<Outcome>& outcome) {
@@ -69,38 +69,39 @@ void WriteProposer::Propose(Request request, const RequestCost& cost, Intercept 
 }
 
 void WriteProposer::Send(Request request, const RequestCost& cost, FairQueue::UserQueue* queue,
-                  Intercept intercept) {
+                         Intercept intercept) {
   std::string command = Encode(request, request.bytes(), {}, cost);
   CallPtr call = request.call;
-  serving_.consensus.Propose(
+  member_.consensus.Propose(
       std::move(command), std::move(call), /*urgent=*/HasLittleInFlight(*queue),
       [this, queue, cost, request = std::move(request),
        intercept = std::move(intercept)](const Result<Outcome>& outcome) {
         FairQueue::EndWrite(queue, request.bytes().size(), cost.work);
         space_.Release(cost.stored);
         if (intercept && intercept(request, outcome)) return;
-        if (outcome.ok()) return serving_.Reply(*request.call, outcome->revision, outcome->body);
+        if (outcome.ok()) return member_.Reply(*request.call, outcome->revision, outcome->body);
         authorizer_.Refuse(*request.call, request.who().user, outcome.error());
       });
 }
 
-void WriteProposer::ProposeAudited(const Request& request, std::string_view bytes, std::string_view extra,
-                            std::string description, std::function<Status(std::string&)> finish) {
+void WriteProposer::ProposeAudited(const Request& request, std::string_view bytes,
+                                   std::string_view extra, std::string description,
+                                   std::function<Status(std::string&)> finish) {
   FairQueue::UserQueue* queue = fair_queue_.BeginWrite(request.who(), bytes.size(), 0);
-  serving_.consensus.Propose(
+  member_.consensus.Propose(
       Encode(request, bytes, extra, {}), request.call, /*urgent=*/HasLittleInFlight(*queue),
       [this, queue, request, size = bytes.size(), description = std::move(description),
        finish = std::move(finish)](Result<Outcome> outcome) {
         FairQueue::EndWrite(queue, size, 0);
-        Audit(serving_.world.audit, {.event = "change",
-                                     .user = request.who().user,
-                                     .credentials = *request.call->info().credentials,
-                                     .action = ActionName(request.method()),
-                                     .request = description,
-                                     .error = outcome.ok() ? nullptr : &outcome.error()});
+        Audit(member_.env.audit, {.event = "change",
+                                  .user = request.who().user,
+                                  .credentials = *request.call->info().credentials,
+                                  .action = ActionName(request.method()),
+                                  .request = description,
+                                  .error = outcome.ok() ? nullptr : &outcome.error()});
         HOLDFAST_TRY_OR_FINISH(request.call, outcome);
         if (finish) HOLDFAST_TRY_OR_FINISH(request.call, finish(outcome->body));
-        serving_.Reply(*request.call, outcome->revision, outcome->body);
+        member_.Reply(*request.call, outcome->revision, outcome->body);
       });
 }
 }  // namespace holdfast

@@ -1,11 +1,11 @@
 #pragma once
 #include <functional>
 
-#include "core/server/auth/authorizer.h"
 #include "core/server/admission/fair_queue.h"
-#include "core/server/internal_commands.h"
-#include "core/server/serving.h"
 #include "core/server/admission/space_admission.h"
+#include "core/server/auth/authorizer.h"
+#include "core/server/base/internal_commands.h"
+#include "core/server/base/local_member.h"
 #include "core/state/apply/request_cost.h"
 
 namespace holdfast {
@@ -15,8 +15,8 @@ class WriteProposer {
   // Sees a write's outcome first, and returns true if it has taken over answering the call.
   using Intercept = std::function<bool(const Request&, const Result<Outcome>&)>;
 
-  WriteProposer(Serving& serving, Authorizer& authorizer, FairQueue& fair_queue)
-      : serving_(serving), authorizer_(authorizer), fair_queue_(fair_queue) {}
+  WriteProposer(LocalMember& member, Authorizer& authorizer, FairQueue& fair_queue)
+      : member_(member), authorizer_(authorizer), fair_queue_(fair_queue) {}
 
   // Proposes a request that takes no space, and answers with the outcome.
   void Propose(Request request) { Propose(std::move(request), RequestCost(), nullptr); }
@@ -42,9 +42,9 @@ class WriteProposer {
   void Send(Request request, const RequestCost& cost, FairQueue::UserQueue* queue,
             Intercept intercept);
 
-  Serving& serving_;
+  LocalMember& member_;
   Authorizer& authorizer_;
   FairQueue& fair_queue_;
-  SpaceAdmission space_{serving_};
+  SpaceAdmission space_{member_};
 };
 }  // namespace holdfast

@@ -16,18 +16,18 @@ bool IsAnonymous(const Credentials& credentials) {
 }
 }  // namespace
 
-Authenticator::Authenticator(Serving& serving, Passwords& passwords)
-    : serving_(serving),
+Authenticator::Authenticator(LocalMember& member, Passwords& passwords)
+    : member_(member),
       passwords_(passwords),
       anonymous_(std::make_shared<const Caller>(
-          Caller{{}, serving.store.access.Identify(MemberPrincipal()).value()})) {}
+          Caller{{}, member.store.access.Identify(MemberPrincipal()).value()})) {}
 
 CallerPtr Authenticator::Known(const CredentialsPtr& credentials) {
-  const Access& access = serving_.store.access;
+  const Access& access = member_.store.access;
   if (IsAnonymous(*credentials)) return access.tables().enabled ? nullptr : anonymous_;
   ClearCacheIfStaleOrFull();
   const auto found = cache_.find(credentials.get());
-  if (found != cache_.end() && serving_.consensus.clock() < found->second.second->expires) {
+  if (found != cache_.end() && member_.consensus.clock() < found->second.second->expires) {
     return found->second.second;
   }
   const Result<CallerPtr> caller = AttachRights(credentials, FromCredentials(*credentials));
@@ -38,8 +38,8 @@ void Authenticator::Identify(CredentialsPtr credentials, CallPtr call, Done done
   if (CallerPtr caller = Known(credentials)) return done(std::move(caller));
   CatchUp([this, credentials = std::move(credentials), call = std::move(call),
            done = std::move(done)](const Status& current) {
-    if (!MayAnswer(serving_.state(), call ? call->info().method : Method::kRange)) {
-      return done(errors::kUnhealthy.Because(serving_.problem()));
+    if (!MayAnswer(member_.state(), call ? call->info().method : Method::kRange)) {
+      return done(errors::kUnhealthy.Because(member_.problem()));
     }
     IdentifyNow(credentials, call, [current, done](Result<CallerPtr> caller) {
       const bool doubtful = !caller.ok() && !current.ok() && caller.error() != errors::kUserEmpty;
@@ -50,7 +50,7 @@ void Authenticator::Identify(CredentialsPtr credentials, CallPtr call, Done done
 
 void Authenticator::IdentifyIfAny(const CallPtr& call, std::function<void(bool known)> done) {
   const CredentialsPtr& credentials = call->info().credentials;
-  if (!serving_.store.access.tables().enabled) return done(true);
+  if (!member_.store.access.tables().enabled) return done(true);
   // A certificate needs no hashing, and is often shown by a tool that is not a user.
   if (credentials->token.empty() && credentials->user.empty())
     return done(Known(credentials) != nullptr);
@@ -64,28 +64,27 @@ void Authenticator::CatchUp(std::function<void(const Status&)> then) {
     return errors::kUnhealthy.Because(
         "as far as this member knows the caller is not allowed, but it cannot confirm that");
   };
-  if (serving_.consensus.status().leader == kNoMember || serving_.distrusted())
-    return then(unsure());
-  serving_.consensus.ReadIndex([then = std::move(then), unsure](const Status& status) {
+  if (member_.consensus.status().leader == kNoMember || member_.damaged()) return then(unsure());
+  member_.consensus.ReadIndex([then = std::move(then), unsure](const Status& status) {
     then(status.ok() ? status : unsure());
   });
-  serving_.consensus.Wake();
+  member_.consensus.Wake();
 }
 
 void Authenticator::IdentifyNow(const CredentialsPtr& credentials, CallPtr call, Done done) {
   if (CallerPtr caller = Known(credentials)) return done(std::move(caller));
   // With auth off, credentials that a client still holds are ignored.
-  if (!serving_.store.access.tables().enabled) return done(AttachRights(credentials, Caller{}));
+  if (!member_.store.access.tables().enabled) return done(AttachRights(credentials, Caller{}));
   if (!HasPassword(*credentials))
     return done(AttachRights(credentials, FromCredentials(*credentials)));
   passwords_.Verify(
       credentials->user, credentials->password, std::move(call),
       [this, credentials, done = std::move(done)](const Result<Principal>& principal) {
-        Audit(serving_.world.audit, {.event = "login",
-                                     .user = credentials->user,
-                                     .credentials = *credentials,
-                                     .action = "Basic",
-                                     .error = principal.ok() ? nullptr : &principal.error()});
+        Audit(member_.env.audit, {.event = "login",
+                                  .user = credentials->user,
+                                  .credentials = *credentials,
+                                  .action = "Basic",
+                                  .error = principal.ok() ? nullptr : &principal.error()});
         if (!principal.ok()) return done(principal.error());
         done(AttachRights(credentials, Caller{*principal, nullptr}));
       });
@@ -101,7 +100,7 @@ Result<Caller> Authenticator::FromCredentials(const Credentials& credentials) co
 }
 
 Result<Caller> Authenticator::FromToken(const std::string& token) const {
-  const AccessTables& tables = serving_.store.access.tables();
+  const AccessTables& tables = member_.store.access.tables();
   Caller caller;
   if (const std::optional<TokenPrint> print = PrintOf(token)) {
     const Token* stored = FindIn(tables.tokens, print->id);
@@ -116,7 +115,7 @@ Result<Caller> Authenticator::FromToken(const std::string& token) const {
     caller = {
         {Proof::kPassword, std::move(login->user), login->serial, {}}, nullptr, login->expires};
   }
-  if (serving_.consensus.clock() < caller.expires) return caller;
+  if (member_.consensus.clock() < caller.expires) return caller;
   return errors::kInvalidToken.Because("the token has expired");
 }
 
@@ -127,7 +126,7 @@ Principal Authenticator::FromCertificate(const Credentials& credentials) const {
   for (const Credentials* hop = credentials.via.get(); hop != nullptr; hop = hop->via.get()) {
     std::string name = hop->token.empty() ? hop->certificate_name : std::string();
     if (const Result<Caller> proxy = FromToken(hop->token);
-        proxy.ok() && serving_.store.access.Identify(proxy->principal).ok()) {
+        proxy.ok() && member_.store.access.Identify(proxy->principal).ok()) {
       name = proxy->principal.user;
     }
     principal.proxies.push_back(std::move(name));
@@ -136,7 +135,7 @@ Principal Authenticator::FromCertificate(const Credentials& credentials) const {
 }
 
 void Authenticator::ClearCacheIfStaleOrFull() {
-  const std::uint64_t generation = serving_.store.access.generation();
+  const std::uint64_t generation = member_.store.access.generation();
   if (std::exchange(cache_generation_, generation) == generation && cache_bytes_ <= kMaxCacheBytes)
     return;
   cache_.clear();
@@ -146,7 +145,7 @@ void Authenticator::ClearCacheIfStaleOrFull() {
 Result<CallerPtr> Authenticator::AttachRights(const CredentialsPtr& credentials,
                                               Result<Caller> caller) {
   HOLDFAST_TRY(caller);
-  const Access& access = serving_.store.access;
+  const Access& access = member_.store.access;
   Result<IdentityPtr> identity = access.Identify(caller->principal);
   HOLDFAST_TRY(identity);
   caller->identity = std::move(identity).value();

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "core/server/auth/passwords.h"
-#include "core/server/serving.h"
+#include "core/server/base/local_member.h"
 
 namespace holdfast {
 // Finds out who a caller is: by its token if it has one, else by its password, else by the name in
@@ -15,7 +15,7 @@ class Authenticator {
   using CredentialsPtr = std::shared_ptr<const Credentials>;
   using Done = std::function<void(Result<CallerPtr>)>;
 
-  Authenticator(Serving& serving, Passwords& passwords);
+  Authenticator(LocalMember& member, Passwords& passwords);
 
   // Returns null if the credentials are invalid, or cannot be checked without waiting.
   [[nodiscard]] CallerPtr Known(const CredentialsPtr& credentials);
@@ -39,7 +39,7 @@ class Authenticator {
   Result<CallerPtr> AttachRights(const CredentialsPtr& credentials, Result<Caller> caller);
   void IdentifyNow(const CredentialsPtr& credentials, CallPtr call, Done done);
 
-  Serving& serving_;
+  LocalMember& member_;
   Passwords& passwords_;
   CallerPtr anonymous_;
   // The key is the address of the credentials, which holding them keeps from being reused.

@@ -1,7 +1,7 @@
 #include "core/server/auth/authorizer.h"
 
 #include "core/api/errors.h"
-#include "core/auth/authorize.h"
+#include "core/auth/permission_check.h"
 #include "core/server/auth/audit.h"
 
 namespace holdfast {
@@ -23,7 +23,7 @@ void Authorizer::AuthenticateAndCheck(const CallPtr& call, const Next& next) {
 void Authorizer::CheckPermission(CallPtr call, CallerPtr caller, bool current, const Next& next) {
   const Status allowed = Authorize(*caller->identity, call->info().method, call->request());
   if (allowed.ok()) {
-    return next({std::move(call), std::move(caller), serving_.store.access.generation()});
+    return next({std::move(call), std::move(caller), member_.store.access.generation()});
   }
   if (current || allowed.error() != errors::kPermissionDenied) {
     return Refuse(*call, caller->identity->user, allowed.error());
@@ -35,8 +35,8 @@ void Authorizer::CheckPermission(CallPtr call, CallerPtr caller, bool current, c
 }
 
 bool Authorizer::Review(Request& request) {
-  const Access& access = serving_.store.access;
-  if (serving_.TurnAwayIfDistrusted(*request.call) || request.call->done()) return false;
+  const Access& access = member_.store.access;
+  if (member_.RedirectIfUnable(*request.call) || request.call->done()) return false;
   if (std::exchange(request.generation, access.generation()) == access.generation()) return true;
   const Caller& caller = *request.caller;
   const Result<IdentityPtr> identity = access.Identify(caller.principal);
@@ -52,21 +52,21 @@ bool Authorizer::Review(Request& request) {
 }
 
 void Authorizer::AfterReadIndexUnlessLeaderless(Request request, Next then) {
-  if (serving_.distrusted()) return then(std::move(request));
+  if (member_.damaged()) return then(std::move(request));
   const std::uint64_t id = ++last_id_;
-  unconfirmed_.emplace(id, Unconfirmed{std::move(request), std::move(then), serving_.now});
-  serving_.consensus.ReadIndex([this, id](const Status& status) { Resume(id, status); });
+  unconfirmed_.emplace(id, Unconfirmed{std::move(request), std::move(then), member_.now});
+  member_.consensus.ReadIndex([this, id](const Status& status) { Resume(id, status); });
 }
 
 void Authorizer::Turn() {
   while (!unconfirmed_.empty() && LongLeaderless() &&
-         serving_.now - unconfirmed_.begin()->second.since >= kLeaderWait) {
+         member_.now - unconfirmed_.begin()->second.since >= kLeaderWait) {
     Resume(unconfirmed_.begin()->first, {});
   }
 }
 
 bool Authorizer::LongLeaderless() const {
-  const MemberStatus& status = serving_.consensus.status();
+  const MemberStatus& status = member_.consensus.status();
   return status.state == MemberState::kDegraded && status.leader == kNoMember &&
          status.applied >= status.committed;
 }
@@ -80,7 +80,7 @@ void Authorizer::Resume(std::uint64_t id, const Status& confirmed) {
 }
 
 void Authorizer::Refuse(Call& call, std::string_view user, const Error& error) {
-  AuditRefusal(serving_.world.audit, call.info(), user, error);
+  AuditRefusal(member_.env.audit, call.info(), user, error);
   call.Finish(error);
 }
 }  // namespace holdfast

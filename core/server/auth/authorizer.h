@@ -4,17 +4,18 @@
 #include <map>
 
 #include "core/server/auth/authenticator.h"
-#include "core/server/serving.h"
+#include "core/server/base/local_member.h"
 
 namespace holdfast {
 // Decides when a call's permission is checked: on arrival, and again after each wait. The check
-// itself is core/auth/authorize.h. A call that fails it is ended, and written to the audit log.
+// itself is core/auth/permission_check.h. A call that fails it is ended, and written to the audit
+// log.
 class Authorizer {
  public:
   using Next = std::function<void(Request)>;
 
-  Authorizer(Serving& serving, Authenticator& identifier)
-      : serving_(serving), identifier_(identifier) {}
+  Authorizer(LocalMember& member, Authenticator& identifier)
+      : member_(member), identifier_(identifier) {}
 
   // Runs `next`, now or later, if the caller is known and may make the call.
   void Admit(CallPtr call, const Next& next);
@@ -24,7 +25,7 @@ class Authorizer {
   // Runs `next` once the state holds every acknowledged write, if the caller is still allowed.
   template <typename Then>
   void AfterReadIndex(Request request, Then then) {
-    serving_.consensus.ReadIndex(
+    member_.consensus.ReadIndex(
         [this, request = std::move(request), then = std::move(then)](const Status& status) mutable {
           if (!status.ok()) return request.call->Finish(status);
           if (Review(request)) then(std::move(request));
@@ -53,7 +54,7 @@ class Authorizer {
   void CheckPermission(CallPtr call, CallerPtr caller, bool current, const Next& next);
   void AuthenticateAndCheck(const CallPtr& call, const Next& next);
 
-  Serving& serving_;
+  LocalMember& member_;
   Authenticator& identifier_;
   // Each has a ReadIndex outstanding, and Consensus bounds those.
   std::map<std::uint64_t, Unconfirmed> unconfirmed_;

@@ -17,13 +17,13 @@ Error HasherBusy() { return errors::kTooManyRequests.Because("too many passwords
 }  // namespace
 
 std::string Passwords::HashOf(const std::string& user) const {
-  const User* account = FindIn(serving_.store.access.tables().users, user);
+  const User* account = FindIn(member_.store.access.tables().users, user);
   return account != nullptr ? account->password_hash : std::string();
 }
 
 std::optional<Principal> Passwords::FindVerified(const std::string& user,
                                                  const std::string& password) const {
-  const User* account = FindIn(serving_.store.access.tables().users, user);
+  const User* account = FindIn(member_.store.access.tables().users, user);
   const std::string* matches = FindIn(verified_, user);
   if (account == nullptr || matches == nullptr ||
       !SameSecret(*matches, Fingerprint(user, password, account->password_hash))) {
@@ -64,9 +64,9 @@ void Passwords::StartNext() {
     }
     checking_ = true;
     const auto matches = std::make_shared<bool>(false);
-    serving_.world.hasher.Run(
+    member_.env.hasher.Run(
         [matches, password = check->second.password, hash = check->second.hash,
-         cost = serving_.options.bcrypt_cost] {
+         cost = member_.options.bcrypt_cost] {
           // An unknown user takes as long as a known one.
           if (hash.empty()) HashPassword(password, cost, std::string(kSaltBytes, '\0'));
           *matches = VerifyPassword(password, hash);
@@ -75,7 +75,7 @@ void Passwords::StartNext() {
           checking_ = false;
           End(check, *matches);
           StartNext();
-          serving_.consensus.Wake();
+          member_.consensus.Wake();
         });
   }
 }
@@ -85,7 +85,7 @@ void Passwords::End(Checks::iterator check, bool matches) {
   const Check& done = ended.mapped();
   waiters_ -= done.waiters.size();
   if (--checks_of_user_[done.user] == 0) checks_of_user_.erase(done.user);
-  const auto& users = serving_.store.access.tables().users;
+  const auto& users = member_.store.access.tables().users;
   if (verified_.size() > 2 * users.size()) {
     std::erase_if(verified_, [&](const auto& known) { return !users.contains(known.first); });
   }
@@ -102,15 +102,13 @@ void Passwords::Hash(std::string password, std::function<void(Result<std::string
   if (hashing_ >= kMaxJobs) return done(HasherBusy());
   ++hashing_;
   const auto hash = std::make_shared<std::string>();
-  serving_.world.hasher.Run(
-      [hash, password = std::move(password), cost = serving_.options.bcrypt_cost,
-       salt = serving_.world.random_bytes(kSaltBytes)] {
-        *hash = HashPassword(password, cost, salt);
-      },
+  member_.env.hasher.Run(
+      [hash, password = std::move(password), cost = member_.options.bcrypt_cost,
+       salt = member_.env.random_bytes(kSaltBytes)] { *hash = HashPassword(password, cost, salt); },
       [this, hash, done = std::move(done)] {
         --hashing_;
         done(std::move(*hash));
-        serving_.consensus.Wake();
+        member_.consensus.Wake();
       });
 }
 }  // namespace holdfast

@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "core/server/serving.h"
+#include "core/server/base/local_member.h"
 
 namespace holdfast {
 // Runs bcrypt on the hasher, one password at a time, so that many logins take one thread and
@@ -19,7 +19,7 @@ class Passwords {
 
   using Verified = std::function<void(Result<Principal>)>;
 
-  explicit Passwords(Serving& serving) : serving_(serving) {}
+  explicit Passwords(LocalMember& member) : member_(member) {}
 
   // Returns the principal if this password has been verified before. It does not wait.
   [[nodiscard]] std::optional<Principal> FindVerified(const std::string& user,
@@ -42,7 +42,7 @@ class Passwords {
   void StartNext();
   void End(Checks::iterator check, bool matches);
 
-  Serving& serving_;
+  LocalMember& member_;
   Checks checks_;
   std::deque<Checks::iterator> queue_;
   ByName<std::size_t> checks_of_user_;

@@ -89,51 +89,54 @@ Status RevealToken(const AccessChange& change, std::string& body) {
   return {};
 }
 
-void Propose(Desk& desk, const std::shared_ptr<const AccessChange>& change) {
-  desk.writes.ProposeAudited(change->request, change->message->SerializeAsString(),
-                             EncodeSecrets(change->secrets), change->message->ShortDebugString(),
-                             [change](std::string& body) { return RevealToken(*change, body); });
+void Propose(HandlerContext& context, const std::shared_ptr<const AccessChange>& change) {
+  context.writes.ProposeAudited(change->request, change->message->SerializeAsString(),
+                                EncodeSecrets(change->secrets), change->message->ShortDebugString(),
+                                [change](std::string& body) { return RevealToken(*change, body); });
 }
 
-void IssueLogin(Serving& serving, Call& call, const std::string& user,
+void IssueLogin(LocalMember& member, Call& call, const std::string& user,
                 const Result<Principal>& principal) {
-  Audit(serving.world.audit, {.event = "login",
-                              .user = user,
-                              .credentials = *call.info().credentials,
-                              .action = ActionName(Method::kAuthenticate),
-                              .error = principal.ok() ? nullptr : &principal.error()});
+  Audit(member.env.audit, {.event = "login",
+                           .user = user,
+                           .credentials = *call.info().credentials,
+                           .action = ActionName(Method::kAuthenticate),
+                           .error = principal.ok() ? nullptr : &principal.error()});
   HOLDFAST_TRY_OR_FINISH(&call, principal);
-  const Login login{user, principal->serial, serving.consensus.clock() + serving.options.token_ttl};
+  const Login login{user, principal->serial, member.consensus.clock() + member.options.token_ttl};
   pb::AuthenticateResponse response;
-  response.set_token(SignLogin(serving.store.access.tables().signing_key, login));
-  serving.Reply(call, response.SerializeAsString());
+  response.set_token(SignLogin(member.store.access.tables().signing_key, login));
+  member.Reply(call, response.SerializeAsString());
 }
 }  // namespace
 
-void ServeAuthenticate(Desk& desk, const CallPtr& call) {
+void ServeAuthenticate(HandlerContext& context, const CallPtr& call) {
   pb::AuthenticateRequest login;
   HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), login));
   // The ReadIndex makes sure that a password which has just been changed is not accepted.
-  desk.serving.consensus.ReadIndex([&desk, call, login = std::move(login)](const Status& status) {
-    HOLDFAST_TRY_OR_FINISH(call, status);
-    if (!desk.serving.store.access.tables().enabled) return call->Finish(errors::kAuthNotEnabled);
-    desk.passwords.Verify(login.name(), login.password(), call,
-                          [&desk, call, user = login.name()](const Result<Principal>& principal) {
-                            if (!call->done()) IssueLogin(desk.serving, *call, user, principal);
-                          });
-  });
+  context.member.consensus.ReadIndex(
+      [&context, call, login = std::move(login)](const Status& status) {
+        HOLDFAST_TRY_OR_FINISH(call, status);
+        if (!context.member.store.access.tables().enabled)
+          return call->Finish(errors::kAuthNotEnabled);
+        context.passwords.Verify(
+            login.name(), login.password(), call,
+            [&context, call, user = login.name()](const Result<Principal>& principal) {
+              if (!call->done()) IssueLogin(context.member, *call, user, principal);
+            });
+      });
 }
 
-void ServeAccessQuery(Desk& desk, Request request) {
-  desk.door.AfterReadIndex(std::move(request), [&desk](const Request& ready) {
-    const Result<std::string> body = QueryAccess(desk.serving.store, ready.method(), ready.bytes(),
-                                                 desk.serving.consensus.clock());
+void ServeAccessQuery(HandlerContext& context, Request request) {
+  context.authorizer.AfterReadIndex(std::move(request), [&context](const Request& ready) {
+    const Result<std::string> body = QueryAccess(context.member.store, ready.method(),
+                                                 ready.bytes(), context.member.consensus.clock());
     HOLDFAST_TRY_OR_FINISH(ready.call, body);
-    desk.serving.Reply(*ready.call, *body);
+    context.member.Reply(*ready.call, *body);
   });
 }
 
-void ServeAccessChange(Desk& desk, Request request) {
+void ServeAccessChange(HandlerContext& context, Request request) {
   const CallPtr call = request.call;
   const auto change = std::make_shared<AccessChange>();
   change->message.reset(google::protobuf::MessageFactory::generated_factory()
@@ -144,13 +147,13 @@ void ServeAccessChange(Desk& desk, Request request) {
   // A later client's field could be a secret, which must reach neither log.
   change->message->DiscardUnknownFields();
   HOLDFAST_TRY_OR_FINISH(call, TakePassword(*change));
-  MakeSecrets(desk.serving.world, *change);
+  MakeSecrets(context.member.env, *change);
   const std::optional<std::string> password = std::exchange(change->password, std::nullopt);
-  if (!password) return Propose(desk, change);
-  desk.passwords.Hash(*password, [&desk, change](Result<std::string> hash) {
+  if (!password) return Propose(context, change);
+  context.passwords.Hash(*password, [&context, change](Result<std::string> hash) {
     HOLDFAST_TRY_OR_FINISH(change->request.call, hash);
     change->secrets.password_hash = std::move(hash).value();
-    Propose(desk, change);
+    Propose(context, change);
   });
 }
 }  // namespace holdfast

@@ -18,49 +18,49 @@ Status CheckFeatureLevel(Method method, std::uint32_t level) {
 // These calls do not pass through the log, where permissions are checked again. A member that lags
 // may not know that auth is on, and its store would make a stale backup, so it catches up first.
 template <typename Handler>
-void ServeFromOwnStore(Desk& desk, Request request, Handler* serve) {
-  desk.door.AfterReadIndexUnlessLeaderless(
-      std::move(request), [&desk, serve](Request ready) { serve(desk, std::move(ready)); });
+void ServeFromOwnStore(HandlerContext& context, Request request, Handler* serve) {
+  context.authorizer.AfterReadIndexUnlessLeaderless(
+      std::move(request), [&context, serve](Request ready) { serve(context, std::move(ready)); });
 }
 
 // The services for users, roles, tenants and tokens have one handler for reads and one for writes.
-void ServeIfAboutAccess(Desk& desk, Request request) {
+void ServeIfAboutAccess(HandlerContext& context, Request request) {
   const MethodInfo& row = InfoOf(request.method());
   if (row.path.starts_with("/etcdserverpb.Auth/") || row.path.starts_with("/holdfastpb.Access/")) {
-    if (row.effect == Effect::kReads) return ServeAccessQuery(desk, std::move(request));
-    if (OpOf(row.method)) return ServeAccessChange(desk, std::move(request));
+    if (row.effect == Effect::kReads) return ServeAccessQuery(context, std::move(request));
+    if (OpOf(row.method)) return ServeAccessChange(context, std::move(request));
   }
   request.call->Finish(kNotServedByMember);
 }
 }  // namespace
 
-void Dispatch(Desk& desk, Request request) {
-  if (!desk.door.Review(request)) return;
+void Dispatch(HandlerContext& context, Request request) {
+  if (!context.authorizer.Review(request)) return;
   HOLDFAST_TRY_OR_FINISH(
       request.call,
-      CheckFeatureLevel(request.method(), desk.serving.consensus.status().feature_level));
+      CheckFeatureLevel(request.method(), context.member.consensus.status().feature_level));
   using enum Method;
   switch (request.method()) {
     case kRange:
     case kRangeStream:
-      return ServeRange(desk, std::move(request));
+      return ServeRange(context, std::move(request));
     case kPut:
-      return ServePut(desk, std::move(request));
+      return ServePut(context, std::move(request));
     case kDeleteRange:
-      return ServeDeleteRange(desk, std::move(request));
+      return ServeDeleteRange(context, std::move(request));
     case kTxn:
-      return ServeTxn(desk, std::move(request));
+      return ServeTxn(context, std::move(request));
     case kCompact:
-      return ServeCompact(desk, std::move(request));
+      return ServeCompact(context, std::move(request));
     case kLeaseGrant:
-      return ServeLeaseGrant(desk, std::move(request));
+      return ServeLeaseGrant(context, std::move(request));
     case kLeaseRevoke:
     case kOpenSession:
-      return desk.writes.Propose(std::move(request));
+      return context.writes.Propose(std::move(request));
     case kLeaseTimeToLive:
-      return ServeTimeToLive(desk, std::move(request));
+      return ServeTimeToLive(context, std::move(request));
     case kLeaseLeases:
-      return ServeLeaseList(desk, std::move(request));
+      return ServeLeaseList(context, std::move(request));
     case kMemberAdd:
     case kMemberRemove:
     case kMemberUpdate:
@@ -69,27 +69,27 @@ void Dispatch(Desk& desk, Request request) {
     case kResync:
     case kVerify:
     case kClusterInit:
-      return ServeClusterChange(desk, std::move(request));
+      return ServeClusterChange(context, std::move(request));
     case kAlarm:
-      return ServeAlarm(desk, std::move(request));
+      return ServeAlarm(context, std::move(request));
     case kDefragment:
-      return ServeFromOwnStore(desk, std::move(request), ServeDefragment);
+      return ServeFromOwnStore(context, std::move(request), ServeDefragment);
     case kHash:
-      return ServeFromOwnStore(desk, std::move(request), ServeHash);
+      return ServeFromOwnStore(context, std::move(request), ServeHash);
     case kHashKV:
-      return ServeFromOwnStore(desk, std::move(request), ServeHashKv);
+      return ServeFromOwnStore(context, std::move(request), ServeHashKv);
     case kSnapshot:
-      return ServeFromOwnStore(desk, std::move(request), ServeSnapshot);
+      return ServeFromOwnStore(context, std::move(request), ServeSnapshot);
     case kDowngrade:
       return ServeDowngrade(request);
     case kImport:
-      return ServeImport(desk, std::move(request));
+      return ServeImport(context, std::move(request));
     case kDescribe:
-      return ServeFromOwnStore(desk, std::move(request), ServeDescribe);
+      return ServeFromOwnStore(context, std::move(request), ServeDescribe);
     case kEvents:
-      return ServeFromOwnStore(desk, std::move(request), ServeEvents);
+      return ServeFromOwnStore(context, std::move(request), ServeEvents);
     default:
-      return ServeIfAboutAccess(desk, std::move(request));
+      return ServeIfAboutAccess(context, std::move(request));
   }
 }
 }  // namespace holdfast

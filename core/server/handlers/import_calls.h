@@ -3,5 +3,5 @@
 
 namespace holdfast {
 // Proposes a step of an import, or for a request without one, says where the import stands.
-void ServeImport(Desk& desk, Request request);
+void ServeImport(HandlerContext& context, Request request);
 }  // namespace holdfast

@@ -65,15 +65,15 @@ KeepAlives::StreamPtr KeepAlives::Open(const CallPtr& call) {
 }
 
 void KeepAlives::Serve(const CallPtr& call) {
-  door_.Admit(call, [this, stream = Open(call)](Request request) {
+  authorizer_.Admit(call, [this, stream = Open(call)](Request request) {
     stream->caller = std::move(request.caller);
     Schedule(stream);
   });
 }
 
 void KeepAlives::AnswerGrant(const Request& request, const Outcome& outcome, Instant proposed) {
-  if (serving_.now - proposed <= kLeaseGrace) {
-    return serving_.Reply(*request.call, outcome.revision, outcome.body);
+  if (member_.now - proposed <= kLeaseGrace) {
+    return member_.Reply(*request.call, outcome.revision, outcome.body);
   }
   const std::uint64_t id = wire::FindNumber(outcome.body, pb::LeaseGrantResponse::kIDFieldNumber);
   const StreamPtr stream = Open(request.call);
@@ -85,7 +85,7 @@ void KeepAlives::AnswerGrant(const Request& request, const Outcome& outcome, Ins
 // A grant has been applied, so its error must not say that it was not.
 void KeepAlives::End(Stream& stream, const std::string& reason) {
   if (stream.is_grant()) return stream.call->Finish(errors::kTimedOut.Because(reason));
-  serving_.Dismiss(*stream.call, reason);
+  member_.Redirect(*stream.call, reason);
 }
 
 void KeepAlives::Schedule(const StreamPtr& stream) {
@@ -95,7 +95,7 @@ void KeepAlives::Schedule(const StreamPtr& stream) {
   } else if (stream->call->HasRoom()) {
     stream->busy = true;
     ready_.push_back(stream);
-    serving_.consensus.Wake();
+    member_.consensus.Wake();
   }
 }
 
@@ -103,7 +103,7 @@ void KeepAlives::Turn() {
   for (const auto& [batch, outcome] : std::exchange(applied_, {})) Answer(batch, outcome);
   const std::vector<StreamPtr> ready = std::exchange(ready_, {});
   for (auto next = ready.begin(); next != ready.end();) {
-    Batch batch{{}, serving_.now};
+    Batch batch{{}, member_.now};
     std::string renewals;
     for (std::size_t room = kMaxInCommand; room > 0 && next != ready.end(); ++next) {
       Stream& stream = **next;
@@ -118,20 +118,20 @@ void KeepAlives::Turn() {
 }
 
 void KeepAlives::Propose(Batch batch, std::string_view renewals) {
-  ProposeInternal(serving_.consensus, Op::kRenew, renewals, {},
-               [this, batch = std::move(batch)](Result<Outcome> outcome) mutable {
-                 if (outcome.ok()) {
-                   applied_.emplace_back(std::move(batch), std::move(outcome).value());
-                   return serving_.consensus.Wake();
-                 }
-                 for (const auto& [stream, leases] : batch.parts) {
-                   End(*stream, outcome.error().ToString());
-                 }
-               });
+  ProposeInternal(member_.consensus, Op::kRenew, renewals, {},
+                  [this, batch = std::move(batch)](Result<Outcome> outcome) mutable {
+                    if (outcome.ok()) {
+                      applied_.emplace_back(std::move(batch), std::move(outcome).value());
+                      return member_.consensus.Wake();
+                    }
+                    for (const auto& [stream, leases] : batch.parts) {
+                      End(*stream, outcome.error().ToString());
+                    }
+                  });
 }
 
 void KeepAlives::Answer(const Batch& batch, const Outcome& outcome) {
-  const Duration elapsed = serving_.now - batch.proposed;
+  const Duration elapsed = member_.now - batch.proposed;
   ByteReader results(outcome.body);
   for (const auto& [stream, leases] : batch.parts) {
     // Answers keep their order, so all that follow a repeated renewal are repeated with it.
@@ -147,7 +147,7 @@ void KeepAlives::Answer(const Batch& batch, const Outcome& outcome) {
         Deny(*stream, id);
       } else {
         std::string message;
-        wire::AppendHeader(message, serving_.Header(outcome.revision));
+        wire::AppendHeader(message, member_.Header(outcome.revision));
         wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kIDFieldNumber, Raw(id));
         wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kTTLFieldNumber, *ttl);
         stream->call->Send(message);
@@ -162,17 +162,17 @@ void KeepAlives::Answer(const Batch& batch, const Outcome& outcome) {
 // The command's answer says only that it was refused, so the reason is worked out again.
 void KeepAlives::Deny(Stream& stream, LeaseId id) {
   if (stream.call->done()) return;
-  const Store& store = serving_.store;
+  const Store& store = member_.store;
   const Result<IdentityPtr> who = store.access.Identify(stream.caller->principal);
   Status reason = who.ok() ? Status() : who.error();
   if (const Lease* lease = store.leases.Find(id); lease != nullptr && who.ok()) {
     reason = AuthorizeLease(store, **who, id, *lease, LeaseUse::kRenew);
   }
-  door_.Refuse(*stream.call, stream.caller->principal.user,
-               reason.ok() ? Error(errors::kPermissionDenied) : reason.error());
+  authorizer_.Refuse(*stream.call, stream.caller->principal.user,
+                     reason.ok() ? Error(errors::kPermissionDenied) : reason.error());
 }
 
-void KeepAlives::DismissAll(const std::string& reason) {
+void KeepAlives::RedirectAll(const std::string& reason) {
   std::vector<StreamPtr> all;
   all.reserve(streams_.size());
   for (const auto& [number, weak] : streams_) all.push_back(weak.lock());

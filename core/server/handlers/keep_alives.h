@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/server/auth/authorizer.h"
-#include "core/server/serving.h"
+#include "core/server/base/local_member.h"
 
 namespace holdfast {
 // Serves LeaseKeepAlive. The renewals of all streams in one turn become one command, and each is
@@ -15,7 +15,8 @@ class KeepAlives {
   static constexpr std::size_t kMaxQueued = 1 << 17;
   static constexpr std::size_t kMaxInCommand = 4096;
 
-  KeepAlives(Serving& serving, Authorizer& door) : serving_(serving), door_(door) {}
+  KeepAlives(LocalMember& member, Authorizer& authorizer)
+      : member_(member), authorizer_(authorizer) {}
   ~KeepAlives();
 
   // Authorises the call itself, as it must listen for messages before the caller is known.
@@ -25,7 +26,7 @@ class KeepAlives {
   void AnswerGrant(const Request& request, const Outcome& outcome, Instant proposed);
   // Answers the renewals that have been applied, and proposes those that wait.
   void Turn();
-  void DismissAll(const std::string& reason);
+  void RedirectAll(const std::string& reason);
 
  private:
   class Stream;
@@ -46,8 +47,8 @@ class KeepAlives {
   void Answer(const Batch& batch, const Outcome& outcome);
   void Deny(Stream& stream, LeaseId id);
 
-  Serving& serving_;
-  Authorizer& door_;
+  LocalMember& member_;
+  Authorizer& authorizer_;
   std::map<std::uint64_t, std::weak_ptr<Stream>> streams_;
   std::uint64_t opened_ = 0;
   std::vector<StreamPtr> ready_;

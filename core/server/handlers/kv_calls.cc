@@ -32,15 +32,15 @@ constexpr int kMaxAttempts = 8;
 
 class RangeCall : public IncrementalCall {
  public:
-  RangeCall(const Serving& serving, const Identity& who, RangeQuery query, bool stream)
-      : serving_(serving),
+  RangeCall(const LocalMember& member, const Identity& who, RangeQuery query, bool stream)
+      : member_(member),
         root_(who.root),
         query_(std::move(query)),
         prefix_size_(who.jail().size()),
-        read_(std::in_place, *serving.store.keys, query_, prefix_size_),
-        keys_(serving.store.keys, query_.range, read_->revision()),
-        header_(serving.Header()),
-        began_(serving.now),
+        read_(std::in_place, *member.store.keys, query_, prefix_size_),
+        keys_(member.store.keys, query_.range, read_->revision()),
+        header_(member.Header()),
+        began_(member.now),
         mode_(stream ? Mode::kStreaming : Mode::kGathering) {
     if (!stream) wire::AppendHeader(out_, header_);
   }
@@ -51,9 +51,9 @@ class RangeCall : public IncrementalCall {
   }
 
   void Check(Call& call) override {
-    const std::int64_t quota = serving_.options.quota_bytes;
-    const bool full = quota >= 0 && serving_.store.bytes() - quota > quota / 16;
-    if (serving_.now - began_ > (full && !root_ ? kMaxPinAgeWhenFull : kMaxPinAge)) {
+    const std::int64_t quota = member_.options.quota_bytes;
+    const bool full = quota >= 0 && member_.store.bytes() - quota > quota / 16;
+    if (member_.now - began_ > (full && !root_ ? kMaxPinAgeWhenFull : kMaxPinAge)) {
       HOLDFAST_TRY_OR_FINISH(&call, keys_->CheckReadable(query_.range, read_->revision()));
     }
   }
@@ -73,7 +73,7 @@ class RangeCall : public IncrementalCall {
   void Step(Call& call, std::size_t size) {
     const bool last = read_->Step(size, out_);
     if (last) read_->Finish(out_);
-    if (serving_.TurnAwayIfDistrusted(call) || TurnAwayIfDamaged(call)) return;
+    if (member_.RedirectIfUnable(call) || TurnAwayIfDamaged(call)) return;
     if (measured_ + out_.size() > kMaxAnswerBytes && mode_ != Mode::kSendingParts) {
       return call.Finish(errors::kAnswerTooLarge.Because("use a limit, or RangeStream"));
     }
@@ -82,7 +82,7 @@ class RangeCall : public IncrementalCall {
         if (last) return call.Reply(out_);
         if (out_.size() <= kMaxHeldBytes) return;
         if (call.info().takes_parts) mode_ = Mode::kMeasuring;
-        return call.Forewarn();
+        return call.AnnounceLarge();
       case Mode::kMeasuring:
         return Measure(call, last);
       case Mode::kSendingParts:
@@ -106,7 +106,7 @@ class RangeCall : public IncrementalCall {
   // The member knows only whether its present keys are damaged, and a snapshot may have replaced
   // these.
   bool TurnAwayIfDamaged(Call& call) const {
-    if (keys_->damage()) serving_.Dismiss(call, std::string(kDistrusted));
+    if (keys_->damage()) member_.Redirect(call, std::string(kStateDamaged));
     return call.done();
   }
 
@@ -143,7 +143,7 @@ class RangeCall : public IncrementalCall {
     if (last) call.Finish({});
   }
 
-  const Serving& serving_;
+  const LocalMember& member_;
   bool root_;
   RangeQuery query_;
   std::size_t prefix_size_;
@@ -157,26 +157,26 @@ class RangeCall : public IncrementalCall {
   std::string out_;
 };
 
-void Read(Desk& desk, Request request, RangeQuery query) {
-  const MvccStore& keys = *desk.serving.store.keys;
+void Read(HandlerContext& context, Request request, RangeQuery query) {
+  const MvccStore& keys = *context.member.store.keys;
   const std::size_t prefix_size = request.who().jail().size();
   if (prefix_size > 0) query.range = request.who().Locate(query.range);
   HOLDFAST_TRY_OR_FINISH(request.call, keys.CheckReadable(query.range, query.revision));
   const bool stream = request.method() == Method::kRangeStream;
-  const bool now = desk.lanes.MayReadNow(request.who());
+  const bool now = context.queue.MayReadNow(request.who());
   if (now && query.range.single() && !stream) {
-    std::string out = std::move(desk.serving.spare_answer);
+    std::string out = std::move(context.member.spare_answer);
     out.clear();
-    wire::AppendHeader(out, desk.serving.Header());
+    wire::AppendHeader(out, context.member.Header());
     RangeRead(keys, query, prefix_size).Finish(out);
-    desk.lanes.CountRead(request.who(), out.size());
-    if (!desk.serving.TurnAwayIfDistrusted(*request.call)) request.call->Reply(out);
-    if (out.size() <= kMaxSpareBytes) desk.serving.spare_answer = std::move(out);
+    context.queue.CountRead(request.who(), out.size());
+    if (!context.member.RedirectIfUnable(*request.call)) request.call->Reply(out);
+    if (out.size() <= kMaxSpareBytes) context.member.spare_answer = std::move(out);
     return;
   }
-  auto job = std::make_unique<RangeCall>(desk.serving, request.who(), std::move(query), stream);
-  if (now) desk.lanes.CountRead(request.who(), job->FirstStep(*request.call));
-  if (!request.call->done()) desk.jobs.Add(std::move(request), std::move(job));
+  auto job = std::make_unique<RangeCall>(context.member, request.who(), std::move(query), stream);
+  if (now) context.queue.CountRead(request.who(), job->FirstStep(*request.call));
+  if (!request.call->done()) context.incremental.Add(std::move(request), std::move(job));
 }
 
 Error TooMuchWork(const RequestCost& cost, std::int64_t limit) {
@@ -192,17 +192,18 @@ Error TooMuchWork(const RequestCost& cost, std::int64_t limit) {
 // Runs `serve(request, message, cost)`, at once if the request is cheap, and otherwise when the
 // fair queue lets it. Refuses a request that is too much work.
 template <typename Message, typename Serve>
-void ServeWithCost(Desk& desk, Request request, const Message& message, const Serve& serve) {
-  const Store& store = desk.serving.store;
+void ServeWithCost(HandlerContext& context, Request request, const Message& message,
+                   const Serve& serve) {
+  const Store& store = context.member.store;
   const RequestCost cheap = EstimateCost(store, request.who(), message,
                                          {.max_work = FairQueue::kMaxCheapWork, .local = true});
   if (cheap.work + cheap.delete_work <= FairQueue::kMaxCheapWork) {
     return serve(std::move(request), message, cheap);
   }
   // The message is parsed again, since it takes many times the memory of the request.
-  desk.lanes.SubmitCostly(std::move(request), [&desk, &store, serve](Request ready) {
+  context.queue.SubmitCostly(std::move(request), [&context, &store, serve](Request ready) {
     Message parsed;
-    if (!desk.door.Review(ready)) return std::int64_t{0};
+    if (!context.authorizer.Review(ready)) return std::int64_t{0};
     HOLDFAST_CHECK(ParseMessage(ready.bytes(), parsed).ok());
     const std::int64_t limit = ready.who().root ? kMaxWorkOfRoot : kMaxWork;
     const RequestCost cost =
@@ -217,87 +218,91 @@ void ServeWithCost(Desk& desk, Request request, const Message& message, const Se
 }
 
 template <typename Message>
-void Write(Desk& desk, Request request, const Message& message, int attempt = 1) {
-  const auto retry = [&desk, attempt](const Request& write, const Result<Outcome>& outcome) {
+void Write(HandlerContext& context, Request request, const Message& message, int attempt = 1) {
+  const auto retry = [&context, attempt](const Request& write, const Result<Outcome>& outcome) {
     if (outcome.ok() || outcome.error() != errors::kCostChanged) return false;
     Request again = write;
     if (attempt == kMaxAttempts) {
       again.call->Finish(errors::kTooManyRequests.Because("its keys keep growing"));
-    } else if (desk.door.Review(again)) {
+    } else if (context.authorizer.Review(again)) {
       Message parsed;
       HOLDFAST_CHECK(ParseMessage(again.bytes(), parsed).ok());
-      Write(desk, std::move(again), parsed, attempt + 1);
+      Write(context, std::move(again), parsed, attempt + 1);
     }
     return true;
   };
-  ServeWithCost(desk, std::move(request), message,
-                [&desk, retry](Request ready, const Message& /*message*/, const RequestCost& cost) {
-                  desk.writes.Propose(std::move(ready), cost, retry);
-                });
+  ServeWithCost(
+      context, std::move(request), message,
+      [&context, retry](Request ready, const Message& /*message*/, const RequestCost& cost) {
+        context.writes.Propose(std::move(ready), cost, retry);
+      });
 }
 
-void ReadInTxn(Desk& desk, Request request, const pb::TxnRequest& txn) {
-  const auto read = [&desk](const Request& ready, const pb::TxnRequest& parsed,
-                            const RequestCost& /*cost*/) {
+void ReadInTxn(HandlerContext& context, Request request, const pb::TxnRequest& txn) {
+  const auto read = [&context](const Request& ready, const pb::TxnRequest& parsed,
+                               const RequestCost& /*cost*/) {
     std::string out;
-    wire::AppendHeader(out, desk.serving.Header());
-    const Status status = ReadTxn(desk.serving.store, ready.who(), parsed, out);
-    if (desk.serving.TurnAwayIfDistrusted(*ready.call)) return;
+    wire::AppendHeader(out, context.member.Header());
+    const Status status = ReadTxn(context.member.store, ready.who(), parsed, out);
+    if (context.member.RedirectIfUnable(*ready.call)) return;
     HOLDFAST_TRY_OR_FINISH(ready.call, status);
     ready.call->Reply(out);
   };
-  ServeWithCost(desk, std::move(request), txn, read);
+  ServeWithCost(context, std::move(request), txn, read);
 }
 }  // namespace
 
-void ServeRange(Desk& desk, Request request) {
+void ServeRange(HandlerContext& context, Request request) {
   Result<RangeQuery> query = RangeQuery::Parse(request.bytes());
   HOLDFAST_TRY_OR_FINISH(request.call, query);
-  if (query->serializable) return Read(desk, std::move(request), std::move(*query));
-  if (desk.serving.consensus.status().learner) return request.call->Finish(errors::kNotForLearner);
-  desk.door.AfterReadIndex(std::move(request),
-                           [&desk, query = std::move(*query)](Request ready) mutable {
-                             Read(desk, std::move(ready), std::move(query));
-                           });
+  if (query->serializable) return Read(context, std::move(request), std::move(*query));
+  if (context.member.consensus.status().learner)
+    return request.call->Finish(errors::kNotForLearner);
+  context.authorizer.AfterReadIndex(std::move(request),
+                                    [&context, query = std::move(*query)](Request ready) mutable {
+                                      Read(context, std::move(ready), std::move(query));
+                                    });
 }
 
-void ServePut(Desk& desk, Request request) {
+void ServePut(HandlerContext& context, Request request) {
   thread_local pb::PutRequest put;  // Reused, to spare its allocations.
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), put));
   HOLDFAST_TRY_OR_FINISH(request.call, ValidatePut(put));
-  Write(desk, std::move(request), put);
+  Write(context, std::move(request), put);
 }
 
-void ServeDeleteRange(Desk& desk, Request request) {
+void ServeDeleteRange(HandlerContext& context, Request request) {
   pb::DeleteRangeRequest erase;
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), erase));
   HOLDFAST_TRY_OR_FINISH(request.call, ValidateDelete(erase));
-  Write(desk, std::move(request), erase);
+  Write(context, std::move(request), erase);
 }
 
-void ServeTxn(Desk& desk, Request request) {
+void ServeTxn(HandlerContext& context, Request request) {
   pb::TxnRequest txn;
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), txn));
-  const Result<TxnShape> shape = ValidateTxn(txn, desk.serving.options.max_txn_ops);
+  const Result<TxnShape> shape = ValidateTxn(txn, context.member.options.max_txn_ops);
   HOLDFAST_TRY_OR_FINISH(request.call, shape);
-  if (shape->puts || shape->deletes) return Write(desk, std::move(request), txn);
-  if (shape->serializable) return ReadInTxn(desk, std::move(request), txn);
-  desk.door.AfterReadIndex(std::move(request), [&desk, txn = std::move(txn)](Request ready) {
-    ReadInTxn(desk, std::move(ready), txn);
-  });
+  if (shape->puts || shape->deletes) return Write(context, std::move(request), txn);
+  if (shape->serializable) return ReadInTxn(context, std::move(request), txn);
+  context.authorizer.AfterReadIndex(std::move(request),
+                                    [&context, txn = std::move(txn)](Request ready) {
+                                      ReadInTxn(context, std::move(ready), txn);
+                                    });
 }
 
-void ServeCompact(Desk& desk, Request request) {
+void ServeCompact(HandlerContext& context, Request request) {
   pb::CompactionRequest compaction;
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), compaction));
-  if (!compaction.physical()) return desk.writes.Propose(std::move(request));
-  desk.writes.Propose(std::move(request), {},
-                      [&desk](const Request& applied, const Result<Outcome>& outcome) {
-                        if (!outcome.ok()) return false;
-                        std::string message;
-                        wire::AppendHeader(message, desk.serving.Header(outcome->revision));
-                        desk.jobs.Add(applied, AwaitGarbageCollection(desk.serving.store, std::move(message)));
-                        return true;
-                      });
+  if (!compaction.physical()) return context.writes.Propose(std::move(request));
+  context.writes.Propose(
+      std::move(request), {}, [&context](const Request& applied, const Result<Outcome>& outcome) {
+        if (!outcome.ok()) return false;
+        std::string message;
+        wire::AppendHeader(message, context.member.Header(outcome->revision));
+        context.incremental.Add(applied,
+                                AwaitGarbageCollection(context.member.store, std::move(message)));
+        return true;
+      });
 }
 }  // namespace holdfast

@@ -9,8 +9,8 @@ namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
-void AnswerTimeToLive(Desk& desk, const Request& request, LeaseId id, bool with_keys) {
-  const Store& store = desk.serving.store;
+void AnswerTimeToLive(HandlerContext& context, const Request& request, LeaseId id, bool with_keys) {
+  const Store& store = context.member.store;
   const Identity& who = request.who();
   pb::LeaseTimeToLiveResponse response;
   response.set_id(Raw(id));
@@ -18,9 +18,9 @@ void AnswerTimeToLive(Desk& desk, const Request& request, LeaseId id, bool with_
   if (const Lease* lease = store.leases.Find(id)) {
     const Status allowed =
         AuthorizeLease(store, who, id, *lease, with_keys ? LeaseUse::kListKeys : LeaseUse::kSee);
-    if (!allowed.ok()) return desk.door.Refuse(*request.call, who.user, allowed.error());
-    const auto left =
-        std::chrono::floor<std::chrono::seconds>(lease->deadline - desk.serving.consensus.clock());
+    if (!allowed.ok()) return context.authorizer.Refuse(*request.call, who.user, allowed.error());
+    const auto left = std::chrono::floor<std::chrono::seconds>(lease->deadline -
+                                                               context.member.consensus.clock());
     response.set_ttl(std::clamp<std::int64_t>(left.count(), 0, lease->ttl));
     response.set_grantedttl(lease->ttl);
     for (auto key = lease->keys.begin(); with_keys && key != lease->keys.end(); ++key) {
@@ -31,29 +31,30 @@ void AnswerTimeToLive(Desk& desk, const Request& request, LeaseId id, bool with_
       }
     }
   }
-  desk.serving.Reply(*request.call, response.SerializeAsString());
+  context.member.Reply(*request.call, response.SerializeAsString());
 }
 }  // namespace
 
-void ServeLeaseGrant(Desk& desk, Request request) {
-  desk.writes.ProposeGrowth(std::move(request), [&desk, proposed = desk.serving.now](
-                                                    const Request& grant, const Outcome& outcome) {
-    desk.keep_alives.AnswerGrant(grant, outcome, proposed);
-  });
-}
-
-void ServeTimeToLive(Desk& desk, Request request) {
-  pb::LeaseTimeToLiveRequest ask;
-  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
-  desk.door.AfterReadIndex(
-      std::move(request), [&desk, id = LeaseId{ask.id()}, keys = ask.keys()](const Request& ready) {
-        AnswerTimeToLive(desk, ready, id, keys);
+void ServeLeaseGrant(HandlerContext& context, Request request) {
+  context.writes.ProposeGrowth(
+      std::move(request),
+      [&context, proposed = context.member.now](const Request& grant, const Outcome& outcome) {
+        context.keep_alives.AnswerGrant(grant, outcome, proposed);
       });
 }
 
-void ServeLeaseList(Desk& desk, Request request) {
-  desk.door.AfterReadIndex(std::move(request), [&desk](const Request& ready) {
-    const Store& store = desk.serving.store;
+void ServeTimeToLive(HandlerContext& context, Request request) {
+  pb::LeaseTimeToLiveRequest ask;
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
+  context.authorizer.AfterReadIndex(std::move(request), [&context, id = LeaseId{ask.id()},
+                                                         keys = ask.keys()](const Request& ready) {
+    AnswerTimeToLive(context, ready, id, keys);
+  });
+}
+
+void ServeLeaseList(HandlerContext& context, Request request) {
+  context.authorizer.AfterReadIndex(std::move(request), [&context](const Request& ready) {
+    const Store& store = context.member.store;
     const Identity& who = ready.who();
     pb::LeaseLeasesResponse response;
     for (const auto& [id, lease] : store.leases.all()) {
@@ -62,7 +63,7 @@ void ServeLeaseList(Desk& desk, Request request) {
                               : AuthorizeLease(store, who, id, lease, LeaseUse::kListKeys).ok();
       if (listed) response.add_leases()->set_id(Raw(id));
     }
-    desk.serving.Reply(*ready.call, response.SerializeAsString());
+    context.member.Reply(*ready.call, response.SerializeAsString());
   });
 }
 }  // namespace holdfast

@@ -6,7 +6,6 @@
 
 #include "core/api/errors.h"
 #include "core/api/etcd/maintenance.pb.h"
-#include "core/api/import_errors.h"
 #include "core/api/parse.h"
 #include "core/base/checksum.h"
 #include "core/base/version.h"
@@ -24,23 +23,23 @@ std::uint32_t FoldTo32Bits(std::uint64_t hash) {
 
 class HashCall : public IncrementalCall {
  public:
-  HashCall(const Serving& serving, Revision revision)
-      : serving_(serving),
-        walk_(serving.store.keys, revision),
-        revision_(serving.store.keys->revision()),
-        compacted_(serving.store.keys->compacted()) {}
+  HashCall(const LocalMember& member, Revision revision)
+      : member_(member),
+        walk_(member.store.keys, revision),
+        revision_(member.store.keys->revision()),
+        compacted_(member.store.keys->compacted()) {}
 
   void Step(Call& call) override {
     const auto add = [this](const Record& record) { hash_ = Checksum(record.encoded(), hash_); };
-    if (walk_.Step(kSliceBytes, add) || serving_.TurnAwayIfDistrusted(call)) return;
+    if (walk_.Step(kSliceBytes, add) || member_.RedirectIfUnable(call)) return;
     pb::HashKVResponse response;
     response.set_hash(FoldTo32Bits(hash_));
     response.set_compact_revision(compacted_ == Revision() ? -1 : Raw(compacted_));
-    serving_.Reply(call, revision_, response.SerializeAsString());
+    member_.Reply(call, revision_, response.SerializeAsString());
   }
 
  private:
-  const Serving& serving_;
+  const LocalMember& member_;
   MvccIterator walk_;
   Revision revision_;
   Revision compacted_;
@@ -50,17 +49,17 @@ class HashCall : public IncrementalCall {
 // etcdctl wants a multiple of 512 bytes, and then their SHA-256.
 class SnapshotCall : public IncrementalCall {
  public:
-  explicit SnapshotCall(Serving& serving)
-      : serving_(serving),
-        backup_(serving.consensus.Backup()),
-        expected_(static_cast<std::uint64_t>(serving.store.bytes())) {
+  explicit SnapshotCall(LocalMember& member)
+      : member_(member),
+        backup_(member.consensus.Backup()),
+        expected_(static_cast<std::uint64_t>(member.store.bytes())) {
     HOLDFAST_CHECK(sum_ != nullptr && EVP_DigestInit_ex(sum_.get(), EVP_sha256(), nullptr) == 1);
   }
 
   void Step(Call& call) override {
     std::string bytes;
     const bool more = backup_->Next(kSliceBytes, bytes);
-    if (serving_.TurnAwayIfDistrusted(call)) return;
+    if (member_.RedirectIfUnable(call)) return;
     if (!more) bytes.assign(kPage - sent_ % kPage, '\0');
     HOLDFAST_CHECK(EVP_DigestUpdate(sum_.get(), bytes.data(), bytes.size()) == 1);
     for (std::size_t at = 0; at < bytes.size(); at += kBlobBytes) {
@@ -88,21 +87,21 @@ class SnapshotCall : public IncrementalCall {
     call.Send(message);
   }
 
-  const Serving& serving_;
+  const LocalMember& member_;
   std::unique_ptr<StateReader> backup_;
   std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> sum_{EVP_MD_CTX_new(), &EVP_MD_CTX_free};
   std::uint64_t expected_;
   std::uint64_t sent_ = 0;
 };
 
-void AnswerStatus(const Serving& serving, Call& call, bool brief) {
-  const MemberStatus& member_status = serving.consensus.status();
+void AnswerStatus(const LocalMember& member, Call& call, bool brief) {
+  const MemberStatus& member_status = member.consensus.status();
   pb::StatusResponse response;
   response.set_version(std::string(kEtcdVersion));
   if (!brief) {
-    response.set_dbsize(serving.store.bytes());
-    response.set_dbsizeinuse(serving.store.bytes());
-    response.set_dbsizequota(std::max<std::int64_t>(serving.options.quota_bytes, 0));
+    response.set_dbsize(member.store.bytes());
+    response.set_dbsizeinuse(member.store.bytes());
+    response.set_dbsizequota(std::max<std::int64_t>(member.options.quota_bytes, 0));
   }
   response.set_leader(Raw(member_status.leader));
   response.set_raftindex(Raw(member_status.committed));
@@ -111,61 +110,62 @@ void AnswerStatus(const Serving& serving, Call& call, bool brief) {
   response.set_islearner(member_status.learner);
   if (member_status.leader == kNoMember)
     response.add_errors(std::string(errors::kNoLeader.message));
-  if (!MayAnswer(serving.state(), Method::kRange)) response.add_errors(serving.problem());
-  for (const auto& [alarm, member] : serving.store.alarms) {
+  if (!MayAnswer(member.state(), Method::kRange)) response.add_errors(member.problem());
+  for (const auto& [alarm, member] : member.store.alarms) {
     response.add_errors(fmt::format("memberID:{} alarm:{} ", Raw(member), AlarmName(alarm)));
   }
-  if (serving.store.importing) response.add_errors(std::string(errors::kImporting.message));
-  serving.Reply(call, response.SerializeAsString());
+  if (member.store.importing) response.add_errors(std::string(errors::kImporting.message));
+  member.Reply(call, response.SerializeAsString());
 }
 }  // namespace
 
-void ServeAlarm(Desk& desk, Request request) {
+void ServeAlarm(HandlerContext& context, Request request) {
   pb::AlarmRequest ask;
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
-  if (ask.action() != pb::AlarmRequest::GET) return desk.writes.Propose(std::move(request));
-  desk.door.AfterReadIndex(std::move(request), [&desk, only = ask.alarm()](const Request& ready) {
-    pb::AlarmResponse response;
-    for (const auto& [alarm, member] : desk.serving.store.alarms) {
-      const auto type = static_cast<pb::AlarmType>(alarm);
-      if (only != pb::NONE && only != type) continue;
-      pb::AlarmMember& listed = *response.add_alarms();
-      listed.set_memberid(Raw(member));
-      listed.set_alarm(type);
-    }
-    desk.serving.Reply(*ready.call, response.SerializeAsString());
-  });
+  if (ask.action() != pb::AlarmRequest::GET) return context.writes.Propose(std::move(request));
+  context.authorizer.AfterReadIndex(
+      std::move(request), [&context, only = ask.alarm()](const Request& ready) {
+        pb::AlarmResponse response;
+        for (const auto& [alarm, member] : context.member.store.alarms) {
+          const auto type = static_cast<pb::AlarmType>(alarm);
+          if (only != pb::NONE && only != type) continue;
+          pb::AlarmMember& listed = *response.add_alarms();
+          listed.set_memberid(Raw(member));
+          listed.set_alarm(type);
+        }
+        context.member.Reply(*ready.call, response.SerializeAsString());
+      });
 }
 
-void ServeStatus(const Serving& serving, Authenticator& authenticator, const CallPtr& call) {
+void ServeStatus(const LocalMember& member, Authenticator& authenticator, const CallPtr& call) {
   // Without a store that says whether auth is on, nobody can be told the sizes.
-  if (!MayAnswer(serving.state(), Method::kDescribe)) return AnswerStatus(serving, *call, true);
+  if (!MayAnswer(member.state(), Method::kDescribe)) return AnswerStatus(member, *call, true);
   authenticator.IdentifyIfAny(
-      call, [&serving, call](bool known) { AnswerStatus(serving, *call, /*brief=*/!known); });
+      call, [&member, call](bool known) { AnswerStatus(member, *call, /*brief=*/!known); });
 }
 
 // There is no file to shrink. etcd's answer has no header.
-void ServeDefragment(Desk& desk, Request request) {
-  desk.jobs.Add(std::move(request), AwaitGarbageCollection(desk.serving.store, {}));
+void ServeDefragment(HandlerContext& context, Request request) {
+  context.incremental.Add(std::move(request), AwaitGarbageCollection(context.member.store, {}));
 }
 
-void ServeHash(Desk& desk, const Request& request) {
+void ServeHash(HandlerContext& context, const Request& request) {
   pb::HashResponse response;
-  response.set_hash(FoldTo32Bits(desk.serving.store.digest()));
-  desk.serving.Reply(*request.call, response.SerializeAsString());
+  response.set_hash(FoldTo32Bits(context.member.store.digest()));
+  context.member.Reply(*request.call, response.SerializeAsString());
 }
 
-void ServeHashKv(Desk& desk, Request request) {
+void ServeHashKv(HandlerContext& context, Request request) {
   pb::HashKVRequest ask;
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
-  const MvccStore& keys = *desk.serving.store.keys;
+  const MvccStore& keys = *context.member.store.keys;
   const Revision revision = ask.revision() > 0 ? Revision(ask.revision()) : keys.revision();
   HOLDFAST_TRY_OR_FINISH(request.call, keys.CheckReadable({}, revision));
-  desk.jobs.Add(std::move(request), std::make_unique<HashCall>(desk.serving, revision));
+  context.incremental.Add(std::move(request), std::make_unique<HashCall>(context.member, revision));
 }
 
-void ServeSnapshot(Desk& desk, Request request) {
-  desk.jobs.Add(std::move(request), std::make_unique<SnapshotCall>(desk.serving));
+void ServeSnapshot(HandlerContext& context, Request request) {
+  context.incremental.Add(std::move(request), std::make_unique<SnapshotCall>(context.member));
 }
 
 void ServeDowngrade(const Request& request) {

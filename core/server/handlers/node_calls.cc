@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "core/api/findings.h"
 #include "core/api/node.pb.h"
 #include "core/api/parse.h"
-#include "core/api/samples.h"
+#include "core/api/reports/findings.h"
+#include "core/api/reports/samples.h"
 #include "core/base/version.h"
-#include "core/server/diagnosis.h"
 #include "core/server/handlers/calls.h"
+#include "core/server/handlers/diagnosis.h"
 #include "core/state/controllers/space_quota.h"
 #include "core/state/machine/kv_state_machine.h"
 
@@ -14,13 +14,13 @@ namespace holdfast {
 namespace {
 namespace hf = holdfastpb;
 
-void AnswerHealth(const Serving& serving, Call& call, std::string problem) {
+void AnswerHealth(const LocalMember& member, Call& call, std::string problem) {
   hf::HealthResponse response;
   response.set_problem(std::move(problem));
-  if (MayAnswer(serving.state(), Method::kDescribe)) {
-    for (const std::string& alarm : RaisedAlarms(serving.store)) response.add_alarms(alarm);
+  if (MayAnswer(member.state(), Method::kDescribe)) {
+    for (const std::string& alarm : RaisedAlarms(member.store)) response.add_alarms(alarm);
   }
-  serving.Reply(call, response.SerializeAsString());
+  member.Reply(call, response.SerializeAsString());
 }
 
 // Visits each quota on what a tenant holds, with its name, the resource, the use and the limit.
@@ -36,19 +36,19 @@ void ForEachQuota(const Store& store, Visit visit) {
   }
 }
 
-hf::DescribeResponse DescribeOwnState(const Serving& serving) {
-  const MemberStatus& member_status = serving.consensus.status();
+hf::DescribeResponse DescribeOwnState(const LocalMember& member) {
+  const MemberStatus& member_status = member.consensus.status();
   hf::DescribeResponse response;
   response.set_version(std::string(kVersion));
   response.set_leader(Raw(member_status.leader));
   response.set_committed_index(Raw(member_status.committed));
   response.set_applied_index(Raw(member_status.applied));
-  response.set_compacted_revision(Raw(serving.store.keys->compacted()));
-  response.set_state_bytes(serving.store.bytes());
-  response.set_quota_bytes(std::max<std::int64_t>(serving.options.quota_bytes, 0));
-  response.set_auth_enabled(serving.store.access.tables().enabled);
-  for (const std::string& alarm : RaisedAlarms(serving.store)) response.add_alarms(alarm);
-  if (serving.store.importing) {
+  response.set_compacted_revision(Raw(member.store.keys->compacted()));
+  response.set_state_bytes(member.store.bytes());
+  response.set_quota_bytes(std::max<std::int64_t>(member.options.quota_bytes, 0));
+  response.set_auth_enabled(member.store.access.tables().enabled);
+  for (const std::string& alarm : RaisedAlarms(member.store)) response.add_alarms(alarm);
+  if (member.store.importing) {
     const std::string problem = "an import from etcd is unfinished, so writes are refused";
     response.add_warnings(problem);
     *response.add_findings() =
@@ -67,11 +67,11 @@ void RedactForNonRoot(hf::DescribeResponse& response) {
   }
 }
 
-void AnswerDescribe(const Serving& serving, const Request& request) {
+void AnswerDescribe(const LocalMember& member, const Request& request) {
   const Identity& who = request.who();
-  hf::DescribeResponse response = DescribeOwnState(serving);
-  serving.consensus.Describe(response);
-  serving.consensus.DescribePeerStatus(response);
+  hf::DescribeResponse response = DescribeOwnState(member);
+  member.consensus.Describe(response);
+  member.consensus.DescribePeerStatus(response);
   hf::Viewer& viewer = *response.mutable_viewer();
   viewer.set_user(who.user);
   viewer.set_root(who.root);
@@ -80,16 +80,16 @@ void AnswerDescribe(const Serving& serving, const Request& request) {
 
   std::vector<QuotaUse> quotas;
   if (who.root) {
-    ForEachQuota(serving.store, [&](const std::string& tenant, const char* resource,
-                                    std::int64_t used, std::int64_t limit) {
+    ForEachQuota(member.store, [&](const std::string& tenant, const char* resource,
+                                   std::int64_t used, std::int64_t limit) {
       quotas.push_back({tenant, resource, used, limit});
     });
   } else {
     RedactForNonRoot(response);
   }
-  const SpaceQuota quota{serving.options.quota_bytes, serving.options.compact_when_full};
-  Diagnose(quota.KeptBytes(serving.store), quotas, response);
-  serving.Reply(*request.call, response.SerializeAsString());
+  const SpaceQuota quota{member.options.quota_bytes, member.options.compact_when_full};
+  Diagnose(quota.KeptBytes(member.store), quotas, response);
+  member.Reply(*request.call, response.SerializeAsString());
 }
 
 // Anybody may read these, so they say how full the fullest is, and never who.
@@ -116,44 +116,44 @@ void MeasureTenants(const Store& store, Samples& samples) {
 }
 }  // namespace
 
-void ServeHealth(Serving& serving, const CallPtr& call) {
+void ServeHealth(LocalMember& member, const CallPtr& call) {
   hf::HealthRequest request;
   HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), request));
-  const MemberStatus& member_status = serving.consensus.status();
-  if (serving.distrusted()) return AnswerHealth(serving, *call, std::string(kDistrusted));
+  const MemberStatus& member_status = member.consensus.status();
+  if (member.damaged()) return AnswerHealth(member, *call, std::string(kStateDamaged));
   // This is the liveness probe. A restart would not help a member that is catching up or fenced.
-  if (request.serializable()) return AnswerHealth(serving, *call, {});
+  if (request.serializable()) return AnswerHealth(member, *call, {});
   if (member_status.leader == kNoMember && MayAnswer(member_status.state, Method::kRange)) {
-    return AnswerHealth(serving, *call, "RAFT NO LEADER");
+    return AnswerHealth(member, *call, "RAFT NO LEADER");
   }
   if (member_status.state != MemberState::kServing)
-    return AnswerHealth(serving, *call, serving.problem());
-  serving.consensus.ReadIndex([&serving, call](const Status& status) {
-    if (status.ok() && serving.state() != MemberState::kServing) {
-      return AnswerHealth(serving, *call, serving.problem());
+    return AnswerHealth(member, *call, member.problem());
+  member.consensus.ReadIndex([&member, call](const Status& status) {
+    if (status.ok() && member.state() != MemberState::kServing) {
+      return AnswerHealth(member, *call, member.problem());
     }
-    AnswerHealth(serving, *call, status.ok() ? "" : "RANGE ERROR:" + status.error().message);
+    AnswerHealth(member, *call, status.ok() ? "" : "RANGE ERROR:" + status.error().message);
   });
 }
 
-void ServeDescribe(Desk& desk, const Request& request) {
+void ServeDescribe(HandlerContext& context, const Request& request) {
   // The member may hear from a leader during this wait, and learn that auth is on.
-  desk.serving.consensus.CollectPeerStatus([&desk, waiting = request]() mutable {
-    if (desk.door.Review(waiting)) AnswerDescribe(desk.serving, waiting);
+  context.member.consensus.CollectPeerStatus([&context, waiting = request]() mutable {
+    if (context.authorizer.Review(waiting)) AnswerDescribe(context.member, waiting);
   });
 }
 
-void ServeEvents(Desk& desk, const Request& request) {
+void ServeEvents(HandlerContext& context, const Request& request) {
   hf::EventsRequest ask;
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
   hf::EventsResponse response;
-  desk.serving.consensus.ListEvents(ask, response);
-  desk.serving.Reply(*request.call, response.SerializeAsString());
+  context.member.consensus.ListEvents(ask, response);
+  context.member.Reply(*request.call, response.SerializeAsString());
 }
 
-void ServeMetrics(const Serving& serving, const WatchHub::Counts& watches, std::size_t feeds,
+void ServeMetrics(const LocalMember& member, const WatchHub::Counts& watches, std::size_t feeds,
                   Call& call) {
-  const Store& store = serving.store;
+  const Store& store = member.store;
   const Totals& keys = store.keys->tree().totals();
   hf::MetricsResponse response;
   Samples samples(response);
@@ -165,10 +165,10 @@ void ServeMetrics(const Serving& serving, const WatchHub::Counts& watches, std::
   samples.Gauge("etcd_mvcc_db_total_size_in_bytes", "Memory that the quota counts.", store.bytes());
   samples.Gauge("etcd_mvcc_db_total_size_in_use_in_bytes", "The same, as nothing is fragmented.",
                 store.bytes());
-  const SpaceQuota quota{serving.options.quota_bytes, serving.options.compact_when_full};
+  const SpaceQuota quota{member.options.quota_bytes, member.options.compact_when_full};
   samples.Gauge("holdfast_state_kept_bytes", "The same, less the history that writes may drop.",
                 quota.KeptBytes(store));
-  samples.Gauge("etcd_server_quota_backend_bytes", "The quota.", serving.options.quota_bytes);
+  samples.Gauge("etcd_server_quota_backend_bytes", "The quota.", member.options.quota_bytes);
   samples.Gauge("etcd_debugging_mvcc_keys_total", "Keys that exist now.", keys.keys);
   samples.Gauge("etcd_debugging_mvcc_current_revision", "The newest revision.",
                 Raw(store.keys->revision()));
@@ -190,7 +190,7 @@ void ServeMetrics(const Serving& serving, const WatchHub::Counts& watches, std::
                   {{"alarm", AlarmName(alarm)}});
   }
   MeasureTenants(store, samples);
-  serving.consensus.Measure(response);
-  serving.Reply(call, response.SerializeAsString());
+  member.consensus.Measure(response);
+  member.Reply(call, response.SerializeAsString());
 }
 }  // namespace holdfast

@@ -21,19 +21,19 @@ constexpr Duration kInvitationPeriod = 1s;
 
 class MemberCaller final : public feed::KnownCaller {
  public:
-  MemberCaller(const Serving& serving, CallerPtr caller)
-      : serving_(serving), caller_(std::move(caller)) {}
+  MemberCaller(const LocalMember& member, CallerPtr caller)
+      : member_(member), caller_(std::move(caller)) {}
 
   [[nodiscard]] Result<IdentityPtr> identity() const override {
-    return serving_.store.access.Identify(caller_->principal);
+    return member_.store.access.Identify(caller_->principal);
   }
   [[nodiscard]] std::optional<Duration> lifetime() const override {
     if (caller_->expires == ClusterTime::max()) return std::nullopt;
-    return caller_->expires - serving_.consensus.clock();
+    return caller_->expires - member_.consensus.clock();
   }
 
  private:
-  const Serving& serving_;
+  const LocalMember& member_;
   CallerPtr caller_;
 };
 
@@ -97,14 +97,14 @@ Result<std::string> Fetch(const LiveView& state, const Identity& identity, RateL
   }
   HOLDFAST_TRY(CheckRead(identity, range));
   std::string answer;
-  wire::AppendHeader(answer, state.serving().Header());
+  wire::AppendHeader(answer, state.member().Header());
   if (request.from() == 0) {
-    HOLDFAST_TRY(rate.Charge(identity, state.serving().now));
-    AppendKeys(*state.serving().store.keys, range, answer);
+    HOLDFAST_TRY(rate.Charge(identity, state.member().now));
+    AppendKeys(*state.member().store.keys, range, answer);
   } else {
     AppendHistory(state, range, request, answer);
   }
-  if (state.serving().distrusted()) return errors::kUnhealthy;
+  if (state.member().damaged()) return errors::kUnhealthy;
   return answer;
 }
 }  // namespace
@@ -137,8 +137,8 @@ const holdfastpb::FeedState& FeedServer::state() {
   state_.set_cluster_id(Raw(status.cluster));
   state_.set_member_id(Raw(status.self));
   state_.set_term(Raw(status.term));
-  state_.set_auth_enabled(view_.serving().store.access.tables().enabled);
-  state_.set_problem(status.unfit.value_or(status.leader == kNoMember ? "it has no leader" : ""));
+  state_.set_auth_enabled(view_.member().store.access.tables().enabled);
+  state_.set_problem(status.problem.value_or(status.leader == kNoMember ? "it has no leader" : ""));
   state_.clear_ancestors();
   for (const ClusterId id : status.ancestors) state_.add_ancestors(Raw(id));
   if (now_ >= next_members_) ReadMembers();
@@ -149,7 +149,7 @@ void FeedServer::Identify(std::shared_ptr<const Credentials> credentials,
                           std::function<void(Identified)> done) {
   view_.Identify(std::move(credentials), [this, done = std::move(done)](Result<CallerPtr> found) {
     if (!found.ok()) return done(found.error());
-    done(Identified(std::make_unique<MemberCaller>(view_.serving(), std::move(*found))));
+    done(Identified(std::make_unique<MemberCaller>(view_.member(), std::move(*found))));
   });
 }
 
@@ -178,7 +178,7 @@ void FeedServer::Survey(Call& call) {
     out.set_inviting(true);
     next_invitation_ = now_ + kInvitationPeriod;
   }
-  out.set_imported_from(Raw(view_.serving().store.imported_from));
+  out.set_imported_from(Raw(view_.member().store.imported_from));
   out.set_fenced(consensus_.status().state == MemberState::kFenced);
   call.Reply(out.SerializeAsString());
 }

@@ -8,7 +8,7 @@
 #include "core/api/service.h"
 #include "core/auth/rate_limit.h"
 #include "core/feed/server.h"
-#include "core/server/consensus.h"
+#include "core/server/base/consensus.h"
 #include "core/server/streams/live_view.h"
 
 namespace holdfast {

@@ -1,14 +1,14 @@
 #pragma once
 #include "core/server/auth/authenticator.h"
-#include "core/server/serving.h"
-#include "core/server/state_view.h"
+#include "core/server/base/local_member.h"
+#include "core/server/base/state_view.h"
 
 namespace holdfast {
 // The member's present store and its callers, as the code that serves streams sees them.
 class LiveView final : private History {
  public:
-  LiveView(Serving& serving, Authenticator& authenticator)
-      : serving_(serving), authenticator_(authenticator) {}
+  LiveView(LocalMember& member, Authenticator& authenticator)
+      : member_(member), authenticator_(authenticator) {}
 
   // The same object for the member's whole life, whatever snapshots are loaded.
   [[nodiscard]] const History& history() const { return *this; }
@@ -19,13 +19,13 @@ class LiveView final : private History {
                 std::function<void(Result<CallerPtr>)> done) {
     authenticator_.Identify(std::move(credentials), nullptr, std::move(done));
   }
-  [[nodiscard]] const Serving& serving() const { return serving_; }
+  [[nodiscard]] const LocalMember& member() const { return member_; }
 
   // Once all changes so far have been dispatched. Later ones were checked as they were made.
   void MarkOld() { old_ = revision(); }
 
  private:
-  [[nodiscard]] const MvccStore& keys() const { return *serving_.store.keys; }
+  [[nodiscard]] const MvccStore& keys() const { return *member_.store.keys; }
 
   [[nodiscard]] Revision revision() const override { return keys().revision(); }
   [[nodiscard]] Revision compacted() const override { return keys().compacted(); }
@@ -45,7 +45,7 @@ class LiveView final : private History {
     return next;
   }
 
-  Serving& serving_;
+  LocalMember& member_;
   Authenticator& authenticator_;
   Revision old_;
 };

@@ -43,7 +43,7 @@ class WatchGuards::Guard : public WatchGuard {
                                     [&guards = guards_, watcher = watcher_, range,
                                      done = std::move(done)](const Result<CallerPtr>& caller) {
                                       if (!caller.ok()) {
-                                        AuditRefusal(guards.serving_.world.audit, watcher->call, {},
+                                        AuditRefusal(guards.member_.env.audit, watcher->call, {},
                                                      caller.error());
                                         return done(caller.error());
                                       }
@@ -64,7 +64,7 @@ std::unique_ptr<WatchGuard> WatchGuards::For(const CallInfo& call) {
 void WatchGuards::Authorize(const std::shared_ptr<const Watcher>& watcher, const KeyRange& range,
                             bool current, const std::function<void(WatchGuard::Admission)>& done) {
   const Principal principal = watcher->principal.value_or(Principal());
-  const Result<IdentityPtr> who = serving_.store.access.Identify(principal);
+  const Result<IdentityPtr> who = member_.store.access.Identify(principal);
   const KeyRange stored = who.ok() ? (*who)->Locate(range) : range;
   const Status allowed = who.ok() ? CheckRead(**who, stored) : who.error();
   if (!allowed.ok() && !current) {
@@ -74,10 +74,10 @@ void WatchGuards::Authorize(const std::shared_ptr<const Watcher>& watcher, const
     });
   }
   if (!allowed.ok()) {
-    AuditRefusal(serving_.world.audit, watcher->call, principal.user, allowed.error());
+    AuditRefusal(member_.env.audit, watcher->call, principal.user, allowed.error());
     return done(allowed.error());
   }
   done(std::unique_ptr<WatchPermit>(
-      std::make_unique<Permit>(serving_.store, principal, **who, stored)));
+      std::make_unique<Permit>(member_.store, principal, **who, stored)));
 }
 }  // namespace holdfast

@@ -2,7 +2,7 @@
 #include <memory>
 
 #include "core/server/auth/authenticator.h"
-#include "core/server/serving.h"
+#include "core/server/base/local_member.h"
 #include "core/watch/watch_permit.h"
 
 namespace holdfast {
@@ -10,8 +10,8 @@ namespace holdfast {
 // changes. It must outlive the hub.
 class WatchGuards {
  public:
-  WatchGuards(Serving& serving, Authenticator& authenticator)
-      : serving_(serving), authenticator_(authenticator) {}
+  WatchGuards(LocalMember& member, Authenticator& authenticator)
+      : member_(member), authenticator_(authenticator) {}
 
   std::unique_ptr<WatchGuard> For(const CallInfo& call);
 
@@ -24,7 +24,7 @@ class WatchGuards {
   void Authorize(const std::shared_ptr<const Watcher>& watcher, const KeyRange& range, bool current,
                  const std::function<void(WatchGuard::Admission)>& done);
 
-  Serving& serving_;
+  LocalMember& member_;
   Authenticator& authenticator_;
 };
 }  // namespace holdfast

@@ -5,10 +5,9 @@
 
 #include "core/api/errors.h"
 #include "core/api/etcd/maintenance.pb.h"
-#include "core/api/import_errors.h"
 #include "core/api/parse.h"
 #include "core/api/wire.h"
-#include "core/auth/authorize.h"
+#include "core/auth/permission_check.h"
 #include "core/state/apply/handlers.h"
 
 namespace holdfast {

@@ -5,7 +5,6 @@
 #include <map>
 
 #include "core/api/errors.h"
-#include "core/api/import_errors.h"
 #include "core/api/parse.h"
 #include "core/base/logger.h"
 #include "core/state/apply/handlers.h"

@@ -25,7 +25,7 @@ class StateObserver {
   // The store is damaged or differs from its peers', so what was read from it may be wrong.
   virtual void OnCorruption() {}
 
-  // These are the parts of Inspectable and StateMachine that only a server can do.
+  // These are the parts of StateMachine that only a server can do.
   virtual void SetCorruptAlarm(bool /*raised*/) {}
   virtual void DescribeProxies(holdfastpb::DescribeResponse& /*out*/) const {}
   [[nodiscard]] virtual Duration rest() const { return {}; }
@@ -33,7 +33,7 @@ class StateObserver {
 
 // The replicated state machine (thesis, 2.1): it applies committed entries to the Store, and saves
 // and restores it in snapshots. It needs no cluster, no clock and no server.
-class KvStateMachine final : public StateMachine, public Inspectable {
+class KvStateMachine final : public StateMachine {
  public:
   // There is one observer at a time. Null removes it.
   void SetObserver(StateObserver* observer) { observer_ = observer != nullptr ? observer : &none_; }

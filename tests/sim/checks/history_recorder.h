@@ -3,8 +3,8 @@
 #include <map>
 #include <vector>
 
+#include "tests/sim/checks/ledger.h"
 #include "tests/sim/cluster.h"
-#include "tests/sim/ledger.h"
 
 namespace holdfast::sim {
 // The keys in a member's store at its newest revision.

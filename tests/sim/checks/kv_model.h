@@ -5,7 +5,7 @@
 
 #include "core/api/etcd/kv.pb.h"
 #include "core/base/result.h"
-#include "tests/sim/ledger.h"
+#include "tests/sim/checks/ledger.h"
 
 // What etcd's KV requests mean, written apart from the store so that each checks the other.
 namespace holdfast::sim {

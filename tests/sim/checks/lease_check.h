@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/base/instant.h"
-#include "tests/sim/invariants.h"
-#include "tests/sim/ledger.h"
+#include "tests/sim/checks/invariants.h"
+#include "tests/sim/checks/ledger.h"
 
 namespace holdfast::sim {
 // What clients were told about their leases and locks, and whether it held.

@@ -5,8 +5,8 @@
 #include "core/api/key_range.h"
 #include "tests/sim/checks/kv_model.h"
 #include "tests/sim/checks/lease_check.h"
+#include "tests/sim/checks/ledger.h"
 #include "tests/sim/checks/operation.h"
-#include "tests/sim/ledger.h"
 
 namespace holdfast::sim {
 // Who else may write, and what may refuse a write.

@@ -6,7 +6,7 @@
 #include <gtest/gtest.h>
 
 #include "core/api/errors.h"
-#include "tests/sim/watcher.h"
+#include "tests/sim/workload/watcher.h"
 
 namespace holdfast::sim {
 namespace {

@@ -2,9 +2,9 @@
 #include <cstdint>
 #include <optional>
 
+#include "tests/sim/checks/ledger.h"
 #include "tests/sim/cluster.h"
-#include "tests/sim/ledger.h"
-#include "tests/sim/workload.h"
+#include "tests/sim/workload/workload.h"
 
 // The cluster is destroyed, and the operator makes another from what is left. Each function runs
 // the scheduler until that one is up, checks its keys, and returns the start of its history. Its

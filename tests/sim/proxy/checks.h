@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/api/tenant.pb.h"
-#include "tests/sim/ledger.h"
+#include "tests/sim/checks/ledger.h"
 #include "tests/sim/proxy/client.h"
 #include "tests/sim/proxy/fleet.h"
 

@@ -6,10 +6,10 @@
 #include <deque>
 #include <optional>
 
-#include "tests/sim/chaos.h"
+#include "tests/sim/faults/chaos.h"
 #include "tests/sim/proxy/checks.h"
 #include "tests/sim/seeds.h"
-#include "tests/sim/workload.h"
+#include "tests/sim/workload/workload.h"
 
 namespace holdfast::sim {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/api/connection_errors.h"
+#include "core/api/errors.h"
 #include "core/api/local_call.h"
 
 namespace holdfast::sim {
@@ -108,7 +108,7 @@ class Connection final : public Service {
   ~Connection() override {
     for (const auto& [weak_near, weak_far] : calls_) {
       if (const CallPtr far = weak_far.lock()) up_->Carry([far] { far->Cancel(); });
-      if (const CallPtr near = weak_near.lock()) near->Finish(client::kConnectionLost);
+      if (const CallPtr near = weak_near.lock()) near->Finish(errors::kConnectionLost);
     }
   }
 

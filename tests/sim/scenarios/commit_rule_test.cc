@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "core/peer/peer_transport.h"
-#include "tests/sim/story.h"
+#include "tests/sim/scenarios/story.h"
 
 namespace holdfast::sim {
 namespace {

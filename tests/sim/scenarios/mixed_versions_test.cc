@@ -1,8 +1,8 @@
 // In a file of its own, as it is also built with the bug that it guards against.
 #include "core/api/errors.h"
 #include "core/base/version.h"
-#include "tests/sim/sabotage.h"
-#include "tests/sim/story.h"
+#include "tests/sim/faults/sabotage.h"
+#include "tests/sim/scenarios/story.h"
 
 namespace holdfast::sim {
 namespace {

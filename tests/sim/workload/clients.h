@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "core/base/check.h"
+#include "tests/sim/checks/ledger.h"
 #include "tests/sim/checks/operation.h"
 #include "tests/sim/cluster.h"
-#include "tests/sim/ledger.h"
 
 namespace holdfast::sim {
 template <typename Response>

@@ -1,8 +1,8 @@
 #pragma once
 #include <optional>
 
+#include "tests/sim/checks/ledger.h"
 #include "tests/sim/cluster.h"
-#include "tests/sim/ledger.h"
 
 namespace holdfast::sim {
 // The history of an etcd: some keys, and then a few revisions.

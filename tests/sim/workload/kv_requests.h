@@ -5,7 +5,7 @@
 
 #include "core/api/etcd/kv.pb.h"
 #include "core/base/random.h"
-#include "tests/sim/ledger.h"
+#include "tests/sim/checks/ledger.h"
 #include "tests/sim/workload/clients.h"
 
 namespace holdfast::sim {

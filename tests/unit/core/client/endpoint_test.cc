@@ -169,9 +169,9 @@ TEST_F(EndpointTest, AFailureSaysWhetherTheCallCanHaveLeft) {
   const auto sent = Begin(Method::kPut);
   Arrival();
   server_.gateway.reset();
-  EXPECT_EQ(Ending(sent).error(), kConnectionLost);
+  EXPECT_EQ(Ending(sent).error(), errors::kConnectionLost);
   const Error error = Ending(Begin(Method::kPut)).error();
-  EXPECT_EQ(error, kNotSent);
+  EXPECT_EQ(error, errors::kNotSent);
   EXPECT_EQ(error.detail, server_.url.ToString() + ": connection refused");
 
   Server successor(loop_, server_.url);
@@ -183,7 +183,7 @@ TEST_F(EndpointTest, DestroyingItEndsItsCalls) {
   const auto call = Begin(Method::kPut);
   Call& arrived = Arrival();
   endpoint_.reset();
-  EXPECT_EQ(call->ending.value().error(), kConnectionLost);
+  EXPECT_EQ(call->ending.value().error(), errors::kConnectionLost);
   RunUntil([&] { return arrived.done(); });
 }
 

@@ -1,4 +1,4 @@
-#include "core/cluster/autopilot.h"
+#include "core/cluster/controllers/autopilot.h"
 
 #include "tests/unit/core/cluster/view_fixture.h"
 

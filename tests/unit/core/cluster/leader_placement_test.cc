@@ -1,4 +1,4 @@
-#include "core/cluster/leader_placement.h"
+#include "core/cluster/controllers/leader_placement.h"
 
 #include "tests/unit/core/cluster/view_fixture.h"
 

@@ -13,12 +13,12 @@ using enum MemberState;
 class MemberStateTest : public testing::Test {
  protected:
   void Become(MemberState state) {
-    follower_.standing.state = state;
-    follower_.standing.unfit = "the reason";
+    follower_.member_status.state = state;
+    follower_.member_status.problem = "the reason";
   }
   void LoseTheLeader() {
     Become(kDegraded);
-    follower_.standing.leader = kNoMember;
+    follower_.member_status.leader = kNoMember;
   }
 
   SharedLog log_;
@@ -108,7 +108,7 @@ TEST_F(MemberStateTest, ASnapshotThatTurnsAuthOnStopsTheCallsThatWereLetIn) {
   }
   ASSERT_TRUE(loader->Finish().ok());
   loader->Install();
-  follower_.standing.applied = leader_.standing.applied;
+  follower_.member_status.applied = leader_.member_status.applied;
   follower_.Settle();
   EXPECT_EQ(add->Outcome(), errors::kUserEmpty.message);
   EXPECT_TRUE(Has(watch->All(), "canceled: true")) << watch->All();
@@ -132,12 +132,12 @@ TEST_F(MemberStateTest, WithoutAQuorumABackupCanBeSavedButTheMembersCannotBeChan
   follower_.lagging = true;
   leader_.Ask(kPut, "key: 'unheard-of'");
   LoseTheLeader();
-  follower_.standing.committed = follower_.standing.applied + 1;
+  follower_.member_status.committed = follower_.member_status.applied + 1;
   const TextCallPtr backup = follower_.Run(kSnapshot, "");
   const TextCallPtr remove = follower_.Run(kMemberRemove, "");
   follower_.Pass(2s);
   EXPECT_TRUE(backup->sent.empty()) << "it knows that it is behind";
-  follower_.standing.committed = follower_.standing.applied;
+  follower_.member_status.committed = follower_.member_status.applied;
   follower_.Settle();
   EXPECT_TRUE(backup->done() && Has(backup->All(), "the-latest-key"));
   EXPECT_EQ(remove->Outcome(), "open");
@@ -145,7 +145,7 @@ TEST_F(MemberStateTest, WithoutAQuorumABackupCanBeSavedButTheMembersCannotBeChan
 
 TEST_F(MemberStateTest, AMemberUnderRepairResyncsNoOther) {
   Become(kRepairing);
-  follower_.standing.corrupt = true;
+  follower_.member_status.corrupt = true;
   EXPECT_EQ(follower_.Ask(kResync, "member: 1"), errors::kUnhealthy.message);
   EXPECT_EQ(follower_.Ask(kResync, "member: 2"), "");
 }

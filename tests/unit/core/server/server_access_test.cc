@@ -94,7 +94,7 @@ TEST_F(AccessTest, ALaggingMemberWaitsBeforeItRefusesANewTokenOrGrant) {
 
 TEST_F(AccessTest, AMemberThatIsCutOffDoesNotPassOffOldRightsAsARefusal) {
   const Credentials a = AddTenant("a");
-  node_.standing.leader = kNoMember;
+  node_.member_status.leader = kNoMember;
   EXPECT_EQ(node_.Ask(kRange, "key: 'b/k'", a), errors::kUnhealthy.message);
   EXPECT_EQ(node_.Ask(kRange, "key: 'b/k'", Bearer("unheard of")), errors::kUnhealthy.message);
   EXPECT_EQ(Watch("key: 'b/k'", a)->Outcome(), errors::kUnhealthy.message);
@@ -186,7 +186,7 @@ TEST_F(AccessTest, AStormOfLoginsIsBoundedAndHoldsUpNoWrite) {
                errors::kTooManyRequests.message;
   }
   EXPECT_EQ(refused, 100 - 16);
-  EXPECT_EQ(node_.hasher.jobs.size(), 1);
+  EXPECT_EQ(node_.hasher.incremental.size(), 1);
   EXPECT_EQ(node_.Ask(kPut, "key: 'k'", root_), "");
   const TextCallPtr other = node_.Run(kAuthenticate, "name: 'b' password: 'secret'");
   node_.hasher.stopped = false;

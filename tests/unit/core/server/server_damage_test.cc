@@ -108,7 +108,7 @@ TEST(RestoreTest, RebasingKeepsTheKeysAndCompactsAllThatCameBefore) {
   node.Ask(kPut, "key: 'a'");
   EXPECT_EQ(node.machine.Rebase(1000), Revision(1002));
   Node restored(log, 2);
-  restored.standing.applied = node.standing.applied;
+  restored.member_status.applied = node.member_status.applied;
   ASSERT_TRUE(Copy(node, restored).ok());
   EXPECT_EQ(restored.Ask(kRange, "key: 'a' count_only: true"), "count: 1");
   EXPECT_EQ(restored.Ask(kRange, "key: 'a' revision: 1001"), errors::kCompacted.message);

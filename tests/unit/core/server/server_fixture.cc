@@ -79,10 +79,10 @@ Credentials Through(Credentials client, Credentials proxy) {
 }
 
 Node::Node(SharedLog& shared, std::uint64_t id, ServerOptions options) : log_(shared), random_(id) {
-  standing.self = MemberId{id};
-  standing.leader = MemberId{1};
-  standing.may_expire = id == 1;
-  standing.feature_level = kFeatureLevel;
+  member_status.self = MemberId{id};
+  member_status.leader = MemberId{1};
+  member_status.may_expire = id == 1;
+  member_status.feature_level = kFeatureLevel;
   options.bcrypt_cost = 4;
   const auto random_bytes = [this](std::size_t size) {
     std::string bytes(size, '\0');
@@ -117,15 +117,15 @@ void Node::Turn() {
   const Instant now(log_.elapsed);
   woken_ = false;
   frontend->BeginTurn(now);
-  while (!lagging && Raw(standing.applied) < log_.entries.size()) {
-    const LogEntry entry = log_.entries[Raw(standing.applied)];
-    ++standing.applied;
+  while (!lagging && Raw(member_status.applied) < log_.entries.size()) {
+    const LogEntry entry = log_.entries[Raw(member_status.applied)];
+    ++member_status.applied;
     HOLDFAST_CHECK(machine.Understands(entry));
     const auto waiter = proposals_.extract(entry.index);
     Result<Outcome> outcome = machine.Apply(entry, !waiter.empty());
     if (!waiter.empty()) waiter.mapped()(std::move(outcome));
   }
-  while (!barriers_.empty() && barriers_.front().first <= standing.applied) {
+  while (!barriers_.empty() && barriers_.front().first <= member_status.applied) {
     const auto done = std::move(barriers_.front().second);
     barriers_.pop_front();
     done({});
@@ -135,14 +135,14 @@ void Node::Turn() {
 
 void Node::Settle() {
   do {
-    for (; !hasher.stopped && !hasher.jobs.empty(); ++hasher.ran) {
-      const auto [job, done] = std::move(hasher.jobs.front());
-      hasher.jobs.pop_front();
+    for (; !hasher.stopped && !hasher.incremental.empty(); ++hasher.ran) {
+      const auto [job, done] = std::move(hasher.incremental.front());
+      hasher.incremental.pop_front();
       job();
       done();
     }
     Turn();
-  } while (woken_ || (!hasher.stopped && !hasher.jobs.empty()));
+  } while (woken_ || (!hasher.stopped && !hasher.incremental.empty()));
 }
 
 void Node::Pass(Duration time) {

@@ -48,9 +48,9 @@ struct Lines : Logger {
 
 struct QueuedWorker : Worker {
   void Run(std::function<void()> job, std::function<void()> done) override {
-    jobs.emplace_back(std::move(job), std::move(done));
+    incremental.emplace_back(std::move(job), std::move(done));
   }
-  std::deque<std::pair<std::function<void()>, std::function<void()>>> jobs;
+  std::deque<std::pair<std::function<void()>, std::function<void()>>> incremental;
   std::size_t ran = 0;
   bool stopped = false;
 };
@@ -99,11 +99,11 @@ class Node : public Consensus {
   void RecordEvent(std::string_view /*kind*/, LogLevel level, const std::string& text) override {
     log.Write(level, text);
   }
-  [[nodiscard]] const MemberStatus& status() const override { return standing; }
+  [[nodiscard]] const MemberStatus& status() const override { return member_status; }
   [[nodiscard]] ClusterTime clock() const override { return ClusterTime(log_.elapsed); }
   void Wake() override { woken_ = true; }
 
-  MemberStatus standing;
+  MemberStatus member_status;
   bool lagging = false;  // It applies nothing.
   bool listed_briefly = false;
   Lines log;

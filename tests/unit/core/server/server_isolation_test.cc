@@ -212,7 +212,7 @@ TEST_F(IsolationTest, ATenantCannotFillTheStoreThroughSeveralMembersAtOnce) {
 
 TEST_F(IsolationTest, BelowTheFeatureLevelCommandsKeepTheirFormatAndTenantsTheirShare) {
   const Credentials a = AddTenant("a");
-  node_.standing.feature_level = 3;
+  node_.member_status.feature_level = 3;
   const std::size_t first = log_.entries.size();
   EXPECT_EQ(FillUp("a/", a), errors::kOverQuota.message);
   for (int i = 0; i < 30; ++i) ASSERT_EQ(Put("k", 100'000, root_), "");
@@ -288,10 +288,10 @@ TEST_F(IsolationTest, LiveKeysRaiseTheAlarmAndDeletingThemClearsIt) {
 }
 
 TEST_F(IsolationTest, AnAlarmFromAnEarlierReleaseIsClearedButNotAnOperators) {
-  node_.standing.feature_level = 3;
+  node_.member_status.feature_level = 3;
   Ask(kAlarm, "action: ACTIVATE alarm: NOSPACE memberID: 9", root_);
   EXPECT_EQ(Put("k", 1, root_), errors::kNoSpace.message);
-  node_.standing.feature_level = 4;
+  node_.member_status.feature_level = 4;
   node_.Settle();
   EXPECT_EQ(Put("k", 1, root_), "");
 

@@ -191,10 +191,10 @@ TEST_F(FrontendTest, ALeaseLastsWhileItIsRenewedAndExpiresOnlyWhenTheLeaderMay) 
   EXPECT_EQ(renewals->Outcome(), "ID: -7 TTL: 10");
   node_.Pass(9s);
   EXPECT_EQ(node_.Ask(kLeaseTimeToLive, "ID: -7"), "ID: -7 TTL: 1 grantedTTL: 10");
-  node_.standing.may_expire = false;
+  node_.member_status.may_expire = false;
   node_.Pass(5s);
   EXPECT_EQ(node_.Ask(kRange, "key: 'a' count_only: true"), "count: 1");
-  node_.standing.may_expire = true;
+  node_.member_status.may_expire = true;
   node_.Settle();
   EXPECT_EQ(node_.Ask(kRange, "key: 'a' count_only: true"), "");
   renewals->Say("ID: -7");
@@ -267,11 +267,11 @@ TEST_F(FrontendTest, AnUnfitMemberEndsItsStreamsAndSaysNoLeaderOnlyToThoseWhoAsk
   const auto nobody = std::make_shared<const Credentials>();
   const TextCallPtr strict = node_.Start({kLeaseKeepAlive, nobody, kNever, true, {}}, "");
   const TextCallPtr watch = node_.Start(kWatch, "");
-  node_.standing.leader = kNoMember;
+  node_.member_status.leader = kNoMember;
   node_.Settle();
   EXPECT_FALSE(strict->done()) << "a mere election ends nothing";
-  node_.standing.state = MemberState::kDegraded;
-  node_.standing.unfit = "it is cut off";
+  node_.member_status.state = MemberState::kDegraded;
+  node_.member_status.problem = "it is cut off";
   node_.Settle();
   EXPECT_EQ(strict->Outcome(), errors::kNoLeader.message);
   EXPECT_EQ(watch->Outcome(), errors::kUnhealthy.message);
@@ -282,7 +282,7 @@ TEST_F(FrontendTest, AnUnfitMemberEndsItsStreamsAndSaysNoLeaderOnlyToThoseWhoAsk
 }
 
 TEST_F(FrontendTest, ALearnerServesOnlyItsOwnCopy) {
-  node_.standing.learner = true;
+  node_.member_status.learner = true;
   EXPECT_EQ(node_.Ask(kRange, "key: 'a' serializable: true"), "");
   EXPECT_EQ(node_.Ask(kRange, "key: 'a'"), errors::kNotForLearner.message);
   EXPECT_EQ(node_.Ask(kPut, "key: 'a'"), errors::kNotForLearner.message);

@@ -3,7 +3,6 @@
 
 #include "core/api/errors.h"
 #include "core/api/import.pb.h"
-#include "core/api/import_errors.h"
 #include "core/state/apply/apply.h"
 #include "core/state/store/snapshot.h"
 

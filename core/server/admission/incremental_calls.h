@@ -1,0 +1,63 @@
+#pragma once
+#include <list>
+#include <memory>
+
+#include "core/server/auth/authorizer.h"
+#include "core/server/base/local_member.h"
+
+namespace holdfast {
+// A call that is too much work for one turn, and so is served in slices.
+class IncrementalCall {
+ public:
+  // About how many bytes one step deals with.
+  static constexpr std::size_t kSliceBytes = 256 << 10;
+
+  virtual ~IncrementalCall() = default;
+  // Does one slice of the work, and ends the call after the last.
+  virtual void Step(Call& call) = 0;
+  // Ends the call if it may not go on. It runs in every turn, even one without a step.
+  virtual void Check(Call& /*call*/) {}
+  // Whether a unary call's answer is being sent in parts, and so is flow-controlled like a stream.
+  [[nodiscard]] virtual bool sends_early() const { return false; }
+  // Whether it only waits for other work, and so needs no turns of its own.
+  [[nodiscard]] virtual bool only_waits() const { return false; }
+  // The answer, if the call is a write that has been applied. An error would tell the caller that
+  // it was not, so a call that cannot go on ends with this answer instead.
+  [[nodiscard]] virtual const std::string* applied_answer() const { return nullptr; }
+};
+
+// Steps incremental calls between the member's other work, giving each user the same share. Such a
+// call pins memory, so one whose client has stopped reading is ended.
+class IncrementalCallScheduler {
+ public:
+  static constexpr std::size_t kMaxOfUser = 4096;  // More are refused as too many requests.
+  static constexpr std::size_t kStepsOfUser = 4;   // In one turn, each for a different call.
+  static constexpr Duration kMaxStall = 60s;
+
+  IncrementalCallScheduler(LocalMember& member, Authorizer& authorizer)
+      : member_(member), authorizer_(authorizer) {}
+  ~IncrementalCallScheduler();
+
+  void Add(Request request, std::unique_ptr<IncrementalCall> work);
+  // Returns whether any call could take another step at once.
+  bool Turn();
+  void RedirectAll(const std::string& reason);
+
+ private:
+  struct Running {
+    Request request;
+    std::unique_ptr<IncrementalCall> work;
+    Instant last_progress;
+  };
+
+  bool Turn(std::list<Running>& calls);
+
+  LocalMember& member_;
+  Authorizer& authorizer_;
+  ByName<std::list<Running>> by_user_;
+};
+
+// Answers with `message` once all that has been compacted is freed. A message that is not empty is
+// the answer to a compaction that has been applied, and is sent whatever happens.
+std::unique_ptr<IncrementalCall> AwaitGarbageCollection(const Store& store, std::string message);
+}  // namespace holdfast

@@ -1,1 +1,0 @@
-holdfast_module(core/server DETERMINISTIC USES core/state/machine core/feed)

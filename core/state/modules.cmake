@@ -1,8 +1,0 @@
-holdfast_module(core/state/mvcc DETERMINISTIC USES core/api)
-holdfast_module(core/state/command DETERMINISTIC USES core/auth)
-holdfast_module(core/state/lease DETERMINISTIC USES core/state/command)
-holdfast_module(core/state/auth DETERMINISTIC USES core/state/command)
-holdfast_module(core/state/store DETERMINISTIC USES core/state/mvcc core/state/lease core/state/auth)
-holdfast_module(core/state/apply DETERMINISTIC USES core/state/store)
-holdfast_module(core/state/controllers DETERMINISTIC USES core/state/store)
-holdfast_module(core/state/machine DETERMINISTIC USES core/state/apply core/state/controllers)

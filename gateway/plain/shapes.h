@@ -1,2 +1,0 @@
-#pragma once
-#include "gateway/v1/json.h"

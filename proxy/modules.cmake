@@ -1,6 +1,0 @@
-holdfast_module(proxy/base DETERMINISTIC USES core/watch)
-holdfast_module(proxy/upstream DETERMINISTIC USES proxy/base core/feed)
-holdfast_module(proxy/forward DETERMINISTIC USES proxy/upstream)
-holdfast_module(proxy/cache DETERMINISTIC USES proxy/forward)
-holdfast_module(proxy/service DETERMINISTIC USES proxy/cache)
-holdfast_module(proxy USES proxy/service core/client core/io)

@@ -16,6 +16,8 @@ class LocalCall final : public Call {
     std::function<void(const Status&)> finish{};
     std::function<bool()> has_room{};             // Always, if there is none.
     std::function<void(std::size_t)> announce{};  // For a call that takes parts.
+    // If there is none, `message` gets the two joined.
+    std::function<void(std::string_view, const SharedBytes&)> shared_message{};
   };
 
   LocalCall(CallInfo info, std::string request, Handlers handlers)
@@ -27,6 +29,10 @@ class LocalCall final : public Call {
 
  private:
   void DoSend(std::string_view message) override { handlers_.message(message); }
+  void DoSendShared(std::string_view head, const SharedBytes& tail) override {
+    handlers_.shared_message ? handlers_.shared_message(head, tail)
+                             : Call::DoSendShared(head, tail);
+  }
   void DoAnnounce(std::size_t size) override { handlers_.announce(size); }
   void DoFinish(const Status& status) override { handlers_.finish(status); }
 

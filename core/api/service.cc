@@ -15,6 +15,13 @@ void Call::Evict(const Error& error) {
   Finish(error);
 }
 
+void Call::DoSendShared(std::string_view head, const SharedBytes& tail) {
+  if (head.empty()) return DoSend(tail.view());
+  std::string message;
+  message.reserve(head.size() + tail.size());
+  DoSend(message.append(head).append(tail.view()));
+}
+
 void Call::Deliver(std::string_view message) {
   if (const auto listener = listener_) listener->OnMessage(message);
 }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/api/methods.h"
+#include "core/base/bytes.h"
 #include "core/base/instant.h"
 #include "core/base/result.h"
 
@@ -87,12 +88,17 @@ class Call {
   void Send(std::string_view message) {
     if (!done_) DoSend(message);
   }
+  // Sends the two as one message. The transport keeps `tail` rather than copies it.
+  void Send(std::string_view head, const SharedBytes& tail) {
+    if (!done_) DoSendShared(head, tail);
+  }
   // Says that the answer to a read is large. A transport that would not carry it ends the call.
   void AnnounceLarge() {
     if (!done_) DoAnnounceLarge();
   }
   // The next Sends are the parts of one message of this size, which then need not be held whole.
-  // Each part is of whole fields.
+  // The first part holds the whole header. A Range's parts are of whole fields, and others may be
+  // cut anywhere.
   void Announce(std::size_t size) {
     if (!done_) DoAnnounce(size);
   }
@@ -119,6 +125,8 @@ class Call {
  protected:
   // Copies the message.
   virtual void DoSend(std::string_view message) = 0;
+  // By default, joins the two for DoSend.
+  virtual void DoSendShared(std::string_view head, const SharedBytes& tail);
   virtual void DoAnnounceLarge() {}
   virtual void DoAnnounce(std::size_t /*size*/) {}
   // At most once, and never after Cancel.

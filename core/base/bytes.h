@@ -13,7 +13,10 @@ class SharedBytes {
  public:
   SharedBytes() = default;
   explicit SharedBytes(std::string bytes)
-      : owner_(std::make_shared<const std::string>(std::move(bytes))), view_(*owner_) {}
+      : SharedBytes(std::make_shared<const std::string>(std::move(bytes))) {}
+  // `owner` keeps the bytes alive and unchanged. Any thread may be the one to release it.
+  SharedBytes(std::shared_ptr<const void> owner, std::string_view bytes)
+      : owner_(std::move(owner)), view_(bytes) {}
 
   // `part` must lie inside view(). It keeps the whole alive.
   [[nodiscard]] SharedBytes Slice(std::string_view part) const {
@@ -25,7 +28,10 @@ class SharedBytes {
   [[nodiscard]] std::size_t size() const { return view_.size(); }
 
  private:
-  std::shared_ptr<const std::string> owner_;
+  explicit SharedBytes(const std::shared_ptr<const std::string>& bytes)
+      : owner_(bytes), view_(*bytes) {}
+
+  std::shared_ptr<const void> owner_;
   std::string_view view_;
 };
 

@@ -50,17 +50,19 @@ void Server::Relay(const CallPtr& call) {
   const auto announced = std::make_shared<std::size_t>();
   LocalCall::Handlers handlers;
   handlers.announce = [announced](std::size_t size) { *announced = size; };
-  handlers.message = [call, announced](std::string_view body) {
+  handlers.shared_message = [call, announced](std::string_view head, const SharedBytes& tail) {
     using holdfastpb::RelayResponse;
     std::string message;
     wire::AppendNumber(message, RelayResponse::kSizeFieldNumber, std::exchange(*announced, 0));
-    wire::AppendBytes(message, RelayResponse::kBodyFieldNumber, body);
-    call->Send(message);
+    wire::AppendTag(message, RelayResponse::kBodyFieldNumber, head.size() + tail.size());
+    call->Send(message.append(head), tail);
   };
+  handlers.message = [send = handlers.shared_message](std::string_view body) { send(body, {}); };
   handlers.finish = [call](const Status& status) { call->Finish(status); };
   handlers.has_room = [call] { return call->HasRoom(); };
   CallInfo info = InfoFor(method->method, std::move(credentials));
-  info.takes_parts = request.takes_parts();
+  info.takes_parts =
+      request.takes_parts() && (method->method == Method::kRange || request.takes_any_parts());
   const auto inner = std::make_shared<LocalCall>(
       std::move(info), std::move(*request.mutable_body()), std::move(handlers));
   call->Listen(std::make_shared<ForwardingListener>(inner));

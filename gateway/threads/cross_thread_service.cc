@@ -37,6 +37,7 @@ struct ServiceEvent {
   std::size_t size = 0;
   Duration staleness{};
   std::unique_ptr<Error> error = nullptr;
+  SharedBytes tail = {};  // Follows a kMessage's text.
 };
 
 // Only the Service's thread uses this.
@@ -71,15 +72,19 @@ class ServiceSideCall final : public Call {
     side_.to_client.Send({ServiceEvent::Kind::kAnnounce, id_, size});
   }
 
-  void DoSend(std::string_view message) override {
+  void DoSend(std::string_view message) override { DoSendShared(message, {}); }
+
+  void DoSendShared(std::string_view head, const SharedBytes& tail) override {
     if (dropped_) return;
-    if (message.size() > kSmallBytes && side_.to_client.backlog() > side_.max_answer_bytes) {
+    const std::size_t size = head.size() + tail.size();
+    if (size > kSmallBytes && side_.to_client.backlog() > side_.max_answer_bytes) {
       dropped_ = true;
       return SendEnd(ServiceEvent::Kind::kDrop,
                      Error(Code::kInternal, "holdfast: too many large answers are unread"));
     }
-    unread_ += message.size();
-    side_.to_client.Send({ServiceEvent::Kind::kMessage, id_, 0, staleness()}, message);
+    unread_ += size;
+    side_.to_client.Send({ServiceEvent::Kind::kMessage, id_, 0, staleness(), nullptr, tail}, head,
+                         tail.size());
   }
 
   void DoEvict() override { evicted_ = true; }
@@ -148,9 +153,9 @@ class ClientCallListener final : public CallListener {
   ClientCallListener(IoSide& side, CallId id, CallPtr served)
       : call(std::move(served)), side_(side), id_(id) {}
 
-  void Pass(std::string_view message) {
-    call->Send(message);
-    owed_ += message.size();
+  void Pass(std::string_view head, const SharedBytes& tail) {
+    tail.size() == 0 ? call->Send(head) : call->Send(head, tail);
+    owed_ += head.size() + tail.size();
     OnRoom();
   }
 
@@ -185,7 +190,7 @@ void IoSide::Receive(ServiceEvent& event, std::string_view text) {
   Call& call = *listener->call;
   if (event.kind == ServiceEvent::Kind::kAnnounce) return call.Announce(event.size);
   call.set_staleness(event.staleness);
-  if (event.kind == ServiceEvent::Kind::kMessage) return listener->Pass(text);
+  if (event.kind == ServiceEvent::Kind::kMessage) return listener->Pass(text, event.tail);
   listeners.erase(found);
   if (event.kind == ServiceEvent::Kind::kDrop) Send({ClientEvent::Kind::kCancel, event.id});
   if (event.kind == ServiceEvent::Kind::kEvict) return call.Evict(*event.error);

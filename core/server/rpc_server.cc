@@ -79,7 +79,7 @@ void RpcServer::ServeWithoutPermission(CallPtr call) {
     case kHealth:
       return ServeHealth(member_, call);
     case kMetrics:
-      return ServeMetrics(member_, watches_.counts(), feeds_.feeds(), *call);
+      return ServeMetrics(handlers_, watches_.counts(), feeds_.feeds(), std::move(call));
     case kMemberList:
       return ServeMemberList(member_, authenticator_, call);
     case kStatus:

@@ -148,9 +148,20 @@ void FairQueue::EndWrite(UserQueue* queue, std::size_t bytes, std::int64_t work)
 }
 
 void FairQueue::Prune() {
-  std::erase_if(queues_, [this](const auto& queue) {
+  const Access& access = member_.store.access;
+  const auto unused = [&](const auto& queue) {
     return queue.second.writes == 0 && !backed_up_.contains(queue.first) &&
-           !member_.store.access.tables().users.contains(queue.first);
-  });
+           !access.tables().users.contains(queue.first);
+  };
+  const auto changed = access.ChangedSince(std::exchange(pruned_generation_, access.generation()));
+  // A queue that was busy when its user was deleted waits until there are many like it.
+  if (!changed || queues_.size() > 2 * access.tables().users.size()) {
+    std::erase_if(queues_, unused);
+    return;
+  }
+  for (const std::string& user : *changed) {
+    const auto queue = queues_.find(user);
+    if (queue != queues_.end() && unused(*queue)) queues_.erase(queue);
+  }
 }
 }  // namespace holdfast

@@ -92,5 +92,6 @@ class FairQueue {
   ByName<UserQueue> queues_;
   std::set<std::string> backed_up_;
   std::uint64_t turn_ = 1;
+  std::uint64_t pruned_generation_ = 0;  // Of the access tables.
 };
 }  // namespace holdfast

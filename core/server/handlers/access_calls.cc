@@ -7,6 +7,7 @@
 #include "core/api/tenant.pb.h"
 #include "core/server/auth/audit.h"
 #include "core/server/handlers/calls.h"
+#include "core/server/handlers/sliced_answer.h"
 #include "core/state/store/access_queries.h"
 
 namespace holdfast {
@@ -129,10 +130,14 @@ void ServeAuthenticate(HandlerContext& context, const CallPtr& call) {
 
 void ServeAccessQuery(HandlerContext& context, Request request) {
   context.authorizer.AfterReadIndex(std::move(request), [&context](const Request& ready) {
-    const Result<std::string> body = QueryAccess(context.member.store, ready.method(),
-                                                 ready.bytes(), context.member.consensus.clock());
-    HOLDFAST_TRY_OR_FINISH(ready.call, body);
-    context.member.Reply(*ready.call, *body);
+    AnswerInSlices(context, ready,
+                   [&member = context.member, query = AccessQuery(ready.method(), ready.bytes())](
+                       const Identity& /*who*/, AnswerParts& parts) mutable -> Result<bool> {
+                     Result<std::string> part = query.Step(member.store, member.consensus.clock());
+                     HOLDFAST_TRY(part);
+                     parts.push_back(std::move(part).value());
+                     return query.done();
+                   });
   });
 }
 

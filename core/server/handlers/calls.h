@@ -56,8 +56,8 @@ void ServeClusterChange(HandlerContext& context, Request request);  // And MoveL
 void ServeHealth(LocalMember& member, const CallPtr& call);
 void ServeDescribe(HandlerContext& context, const Request& request);
 void ServeEvents(HandlerContext& context, const Request& request);
-void ServeMetrics(const LocalMember& member, const WatchHub::Counts& watches, std::size_t feeds,
-                  Call& call);
+void ServeMetrics(HandlerContext& context, const WatchHub::Counts& watches, std::size_t feeds,
+                  CallPtr call);
 
 // access_calls.cc
 void ServeAuthenticate(HandlerContext& context, const CallPtr& call);

@@ -50,9 +50,16 @@ class Diagnosis {
     if (++counts_[code] <= kMaxOfAKind)
       *view_.add_findings() = MakeFinding(severity, code, std::move(problem), std::move(remedy));
   }
+  // Counts a finding that would not be shown, which spares wording thousands of them.
+  bool CountIfHidden(const char* code) {
+    int& count = counts_[code];
+    if (count < kMaxOfAKind) return false;
+    ++count;
+    return true;
+  }
 
   hf::DescribeResponse& view_;
-  std::map<std::string, int> counts_;
+  std::map<std::string_view, int> counts_;
 };
 
 void Diagnosis::Quorum() {
@@ -224,14 +231,14 @@ void Diagnosis::Layout() {
 
 void Diagnosis::Clients(std::span<const QuotaUse> quotas) {
   for (const hf::ProxyView& proxy : view_.proxies()) {
-    if (proxy.lag() < kProxyLagLimit) continue;
+    if (proxy.lag() < kProxyLagLimit || CountIfHidden("proxy-behind")) continue;
     Find(kWarning, "proxy-behind",
          fmt::format("proxy {} at {} is {} revisions behind", Quoted(proxy.name()), proxy.address(),
                      proxy.lag()),
          "Check its host's CPU, and its link to the cluster.");
   }
   for (const QuotaUse& use : quotas) {
-    if (!use.nearly_full()) continue;
+    if (!use.nearly_full() || CountIfHidden("tenant-nearly-full")) continue;
     Find(kWarning, "tenant-nearly-full",
          fmt::format("tenant {} uses {} of its {} {}", Quoted(use.tenant), use.used, use.limit,
                      use.resource),
@@ -243,7 +250,9 @@ void Diagnosis::Clients(std::span<const QuotaUse> quotas) {
 void Diagnosis::Finish() {
   auto& findings = *view_.mutable_findings();
   for (auto it = findings.rbegin(); it != findings.rend(); ++it) {
-    if (const int more = std::exchange(counts_[it->code()], 0) - kMaxOfAKind; more > 0)
+    const auto count = counts_.find(it->code());
+    if (count == counts_.end()) continue;
+    if (const int more = std::exchange(count->second, 0) - kMaxOfAKind; more > 0)
       it->set_problem(fmt::format("{} (and {} more like it)", it->problem(), more));
   }
   SortFindings(view_);

@@ -1,6 +1,7 @@
 #pragma once
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace holdfastpb {
@@ -9,7 +10,7 @@ class DescribeResponse;
 
 namespace holdfast {
 struct QuotaUse {
-  std::string_view tenant;
+  std::string tenant;
   std::string_view resource;  // "bytes", "keys" or "leases".
   std::int64_t used = 0;
   std::int64_t limit = 0;  // Above zero.

@@ -7,6 +7,7 @@
 #include "core/base/version.h"
 #include "core/server/handlers/calls.h"
 #include "core/server/handlers/diagnosis.h"
+#include "core/server/handlers/sliced_answer.h"
 #include "core/state/controllers/space_quota.h"
 #include "core/state/machine/kv_state_machine.h"
 
@@ -23,18 +24,55 @@ void AnswerHealth(const LocalMember& member, Call& call, std::string problem) {
   member.Reply(call, response.SerializeAsString());
 }
 
-// Visits each quota on what a tenant holds, with its name, the resource, the use and the limit.
-template <typename Visit>
-void ForEachQuota(const Store& store, Visit visit) {
-  for (const auto& [name, tenant] : store.access.tables().tenants) {
-    const Quotas& quotas = tenant.quotas;
-    if (quotas.max_leases > 0) visit(name, "leases", store.leases.OwnedBy(name), quotas.max_leases);
-    if (quotas.max_bytes == 0 && quotas.max_keys == 0) continue;
-    const Totals used = store.keys->tree().Sum(KeyRange::WithPrefix(tenant.prefix));
-    if (quotas.max_bytes > 0) visit(name, "bytes", used.bytes, quotas.max_bytes);
-    if (quotas.max_keys > 0) visit(name, "keys", used.keys, quotas.max_keys);
+// How much of their quotas the tenants use, found in slices.
+class QuotaSurvey {
+ public:
+  struct Pressure {
+    double fullest = 0;
+    std::size_t nearly_full = 0;
+  };
+
+  // Returns whether that was the last slice.
+  bool Step(const Store& store) {
+    const ByName<Tenant>& tenants = store.access.tables().tenants;
+    std::size_t budget = kTenantsPerSlice;
+    for (auto next = tenants.lower_bound(next_name_); next != tenants.end(); ++next) {
+      const auto& [name, tenant] = *next;
+      if (budget-- == 0) {
+        next_name_ = name;
+        return false;
+      }
+      const Quotas& quotas = tenant.quotas;
+      if (quotas.max_leases > 0)
+        Add({name, "leases", store.leases.OwnedBy(name), quotas.max_leases});
+      if (quotas.max_bytes == 0 && quotas.max_keys == 0) continue;
+      const Totals used = store.keys->tree().Sum(KeyRange::WithPrefix(tenant.prefix));
+      if (quotas.max_bytes > 0) Add({name, "bytes", used.bytes, quotas.max_bytes});
+      if (quotas.max_keys > 0) Add({name, "keys", used.keys, quotas.max_keys});
+    }
+    return true;
   }
-}
+
+  [[nodiscard]] const std::map<std::string_view, Pressure>& by_resource() const {
+    return by_resource_;
+  }
+  [[nodiscard]] const std::vector<QuotaUse>& nearly_full() const { return nearly_full_; }
+
+ private:
+  static constexpr std::size_t kTenantsPerSlice = 512;
+
+  void Add(QuotaUse use) {
+    Pressure& pressure = by_resource_[use.resource];
+    pressure.fullest = std::max(pressure.fullest, use.ratio());
+    if (!use.nearly_full()) return;
+    ++pressure.nearly_full;
+    nearly_full_.push_back(std::move(use));
+  }
+
+  std::string next_name_;
+  std::map<std::string_view, Pressure> by_resource_{{"bytes", {}}, {"keys", {}}, {"leases", {}}};
+  std::vector<QuotaUse> nearly_full_;
+};
 
 hf::DescribeResponse DescribeOwnState(const LocalMember& member) {
   const MemberStatus& member_status = member.consensus.status();
@@ -67,8 +105,7 @@ void RedactForNonRoot(hf::DescribeResponse& response) {
   }
 }
 
-void AnswerDescribe(const LocalMember& member, const Request& request) {
-  const Identity& who = request.who();
+std::string DescribeFor(const LocalMember& member, const Identity& who, const QuotaSurvey& survey) {
   hf::DescribeResponse response = DescribeOwnState(member);
   member.consensus.Describe(response);
   member.consensus.DescribePeerStatus(response);
@@ -78,81 +115,26 @@ void AnswerDescribe(const LocalMember& member, const Request& request) {
   viewer.set_tenant(who.tenant());
   if (!who.jailed) viewer.set_prefix(who.prefix);
 
-  std::vector<QuotaUse> quotas;
-  if (who.root) {
-    ForEachQuota(member.store, [&](const std::string& tenant, const char* resource,
-                                   std::int64_t used, std::int64_t limit) {
-      quotas.push_back({tenant, resource, used, limit});
-    });
-  } else {
-    RedactForNonRoot(response);
-  }
+  if (!who.root) RedactForNonRoot(response);
   const SpaceQuota quota{member.options.quota_bytes, member.options.compact_when_full};
-  Diagnose(quota.KeptBytes(member.store), quotas, response);
-  member.Reply(*request.call, response.SerializeAsString());
+  Diagnose(quota.KeptBytes(member.store),
+           who.root ? std::span(survey.nearly_full()) : std::span<const QuotaUse>(), response);
+  return response.SerializeAsString();
 }
 
 // Anybody may read these, so they say how full the fullest is, and never who.
-void MeasureTenants(const Store& store, Samples& samples) {
-  struct Pressure {
-    double fullest = 0;
-    std::size_t nearly_full = 0;
-  };
-  std::map<std::string_view, Pressure> by_resource{{"bytes", {}}, {"keys", {}}, {"leases", {}}};
-  ForEachQuota(store, [&](const std::string& tenant, const char* resource, std::int64_t used,
-                          std::int64_t limit) {
-    const QuotaUse use{tenant, resource, used, limit};
-    Pressure& pressure = by_resource[resource];
-    pressure.fullest = std::max(pressure.fullest, use.ratio());
-    if (use.nearly_full()) ++pressure.nearly_full;
-  });
+void MeasureTenants(const Store& store, const QuotaSurvey& survey, Samples& samples) {
   samples.Gauge("holdfast_tenants", "Tenants.", store.access.tables().tenants.size());
-  for (const auto& [resource, pressure] : by_resource) {
+  for (const auto& [resource, pressure] : survey.by_resource()) {
     samples.Gauge("holdfast_tenants_fullest_ratio", "The largest share of a quota that is in use.",
                   pressure.fullest, {{"resource", resource}});
     samples.Gauge("holdfast_tenants_near_quota", "Tenants that use 90% of their quota, or more.",
                   pressure.nearly_full, {{"resource", resource}});
   }
 }
-}  // namespace
 
-void ServeHealth(LocalMember& member, const CallPtr& call) {
-  hf::HealthRequest request;
-  HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), request));
-  const MemberStatus& member_status = member.consensus.status();
-  if (member.damaged()) return AnswerHealth(member, *call, std::string(kStateDamaged));
-  // This is the liveness probe. A restart would not help a member that is catching up or fenced.
-  if (request.serializable()) return AnswerHealth(member, *call, {});
-  if (member_status.leader == kNoMember && MayAnswer(member_status.state, Method::kRange)) {
-    return AnswerHealth(member, *call, "RAFT NO LEADER");
-  }
-  if (member_status.state != MemberState::kServing)
-    return AnswerHealth(member, *call, member.problem());
-  member.consensus.ReadIndex([&member, call](const Status& status) {
-    if (status.ok() && member.state() != MemberState::kServing) {
-      return AnswerHealth(member, *call, member.problem());
-    }
-    AnswerHealth(member, *call, status.ok() ? "" : "RANGE ERROR:" + status.error().message);
-  });
-}
-
-void ServeDescribe(HandlerContext& context, const Request& request) {
-  // The member may hear from a leader during this wait, and learn that auth is on.
-  context.member.consensus.CollectPeerStatus([&context, waiting = request]() mutable {
-    if (context.authorizer.Review(waiting)) AnswerDescribe(context.member, waiting);
-  });
-}
-
-void ServeEvents(HandlerContext& context, const Request& request) {
-  hf::EventsRequest ask;
-  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
-  hf::EventsResponse response;
-  context.member.consensus.ListEvents(ask, response);
-  context.member.Reply(*request.call, response.SerializeAsString());
-}
-
-void ServeMetrics(const LocalMember& member, const WatchHub::Counts& watches, std::size_t feeds,
-                  Call& call) {
+std::string MeasureMember(const LocalMember& member, const WatchHub::Counts& watches,
+                          std::size_t feeds, const QuotaSurvey& survey) {
   const Store& store = member.store;
   const Totals& keys = store.keys->tree().totals();
   hf::MetricsResponse response;
@@ -189,8 +171,66 @@ void ServeMetrics(const LocalMember& member, const WatchHub::Counts& watches, st
     samples.Gauge("holdfast_alarm", "Whether the alarm is raised.", store.Alarmed(alarm),
                   {{"alarm", AlarmName(alarm)}});
   }
-  MeasureTenants(store, samples);
+  MeasureTenants(store, survey, samples);
   member.consensus.Measure(response);
-  member.Reply(call, response.SerializeAsString());
+  return response.SerializeAsString();
+}
+}  // namespace
+
+void ServeHealth(LocalMember& member, const CallPtr& call) {
+  hf::HealthRequest request;
+  HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), request));
+  const MemberStatus& member_status = member.consensus.status();
+  if (member.damaged()) return AnswerHealth(member, *call, std::string(kStateDamaged));
+  // This is the liveness probe. A restart would not help a member that is catching up or fenced.
+  if (request.serializable()) return AnswerHealth(member, *call, {});
+  if (member_status.leader == kNoMember && MayAnswer(member_status.state, Method::kRange)) {
+    return AnswerHealth(member, *call, "RAFT NO LEADER");
+  }
+  if (member_status.state != MemberState::kServing)
+    return AnswerHealth(member, *call, member.problem());
+  member.consensus.ReadIndex([&member, call](const Status& status) {
+    if (status.ok() && member.state() != MemberState::kServing) {
+      return AnswerHealth(member, *call, member.problem());
+    }
+    AnswerHealth(member, *call, status.ok() ? "" : "RANGE ERROR:" + status.error().message);
+  });
+}
+
+void ServeDescribe(HandlerContext& context, const Request& request) {
+  // The member may hear from a leader during this wait, and learn that auth is on.
+  context.member.consensus.CollectPeerStatus([&context, waiting = request]() mutable {
+    if (!context.authorizer.Review(waiting)) return;
+    AnswerInSlices(context, waiting,
+                   [&member = context.member, survey = QuotaSurvey()](
+                       const Identity& who, AnswerParts& parts) mutable -> Result<bool> {
+                     if (who.root && !survey.Step(member.store)) return false;
+                     parts.push_back(DescribeFor(member, who, survey));
+                     return true;
+                   });
+  });
+}
+
+void ServeEvents(HandlerContext& context, const Request& request) {
+  hf::EventsRequest ask;
+  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
+  hf::EventsResponse response;
+  context.member.consensus.ListEvents(ask, response);
+  context.member.Reply(*request.call, response.SerializeAsString());
+}
+
+void ServeMetrics(HandlerContext& context, const WatchHub::Counts& watches, std::size_t feeds,
+                  CallPtr call) {
+  // Anybody may ask, so the member asks for them.
+  const Access& access = context.member.store.access;
+  auto caller = std::make_shared<const Caller>(
+      Caller{MemberPrincipal(), access.Identify(MemberPrincipal()).value()});
+  AnswerInSlices(context, {std::move(call), std::move(caller), access.generation()},
+                 [&member = context.member, watches, feeds, survey = QuotaSurvey()](
+                     const Identity& /*who*/, AnswerParts& parts) mutable -> Result<bool> {
+                   if (!survey.Step(member.store)) return false;
+                   parts.push_back(MeasureMember(member, watches, feeds, survey));
+                   return true;
+                 });
 }
 }  // namespace holdfast

@@ -63,9 +63,8 @@ Status ApplyRoleGrantPermission(ApplyContext& context,
                                 const etcdserverpb::AuthRoleGrantPermissionRequest& request);
 Status ApplyRoleRevokePermission(ApplyContext& context,
                                  const etcdserverpb::AuthRoleRevokePermissionRequest& request);
-// These also remove every token, grant and session that refers to the user or the role.
+// Also removes every token, grant and session that refers to the user.
 void EraseUser(Store& store, const std::string& name);
-void EraseRole(AccessTables& tables, const std::string& name);
 
 // tenant_commands.cc
 Status ApplyAuthInit(ApplyContext& context);

@@ -49,8 +49,7 @@ Status ApplyLeaseGrant(ApplyContext& context, const pb::LeaseGrantRequest& reque
   const Identity& who = context.who;
   if (context.store.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
   if (request.ttl() > kMaxLeaseTtl) return errors::kLeaseTtlTooLarge;
-  const LeaseId id =
-      request.id() != 0 ? LeaseId{request.id()} : FreeLeaseId(leases, context.entry);
+  const LeaseId id = request.id() != 0 ? LeaseId{request.id()} : FreeLeaseId(leases, context.entry);
   if (leases.Find(id) != nullptr) return errors::kLeaseExists;
   HOLDFAST_TRY(CheckLeaseQuota(context.store, who));
   if (const std::optional<Limits>& limits = context.command.limits) {
@@ -96,10 +95,7 @@ Status ApplyExpire(ApplyContext& context) {
     store.keys->Commit();
   }
   store.sessions.Expire(cutoff, kExpiryWork);
-  if (store.access.next_token_expiry() <= cutoff) {
-    std::erase_if(store.access.Revise().tokens,
-                  [&](const auto& token) { return token.second.expires <= cutoff; });
-  }
+  store.access.ExpireTokens(cutoff);
   return {};
 }
 }  // namespace holdfast

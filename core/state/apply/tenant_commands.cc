@@ -1,4 +1,5 @@
 // The commands of holdfastpb.Access.
+#include <absl/strings/numbers.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -26,7 +27,8 @@ Status CheckSeconds(std::int64_t seconds) {
   return errors::kBadArgument.Because(fmt::format("a time is 0 to {} seconds", kMaxSeconds));
 }
 
-Status CheckNewTenant(const AccessTables& tables, const hf::TenantAddRequest& request) {
+Status CheckNewTenant(const Access& access, const hf::TenantAddRequest& request) {
+  const AccessTables& tables = access.tables();
   const std::string& name = request.name();
   const auto plain = [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
@@ -42,13 +44,10 @@ Status CheckNewTenant(const AccessTables& tables, const hf::TenantAddRequest& re
     return errors::kTenantConflict.Because(
         fmt::format("{} is the name of a user or a role that is not a tenant", Quoted(name)));
   }
-  for (const auto& [other, tenant] : tables.tenants) {
-    if (tenant.prefix.starts_with(request.prefix()) ||
-        request.prefix().starts_with(tenant.prefix)) {
-      return errors::kTenantConflict.Because(fmt::format("prefix {} overlaps {} of tenant {}",
-                                                         Quoted(request.prefix()),
-                                                         Quoted(tenant.prefix), Quoted(other)));
-    }
+  if (const Access::NamedTenant* other = access.TenantOverlapping(request.prefix())) {
+    return errors::kTenantConflict.Because(
+        fmt::format("prefix {} overlaps {} of tenant {}", Quoted(request.prefix()),
+                    Quoted(other->second.prefix), Quoted(other->first)));
   }
   return CheckSeconds(request.token_ttl());
 }
@@ -85,6 +84,11 @@ Status ApplySettings(const hf::TenantSettings& settings, Tenant& tenant, Role& r
   return {};
 }
 
+User UserOrNew(const Access& access, std::string_view name) {
+  const User* user = FindIn(access.tables().users, name);
+  return user != nullptr ? *user : User();
+}
+
 // Creates or changes a tenant, with its user and its role.
 Status SaveTenant(ApplyContext& context, const std::string& name, Tenant tenant,
                   const hf::TenantSettings& settings) {
@@ -95,15 +99,16 @@ Status SaveTenant(ApplyContext& context, const std::string& name, Tenant tenant,
       present != nullptr ? *present : Role{{PrefixKeys(tenant.prefix), PermissionType::kReadWrite}};
   HOLDFAST_TRY(ApplySettings(settings, tenant, role));
 
-  AccessTables& tables = access.Revise();
-  tables.tenants[name] = std::move(tenant);
-  tables.roles[name] = std::move(role);
-  User& user = tables.users[name];
+  const std::uint64_t revision = access.Revise();
+  User user = UserOrNew(access, name);
   if (present == nullptr) user.roles.insert(name);
   if (created || settings.has_password()) {
     user.password_hash = DecodeSecrets(context.command.extra).password_hash;
-    user.serial = tables.revision;
+    user.serial = revision;
   }
+  access.PutTenant(name, std::move(tenant));
+  access.PutRole(name, std::move(role));
+  access.PutUser(name, std::move(user));
   return {};
 }
 
@@ -112,8 +117,7 @@ std::string AddToken(ApplyContext& context, std::string_view user, std::int64_t 
   TokenPrint hashed = DecodeSecrets(context.command.extra).token;
   const ClusterTime expires =
       ttl == 0 ? ClusterTime::max() : context.entry.clock + std::chrono::seconds(ttl);
-  context.store.access.Edit().tokens[hashed.id] = {std::string(user), std::move(hashed.hash),
-                                                   expires};
+  context.store.access.PutToken(hashed.id, {std::string(user), std::move(hashed.hash), expires});
   return TokenIdText(hashed.id);
 }
 
@@ -131,13 +135,12 @@ Status ApplyAuthInit(ApplyContext& context) {
     return errors::kAuthAlreadyOn.Because("`holdfast token create root` gives another root token");
   }
   Secrets secrets = DecodeSecrets(context.command.extra);
-  AccessTables& tables = access.Revise();
-  tables.enabled = true;
-  tables.signing_key = std::move(secrets.signing_key);
-  User& root = tables.users[std::string(kRoot)];
+  access.Enable(std::move(secrets.signing_key));
+  User root = UserOrNew(access, kRoot);
   root.roles.emplace(kRoot);
-  root.serial = tables.revision;
+  root.serial = access.Revise();
   if (!secrets.password_hash.empty()) root.password_hash = std::move(secrets.password_hash);
+  access.PutUser(std::string(kRoot), std::move(root));
   return AnswerWithToken(context, kRoot, 0);
 }
 
@@ -155,7 +158,7 @@ Status ApplyTenantAdd(ApplyContext& context, hf::TenantAddRequest& request) {
     }
     HOLDFAST_TRY(SaveTenant(context, request.name(), *tenant, request.settings()));
   } else {
-    HOLDFAST_TRY(CheckNewTenant(tables, request));
+    HOLDFAST_TRY(CheckNewTenant(context.store.access, request));
     HOLDFAST_TRY(
         SaveTenant(context, request.name(), {request.prefix(), false, {}}, request.settings()));
     response.set_created(true);
@@ -185,10 +188,7 @@ Status ApplyTenantRemove(ApplyContext& context, const hf::TenantRemoveRequest& r
   if (request.purge()) {
     deleted += DeleteKeys(store, KeyRange::WithPrefix(tenant->prefix), [](const Record&) {});
   }
-  std::vector<LeaseId> owned;
-  for (const auto& [id, lease] : store.leases.all()) {
-    if (lease.owner == request.name()) owned.push_back(id);
-  }
+  const LeaseTable::Ids owned = store.leases.IdsOf(request.name());
   for (const LeaseId id : owned) deleted += DropLease(store, id);
   if (request.purge()) {
     // The next tenant of this prefix must find nothing in its history. Deletions at the compaction
@@ -197,7 +197,7 @@ Status ApplyTenantRemove(ApplyContext& context, const hf::TenantRemoveRequest& r
     store.keys->Rebase(context.command.limits ? 1 : 0, KeyRange::WithPrefix(tenant->prefix));
   }
   EraseUser(store, request.name());
-  EraseRole(store.access.Edit(), request.name());
+  store.access.EraseRole(request.name());
 
   hf::TenantRemoveResponse response;
   response.set_deleted(deleted);
@@ -210,14 +210,15 @@ Status ApplyTokenCreate(ApplyContext& context, const hf::TokenCreateRequest& req
   HOLDFAST_TRY(CheckSeconds(request.ttl()));
   HOLDFAST_TRY(CheckSeconds(request.overlap()));
   if (!access.tables().users.contains(request.user())) return errors::kUserNotFound;
-  auto& tokens = access.Revise().tokens;
-  if (request.rotate()) {
+  access.Revise();
+  if (request.rotate() && request.overlap() == 0) {
+    access.EraseTokensOf(request.user());
+  } else if (request.rotate()) {
     const ClusterTime end = context.entry.clock + std::chrono::seconds(request.overlap());
-    for (auto& [id, token] : tokens) {
-      if (token.user == request.user()) token.expires = std::min(token.expires, end);
-    }
-    if (request.overlap() == 0) {
-      std::erase_if(tokens, [&](const auto& token) { return token.second.user == request.user(); });
+    const Access::TokenIds ids = access.TokensOf(request.user());
+    for (const std::uint64_t id : ids) {
+      const Token& token = access.tables().tokens.at(id);
+      if (token.expires > end) access.PutToken(id, {token.user, token.hash, end});
     }
   }
   return AnswerWithToken(context, request.user(), request.ttl());
@@ -229,18 +230,23 @@ Status ApplyTokenRevoke(ApplyContext& context, const hf::TokenRevokeRequest& req
     return errors::kBadArgument.Because("name one token to revoke, or ask for all");
   }
   if (!access.tables().users.contains(request.user())) return errors::kUserNotFound;
-  const auto named = [&](const auto& token) {
-    return token.second.user == request.user() &&
-           (request.all() || TokenIdText(token.first) == request.token_id());
-  };
-  if (!request.all() && std::ranges::none_of(access.tables().tokens, named)) {
-    return errors::kTokenNotFound.Because(
-        fmt::format("user {} has no token with that id", Quoted(request.user())));
-  }
-  AccessTables& tables = access.Revise();
-  if (request.all()) tables.users.at(request.user()).serial = tables.revision;
   hf::TokenRevokeResponse response;
-  response.set_revoked(static_cast<std::int64_t>(std::erase_if(tables.tokens, named)));
+  if (request.all()) {
+    User user = access.tables().users.at(request.user());
+    user.serial = access.Revise();
+    access.PutUser(request.user(), std::move(user));
+    response.set_revoked(static_cast<std::int64_t>(access.EraseTokensOf(request.user())));
+  } else {
+    std::uint64_t id = 0;
+    if (!absl::SimpleHexAtoi(request.token_id(), &id) || TokenIdText(id) != request.token_id() ||
+        !access.TokensOf(request.user()).contains(id)) {
+      return errors::kTokenNotFound.Because(
+          fmt::format("user {} has no token with that id", Quoted(request.user())));
+    }
+    access.Revise();
+    access.EraseToken(id);
+    response.set_revoked(1);
+  }
   context.body = response.SerializeAsString();
   return {};
 }
@@ -251,8 +257,9 @@ Status ApplyProxyGrant(ApplyContext& context, const hf::ProxyGrantRequest& reque
   if (request.user() != kAnyUser && !access.tables().users.contains(request.user())) {
     return errors::kUserNotFound;
   }
-  access.Revise().proxy_grants.emplace(request.proxy(), request.user());
-  context.body = ListProxyGrants(access.tables());
+  access.Revise();
+  access.PutProxyGrant({request.proxy(), request.user()});
+  if (context.wanted > 0) context.body = ListProxyGrants(access.tables());
   return {};
 }
 
@@ -263,8 +270,9 @@ Status ApplyProxyRevoke(ApplyContext& context, const hf::ProxyGrantRequest& requ
     return errors::kGrantNotFound.Because(
         fmt::format("proxy {} has no grant for {}", Quoted(grant.first), Quoted(grant.second)));
   }
-  access.Revise().proxy_grants.erase(grant);
-  context.body = ListProxyGrants(access.tables());
+  access.Revise();
+  access.EraseProxyGrant(grant);
+  if (context.wanted > 0) context.body = ListProxyGrants(access.tables());
   return {};
 }
 }  // namespace holdfast

@@ -7,17 +7,8 @@ namespace pb = etcdserverpb;
 
 void EraseUser(Store& store, const std::string& name) {
   store.sessions.CloseAllOf(name);
-  AccessTables& tables = store.access.Revise();
-  tables.users.erase(name);
-  tables.tenants.erase(name);
-  std::erase_if(tables.tokens, [&](const auto& token) { return token.second.user == name; });
-  std::erase_if(tables.proxy_grants,
-                [&](const auto& grant) { return grant.first == name || grant.second == name; });
-}
-
-void EraseRole(AccessTables& tables, const std::string& name) {
-  tables.roles.erase(name);
-  for (auto& user : tables.users) user.second.roles.erase(name);
+  store.access.Revise();
+  store.access.EraseUser(name);
 }
 
 Status ApplyAuthEnable(ApplyContext& context) {
@@ -26,15 +17,15 @@ Status ApplyAuthEnable(ApplyContext& context) {
   const User* root = FindIn(access.tables().users, kRoot);
   if (root == nullptr) return errors::kNoRootUser;
   if (!root->roles.contains(kRoot)) return errors::kNoRootRole;
-  AccessTables& tables = access.Edit();
-  tables.enabled = true;
-  tables.signing_key = DecodeSecrets(context.command.extra).signing_key;
+  access.Enable(DecodeSecrets(context.command.extra).signing_key);
   return {};
 }
 
 Status ApplyAuthDisable(ApplyContext& context) {
   Access& access = context.store.access;
-  if (access.tables().enabled) access.Revise().enabled = false;
+  if (!access.tables().enabled) return {};
+  access.Revise();
+  access.Disable();
   return {};
 }
 
@@ -42,11 +33,10 @@ Status ApplyUserAdd(ApplyContext& context, const pb::AuthUserAddRequest& request
   Access& access = context.store.access;
   if (request.name().empty()) return errors::kUserEmpty;
   if (access.tables().users.contains(request.name())) return errors::kUserExists;
-  AccessTables& tables = access.Revise();
-  tables.users[request.name()] = {DecodeSecrets(context.command.extra).password_hash,
+  access.PutUser(request.name(), {DecodeSecrets(context.command.extra).password_hash,
                                   request.options().no_password(),
-                                  tables.revision,
-                                  {}};
+                                  access.Revise(),
+                                  {}});
   return {};
 }
 
@@ -64,10 +54,10 @@ Status ApplyUserChangePassword(ApplyContext& context,
                                const pb::AuthUserChangePasswordRequest& request) {
   Access& access = context.store.access;
   if (!access.tables().users.contains(request.name())) return errors::kUserNotFound;
-  AccessTables& tables = access.Revise();
-  User& user = tables.users.at(request.name());
+  User user = access.tables().users.at(request.name());
   if (!user.no_password) user.password_hash = DecodeSecrets(context.command.extra).password_hash;
-  user.serial = tables.revision;
+  user.serial = access.Revise();
+  access.PutUser(request.name(), std::move(user));
   return {};
 }
 
@@ -79,7 +69,10 @@ Status ApplyUserGrantRole(ApplyContext& context, const pb::AuthUserGrantRoleRequ
     return errors::kRoleNotFound;
   }
   if (user->roles.contains(request.role())) return {};
-  access.Revise().users.at(request.user()).roles.insert(request.role());
+  User changed = *user;
+  changed.roles.insert(request.role());
+  access.Revise();
+  access.PutUser(request.user(), std::move(changed));
   return {};
 }
 
@@ -91,7 +84,10 @@ Status ApplyUserRevokeRole(ApplyContext& context, const pb::AuthUserRevokeRoleRe
   const User* user = FindIn(access.tables().users, request.name());
   if (user == nullptr) return errors::kUserNotFound;
   if (!user->roles.contains(request.role())) return errors::kRoleNotGranted;
-  access.Revise().users.at(request.name()).roles.erase(request.role());
+  User changed = *user;
+  changed.roles.erase(request.role());
+  access.Revise();
+  access.PutUser(request.name(), std::move(changed));
   return {};
 }
 
@@ -99,7 +95,8 @@ Status ApplyRoleAdd(ApplyContext& context, const pb::AuthRoleAddRequest& request
   Access& access = context.store.access;
   if (request.name().empty()) return errors::kRoleEmpty;
   if (access.tables().roles.contains(request.name())) return errors::kRoleExists;
-  access.Revise().roles.try_emplace(request.name());
+  access.Revise();
+  access.PutRole(request.name(), {});
   return {};
 }
 
@@ -109,7 +106,8 @@ Status ApplyRoleDelete(ApplyContext& context, const pb::AuthRoleDeleteRequest& r
     return errors::kInvalidAuthManagement.Because("the root role stays while auth is on");
   }
   if (!access.tables().roles.contains(request.role())) return errors::kRoleNotFound;
-  EraseRole(access.Revise(), request.role());
+  access.Revise();
+  access.EraseRole(request.role());
   return {};
 }
 
@@ -125,8 +123,9 @@ Status ApplyRoleGrantPermission(ApplyContext& context,
     return errors::kInvalidAuthManagement.Because("a permission is READ, WRITE or READWRITE");
   }
   if (!access.tables().roles.contains(request.name())) return errors::kRoleNotFound;
-  access.Revise().roles.at(request.name())[{grant.key(), grant.range_end()}] =
-      static_cast<PermissionType>(grant.permtype());
+  access.Revise();
+  access.SetPermission(request.name(), {grant.key(), grant.range_end()},
+                       static_cast<PermissionType>(grant.permtype()));
   return {};
 }
 
@@ -137,7 +136,8 @@ Status ApplyRoleRevokePermission(ApplyContext& context,
   if (role == nullptr) return errors::kRoleNotFound;
   const Role::key_type keys{request.key(), request.range_end()};
   if (!role->contains(keys)) return errors::kPermissionNotGranted;
-  access.Revise().roles.at(request.role()).erase(keys);
+  access.Revise();
+  access.SetPermission(request.role(), keys, std::nullopt);
   return {};
 }
 }  // namespace holdfast

@@ -1,9 +1,6 @@
 #pragma once
-#include <absl/functional/function_ref.h>
-
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -55,6 +52,8 @@ struct Token {
   ClusterTime expires = ClusterTime::max();
 };
 
+using ProxyGrant = std::pair<std::string, std::string>;  // The proxy, and the user.
+
 // Everything that is replicated about who may do what.
 struct AccessTables {
   bool enabled = false;
@@ -64,12 +63,6 @@ struct AccessTables {
   ByName<Role> roles;
   ByName<Tenant> tenants;
   std::map<std::uint64_t, Token> tokens;
-  std::set<std::pair<std::string, std::string>> proxy_grants;  // The proxy, and the user.
+  std::set<ProxyGrant> proxy_grants;
 };
-
-// Takes whether the row is a tenant's, a name for it that holds no secret, and its encoding.
-using AccessRowVisitor = absl::FunctionRef<void(bool, std::string_view, std::string_view)>;
-// Returns the encoding of all the tables, and shows each row of it to `visit`.
-std::string EncodeAccess(const AccessTables& tables, AccessRowVisitor visit);
-std::optional<AccessTables> DecodeAccess(std::string_view encoded);
 }  // namespace holdfast

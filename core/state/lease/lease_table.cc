@@ -8,6 +8,7 @@ void LeaseTable::Account(const std::string& owner, Usage change) {
   Usage& usage = usage_[owner];
   usage = {usage.leases + change.leases, usage.keys + change.keys, usage.bytes + change.bytes};
   bytes_ += change.bytes;
+  attached_keys_ += change.keys;
   if (usage.leases == 0) usage_.erase(owner);
 }
 
@@ -15,11 +16,14 @@ void LeaseTable::Add(LeaseId id, Lease lease) {
   digest_ += Checksum(Encode(id, lease));
   by_deadline_.emplace(lease.deadline, id);
   Account(lease.owner, {1, 0, kBytesPerLease});
-  HOLDFAST_CHECK(leases_.emplace(id, std::move(lease)).second);
+  by_owner_[lease.owner].insert(id);
+  leases_.Add(id, std::move(lease));
 }
 
 void LeaseTable::Set(LeaseId id, std::int64_t ttl, ClusterTime deadline) {
-  Lease& lease = leases_.at(id);
+  Lease* const found = leases_.Edit(id);
+  HOLDFAST_CHECK(found != nullptr);
+  Lease& lease = *found;
   digest_ -= Checksum(Encode(id, lease));
   by_deadline_.erase({lease.deadline, id});
   lease.ttl = ttl;
@@ -29,13 +33,15 @@ void LeaseTable::Set(LeaseId id, std::int64_t ttl, ClusterTime deadline) {
 }
 
 void LeaseTable::Renew(LeaseId id, ClusterTime now) {
-  const std::int64_t ttl = leases_.at(id).ttl;
+  const std::int64_t ttl = all().at(id).ttl;
   Set(id, ttl, now + std::chrono::seconds(ttl));
 }
 
 Lease LeaseTable::Remove(LeaseId id) {
-  Lease lease = std::move(leases_.at(id));
-  leases_.erase(id);
+  Lease lease = leases_.Remove(id);
+  const auto owned = by_owner_.find(lease.owner);
+  owned->second.erase(id);
+  if (owned->second.empty()) by_owner_.erase(owned);
   digest_ -= Checksum(Encode(id, lease));
   by_deadline_.erase({lease.deadline, id});
   Usage change{-1, -static_cast<std::int64_t>(lease.keys.size()), -kBytesPerLease};
@@ -45,20 +51,23 @@ Lease LeaseTable::Remove(LeaseId id) {
 }
 
 void LeaseTable::Attach(LeaseId id, std::string_view key) {
-  const auto lease = leases_.find(id);
-  if (lease == leases_.end() || !lease->second.keys.emplace(key).second) return;
-  Account(lease->second.owner, {0, 1, BytesToAttach(key)});
+  Lease* const lease = leases_.Edit(id);
+  if (lease == nullptr || !lease->keys.emplace(key).second) return;
+  Account(lease->owner, {0, 1, BytesToAttach(key)});
 }
 
 void LeaseTable::Detach(LeaseId id, std::string_view key) {
-  const auto lease = leases_.find(id);
-  if (lease == leases_.end() || lease->second.keys.erase(key) == 0) return;
-  Account(lease->second.owner, {0, -1, -BytesToAttach(key)});
+  Lease* const lease = leases_.Edit(id);
+  if (lease == nullptr || lease->keys.erase(key) == 0) return;
+  Account(lease->owner, {0, -1, -BytesToAttach(key)});
 }
 
-const Lease* LeaseTable::Find(LeaseId id) const {
-  const auto found = leases_.find(id);
-  return found != leases_.end() ? &found->second : nullptr;
+const Lease* LeaseTable::Find(LeaseId id) const { return leases_.Find(id); }
+
+const LeaseTable::Ids& LeaseTable::IdsOf(std::string_view owner) const {
+  static const Ids none;
+  const auto found = by_owner_.find(owner);
+  return found != by_owner_.end() ? found->second : none;
 }
 
 LeaseTable::Usage LeaseTable::UsageOf(std::string_view user) const {
@@ -87,7 +96,7 @@ bool LeaseTable::Restore(std::string_view encoded) {
               ReadTime(reader),
               std::string(reader.Sized()),
               {}};
-  if (!reader.ok() || id == kNoLease || leases_.contains(id)) return false;
+  if (!reader.ok() || id == kNoLease || all().contains(id)) return false;
   Add(id, std::move(lease));
   return true;
 }

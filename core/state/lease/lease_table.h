@@ -9,6 +9,7 @@
 
 #include "core/base/ids.h"
 #include "core/base/instant.h"
+#include "core/state/lease/pinnable_map.h"
 
 namespace holdfast {
 // etcd's bounds, in seconds.
@@ -26,6 +27,8 @@ struct Lease {
 // can be renewed, until a command removes it.
 class LeaseTable {
  public:
+  using Map = PinnableMap<LeaseId, Lease>;
+  using Ids = absl::btree_set<LeaseId>;
   // What one user's leases take.
   struct Usage {
     std::int64_t leases = 0;
@@ -48,12 +51,16 @@ class LeaseTable {
   void Detach(LeaseId id, std::string_view key);
 
   [[nodiscard]] const Lease* Find(LeaseId id) const;
-  [[nodiscard]] const std::map<LeaseId, Lease>& all() const { return leases_; }
+  [[nodiscard]] const std::map<LeaseId, Lease>& all() const { return leases_.all(); }
+  [[nodiscard]] const Ids& IdsOf(std::string_view owner) const;
+  // Reads the leases as they are now, in slices.
+  [[nodiscard]] Map::Reader Pin(Map::MakeImage make) const { return {leases_, make}; }
   [[nodiscard]] Usage UsageOf(std::string_view user) const;
   [[nodiscard]] std::int64_t OwnedBy(std::string_view user) const { return UsageOf(user).leases; }
   // The lease that has been due the longest, if any is by `time`.
   [[nodiscard]] std::optional<LeaseId> Due(ClusterTime time) const;
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
+  [[nodiscard]] std::int64_t attached_keys() const { return attached_keys_; }
   // The digest leaves out the keys, as their records name their lease.
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
 
@@ -64,10 +71,12 @@ class LeaseTable {
  private:
   void Account(const std::string& owner, Usage change);
 
-  std::map<LeaseId, Lease> leases_;
+  Map leases_;
+  std::map<std::string, Ids, std::less<>> by_owner_;
   absl::btree_set<std::pair<ClusterTime, LeaseId>> by_deadline_;
   std::map<std::string, Usage, std::less<>> usage_;
   std::int64_t bytes_ = 0;
+  std::int64_t attached_keys_ = 0;
   std::uint64_t digest_ = 0;
 };
 }  // namespace holdfast

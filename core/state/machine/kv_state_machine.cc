@@ -37,33 +37,40 @@ class LoadedState : public StateLoader {
   StateBuilder builder_;
 };
 
-// The tables without history are hashed at once, and the keys in slices.
+template <typename Id>
+std::string Hex(Id id) {
+  return fmt::format("{:x}", static_cast<std::uint64_t>(id));
+}
+
+LeaseTable::Map::Image HashLease(LeaseId id, const Lease& lease) {
+  LeaseTable::Map::Image image;
+  std::uint64_t hash = Checksum(LeaseTable::Encode(id, lease));
+  for (const std::string& key : lease.keys) {
+    hash = Checksum(key, hash);
+    image.work += static_cast<std::size_t>(LeaseTable::BytesToAttach(key));
+  }
+  AppendFixed(image.bytes, hash);
+  return image;
+}
+
+// The few rows that cannot be pinned are hashed at once, and the others in slices.
 class ScannedState : public StateScan {
  public:
   explicit ScannedState(const Store& store)
-      : keys_(std::in_place, store.keys, store.keys->revision()),
+      : access_pages_(store.access.Pages()),
+        leases_(store.leases.Pin(HashLease)),
+        sessions_(store.sessions.Pin()),
+        keys_(std::in_place, store.keys, store.keys->revision()),
         copy_(store.importing, store.keys) {
-    const auto hex = [](auto id) { return fmt::format("{:x}", static_cast<std::uint64_t>(id)); };
     rows_.push_back({Table::kKeys, "", store.keys->RevisionsHash()});
     if (store.importing) {
       std::uint64_t hash = Checksum(store.importing->Encode());
-      for (const std::string& part : store.importing->partial_step.parts()) hash = Checksum(part, hash);
+      for (const std::string& part : store.importing->partial_step.parts())
+        hash = Checksum(part, hash);
       rows_.push_back({Table::kKeys, "the import", hash});
     }
-    for (const auto& [id, lease] : store.leases.all()) {
-      std::uint64_t hash = Checksum(LeaseTable::Encode(id, lease));
-      for (const std::string& key : lease.keys) hash = Checksum(key, hash);
-      rows_.push_back({Table::kLeases, hex(id), hash});
-    }
-    EncodeAccess(store.access.tables(), [&](bool tenant, std::string_view name,
-                                            std::string_view row) {
-      rows_.push_back({tenant ? Table::kTenants : Table::kUsers, std::string(name), Checksum(row)});
-    });
-    store.sessions.Encode([&](std::uint64_t id, std::string_view row) {
-      rows_.push_back({Table::kSessions, hex(id), Checksum(row)});
-    });
     for (const auto& [alarm, member] : store.alarms) {
-      const std::string name = fmt::format("{} of {}", AlarmName(alarm), hex(member));
+      const std::string name = fmt::format("{} of {}", AlarmName(alarm), Hex(member));
       rows_.push_back({Table::kAlarms, name, Checksum(name)});
     }
   }
@@ -76,6 +83,14 @@ class ScannedState : public StateScan {
       }
       return true;
     }
+    const auto lease = [&](LeaseId id, std::string_view hash) {
+      visit(Table::kLeases, Hex(id), ByteReader(hash).Fixed<std::uint64_t>());
+    };
+    const auto session = [&](std::uint64_t id, std::string_view row) {
+      visit(Table::kSessions, Hex(id), Checksum(row));
+    };
+    if (VisitAccess(size, visit) || leases_.Step(size, lease) || sessions_.Step(size, session))
+      return true;
     if (!keys_) return false;
     const auto hash = [&](const Record& record) {
       visit(Table::kKeys, record.key(), Checksum(record.encoded()));
@@ -91,7 +106,22 @@ class ScannedState : public StateScan {
     std::uint64_t hash;
   };
 
+  bool VisitAccess(std::size_t size, const Visit& visit) {
+    if (access_pages_.empty()) return false;
+    for (std::size_t spent = 0; spent <= size && !access_pages_.empty(); access_pages_.pop_back()) {
+      const AccessPage& page = access_pages_.back();
+      const Table table = page.list == AccessList::kTenants ? Table::kTenants : Table::kUsers;
+      ForEachRow(page.rows,
+                 [&](std::string_view row) { visit(table, page.NameOf(row), Checksum(row)); });
+      spent += page.rows->size();
+    }
+    return true;
+  }
+
   std::vector<Row> rows_;
+  std::vector<AccessPage> access_pages_;
+  LeaseTable::Map::Reader leases_;
+  SessionTable::Map::Reader sessions_;
   std::optional<MvccIterator> keys_;
   ImportedKeysIterator copy_;
 };

@@ -10,18 +10,19 @@
 namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
-using Tokens = google::protobuf::RepeatedPtrField<holdfastpb::Token>;
+constexpr std::size_t kRowsOfTenant = 8;
 
-void ListTokens(const AccessTables& tables, std::string_view user, ClusterTime now, Tokens& out) {
-  for (const auto& [id, token] : tables.tokens) {
-    if (!user.empty() && token.user != user) continue;
-    holdfastpb::Token& listed = *out.Add();
-    listed.set_id(TokenIdText(id));
-    listed.set_user(token.user);
-    if (token.expires == ClusterTime::max()) continue;
-    listed.set_ttl(
-        std::max(std::chrono::ceil<std::chrono::seconds>(token.expires - now), 1s).count());
-  }
+void DescribeToken(std::uint64_t id, const Token& token, ClusterTime now, holdfastpb::Token& out) {
+  out.set_id(TokenIdText(id));
+  out.set_user(token.user);
+  if (token.expires == ClusterTime::max()) return;
+  out.set_ttl(std::max(std::chrono::ceil<std::chrono::seconds>(token.expires - now), 1s).count());
+}
+
+void AddGrant(const ProxyGrant& grant, holdfastpb::ProxyGrantsResponse& out) {
+  holdfastpb::ProxyGrantsResponse::Grant& listed = *out.add_grants();
+  listed.set_proxy(grant.first);
+  listed.set_user(grant.second);
 }
 
 void DescribeWithHistory(const Store& store, const std::string& name, ClusterTime now,
@@ -62,17 +63,6 @@ Result<std::string> GetTenant(const Store& store, std::string_view bytes, Cluste
   if (!store.access.tables().tenants.contains(request.name())) return NoSuchTenant(request.name());
   holdfastpb::TenantResponse response;
   DescribeWithHistory(store, request.name(), now, *response.mutable_tenant());
-  return response.SerializeAsString();
-}
-
-Result<std::string> GetTokens(const AccessTables& tables, std::string_view bytes, ClusterTime now) {
-  holdfastpb::TokenListRequest request;
-  HOLDFAST_TRY(ParseMessage(bytes, request));
-  if (!request.user().empty() && !tables.users.contains(request.user())) {
-    return errors::kUserNotFound;
-  }
-  holdfastpb::TokenListResponse response;
-  ListTokens(tables, request.user(), now, *response.mutable_tokens());
   return response.SerializeAsString();
 }
 
@@ -144,7 +134,9 @@ void DescribeTenant(const Store& store, const std::string& name, ClusterTime now
     }
   }
   out.set_has_password(!tables.users.at(name).password_hash.empty());
-  ListTokens(tables, name, now, *out.mutable_tokens());
+  for (const std::uint64_t id : store.access.TokensOf(name)) {
+    DescribeToken(id, tables.tokens.at(id), now, *out.add_tokens());
+  }
   const KeyRange own = KeyRange::WithPrefix(tenant.prefix);
   const Totals used = store.keys->tree().Sum(own);
   out.set_used_bytes(used.bytes);
@@ -155,18 +147,44 @@ void DescribeTenant(const Store& store, const std::string& name, ClusterTime now
 
 std::string ListProxyGrants(const AccessTables& tables) {
   holdfastpb::ProxyGrantsResponse response;
-  for (const auto& [proxy, user] : tables.proxy_grants) {
-    holdfastpb::ProxyGrantsResponse::Grant& listed = *response.add_grants();
-    listed.set_proxy(proxy);
-    listed.set_user(user);
+  for (const ProxyGrant& grant : tables.proxy_grants) AddGrant(grant, response);
+  return response.SerializeAsString();
+}
+
+template <typename Table, typename Key, typename Visit>
+void AccessQuery::VisitSlice(const Table& table, Key& next, const Visit& visit) {
+  auto element = table.lower_bound(next);
+  for (std::size_t rows = 0; element != table.end() && rows < kRowsPerStep; ++element) {
+    rows += visit(*element);
+  }
+  done_ = element == table.end();
+  if (!done_) next = KeyOf<Table>(*element);
+}
+
+Result<std::string> AccessQuery::ListTokens(const Access& access, ClusterTime now) {
+  holdfastpb::TokenListRequest request;
+  HOLDFAST_TRY(ParseMessage(request_, request));
+  const auto& tokens = access.tables().tokens;
+  holdfastpb::TokenListResponse response;
+  if (request.user().empty()) {
+    VisitSlice(tokens, next_token_, [&](const auto& token) {
+      DescribeToken(token.first, token.second, now, *response.add_tokens());
+      return 1;
+    });
+  } else {
+    if (!access.tables().users.contains(request.user())) return errors::kUserNotFound;
+    VisitSlice(access.TokensOf(request.user()), next_token_, [&](std::uint64_t id) {
+      DescribeToken(id, tokens.at(id), now, *response.add_tokens());
+      return 1;
+    });
   }
   return response.SerializeAsString();
 }
 
-Result<std::string> QueryAccess(const Store& store, Method method, std::string_view request,
-                                ClusterTime now) {
+Result<std::string> AccessQuery::Step(const Store& store, ClusterTime now) {
+  done_ = true;
   const AccessTables& tables = store.access.tables();
-  switch (method) {
+  switch (method_) {
     case Method::kAuthStatus: {
       pb::AuthStatusResponse response;
       response.set_enabled(tables.enabled);
@@ -175,33 +193,46 @@ Result<std::string> QueryAccess(const Store& store, Method method, std::string_v
     }
     case Method::kUserList: {
       pb::AuthUserListResponse response;
-      for (const auto& user : tables.users) response.add_users(user.first);
+      VisitSlice(tables.users, next_name_, [&](const auto& user) {
+        response.add_users(user.first);
+        return 1;
+      });
       return response.SerializeAsString();
     }
     case Method::kRoleList: {
       pb::AuthRoleListResponse response;
-      for (const auto& role : tables.roles) response.add_roles(role.first);
+      VisitSlice(tables.roles, next_name_, [&](const auto& role) {
+        response.add_roles(role.first);
+        return 1;
+      });
       return response.SerializeAsString();
     }
     case Method::kTenantList: {
       holdfastpb::TenantListResponse response;
-      for (const auto& tenant : tables.tenants) {
+      VisitSlice(tables.tenants, next_name_, [&](const auto& tenant) {
         DescribeWithHistory(store, tenant.first, now, *response.add_tenants());
-      }
+        return kRowsOfTenant + store.access.TokensOf(tenant.first).size();
+      });
       return response.SerializeAsString();
     }
     case Method::kUserGet:
-      return GetUser(tables, request);
+      return GetUser(tables, request_);
     case Method::kRoleGet:
-      return GetRole(tables, request);
+      return GetRole(tables, request_);
     case Method::kTenantGet:
-      return GetTenant(store, request, now);
+      return GetTenant(store, request_, now);
     case Method::kTokenList:
-      return GetTokens(tables, request, now);
-    case Method::kProxyGrants:
-      return ListProxyGrants(tables);
+      return ListTokens(store.access, now);
+    case Method::kProxyGrants: {
+      holdfastpb::ProxyGrantsResponse response;
+      VisitSlice(tables.proxy_grants, next_grant_, [&](const ProxyGrant& grant) {
+        AddGrant(grant, response);
+        return 1;
+      });
+      return response.SerializeAsString();
+    }
     case Method::kExplain:
-      return Explain(store.access, request);
+      return Explain(store.access, request_);
     default:
       return Error(Code::kUnimplemented, "holdfast: not a question about access");
   }

@@ -44,8 +44,8 @@ std::uint64_t AnswerHash(std::uint64_t session, std::uint64_t sequence, std::str
 Status SessionTable::Open(std::uint64_t id, std::string_view user, bool root, ClusterTime now) {
   const auto usage = usages_.find(user);
   const bool over_limit =
-      !root && usage != usages_.end() && usage->second.sessions >= kMaxSessionsOfUser;
-  if (over_limit || sessions_.size() >= kMaxSessions || sessions_.contains(id)) {
+      !root && usage != usages_.end() && usage->second.sessions.size() >= kMaxSessionsOfUser;
+  if (over_limit || size() >= kMaxSessions || sessions_.all().contains(id)) {
     return errors::kTooManyRequests.Because("there are too many proxy sessions");
   }
   Add(id, user, now + kIdleLife + kDeadlineStep, 0);
@@ -54,9 +54,9 @@ Status SessionTable::Open(std::uint64_t id, std::string_view user, bool root, Cl
 
 Result<Outcome> SessionTable::Once(const SessionStamp& stamp, std::string_view user,
                                    ClusterTime now, absl::FunctionRef<Result<Outcome>()> apply) {
-  const auto found = sessions_.find(stamp.session);
-  if (found == sessions_.end() || found->second.user->first != user) return errors::kSessionExpired;
-  Session& session = found->second;
+  Session* const found = sessions_.Edit(stamp.session);
+  if (found == nullptr || found->user != user) return errors::kSessionExpired;
+  Session& session = *found;
   if (stamp.sequence < session.floor) {
     return errors::kTimedOut.Because("the write's session no longer remembers it");
   }
@@ -75,13 +75,13 @@ Result<Outcome> SessionTable::Once(const SessionStamp& stamp, std::string_view u
   }
 
   Result<Outcome> answer = apply();
-  if (!sessions_.contains(stamp.session)) return answer;  // The user has deleted itself.
+  if (!sessions_.all().contains(stamp.session)) return answer;  // The user has deleted itself.
   if (!answer.ok() && answer.error() == errors::kCostChanged) {
     // The proposer tries again with the same stamp.
     Rehash(session);
     return answer;
   }
-  const std::size_t used = session.user->second.bytes;
+  const std::size_t used = session.usage->bytes;
   const std::size_t size = answer.ok() ? answer->body.size() : 0;
   const bool fits = size <= kMaxAnswerBytes && used + size <= kMaxBytesOfUser;
   Keep(session, stamp.sequence, fits ? EncodeAnswer(answer) : std::string());
@@ -98,27 +98,26 @@ void SessionTable::Expire(ClusterTime time, std::size_t limit) {
 }
 
 void SessionTable::CloseAllOf(std::string_view user) {
-  for (auto next = sessions_.begin(); next != sessions_.end();) {
-    const Session& session = (next++)->second;
-    if (session.user->first == user) Close(session.id);
+  for (auto usage = usages_.find(user); usage != usages_.end(); usage = usages_.find(user)) {
+    Close(*usage->second.sessions.begin());
   }
 }
 
 void SessionTable::Close(std::uint64_t id) {
-  Session& session = sessions_.at(id);
+  Session session = sessions_.Remove(id);
   while (!session.answers.empty()) ForgetOldest(session);
   digest_ -= session.hash;
   bytes_ -= kSessionCost;
-  if (--session.user->second.sessions == 0) usages_.erase(session.user);
+  session.usage->sessions.erase(id);
+  if (session.usage->sessions.empty()) usages_.erase(session.user);
   by_deadline_.erase({session.deadline, id});
-  sessions_.erase(id);
 }
 
 SessionTable::Session& SessionTable::Add(std::uint64_t id, std::string_view user,
                                          ClusterTime deadline, std::uint64_t floor) {
-  Session& session = sessions_[id];
-  session = {id, usages_.try_emplace(std::string(user)).first, deadline, floor, {}, 0};
-  ++session.user->second.sessions;
+  Usage& usage = usages_[std::string(user)];
+  usage.sessions.insert(id);
+  Session& session = sessions_.Add(id, {id, std::string(user), &usage, deadline, floor, {}, 0});
   by_deadline_.emplace(deadline, id);
   bytes_ += kSessionCost;
   Rehash(session);
@@ -128,7 +127,7 @@ SessionTable::Session& SessionTable::Add(std::uint64_t id, std::string_view user
 void SessionTable::Keep(Session& session, std::uint64_t sequence, std::string answer) {
   digest_ += AnswerHash(session.id, sequence, answer);
   bytes_ += answer.size() + kAnswerCost;
-  session.user->second.bytes += answer.size() + kAnswerCost;
+  session.usage->bytes += answer.size() + kAnswerCost;
   session.answers.emplace_hint(session.answers.end(), sequence, std::move(answer));
 }
 
@@ -136,7 +135,7 @@ void SessionTable::ForgetOldest(Session& session) {
   const auto& [sequence, answer] = *session.answers.begin();
   digest_ -= AnswerHash(session.id, sequence, answer);
   bytes_ -= answer.size() + kAnswerCost;
-  session.user->second.bytes -= answer.size() + kAnswerCost;
+  session.usage->bytes -= answer.size() + kAnswerCost;
   session.answers.erase(session.answers.begin());
 }
 
@@ -146,23 +145,21 @@ void SessionTable::Rehash(Session& session) {
       static_cast<std::uint64_t>(session.deadline.time_since_epoch().count())};
   digest_ -= session.hash;
   session.hash = Checksum({reinterpret_cast<const char*>(numbers.data()), sizeof numbers},
-                          Checksum(session.user->first));
+                          Checksum(session.user));
   digest_ += session.hash;
 }
 
-void SessionTable::Encode(absl::FunctionRef<void(std::uint64_t, std::string_view)> take) const {
-  for (const auto& [id, session] : sessions_) {
-    std::string out;
-    AppendVarint(out, id);
-    AppendSized(out, session.user->first);
-    AppendTime(out, session.deadline);
-    AppendVarint(out, session.floor);
-    for (const auto& [sequence, answer] : session.answers) {
-      AppendVarint(out, sequence);
-      AppendSized(out, answer);
-    }
-    take(id, out);
+SessionTable::Map::Image SessionTable::Encode(std::uint64_t id, const Session& session) {
+  std::string out;
+  AppendVarint(out, id);
+  AppendSized(out, session.user);
+  AppendTime(out, session.deadline);
+  AppendVarint(out, session.floor);
+  for (const auto& [sequence, answer] : session.answers) {
+    AppendVarint(out, sequence);
+    AppendSized(out, answer);
   }
+  return {std::move(out)};
 }
 
 bool SessionTable::Restore(std::string_view encoded) {
@@ -170,7 +167,7 @@ bool SessionTable::Restore(std::string_view encoded) {
   const std::uint64_t id = reader.Varint();
   const std::string_view user = reader.Sized();
   const ClusterTime deadline = ReadTime(reader);
-  if (sessions_.contains(id)) return false;
+  if (sessions_.all().contains(id)) return false;
   Session& session = Add(id, user, deadline, reader.Varint());
   while (!reader.empty()) {
     const std::uint64_t sequence = reader.Varint();

@@ -2,9 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
 namespace holdfast {
 namespace {
 constexpr std::uint64_t kSnapshotFormat = 1;
+// Each slice of the access tables but the last costs a filler row, so small tables take just one.
+constexpr std::size_t kLeastAccessSlice = 16 << 10;
 
 // The numbers are stored.
 enum RowKind : std::uint8_t {
@@ -28,6 +33,16 @@ enum RowKind : std::uint8_t {
 void AppendRow(std::string& out, RowKind kind, std::string_view row) {
   AppendVarint(out, kind);
   AppendSized(out, row);
+}
+
+std::string MakeRow(RowKind kind, std::string_view row) {
+  std::string out;
+  AppendRow(out, kind, row);
+  return out;
+}
+
+LeaseTable::Map::Image EncodeLease(LeaseId id, const Lease& lease) {
+  return {LeaseTable::Encode(id, lease)};
 }
 
 Error Damaged(std::string detail) {
@@ -68,48 +83,74 @@ Result<MvccStore::Summary> DecodeBegin(std::string_view row) {
 }  // namespace
 
 StateWriter::StateWriter(const Store& store)
-    : copy_(store.importing, store.keys),
+    : begin_{MakeRow(kBeginRow, EncodeBegin(store.keys->summary()))},
+      access_pages_(store.access.Pages()),
+      leases_(store.leases.Pin(EncodeLease)),
+      sessions_(store.sessions.Pin()),
+      copy_(store.importing, store.keys),
       keys_(std::in_place, store.keys, store.keys->revision()),
       digest_(store.digest()) {
-  AppendRow(tables_, kBeginRow, EncodeBegin(store.keys->summary()));
-  AppendRow(tables_, kAccessRow, EncodeAccess(store.access.tables(), [](auto...) {}));
+  // A buffer that grew by doubling would copy half of the tables in one turn.
+  std::size_t most = 0;
+  for (const AccessPage& page : access_pages_) most += page.rows->size() + sizeof(std::uint64_t);
+  access_row_.reserve(most);
   for (const auto& [alarm, member] : store.alarms) {
     std::string row;
     AppendFixed(row, alarm);
     AppendFixed(row, member);
-    AppendRow(tables_, kAlarmRow, row);
-    if (store.manual_alarms.contains({alarm, member})) AppendRow(tables_, kManualAlarmRow, row);
+    alarms_.push_back(MakeRow(kAlarmRow, row));
+    if (store.manual_alarms.contains({alarm, member}))
+      alarms_.push_back(MakeRow(kManualAlarmRow, row));
   }
   if (store.imported_from != ClusterId{}) {
     std::string row;
     AppendFixed(row, store.imported_from);
-    AppendRow(tables_, kImportedFromRow, row);
+    alarms_.push_back(MakeRow(kImportedFromRow, row));
   }
-  for (const auto& [id, lease] : store.leases.all()) {
-    AppendRow(tables_, kLeaseRow, LeaseTable::Encode(id, lease));
-  }
-  store.sessions.Encode(
-      [&](std::uint64_t /*id*/, std::string_view row) { AppendRow(tables_, kSessionRow, row); });
   if (store.importing) {
-    AppendRow(tables_, kImportRow, store.importing->Encode());
+    import_.push_back(MakeRow(kImportRow, store.importing->Encode()));
     for (const std::string& part : store.importing->partial_step.parts()) {
-      AppendRow(tables_, kPartialStepRow, part);
+      import_.push_back(MakeRow(kPartialStepRow, part));
     }
   }
-  tables_left_ = ByteReader(tables_);
+}
+
+// The format has all the access tables in one row, which is gathered in slices.
+bool StateWriter::AppendAccess(std::size_t size, std::string& chunk) {
+  if (access_pages_.empty()) return false;
+  for (const std::size_t start = access_row_.size(); next_access_page_ < access_pages_.size();) {
+    if (access_row_.size() - start > std::max(size, kLeastAccessSlice)) return true;
+    access_pages_[next_access_page_++].AppendTo(access_row_);
+  }
+  AppendRow(chunk, kAccessRow, std::exchange(access_row_, {}));
+  access_pages_.clear();
+  return true;
+}
+
+bool StateWriter::AppendCopied(std::deque<std::string>& rows, std::size_t size,
+                               std::string& chunk) {
+  const std::size_t start = chunk.size();
+  for (; !rows.empty() && chunk.size() - start <= size; rows.pop_front()) chunk += rows.front();
+  return chunk.size() > start;
+}
+
+bool StateWriter::AppendTables(std::size_t size, std::string& chunk) {
+  const auto as = [&chunk](RowKind kind) {
+    return [&chunk, kind](auto /*id*/, std::string_view row) { AppendRow(chunk, kind, row); };
+  };
+  return AppendCopied(begin_, size, chunk) || AppendAccess(size, chunk) ||
+         AppendCopied(alarms_, size, chunk) || leases_.Step(size, as(kLeaseRow)) ||
+         sessions_.Step(size, as(kSessionRow)) || AppendCopied(import_, size, chunk);
 }
 
 bool StateWriter::Next(std::size_t size, std::string& chunk) {
+  if (!keys_) return false;
   const std::size_t start = chunk.size();
-  while (!tables_left_.empty() && chunk.size() - start <= size) {
-    const auto kind = static_cast<RowKind>(tables_left_.Varint());
-    AppendRow(chunk, kind, tables_left_.Sized());
-  }
   const auto append = [&](const Record& record) { AppendRow(chunk, kRecordRow, record.encoded()); };
-  if (chunk.size() > start || !keys_) return chunk.size() > start;
   const auto copied = [&](const Record& record) { AppendRow(chunk, kCopiedRow, record.encoded()); };
-  const bool more = copy_.Step(size, copied) || keys_->Step(size, append);
-  if (keys_->damaged()) {
+  const bool in_tables = AppendTables(size, chunk);
+  const bool more = in_tables || copy_.Step(size, copied) || keys_->Step(size, append);
+  if (!in_tables && keys_->damaged()) {
     // The snapshot then lacks its last row, and so cannot be loaded.
     keys_.reset();
     chunk.resize(start);
@@ -121,7 +162,7 @@ bool StateWriter::Next(std::size_t size, std::string& chunk) {
     AppendFixed(row, digest_);
     AppendRow(chunk, kEndRow, row);
   } else if (chunk.size() == start) {
-    // Every record of this slice was skipped, and a chunk may not be empty.
+    // This slice has completed no row, and a chunk may not be empty.
     AppendRow(chunk, kFillerRow, {});
   }
   return true;
@@ -151,7 +192,7 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
     case kAccessRow: {
       std::optional<AccessTables> tables = DecodeAccess(row);
       if (!tables) return Damaged("the users and roles cannot be read");
-      built_.access.Edit() = std::move(*tables);
+      built_.access.ReplaceWith(Access(std::move(*tables)));
       return {};
     }
     case kAlarmRow:
@@ -220,9 +261,7 @@ void StateBuilder::UpdateLeaseOf(const Change& change) {
 Status StateBuilder::Finish() {
   if (!digest_) return Damaged("it ends early");
   if (*digest_ != built_.digest()) return Damaged("it does not match its digest");
-  std::size_t attached = 0;
-  for (const auto& [id, lease] : built_.leases.all()) attached += lease.keys.size();
-  if (attached == leased_keys_) return {};
+  if (built_.leases.attached_keys() == leased_keys_) return {};
   return Damaged("a key is on a lease that does not exist");
 }
 
@@ -230,7 +269,7 @@ void StateBuilder::MoveInto(Store& store) {
   store.keys = std::move(built_.keys);
   store.leases = std::move(built_.leases);
   store.sessions = std::move(built_.sessions);
-  store.access.Edit() = std::move(built_.access.Edit());
+  store.access.ReplaceWith(std::move(built_.access));
   store.alarms = std::move(built_.alarms);
   store.manual_alarms = std::move(built_.manual_alarms);
   store.imported_from = built_.imported_from;

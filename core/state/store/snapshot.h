@@ -1,28 +1,38 @@
 #pragma once
+#include <deque>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/state/mvcc/mvcc_iterator.h"
 #include "core/state/store/store.h"
 
 // The snapshot format of the state: a series of chunks, each made of whole rows.
 namespace holdfast {
-// Writes the state as it was at construction, however it changes or is replaced afterwards. The
-// tables that have no history are copied at once, and the keys are pinned.
+// Writes the state as it was at construction, however it changes or is replaced afterwards. Each
+// table is pinned, and read in slices.
 class StateWriter {
  public:
   explicit StateWriter(const Store& store);
-  // `tables_left_` points into this object.
-  StateWriter(const StateWriter&) = delete;
-  StateWriter& operator=(const StateWriter&) = delete;
 
   // Appends about `size` bytes. Returns false, and appends nothing, at the end. It ends
   // early, and so cannot be loaded, if the state is damaged.
   bool Next(std::size_t size, std::string& chunk);
 
  private:
-  std::string tables_;
-  ByteReader tables_left_{{}};
+  // Each does a slice of its part, and returns false if that part is done already.
+  bool AppendAccess(std::size_t size, std::string& chunk);
+  static bool AppendCopied(std::deque<std::string>& rows, std::size_t size, std::string& chunk);
+  bool AppendTables(std::size_t size, std::string& chunk);
+
+  std::deque<std::string> begin_;
+  std::vector<AccessPage> access_pages_;
+  std::size_t next_access_page_ = 0;
+  std::string access_row_;
+  std::deque<std::string> alarms_;
+  LeaseTable::Map::Reader leases_;
+  SessionTable::Map::Reader sessions_;
+  std::deque<std::string> import_;
   ImportedKeysIterator copy_;
   std::optional<MvccIterator> keys_;
   std::uint64_t digest_;
@@ -43,7 +53,7 @@ class StateBuilder {
 
   Store built_;
   bool begun_ = false;
-  std::size_t leased_keys_ = 0;  // Whose newest record so far names a lease.
+  std::int64_t leased_keys_ = 0;  // Whose newest record so far names a lease.
   std::optional<std::uint64_t> digest_;
 };
 }  // namespace holdfast

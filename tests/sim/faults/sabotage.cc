@@ -16,10 +16,10 @@ void Spoil(Host& host, Sabotage kind, const std::string& name) {
       store.leases.Add(LeaseId{-1000 - static_cast<std::int64_t>(unique)}, {3600, later, "", {}});
       break;
     case Sabotage::kUser:
-      store.access.Edit().users[name].serial = unique;
+      store.access.PutUser(name, {"", false, unique, {}});
       break;
     case Sabotage::kTenant:
-      store.access.Edit().tenants[name].prefix = "/nowhere/";
+      store.access.PutTenant(name, {"/nowhere/", false, {}});
       break;
     case Sabotage::kSession:
       static_cast<void>(store.sessions.Open(unique, "", true, later));

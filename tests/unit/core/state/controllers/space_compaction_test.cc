@@ -8,7 +8,7 @@ using enum SpaceCompaction::Decision::Kind;
 
 class SpaceCompactionTest : public testing::Test {
  protected:
-  SpaceCompactionTest() { store_.access.Edit().tenants = {{"a", {"a/", false, {}}}}; }
+  SpaceCompactionTest() { store_.access.PutTenant("a", {"a/", false, {}}); }
 
   // Each version takes 1000 bytes.
   void Overwrite(const std::string& key, int times) {
@@ -53,6 +53,17 @@ TEST_F(SpaceCompactionTest, SearchesALongHistoryInSlices) {
   Overwrite("a/k", 10);
   EXPECT_EQ(Step(1).kind, kSearching);
   EXPECT_EQ(Step(1).kind, kCompact);
+}
+
+TEST_F(SpaceCompactionTest, WeighsManyTenantsInSlices) {
+  for (int i = 0; i < 1000; ++i) {
+    const std::string name = "t" + std::to_string(i);
+    store_.access.PutTenant(name, {name + "/", false, {}});
+  }
+  Overwrite("a/k", 10);
+  Overwrite("t999/k", 20);
+  EXPECT_EQ(Step(1).kind, kSearching);
+  EXPECT_EQ(Step(1).tenant, "t999");
 }
 
 TEST_F(SpaceCompactionTest, SaysSoIfThereIsNoHistory) {

@@ -1,0 +1,159 @@
+#include "core/state/auth/access_encoding.h"
+
+#include <utility>
+
+#include "core/state/command/command.h"
+
+namespace holdfast {
+namespace {
+template <typename Number>
+void AppendAsVarint(std::string& out, Number number) {
+  AppendVarint(out, static_cast<std::uint64_t>(number));
+}
+
+std::string EncodeSettings(const AccessTables& tables) {
+  std::string out;
+  AppendAsVarint(out, tables.enabled);
+  AppendVarint(out, tables.revision);
+  AppendSized(out, tables.signing_key);
+  return out;
+}
+
+void AppendUserRow(std::string& out, const ByName<User>::value_type& named) {
+  const auto& [name, user] = named;
+  AppendSized(out, name);
+  AppendSized(out, user.password_hash);
+  AppendAsVarint(out, user.no_password);
+  AppendVarint(out, user.serial);
+  AppendVarint(out, user.roles.size());
+  for (const std::string& role : user.roles) AppendSized(out, role);
+}
+
+void AppendRoleRow(std::string& out, const ByName<Role>::value_type& named) {
+  AppendSized(out, named.first);
+  AppendVarint(out, named.second.size());
+  for (const auto& [keys, type] : named.second) {
+    AppendSized(out, keys.first);
+    AppendSized(out, keys.second);
+    AppendAsVarint(out, type);
+  }
+}
+
+void AppendTenantRow(std::string& out, const ByName<Tenant>::value_type& named) {
+  const auto& [name, tenant] = named;
+  AppendSized(out, name);
+  AppendSized(out, tenant.prefix);
+  AppendAsVarint(out, tenant.jailed);
+  AppendQuotas(out, tenant.quotas);
+}
+
+void AppendTokenRow(std::string& out, const std::pair<const std::uint64_t, Token>& numbered) {
+  const auto& [id, token] = numbered;
+  AppendVarint(out, id);
+  AppendSized(out, token.user);
+  AppendSized(out, token.hash);
+  AppendTime(out, token.expires);
+}
+
+void AppendGrantRow(std::string& out, const ProxyGrant& grant) {
+  AppendSized(out, grant.first);
+  AppendSized(out, grant.second);
+}
+
+// A count, and then the items.
+template <typename Read>
+void ReadAll(ByteReader& reader, const Read& read) {
+  for (std::uint64_t left = reader.Varint(); left > 0 && reader.ok(); --left) read();
+}
+}  // namespace
+
+void AccessPage::AppendTo(std::string& out) const {
+  if (count) AppendVarint(out, *count);
+  ForEachRow(rows, [&](std::string_view row) { out.append(row); });
+}
+
+std::string AccessPage::NameOf(std::string_view row) const {
+  ByteReader reader(row);
+  switch (list) {
+    case AccessList::kSettings:
+      return "auth settings";
+    case AccessList::kRoles:
+      return std::string("role ").append(reader.Sized());
+    case AccessList::kTokens:
+      return "token " + TokenIdText(reader.Varint());
+    case AccessList::kProxyGrants:
+      return std::string("proxy ").append(reader.Sized());
+    case AccessList::kUsers:
+    case AccessList::kTenants:
+      break;
+  }
+  return std::string(reader.Sized());
+}
+
+void AccessEncoding::Refresh(const AccessTables& tables) {
+  users.Refresh(tables.users, AppendUserRow);
+  roles.Refresh(tables.roles, AppendRoleRow);
+  tenants.Refresh(tables.tenants, AppendTenantRow);
+  tokens.Refresh(tables.tokens, AppendTokenRow);
+  proxy_grants.Refresh(tables.proxy_grants, AppendGrantRow);
+}
+
+std::size_t AccessEncoding::RowBytes(const AccessTables& tables) {
+  Refresh(tables);
+  return EncodeSettings(tables).size() + users.bytes() + roles.bytes() + tenants.bytes() +
+         tokens.bytes() + proxy_grants.bytes();
+}
+
+std::vector<AccessPage> AccessEncoding::Pages(const AccessTables& tables) {
+  Refresh(tables);
+  std::string settings;
+  AppendSized(settings, EncodeSettings(tables));
+  std::vector<AccessPage> pages{
+      {AccessList::kSettings, std::nullopt, std::make_shared<const std::string>(settings)}};
+  const auto add = [&](AccessList list, const auto& rows, std::optional<std::size_t> count) {
+    for (const auto& page : rows.pages()) {
+      pages.push_back({list, std::exchange(count, std::nullopt), page.second});
+    }
+  };
+  add(AccessList::kUsers, users, tables.users.size());
+  add(AccessList::kRoles, roles, tables.roles.size());
+  add(AccessList::kTenants, tenants, tables.tenants.size());
+  add(AccessList::kTokens, tokens, tables.tokens.size());
+  add(AccessList::kProxyGrants, proxy_grants, tables.proxy_grants.size());
+  return pages;
+}
+
+std::optional<AccessTables> DecodeAccess(std::string_view encoded) {
+  ByteReader reader(encoded);
+  const auto text = [&] { return std::string(reader.Sized()); };
+  // Braces, unlike a call's arguments, are evaluated in order.
+  const auto pair = [&] { return std::pair{text(), text()}; };
+  AccessTables tables;
+  tables.enabled = reader.Varint() != 0;
+  tables.revision = reader.Varint();
+  tables.signing_key = text();
+  ReadAll(reader, [&] {
+    User& user = tables.users[text()];
+    user = {text(), reader.Varint() != 0, reader.Varint(), {}};
+    ReadAll(reader, [&] { user.roles.insert(text()); });
+  });
+  ReadAll(reader, [&] {
+    Role& role = tables.roles[text()];
+    ReadAll(reader, [&] {
+      PermissionType& type = role[pair()];
+      type = static_cast<PermissionType>(reader.Varint());
+    });
+  });
+  ReadAll(reader, [&] {
+    Tenant& tenant = tables.tenants[text()];
+    tenant = {text(), reader.Varint() != 0, ReadQuotas(reader)};
+  });
+  ReadAll(reader, [&] {
+    Token& token = tables.tokens[reader.Varint()];
+    token = {text(), text(), ReadTime(reader)};
+  });
+  ReadAll(reader, [&] { tables.proxy_grants.insert(pair()); });
+  if (!reader.ok() || !reader.empty()) return std::nullopt;
+  return tables;
+}
+}  // namespace holdfast

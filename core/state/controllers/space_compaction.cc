@@ -5,6 +5,7 @@
 namespace holdfast {
 namespace {
 constexpr std::size_t kChangesPerStep = 16 << 10;
+constexpr std::size_t kTenantsPerStep = 512;
 // A compaction frees this part of the quota beyond what is needed, so that compactions are rare.
 constexpr std::int64_t kHeadroomDivisor = 16;
 
@@ -16,51 +17,59 @@ std::int64_t BytesFreedBy(const Change& change) {
 }
 }  // namespace
 
-std::optional<SpaceCompaction::Search> SpaceCompaction::Begin(const Store& store,
-                                                              std::int64_t quota,
-                                                              std::int64_t incoming) {
-  const MvccStore& keys = *store.keys;
-  const bool all_freed = keys.garbage_collected({});
-  std::optional<Search> largest;
-  std::int64_t owners = 0;
-  std::int64_t all_history = 0;
-  const auto weigh = [&](const std::string& tenant, const std::string& prefix, std::int64_t history,
-                         Revision compacted) {
-    // The deletions of the newest revision outlast every compaction.
-    if (history <= 0 || (all_freed && compacted >= keys.revision())) return;
-    ++owners;
-    all_history += history;
-    if (!largest || history > largest->wanted) {
-      largest = Search{&keys, tenant, prefix, compacted, all_freed, history};
-    }
+void SpaceCompaction::Survey::Weigh(const std::string& tenant, const std::string& prefix,
+                                    std::int64_t history, Revision compacted) {
+  // The deletions of the newest revision outlast every compaction.
+  if (history <= 0 || (all_freed && compacted >= keys->revision())) return;
+  ++owners;
+  all_history += history;
+  if (!largest || history > largest->wanted) {
+    largest = Search{keys, tenant, prefix, compacted, all_freed, history};
+  }
+}
+
+bool SpaceCompaction::Survey::Step(const Store& store) {
+  const auto add_unowned = [this](const KeyRange& range) {
+    if (range.empty()) return;
+    unowned_history += keys->tree().Sum(range).history();
+    unowned_compacted = std::min(unowned_compacted, keys->compact_revisions().Lowest(range));
   };
-
-  std::int64_t unowned = keys.tree().totals().history();
-  for (const auto& [name, tenant] : store.access.tables().tenants) {
+  const Access::TenantsByPrefix& tenants = store.access.tenants_by_prefix();
+  bool keys_left = true;
+  std::size_t budget = kTenantsPerStep;
+  for (auto next = tenants.lower_bound(next_key); next != tenants.end(); ++next) {
+    if (budget-- == 0) return false;
+    const auto& [name, tenant] = *next->second;
     const KeyRange range = KeyRange::WithPrefix(tenant.prefix);
-    const std::int64_t history = keys.tree().Sum(range).history();
-    unowned -= history;
-    weigh(name, tenant.prefix, history, keys.compact_revisions().Lowest(range));
+    add_unowned({next_key, tenant.prefix});
+    Weigh(name, tenant.prefix, keys->tree().Sum(range).history(),
+          keys->compact_revisions().Lowest(range));
+    next_key = range.end;
+    keys_left = !range.end.empty();
   }
-  Revision compacted = keys.revision();
-  for (const KeyRange& range : store.access.UnownedRanges()) {
-    compacted = std::min(compacted, keys.compact_revisions().Lowest(range));
-  }
-  weigh({}, {}, unowned, compacted);
-  if (!largest) return std::nullopt;
-
-  const std::int64_t needed = store.bytes() + incoming - quota + quota / kHeadroomDivisor;
-  const std::int64_t share = std::max<std::int64_t>(all_history - needed, 0) / owners;
-  largest->wanted = std::min(needed, largest->wanted - share);
-  return largest;
+  if (keys_left) add_unowned({next_key, {}});
+  Weigh({}, {}, unowned_history, unowned_compacted);
+  return true;
 }
 
 SpaceCompaction::Decision SpaceCompaction::Step(const Store& store, std::int64_t quota,
                                                 std::int64_t incoming) {
   using enum Decision::Kind;
   const MvccStore& keys = *store.keys;
-  if (!search_ || search_->keys != &keys) search_ = Begin(store, quota, incoming);
-  if (!search_) return {keys.garbage_collected({}) ? kExhausted : kFreeing};
+  if (!search_ || search_->keys != &keys) {
+    if (!survey_ || survey_->keys != &keys) {
+      survey_ = Survey{&keys, keys.garbage_collected({}), keys.revision()};
+    }
+    if (!survey_->Step(store)) return {kSearching};
+    Survey survey = std::move(*survey_);
+    survey_.reset();
+    search_ = std::move(survey.largest);
+    if (!search_) return {keys.garbage_collected({}) ? kExhausted : kFreeing};
+    const std::int64_t needed = store.bytes() + incoming - quota + quota / kHeadroomDivisor;
+    const std::int64_t share =
+        std::max<std::int64_t>(survey.all_history - needed, 0) / survey.owners;
+    search_->wanted = std::min(needed, search_->wanted - share);
+  }
 
   Search& search = *search_;
   Revision revision = keys.revision();

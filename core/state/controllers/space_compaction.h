@@ -28,7 +28,10 @@ class SpaceCompaction {
   // Does a bounded slice of the search. The store and `incoming` more bytes must exceed `quota`.
   [[nodiscard]] Decision Step(const Store& store, std::int64_t quota, std::int64_t incoming);
   // Drops the search under way, as its room is not needed after all.
-  void Reset() { search_.reset(); }
+  void Reset() {
+    survey_.reset();
+    search_.reset();
+  }
 
  private:
   // A scan of the changes, oldest first, for the revision that frees enough of one owner's.
@@ -42,8 +45,24 @@ class SpaceCompaction {
     std::uint64_t resume = 0;  // As in MvccStore::ScanChanges.
   };
 
-  static std::optional<Search> Begin(const Store& store, std::int64_t quota, std::int64_t incoming);
+  // A pass over the owners, in key order, for the one with the most history.
+  struct Survey {
+    const MvccStore* keys = nullptr;
+    bool all_freed = false;
+    Revision unowned_compacted;
+    std::int64_t unowned_history = 0;
+    std::string next_key{};
+    std::optional<Search> largest{};
+    std::int64_t owners = 0;
+    std::int64_t all_history = 0;
 
+    // Does a slice, and returns whether the pass is complete.
+    bool Step(const Store& store);
+    void Weigh(const std::string& tenant, const std::string& prefix, std::int64_t history,
+               Revision compacted);
+  };
+
+  std::optional<Survey> survey_;
   std::optional<Search> search_;
 };
 }  // namespace holdfast

@@ -1,19 +1,38 @@
 #include "core/state/mvcc/compact_revisions.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace holdfast {
 template <typename Order>
 void CompactRevisions::Move(const KeyRange& range, Revision revision, Order order) {
   if (range.empty()) return;
-  const auto cut = [this](const std::string& key) { return steps_.emplace(key, At(key)).first; };
+  const auto cut = [this](const std::string& key) {
+    const auto [step, added] = steps_.emplace(key, At(key));
+    if (added) ++step_counts_[step->second];
+    return step;
+  };
   const auto last = range.end.empty() ? steps_.end() : cut(range.end);
-  for (auto step = cut(range.begin); step != last; ++step) {
-    step->second = std::min(step->second, revision, order);
+  const auto first = cut(range.begin);
+  for (auto step = first; step != last; ++step) {
+    if (!order(revision, step->second)) continue;
+    ++step_counts_[revision];
+    Uncount(std::exchange(step->second, revision));
   }
-  for (auto step = std::next(steps_.begin()); step != steps_.end();) {
-    step = step->second == std::prev(step)->second ? steps_.erase(step) : std::next(step);
+  // Only the steps in the range, and the one after it, can have come to equal their predecessors.
+  const auto stop = last == steps_.end() ? last : std::next(last);
+  for (auto step = first; step != stop;) {
+    if (step != steps_.begin() && step->second == std::prev(step)->second) {
+      Uncount(step->second);
+      step = steps_.erase(step);
+    } else {
+      ++step;
+    }
   }
+}
+
+void CompactRevisions::Uncount(Revision revision) {
+  if (--step_counts_[revision] == 0) step_counts_.erase(revision);
 }
 
 void CompactRevisions::Raise(const KeyRange& range, Revision revision) {
@@ -26,6 +45,9 @@ void CompactRevisions::Lower(const KeyRange& range, Revision revision) {
 
 template <typename Order>
 Revision CompactRevisions::Extreme(const KeyRange& range, Order order) const {
+  if (range == KeyRange()) {
+    return std::min(step_counts_.begin()->first, step_counts_.rbegin()->first, order);
+  }
   auto step = Step(range.begin);
   Revision found = step->second;
   while (++step != steps_.end() && range.Contains(step->first)) {

@@ -31,7 +31,10 @@ class CompactRevisions {
   void Move(const KeyRange& range, Revision revision, Order order);
   template <typename Order>
   [[nodiscard]] Revision Extreme(const KeyRange& range, Order order) const;
+  void Uncount(Revision revision);
 
   Steps steps_{{"", Revision()}};
+  // How many steps have each revision, which gives the extremes of all keys without a scan.
+  std::map<Revision, std::size_t> step_counts_{{Revision(), 1}};
 };
 }  // namespace holdfast

@@ -32,14 +32,18 @@ GatewayOptions WithBudgetsOfOneThread(GatewayOptions options) {
 class Shard {
  public:
   Shard(Loop& loop, Service& service, Logger& log, const GatewayOptions& options,
-        std::shared_ptr<const tls::Context> tls)
+        std::shared_ptr<const tls::Context> tls, const Gateway::ThreadService& per_thread)
       : loop_(loop),
         thread_(options.io_threads == 0 ? nullptr : std::make_unique<LoopThread>()),
         cross_thread_(thread_ ? CrossThreadService::Make(thread_->loop(), loop, service,
                                                          options.max_unsent_bytes)
                               : nullptr),
-        connections_({thread_ ? thread_->loop() : loop, thread_ ? *cross_thread_ : service, options,
-                      counters},
+        own_service_(thread_ && per_thread ? per_thread(thread_->loop(), *cross_thread_) : nullptr),
+        connections_({thread_ ? thread_->loop() : loop,
+                      own_service_ ? *own_service_
+                      : thread_    ? *cross_thread_
+                                   : service,
+                      options, counters},
                      log, std::move(tls), [this] { --open_; }) {}
 
   ~Shard() { *alive_ = false; }
@@ -85,20 +89,21 @@ class Shard {
   std::atomic<std::size_t> open_ = 0;
   const std::unique_ptr<LoopThread> thread_;
   const std::unique_ptr<CrossThreadService> cross_thread_;
+  const std::unique_ptr<Service> own_service_;
   ConnectionManager connections_;
 };
 
 class Server final : public Gateway {
  public:
   Server(Loop& loop, Service& service, Logger& log, GatewayOptions options,
-         const std::shared_ptr<const tls::Context>& tls)
+         const std::shared_ptr<const tls::Context>& tls, const ThreadService& per_thread)
       : loop_(loop),
         options_(WithBudgetsOfOneThread(std::move(options))),
         has_tls_(tls != nullptr),
         max_connections_(ConnectionLimit(options_)),
         warnings_(log) {
     do {
-      shards_.emplace_back(loop, service, log, options_, tls);
+      shards_.emplace_back(loop, service, log, options_, tls, per_thread);
     } while (shards_.size() < options_.io_threads);
     counters_.all_threads = {&counters_};
     for (Shard& shard : shards_) counters_.all_threads.push_back(&shard.counters);
@@ -183,8 +188,10 @@ class Server final : public Gateway {
 
 Result<std::unique_ptr<Gateway>> Gateway::Start(Loop& loop, Service& service, Logger& log,
                                                 GatewayOptions options,
-                                                const std::shared_ptr<const tls::Context>& tls) {
-  auto server = std::make_unique<gateway::Server>(loop, service, log, std::move(options), tls);
+                                                const std::shared_ptr<const tls::Context>& tls,
+                                                const ThreadService& per_thread) {
+  auto server =
+      std::make_unique<gateway::Server>(loop, service, log, std::move(options), tls, per_thread);
   HOLDFAST_TRY(server->Open());
   return std::unique_ptr<Gateway>(std::move(server));
 }

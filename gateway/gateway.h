@@ -18,12 +18,17 @@ namespace holdfast {
 // that calls the Service. Destroying it cancels every call at once.
 class Gateway {
  public:
+  // Makes what an I/O thread calls, which may answer some calls itself and pass others to
+  // `service`.
+  using ThreadService = std::function<std::unique_ptr<Service>(Loop& loop, Service& service)>;
+
   // `loop`, `service` and `log` must outlive it, and with I/O threads `log` must suit any thread.
   // `tls` may be null if no URL asks for TLS. The error names the address that could not be opened,
   // and why.
   static Result<std::unique_ptr<Gateway>> Start(
       Loop& loop, Service& service, Logger& log, GatewayOptions options,
-      const std::shared_ptr<const tls::Context>& tls = nullptr);
+      const std::shared_ptr<const tls::Context>& tls = nullptr,
+      const ThreadService& per_thread = {});
   virtual ~Gateway() = default;
 
   // The listen URLs, then the metrics URLs, with the ports that were chosen for port 0.

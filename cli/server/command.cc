@@ -78,8 +78,9 @@ class Server {
   }
 
   // Opens the client ports.
-  Status Listen(const ServerConfig& config, Service& service, const std::string& title) {
-    auto gateway = Gateway::Start(loop_, service, *log_, config.gateway, client_tls_);
+  Status Listen(const ServerConfig& config, Service& service, const std::string& title,
+                const Gateway::ThreadService& per_thread = {}) {
+    auto gateway = Gateway::Start(loop_, service, *log_, config.gateway, client_tls_, per_thread);
     HOLDFAST_TRY(gateway);
     gateway_ = std::move(*gateway);
     readiness_.emplace(loop_, service);
@@ -180,8 +181,9 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
       if (std::exchange(seen, peers->generation()) != peers->generation()) runtime.RecheckPeers();
     };
   }
-  HOLDFAST_TRY(
-      server.Listen(config, runtime.service(), "member " + Quoted(config.runtime.member.name)));
+  HOLDFAST_TRY(server.Listen(config, runtime.service(),
+                             "member " + Quoted(config.runtime.member.name),
+                             std::bind_front(&Runtime::AddReader, &runtime)));
   server.Run([&](std::function<void()> done) { runtime.Stop(std::move(done)); });
 }
 

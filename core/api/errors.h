@@ -121,6 +121,9 @@ inline constexpr ErrorKind kAuthAlreadyOn{Code::kFailedPrecondition,
 // Inside a member: the command changed nothing, and its proposer estimates its cost again.
 inline constexpr ErrorKind kCostChanged{Code::kResourceExhausted,
                                         "holdfast: the request's keys grew while it waited"};
+// Inside a member: the entry changed nothing, and is applied again after more of a sliced deletion.
+inline constexpr ErrorKind kDeletionUnfinished{Code::kUnavailable,
+                                               "holdfast: a large deletion is under way"};
 // Between a member and a proxy. This attempt applied nothing, but an earlier one may have.
 inline constexpr ErrorKind kSessionExpired{Code::kUnavailable, "holdfast: session expired"};
 

@@ -21,6 +21,9 @@ struct KeyRange {
   [[nodiscard]] bool Covers(const KeyRange& other) const {
     return other.begin >= begin && (end.empty() || (!other.end.empty() && other.end <= end));
   }
+  [[nodiscard]] bool Overlaps(const KeyRange& other) const {
+    return (Contains(other.begin) && !other.empty()) || (other.Contains(begin) && !empty());
+  }
   // Whether `begin` is the only key in it.
   [[nodiscard]] bool single() const {
     return end.size() == begin.size() + 1 && end.back() == '\0' && end.starts_with(begin);

@@ -1,4 +1,5 @@
 #pragma once
+#include <atomic>
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <cstdint>
 #include <string_view>
@@ -8,7 +9,6 @@
 
 namespace holdfast {
 class Record;
-// The reference count is not atomic: records stay on the thread that made them.
 using RecordPtr = boost::intrusive_ptr<const Record>;
 
 // One version of one key, or its deletion. It is immutable, takes one allocation, and is shared by
@@ -44,6 +44,10 @@ class Record {
   [[nodiscard]] std::int64_t version() const { return fields().version; }
   [[nodiscard]] LeaseId lease() const { return fields().lease; }
 
+  // Its place among the changes of its MvccStore, which sets it. It is 0 if it has none.
+  [[nodiscard]] std::uint64_t position() const { return position_; }
+  void set_position(std::uint64_t position) const { position_ = position; }
+
   // The checksum that the encoding had when the record was made.
   [[nodiscard]] std::uint64_t checksum() const { return checksum_; }
   // Whether the record still matches its checksum. It does not if its memory has been corrupted.
@@ -62,7 +66,8 @@ class Record {
 
   Revision mod_revision_;
   std::uint64_t checksum_ = 0;
-  mutable std::uint32_t references_ = 0;
+  mutable std::uint64_t position_ = 0;
+  mutable std::atomic<std::uint32_t> references_ = 0;
   std::uint32_t size_ = 0;
   std::uint32_t key_size_ = 0;
   std::uint32_t value_size_ : 31 = 0;

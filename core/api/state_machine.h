@@ -19,8 +19,9 @@ class DescribeResponse;
 namespace holdfast {
 // What applying a command gave.
 struct Outcome {
-  Revision revision;  // For the answer's header.
-  std::string body;   // The encoded answer, without its header.
+  Revision revision;    // For the answer's header.
+  std::string body;     // The encoded answer, without its header.
+  bool sliced = false;  // It has begun a deletion that goes on in later turns.
 };
 
 // The whole state as it was at one log index, read in slices while the state moves on. It stays
@@ -69,7 +70,14 @@ class StateMachine {
   [[nodiscard]] virtual bool Understands(const LogEntry& entry) const = 0;
   // Takes every committed entry, of every kind, in order. The body may be left out unless `wanted`.
   // An error is the command's answer, and the same on every member.
+  // The exception is errors::kDeletionUnfinished: the entry must be given again after a Continue.
   virtual Result<Outcome> Apply(const LogEntry& entry, bool wanted) = 0;
+  // A large deletion takes effect at once, but is carried out in slices while later entries are
+  // applied. Until it is over there are no digests(), and Pin and Scan must first do all the rest.
+  [[nodiscard]] virtual bool deleting() const = 0;
+  virtual void Continue() = 0;
+  // A running count of the records that this thread has written or looked at.
+  [[nodiscard]] virtual std::uint64_t work() const = 0;
 
   virtual std::unique_ptr<StateReader> Pin() = 0;
   virtual std::unique_ptr<StateLoader> Load() = 0;

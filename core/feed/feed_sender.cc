@@ -9,7 +9,9 @@ namespace holdfast::feed {
 namespace {
 // A message is cut at the first end of a revision beyond this.
 constexpr std::size_t kDownMessageBytes = 256 << 10;
-constexpr std::size_t kSliceChanges = 4096;
+// A revision with more of a feed's changes than this, or more KiB, is left for the proxy to fetch.
+constexpr std::size_t kSliceChanges = 8192;
+constexpr std::size_t kBytesPerChange = 128;  // In the budget.
 }  // namespace
 
 std::string SubscribedNotice(std::uint64_t id, Revision since, Revision compacted) {
@@ -36,12 +38,14 @@ void FeedSender::Remove(const Subscription& subscription) {
   if (same_range.empty()) subscriptions_.Erase(subscription.range);
 }
 
-void FeedSender::Offer(const Change& change) {
+void FeedSender::Offer(const Change& change, std::int64_t& budget) {
   if (behind_) return;
   const Revision revision = change.record->mod_revision();
-  if (changes_.size() >= kDownMessageBytes && revision != last_taken_)
+  if ((changes_.size() >= kDownMessageBytes || budget <= 0) && revision != last_taken_)
     return FallBehind(revision - 1);
+  budget += std::ssize(changes_);
   Take(change);
+  budget -= std::ssize(changes_);
 }
 
 void FeedSender::FallBehind(Revision dispatched) {
@@ -82,24 +86,64 @@ void FeedSender::EndLost(std::set<std::uint64_t>& ended) {
       notices += SubscribedNotice(subscription->id, {}, {});
     }
   });
+  QueueFirst(std::move(notices));
+}
+
+// The proxy must hear of these before the revision moves on.
+void FeedSender::QueueFirst(std::string notices) {
   if (notices.empty()) return;
-  // These notices go first, as the proxy must hear of it before the revision moves on.
   queued_bytes_ += notices.size() + sizeof(QueuedNotices);
   queue_.push_front({position_, std::move(notices)});
 }
 
-Status FeedSender::Read(Revision through, std::int64_t& budget) {
-  Revision from = through + 1;
+// Waiting for that revision, or sending it, would hold up all that the proxy's other callers do.
+void FeedSender::SkipNextRevision(std::int64_t& budget) {
+  const HistoryCursor from{position_ + 1};
+  holdfastpb::FeedDown down;
   subscriptions_.ForEach([&](const auto& same_range) {
-    for (const Subscription* subscription : same_range) {
-      const Revision needed = std::max(position_ + 1, subscription->since);
-      if (needed > std::min(through, subscription->last)) continue;
-      from = std::min(from, needed);
+    std::vector<Change> first;
+    const auto next = history_.Read({&same_range.front()->range, 1}, from, 1, first, budget);
+    const bool changed = !next || next->revision == from.revision ||
+                         (!first.empty() && first[0].record->mod_revision() == from.revision);
+    for (Subscription* subscription : same_range) {
+      if (!changed || from.revision < subscription->since || from.revision > subscription->last)
+        continue;
+      subscription->since = from.revision + 1;
+      holdfastpb::FeedSubscribed& notice = *down.add_subscribed();
+      notice.set_id(subscription->id);
+      notice.set_resumes_at(Raw(subscription->since));
     }
   });
+  QueueFirst(down.SerializeAsString());
+}
+
+Status FeedSender::Read(Revision through, std::int64_t& budget) {
+  const HistoryCursor from{position_ + 1};
+  std::vector<KeyRange> ranges;
+  subscriptions_.ForEach([&](const auto& same_range) {
+    for (const Subscription* subscription : same_range) {
+      if (subscription->last < std::max(from.revision, subscription->since)) continue;
+      const KeyRange& range = subscription->range;
+      if (subscription->since > from.revision) {
+        through = std::min(through, subscription->since - 1);
+      } else if (ranges.empty() || !ranges.back().Contains(range.begin)) {
+        ranges.push_back(range);
+      } else if (!ranges.back().Covers(range)) {
+        ranges.back().end = range.end;
+      }
+    }
+  });
+  budget -= static_cast<std::int64_t>(subscriptions_.size());
   std::vector<Change> changes;
-  Revision next = from > through ? from : history_.Read(from, kSliceChanges, changes);
-  if (next == from && from <= through) return errors::kCorrupt;
+  const std::optional<HistoryCursor> read =
+      ranges.empty() ? HistoryCursor{through + 1}
+                     : history_.Read(ranges, from, kSliceChanges, changes, budget);
+  if (!read) return errors::kCorrupt;
+  Revision next = read->revision;
+  if (next == from.revision) {
+    SkipNextRevision(budget);
+    return {};
+  }
   for (const Change& change : changes) {
     const Revision revision = change.record->mod_revision();
     if (revision > through || (changes_.size() >= kDownMessageBytes && revision != last_taken_)) {
@@ -108,7 +152,7 @@ Status FeedSender::Read(Revision through, std::int64_t& budget) {
     }
     Take(change);
   }
-  budget -= std::ssize(changes) + static_cast<std::int64_t>(subscriptions_.size());
+  budget -= static_cast<std::int64_t>(changes_.size() / kBytesPerChange);
   position_ = std::min(next - 1, through);
   return {};
 }
@@ -127,7 +171,7 @@ Status FeedSender::Flush(std::int64_t& budget, std::set<std::uint64_t>& ended) {
     }
     std::string message = std::exchange(changes_, {});
     wire::AppendNumber(message, holdfastpb::FeedDown::kRevisionFieldNumber, Raw(position_));
-    if (!queue_.empty() && position_ >= goal) {
+    if (!queue_.empty() && position_ >= queue_.front().after) {
       message += queue_.front().notices;
       queued_bytes_ -= queue_.front().notices.size() + sizeof(QueuedNotices);
       queue_.pop_front();

@@ -36,8 +36,9 @@ class FeedSender {
   void Add(Subscription& subscription);
   void Remove(const Subscription& subscription);
 
-  // Takes a change as it is dispatched, unless the feed is behind.
-  void Offer(const Change& change);
+  // Takes a change as it is dispatched, unless the feed is behind. It falls behind once `budget`,
+  // which is in bytes, is spent.
+  void Offer(const Change& change, std::int64_t& budget);
   // From now on it reads the history itself, from after `dispatched`, until it has caught up.
   void FallBehind(Revision dispatched);
 
@@ -62,6 +63,8 @@ class FeedSender {
 
   void Take(const Change& change);
   void EndLost(std::set<std::uint64_t>& ended);
+  void SkipNextRevision(std::int64_t& budget);
+  void QueueFirst(std::string notices);
   Status Read(Revision through, std::int64_t& budget);
 
   const History& history_;

@@ -278,9 +278,9 @@ void ServedFeed::Run(std::int64_t& budget) {
   if (!sender_.idle() && call_->HasRoom()) Schedule();
 }
 
-void ServedFeed::Offer(const Change& change, std::uint64_t serial) {
+void ServedFeed::Offer(const Change& change, std::uint64_t serial, std::int64_t& budget) {
   if (std::exchange(last_offer_, serial) == serial || sender_.behind()) return;
-  sender_.Offer(change);
+  sender_.Offer(change, budget);
   Schedule();
 }
 

@@ -29,7 +29,11 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
   // Everything in the history must have been dispatched.
   void Run(std::int64_t& budget);
   // `serial` tells changes apart, as several subscriptions may lead to the same one.
-  void Offer(const Change& change, std::uint64_t serial);
+  void Offer(const Change& change, std::uint64_t serial, std::int64_t& budget);
+  void FallBehind(Revision dispatched) {
+    sender_.FallBehind(dispatched);
+    Schedule();
+  }
   // Tells the proxy of changed rights, and ends the subscriptions that no caller may have.
   void Recheck();
   void ReviewSubscriptions();

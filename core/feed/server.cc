@@ -9,6 +9,8 @@ namespace holdfast::feed {
 namespace {
 // The changes that all catching up may read in one turn.
 constexpr std::int64_t kTurnBudget = 32768;
+// The bytes that one dispatch may copy. The feeds that are left then catch up in turn.
+constexpr std::int64_t kDispatchBytes = 8 << 20;
 // Proxies ping every second, so a feed that is silent for a whole period is dead.
 constexpr Duration kSweepPeriod = 30s;
 }  // namespace
@@ -115,18 +117,22 @@ void Server::NoteState() {
 
 void Server::Dispatch() {
   const History& history = server_->host.history();
-  Revision next = std::exchange(server_->dispatched, history.revision()) + 1;
+  const Revision next = std::exchange(server_->dispatched, history.revision()) + 1;
   if (server_->subscribers.size() == 0) return;
   if (next < history.compacted()) return HistoryReplaced();
   std::vector<Change> changes;
-  while (next <= history.revision()) {
-    const Revision from = std::exchange(next, history.Read(next, kTurnBudget, changes));
-    if (next == from) return EndAll(errors::kCorrupt);  // The history has found itself damaged.
+  std::vector<KeyRange> left_out;
+  if (next <= history.revision()) history.ReadNew(next, changes, left_out);
+  for (const KeyRange& range : left_out) {
+    server_->subscribers.ForEachOverlapping(range, [&](const auto& subscribers) {
+      for (ServedFeed* feed : subscribers) feed->FallBehind(next - 1);
+    });
   }
+  std::int64_t budget = kDispatchBytes;
   for (const Change& change : changes) {
     ++serial_;
     server_->subscribers.ForEachHolding(change.record->key(), [&](const auto& subscribers) {
-      for (ServedFeed* feed : subscribers) feed->Offer(change, serial_);
+      for (ServedFeed* feed : subscribers) feed->Offer(change, serial_, budget);
     });
   }
 }

@@ -77,7 +77,7 @@ void Repairer::OnMessage(MemberId from, const peer::PeerMessage& message) {
 
 void Repairer::OnApplied(const LogEntry& entry) {
   if (const std::optional<std::string> damage = state_.damage()) return BeginRepair(*damage, {});
-  if (entry.kind != EntryKind::kEmpty) return;
+  if (entry.kind != EntryKind::kEmpty || state_.deleting()) return;
   checker_.Record(entry.index, /*scrub=*/false, state_.digests());
   if (const auto command = ScrubCommand::Decode(entry.data.view());
       command && entry.index > replayed_) {
@@ -154,7 +154,7 @@ void Repairer::ProposeScrub(bool soon) {
   const Duration interval = soon ? 5s : options_.scrub_interval;
   if (scrubber_.busy()) last_scrub_ = raft_.now();
   if (interval == 0s || raft_.now() - last_scrub_ < interval || !raft_.accepting() ||
-      raft_.applied_membership().feature_level < kScrubLevel) {
+      state_.deleting() || raft_.applied_membership().feature_level < kScrubLevel) {
     return;
   }
   last_scrub_ = raft_.now();

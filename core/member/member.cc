@@ -143,6 +143,11 @@ void Member::ReleaseEarlyCalls() {
     early_.front().second->Finish(errors::kNoLeader.Because(WhyNotServing()));
 }
 
+void Member::AddReader(std::shared_ptr<ReaderLink> link) {
+  new_readers_.push_back(std::move(link));
+  env_.wake();
+}
+
 void Member::OnFrame(std::string frame) {
   frames_.emplace_back(std::move(frame));
   env_.wake();
@@ -166,6 +171,7 @@ Instant Member::Turn(Instant now) {
     }
   }
   if (replica_) {
+    for (auto& link : std::exchange(new_readers_, {})) replica_->AddReader(std::move(link));
     due_ = replica_->Turn(now, lag, std::move(input));
     exit_ = replica_->exit();
   } else if (bootstrap_) {
@@ -210,6 +216,7 @@ bool Member::stopped() const { return replica_ ? replica_->stopped() : stopping_
 ClusterId Member::cluster() const { return replica_ ? replica_->status().cluster : ClusterId(); }
 bool Member::entering() const { return bootstrap_ && bootstrap_->identity(); }
 bool Member::current() const { return replica_ && replica_->current(); }
+bool Member::may_back_up() const { return current() && replica_->may_snapshot(); }
 std::unique_ptr<StateReader> Member::Backup() { return replica_->Backup(); }
 void Member::ReportBackup(const BackupReport& report) { replica_->ReportBackup(report); }
 }  // namespace holdfast

@@ -16,6 +16,7 @@
 
 namespace holdfast {
 class Bootstrap;
+class ReaderLink;
 class Replica;
 struct PeerInput;
 
@@ -33,6 +34,8 @@ class Member final : public Service {
   ~Member() override;
 
   void Serve(CallPtr call) override;
+  // For a ThreadReader, which may then serve reads on its own thread.
+  void AddReader(std::shared_ptr<ReaderLink> link);
   void OnFrame(std::string frame);
   // Nothing listens at that peer URL.
   void OnRefused(const std::string& url);
@@ -51,7 +54,9 @@ class Member final : public Service {
   [[nodiscard]] bool entering() const;
   // It follows a leader, and nothing is known to be wrong with it.
   [[nodiscard]] bool current() const;
-  // Only while current(). The pieces of a snapshot file.
+  // It is current(), and no large deletion is under way.
+  [[nodiscard]] bool may_back_up() const;
+  // Only while may_back_up(). The pieces of a snapshot file.
   std::unique_ptr<StateReader> Backup();
   // Only once it has been current().
   void ReportBackup(const BackupReport& report);
@@ -88,6 +93,7 @@ class Member final : public Service {
   // It is one of these three.
   std::unique_ptr<Bootstrap> bootstrap_;
   std::unique_ptr<Replica> replica_;
+  std::vector<std::shared_ptr<ReaderLink>> new_readers_;  // Not yet given to the Replica.
   std::optional<storage::MemberIdentity> fenced_;
 };
 }  // namespace holdfast

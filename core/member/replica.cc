@@ -55,7 +55,9 @@ Instant Replica::Turn(Instant now, Duration lag, PeerInput input) {
   AdvanceTime(now, lag);
   // Before any timeout is acted on, as the heartbeat that is awaited may be among these.
   Receive(std::move(input));
+  before_replicate_ = true;
   server_.BeginTurn(now);
+  before_replicate_ = false;
   const Instant scrub_due = Decide();
   // Before applying, so that the disk and the followers work while this member applies.
   Replicate();
@@ -261,7 +263,7 @@ void Replica::Propose(std::string command, CallPtr call, bool urgent,
 void Replica::ReadIndex(std::function<void(const Status&)> done) {
   if (!TakesRequests()) return done(errors::kStopped);
   node_.ReadIndex(std::move(done));
-  Wake();
+  if (!before_replicate_) Wake();
 }
 
 void Replica::ServeCluster(CallPtr call, bool brief) {

@@ -30,6 +30,7 @@ class Replica final : private Consensus {
           Recovery recovery, Instant now);
 
   void Serve(CallPtr call) { server_.Serve(std::move(call)); }
+  void AddReader(std::shared_ptr<ReaderLink> link) { server_.AddReader(std::move(link)); }
   // `lag` is how much later this turn has come than the last one asked for. Returns when the next
   // is due.
   Instant Turn(Instant now, Duration lag, PeerInput input);
@@ -46,6 +47,7 @@ class Replica final : private Consensus {
   }
   // It follows a leader, and nothing is known to be wrong with it.
   [[nodiscard]] bool current() const;
+  [[nodiscard]] bool may_snapshot() const { return node_.may_snapshot(); }
   [[nodiscard]] bool stopped() const { return lifecycle_.stopped(); }
   // With ExitCode::kRejoin, the identity file has been rewritten for the next start.
   [[nodiscard]] const std::optional<Exit>& exit() const { return exit_; }
@@ -112,6 +114,7 @@ class Replica final : private Consensus {
   mutable MemberStatus status_;
   RpcServer server_;
 
+  bool before_replicate_ = false;  // A ReadIndex that is asked for now goes out in this turn.
   Instant next_tick_;
   LogIndex clock_entry_;
   Instant clock_entry_at_;

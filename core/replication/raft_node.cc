@@ -4,9 +4,12 @@
 
 #include <algorithm>
 
+#include "core/api/errors.h"
+
 namespace holdfast {
 namespace {
 constexpr std::size_t kApplyBytesPerTurn = 1 << 20;
+constexpr std::uint64_t kApplyWorkPerTurn = 4096;  // As StateMachine::work counts it.
 }  // namespace
 
 RaftNode::RaftNode(const MemberOptions& options, const Env& env, PeerTransport& transport,
@@ -48,7 +51,7 @@ void RaftNode::OnMessage(Envelope& envelope) {
     receiver_.OnInstallSnapshot(envelope.from, *message.mutable_install_snapshot());
   } else if (message.has_install_snapshot_response()) {
     sender_.OnResponse(envelope.from, message.install_snapshot_response());
-  } else if (message.has_snapshot_request() && !corrupt_ && !sender_.Sending(envelope.from) &&
+  } else if (message.has_snapshot_request() && may_snapshot() && !sender_.Sending(envelope.from) &&
              raft_.applied() >= LogIndex(message.snapshot_request().least_index())) {
     sender_.Begin(envelope.from, Snapshot());
   }
@@ -143,7 +146,7 @@ void RaftNode::FlushRequests() {
 
 void RaftNode::Replicate(bool closing) {
   for (const MemberId id : sender_.EndFinished(/*all=*/corrupt_)) raft_.EndSnapshot(id);
-  for (const MemberId id : corrupt_ ? std::vector<MemberId>() : sender_.FollowersInNeed()) {
+  for (const MemberId id : may_snapshot() ? sender_.FollowersInNeed() : std::vector<MemberId>()) {
     sender_.Begin(id, Snapshot());
     raft_.ExpectSnapshot(id, raft_.applied());
   }
@@ -161,7 +164,13 @@ void RaftNode::Replicate(bool closing) {
 void RaftNode::Apply(const OnApplied& on_applied) {
   const RaftLog& log = raft_.log();
   const LogIndex start = raft_.applied();
-  while (may_apply() && log.BytesBetween(start, raft_.applied()) < kApplyBytesPerTurn) {
+  if (machine_.deleting() && !corrupt_ && (blocked_ || raft_.now() >= next_slice_)) {
+    machine_.Continue();
+    next_slice_ = raft_.now() + machine_.rest();
+  }
+  const std::uint64_t work_limit = machine_.work() + kApplyWorkPerTurn;
+  while (may_apply() && log.BytesBetween(start, raft_.applied()) < kApplyBytesPerTurn &&
+         machine_.work() < work_limit) {
     const LogEntry& entry = log.At(raft_.applied() + 1);
     if (!machine_.Understands(entry) ||
         (entry.kind == EntryKind::kMembership &&
@@ -170,9 +179,11 @@ void RaftNode::Apply(const OnApplied& on_applied) {
                   fmt::format("log entry {} needs a newer version of Holdfast", Raw(entry.index))};
       return;
     }
-    raft_.AppliedTo(entry.index);
     const bool awaited = proposals_.Awaits(entry.origin);
     Result<Outcome> outcome = machine_.Apply(entry, awaited);
+    blocked_ = !outcome.ok() && outcome.error() == errors::kDeletionUnfinished;
+    if (blocked_) break;
+    raft_.AppliedTo(entry.index);
     saver_.OnApplied(entry);
     on_applied(entry);  // It may find the state corrupt.
     if (!awaited || corrupt_) continue;
@@ -184,10 +195,11 @@ void RaftNode::Apply(const OnApplied& on_applied) {
 
 Instant RaftNode::Finish() {
   if (corrupt_) saver_.Abandon();
-  if (!corrupt_ && saver_.Due()) saver_.Begin(Snapshot());
+  if (may_snapshot() && saver_.Due()) saver_.Begin(Snapshot());
   const Instant saver_due = saver_.Flush();
   raft_.CompactLog(options_.least_tail_bytes,
                    std::max(options_.most_tail_bytes, machine_.bytes() / 2));
-  return may_apply() ? raft_.now() : std::min(raft_.NextDeadline(), saver_due);
+  const Instant slice_due = machine_.deleting() && !corrupt_ ? next_slice_ : kNever;
+  return may_apply() ? raft_.now() : std::min({raft_.NextDeadline(), saver_due, slice_due});
 }
 }  // namespace holdfast

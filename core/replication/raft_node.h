@@ -78,7 +78,8 @@ class RaftNode {
   // Ticks Raft, starts its write to the WAL and sends its messages. With `closing`, the WAL records
   // the commit index without waiting for a lull.
   void Replicate(bool closing);
-  // Applies about a megabyte of committed entries at most, and answers whoever waited for them.
+  // Does a slice of any large deletion, applies a bounded number of committed entries, and answers
+  // whoever waited for them.
   void Apply(const OnApplied& on_applied);
   // Saves a snapshot if one is due, and frees old entries. Returns when it next wants a turn.
   Instant Finish();
@@ -104,6 +105,7 @@ class RaftNode {
   [[nodiscard]] bool may_apply() const {
     return raft_.applied() < raft_.committed() && !corrupt_ && !too_old_;
   }
+  [[nodiscard]] bool may_snapshot() const { return !corrupt_ && !machine_.deleting(); }
   [[nodiscard]] const std::optional<Exit>& exit() const {
     return too_old_ ? too_old_ : wal_.exit();
   }
@@ -129,6 +131,8 @@ class RaftNode {
   Membership addressed_;  // As the transport has it.
   MemberId copied_from_;
   bool corrupt_ = false;
+  bool blocked_ = false;  // The next entry waits for a deletion, so that goes on without a rest.
+  Instant next_slice_;
   std::uint64_t snapshots_installed_ = 0;
   std::optional<Exit> too_old_;
 };

@@ -76,7 +76,7 @@ void Backups::Check() {
 }
 
 void Backups::Begin() {
-  if (!member_.current()) return Check();
+  if (!member_.may_back_up()) return timer_.Set(Now() + kRetryUnfitAfter);
   reader_ = member_.Backup();
   name_ =
       absl::FormatTime(kNameFormat, absl::FromUnixMicros(WallClock().count()), absl::UTCTimeZone());

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/io/turn_driver.h"
 #include "core/member/member.h"
 #include "core/runtime/backups.h"
 #include "core/runtime/directory.h"
@@ -10,6 +11,7 @@
 #include "core/runtime/peer_network.h"
 #include "core/runtime/secure_random.h"
 #include "core/runtime/wall_clock.h"
+#include "core/server/reads/thread_reader.h"
 
 namespace holdfast {
 namespace {
@@ -17,6 +19,24 @@ Error Unusable(const std::string& which, const std::string& path, const Error& e
   return {error.code,
           "the " + which + " directory " + Quoted(path) + " cannot be used: " + error.ToString()};
 }
+
+// Runs a ThreadReader on its thread's loop.
+class LoopReader final : public Service {
+ public:
+  LoopReader(Loop& loop, Service& member, TurnDriver& member_turns)
+      : link(std::make_shared<ReaderLink>([this] { turns_.WakeFromAnyThread(); },
+                                          [&member_turns] { member_turns.WakeFromAnyThread(); })),
+        turns_(loop, [this](Instant now) { return reader_.Turn(now); }),
+        reader_(link, member, [this] { turns_.Wake(); }) {}
+
+  void Serve(CallPtr call) override { reader_.Serve(std::move(call)); }
+
+  const std::shared_ptr<ReaderLink> link;
+
+ private:
+  TurnDriver turns_;
+  ThreadReader reader_;
+};
 
 class RealRuntime : public Runtime {
  public:
@@ -33,20 +53,17 @@ class RealRuntime : public Runtime {
                   [this](const std::string& url) { member_->OnRefused(url); },
                   {}},
                  options.member.peer_urls.front().starts_with("https:")),
-        timer_(loop, [this] {
-          timer_at_ = kNever;
-          Wake();
-        }) {}
+        turns_(loop, [this](Instant now) { return Turn(now); }) {}
 
   Status Open(const RuntimeOptions& options, const ServerOptions& server, Logger& audit) {
     for (const Url& url : options.listen_peer_urls) HOLDFAST_TRY(network_.ListenOn(url));
     auto member = Member::Open(options.member, server,
                                {network_, *files_, *log_worker_, *snapshot_worker_, *hasher_, log_,
-                                audit, SecureRandomBytes, [this] { Wake(); }, WallClock},
+                                audit, SecureRandomBytes, [this] { turns_.Wake(); }, WallClock},
                                Now());
     if (!member.ok()) return Unusable("data", options.data_dir, member.error());
     member_ = std::move(*member);
-    Wake();
+    turns_.Wake();
     if (options.backup_dir.empty()) return {};
     auto folder = OpenDirectory(options.backup_dir, DirectoryUse::kOwn);
     if (!folder.ok()) return Unusable("backup", options.backup_dir, folder.error());
@@ -55,6 +72,11 @@ class RealRuntime : public Runtime {
   }
 
   Service& service() override { return *member_; }
+  std::unique_ptr<Service> AddReader(Loop& loop, Service& member) override {
+    auto reader = std::make_unique<LoopReader>(loop, member, turns_);
+    member_->AddReader(reader->link);
+    return reader;
+  }
   void Stop(std::function<void()> done) override {
     on_stopped_ = std::move(done);
     member_->Stop();
@@ -62,50 +84,28 @@ class RealRuntime : public Runtime {
   void RecheckPeers() override { network_.Recheck(); }
 
  private:
-  void Wake() {
-    if (std::exchange(woken_, true)) return;
-    // A turn that asks for another must first let the sockets have theirs.
-    if (in_turn_) {
-      loop_.Post([this] { loop_.Defer([this] { Turn(); }); });
-    } else {
-      loop_.Defer([this] { Turn(); });
-    }
-  }
-
-  void Turn() {
-    woken_ = false;
-    if (!member_) return;
-    in_turn_ = true;
-    const Instant now = Now();
+  Instant Turn(Instant now) {
+    if (!member_) return kNever;
     // The turn in which the member enters a cluster writes its first files on this thread.
     std::optional<DiskWatchdog> watchdog;
     if (member_->entering()) watchdog.emplace(log_, "the data directory");
     const Instant due = member_->Turn(now);
-    if (due <= now) Wake();
-    in_turn_ = false;
     if (const Exit* exit = member_->exit()) {
       log_.Fault((exit->code == ExitCode::kRejoin ? "restarting: " : "exiting: ") + exit->reason);
       // Answers that this turn gave are still to be written.
       loop_.Defer([code = exit->code] { ExitProcess(code); });
-      woken_ = true;
-      return;
+      turns_.Stop();
+    } else if (on_stopped_ && member_->stopped()) {
+      loop_.Post(std::exchange(on_stopped_, {}));
     }
-    // A timer that fires early costs one idle turn, which is less than setting it in every turn.
-    if (due > now && due < timer_at_) {
-      timer_at_ = due;
-      timer_.Set(due);
-    }
-    if (on_stopped_ && member_->stopped()) loop_.Post(std::exchange(on_stopped_, {}));
+    return due;
   }
 
   Loop& loop_;
   Logger& log_;
   std::unique_ptr<storage::FileSystem> files_;
   PeerNetwork network_;
-  Timer timer_;
-  Instant timer_at_ = kNever;
-  bool woken_ = false;
-  bool in_turn_ = false;
+  TurnDriver turns_;
   std::function<void()> on_stopped_;
   std::unique_ptr<Worker> log_worker_ = StartWorker(loop_);
   std::unique_ptr<Worker> snapshot_worker_ = StartWorker(loop_);

@@ -47,6 +47,9 @@ class Runtime {
   virtual ~Runtime() = default;
 
   virtual Service& service() = 0;
+  // Makes the Service of an I/O thread that has not started yet. It serves reads on that thread,
+  // and passes other calls to `member`. The member gets no turn once it is gone.
+  virtual std::unique_ptr<Service> AddReader(Loop& loop, Service& member) = 0;
   // Transfers the leadership, ends streams, lets calls under way finish and seals the log. Calls
   // `done` on the loop, within ten seconds. The disk may be stuck, so then leave by _exit.
   virtual void Stop(std::function<void()> done) = 0;

@@ -1,7 +1,5 @@
 #include "core/server/rpc_server.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "core/api/errors.h"
@@ -22,47 +20,26 @@ std::size_t ChangesAfter(const MvccStore& keys, Revision revision) {
                    [&](const Change& /*change*/) { return ++changes < kMaxGarbageSlice; });
   return changes;
 }
-
-// What can be refused without knowing the caller.
-Status CheckCall(const LocalMember& member, const Call& call) {
-  const MemberStatus& status = member.consensus.status();
-  const Method method = call.info().method;
-  // Such a member cannot tell who the caller is, and would found nothing whoever it is.
-  if (method == Method::kClusterInit && status.state == MemberState::kCatchingUp) {
-    return Error(Code::kAlreadyExists, "this member is in a cluster already");
-  }
-  if (call.info().require_leader && status.leader == kNoMember) return errors::kNoLeader;
-  if (status.learner && InfoOf(method).answered_by != AnsweredBy::kLearnersToo) {
-    return errors::kNotForLearner;
-  }
-  // A relay wraps a request that is measured once it is unwrapped.
-  if (call.request().size() > member.options.max_request_bytes && method != Method::kRelay) {
-    return errors::kRequestTooLarge.Because(
-        fmt::format("it has {} bytes, and --max-request-bytes is {}", call.request().size(),
-                    member.options.max_request_bytes));
-  }
-  return {};
-}
 }  // namespace
 
 RpcServer::RpcServer(const ServerOptions& options, KvStateMachine& machine, Consensus& consensus,
                      ServerEnv env)
     : machine_(machine),
       member_(options, machine.store(), consensus, std::move(env)),
-      watches_(view_.history(),
-               {[this] { return member_.Header(); }, [&consensus] { consensus.Wake(); }},
-               {.progress_interval = options.watch_progress_interval}),
-      feeds_(view_, *this, consensus, options.max_request_bytes),
       revision_before_turn_(machine.revision()) {
-  view_.MarkOld();
+  machine.store().slice_keys = options.slice_keys;
   machine.SetObserver(this);
 }
 
 void RpcServer::Serve(CallPtr call) {
   quiet_from_ = member_.now + kQuietAfter;
   if (member_.RedirectIfUnable(*call)) return;
-  HOLDFAST_TRY_OR_FINISH(call, CheckCall(member_, *call));
+  HOLDFAST_TRY_OR_FINISH(call, member_.CheckCall(*call));
   const Method method = call->info().method;
+  if (Reader::Serves(method)) {
+    StartReaders();
+    return reader_->Serve(std::move(call));
+  }
   if (method == Method::kLeaseKeepAlive) return keep_alives_.Serve(call);
   if (InfoOf(method).permission == Permission::kAnybody) {
     return ServeWithoutPermission(std::move(call));
@@ -70,7 +47,6 @@ void RpcServer::Serve(CallPtr call) {
   authorizer_.Admit(std::move(call), enqueue_);
 }
 
-// These methods need no permission, or check one for each thing that they carry.
 void RpcServer::ServeWithoutPermission(CallPtr call) {
   using enum Method;
   switch (call->info().method) {
@@ -78,30 +54,49 @@ void RpcServer::ServeWithoutPermission(CallPtr call) {
       return ServeAuthenticate(handlers_, call);
     case kHealth:
       return ServeHealth(member_, call);
-    case kMetrics:
-      return ServeMetrics(handlers_, watches_.counts(), feeds_.feeds(), std::move(call));
+    case kMetrics: {
+      const ReaderLink::Load load = publisher_.load();
+      return ServeMetrics(handlers_, load.watches, load.feeds, std::move(call));
+    }
     case kMemberList:
       return ServeMemberList(member_, authenticator_, call);
     case kStatus:
       return ServeStatus(member_, authenticator_, call);
-    case kWatch: {
-      std::unique_ptr<WatchGuard> guard = watch_guards_.For(call->info());
-      return watches_.Serve(std::move(call), std::move(guard));
-    }
-    case kFeed:
-    case kSurvey:
-    case kRelay:
-    case kFetch:
-      return feeds_.Serve(std::move(call));
     default:
       return call->Finish(kNotServedByMember);
   }
 }
 
+void RpcServer::StartReaders() {
+  if (!reader_) {
+    const auto wake = [this] { member_.Wake(); };
+    link_ = std::make_shared<ReaderLink>(
+        [this] {
+          if (!reader_turn_follows_) member_.Wake();
+        },
+        [this] {
+          if (!answers_follow_) member_.Wake();
+        });
+    publisher_.Add(link_);
+    std::vector<ReaderLink::Message> first;
+    link_->Receive(first);
+    reader_ = std::make_unique<Reader>(*link_, std::get<StateVersion>(std::move(first.front())),
+                                       *this, wake);
+  }
+  for (auto& link : std::exchange(new_links_, {})) publisher_.Add(std::move(link));
+}
+
+// While the log is replayed, there is nobody to tell.
+void RpcServer::Publish() {
+  if (reader_) publisher_.Publish();
+}
+
 void RpcServer::BeginTurn(Instant now) {
   member_.now = now;
+  reader_turn_follows_ = answers_follow_ = true;
+  StartReaders();
   InvalidateStreamsIfDamaged();
-  const MemberState state = member_.consensus.status().state;
+  const MemberState state = member_.status().state;
   if (std::exchange(last_state_, state) != state && state != MemberState::kServing) EndStreams();
   // Renewals go first, so that they win over an expiry of the same turn.
   keep_alives_.Turn();
@@ -109,58 +104,48 @@ void RpcServer::BeginTurn(Instant now) {
   leader_tasks_.Turn();
   writes_.Turn();
   queue_.BeginTurn();
+  // Twice, so that a read whose caller must first be identified joins this turn's ReadIndex.
+  for (int round = 0; round < 2; ++round) {
+    reader_->BeginTurn(now);
+    if (!publisher_.AnswerQuestions()) break;
+    quiet_from_ = now + kQuietAfter;
+  }
+  answers_follow_ = false;
 }
 
 Instant RpcServer::EndTurn(Instant now) {
   member_.now = now;
-  Instant next = std::min(watches_.Turn(now), feeds_.Turn(now));
-  view_.MarkOld();
+  if (std::exchange(last_command_, machine_.last_command()) != machine_.last_command()) {
+    quiet_from_ = now + kQuietAfter;
+  }
+  Publish();
+  reader_turn_follows_ = false;
+  Instant next = reader_->EndTurn(now);
   CollectGarbage();
   const bool steps_left = incremental_.Turn();
+  const bool waiters_left = deletions_.Turn();
   InvalidateStreamsIfDamaged();
-  if (steps_left) return now;
+  if (steps_left || waiters_left) return now;
   next = std::min(next, queue_.next_turn());
-  return member_.store.keys->has_garbage() ? std::min(next, std::max(now, next_collection_)) : next;
+  return member_.keys().has_garbage() ? std::min(next, std::max(now, next_collection_)) : next;
 }
 
 void RpcServer::EndStreams() {
-  const MemberStatus& status = member_.consensus.status();
-  // Once the streams have ended, their clients can no longer be told to list again.
-  if (status.state == MemberState::kRepairing) OnCorruption();
-  const Error error = errors::kUnhealthy.Because(member_.problem());
-  watches_.EndAll(error, /*leaderless=*/status.leader == kNoMember);
-  feeds_.EndAll(error);
-  keep_alives_.RedirectAll(error.detail);
-  if (!MayAnswer(status.state, Method::kRange)) incremental_.RedirectAll(error.detail);
+  const MemberState state = member_.status().state;
+  if (state == MemberState::kRepairing) OnCorruption();
+  keep_alives_.RedirectAll(member_.problem());
+  if (!MayAnswer(state, Method::kRange)) incremental_.RedirectAll(member_.problem());
 }
 
-// Streams must be sent the changes so far while the history and their permissions still stand.
-void RpcServer::BeforeCommand(Op op) {
-  quiet_from_ = member_.now + kQuietAfter;
-  if (MayCompact(op)) watches_.Dispatch();
-  if (MayCompact(op) || MayChangeAccess(op)) feeds_.Dispatch();
-}
-
-void RpcServer::OnAccessChanged() {
-  watches_.AccessChanged();
-  feeds_.AccessChanged();
-  queue_.Prune();
-}
-
-// Watches check their permissions again here, and feeds end.
 void RpcServer::OnKeysReplaced() {
   invalidated_ = false;
-  view_.MarkOld();
-  watches_.HistoryReplaced();
-  feeds_.HistoryReplaced();
+  Publish();
 }
 
 void RpcServer::OnCorruption() {
-  invalidated_ = member_.store.keys->damage().has_value();
+  invalidated_ = member_.keys().damage().has_value();
   const std::string reason(kStateDamaged);
-  watches_.InvalidateStreams();
-  watches_.EndAll(errors::kUnhealthy.Because(reason), /*leaderless=*/false);
-  feeds_.EndAll(errors::kCorrupt.Because(reason));
+  publisher_.OnCorruption();
   keep_alives_.RedirectAll(reason);
   incremental_.RedirectAll(reason);
 }

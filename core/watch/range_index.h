@@ -44,6 +44,10 @@ class RangeIndex {
     Stab(root_.get(), key, visit);
   }
   template <typename Visit>
+  void ForEachOverlapping(const KeyRange& range, const Visit& visit) {
+    Overlapping(root_.get(), range, visit);
+  }
+  template <typename Visit>
   void ForEach(const Visit& visit) {
     Walk(root_.get(), visit);
   }
@@ -88,15 +92,15 @@ class RangeIndex {
     Update(node);
   }
 
-  static Link JoinGroup(Link below, Link above) {
+  static Link Join(Link below, Link above) {
     if (!below) return above;
     if (!above) return below;
     if (below->priority > above->priority) {
-      below->right = JoinGroup(std::move(below->right), std::move(above));
+      below->right = Join(std::move(below->right), std::move(above));
       Update(*below);
       return below;
     }
-    above->left = JoinGroup(std::move(below), std::move(above->left));
+    above->left = Join(std::move(below), std::move(above->left));
     Update(*above);
     return above;
   }
@@ -115,7 +119,7 @@ class RangeIndex {
   static void Remove(Link& tree, const KeyRange& range) {
     if (tree->range == range) {
       const Link gone = std::move(tree);
-      tree = JoinGroup(std::move(gone->left), std::move(gone->right));
+      tree = Join(std::move(gone->left), std::move(gone->right));
     } else {
       Remove(Toward(*tree, range), range);
       Update(*tree);
@@ -128,6 +132,16 @@ class RangeIndex {
       Stab(node->left.get(), key, visit);
       if (key < node->range.begin) return;
       if (node->range.end.empty() || key < node->range.end) visit(node->value);
+      node = node->right.get();
+    }
+  }
+
+  template <typename Visit>
+  static void Overlapping(Node* node, const KeyRange& range, const Visit& visit) {
+    while (node != nullptr && (node->furthest.empty() || range.begin < node->furthest)) {
+      Overlapping(node->left.get(), range, visit);
+      if (!range.end.empty() && range.end <= node->range.begin) return;
+      if (node->range.Overlaps(range)) visit(node->value);
       node = node->right.get();
     }
   }

@@ -18,7 +18,7 @@ void AppendEvent(std::string& out, const Record& record, const Record* previous)
 }
 
 RecordPtr WithoutPrefix(const Record* record, std::size_t hidden) {
-  if (record == nullptr || hidden == 0) return record;
+  if (record == nullptr) return nullptr;
   Record::Fields fields = record->fields();
   fields.key.remove_prefix(hidden);
   return Record::Make(fields);
@@ -26,21 +26,33 @@ RecordPtr WithoutPrefix(const Record* record, std::size_t hidden) {
 }  // namespace
 
 EventBatch::EventBatch(std::span<const Change> changes, const View& view) {
+  std::string bytes;
+  const auto end_piece = [&] {
+    size_ += bytes.size();
+    if (!bytes.empty()) pieces_.back().bytes = SharedBytes(std::exchange(bytes, {}));
+  };
   Revision last;
   for (const Change& change : changes) {
     if (!(change.record->deleted() ? view.deletes : view.puts)) continue;
     const Revision revision = change.record->mod_revision();
-    if (pieces_.empty() || (revision != last && pieces_.back().bytes.size() >= kPieceBytes)) {
+    if (pieces_.empty() || (revision != last && bytes.size() >= kPieceBytes)) {
+      end_piece();
       pieces_.emplace_back().first = revision;
     }
     last = revision;
-    AppendEvent(pieces_.back().bytes, *WithoutPrefix(change.record, view.hidden),
-                WithoutPrefix(view.previous ? change.previous : nullptr, view.hidden).get());
+    const Record* previous = view.previous ? change.previous : nullptr;
+    if (view.hidden == 0) {
+      AppendEvent(bytes, *change.record, previous);
+    } else {
+      AppendEvent(bytes, *WithoutPrefix(change.record, view.hidden),
+                  WithoutPrefix(previous, view.hidden).get());
+    }
     ++pieces_.back().events;
   }
+  end_piece();
 }
 
-std::string_view TakeFragment(std::string_view& events, std::size_t limit) {
+std::size_t FragmentSize(std::string_view events, std::size_t limit) {
   ByteReader reader(events);
   std::size_t taken = 0;
   while (!reader.empty()) {
@@ -50,9 +62,7 @@ std::string_view TakeFragment(std::string_view& events, std::size_t limit) {
     if (taken > 0 && end > limit) break;
     taken = end;
   }
-  const std::string_view fragment = events.substr(0, taken);
-  events.remove_prefix(taken);
-  return fragment;
+  return taken;
 }
 
 void Encode(const wire::Header& header, const Reply& reply, std::string& out) {
@@ -64,7 +74,6 @@ void Encode(const wire::Header& header, const Reply& reply, std::string& out) {
   wire::AppendNumber(out, 5, Raw(reply.compacted));
   if (!reply.reason.empty()) wire::AppendBytes(out, 6, reply.reason);
   wire::AppendNumber(out, 7, reply.fragment);
-  out.append(reply.events);
 }
 
 std::string CancelReason(const Error& error) {

@@ -32,19 +32,21 @@ class EventBatch {
   static constexpr std::size_t kPieceBytes = 1 << 20;
   struct Piece {
     Revision first;
-    std::string bytes;
+    SharedBytes bytes;
     std::size_t events = 0;
   };
 
   EventBatch(std::span<const Change> changes, const View& view);
   [[nodiscard]] const std::vector<Piece>& pieces() const { return pieces_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
 
  private:
   std::vector<Piece> pieces_;
+  std::size_t size_ = 0;
 };
 
-// Takes from the front of `events` as many whole ones as fit in `limit` bytes, and at least one.
-std::string_view TakeFragment(std::string_view& events, std::size_t limit);
+// The size of as many whole `events` as fit in `limit` bytes, and of at least one.
+std::size_t FragmentSize(std::string_view events, std::size_t limit);
 
 struct Reply {
   std::int64_t id = kNoWatch;
@@ -53,10 +55,9 @@ struct Reply {
   Revision compacted{};
   std::string_view reason{};
   bool fragment = false;
-  std::string_view events{};
 };
 
-// Replaces `out`.
+// Replaces `out`. Any events follow it.
 void Encode(const wire::Header& header, const Reply& reply, std::string& out);
 
 // An error as Go prints it, which is how etcd's clients expect it in cancel_reason.

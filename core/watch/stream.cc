@@ -10,9 +10,10 @@ namespace {
 constexpr std::size_t kSliceChanges = 1024;
 // What a slice takes out of the budget for each change that it reads, and for this many bytes.
 constexpr std::size_t kBytesPerChange = 128;
+constexpr std::int64_t kRequestCost = 8;
 constexpr std::size_t kMaxFetches = 8;
-// Room in a fragment for the fields beside the events.
-constexpr std::size_t kEnvelopeBytes = 64;
+// And for each slice, however little it finds.
+constexpr std::int64_t kLeastSliceCost = 32;
 
 Error TooMany(std::string_view what) {
   return errors::kTooManyRequests.Because("this watch stream has too many " + std::string(what));
@@ -95,9 +96,13 @@ void Stream::Schedule() {
 void Stream::Run(std::int64_t& budget) {
   scheduled_ = false;
   if (error_) call_->Finish(*error_);
-  AnswerRequests();
+  if (large_) {
+    if (!call_->done() && call_->HasRoom()) CatchUp(watches_.at(large_->id()), budget);
+    if (large_) return;
+  }
+  AnswerRequests(budget);
   for (std::size_t left = behind_.size(); left > 0 && !behind_.empty(); --left) {
-    if (call_->done() || !call_->HasRoom()) return;
+    if (call_->done() || !HasRoom()) return;
     if (budget <= 0) return Schedule();
     auto it = behind_.upper_bound(resume_at_);
     resume_at_ = it == behind_.end() ? *behind_.begin() : *it;
@@ -123,8 +128,9 @@ void Stream::AnswerProgress() {
 }
 
 // The guard sees requests without waiting for one another, but they are answered in order.
-void Stream::AnswerRequests() {
-  while (!call_->done()) {
+void Stream::AnswerRequests(std::int64_t& budget) {
+  for (; !call_->done(); budget -= kRequestCost) {
+    if (budget <= 0 && !(asked_.empty() && unasked_.empty())) return Schedule();
     if (asked_.empty() || !asked_.front()->ready) {
       if (unasked_.empty()) return;
       asked_.splice(asked_.end(), unasked_, unasked_.begin());
@@ -166,19 +172,17 @@ void Stream::Ask(const std::shared_ptr<Request>& request) {
                 });
 }
 
-Status Stream::MayCreate(const WatchPermit& permit) const {
+Status Stream::Admit(const WatchPermit& permit) {
   if (watches_.size() >= hub_->options.max_per_stream) return TooMany("watches");
   // Access may have changed while the request waited for earlier ones.
   HOLDFAST_TRY(permit.Check());
-  const auto open = hub_->watches_by_user.find(permit.user);
-  return (*permit.identity())
-      ->CheckWatchQuota(open == hub_->watches_by_user.end() ? 0 : open->second);
+  return hub_->host.usage->Add(**permit.identity(), permit.user);
 }
 
 void Stream::Create(Request& request) {
   Watch& requested = request.watch;
   if (requested.permit) {
-    if (const Status status = MayCreate(*requested.permit); !status.ok())
+    if (const Status status = Admit(*requested.permit); !status.ok())
       request.denial = status.error();
   }
   if (request.denial) {
@@ -186,6 +190,7 @@ void Stream::Create(Request& request) {
     request.refusal = CancelReason(*request.denial);
   } else if (request.refusal.empty() && requested.id != 0 && watches_.contains(requested.id)) {
     request.refusal = "mvcc: duplicate watch ID provided on the WatchStream";
+    hub_->host.usage->Remove(requested.permit->user);
   }
   if (!request.refusal.empty()) {
     return Answer({.created = true, .cancelled = true, .reason = request.refusal});
@@ -199,7 +204,6 @@ void Stream::Create(Request& request) {
   watch.view.hidden = watch.permit->hidden;
   if (watch.next == Revision(0)) watch.next = hub_->dispatched + 1;
   ++hub_->counts.watches;
-  ++hub_->watches_by_user[watch.permit->user];
   Answer({.id = watch.id, .created = true});
   if (watch.next > hub_->dispatched) {
     JoinGroup(watch);
@@ -210,29 +214,36 @@ void Stream::Create(Request& request) {
 
 void Stream::CatchUp(Watch& watch, std::int64_t& budget) {
   const History& history = hub_->history;
-  --budget;
+  budget -= kLeastSliceCost;
   if (watch.ending && watch.next > watch.ending->last) return Cancel(watch, watch.ending->why);
-  if (watch.next > hub_->dispatched) return JoinGroup(watch);
+  if (watch.next > hub_->dispatched) return GiveUpLargeReply(watch) ? JoinGroup(watch) : void();
   const Revision floor = std::max(history.compacted(), watch.permit->floor());
   if (watch.next < floor) return CancelAsCompacted(watch, floor);
-  if (watch.fetch || watch.next < watch.permit->complete_from()) return CatchUpByFetch(watch);
+  const HistoryCursor from{watch.next, large_ ? large_->after() : std::string()};
+  if (watch.fetch || watch.next < watch.permit->complete_from()) {
+    return CatchUpByFetch(watch, from, budget);
+  }
 
   std::vector<Change> changes;
-  const Revision next = history.Read(watch.next, kSliceChanges, changes);
-  budget -= std::ssize(changes);
-  std::erase_if(changes, [&](const Change& change) {
-    return !watch.permit->range.Contains(change.record->key());
-  });
-  budget -= static_cast<std::int64_t>(SendHistory(watch, changes, next) / kBytesPerChange);
+  std::optional<HistoryCursor> next =
+      history.Read({&watch.permit->range, 1}, from, kSliceChanges, changes, budget);
+  if (!next) {
+    // The host invalidates the streams of a damaged history.
+    if (large_) call_->Finish(errors::kUnhealthy.Because("the history was replaced"));
+  } else if (*next == from) {
+    hub_->awaiting_completion.insert(number_);
+  } else {
+    SendHistory(watch, changes, std::move(*next), budget);
+  }
 }
 
-void Stream::CatchUpByFetch(Watch& watch) {
+void Stream::CatchUpByFetch(Watch& watch, const HistoryCursor& from, std::int64_t& budget) {
   if (!watch.fetch) {
     if (fetches_ >= kMaxFetches) return;  // The one that ends next runs the stream again.
     ++fetches_;
     watch.fetch = std::make_shared<std::optional<Result<HistoryPage>>>();
     watch.permit->Fetch(
-        watch.next, std::min(watch.permit->complete_from(), hub_->dispatched + 1),
+        from, std::min(watch.permit->complete_from(), hub_->dispatched + 1),
         [self = weak_from_this(), slot = std::weak_ptr(watch.fetch)](Result<HistoryPage> page) {
           if (const auto waiting = slot.lock()) waiting->emplace(std::move(page));
           if (const auto stream = self.lock()) stream->Schedule();
@@ -251,51 +262,66 @@ void Stream::CatchUpByFetch(Watch& watch) {
   for (const auto& entry : page->entries) {
     changes.push_back({entry.record.get(), entry.previous.get()});
   }
-  SendHistory(watch, changes, page->next);
+  SendHistory(watch, changes, page->next, budget);
 }
 
-std::size_t Stream::SendHistory(Watch& watch, std::vector<Change>& changes, Revision next) {
+void Stream::SendHistory(Watch& watch, std::vector<Change>& changes, HistoryCursor next,
+                         std::int64_t& budget) {
+  if (!large_ && !next.after.empty()) {
+    reported_ = std::max(reported_, hub_->header.revision);
+    large_ = std::make_unique<LargeReply>(*call_, hub_->header, watch.id, FragmentBytes(watch));
+  }
   const Revision floor = watch.permit->floor();
+  const Revision end = large_ ? watch.next : watch.ending ? watch.ending->last : next.revision;
   std::size_t bytes = 0;
   std::size_t count = 0;
   for (Revision last; count < changes.size(); ++count) {
     Change& change = changes[count];
     const Revision revision = change.record->mod_revision();
-    const bool full = bytes >= EventBatch::kPieceBytes && revision != last;
-    if (full || (watch.ending && revision > watch.ending->last)) {
-      next = revision;
+    if (revision > end || (bytes >= EventBatch::kPieceBytes && revision != last)) {
+      next = {revision};
       break;
     }
     if (revision <= floor) change.previous = nullptr;
     bytes += change.record->encoded().size();
     last = revision;
   }
-  if (Send(watch, EventBatch(std::span(changes).first(count), watch.view))) watch.next = next;
+  budget -= static_cast<std::int64_t>(count + bytes / kBytesPerChange);
+  const EventBatch batch({changes.data(), count}, watch.view);
+  if (!large_) {
+    if (Send(watch, batch)) watch.next = next.revision;
+  } else if (large_->Add(batch, std::move(next.after))) {
+    hub_->counts.events_sent += large_->events();
+    large_.reset();
+    watch.next = watch.next + 1;
+    watch.quiet = false;
+  }
   if (watch.next > hub_->dispatched && !watch.ending) {
     JoinGroup(watch);
   } else if (call_->HasRoom()) {
     Schedule();
   }
-  return bytes;
 }
 
 bool Stream::Send(Watch& watch, const EventBatch& batch) {
   for (const EventBatch::Piece& piece : batch.pieces()) {
-    if (!call_->HasRoom()) {
+    if (!HasRoom()) {
       watch.next = piece.first;
       return false;
     }
-    const std::size_t limit = hub_->options.fragment_bytes - kEnvelopeBytes;
-    for (std::string_view rest = piece.bytes; !rest.empty();) {
-      const std::string_view events = watch.fragment && rest.size() > limit
-                                          ? TakeFragment(rest, limit)
-                                          : std::exchange(rest, {});
-      Write({.id = watch.id, .fragment = !rest.empty(), .events = events});
-    }
+    reported_ = std::max(reported_, hub_->header.revision);
+    SendEvents(*call_, hub_->header, watch.id, piece.bytes, FragmentBytes(watch));
     watch.quiet = false;
     hub_->counts.events_sent += piece.events;
   }
   return true;
+}
+
+bool Stream::GiveUpLargeReply(const Watch& watch) {
+  if (!large_ || (large_->id() != watch.id && !large_->begun())) return true;
+  if (large_->begun()) call_->Finish(errors::kUnhealthy.Because("a watch ended in mid-reply"));
+  large_.reset();
+  return !call_->done();
 }
 
 void Stream::JoinGroup(Watch& watch) {
@@ -327,19 +353,20 @@ void Stream::Remove(Watch& watch) {
     Schedule();
   }
   --hub_->counts.watches;
-  const std::string& user = watch.permit->user;
-  if (--hub_->watches_by_user[user] == 0) hub_->watches_by_user.erase(user);
+  hub_->host.usage->Remove(watch.permit->user);
   const std::int64_t id = watch.id;
   watches_.erase(id);
 }
 
 void Stream::Cancel(Watch& watch, const Error& why) {
   if (why.code == Code::kUnavailable) return call_->Finish(why);
+  GiveUpLargeReply(watch);
   Answer({.id = watch.id, .cancelled = true, .reason = CancelReason(why)});
   Remove(watch);
 }
 
 void Stream::CancelAsCompacted(Watch& watch, Revision compacted) {
+  GiveUpLargeReply(watch);
   wire::Header header = hub_->header;
   header.revision = {};
   Encode(header, {.id = watch.id, .cancelled = true, .compacted = compacted}, hub_->scratch);
@@ -351,10 +378,6 @@ void Stream::Answer(const Reply& reply) {
   if (!call_->HasRoom() && ++unread_ > hub_->options.max_per_stream) {
     return call_->Finish(TooMany("answers unread"));
   }
-  Write(reply);
-}
-
-void Stream::Write(const Reply& reply) {
   reported_ = std::max(reported_, hub_->header.revision);
   Encode(hub_->header, reply, hub_->scratch);
   call_->Send(hub_->scratch);
@@ -390,7 +413,7 @@ void Stream::NotifyProgress() {
   for (auto& [id, watch] : watches_) {
     const bool current =
         watch.group != nullptr && std::max(watch.next - 1, reported_) <= hub_->dispatched;
-    if (std::exchange(watch.quiet, true) && watch.progress_notify && current && call_->HasRoom()) {
+    if (std::exchange(watch.quiet, true) && watch.progress_notify && current && HasRoom()) {
       Answer({.id = id});
     }
   }
@@ -399,6 +422,7 @@ void Stream::NotifyProgress() {
 void Stream::Close() {
   while (!watches_.empty()) Remove(watches_.begin()->second);
   hub_->awaiting_revision.erase({awaited_, number_});
+  hub_->awaiting_completion.erase(number_);
   hub_ = nullptr;
   asked_.clear();
   unasked_.clear();

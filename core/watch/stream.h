@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/watch/large_reply.h"
 #include "core/watch/range_index.h"
 #include "core/watch/replies.h"
 #include "core/watch/watch_hub.h"
@@ -69,9 +70,9 @@ struct HubState {
   std::deque<std::weak_ptr<Stream>> runnable;
   // The streams whose progress reply waits for a revision, by that revision and their number.
   std::set<std::pair<Revision, std::uint64_t>> awaiting_revision;
+  std::set<std::uint64_t> awaiting_completion;  // The streams that RevisionCompleted runs again.
   WatchHub::Counts counts;
   std::size_t bytes = 0;  // Of watches, and of requests for them.
-  std::map<std::string, std::size_t> watches_by_user;
   std::string scratch;
 };
 
@@ -91,6 +92,8 @@ class Stream : public CallListener, public std::enable_shared_from_this<Stream> 
   // where it stopped.
   bool Send(Watch& watch, const EventBatch& batch);
   void FallBehind(Watch& watch);
+  // Falls behind at the revision after the last that was dispatched.
+  void LeaveGroupInPlace(Watch& watch);
   // With `exact`, access changed at this very revision.
   void Recheck(bool exact);
   void Rewind();
@@ -115,15 +118,22 @@ class Stream : public CallListener, public std::enable_shared_from_this<Stream> 
   };
 
   void Charge(Request& request);
-  void AnswerRequests();
+  void AnswerRequests(std::int64_t& budget);
   void Ask(const std::shared_ptr<Request>& request);
-  [[nodiscard]] Status MayCreate(const WatchPermit& permit) const;
+  // If it succeeds, the watch counts towards its user's quota.
+  Status Admit(const WatchPermit& permit);
   void Create(Request& request);
   void CatchUp(Watch& watch, std::int64_t& budget);
-  void CatchUpByFetch(Watch& watch);
-  // Sends about one piece of `changes`, which end before `next`. Returns its size.
-  std::size_t SendHistory(Watch& watch, std::vector<Change>& changes, Revision next);
-  void LeaveGroupInPlace(Watch& watch);
+  void CatchUpByFetch(Watch& watch, const HistoryCursor& from, std::int64_t& budget);
+  // Sends about one piece of `changes`, which end at `next`.
+  void SendHistory(Watch& watch, std::vector<Change>& changes, HistoryCursor next,
+                   std::int64_t& budget);
+  // Returns whether the stream may go on after `watch` has been cancelled.
+  bool GiveUpLargeReply(const Watch& watch);
+  [[nodiscard]] bool HasRoom() const { return !large_ && call_->HasRoom(); }
+  [[nodiscard]] std::size_t FragmentBytes(const Watch& watch) const {
+    return watch.fragment ? hub_->options.fragment_bytes : 0;
+  }
   void JoinGroup(Watch& watch);
   void LeaveGroup(Watch& watch);
   void Remove(Watch& watch);
@@ -131,7 +141,6 @@ class Stream : public CallListener, public std::enable_shared_from_this<Stream> 
   void CancelAsCompacted(Watch& watch, Revision compacted);
   void AnswerProgress();
   void Answer(const Reply& reply);
-  void Write(const Reply& reply);
 
   HubState* hub_;  // Null once closed.
   std::uint64_t number_;
@@ -141,7 +150,8 @@ class Stream : public CallListener, public std::enable_shared_from_this<Stream> 
   std::list<std::shared_ptr<Request>> unasked_;  // and not yet these, which follow them.
   std::map<std::int64_t, Watch> watches_;
   std::set<std::int64_t> behind_;
-  std::int64_t resume_at_ = 0;  // In behind_, so that each watch gets its turn.
+  std::unique_ptr<LargeReply> large_;  // Its watch is behind.
+  std::int64_t resume_at_ = 0;         // In behind_, so that each watch gets its turn.
   std::int64_t next_id_ = 0;
   std::size_t fetches_ = 0;
   std::size_t unread_ = 0;  // Answers sent since the stream last had room.

@@ -14,17 +14,24 @@ using watch::Watch;
 
 // The changes that all catching up may read in one turn: about a millisecond of work.
 constexpr std::int64_t kTurnBudget = 16384;
+// What one dispatch may send, counted in bytes. The watches that are left then catch up in turn.
+constexpr std::int64_t kDispatchBytes = 32 << 20;
+constexpr std::int64_t kBytesPerReply = 2048;
 
 // It may destroy the group.
-void Deliver(Group& group, Revision dispatched) {
+void Deliver(Group& group, Revision dispatched, std::int64_t& budget) {
   const std::vector<Change> matched = std::exchange(group.matched, {});
   std::map<watch::View, EventBatch> batches;
   std::vector<Watch*> stalled;
   for (Watch* watch : group.watches) {
     bool sent = false;
-    if (watch->next <= dispatched + 1) {
-      const auto batch = batches.try_emplace(watch->view, matched, watch->view).first;
-      sent = watch->stream->Send(*watch, batch->second);
+    if (budget <= 0) {
+      watch->next = std::max(watch->next, dispatched + 1);
+    } else if (watch->next <= dispatched + 1) {
+      const EventBatch& batch =
+          batches.try_emplace(watch->view, matched, watch->view).first->second;
+      sent = watch->stream->Send(*watch, batch);
+      budget -= kBytesPerReply + static_cast<std::int64_t>(batch.size());
     } else {
       // It asked to start at a revision that was then in the future.
       const auto first = std::partition_point(matched.begin(), matched.end(), [&](Change change) {
@@ -91,9 +98,14 @@ void WatchHub::Dispatch() {
   if (hub_->dispatched + 1 < history.compacted()) return HistoryReplaced();
   if (hub_->groups.size() > 0) {
     changes_.clear();
-    for (Revision next = hub_->dispatched + 1; next <= history.revision();) {
-      const Revision from = std::exchange(next, history.Read(next, kTurnBudget, changes_));
-      if (next == from) return InvalidateStreams();  // The history has found itself damaged.
+    std::vector<KeyRange> left_out;
+    history.ReadNew(hub_->dispatched + 1, changes_, left_out);
+    for (const KeyRange& range : left_out) {
+      std::vector<Watch*> watches;
+      hub_->groups.ForEachOverlapping(range, [&](const Group& group) {
+        watches.insert(watches.end(), group.watches.begin(), group.watches.end());
+      });
+      for (Watch* watch : watches) watch->stream->LeaveGroupInPlace(*watch);
     }
     std::vector<Group*> touched;
     for (const Change& change : changes_) {
@@ -102,7 +114,8 @@ void WatchHub::Dispatch() {
         group.matched.push_back(change);
       });
     }
-    for (Group* group : touched) Deliver(*group, hub_->dispatched);
+    std::int64_t budget = kDispatchBytes;
+    for (Group* group : touched) Deliver(*group, hub_->dispatched, budget);
   }
   hub_->dispatched = history.revision();
 }
@@ -119,6 +132,12 @@ void WatchHub::HistoryReplaced() {
     stream.Recheck(/*exact=*/false);
   });
   hub_->dispatched = hub_->history.revision();
+}
+
+void WatchHub::RevisionCompleted() {
+  for (const std::uint64_t number : std::exchange(hub_->awaiting_completion, {})) {
+    streams_.at(number)->Schedule();
+  }
 }
 
 void WatchHub::InvalidateStreams() {

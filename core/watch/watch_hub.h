@@ -10,6 +10,7 @@
 #include "core/api/service.h"
 #include "core/api/wire.h"
 #include "core/watch/watch_permit.h"
+#include "core/watch/watch_usage.h"
 
 // Serves etcd's Watch streams from a History, on members and proxies alike.
 //
@@ -39,6 +40,8 @@ class WatchHub {
     std::function<wire::Header()> header;
     // Asks for a Turn soon.
     std::function<void()> wake;
+    // The hubs of one member share it.
+    std::shared_ptr<WatchUsage> usage = std::make_shared<WatchUsage>();
   };
 
   WatchHub(const History& history, Host host, const WatchOptions& options);
@@ -60,6 +63,8 @@ class WatchHub {
   // Call it right after a snapshot has replaced the history. Watches go on from where they were,
   // but one that now fails its Check gets no further event.
   void HistoryReplaced();
+  // Call it when the history has finished writing a revision, for which watches may be waiting.
+  void RevisionCompleted();
   // What was sent cannot be trusted: cancels every watch as compacted, so that clients list again.
   void InvalidateStreams();
   // Evicts every stream with `error`. If `leaderless`, those that require a leader are instead

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "core/api/history.h"
 #include "core/api/key_range.h"
-#include "core/api/record.h"
 #include "core/auth/identity.h"
 
 // Who may watch what. Members and proxies differ only in how they learn a caller's identity.
@@ -24,7 +24,7 @@ struct HistoryPage {
     RecordPtr previous;
   };
   std::vector<Entry> entries;
-  Revision next;       // The first revision that it leaves out.
+  HistoryCursor next;
   Revision compacted;  // If above the revision asked for, the page is empty.
 };
 
@@ -46,9 +46,9 @@ class WatchPermit {
   [[nodiscard]] virtual Revision floor() const { return {}; }
 
   // For a history that is not whole: it has this range's changes only from this revision on, and
-  // Fetch brings at least one revision of [from, until).
+  // Fetch brings a page of [from, until), as History::Read would.
   [[nodiscard]] virtual Revision complete_from() const { return {}; }
-  virtual void Fetch(Revision /*from*/, Revision /*until*/,
+  virtual void Fetch(const HistoryCursor& /*from*/, Revision /*until*/,
                      const std::function<void(Result<HistoryPage>)>& done) {
     done(Error(Code::kInternal, "this history cannot fetch changes"));
   }

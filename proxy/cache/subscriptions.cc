@@ -18,15 +18,28 @@ std::size_t SizeOf(const HistoryPage::Entry& change) {
 Revision RevisionOf(const HistoryPage::Entry& change) { return change.record->mod_revision(); }
 }  // namespace
 
-Revision RecentHistory::Read(Revision from, std::size_t enough, std::vector<Change>& out) const {
-  const std::size_t start = out.size();
+void RecentHistory::ReadNew(Revision from, std::vector<Change>& out,
+                            std::vector<KeyRange>& /*left_out*/) const {
   for (auto it = std::ranges::lower_bound(changes_, from, {}, RevisionOf); it != changes_.end();
        ++it) {
-    const bool full = out.size() > start && out.size() - start >= enough;
-    if (full && RevisionOf(*it) != out.back().record->mod_revision()) return RevisionOf(*it);
     out.push_back({it->record.get(), it->previous.get()});
   }
-  return revision_ + 1;
+}
+
+std::optional<HistoryCursor> RecentHistory::Read(std::span<const KeyRange> ranges,
+                                                 const HistoryCursor& from, std::size_t enough,
+                                                 std::vector<Change>& out,
+                                                 std::int64_t& budget) const {
+  if (!from.after.empty()) return std::nullopt;
+  const auto first = std::ranges::lower_bound(changes_, from.revision, {}, RevisionOf);
+  for (auto it = first; it != changes_.end(); ++it, --budget) {
+    const bool full = static_cast<std::size_t>(it - first) >= enough;
+    if (full && RevisionOf(*it) != RevisionOf(*std::prev(it)))
+      return HistoryCursor{RevisionOf(*it)};
+    if (AnyContains(ranges, it->record->key()))
+      out.push_back({it->record.get(), it->previous.get()});
+  }
+  return HistoryCursor{revision_ + 1};
 }
 
 void RecentHistory::Append(std::vector<HistoryPage::Entry> changes, Revision through) {
@@ -146,7 +159,7 @@ bool Subscriptions::OnNotices(const holdfastpb::FeedDown& down, bool first) {
     const auto it = by_id_.find(notice.id());
     if (it == by_id_.end()) continue;
     Subscription& subscription = *it->second;
-    const Revision since(notice.since());
+    const Revision since(std::max(notice.since(), notice.resumes_at()));
     if (since == Revision()) {
       Lose(subscription);
       lost = true;
@@ -154,7 +167,7 @@ bool Subscriptions::OnNotices(const holdfastpb::FeedDown& down, bool first) {
     }
     // A new feed that starts right after the last one's end leaves the subscription as it was.
     const bool starts = subscription.state_ == Subscription::State::kPending;
-    if (starts || (first && since > history_.revision() + 1)) {
+    if (starts || notice.resumes_at() != 0 || (first && since > history_.revision() + 1)) {
       subscription.since_ = std::max(subscription.since_, since);
       latest_start_ = std::max(latest_start_, since);
     }

@@ -17,7 +17,12 @@ class RecentHistory : public History {
  public:
   [[nodiscard]] Revision revision() const override { return revision_; }
   [[nodiscard]] Revision compacted() const override { return {}; }
-  Revision Read(Revision from, std::size_t enough, std::vector<Change>& out) const override;
+  void ReadNew(Revision from, std::vector<Change>& out,
+               std::vector<KeyRange>& left_out) const override;
+  // It always reads whole revisions, as the feed brings none that is very large.
+  std::optional<HistoryCursor> Read(std::span<const KeyRange> ranges, const HistoryCursor& from,
+                                    std::size_t enough, std::vector<Change>& out,
+                                    std::int64_t& budget) const override;
 
   // `changes` are in order, and after revision().
   void Append(std::vector<HistoryPage::Entry> changes, Revision through);

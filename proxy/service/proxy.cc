@@ -130,9 +130,12 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
 
   void OnNotices(const holdfastpb::FeedDown& down, bool first) override {
     const bool rights = callers_.OnNotices(down, first);
+    const bool skips = std::ranges::any_of(
+        down.subscribed(), [](const auto& notice) { return notice.resumes_at() != 0; });
+    if (skips) watches_.hub().Dispatch();  // The gap must begin where the watches are.
     const bool lost = subscriptions_.OnNotices(down, first);
-    if (first && subscriptions_.in_gap()) downstream_.server().HistoryReplaced();
-    if (first || lost) cache_.Review();
+    if ((first || skips) && subscriptions_.in_gap()) downstream_.server().HistoryReplaced();
+    if (first || skips || lost) cache_.Review();
     if (rights || lost) {
       watches_.hub().AccessChanged();
       downstream_.server().AccessChanged();

@@ -11,8 +11,8 @@ Error Interrupted(std::string why) {
   return {Code::kUnavailable, "holdfast: the proxy cannot serve this watch", std::move(why)};
 }
 
-Result<HistoryPage> ReadHistoryPage(const UnaryCall& query, const KeyRange& range, Revision from,
-                                    Revision until) {
+Result<HistoryPage> ReadHistoryPage(const UnaryCall& query, const KeyRange& range,
+                                    const HistoryCursor& from, Revision until) {
   if (!query.status().ok()) {
     const Error& error = query.status().error();
     // Only a denial is final. A client whose token has run out logs in again when it reconnects.
@@ -20,11 +20,14 @@ Result<HistoryPage> ReadHistoryPage(const UnaryCall& query, const KeyRange& rang
   }
   holdfastpb::FetchResponse page;
   HOLDFAST_TRY(ParseMessage(query.answer(), page));
-  HistoryPage backlog{{}, Revision(page.next()), Revision(page.compacted_revision())};
-  if (from < backlog.compacted) return backlog;
-  auto changes = DecodeChanges(page.changes(), from - 1, backlog.next - 1);
+  HistoryPage backlog{
+      {}, {Revision(page.next()), page.after()}, Revision(page.compacted_revision())};
+  if (from.revision < backlog.compacted) return backlog;
+  const Revision next = backlog.next.revision;
+  const bool partial = !backlog.next.after.empty();
+  auto changes = DecodeChanges(page.changes(), from.revision - 1, partial ? next : next - 1);
   const auto inside = [&](const auto& change) { return range.Contains(change.record->key()); };
-  if (!changes.ok() || backlog.next <= from || backlog.next > until ||
+  if (!changes.ok() || (partial ? next != from.revision : next <= from.revision) || next > until ||
       !std::ranges::all_of(*changes, inside)) {
     return Interrupted("the upstream sent history that was not asked for");
   }
@@ -62,11 +65,13 @@ class WatchServer::Permit final : public WatchPermit {
   [[nodiscard]] Revision floor() const override { return subscription_->compacted(); }
   [[nodiscard]] Revision complete_from() const override { return subscription_->oldest(); }
 
-  void Fetch(Revision from, Revision until,
+  void Fetch(const HistoryCursor& from, Revision until,
              const std::function<void(Result<HistoryPage>)>& done) override {
     holdfastpb::FetchRequest request;
     feed::ToWire(range, *request.mutable_range());
-    request.set_from(Raw(from));
+    request.set_from(Raw(from.revision));
+    request.set_after(from.after);
+    request.set_takes_parts(true);
     request.set_until(Raw(until));
     request.set_previous(previous_);
     fetch_ = std::make_shared<UnaryCall>(

@@ -16,6 +16,8 @@ constexpr std::size_t kSheddingDivisor = 64;
 constexpr std::chrono::nanoseconds kTimePerWork = 8ns;
 constexpr std::chrono::nanoseconds kTimePerWorkOfRoot = 2ns;
 constexpr Duration kMaxBusy = 1s;
+// Any read takes about as long as copying this much.
+constexpr std::size_t kLeastReadBytes = 2048;
 // A user may be this far ahead of its time.
 constexpr Duration kBurst = 50ms;
 
@@ -47,7 +49,7 @@ void FairQueue::Submit(Request request) {
   if (who.root) return start_(std::move(request));
   UserQueue& queue = queues_[who.user];
   if (CountsAgainstRate(request.method())) {
-    HOLDFAST_TRY_OR_FINISH(request.call, queue.rate.Charge(who, member_.now));
+    HOLDFAST_TRY_OR_FINISH(request.call, member_.usage->calls.Charge(who, member_.now));
   }
   if (queue.waiting.empty() && TryStart(queue)) return start_(std::move(request));
   const bool shedding = member_.now < queue.shedding_until;
@@ -59,7 +61,7 @@ void FairQueue::Submit(Request request) {
   }
   if (queue.waiting.empty()) {
     backed_up_.insert(who.user);
-    member_.consensus.Wake();
+    member_.Wake();
   }
   queue.waiting_bytes += request.bytes().size();
   queue.waiting.emplace_back(member_.now, std::move(request));
@@ -76,7 +78,7 @@ void FairQueue::SubmitCostly(Request request, CostlyStep step) {
   backed_up_.insert(request.who().user);
   queue.costly_bytes += request.bytes().size();
   queue.costly.push_back({member_.now, std::move(request), std::move(step)});
-  member_.consensus.Wake();
+  member_.Wake();
 }
 
 void FairQueue::RunCostly(UserQueue& queue, Request request, const CostlyStep& step) const {
@@ -87,6 +89,7 @@ void FairQueue::RunCostly(UserQueue& queue, Request request, const CostlyStep& s
 
 void FairQueue::BeginTurn() {
   ++turn_;
+  Prune();
   for (auto user = backed_up_.begin(); user != backed_up_.end();) {
     UserQueue& queue = queues_.at(*user);
     while (!queue.costly.empty() && queue.busy_until - kBurst <= member_.now) {
@@ -125,11 +128,11 @@ Instant FairQueue::next_turn() const {
 }
 
 bool FairQueue::MayReadNow(const Identity& who) {
-  return who.root || InThisTurn(queues_[who.user]).read_bytes < kReadBytesPerTurn;
+  return InThisTurn(queues_[who.user]).read_bytes < kReadBytesPerTurn;
 }
 
 void FairQueue::CountRead(const Identity& who, std::size_t bytes) {
-  if (!who.root) InThisTurn(queues_[who.user]).read_bytes += bytes;
+  InThisTurn(queues_[who.user]).read_bytes += kLeastReadBytes + bytes;
 }
 
 FairQueue::UserQueue* FairQueue::BeginWrite(const Identity& who, std::size_t bytes,
@@ -148,20 +151,12 @@ void FairQueue::EndWrite(UserQueue* queue, std::size_t bytes, std::int64_t work)
 }
 
 void FairQueue::Prune() {
-  const Access& access = member_.store.access;
-  const auto unused = [&](const auto& queue) {
-    return queue.second.writes == 0 && !backed_up_.contains(queue.first) &&
-           !access.tables().users.contains(queue.first);
-  };
-  const auto changed = access.ChangedSince(std::exchange(pruned_generation_, access.generation()));
-  // A queue that was busy when its user was deleted waits until there are many like it.
-  if (!changed || queues_.size() > 2 * access.tables().users.size()) {
-    std::erase_if(queues_, unused);
-    return;
-  }
-  for (const std::string& user : *changed) {
-    const auto queue = queues_.find(user);
-    if (queue != queues_.end() && unused(*queue)) queues_.erase(queue);
-  }
+  if (queues_.size() < prune_at_) return;
+  std::erase_if(queues_, [this](const auto& item) {
+    const UserQueue& queue = item.second;
+    return queue.writes == 0 && !backed_up_.contains(item.first) &&
+           std::max(queue.busy_until, queue.shedding_until) < member_.now;
+  });
+  prune_at_ = 2 * queues_.size() + 64;
 }
 }  // namespace holdfast

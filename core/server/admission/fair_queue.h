@@ -3,8 +3,8 @@
 #include <functional>
 #include <set>
 
-#include "core/auth/rate_limit.h"
-#include "core/server/base/local_member.h"
+#include "core/server/base/serving_view.h"
+#include "core/state/auth/access_tables.h"
 
 namespace holdfast {
 // Gives each user but root a queue of its own, so that a user who floods this member delays only
@@ -45,13 +45,12 @@ class FairQueue {
     std::size_t writes = 0;
     std::size_t write_bytes = 0;
     std::int64_t write_work = 0;
-    RateLimit rate;
     std::deque<Costly> costly;
     std::size_t costly_bytes = 0;
     Instant busy_until;  // The costly requests so far have used up the user's time until then.
   };
 
-  FairQueue(LocalMember& member, std::function<void(Request)> start)
+  FairQueue(ServingView& member, std::function<void(Request)> start)
       : member_(member), start_(std::move(start)) {}
 
   // Counts the request against a tenant's rate, and starts it when it is the user's turn.
@@ -59,8 +58,6 @@ class FairQueue {
   // For a request with more than kMaxCheapWork, root's too. After each, the user's next one waits
   // for longer than the work took, so that the member has time for everybody else.
   void SubmitCostly(Request request, CostlyStep step);
-  // Counts against a tenant's rate a call that does not come through Submit.
-  Status ChargeRate(const Identity& who) { return queues_[who.user].rate.Charge(who, member_.now); }
   void BeginTurn();
   // When a waiting call could next start, or kNever.
   [[nodiscard]] Instant next_turn() const;
@@ -75,9 +72,6 @@ class FairQueue {
   UserQueue* BeginWrite(const Identity& who, std::size_t bytes, std::int64_t work);
   static void EndWrite(UserQueue* queue, std::size_t bytes, std::int64_t work);
 
-  // Drops the idle queues of users who have been deleted.
-  void Prune();
-
  private:
   [[nodiscard]] static bool HasWriteRoom(const UserQueue& queue) {
     return queue.writes < kMaxWrites && queue.write_bytes < kMaxWriteBytes &&
@@ -85,13 +79,15 @@ class FairQueue {
   }
   UserQueue& InThisTurn(UserQueue& queue) const;
   bool TryStart(UserQueue& queue) const;
+  // Drops the queues that are idle, once their number has doubled.
+  void Prune();
   void RunCostly(UserQueue& queue, Request request, const CostlyStep& step) const;
 
-  LocalMember& member_;
+  ServingView& member_;
   std::function<void(Request)> start_;
   ByName<UserQueue> queues_;
   std::set<std::string> backed_up_;
   std::uint64_t turn_ = 1;
-  std::uint64_t pruned_generation_ = 0;  // Of the access tables.
+  std::size_t prune_at_ = 64;
 };
 }  // namespace holdfast

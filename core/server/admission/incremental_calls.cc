@@ -1,16 +1,22 @@
 #include "core/server/admission/incremental_calls.h"
 
+#include <algorithm>
+
 #include "core/api/errors.h"
+#include "core/state/mvcc/work_counter.h"
 
 namespace holdfast {
 namespace {
+// How often the calls that wait behind others are checked.
+constexpr Duration kCheckInterval = 100ms;
+
 class WakeOnRoom : public CallListener {
  public:
-  explicit WakeOnRoom(Consensus& consensus) : consensus_(consensus) {}
-  void OnRoom() override { consensus_.Wake(); }
+  explicit WakeOnRoom(const ServingView& member) : member_(member) {}
+  void OnRoom() override { member_.Wake(); }
 
  private:
-  Consensus& consensus_;
+  const ServingView& member_;
 };
 
 class GarbageCollectionWait : public IncrementalCall {
@@ -18,7 +24,7 @@ class GarbageCollectionWait : public IncrementalCall {
   GarbageCollectionWait(const Store& store, std::string message)
       : store_(store), message_(std::move(message)) {}
   void Step(Call& call) override {
-    if (!store_.keys->has_garbage()) call.Reply(message_);
+    if (!store_.keys->has_garbage() && !store_.keys->deleting()) call.Reply(message_);
   }
   bool only_waits() const override { return true; }
   const std::string* applied_answer() const override {
@@ -41,42 +47,65 @@ IncrementalCallScheduler::~IncrementalCallScheduler() {
 
 void IncrementalCallScheduler::Add(Request request, std::unique_ptr<IncrementalCall> work) {
   std::list<Running>& calls = by_user_[request.who().user];
-  if (calls.size() >= kMaxOfUser) {
+  if (calls.size() >= (request.who().root ? kMaxOfRoot : kMaxOfUser)) {
     if (const std::string* answer = work->applied_answer()) return request.call->Reply(*answer);
     return request.call->Finish(errors::kTooManyRequests.Because("too many large reads are open"));
   }
-  request.call->Listen(std::make_shared<WakeOnRoom>(member_.consensus));
+  request.call->Listen(std::make_shared<WakeOnRoom>(member_));
   calls.push_back({std::move(request), std::move(work), member_.now});
-  member_.consensus.Wake();
+  member_.Wake();
 }
 
 bool IncrementalCallScheduler::Turn() {
+  const bool check_all = member_.now >= next_check_;
+  if (check_all) next_check_ = member_.now + kCheckInterval;
   bool more = false;
   for (auto user = by_user_.begin(); user != by_user_.end();) {
-    more |= Turn(user->second);
+    more |= Turn(user->second, check_all);
     user = user->second.empty() ? by_user_.erase(user) : std::next(user);
   }
   return more;
 }
 
-bool IncrementalCallScheduler::Turn(std::list<Running>& calls) {
-  std::size_t runnable = 0;
-  for (auto running = calls.begin(); running != calls.end();) {
-    Call& call = *running->request.call;
-    if (running->work->applied_answer() != nullptr ? !call.done()
-                                                   : authorizer_.Review(running->request)) {
-      const bool needs_room = Streams(running->request) || running->work->sends_early();
-      if (!needs_room || call.HasRoom()) {
-        running->last_progress = member_.now;
-        if (running->work->only_waits() || runnable++ < kStepsOfUser) running->work->Step(call);
-      } else if (member_.now - running->last_progress > kMaxStall) {
-        call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
-      }
+bool IncrementalCallScheduler::Ready(Running& running) {
+  Call& call = *running.request.call;
+  IncrementalCall& work = *running.work;
+  if (work.applied_answer() != nullptr ? call.done() : !authorizer_.Review(running.request))
+    return false;
+  work.Check(call);
+  if ((Streams(running.request) || work.sends_early()) && !call.HasRoom()) {
+    if (member_.now - running.last_progress > kMaxStall) {
+      call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
     }
-    if (!call.done()) running->work->Check(call);
-    running = call.done() ? calls.erase(running) : std::next(running);
+    return false;
   }
-  return runnable > 0 && !calls.empty();
+  running.last_progress = member_.now;
+  if (work.only_waits() && !call.done()) work.Step(call);
+  return !work.only_waits() && !call.done();
+}
+
+bool IncrementalCallScheduler::Turn(std::list<Running>& calls, bool check_all) {
+  std::vector<Running*> active;
+  const std::uint64_t work_limit = WorkCounter::count() + kWorkOfUser;
+  auto next = calls.begin();
+  const auto fill = [&](bool all) {
+    while (next != calls.end() && (all || active.size() < kMaxActive)) {
+      if (Ready(*next) && active.size() < kMaxActive) active.push_back(&*next);
+      next = next->request.call->done() ? calls.erase(next) : std::next(next);
+    }
+  };
+  fill(check_all);
+  const bool any = !active.empty();
+  for (std::size_t steps = 0;
+       steps < kStepsOfUser && !active.empty() && WorkCounter::count() < work_limit; ++steps) {
+    const auto longest_waiting = std::ranges::min_element(active, {}, &Running::last_step);
+    Running& running = **longest_waiting;
+    active.erase(longest_waiting);
+    running.last_step = ++steps_;
+    running.work->Step(*running.request.call);
+    if (running.request.call->done()) fill(/*all=*/false);
+  }
+  return any;
 }
 
 void IncrementalCallScheduler::RedirectAll(const std::string& reason) {

@@ -3,19 +3,20 @@
 #include <memory>
 
 #include "core/server/auth/authorizer.h"
-#include "core/server/base/local_member.h"
+#include "core/server/base/serving_view.h"
+#include "core/state/store/store.h"
 
 namespace holdfast {
 // A call that is too much work for one turn, and so is served in slices.
 class IncrementalCall {
  public:
   // About how many bytes one step deals with.
-  static constexpr std::size_t kSliceBytes = 256 << 10;
+  static constexpr std::size_t kSliceBytes = 64 << 10;
 
   virtual ~IncrementalCall() = default;
   // Does one slice of the work, and ends the call after the last.
   virtual void Step(Call& call) = 0;
-  // Ends the call if it may not go on. It runs in every turn, even one without a step.
+  // Ends the call if it may not go on. It runs often, even while the call takes no steps.
   virtual void Check(Call& /*call*/) {}
   // Whether a unary call's answer is being sent in parts, and so is flow-controlled like a stream.
   [[nodiscard]] virtual bool sends_early() const { return false; }
@@ -30,11 +31,17 @@ class IncrementalCall {
 // call pins memory, so one whose client has stopped reading is ended.
 class IncrementalCallScheduler {
  public:
-  static constexpr std::size_t kMaxOfUser = 4096;  // More are refused as too many requests.
-  static constexpr std::size_t kStepsOfUser = 4;   // In one turn, each for a different call.
+  // More are refused as too many requests.
+  static constexpr std::size_t kMaxOfUser = 4096;
+  static constexpr std::size_t kMaxOfRoot = 1 << 17;
+  // A user's turn ends after this many steps, or once they have done this much, as WorkCounter
+  // counts it. The calls are stepped in turn, but only the oldest kMaxActive that can go on.
+  static constexpr std::size_t kStepsOfUser = 64;
+  static constexpr std::uint64_t kWorkOfUser = 256;
+  static constexpr std::size_t kMaxActive = 8;
   static constexpr Duration kMaxStall = 60s;
 
-  IncrementalCallScheduler(LocalMember& member, Authorizer& authorizer)
+  IncrementalCallScheduler(ServingView& member, Authorizer& authorizer)
       : member_(member), authorizer_(authorizer) {}
   ~IncrementalCallScheduler();
 
@@ -48,13 +55,18 @@ class IncrementalCallScheduler {
     Request request;
     std::unique_ptr<IncrementalCall> work;
     Instant last_progress;
+    std::uint64_t last_step = 0;
   };
 
-  bool Turn(std::list<Running>& calls);
+  bool Turn(std::list<Running>& calls, bool check_all);
+  // Ends the call if it may not go on. Returns whether it could take a step.
+  bool Ready(Running& running);
 
-  LocalMember& member_;
+  ServingView& member_;
   Authorizer& authorizer_;
   ByName<std::list<Running>> by_user_;
+  std::uint64_t steps_ = 0;
+  Instant next_check_;
 };
 
 // Answers with `message` once all that has been compacted is freed. A message that is not empty is

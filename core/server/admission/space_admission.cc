@@ -24,7 +24,9 @@ Error NoRoomYet() {
 
 SpaceVerdict SpaceAdmission::Judge(const Identity& who, std::int64_t stored) {
   const SpaceVerdict verdict = JudgeSpace(member_.store, who, quota(), stored, reserved_);
-  if (verdict == SpaceVerdict::kFull) return verdict;
+  if (verdict == SpaceVerdict::kFull) {
+    return member_.keys().deleting() ? SpaceVerdict::kWait : verdict;
+  }
   room_wanted_ |= quota().bytes >= 0 && member_.store.bytes() + reserved_ + stored > quota().bytes;
   if (verdict == SpaceVerdict::kFits) reserved_ += stored;
   return verdict;

@@ -55,7 +55,10 @@ void WriteProposer::ProposeGrowth(Request request,
 }
 
 void WriteProposer::Propose(Request request, const RequestCost& cost, Intercept intercept) {
-  HOLDFAST_TRY_OR_FINISH(request.call, CheckShare(request, cost.stored));
+  if (const Status share = CheckShare(request, cost.stored); !share.ok()) {
+    return share.error() == errors::kDeletionUnfinished ? deletions_.Hold(std::move(request))
+                                                        : request.call->Finish(share);
+  }
   FairQueue::UserQueue* queue =
       fair_queue_.BeginWrite(request.who(), request.bytes().size(), cost.work);
   if (cost.stored == 0 || space_.TryReserve(request.who(), cost.stored)) {
@@ -75,10 +78,12 @@ void WriteProposer::Send(Request request, const RequestCost& cost, FairQueue::Us
   member_.consensus.Propose(
       std::move(command), std::move(call), /*urgent=*/HasLittleInFlight(*queue),
       [this, queue, cost, request = std::move(request),
-       intercept = std::move(intercept)](const Result<Outcome>& outcome) {
+       intercept = std::move(intercept)](Result<Outcome> outcome) {
         FairQueue::EndWrite(queue, request.bytes().size(), cost.work);
         space_.Release(cost.stored);
         if (intercept && intercept(request, outcome)) return;
+        if (outcome.ok() && outcome->sliced)
+          return deletions_.Answer(request.call, std::move(*outcome));
         if (outcome.ok()) return member_.Reply(*request.call, outcome->revision, outcome->body);
         authorizer_.Refuse(*request.call, request.who().user, outcome.error());
       });
@@ -101,6 +106,7 @@ void WriteProposer::ProposeAudited(const Request& request, std::string_view byte
                                   .error = outcome.ok() ? nullptr : &outcome.error()});
         HOLDFAST_TRY_OR_FINISH(request.call, outcome);
         if (finish) HOLDFAST_TRY_OR_FINISH(request.call, finish(outcome->body));
+        if (outcome->sliced) return deletions_.Answer(request.call, std::move(*outcome));
         member_.Reply(*request.call, outcome->revision, outcome->body);
       });
 }

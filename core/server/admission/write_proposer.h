@@ -1,6 +1,7 @@
 #pragma once
 #include <functional>
 
+#include "core/server/admission/deletion_waiters.h"
 #include "core/server/admission/fair_queue.h"
 #include "core/server/admission/space_admission.h"
 #include "core/server/auth/authorizer.h"
@@ -15,8 +16,9 @@ class WriteProposer {
   // Sees a write's outcome first, and returns true if it has taken over answering the call.
   using Intercept = std::function<bool(const Request&, const Result<Outcome>&)>;
 
-  WriteProposer(LocalMember& member, Authorizer& authorizer, FairQueue& fair_queue)
-      : member_(member), authorizer_(authorizer), fair_queue_(fair_queue) {}
+  WriteProposer(LocalMember& member, Authorizer& authorizer, FairQueue& fair_queue,
+                DeletionWaiters& deletions)
+      : member_(member), authorizer_(authorizer), fair_queue_(fair_queue), deletions_(deletions) {}
 
   // Proposes a request that takes no space, and answers with the outcome.
   void Propose(Request request) { Propose(std::move(request), RequestCost(), nullptr); }
@@ -45,6 +47,7 @@ class WriteProposer {
   LocalMember& member_;
   Authorizer& authorizer_;
   FairQueue& fair_queue_;
+  DeletionWaiters& deletions_;
   SpaceAdmission space_{member_};
 };
 }  // namespace holdfast

@@ -9,11 +9,6 @@ namespace {
 bool HasPassword(const Credentials& credentials) {
   return credentials.token.empty() && !credentials.user.empty();
 }
-
-bool IsAnonymous(const Credentials& credentials) {
-  return credentials.token.empty() && credentials.user.empty() &&
-         credentials.certificate_name.empty();
-}
 }  // namespace
 
 Authenticator::Authenticator(LocalMember& member, Passwords& passwords)

@@ -10,23 +10,21 @@
 namespace holdfast {
 // Finds out who a caller is: by its token if it has one, else by its password, else by the name in
 // its certificate. A call that a proxy forwards never acts as that proxy.
-class Authenticator {
+class Authenticator final : public CallerSource {
  public:
-  using CredentialsPtr = std::shared_ptr<const Credentials>;
-  using Done = std::function<void(Result<CallerPtr>)>;
-
   Authenticator(LocalMember& member, Passwords& passwords);
 
-  // Returns null if the credentials are invalid, or cannot be checked without waiting.
-  [[nodiscard]] CallerPtr Known(const CredentialsPtr& credentials);
-  // This member may lag behind the one that issued a token, so it refuses only after a
-  // ReadIndex. `call` may be null.
-  void Identify(CredentialsPtr credentials, CallPtr call, Done done);
+  [[nodiscard]] CallerPtr Known(const CredentialsPtr& credentials) override;
+  void Identify(CredentialsPtr credentials, CallPtr call, Done done) override;
+  void CatchUp(std::function<void(const Status&)> then) override;
+  [[nodiscard]] Result<IdentityPtr> RightsOf(const Caller& caller) const override {
+    return member_.store.access.Identify(caller.principal);
+  }
+  [[nodiscard]] std::uint64_t generation() const override {
+    return member_.store.access.generation();
+  }
   // For calls that anybody may make. It waits only for a token or a password that is not cached.
   void IdentifyIfAny(const CallPtr& call, std::function<void(bool known)> done);
-  // Runs `then` after a ReadIndex. If that fails, a refusal may be out of date, so the caller
-  // should get the error instead, which sends it to another member.
-  void CatchUp(std::function<void(const Status&)> then);
 
  private:
   static constexpr std::size_t kMaxCacheBytes = 16 << 20;  // Beyond it, the cache is cleared.

@@ -6,48 +6,47 @@
 
 namespace holdfast {
 void Authorizer::Admit(CallPtr call, const Next& next) {
-  if (CallerPtr caller = identifier_.Known(call->info().credentials)) {
+  if (CallerPtr caller = callers_.Known(call->info().credentials)) {
     return CheckPermission(std::move(call), std::move(caller), /*current=*/false, next);
   }
   AuthenticateAndCheck(call, next);
 }
 
 void Authorizer::AuthenticateAndCheck(const CallPtr& call, const Next& next) {
-  identifier_.Identify(call->info().credentials, call,
-                       [this, call, next](Result<CallerPtr> caller) {
-                         if (!caller.ok()) return Refuse(*call, {}, caller.error());
-                         CheckPermission(call, std::move(caller).value(), /*current=*/true, next);
-                       });
+  callers_.Identify(call->info().credentials, call, [this, call, next](Result<CallerPtr> caller) {
+    if (!caller.ok()) return Refuse(*call, {}, caller.error());
+    CheckPermission(call, std::move(caller).value(), /*current=*/true, next);
+  });
 }
 
 void Authorizer::CheckPermission(CallPtr call, CallerPtr caller, bool current, const Next& next) {
   const Status allowed = Authorize(*caller->identity, call->info().method, call->request());
   if (allowed.ok()) {
-    return next({std::move(call), std::move(caller), member_.store.access.generation()});
+    return next({std::move(call), std::move(caller), callers_.generation()});
   }
   if (current || allowed.error() != errors::kPermissionDenied) {
     return Refuse(*call, caller->identity->user, allowed.error());
   }
-  identifier_.CatchUp([this, call = std::move(call), next](const Status& confirmed) {
+  callers_.CatchUp([this, call = std::move(call), next](const Status& confirmed) {
     HOLDFAST_TRY_OR_FINISH(call, confirmed);
     AuthenticateAndCheck(call, next);
   });
 }
 
 bool Authorizer::Review(Request& request) {
-  const Access& access = member_.store.access;
   if (member_.RedirectIfUnable(*request.call) || request.call->done()) return false;
-  if (std::exchange(request.generation, access.generation()) == access.generation()) return true;
+  if (std::exchange(request.generation, callers_.generation()) == callers_.generation())
+    return true;
   const Caller& caller = *request.caller;
-  const Result<IdentityPtr> identity = access.Identify(caller.principal);
+  const Result<IdentityPtr> identity = callers_.RightsOf(caller);
   const Status allowed =
       identity.ok() ? Authorize(**identity, request.method(), request.bytes()) : identity.error();
   if (!allowed.ok()) {
     Refuse(*request.call, caller.principal.user, allowed.error());
     return false;
   }
-  request.caller =
-      std::make_shared<const Caller>(Caller{caller.principal, *identity, caller.expires});
+  request.caller = std::make_shared<const Caller>(
+      Caller{caller.principal, *identity, caller.expires, caller.current});
   return true;
 }
 
@@ -55,7 +54,7 @@ void Authorizer::AfterReadIndexUnlessLeaderless(Request request, Next then) {
   if (member_.damaged()) return then(std::move(request));
   const std::uint64_t id = ++last_id_;
   unconfirmed_.emplace(id, Unconfirmed{std::move(request), std::move(then), member_.now});
-  member_.consensus.ReadIndex([this, id](const Status& status) { Resume(id, status); });
+  member_.ReadIndex([this, id](const Status& status) { Resume(id, status); });
 }
 
 void Authorizer::Turn() {
@@ -66,7 +65,7 @@ void Authorizer::Turn() {
 }
 
 bool Authorizer::LongLeaderless() const {
-  const MemberStatus& status = member_.consensus.status();
+  const MemberStatus& status = member_.status();
   return status.state == MemberState::kDegraded && status.leader == kNoMember &&
          status.applied >= status.committed;
 }
@@ -80,7 +79,7 @@ void Authorizer::Resume(std::uint64_t id, const Status& confirmed) {
 }
 
 void Authorizer::Refuse(Call& call, std::string_view user, const Error& error) {
-  AuditRefusal(member_.env.audit, call.info(), user, error);
+  AuditRefusal(member_.audit, call.info(), user, error);
   call.Finish(error);
 }
 }  // namespace holdfast

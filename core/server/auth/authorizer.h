@@ -3,8 +3,7 @@
 #include <functional>
 #include <map>
 
-#include "core/server/auth/authenticator.h"
-#include "core/server/base/local_member.h"
+#include "core/server/base/serving_view.h"
 
 namespace holdfast {
 // Decides when a call's permission is checked: on arrival, and again after each wait. The check
@@ -14,8 +13,7 @@ class Authorizer {
  public:
   using Next = std::function<void(Request)>;
 
-  Authorizer(LocalMember& member, Authenticator& identifier)
-      : member_(member), identifier_(identifier) {}
+  Authorizer(ServingView& member, CallerSource& callers) : member_(member), callers_(callers) {}
 
   // Runs `next`, now or later, if the caller is known and may make the call.
   void Admit(CallPtr call, const Next& next);
@@ -25,7 +23,7 @@ class Authorizer {
   // Runs `next` once the state holds every acknowledged write, if the caller is still allowed.
   template <typename Then>
   void AfterReadIndex(Request request, Then then) {
-    member_.consensus.ReadIndex(
+    member_.ReadIndex(
         [this, request = std::move(request), then = std::move(then)](const Status& status) mutable {
           if (!status.ok()) return request.call->Finish(status);
           if (Review(request)) then(std::move(request));
@@ -54,8 +52,8 @@ class Authorizer {
   void CheckPermission(CallPtr call, CallerPtr caller, bool current, const Next& next);
   void AuthenticateAndCheck(const CallPtr& call, const Next& next);
 
-  LocalMember& member_;
-  Authenticator& identifier_;
+  ServingView& member_;
+  CallerSource& callers_;
   // Each has a ReadIndex outstanding, and Consensus bounds those.
   std::map<std::uint64_t, Unconfirmed> unconfirmed_;
   std::uint64_t last_id_ = 0;

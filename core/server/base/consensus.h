@@ -38,6 +38,8 @@ struct MemberStatus {
   std::optional<std::string> problem;  // Why the state is not kServing.
   // The store is being reloaded, so nothing may be answered from it, whatever the state.
   bool corrupt = false;
+
+  bool operator==(const MemberStatus&) const = default;
 };
 
 // The replicated log, as the code that answers calls sees it. Each `done` runs exactly once, on the

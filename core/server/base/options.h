@@ -27,6 +27,9 @@ struct ServerOptions {
 
   Duration watch_progress_interval = 10min;
 
+  // A deletion of more keys is carried out in slices of this many. Only tests change it.
+  std::size_t slice_keys = 2048;
+
   int bcrypt_cost = 10;
   Duration token_ttl = 300s;  // Of tokens from Authenticate, on the replicated clock.
 };

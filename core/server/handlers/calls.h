@@ -2,6 +2,7 @@
 #include "core/server/admission/fair_queue.h"
 #include "core/server/admission/incremental_calls.h"
 #include "core/server/admission/write_proposer.h"
+#include "core/server/auth/authenticator.h"
 #include "core/server/auth/authorizer.h"
 #include "core/server/auth/passwords.h"
 #include "core/server/handlers/keep_alives.h"
@@ -17,6 +18,7 @@ struct HandlerContext {
   FairQueue& queue;
   WriteProposer& writes;
   IncrementalCallScheduler& incremental;
+  DeletionWaiters& deletions;
   Passwords& passwords;
   KeepAlives& keep_alives;
 };
@@ -27,8 +29,7 @@ inline constexpr ErrorKind kNotServedByMember{Code::kUnimplemented,
 // dispatch.cc: calls the handler of the request's method.
 void Dispatch(HandlerContext& context, Request request);
 
-// kv_calls.cc
-void ServeRange(HandlerContext& context, Request request);  // And RangeStream.
+// kv_calls.cc. Ranges and watches are a Reader's: see core/server/reads.
 void ServePut(HandlerContext& context, Request request);
 void ServeDeleteRange(HandlerContext& context, Request request);
 void ServeTxn(HandlerContext& context, Request request);
@@ -43,7 +44,7 @@ void ServeLeaseList(HandlerContext& context, Request request);
 void ServeAlarm(HandlerContext& context, Request request);
 void ServeStatus(const LocalMember& member, Authenticator& authenticator, const CallPtr& call);
 void ServeDefragment(HandlerContext& context, Request request);
-void ServeHash(HandlerContext& context, const Request& request);
+void ServeHash(HandlerContext& context, Request request);
 void ServeHashKv(HandlerContext& context, Request request);
 void ServeSnapshot(HandlerContext& context, Request request);
 void ServeDowngrade(const Request& request);

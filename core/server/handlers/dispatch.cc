@@ -39,11 +39,12 @@ void Dispatch(HandlerContext& context, Request request) {
   HOLDFAST_TRY_OR_FINISH(
       request.call,
       CheckFeatureLevel(request.method(), context.member.consensus.status().feature_level));
+  if (context.member.keys().deleting() &&
+      CountsAllKeys(OpOf(request.method()).value_or(Op::kPut))) {
+    return context.deletions.Hold(std::move(request));
+  }
   using enum Method;
   switch (request.method()) {
-    case kRange:
-    case kRangeStream:
-      return ServeRange(context, std::move(request));
     case kPut:
       return ServePut(context, std::move(request));
     case kDeleteRange:

@@ -147,7 +147,7 @@ void KeepAlives::Answer(const Batch& batch, const Outcome& outcome) {
         Deny(*stream, id);
       } else {
         std::string message;
-        wire::AppendHeader(message, member_.Header(outcome.revision));
+        wire::AppendHeader(message, member_.HeaderAt(outcome.revision));
         wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kIDFieldNumber, Raw(id));
         wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kTTLFieldNumber, *ttl);
         stream->call->Send(message);

@@ -149,13 +149,15 @@ void ServeDefragment(HandlerContext& context, Request request) {
   context.incremental.Add(std::move(request), AwaitGarbageCollection(context.member.store, {}));
 }
 
-void ServeHash(HandlerContext& context, const Request& request) {
+void ServeHash(HandlerContext& context, Request request) {
+  if (context.member.keys().deleting()) return context.deletions.Hold(std::move(request));
   pb::HashResponse response;
   response.set_hash(FoldTo32Bits(context.member.store.digest()));
   context.member.Reply(*request.call, response.SerializeAsString());
 }
 
 void ServeHashKv(HandlerContext& context, Request request) {
+  if (context.member.keys().deleting()) return context.deletions.Hold(std::move(request));
   pb::HashKVRequest ask;
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
   const MvccStore& keys = *context.member.store.keys;
@@ -165,6 +167,7 @@ void ServeHashKv(HandlerContext& context, Request request) {
 }
 
 void ServeSnapshot(HandlerContext& context, Request request) {
+  if (context.member.keys().deleting()) return context.deletions.Hold(std::move(request));
   context.incremental.Add(std::move(request), std::make_unique<SnapshotCall>(context.member));
 }
 

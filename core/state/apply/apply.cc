@@ -129,6 +129,8 @@ Result<Outcome> Run(ApplyContext context) {
   }
   if (handler.touches_keys && context.store.Alarmed(Alarm::kCorrupt)) return errors::kCorrupt;
   if (context.store.importing && RefusedDuringImport(handler)) return errors::kImporting;
+  if (context.store.keys->deleting() && CountsAllKeys(command.op))
+    return errors::kDeletionUnfinished;
   HOLDFAST_TRY(handler.apply(context));
   context.store.keys->Commit();
   return Outcome{context.store.keys->revision(), std::move(context.body)};

@@ -14,10 +14,12 @@ struct EntryInfo {
 
 // Checks the caller's permissions again, and applies the command whole or not at all. An error is
 // the command's answer, and is the same on every member. The body may be left out unless `wanted`.
-// An import may replace `store.keys` with another object.
+// The exception is errors::kDeletionUnfinished, as in deletion.h. An import may replace
+// `store.keys` with another object.
 Result<Outcome> ApplyCommand(Store& store, const Command& command, EntryInfo entry, bool wanted);
 
 // Answers a valid, authorised transaction that writes in no branch, and so needs no log entry.
+// The store must be ReadyFor it.
 // Appends all of the TxnResponse but its header.
 Status ReadTxn(Store& store, const Identity& who, const etcdserverpb::TxnRequest& txn,
                std::string& out);

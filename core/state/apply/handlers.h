@@ -8,6 +8,7 @@
 #include "core/api/import.pb.h"
 #include "core/api/tenant.pb.h"
 #include "core/state/apply/apply.h"
+#include "core/state/store/deletion.h"
 #include "core/state/store/store.h"
 
 // The handlers that apply commands. Each checks everything that can fail before it changes
@@ -30,18 +31,12 @@ Status ApplyDeleteRange(ApplyContext& context);
 Status ApplyTxn(ApplyContext& context);
 Status ApplyCompact(ApplyContext& context, const etcdserverpb::CompactionRequest& request);
 Status ApplyCompactUnowned(ApplyContext& context, const etcdserverpb::CompactionRequest& request);
-// Deletes the keys and detaches them from their leases, without committing. Returns how many there
-// were. `deleted` sees what each held.
-std::int64_t DeleteKeys(Store& store, const KeyRange& range,
-                        absl::FunctionRef<void(const Record&)> deleted);
 
 // lease_commands.cc
 Status ApplyLeaseGrant(ApplyContext& context, const etcdserverpb::LeaseGrantRequest& request);
 Status ApplyLeaseRevoke(ApplyContext& context, const etcdserverpb::LeaseRevokeRequest& request);
 Status ApplyRenew(ApplyContext& context);
 Status ApplyExpire(ApplyContext& context);
-// Removes the lease, and deletes its keys without committing. Returns how many there were.
-std::int64_t DropLease(Store& store, LeaseId id);
 
 // import_commands.cc
 Status ApplyImport(ApplyContext& context, const holdfastpb::ImportRequest& step);

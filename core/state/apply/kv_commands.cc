@@ -3,6 +3,7 @@
 #include "core/api/wire.h"
 #include "core/state/apply/handlers.h"
 #include "core/state/apply/request_cost.h"
+#include "core/state/apply/request_ranges.h"
 #include "core/state/apply/txn_plan.h"
 #include "core/state/mvcc/range_read.h"
 
@@ -27,6 +28,7 @@ class TxnExecutor {
       if (put.ignore_value()) value = kept.value();
       if (put.ignore_lease()) lease = kept.lease();
     }
+    FinishDeletionOf(store_, key);
     const Record* old = store_.keys->Put(key, value, lease).previous;
     if (const LeaseId before = old != nullptr ? old->lease() : kNoLease; before != lease) {
       if (before != kNoLease) store_.leases.Detach(before, key);
@@ -38,10 +40,14 @@ class TxnExecutor {
 
   void Run(const pb::DeleteRangeRequest& erase, std::string& out) {
     const KeyRange range = who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end()));
-    const std::int64_t deleted = DeleteKeys(store_, range, [&](const Record& old) {
-      if (erase.prev_kv()) AppendPrevious(out, pb::DeleteRangeResponse::kPrevKvsFieldNumber, old);
-    });
-    wire::AppendNumber(out, pb::DeleteRangeResponse::kDeletedFieldNumber, deleted);
+    if (erase.prev_kv()) {
+      store_.keys->Scan(range, store_.keys->latest(), [&](const Record& old) {
+        AppendPrevious(out, pb::DeleteRangeResponse::kPrevKvsFieldNumber, old);
+        return answer_bytes_ < wanted_;
+      });
+    }
+    wire::AppendNumber(out, pb::DeleteRangeResponse::kDeletedFieldNumber,
+                       DeleteRange(store_, range));
   }
 
   void Run(const pb::RangeRequest& range, std::string& out) {
@@ -105,11 +111,14 @@ template <typename Request>
 Status ApplyWrite(ApplyContext& context, Request& request) {
   HOLDFAST_TRY(ParseMessage(context.command.request, request));
   Store& store = context.store;
+  if (!ReadyFor(store, context.who, request)) return errors::kDeletionUnfinished;
   const std::optional<Limits>& limits = context.command.limits;
   RequestCost cost;
   if (limits) {
     cost = EstimateCost(store, context.who, request, {.max_work = limits->work});
-    if (cost.work > limits->work || cost.stored > limits->stored) return errors::kCostChanged;
+    if (cost.work > limits->work || cost.stored > limits->stored) {
+      return store.keys->deleting() ? errors::kDeletionUnfinished : errors::kCostChanged;
+    }
   }
   TxnPlan plan(store, context.who);
   HOLDFAST_TRY(plan.Add(request));
@@ -123,24 +132,6 @@ Status ApplyWrite(ApplyContext& context, Request& request) {
   return {};
 }
 }  // namespace
-
-std::int64_t DeleteKeys(Store& store, const KeyRange& range,
-                        absl::FunctionRef<void(const Record&)> deleted) {
-  std::vector<const Record*> records;
-  store.keys->Scan(
-      range, store.keys->latest(),
-      [&](const Record& record) {
-        records.push_back(&record);
-        return true;
-      },
-      RecordPart::kMetadata);  // Delete checks the whole record.
-  for (const Record* record : records) {
-    store.keys->Delete(record->key());
-    if (record->lease() != kNoLease) store.leases.Detach(record->lease(), record->key());
-    deleted(*record);
-  }
-  return std::ssize(records);
-}
 
 Status ReadTxn(Store& store, const Identity& who, const pb::TxnRequest& txn, std::string& out) {
   TxnPlan plan(store, who);

@@ -38,12 +38,6 @@ Renewed Renew(Store& store, const Renewal& renewal, ClusterTime now) {
 }
 }  // namespace
 
-std::int64_t DropLease(Store& store, LeaseId id) {
-  const Lease lease = store.leases.Remove(id);
-  for (const std::string& key : lease.keys) store.keys->Delete(key);
-  return static_cast<std::int64_t>(lease.keys.size());
-}
-
 Status ApplyLeaseGrant(ApplyContext& context, const pb::LeaseGrantRequest& request) {
   LeaseTable& leases = context.store.leases;
   const Identity& who = context.who;
@@ -68,6 +62,7 @@ Status ApplyLeaseRevoke(ApplyContext& context, const pb::LeaseRevokeRequest& req
   const Lease* lease = context.store.leases.Find(id);
   if (lease == nullptr) return errors::kLeaseNotFound;
   HOLDFAST_TRY(AuthorizeLease(context.store, context.who, id, *lease, LeaseUse::kRevoke));
+  if (LeaseMeetsDeletion(context.store, *lease)) return errors::kDeletionUnfinished;
   DropLease(context.store, id);
   return {};
 }

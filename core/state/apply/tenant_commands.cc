@@ -186,7 +186,7 @@ Status ApplyTenantRemove(ApplyContext& context, const hf::TenantRemoveRequest& r
 
   std::int64_t deleted = 0;
   if (request.purge()) {
-    deleted += DeleteKeys(store, KeyRange::WithPrefix(tenant->prefix), [](const Record&) {});
+    deleted += DeleteRange(store, KeyRange::WithPrefix(tenant->prefix));
   }
   const LeaseTable::Ids owned = store.leases.IdsOf(request.name());
   for (const LeaseId id : owned) deleted += DropLease(store, id);

@@ -47,12 +47,9 @@ enum class Op : std::uint8_t {
   kLast = kCompactUnowned,
 };
 
-constexpr bool MayCompact(Op op) {
-  return op == Op::kCompact || op == Op::kTenantRemove || op == Op::kImport ||
-         op == Op::kCompactUnowned;
-}
-constexpr bool MayChangeAccess(Op op) {
-  return op == Op::kExpire || (op >= Op::kAuthEnable && op <= Op::kImport);
+// Its result depends on how many keys a tenant or the store has, so it waits for sliced deletions.
+constexpr bool CountsAllKeys(Op op) {
+  return (op >= Op::kTenantAdd && op <= Op::kTenantRemove) || op == Op::kImport;
 }
 
 // What the proposer allows a command to cost, so that every member judges it by the same numbers.

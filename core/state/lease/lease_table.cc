@@ -44,21 +44,21 @@ Lease LeaseTable::Remove(LeaseId id) {
   if (owned->second.empty()) by_owner_.erase(owned);
   digest_ -= Checksum(Encode(id, lease));
   by_deadline_.erase({lease.deadline, id});
-  Usage change{-1, -static_cast<std::int64_t>(lease.keys.size()), -kBytesPerLease};
-  for (const std::string& key : lease.keys) change.bytes -= BytesToAttach(key);
-  Account(lease.owner, change);
+  Account(lease.owner, {-1, -std::ssize(lease.keys), -kBytesPerLease - lease.key_bytes});
   return lease;
 }
 
 void LeaseTable::Attach(LeaseId id, std::string_view key) {
   Lease* const lease = leases_.Edit(id);
   if (lease == nullptr || !lease->keys.emplace(key).second) return;
+  lease->key_bytes += BytesToAttach(key);
   Account(lease->owner, {0, 1, BytesToAttach(key)});
 }
 
 void LeaseTable::Detach(LeaseId id, std::string_view key) {
   Lease* const lease = leases_.Edit(id);
   if (lease == nullptr || lease->keys.erase(key) == 0) return;
+  lease->key_bytes -= BytesToAttach(key);
   Account(lease->owner, {0, -1, -BytesToAttach(key)});
 }
 

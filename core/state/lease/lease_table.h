@@ -21,6 +21,7 @@ struct Lease {
   ClusterTime deadline;
   std::string owner;  // The user who asked for it; empty if auth was off.
   absl::btree_set<std::string, std::less<>> keys;
+  std::int64_t key_bytes = 0;  // What attaching them takes.
 };
 
 // Every lease, with its keys. It deletes nothing by itself: a lease past its deadline lives, and

@@ -135,23 +135,33 @@ bool KvStateMachine::Understands(const LogEntry& entry) const {
 }
 
 Result<Outcome> KvStateMachine::Apply(const LogEntry& entry, bool wanted) {
-  if (entry.kind != EntryKind::kCommand) return Outcome{revision(), {}};
+  if (entry.kind != EntryKind::kCommand) {
+    // An entry that starts a scrub needs the whole state as of its index.
+    const bool scrubs = entry.kind == EntryKind::kEmpty && entry.data.size() > 0;
+    if (scrubs && deleting() && !store_.keys->damage()) return errors::kDeletionUnfinished;
+    return Outcome{revision(), {}};
+  }
   if (store_.keys->damage()) return OutcomeUnknown();
   const std::optional<Command> command = DecodeCommand(entry.data.view());
   HOLDFAST_CHECK(command.has_value());
-  observer_->BeforeCommand(command->op);
+  if (command->op == Op::kImport) observer_->BeforeImport();
   const std::uint64_t generation = store_.access.generation();
   const MvccStore* const keys = store_.keys.get();
+  const std::uint64_t deletions = keys->deletions_begun();
   Result<Outcome> answer = ApplyCommand(store_, *command, {entry.index, entry.clock}, wanted);
+  if (answer.ok()) answer->sliced = deleting() && store_.keys->deletions_begun() != deletions;
+  if (answer.ok() || answer.error() != errors::kDeletionUnfinished) last_command_ = entry.index;
   if (store_.keys.get() != keys) observer_->OnKeysReplaced();
   if (store_.keys->damage()) observer_->OnCorruption();
-  if (MayCompact(command->op) && answer.ok()) observer_->OnCompacted();
   if (store_.access.generation() != generation) observer_->OnAccessChanged();
   if (store_.keys->damage()) return OutcomeUnknown();
   return answer;
 }
 
-std::unique_ptr<StateReader> KvStateMachine::Pin() { return std::make_unique<PinnedState>(store_); }
+std::unique_ptr<StateReader> KvStateMachine::Pin() {
+  FinishDeletions(store_, {});
+  return std::make_unique<PinnedState>(store_);
+}
 
 std::unique_ptr<StateLoader> KvStateMachine::Load() {
   return std::make_unique<LoadedState>(store_, observer_);
@@ -167,7 +177,10 @@ bool KvStateMachine::NeedsClock() const {
          store_.access.tables().enabled || store_.access.next_token_expiry() != ClusterTime::max();
 }
 
-std::unique_ptr<StateScan> KvStateMachine::Scan() { return std::make_unique<ScannedState>(store_); }
+std::unique_ptr<StateScan> KvStateMachine::Scan() {
+  FinishDeletions(store_, {});
+  return std::make_unique<ScannedState>(store_);
+}
 
 Revision KvStateMachine::Rebase(std::int64_t jump) {
   store_.keys->Rebase(jump);

@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "core/api/state_machine.h"
-#include "core/state/store/store.h"
+#include "core/state/mvcc/work_counter.h"
+#include "core/state/store/deletion.h"
 
 namespace holdfast {
 // Whoever serves clients from a KvStateMachine's store. The defaults are for a store that has no
@@ -17,8 +18,8 @@ class StateObserver {
  public:
   virtual ~StateObserver() = default;
 
-  virtual void BeforeCommand(Op /*op*/) {}
-  virtual void OnCompacted() {}
+  // Its changes may be the last of the present keys.
+  virtual void BeforeImport() {}
   virtual void OnAccessChanged() {}
   // A snapshot or an import has replaced the keys. A snapshot replaces users and roles too.
   virtual void OnKeysReplaced() {}
@@ -41,6 +42,9 @@ class KvStateMachine final : public StateMachine {
   [[nodiscard]] bool Understands(const LogEntry& entry) const override;
   // While there is damage(), entries change nothing.
   Result<Outcome> Apply(const LogEntry& entry, bool wanted) override;
+  [[nodiscard]] bool deleting() const override { return store_.keys->deleting(); }
+  void Continue() override { ContinueDeletion(store_); }
+  [[nodiscard]] std::uint64_t work() const override { return WorkCounter::count(); }
   // At damage, the reader ends early with chunks that cannot be loaded.
   std::unique_ptr<StateReader> Pin() override;
   std::unique_ptr<StateLoader> Load() override;
@@ -66,9 +70,12 @@ class KvStateMachine final : public StateMachine {
   Store& store() { return store_; }
   [[nodiscard]] const Store& store() const { return store_; }
   [[nodiscard]] Revision revision() const { return store_.keys->revision(); }
+  // The index of the latest command. An observer sees it before Raft does.
+  [[nodiscard]] LogIndex last_command() const { return last_command_; }
 
  private:
   Store store_;
+  LogIndex last_command_;
   StateObserver none_;
   StateObserver* observer_ = &none_;
 };

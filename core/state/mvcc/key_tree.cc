@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/state/mvcc/key_prefix_index.h"
+#include "core/state/mvcc/work_counter.h"
 
 namespace holdfast {
 namespace {
@@ -31,6 +32,13 @@ void MoveTail(Items& from, std::size_t place, Items& to) {
   from.erase(At(from, place), from.end());
   from.shrink_to_fit();
 }
+
+auto Counting(absl::FunctionRef<bool(const KeyVersions&)> visit) {
+  return [visit](const KeyVersions& versions) {
+    WorkCounter::Add(1);
+    return visit(versions);
+  };
+}
 }  // namespace
 
 struct KeyTree::Node {
@@ -38,6 +46,7 @@ struct KeyTree::Node {
   // The last revision that created or deleted a key in this subtree. `totals.keys` holds from then
   // on.
   Revision key_set_changed;
+  Revision changed;  // No version in this subtree is newer.
   // How many keys there were at one earlier revision.
   mutable Revision counted_at;
   mutable std::int64_t counted = 0;
@@ -137,6 +146,12 @@ struct KeyTree::Node {
     return Cover(begin, end, whole, visit);
   }
 
+  bool ScanChanged(std::string_view begin, std::string_view end, Revision revision,
+                   absl::FunctionRef<bool(const KeyVersions&)> visit) const {
+    const auto whole = [&](const Node& node) { return node.ScanChanged({}, {}, revision, visit); };
+    return changed < revision || Cover(begin, end, whole, visit);
+  }
+
   // These two add to `so_far`, and return false if its budget ran out.
   bool Count(std::string_view begin, std::string_view end, Revision revision,
              Counted& so_far) const {
@@ -148,6 +163,7 @@ struct KeyTree::Node {
             return false;
           }
           --so_far.budget;
+          WorkCounter::Add(1);
           so_far.keys += versions.At(revision) != nullptr ? 1 : 0;
           return true;
         });
@@ -201,6 +217,7 @@ struct KeyTree::Node {
       left.bounds.pop_back();
     }
     right->key_set_changed = left.key_set_changed;
+    right->changed = left.changed;
     right->RecomputeTotals();
     left.totals = left.totals - right->totals;
     left.counted_at = {};
@@ -222,6 +239,7 @@ struct KeyTree::Node {
     MoveTail(right.children, 0, left.children);
     MoveTail(right.bounds, 0, left.bounds);
     left.key_set_changed = std::max(left.key_set_changed, right.key_set_changed);
+    left.changed = std::max(left.changed, right.changed);
     left.RecomputeTotals();
     left.Reindex();
     bounds.erase(At(bounds, place));
@@ -250,6 +268,7 @@ class KeyTree::Path {
   void Account(const Totals& change, Revision revision) {
     const auto account = [&](Node& node) {
       node.totals += change;
+      node.changed = std::max(node.changed, revision);
       if (change.keys != 0) node.key_set_changed = std::max(node.key_set_changed, revision);
     };
     account(*leaf_);
@@ -269,6 +288,7 @@ class KeyTree::Path {
     auto above = std::make_unique<Node>();
     above->totals = root_->totals;
     above->key_set_changed = root_->key_set_changed;
+    above->changed = root_->changed;
     above->children.push_back(std::move(root_));
     above->SplitChild(0);
     root_ = std::move(above);
@@ -304,6 +324,7 @@ KeyTree::KeyTree() : root_(std::make_unique<Node>()) {}
 KeyTree::~KeyTree() = default;
 
 void KeyTree::Add(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make) {
+  WorkCounter::Add(1);
   Path path(root_, key);
   KeyVersions* versions = path.found();
   if (versions == nullptr) return path.Insert(KeyVersions(make(nullptr)));
@@ -343,9 +364,16 @@ std::array<const Record*, 2> KeyTree::Around(std::string_view key) const {
 
 bool KeyTree::Scan(const KeyRange& range, Revision revision,
                    absl::FunctionRef<bool(const KeyVersions&)> visit) const {
-  if (!range.single()) return range.empty() || root_->Scan(range.begin, range.end, revision, visit);
+  if (!range.single()) {
+    return range.empty() || root_->Scan(range.begin, range.end, revision, Counting(visit));
+  }
   const KeyVersions* versions = Find(range.begin);
   return versions == nullptr || visit(*versions);
+}
+
+bool KeyTree::ScanChanged(const KeyRange& range, Revision revision,
+                          absl::FunctionRef<bool(const KeyVersions&)> visit) const {
+  return range.empty() || root_->ScanChanged(range.begin, range.end, revision, Counting(visit));
 }
 
 const Totals& KeyTree::totals() const { return root_->totals; }
@@ -372,6 +400,7 @@ std::int64_t KeyTree::Count(const KeyRange& range, Revision revision) const {
 
 KeyTree::Counted KeyTree::CountSome(const KeyRange& range, Revision revision,
                                     std::size_t budget) const {
+  const std::lock_guard lock(counting_);
   Counted counted{.budget = budget};
   if (!range.empty()) root_->Count(range.begin, range.end, revision, counted);
   return counted;

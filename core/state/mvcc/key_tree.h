@@ -3,6 +3,7 @@
 
 #include <array>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string_view>
 
@@ -34,6 +35,9 @@ class KeyTree {
   // whole nodes whose keys had all been deleted by `revision`, and so none for revision 0.
   bool Scan(const KeyRange& range, Revision revision,
             absl::FunctionRef<bool(const KeyVersions&)> visit) const;
+  // The same, but it skips the nodes in which nothing has changed from `revision` on.
+  bool ScanChanged(const KeyRange& range, Revision revision,
+                   absl::FunctionRef<bool(const KeyVersions&)> visit) const;
   [[nodiscard]] const Totals& totals() const;
   [[nodiscard]] Totals Sum(const KeyRange& range) const;
   // How many keys of the range existed at `revision`. Nodes cache their counts for one past
@@ -59,5 +63,6 @@ class KeyTree {
   class Path;
 
   std::unique_ptr<Node> root_;
+  mutable std::mutex counting_;  // Guards the cached counts, as several threads may read at once.
 };
 }  // namespace holdfast

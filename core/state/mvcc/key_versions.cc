@@ -42,6 +42,23 @@ const Record* KeyVersions::At(Revision revision) const {
   return found->deleted() ? nullptr : found;
 }
 
+void KeyVersions::VisitFrom(Revision revision,
+                            absl::FunctionRef<bool(const Record&, const Record*)> visit) const {
+  if (newest_->mod_revision() < revision) return;
+  const Record* before = nullptr;
+  if (older_) {
+    const auto first = older_->records.begin() + static_cast<std::ptrdiff_t>(older_->first);
+    auto version = std::partition_point(first, older_->records.end(), [&](const RecordPtr& old) {
+      return old->mod_revision() < revision;
+    });
+    if (version != first) before = std::prev(version)->get();
+    for (; version != older_->records.end(); before = (version++)->get()) {
+      if (!visit(**version, before)) return;
+    }
+  }
+  visit(*newest_, before);
+}
+
 Totals KeyVersions::totals() const {
   const bool live = !newest_->deleted();
   return {live ? 1 : 0, live ? PayloadSize(*newest_) : 0,

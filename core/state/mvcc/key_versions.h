@@ -1,4 +1,6 @@
 #pragma once
+#include <absl/functional/function_ref.h>
+
 #include <cstdint>
 #include <memory>
 #include <string_view>
@@ -54,6 +56,10 @@ class KeyVersions {
   [[nodiscard]] bool single() const { return older_ == nullptr; }
   // Null if the key did not exist then.
   [[nodiscard]] const Record* At(Revision revision) const;
+  // Visits the versions from `revision` on, deletions included, each with the one before it, until
+  // `visit` returns false.
+  void VisitFrom(Revision revision,
+                 absl::FunctionRef<bool(const Record& record, const Record* before)> visit) const;
   [[nodiscard]] Totals totals() const;
 
  private:

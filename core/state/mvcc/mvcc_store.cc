@@ -1,23 +1,47 @@
 #include "core/state/mvcc/mvcc_store.h"
 
 #include <algorithm>
+#include <boost/container/static_vector.hpp>
+#include <limits>
+#include <shared_mutex>
 
 #include "core/api/errors.h"
 #include "core/base/bytes.h"
 #include "core/base/checksum.h"
 #include "core/base/logger.h"
+#include "core/state/mvcc/work_counter.h"
 
 namespace holdfast {
 namespace {
 constexpr std::uint64_t kChainFactor = 0x9e3779b97f4a7c15;
+// A thread that is further behind than this many sliced deletions sends all its watchers to catch
+// up.
+constexpr std::size_t kFinishedDeletionsKept = 16;
 
 const Record* IfLive(const Record* record) {
   return record != nullptr && !record->deleted() ? record : nullptr;
 }
 
-// Every pin holds a reference, so the last reference is that of the store that replaced it.
-bool Unpinned(const std::shared_ptr<MvccStore>& mvcc) { return mvcc.use_count() == 1; }
+// What `changes` later changes multiply the chain by.
+std::uint64_t ChainFactor(std::uint64_t changes) {
+  std::uint64_t product = 1;
+  for (std::uint64_t factor = kChainFactor; changes > 0; changes /= 2, factor *= factor) {
+    if (changes % 2 == 1) product *= factor;
+  }
+  return product;
+}
 }  // namespace
+
+MvccStore::Pin::Pin(std::shared_ptr<const MvccStore> mvcc, Pinned pinned) : mvcc_(std::move(mvcc)) {
+  const std::lock_guard lock(mvcc_->pins_mutex_);
+  place_ = mvcc_->pins_.insert(mvcc_->pins_.end(), std::move(pinned));
+}
+
+MvccStore::Pin::~Pin() {
+  const std::lock_guard lock(mvcc_->pins_mutex_);
+  if (place_->blocks) mvcc_->pass_due_ = true;
+  mvcc_->pins_.erase(place_);
+}
 
 MvccStore::MvccStore(Summary summary)
     : summary_(std::move(summary)),
@@ -38,10 +62,12 @@ Change MvccStore::Index(std::string_view key, absl::FunctionRef<RecordPtr(const 
 }
 
 void MvccStore::Append(const Change& change) {
-  log_.insert(log_.end(), {next_position_++, change.record, change.previous});
+  change.record->set_position(next_position_++);
+  log_.insert(log_.end(), {change.record, change.previous});
 }
 
 Change MvccStore::Write(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make) {
+  const std::lock_guard lock(mutex_);
   latest_ = summary_.revision + 1;
   const Change change = Index(key, make);
   Append(change);
@@ -63,9 +89,134 @@ void MvccStore::Delete(std::string_view key) {
   if (change.previous == nullptr) ReportMissing(key);
 }
 
+std::int64_t MvccStore::BeginDeletion(const KeyRange& range) {
+  const std::int64_t keys = tree_.Sum(range).keys;
+  if (keys > 0) Begin({{}, range}, static_cast<std::size_t>(keys));
+  return keys;
+}
+
+void MvccStore::BeginDeletion(KeyNames keys) {
+  if (keys.empty()) return;
+  const std::size_t count = keys.size();
+  SlicedDeletion deletion{{}, {*keys.begin(), *keys.rbegin() + '\0'}};
+  deletion.keys = std::move(keys);
+  Begin(std::move(deletion), count);
+}
+
+void MvccStore::Begin(SlicedDeletion deletion, std::size_t keys) {
+  const std::lock_guard lock(mutex_);
+  deletion.revision = latest_ = summary_.revision + 1;
+  deletion.first = deletion.next = next_position_;
+  deletion.end = next_position_ += keys;
+  summary_.chain *= ChainFactor(keys);
+  deletions_.push_back(std::move(deletion));
+  ++unfinished_;
+}
+
+bool MvccStore::Deleting(const KeyRange& range, Revision revision) const {
+  const std::shared_lock lock(mutex_);
+  return unfinished_ > 0 && std::ranges::any_of(deletions_, [&](const SlicedDeletion& deletion) {
+           return deletion.revision <= revision && deletion.Meets(range);
+         });
+}
+
+bool MvccStore::DeletingWholeRange(const KeyRange& range) const {
+  return deleting() && std::ranges::any_of(deletions_, [&](const SlicedDeletion& deletion) {
+           return !deletion.keys && deletion.Meets(range);
+         });
+}
+
+Change MvccStore::WriteTombstone(std::string_view key, const SlicedDeletion& deletion,
+                                 OnDeleted deleted) {
+  const Change change = Index(
+      key, [&](const Record* /*old*/) { return Record::MakeDeletion(key, deletion.revision); });
+  IfLive(change.previous) != nullptr ? deleted(*change.previous) : ReportMissing(key);
+  return change;
+}
+
+void MvccStore::DeleteEarly(std::string_view key, OnDeleted deleted) {
+  const KeyVersions* versions = deleting() ? tree_.Find(key) : nullptr;
+  if (versions == nullptr) return;
+  for (SlicedDeletion& deletion : deletions_) {
+    if (!deletion.Deletes(versions->newest())) continue;
+    const std::lock_guard lock(mutex_);
+    deletion.early.emplace(key, WriteTombstone(key, deletion, deleted));
+    return;
+  }
+}
+
+std::vector<std::string_view> MvccStore::NextKeys(const SlicedDeletion& deletion,
+                                                  std::size_t budget,
+                                                  std::optional<std::string>& next) const {
+  std::vector<std::string_view> keys;
+  if (deletion.keys) {
+    for (auto key = deletion.keys->begin(); key != deletion.keys->end() && !next; ++key) {
+      keys.size() < budget ? keys.push_back(*key) : void(next = *key);
+    }
+    return keys;
+  }
+  std::size_t visited = 0;
+  tree_.Scan(deletion.rest, deletion.revision - 1, [&](const KeyVersions& versions) {
+    if (visited++ == budget) {
+      next = versions.key();
+    } else if (deletion.Deletes(versions.newest()) || deletion.early.contains(versions.key())) {
+      keys.push_back(versions.key());
+    }
+    return !next;
+  });
+  return keys;
+}
+
+void MvccStore::ContinueDeletion(std::size_t budget, OnDeleted deleted) {
+  if (!deleting() || damage()) return;
+  SlicedDeletion& deletion = deletions_[deletions_.size() - unfinished_];
+  std::optional<std::string> next;
+  const std::vector<std::string_view> keys = NextKeys(deletion, budget, next);
+  const std::lock_guard lock(mutex_);
+  const std::uint64_t limit = WorkCounter::count() + 2 * budget;  // Large values count for more.
+  auto place = log_.lower_bound(deletion.next);
+  for (const std::string_view key : keys) {
+    if (WorkCounter::count() > limit) {
+      next = key;
+      break;
+    }
+    if (deletion.finished()) return ReportDamage("the index has more keys than its totals say");
+    const auto early = deletion.early.find(key);
+    const Change change =
+        early != deletion.early.end() ? early->second : WriteTombstone(key, deletion, deleted);
+    change.record->set_position(deletion.next++);
+    place = std::next(log_.insert(place, {change.record, change.previous}));
+    deletion.chain = deletion.chain * kChainFactor + change.record->checksum();
+  }
+  if (deletion.keys) {
+    deletion.keys->erase(deletion.keys->begin(),
+                         next ? deletion.keys->lower_bound(*next) : deletion.keys->end());
+  }
+  if (!deletion.finished()) {
+    if (!next) return ReportDamage("the index has fewer keys than its totals say");
+    deletion.rest.begin = std::move(*next);
+    return;
+  }
+  summary_.chain += deletion.chain * ChainFactor(next_position_ - deletion.end);
+  deletion.early.clear();
+  ++deletions_finished_;
+  if (deletions_.size() - --unfinished_ > kFinishedDeletionsKept) deletions_.pop_front();
+}
+
+const Record* MvccStore::LiveAt(const KeyVersions& versions, Revision revision) const {
+  const Record* record = versions.At(revision);
+  if (record == nullptr || unfinished_ == 0) return record;
+  const bool deleted = std::ranges::any_of(deletions_, [&](const SlicedDeletion& deletion) {
+    return deletion.revision <= revision && deletion.Deletes(*record);
+  });
+  return deleted ? nullptr : record;
+}
+
 bool MvccStore::VerifyChecksum(const Record& record, RecordPart part) const {
-  if (part == RecordPart::kWhole ? record.intact() : record.metadata_intact()) return true;
-  if (!damage_) damage_ = "the record of key " + Quoted(record.key()) + " fails its checksum";
+  const bool whole = part == RecordPart::kWhole;
+  WorkCounter::Add(0, whole ? record.encoded().size() : record.key().size());
+  if (whole ? record.intact() : record.metadata_intact()) return true;
+  ReportDamage("the record of key " + Quoted(record.key()) + " fails its checksum");
   return false;
 }
 
@@ -75,8 +226,15 @@ void MvccStore::VerifyAbsence(std::string_view key) const {
   }
 }
 
-void MvccStore::ReportMissing(std::string_view key) {
-  if (!damage_) damage_ = "key " + Quoted(key) + " is missing from the index";
+void MvccStore::ReportDamage(std::string what) const {
+  std::call_once(first_damage_, [&] {
+    damage_ = std::move(what);
+    damaged_.store(true, std::memory_order_release);
+  });
+}
+
+void MvccStore::ReportMissing(std::string_view key) const {
+  ReportDamage("key " + Quoted(key) + " is missing from the index");
 }
 
 void MvccStore::Rebase(std::int64_t jump, const KeyRange& range) {
@@ -89,6 +247,7 @@ void MvccStore::Rebase(std::int64_t jump, const KeyRange& range) {
 std::optional<Change> MvccStore::Restore(const RecordPtr& record) {
   const Revision made = record->mod_revision();
   if (record->key().empty() || made > revision() || made < Revision(1)) return std::nullopt;
+  const std::lock_guard lock(mutex_);
   const Change change = Index(record->key(), [&](const Record* /*old*/) { return record; });
   const Revision compact_revision = compact_revisions().At(record->key());
   if (made < compact_revision)
@@ -119,48 +278,65 @@ Status MvccStore::Compact(const KeyRange& range, Revision revision) {
   compacted_ = compact_revisions().Lowest({});
   uncollected_from_ = std::min(uncollected_from_.value_or(compact_revision), compact_revision);
   pass_due_ = true;
+  ++compactions_;
   return {};
 }
 
+bool MvccStore::Unpinned() const {
+  const std::lock_guard lock(pins_mutex_);
+  return pins_.empty();
+}
+
+// The versions of a key are freed in the order of the history, so that must have no holes.
 bool MvccStore::has_garbage() const {
-  return (!damage_ && (pass_ || pass_due_)) || std::ranges::any_of(replaced_stores_, Unpinned);
+  return (!damage() && !deleting() && (pass_ || pass_due_)) ||
+         std::ranges::any_of(replaced_stores_, &MvccStore::Unpinned);
 }
 
 bool MvccStore::garbage_collected(const KeyRange& range) const {
-  if (pass_ || pass_due_) return false;
-  return !uncollected_from_ || std::ranges::none_of(pins_, [&](const auto& pin) {
-    return (range.Contains(pin.first.begin) || pin.first.Contains(range.begin)) &&
-           BlocksCollection(pin);
+  const std::lock_guard lock(pins_mutex_);
+  return !pass_ && !pass_due_ && std::ranges::none_of(pins_, [&](const Pinned& pin) {
+    return pin.blocks && range.Overlaps(pin.range);
   });
 }
 
+// A later pin is within what an earlier one keeps, or is not compacted, so the pass spares it too.
 void MvccStore::BeginPass() {
+  const std::lock_guard lock(pins_mutex_);
   pass_due_ = false;
   Pass pass{
       compact_revisions(), std::exchange(uncollected_from_, std::nullopt).value_or(Revision()), {}};
-  // A later pin is at or above its range's compaction revision, so this pass cannot affect it.
-  for (const auto& pin : pins_) {
-    if (!BlocksCollection(pin)) continue;
-    pass.compact_revisions.Lower(pin.first, pin.second);
-    uncollected_from_ = std::min(uncollected_from_.value_or(pin.second), pin.second);
+  const auto oldest = std::ranges::find_if(pins_, [](const Pinned& pin) { return bool(pin.all); });
+  if (oldest != pins_.end() && oldest->all->steps() != compact_revisions().steps()) {
+    pass.compact_revisions = *oldest->all;
+    uncollected_from_ = pass.from;
+    oldest->blocks = true;
+  }
+  for (Pinned& pin : pins_) {
+    if (pin.all || pin.revision >= compact_revisions().Highest(pin.range)) continue;
+    pass.compact_revisions.Lower(pin.range, pin.revision);
+    uncollected_from_ = std::min(uncollected_from_.value_or(pin.revision), pin.revision);
+    pin.blocks = true;
   }
   pass.last = pass.compact_revisions.Highest({});
   pass_ = std::move(pass);
 }
 
 void MvccStore::CollectGarbage(std::size_t budget) {
-  if (const auto old = std::ranges::find_if(replaced_stores_, Unpinned);
+  if (const auto old = std::ranges::find_if(replaced_stores_, &MvccStore::Unpinned);
       old != replaced_stores_.end()) {
     if ((*old)->FreeSome(budget)) replaced_stores_.erase(old);
   }
-  if (damage_ || !(pass_ || pass_due_)) return;
+  if (damage() || deleting() || !(pass_ || pass_due_)) return;
   if (!pass_) BeginPass();
+  const std::lock_guard lock(mutex_);
   auto change = Seek(pass_->from, pass_->resume);
   for (; change != log_.end() && change->record->mod_revision() <= pass_->last; --budget) {
     if (budget == 0) {
-      pass_->resume = change->position;
+      pass_->resume = change->position();
       return;
     }
+    WorkCounter::Add(1);
     const Record& record = *change->record;
     const Revision compact_revision = pass_->compact_revisions.At(record.key());
     if (record.mod_revision() <= compact_revision && change->replaced != nullptr) {
@@ -183,30 +359,20 @@ MvccStore::Log::const_iterator MvccStore::Seek(Revision from, std::uint64_t resu
   return resume != 0 ? log_.lower_bound(resume) : log_.lower_bound(from);
 }
 
-Revision MvccStore::Read(Revision from, std::size_t enough, std::vector<Change>& out) const {
-  std::size_t added = 0;
-  Revision current;
-  for (auto change = log_.lower_bound(from); change != log_.end(); ++change, ++added) {
-    const Revision made = change->record->mod_revision();
-    if (made != current && added >= enough) return made;
-    current = made;
-    out.push_back({change->record.get(), made > compacted_ ? IfLive(change->replaced) : nullptr});
-  }
-  return std::max(from, revision() + 1);
-}
-
 std::uint64_t MvccStore::ScanChanges(Revision from, std::uint64_t resume,
                                      absl::FunctionRef<bool(const Change&)> visit) const {
   for (auto change = Seek(from, resume); change != log_.end(); ++change) {
-    if (!visit({change->record.get(), change->replaced})) return change->position;
+    WorkCounter::Add(1);
+    if (!visit({change->record.get(), change->replaced})) return change->position();
   }
   return 0;
 }
 
-Status MvccStore::CheckReadable(const KeyRange& range, Revision revision) const {
+Status CheckReadable(const CompactRevisions& compacted, Revision newest, const KeyRange& range,
+                     Revision revision) {
   if (revision == Revision()) return {};
-  if (revision > summary_.revision) return errors::kFutureRevision;
-  if (revision < compact_revisions().Highest(range)) return errors::kCompacted;
+  if (revision > newest) return errors::kFutureRevision;
+  if (revision < compacted.Highest(range)) return errors::kCompacted;
   return {};
 }
 
@@ -214,20 +380,63 @@ const Record* MvccStore::Get(std::string_view key, RecordPart part) const {
   const KeyVersions* versions = tree_.Find(key);
   if (versions == nullptr) VerifyAbsence(key);
   return versions != nullptr && VerifyChecksum(versions->newest(), part)
-             ? IfLive(&versions->newest())
+             ? LiveAt(*versions, latest_)
              : nullptr;
 }
 
 bool MvccStore::Scan(const KeyRange& range, Revision revision,
                      absl::FunctionRef<bool(const Record&)> visit, RecordPart part) const {
-  bool met = false;
-  const bool ended = tree_.Scan(range, revision, [&](const KeyVersions& versions) {
-    met = true;
-    const Record* record = versions.At(revision);
-    return record == nullptr || !VerifyChecksum(*record, part) || visit(*record);
-  });
-  if (!met && range.single()) VerifyAbsence(range.begin);
-  return ended;
+  return !ScanSome(
+      range, revision, std::numeric_limits<std::size_t>::max(),
+      [&](const Record& record) { return !VerifyChecksum(record, part) || visit(record); });
+}
+
+std::optional<std::string> MvccStore::ScanSome(const KeyRange& range, Revision revision,
+                                               std::size_t budget,
+                                               absl::FunctionRef<bool(const Record&)> visit) const {
+  constexpr std::size_t kMaxBatch = 256;
+  boost::container::static_vector<const Record*, kMaxBatch> records;
+  KeyRange rest;
+  // The batches begin small, as many readers want only the first few records.
+  for (std::size_t batch = 8;; batch = std::min(2 * batch, kMaxBatch)) {
+    std::optional<std::string> next;
+    std::size_t visited = 0;
+    records.clear();
+    {
+      const std::shared_lock lock(mutex_);
+      tree_.Scan(rest.begin.empty() ? range : rest, revision, [&](const KeyVersions& versions) {
+        if (visited++ == batch) {
+          next = versions.key();
+        } else if (const Record* record = LiveAt(versions, revision)) {
+          records.push_back(record);
+        }
+        return !next;
+      });
+      if (visited == 0 && range.single()) VerifyAbsence(range.begin);
+    }
+    for (const Record* record : records) {
+      if (!visit(*record)) return std::string(record->key());
+    }
+    if (!next || budget <= batch) return next;
+    budget -= batch;
+    rest = {std::move(*next), range.end};
+  }
+}
+
+std::optional<std::string> MvccStore::CountSome(const KeyRange& range, Revision revision,
+                                                std::size_t budget, std::int64_t& count) const {
+  if (Deleting(range, revision)) {
+    return ScanSome(range, revision, budget, [&](const Record& /*record*/) { return ++count > 0; });
+  }
+  const std::shared_lock lock(mutex_);
+  const KeyTree::Counted counted = tree_.CountSome(range, revision, budget);
+  count += counted.keys;
+  return counted.next ? std::optional<std::string>(*counted.next) : std::nullopt;
+}
+
+Totals MvccStore::Sum(const KeyRange& range) const {
+  const std::shared_lock lock(mutex_);
+  return tree_.Sum(range);
 }
 
 std::uint64_t MvccStore::digest() const {

@@ -1,8 +1,11 @@
 #pragma once
 #include <absl/container/btree_set.h>
 
+#include <atomic>
+#include <deque>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -10,10 +13,16 @@
 #include "core/base/result.h"
 #include "core/state/mvcc/compact_revisions.h"
 #include "core/state/mvcc/key_tree.h"
+#include "core/state/mvcc/shared_mutex.h"
+#include "core/state/mvcc/sliced_deletion.h"
 
 namespace holdfast {
 // The part of a record that a reader uses, and whose checksum must therefore be verified.
 enum class RecordPart : std::uint8_t { kWhole, kMetadata };
+
+// Fails with etcd's errors unless all of `range` can be read at `revision`; 0 is the newest.
+Status CheckReadable(const CompactRevisions& compacted, Revision newest, const KeyRange& range,
+                     Revision revision);
 
 // The multi-version key-value store: every key at every revision since its compaction. It has an
 // index by key and a list of changes by revision, which share their records.
@@ -23,30 +32,45 @@ enum class RecordPart : std::uint8_t { kWhole, kMetadata };
 //
 // Checksums are verified as records are read. A record that fails is skipped and sets damage(). No
 // result can be trusted after that, so a caller must check damage() before it answers.
-class MvccStore final : public History {
-  using Pins = std::list<std::pair<KeyRange, Revision>>;
+//
+// One thread owns it. Others read it through an MvccView, at a revision that no longer changes, and
+// may call the methods marked "any thread". A lock guards the index and the list of changes, and is
+// held only to collect pointers. The records are immutable, and pins keep them alive.
+class MvccStore {
+  struct Pinned {
+    KeyRange range;
+    Revision revision;
+    std::shared_ptr<const CompactRevisions> all;  // In place of those two, for an MvccView.
+    bool blocks = false;                          // It has kept a pass from freeing something.
+  };
 
  public:
-  // Keeps a range's records from `revision` on in memory. Other keys are still garbage-collected. A
-  // pin also keeps the MvccStore alive, so a reader can go on after a snapshot has replaced it.
+  // Keeps records in memory. A pin also keeps the MvccStore alive, so a reader can go on after a
+  // snapshot has replaced it. Any thread may destroy one.
   class Pin {
    public:
+    // Keeps a range's records from `revision` on. Other keys are still garbage-collected. For the
+    // owner, or for a thread whose MvccView can read them.
     Pin(std::shared_ptr<const MvccStore> mvcc, const KeyRange& range, Revision revision)
-        : mvcc_(std::move(mvcc)),
-          place_(mvcc_->pins_.emplace(mvcc_->pins_.end(), range, revision)) {}
-    ~Pin() {
-      mvcc_->pass_due_ |= mvcc_->uncollected_from_ && mvcc_->BlocksCollection(*place_);
-      mvcc_->pins_.erase(place_);
-    }
+        : Pin(std::move(mvcc), Pinned{range, revision, nullptr}) {}
+    // Keeps all that is not compacted now. For the owner.
+    explicit Pin(const std::shared_ptr<const MvccStore>& mvcc)
+        : Pin(mvcc, Pinned{{}, {}, mvcc->CopyCompactRevisions()}) {}
+    ~Pin();
     Pin(const Pin&) = delete;
     Pin& operator=(const Pin&) = delete;
 
     const MvccStore* operator->() const { return mvcc_.get(); }
     const MvccStore& operator*() const { return *mvcc_; }
+    [[nodiscard]] const std::shared_ptr<const MvccStore>& store() const { return mvcc_; }
+    // As they were, for the second kind.
+    [[nodiscard]] const CompactRevisions& compact_revisions() const { return *place_->all; }
 
    private:
+    Pin(std::shared_ptr<const MvccStore> mvcc, Pinned pinned);
+
     std::shared_ptr<const MvccStore> mvcc_;
-    Pins::iterator place_;
+    std::list<Pinned>::iterator place_;
   };
 
   // What a snapshot holds besides the records.
@@ -60,10 +84,14 @@ class MvccStore final : public History {
 
   // Writing. The changes up to the next Commit share one revision.
 
-  // `change.previous` is what the key held, or null.
+  // `change.previous` is what the key held, or null. See DeleteEarly.
   Change Put(std::string_view key, std::string_view value, LeaseId lease);
   // The key must exist.
   void Delete(std::string_view key);
+  // These begin a SlicedDeletion: of a range in which no other is under way, or of keys that exist.
+  // The first returns how many keys it deletes.
+  std::int64_t BeginDeletion(const KeyRange& range);
+  void BeginDeletion(KeyNames keys);
   void Commit() { summary_.revision = latest_; }
   // Fails with etcd's errors if `revision` is in the future, or would compact nothing.
   Status Compact(const KeyRange& range, Revision revision);
@@ -77,36 +105,68 @@ class MvccStore final : public History {
   // Whether everything that has been compacted in `range` has also been freed.
   [[nodiscard]] bool garbage_collected(const KeyRange& range) const;
 
+  // Sliced deletions. `deleted` sees each record as it gets its tombstone.
+  using OnDeleted = absl::FunctionRef<void(const Record&)>;
+
+  [[nodiscard]] bool deleting() const { return unfinished_ > 0; }
+  // Any thread. Whether one of `revision` or before may have keys left in `range`. If so, tree()
+  // still counts them.
+  [[nodiscard]] bool Deleting(const KeyRange& range, Revision revision = Revision(INT64_MAX)) const;
+  // The same, leaving out the deletions of leases.
+  [[nodiscard]] bool DeletingWholeRange(const KeyRange& range) const;
+  // How many have been begun, and finished. They finish in order.
+  [[nodiscard]] std::uint64_t deletions_begun() const { return deletions_finished_ + unfinished_; }
+  [[nodiscard]] std::uint64_t deletions_finished() const { return deletions_finished_; }
+  // Goes on with the oldest, for about `budget` keys.
+  void ContinueDeletion(std::size_t budget, OnDeleted deleted);
+  // Writes the tombstone that is owed to `key`, if any. It must come before a Put of that key.
+  void DeleteEarly(std::string_view key, OnDeleted deleted);
+
   // Reading.
 
-  [[nodiscard]] Revision revision() const override { return summary_.revision; }
+  [[nodiscard]] Revision revision() const { return summary_.revision; }
   // Like revision(), but it includes changes that are not yet committed.
   [[nodiscard]] Revision latest() const { return latest_; }
-  [[nodiscard]] Revision compacted() const override { return compacted_; }
-  Revision Read(Revision from, std::size_t enough, std::vector<Change>& out) const override;
+  [[nodiscard]] Revision compacted() const { return compacted_; }
   // Visits changes in order, from the first of `from`, or if `resume` is not 0 from that position,
   // until `visit` returns false. Returns the position of the change that it refused, or else 0.
   // A change has the version that it replaced for as long as that is in memory.
   std::uint64_t ScanChanges(Revision from, std::uint64_t resume,
                             absl::FunctionRef<bool(const Change&)> visit) const;
 
-  // Fails with etcd's errors unless all of `range` can be read at `revision`; 0 is the newest.
-  Status CheckReadable(const KeyRange& range, Revision revision) const;
+  Status CheckReadable(const KeyRange& range, Revision revision) const {
+    return holdfast::CheckReadable(compact_revisions(), summary_.revision, range, revision);
+  }
   // Returns null if the key does not exist at the latest revision.
   [[nodiscard]] const Record* Get(std::string_view key, RecordPart part = RecordPart::kWhole) const;
-  // Visits the records that exist at `revision`, until `visit` returns false.
+  // Any thread. Visits the records that exist at `revision`, until `visit` returns false.
   bool Scan(const KeyRange& range, Revision revision, absl::FunctionRef<bool(const Record&)> visit,
             RecordPart part = RecordPart::kWhole) const;
-  // Returns whether the record is intact. Records from tree() and from the history need this call.
+  // Any thread. The same without verifying them, and for about `budget` keys, whether they exist or
+  // not. Returns the key that `visit` refused, or else the first that it did not reach.
+  std::optional<std::string> ScanSome(const KeyRange& range, Revision revision, std::size_t budget,
+                                      absl::FunctionRef<bool(const Record&)> visit) const;
+  // Any thread. Adds to `count` the keys that exist at `revision`, and returns as ScanSome does.
+  std::optional<std::string> CountSome(const KeyRange& range, Revision revision, std::size_t budget,
+                                       std::int64_t& count) const;
+  // Any thread. An upper bound of the newest keys' totals.
+  [[nodiscard]] Totals Sum(const KeyRange& range) const;
+  // Any thread. Returns whether the record is intact. Records from tree() and from the history need
+  // this call.
   bool VerifyChecksum(const Record& record, RecordPart part = RecordPart::kWhole) const;
-  // A damaged key can mislead a search, so one that found nothing verifies the neighbouring keys.
-  void VerifyAbsence(std::string_view key) const;
-  [[nodiscard]] const std::optional<std::string>& damage() const { return damage_; }
+  // Any thread.
+  [[nodiscard]] const std::optional<std::string>& damage() const {
+    static const std::optional<std::string> none;
+    return damaged_.load(std::memory_order_acquire) ? damage_ : none;
+  }
   [[nodiscard]] const KeyTree& tree() const { return tree_; }
   [[nodiscard]] const CompactRevisions& compact_revisions() const {
     return summary_.compact_revisions;
   }
+  // It rises with each compaction.
+  [[nodiscard]] std::uint64_t compactions() const { return compactions_; }
   [[nodiscard]] const Summary& summary() const { return summary_; }
+  // Not while deleting().
   [[nodiscard]] std::uint64_t digest() const;
   // A hash of the newest revision and the compaction revisions.
   [[nodiscard]] std::uint64_t RevisionsHash() const;
@@ -120,8 +180,11 @@ class MvccStore final : public History {
   void TakeReplaced(std::shared_ptr<MvccStore> old);
 
  private:
+  friend class MvccView;
+
   struct LoggedChange {
-    std::uint64_t position;
+    [[nodiscard]] std::uint64_t position() const { return record->position(); }
+
     RecordPtr record;
     mutable const Record* replaced;  // The key's previous version, while the tree has it.
   };
@@ -129,13 +192,13 @@ class MvccStore final : public History {
   struct InOrder {
     using is_transparent = void;
     bool operator()(const LoggedChange& a, const LoggedChange& b) const {
-      return a.position < b.position;
+      return a.position() < b.position();
     }
-    bool operator()(const LoggedChange& a, std::uint64_t b) const { return a.position < b; }
+    bool operator()(const LoggedChange& a, std::uint64_t b) const { return a.position() < b; }
     bool operator()(const LoggedChange& a, Revision b) const {
       return a.record->mod_revision() < b;
     }
-    bool operator()(std::uint64_t a, const LoggedChange& b) const { return a < b.position; }
+    bool operator()(std::uint64_t a, const LoggedChange& b) const { return a < b.position(); }
     bool operator()(Revision a, const LoggedChange& b) const {
       return a < b.record->mod_revision();
     }
@@ -154,28 +217,51 @@ class MvccStore final : public History {
   Change Index(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make);
   Change Write(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make);
   void Append(const Change& change);
+  void Begin(SlicedDeletion deletion, std::size_t keys);
+  // Writes the tombstone of a key to the index.
+  Change WriteTombstone(std::string_view key, const SlicedDeletion& deletion, OnDeleted deleted);
+  // The next `budget` or so of the keys of `deletion`. `next` is set to the key that follows them.
+  std::vector<std::string_view> NextKeys(const SlicedDeletion& deletion, std::size_t budget,
+                                         std::optional<std::string>& next) const;
+  // The record of `versions` at `revision`, unless a sliced deletion has taken it by then.
+  [[nodiscard]] const Record* LiveAt(const KeyVersions& versions, Revision revision) const;
+  // A damaged key can mislead a search, so one that found nothing verifies the neighbouring keys.
+  void VerifyAbsence(std::string_view key) const;
   [[nodiscard]] Log::const_iterator Seek(Revision from, std::uint64_t resume) const;
-  [[nodiscard]] bool BlocksCollection(const Pins::value_type& pin) const {
-    return pin.second < compact_revisions().Highest(pin.first);
+  [[nodiscard]] std::shared_ptr<const CompactRevisions> CopyCompactRevisions() const {
+    return std::make_shared<const CompactRevisions>(compact_revisions());
   }
+  [[nodiscard]] bool Unpinned() const;
   void BeginPass();
   // Frees about `budget` records, and returns whether none is left.
   bool FreeSome(std::size_t budget);
-  void ReportMissing(std::string_view key);
+  void ReportDamage(std::string what) const;
+  void ReportMissing(std::string_view key) const;
 
   Summary summary_;
   Revision latest_{1};
   Revision compacted_;  // The lowest compaction revision of any key.
-  KeyTree tree_;
-  Log log_;
+  std::uint64_t compactions_ = 0;
   std::uint64_t next_position_ = 1;
   std::uint64_t live_sum_ = 0;  // The sum of the checksums of the live records.
+
+  // The owner holds it to change these four, and other threads share it to read them.
+  mutable SharedMutex mutex_;
+  KeyTree tree_;
+  Log log_;
+  std::deque<SlicedDeletion> deletions_;  // The last `unfinished_`, and a few before them.
+  std::size_t unfinished_ = 0;
+  std::uint64_t deletions_finished_ = 0;
+
+  mutable std::once_flag first_damage_;
   mutable std::optional<std::string> damage_;
+  mutable std::atomic<bool> damaged_ = false;
 
   std::optional<Pass> pass_;
   std::optional<Revision> uncollected_from_;  // Where the next pass must begin.
-  mutable bool pass_due_ = false;
-  mutable Pins pins_;
+  mutable std::atomic<bool> pass_due_ = false;
+  mutable std::mutex pins_mutex_;
+  mutable std::list<Pinned> pins_;  // The oldest first.
   std::vector<std::shared_ptr<MvccStore>> replaced_stores_;
 };
 }  // namespace holdfast

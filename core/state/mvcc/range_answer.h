@@ -40,7 +40,7 @@ struct RangeQuery {
   Revision min_mod, max_mod, min_create, max_create;  // 0 for no bound.
 };
 
-// Appends `record` as a mvccpb.KeyValue in `field`, without the first `hidden` bytes of its key.
+// Appends `record` as a mvccpb.KeyValue in `field`, without the first `prefix_size` key bytes.
 void AppendRecord(std::string& out, std::uint32_t field, const Record& record,
                   std::size_t prefix_size = 0, bool with_value = true);
 
@@ -48,7 +48,7 @@ void AppendRecord(std::string& out, std::uint32_t field, const Record& record,
 // RangeResponse that follow its header.
 class RangeAnswer {
  public:
-  // `query` must outlive it. `hidden` is the length of a jail's prefix.
+  // `query` must outlive it. `prefix_size` is the length of a jail's prefix.
   explicit RangeAnswer(const RangeQuery& query, std::size_t prefix_size = 0)
       : query_(query), prefix_size_(prefix_size) {}
 

@@ -13,32 +13,25 @@ constexpr std::size_t kCheckSpeed = 4;
 void RangeRead::Scan(std::size_t size, std::string& out) {
   const std::size_t start = out.size();
   std::size_t work = 0;
-  std::string_view next;
   const RecordPart part = query_.reads_values() ? RecordPart::kWhole : RecordPart::kMetadata;
-  scanned_ =
-      mvcc_.tree().Scan(rest_ ? *rest_ : query_.range, revision_, [&](const KeyVersions& versions) {
-        if (!answer_.wants_more() || out.size() - start + work > size) {
-          next = versions.key();
-          return false;
-        }
-        work += kVisitCost;
-        if (const Record* record = versions.At(revision_)) {
-          ++count_;
-          const std::size_t value_size = part == RecordPart::kWhole ? record->value_size() : 0;
-          work += (record->key().size() + value_size) / kCheckSpeed;
-          if (mvcc_.VerifyChecksum(*record, part)) answer_.Add(*record, out);
-        }
+  GoOnFrom(mvcc_.ScanSome(
+      rest_ ? *rest_ : query_.range, revision_, size / kVisitCost + 1, [&](const Record& record) {
+        if (!answer_.wants_more() || out.size() - start + work > size) return false;
+        ++count_;
+        const std::size_t value_size = part == RecordPart::kWhole ? record.value_size() : 0;
+        work += kVisitCost + (record.key().size() + value_size) / kCheckSpeed;
+        if (mvcc_.VerifyChecksum(record, part)) answer_.Add(record, out);
         return true;
-      });
-  if (work == 0 && query_.range.single()) mvcc_.VerifyAbsence(query_.range.begin);
-  if (!scanned_) rest_ = KeyRange{std::string(next), query_.range.end};
+      }));
 }
 
 void RangeRead::Count(std::size_t size) {
-  const auto counted = mvcc_.tree().CountSome(*rest_, revision_, size / kVisitCost + 1);
-  count_ += counted.keys;
-  scanned_ = !counted.next;
-  if (!scanned_) rest_ = KeyRange{std::string(*counted.next), query_.range.end};
+  GoOnFrom(mvcc_.CountSome(*rest_, revision_, size / kVisitCost + 1, count_));
+}
+
+void RangeRead::GoOnFrom(std::optional<std::string> next) {
+  scanned_ = !next;
+  if (next) rest_ = KeyRange{std::move(*next), query_.range.end};
 }
 
 void RangeRead::Advance(std::size_t size, std::string& out) {

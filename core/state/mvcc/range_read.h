@@ -9,7 +9,8 @@ namespace holdfast {
 // change between steps, the caller must hold a pin on revision().
 class RangeRead {
  public:
-  // `query` must outlive it, and be readable in `space`. `hidden` is the length of a jail's prefix.
+  // `query` must outlive it, and be readable. `prefix_size` is the length of a jail's prefix. On a
+  // thread that does not own the store, the query must name its revision.
   RangeRead(const MvccStore& mvcc, const RangeQuery& query, std::size_t prefix_size = 0)
       : mvcc_(mvcc),
         query_(query),
@@ -28,6 +29,7 @@ class RangeRead {
   void Advance(std::size_t size, std::string& out);
   void Scan(std::size_t size, std::string& out);
   void Count(std::size_t size);
+  void GoOnFrom(std::optional<std::string> next);
 
   const MvccStore& mvcc_;
   const RangeQuery& query_;

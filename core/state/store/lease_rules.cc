@@ -27,9 +27,12 @@ Status AuthorizeLease(const Store& store, const Identity& who, LeaseId id, const
   if (use == LeaseUse::kSee) return {};
   const bool reads = use == LeaseUse::kListKeys;
   const KeySet& allowed = reads ? who.readable : who.writable;
-  if (std::ranges::all_of(lease.keys, [&](const auto& key) { return allowed.Contains(key); })) {
-    return {};
-  }
+  // A sliced deletion may not have detached a key yet.
+  const auto harmless = [&](const std::string& key) {
+    return allowed.Contains(key) ||
+           (store.keys->deleting() && store.keys->Get(key, RecordPart::kMetadata) == nullptr);
+  };
+  if (std::ranges::all_of(lease.keys, harmless)) return {};
   return denial(reads ? "holds a key that it may not read" : "holds a key that it may not write");
 }
 }  // namespace holdfast

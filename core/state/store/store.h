@@ -1,6 +1,7 @@
 #pragma once
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <set>
 
@@ -34,12 +35,14 @@ struct Store {
   ClusterId imported_from{};
   // During an import nothing else writes keys or leases, and no lease expires.
   std::optional<Import> importing;
+  // Not replicated, as no result depends on it: a deletion of more keys than this is sliced.
+  std::size_t slice_keys = std::numeric_limits<std::size_t>::max();
 
   [[nodiscard]] bool Alarmed(Alarm alarm) const;
   [[nodiscard]] bool LeasesExpire() const { return !importing && !Alarmed(Alarm::kCorrupt); }
   // Roughly the memory of all that the quota counts. Sessions have bounds of their own.
   [[nodiscard]] std::int64_t bytes() const;
-  // The same without history. Unlike bytes(), it is equal on every member.
+  // The same without history. Unlike bytes(), it is equal on every member that is not deleting().
   [[nodiscard]] std::int64_t live_bytes() const {
     return bytes() - keys->tree().totals().history();
   }

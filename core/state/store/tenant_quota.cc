@@ -17,10 +17,12 @@ constexpr std::int64_t kLeastHeldDivisor = 64;
 
 Status CheckKeyQuotas(const Store& store, const Access::NamedTenant& tenant, const Totals& change) {
   if (change.keys <= 0 && change.bytes <= 0) return {};
-  const Totals used = store.keys->tree().Sum(KeyRange::WithPrefix(tenant.second.prefix));
+  const KeyRange own = KeyRange::WithPrefix(tenant.second.prefix);
+  const Totals used = store.keys->tree().Sum(own);
   const auto check = [&](std::int64_t now, std::int64_t more, std::int64_t limit,
                          std::string_view unit) -> Status {
     if (limit == 0 || more <= 0 || now + more <= limit) return {};
+    if (store.keys->Deleting(own)) return errors::kDeletionUnfinished;
     return errors::kOverQuota.Because(
         fmt::format("tenant {} may hold {} {}, and this write would make it {}",
                     Quoted(tenant.first), limit, unit, now + more));
@@ -49,6 +51,7 @@ Status CheckClusterShare(const Store& store, const Identity& who, SpaceRequest r
   if (request.for_locks) held = std::min(held, leases.keys * (kMaxLockBytes + Totals::kOverhead));
   held += leases.bytes + request.bytes;
   if (std::max(held, quota / kLeastHeldDivisor) / kHeldPerFreeByte <= free) return {};
+  if (store.keys->deleting()) return errors::kDeletionUnfinished;
   return errors::kOverQuota.Because(
       fmt::format("the cluster is nearly full, and what is left of its {} bytes is kept for users "
                   "who hold less than tenant {}",

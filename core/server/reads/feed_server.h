@@ -6,20 +6,17 @@
 #include <string>
 
 #include "core/api/service.h"
-#include "core/auth/rate_limit.h"
 #include "core/feed/server.h"
-#include "core/server/base/consensus.h"
-#include "core/server/streams/live_view.h"
+#include "core/server/reads/reader_view.h"
 
 namespace holdfast {
-// A member's end of its proxies' feeds. It wants a Turn at the end of each of the member's.
+// A member's end of its proxies' feeds. It wants a Turn at the end of each of its Reader's.
 class FeedServer final : private feed::Host {
  public:
-  // Forwarded calls go to `member`. The constructor calls only view.history().
-  FeedServer(LiveView& view, Service& member, Consensus& consensus, std::size_t max_request_bytes);
+  // Forwarded calls go to `service`.
+  FeedServer(ReaderView& member, Service& service) : member_(member), server_(*this, service) {}
 
-  // Takes kFeed, kSurvey, kRelay and kFetch, from anybody. It checks the credentials that they
-  // carry.
+  // Takes kFeed, kSurvey and kRelay, from anybody. It checks the credentials that they carry.
   void Serve(CallPtr call);
   Instant Turn(Instant now);
 
@@ -33,33 +30,27 @@ class FeedServer final : private feed::Host {
   [[nodiscard]] std::size_t feeds() const { return server_.size(); }
 
  private:
-  [[nodiscard]] const History& history() const override { return view_.history(); }
-  [[nodiscard]] LogIndex applied() const override { return consensus_.status().applied; }
+  [[nodiscard]] const History& history() const override { return member_.version.keys; }
+  [[nodiscard]] LogIndex applied() const override { return member_.version.applied; }
   // A member that has had no leader since it started cannot tell, so it gives the clock's reading,
   // which is the host's uptime.
-  [[nodiscard]] Duration out_of_touch() const override { return now_ - last_led_; }
+  [[nodiscard]] Duration out_of_touch() const override { return member_.now - last_led_; }
   const holdfastpb::FeedState& state() override;
   void Identify(std::shared_ptr<const Credentials> credentials,
                 std::function<void(Identified)> done) override;
   std::shared_ptr<const feed::RangeSubscription> Subscribe(
       const KeyRange& range, bool previous, const feed::KnownCaller* caller) override;
   void ReadIndex(std::function<void(const Status&)> done) override {
-    consensus_.ReadIndex(std::move(done));
+    member_.ReadIndex(std::move(done));
   }
-  void Wake() override { consensus_.Wake(); }
+  void Wake() override { member_.Wake(); }
 
-  void ReadMembers();
   void Survey(Call& call);
 
-  LiveView& view_;
-  Consensus& consensus_;
+  ReaderView& member_;
   holdfastpb::FeedState state_;
-  // By user. Any caller can fetch pages of keys, so --rate limits those as it does other reads.
-  std::map<std::string, RateLimit> fetch_rates_;
-  std::string zone_;
-  Instant now_;
+  std::shared_ptr<const MemberFacts> facts_;  // Those that `state_` was made from.
   Instant last_led_;
-  Instant next_members_;
   Instant next_invitation_;
   feed::Server server_;
 };

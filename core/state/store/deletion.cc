@@ -1,0 +1,79 @@
+#include "core/state/store/deletion.h"
+
+#include <vector>
+
+namespace holdfast {
+namespace {
+// A deleted value's checksum is verified, which for this many bytes takes as long as a small key.
+constexpr std::size_t kBytesPerKey = 1024;
+
+auto Detacher(Store& store) {
+  return [&store](const Record& record) {
+    if (record.lease() != kNoLease) store.leases.Detach(record.lease(), record.key());
+  };
+}
+
+bool MayHoldDeletedKeys(const Store& store, const Lease& lease) {
+  return store.keys->deleting() && !lease.keys.empty() &&
+         store.keys->DeletingWholeRange({*lease.keys.begin(), *lease.keys.rbegin() + '\0'});
+}
+}  // namespace
+
+std::int64_t DeleteRange(Store& store, const KeyRange& range) {
+  MvccStore& keys = *store.keys;
+  FinishDeletions(store, range);
+  if (!range.single()) {
+    const Totals all = keys.tree().Sum(range);
+    // What is held counts too, as a scan must pass the keys that were deleted before.
+    if (static_cast<std::size_t>(all.keys) > store.slice_keys ||
+        static_cast<std::size_t>(all.held) / kBytesPerKey > store.slice_keys) {
+      return keys.BeginDeletion(range);
+    }
+  }
+  std::vector<const Record*> records;
+  keys.Scan(
+      range, keys.latest(),
+      [&](const Record& record) {
+        records.push_back(&record);
+        return true;
+      },
+      RecordPart::kMetadata);  // Delete checks the whole record.
+  for (const Record* record : records) {
+    keys.Delete(record->key());
+    Detacher(store)(*record);
+  }
+  return std::ssize(records);
+}
+
+std::int64_t DropLease(Store& store, LeaseId id) {
+  if (const Lease& lease = *store.leases.Find(id); MayHoldDeletedKeys(store, lease)) {
+    for (const std::string& key : KeyNames(lease.keys)) FinishDeletionOf(store, key);
+  }
+  KeyNames keys = store.leases.Remove(id).keys;
+  const std::size_t count = keys.size();
+  if (count > store.slice_keys) {
+    store.keys->BeginDeletion(std::move(keys));
+  } else {
+    for (const std::string& key : keys) store.keys->Delete(key);
+  }
+  return static_cast<std::int64_t>(count);
+}
+
+bool LeaseMeetsDeletion(const Store& store, const Lease& lease) {
+  return lease.keys.size() > store.slice_keys && MayHoldDeletedKeys(store, lease);
+}
+
+void ContinueDeletion(Store& store) {
+  store.keys->ContinueDeletion(store.slice_keys, Detacher(store));
+}
+
+void FinishDeletions(Store& store, const KeyRange& range) {
+  if (!store.keys->deleting()) return;
+  if (range.single()) return FinishDeletionOf(store, range.begin);
+  while (store.keys->Deleting(range) && !store.keys->damage()) ContinueDeletion(store);
+}
+
+void FinishDeletionOf(Store& store, std::string_view key) {
+  store.keys->DeleteEarly(key, Detacher(store));
+}
+}  // namespace holdfast

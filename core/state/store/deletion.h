@@ -1,0 +1,27 @@
+#pragma once
+#include <cstdint>
+
+#include "core/state/store/store.h"
+
+// Deletes keys, and detaches them from their leases. Many keys become a SlicedDeletion.
+//
+// Members slice at different paces, yet every command must give the same result on all. While a
+// deletion is unfinished, the index and the lease table still count the keys that it has yet to
+// reach. So a command first writes the tombstones of the single keys that it names, and waits with
+// errors::kDeletionUnfinished if one of its ranges has such keys. Quotas and costs come out too
+// high, never too low: a command that passes them goes ahead, and one that fails them waits.
+namespace holdfast {
+// These two do not commit, and return how many keys there were.
+std::int64_t DeleteRange(Store& store, const KeyRange& range);
+// It removes the lease too.
+std::int64_t DropLease(Store& store, LeaseId id);
+// Whether DropLease would take long, as it must first sort the keys from those of another deletion.
+bool LeaseMeetsDeletion(const Store& store, const Lease& lease);
+
+// Does one slice of the oldest unfinished deletion.
+void ContinueDeletion(Store& store);
+// Writes all the tombstones that are owed in `range`, however long that takes.
+void FinishDeletions(Store& store, const KeyRange& range);
+// The same for one key, which is quick.
+void FinishDeletionOf(Store& store, std::string_view key);
+}  // namespace holdfast

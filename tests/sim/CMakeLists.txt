@@ -7,6 +7,12 @@ list(FILTER sources EXCLUDE REGEX "(_test|^main|^simulation|^free_lists)\\.cc$")
 add_library(holdfast_sim STATIC ${sources})
 target_link_libraries(holdfast_sim PUBLIC holdfast_member)
 
+# The simulators' allocator. Sanitizers, for which this option is off, bring their own.
+if(HOLDFAST_MIMALLOC)
+  add_library(free_lists OBJECT free_lists.cc)
+  set(allocator $<TARGET_OBJECTS:free_lists>)
+endif()
+
 # seed_tests(PROGRAM FIXED DRAWN)
 #
 # Adds two tests of a simulator whose main is RunSeeds. One runs seeds 1 to FIXED, in which each kind
@@ -20,11 +26,7 @@ endfunction()
 
 add_library(simulate_main OBJECT main.cc simulation.cc)
 target_compile_options(simulate_main PRIVATE -O1)
-target_link_libraries(simulate_main PUBLIC holdfast_sim)
-# Sanitizers, for which this option is off, bring their own allocator.
-if(HOLDFAST_MIMALLOC)
-  target_sources(simulate_main PRIVATE free_lists.cc)
-endif()
+target_link_libraries(simulate_main PUBLIC holdfast_sim ${allocator})
 add_executable(simulate)
 target_link_libraries(simulate PRIVATE simulate_main)
 seed_tests(simulate 250 60)
@@ -61,4 +63,3 @@ file(GLOB more CONFIGURE_DEPENDS *.cmake)
 foreach(file ${more})
   include(${file})
 endforeach()
-target_link_libraries(holdfast_sim_proxy PUBLIC holdfast_proxy)

@@ -1,4 +1,4 @@
-// The allocator of the `simulate` program, which has one thread and makes millions of small,
+// The allocator of the simulators, which have one thread and make millions of small,
 // short-lived objects. A list of free blocks for each size takes a sixth off the cost of a seed.
 #include <array>
 #include <cstddef>

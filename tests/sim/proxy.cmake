@@ -1,10 +1,10 @@
 # Proxies in the simulator.
 add_library(holdfast_sim_proxy STATIC proxy/fleet.cc proxy/wire.cc proxy/client.cc
   proxy/outsider.cc)
-target_link_libraries(holdfast_sim_proxy PUBLIC holdfast_sim holdfast_proxy)
+target_link_libraries(holdfast_sim_proxy PUBLIC holdfast_sim holdfast_proxy_service)
 
 add_library(simulate_proxies_main OBJECT proxy/main.cc proxy/checks.cc)
-target_link_libraries(simulate_proxies_main PUBLIC holdfast_sim_proxy)
+target_link_libraries(simulate_proxies_main PUBLIC holdfast_sim_proxy ${allocator})
 add_executable(simulate_proxies)
 target_link_libraries(simulate_proxies PRIVATE simulate_proxies_main)
 seed_tests(simulate_proxies 45 15)
@@ -14,9 +14,9 @@ add_executable(sim_proxy_test proxy/serving_test.cc proxy/failover_test.cc proxy
 target_link_libraries(sim_proxy_test PRIVATE holdfast_sim_proxy GTest::gtest_main)
 add_test(NAME sim_proxy COMMAND sim_proxy_test --gtest_brief=1)
 
-foreach(target holdfast_sim_proxy simulate_proxies_main sim_proxy_test)
-  target_compile_options(${target} PRIVATE -O0)
-endforeach()
+target_compile_options(holdfast_sim_proxy PRIVATE -O1)
+target_compile_options(simulate_proxies_main PRIVATE -O1)
+target_compile_options(sim_proxy_test PRIVATE -O0)
 
 planted_bug(planted_proxy_stale_read proxy/upstream/read_index_batcher.cc
   "wanted_ = sent_ + 1" "wanted_ = settled_ + 1" "a stale answer" simulate_proxies_main 1 400)

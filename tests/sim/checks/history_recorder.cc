@@ -38,7 +38,8 @@ void HistoryRecorder::AfterTurn(Host& host) {
     if (problem) cluster_.scheduler.Violation(*problem);
     changes.clear();
   };
-  store.ScanChanges(Revision(after + 1), 0, [&](const Record& record) {
+  store.ScanChanges(Revision(after + 1), 0, [&](const Change& change) {
+    const Record& record = *change.record;
     if (!changes.empty() && changes[0].revision != Raw(record.mod_revision())) record_revision();
     changes.push_back(VersionIn(record));
     return true;

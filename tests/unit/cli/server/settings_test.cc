@@ -124,7 +124,7 @@ TEST(SettingsTest, OnlyEndpointsAndCachePrefixesAddUpWhenRepeated) {
 }
 
 TEST(SettingsTest, TheDocListsTheTables) {
-  const std::string doc = Contents("docs/settings.md");
+  const std::string doc = Contents("docs/reference/settings.md");
   const std::size_t marker = doc.find("<!-- The rest is made from ");
   ASSERT_NE(marker, std::string::npos);
   const std::string wanted =
@@ -134,7 +134,7 @@ TEST(SettingsTest, TheDocListsTheTables) {
   if (doc == wanted) return;
   const std::string draft = testing::TempDir() + "settings.md";
   std::ofstream(draft) << wanted;
-  FAIL() << "The doc is behind. To update it: cp " << draft << " docs/settings.md";
+  FAIL() << "The doc is behind. To update it: cp " << draft << " docs/reference/settings.md";
 }
 }  // namespace
 }  // namespace holdfast::cli

@@ -12,12 +12,15 @@ bool Has(const List& list, const Item& item) {
 }
 
 // Whether `newcomer` stands where members of `owner` should: behind its --join name, or at their
-// peer URLs from its founding on.
+// peer URLs from its founding on. Wiped founders come back together, also those that `owner` has
+// removed since.
 bool TakesPlaceOf(const peer::Claim& newcomer, const peer::Claim& owner) {
   if (owner.met_by_join_name() && !owner.group().empty() && owner.group() == newcomer.group())
     return true;
-  const auto listed = [&](const std::string& url) { return Has(owner.member_urls(), url); };
-  return listed(newcomer.url()) && std::ranges::all_of(newcomer.founder_urls(), listed);
+  return Has(owner.member_urls(), newcomer.url()) &&
+         std::ranges::all_of(newcomer.founder_urls(), [&](const std::string& url) {
+           return Has(owner.member_urls(), url) || Has(owner.founder_urls(), url);
+         });
 }
 
 // One survivor or one backup is a minority of the old cluster, until the operator has rebuilt a

@@ -106,7 +106,10 @@ void ForeignClusters::OnRefusal(ClusterId cluster, const peer::Refusal& refusal)
                                             Raw(cluster))};
   } else if (refusal.reason() == peer::Refusal::OTHER_CLUSTER) {
     const Membership& membership = raft_.membership();
-    if (!membership.IsVoter(transport_.MemberAt(refusal.text()))) return;
+    // Until a new member's log lists it, it knows only the founders, who may be long gone.
+    if (membership.Find(raft_.self()) == nullptr ||
+        !membership.IsVoter(transport_.MemberAt(refusal.text())))
+      return;
     foreign_urls_.insert(refusal.text());
     if (foreign_urls_.size() < membership.quorum() || raft_.leader() != kNoMember) return;
     exit_ = {ExitCode::kRefused,

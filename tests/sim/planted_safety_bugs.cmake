@@ -34,15 +34,12 @@ planted_bug(planted_repair_across_versions core/integrity/corruption_checker.cc
   "== own || !one_version)" "== own)" "repaired across versions" mixed_versions_scenario)
 
 # The real directory, which the fake disk stands for.
-add_library(real_directory STATIC ${PROJECT_SOURCE_DIR}/core/runtime/directory.cc)
-target_link_libraries(real_directory PUBLIC holdfast_storage)
 add_library(real_disk_main OBJECT real_disk/sync_test.cc)
-target_link_libraries(real_disk_main PUBLIC real_directory GTest::gtest_main)
+target_compile_options(real_disk_main PRIVATE -O0)
+target_link_libraries(real_disk_main PUBLIC holdfast_storage GTest::gtest_main)
 target_link_options(real_disk_main INTERFACE LINKER:--wrap=fsync,--wrap=fdatasync)
-foreach(target real_directory real_disk_main)
-  target_compile_options(${target} PRIVATE -O0)
-endforeach()
-add_executable(real_disk_test)
+add_executable(real_disk_test ${PROJECT_SOURCE_DIR}/core/runtime/directory.cc)
+target_compile_options(real_disk_test PRIVATE -O0)
 target_link_libraries(real_disk_test PRIVATE real_disk_main)
 add_test(NAME real_disk COMMAND real_disk_test --gtest_brief=1)
 planted_bug(planted_directory_sync_does_nothing core/runtime/directory.cc

@@ -93,6 +93,7 @@ void Invariants::Check(Host& host) {
     others_.insert(member->cluster);
     return;
   }
+  if (!member->raft.has_lost_entries()) seen_.had_state.insert(member->id);
   if (member->raft.leading() != nullptr) CheckLeader(host, member->raft);
   CheckCommitted(host, *member);
   FollowCommits(member->raft);

@@ -39,6 +39,9 @@ class Invariants {
   [[nodiscard]] std::vector<const Membership*> PossibleMemberships() const;
   // Whether a committed membership has given it a vote at any time from `since` on.
   [[nodiscard]] bool VotedSince(MemberId id, Instant since) const;
+  // Whether it has ever held the state. A founder may not have heard of the founding yet, or may
+  // lack the backup that the cluster was restored from.
+  [[nodiscard]] bool HasHadState(MemberId id) const { return seen_.had_state.contains(id); }
   // The times of over half a second in which nothing was committed.
   [[nodiscard]] const std::vector<Interval>& stalls() const { return seen_.stalls; }
 
@@ -68,6 +71,7 @@ class Invariants {
     Membership membership;
     std::map<std::pair<LogIndex, Term>, Membership> proposed;
     std::map<MemberId, Instant> voter_until;
+    std::set<MemberId> had_state;
   };
   void CheckLeader(const Host& host, const raft::Raft& raft);
   void CheckCommitted(const Host& host, const Host::View& member);

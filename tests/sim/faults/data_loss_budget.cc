@@ -35,7 +35,8 @@ bool DataLossBudget::Tolerates(std::set<MemberId> lost, MemberId leaving) {
       // A learner counts against the budget, as the leader may be about to promote it.
       if (lost.contains(member.id)) {
         ++lacking;
-      } else if (!member.learner && member.id != leaving && !leaving_.contains(member.id)) {
+      } else if (!member.learner && member.id != leaving && !leaving_.contains(member.id) &&
+                 cluster_.invariants.HasHadState(member.id)) {
         ++whole;
       }
     }

@@ -97,6 +97,7 @@ std::optional<std::string> Simulate(std::uint64_t seed, Counts& counts) {
   Random random(seed);
   MemberOptions options;
   options.snapshot_bytes = 2000 + random.Below(40000);
+  options.segment_bytes = 2000 + random.Below(20000);
   options.most_tail_bytes = random.Below(60000);
   options.least_tail_bytes = 0;
   options.disk_stall_limit = 4s;

@@ -58,6 +58,29 @@ TEST_F(Founding, TheWipedFoundersOfAGrownClusterJoinIt) {
   EXPECT_EQ(Get(0, "k"), "v");
 }
 
+TEST_F(Founding, ANewMemberIsNotPutOffByAnotherClusterAtTheFoundersAddresses) {
+  Begin(1);
+  Grow();
+  Grow();
+  etcdserverpb::MemberRemoveRequest remove;
+  remove.set_id(Raw(host(0).view()->id));
+  ASSERT_TRUE(Call<etcdserverpb::MemberRemoveResponse>(1, Method::kMemberRemove, remove).ok());
+  host(0).Wipe();
+  Pass(5s);
+  host(0).Start();
+  ASSERT_TRUE(Within(10s, [&] { return cluster().InOtherCluster(host(0)); }));
+
+  Host& newcomer = cluster().AddHost();
+  newcomer.options.initial_cluster.erase(newcomer.options.initial_cluster.begin());
+  etcdserverpb::MemberAddRequest add;
+  add.add_peerurls(newcomer.url());
+  ASSERT_TRUE(Call<etcdserverpb::MemberAddResponse>(1, Method::kMemberAdd, add).ok());
+  // The stranger's refusal arrives before the log does.
+  for (std::size_t i = 1; i < 3; ++i) network().path(i, 3).delay = 30ms;
+  newcomer.Start();
+  EXPECT_TRUE(Within(10s, [&] { return cluster().Votes(3); }));
+}
+
 TEST_F(Founding, BootstrapOnEveryMachineFoundsOneCluster) {
   PrepareGroup(7, /*bootstrap=*/true);
   Start();

@@ -29,6 +29,11 @@ TEST(DuplicateClusterTest, WipedFoundersGiveWayWhateverTheirClocksSaid) {
   EXPECT_EQ(Loser(ClaimOf(2, "abc", "abcdefg"), ClaimOf(1, "abc", "abc")), 1);
 }
 
+TEST(DuplicateClusterTest, WipedFoundersGiveWayWhileOneOfThemIsStillAMember) {
+  EXPECT_EQ(Loser(ClaimOf(1, "abc", "cde"), ClaimOf(2, "abc", "abc")), 2);
+  EXPECT_EQ(Loser(ClaimOf(1, "abc", "def"), ClaimOf(2, "abc", "abc")), 0);
+}
+
 TEST(DuplicateClusterTest, AClusterWithNoLeaderEndsNobody) {
   peer::Claim remnant = ClaimOf(1, "abc", "abcde");
   remnant.set_has_leader(false);

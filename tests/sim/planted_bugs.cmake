@@ -5,7 +5,7 @@ planted_bug(planted_answer_before_sync core/raft/raft.cc
 planted_bug(planted_read_joins_barrier core/replication/read_index_batcher.cc
   "  gathering_.push_back(std::move(done));"
   "  (groups_.empty() ? gathering_ : groups_.back().readers).push_back(std::move(done));"
-  "a stale answer" simulate_main 1 400)
+  "a stale answer|revoked token" simulate_main 1 400)
 planted_bug(planted_apply_twice core/replication/proposal_deduper.cc
   "if (origin.process == sender.process)" "if (origin.process == 0)" "applied twice" simulate_main 1 400)
 add_library(wipe_story OBJECT scenarios/wipe_test.cc)

@@ -159,6 +159,54 @@ TEST_F(Founding, AMemberOnAnOldCopyOfItsDiskCannotHelpToElectOneThatLacksAWrite)
   EXPECT_TRUE(Put(behind, "k", "later").ok());
 }
 
+TEST_F(Founding, AMemberOnAnOldCopyWaitsForMembersThatTheCopyDoesNotList) {
+  Begin(3);
+  RollBack(2, [&] {
+    Grow();
+    Grow();
+    Pass(2s);
+    Isolate(0);
+    Isolate(1);
+    Pass(5s);
+    ASSERT_TRUE(Put(3, "k", "acknowledged").ok());
+    host(3).Kill();
+    host(4).Kill();
+  });
+  network().Heal();
+  host(2).Start();
+  Pass(20s);
+  EXPECT_TRUE(host(2).Logged("old copy"));
+  ASSERT_FALSE(cluster().leader());
+  Start();
+  EXPECT_EQ(Get(2, "k"), "acknowledged");
+}
+
+TEST_F(Founding, AClusterDoesNotGiveWayToASurvivorThatItHasRemoved) {
+  Begin(3);
+  const ClusterId id = host(0).member().cluster();
+  etcdserverpb::MemberRemoveRequest remove;
+  remove.set_id(Raw(host(2).view()->id));
+  host(2).Kill();
+  Isolate(2);
+  host(2).options.force_new_cluster = true;
+  host(2).Start();
+  Pass(10s);
+  ASSERT_TRUE(cluster().InOtherCluster(host(2)));
+  // The operator means to replace it, so the cluster calls at its address again.
+  ASSERT_TRUE(Call<etcdserverpb::MemberRemoveResponse>(0, Method::kMemberRemove, remove).ok());
+  etcdserverpb::MemberAddRequest add;
+  add.add_peerurls(host(2).url());
+  ASSERT_TRUE(Call<etcdserverpb::MemberAddResponse>(0, Method::kMemberAdd, add).ok());
+  ASSERT_TRUE(Put(0, "k", "late").ok());
+  Pass(1s);
+  for (std::size_t i = 0; i < 2; ++i) host(i).Kill();
+  network().Heal();
+  for (std::size_t i = 0; i < 2; ++i) host(i).Start();
+  Pass(10s);
+  EXPECT_EQ(host(0).cluster_id(), id);
+  EXPECT_EQ(Get(0, "k"), "late");
+}
+
 TEST_F(Founding, TwoOldCopiesOfThreeFollowTheThird) {
   Begin(3);
   RollBack(0, [&] {

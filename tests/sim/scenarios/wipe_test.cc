@@ -12,6 +12,9 @@ TEST_F(Wiping, AMemberThatHasForgottenAWriteCannotHelpToElectOneThatNeverHadIt) 
   host(holder).Kill();
   host(wiped).Kill();
   host(wiped).disk.Wipe();
+  // Or it would remember how far the wiped disk had come, which is a second line of defence.
+  host(behind).Kill();
+  host(behind).Start();
   network().Heal();
   host(wiped).Start();
   Pass(20s);

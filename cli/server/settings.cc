@@ -165,7 +165,7 @@ const auto kServing = std::to_array<Setting>({
   {"max-connections", kNumber, Default(kGatewayDefaults.max_connections),
    "The most client connections. 0 is as many as the limit on open files allows."},
   {"io-threads", kNumber, "",
-   "Threads for client connections, TLS and encoding, besides the main one. If not given, a member "
+   "Threads for client connections and for reads, besides the main one. If not given, a member "
    "with four cores or more takes half of them, up to 8, and a proxy with 16 or more takes 2.", "",
    "", 0, 256},
   {"enable-v2", kSwitch, Default(kGatewayDefaults.enable_v2), "Also serve etcd's v2 API."},

@@ -17,11 +17,14 @@ class DescribeResponse;
 }  // namespace holdfastpb
 
 namespace holdfast {
+class LargeAnswer;
+
 // What applying a command gave.
 struct Outcome {
-  Revision revision;    // For the answer's header.
-  std::string body;     // The encoded answer, without its header.
-  bool sliced = false;  // It has begun a deletion that goes on in later turns.
+  Revision revision;                     // For the answer's header.
+  std::string body;                      // The encoded answer, without its header.
+  bool sliced = false;                   // It has begun a deletion that goes on in later turns.
+  std::shared_ptr<LargeAnswer> large{};  // In place of `body`.
 };
 
 // The whole state as it was at one log index, read in slices while the state moves on. It stays

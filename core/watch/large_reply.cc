@@ -45,7 +45,7 @@ bool LargeReply::Add(const EventBatch& events, std::string last_key) {
     begun_ = true;
   } else if (full && call_.info().takes_parts) {
     unsent_ = held_.size();
-    std::string().swap(held_);
+    held_.clear();
     phase_ = Phase::kMeasuring;
   }
   return last;

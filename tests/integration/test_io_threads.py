@@ -90,6 +90,52 @@ def test_large_answers_arrive_whole(nodes):
     assert in_parallel(lambda i: nodes[3].get(f"large/{i}")) == values
 
 
+def test_readers_see_a_large_delete_whole_or_not_at_all(nodes):
+    keys, node = 6000, nodes[0]
+    everything = {"key": b64("big/"), "range_end": b64("big0")}
+    for first in range(0, keys, 120):
+        puts = [{"request_put": {"key": b64(f"big/{n:04}")}} for n in range(first, first + 120)]
+        filled = int(node.v3("kv/txn", {"success": puts})["header"]["revision"])
+
+    def watch(node):
+        connection = node.connect()
+        connection.request("GET", f"/v1/watch/big/?prefix&from={filled + 1}")
+        events = (json.loads(line) for line in connection.getresponse())
+        deleted = (event["key"] for event in events if event["type"] == "delete")
+        seen = [next(deleted) for _ in range(keys)]
+        connection.close()
+        return seen
+
+    def list_until_empty(node):
+        counts = set()
+        while 0 not in counts:
+            counts.add(len(node.v3("kv/range", everything).get("kvs", [])))
+            node.put("neighbour", "1")
+        return counts
+
+    with ThreadPoolExecutor(2 * len(nodes)) as pool:
+        watchers = [pool.submit(watch, each) for each in nodes]
+        listers = [pool.submit(list_until_empty, each) for each in nodes]
+        answer = node.v3("kv/deleterange", {**everything, "prev_kv": True})
+        assert len(answer["prev_kvs"]) == int(answer["deleted"]) == keys
+        for lister in listers:
+            assert lister.result() <= {0, keys}
+        for watcher in watchers:
+            assert watcher.result() == [f"big/{n:04}" for n in range(keys)]
+    node.v3("kv/compaction", {"revision": node.put("neighbour", "2"), "physical": True})
+
+
+def test_a_serializable_read_on_any_thread_sees_what_its_member_acknowledged(nodes):
+    def write_and_read(client):
+        key = b64(f"own/{client}")
+        for _ in range(20):
+            revision = nodes[1].v3("kv/put", {"key": key})["header"]["revision"]
+            found = nodes[1].v3("kv/range", {"key": key, "serializable": True})["kvs"]
+            assert found[0]["mod_revision"] == revision
+
+    in_parallel(write_and_read)
+
+
 def test_metrics_count_the_calls_of_all_threads(nodes):
     node = nodes[2]
 

@@ -12,6 +12,13 @@ Founder FounderOf(std::size_t index) {
 }
 }  // namespace
 
+namespace {
+void DrawPace(Random& random, Host& host) {
+  if (random.Percent(70)) host.frontend.slice_keys = 1 + random.Below(2);
+  if (random.Percent(40)) host.most_io_thread_delay = 10ms;
+}
+}  // namespace
+
 Cluster::Cluster(std::uint64_t seed, std::size_t size, const MemberOptions& options,
                  const ServerOptions& frontend)
     : scheduler(seed), options_(options), frontend_(frontend) {
@@ -27,12 +34,18 @@ Host& Cluster::NewHost(std::size_t listed) {
   for (std::size_t i = 0; i < listed; ++i) options.initial_cluster.push_back(FounderOf(i));
   Host& host = hosts_.emplace_back(scheduler, network.AddPort(), options, frontend_);
   network.Attach(host);
+  if (paces_vary_) DrawPace(scheduler.random, host);
   host.after_turn = [this, &host] {
     invariants.Check(host);
     for (const auto& observe : observers) observe(host);
   };
   host.after_death = [this, index] { network.AnnounceDeath(index); };
   return host;
+}
+
+void Cluster::VaryPaces() {
+  paces_vary_ = true;
+  for (Host& each : hosts_) DrawPace(scheduler.random, each);
 }
 
 Host& Cluster::AddHost() {
@@ -83,7 +96,7 @@ bool Cluster::Settled() const {
   return std::ranges::all_of(hosts_, [&](const Host& each) {
     const std::optional<Host::View> member = each.view();
     return !each.up() || (member && member->raft.leader() == leading.id && !member->repairing &&
-                          member->applied == leading.raft.log().last());
+                          !member->deleting && member->applied == leading.raft.log().last());
   });
 }
 
@@ -93,7 +106,7 @@ bool Cluster::Divided() {
   for (Host& each : hosts_) {
     if (each.retired || (each.exit && each.exit->code == ExitCode::kRemoved)) continue;
     const std::optional<Host::View> member = each.view();
-    if (!member || member->repairing || member->unconfirmed_copy) return true;
+    if (!member || member->repairing || member->deleting || member->unconfirmed_copy) return true;
     digests.insert(each.store().digest());
   }
   return digests.size() > 1;

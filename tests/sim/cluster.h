@@ -55,11 +55,15 @@ class Cluster {
   // Called after each turn of each member, once the invariants have been checked.
   std::vector<std::function<void(Host&)>> observers;
 
+  // From now on each host, and each new one, slices and reads at a pace of its own.
+  void VaryPaces();
+
  private:
   Host& NewHost(std::size_t listed);
 
   MemberOptions options_;
   ServerOptions frontend_;
+  bool paces_vary_ = false;
   std::deque<Host> hosts_;
 };
 }  // namespace holdfast::sim

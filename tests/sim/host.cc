@@ -5,11 +5,15 @@
 #include <algorithm>
 
 #include "core/base/bytes.h"
+#include "core/state/mvcc/work_counter.h"
 #include "core/storage/identity_file.h"
 #include "tests/sim/member_inspector.h"
 
 namespace holdfast::sim {
 namespace {
+// A few milliseconds on a real machine.
+constexpr std::uint64_t kMaxTurnWork = 40000;
+
 Error ConnectionLost() { return {Code::kUnavailable, "connection lost"}; }
 }  // namespace
 
@@ -88,6 +92,7 @@ std::optional<Host::View> Host::view() const {
               raft,
               raft.applied(),
               node.corrupt(),
+              MemberInspector(*member_).machine().deleting(),
               node.copied_from() != kNoMember};
 }
 
@@ -124,6 +129,7 @@ bool Host::Start() {
     return false;
   }
   member_ = std::move(*member);
+  StartReader();
   started_ = scheduler_.now();
   const auto identity = storage::ReadIdentity(disk);
   cluster_id_ = identity.ok() && *identity ? (*identity)->cluster : ClusterId{};
@@ -140,6 +146,7 @@ void Host::Kill() {
   for (const std::weak_ptr<Call>& weak : std::exchange(calls_, {})) {
     if (const CallPtr call = weak.lock()) call->Finish(ConnectionLost());
   }
+  reader_.reset();
   member_.reset();
   ++life_;
   paused_until_ = {};
@@ -176,7 +183,8 @@ void Host::Serve(CallPtr call) {
     std::erase_if(calls_, [](const auto& weak) { return weak.expired(); });
   calls_.push_back(call);
   Run([this, call] {
-    if (!call->done()) member_->Serve(call);
+    if (call->done()) return;
+    scheduler_.random.Percent(percent_on_io_thread) ? reader_->Serve(call) : member_->Serve(call);
   });
 }
 
@@ -184,9 +192,47 @@ void Host::Wake() {
   if (!std::exchange(woken_, true)) Later(scheduler_.random.Between(5us, 60us), [this] { Turn(); });
 }
 
+void Host::StartReader() {
+  reader_woken_ = false;
+  reader_timer_at_ = kNever;
+  const auto link = std::make_shared<ReaderLink>([this] { WakeReader(); }, [this] { Wake(); });
+  reader_ = std::make_unique<ThreadReader>(link, *member_, [this] { WakeReader(); });
+  member_->AddReader(link);
+}
+
+void Host::WakeReader() {
+  if (std::exchange(reader_woken_, true)) return;
+  Later(scheduler_.random.Between(5us, most_io_thread_delay), [this] { ReaderTurn(); });
+}
+
+void Host::ReaderTurn() {
+  reader_woken_ = false;
+  const std::uint64_t work = WorkCounter::count();
+  const Instant due = reader_->Turn(scheduler_.now() + clock_offset_) - clock_offset_;
+  CheckWork(work);
+  if (due >= reader_timer_at_) return;
+  reader_timer_at_ = due;
+  Later(due - scheduler_.now(), [this, due] {
+    if (reader_timer_at_ != due) return;
+    reader_timer_at_ = kNever;
+    WakeReader();
+  });
+}
+
+void Host::CheckWork(std::uint64_t before) {
+  const std::uint64_t work = WorkCounter::count() - before;
+  most_work = std::max(most_work, work);
+  if (work > kMaxTurnWork) {
+    scheduler_.Violation(fmt::format("one turn of {} handled {} records", options.name, work));
+  }
+}
+
 void Host::Turn() {
   woken_ = false;
+  const bool replays = member_->entering();
+  const std::uint64_t work = WorkCounter::count();
   const Instant due = member_->Turn(scheduler_.now() + clock_offset_) - clock_offset_;
+  if (!replays) CheckWork(work);
   if (const std::optional<View> inside = view()) cluster_id_ = inside->cluster;
   if (after_turn) after_turn();
   if (member_->exit() != nullptr) {

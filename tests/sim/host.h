@@ -9,6 +9,7 @@
 #include "core/member/member.h"
 #include "core/raft/raft.h"
 #include "core/server/base/options.h"
+#include "core/server/reads/thread_reader.h"
 #include "core/state/store/store.h"
 #include "tests/sim/fake_disk.h"
 #include "tests/sim/scheduler.h"
@@ -65,6 +66,7 @@ class Host : public Service, private Logger {
     const raft::Raft& raft;
     LogIndex applied;
     bool repairing;
+    bool deleting;
     bool unconfirmed_copy;  // Its state is a peer's copy, and has matched no other peer's yet.
   };
   // Nothing unless it is up and has entered a cluster, which store() also needs.
@@ -79,6 +81,11 @@ class Host : public Service, private Logger {
   Duration most_sync = 2ms;
   bool disk_stuck = false;
   Duration time_per_megabyte{};  // What a job takes besides, for what it writes.
+
+  // The share of its calls that come through an I/O thread, and how late that thread may run.
+  std::uint64_t percent_on_io_thread = 50;
+  Duration most_io_thread_delay = 60us;
+  std::uint64_t most_work = 0;  // Of any turn so far, as WorkCounter counts it.
 
   Duration wall_clock_offset{};
   bool retired = false;      // The operator has taken it out of service for good.
@@ -98,11 +105,18 @@ class Host : public Service, private Logger {
   }
   void Wake();
   void Turn();
+  void StartReader();
+  void WakeReader();
+  void ReaderTurn();
+  void CheckWork(std::uint64_t before);
 
   Scheduler& scheduler_;
   Network& network_;
   std::vector<std::unique_ptr<FakeWorker>> workers_;
   std::unique_ptr<Member> member_;
+  std::unique_ptr<ThreadReader> reader_;
+  bool reader_woken_ = false;
+  Instant reader_timer_at_ = kNever;
   std::vector<std::weak_ptr<Call>> calls_;
   std::deque<std::string> log_;
   std::uint64_t life_ = 0;  // Events from earlier lives are void.

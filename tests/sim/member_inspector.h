@@ -16,4 +16,10 @@ struct MemberInspector {
 
   Replica* replica;  // Null unless the member is in a cluster.
 };
+
+struct MvccInspector {
+  static const std::deque<SlicedDeletion>& DeletionsOf(const MvccStore& store) {
+    return store.deletions_;
+  }
+};
 }  // namespace holdfast

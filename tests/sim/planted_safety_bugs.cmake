@@ -24,7 +24,8 @@ planted_bug(planted_rename_not_synced core/storage/files.cc
 # Bugs that take a scripted order of events.
 add_library(commit_rule_scenario OBJECT scenarios/commit_rule_test.cc)
 add_library(mixed_versions_scenario OBJECT scenarios/mixed_versions_test.cc)
-foreach(scenario commit_rule_scenario mixed_versions_scenario)
+add_library(large_requests_scenario OBJECT scenarios/large_requests_test.cc)
+foreach(scenario commit_rule_scenario mixed_versions_scenario large_requests_scenario)
   target_compile_options(${scenario} PRIVATE -O0)
   target_link_libraries(${scenario} PUBLIC holdfast_sim GTest::gtest_main)
 endforeach()
@@ -32,6 +33,9 @@ planted_bug(planted_commit_by_counting core/raft/commit_rule.cc
   "if (held >= leader.first_index) " "" "is lost" commit_rule_scenario)
 planted_bug(planted_repair_across_versions core/integrity/corruption_checker.cc
   "== own || !one_version)" "== own)" "repaired across versions" mixed_versions_scenario)
+planted_bug(planted_revoke_in_one_turn core/state/store/deletion.cc
+  "count > store.slice_keys" "false" "handled [0-9]+ records" large_requests_scenario
+  --gtest_filter=*Revoke)
 
 # The real directory, which the fake disk stands for.
 add_library(real_disk_main OBJECT real_disk/sync_test.cc)

@@ -122,6 +122,7 @@ class Simulation {
   }
 
   bool Found() {
+    cluster_.VaryPaces();
     const Duration distance = OneOf<Duration>(random_, {50us, 500us, 5ms, 40ms});
     cluster_.network.Everywhere(
         [&](Path& path) { path.jitter = path.delay = random_.Between(distance / 4, distance); });
@@ -273,6 +274,7 @@ std::span<const std::string_view> ExpectedEffects() {
       "write fenced off",
       "tenant over its quota",
       "history dropped for space",
+      "sliced deletion",
       "anonymous caller denied",
       "tenant denied",
       "revoked token denied",

@@ -27,9 +27,8 @@ class GarbageCollectionWait : public IncrementalCall {
     if (!store_.keys->has_garbage() && !store_.keys->deleting()) call.Reply(message_);
   }
   bool only_waits() const override { return true; }
-  const std::string* applied_answer() const override {
-    return message_.empty() ? nullptr : &message_;
-  }
+  bool applied() const override { return !message_.empty(); }
+  void EndApplied(Call& call) override { call.Reply(message_); }
 
  private:
   const Store& store_;
@@ -48,7 +47,7 @@ IncrementalCallScheduler::~IncrementalCallScheduler() {
 void IncrementalCallScheduler::Add(Request request, std::unique_ptr<IncrementalCall> work) {
   std::list<Running>& calls = by_user_[request.who().user];
   if (calls.size() >= (request.who().root ? kMaxOfRoot : kMaxOfUser)) {
-    if (const std::string* answer = work->applied_answer()) return request.call->Reply(*answer);
+    if (work->applied()) return work->EndApplied(*request.call);
     return request.call->Finish(errors::kTooManyRequests.Because("too many large reads are open"));
   }
   request.call->Listen(std::make_shared<WakeOnRoom>(member_));
@@ -70,8 +69,7 @@ bool IncrementalCallScheduler::Turn() {
 bool IncrementalCallScheduler::Ready(Running& running) {
   Call& call = *running.request.call;
   IncrementalCall& work = *running.work;
-  if (work.applied_answer() != nullptr ? call.done() : !authorizer_.Review(running.request))
-    return false;
+  if (work.applied() ? call.done() : !authorizer_.Review(running.request)) return false;
   work.Check(call);
   if ((Streams(running.request) || work.sends_early()) && !call.HasRoom()) {
     if (member_.now - running.last_progress > kMaxStall) {
@@ -112,8 +110,7 @@ void IncrementalCallScheduler::RedirectAll(const std::string& reason) {
   for (const auto& [user, calls] : by_user_) {
     for (const Running& running : calls) {
       Call& call = *running.request.call;
-      const std::string* answer = running.work->applied_answer();
-      answer != nullptr ? call.Reply(*answer) : member_.Redirect(call, reason);
+      running.work->applied() ? running.work->EndApplied(call) : member_.Redirect(call, reason);
     }
   }
 }

@@ -22,9 +22,10 @@ class IncrementalCall {
   [[nodiscard]] virtual bool sends_early() const { return false; }
   // Whether it only waits for other work, and so needs no turns of its own.
   [[nodiscard]] virtual bool only_waits() const { return false; }
-  // The answer, if the call is a write that has been applied. An error would tell the caller that
-  // it was not, so a call that cannot go on ends with this answer instead.
-  [[nodiscard]] virtual const std::string* applied_answer() const { return nullptr; }
+  // Whether the call is a write that has been applied. An ordinary error would tell the caller that
+  // it was not, so such a call is ended by EndApplied if it cannot go on.
+  [[nodiscard]] virtual bool applied() const { return false; }
+  virtual void EndApplied(Call& /*call*/) {}
 };
 
 // Steps incremental calls between the member's other work, giving each user the same share. Such a

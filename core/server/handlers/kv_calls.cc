@@ -3,6 +3,7 @@
 #include "core/api/errors.h"
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/parse.h"
+#include "core/server/admission/large_answer_call.h"
 #include "core/server/handlers/calls.h"
 #include "core/state/apply/apply.h"
 #include "core/state/apply/request_ranges.h"
@@ -62,7 +63,11 @@ void ServeWithCost(HandlerContext& context, Request request, const Message& mess
 
 template <typename Message>
 void Write(HandlerContext& context, Request request, const Message& message, int attempt = 1) {
-  const auto retry = [&context, attempt](const Request& write, const Result<Outcome>& outcome) {
+  const auto intercept = [&context, attempt](const Request& write, const Result<Outcome>& outcome) {
+    if (outcome.ok() && outcome->large) {
+      context.incremental.Add(write, SendLargeAnswer(context.member, *outcome, /*applied=*/true));
+      return true;
+    }
     if (outcome.ok() || outcome.error() != errors::kCostChanged) return false;
     Request again = write;
     if (attempt == kMaxAttempts) {
@@ -76,20 +81,20 @@ void Write(HandlerContext& context, Request request, const Message& message, int
   };
   ServeWithCost(
       context, std::move(request), message,
-      [&context, retry](Request ready, const Message& /*message*/, const RequestCost& cost) {
-        context.writes.Propose(std::move(ready), cost, retry);
+      [&context, intercept](Request ready, const Message& /*message*/, const RequestCost& cost) {
+        context.writes.Propose(std::move(ready), cost, intercept);
       });
 }
 
 void ReadInTxn(HandlerContext& context, Request request, const pb::TxnRequest& txn) {
   const auto read = [&context](const Request& ready, const pb::TxnRequest& parsed,
                                const RequestCost& /*cost*/) {
-    std::string out;
-    wire::AppendHeader(out, context.member.Header());
-    const Status status = ReadTxn(context.member.store, ready.who(), parsed, out);
+    Result<Outcome> outcome = ReadTxn(context.member.store, ready.who(), parsed);
     if (context.member.RedirectIfUnable(*ready.call)) return;
-    HOLDFAST_TRY_OR_FINISH(ready.call, status);
-    ready.call->Reply(out);
+    HOLDFAST_TRY_OR_FINISH(ready.call, outcome);
+    if (!outcome->large) return context.member.Reply(*ready.call, outcome->body);
+    context.incremental.Add(
+        ready, SendLargeAnswer(context.member, std::move(*outcome), /*applied=*/false));
   };
   ServeWithCost(context, std::move(request), txn, read);
 }

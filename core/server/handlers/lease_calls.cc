@@ -12,7 +12,7 @@ namespace {
 namespace pb = etcdserverpb;
 
 // Leases and keys in one slice of an answer.
-constexpr std::size_t kLeaseRowsPerSlice = 4096;
+constexpr std::size_t kLeaseRowsPerSlice = 2048;
 
 class TimeToLive {
  public:
@@ -57,6 +57,8 @@ class TimeToLive {
         next_key_ = *key;
         return false;
       }
+      const MvccStore& keys = context_.member.keys();
+      if (keys.deleting() && keys.Get(*key, RecordPart::kMetadata) == nullptr) continue;
       // Root may have put a key of its own on a tenant's lease.
       if (!who.root && !who.readable.Contains(*key)) {
         if (!Allowed(who, lease, LeaseUse::kListKeys)) break;

@@ -84,12 +84,20 @@ void VersionPublisher::Publish() {
 
 std::vector<StateVersion::NewRights> VersionPublisher::NewRights(Linked& reader) const {
   std::vector<StateVersion::NewRights> changes;
-  for (auto& [user, caller] : reader.by_user) {
-    if (caller.current.expired()) continue;
-    Result<IdentityPtr> rights = member_.store.access.Identify(caller.principal);
-    if (SameRights(rights, caller.sent)) continue;
-    caller.sent = rights;
-    changes.push_back({caller.current, std::move(rights)});
+  const auto check = [&](auto first, auto last) {
+    for (; first != last; ++first) {
+      Registered& caller = first->second;
+      if (caller.current.expired()) continue;
+      Result<IdentityPtr> rights = member_.store.access.Identify(caller.principal);
+      if (SameRights(rights, caller.sent)) continue;
+      caller.sent = rights;
+      changes.push_back({caller.current, std::move(rights)});
+    }
+  };
+  const auto users = member_.store.access.ChangedSince(generation_);
+  if (!users) check(reader.by_user.begin(), reader.by_user.end());
+  for (const std::string& user : users.value_or(std::vector<std::string>())) {
+    std::apply(check, reader.by_user.equal_range(user));
   }
   return changes;
 }

@@ -133,7 +133,8 @@ Result<Outcome> Run(ApplyContext context) {
     return errors::kDeletionUnfinished;
   HOLDFAST_TRY(handler.apply(context));
   context.store.keys->Commit();
-  return Outcome{context.store.keys->revision(), std::move(context.body)};
+  return Outcome{context.store.keys->revision(), std::move(context.body), false,
+                 std::move(context.large)};
 }
 }  // namespace
 

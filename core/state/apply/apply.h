@@ -20,9 +20,7 @@ Result<Outcome> ApplyCommand(Store& store, const Command& command, EntryInfo ent
 
 // Answers a valid, authorised transaction that writes in no branch, and so needs no log entry.
 // The store must be ReadyFor it.
-// Appends all of the TxnResponse but its header.
-Status ReadTxn(Store& store, const Identity& who, const etcdserverpb::TxnRequest& txn,
-               std::string& out);
+Result<Outcome> ReadTxn(Store& store, const Identity& who, const etcdserverpb::TxnRequest& txn);
 
 // The command that a method becomes, if it changes the state.
 std::optional<Op> OpOf(Method method);

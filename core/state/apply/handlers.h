@@ -23,6 +23,7 @@ struct ApplyContext {
   EntryInfo entry;
   std::size_t wanted;  // Nobody reads a body of this size or more, so it may be left unfinished.
   std::string body;
+  std::shared_ptr<LargeAnswer> large{};  // In place of `body`.
 };
 
 // kv_commands.cc

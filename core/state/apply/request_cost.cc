@@ -18,6 +18,9 @@ constexpr std::int64_t kSkipWork = 32;  // Passing a deleted key, or a key of a 
 constexpr std::int64_t kDeleteWork = 256;
 constexpr std::int64_t kSortFactor = 16;
 constexpr std::int64_t kBytesCheckedPerUnit = 8;
+// A whole range of more keys is judged by its totals, in which a key counts as this long at most.
+constexpr std::int64_t kMaxVisitedKeys = 1024;
+constexpr std::int64_t kLongKeyBytes = 64;
 // This many operations are too few for the sizes of neighbouring keys to matter.
 constexpr int kFewOperations = 4;
 
@@ -70,7 +73,7 @@ class CostEstimator {
     std::int64_t count = 0;
     std::int64_t total = 0;
     std::int64_t largest = 0;
-    Visit(range, newest ? keys_.revision() : query->revision, [&](const Record& record) {
+    const auto visit = [&](const Record& record) {
       cost_.work += factor * VisitWork(record, query->reads_values());
       // The first record past the limit is read too, to learn that there are more.
       if (stops_early && query->limit > 0 && count == query->limit) return false;
@@ -79,7 +82,15 @@ class CostEstimator {
       largest = std::max(largest, size);
       ++count;
       return true;
-    });
+    };
+    const Totals all =
+        newest && query->limit == 0 && !range.single() ? keys_.tree().Sum(range) : Totals();
+    if (all.keys > kMaxVisitedKeys) {
+      total = query->keys_only ? std::min(all.bytes, all.keys * kLongKeyBytes) : all.bytes;
+      cost_.work += factor * (all.keys * kVisitWork + total / kBytesCheckedPerUnit);
+    } else {
+      Visit(range, newest ? keys_.revision() : query->revision, visit);
+    }
     if (query->count_only) return;
     AddAnswer(query->limit > 0 ? std::min(total, std::min(query->limit, count) * largest) : total);
     // The range may also hold what the transaction has put.

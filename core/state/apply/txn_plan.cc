@@ -124,6 +124,7 @@ Status TxnPlan::Add(const pb::DeleteRangeRequest& erase) {
     const Totals gone = store_.keys->tree().Sum(range);
     HOLDFAST_TRY(Read(gone.bytes + gone.keys * kFraming));
   }
+  ++writes_;
   deleted_.Add(std::move(range));
   return {};
 }
@@ -141,6 +142,7 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
   const bool takes_first = query->in_key_order() && !query->filters() && deleted_.ranges().empty();
   const std::int64_t stop = takes_first ? query->limit : 0;
   HOLDFAST_TRY(CountScan(stored, revision, stop));
+  if (estimated_) return {};
 
   std::int64_t count = 0;
   std::int64_t total = 0;
@@ -166,6 +168,7 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
 }
 
 Status TxnPlan::Add(const pb::PutRequest& put) {
+  ++writes_;
   if (put.key().empty()) return errors::kEmptyKey;
   if (store_.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
   std::string buffer;

@@ -25,7 +25,9 @@ class TxnPlan {
   // those at different times, so the limit is on the number of such scans.
   static constexpr int kMaxPastScans = 128;
 
-  TxnPlan(const Store& store, const Identity& who) : store_(store), who_(who) {}
+  // If it has been `estimated` (request_cost.h), the sizes of its ranges need not be measured.
+  TxnPlan(const Store& store, const Identity& who, bool estimated)
+      : store_(store), who_(who), estimated_(estimated) {}
 
   Status Add(const etcdserverpb::PutRequest& put);
   Status Add(const etcdserverpb::DeleteRangeRequest& erase);
@@ -38,6 +40,7 @@ class TxnPlan {
   // For executing the write: whether the next transaction succeeds, and the old record of the next
   // put with ignore_value or ignore_lease.
   bool NextBranch() { return branches_[next_branch_++]; }
+  [[nodiscard]] std::size_t writes() const { return writes_; }  // Puts and deletes.
   const Record& NextKept() { return *kept_[next_kept_++]; }
 
  private:
@@ -58,6 +61,8 @@ class TxnPlan {
 
   const Store& store_;
   const Identity& who_;
+  const bool estimated_;
+  std::size_t writes_ = 0;
   std::vector<bool> branches_;
   std::size_t next_branch_ = 0;
   std::vector<const Record*> kept_;

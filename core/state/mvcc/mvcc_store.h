@@ -181,6 +181,7 @@ class MvccStore {
 
  private:
   friend class MvccView;
+  friend struct MvccInspector;  // The simulator's.
 
   struct LoggedChange {
     [[nodiscard]] std::uint64_t position() const { return record->position(); }

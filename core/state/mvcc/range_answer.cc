@@ -13,7 +13,6 @@ namespace {
 using etcdserverpb::RangeRequest;
 
 // Of RangeResponse.
-constexpr std::uint32_t kKvsField = 2;
 constexpr std::uint32_t kMoreField = 3;
 constexpr std::uint32_t kCountField = 4;
 
@@ -86,7 +85,7 @@ void RangeAnswer::Add(const Record& record, std::string& out) {
   if (query_.filters() && !Passes(record)) return;
   more_ = ++taken_ > query_.limit && query_.limit > 0;
   if (!sorts()) {
-    if (!more_) AppendRecord(out, kKvsField, record, prefix_size_, !query_.keys_only);
+    if (!more_) AppendRecord(out, query_.records_field, record, prefix_size_, !query_.keys_only);
     return;
   }
   const auto order = [this](const RecordPtr& left, const RecordPtr& right) {
@@ -109,7 +108,7 @@ bool RangeAnswer::Drain(std::string& out, std::size_t size) {
   }
   while (!held_.empty() && out.size() < size) {
     std::pop_heap(held_.begin(), held_.end(), after);
-    AppendRecord(out, kKvsField, *held_.back(), prefix_size_, !query_.keys_only);
+    AppendRecord(out, query_.records_field, *held_.back(), prefix_size_, !query_.keys_only);
     held_.pop_back();
   }
   return held_.empty();

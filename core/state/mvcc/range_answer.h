@@ -38,6 +38,7 @@ struct RangeQuery {
   bool keys_only = false;
   bool count_only = false;
   Revision min_mod, max_mod, min_create, max_create;  // 0 for no bound.
+  std::uint32_t records_field = 2;  // That of a RangeResponse, unless they go in another message.
 };
 
 // Appends `record` as a mvccpb.KeyValue in `field`, without the first `prefix_size` key bytes.

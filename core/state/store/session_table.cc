@@ -84,7 +84,8 @@ Result<Outcome> SessionTable::Once(const SessionStamp& stamp, std::string_view u
   }
   const std::size_t used = session.usage->bytes;
   const std::size_t size = answer.ok() ? answer->body.size() : 0;
-  const bool fits = size <= kMaxAnswerBytes && used + size <= kMaxBytesOfUser;
+  const bool large = answer.ok() && answer->large;
+  const bool fits = !large && size <= kMaxAnswerBytes && used + size <= kMaxBytesOfUser;
   Keep(session, stamp.sequence, fits ? EncodeAnswer(answer) : std::string());
   if (session.answers.size() > kMaxAnswers || used > 2 * kMaxBytesOfUser) {
     session.floor = session.answers.begin()->first + 1;

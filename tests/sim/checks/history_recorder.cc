@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "tests/sim/member_inspector.h"
+
 namespace holdfast::sim {
 namespace {
 Version VersionIn(const Record& record) {
@@ -11,6 +13,32 @@ Version VersionIn(const Record& record) {
   return {std::string(fields.key),  std::string(fields.value),
           Raw(fields.mod_revision), Raw(fields.create_revision),
           fields.version,           Raw(fields.lease)};
+}
+
+// The changes after a revision, by position. Those that sliced deletions have yet to write are
+// worked out here, and so are checked against what other members and watchers later have.
+std::map<std::uint64_t, Version> ChangesAfter(const MvccStore& store, Revision after) {
+  std::map<std::uint64_t, Version> changes;
+  store.ScanChanges(after + 1, 0, [&](const Change& change) {
+    changes.emplace(change.record->position(), VersionIn(*change.record));
+    return true;
+  });
+  for (const SlicedDeletion& deletion : MvccInspector::DeletionsOf(store)) {
+    if (deletion.finished() || deletion.revision <= after) continue;
+    std::uint64_t position = deletion.next;
+    store.Scan(deletion.rest, deletion.revision - 1, [&](const Record& record) {
+      const auto same = [&](const auto& change) {
+        return change.second.revision == Raw(deletion.revision) &&
+               change.second.key == record.key();
+      };
+      if (deletion.keys ? deletion.keys->contains(record.key())
+                        : std::ranges::none_of(changes, same))
+        changes.emplace(position++,
+                        VersionIn(*Record::MakeDeletion(record.key(), deletion.revision)));
+      return true;
+    });
+  }
+  return changes;
 }
 }  // namespace
 
@@ -38,12 +66,11 @@ void HistoryRecorder::AfterTurn(Host& host) {
     if (problem) cluster_.scheduler.Violation(*problem);
     changes.clear();
   };
-  store.ScanChanges(Revision(after + 1), 0, [&](const Change& change) {
-    const Record& record = *change.record;
-    if (!changes.empty() && changes[0].revision != Raw(record.mod_revision())) record_revision();
-    changes.push_back(VersionIn(record));
-    return true;
-  });
+  for (auto& [position, change] : ChangesAfter(store, Revision(after))) {
+    if (!changes.empty() && changes[0].revision != change.revision) record_revision();
+    changes.push_back(std::move(change));
+  }
+  if (store.deleting()) cluster_.scheduler.Count("sliced deletion");
   record_revision();
 }
 }  // namespace holdfast::sim

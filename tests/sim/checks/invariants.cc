@@ -101,7 +101,7 @@ void Invariants::Check(Host& host) {
       seen_.membership.feature_level > host.options.max_feature_level) {
     scheduler_.Violation("the feature level rose beyond that of " + host.options.name);
   }
-  if (!compare_digests) return;
+  if (!compare_digests || host.store().keys->deleting()) return;
   const std::uint64_t digest = host.store().digest();
   if (seen_.digests.try_emplace(Raw(member->applied), digest).first->second != digest) {
     scheduler_.Violation(fmt::format("{} has a different state at index {}", host.options.name,

@@ -103,6 +103,7 @@ std::optional<std::string> Simulate(std::uint64_t seed, Counts& counts) {
   options.disk_stall_limit = 4s;
   Cluster cluster(random.Next(), random.Percent(80) ? 3 : 5, options);
   Scheduler& scheduler = cluster.scheduler;
+  cluster.VaryPaces();
   if (!cluster.Start()) return "the cluster did not start\n";
   Workload::Options load;
   if (random.Percent(50) && !(load.tenant = EnableAuth(cluster))) return "auth did not come on\n";

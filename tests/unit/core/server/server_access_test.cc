@@ -186,7 +186,7 @@ TEST_F(AccessTest, AStormOfLoginsIsBoundedAndHoldsUpNoWrite) {
                errors::kTooManyRequests.message;
   }
   EXPECT_EQ(refused, 100 - 16);
-  EXPECT_EQ(node_.hasher.incremental.size(), 1);
+  EXPECT_EQ(node_.hasher.jobs.size(), 1);
   EXPECT_EQ(node_.Ask(kPut, "key: 'k'", root_), "");
   const TextCallPtr other = node_.Run(kAuthenticate, "name: 'b' password: 'secret'");
   node_.hasher.stopped = false;

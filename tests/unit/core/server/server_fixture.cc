@@ -135,14 +135,14 @@ void Node::Turn() {
 
 void Node::Settle() {
   do {
-    for (; !hasher.stopped && !hasher.incremental.empty(); ++hasher.ran) {
-      const auto [job, done] = std::move(hasher.incremental.front());
-      hasher.incremental.pop_front();
+    for (; !hasher.stopped && !hasher.jobs.empty(); ++hasher.ran) {
+      const auto [job, done] = std::move(hasher.jobs.front());
+      hasher.jobs.pop_front();
       job();
       done();
     }
     Turn();
-  } while (woken_ || (!hasher.stopped && !hasher.incremental.empty()));
+  } while (woken_ || (!hasher.stopped && !hasher.jobs.empty()));
 }
 
 void Node::Pass(Duration time) {

@@ -48,9 +48,9 @@ struct Lines : Logger {
 
 struct QueuedWorker : Worker {
   void Run(std::function<void()> job, std::function<void()> done) override {
-    incremental.emplace_back(std::move(job), std::move(done));
+    jobs.emplace_back(std::move(job), std::move(done));
   }
-  std::deque<std::pair<std::function<void()>, std::function<void()>>> incremental;
+  std::deque<std::pair<std::function<void()>, std::function<void()>>> jobs;
   std::size_t ran = 0;
   bool stopped = false;
 };

@@ -35,24 +35,43 @@ class FakeHistory : public History {
 
   Revision revision() const override { return revision_; }
   Revision compacted() const override { return floor; }
-  Revision Read(Revision from, std::size_t enough, std::vector<Change>& out) const override {
-    EXPECT_GE(from, floor);
-    if (damaged) return from;
-    std::size_t added = 0;
+  void ReadNew(Revision from, std::vector<Change>& out,
+               std::vector<KeyRange>& left_out) const override {
     for (const auto& [record, previous] : changes) {
-      if (record->mod_revision() < from) continue;
-      if (added >= enough && record->mod_revision() != out.back().record->mod_revision()) {
-        return record->mod_revision();
-      }
-      out.push_back({record.get(), previous.get()});
-      ++added;
+      if (record->mod_revision() >= from) out.push_back({record.get(), previous.get()});
     }
-    return revision_ + 1;
+    if (too_large) left_out.push_back(*too_large);
+  }
+  std::optional<HistoryCursor> Read(std::span<const KeyRange> ranges, const HistoryCursor& from,
+                                    std::size_t enough, std::vector<Change>& out,
+                                    std::int64_t& budget) const override {
+    EXPECT_GE(from.revision, floor);
+    if (damaged) return std::nullopt;
+    if (unfinished) return from;
+    bool skipping = !from.after.empty();
+    for (const auto& [record, previous] : changes) {
+      const Revision revision = record->mod_revision();
+      if (revision < from.revision || !AnyContains(ranges, record->key())) continue;
+      if (skipping) {
+        skipping = record->key() != from.after;
+        continue;
+      }
+      if (out.size() == enough) {
+        if (revision == from.revision) return {{revision, std::string(out.back().record->key())}};
+        std::erase_if(out, [&](const Change& c) { return c.record->mod_revision() == revision; });
+        return {{revision}};
+      }
+      --budget;
+      out.push_back({record.get(), previous.get()});
+    }
+    return {{revision_ + 1}};
   }
 
   std::vector<HistoryPage::Entry> changes;
   Revision floor;
   bool damaged = false;
+  bool unfinished = false;
+  std::optional<KeyRange> too_large;
 
  private:
   Revision revision_{1};
@@ -119,14 +138,24 @@ class Client : public Call {
   int room = std::numeric_limits<int>::max();
   Status ending;
   bool evicted = false;
+  std::size_t largest_send = 0;
 
  private:
   void DoSend(std::string_view message) override {
     --room;
-    ASSERT_TRUE(replies.emplace_back().ParseFromString(std::string(message)));
+    largest_send = std::max(largest_send, message.size());
+    parts_ += message;
+    if (parts_.size() < announced_) return;
+    ASSERT_EQ(parts_.size(), std::exchange(announced_, 0) == 0 ? message.size() : expected_);
+    ASSERT_TRUE(replies.emplace_back().ParseFromString(std::exchange(parts_, {})));
   }
+  void DoAnnounce(std::size_t size) override { announced_ = expected_ = size; }
   void DoFinish(const Status& status) override { ending = status; }
   void DoEvict() override { evicted = true; }
+
+  std::string parts_;
+  std::size_t announced_ = 0;
+  std::size_t expected_ = 0;
 };
 
 // What a test lets its watches do.
@@ -164,9 +193,9 @@ class RuledPermit : public WatchPermit {
   }
   Revision floor() const override { return rules_.floor; }
   Revision complete_from() const override { return rules_.complete_from; }
-  void Fetch(Revision from, Revision until,
+  void Fetch(const HistoryCursor& from, Revision until,
              const std::function<void(Result<HistoryPage>)>& done) override {
-    done(rules_.fetch(from, until));
+    done(rules_.fetch(from.revision, until));
   }
 
  private:
@@ -192,6 +221,7 @@ class WatchHubTest : public testing::Test {
   std::shared_ptr<Client> Connect(bool require_leader = false) {
     CallInfo info;
     info.require_leader = require_leader;
+    info.takes_parts = true;
     auto client = std::make_shared<Client>(info);
     hub.Serve(client, std::make_unique<RuledGuard>(rules));
     return client;
@@ -516,6 +546,74 @@ TEST_F(WatchHubTest, AJailHidesItsPrefixAndHasItsOwnCompaction) {
   EXPECT_EQ(lines, (Lines{"0 compacted 3", "0 created", "1 a@3", "1 a@5 was a=2", "1 created"}));
 }
 
+class LargeRevisionTest : public WatchHubTest {
+ protected:
+  static constexpr int kEvents = 5000;
+
+  void WriteLargeRevision() {
+    std::vector<std::pair<std::string, std::string>> pairs;
+    for (int i = 0; i < kEvents; ++i)
+      pairs.emplace_back("b" + std::to_string(i), std::string(900, 'v'));
+    history.Write(pairs);
+    history.too_large = KeyRange{"b", "c"};
+  }
+};
+
+TEST_F(LargeRevisionTest, IsOneReplyInPartsAndOnlyItsOwnWatchesWaitForIt) {
+  const auto client = Watching();
+  client->Create("x");
+  Settle();
+  client->Take();
+  WriteLargeRevision();
+  history.Put("x");
+  history.unfinished = true;
+  Settle();
+  EXPECT_EQ(client->Take(), Lines{"1 x@3"});
+
+  history.unfinished = false;
+  hub.RevisionCompleted();
+  client->room = 2;
+  Settle();
+  client->AskProgress();
+  client->Create("y");
+  Settle();
+  EXPECT_TRUE(client->replies.empty());
+  client->MakeRoom();
+  Settle();
+  ASSERT_FALSE(client->replies.empty());
+  EXPECT_EQ(client->replies[0].events_size(), kEvents);
+  EXPECT_LT(client->largest_send, 1 << 20);
+  client->replies.erase(client->replies.begin());
+  EXPECT_EQ(client->Take(), (Lines{"2 created", "0 x@3", "-1 progress 3"}));
+}
+
+TEST_F(LargeRevisionTest, GoesInFragmentsIfTheWatchAllows) {
+  const auto client = Connect();
+  client->Create("b", "c", 0, [](WatchCreateRequest& create) { create.set_fragment(true); });
+  Settle();
+  client->Take();
+  WriteLargeRevision();
+  Settle();
+  ASSERT_GT(client->replies.size(), 1);
+  for (const WatchResponse& reply : client->replies) {
+    EXPECT_EQ(reply.fragment(), &reply != &client->replies.back());
+  }
+  EXPECT_EQ(client->Take().size(), kEvents);
+}
+
+TEST_F(LargeRevisionTest, EndsTheStreamIfItIsCompactedInMidReply) {
+  const auto client = Watching();
+  WriteLargeRevision();
+  history.Put("x");
+  client->room = 2;
+  Settle();
+  history.floor = Revision(3);
+  client->MakeRoom();
+  Settle();
+  EXPECT_TRUE(client->replies.empty());
+  EXPECT_EQ(client->ending.error().code, Code::kUnavailable);
+}
+
 TEST_F(WatchHubTest, HistoryThatIsNotHereIsFetched) {
   for (const char* key : {"a", "b", "c", "d"}) history.Put(key);
   const auto elsewhere = history.changes;
@@ -524,7 +622,7 @@ TEST_F(WatchHubTest, HistoryThatIsNotHereIsFetched) {
   rules.fetch = [&](Revision from, Revision until) -> Result<HistoryPage> {
     EXPECT_EQ(until, Revision(5));
     if (from == Revision(1)) return HistoryPage{{}, {}, Revision(2)};
-    return HistoryPage{{elsewhere.at(static_cast<std::size_t>(Raw(from) - 2))}, from + 1, {}};
+    return HistoryPage{{elsewhere.at(static_cast<std::size_t>(Raw(from) - 2))}, {from + 1}, {}};
   };
   const auto client = Connect();
   client->Create("a", "z", 2);

@@ -1,10 +1,13 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include "core/api/errors.h"
 #include "core/api/wire.h"
 #include "core/base/random.h"
 #include "core/state/apply/apply.h"
+#include "core/state/apply/large_answer.h"
 #include "core/state/apply/validate.h"
+#include "core/state/store/deletion.h"
 #include "core/state/store/snapshot.h"
 #include "tests/unit/core/state/apply/model.h"
 
@@ -46,7 +49,7 @@ class Dice : public Random {
     put.set_ignore_value(Percent(8));
     put.set_ignore_lease(Percent(8));
     if (!put.ignore_value()) put.set_value(Key());
-    if (!put.ignore_lease() && Percent(20)) put.set_lease(Number(3) - 1);
+    if (!put.ignore_lease() && Percent(40)) put.set_lease(Number(3) - 1);
   }
 
   void Fill(pb::TxnRequest& txn, int depth = 0) {
@@ -90,9 +93,12 @@ std::string Dump(const Store& store) {
 }
 
 // One store replays everything. Now and then a second one is rebuilt from a snapshot of the first,
-// which is read while commands go on, and then catches up. They sweep at different paces.
+// which is read while commands go on, and then catches up. They sweep at different paces, and
+// the second slices every deletion and every answer.
 class Trial {
  public:
+  Trial() { copy_.slice_keys = 1; }
+
   void Step(std::uint64_t seed) {
     Dice dice(seed, model_.revision());
     const std::int64_t lease = dice.Percent(50) ? 1 : -1;
@@ -110,11 +116,14 @@ class Trial {
     }
     store_.keys->CollectGarbage(dice.Below(6));
     copy_.keys->CollectGarbage(dice.Below(3));
+    if (dice.Percent(40)) ContinueDeletion(copy_);
     MoveSnapshotOn(dice);
   }
 
   void Finish() {
     for (Dice dice(0, 0); writer_;) MoveSnapshotOn(dice);
+    FinishDeletions(copy_, {});
+    RC_ASSERT(copy_.digest() == store_.digest());
     RC_ASSERT(Dump(copy_) == Dump(store_));
     // With all history compacted, only the live keys take memory.
     RC_ASSERT(Apply(Op::kPut, "\x0a\x01z").ok());
@@ -154,13 +163,27 @@ class Trial {
     const Result<Outcome> same = Replay(copy_, log_.size());
     RC_ASSERT(same.ok() == answer.ok());
     if (same.ok()) RC_ASSERT(same->body == answer->body);
-    RC_ASSERT(copy_.digest() == store_.digest());
+    RC_ASSERT(copy_.keys->deleting() || copy_.digest() == store_.digest());
     return answer;
   }
 
   Result<Outcome> Replay(Store& store, std::size_t index) {
-    return ApplyCommand(store, DecodeCommand(log_[index - 1]).value(),
-                        {LogIndex(index), ClusterTime(Duration(index))}, true);
+    Result<Outcome> outcome = ApplyCommand(store, DecodeCommand(log_[index - 1]).value(),
+                                           {LogIndex(index), ClusterTime(Duration(index))}, true);
+    if (!outcome.ok() && outcome.error() == errors::kDeletionUnfinished) {
+      RC_ASSERT(store.keys->deleting());
+      ContinueDeletion(store);
+      return Replay(store, index);
+    }
+    if (!outcome.ok() || !outcome->large) return outcome;
+    while (!outcome->large->Measure(1)) continue;
+    for (bool last = false; !last;) {
+      std::string slice;
+      last = outcome->large->Read(1, slice);
+      outcome->body += slice;
+    }
+    RC_ASSERT(outcome->body.size() == std::exchange(outcome->large, nullptr)->size());
+    return outcome;
   }
 
   void MoveSnapshotOn(Dice& dice) {
@@ -178,6 +201,7 @@ class Trial {
     RC_ASSERT(builder_->Finish().ok());
     builder_->MoveInto(copy_);
     while (pinned_ < log_.size()) static_cast<void>(Replay(copy_, ++pinned_));
+    FinishDeletions(copy_, {});
     RC_ASSERT(copy_.digest() == store_.digest());
   }
 

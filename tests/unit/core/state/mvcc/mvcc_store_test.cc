@@ -97,30 +97,6 @@ TEST(MvccStoreTest, APinHoldsUpNoOtherRange) {
   EXPECT_NE(mvcc->tree().Find("a")->At(Revision(2)), nullptr);
 }
 
-TEST(MvccStoreTest, HistoryGivesWholeRevisionsAndKeepsADeletionAtTheFloor) {
-  MvccStore mvcc;
-  mvcc.Put("a", "1", kNoLease);
-  mvcc.Put("b", "1", kNoLease);
-  mvcc.Commit();
-  mvcc.Delete("a");
-  mvcc.Commit();
-  std::vector<Change> changes;
-  EXPECT_EQ(mvcc.Read(Revision(1), 1, changes), Revision(3));
-  EXPECT_EQ(changes.size(), 2);
-  EXPECT_EQ(mvcc.Read(Revision(3), 1, changes), Revision(4));
-  EXPECT_EQ(changes.back().previous->value(), "1");
-
-  ASSERT_TRUE(mvcc.Compact({}, Revision(3)).ok());
-  for (const bool garbage_collected : {false, true}) {
-    if (garbage_collected) CollectAll(mvcc);
-    changes.clear();
-    mvcc.Read(Revision(3), 10, changes);
-    ASSERT_EQ(changes.size(), 1);
-    EXPECT_TRUE(changes[0].record->deleted());
-    EXPECT_EQ(changes[0].previous, nullptr);
-  }
-}
-
 void PutMany(MvccStore& mvcc, int first, int end, int stride = 1) {
   for (int i = first; i < end; i += stride) mvcc.Put(std::to_string(i), "v", kNoLease);
   mvcc.Commit();

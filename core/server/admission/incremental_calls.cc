@@ -70,13 +70,12 @@ bool IncrementalCallScheduler::Ready(Running& running) {
   Call& call = *running.request.call;
   IncrementalCall& work = *running.work;
   if (work.applied() ? call.done() : !authorizer_.Review(running.request)) return false;
-  work.Check(call);
-  if ((Streams(running.request) || work.sends_early()) && !call.HasRoom()) {
-    if (member_.now - running.last_progress > kMaxStall) {
-      call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
-    }
-    return false;
+  const bool stalled = (Streams(running.request) || work.sends_early()) && !call.HasRoom();
+  if (stalled && member_.now - running.last_progress > kMaxStall) {
+    call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
   }
+  if (!call.done()) work.Check(call);
+  if (stalled) return false;
   running.last_progress = member_.now;
   if (work.only_waits() && !call.done()) work.Step(call);
   return !work.only_waits() && !call.done();

@@ -9,14 +9,15 @@ void Authorizer::Admit(CallPtr call, const Next& next) {
   if (CallerPtr caller = callers_.Known(call->info().credentials)) {
     return CheckPermission(std::move(call), std::move(caller), /*current=*/false, next);
   }
-  AuthenticateAndCheck(call, next);
+  AuthenticateAndCheck(call, /*current=*/false, next);
 }
 
-void Authorizer::AuthenticateAndCheck(const CallPtr& call, const Next& next) {
-  callers_.Identify(call->info().credentials, call, [this, call, next](Result<CallerPtr> caller) {
-    if (!caller.ok()) return Refuse(*call, {}, caller.error());
-    CheckPermission(call, std::move(caller).value(), /*current=*/true, next);
-  });
+void Authorizer::AuthenticateAndCheck(const CallPtr& call, bool current, const Next& next) {
+  callers_.Identify(call->info().credentials, call,
+                    [this, call, current, next](Result<CallerPtr> caller) {
+                      if (!caller.ok()) return Refuse(*call, {}, caller.error());
+                      CheckPermission(call, std::move(caller).value(), current, next);
+                    });
 }
 
 void Authorizer::CheckPermission(CallPtr call, CallerPtr caller, bool current, const Next& next) {
@@ -29,7 +30,7 @@ void Authorizer::CheckPermission(CallPtr call, CallerPtr caller, bool current, c
   }
   callers_.CatchUp([this, call = std::move(call), next](const Status& confirmed) {
     HOLDFAST_TRY_OR_FINISH(call, confirmed);
-    AuthenticateAndCheck(call, next);
+    AuthenticateAndCheck(call, /*current=*/true, next);
   });
 }
 

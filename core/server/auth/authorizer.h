@@ -50,7 +50,7 @@ class Authorizer {
   void Resume(std::uint64_t id, const Status& confirmed);
   // A denial stands only if the state was `current`, as a grant may be on its way to this member.
   void CheckPermission(CallPtr call, CallerPtr caller, bool current, const Next& next);
-  void AuthenticateAndCheck(const CallPtr& call, const Next& next);
+  void AuthenticateAndCheck(const CallPtr& call, bool current, const Next& next);
 
   ServingView& member_;
   CallerSource& callers_;

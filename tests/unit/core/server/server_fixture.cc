@@ -5,6 +5,8 @@
 
 #include "core/base/feature_level.h"
 
+#include "core/api/errors.h"
+
 namespace holdfast::fixture {
 namespace {
 namespace proto = google::protobuf;
@@ -117,14 +119,16 @@ void Node::Turn() {
   const Instant now(log_.elapsed);
   woken_ = false;
   frontend->BeginTurn(now);
+  machine.Continue();
   while (!lagging && Raw(member_status.applied) < log_.entries.size()) {
     const LogEntry entry = log_.entries[Raw(member_status.applied)];
-    ++member_status.applied;
     HOLDFAST_CHECK(machine.Understands(entry));
-    const auto waiter = proposals_.extract(entry.index);
-    Result<Outcome> outcome = machine.Apply(entry, !waiter.empty());
-    if (!waiter.empty()) waiter.mapped()(std::move(outcome));
+    Result<Outcome> outcome = machine.Apply(entry, proposals_.contains(entry.index));
+    if (!outcome.ok() && outcome.error() == errors::kDeletionUnfinished) break;
+    ++member_status.applied;
+    if (const auto waiter = proposals_.extract(entry.index)) waiter.mapped()(std::move(outcome));
   }
+  woken_ = woken_ || (machine.deleting() && !machine.damage());
   while (!barriers_.empty() && barriers_.front().first <= member_status.applied) {
     const auto done = std::move(barriers_.front().second);
     barriers_.pop_front();

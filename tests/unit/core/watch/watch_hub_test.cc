@@ -649,12 +649,16 @@ TEST_F(WatchHubTest, DisownedWatchesAreCancelledAsCompacted) {
   EXPECT_EQ(client->Take(), Lines{"0 compacted 1"});
 }
 
-TEST_F(WatchHubTest, ADamagedHistoryCancelsItsWatchesAndSkipsNothing) {
-  const auto client = Watching();
+TEST_F(WatchHubTest, AWatchWaitsAtDamageUntilItIsCancelled) {
   history.Put("a");
   history.damaged = true;
+  const auto client = Connect();
+  client->Create("a", "z", 2);
   Settle();
-  EXPECT_EQ(client->Take(), Lines{"0 compacted 2"});
+  history.Put("b");
+  Settle();
+  hub.InvalidateStreams();
+  EXPECT_EQ(client->Take(), (Lines{"0 created", "0 compacted 3"}));
 }
 
 TEST_F(WatchHubTest, GarbageOrAFloodEndsOnlyItsOwnStream) {

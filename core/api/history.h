@@ -21,7 +21,8 @@ struct Change {
 // Where a reader of the history goes on. It means the same on every member.
 struct HistoryCursor {
   Revision revision;
-  // If not empty, the revision has been read as far as its change to this key.
+  // If not empty, the revision has been read as far as one change. This is its key, and then a byte
+  // that counts the revision's earlier changes to that key.
   std::string after{};
 
   bool operator==(const HistoryCursor&) const = default;

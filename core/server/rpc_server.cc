@@ -122,10 +122,10 @@ Instant RpcServer::EndTurn(Instant now) {
   reader_turn_follows_ = false;
   Instant next = reader_->EndTurn(now);
   CollectGarbage();
-  const bool steps_left = incremental_.Turn();
+  next = std::min(next, incremental_.Turn());
   const bool waiters_left = deletions_.Turn();
   InvalidateStreamsIfDamaged();
-  if (steps_left || waiters_left) return now;
+  if (waiters_left) return now;
   next = std::min(next, queue_.next_turn());
   return member_.keys().has_garbage() ? std::min(next, std::max(now, next_collection_)) : next;
 }

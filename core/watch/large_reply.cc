@@ -24,9 +24,9 @@ void SendEvents(Call& call, const wire::Header& header, std::int64_t id, const S
   } while (!rest.empty());
 }
 
-bool LargeReply::Add(const EventBatch& events, std::string last_key) {
-  const bool last = last_key.empty();
-  after_ = std::move(last_key);
+bool LargeReply::Add(const EventBatch& events, std::string after) {
+  const bool last = after.empty();
+  after_ = std::move(after);
   const SharedBytes bytes = events.pieces().empty() ? SharedBytes() : events.pieces().front().bytes;
   if (phase_ == Phase::kSendingParts) {
     SendPart(bytes, last);

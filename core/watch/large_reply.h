@@ -16,9 +16,9 @@ class LargeReply {
   LargeReply(Call& call, const wire::Header& header, std::int64_t id, std::size_t fragment_bytes)
       : call_(call), header_(header), id_(id), fragment_bytes_(fragment_bytes) {}
 
-  // Takes the next events, which end with the change to `last_key`, or if that is empty with the
+  // Takes the next events, which end at `after` as in HistoryCursor, or if that is empty with the
   // revision. Returns whether the reply is complete.
-  bool Add(const EventBatch& events, std::string last_key);
+  bool Add(const EventBatch& events, std::string after);
 
   [[nodiscard]] std::int64_t id() const { return id_; }
   // Where reading goes on, as in HistoryCursor.

@@ -14,6 +14,7 @@ class WakeOnRoom : public CallListener {
  public:
   explicit WakeOnRoom(const ServingView& member) : member_(member) {}
   void OnRoom() override { member_.Wake(); }
+  void OnCancel() override { member_.Wake(); }
 
  private:
   const ServingView& member_;
@@ -24,7 +25,7 @@ class GarbageCollectionWait : public IncrementalCall {
   GarbageCollectionWait(const Store& store, std::string message)
       : store_(store), message_(std::move(message)) {}
   void Step(Call& call) override {
-    if (!store_.keys->has_garbage() && !store_.keys->deleting()) call.Reply(message_);
+    if (!store_.keys->has_garbage() && !store_.keys->collection_put_off()) call.Reply(message_);
   }
   bool only_waits() const override { return true; }
   bool applied() const override { return !message_.empty(); }
@@ -55,7 +56,7 @@ void IncrementalCallScheduler::Add(Request request, std::unique_ptr<IncrementalC
   member_.Wake();
 }
 
-bool IncrementalCallScheduler::Turn() {
+Instant IncrementalCallScheduler::Turn() {
   const bool check_all = member_.now >= next_check_;
   if (check_all) next_check_ = member_.now + kCheckInterval;
   bool more = false;
@@ -63,7 +64,7 @@ bool IncrementalCallScheduler::Turn() {
     more |= Turn(user->second, check_all);
     user = user->second.empty() ? by_user_.erase(user) : std::next(user);
   }
-  return more;
+  return more ? member_.now : by_user_.empty() ? kNever : next_check_;
 }
 
 bool IncrementalCallScheduler::Ready(Running& running) {

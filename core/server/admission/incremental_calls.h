@@ -47,8 +47,8 @@ class IncrementalCallScheduler {
   ~IncrementalCallScheduler();
 
   void Add(Request request, std::unique_ptr<IncrementalCall> work);
-  // Returns whether any call could take another step at once.
-  bool Turn();
+  // Returns when it next wants a turn.
+  Instant Turn();
   void RedirectAll(const std::string& reason);
 
  private:

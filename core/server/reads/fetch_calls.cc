@@ -63,8 +63,9 @@ Result<std::string> Fetch(const ReaderView& member, const Request& call) {
   holdfastpb::FetchRequest request;
   HOLDFAST_TRY(ParseMessage(call.bytes(), request));
   const KeyRange range = feed::FromWire(request.range());
+  const std::string_view after = request.after();
   if (range.empty() || request.from() < 0 || request.until() < request.from() ||
-      !(request.after().empty() || range.Contains(request.after()))) {
+      !(after.empty() || range.Contains(after.substr(0, after.size() - 1)))) {
     return errors::kBadArgument.Because("a fetch needs a range of keys and one of revisions");
   }
   HOLDFAST_TRY(CheckRead(**who, range));

@@ -70,11 +70,11 @@ Instant Reader::EndTurn(Instant now) {
   BeginTurn(now);
   Instant next = std::min(watches_.Turn(now), feeds_.Turn(now));
   const bool fetches_left = fetches_.Turn();
-  const bool steps_left = incremental_.Turn();
+  next = std::min(next, incremental_.Turn());
   queue_.BeginTurn();
   InvalidateStreamsIfDamaged();
   next = std::min({next, queue_.next_turn(), Report()});
-  return fetches_left || steps_left || !arrived_.empty() ? now : next;
+  return fetches_left || !arrived_.empty() ? now : next;
 }
 
 Instant Reader::Report() {

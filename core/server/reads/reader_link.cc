@@ -1,5 +1,7 @@
 #include "core/server/reads/reader_link.h"
 
+#include <absl/container/inlined_vector.h>
+
 namespace holdfast {
 namespace {
 bool Supersedes(const ReaderLink::Message& message, const ReaderLink::Message& last) {
@@ -10,14 +12,27 @@ bool Supersedes(const ReaderLink::Message& message, const ReaderLink::Message& l
 }
 }  // namespace
 
-void ReaderLink::Send(Message message, bool urgent) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (!messages_.empty() && Supersedes(message, messages_.back())) messages_.pop_back();
-    messages_.push_back(std::move(message));
-    if (!(urgent || load_.following) || std::exchange(reader_woken_, true)) return;
+bool ReaderLink::Push(Message message, bool urgent) {
+  if (!messages_.empty() && Supersedes(message, messages_.back())) messages_.pop_back();
+  messages_.push_back(std::move(message));
+  return (urgent || load_.following) && !std::exchange(reader_woken_, true);
+}
+
+void ReaderLink::Send(Message message) {
+  std::unique_lock lock(mutex_);
+  const bool wake = Push(std::move(message), /*urgent=*/true);
+  lock.unlock();
+  if (wake) wake_reader_();
+}
+
+void ReaderLink::SendAll(std::vector<std::pair<ReaderLink*, StateVersion>>& versions, bool urgent) {
+  absl::InlinedVector<ReaderLink*, 8> to_wake;
+  for (const auto& [link, version] : versions) link->mutex_.lock();
+  for (auto& [link, version] : versions) {
+    if (link->Push(std::move(version), urgent)) to_wake.push_back(link);
+    link->mutex_.unlock();
   }
-  wake_reader_();
+  for (const ReaderLink* link : to_wake) link->wake_reader_();
 }
 
 std::vector<ReaderQuestion> ReaderLink::TakeQuestions() {

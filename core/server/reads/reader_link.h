@@ -78,7 +78,10 @@ class ReaderLink {
       : wake_reader_(std::move(wake_reader)), wake_member_(std::move(wake_member)) {}
 
   // For the member's thread.
-  void Send(Message message, bool urgent);
+  void Send(Message message);
+  // Sends each its version at one moment, so that no Reader serves a state that another has yet to
+  // be sent.
+  static void SendAll(std::vector<std::pair<ReaderLink*, StateVersion>>& versions, bool urgent);
   std::vector<ReaderQuestion> TakeQuestions();
   [[nodiscard]] Load load() const;
   void DescribeProxies(holdfastpb::DescribeResponse& out) const;
@@ -92,6 +95,9 @@ class ReaderLink {
   void ReportProxies(holdfastpb::DescribeResponse proxies);
 
  private:
+  // Returns whether the Reader must be woken.
+  bool Push(Message message, bool urgent);
+
   const std::function<void()> wake_reader_;
   const std::function<void()> wake_member_;
   mutable std::mutex mutex_;

@@ -16,7 +16,7 @@ bool SameButForIndexes(const MemberStatus& sent, MemberStatus now) {
 
 void VersionPublisher::Add(std::shared_ptr<ReaderLink> link) {
   Publish();
-  link->Send(Version(), /*urgent=*/true);
+  link->Send(Version());
   readers_.push_back({std::move(link)});
 }
 
@@ -74,11 +74,13 @@ void VersionPublisher::Publish() {
   urgent |= std::exchange(deletions_finished_, finished) != finished;
   urgent |= generation != generation_;
   if (std::exchange(applied_, applied) == applied && !urgent) return;
+  std::vector<std::pair<ReaderLink*, StateVersion>> versions;
+  versions.reserve(readers_.size());
   for (Linked& reader : readers_) {
-    StateVersion version = Version();
-    if (generation != generation_) version.rights = NewRights(reader);
-    reader.link->Send(std::move(version), urgent);
+    versions.emplace_back(reader.link.get(), Version());
+    if (generation != generation_) versions.back().second.rights = NewRights(reader);
   }
+  ReaderLink::SendAll(versions, urgent);
   generation_ = generation;
 }
 
@@ -103,7 +105,7 @@ std::vector<StateVersion::NewRights> VersionPublisher::NewRights(Linked& reader)
 }
 
 void VersionPublisher::OnCorruption() {
-  for (const Linked& reader : readers_) reader.link->Send(StateCorrupt(), /*urgent=*/true);
+  for (const Linked& reader : readers_) reader.link->Send(StateCorrupt());
 }
 
 bool VersionPublisher::AnswerQuestions() {
@@ -131,7 +133,7 @@ bool VersionPublisher::AnswerQuestions() {
 void VersionPublisher::Answer(Linked& reader, std::uint64_t id, Result<CallerPtr> caller) {
   Publish();
   if (caller.ok() && *caller) caller = Register(reader, **caller);
-  reader.link->Send(ReaderAnswer{id, std::move(caller)}, /*urgent=*/true);
+  reader.link->Send(ReaderAnswer{id, std::move(caller)});
 }
 
 CallerPtr VersionPublisher::Register(Linked& reader, const Caller& caller) {

@@ -86,6 +86,9 @@ Status ApplyExpire(ApplyContext& context) {
   for (std::int64_t work = 0; work < kExpiryWork && store.LeasesExpire();) {
     const std::optional<LeaseId> due = store.leases.Due(cutoff);
     if (!due) break;
+    if (work == 0 && LeaseMeetsDeletion(store, *store.leases.Find(*due))) {
+      return errors::kDeletionUnfinished;
+    }
     work += 1 + DropLease(store, *due);
     store.keys->Commit();
   }

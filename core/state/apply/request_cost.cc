@@ -65,9 +65,9 @@ class CostEstimator {
     if (!query.ok()) return;
     const KeyRange range = who_.Locate(query->range);
     if (!BeginOperation(range) || !keys_.CheckReadable(range, query->revision).ok()) return;
-    // At a past revision, even counting visits the keys.
+    // At a past revision, or after a delete, even counting visits the keys.
     const bool newest = query->revision == Revision();
-    if (newest && query->count_only) return;
+    if (newest && query->count_only && !deletes_) return;
     const bool stops_early = newest && query->in_key_order() && !query->filters() && !deletes_;
     const std::int64_t factor = query->in_key_order() ? 1 : query->limit == 1 ? 2 : kSortFactor;
     std::int64_t count = 0;
@@ -126,7 +126,10 @@ class CostEstimator {
     const Totals deleted = keys_.tree().Sum(range);
     if (erase.prev_kv()) AddAnswer(deleted.bytes + deleted.keys * kSkipWork);
     const std::int64_t work = deleted.keys * kDeleteWork + deleted.bytes / kBytesCheckedPerUnit;
-    cost_.work += std::min(work, cost_.delete_work);
+    // A delete cannot be sliced if a later one meets it.
+    const bool overlap = !range.single() && deleted_ && deleted_->Overlaps(range);
+    cost_.work += overlap ? std::max(work, cost_.delete_work) : std::min(work, cost_.delete_work);
+    if (work >= cost_.delete_work) deleted_ = range;
     cost_.delete_work = std::max(work, cost_.delete_work);
   }
 
@@ -183,6 +186,7 @@ class CostEstimator {
   int depth_ = 0;
   int lookups_ = 0;
   bool deletes_ = false;
+  std::optional<KeyRange> deleted_;  // The range of the largest delete.
   std::int64_t largest_put_ = 0;
 };
 }  // namespace

@@ -189,7 +189,8 @@ Status ApplyTenantRemove(ApplyContext& context, const hf::TenantRemoveRequest& r
     deleted += DeleteRange(store, KeyRange::WithPrefix(tenant->prefix));
   }
   const LeaseTable::Ids owned = store.leases.IdsOf(request.name());
-  for (const LeaseId id : owned) deleted += DropLease(store, id);
+  for (const LeaseId id : owned)
+    deleted += DropLease(store, id, request.purge() ? tenant->prefix : "");
   if (request.purge()) {
     // The next tenant of this prefix must find nothing in its history. Deletions at the compaction
     // revision can still be watched, and name their keys, so it must be one revision later.

@@ -293,6 +293,12 @@ bool MvccStore::has_garbage() const {
          std::ranges::any_of(replaced_stores_, &MvccStore::Unpinned);
 }
 
+bool MvccStore::collection_put_off() const {
+  const std::lock_guard lock(pins_mutex_);
+  return (!damage() && (pass_ || pass_due_)) ||
+         std::ranges::any_of(pins_, [](const Pinned& pin) { return pin.all && pin.blocks; });
+}
+
 bool MvccStore::garbage_collected(const KeyRange& range) const {
   const std::lock_guard lock(pins_mutex_);
   return !pass_ && !pass_due_ && std::ranges::none_of(pins_, [&](const Pinned& pin) {

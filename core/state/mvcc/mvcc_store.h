@@ -102,6 +102,8 @@ class MvccStore {
   void CollectGarbage(std::size_t budget);
   // Whether CollectGarbage has work that no pin blocks.
   [[nodiscard]] bool has_garbage() const;
+  // Whether it will have more soon, after a sliced deletion or once each MvccView has moved on.
+  [[nodiscard]] bool collection_put_off() const;
   // Whether everything that has been compacted in `range` has also been freed.
   [[nodiscard]] bool garbage_collected(const KeyRange& range) const;
 

@@ -1,6 +1,7 @@
 #include "core/state/mvcc/mvcc_view.h"
 
 #include <algorithm>
+#include <numeric>
 #include <shared_mutex>
 
 #include "core/state/mvcc/work_counter.h"
@@ -49,6 +50,13 @@ class MvccView::Search {
   }
 
   [[nodiscard]] Revision until() const { return until_; }
+  // The `after` of a cursor that follows `record`, which is of the first revision.
+  [[nodiscard]] std::string After(const Record& record) const {
+    const std::shared_lock lock(store_.mutex_);
+    const std::vector<std::uint64_t> positions = PositionsOf(record.key());
+    const auto earlier = std::ranges::find(positions, record.position()) - positions.begin();
+    return std::string(record.key()) + static_cast<char>(earlier);
+  }
 
   std::vector<Change> found;
 
@@ -62,13 +70,39 @@ class MvccView::Search {
       }
     }
     if (after.empty() || from_ >= until_) return true;
-    if (const KeyVersions* versions = store_.tree_.Find(after)) {
+    const std::vector<std::uint64_t> positions = PositionsOf(after.substr(0, after.size() - 1));
+    const auto earlier = static_cast<unsigned char>(after.back());
+    if (earlier < positions.size()) position_ = positions[earlier] + 1;
+    return position_ > 1;
+  }
+
+  // Of the changes to `key` at `from_`. A transaction can put a key and delete it too.
+  [[nodiscard]] std::vector<std::uint64_t> PositionsOf(std::string_view key) const {
+    std::vector<std::uint64_t> positions;
+    if (const KeyVersions* versions = store_.tree_.Find(key)) {
       versions->VisitFrom(from_, [&](const Record& record, const Record* /*before*/) {
-        if (record.mod_revision() == from_) position_ = record.position() + 1;
-        return false;
+        if (record.mod_revision() == from_) positions.push_back(record.position());
+        return record.mod_revision() == from_;
       });
     }
-    return position_ > 1;
+    return positions;
+  }
+
+  // A sliced deletion is in key order, so its keys outside the ranges can be passed by bisection.
+  void SkipInDeletion(std::string_view key) {
+    const auto deletion = std::ranges::find_if(store_.deletions_, [&](const SlicedDeletion& each) {
+      return each.first <= position_ && position_ < each.next;
+    });
+    if (deletion == store_.deletions_.end() || AnyContains(ranges_, key)) return;
+    const auto range = std::ranges::partition_point(
+        ranges_, [&](const KeyRange& each) { return each.begin <= key; });
+    for (std::uint64_t high = deletion->next; position_ < high;) {
+      const std::uint64_t middle = std::midpoint(position_, high);
+      const auto change = store_.log_.lower_bound(middle);
+      const bool before = change != store_.log_.end() && change->position() < high &&
+                          (range == ranges_.end() || change->record->key() < range->begin);
+      before ? position_ = change->position() + 1 : high = middle;
+    }
   }
 
   // Returns whether it has found all that is wanted.
@@ -80,7 +114,10 @@ class MvccView::Search {
       reached_ = record.mod_revision();
       position_ = record.position();
       if (reached_ >= until_ || found.size() > enough_) return true;
-      if (read == kChangesPerHold) return false;
+      if (read == kChangesPerHold) {
+        SkipInDeletion(record.key());
+        return false;
+      }
       WorkCounter::Add(1);
       if (AnyContains(ranges_, record.key())) view_.Add(record, change->replaced, found);
     }
@@ -172,7 +209,7 @@ std::optional<HistoryCursor> MvccView::Read(std::span<const KeyRange> ranges,
   }
   HistoryCursor next{count < found.size() ? RevisionOf(found[count]) : search.until()};
   if (next.revision == from.revision) {
-    next.after = found[count - 1].record->key();
+    next.after = search.After(*found[count - 1].record);
   } else {
     while (count > 0 && RevisionOf(found[count - 1]) == next.revision) --count;
   }

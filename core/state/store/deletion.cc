@@ -13,9 +13,9 @@ auto Detacher(Store& store) {
   };
 }
 
-bool MayHoldDeletedKeys(const Store& store, const Lease& lease) {
-  return store.keys->deleting() && !lease.keys.empty() &&
-         store.keys->DeletingWholeRange({*lease.keys.begin(), *lease.keys.rbegin() + '\0'});
+bool MayHoldDeletedKeys(const Store& store, const KeyNames& keys) {
+  return store.keys->deleting() && !keys.empty() &&
+         store.keys->DeletingWholeRange({*keys.begin(), *keys.rbegin() + '\0'});
 }
 }  // namespace
 
@@ -45,11 +45,18 @@ std::int64_t DeleteRange(Store& store, const KeyRange& range) {
   return std::ssize(records);
 }
 
-std::int64_t DropLease(Store& store, LeaseId id) {
-  if (const Lease& lease = *store.leases.Find(id); MayHoldDeletedKeys(store, lease)) {
-    for (const std::string& key : KeyNames(lease.keys)) FinishDeletionOf(store, key);
-  }
+std::int64_t DropLease(Store& store, LeaseId id, std::string_view purged_prefix) {
   KeyNames keys = store.leases.Remove(id).keys;
+  if (!purged_prefix.empty()) {
+    const KeyRange purged = KeyRange::WithPrefix(purged_prefix);
+    const auto first = keys.lower_bound(purged.begin);
+    keys.erase(first, purged.end.empty() ? keys.end() : keys.lower_bound(purged.end));
+  }
+  if (MayHoldDeletedKeys(store, keys)) {
+    absl::erase_if(keys, [&](const std::string& key) {
+      return store.keys->Get(key, RecordPart::kMetadata) == nullptr && !store.keys->damage();
+    });
+  }
   const std::size_t count = keys.size();
   if (count > store.slice_keys) {
     store.keys->BeginDeletion(std::move(keys));
@@ -60,7 +67,7 @@ std::int64_t DropLease(Store& store, LeaseId id) {
 }
 
 bool LeaseMeetsDeletion(const Store& store, const Lease& lease) {
-  return lease.keys.size() > store.slice_keys && MayHoldDeletedKeys(store, lease);
+  return lease.keys.size() > store.slice_keys && MayHoldDeletedKeys(store, lease.keys);
 }
 
 void ContinueDeletion(Store& store) {

@@ -13,8 +13,8 @@
 namespace holdfast {
 // These two do not commit, and return how many keys there were.
 std::int64_t DeleteRange(Store& store, const KeyRange& range);
-// It removes the lease too.
-std::int64_t DropLease(Store& store, LeaseId id);
+// It removes the lease too. The same command may have deleted the keys with `purged_prefix`.
+std::int64_t DropLease(Store& store, LeaseId id, std::string_view purged_prefix = {});
 // Whether DropLease would take long, as it must first sort the keys from those of another deletion.
 bool LeaseMeetsDeletion(const Store& store, const Lease& lease);
 

@@ -138,6 +138,23 @@ TEST_F(FrontendTest, ALargeRangeTakesManyTurnsAndShowsOneRevision) {
   EXPECT_LT(node_.machine.bytes(), 2000 * 200);
 }
 
+TEST_F(FrontendTest, ALargeDeleteAnswersWithWhatItsTransactionPutFirst) {
+  Fill(node_, 1000, 1000);
+  const std::string answer = node_.Ask(kTxn, R"(
+      success { request_put { key: 'z' value: 'just put' } }
+      success { request_delete_range { key: 'k' range_end: '\0' prev_kv: true } })");
+  EXPECT_TRUE(Has(answer, "deleted: 1001"));
+  EXPECT_TRUE(Has(answer, "just put"));
+}
+
+TEST_F(FrontendTest, WhatMustPassTheKeysOfItsOwnDeleteIsChargedForThem) {
+  Fill(node_, 20000, 1);
+  std::string txn = "success { request_delete_range { key: 'k' range_end: 'l' } }";
+  for (int i = 0; i < 127; ++i)
+    txn += "success { request_range { key: 'k' range_end: 'l' count_only: true } }";
+  EXPECT_EQ(node_.Ask(kTxn, txn), errors::kTooManyOperations.message);
+}
+
 TEST_F(FrontendTest, ARangeStreamWaitsForRoomAndEndsWithTheCount) {
   Fill(node_, 2000, 1000);
   const TextCallPtr stream = node_.Start(kRangeStream, "key: 'k' range_end: 'l' limit: 1500");

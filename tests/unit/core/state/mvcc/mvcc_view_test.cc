@@ -89,6 +89,26 @@ TEST_F(MvccViewTest, OnlyTheRangesOfAnUnfinishedDeletionWaitForIt) {
   EXPECT_EQ(ReadAll(view, {{}}, 5), (Names{"-a@5<2", "-b@5<3", "c@6<4", "b@7<0"}));
 }
 
+TEST_F(MvccViewTest, APageMayEndAtEitherChangeOfAKeyInOneRevision) {
+  for (const char* key : {"a", "b"}) Put(key);
+  for (const char* key : {"a", "b"}) mvcc->Delete(key);
+  for (const char* key : {"a", "b"}) mvcc->Put(key, "v", kNoLease);
+  mvcc->Commit();
+  EXPECT_EQ(ReadAll(View(), {{}}, 4, 1), (Names{"-a@4<2", "-b@4<3", "a@4<0", "b@4<0"}));
+}
+
+TEST_F(MvccViewTest, APartOfALargeDeletionCostsOnlyThatPart) {
+  for (int number = 0; number < 100'000; ++number)
+    mvcc->Put(fmt::format("{:05}", number), "v", kNoLease);
+  mvcc->Commit();
+  mvcc->BeginDeletion(KeyRange{});
+  mvcc->Commit();
+  FinishDeletions();
+  const std::uint64_t before = WorkCounter::count();
+  EXPECT_EQ(ReadAll(View(), {{"40000", "46000"}}, 3).size(), 6000);
+  EXPECT_LT(WorkCounter::count() - before, 20'000);
+}
+
 TEST_F(MvccViewTest, AnyRangesGiveTheirPartOfTheHistoryAtTheirOwnCost) {
   Random random(1);
   const auto key = [&] { return fmt::format("{:05}", random.Below(20000)); };

@@ -76,6 +76,12 @@ std::shared_ptr<grpc::Channel> NewChannel(const EndpointOptions& options,
   return {channel.get(), [channel](grpc::Channel* /*same*/) { Release(channel); }};
 }
 
+void Pass(Call& call, std::string message) {
+  constexpr std::size_t kWorthSharing = 4096;
+  message.size() < kWorthSharing ? call.Send(message)
+                                 : call.Send({}, SharedBytes(std::move(message)));
+}
+
 class GrpcEndpoint final : public Service {
  public:
   GrpcEndpoint(Loop& loop, EndpointOptions options)
@@ -167,14 +173,14 @@ class GrpcEndpoint final : public Service {
       if (turn == kMessagesPerTurn) return open_call->wake();
       message = open_call->rpc->Take();
       if (unary || !message) break;
-      call.Send(*message);
+      Pass(call, std::move(*message));
     }
     const std::optional<Rpc::Ending> ending = open_call->rpc->ending();
     if (!ending && !call.done()) return;
     open_call->Detach();
     if (!ending) return;
     call.set_staleness(ending->staleness);
-    if (unary && message) call.Send(*message);
+    if (unary && message) Pass(call, std::move(*message));
     call.Finish(ending->status);
   }
 

@@ -24,6 +24,17 @@ grpc::ByteBuffer Buffer(const std::string& bytes) {
   return {&slice, 1};
 }
 
+// Takes the bytes over, so that a large message is not copied.
+grpc::ByteBuffer Buffer(std::string&& bytes) {
+  constexpr std::size_t kWorthKeeping = 4096;
+  if (bytes.size() < kWorthKeeping) return Buffer(bytes);
+  auto* kept = new std::string(std::move(bytes));
+  grpc::Slice slice(
+      kept->data(), kept->size(), [](void* owner) { delete static_cast<std::string*>(owner); },
+      kept);
+  return {&slice, 1};
+}
+
 // gRPC aborts the process on metadata that is not printable ASCII.
 bool Printable(std::string_view text) {
   return std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; });
@@ -230,8 +241,8 @@ void Rpc::ReadMore() {
 void Rpc::WriteMore() {
   if (!open_ || writes_over_ || write_.busy()) return;
   if (!outbox_.empty()) {
-    const grpc::ByteBuffer message = Buffer(outbox_.front());
     *unsent_ -= outbox_.front().size();
+    const grpc::ByteBuffer message = Buffer(std::move(outbox_.front()));
     outbox_.pop_front();
     stream_->Write(message, write_.Begin(*this));
   } else if (close_wanted_) {

@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "core/io/socket.h"
 
 #include <boost/asio/ip/tcp.hpp>
@@ -17,8 +19,9 @@ using boost::system::error_code;
 namespace {
 // Closing with input unread resets the connection, which can destroy the answer in flight.
 constexpr Duration kLinger = 2s;
-// Many busy clients could otherwise make one turn outlast an election timeout.
-constexpr Duration kReadingPerTurn = 10ms;
+// The most that one flush encrypts, and the most that it gives to the kernel.
+constexpr std::size_t kSealBytes = std::size_t{256} * 1024;
+constexpr std::size_t kSendBytes = std::size_t{1024} * 1024;
 
 void SetOption(Socket& socket, int level, int name, int value) {
   setsockopt(socket.native_handle(), level, name, &value, sizeof value);
@@ -44,11 +47,9 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     });
   }
 
-  void Write(std::string_view bytes) {
-    if (ended_ || closing_ || bytes.empty()) return;
-    std::string& buffer = cipher_ ? unsealed_ : wire_;
-    loop_.impl().Borrow(buffer);
-    buffer.append(bytes);
+  void Write(const OutputBytes& bytes) {
+    if (ended_ || closing_ || bytes.view.empty()) return;
+    Append(cipher_ ? unsealed_ : wire_, bytes);
     FlushLater();
   }
 
@@ -74,7 +75,7 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
   }
 
   [[nodiscard]] Socket& socket() { return socket_; }
-  [[nodiscard]] std::size_t unsent() const { return unsealed_.size() + wire_.size() - sent_; }
+  [[nodiscard]] std::size_t unsent() const { return unsealed_.size() + wire_.size(); }
   [[nodiscard]] Cipher* cipher() { return cipher_.get(); }
 
  private:
@@ -154,15 +155,20 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
   void AwaitInput() {
     if (!connected_ || !socket_.is_open() || ((paused_ || input_ended_) && !linger_)) return;
     if (std::exchange(awaiting_input_, true)) return;
-    socket_.async_wait(Socket::wait_read,
-                       [self = shared_from_this()](const error_code&) { self->OnInput(); });
+    AwaitSocket<&Stream::OnInput>(Socket::wait_read);
   }
 
+  template <void (Stream::*Ready)()>
+  void AwaitSocket(Socket::wait_type event) {
+    socket_.async_wait(event, [self = shared_from_this()](const error_code&) {
+      const auto ready = [self] { (*self.*Ready)(); };
+      self->CanWait() ? self->loop_.impl().RunIfFree(ready) : ready();
+    });
+  }
+
+  [[nodiscard]] bool CanWait() const override { return handler_ != nullptr && handler_->CanWait(); }
+
   void OnInput() {
-    if (handler_ != nullptr && handler_->CanWait() && loop_.impl().TimeInTurn() > kReadingPerTurn) {
-      // Behind the end of this turn, and ahead of those that have been read in it.
-      return loop_.Post([self = shared_from_this()] { self->OnInput(); });
-    }
     awaiting_input_ = false;
     Read();
     AwaitInput();
@@ -189,8 +195,12 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
   void Decipher(std::string_view bytes) {
     std::string& plain = loop_.impl().opened_buffer;
     plain.clear();
-    const Status status = cipher_->Open(bytes, plain, wire_);
-    if (wire_.size() > sent_) FlushLater();
+    std::string reply;
+    const Status status = cipher_->Open(bytes, plain, reply);
+    if (!reply.empty()) {
+      Append(wire_, reply);
+      FlushLater();
+    }
     if (!open_ && cipher_->established() && (status.ok() || !plain.empty())) Opened();
     if (!plain.empty() && handler_ != nullptr) handler_->OnData(plain);
     if (status.ok() || ended_) return;
@@ -207,10 +217,12 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     if (ended_ || !connected_ || awaiting_room_) return;
     const bool had_output = open_ && unsent() > 0;
     if (const Status status = Send(); !status.ok()) return End(status.error());
-    if (wire_.size() > sent_) return AwaitRoom();
+    if (!wire_.empty() || (open_ && !unsealed_.empty())) return AwaitRoom();
     if (closing_) {
       if (cipher_ && open_) {
-        cipher_->Close(wire_);
+        std::string alert;
+        cipher_->Close(alert);
+        Append(wire_, alert);
         static_cast<void>(Send());
       }
       return Linger({Code::kCancelled, "closed"});
@@ -218,33 +230,62 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     if (had_output) handler_->OnDrained();
   }
 
-  // Hands the kernel as much as it takes.
+  // Hands the kernel as much as it takes, up to kSendBytes.
   Status Send() {
-    if (open_ && !unsealed_.empty()) {
-      loop_.impl().Borrow(wire_);
-      HOLDFAST_TRY(cipher_->Seal(unsealed_, wire_));
-      loop_.impl().GiveBack(unsealed_);
-    }
-    if (wire_.size() == sent_) return {};
-    const ssize_t size = send(socket_.native_handle(), wire_.data() + sent_, wire_.size() - sent_,
-                              MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (open_ && !unsealed_.empty() && wire_.size() < kSealBytes) HOLDFAST_TRY(Seal());
+    if (wire_.empty()) return {};
+    std::array<iovec, 128> pieces;
+    msghdr message{};
+    message.msg_iov = pieces.data();
+    wire_.ForEach(kSendBytes, [&](const OutputBytes& bytes) {
+      pieces[message.msg_iovlen++] = {const_cast<char*>(bytes.view.data()), bytes.view.size()};
+      return message.msg_iovlen < pieces.size();
+    });
+    constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    const int socket = socket_.native_handle();
+    const ssize_t size = message.msg_iovlen == 1
+                             ? send(socket, pieces[0].iov_base, pieces[0].iov_len, kFlags)
+                             : sendmsg(socket, &message, kFlags);
     if (size < 0) return errno == EAGAIN || errno == EINTR ? Status() : SystemError(errno);
-    sent_ += static_cast<std::size_t>(size);
-    if (sent_ == wire_.size()) {
-      loop_.impl().GiveBack(wire_);
-      sent_ = 0;
-    } else if (sent_ > wire_.size() / 2) {
-      wire_.erase(0, std::exchange(sent_, 0));
-    }
+    Drop(wire_, static_cast<std::size_t>(size));
     return {};
+  }
+
+  Status Seal() {
+    const std::size_t size = std::min(unsealed_.size(), kSealBytes);
+    // Pieces are joined, as each would otherwise take a record of its own.
+    std::string joined;
+    std::string_view plain;
+    unsealed_.ForEach(size, [&](const OutputBytes& bytes) {
+      if (bytes.view.size() < size) loop_.impl().Borrow(joined);
+      plain = bytes.view.size() < size ? joined.append(bytes.view) : bytes.view;
+      return true;
+    });
+    if (wire_.empty()) loop_.impl().Borrow(wire_.buffer());
+    Status status = wire_.AppendWith([&](std::string& out) { return cipher_->Seal(plain, out); });
+    loop_.impl().GiveBack(joined);
+    Drop(unsealed_, size);
+    return status;
+  }
+
+  void Append(OutputQueue& queue, const OutputBytes& bytes) {
+    if (queue.empty()) loop_.impl().Borrow(queue.buffer());
+    queue.Append(bytes);
+  }
+
+  void Drop(OutputQueue& queue, std::size_t size) {
+    queue.Drop(size);
+    if (queue.empty()) loop_.impl().GiveBack(queue.buffer());
   }
 
   void AwaitRoom() {
     awaiting_room_ = true;
-    socket_.async_wait(Socket::wait_write, [self = shared_from_this()](const error_code&) {
-      self->awaiting_room_ = false;
-      self->Flush();
-    });
+    AwaitSocket<&Stream::OnRoom>(Socket::wait_write);
+  }
+
+  void OnRoom() {
+    awaiting_room_ = false;
+    Flush();
   }
 
   // Ends the connection for its owner, and discards input until the other side closes too.
@@ -267,9 +308,8 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     error_code ignored;
     socket_.close(ignored);
     if (const auto resolver = resolver_.lock()) resolver->cancel();
-    loop_.impl().GiveBack(unsealed_);
-    loop_.impl().GiveBack(wire_);
-    sent_ = 0;
+    Drop(unsealed_, unsealed_.size());
+    Drop(wire_, wire_.size());
   }
 
   Loop& loop_;
@@ -278,9 +318,8 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
   std::unique_ptr<Cipher> cipher_;
   std::weak_ptr<tcp::resolver> resolver_;
   std::unique_ptr<Timer> linger_;
-  std::string unsealed_;
-  std::string wire_;
-  std::size_t sent_ = 0;  // Of `wire_`.
+  OutputQueue unsealed_;
+  OutputQueue wire_;
   bool dialled_ = false;
   bool refused_ = false;
   bool connected_ = false;
@@ -305,7 +344,7 @@ class SocketConnection final : public Connection {
   void Start(Handler& handler, std::unique_ptr<Cipher> cipher) override {
     stream_->Start(handler, std::move(cipher), target_);
   }
-  void Write(std::string_view bytes) override { stream_->Write(bytes); }
+  void Write(const OutputBytes& bytes) override { stream_->Write(bytes); }
   void SendNow() override { stream_->SendNow(); }
   [[nodiscard]] std::size_t unsent() const override { return stream_->unsent(); }
   void PauseReading(bool paused) override { stream_->PauseReading(paused); }

@@ -9,6 +9,7 @@
 #include "core/base/result.h"
 #include "core/base/url.h"
 #include "core/io/loop.h"
+#include "core/io/output_queue.h"
 
 namespace holdfast {
 // A TCP or Unix stream, with TLS if it has a Cipher. Handlers are only ever called from the loop,
@@ -25,7 +26,7 @@ class Connection {
     virtual bool OnHalfClose() { return false; }
     // A turn's flush has brought unsent() back to zero. Not called when SendNow did that.
     virtual void OnDrained() {}
-    // Whether its input may be left for the next turn when this one is getting long.
+    // Whether its input and output may be left for a later turn when this one is getting long.
     [[nodiscard]] virtual bool CanWait() const { return false; }
     // The last call. Code::kCancelled is an orderly end, and Code::kNotFound a refused dial.
     virtual void OnClosed(const Error& why) = 0;
@@ -35,9 +36,8 @@ class Connection {
 
   // Begins reading. `cipher` is null for plain text.
   virtual void Start(Handler& handler, std::unique_ptr<Cipher> cipher) = 0;
-  // Copies the bytes. All that one turn writes leaves in one system call. The caller bounds
-  // unsent().
-  virtual void Write(std::string_view bytes) = 0;
+  // All that one turn writes leaves together. The caller bounds unsent().
+  virtual void Write(const OutputBytes& bytes) = 0;
   // Does not wait for the end of the turn, so that the other side can work during the rest of it.
   virtual void SendNow() = 0;
   [[nodiscard]] virtual std::size_t unsent() const = 0;

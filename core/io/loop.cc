@@ -59,25 +59,50 @@ void Loop::Impl::ScheduleEndOfTurn() {
   if (!std::exchange(end_scheduled, true)) asio::post(io, [this] { EndTurn(); });
 }
 
-Duration Loop::Impl::TimeInTurn() {
-  ScheduleEndOfTurn();
-  const Instant now = Now();
-  turn_began = std::min(turn_began, now);
-  return now - turn_began;
+void Loop::Impl::EndTurn() {
+  // One poll reports 128 sockets. When thousands are ready, a peer's may be behind them all.
+  constexpr std::size_t kFlood = 64;
+  constexpr int kMaxExtraPolls = 64;
+  if (std::exchange(put_off, 0) >= kFlood && ++extra_polls <= kMaxExtraPolls) {
+    return asio::post(io, [this] { EndTurn(); });
+  }
+  spent = {};
+  RunDeferred();
+  RunPostponed();
+  RunDeferred();
+  // What OnDrained writes waits for the next turn, or one fast reader could keep the loop.
+  flushing.swap(dirty);
+  for (auto& output : flushing) {
+    output->CanWait() ? RunIfFree([due = std::move(output)] { due->Flush(); }) : output->Flush();
+  }
+  flushing.clear();
+  spent = {};
+  put_off = 0;
+  extra_polls = 0;
+  end_scheduled = false;
+  if (!deferred.empty() || !postponed.empty() || !dirty.empty()) ScheduleEndOfTurn();
 }
 
-void Loop::Impl::EndTurn() {
+void Loop::Impl::RunDeferred() {
   while (!deferred.empty()) {
     running.swap(deferred);
-    for (const auto& task : running) task();
+    for (auto& [task, can_wait] : running) can_wait ? RunIfFree(std::move(task)) : task();
     running.clear();
   }
-  // What OnDrained writes waits for the next turn, or one fast reader could keep the loop.
-  end_scheduled = false;
-  turn_began = kNever;
-  flushing.swap(dirty);
-  for (const auto& output : flushing) output->Flush();
-  flushing.clear();
+}
+
+// Short turns keep a quiet loop quick to answer, and an equal share keeps long work going on a busy
+// one.
+void Loop::Impl::RunPostponed() {
+  constexpr Duration kLeast = 200us;
+  if (postponed.empty()) return;
+  const Instant start = Now();
+  const Instant end = start + std::clamp<Duration>(start - postponed_ran, kLeast, kClientTime);
+  for (postponed_ran = start; !postponed.empty() && postponed_ran < end; postponed_ran = Now()) {
+    const std::function<void()> task = std::move(postponed.front());
+    postponed.pop_front();
+    task();
+  }
 }
 
 void Loop::Impl::FlushLater(std::shared_ptr<Flushable> output) {
@@ -115,7 +140,17 @@ void Loop::Stop() { impl_->io.stop(); }
 void Loop::Post(std::function<void()> task) { asio::post(impl_->io, std::move(task)); }
 
 void Loop::Defer(std::function<void()> task) {
-  impl_->deferred.push_back(std::move(task));
+  impl_->deferred.push_back({std::move(task), false});
+  impl_->ScheduleEndOfTurn();
+}
+
+void Loop::DeferIfFree(std::function<void()> task) {
+  impl_->deferred.push_back({std::move(task), true});
+  impl_->ScheduleEndOfTurn();
+}
+
+void Loop::Postpone(std::function<void()> task) {
+  impl_->postponed.push_back(std::move(task));
   impl_->ScheduleEndOfTurn();
 }
 

@@ -23,6 +23,12 @@ class Loop {
   // Runs at the end of this turn, once the input that is ready has been read. This is where
   // batching comes from. A task deferred by a deferred task runs in the same turn.
   void Defer(std::function<void()> task);
+  // The same for clients' work, of which a turn does about 2 ms. What is left over is postponed, so
+  // tasks may not run in the order in which they were given.
+  void DeferIfFree(std::function<void()> task);
+  // Adds a task, such as the next slice of long work, to a queue that each turn serves for about as
+  // long as its other work took: from 0.2 to 2 ms.
+  void Postpone(std::function<void()> task);
   // Runs on the loop each time the signal arrives.
   void OnSignal(int number, std::function<void()> handler);
 

@@ -4,6 +4,7 @@
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/signal_set.hpp>
+#include <deque>
 #include <functional>
 #include <list>
 #include <memory>
@@ -18,13 +19,28 @@ class Flushable {
  public:
   virtual ~Flushable() = default;
   virtual void Flush() = 0;
+  // Whether that may be left for a later turn when this one is getting long.
+  [[nodiscard]] virtual bool CanWait() const = 0;
 };
 
 struct Loop::Impl {
   void ScheduleEndOfTurn();
   void EndTurn();
-  // Since it was first called in this turn.
-  Duration TimeInTurn();
+  void RunDeferred();
+  void RunPostponed();
+  // Runs clients' work now, unless this part of the turn has had its share of that.
+  template <typename Task>
+  void RunIfFree(Task&& task) {
+    ScheduleEndOfTurn();
+    if (spent >= kClientTime) {
+      ++put_off;
+      postponed.emplace_back(std::forward<Task>(task));
+      return;
+    }
+    const Instant start = Now();
+    task();
+    spent += Now() - start;
+  }
   void FlushLater(std::shared_ptr<Flushable> output);
 
   // Connections borrow their buffers, so that an idle one holds none.
@@ -35,9 +51,20 @@ struct Loop::Impl {
   boost::asio::io_context io{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   std::list<boost::asio::signal_set> signals;
   bool end_scheduled = false;
-  Instant turn_began = kNever;
-  std::vector<std::function<void()>> deferred;
-  std::vector<std::function<void()>> running;
+  // Clients get this much of each part of a turn: input, postponed tasks, and the end. Many busy
+  // ones could otherwise make a turn outlast an election timeout.
+  static constexpr Duration kClientTime = 2ms;
+  Duration spent{};
+  std::size_t put_off = 0;  // Tasks that found no time since the sockets were last polled.
+  int extra_polls = 0;      // In this turn.
+  Instant postponed_ran;
+  struct Deferred {
+    std::function<void()> task;
+    bool can_wait;
+  };
+  std::vector<Deferred> deferred;
+  std::vector<Deferred> running;
+  std::deque<std::function<void()>> postponed;
   std::vector<std::shared_ptr<Flushable>> dirty;
   std::vector<std::shared_ptr<Flushable>> flushing;
   std::vector<std::string> spare_buffers;

@@ -1,15 +1,22 @@
 #include "gateway/common/backend.h"
 
+#include <algorithm>
+
 #include "core/api/errors.h"
 
 namespace holdfast::gateway {
-Status RequestBuffer::Append(std::string_view bytes) {
+Status RequestBuffer::Append(std::string_view bytes, std::size_t expected) {
   std::size_t& total = backend_.counters.buffered_bytes;
   if (total + bytes.size() > backend_.options.max_buffered_bytes &&
       bytes_.size() + bytes.size() > kSmallRequestBytes) {
     return errors::kTooManyRequests.Because("too many large requests are arriving at once");
   }
   total += bytes.size();
+  // Doubling would copy a large request twice more. A declared size alone reserves nothing.
+  constexpr std::size_t kGrowth = 8;
+  if (const std::size_t size = bytes_.size() + bytes.size(); size > bytes_.capacity()) {
+    bytes_.reserve(std::max(size, std::min(expected, kGrowth * size)));
+  }
   bytes_.append(bytes);
   return {};
 }

@@ -40,8 +40,9 @@ class RequestBuffer {
   RequestBuffer(const RequestBuffer&) = delete;
   RequestBuffer& operator=(const RequestBuffer&) = delete;
 
-  // Fails with "too many requests" when that limit is reached.
-  Status Append(std::string_view bytes);
+  // Fails with "too many requests" when that limit is reached. `expected` is the size that the
+  // client has declared for the whole.
+  Status Append(std::string_view bytes, std::size_t expected = 0);
   std::string Take();
   // Like Take, but the bytes stay counted until the buffer is destroyed.
   std::string TakeAndKeepCounting();

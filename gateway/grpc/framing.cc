@@ -34,7 +34,7 @@ Result<std::optional<std::string>> Deframer::Next(std::string_view& input) {
 
   const std::string_view part = input.substr(0, size - buffer_.size());
   input.remove_prefix(part.size());
-  HOLDFAST_TRY(buffer_.Append(part));
+  HOLDFAST_TRY(buffer_.Append(part, size));
   if (buffer_.size() < size) return std::optional<std::string>();
   prefix_size_ = 0;
   if (!compressed) return std::optional(buffer_.Take());

@@ -63,22 +63,23 @@ class GrpcResponder final : public RpcResponder {
   }
 
  private:
-  void WritePrefixed(std::size_t size, std::string_view bytes) {
+  void WritePrefixed(std::size_t size, std::string_view head, const SharedBytes& tail) {
     if (!std::exchange(begun_, true)) exchange_.Begin(kContentType);
     const FramePrefix prefix = PrefixFor(size);
-    exchange_.Write({prefix.data(), prefix.size()}, bytes);
+    exchange_.Write({std::string_view(prefix.data(), prefix.size()), head, tail});
   }
 
   void Announce(std::size_t size) override {
-    WritePrefixed(size, {});
+    WritePrefixed(size, {}, {});
     announced_ = size;
   }
 
-  void SendAnswer(std::string_view message) override {
-    if (announced_ == 0) return WritePrefixed(message.size(), message);
-    HOLDFAST_CHECK(message.size() <= announced_);
-    announced_ -= message.size();
-    exchange_.Write({}, message);
+  void SendAnswer(std::string_view head, const SharedBytes& tail) override {
+    const std::size_t size = head.size() + tail.size();
+    if (announced_ == 0) return WritePrefixed(size, head, tail);
+    HOLDFAST_CHECK(size <= announced_);
+    announced_ -= size;
+    exchange_.Write({head, tail});
   }
 
   void SendStatus(const Status& status) override {

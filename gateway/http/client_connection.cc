@@ -69,12 +69,21 @@ void ClientConnection::SetTimer(Instant when) {
 
 bool ClientConnection::MayHold(std::size_t bytes) {
   CountUnread();
-  return unread_.bytes() + bytes <= kAssuredUnreadBytes ||
+  // What responders keep has been admitted, and writing it must not be refused.
+  return unread_.bytes() - held_ + bytes <= kAssuredUnreadBytes ||
          MemoryCharge::Total(MemoryCharge::Pool::kUnreadAnswers) <= options_.max_unsent_bytes;
 }
 
+bool ClientConnection::Hold(std::size_t& counted, std::size_t bytes) {
+  const bool allowed = bytes <= counted || MayHold(held_ - counted + bytes);
+  held_ -= std::exchange(counted, allowed ? bytes : 0);
+  held_ += counted;
+  CountUnread();
+  return allowed;
+}
+
 void ClientConnection::CountUnread() {
-  const std::size_t bytes = connection_->unsent() + (codec_ ? codec_->held() : 0);
+  const std::size_t bytes = held_ + connection_->unsent() + (codec_ ? codec_->held() : 0);
   read_lately_ += unread_.bytes() - std::min(bytes, unread_.bytes());
   unread_.Set(bytes);
   if (bytes < MemoryCharge::kUnitBytes || reading_timer_) return;

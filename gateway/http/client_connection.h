@@ -66,6 +66,11 @@ class ClientConnection final : private Connection::Handler {
   void SetTimer(Instant when);
   // Whether this many more bytes may wait for the client to read them, under max_unsent_bytes.
   [[nodiscard]] bool MayHold(std::size_t bytes);
+  // Replaces one responder's part, `counted`, of the bytes that responders keep; see
+  // Exchange::Hold. Returns false, and counts none, if they may not grow so.
+  bool Hold(std::size_t& counted, std::size_t bytes);
+  // For a responder that is gone. It is safe while the codec is being destroyed.
+  void Release(std::size_t counted) { held_ -= counted; }
   // Must follow each write. While memory is short, a client that hardly reads is disconnected.
   void CountUnread();
   // Closes once the output is sent, or at a time limit. The codec gets no more calls.
@@ -88,6 +93,7 @@ class ClientConnection final : private Connection::Handler {
   std::unique_ptr<Connection> connection_;
   Timer timer_;
   MemoryCharge unread_{MemoryCharge::Pool::kUnreadAnswers};
+  std::size_t held_ = 0;  // The part of `unread_` that responders keep.
   std::size_t read_lately_ = 0;
   std::unique_ptr<Timer> reading_timer_;  // Only while much is unread.
   std::string first_bytes_;

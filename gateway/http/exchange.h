@@ -1,4 +1,6 @@
 #pragma once
+#include <cstddef>
+#include <initializer_list>
 #include <memory>
 #include <span>
 #include <string>
@@ -7,6 +9,7 @@
 #include <vector>
 
 #include "core/api/service.h"
+#include "core/io/output_queue.h"
 #include "gateway/http/request_head.h"
 
 // The interface between the versions of HTTP and the APIs on top of them.
@@ -31,10 +34,11 @@ class Exchange {
   // Sends a whole response. `type` is a constant, or empty for no Content-Type.
   virtual void Respond(int status, std::string_view type, std::string_view body) = 0;
 
-  // These send a streamed response. Each Write is one chunk, made of `prefix` and `bytes`. Only
-  // HTTP/2 has trailers.
+  // These send a streamed response. Each Write is one chunk, or one message of a WebSocket, which
+  // the next Write continues if `more` is set. Only HTTP/2 has trailers.
   virtual void Begin(std::string_view type) = 0;
-  virtual void Write(std::string_view prefix, std::string_view bytes) = 0;
+  virtual void WriteAll(std::span<const OutputBytes> pieces, bool more) = 0;
+  void Write(std::initializer_list<OutputBytes> pieces) { WriteAll(pieces, false); }
   virtual void End(std::span<const Header> trailers) = 0;
   // Replaces Begin in an HTTP/1.1 upgrade. The body and each Write are then unframed bytes.
   virtual void SwitchProtocols() {}
@@ -42,6 +46,9 @@ class Exchange {
   // Whether the client is keeping up with the response. After a false, Responder::OnRoom is called
   // when it is.
   [[nodiscard]] virtual bool HasRoom() = 0;
+  // Says how many bytes of answers the responder keeps for the client, which count as unread.
+  // Returns false if there is no memory for that many, and has then ended the response.
+  virtual bool Hold(std::size_t bytes) = 0;
   // Replaces the time at which Responder::OnTimeout is called. kNever cancels.
   virtual void SetTimeout(Instant when) = 0;
   // Asks the client to make its next request on another connection.
@@ -61,6 +68,12 @@ class Responder {
   // The server is stopping: whatever could wait for ever must end.
   virtual void OnDrain() {}
 };
+
+inline std::size_t SizeOf(std::span<const OutputBytes> pieces) {
+  std::size_t size = 0;
+  for (const OutputBytes& piece : pieces) size += piece.view.size();
+  return size;
+}
 
 // Returns "Not Found" for 404.
 std::string_view ReasonPhrase(int status);

@@ -90,7 +90,7 @@ class Http1Codec final : public HttpCodec, public Exchange {
     if (input_.empty() && input_.capacity() > kMaxHeadBytes) input_.shrink_to_fit();
     // Reading goes on during a call, as that is how a client's leaving is noticed.
     connection_.PauseReading(input_.size() > 2 * kMaxHeadBytes ||
-                             connection_.unsent() > kBacklogBytes);
+                             connection_.unsent() + held_ > kBacklogBytes);
   }
 
   bool OnHalfClose() override {
@@ -154,6 +154,7 @@ class Http1Codec final : public HttpCodec, public Exchange {
     if (parser_->old_version()) keep_alive_ = false;
     if (!parser_->old_version()) headers_ += "transfer-encoding: chunked\r\n";
     WriteHead(200, type);
+    if (request_.method() == "HEAD") return Ended();
     response_ = parser_->old_version() ? ResponseState::kBare : ResponseState::kChunked;
   }
 
@@ -166,18 +167,17 @@ class Http1Codec final : public HttpCodec, public Exchange {
     keep_alive_ = false;
   }
 
-  void Write(std::string_view prefix, std::string_view bytes) override {
+  void WriteAll(std::span<const OutputBytes> pieces, bool /*more*/) override {
     const bool chunked = response_ == ResponseState::kChunked;
-    if ((!chunked && response_ != ResponseState::kBare) || (prefix.empty() && bytes.empty()))
-      return;
-    if (muted_ || !client_.MayHold(prefix.size() + bytes.size())) return CutOff();
+    const std::size_t size = SizeOf(pieces);
+    if ((!chunked && response_ != ResponseState::kBare) || size == 0) return;
+    if (muted_ || !client_.MayHold(size)) return CutOff();
     if (chunked) {
-      std::string size;
-      AppendInteger(size, prefix.size() + bytes.size(), 16);
-      connection_.Write(size += "\r\n");
+      std::string line;
+      AppendInteger(line, size, 16);
+      connection_.Write(line += "\r\n");
     }
-    connection_.Write(prefix);
-    connection_.Write(bytes);
+    for (const OutputBytes& piece : pieces) connection_.Write(piece);
     if (chunked) connection_.Write("\r\n");
     client_.CountUnread();
   }
@@ -194,6 +194,12 @@ class Http1Codec final : public HttpCodec, public Exchange {
     const bool room = connection_.unsent() < kRoomBytes;
     wants_room_ |= !room;
     return room;
+  }
+
+  bool Hold(std::size_t bytes) override {
+    if (client_.Hold(held_, bytes)) return true;
+    if (response_ != ResponseState::kEnded) RefuseAnswer();
+    return false;
   }
 
   void SetTimeout(Instant when) override {
@@ -287,6 +293,7 @@ class Http1Codec final : public HttpCodec, public Exchange {
   // The next request is taken up in OnDrained, as the responder may be on the stack here.
   void Ended() {
     response_ = ResponseState::kEnded;
+    if (held_ > 0) Hold(0);
     if (!keep_alive_) return Close();
     const GatewayOptions& options = client_.options();
     client_.SetTimer(Now() + (parser_->is_done() ? options.idle_timeout : options.body_timeout));
@@ -294,6 +301,7 @@ class Http1Codec final : public HttpCodec, public Exchange {
 
   void Reset() {
     responder_.reset();
+    if (held_ > 0) Hold(0);
     parser_.reset();
     request_.Clear();
     headers_.clear();
@@ -313,7 +321,7 @@ class Http1Codec final : public HttpCodec, public Exchange {
 
   // Only a GET gets a 429. Another method may have made a change, which a refusal would deny.
   void RefuseAnswer() {
-    if (request_.method() != "GET") return CutOff();
+    if (request_.method() != "GET" || response_ != ResponseState::kNone) return CutOff();
     headers_.clear();
     RespondWithProblem(*this, {429, "too many large answers are waiting to be read"});
   }
@@ -349,6 +357,7 @@ class Http1Codec final : public HttpCodec, public Exchange {
   std::optional<Parser> parser_;  // Set from a request's first byte until its answer has ended.
   std::string headers_;
   std::size_t head_bytes_ = 0;  // Of the request, as far as the parser has taken it.
+  std::size_t held_ = 0;        // By the responder.
   ResponseState response_ = ResponseState::kNone;
   bool routed_ = false;
   bool keep_alive_ = false;

@@ -206,7 +206,7 @@ class Http2Codec final : public HttpCodec {
 
   void FlushLater() {
     if (closed_ || std::exchange(flush_due_, true)) return;
-    client_.loop().Defer([self = self_] {
+    client_.loop().DeferIfFree([self = self_] {
       if (*self != nullptr) (*self)->Flush();
     });
   }
@@ -263,7 +263,7 @@ class Http2Codec final : public HttpCodec {
     const char goaway[] = {
         0, 0, 8, NGHTTP2_GOAWAY,         0, 0, 0, 0, 0, 0x7f, '\xff', '\xff', '\xff',
         0, 0, 0, static_cast<char>(code)};
-    client_.connection().Write({goaway, sizeof goaway});
+    client_.connection().Write(std::string_view(goaway, sizeof goaway));
     nghttp2_session_del(std::exchange(session_.nghttp2, nullptr));
     Close();
   }

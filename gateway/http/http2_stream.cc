@@ -16,6 +16,7 @@ constexpr std::size_t kSharedRoomBytes = std::size_t{16} * 1024 * 1024;
 constexpr std::size_t kStreamBacklogBytes = std::size_t{4} * 1024 * 1024;
 // Writes up to this size are never refused: they are the answers that say a change was made.
 constexpr std::size_t kSmallBytes = 1024;
+constexpr std::size_t kWorthSharingBytes = 4096;
 // How long a client may go on sending a request that has been answered.
 constexpr Duration kLateBodyTime = 2s;
 
@@ -43,6 +44,7 @@ Http2Stream::~Http2Stream() {
   responder_.reset();
   MoveTimeout(kNever);
   session_.unsent -= unsent();
+  if (held_ > 0) session_.client.Release(held_);
   session_.stream_memory.Set(session_.stream_memory.bytes() - charged_);
 }
 
@@ -66,19 +68,30 @@ void Http2Stream::Respond(int status, std::string_view type, std::string_view bo
   if (begun_ || ended_) return;
   if (body.size() > kAssuredUnreadBytes && request_.method() == "GET" &&
       !session_.client.MayHold(body.size())) {
-    headers_.clear();
-    return RespondWithProblem(*this, {429, "too many large answers are waiting to be read"});
+    return RefuseAnswer();
   }
   if (!type.empty() && type != kGrpc) AddHeader("content-length", std::to_string(body.size()));
   const bool with_body = !body.empty() && request_.method() != "HEAD";
   SubmitHead(status, type, with_body);
-  if (with_body) Write({}, body);
+  if (with_body) Write({body});
   End({});
   if (!with_body) AwaitRestOfRequest();
 }
 
 void Http2Stream::Begin(std::string_view type) {
-  if (!begun_ && !ended_) SubmitHead(200, type, true);
+  if (begun_ || ended_) return;
+  const bool with_body = request_.method() != "HEAD";
+  SubmitHead(200, type, with_body);
+  if (with_body) return;
+  End({});
+  AwaitRestOfRequest();
+}
+
+// Only a GET gets a 429. Another method may have made a change, which a refusal would deny.
+void Http2Stream::RefuseAnswer() {
+  if (begun_ || request_.method() != "GET") return Reset(NGHTTP2_INTERNAL_ERROR);
+  headers_.clear();
+  RespondWithProblem(*this, {429, "too many large answers are waiting to be read"});
 }
 
 void Http2Stream::SubmitHead(int status, std::string_view type, bool with_body) {
@@ -103,15 +116,17 @@ void Http2Stream::SubmitHead(int status, std::string_view type, bool with_body) 
   session_.flush_later();
 }
 
-void Http2Stream::Write(std::string_view prefix, std::string_view bytes) {
+void Http2Stream::WriteAll(std::span<const OutputBytes> pieces, bool /*more*/) {
   if (ended_) return;
-  const std::size_t size = prefix.size() + bytes.size();
+  const std::size_t size = SizeOf(pieces);
   if (size > kSmallBytes && !session_.client.MayHold(size)) {
     return Reset(NGHTTP2_INTERNAL_ERROR);
   }
-  if (sent_ > output_.size() / 2) output_.erase(0, std::exchange(sent_, 0));
-  if (output_.empty()) output_.reserve(size);
-  output_.append(prefix).append(bytes);
+  for (const OutputBytes& piece : pieces) {
+    // One copy then serves for the connection's queue too.
+    const bool share = piece.owner == nullptr && piece.view.size() >= kWorthSharingBytes;
+    share ? output_.Append(SharedBytes(std::string(piece.view))) : output_.Append(piece);
+  }
   session_.unsent += size;
   Resume();
 }
@@ -131,6 +146,12 @@ bool Http2Stream::HasRoom() {
       unsent() == 0 || (unsent() < kStreamRoomBytes && session_.unsent < kSharedRoomBytes);
   wants_room_ |= !room;
   return room;
+}
+
+bool Http2Stream::Hold(std::size_t bytes) {
+  if (session_.client.Hold(held_, bytes)) return true;
+  if (!ended_) RefuseAnswer();
+  return false;
 }
 
 void Http2Stream::SetTimeout(Instant when) {
@@ -182,7 +203,7 @@ void Http2Stream::OnBody(std::string_view bytes, bool last_frame) {
   if (responder_active()) responder_->OnBody(bytes);
   if (last_frame) return;  // The stream needs no further window.
   withheld_ += bytes.size();
-  if (unsent() < kStreamBacklogBytes) {
+  if (unsent() + held_ < kStreamBacklogBytes) {
     nghttp2_session_consume_stream(session_.nghttp2, id_, std::exchange(withheld_, 0));
   }
 }
@@ -193,7 +214,7 @@ void Http2Stream::OnBodyEnd() {
 }
 
 void Http2Stream::OnRoom() {
-  if (withheld_ > 0) {
+  if (withheld_ > 0 && held_ < kStreamBacklogBytes) {
     nghttp2_session_consume_stream(session_.nghttp2, id_, std::exchange(withheld_, 0));
     session_.flush_later();
   }
@@ -235,13 +256,13 @@ ssize_t Http2Stream::PlanFrame(std::size_t most, std::uint32_t& flags) {
 }
 
 void Http2Stream::SendFrame(Connection& connection, std::size_t size) {
-  connection.Write({output_.data() + sent_, size});
-  sent_ += size;
+  output_.ForEach(size, [&](const OutputBytes& bytes) {
+    connection.Write(bytes);
+    return true;
+  });
+  output_.Drop(size);
   session_.unsent -= size;
-  if (unsent() == 0) {
-    std::string().swap(output_);
-    sent_ = 0;
-  }
+  if (output_.empty()) std::string().swap(output_.buffer());
   if (unsent() < kStreamRoomBytes / 2 && (std::exchange(wants_room_, false) || withheld_ > 0)) {
     session_.with_room.push_back(id_);
   }

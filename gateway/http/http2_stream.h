@@ -39,9 +39,10 @@ class Http2Stream final : public Exchange {
   void AddHeader(std::string_view name, std::string value) override;
   void Respond(int status, std::string_view type, std::string_view body) override;
   void Begin(std::string_view type) override;
-  void Write(std::string_view prefix, std::string_view bytes) override;
+  void WriteAll(std::span<const OutputBytes> pieces, bool more) override;
   void End(std::span<const Header> trailers) override;
   bool HasRoom() override;
+  bool Hold(std::size_t bytes) override;
   void SetTimeout(Instant when) override;
   void Evict() override;
 
@@ -63,8 +64,9 @@ class Http2Stream final : public Exchange {
 
  private:
   [[nodiscard]] bool responder_active() const { return responder_ && !ended_; }
-  [[nodiscard]] std::size_t unsent() const { return output_.size() - sent_; }
+  [[nodiscard]] std::size_t unsent() const { return output_.size(); }
   void SubmitHead(int status, std::string_view type, bool with_body);
+  void RefuseAnswer();
   void ChargeMemory();
   void MoveTimeout(Instant when);
   void Resume();
@@ -77,8 +79,8 @@ class Http2Stream final : public Exchange {
   std::size_t head_bytes_ = 0;
   std::size_t charged_ = 0;      // This stream's part of Http2Session::stream_memory.
   std::vector<Header> headers_;  // The trailers, once the head has been submitted.
-  std::string output_;
-  std::size_t sent_ = 0;
+  OutputQueue output_;
+  std::size_t held_ = 0;  // By the responder.
   // The request bytes that have not been credited to the flow-control window.
   std::size_t withheld_ = 0;
   Instant timeout_ = kNever;

@@ -3,11 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/base/result.h"
+#include "gateway/common/field_scanner.h"
 
 // Converts between JSON and protobuf's wire format by descriptors, without building a message.
 namespace holdfast::gateway {
@@ -32,39 +34,33 @@ bool IsIdField(std::string_view name);
 // Appends "name":"text", or "name_base64":"..." for bytes that are not UTF-8.
 void AppendBytesMember(std::string& out, std::string_view name, std::string_view bytes);
 
-// Does WireToJson in etcd's dialect a slice at a time, for a message too large for one turn of the
-// loop. The values of each field must be adjacent in the message, as they are in every answer.
-class IncrementalJsonWriter {
+// Does WireToJson in etcd's dialect for a FieldScanner, and so a slice at a time. The values of
+// each field must be adjacent in the message, as they are in every answer.
+class IncrementalJsonWriter final : public FieldVisitor {
  public:
-  // A slice covers about `slice_bytes` of the message, or one string if that is longer.
-  IncrementalJsonWriter(const google::protobuf::Descriptor& type, std::string wire,
-                        std::size_t slice_bytes);
-  IncrementalJsonWriter(const IncrementalJsonWriter&) = delete;
-  IncrementalJsonWriter& operator=(const IncrementalJsonWriter&) = delete;
+  // If `share` is set, the JSON of watch events goes to it, to follow what is in `out` by then.
+  IncrementalJsonWriter(const google::protobuf::Descriptor& type, std::string& out,
+                        std::function<void(const SharedBytes&)> share = nullptr);
 
-  [[nodiscard]] bool done() const { return open_.empty(); }
-  // Appends the next slice. Returns false if the message is malformed.
-  bool Next(std::string& out);
-  // Appends all of one part, for a writer made with an empty `wire`. Each part holds whole fields.
-  // After the last part, Next closes the message.
-  bool AppendPart(std::string_view part, std::string& out);
+  [[nodiscard]] bool Enters(std::uint32_t number, std::size_t size) const override;
+  bool Enter(std::uint32_t number) override;
+  // Also closes the outermost object, after the message's end.
+  void Leave() override;
+  bool OnFields(std::uint32_t number, std::string_view fields) override;
 
  private:
   // A message whose closing brace is yet to come.
   struct Object {
     const google::protobuf::Descriptor* type;
-    std::string_view rest;
     std::vector<const google::protobuf::FieldDescriptor*> members;  // Written so far.
   };
 
-  bool Step(std::string& out);
+  [[nodiscard]] bool Shares(const google::protobuf::FieldDescriptor& field) const;
   // Writes what comes before a value of this field.
-  static bool BeginValue(Object& object, const google::protobuf::FieldDescriptor& field,
-                         std::string& out);
+  bool BeginValue(const google::protobuf::FieldDescriptor& field);
 
-  const std::string wire_;
-  const std::size_t slice_bytes_;
+  std::string& out_;
+  std::function<void(const SharedBytes&)> share_;
   std::vector<Object> open_;
-  bool begun_ = false;
 };
 }  // namespace holdfast::gateway

@@ -6,9 +6,11 @@
 #include <span>
 #include <utility>
 
+#include "core/api/etcd/key_value.pb.h"
 #include "core/base/bytes.h"
 #include "core/base/text.h"
 #include "gateway/common/base64.h"
+#include "gateway/json/event_cache.h"
 #include "gateway/json/transcode.h"
 
 namespace holdfast::gateway {
@@ -232,78 +234,74 @@ bool WireToJson(const Descriptor& type, std::string_view wire, Dialect dialect, 
   return Writer(dialect, out).Message(type, wire, 0);
 }
 
-IncrementalJsonWriter::IncrementalJsonWriter(const Descriptor& type, std::string wire,
-                                             std::size_t slice_bytes)
-    : wire_(std::move(wire)), slice_bytes_(slice_bytes), open_{{&type, wire_, {}}} {}
+IncrementalJsonWriter::IncrementalJsonWriter(const Descriptor& type, std::string& out,
+                                             std::function<void(const SharedBytes&)> share)
+    : out_(out), share_(std::move(share)), open_{{&type, {}}} {
+  out_ += '{';
+}
 
-bool IncrementalJsonWriter::Next(std::string& out) {
-  const std::size_t start = out.size();
-  if (!std::exchange(begun_, true)) out += '{';
-  while (!done() && out.size() - start < slice_bytes_) {
-    if (!Step(out)) return false;
-  }
+bool IncrementalJsonWriter::Shares(const FieldDescriptor& field) const {
+  return share_ && field.message_type() == mvccpb::Event::descriptor();
+}
+
+bool IncrementalJsonWriter::Enters(std::uint32_t number, std::size_t size) const {
+  if (size <= FieldScanner::kRunBytes) return false;
+  const FieldDescriptor* field = FindField(*open_.back().type, number);
+  return field != nullptr && field->message_type() != nullptr && !Shares(*field);
+}
+
+bool IncrementalJsonWriter::Enter(std::uint32_t number) {
+  const FieldDescriptor& field = *FindField(*open_.back().type, number);
+  if (open_.size() == kMaxMessageDepth || !BeginValue(field)) return false;
+  out_ += '{';
+  open_.push_back({field.message_type(), {}});
   return true;
 }
 
-bool IncrementalJsonWriter::AppendPart(std::string_view part, std::string& out) {
-  if (done()) return false;
-  if (!std::exchange(begun_, true)) out += '{';
-  open_.front().rest = part;
-  while (open_.size() > 1 || !open_.front().rest.empty()) {
-    if (Step(out)) continue;
-    open_.clear();  // It points into the part.
+void IncrementalJsonWriter::Leave() {
+  const Object& object = open_.back();
+  out_ += !object.members.empty() && object.members.back()->is_repeated() ? "]}" : "}";
+  open_.pop_back();
+}
+
+bool IncrementalJsonWriter::OnFields(std::uint32_t number, std::string_view fields) {
+  const Descriptor& type = *open_.back().type;
+  const FieldDescriptor* field = FindField(type, number);
+  if (field == nullptr) return true;
+  std::string json;
+  std::shared_ptr<const EncodedEvents> shared;
+  if (Shares(*field)) {
+    shared = EncodeOnce(EventFormat::kV3, fields, [&]() -> std::shared_ptr<EncodedEvents> {
+      if (!WireToJson(type, fields, Dialect::kEtcd, json)) return nullptr;
+      return std::make_shared<EncodedEvents>(EncodedEvents{SharedBytes(std::move(json)), {}});
+    });
+    if (!shared) return false;
+  } else if (!WireToJson(type, fields, Dialect::kEtcd, json)) {
     return false;
   }
+  const std::string_view object = shared ? shared->text.view() : json;
+  if (object == "{}") return true;
+  if (!BeginValue(*field)) return false;
+  const std::string_view values = ValuesOf(object, *field);
+  if (shared) {
+    share_(shared->text.Slice(values));
+  } else {
+    out_ += values;
+  }
   return true;
 }
 
-bool IncrementalJsonWriter::Step(std::string& out) {
+bool IncrementalJsonWriter::BeginValue(const FieldDescriptor& field) {
   Object& object = open_.back();
-  if (object.rest.empty()) {
-    out += !object.members.empty() && object.members.back()->is_repeated() ? "]}" : "}";
-    open_.pop_back();
-    return true;
-  }
-  const std::string_view from = object.rest;
-  ByteReader reader(from);
-  const std::uint64_t tag = reader.Varint();
-  const Item first = ReadItem(reader, FindField(*object.type, tag >> 3), tag & 7);
-  if (!reader.ok()) return false;
-  object.rest = reader.rest();
-  const auto* field = first.field;
-  if (field == nullptr) return true;
-  if (field->message_type() != nullptr && first.bytes.size() > slice_bytes_) {
-    if (open_.size() == kMaxMessageDepth || !BeginValue(object, *field, out)) return false;
-    out += '{';
-    open_.push_back({field->message_type(), first.bytes, {}});
-    return true;
-  }
-  // A run of one field's values is itself a valid message, so WireToJson can encode it.
-  while (reader.Varint() == tag) {
-    ReadItem(reader, field, tag & 7);
-    if (!reader.ok() || from.size() - reader.rest().size() > slice_bytes_) break;
-    object.rest = reader.rest();
-  }
-  std::string json;
-  const std::string_view run = from.substr(0, from.size() - object.rest.size());
-  if (!WireToJson(*object.type, run, Dialect::kEtcd, json)) return false;
-  if (json == "{}") return true;
-  if (!BeginValue(object, *field, out)) return false;
-  out += ValuesOf(json, *field);
-  return true;
-}
-
-bool IncrementalJsonWriter::BeginValue(Object& object, const FieldDescriptor& field,
-                                       std::string& out) {
   const FieldDescriptor* last = object.members.empty() ? nullptr : object.members.back();
   if (last == &field && field.is_repeated()) {
-    out += ',';
+    out_ += ',';
     return true;
   }
   if (std::ranges::find(object.members, &field) != object.members.end()) return false;
-  if (last != nullptr) out += last->is_repeated() ? "]," : ",";
+  if (last != nullptr) out_ += last->is_repeated() ? "]," : ",";
   object.members.push_back(&field);
-  out.append("\"").append(field.name()).append(field.is_repeated() ? "\":[" : "\":");
+  out_.append("\"").append(field.name()).append(field.is_repeated() ? "\":[" : "\":");
   return true;
 }
 

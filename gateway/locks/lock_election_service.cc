@@ -32,7 +32,9 @@ std::string EncodeLeader(const pb::ResponseHeader& header, const mvccpb::KeyValu
 class LockElectionCall final : public CallListener {
  public:
   LockElectionCall(const Backend& backend, LockElectionService& locks, CallPtr call)
-      : locks_(locks), call_(std::move(call)), service_(backend, call_->info()) {}
+      : locks_(locks),
+        call_(std::move(call)),
+        service_(backend, call_->info(), {[this] { return call_->HasRoom(); }}) {}
 
   Status Start() {
     switch (call_->info().method) {
@@ -152,23 +154,31 @@ class LockElectionCall final : public CallListener {
       }
       leader_key_ = led ? answer->kvs(0).key() : "";
       if (led) SendLeader(answer->header(), answer->kvs(0));
-      service_.Watch(
-          CreateWatch(front.key(), front.range_end(), answer->header().revision() + 1),
-          [this](pb::WatchResponse& response) { OnChanges(response); },
-          [this](const Error& error) { Fail(error); }, [this] { return call_->HasRoom(); });
+      service_.Watch(CreateWatch(front.key(), front.range_end(), answer->header().revision() + 1),
+                     {std::bind_front(&LockElectionCall::OnEvents, this),
+                      [this](const pb::WatchResponse& head) {
+                        if (head.compact_revision() != 0) ReadLeader();
+                      },
+                      [this](const Error& error) { Fail(error); }});
     });
   }
 
-  void OnChanges(pb::WatchResponse& response) {
-    if (response.compact_revision() != 0) return ReadLeader();
+  bool OnEvents(const pb::WatchResponse& head, std::string_view events) {
+    pb::WatchResponse response;
+    if (!ParseFields(events, response)) return false;
+    pb::ResponseHeader header = head.header();
     for (const mvccpb::Event& event : response.events()) {
       const bool put = event.type() == mvccpb::Event::PUT;
       if (put && leader_key_.empty()) leader_key_ = event.kv().key();
       if (event.kv().key() != leader_key_) continue;
-      if (!put) return ReadLeader();
-      response.mutable_header()->set_revision(event.kv().mod_revision());
-      SendLeader(response.header(), event.kv());
+      if (!put) {
+        ReadLeader();
+        break;
+      }
+      header.set_revision(event.kv().mod_revision());
+      SendLeader(header, event.kv());
     }
+    return true;
   }
 
   void SendLeader(const pb::ResponseHeader& header, const mvccpb::KeyValue& leader) {
@@ -197,7 +207,7 @@ void LockElectionService::Serve(CallPtr call) {
 std::shared_ptr<void> LockElectionService::Acquire(
     const CallInfo& caller, LockSpec spec, std::function<void(const Result<AcquiredLock>&)> done) {
   const auto place = waiters_.emplace(waiters_.end());
-  *place = std::make_shared<LockWaiter>(backend_, caller, std::move(spec), std::move(done),
+  *place = std::make_shared<LockWaiter>(backend_, queues_, caller, std::move(spec), std::move(done),
                                         [this, place] { waiters_.erase(place); });
   (*place)->Start();
   return {place->get(), [waiter = std::weak_ptr(*place)](void*) {

@@ -20,26 +20,11 @@ void SetQueueRange(Ranged& request, std::string_view name) {
   request.set_range_end(range.WireEnd());
 }
 
-pb::RangeRequest OneByAge(std::string_view name, pb::RangeRequest::SortOrder order) {
-  pb::RangeRequest request;
-  SetQueueRange(request, name);
-  request.set_sort_target(pb::RangeRequest::CREATE);
-  request.set_sort_order(order);
-  request.set_limit(1);
-  return request;
-}
-
 // The key that a transaction's range at `index` found, or null.
 const mvccpb::KeyValue* FoundKey(const pb::TxnResponse& txn, int index) {
   if (index >= txn.responses_size()) return nullptr;
   const pb::RangeResponse& range = txn.responses(index).response_range();
   return range.kvs().empty() ? nullptr : &range.kvs(0);
-}
-
-pb::WatchRequest WatchForDelete(const std::string& key, std::int64_t from) {
-  pb::WatchRequest request = CreateWatch(key, {}, from);
-  request.mutable_create_request()->add_filters(pb::WatchCreateRequest::NOPUT);
-  return request;
 }
 
 bool IsTransient(const Error& error) {
@@ -55,19 +40,26 @@ std::string QueueKey(std::string_view name, LeaseId lease) {
 }
 
 pb::RangeRequest HolderRequest(std::string_view name) {
-  return OneByAge(name, pb::RangeRequest::ASCEND);
+  pb::RangeRequest request;
+  SetQueueRange(request, name);
+  request.set_sort_target(pb::RangeRequest::CREATE);
+  request.set_sort_order(pb::RangeRequest::ASCEND);
+  request.set_limit(1);
+  return request;
 }
 
-LockWaiter::LockWaiter(const Backend& backend, const CallInfo& caller, LockSpec spec,
-                       std::function<void(const Result<AcquiredLock>&)> done,
+LockWaiter::LockWaiter(const Backend& backend, LockQueue::Index& queues, const CallInfo& caller,
+                       LockSpec spec, std::function<void(const Result<AcquiredLock>&)> done,
                        std::function<void()> retire)
-    : spec_(std::move(spec)),
+    : backend_(backend),
+      queues_(queues),
+      caller_(caller),
+      spec_(std::move(spec)),
       done_(std::move(done)),
       retire_(std::move(retire)),
       service_(backend, caller),
-      watch_(backend, caller),
       renewal_(backend, caller),
-      timer_(backend.loop, [this] { withdrawing_ ? Withdraw() : Check(); }),
+      timer_(backend.loop, [this] { withdrawing_ ? Withdraw() : Fail(kStillHeld); }),
       renewal_timer_(backend.loop, [this] { KeepRenewing(); }) {}
 
 void LockWaiter::Start() { spec_.lease == kNoLease ? GrantLease() : Enqueue(); }
@@ -102,7 +94,11 @@ void LockWaiter::Enqueue() {
   AddPut(*txn.mutable_success(), lock_.key, spec_.value.value_or(""), Raw(spec_.lease));
   AddRange(*txn.mutable_failure(), lock_.key);
   for (pb::RequestOp* op : {txn.add_success(), txn.add_failure()}) {
-    *op->mutable_request_range() = OneByAge(spec_.name, pb::RangeRequest::ASCEND);
+    // Two keys show whether there is any other, at a cost that does not grow with the queue.
+    pb::RangeRequest& some = *op->mutable_request_range();
+    SetQueueRange(some, spec_.name);
+    some.set_limit(2);
+    some.set_keys_only(true);
   }
   writing_ = true;
   service_.Ask<pb::TxnResponse>(Method::kTxn, txn,
@@ -112,8 +108,8 @@ void LockWaiter::Enqueue() {
 void LockWaiter::OnEnqueued(const TxnAnswer& answer) {
   writing_ = false;
   if (!answer.ok()) return Fail(answer.error());
+  if (FoundKey(*answer, 1) == nullptr) return Fail(ServiceClient::Unreadable());
   const mvccpb::KeyValue* const old = FoundKey(*answer, 0);
-  const mvccpb::KeyValue* const front = FoundKey(*answer, 1);
   adopted_ = old != nullptr;
   lock_.created = Revision(adopted_ ? old->create_revision() : answer->header().revision());
   lock_.queued_header = answer->header().SerializeAsString();
@@ -122,57 +118,53 @@ void LockWaiter::OnEnqueued(const TxnAnswer& answer) {
     Report(kLockKeyLost.Because("the lock's key is in use with another lease"));
     return retire_();
   }
+  std::vector<QueuedKey> others;
+  for (const mvccpb::KeyValue& kv : answer->responses(1).response_range().kvs()) {
+    if (kv.key() != lock_.key) others.push_back(QueuedKey::Of(kv));
+    if (kv.create_revision() < Raw(lock_.created)) older_ = QueuedKey::Of(kv);
+  }
   if (!adopted_ || spec_.value.value_or(old->value()) == old->value()) {
-    return front != nullptr && front->key() == lock_.key ? Succeed(answer->header()) : Check();
+    return others.empty() ? Succeed(answer->header()) : Await(std::move(others));
   }
   pb::TxnRequest txn;
   CompareCreated(txn, lock_.key, Raw(lock_.created));
   AddPut(*txn.mutable_success(), lock_.key, spec_.value.value_or(""), Raw(spec_.lease));
-  service_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this](const TxnAnswer& changed) {
+  service_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this, others](const TxnAnswer& changed) {
     if (!changed.ok()) return Fail(changed.error());
     lock_.queued_header = changed->header().SerializeAsString();
-    Check();
+    others.empty() ? Confirm() : Await(others);
   });
 }
 
-// One transaction sees both that the key is still there and that none is ahead of it.
-void LockWaiter::Check() {
-  watch_.Cancel();
+void LockWaiter::Await(std::vector<QueuedKey> others) {
+  if (older_ && Now() >= spec_.give_up) return Fail(kStillHeld);
+  if (own_lease_ && !std::exchange(waited_, true)) KeepRenewing();
+  timer_.Set(spec_.give_up);
+  place_ = LockQueue::Join(backend_, queues_, caller_, spec_.name, {Raw(lock_.created), lock_.key},
+                           std::move(others), [this](const Result<LockQueue::Outcome>& outcome) {
+                             if (!outcome.ok()) return Fail(outcome.error());
+                             *outcome == LockQueue::Outcome::kOldest ? Confirm() : OnKeyLost();
+                           });
+}
+
+// No key is ahead of this one, and none can be again. So it has the lock if it is still there.
+void LockWaiter::Confirm() {
   timer_.Set(kNever);
   pb::TxnRequest txn;
   CompareCreated(txn, lock_.key, Raw(lock_.created));
-  pb::RangeRequest& ahead = *txn.add_success()->mutable_request_range();
-  ahead = OneByAge(spec_.name, pb::RangeRequest::DESCEND);
-  ahead.set_max_create_revision(Raw(lock_.created) - 1);
-  ahead.set_keys_only(true);
-  service_.Ask<pb::TxnResponse>(Method::kTxn, txn,
-                                [this](const TxnAnswer& answer) { OnChecked(answer); });
+  AddRange(*txn.mutable_success(), lock_.key).set_count_only(true);  // This makes it linearizable.
+  service_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this](const TxnAnswer& answer) {
+    if (!answer.ok()) return Fail(answer.error());
+    answer->succeeded() ? Succeed(answer->header()) : OnKeyLost();
+  });
 }
 
-void LockWaiter::OnChecked(const TxnAnswer& answer) {
-  if (!answer.ok()) return Fail(answer.error());
-  // The call that made the key may have deleted it on leaving, so it is put again. If the lease has
-  // ended, the put fails.
-  if (!answer->succeeded() && adopted_) return Enqueue();
-  if (!answer->succeeded())
-    return Fail(kLockKeyLost.Because("its lease ended, or its key was deleted"));
-  if (const mvccpb::KeyValue* ahead = FoundKey(*answer, 0)) {
-    return Now() >= spec_.give_up ? Fail(kStillHeld)
-                                  : Await(ahead->key(), answer->header().revision());
-  }
-  Succeed(answer->header());
-}
-
-void LockWaiter::Await(const std::string& ahead, std::int64_t revision) {
-  if (own_lease_ && !std::exchange(waited_, true)) KeepRenewing();
-  timer_.Set(spec_.give_up);
-  const auto on_response = [this](const pb::WatchResponse& response) {
-    if (response.canceled() || !response.events().empty()) Check();
-  };
-  watch_.Watch(
-      WatchForDelete(ahead, revision + 1), on_response, [this](const Error& error) { Fail(error); },
-      nullptr);
-  watch_.Send(WatchForDelete(lock_.key, revision + 1));
+// The call that made the key may have deleted it on leaving, so it is put again. If the lease has
+// ended, the put fails.
+void LockWaiter::OnKeyLost() {
+  timer_.Set(kNever);
+  older_.reset();
+  adopted_ ? Enqueue() : Fail(kLockKeyLost.Because("its lease ended, or its key was deleted"));
 }
 
 void LockWaiter::Renew(std::function<void(const Status&)> then) {
@@ -189,7 +181,7 @@ void LockWaiter::Renew(std::function<void(const Status&)> then) {
   renewal_.Ask<pb::LeaseKeepAliveResponse>(Method::kLeaseKeepAlive, request, done);
 }
 
-// A failure needs no handling here: if the lease ends, the watch on the waiter's own key fires.
+// A failure needs no handling here: if the lease ends, the queue sees the key deleted.
 void LockWaiter::KeepRenewing() {
   Renew([this](const Status&) {
     renewal_timer_.Set(Now() + std::max<std::int64_t>(spec_.ttl, 1) * Duration(1s) / 3);
@@ -222,7 +214,7 @@ void LockWaiter::Fail(const Error& error) {
 
 void LockWaiter::Withdraw() {
   withdrawing_ = writing_ = true;
-  watch_.Cancel();
+  if (const auto place = std::move(place_)) older_ = place->Older();
   renewal_.Cancel();
   renewal_timer_.Set(kNever);
   timer_.Set(kNever);
@@ -231,21 +223,28 @@ void LockWaiter::Withdraw() {
   }
   if (lock_.created == Revision()) return FindKey();
   pb::TxnRequest txn;
-  pb::Compare& none_older = *txn.add_compare();
-  SetQueueRange(none_older, spec_.name);
-  none_older.set_target(pb::Compare::CREATE);
-  none_older.set_result(pb::Compare::GREATER);
-  none_older.set_create_revision(Raw(lock_.created) - 1);
-  pb::TxnRequest& removal = *txn.add_failure()->mutable_request_txn();
+  // Showing that one older key is still there spares the store a scan of the queue.
+  const std::optional<QueuedKey> older = std::exchange(older_, std::nullopt);
+  if (older) {
+    CompareCreated(txn, older->key, older->created);
+  } else {
+    pb::Compare& none_older = *txn.add_compare();
+    SetQueueRange(none_older, spec_.name);
+    none_older.set_target(pb::Compare::CREATE);
+    none_older.set_result(pb::Compare::GREATER);
+    none_older.set_create_revision(Raw(lock_.created) - 1);
+  }
+  pb::TxnRequest& removal = *(older ? txn.add_success() : txn.add_failure())->mutable_request_txn();
   CompareCreated(removal, lock_.key, Raw(lock_.created));
   removal.add_success()->mutable_request_delete_range()->set_key(lock_.key);
-  service_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this](const TxnAnswer& answer) {
+  service_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this, older](const TxnAnswer& answer) {
+    if (answer.ok() && older) return answer->succeeded() ? OnWithdrawn({}) : Withdraw();
     // The key became the oldest just as the wait ran out. It was not deleted, so the caller must be
     // told that it holds the lock.
     if (answer.ok() && answer->succeeded() && done_ && failure_ == kStillHeld) {
       withdrawing_ = writing_ = false;
       failure_.reset();
-      return Check();
+      return Confirm();
     }
     OnWithdrawn(answer.ok() ? Status() : answer.error());
   });

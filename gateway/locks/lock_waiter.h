@@ -1,6 +1,9 @@
 #pragma once
 #include <functional>
+#include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "core/api/etcd/kv.pb.h"
 #include "gateway/locks/lock_election_service.h"
@@ -16,8 +19,9 @@ namespace holdfast::gateway {
 class LockWaiter {
  public:
   // The waiter calls `retire`, which must destroy it, once it has nothing left to do.
-  LockWaiter(const Backend& backend, const CallInfo& caller, LockSpec spec,
-             std::function<void(const Result<AcquiredLock>&)> done, std::function<void()> retire);
+  LockWaiter(const Backend& backend, LockQueue::Index& queues, const CallInfo& caller,
+             LockSpec spec, std::function<void(const Result<AcquiredLock>&)> done,
+             std::function<void()> retire);
 
   void Start();
   // Leaves the queue, because the caller has gone.
@@ -29,9 +33,9 @@ class LockWaiter {
   void GrantLease();
   void Enqueue();
   void OnEnqueued(const TxnAnswer& answer);
-  void Check();
-  void OnChecked(const TxnAnswer& answer);
-  void Await(const std::string& ahead, std::int64_t revision);
+  void Await(std::vector<QueuedKey> others);
+  void Confirm();
+  void OnKeyLost();
   void Renew(std::function<void(const Status&)> then);
   void KeepRenewing();
   void Succeed(const etcdserverpb::ResponseHeader& header);
@@ -41,11 +45,15 @@ class LockWaiter {
   void OnWithdrawn(const Status& status);
   void Report(const Result<AcquiredLock>& outcome);
 
+  const Backend& backend_;
+  LockQueue::Index& queues_;
+  const CallInfo caller_;
   LockSpec spec_;
   std::function<void(const Result<AcquiredLock>&)> done_;  // Null once called or abandoned.
   std::function<void()> retire_;
   ServiceClient service_;
-  ServiceClient watch_;
+  std::shared_ptr<LockQueue::Place> place_;
+  std::optional<QueuedKey> older_;  // A key that has been seen ahead of this one.
   ServiceClient renewal_;
   Timer timer_;  // Fires to give up the wait, and later to retry the withdrawal.
   Timer renewal_timer_;

@@ -3,6 +3,7 @@
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <limits>
 #include <map>
 #include <vector>
@@ -100,7 +101,7 @@ std::string RenderMetrics(const Counters& counters, const std::string& response)
   return Render(metrics);
 }
 
-std::string RenderTenantMetrics(const hf::TenantListResponse& list) {
+void TenantMetrics::Add(const hf::TenantListResponse& list) {
   hf::MetricsResponse metrics;
   Samples samples(metrics);
   for (const hf::Tenant& tenant : list.tenants()) {
@@ -115,6 +116,18 @@ std::string RenderTenantMetrics(const hf::TenantListResponse& list) {
     samples.Gauge("holdfast_tenant_history_bytes", "Memory that compacting its keys would free.",
                   tenant.history_bytes(), {{"tenant", tenant.name()}});
   }
-  return Render(metrics);
+  const std::string text = Render(metrics);
+  for (std::size_t start = 0; start < text.size();) {
+    const std::size_t lines = text.find('\n', text.find("# TYPE ", start)) + 1;
+    const std::size_t end = std::min(text.find("\n# HELP ", lines), text.size() - 1) + 1;
+    lines_[text.substr(start, lines - start)].append(text, lines, end - lines);
+    start = end;
+  }
+}
+
+std::string TenantMetrics::Text() const {
+  std::string text;
+  for (const auto& [comments, lines] : lines_) text.append(comments).append(lines);
+  return text;
 }
 }  // namespace holdfast::gateway

@@ -1,4 +1,5 @@
 #pragma once
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -18,8 +19,17 @@ constexpr std::string_view kMetricsType = "text/plain; version=0.0.4; charset=ut
 
 // Renders /metrics from the counters, an encoded holdfastpb.MetricsResponse and MeasureProcess.
 std::string RenderMetrics(const Counters& counters, const std::string& response);
-// Renders /v1/metrics.
-std::string RenderTenantMetrics(const holdfastpb::TenantListResponse& list);
+
+// Renders /v1/metrics, some tenants at a time. The format keeps each metric's lines together, so
+// none can be sent before the last tenant is known.
+class TenantMetrics {
+ public:
+  void Add(const holdfastpb::TenantListResponse& list);
+  [[nodiscard]] std::string Text() const;
+
+ private:
+  std::map<std::string, std::string> lines_;  // By the comments that introduce their metric.
+};
 
 // Adds the process_* metrics of Prometheus's client libraries, leaving out any that cannot be read.
 void MeasureProcess(Samples& samples);

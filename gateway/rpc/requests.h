@@ -1,6 +1,7 @@
 #pragma once
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "core/api/etcd/kv.pb.h"
@@ -39,6 +40,11 @@ inline pb::PutRequest& AddPut(Operations& operations, std::string key, std::stri
   put.set_value(std::move(value));
   put.set_lease(lease);
   return put;
+}
+
+// Parses what a FieldVisitor is given, as the message that the fields are from.
+inline bool ParseFields(std::string_view fields, google::protobuf::MessageLite& message) {
+  return message.ParseFromArray(fields.data(), static_cast<int>(fields.size()));
 }
 
 // Returns a RangeRequest or the like, for the keys from `key` up to `end`.

@@ -43,20 +43,22 @@ class RpcResponder::ClientCall final : public Call {
  public:
   ClientCall(RpcResponder& responder, CallInfo info, std::string request)
       : Call(std::move(info), std::move(request)), responder_(responder) {}
-  [[nodiscard]] bool HasRoom() const override { return !done() && responder_.exchange_.HasRoom(); }
+  [[nodiscard]] bool HasRoom() const override { return !done() && responder_.HasRoom(); }
 
  private:
-  void DoSend(std::string_view message) override {
+  void DoSend(std::string_view message) override { DoSendShared(message, {}); }
+  void DoSendShared(std::string_view head, const SharedBytes& tail) override {
+    const std::size_t size = head.size() + tail.size();
     // A Range changes nothing, so it can still be refused with a clear error. If it were passed on,
     // the connection would have to reset the stream.
-    if (message.size() > kAssuredUnreadBytes && info().method == Method::kRange && !announced_ &&
+    if (size > kAssuredUnreadBytes && info().method == Method::kRange && !announced_ &&
         MemoryCharge::Total(MemoryCharge::Pool::kUnreadAnswers) >
             responder_.backend_.options.max_unsent_bytes) {
       return responder_.End(
           errors::kTooManyRequests.Because("too many large answers are waiting to be read"));
     }
-    responder_.CountAnswer(message.size());
-    responder_.SendAnswer(message);
+    responder_.CountAnswer(size);
+    responder_.SendAnswer(head, tail);
   }
   void DoAnnounce(std::size_t size) override {
     announced_ = true;
@@ -152,7 +154,7 @@ void RpcResponder::Serve(std::string request) {
   target_.info != nullptr ? backend_.service.Serve(call_) : target_.serve(backend_, call_);
 }
 
-void RpcResponder::OnRoom() {
+void RpcResponder::NotifyRoom() {
   if (call_) call_->NotifyRoom();
 }
 

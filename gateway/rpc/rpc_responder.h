@@ -23,7 +23,7 @@ std::optional<Duration> ParseGrpcTimeout(std::string_view text);
 class RpcResponder : public Responder {
  public:
   ~RpcResponder() override;
-  void OnRoom() final;
+  void OnRoom() override { NotifyRoom(); }
   void OnTimeout() final;
   void OnDrain() final;
 
@@ -39,7 +39,12 @@ class RpcResponder : public Responder {
   // Cancels the call, and tells the client why.
   void Fail(const Error& error);
 
-  virtual void SendAnswer(std::string_view message) = 0;
+  // Tells the Service that HasRoom() has turned true.
+  void NotifyRoom();
+
+  // A message, or a part of one, is the two joined.
+  virtual void SendAnswer(std::string_view head, const SharedBytes& tail) = 0;
+  virtual bool HasRoom() { return exchange_.HasRoom(); }
   virtual void SendStatus(const Status& status) = 0;
   // See Call::Announce.
   virtual void Announce(std::size_t size) = 0;

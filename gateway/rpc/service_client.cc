@@ -1,7 +1,6 @@
 #include "gateway/rpc/service_client.h"
 
 #include <optional>
-#include <vector>
 
 #include "core/api/code_names.h"
 #include "core/api/errors.h"
@@ -18,49 +17,70 @@ Error CancelReasonError(std::string_view reason) {
   }
   return {Code::kUnavailable, "the watch was cancelled", std::string(reason)};
 }
+
+class FlatVisitor final : public AnswerVisitor {
+ public:
+  FlatVisitor(ServiceClient::FieldsHandler on_fields, std::function<void(const Status&)> on_end)
+      : on_fields_(std::move(on_fields)), on_end_(std::move(on_end)) {}
+
+  bool OnFields(std::uint32_t number, std::string_view fields) override {
+    return on_fields_(number, fields);
+  }
+  void OnEnd(const Status& status) override { on_end_(status); }
+
+ private:
+  ServiceClient::FieldsHandler on_fields_;
+  std::function<void(const Status&)> on_end_;
+};
+
+class WatchVisitor final : public AnswerVisitor {
+ public:
+  WatchVisitor(ServiceClient& service, ServiceClient::WatchHandlers handlers)
+      : service_(service), handlers_(std::move(handlers)) {}
+
+  void OnMessageBegin() override { head_.Clear(); }
+  bool OnFields(std::uint32_t number, std::string_view fields) override {
+    if (number == pb::WatchResponse::kEventsFieldNumber) return handlers_.on_events(head_, fields);
+    return head_.MergeFromString(std::string(fields));
+  }
+  void OnMessageEnd() override {
+    if (!head_.canceled() || head_.compact_revision() != 0) return handlers_.on_response(head_);
+    service_.Cancel();
+    handlers_.on_end(CancelReasonError(head_.cancel_reason()));
+  }
+  void OnEnd(const Status& status) override {
+    handlers_.on_end(status.ok() ? Error(errors::kStopped) : status.error());
+  }
+
+ private:
+  ServiceClient& service_;
+  ServiceClient::WatchHandlers handlers_;
+  pb::WatchResponse head_;
+};
 }  // namespace
 
-// Holds the Service's messages and status, and delivers them at the end of the loop's turn.
-class ServiceClient::DeferredCall final : public Call,
-                                          public std::enable_shared_from_this<DeferredCall> {
+// A call with a time limit, whose callbacks run from the loop.
+class ServiceClient::DeferredCall : public Call, public std::enable_shared_from_this<DeferredCall> {
  public:
-  DeferredCall(Loop& loop, CallInfo info, std::string request, Stream stream)
-      : Call(std::move(info), std::move(request)), loop_(loop), stream_(std::move(stream)) {
+  DeferredCall(Loop& loop, CallInfo info, std::string request)
+      : Call(std::move(info), std::move(request)), loop_(loop) {
     if (this->info().deadline == kNever) return;
     timer_.emplace(loop, [this] { TimeOut(); });
     timer_->Set(this->info().deadline);
   }
 
-  [[nodiscard]] bool HasRoom() const override {
-    constexpr std::size_t kRoomBytes = std::size_t{128} * 1024;
-    const bool room =
-        !done() && held_bytes_ < kRoomBytes && (!stream_.has_room || stream_.has_room());
-    wants_room_ |= !room;
-    return room;
-  }
-
-  void OfferRoom() {
-    if (std::exchange(wants_room_, false) && HasRoom()) NotifyRoom();
-  }
-
-  void Silence() {
-    silent_ = true;
+  virtual void OnClientRoom() {}
+  // No callback runs after this.
+  virtual void Silence() {
     timer_.reset();
     Cancel();
   }
 
+ protected:
+  Loop& loop_;
+  std::optional<Timer> timer_;
+
  private:
-  void DoSend(std::string_view message) override {
-    held_bytes_ += message.size();
-    messages_.emplace_back(message);
-    DeliverLater();
-  }
-
-  void DoFinish(const Status& status) override {
-    end_ = status.ok() ? Error(errors::kStopped) : status.error();
-    DeliverLater();
-  }
-
   void TimeOut() {
     if (done()) return;
     const auto self = shared_from_this();
@@ -69,32 +89,66 @@ class ServiceClient::DeferredCall final : public Call,
         "the cluster did not answer in time, and may have lost its majority; a write may still "
         "take effect"));
   }
+};
 
-  void DeliverLater() {
-    if (std::exchange(due_, true)) return;
-    loop_.Defer([self = shared_from_this()] { self->DeliverHeld(); });
+class ServiceClient::AskCall final : public DeferredCall {
+ public:
+  AskCall(Loop& loop, CallInfo info, std::string request,
+          std::function<void(Result<std::string>)> done)
+      : DeferredCall(loop, std::move(info), std::move(request)), on_answer_(std::move(done)) {}
+
+  void Silence() override {
+    on_answer_ = nullptr;
+    DeferredCall::Silence();
   }
 
-  void DeliverHeld() {
-    due_ = false;
-    held_bytes_ = 0;
-    const std::optional<Error> end = std::exchange(end_, std::nullopt);
-    for (const std::string& message : std::exchange(messages_, {})) {
-      if (!silent_) stream_.on_message(message);
-    }
-    if (end && !std::exchange(silent_, true)) stream_.on_end(*end);
-    if (!silent_) OfferRoom();
+ private:
+  void DoSend(std::string_view message) override { Answer(std::string(message)); }
+  void DoFinish(const Status& status) override {
+    if (!answer_) Answer(status.ok() ? Error(errors::kStopped) : status.error());
   }
 
-  Loop& loop_;
-  Stream stream_;
-  std::optional<Timer> timer_;
-  std::vector<std::string> messages_;
-  std::size_t held_bytes_ = 0;
-  std::optional<Error> end_;
-  mutable bool wants_room_ = false;
-  bool due_ = false;
-  bool silent_ = false;
+  void Answer(Result<std::string> answer) {
+    if (answer_) return;
+    answer_ = std::move(answer);
+    loop_.DeferIfFree([this, self = shared_from_this()] {
+      const auto on_answer = std::move(on_answer_);
+      Silence();
+      if (on_answer) on_answer(std::move(*answer_));
+    });
+  }
+
+  std::function<void(Result<std::string>)> on_answer_;
+  std::optional<Result<std::string>> answer_;
+};
+
+class ServiceClient::ReadCall final : public DeferredCall {
+ public:
+  ReadCall(Loop& loop, CallInfo info, std::string request, std::shared_ptr<AnswerVisitor> visitor,
+           AnswerClient client)
+      : DeferredCall(loop, std::move(info), std::move(request)),
+        reader_(std::make_shared<AnswerReader>(loop, std::move(visitor), std::move(client), [this] {
+          const auto self = shared_from_this();
+          NotifyRoom();
+        })) {}
+
+  [[nodiscard]] bool HasRoom() const override { return !done() && reader_->HasRoom(); }
+  void OnClientRoom() override { reader_->Resume(); }
+  void Silence() override {
+    reader_->Stop();
+    DeferredCall::Silence();
+  }
+
+ private:
+  void DoSend(std::string_view message) override { DoSendShared(message, {}); }
+  void DoSendShared(std::string_view head, const SharedBytes& tail) override {
+    timer_.reset();
+    reader_->Add(head, tail);
+  }
+  void DoAnnounce(std::size_t size) override { reader_->Announce(size); }
+  void DoFinish(const Status& status) override { reader_->End(status); }
+
+  const std::shared_ptr<AnswerReader> reader_;
 };
 
 CallInfo CallerOf(Exchange& exchange) {
@@ -104,17 +158,26 @@ CallInfo CallerOf(Exchange& exchange) {
   return info;
 }
 
-ServiceClient::ServiceClient(const Backend& backend, const CallInfo& caller)
-    : backend_(backend), credentials_(caller.credentials), require_leader_(caller.require_leader) {}
+ServiceClient::ServiceClient(const Backend& backend, const CallInfo& caller, AnswerClient client)
+    : backend_(backend),
+      credentials_(caller.credentials),
+      require_leader_(caller.require_leader),
+      client_(std::move(client)) {}
+
+CallInfo ServiceClient::Describe(Method method, Duration limit) const {
+  const Instant deadline = limit == Duration::max() ? kNever : Now() + limit;
+  return {method, credentials_, deadline, require_leader_, {}};
+}
 
 void ServiceClient::Ask(Method method, std::string request,
                         std::function<void(Result<std::string>)> done, Duration limit) {
-  const auto shared = std::make_shared<decltype(done)>(std::move(done));
-  const auto finish = [this, shared](Result<std::string> answer) {
-    call_->Silence();
-    (*shared)(std::move(answer));
-  };
-  Start(method, std::move(request), {finish, finish, nullptr}, limit);
+  Cancel();
+  const bool streams = InfoOf(method).shape == CallShape::kBothStream;
+  const std::string first = streams ? std::exchange(request, {}) : std::string();
+  call_ = std::make_shared<AskCall>(backend_.loop, Describe(method, limit), std::move(request),
+                                    std::move(done));
+  backend_.service.Serve(call_);
+  if (streams) call_->Deliver(first);
 }
 
 void ServiceClient::Revoke(std::int64_t lease, std::function<void(const Status&)> done) {
@@ -126,30 +189,26 @@ void ServiceClient::Revoke(std::int64_t lease, std::function<void(const Status&)
       });
 }
 
-void ServiceClient::Watch(const pb::WatchRequest& request,
-                          std::function<void(pb::WatchResponse&)> on_response,
-                          const std::function<void(const Error&)>& on_end,
-                          std::function<bool()> has_room) {
-  const auto on_message = [on_response = std::move(on_response), on_end](const std::string& bytes) {
-    pb::WatchResponse response;
-    if (!response.ParseFromString(bytes)) return on_end(Unreadable());
-    const bool cancelled = response.canceled() && response.compact_revision() == 0;
-    cancelled ? on_end(CancelReasonError(response.cancel_reason())) : on_response(response);
-  };
-  Start(Method::kWatch, request.SerializeAsString(), {on_message, on_end, std::move(has_room)},
-        Duration::max());
+void ServiceClient::Read(Method method, std::string request,
+                         std::shared_ptr<AnswerVisitor> visitor) {
+  Cancel();
+  client_.hold(0);  // An earlier call may have been left midway.
+  CallInfo info = Describe(method, method == Method::kWatch ? Duration::max() : kHttpTimeout);
+  info.takes_parts = true;
+  call_ = std::make_shared<ReadCall>(backend_.loop, std::move(info), std::move(request),
+                                     std::move(visitor), client_);
+  backend_.service.Serve(call_);
 }
 
-void ServiceClient::Start(Method method, std::string request, Stream stream, Duration limit) {
-  Cancel();
-  const Instant deadline = limit == Duration::max() ? kNever : Now() + limit;
-  const bool streams = InfoOf(method).shape == CallShape::kBothStream;
-  const std::string first = streams ? std::exchange(request, {}) : std::string();
-  call_ = std::make_shared<DeferredCall>(
-      backend_.loop, CallInfo{method, credentials_, deadline, require_leader_, {}},
-      std::move(request), std::move(stream));
-  backend_.service.Serve(call_);
-  if (streams) call_->Deliver(first);
+void ServiceClient::Read(Method method, std::string request, FieldsHandler on_fields,
+                         std::function<void(const Status&)> on_end) {
+  Read(method, std::move(request),
+       std::make_shared<FlatVisitor>(std::move(on_fields), std::move(on_end)));
+}
+
+void ServiceClient::Watch(const pb::WatchRequest& request, WatchHandlers handlers) {
+  Read(Method::kWatch, {}, std::make_shared<WatchVisitor>(*this, std::move(handlers)));
+  Send(request);
 }
 
 void ServiceClient::Send(const pb::WatchRequest& request) {
@@ -157,7 +216,7 @@ void ServiceClient::Send(const pb::WatchRequest& request) {
 }
 
 void ServiceClient::NotifyRoom() {
-  if (call_) call_->OfferRoom();
+  if (call_) call_->OnClientRoom();
 }
 
 void ServiceClient::Cancel() {
@@ -165,8 +224,4 @@ void ServiceClient::Cancel() {
 }
 
 Duration ServiceClient::staleness() const { return call_ ? call_->staleness() : Duration(); }
-
-Error ServiceClient::Unreadable() {
-  return {Code::kInternal, "the cluster's answer could not be read"};
-}
 }  // namespace holdfast::gateway

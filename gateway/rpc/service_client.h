@@ -7,6 +7,7 @@
 #include "core/api/service.h"
 #include "gateway/common/backend.h"
 #include "gateway/http/exchange.h"
+#include "gateway/rpc/answer_reader.h"
 #include "gateway/rpc/requests.h"
 
 namespace holdfast::gateway {
@@ -22,14 +23,16 @@ inline bool IsLockOrElection(Method method) {
 // starting another call, cancels the current call, whose callbacks then never run.
 class ServiceClient {
  public:
-  // `caller` gives the credentials and require_leader.
-  ServiceClient(const Backend& backend, const CallInfo& caller);
+  // `caller` gives the credentials and require_leader. Read and Watch go at the pace of `client`.
+  ServiceClient(const Backend& backend, const CallInfo& caller, AnswerClient client = {});
+  ServiceClient(const Backend& backend, Exchange& exchange)
+      : ServiceClient(backend, CallerOf(exchange), AnswerClient::Of(exchange)) {}
   ~ServiceClient() { Cancel(); }
   ServiceClient(const ServiceClient&) = delete;
   ServiceClient& operator=(const ServiceClient&) = delete;
 
-  // Sends one request and takes one answer, even if the method streams. Fails with "request timed
-  // out" after `limit`.
+  // Sends one request and takes one small answer, even if the method streams. Fails with "request
+  // timed out" after `limit`.
   void Ask(Method method, std::string request, std::function<void(Result<std::string>)> done,
            Duration limit = kHttpTimeout);
 
@@ -48,32 +51,45 @@ class ServiceClient {
 
   void Revoke(std::int64_t lease, std::function<void(const Status&)> done);
 
-  // Opens a watch stream with its first request. A watch that is cancelled ends with the reason as
-  // its error, but a compaction is a response like any other. `has_room` may be empty.
-  void Watch(const pb::WatchRequest& request, std::function<void(pb::WatchResponse&)> on_response,
-             const std::function<void(const Error&)>& on_end, std::function<bool()> has_room);
+  // For an answer that may be large. The time limit ends when the answer begins.
+  void Read(Method method, std::string request, std::shared_ptr<AnswerVisitor> visitor);
+  // The same, for a caller that enters no nested message; see FieldVisitor::OnFields.
+  using FieldsHandler = std::function<bool(std::uint32_t number, std::string_view fields)>;
+  void Read(Method method, std::string request, FieldsHandler on_fields,
+            std::function<void(const Status&)> on_end);
+
+  // Each `head` is a response without its events.
+  struct WatchHandlers {
+    // Gets a response's events a few at a time, as an encoded WatchResponse that has nothing else.
+    // Returns false if they are malformed.
+    std::function<bool(const pb::WatchResponse& head, std::string_view events)> on_events;
+    // Follows the events of every response.
+    std::function<void(const pb::WatchResponse& head)> on_response;
+    // A watch that is cancelled ends with the reason as its error, but a compaction is a response
+    // like any other.
+    std::function<void(const Error&)> on_end;
+  };
+  // Opens a watch stream with its first request.
+  void Watch(const pb::WatchRequest& request, WatchHandlers handlers);
   void Send(const pb::WatchRequest& request);
-  // Says that `has_room` has turned true.
+  // Says that the client has room again.
   void NotifyRoom();
 
   void Cancel();
   // The staleness of the last answer.
   [[nodiscard]] Duration staleness() const;
-  // The error for an answer that does not parse.
-  static Error Unreadable();
+  static Error Unreadable() { return AnswerReader::Unreadable(); }
 
  private:
-  struct Stream {
-    std::function<void(const std::string&)> on_message;
-    std::function<void(const Error&)> on_end;  // An end without an error counts as "stopped".
-    std::function<bool()> has_room;
-  };
   class DeferredCall;
-  void Start(Method method, std::string request, Stream stream, Duration limit);
+  class AskCall;
+  class ReadCall;
+  [[nodiscard]] CallInfo Describe(Method method, Duration limit) const;
 
   const Backend& backend_;
   std::shared_ptr<const Credentials> credentials_;
   bool require_leader_;
+  AnswerClient client_;
   std::shared_ptr<DeferredCall> call_;
 };
 }  // namespace holdfast::gateway

@@ -59,7 +59,17 @@ void AskAndReplyWithTenant(V1Call& call, Method method, Message request) {
 }  // namespace
 
 void ListTenants(V1Call& call) {
-  AskAndReply<hf::TenantListResponse>(call, Method::kTenantList, hf::TenantListRequest());
+  call.json() = R"({"tenants":[)";
+  const auto write = [&call, comma = ""](std::uint32_t, std::string_view fields) mutable {
+    hf::TenantListResponse list;
+    if (!ParseFields(fields, list)) return false;
+    for (const hf::Tenant& tenant : list.tenants()) {
+      call.json().append(std::exchange(comma, ",")) += MessageJson(tenant);
+    }
+    return true;
+  };
+  call.Stream(Method::kTenantList, hf::TenantListRequest(), write,
+              [&call] { call.json() += "]}"; });
 }
 
 void GetTenant(V1Call& call) {
@@ -126,18 +136,28 @@ void GetEvents(V1Call& call) {
 }
 
 void GetTenantMetrics(V1Call& call) {
-  const auto reply = [&call](const hf::TenantListResponse& list) {
-    call.exchange().Respond(200, kMetricsType, RenderTenantMetrics(list));
-  };
-  const std::optional<std::string> name = call.arguments().Text("tenant");
-  if (!name)
-    return call.Ask<hf::TenantListResponse>(Method::kTenantList, hf::TenantListRequest(), reply);
-  hf::TenantGetRequest request;
-  request.set_name(*name);
-  call.Ask<hf::TenantResponse>(Method::kTenantGet, request, [reply](const auto& answer) {
+  const auto page = std::make_shared<TenantMetrics>();
+  const auto reply = [&call, page] { call.exchange().Respond(200, kMetricsType, page->Text()); };
+  if (const std::optional<std::string> name = call.arguments().Text("tenant")) {
+    hf::TenantGetRequest request;
+    request.set_name(*name);
+    return call.Ask<hf::TenantResponse>(Method::kTenantGet, request,
+                                        [page, reply](const auto& answer) {
+                                          hf::TenantListResponse list;
+                                          *list.add_tenants() = answer.tenant();
+                                          page->Add(list);
+                                          reply();
+                                        });
+  }
+  const auto add = [page](std::uint32_t, std::string_view fields) {
     hf::TenantListResponse list;
-    *list.add_tenants() = answer.tenant();
-    reply(list);
+    if (!ParseFields(fields, list)) return false;
+    page->Add(list);
+    return true;
+  };
+  call.service().Read(Method::kTenantList, {}, add, [&call, reply](const Status& status) {
+    call.service().Cancel();
+    status.ok() ? reply() : call.Refuse(status.error());
   });
 }
 }  // namespace holdfast::gateway

@@ -3,6 +3,54 @@
 #include "core/api/errors.h"
 
 namespace holdfast::gateway {
+namespace {
+class FlatWriter final : public FieldVisitor {
+ public:
+  explicit FlatWriter(ServiceClient::FieldsHandler write) : write_(std::move(write)) {}
+  bool OnFields(std::uint32_t number, std::string_view fields) override {
+    return write_(number, fields);
+  }
+
+ private:
+  ServiceClient::FieldsHandler write_;
+};
+}  // namespace
+
+// Sends what a writer makes of an answer, or else the error.
+class V1Call::Streamer final : public AnswerVisitor {
+ public:
+  Streamer(V1Call& call, std::shared_ptr<FieldVisitor> writer, std::function<void()> close)
+      : call_(call), writer_(std::move(writer)), close_(std::move(close)) {}
+
+  void OnMessageBegin() override { AddAge(call_.exchange_, call_.service_.staleness()); }
+  [[nodiscard]] bool Enters(std::uint32_t number, std::size_t size) const override {
+    return writer_->Enters(number, size);
+  }
+  bool Enter(std::uint32_t number) override { return writer_->Enter(number); }
+  void Leave() override { writer_->Leave(); }
+  bool OnFields(std::uint32_t number, std::string_view fields) override {
+    if (!writer_->OnFields(number, fields)) return false;
+    call_.answer_.Flush();
+    return true;
+  }
+
+  void OnEnd(const Status& status) override {
+    call_.service_.Cancel();
+    if (status.ok()) {
+      close_();
+      call_.json() += '\n';
+      return call_.answer_.End();
+    }
+    if (!call_.answer_.begun()) return call_.Refuse(status.error());
+    call_.answer_.EndWithError("{" + Problem(status.error()).Members() + "}\n");
+  }
+
+ private:
+  V1Call& call_;
+  std::shared_ptr<FieldVisitor> writer_;
+  std::function<void()> close_;
+};
+
 V1Call::V1Call(const Backend& backend, LockElectionService& locks, Exchange& exchange,
                const Route& route, Arguments arguments)
     : backend_(backend),
@@ -11,7 +59,8 @@ V1Call::V1Call(const Backend& backend, LockElectionService& locks, Exchange& exc
       route_(route),
       arguments_(std::move(arguments)),
       body_(backend),
-      service_(backend, CallerOf(exchange)) {
+      answer_(exchange, "application/json"),
+      service_(backend, exchange) {
   exchange_.SetTimeout(Now() + backend.options.body_timeout);
   CheckSize(exchange.request().content_length());
 }
@@ -31,7 +80,8 @@ bool V1Call::CheckSize(std::uint64_t size) {
 
 void V1Call::OnBody(std::string_view bytes) {
   if (!CheckSize(body_.size() + bytes.size())) return;
-  if (const Status status = body_.Append(bytes); !status.ok()) Refuse(status.error());
+  const Status status = body_.Append(bytes, exchange_.request().content_length());
+  if (!status.ok()) Refuse(status.error());
 }
 
 void V1Call::OnBodyEnd() {
@@ -45,6 +95,17 @@ void V1Call::OnTimeout() { Refuse({408, BodyTooSlow().message}); }
 void V1Call::OnDrain() {
   draining_ = true;
   if (std::exchange(waiter_, nullptr)) Refuse(Error(errors::kStopped));
+}
+
+void V1Call::Stream(Method method, const google::protobuf::MessageLite& request,
+                    std::shared_ptr<FieldVisitor> writer, std::function<void()> close) {
+  service_.Read(method, request.SerializeAsString(),
+                std::make_shared<Streamer>(*this, std::move(writer), std::move(close)));
+}
+
+void V1Call::Stream(Method method, const google::protobuf::MessageLite& request,
+                    ServiceClient::FieldsHandler writer, std::function<void()> close) {
+  Stream(method, request, std::make_shared<FlatWriter>(std::move(writer)), std::move(close));
 }
 
 void V1Call::Reply(std::string json) {

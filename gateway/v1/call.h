@@ -1,9 +1,11 @@
 #pragma once
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "gateway/http/problem.h"
+#include "gateway/http/response_body.h"
 #include "gateway/rpc/service_client.h"
 #include "gateway/v1/routes.h"
 
@@ -17,6 +19,7 @@ class V1Call final : public Responder {
 
   void OnBody(std::string_view bytes) override;
   void OnBodyEnd() override;
+  void OnRoom() override { service_.NotifyRoom(); }
   void OnTimeout() override;
   void OnDrain() override;
 
@@ -40,10 +43,19 @@ class V1Call final : public Responder {
     service_.Ask<Response>(method, request, done, limit);
   }
 
+  // For an answer that may be large. `writer` appends to json() as the fields arrive, and `close`
+  // after the last of them. The client is sent the text meanwhile.
+  void Stream(Method method, const google::protobuf::MessageLite& request,
+              std::shared_ptr<FieldVisitor> writer, std::function<void()> close);
+  void Stream(Method method, const google::protobuf::MessageLite& request,
+              ServiceClient::FieldsHandler writer, std::function<void()> close);
+  [[nodiscard]] std::string& json() { return answer_.text(); }
+
   void Reply(std::string json);
   void Refuse(const Problem& problem) { RespondWithProblem(exchange_, problem); }
 
  private:
+  class Streamer;
   bool CheckSize(std::uint64_t size);
 
   const Backend& backend_;
@@ -52,6 +64,7 @@ class V1Call final : public Responder {
   const Route& route_;
   Arguments arguments_;
   RequestBuffer body_;
+  ResponseBody answer_;
   ServiceClient service_;
   std::shared_ptr<void> waiter_;
   bool draining_ = false;

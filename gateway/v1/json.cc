@@ -3,15 +3,15 @@
 #include <absl/strings/escaping.h>
 
 #include "core/api/node.pb.h"
+#include "core/api/wire_scan.h"
 #include "core/base/bytes.h"
 #include "core/base/text.h"
 #include "gateway/common/base64.h"
 #include "gateway/json/transcode.h"
+#include "gateway/rpc/requests.h"
 
 namespace holdfast::gateway {
 namespace {
-namespace pb = etcdserverpb;
-
 constexpr std::uint64_t kCursorVersion = 1;
 
 void AppendNumber(std::string& out, std::string_view name, std::int64_t number) {
@@ -27,32 +27,6 @@ void AppendKeyValue(std::string& out, const mvccpb::KeyValue& kv, bool with_valu
   AppendNumber(out, "create_revision", kv.create_revision());
   AppendNumber(out, "version", kv.version());
   if (kv.lease() != 0) out += R"(,"lease":")" + LeaseText(LeaseId{kv.lease()}) + '"';
-}
-
-void AppendResults(std::string& out, const pb::TxnRequest& request, const pb::TxnResponse& response,
-                   std::int64_t revision) {
-  out += response.succeeded() ? R"({"succeeded":true)" : R"({"succeeded":false)";
-  AppendNumber(out, "revision", revision);
-  out += R"(,"results":[)";
-  const auto& ops = response.succeeded() ? request.success() : request.failure();
-  for (int i = 0; i < std::min(ops.size(), response.responses_size()); ++i) {
-    const pb::ResponseOp& result = response.responses(i);
-    if (i > 0) out += ',';
-    if (ops[i].has_request_put()) {
-      AppendBytesMember(out += R"({"put":{)", "key", ops[i].request_put().key());
-      AppendNumber(out, "mod_revision", revision);
-      out += '}';
-    } else if (ops[i].has_request_range()) {
-      out += R"({"get":)" + ListJson(result.response_range(), !ops[i].request_range().keys_only());
-    } else if (ops[i].has_request_delete_range()) {
-      AppendInteger(out += R"({"delete":{"deleted":)", result.response_delete_range().deleted());
-      out += '}';
-    } else {
-      AppendResults(out += R"({"txn":)", ops[i].request_txn(), result.response_txn(), revision);
-    }
-    out += '}';
-  }
-  out += "]}";
 }
 }  // namespace
 
@@ -76,19 +50,114 @@ std::string KeyValueJson(const mvccpb::KeyValue& kv) {
   return out += '}';
 }
 
-std::string ListJson(const pb::RangeResponse& range, bool with_values, std::string_view cursor) {
-  std::string out = R"({"kvs":[)";
-  for (const mvccpb::KeyValue& kv : range.kvs()) {
-    AppendKeyValue(out += out.back() == '[' ? "{" : ",{", kv, with_values);
-    out += '}';
+ListWriter::ListWriter(std::string& out, bool with_values, std::int64_t revision)
+    : out_(out), with_values_(with_values), revision_(revision) {
+  out_ += R"({"kvs":[)";
+}
+
+bool ListWriter::OnFields(std::uint32_t number, std::string_view fields) {
+  if (number != pb::RangeResponse::kKvsFieldNumber) {
+    if (!rest_.MergeFromString(std::string(fields))) return false;
+    if (revision_ == 0) revision_ = rest_.header().revision();
+    return true;
   }
-  out += ']';
-  AppendNumber(out, "revision", range.header().revision());
-  AppendNumber(out, "count", range.count());
-  out += range.more() ? R"(,"more":true)" : R"(,"more":false)";
-  if (!cursor.empty()) AppendJsonString(out += R"(,"cursor":)", cursor);
-  out += '}';
+  return wire::ForEachField(fields, [this](std::uint64_t, std::string_view kv, std::uint64_t) {
+    out_ += std::exchange(listed_, true) ? ",{" : "{";
+    if (!ParseFields(kv, last_)) return false;
+    AppendKeyValue(out_, last_, with_values_);
+    out_ += '}';
+    return true;
+  });
+}
+
+void ListWriter::Close(bool cursor) {
+  out_ += ']';
+  AppendNumber(out_, "revision", revision_);
+  AppendNumber(out_, "count", rest_.count());
+  out_ += rest_.more() ? R"(,"more":true)" : R"(,"more":false)";
+  if (cursor && rest_.more() && listed_) {
+    AppendJsonString(out_ += R"(,"cursor":)", Cursor{Revision(revision_), last_.key()}.ToString());
+  }
+  out_ += '}';
+}
+
+std::string ListJson(const pb::RangeResponse& range, bool with_values) {
+  std::string out;
+  ListWriter writer(out, with_values);
+  HOLDFAST_CHECK(ScanMessage(range.SerializeAsString(), writer));
+  writer.Close(/*cursor=*/false);
   return out;
+}
+
+TxnWriter::TxnWriter(std::string& out, const pb::TxnRequest& request)
+    : out_(out), levels_{{&request}} {}
+
+bool TxnWriter::Enters(std::uint32_t number, std::size_t /*size*/) const {
+  if (list_) return false;
+  if (levels_.back().op == nullptr) return number == pb::TxnResponse::kResponsesFieldNumber;
+  return number == pb::ResponseOp::kResponseRangeFieldNumber ||
+         number == pb::ResponseOp::kResponseTxnFieldNumber;
+}
+
+void TxnWriter::OpenResults(const Level& level) {
+  out_ += level.succeeded ? R"({"succeeded":true)" : R"({"succeeded":false)";
+  AppendNumber(out_, "revision", revision_);
+  out_ += R"(,"results":[)";
+}
+
+bool TxnWriter::Enter(std::uint32_t number) {
+  Level& level = levels_.back();
+  if (level.op == nullptr) {
+    const auto& ops = level.succeeded ? level.request->success() : level.request->failure();
+    if (level.results == ops.size()) return false;
+    if (level.results == 0) OpenResults(level);
+    out_ += level.results == 0 ? "{" : ",{";
+    level.op = &ops[level.results++];
+  } else if (number == pb::ResponseOp::kResponseRangeFieldNumber) {
+    list_.emplace(out_ += R"("get":)", !level.op->request_range().keys_only());
+  } else {
+    out_ += R"("txn":)";
+    levels_.push_back({&level.op->request_txn()});
+  }
+  return true;
+}
+
+void TxnWriter::Leave() {
+  Level& level = levels_.back();
+  if (list_) {
+    list_->Close(/*cursor=*/false);
+    list_.reset();
+  } else if (std::exchange(level.op, nullptr) != nullptr) {
+    out_ += '}';
+  } else {
+    if (level.results == 0) OpenResults(level);
+    out_ += "]}";
+    levels_.pop_back();
+  }
+}
+
+bool TxnWriter::OnFields(std::uint32_t number, std::string_view fields) {
+  if (list_) return list_->OnFields(number, fields);
+  Level& level = levels_.back();
+  if (level.op == nullptr) {
+    if (number == pb::TxnResponse::kSucceededFieldNumber) {
+      level.succeeded = wire::FindNumber(fields, number) != 0;
+      return level.results == 0;  // It decides which operations the results are of.
+    }
+    if (number == pb::TxnResponse::kHeaderFieldNumber && levels_.size() == 1) {
+      revision_ = Raw(wire::HeaderOf(fields).revision);
+    }
+  } else if (number == pb::ResponseOp::kResponsePutFieldNumber) {
+    AppendBytesMember(out_ += R"("put":{)", "key", level.op->request_put().key());
+    AppendNumber(out_, "mod_revision", revision_);
+    out_ += '}';
+  } else if (number == pb::ResponseOp::kResponseDeleteRangeFieldNumber) {
+    AppendInteger(out_ += R"("delete":{"deleted":)",
+                  wire::FindNumber(wire::FindField(fields, number),
+                                   pb::DeleteRangeResponse::kDeletedFieldNumber));
+    out_ += '}';
+  }
+  return true;
 }
 
 std::string DeletedJson(std::int64_t deleted, Revision revision) {
@@ -97,17 +166,20 @@ std::string DeletedJson(std::int64_t deleted, Revision revision) {
   return out + "}";
 }
 
-std::string EventJson(const mvccpb::Event& event, bool more) {
-  std::string out;
+void AppendOpenEvent(std::string& out, const mvccpb::Event& event) {
   if (event.type() == mvccpb::Event::PUT) {
-    AppendKeyValue(out = R"({"type":"put",)", event.kv());
+    AppendKeyValue(out += R"({"type":"put",)", event.kv());
   } else {
-    AppendBytesMember(out = R"({"type":"delete",)", "key", event.kv().key());
+    AppendBytesMember(out += R"({"type":"delete",)", "key", event.kv().key());
     AppendNumber(out, "mod_revision", event.kv().mod_revision());
   }
   if (event.has_prev_kv()) out += R"(,"prev":)" + KeyValueJson(event.prev_kv());
-  out += more ? R"(,"more":true})" : "}";
-  return out;
+}
+
+std::string EventJson(const mvccpb::Event& event) {
+  std::string out;
+  AppendOpenEvent(out, event);
+  return out += '}';
 }
 
 std::string MessageJson(const google::protobuf::Message& message) {
@@ -127,7 +199,8 @@ std::string StatusJson(const holdfastpb::DescribeResponse& status) {
 
 std::string TxnJson(const pb::TxnRequest& request, const pb::TxnResponse& response) {
   std::string out;
-  AppendResults(out, request, response, response.header().revision());
+  TxnWriter writer(out, request);
+  if (ScanMessage(response.SerializeAsString(), writer)) writer.Leave();
   return out;
 }
 

@@ -144,14 +144,14 @@ void ListKeys(V1Call& call, pb::RangeRequest request) {
   request.set_range_end(range.WireEnd());
   request.set_limit(arguments.Number("limit").value_or(0));
   request.set_keys_only(arguments.Flag("keys"));
-  call.Ask<pb::RangeResponse>(Method::kRange, request, [&call, request](pb::RangeResponse& list) {
-    if (request.revision() != 0) list.mutable_header()->set_revision(request.revision());
-    const Revision revision(list.header().revision());
-    const bool more = list.more() && !list.kvs().empty();
-    AddRevision(call, Raw(revision));
-    call.Reply(ListJson(list, !request.keys_only(),
-                        more ? Cursor{revision, list.kvs().rbegin()->key()}.ToString() : ""));
-  });
+  const auto list =
+      std::make_shared<ListWriter>(call.json(), !request.keys_only(), request.revision());
+  const auto write = [&call, list](std::uint32_t number, std::string_view fields) {
+    if (!list->OnFields(number, fields)) return false;
+    if (number == pb::RangeResponse::kHeaderFieldNumber) AddRevision(call, list->revision());
+    return true;
+  };
+  call.Stream(Method::kRange, request, write, [list] { list->Close(/*cursor=*/true); });
 }
 
 // Runs `op` if the conditions hold. A transaction cannot say "or", so each ETag of If-Match gets
@@ -311,11 +311,9 @@ void RunTxn(V1Call& call) {
   const std::string body = call.TakeBody();
   if (Trimmed(body).empty())
     return call.Refuse({400, R"(the body is empty; it should be {"if": [...], "then": [...]})"});
-  const Result<pb::TxnRequest> txn = ParseTxn(body);
-  if (!txn.ok()) return call.Refuse(txn.error());
-  call.Ask<pb::TxnResponse>(Method::kTxn, *txn,
-                            [&call, request = *txn](const pb::TxnResponse& answer) {
-                              call.Reply(TxnJson(request, answer));
-                            });
+  const auto txn = std::make_shared<const Result<pb::TxnRequest>>(ParseTxn(body));
+  if (!txn->ok()) return call.Refuse(txn->error());
+  const auto writer = std::make_shared<TxnWriter>(call.json(), **txn);
+  call.Stream(Method::kTxn, **txn, writer, [txn, writer] { writer->Leave(); });
 }
 }  // namespace holdfast::gateway

@@ -19,12 +19,19 @@ std::string LeaseJsonStart(std::int64_t id, std::int64_t ttl) {
   return LeaseJsonStart(id) + R"(,"ttl":)" + std::to_string(ttl);
 }
 
+// If the path names no lease, it answers the client and returns nothing.
+std::optional<LeaseId> LeaseInPath(V1Call& call) {
+  const std::string& text = call.arguments().segment();
+  const std::optional<LeaseId> lease = ParseLease(text);
+  if (!lease) call.Refuse({400, Quoted(text) + " is not a lease id, which is in hex"});
+  return lease;
+}
+
 // Asks about the lease that the path names.
 template <typename Response, typename Message, typename Then>
 void AskAboutLease(V1Call& call, Method method, Message request, Then then) {
-  const std::string& text = call.arguments().segment();
-  const std::optional<LeaseId> lease = ParseLease(text);
-  if (!lease) return call.Refuse({400, Quoted(text) + " is not a lease id, which is in hex"});
+  const std::optional<LeaseId> lease = LeaseInPath(call);
+  if (!lease) return;
   request.set_id(Raw(*lease));
   call.Ask<Response>(method, request,
                      [then, id = Raw(*lease)](const Response& answer) { then(id, answer); });
@@ -56,30 +63,46 @@ void GrantLease(V1Call& call) {
 }
 
 void ListLeases(V1Call& call) {
-  call.Ask<pb::LeaseLeasesResponse>(
-      Method::kLeaseLeases, pb::LeaseLeasesRequest(), [&call](const auto& list) {
-        std::string items;
-        for (const pb::LeaseStatus& lease : list.leases()) {
-          items += (items.empty() ? "\"" : ",\"") + LeaseText(LeaseId{lease.id()}) + '"';
-        }
-        call.Reply(R"({"leases":[)" + items + "]}");
-      });
+  call.json() = R"({"leases":[)";
+  const auto write = [&call, comma = ""](std::uint32_t, std::string_view fields) mutable {
+    pb::LeaseLeasesResponse list;
+    if (!ParseFields(fields, list)) return false;
+    for (const pb::LeaseStatus& lease : list.leases()) {
+      call.json().append(std::exchange(comma, ",")) += '"' + LeaseText(LeaseId{lease.id()}) + '"';
+    }
+    return true;
+  };
+  call.Stream(Method::kLeaseLeases, pb::LeaseLeasesRequest(), write,
+              [&call] { call.json() += "]}"; });
 }
 
 void GetLease(V1Call& call) {
+  const std::optional<LeaseId> id = LeaseInPath(call);
+  if (!id) return;
   pb::LeaseTimeToLiveRequest request;
+  request.set_id(Raw(*id));
   request.set_keys(true);
-  AskAboutLease<pb::LeaseTimeToLiveResponse>(
-      call, Method::kLeaseTimeToLive, request, [&call](std::int64_t id, const auto& lease) {
-        if (lease.grantedttl() == 0) return RefuseLease(call);
-        std::string json = LeaseJsonStart(id, lease.grantedttl()) + R"(,"remaining":)" +
-                           std::to_string(std::max<std::int64_t>(lease.ttl(), 0)) + R"(,"keys":[)";
-        for (const std::string& key : lease.keys()) {
-          AppendBytesMember(json += json.back() == '[' ? "{" : ",{", "key", key);
-          json += '}';
-        }
-        call.Reply(json + "]}");
-      });
+  const auto lease = std::make_shared<pb::LeaseTimeToLiveResponse>();  // Without its keys.
+  const auto start = [lease, id = Raw(*id)] {
+    return LeaseJsonStart(id, lease->grantedttl()) + R"(,"remaining":)" +
+           std::to_string(std::max<std::int64_t>(lease->ttl(), 0)) + R"(,"keys":[)";
+  };
+  const auto listed = std::make_shared<bool>();
+  const auto write = [&call, lease, start, listed](std::uint32_t number, std::string_view fields) {
+    pb::LeaseTimeToLiveResponse part;
+    if (!ParseFields(fields, part)) return false;
+    if (number != pb::LeaseTimeToLiveResponse::kKeysFieldNumber) lease->MergeFrom(part);
+    for (const std::string& key : part.keys()) {
+      call.json() += std::exchange(*listed, true) ? "," : start();
+      AppendBytesMember(call.json() += '{', "key", key);
+      call.json() += '}';
+    }
+    return true;
+  };
+  call.Stream(Method::kLeaseTimeToLive, request, write, [&call, lease, start, listed] {
+    if (lease->grantedttl() == 0) return RefuseLease(call);
+    call.json() += (*listed ? "" : start()) + "]}";
+  });
 }
 
 void RenewLease(V1Call& call) {

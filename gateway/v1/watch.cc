@@ -7,6 +7,7 @@
 #include "core/base/logger.h"
 #include "core/base/text.h"
 #include "gateway/http/problem.h"
+#include "gateway/json/event_cache.h"
 #include "gateway/rpc/requests.h"
 #include "gateway/rpc/service_client.h"
 #include "gateway/v1/json.h"
@@ -55,12 +56,28 @@ struct WatchPosition {
   std::optional<std::string> listed;
 };
 
+// Each event is left open, as only the next one shows whether its transaction has more.
+std::shared_ptr<const EncodedEvents> EncodeEvents(std::string_view events) {
+  return EncodeOnce(EventFormat::kV1, events, [&]() -> std::shared_ptr<EncodedEvents> {
+    pb::WatchResponse response;
+    if (!ParseFields(events, response)) return nullptr;
+    auto encoded = std::make_shared<EncodedEvents>();
+    std::string text;
+    for (const mvccpb::Event& event : response.events()) {
+      AppendOpenEvent(text, event);
+      encoded->events.push_back({event.kv().mod_revision(), text.size()});
+    }
+    encoded->text = SharedBytes(std::move(text));
+    return encoded;
+  });
+}
+
 class WatchResponder final : public Responder {
  public:
   WatchResponder(const Backend& backend, Exchange& exchange, const Arguments& arguments,
                  Format format, const std::optional<WatchPosition>& start)
       : exchange_(exchange),
-        service_(backend, CallerOf(exchange)),
+        service_(backend, exchange),
         format_(format),
         once_(arguments.Flag("once")),
         previous_(arguments.Flag("prev")),
@@ -79,10 +96,11 @@ class WatchResponder final : public Responder {
     position_.listed ? ListPage() : CheckStart(start.has_value());
   }
 
-  void OnRoom() override { std::exchange(page_due_, false) ? ListPage() : service_.NotifyRoom(); }
+  void OnRoom() override { service_.NotifyRoom(); }
   void OnDrain() override { Fail(errors::kStopped); }
 
   void OnTimeout() override {
+    if (last_) return exchange_.SetTimeout(Now() + kProgressTimeout);
     if (std::exchange(progress_asked_, true)) return Progress();
     pb::WatchRequest request;
     request.mutable_progress_request();
@@ -117,23 +135,32 @@ class WatchResponder final : public Responder {
       if (range_end_.empty()) return Synced();
       request.set_key(std::max(key_, after + '\0'));
     }
-    service_.Ask<pb::RangeResponse>(Method::kRange, request,
-                                    [this](Result<pb::RangeResponse>& page) {
-                                      if (!page.ok()) return Fail(page.error());
-                                      if (position_.revision == 0)
-                                        position_.revision = page->header().revision();
-                                      AddAge(exchange_, service_.staleness());
-                                      Begin();
-                                      mvccpb::Event event;
-                                      for (mvccpb::KeyValue& kv : *page->mutable_kvs()) {
-                                        position_.listed = kv.key();
-                                        *event.mutable_kv() = std::move(kv);
-                                        Emit(EventJson(event));
-                                      }
-                                      if (!page->more()) return Synced();
-                                      page_due_ = !exchange_.HasRoom();
-                                      if (!page_due_) ListPage();
-                                    });
+    more_pages_ = false;
+    service_.Read(
+        Method::kRange, request.SerializeAsString(),
+        [this](std::uint32_t, std::string_view fields) { return OnPageFields(fields); },
+        [this](const Status& status) {
+          if (!status.ok()) return Fail(status.error());
+          more_pages_ ? ListPage() : Synced();
+        });
+  }
+
+  bool OnPageFields(std::string_view fields) {
+    pb::RangeResponse page;
+    if (!ParseFields(fields, page)) return false;
+    if (page.has_header()) {
+      if (position_.revision == 0) position_.revision = page.header().revision();
+      AddAge(exchange_, service_.staleness());
+      Begin();
+    }
+    more_pages_ |= page.more();
+    mvccpb::Event event;
+    for (mvccpb::KeyValue& kv : *page.mutable_kvs()) {
+      position_.listed = kv.key();
+      *event.mutable_kv() = std::move(kv);
+      Emit(EventJson(event));
+    }
+    return true;
   }
 
   void Synced() {
@@ -146,8 +173,36 @@ class WatchResponder final : public Responder {
   void OpenWatch() {
     service_.Watch(
         CreateWatch(key_, range_end_, position_.revision + 1, previous_),
-        [this](const pb::WatchResponse& response) { OnResponse(response); },
-        [this](const Error& error) { Fail(error); }, [this] { return exchange_.HasRoom(); });
+        {[this](const pb::WatchResponse&, std::string_view events) { return OnEvents(events); },
+         [this](const pb::WatchResponse& head) { OnResponse(head); },
+         [this](const Error& error) { Fail(error); }});
+  }
+
+  bool OnEvents(std::string_view events) {
+    const std::shared_ptr<const EncodedEvents> encoded = EncodeEvents(events);
+    if (!encoded) return false;
+    std::size_t start = 0;
+    for (const auto& [revision, end] : encoded->events) {
+      if (last_ && !EmitLast(/*more=*/last_->revision == revision)) break;
+      last_ = {revision, encoded->text.Slice(encoded->text.view().substr(start, end - start))};
+      start = end;
+    }
+    return true;
+  }
+
+  // Returns whether the client wants more.
+  bool EmitLast(bool more) {
+    const auto [revision, json] = *std::exchange(last_, std::nullopt);
+    if (skip_ > 0 && revision == position_.revision + 1) {
+      --skip_;
+      return true;
+    }
+    const std::uint32_t changes = revision == position_.revision + 1 ? position_.changes + 1 : 1;
+    position_ = {more ? revision - 1 : revision, more ? changes : 0, std::nullopt};
+    skip_ = 0;
+    Emit(json, more ? R"(,"more":true})" : "}");
+    if (once_ && !more) End();
+    return !once_ || more;
   }
 
   void OnResponse(const pb::WatchResponse& response) {
@@ -159,25 +214,12 @@ class WatchResponder final : public Responder {
       Begin();
       return ScheduleProgress();
     }
-    if (response.events().empty()) {
+    if (!last_) {
       if (response.header().revision() > position_.revision)
         position_ = {response.header().revision(), 0, std::nullopt};
       return Progress();
     }
-    const auto& events = response.events();
-    for (int i = 0; i < events.size(); ++i) {
-      const std::int64_t revision = events[i].kv().mod_revision();
-      const bool more = i + 1 < events.size() && events[i + 1].kv().mod_revision() == revision;
-      if (skip_ > 0 && revision == position_.revision + 1) {
-        --skip_;
-        continue;
-      }
-      const std::uint32_t changes = revision == position_.revision + 1 ? position_.changes + 1 : 1;
-      position_ = {more ? revision - 1 : revision, more ? changes : 0, std::nullopt};
-      skip_ = 0;
-      Emit(EventJson(events[i], more));
-      if (once_ && !more) return End();
-    }
+    EmitLast(/*more=*/false);
     if (!once_) ScheduleProgress();
   }
 
@@ -201,14 +243,14 @@ class WatchResponder final : public Responder {
     exchange_.AddHeader("x-accel-buffering", "no");  // Otherwise nginx buffers the lines.
     exchange_.Begin(format_ == Format::kEvents ? "text/event-stream" : "application/x-ndjson");
     // With an id from the start, a stream that breaks before its first event resumes with no gap.
-    if (format_ == Format::kEvents)
-      exchange_.Write({}, "retry: 1000\nid: " + position_.Id() + "\n\n");
+    if (format_ == Format::kEvents) exchange_.Write({"retry: 1000\nid: ", position_.Id(), "\n\n"});
   }
 
-  void Emit(const std::string& json) {
-    if (format_ == Format::kEvents)
-      return exchange_.Write("id: " + position_.Id() + "\ndata: ", json + "\n\n");
-    exchange_.Write(json, format_ == Format::kLines ? "\n" : "");
+  void Emit(const OutputBytes& json, std::string_view rest = {}) {
+    if (format_ == Format::kEvents) {
+      return exchange_.Write({"id: ", position_.Id(), "\ndata: ", json, rest, "\n\n"});
+    }
+    exchange_.Write({json, rest, format_ == Format::kLines ? "\n" : ""});
   }
 
   void Fail(const Error& error) {
@@ -235,7 +277,13 @@ class WatchResponder final : public Responder {
   WatchPosition position_;
   std::uint32_t skip_;  // Changes that an earlier stream has delivered.
   bool begun_ = false;
-  bool page_due_ = false;
+  bool more_pages_ = false;
+  // The last event so far of the response that is being read.
+  struct OpenEvent {
+    std::int64_t revision;
+    SharedBytes json;
+  };
+  std::optional<OpenEvent> last_;
   bool progress_asked_ = false;
 };
 

@@ -78,10 +78,10 @@ Event RemovalOf(Node gone, const mvccpb::KeyValue* metadata, std::int64_t revisi
   return Event::Removal(action, std::move(gone), revision);
 }
 
-void ForEachEvent(Changes changes, WallTime now, const std::function<bool(Event)>& visit) {
+void ForEachEvent(Changes changes, WallTime now, std::string& gone,
+                  const std::function<bool(Event)>& visit) {
   std::ranges::stable_sort(changes, {}, KeyOf);
   std::string_view last_key;
-  std::string_view gone;  // The marker of the last directory that was removed.
   for (const mvccpb::Event* change : changes) {
     const std::string_view key = KeyOf(change);
     if (!gone.empty() && key.starts_with(gone) && Deletes(*change)) continue;

@@ -10,7 +10,8 @@
 namespace holdfast::gateway::v2 {
 // Calls `visit` for the events of one revision, in the order of their keys, until it returns false.
 // The changes must have their previous values. A deleted directory is one event, whatever it held.
-void ForEachEvent(std::vector<const mvccpb::Event*> changes, WallTime now,
+// `gone` is the marker of the last one, and lets a large revision be given in several calls.
+void ForEachEvent(std::vector<const mvccpb::Event*> changes, WallTime now, std::string& gone,
                   const std::function<bool(Event)>& visit);
 
 // Returns the event for a node that was removed in `revision`. `metadata` is the node's metadata

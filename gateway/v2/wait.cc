@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/api/errors.h"
+#include "gateway/json/event_cache.h"
 #include "gateway/rpc/requests.h"
 #include "gateway/v2/api.h"
 #include "gateway/v2/events.h"
@@ -14,12 +15,38 @@
 
 namespace holdfast::gateway::v2 {
 namespace {
+// A revision is translated in batches of this size. One of v2's own writes fits in a batch, but for
+// the keys below a directory that it deletes.
+constexpr std::size_t kBatchChanges = 4 * kMaxMovedNodes + 512;
+constexpr std::size_t kBatchBytes = std::size_t{16} << 20;
+
+SharedBytes SharedEventJson(Event event) {
+  const WallTime now = WallNow();
+  constexpr std::size_t kWorthSharing = 1024;
+  if (event.node.value.size() + (event.previous ? event.previous->value.size() : 0) <
+      kWorthSharing) {
+    return SharedBytes(EventJson(event, now));
+  }
+  // The values take nearly all of the time, so the JSON of the rest can be part of the source.
+  std::string value = std::exchange(event.node.value, {});
+  std::string previous = event.previous ? std::exchange(event.previous->value, {}) : "";
+  std::string source = EventJson(event, now);
+  AppendSized(source, value);
+  AppendSized(source, previous);
+  const auto encode = [&] {
+    event.node.value = std::move(value);
+    if (event.previous) event.previous->value = std::move(previous);
+    return std::make_shared<EncodedEvents>(EncodedEvents{SharedBytes(EventJson(event, now)), {}});
+  };
+  return EncodeOnce(EventFormat::kV2, source, encode)->text;
+}
+
 class WaitResponder final : public Responder {
  public:
   WaitResponder(const Backend& backend, Exchange& exchange, KeysQuery query)
       : exchange_(exchange),
         query_(std::move(query)),
-        call_(backend, CallerOf(exchange)),
+        call_(backend, exchange),
         key_(query_.path),
         end_(query_.recursive ? DirectoryEnd(key_) : MetadataEnd(MarkerOf(key_))),
         next_(static_cast<std::int64_t>(
@@ -53,10 +80,10 @@ class WaitResponder final : public Responder {
   }
 
   void OpenWatch() {
-    call_.Watch(
-        CreateWatch(key_, end_, next_, /*prev_kv=*/true),
-        [this](const pb::WatchResponse& response) { OnResponse(response); },
-        [this](const Error& error) { Fail(error); }, [this] { return exchange_.HasRoom(); });
+    call_.Watch(CreateWatch(key_, end_, next_, /*prev_kv=*/true),
+                {std::bind_front(&WaitResponder::OnEvents, this),
+                 [this](const pb::WatchResponse& head) { OnResponse(head); },
+                 [this](const Error& error) { Fail(error); }});
     // A proxy that still holds history which the cluster has compacted sends no cancellation.
     if (compacted_) exchange_.SetTimeout(Now() + kHttpTimeout);
   }
@@ -70,35 +97,54 @@ class WaitResponder final : public Responder {
                                               response.compact_revision(), next_)});
     }
     // Only the cancellation that follows says where history begins.
-    if (!compacted_ || !response.events().empty()) Begin();
-    std::vector<const mvccpb::Event*> changes;
-    for (const mvccpb::Event& change : response.events()) {
-      if (!changes.empty() && changes.back()->kv().mod_revision() != change.kv().mod_revision()) {
-        if (!OnRevision(std::exchange(changes, {}))) return;
-      }
-      changes.push_back(&change);
-    }
-    if (!changes.empty()) OnRevision(std::move(changes));
+    if (!compacted_) Begin();
+    if (!changes_.empty()) Translate(/*whole=*/true);
   }
 
-  // Returns whether the watch is still open.
-  bool OnRevision(std::vector<const mvccpb::Event*> changes) {
-    next_ = changes.front()->kv().mod_revision() + 1;
-    std::optional<Event> own_removal;
+  bool OnEvents(const pb::WatchResponse& head, std::string_view events) {
+    pb::WatchResponse response;
+    if (!ParseFields(events, response)) return false;
+    if (head.header().revision() > header_.revision()) header_ = head.header();
+    Begin();
+    for (mvccpb::Event& change : *response.mutable_events()) {
+      if (!changes_.empty()) {
+        const mvccpb::KeyValue& last = changes_.back().kv();
+        const bool whole = last.mod_revision() != change.kv().mod_revision();
+        const bool full = (changes_.size() >= kBatchChanges || change_bytes_ >= kBatchBytes) &&
+                          change.kv().key() != MetadataKeyOf(last.key());
+        if ((whole || full) && !Translate(whole)) break;
+      }
+      change_bytes_ += change.ByteSizeLong();
+      changes_.push_back(std::move(change));
+    }
+    return true;
+  }
+
+  // Sends the events of `changes_`, which end their revision if `whole` is set. Returns whether the
+  // watch is still open.
+  bool Translate(bool whole) {
+    const std::vector<mvccpb::Event> batch = std::exchange(changes_, {});
+    change_bytes_ = 0;
+    next_ = batch.front().kv().mod_revision() + 1;
+    std::vector<const mvccpb::Event*> changes;
+    changes.reserve(batch.size());
+    for (const mvccpb::Event& change : batch) changes.push_back(&change);
     bool open = true;
-    ForEachEvent(std::move(changes), WallNow(), [&](Event event) {
+    ForEachEvent(std::move(changes), WallNow(), gone_, [&](Event event) {
       const std::string& path = event.node.path;
       if (path == query_.path && event.removes()) {
-        own_removal = std::move(event);
+        own_removal_ = std::move(event);
       } else if (path == query_.path ||
                  (query_.recursive && IsBelow(path, query_.path) && !IsHidden(path, query_.path))) {
-        open = Emit(event);
+        open = Emit(std::move(event));
       }
       return open;
     });
-    if (!open) return false;
-    if (own_removal) FindRemovedAncestor(std::move(*own_removal));
-    return !own_removal;
+    if (!open || !whole) return open;
+    gone_.clear();
+    std::optional<Event> removal = std::exchange(own_removal_, std::nullopt);
+    if (removal) FindRemovedAncestor(std::move(*removal));
+    return !removal;
   }
 
   // If the node was removed with a directory above it, the event is that directory's. The watch
@@ -128,8 +174,8 @@ class WaitResponder final : public Responder {
   }
 
   // Returns whether the client wants more.
-  bool Emit(const Event& event) {
-    exchange_.Write({}, EventJson(event, WallNow()));
+  bool Emit(Event event) {
+    exchange_.Write({SharedEventJson(std::move(event))});
     if (!query_.stream) End();
     return query_.stream;
   }
@@ -162,6 +208,11 @@ class WaitResponder final : public Responder {
   const std::string end_;
   std::int64_t next_;  // The first revision that has not been seen.
   pb::ResponseHeader header_;
+  // Of the revision that is being read.
+  std::vector<mvccpb::Event> changes_;
+  std::size_t change_bytes_ = 0;
+  std::string gone_;
+  std::optional<Event> own_removal_;
   bool compacted_ = false;
   bool begun_ = false;
 };

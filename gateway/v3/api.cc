@@ -1,20 +1,22 @@
 #include "gateway/v3/api.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
 
 #include "core/base/text.h"
 #include "gateway/http/problem.h"
+#include "gateway/http/response_body.h"
 #include "gateway/json/splitter.h"
 #include "gateway/json/transcode.h"
+#include "gateway/rpc/answer_reader.h"
 #include "gateway/rpc/rpc_responder.h"
-#include "gateway/rpc/service_client.h"
 #include "gateway/websocket/websocket.h"
 
 namespace holdfast::gateway {
 namespace {
 constexpr std::string_view kJson = "application/json";
-// How much of a large answer one turn of the loop encodes.
-constexpr std::size_t kSliceBytes = std::size_t{256} * 1024;
+// Some clients need each message of a stream in one chunk, so this much of one is gathered.
+constexpr std::size_t kMaxGatheredBytes = std::size_t{8} << 20;
 
 // Versions of etcd spell errors in two ways, and each has its clients, so the body has both.
 std::string ErrorBody(const Error& error, bool stream) {
@@ -37,7 +39,7 @@ void RespondWithError(Exchange& exchange, const Error& error, bool stream = fals
   exchange.Respond(status, kJson, ErrorBody(error, stream));
 }
 
-class JsonResponder final : public RpcResponder {
+class JsonResponder final : public RpcResponder, private AnswerVisitor {
  public:
   JsonResponder(const Backend& backend, Exchange& exchange, const MethodInfo& method,
                 bool websocket)
@@ -52,10 +54,18 @@ class JsonResponder final : public RpcResponder {
     if (!splits()) CheckSize(exchange.request().content_length());
   }
 
+  ~JsonResponder() override {
+    if (reader_) reader_->Stop();
+  }
+
+  void OnRoom() override { reader_ ? reader_->Resume() : NotifyRoom(); }
+
   void OnBody(std::string_view bytes) override {
     if (!splits()) {
       if (!CheckSize(body_.size() + bytes.size())) return;
-      if (const Status status = body_.Append(bytes); !status.ok()) Fail(status.error());
+      if (const Status status = body_.Append(bytes, exchange_.request().content_length());
+          !status.ok())
+        Fail(status.error());
       return;
     }
     while (!bytes.empty() && !ended()) {
@@ -98,73 +108,107 @@ class JsonResponder final : public RpcResponder {
     if (!std::exchange(begun_, true)) exchange_.Begin(kJson);
   }
 
-  void Announce(std::size_t /*size*/) override {
-    part_writer_ = std::make_unique<IncrementalJsonWriter>(*method_.response(), "", kSliceBytes);
+  AnswerReader& Reader() {
+    if (reader_) return *reader_;
+    // The pointer owns nothing: the destructor stops the reader.
+    const std::shared_ptr<AnswerVisitor> visitor(std::shared_ptr<void>(),
+                                                 static_cast<AnswerVisitor*>(this));
+    reader_ = std::make_shared<AnswerReader>(backend_.loop, visitor, AnswerClient::Of(exchange_),
+                                             [this] { NotifyRoom(); });
+    return *reader_;
   }
 
-  void SendPart(std::string_view part) {
-    if (!begun_) AddAge(exchange_, staleness());
-    BeginStream();
-    std::string json;
-    if (!part_writer_->AppendPart(part, json)) return SendStatus(ServiceClient::Unreadable());
-    exchange_.Write({}, json);
-  }
+  bool HasRoom() override { return reader_ ? reader_->HasRoom() : exchange_.HasRoom(); }
+  void Announce(std::size_t size) override { Reader().Announce(size); }
 
-  // The HTTP status has been sent, so a failure leaves the JSON unclosed, which no parser accepts.
-  void EndParts(const Status& status) {
-    std::string json;
-    if (status.ok()) {
-      part_writer_->Next(json);
-    } else {
-      json = "\n" + ErrorBody(status.error(), false);
+  void SendAnswer(std::string_view head, const SharedBytes& tail) override {
+    if (reader_ || streams() || tail.size() > 0 || head.size() > FieldScanner::kRunBytes) {
+      return Reader().Add(head, tail);
     }
-    exchange_.Write({}, json);
-    exchange_.End({});
-  }
-
-  void SendAnswer(std::string_view message) override {
-    if (part_writer_) return SendPart(message);
-    // A stream's messages are not sliced: they are bounded, and clients need each in one chunk.
-    if (!streams() && message.size() > 2 * kSliceBytes) return SendInSlices(message);
     std::string json;
-    json.reserve(message.size() / 2 * 3 + 256);
-    if (streams()) json = R"({"result":)";
-    if (!WireToJson(*method_.response(), message, Dialect::kEtcd, json)) {
-      return SendStatus(ServiceClient::Unreadable());
+    json.reserve(head.size() / 2 * 3 + 256);
+    if (!WireToJson(*method_.response(), head, Dialect::kEtcd, json)) {
+      return WriteEnd(AnswerReader::Unreadable());
     }
-    if (!streams()) {
-      AddAge(exchange_, staleness());
-      return exchange_.Respond(200, kJson, json);
-    }
-    BeginStream();
-    exchange_.Write(json, websocket_ ? "}" : "}\n");
-  }
-
-  void SendInSlices(std::string_view message) {
     AddAge(exchange_, staleness());
-    BeginStream();
-    slice_writer_ = std::make_unique<IncrementalJsonWriter>(*method_.response(),
-                                                            std::string(message), kSliceBytes);
-    next_slice_.emplace(backend_.loop, [this] { SendSlice(); });
-    next_slice_->Set(Now());
-  }
-
-  // A malformed message leaves the JSON unclosed, as the HTTP status has been sent.
-  void SendSlice() {
-    std::string json;
-    const bool readable = slice_writer_->Next(json);
-    exchange_.Write({}, json);
-    if (readable && !slice_writer_->done()) return next_slice_->Set(Now());
-    slice_writer_.reset();
-    exchange_.End({});
+    exchange_.Respond(200, kJson, json);
   }
 
   void SendStatus(const Status& status) override {
+    if (reader_ && !reader_->idle()) return reader_->End(status);
+    if (reader_) reader_->Stop();
+    WriteEnd(status);
+  }
+
+  // The reader calls the rest.
+
+  [[nodiscard]] bool Enters(std::uint32_t number, std::size_t size) const override {
+    return writer_->Enters(number, size);
+  }
+  bool Enter(std::uint32_t number) override { return writer_->Enter(number); }
+  void Leave() override { writer_->Leave(); }
+
+  void OnMessageBegin() override {
+    if (!streams()) {
+      AddAge(exchange_, staleness());
+      writer_.emplace(*method_.response(), answer_.text());
+      return;
+    }
+    writer_.emplace(*method_.response(), answer_.text() = R"({"result":)",
+                    [this](const SharedBytes& events) { Gather(events); });
+  }
+
+  bool OnFields(std::uint32_t number, std::string_view fields) override {
+    if (!writer_->OnFields(number, fields)) return false;
+    if (!streams()) {
+      answer_.Flush();
+    } else if (gathered_.size() + answer_.text().size() >= (split_ ? 1 : kMaxGatheredBytes)) {
+      WriteGathered(/*more=*/true);
+    }
+    return true;
+  }
+
+  void OnMessageEnd() override {
+    writer_->Leave();
+    writer_.reset();
+    if (!streams()) return answer_.End();
+    answer_.text() += websocket_ ? "}" : "}\n";
+    WriteGathered(/*more=*/false);
+  }
+
+  void Gather(const SharedBytes& events) {
+    gathered_.Append(SharedBytes(std::exchange(answer_.text(), {})));
+    gathered_.Append(events);
+  }
+
+  void WriteGathered(bool more) {
+    BeginStream();
+    const SharedBytes rest(std::exchange(answer_.text(), {}));
+    absl::InlinedVector<OutputBytes, 4> pieces;
+    gathered_.ForEach(gathered_.size(), [&](const OutputBytes& bytes) {
+      pieces.push_back(bytes);
+      return true;
+    });
+    pieces.emplace_back(rest);
+    exchange_.WriteAll(pieces, split_ = more);
+    gathered_.Drop(gathered_.size());
+    std::string().swap(gathered_.buffer());
+  }
+
+  void OnEnd(const Status& status) override {
+    if (ended() || status.ok()) return WriteEnd(status);
+    Fail(status.error());
+  }
+
+  void WriteEnd(const Status& status) {
+    if (!status.ok() && answer_.begun()) {
+      return answer_.EndWithError(ErrorBody(status.error(), false));
+    }
     if (!status.ok() && !begun_) return RespondWithError(exchange_, status.error(), streams());
-    if (part_writer_) return EndParts(status);
     if (!streams()) return;
     BeginStream();
-    if (!status.ok()) exchange_.Write({}, ErrorBody(status.error(), true));
+    if (split_) exchange_.Write({"\n"});  // The message is left unclosed.
+    if (!status.ok()) exchange_.Write({ErrorBody(status.error(), true)});
     exchange_.End({});
   }
 
@@ -172,10 +216,12 @@ class JsonResponder final : public RpcResponder {
   RequestBuffer body_;
   JsonSplitter splitter_;
   bool websocket_;
-  bool begun_ = false;
-  std::unique_ptr<IncrementalJsonWriter> part_writer_;   // Set if the Service answers in parts.
-  std::unique_ptr<IncrementalJsonWriter> slice_writer_;  // Set if it sent a large answer whole.
-  std::optional<Timer> next_slice_;
+  bool begun_ = false;  // Of a stream.
+  bool split_ = false;  // Part of a stream's message has been written.
+  std::shared_ptr<AnswerReader> reader_;
+  std::optional<IncrementalJsonWriter> writer_;
+  ResponseBody answer_{exchange_, kJson};  // A stream uses only its text.
+  OutputQueue gathered_;                   // What comes before that text in a stream's message.
 };
 }  // namespace
 

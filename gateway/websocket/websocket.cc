@@ -1,7 +1,10 @@
 #include "gateway/websocket/websocket.h"
 
+#include <absl/container/inlined_vector.h>
+
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/beast/core/span.hpp>
 #include <boost/beast/websocket/stream.hpp>
 
 #include "core/base/text.h"
@@ -33,8 +36,14 @@ class ExchangeStream {
 
   std::size_t write_some(const auto& buffers, error_code& error) {
     error = {};
+    // Beast passes the payload's buffers on as they are, after the frame's head.
+    auto next = payload.begin();
     for (const asio::const_buffer buffer : beast::buffers_range_ref(buffers)) {
-      http_.Write({}, {static_cast<const char*>(buffer.data()), buffer.size()});
+      const std::string_view bytes(static_cast<const char*>(buffer.data()), buffer.size());
+      if (bytes.empty()) continue;
+      while (next != payload.end() && next->view.empty()) ++next;
+      const bool same = next != payload.end() && next->view.data() == bytes.data();
+      http_.Write({OutputBytes(bytes, same ? next++->owner : nullptr)});
     }
     return beast::buffer_bytes(buffers);
   }
@@ -66,6 +75,9 @@ class ExchangeStream {
   std::size_t read_some(const auto& buffers);
   std::size_t read_some(const auto& buffers, error_code& error);
   // NOLINTEND(readability-identifier-naming)
+
+  // The message that is being written, so that its shared bytes are not copied.
+  std::span<const OutputBytes> payload;
 
  private:
   // Beast's handlers run on an io_context that only Feed polls, so input is never queued. It is
@@ -126,6 +138,7 @@ class WebSocket final : public Exchange, public Responder {
     http_.Respond(status, type, body);
   }
   bool HasRoom() override { return http_.HasRoom(); }
+  bool Hold(std::size_t bytes) override { return http_.Hold(bytes); }
   void SetTimeout(Instant when) override { http_.SetTimeout(when); }
   void Evict() override { http_.Evict(); }
 
@@ -136,9 +149,14 @@ class WebSocket final : public Exchange, public Responder {
     http_.SwitchProtocols();
   }
 
-  void Write(std::string_view prefix, std::string_view bytes) override {
+  void WriteAll(std::span<const OutputBytes> pieces, bool more) override {
+    absl::InlinedVector<asio::const_buffer, 4> buffers;
+    for (const OutputBytes& piece : pieces) buffers.push_back(asio::buffer(piece.view));
+    stream_.next_layer().payload = pieces;
     error_code closed;  // A write after the end does nothing, as with any Exchange.
-    stream_.write(std::array{asio::buffer(prefix), asio::buffer(bytes)}, closed);
+    stream_.write_some(!more, beast::span<const asio::const_buffer>(buffers.data(), buffers.size()),
+                       closed);
+    stream_.next_layer().payload = {};
   }
 
   void End(std::span<const Header>) override {

@@ -5,9 +5,24 @@
 namespace holdfast::proxy {
 namespace {
 constexpr std::size_t kMaxWaiting = 1 << 17;
-constexpr std::size_t kKeptBufferBytes = 1 << 20;
+constexpr std::size_t kMaxLargeReads = 64;
+constexpr int kLargeStepsPerTurn = 2;
+// How long a client may read nothing, and how long it may keep what has left the mirror in memory.
+constexpr Duration kMaxSnapshotAge = 60s;
 // Longer keys are not worth a subscription, nor the memory while they wait.
 constexpr std::size_t kMaxRequestBytes = 4096;
+
+class RoomListener final : public CallListener {
+ public:
+  explicit RoomListener(std::weak_ptr<const std::function<void()>> wake) : wake_(std::move(wake)) {}
+  void OnRoom() override {
+    if (const auto wake = wake_.lock()) (*wake)();
+  }
+  void OnCancel() override { OnRoom(); }
+
+ private:
+  std::weak_ptr<const std::function<void()>> wake_;  // A call may outlive the proxy.
+};
 }  // namespace
 
 std::optional<CachedReader::Allowed> CachedReader::Allow(const Call& call,
@@ -46,7 +61,7 @@ void CachedReader::Serve(CallPtr call) {
   if (query->serializable) {
     // A large answer may have shown a client a revision that the feed has not reached.
     const bool current = upstream_.shown() == upstream_.header().revision;
-    if (!current || !Answer(*call, *query, *allowed)) Miss(std::move(call));
+    if (!current || !Answer(call, std::move(*query), *allowed)) Miss(std::move(call));
   } else if (waiting_.size() >= kMaxWaiting) {
     call->Finish(errors::kTooManyRequests.Because("too many reads wait in the proxy"));
   } else {
@@ -61,7 +76,8 @@ void CachedReader::Turn() {
     if (read_index_.Passed(read.read_index)) {
       // The ReadIndex may have brought a revoke or an eviction with it.
       const std::optional<Allowed> allowed = Allow(*read.call, read.query);
-      if (!allowed || !Answer(*read.call, read.query, *allowed)) Miss(std::move(read.call));
+      if (!allowed || !Answer(read.call, std::move(read.query), *allowed))
+        Miss(std::move(read.call));
     } else if (upstream_.outage()) {
       read.call->Finish(upstream_.OutageError(*read.call));
     } else if (env_.clock.Reached(read.arrived + kLongestWait)) {
@@ -72,24 +88,71 @@ void CachedReader::Turn() {
   }
 }
 
-bool CachedReader::Answer(Call& call, const RangeQuery& query, const Allowed& allowed) {
+bool CachedReader::Answer(const CallPtr& call, RangeQuery query, const Allowed& allowed) {
+  if (large_.size() >= kMaxLargeReads && !query.range.single()) return false;
   if (const CallerPtr& caller = allowed.caller) {
     if (const Status rate = caller->usage->rate.Charge(*caller->identity, env_.now()); !rate.ok()) {
-      call.Finish(rate);
+      call->Finish(rate);
       return true;
     }
   }
-  answer_.clear();
-  wire::AppendHeader(answer_, upstream_.header());
-  if (!cache_.Answer(query, allowed.RangeOf(query), allowed.hidden, answer_)) return false;
-  ++hits_;
-  if (query.serializable) call.set_staleness(upstream_.staleness());
-  call.Reply(answer_);
-  if (answer_.size() > kKeptBufferBytes) {
-    answer_.clear();
-    answer_.shrink_to_fit();
+  KeyRange range = allowed.RangeOf(query);
+  std::optional<RecordSet::Snapshot> records = cache_.Read(range);
+  if (!records) return false;
+  if (query.serializable) call->set_staleness(upstream_.staleness());
+  auto read = std::make_unique<MirrorRead>(call, std::move(query), std::move(*records),
+                                           allowed.hidden, upstream_.header());
+  const MirrorRead::State state = read->Step();
+  if (state == MirrorRead::State::kDamaged) {
+    cache_.DropDamaged(range);
+    return false;
   }
+  ++hits_;
+  if (state == MirrorRead::State::kDone) return true;
+  call->Listen(std::make_shared<RoomListener>(wake_));
+  large_.push_back(
+      {std::move(read), std::move(range), env_.now(), env_.now(), cache_.removed_bytes()});
   return true;
+}
+
+void CachedReader::StepLargeReads() {
+  int steps = 0;
+  // Those that have had a step go to the back.
+  auto next = large_.begin();
+  for (std::size_t left = large_.size(); left > 0; --left) {
+    const auto it = next++;
+    MirrorRead& read = *it->read;
+    if (!read.blocked()) it->had_room = env_.now();
+    if (env_.clock.Reached(it->had_room + kMaxSnapshotAge)) {
+      read.call()->Finish(
+          errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
+    } else if (env_.now() > it->began + kMaxSnapshotAge &&
+               cache_.removed_bytes() - it->removed_bytes > env_.options.cache_bytes) {
+      read.call()->Finish(errors::kDeadlineExceeded.Because("the client reads too slowly"));
+    }
+    if (read.blocked()) continue;
+    if (++steps > kLargeStepsPerTurn) return env_.wake();
+    if (Step(*it)) {
+      cache_.Release(read.records().TakeBlocks());
+      large_.erase(it);
+    } else {
+      if (!read.blocked()) env_.wake();
+      large_.splice(large_.end(), large_, it);
+    }
+  }
+}
+
+bool CachedReader::Step(LargeRead& large) {
+  const MirrorRead::State state = large.read->Step();
+  if (state == MirrorRead::State::kDamaged) {
+    cache_.DropDamaged(large.range);
+    if (large.read->sending()) {
+      large.read->call()->Finish(Error(Code::kUnavailable, "holdfast: the mirror was damaged"));
+    } else {
+      Miss(large.read->call());
+    }
+  }
+  return state != MirrorRead::State::kReading;
 }
 
 void CachedReader::Miss(CallPtr call) {

@@ -1,14 +1,18 @@
 #pragma once
 #include <cstdint>
 #include <deque>
-#include <string>
+#include <list>
+#include <memory>
+#include <optional>
 
+#include "proxy/cache/mirror_read.h"
 #include "proxy/cache/range_cache.h"
 #include "proxy/upstream/read_index_batcher.h"
 
 namespace holdfast::proxy {
 // Answers Range from the cache: at once if it is serializable, and otherwise after a ReadIndex. All
 // else goes upstream, what it would refuse included, so that the cluster words and records that.
+// So do large reads while 64 are under way.
 class CachedReader {
  public:
   CachedReader(const Env& env, UpstreamConnection& upstream, Callers& callers,
@@ -21,7 +25,10 @@ class CachedReader {
         forwarder_(forwarder) {}
 
   void Serve(CallPtr call);
+  // Answers the reads whose ReadIndex has passed.
   void Turn();
+  // Goes on with the large ones. It is called once a turn.
+  void StepLargeReads();
 
   [[nodiscard]] std::uint64_t hits() const { return hits_; }
   [[nodiscard]] std::uint64_t misses() const { return misses_; }
@@ -44,9 +51,19 @@ class CachedReader {
     }
   };
 
+  struct LargeRead {
+    std::unique_ptr<MirrorRead> read;
+    KeyRange range;
+    Instant began;
+    Instant had_room;
+    std::uint64_t removed_bytes = 0;  // The cache's, when it began.
+  };
+
   std::optional<Allowed> Allow(const Call& call, const RangeQuery& query);
-  // Returns whether the call has been answered or refused.
-  bool Answer(Call& call, const RangeQuery& query, const Allowed& allowed);
+  // Returns whether it has taken the call.
+  bool Answer(const CallPtr& call, RangeQuery query, const Allowed& allowed);
+  // Returns whether the read is over.
+  bool Step(LargeRead& large);
   void Miss(CallPtr call);
 
   const Env& env_;
@@ -56,7 +73,9 @@ class CachedReader {
   RangeCache& cache_;
   Forwarder& forwarder_;
   std::deque<Waiting> waiting_;
-  std::string answer_;  // Reused.
+  std::list<LargeRead> large_;
+  const std::shared_ptr<const std::function<void()>> wake_ =
+      std::make_shared<std::function<void()>>(env_.Waker());
   std::uint64_t hits_ = 0;
   std::uint64_t misses_ = 0;
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/api/errors.h"
-#include "core/api/parse.h"
+#include "core/api/wire_scan.h"
 
 namespace holdfast::proxy {
 namespace {
@@ -24,6 +24,9 @@ constexpr Duration kEvictionPause = 5s;
 constexpr Duration kLongestPause = 10min;
 
 constexpr std::ptrdiff_t kRangeBytes = 1024;
+// One turn loads records of this size, as SizeOf counts it, and frees at least this many.
+constexpr std::ptrdiff_t kLoadedPerTurn = 256 << 10;
+constexpr std::size_t kFreedPerTurn = 8192;
 
 std::ptrdiff_t SizeOf(const Record& record) {
   constexpr std::ptrdiff_t kAllocatorAndIndex = 32;
@@ -64,26 +67,23 @@ RangeCache::CachedRange* RangeCache::FindReady(const KeyRange& range) {
   return found;
 }
 
-bool RangeCache::Answer(const RangeQuery& query, const KeyRange& range, std::size_t hidden,
-                        std::string& out) {
+std::optional<RecordSet::Snapshot> RangeCache::Read(const KeyRange& range) {
   CachedRange* cached = FindReady(range);
-  if (cached == nullptr) return false;
+  if (cached == nullptr) return std::nullopt;
   cached->read_at = env_.now();
   by_age_.splice(by_age_.end(), by_age_, cached->age);
-  RangeAnswer answer(query, hidden);
-  std::int64_t count = 0;
-  for (auto it = cached->records.lower_bound(std::string_view(range.begin));
-       it != cached->records.end() && range.Contains((*it)->key()); ++it, ++count) {
-    if (!answer.wants_more()) continue;
-    if (!(*it)->intact()) {
-      env_.log.Fault("a record was damaged in memory: dropping it from the mirror");
-      Unload(*cached);
-      return false;
-    }
-    answer.Add(**it, out);
+  return cached->records.Read(range);
+}
+
+void RangeCache::Release(RecordSet::Blocks blocks) {
+  for (auto& block : blocks) {
+    if (block.use_count() == 1) released_.push_back(std::move(block));
   }
-  answer.Finish(count, out);
-  return true;
+}
+
+void RangeCache::DropDamaged(const KeyRange& range) {
+  env_.log.Fault("a record was damaged in memory: dropping it from the mirror");
+  if (CachedRange* cached = FindReady(range)) Unload(*cached);
 }
 
 void RangeCache::NoteMiss(const KeyRange& range, const CallerPtr& caller, bool whole) {
@@ -151,7 +151,7 @@ void RangeCache::Begin(CachedRange& cached) {
 // Changes are applied from before the first page is asked for, and a page fills in only the keys
 // that no change has touched. So pages may be of any later revision, and the copy is right once
 // the feed has come as far as the newest of them.
-Status RangeCache::Load(CachedRange& cached) {
+Status RangeCache::Load(CachedRange& cached, std::ptrdiff_t& budget) {
   if (cached.stage == Stage::kSubscribing) {
     if (cached.subscription->state() != Subscription::State::kLive) return {};
     cached.since = cached.subscription->since();
@@ -161,34 +161,66 @@ Status RangeCache::Load(CachedRange& cached) {
   }
   if (cached.stage == Stage::kFilling) {
     if (!cached.page->done()) return {};
-    HOLDFAST_TRY(cached.page->status());
-    holdfastpb::FetchResponse page;
-    HOLDFAST_TRY(ParseMessage(std::exchange(cached.page, nullptr)->answer(), page));
-    cached.ready_at = std::max(cached.ready_at, Revision(page.header().revision()));
-    RecordPtr last;
-    for (const holdfastpb::FeedChange& change : page.changes()) {
-      last = Record::Decode(change.record());
-      if (!last || !cached.range.Contains(last->key())) return errors::kMalformed;
-      Put(cached, last, /*replace=*/false);
-    }
-    if (page.more() && last) {
-      AskPage(cached, std::string(last->key()) + '\0');
-      return {};
-    }
+    HOLDFAST_TRY(ReadPage(cached, budget));
+    if (cached.page) return {};
     cached.stage = Stage::kSettling;
     upstream_.Await(cached.ready_at);
   }
   if (upstream_.header().revision < cached.ready_at) return {};
-  absl::erase_if(cached.records, [&](const RecordPtr& record) {
-    if (record->deleted()) Account(cached, -SizeOf(*record));
-    return record->deleted();
-  });
+  Account(cached, -std::exchange(cached.deletion_bytes, 0));
+  Release(cached.deletions.TakeBlocks());
   cached.stage = Stage::kReady;
   loading_.erase(cached.work);
   return {};
 }
 
+// Leaves `page` set if there is more to read, in this one or the next.
+Status RangeCache::ReadPage(CachedRange& cached, std::ptrdiff_t& budget) {
+  using holdfastpb::FetchResponse;
+  HOLDFAST_TRY(cached.page->status());
+  const std::string_view page = cached.page->answer();
+  ByteReader reader(page.substr(cached.page_read));
+  while (!reader.empty() && budget > 0) {
+    const std::uint64_t tag = reader.Varint();
+    if ((tag & 7) == 0) {
+      const bool set = reader.Varint() != 0;
+      if (tag >> 3 == FetchResponse::kMoreFieldNumber) cached.more = set;
+      continue;
+    }
+    if ((tag & 7) != 2) return errors::kMalformed;
+    const std::string_view field = reader.Sized();
+    if (tag >> 3 == FetchResponse::kHeaderFieldNumber) {
+      const std::uint64_t revision =
+          wire::FindNumber(field, etcdserverpb::ResponseHeader::kRevisionFieldNumber);
+      cached.ready_at = std::max(cached.ready_at, Revision(static_cast<std::int64_t>(revision)));
+    }
+    if (tag >> 3 != FetchResponse::kChangesFieldNumber) continue;
+    const RecordPtr& record = cached.last_read =
+        Record::Decode(wire::FindField(field, holdfastpb::FeedChange::kRecordFieldNumber));
+    if (!record || !cached.range.Contains(record->key())) return errors::kMalformed;
+    budget -= SizeOf(*record);
+    const std::string_view key = record->key();
+    if (cached.records.Find(key) == nullptr && cached.deletions.Find(key) == nullptr) {
+      Put(cached, record);
+    }
+  }
+  if (!reader.ok()) return errors::kMalformed;
+  cached.page_read = page.size() - reader.rest().size();
+  if (!reader.empty()) {
+    env_.wake();
+  } else if (cached.more && cached.last_read) {
+    AskPage(cached, std::string(cached.last_read->key()) + '\0');
+  } else {
+    cached.page.reset();
+    cached.last_read.reset();
+  }
+  return {};
+}
+
 void RangeCache::AskPage(CachedRange& cached, std::string from) {
+  cached.page_read = 0;
+  cached.last_read.reset();
+  cached.more = false;
   holdfastpb::FetchRequest request;
   feed::ToWire(KeyRange{std::move(from), cached.range.end}, *request.mutable_range());
   cached.page =
@@ -198,19 +230,19 @@ void RangeCache::AskPage(CachedRange& cached, std::string from) {
 
 void RangeCache::Apply(const RecordPtr& change) {
   ranges_.ForEachHolding(change->key(), [&](CachedRange& cached) {
-    if (cached.stage >= Stage::kFilling) Put(cached, change, /*replace=*/true);
+    if (cached.stage >= Stage::kFilling) Put(cached, change);
   });
 }
 
-void RangeCache::Put(CachedRange& cached, const RecordPtr& record, bool replace) {
-  auto it = cached.records.lower_bound(record->key());
-  if (it != cached.records.end() && (*it)->key() == record->key()) {
-    if (!replace) return;
-    Account(cached, -SizeOf(**it));
-    it = cached.records.erase(it);
+void RangeCache::Put(CachedRange& cached, const RecordPtr& record) {
+  const bool deleted = record->deleted();
+  const RecordPtr old = deleted ? cached.records.Erase(record->key()) : cached.records.Put(record);
+  if (old) {
+    Account(cached, -SizeOf(*old));
+    removed_bytes_ += static_cast<std::uint64_t>(SizeOf(*old));
   }
-  if (record->deleted() && cached.stage == Stage::kReady) return;
-  cached.records.insert(it, record);
+  if (deleted && (cached.stage == Stage::kReady || cached.deletions.Put(record))) return;
+  if (deleted) cached.deletion_bytes += SizeOf(*record);
   Account(cached, SizeOf(*record));
 }
 
@@ -240,8 +272,12 @@ void RangeCache::Unload(CachedRange& cached) {
     by_age_.erase(cached.age);
   }
   if (cached.page) std::exchange(cached.page, nullptr)->Cancel();
+  removed_bytes_ += cached.bytes;
   bytes_ -= std::exchange(cached.bytes, 0);
-  cached.records.clear();
+  Release(cached.records.TakeBlocks());
+  Release(cached.deletions.TakeBlocks());
+  cached.deletion_bytes = 0;
+  cached.last_read.reset();
   cached.subscription.reset();
   cached.requester.reset();
   cached.ready_at = {};
@@ -319,11 +355,15 @@ void RangeCache::Turn() {
     }
   }
   const std::size_t loading = loading_.size();
+  std::ptrdiff_t budget = kLoadedPerTurn;
   for (auto next = loading_.begin(); next != loading_.end();) {
     CachedRange& cached = **next++;
-    if (!Load(cached).ok()) BackOff(cached, kFailurePause);
+    if (!Load(cached, budget).ok()) BackOff(cached, kFailurePause);
   }
   Evict();
-  if (loading_.size() < loading && !queued_.empty()) env_.wake();
+  for (std::size_t freed = 0; !released_.empty() && freed < kFreedPerTurn; released_.pop_back()) {
+    freed += released_.back()->size();
+  }
+  if (!released_.empty() || (loading_.size() < loading && !queued_.empty())) env_.wake();
 }
 }  // namespace holdfast::proxy

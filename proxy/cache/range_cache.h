@@ -1,14 +1,13 @@
 #pragma once
-#include <absl/container/btree_set.h>
-
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 
-#include "core/state/mvcc/range_answer.h"
 #include "core/watch/range_index.h"
+#include "proxy/cache/record_set.h"
 #include "proxy/cache/subscriptions.h"
 #include "proxy/forward/forwarder.h"
 
@@ -22,8 +21,12 @@ class RangeCache {
              Subscriptions& subscriptions, Forwarder& forwarder);
 
   [[nodiscard]] bool Has(const KeyRange& range) { return FindReady(range) != nullptr; }
-  // Appends the answer to `query` over `range` as of the feed's revision, if it is cached.
-  bool Answer(const RangeQuery& query, const KeyRange& range, std::size_t hidden, std::string& out);
+  // The records of `range` as of the feed's revision, if it is cached.
+  std::optional<RecordSet::Snapshot> Read(const KeyRange& range);
+  // Frees a snapshot's blocks, which may have no other owner, over the next turns.
+  void Release(RecordSet::Blocks blocks);
+  // Drops what Read would use for `range`, in which a record was found damaged.
+  void DropDamaged(const KeyRange& range);
   // `caller` may read `range`, and had to go upstream for it. With `whole`, it wanted all of it.
   void NoteMiss(const KeyRange& range, const CallerPtr& caller, bool whole);
   // Each watch is added and removed once.
@@ -31,24 +34,17 @@ class RangeCache {
   void RemoveWatch(const KeyRange& range);
 
   void Apply(const RecordPtr& change);
-  // After subscriptions have changed, and before any further Apply or Answer.
+  // After subscriptions have changed, and before any further Apply or Read.
   void Review();
   void Turn();
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  // The bytes of all records that have left the mirror. A snapshot may still hold them.
+  [[nodiscard]] std::uint64_t removed_bytes() const { return removed_bytes_; }
   [[nodiscard]] std::size_t ranges() const { return by_age_.size(); }
   [[nodiscard]] std::uint64_t evictions() const { return evictions_; }
 
  private:
-  struct ByKey {
-    using is_transparent = void;
-    static std::string_view Key(const RecordPtr& record) { return record->key(); }
-    static std::string_view Key(std::string_view key) { return key; }
-    template <typename Left, typename Right>
-    bool operator()(const Left& left, const Right& right) const {
-      return Key(left) < Key(right);
-    }
-  };
   enum class Stage : std::uint8_t { kEmpty, kQueued, kSubscribing, kFilling, kSettling, kReady };
   struct CachedRange {
     KeyRange range;
@@ -59,9 +55,15 @@ class RangeCache {
     SubscriptionPtr subscription;
     Revision since;  // The subscription's, when the fill began.
     std::shared_ptr<UnaryCall> page;
+    // How far that page has been read, and what was found in it.
+    std::size_t page_read = 0;
+    RecordPtr last_read;
+    bool more = false;
     Revision ready_at;
-    // Until it is ready, deletions stay too, so that an older page cannot bring a key back.
-    absl::btree_set<RecordPtr, ByKey> records;
+    RecordSet records;
+    // Until it is ready, deletions are kept, so that an older page cannot bring a key back.
+    RecordSet deletions;
+    std::ptrdiff_t deletion_bytes = 0;
     std::size_t bytes = 0;
     Instant read_at;
     Instant not_before;
@@ -74,9 +76,11 @@ class RangeCache {
   CachedRange& FindOrAdd(const KeyRange& range);
   void Want(CachedRange& cached, const CallerPtr& requester, Duration delay);
   void Begin(CachedRange& cached);
-  Status Load(CachedRange& cached);
+  // Each record that it reads takes from the turn's `budget`.
+  Status Load(CachedRange& cached, std::ptrdiff_t& budget);
+  Status ReadPage(CachedRange& cached, std::ptrdiff_t& budget);
   void AskPage(CachedRange& cached, std::string from);
-  void Put(CachedRange& cached, const RecordPtr& record, bool replace);
+  void Put(CachedRange& cached, const RecordPtr& record);
   void Account(CachedRange& cached, std::ptrdiff_t bytes);
   void Unload(CachedRange& cached);
   void BackOff(CachedRange& cached, Duration first_pause);
@@ -96,6 +100,8 @@ class RangeCache {
   std::unordered_map<std::size_t, std::uint8_t> misses_;  // By a range's hash. Never iterated.
   CallerPtr own_;
   std::size_t bytes_ = 0;
+  std::uint64_t removed_bytes_ = 0;
+  RecordSet::Blocks released_;
   std::uint64_t evictions_ = 0;
   Instant next_sweep_;
   Instant next_miss_reset_;

@@ -63,12 +63,19 @@ bool EtcdForwarder::TrySend(const JobPtr& job) {
   if (InfoOf(info.method).shape == CallShape::kBothStream) job->place.reset();
 
   LocalCall::Handlers handlers;
-  handlers.message = [this, job, call](std::string_view message) {
+  const auto note = [this, job, call](std::string_view message) {
     job->answered = true;
     if (InfoOf(call->info().method).shape == CallShape::kUnary) {
       upstream_.Show(wire::HeaderOf(message).revision);
     }
+  };
+  handlers.message = [note, call](std::string_view message) {
+    note(message);
     call->Send(message);
+  };
+  handlers.shared_message = [note, call](std::string_view head, const SharedBytes& tail) {
+    note(head.empty() ? tail.view() : head);
+    call->Send(head, tail);
   };
   handlers.finish = [this, alive = std::weak_ptr(alive_), job, masked](const Status& status) {
     if (status.ok() || alive.expired()) return job->buffered.call()->Finish(status);

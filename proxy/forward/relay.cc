@@ -21,17 +21,22 @@ Relay::Relay(const Env& env, UpstreamConnection& upstream, Call& client, const C
   request.set_body(parts ? parts->Request() : client.request());
   request.set_cluster_id(Raw(upstream.header().cluster));
   request.set_takes_parts(client.info().takes_parts);
+  request.set_takes_any_parts(!server_stream_);
 
   LocalCall::Handlers handlers;
   handlers.finish = [this, ended = std::move(ended)](const Status& status) {
     status_ = status;
     ended();
   };
-  handlers.message = [this, finish = handlers.finish](std::string_view message) {
+  const auto take = [this, finish = handlers.finish](const SharedBytes& message) {
     const Status status = OnMessage(message);
     if (status.ok()) return;
     call_->Cancel();
     finish(status);
+  };
+  handlers.message = [take](std::string_view message) { take(SharedBytes(std::string(message))); };
+  handlers.shared_message = [take](std::string_view head, const SharedBytes& tail) {
+    take(head.empty() ? tail : SharedBytes(std::string(head).append(tail.view())));
   };
   handlers.has_room = [this] { return !streaming_ || client_.HasRoom(); };
   call_ = std::make_shared<LocalCall>(InfoFor(Method::kRelay, env.own), request.SerializeAsString(),
@@ -45,31 +50,41 @@ Relay::~Relay() {
   call_->Cancel();
 }
 
-Status Relay::OnMessage(std::string_view message) {
+Status Relay::OnMessage(const SharedBytes& message) {
   using holdfastpb::RelayResponse;
-  const std::string_view body = wire::FindField(message, RelayResponse::kBodyFieldNumber);
+  const SharedBytes body =
+      message.Slice(wire::FindField(message.view(), RelayResponse::kBodyFieldNumber));
   had_room_ = env_.now();
   if (server_stream_) {
     if (client_.info().method == Method::kRangeStream) {
-      upstream_.Show(wire::HeaderOf(wire::FindField(body, 1)).revision);
+      upstream_.Show(wire::HeaderOf(wire::FindField(body.view(), 1)).revision);
     }
     streaming_ = true;
     repeatable_ = false;
-    client_.Send(body);
+    client_.Send({}, body);
     return {};
   }
-  const std::size_t size = wire::FindNumber(message, RelayResponse::kSizeFieldNumber);
-  if (!parts_ && (size == 0 || !client_.info().takes_parts)) {
+  const std::size_t size = wire::FindNumber(message.view(), RelayResponse::kSizeFieldNumber);
+  if (!parts_ && !streaming_ && (size == 0 || !client_.info().takes_parts)) {
     answer_ = body;
     return size == 0 ? Status() : Error(Code::kInternal, "holdfast: parts were not asked for");
   }
   const bool first = !streaming_;
-  if (first && !Accept(body)) return errors::kLeaderChanged;
+  if (first && !Accept(body.view())) return errors::kLeaderChanged;
   streaming_ = true;
+  if (client_.info().method != Method::kRange) return PassPart(size, body);
   if (!parts_) parts_ = std::make_unique<ResumableRange>(client_);
   Status passed = first ? parts_->Begin(std::max(size, body.size()), body) : parts_->Continue(body);
   repeatable_ = passed.ok();
   return passed;
+}
+
+Status Relay::PassPart(std::size_t size, const SharedBytes& part) {
+  if (std::exchange(repeatable_, false)) client_.Announce(announced_ = size);
+  if (part.size() > announced_) return errors::kMalformed;
+  announced_ -= part.size();
+  if (part.size() > 0) client_.Send({}, part);
+  return {};
 }
 
 // One name can stand for several members, so a relay may have reached one that lags.
@@ -88,8 +103,9 @@ Status Relay::Complete() {
     repeatable_ = false;
     return parts_->whole() ? Status() : Status(errors::kLeaderChanged);
   }
-  if (!Accept(answer_)) return errors::kLeaderChanged;
-  client_.Send(answer_);
+  if (streaming_) return announced_ == 0 ? Status() : Status(errors::kLeaderChanged);
+  if (!Accept(answer_.view())) return errors::kLeaderChanged;
+  client_.Send({}, answer_);
   return {};
 }
 

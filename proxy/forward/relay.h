@@ -29,7 +29,9 @@ class Relay {
   [[nodiscard]] bool repeatable() const { return repeatable_; }
 
  private:
-  Status OnMessage(std::string_view message);
+  Status OnMessage(const SharedBytes& message);
+  // For an answer in parts that cannot be resumed. `size` is that of the whole, with the first.
+  Status PassPart(std::size_t size, const SharedBytes& part);
   // Whether an answer that begins like this may be shown. If so, nothing older will be.
   bool Accept(std::string_view answer);
 
@@ -41,7 +43,8 @@ class Relay {
   std::unique_ptr<ResumableRange>& parts_;
   const bool server_stream_ = InfoOf(client_.info().method).shape == CallShape::kServerStream;
   CallPtr call_;
-  std::string answer_;
+  SharedBytes answer_;
+  std::size_t announced_ = 0;  // What is still to come of such an answer.
   Status status_;
   Instant had_room_ = env_.now();
   bool streaming_ = false;

@@ -21,7 +21,8 @@ bool ResumableRange::Progress::Add(std::string_view fields) {
   });
 }
 
-Status ResumableRange::Begin(std::size_t size, std::string_view part) {
+Status ResumableRange::Begin(std::size_t size, const SharedBytes& bytes) {
+  const std::string_view part = bytes.view();
   const std::size_t header_size = wire::FieldSize(wire::FindField(part, 1));
   if (header_size > part.size() || part.size() > size) return AnotherAnswer();
   if (!std::exchange(begun_, true)) {
@@ -32,10 +33,11 @@ Status ResumableRange::Begin(std::size_t size, std::string_view part) {
   }
   if (size - header_size != size_) return AnotherAnswer();
   received_ = {};
-  return Continue(part.substr(header_size));
+  return Continue(bytes.Slice(part.substr(header_size)));
 }
 
-Status ResumableRange::Continue(std::string_view part) {
+Status ResumableRange::Continue(const SharedBytes& bytes) {
+  std::string_view part = bytes.view();
   if (part.size() > size_ - received_.bytes) return AnotherAnswer();
   const std::string_view repeated = part.substr(0, sent_.bytes - received_.bytes);
   if (!received_.Add(repeated)) return AnotherAnswer();
@@ -43,7 +45,7 @@ Status ResumableRange::Continue(std::string_view part) {
   part.remove_prefix(repeated.size());
   if (received_.checksum != sent_.checksum || !received_.Add(part)) return AnotherAnswer();
   sent_ = received_;
-  if (!part.empty()) client_.Send(part);
+  if (!part.empty()) client_.Send({}, bytes.Slice(part));
   return {};
 }
 

@@ -16,8 +16,8 @@ class ResumableRange {
 
   // Each attempt's first part, and its others. They fail if the attempt does not bring the answer
   // that the client has begun to get.
-  Status Begin(std::size_t size, std::string_view part);
-  Status Continue(std::string_view part);
+  Status Begin(std::size_t size, const SharedBytes& bytes);
+  Status Continue(const SharedBytes& bytes);
 
   // What to ask for in another attempt.
   [[nodiscard]] std::string Request() const;

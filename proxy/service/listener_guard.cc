@@ -38,11 +38,19 @@ class ListenerGuard::GuardedCall final : public Call,
 
  private:
   void DoSend(std::string_view message) override {
+    if (MaySend()) client_->Send(message);
+  }
+  void DoSendShared(std::string_view head, const SharedBytes& tail) override {
+    if (MaySend()) client_->Send(head, tail);
+  }
+  // If not, it ends the client's call.
+  bool MaySend() {
     client_->set_staleness(staleness());
-    if (guard_.auth_enabled_ == true || client_->done()) return client_->Send(message);
+    if (guard_.auth_enabled_ == true || client_->done()) return true;
     guard_.refused_.push_back(shared_from_this());
     guard_.env_.wake();
     client_->Finish(errors::kPermissionDenied.Because(std::string(kAuthOffReason)));
+    return false;
   }
   void DoAnnounceLarge() override { client_->AnnounceLarge(); }
   void DoAnnounce(std::size_t size) override { client_->Announce(size); }

@@ -41,6 +41,7 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
     keep_alives_.Turn();
     // Each part comes before those that it gives work to, so that the work leaves in this turn.
     reader_.Turn();
+    reader_.StepLargeReads();
     watches_.Turn();
     downstream_.Turn();
     cache_.Turn();

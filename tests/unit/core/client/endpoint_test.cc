@@ -205,7 +205,7 @@ TEST_F(EndpointTest, DestroyingItBeforeTheServerHasGreetedLeavesNoConnection) {
   endpoint_.reset();
   RunUntil([turns = 0]() mutable { return ++turns > 300; });
   constexpr char kEmptySettings[9] = {0, 0, 0, 4};
-  slow.connection->Write({kEmptySettings, sizeof kEmptySettings});
+  slow.connection->Write(std::string_view(kEmptySettings, sizeof kEmptySettings));
   RunUntil([&] { return slow.closed; });
 }
 

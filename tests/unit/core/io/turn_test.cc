@@ -42,5 +42,20 @@ TEST(TurnTest, InputThatCanWaitIsLeftForTheNextTurnOnceThisOneIsLong) {
   ASSERT_TRUE(RunUntil(loop, [&] { return order.size() == 6; }));
   EXPECT_EQ(order, "x|x|x|");
 }
+
+TEST(TurnTest, ClientsWorkGivesWayToOtherWorkAndIsAllDone) {
+  Loop loop;
+  std::string order;
+  for (int i = 0; i < 4; ++i) {
+    loop.DeferIfFree([&] {
+      order += 'x';
+      std::this_thread::sleep_for(3ms);
+      loop.Post([&] { order += '|'; });
+    });
+  }
+  loop.Defer([&] { order += 'd'; });
+  ASSERT_TRUE(RunUntil(loop, [&] { return order.size() == 9; }));
+  EXPECT_EQ(order, "xdx||x|x|");
+}
 }  // namespace
 }  // namespace holdfast

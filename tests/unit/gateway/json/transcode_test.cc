@@ -41,62 +41,66 @@ TEST(TranscodeTest, EverySpellingOfARequestReadsTheSame) {
   }
 }
 
-// The slices joined, or "malformed".
-std::string Sliced(const std::string& wire, std::size_t slice_bytes, std::size_t& longest) {
-  IncrementalJsonWriter writer(*pb::TxnResponse::descriptor(), wire, slice_bytes);
+// The JSON of a message that arrives in parts, or "malformed". `longest` is of what one step wrote.
+template <typename Message>
+std::string Sliced(std::string_view wire, std::size_t part_bytes, std::size_t& longest) {
   std::string json;
-  while (!writer.done()) {
+  IncrementalJsonWriter writer(*Message::descriptor(), json);
+  FieldScanner scanner;
+  scanner.AddMessage(wire.size());
+  for (;;) {
     const std::size_t before = json.size();
-    if (!writer.Next(json)) return "malformed";
+    const FieldScanner::Step step = scanner.Next(writer);
     longest = std::max(longest, json.size() - before);
+    if (step == FieldScanner::Step::kMalformed) return "malformed";
+    if (step == FieldScanner::Step::kMessageEnd) break;
+    if (step != FieldScanner::Step::kNeedsInput) continue;
+    if (wire.empty()) return "stuck";
+    scanner.AddPart(SharedBytes(std::string(wire.substr(0, part_bytes))));
+    wire.remove_prefix(std::min(part_bytes, wire.size()));
   }
+  writer.Leave();
   return json;
 }
 
-TEST(IncrementalJsonWriterTest, SlicesOfAnySizeAreShortAndAddUpToTheWhole) {
+TEST(IncrementalJsonWriterTest, PartsThatAreCutAnywhereGiveShortSlicesThatAddUpToTheWhole) {
   pb::TxnResponse txn;
   txn.mutable_header()->set_revision(7);
   txn.set_succeeded(true);
   txn.add_responses()->mutable_response_put();
   pb::RangeResponse& range =
       *txn.add_responses()->mutable_response_txn()->add_responses()->mutable_response_range();
-  for (int i = 0; i < 200; ++i) range.add_kvs()->set_key(std::string(i % 20, 'k'));
-  range.set_count(200);
+  for (int i = 0; i < 2000; ++i) range.add_kvs()->set_key(std::string(i % 200, 'k'));
+  range.set_count(2000);
   txn.add_responses();
   const std::string wire = txn.SerializeAsString();
-  for (const std::size_t slice_bytes : {1, 2, 7, 30, 100, 10'000}) {
+  for (const std::size_t part_bytes : {1, 2, 7, 100, 10'000, 1'000'000}) {
     std::size_t longest = 0;
-    EXPECT_EQ(Sliced(wire, slice_bytes, longest), AsJson<pb::TxnResponse>(wire));
-    EXPECT_LT(longest, 4 * slice_bytes + 64);
-    EXPECT_EQ(Sliced(wire.substr(0, 500), slice_bytes, longest), "malformed");
+    EXPECT_EQ(Sliced<pb::TxnResponse>(wire, part_bytes, longest), AsJson<pb::TxnResponse>(wire));
+    EXPECT_LT(longest, 2 * FieldScanner::kRunBytes);
+    EXPECT_EQ(Sliced<pb::TxnResponse>(wire.substr(0, 500), part_bytes, longest), "malformed");
   }
   std::size_t longest = 0;
-  EXPECT_EQ(Sliced(wire + wire, 30, longest), "malformed");  // JSON would repeat its names.
+  // JSON would repeat its names.
+  EXPECT_EQ(Sliced<pb::TxnResponse>(wire + wire, 30, longest), "malformed");
 }
 
-TEST(IncrementalJsonWriterTest, PartsAddUpToTheWholeAndABrokenOneIsNeverClosed) {
-  pb::RangeResponse head;
-  head.mutable_header()->set_revision(7);
-  pb::RangeResponse keys;
-  for (const int size : {1, 100, 2}) keys.add_kvs()->set_key(std::string(size, 'k'));
-  pb::RangeResponse tail;
-  tail.set_count(6);
-  IncrementalJsonWriter writer(*pb::RangeResponse::descriptor(), "", 30);
-  std::string wire;
-  std::string json;
-  for (const pb::RangeResponse* part : {&head, &keys, &keys, &tail}) {
-    wire += part->SerializeAsString();
-    ASSERT_TRUE(writer.AppendPart(part->SerializeAsString(), json));
-  }
-  ASSERT_TRUE(writer.Next(json));
-  EXPECT_EQ(json, AsJson<pb::RangeResponse>(wire));
-
-  IncrementalJsonWriter broken(*pb::RangeResponse::descriptor(), "", 30);
-  json.clear();
-  EXPECT_FALSE(broken.AppendPart(keys.SerializeAsString().substr(0, 50), json));
-  EXPECT_FALSE(broken.AppendPart(tail.SerializeAsString(), json));
-  broken.Next(json);
-  EXPECT_EQ(json, R"({"kvs":[{"key":"aw=="})");
+TEST(IncrementalJsonWriterTest, WatchersOfTheSameEventsShareTheirJson) {
+  const auto json_of = [](std::int64_t watch, const std::string& value) {
+    pb::WatchResponse response;
+    response.set_watch_id(watch);
+    response.add_events()->mutable_kv()->set_value(value);
+    std::string json;
+    SharedBytes events;
+    IncrementalJsonWriter writer(*pb::WatchResponse::descriptor(), json,
+                                 [&](const SharedBytes& shared) { events = shared; });
+    EXPECT_TRUE(ScanMessage(response.SerializeAsString(), writer));
+    return events;
+  };
+  const SharedBytes first = json_of(1, "a");
+  EXPECT_EQ(first.view(), R"({"kv":{"value":"YQ=="}})");
+  EXPECT_EQ(json_of(2, "b").view(), R"({"kv":{"value":"Yg=="}})");
+  EXPECT_EQ(json_of(3, "a").view().begin(), first.view().begin());
 }
 
 TEST(TranscodeTest, WhatCouldBeMisreadIsRefusedWithItsCause) {

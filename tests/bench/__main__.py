@@ -1,10 +1,11 @@
 """Measures Holdfast beside etcd.
 
-The default run takes about 25 minutes and many gigabytes, and wants a quiet machine. It exits 1
-if a part could not be measured.
+The default run takes about a quarter of an hour and many gigabytes, and wants a quiet machine. It
+exits 1 if a part could not be measured, or is beyond one of its limits.
 """
 
 import argparse
+import resource
 import signal
 import subprocess
 import sys
@@ -13,14 +14,17 @@ import time
 import traceback
 from pathlib import Path
 
-from . import chart, disturbance, growth, idle, scenarios, threads, yardstick_table
+from . import (chart, disturbance, fleet, growth, idle, neighbour, roles, scaling, scenarios,
+               threads, yardstick_table)
 from .suite import Suite
-from .tables import replace_table
+from .tables import keep_rows_of_etcd, replace_table
 
 TESTS = Path(__file__).resolve().parents[1]
 PAGE = TESTS.parent / "docs" / "reference" / "performance.md"
-PARTS = {"yardstick": yardstick_table, "scenarios": scenarios, "growth": growth,
-         "idle": idle, "threads": threads, "disturbance": disturbance}
+# `disturbance` goes on with the cluster that `scenarios` has loaded.
+PARTS = {"yardstick": yardstick_table, "scenarios": scenarios, "disturbance": disturbance,
+         "neighbour": neighbour, "threads": threads, "roles": roles, "fleet": fleet,
+         "scaling": scaling, "growth": growth, "idle": idle}
 
 
 def parse_arguments():
@@ -29,7 +33,10 @@ def parse_arguments():
                         help=f"of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--write-docs", action="store_true",
                         help=f"rewrite these parts' tables in {PAGE.name}, and the chart")
-    parser.add_argument("--full", action="store_true", help="also grow etcd to ten million keys")
+    parser.add_argument("--long-etcd", action="store_true",
+                        help="also run etcd in growth and disturbance, for 15 minutes more")
+    parser.add_argument("--full", action="store_true",
+                        help="like --long-etcd, and grow etcd to ten million keys")
     parser.add_argument("--scale", type=float, default=1,
                         help="multiplies the numbers of keys, watchers and leases, for a trial")
     parser.add_argument("--need", nargs="*", metavar="WORKLOAD=RATIO",
@@ -49,6 +56,7 @@ def parse_arguments():
 
 
 def write_docs(name, table):
+    keep_rows_of_etcd(PAGE.read_text(), name, table)
     page = replace_table(PAGE.read_text(), name, table)
     PAGE.write_text(page)
     PAGE.with_suffix(".svg").write_text(chart.draw(page))
@@ -59,7 +67,9 @@ def main():
     if args.need is not None:
         return subprocess.call([sys.executable, TESTS / "yardstick" / "compare.py", *sys.argv[1:]])
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are ended.
-    broken = []
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
+    problems = []
     with tempfile.TemporaryDirectory(dir=args.dir) as folder:
         suite = Suite(args, Path(folder).resolve())
         for name in args.parts or PARTS:
@@ -69,14 +79,15 @@ def main():
                 table = PARTS[name].measure(suite)
             except (Exception, SystemExit):  # The other parts are still worth having.
                 traceback.print_exc()
-                broken.append(name)
+                problems.append(f"not measured: {name}")
                 continue
             print(f"{table.aligned()}\n({time.monotonic() - start:.0f} s)\n", flush=True)
+            problems += [f"{name}: {failure}" for failure in table.failures]
             if args.write_docs:
                 write_docs(name, table)
-    for name in broken:
-        print(f"not measured: {name}")
-    return int(bool(broken))
+    for problem in problems:
+        print(problem)
+    return int(bool(problems))
 
 
 if __name__ == "__main__":

@@ -6,30 +6,19 @@ A steady load of gets and puts is timed for exactly as long as each job runs.
 import os
 import tempfile
 import time
-from dataclasses import dataclass
 
 import harness
 
-from .load import TIMEOUT, Failure, bench, etcdctl, generator, run
+from .effect import effect_of
+from .load import TIMEOUT, Failure, bench, etcdctl, run
 from .scenarios import million_set
-from .suite import QUOTA, memory_mb, settle, start_proxy
+from .suite import QUOTA, start_proxy
 from .tables import Table, figure, ratio
 
 KEYS = 1_350_000  # Of the million set's sizes, which makes an answer of 1 GB.
-STEADY = {"dataset": "steady", "keys": 1000, "rate": 2000, "read_percent": 50, "duration": "1h",
-          "concurrency": 10_000}
-CALM_SECONDS, CALM_RUNS = 3, 5
+RATE = 2000
+CALM_SECONDS, CALM_RUNS = 2, 3
 YIELDING = ("nice", "-n19")  # For what would run on another machine.
-
-
-@dataclass
-class Effect:
-    seconds: float
-    p99_ms: float
-    max_ms: float
-    errors: int
-    elections: int
-    memory_mb: float  # The most that a member or the proxy grew by.
 
 
 class Jobs:
@@ -48,24 +37,9 @@ class Jobs:
             # etcd gives up on its client after 7 s, and goes on. A write queues behind that.
             harness.wait_for(lambda: self.leader.put("after", "the job"), "etcd", seconds=600)
 
-    def term(self):
-        return max(int(member.status()["raftTerm"]) for member in self.cluster.members)
-
     def effect_of(self, job):
         self.leader = self.cluster.leader()
-        settle(self.cluster)
-        term = self.term()
-        with generator(self.cluster, self.leader, "mixed", **STEADY) as steady:
-            steady.wait_until_measuring()
-            memory = {node: memory_mb(node) for node in self.cluster.running_nodes()}
-            for node in memory:
-                node.proc("clear_refs").write_text("5")  # Resets the peak.
-            job()
-            report = steady.stop()
-        times = report["requests"]
-        growth = max(memory_mb(node, "VmHWM") - before for node, before in memory.items())
-        return Effect(report["seconds"], times["p99_ms"], times["max_ms"], times["failed"],
-                      self.term() - term, max(0, growth))
+        return effect_of(job, self.cluster, self.leader, RATE)
 
     def calm(self):
         time.sleep(CALM_SECONDS)
@@ -170,7 +144,7 @@ def effects_on(suite, program):
 def measure(suite):
     table = Table(["job", "program", "took s", "p99 ms", "times calm", "longest ms", "errors",
                    "elections", "memory +MB"])
-    results = {program: effects_on(suite, program) for program in (suite.holdfast, suite.etcd)}
+    results = {program: effects_on(suite, program) for program in suite.programs_for_long_parts()}
     for name in results[suite.holdfast]:
         for program, effects in results.items():
             if effect := effects.get(name):

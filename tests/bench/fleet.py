@@ -1,89 +1,77 @@
-#!/usr/bin/env python3
-"""Measures what a fleet of proxies costs three members, and what many watchers cost one proxy.
+"""What a fleet of proxies costs three members, and what many watchers cost one proxy.
 
-    ninja -C build holdfast crowd && tests/bench/fleet.py
-
-Everything runs on loopback, so the proxies compete with the members for the processor. It fails if
-a write takes a second to reach everybody, or a feed takes 100 KB.
+Everything runs on loopback, so the proxies compete with the members for the processor.
 """
 
-import argparse
-import os
+import contextlib
 import resource
 import statistics
 import subprocess
-import sys
 import time
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-import harness  # noqa: E402
+import harness
+
+from .load import Failure
+from .suite import cpu_seconds, memory_mb, start_proxy
+from .tables import Table, figure
 
 CROWD = harness.PROGRAM.parent / "tests" / "bench" / "crowd"
-WRITES = 10
+FEEDS, WATCHERS, WRITES, IDLE_SECONDS = 7500, 10_000, 10, 2
+MAX_DELAY_MS, MAX_KB_EACH = 1000, 100
 
 
-def memory_kb(nodes):
-    return sum(node.memory() for node in nodes) / 1024
-
-
-def cpu_seconds(nodes):
-    stats = (node.proc("stat").read_text().rpartition(")")[2].split() for node in nodes)
-    return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
-
-
-def measure(kind, count, servers, writer, idle_seconds):
-    """Prints the costs to `servers` of `count` clients. Returns whether they meet the aims."""
+@contextlib.contextmanager
+def crowd(kind, count, servers):
+    """Yields a function that writes at a node, and returns the seconds until all have the write."""
     def line():
-        text = crowd.stdout.readline().strip()
+        text = process.stdout.readline().strip()
         if not text or text.startswith("error"):
-            sys.exit(f"the {kind} failed: {text}")
+            raise Failure(f"the {kind} failed: {text}")
         return text
 
-    memory_before = memory_kb(servers)
-    began = time.monotonic()
+    def write(node):
+        sent = time.monotonic()
+        node.put("config", "v" * 256)
+        return int(line()) / 1e6 - sent
+
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if kind == "proxies" and files < 2 * count:
+        raise Failure(f"{count} feeds need a limit of {2 * count} open files, not {files}")
     command = [CROWD, kind, str(count), *(server.url for server in servers)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as crowd:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             line()
-            print(f"{count:,} {kind}, all watching after {time.monotonic() - began:.1f} s")
-            cpu = cpu_seconds(servers)
-            time.sleep(idle_seconds)
-            idle = (cpu_seconds(servers) - cpu) / idle_seconds
-
-            cpu, began, delays = cpu_seconds(servers), time.monotonic(), []
-            for _ in range(WRITES):
-                sent = time.monotonic()
-                writer.put("config", "v" * 256)
-                delays.append(int(line()) / 1e6 - sent)
-            busy = cpu_seconds(servers) - cpu - idle * (time.monotonic() - began)
-            each_kb = (memory_kb(servers) - memory_before) / count
+            yield write
         finally:
-            crowd.kill()
-    print(f"  a write reaches all in {statistics.median(delays) * 1e3:.0f} ms "
-          f"(median of {WRITES}; slowest {max(delays) * 1e3:.0f} ms)")
-    print(f"  each costs {each_kb:.1f} KB, {idle / count * 1e6:.0f} us of CPU a second when idle, "
-          f"and {busy / WRITES / count * 1e6:.1f} us for each event", flush=True)
-    return max(delays) < 1 and each_kb < 100
+            process.kill()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--feeds", type=int, default=7500)
-    parser.add_argument("--watchers", type=int, default=10000)
-    parser.add_argument("--idle-seconds", type=int, default=10)
-    args = parser.parse_args()
-    files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    if files < 2 * args.feeds:
-        sys.exit(f"{args.feeds} feeds need a limit of {2 * args.feeds} open files, not {files}")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
+def add_row(table, name, kind, count, servers, writer):
+    memory_before = sum(map(memory_mb, servers))
+    with crowd(kind, count, servers) as write:
+        cpu = cpu_seconds(*servers)
+        time.sleep(IDLE_SECONDS)
+        idle = (cpu_seconds(*servers) - cpu) / IDLE_SECONDS
 
-    with harness.Cluster(3) as cluster:
-        met = measure("watchers", args.watchers, [cluster.proxy()], cluster.leader(),
-                      args.idle_seconds)
-        met &= measure("proxies", args.feeds, cluster.members, cluster.leader(), args.idle_seconds)
-    return int(not met)
+        cpu, began = cpu_seconds(*servers), time.monotonic()
+        delays = [write(writer) * 1e3 for _ in range(WRITES)]
+        busy = cpu_seconds(*servers) - cpu - idle * (time.monotonic() - began)
+        each_kb = (sum(map(memory_mb, servers)) - memory_before) * 1024 / count
+    name = name.format(count)
+    table.add(name, figure(statistics.median(delays)), figure(max(delays)), figure(each_kb),
+              figure(idle / count * 1e6), figure(busy / WRITES / count * 1e6))
+    if max(delays) >= MAX_DELAY_MS:
+        table.failures.append(f"{name}: a write took {max(delays):,.0f} ms to reach all")
+    if each_kb >= MAX_KB_EACH:
+        table.failures.append(f"{name}: each takes {each_kb:,.0f} KB")
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def measure(suite):
+    table = Table(["clients", "a write reaches all, ms", "slowest ms", "KB each",
+                   "idle µs/s each", "µs an event"])
+    with suite.cluster(suite.holdfast) as cluster:
+        add_row(table, "{:,} watchers on one proxy", "watchers", suite.scaled(WATCHERS),
+                [start_proxy(cluster)], cluster.leader())
+        add_row(table, "{:,} proxies on three members", "proxies", suite.scaled(FEEDS),
+                cluster.members, cluster.leader())
+    return table

@@ -26,8 +26,8 @@ def costs_by_size(suite, program, sizes):
 
 def measure(suite):
     table = Table(["program", "keys", "memory MB", "put µs", "get µs", "page of 500 µs"])
-    etcd_sizes = SIZES if suite.args.full else SIZES[:2]
-    for program, sizes in ((suite.holdfast, SIZES), (suite.etcd, etcd_sizes)):
+    for program in suite.programs_for_long_parts():
+        sizes = SIZES[:2] if program.is_etcd and not suite.args.full else SIZES
         for keys, memory, costs in costs_by_size(suite, program, sizes):
             table.add(program.name, f"{keys:,}", figure(memory), *map(figure, costs))
     return table

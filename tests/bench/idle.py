@@ -3,17 +3,17 @@
 import time
 
 from .load import generator
-from .suite import settle, start_proxy, thread_seconds
+from .suite import cpu_seconds, settle, start_proxy
 from .tables import Table
 
-SECONDS = 4
+SECONDS = 2
 HELD = 100_000
 
 
 def percent_of_core(nodes):
     """Of each node."""
     def used():
-        return [sum(thread_seconds(node).values()) for node in nodes]
+        return [cpu_seconds(node) for node in nodes]
 
     before, start = used(), time.monotonic()
     time.sleep(SECONDS)

@@ -24,6 +24,11 @@ class Suite:
     def scaled(self, count):
         return max(1, round(count * self.args.scale))
 
+    def programs_for_long_parts(self):
+        """etcd takes a quarter of an hour over these, and their tables have no ratio to it."""
+        with_etcd = self.args.long_etcd or self.args.full
+        return (self.holdfast, self.etcd) if with_etcd else (self.holdfast,)
+
     def _new_cluster(self, program, size=3, tls=False, launcher=(), flags=()):
         cluster = Cluster(size, [f"--quota-backend-bytes={QUOTA}", *flags], start=False,
                           tls=tls and OpensslAuthority, program=program, parent=self.folder)
@@ -71,18 +76,20 @@ def thread_seconds(node):
     return seconds
 
 
+def cpu_seconds(*nodes):
+    return sum(sum(thread_seconds(node).values()) for node in nodes)
+
+
 def memory_mb(node, field="VmRSS"):
     return node.memory(field) / 2**20
 
 
 def settle(cluster, limit=15):
     """Waits, for at most `limit` seconds, until the members have finished what the load left."""
-    def used():
-        return sum(sum(thread_seconds(node).values()) for node in cluster.running_nodes())
-
-    deadline, step = time.monotonic() + limit, 0.25
+    nodes, deadline, step = cluster.running_nodes(), time.monotonic() + limit, 0.2
     while time.monotonic() < deadline:
-        before = used()
+        before = [cpu_seconds(node) for node in nodes]
         time.sleep(step)
-        if used() - before < step / 20:
+        # An idle member of etcd takes 3% of a core.
+        if all(cpu_seconds(node) - used < step / 10 for node, used in zip(nodes, before)):
             return

@@ -16,6 +16,7 @@ import pytest
 
 import harness
 from harness import defer, wait_for
+from harness.commands import outside_time_limit
 from harness.debian_roots import Container, Network, Root, bare_layers, run
 
 # They share one build, and so one worker.
@@ -56,8 +57,9 @@ def build():
         run("git", "clone", "--quiet", harness.ROOT, clone)
         build_stage, image_stage = stages_of(clone / "Dockerfile")
         commands = [words for instruction, words in build_stage if instruction == "RUN"]
-        for command in commands:
-            subprocess.run(["nice", "sh", "-c", command], cwd=clone, check=True)
+        with outside_time_limit():
+            for command in commands:
+                subprocess.run(["nice", "sh", "-c", command], cwd=clone, check=True)
         [package] = (clone / "build").glob("holdfast_*.deb")
         yield SimpleNamespace(folder=Path(folder), clone=clone, package=package,
                               build_stage=build_stage, image_stage=image_stage,

@@ -11,6 +11,16 @@ from .programs import ROOT, environment
 MOST_SHOWN = 20_000  # Characters from the end of a failed program's output.
 
 
+@contextlib.contextmanager
+def outside_time_limit():
+    """For a build, which cannot hang but takes as long as the machine's load makes it."""
+    left = signal.alarm(0)
+    try:
+        yield
+    finally:
+        signal.alarm(left)
+
+
 def run_to_success(*command, cwd=ROOT, env=None):
     """Returns the output of both streams. It fails unless the exit code is 0."""
     with tempfile.TemporaryFile("w+", errors="replace") as log:

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .commands import run_to_success
+from .commands import outside_time_limit, run_to_success
 from .programs import CACHE, ROOT, Program
 
 
@@ -15,7 +15,7 @@ def release(commit):
     program = CACHE / "holdfast-releases" / commit / "holdfast"
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=program.parent) as folder:
+        with outside_time_limit(), tempfile.TemporaryDirectory(dir=program.parent) as folder:
             sources = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
             subprocess.run(["tar", "-x"], input=sources, cwd=folder, check=True)
             run_to_success("cmake", "-G", "Ninja", "-B", "build", "-DHOLDFAST_TESTS=OFF",

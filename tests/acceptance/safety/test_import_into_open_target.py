@@ -11,8 +11,8 @@ DIRECTIONS = pytest.mark.parametrize(
 def run_import(source, target, *flags):
     if target.program.is_etcd:
         flags += ("--into-etcd", "--allow-lower-revisions")
-    return target.cli("import", "--from", source.url, "--from-tls", source.authority.folder / "root",
-                      "--settle=1ms", *flags, check=False)
+    return target.cli("import", "--from", source.url, "--settle=1ms",
+                      "--from-tls", source.authority.folder / "root", *flags, check=False)
 
 
 def holding_a_secret(make_cluster, *flags, program=HOLDFAST):

@@ -26,6 +26,10 @@ bool MayFound(const Host& host) {
   return host.options.bootstrap || (!host.options.existing_cluster && host.options.join.empty());
 }
 
+bool NamesNoPeer(const Host& host) {
+  return host.options.join.empty() && host.options.initial_cluster.size() <= 1;
+}
+
 bool HasByte(FakeDisk& disk, const std::string& name, std::size_t offset, char byte) {
   auto file = disk.Open(name);
   return file.ok() && (*file)->Read(offset, 1).value() == std::string(1, byte);
@@ -92,7 +96,16 @@ void Chaos::Restart(std::size_t index) {
     host.CutPower();
     host.disk.DieAfter(std::nullopt);
   }
-  if (!host.Start()) scheduler_.Violation(host.options.name + " cannot start: " + host.refusal);
+  if (host.Start()) return;
+  // If rot hides who its peers are and its flags name none, it may hold the only copy. It must
+  // refuse, and leave the choice to the operator.
+  const auto rot = rot_gone_.find(index);
+  if (NamesNoPeer(host) && rot != rot_gone_.end() && !rot->second()) {
+    scheduler_.Count("rotten lone founder emptied");
+    host.Wipe();
+    if (host.Start()) return;
+  }
+  scheduler_.Violation(host.options.name + " cannot start: " + host.refusal);
 }
 
 void Chaos::RestartLater(std::size_t index) {
@@ -255,6 +268,7 @@ void Chaos::Rot(std::size_t victim) {
   };
   if (!budget_.TryDamage(victim, found)) return;
   CountDataLoss("rot");
+  if (name == "identity" || name.starts_with("log-")) rot_gone_[victim] = found;
   scheduler_.Trace(fmt::format("{} rots on m{}, at byte {}", name, victim, offset));
   host.disk.FlipBit(name, offset);
   if (random_.Percent(60)) host.CutPower();  // Otherwise it must find the rot while it runs.

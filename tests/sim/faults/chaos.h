@@ -1,4 +1,5 @@
 #pragma once
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -71,6 +72,8 @@ class Chaos {
   SingleClusterCheck single_cluster_{cluster_};
   std::vector<Fault> faults_;
   std::map<std::size_t, DirectoryCopy> copies_;  // By host.
+  // By host: whether the latest rot in its identity file or its WAL has gone.
+  std::map<std::size_t, std::function<bool()>> rot_gone_;
   Duration pace_;
   Instant next_fault_;
   Instant corruption_found_by_;

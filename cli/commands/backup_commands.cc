@@ -130,8 +130,8 @@ Outcome Recover(Session& session) {
 constexpr auto kRestoreOptions = std::to_array<Setting>({
     {"data-dir", Kind::kText, "", "The empty directory to fill.", "DIR"},
     {"bump-revision", Kind::kNumber, "1000000000",
-     "Move the revision at least this far forward. It also moves past those of any earlier "
-     "restore.",
+     "Set the revision this far ahead of the clock's microseconds since 2026. It always moves "
+     "forward.",
      "", "", 1, std::int64_t{1} << 60},
 });
 constexpr auto kRecoverOptions = std::to_array<Setting>({

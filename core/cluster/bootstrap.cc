@@ -61,6 +61,15 @@ Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
   }
   contacts_.insert(record_.contacts().begin(), record_.contacts().end());
   if (founders_.size() == 1 && (options.join.empty() || recovering())) listening_since_ = now;
+  if (const auto old = Membership::Decode(record_.predecessor_members())) {
+    // A copy that is served at another address replaces nothing.
+    const MemberInfo* survivor = old->Find(MemberId{record_.survivor()});
+    if (survivor != nullptr && FindByUrls(*old, options.peer_urls) != survivor) {
+      record_.clear_predecessor_members();
+    } else {
+      predecessor_ = *old;
+    }
+  }
 
   peer::JoinRequest& own = *own_.mutable_join_request();
   own.mutable_peer_urls()->Assign(options.peer_urls.begin(), options.peer_urls.end());
@@ -111,7 +120,10 @@ void Bootstrap::OnMessage(Instant now, const Envelope& envelope) {
     message.join_request().join() ? OnJoinerRequest(now, message.join_request())
                                   : OnFounderRequest(now, message.join_request());
   } else if (message.has_ping()) {
-    OnPing(envelope.cluster, message.ping());
+    OnPing(now, envelope.cluster, message.ping());
+  } else if (message.has_claim() && recovering() &&
+             Raw(envelope.cluster) == record_.predecessor()) {
+    OnPredecessor(now, message.claim().url(), message.claim().has_leader());
   } else if (message.has_join_response() && message.join_response().directory() == directory) {
     const peer::JoinResponse& response = message.join_response();
     peer::BootstrapRecord record;
@@ -130,12 +142,10 @@ void Bootstrap::OnMessage(Instant now, const Envelope& envelope) {
   }
 }
 
-void Bootstrap::OnPing(ClusterId cluster, const peer::Ping& ping) {
+void Bootstrap::OnPing(Instant now, ClusterId cluster, const peer::Ping& ping) {
   const bool has_leader = ping.has_leader() || ping.election() > 0;
-  if (recovering() && !has_leader) {
-    listen_for_ = std::max(listen_for_, kListenForElection);
-  } else if (recovering() && Raw(cluster) == record_.predecessor()) {
-    AbandonRecovery(ping.url());
+  if (recovering() && (!has_leader || Raw(cluster) == record_.predecessor())) {
+    OnPredecessor(now, ping.url(), has_leader);
   } else if (ping.token() == 0 || ping.token() == request().token()) {
     // A cluster with another token only had this address before.
     own_.mutable_join_request()->set_cluster_exists(true);
@@ -143,11 +153,19 @@ void Bootstrap::OnPing(ClusterId cluster, const peer::Ping& ping) {
   }
 }
 
-void Bootstrap::AbandonRecovery(const std::string& contact) {
+void Bootstrap::OnPredecessor(Instant now, const std::string& url, bool has_leader) {
+  if (!has_leader) {
+    // Each old member that appears may complete a majority.
+    if (old_members_heard_.size() < kMaxContacts && old_members_heard_.insert(url).second) {
+      listening_since_ = now;
+      listen_for_ = kListenForElection;
+    }
+    return;
+  }
   exit_ = {ExitCode::kRejoin,
            "the cluster that was to be recovered still has a leader, so this member joins it "
            "again. Its old files are kept as damaged-*"};
-  Status status = PrepareToRejoin(env_, {contact});
+  Status status = PrepareToRejoin(env_, {url});
   if (status.ok()) status = env_.files.Remove(storage::kSeedName);
   if (!status.ok()) exit_ = {ExitCode::kDiskFailed, status.error().message};
 }
@@ -351,9 +369,22 @@ Instant Bootstrap::Turn(Instant now) {
   if (now >= next_ask_) {
     next_ask_ = now + (options_.join.empty() ? kAskInterval : kJoinInterval);
     for (const std::string& url : contacts_) transport_.SendTo(url, kNoMember, own_);
-    if (!options_.join.empty() && !recovering()) transport_.SendToAny(options_.join, own_);
+    if (recovering()) {
+      ProbePredecessor();
+    } else if (!options_.join.empty()) {
+      transport_.SendToAny(options_.join, own_);
+    }
   }
   return next_ask_;
+}
+
+// A cluster that has removed this member does not ping it, but any member answers a claim.
+void Bootstrap::ProbePredecessor() {
+  peer::PeerMessage message;
+  message.mutable_claim()->set_url(options_.peer_urls.front());
+  for (const MemberInfo& member : predecessor_.members)
+    transport_.SendTo(member.peer_urls.front(), kNoMember, message);
+  if (!options_.join.empty()) transport_.SendToAny(options_.join, message);
 }
 
 Status PrepareToRejoin(const Env& env, const std::vector<std::string>& contacts) {

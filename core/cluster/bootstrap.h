@@ -54,12 +54,14 @@ class Bootstrap {
   [[nodiscard]] std::optional<std::string> CheckFounders() const;
   [[nodiscard]] Status CheckInit(const Call& call) const;
   void AddContact(const std::string& url);
-  void OnPing(ClusterId cluster, const peer::Ping& ping);
+  void OnPing(Instant now, ClusterId cluster, const peer::Ping& ping);
   void OnFounderRequest(Instant now, const peer::JoinRequest& other);
   void OnJoinerRequest(Instant now, const peer::JoinRequest& other);
   void ChooseCandidate(Instant now, const peer::JoinRequest& other);
   void SetCandidacy(bool candidate);
-  void AbandonRecovery(const std::string& contact);
+  void ProbePredecessor();
+  // Gives up the recovery if the old cluster has a leader.
+  void OnPredecessor(Instant now, const std::string& url, bool has_leader);
   [[nodiscard]] bool MayFound(Instant now) const;
   void Found(Instant now);
 
@@ -69,6 +71,8 @@ class Bootstrap {
   peer::BootstrapRecord record_;
   std::vector<Founder> founders_;  // In order of name.
   std::set<std::string> contacts_;
+  Membership predecessor_;
+  std::set<std::string> old_members_heard_;  // By URL.
   peer::PeerMessage own_;
   std::map<std::string, peer::JoinRequest> waiting_;  // The founders that have been heard, by name.
   peer::JoinRequest best_candidate_;

@@ -12,9 +12,10 @@ struct ClusterIdentity {
   storage::MemberIdentity stored;
   holdfastpb::peer::BootstrapRecord record;
   Membership founders;
+  Membership predecessor;  // Of the cluster that it was recovered to replace, if any.
 
   static Result<ClusterIdentity> Decode(storage::MemberIdentity stored);
   // The checksum of the cluster's --initial-cluster-token, or zero if this member cannot know it.
-  [[nodiscard]] std::uint64_t Token(const MemberOptions& options) const;
+  [[nodiscard]] std::uint64_t Token() const;
 };
 }  // namespace holdfast

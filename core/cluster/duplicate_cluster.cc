@@ -1,41 +1,62 @@
 #include "core/cluster/duplicate_cluster.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace holdfast {
 namespace {
-constexpr std::uint32_t kLeastVotersOnceRebuilt = 3;
+constexpr std::uint32_t kLeastVotersOfWholeCluster = 3;
+// Far more than elections take off a replicated clock, or than a message is delayed.
+constexpr Duration kOutlivedBy = 1min;
 
 template <typename List, typename Item>
 bool Has(const List& list, const Item& item) {
   return std::ranges::find(list, item) != list.end();
 }
 
-// Whether `newcomer` stands where members of `owner` should: behind its --join name, or at their
-// peer URLs from its founding on.
-bool TakesPlaceOf(const peer::Claim& newcomer, const peer::Claim& owner) {
-  if (owner.met_by_join_name() && !owner.group().empty() && owner.group() == newcomer.group())
-    return true;
-  const auto listed = [&](const std::string& url) { return Has(owner.member_urls(), url); };
-  return listed(newcomer.url()) && std::ranges::all_of(newcomer.founder_urls(), listed);
+bool IsAddressOf(const peer::Claim& owner, const std::string& url) {
+  return Has(owner.member_urls(), url) || Has(owner.founder_urls(), url);
 }
 
-// One survivor or one backup is a minority of the old cluster, until the operator has rebuilt a
-// whole cluster from it. After that it is the old cluster that has come back in error.
-bool IsRebuilt(const peer::Claim& transferee, const peer::Claim& ancestor) {
-  return transferee.voters() >= std::max(ancestor.voters(), kLeastVotersOnceRebuilt);
+bool FoundedAtAddressesOf(const peer::Claim& cluster, const peer::Claim& owner) {
+  return std::ranges::all_of(cluster.founder_urls(),
+                             [&](const std::string& url) { return IsAddressOf(owner, url); });
+}
+
+// Whether the clients of `owner` may reach `cluster` instead.
+bool Duplicates(const peer::Claim& cluster, const peer::Claim& owner) {
+  if (cluster.replaces() == owner.cluster()) return true;
+  if (cluster.token() != owner.token() && cluster.token() != 0 && owner.token() != 0 &&
+      !Has(cluster.ancestors(), owner.cluster()))
+    return false;
+  if (owner.met_by_join_name() && !owner.group().empty() && owner.group() == cluster.group())
+    return true;
+  return IsAddressOf(owner, cluster.url()) && FoundedAtAddressesOf(cluster, owner);
+}
+
+// The ancestor, or else the older. But where only a --join name connects the two, one of fewer than
+// three voters may be a forgotten trial, and does not count as the original of a larger one.
+bool IsOriginal(const peer::Claim& one, const peer::Claim& other) {
+  const bool only_by_name = !FoundedAtAddressesOf(one, other) && !FoundedAtAddressesOf(other, one);
+  const auto rank = [&](const peer::Claim& of, const peer::Claim& rival) {
+    return std::tuple(Has(rival.ancestors(), of.cluster()),
+                      only_by_name && of.voters() >= kLeastVotersOfWholeCluster, rival.founded_at(),
+                      rival.cluster());
+  };
+  return rank(one, other) > rank(other, one);
+}
+
+// A replicated clock runs only while its cluster commits, and a successor's goes on from its
+// ancestor's. So a cluster that has worked all along is never outlived.
+bool HasOutlived(const peer::Claim& cluster, const peer::Claim& original) {
+  return cluster.voters() >= std::max(original.voters(), kLeastVotersOfWholeCluster) &&
+         Duration(std::max<std::int64_t>(cluster.clock(), 0)) - kOutlivedBy >
+             Duration(original.clock());
 }
 }  // namespace
 
 bool IsUsurper(const peer::Claim& own, const peer::Claim& other) {
-  if (!other.has_leader()) return false;
-  if (Has(own.ancestors(), other.cluster()))
-    return TakesPlaceOf(own, other) && !IsRebuilt(own, other);
-  if (Has(other.ancestors(), own.cluster()))
-    return TakesPlaceOf(other, own) && IsRebuilt(other, own);
-  if (own.token() != other.token() && own.token() != 0 && other.token() != 0) return false;
-  if (!TakesPlaceOf(own, other)) return false;
-  return !TakesPlaceOf(other, own) || std::pair(own.founded_at(), own.cluster()) >
-                                          std::pair(other.founded_at(), other.cluster());
+  if (!other.has_leader() || !(Duplicates(own, other) || Duplicates(other, own))) return false;
+  return IsOriginal(own, other) ? HasOutlived(other, own) : !HasOutlived(own, other);
 }
 }  // namespace holdfast

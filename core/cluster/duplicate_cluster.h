@@ -2,10 +2,11 @@
 #include "core/peer/peer_transport.h"
 
 namespace holdfast {
-// Two clusters have met. Returns whether `own` was founded in the place of `other`, and so must
-// stop serving. Given the same two claims the other way round, it is never true for both.
+// Two clusters have met. Returns whether `own` must stop serving. Given the same two the other way
+// round, it is never true for both.
 //
-// Clusters that merely share an address, one after the other, leave each other alone. So do all
-// clusters while the other has no leader: only a working majority can end a cluster.
+// Of two duplicates the original goes on, unless the other has outlived it: it has at least three
+// voters, no fewer than the original, and has worked for longer. Clusters that merely share an
+// address, one after the other, are no duplicates. Only a cluster with a leader can end another.
 bool IsUsurper(const peer::Claim& own, const peer::Claim& other);
 }  // namespace holdfast

@@ -4,12 +4,16 @@
 
 #include "core/auth/secrets.h"
 #include "core/cluster/duplicate_cluster.h"
+#include "core/cluster/profile.h"
 
 namespace holdfast {
 namespace {
 // Members that have been given up for lost may return, and elect a leader before they hear of it.
 // For this long after its start, a member's leader does not show that the cluster has been working.
 constexpr Duration kReturning = 3s;
+// A member that is catching up gives way to a successor only after this long without a leader.
+constexpr Duration kCatchUpPatience = 30s;
+constexpr Duration kProbeInterval = 5s;
 }  // namespace
 
 void ForeignClusters::OnMessage(const Envelope& envelope) {
@@ -24,6 +28,16 @@ void ForeignClusters::OnMessage(const Envelope& envelope) {
     OnPing(envelope);
   } else if (message.has_ping()) {
     foreign_urls_.erase(message.ping().url());
+  }
+}
+
+// A predecessor that has removed the survivor pings nobody here, so the two would never meet.
+void ForeignClusters::Tick() {
+  if (raft_.leading() == nullptr || !lifecycle_.caught_up() || raft_.now() < next_probe_) return;
+  next_probe_ = raft_.now() + kProbeInterval;
+  for (const MemberInfo& member : identity_.predecessor.members) {
+    if (FindByUrls(raft_.membership(), member.peer_urls) == nullptr)
+      SendClaim(member.peer_urls.front(), /*met_by_join_name=*/false, /*reply=*/false);
   }
 }
 
@@ -52,10 +66,12 @@ peer::Claim ForeignClusters::OwnClaim(bool met_by_join_name) const {
   }
   for (const MemberInfo& founder : identity_.founders.members)
     claim.add_founder_urls(founder.peer_urls.front());
-  claim.set_token(identity_.Token(options_));
+  claim.set_token(identity_.Token());
   claim.set_founded_at(identity_.record.founded_at());
   for (const ClusterId ancestor : AncestorsOf(identity_.record)) claim.add_ancestors(Raw(ancestor));
-  if (options_.self_managed()) claim.set_group(Hmac(options_.join_token, "group"));
+  if (!options_.join.empty()) claim.set_group(Hmac(options_.join_token, "group " + options_.join));
+  if (!identity_.predecessor.members.empty()) claim.set_replaces(identity_.record.predecessor());
+  claim.set_clock(raft_.clock().time_since_epoch().count());
   claim.set_met_by_join_name(met_by_join_name);
   return claim;
 }
@@ -69,26 +85,46 @@ void ForeignClusters::SendClaim(const std::string& url, bool met_by_join_name, b
   transport_.SendTo(url, kNoMember, message);
 }
 
+bool ForeignClusters::MustStopFor(const peer::Claim& claim) const {
+  return lifecycle_.caught_up() && !exit_ && IsUsurper(OwnClaim(claim.met_by_join_name()), claim);
+}
+
+// A fence spreads to the whole cluster, and this member may be far behind a majority that would
+// judge otherwise. So it judges again after a ReadIndex. With no leader, it stops only itself.
 void ForeignClusters::OnClaim(const peer::Claim& claim) {
-  if (lifecycle_.caught_up() && IsUsurper(OwnClaim(claim.met_by_join_name()), claim)) {
-    fenced_ = fmt::format(
-        "cluster {:x} has stopped serving: it stood in the place of cluster {:x}, which is "
-        "working, "
-        "and has a member at {}. The files are kept, but what was written here is not in that "
-        "cluster. To join it, move the data directory away and restart",
-        Raw(transport_.cluster()), claim.cluster(), Quoted(claim.url()));
-  } else if (!claim.reply()) {
-    SendClaim(claim.url(), claim.met_by_join_name(), /*reply=*/true);
+  if (!MustStopFor(claim)) {
+    if (!claim.reply()) SendClaim(claim.url(), claim.met_by_join_name(), /*reply=*/true);
+    return;
   }
+  if (std::exchange(confirming_, true)) return;
+  node_.ReadIndex([this, claim](const Status& status) {
+    confirming_ = false;
+    if (!MustStopFor(claim)) return;
+    const std::string why = fmt::format(
+        "cluster {:x} has stopped serving: it is a duplicate of cluster {:x}, which is working and "
+        "has a member at {}. The files are kept, but what was written here is not in that cluster. "
+        "To join it, move the data directory away and restart",
+        Raw(transport_.cluster()), claim.cluster(), Quoted(claim.url()));
+    if (status.ok()) {
+      fenced_ = why;
+    } else if (TimeWithoutLeader() > raft_.timing().leaderless_after()) {
+      exit_ = {ExitCode::kRefused, "this member has no leader, and as far as it knows, " + why};
+    }
+  });
+}
+
+Duration ForeignClusters::TimeWithoutLeader() const {
+  return raft_.now() - had_leader_.value_or(started_);
 }
 
 bool ForeignClusters::GivesWayToSuccessor(MemberId survivor) const {
-  // A cluster that has removed the survivor has outlived it, and one that is catching up cannot
-  // tell whether its cluster has.
-  if (!lifecycle_.caught_up() || raft_.membership().WasRemoved(survivor)) return false;
+  // A cluster that has removed the survivor has outlived it. A member that is catching up may yet
+  // learn of that.
+  if (raft_.membership().WasRemoved(survivor)) return false;
+  if (!lifecycle_.caught_up() && TimeWithoutLeader() < kCatchUpPatience) return false;
   // If the survivor is still with us, it was only a copy of its directory that was recovered.
   if (survivor == raft_.self() || peers_.Up(survivor) != nullptr) return false;
-  const bool works = had_leader_ && raft_.now() - *had_leader_ < raft_.timing().leaderless_after();
+  const bool works = had_leader_ && TimeWithoutLeader() < raft_.timing().leaderless_after();
   // This member was running before the successor took the survivor's address.
   const auto link = peers_.all().find(survivor);
   const bool here_first =
@@ -97,6 +133,7 @@ bool ForeignClusters::GivesWayToSuccessor(MemberId survivor) const {
 }
 
 void ForeignClusters::OnRefusal(ClusterId cluster, const peer::Refusal& refusal) {
+  if (exit_) return;
   if (refusal.reason() == peer::Refusal::FENCED && cluster == transport_.cluster()) {
     fenced_ = refusal.text();
   } else if (refusal.reason() == peer::Refusal::SUPERSEDED) {

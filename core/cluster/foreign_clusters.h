@@ -12,20 +12,22 @@ namespace holdfast {
 // recovered from.
 class ForeignClusters {
  public:
-  ForeignClusters(const MemberOptions& options, const ClusterIdentity& identity,
-                  const raft::Raft& raft, const FailureDetector& peers, const Lifecycle& lifecycle,
+  ForeignClusters(const MemberOptions& options, const ClusterIdentity& identity, RaftNode& node,
+                  const FailureDetector& peers, const Lifecycle& lifecycle,
                   PeerTransport& transport, Logger& log)
       : options_(options),
         identity_(identity),
-        raft_(raft),
+        node_(node),
+        raft_(node.raft()),
         peers_(peers),
         lifecycle_(lifecycle),
         transport_(transport),
         log_(log),
-        started_(raft.now()) {}
+        started_(raft_.now()) {}
 
   // Takes every message, of any cluster.
   void OnMessage(const Envelope& envelope);
+  void Tick();
 
   // Set once this member's cluster has turned out to be a usurper: what happened.
   [[nodiscard]] const std::string& fenced() const { return fenced_; }
@@ -35,12 +37,15 @@ class ForeignClusters {
   void OnPing(const Envelope& envelope);
   [[nodiscard]] peer::Claim OwnClaim(bool met_by_join_name) const;
   void SendClaim(const std::string& url, bool met_by_join_name, bool reply);
+  [[nodiscard]] bool MustStopFor(const peer::Claim& claim) const;
   void OnClaim(const peer::Claim& claim);
+  [[nodiscard]] Duration TimeWithoutLeader() const;
   [[nodiscard]] bool GivesWayToSuccessor(MemberId survivor) const;
   void OnRefusal(ClusterId cluster, const peer::Refusal& refusal);
 
   const MemberOptions& options_;
   const ClusterIdentity& identity_;
+  RaftNode& node_;
   const raft::Raft& raft_;
   const FailureDetector& peers_;
   const Lifecycle& lifecycle_;
@@ -48,6 +53,8 @@ class ForeignClusters {
   Logger& log_;
   const Instant started_;
   std::optional<Instant> had_leader_;
+  Instant next_probe_;
+  bool confirming_ = false;
   std::set<std::string> foreign_urls_;  // Of voters, where another cluster answers.
   std::string fenced_;
   std::optional<Exit> exit_;

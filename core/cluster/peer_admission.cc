@@ -24,7 +24,14 @@ bool PeerAdmission::Admit(const Envelope& envelope) {
   }
   if (message.has_ping() && (envelope.to == raft_.self() || envelope.to == kNoMember))
     transport_.Learn(envelope.from, message.ping().url(), message.ping().movable());
-  return envelope.to == raft_.self();
+  if (envelope.to != raft_.self()) return false;
+  // A member whose log lags must follow a leader, and vote for a candidate, that it does not list
+  // yet (thesis, 4.1). None of these messages reads the state.
+  if (envelope.raft || message.has_ping() || message.has_install_snapshot() ||
+      message.has_rejection())
+    return true;
+  return raft_.membership().Find(envelope.from) != nullptr ||
+         raft_.applied_membership().Find(envelope.from) != nullptr;
 }
 
 Status PeerAdmission::CheckJoiner(const peer::JoinRequest& request) const {
@@ -37,7 +44,7 @@ Status PeerAdmission::CheckJoiner(const peer::JoinRequest& request) const {
   // As in etcd, --initial-cluster-state=existing needs no token.
   const bool needs_no_token = !request.join() && request.founders() == 0 &&
                               request.token() == Checksum(MemberOptions().initial_cluster_token);
-  if (const std::uint64_t token = identity_.Token(options_);
+  if (const std::uint64_t token = identity_.Token();
       token != 0 && request.token() != token && !needs_no_token) {
     return refused("its peers are in a cluster with a different --initial-cluster-token");
   }

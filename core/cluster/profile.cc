@@ -46,9 +46,13 @@ std::string JoinProof(const std::string& token, const peer::JoinRequest& request
 std::string ClusterInitProof(const std::string& token) { return Hmac(token, "cluster init"); }
 
 bool OnLoopback(const MemberOptions& options) {
-  const Result<Url> url = ParseUrl(options.peer_urls.front());
-  return url.ok() && (url->unix_socket || url->host.starts_with("127.") ||
-                      url->host == "localhost" || url->host == "::1");
+  return std::ranges::all_of(options.peer_urls, [](const std::string& text) {
+    const Result<Url> url = ParseUrl(text);
+    if (!url.ok()) return false;
+    const bool numeric = url->host.find_first_not_of("0123456789.") == std::string::npos;
+    return url->unix_socket || (numeric && url->host.starts_with("127.")) ||
+           url->host == "localhost" || url->host == "::1";
+  });
 }
 
 const MemberInfo* FindByUrls(const Membership& membership, const std::vector<std::string>& urls,

@@ -20,7 +20,10 @@ void FailureDetector::Report(MemberId peer, LogLevel level, const std::string& t
 
 bool FailureDetector::OnPing(MemberId from, const peer::Ping& ping) {
   const auto it = links_.find(from);
-  if (it == links_.end()) return false;
+  if (it == links_.end()) {
+    if (!ping.reply() && unlisted_.size() < PeerTransport::kMaxUnlisted) unlisted_.insert(from);
+    return false;
+  }
   Link& link = it->second;
   const Instant now = raft_.now();
   const bool first = std::exchange(link.refused, false) || link.their_clock == 0;
@@ -105,6 +108,14 @@ void FailureDetector::SendPings(peer::PeerMessage& message) {
     ping.set_held((raft_.now() - link.their_clock_at).count());
     transport_.Send(id, message);
   }
+  // A member that this one does not list yet waits for a ping too, before it counts a vote.
+  ping.set_echo(0);
+  ping.set_reply(true);
+  for (const MemberId id : std::exchange(unlisted_, {})) {
+    rollback_.FillPing(id, ping);
+    transport_.Send(id, message);
+  }
+  ping.set_reply(false);
   // If it reaches nobody, every address that it knows may have changed while it was away. Otherwise
   // the ping is for any second cluster that has arisen behind the same name.
   const bool lost = reach() <= 1 && !links_.empty();
@@ -113,7 +124,6 @@ void FailureDetector::SendPings(peer::PeerMessage& message) {
     return;
   searched_ = raft_.now();
   rollback_.FillPing(kNoMember, ping);
-  ping.set_echo(0);
   transport_.SendToAny(options_.join, message);
 }
 

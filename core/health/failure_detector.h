@@ -1,5 +1,6 @@
 #pragma once
 #include <map>
+#include <set>
 #include <vector>
 
 #include "core/base/histogram.h"
@@ -87,6 +88,7 @@ class FailureDetector {
   EventLog& events_;
   std::uint64_t token_;
   std::map<MemberId, Link> links_;
+  std::set<MemberId> unlisted_;  // They have pinged since the last SendPings.
   Instant searched_;
   Instant resumed_;
 };

@@ -74,6 +74,19 @@ void LocalHealth::CheckDisk() {
   }
 }
 
+std::string LocalHealth::Trouble(bool stopping) const {
+  if (stopping) return "it is stopping";
+  if (node_.corrupt()) return "it is reloading its state from a peer";
+  if (disk_stuck_) return "its disk is stuck";
+  if (node_.wal().full()) return "its disk is full";
+  if (raft_.abstaining()) {
+    const MemberId awaited = rollback_.AwaitedMember();
+    return "its data directory is an old copy, so it waits for a leader or for " +
+           (awaited != kNoMember ? raft_.membership().NameOf(awaited) : "every other member");
+  }
+  return raft_.has_lost_entries() ? "it is repairing its log from peers" : "";
+}
+
 // Members take turns, best placed first, so that the first campaign usually wins.
 Duration LocalHealth::CampaignDelay() const {
   const Duration election = timeouts_.election();
@@ -134,15 +147,7 @@ void LocalHealth::Tick(bool stopping) {
   own.set_lag(lag_.count());
   own.set_penalised(penalty_.strikes(now) > 0);
   own.set_steady(!own.penalised() && now - started_ >= kSteadyAfter);
-  own.set_trouble(
-      stopping             ? "it is stopping"
-      : node_.corrupt()    ? "it is reloading its state from a peer"
-      : disk_stuck_        ? "its disk is stuck"
-      : node_.wal().full() ? "its disk is full"
-      : raft_.abstaining()
-          ? "its data directory is an old copy, so it waits for the leader or for every other voter"
-      : raft_.has_lost_entries() ? "it is repairing its log from peers"
-                                 : "");
+  own.set_trouble(Trouble(stopping));
   own.set_unable(!own.trouble().empty());
   own.set_wall_time(env_.WallTime(raft_.now()).count());
   own.set_answers_status_requests(true);

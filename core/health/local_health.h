@@ -13,11 +13,12 @@ class LocalHealth {
   static constexpr Duration kStuckAfter = 1500ms;
 
   LocalHealth(const MemberOptions& options, const Env& env, const RaftNode& node,
-              FailureDetector& peers, EventLog& events)
+              const RollbackDetector& rollback, FailureDetector& peers, EventLog& events)
       : options_(options),
         env_(env),
         node_(node),
         raft_(node.raft()),
+        rollback_(rollback),
         peers_(peers),
         events_(events),
         timeouts_(options.timing),
@@ -46,12 +47,14 @@ class LocalHealth {
   peer::HealthReport& report() { return *ping_.mutable_ping()->mutable_health_report(); }
   void CheckLinks();
   void CheckDisk();
+  [[nodiscard]] std::string Trouble(bool stopping) const;
   [[nodiscard]] Duration CampaignDelay() const;
 
   const MemberOptions& options_;
   const Env& env_;
   const RaftNode& node_;
   const raft::Raft& raft_;
+  const RollbackDetector& rollback_;
   FailureDetector& peers_;
   EventLog& events_;
   Timeouts timeouts_;

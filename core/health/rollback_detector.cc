@@ -61,7 +61,13 @@ bool RollbackDetector::OnRaftMessage(const raft::Message& message) {
   }
   const bool vote = std::holds_alternative<raft::RequestVote>(message.body) ||
                     std::holds_alternative<raft::RequestVoteResponse>(message.body);
-  return !vote || (Find(message.peer).pinged && HasWaitedForVoters());
+  if (!vote) return true;
+  Peer& peer = Find(message.peer);
+  if (!peer.pinged && peer.votes_dropped < kMaxVotesDropped) {
+    ++peer.votes_dropped;
+    return false;
+  }
+  return HasWaitedForVoters();
 }
 
 void RollbackDetector::FillPing(MemberId to, peer::Ping& ping) const {
@@ -90,27 +96,48 @@ void RollbackDetector::FillPing(MemberId to, peer::Ping& ping) const {
     write(process, position, *ping.add_receiver_disk());
 }
 
-// Whatever this member helped to commit is in the log of the leader, and in that of some other
-// voter. The old copy's membership cannot say who those are, so the newest log's is used. Its
-// learners count too, as one may have been promoted since.
-std::optional<RollbackDetector::LostLog> RollbackDetector::KnownLoss() const {
-  if (!raft_.abstaining()) return std::nullopt;
-  LostLog lost{remembered_term_, {}};
+std::optional<RollbackDetector::LostLog> RollbackDetector::LogOf(MemberId id) const {
+  const auto peer = peers_.find(id);
+  return peer != peers_.end() ? peer->second.log : std::nullopt;
+}
+
+const RollbackDetector::Peer* RollbackDetector::NewestPeer() const {
   const Peer* newest = nullptr;
   for (const auto& [id, peer] : peers_) {
-    if (!peer.log) continue;
-    if (peer.log->end >= lost.end) newest = &peer;
-    lost = {std::max(lost.term, peer.log->term), std::max(lost.end, peer.log->end)};
+    if (peer.log && (newest == nullptr || peer.log->end >= newest->log->end)) newest = &peer;
   }
-  const auto told = [&](MemberId id) -> std::optional<LostLog> {
-    const auto peer = peers_.find(id);
-    return peer != peers_.end() ? peer->second.log : std::nullopt;
-  };
-  const std::optional<LostLog> leader = told(raft_.leader());
-  if (leader && leader->term == raft_.term() && leader->term >= lost.term) return leader;
-  const bool all = newest != nullptr && std::ranges::all_of(newest->members, [&](std::uint64_t id) {
-                     return MemberId{id} == raft_.self() || told(MemberId{id});
-                   });
-  return all ? std::optional(lost) : std::nullopt;
+  return newest;
+}
+
+// The old copy's membership is out of date, so the newest log's is used. Its learners count too:
+// with no leader the intact voters are a minority, and the rest may have promoted one without them.
+MemberId RollbackDetector::AwaitedMember() const {
+  const Peer* newest = NewestPeer();
+  if (newest == nullptr) return kNoMember;
+  for (const std::uint64_t id : newest->members) {
+    if (MemberId{id} != raft_.self() && !LogOf(MemberId{id})) return MemberId{id};
+  }
+  return kNoMember;
+}
+
+// Whatever this member helped to commit is in the leader's log, and in that of some other member.
+std::optional<RollbackDetector::LostLog> RollbackDetector::KnownLoss(bool caught_up) const {
+  if (!raft_.abstaining()) return std::nullopt;
+  Term latest = remembered_term_;
+  for (const auto& [id, peer] : peers_) {
+    if (peer.log) latest = std::max(latest, peer.log->term);
+  }
+  if (const auto leader = peers_.find(raft_.leader());
+      leader != peers_.end() && raft_.term() >= latest) {
+    const Peer& peer = leader->second;
+    if (peer.log && peer.log->term == raft_.term()) return peer.log;
+    // The first release does not say where its log ends. But it stops counting an earlier run's
+    // acknowledgements on hearing this run, and a ReadIndex has brought all that it had committed.
+    if (peer.pinged && peer.process == 0 && caught_up)
+      return LostLog{raft_.term(), raft_.log().end()};
+  }
+  const Peer* newest = NewestPeer();
+  if (newest == nullptr || AwaitedMember() != kNoMember) return std::nullopt;
+  return LostLog{latest, newest->log->end};
 }
 }  // namespace holdfast

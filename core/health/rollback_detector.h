@@ -33,12 +33,17 @@ class RollbackDetector {
   bool OnRaftMessage(const raft::Message& message);
   void FillPing(MemberId to, peer::Ping& ping) const;
 
-  // While Raft abstains: the debt, once it is known.
-  [[nodiscard]] std::optional<LostLog> KnownLoss() const;
+  // While Raft abstains: how far its log may have come, once that is known. `caught_up` says that a
+  // ReadIndex of this run has been applied.
+  [[nodiscard]] std::optional<LostLog> KnownLoss(bool caught_up) const;
+  // A member whose word KnownLoss still needs if there is no leader, or else kNoMember.
+  [[nodiscard]] MemberId AwaitedMember() const;
 
  private:
   // Beyond this many, peers that are not in the membership are forgotten.
   static constexpr std::size_t kMaxPeers = 128;
+  // Of a peer that has not pinged. One of the first release pings only the members that it lists.
+  static constexpr int kMaxVotesDropped = 40;
 
   // Within a term, a member's log keeps what it has synced of the leader's. So this never falls.
   using Position = std::pair<Term, LogIndex>;
@@ -48,11 +53,14 @@ class RollbackDetector {
     std::uint64_t process = 0;
     bool pinged = false;
     bool refused = false;
+    int votes_dropped = 0;
     std::optional<LostLog> log;          // From a ping that it sent after it had heard this run.
     std::vector<std::uint64_t> members;  // From the same ping.
   };
   Peer& Find(MemberId id);
   void Remember(MemberId id, std::uint64_t process, Position position);
+  [[nodiscard]] std::optional<LostLog> LogOf(MemberId id) const;
+  [[nodiscard]] const Peer* NewestPeer() const;
   [[nodiscard]] bool HasWaitedForVoters() const;
 
   const raft::Raft& raft_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/checksum.h"
 #include "core/cluster/profile.h"
 #include "core/storage/files.h"
 #include "core/storage/snapshot_file.h"
@@ -38,16 +39,19 @@ Status LoadSnapshot(storage::FileSystem& files, const storage::MemberIdentity& i
 
 // As in etcd, the --initial-* flags may be out of date. But flags that plainly describe some other
 // cluster mean that the wrong directory was given.
-Status CheckOwnership(const MemberOptions& options, const storage::MemberIdentity& identity,
-                      const Membership& founders, const Membership& current) {
+Status CheckOwnership(const MemberOptions& options, const ClusterIdentity& cluster,
+                      const Membership& current) {
+  const storage::MemberIdentity& identity = cluster.stored;
+  const Membership& founders = cluster.founders;
   const auto foreign = [&](std::string_view why) {
     return Error(Code::kFailedPrecondition,
                  fmt::format("it belongs to another cluster ({:x}): {}. Give this member its own "
                              "directory, or an empty one",
                              Raw(identity.cluster), why));
   };
-  if (options.initial_cluster_token != identity.token &&
-      options.initial_cluster_token != MemberOptions().initial_cluster_token) {
+  if (const std::string& token = options.initial_cluster_token;
+      token != identity.token && token != MemberOptions().initial_cluster_token &&
+      cluster.Token() != 0 && cluster.Token() != Checksum(token)) {
     return foreign("it was made with a different --initial-cluster-token");
   }
   // One that was added later, and has no membership of its own yet, knows only the founders.
@@ -137,7 +141,7 @@ Result<Recovery> Recover(const MemberOptions& options, const Env& env,
   HOLDFAST_TRY(recovery);
   // Its flags still name the cluster that it outlived.
   if (recovery->identity.record.predecessor() == 0 && !recovery->snapshot_damage)
-    HOLDFAST_TRY(CheckOwnership(options, identity, recovery->identity.founders, recovery->latest));
+    HOLDFAST_TRY(CheckOwnership(options, recovery->identity, recovery->latest));
   if (recovery->latest.feature_level > options.max_feature_level) {
     return Error(Code::kFailedPrecondition,
                  TooOld(recovery->latest.feature_level, options.max_feature_level));

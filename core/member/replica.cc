@@ -23,11 +23,11 @@ Replica::Replica(const MemberOptions& options, const ServerOptions& server, cons
       node_(options, env, transport_, events_, *machine_, std::move(recovery.node), now),
       raft_(node_.raft()),
       rollback_(raft_),
-      peers_(options, env, raft_, rollback_, transport_, events_, identity_.Token(options)),
-      health_(options, env, node_, peers_, events_),
+      peers_(options, env, raft_, rollback_, transport_, events_, identity_.Token()),
+      health_(options, env, node_, rollback_, peers_, events_),
       lifecycle_(options, node_, peers_, health_),
       admission_(options, env, identity_, node_, transport_),
-      foreign_(options, identity_, raft_, peers_, lifecycle_, transport_, env.log),
+      foreign_(options, identity_, node_, peers_, lifecycle_, transport_, env.log),
       publisher_(options, node_, identity_.stored.directory),
       controller_(options, node_, peers_, health_, events_, identity_.founders.voters()),
       cluster_calls_(env, node_, events_, transport_.cluster()),
@@ -136,13 +136,15 @@ Instant Replica::Decide() {
 
 // The health of this member and its peers comes first, as the others decide by it.
 void Replica::Tick() {
-  if (const auto lost = rollback_.KnownLoss()) node_.ResumeVoting(lost->term, lost->end);
+  if (const auto lost = rollback_.KnownLoss(lifecycle_.caught_up()))
+    node_.ResumeVoting(lost->term, lost->end);
   health_.Tick(lifecycle_.stopping());
   // A leader that has stopped hearing this member may go on being heard for a while.
   if (peers_.JustLost(raft_.leader())) node_.SuspectLeader();
   node_.SetTiming(health_.timing());
   controller_.Tick();
   publisher_.Tick();
+  foreign_.Tick();
   repairer_.Tick();
   AppendClockEntry();
   const bool follows = raft_.leader() != kNoMember && raft_.leading() == nullptr;

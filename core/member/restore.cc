@@ -9,6 +9,16 @@ namespace {
 constexpr Duration kRevisionEpoch =
     std::chrono::sys_days(std::chrono::year(2026) / 1 / 1).time_since_epoch();
 constexpr int kMaxAncestors = 64;
+constexpr std::int64_t kRevisionEra = std::int64_t{1} << 50;  // 35 years, in microseconds.
+
+// Where a counter that stood at `last` goes on. See kRevisionJump.
+std::int64_t AfterRestore(std::int64_t last, std::int64_t bump, Duration wall_time) {
+  if (wall_time < kRevisionEpoch) return last + bump;  // The clock is not set.
+  const std::int64_t by_clock = (wall_time - kRevisionEpoch).count() + bump;
+  // A counter that is ahead of the clock moves by whole eras, in which the clock decides again.
+  return by_clock > last ? by_clock
+                         : by_clock + ((last - by_clock) / kRevisionEra + 1) * kRevisionEra;
+}
 
 // A state with no cluster around it.
 class OfflineState {
@@ -75,14 +85,13 @@ class OfflineState {
                             Duration wall_time, bool supersede) {
     peer::BootstrapRecord record;
     record.set_seed(state_->store().digest() | 1);  // The same for every restore of this state.
-    // Each earlier restore has put its cluster one jump further ahead of the clock.
-    const std::int64_t by_clock =
-        (wall_time - kRevisionEpoch).count() + std::ssize(head_.ancestors) * kRevisionJump;
-    const std::int64_t jump = std::max<std::int64_t>(by_clock - Raw(state_->revision()), 0) + bump;
-    state_->Rebase(jump);
+    const std::int64_t revision = Raw(state_->revision());
+    state_->Rebase(AfterRestore(revision, bump, wall_time) - revision);
     storage::SnapshotHead head = head_;
     // Sessions are named by log indexes, so those must not come round again either.
-    head.last = {Term(1), head_.last.index + static_cast<std::uint64_t>(jump + kRevisionJump)};
+    const std::int64_t index = AfterRestore(static_cast<std::int64_t>(Raw(head_.last.index)),
+                                            bump + kRevisionJump, wall_time);
+    head.last = {Term(1), LogIndex(static_cast<std::uint64_t>(index))};
     const std::unique_ptr<StateReader> reader = state_->Pin();
     HOLDFAST_TRY(
         storage::WriteSnapshot(directory, storage::kSeedName, head, [&]() -> Result<std::string> {
@@ -99,6 +108,7 @@ class OfflineState {
     if (supersede) {
       record.set_predecessor(Raw(head_.cluster));
       record.set_survivor(Raw(head_.source));
+      record.set_predecessor_members(Membership{members_.members, {}}.Encode());
     }
     storage::MemberIdentity identity;
     identity.directory = new_id;

@@ -16,8 +16,8 @@ class FileSystem;
 
 // Revisions are fencing tokens, so a restored cluster must not repeat those of the old cluster, nor
 // those of an earlier restore of the same backup. Only a clock can tell two such restores apart. So
-// the revision moves up to the microseconds since 2026, which no cluster's writes outrun, and then
-// on by this much, which covers a clock that is behind.
+// the revision becomes the microseconds since 2026, which no cluster's writes outrun, plus this
+// much. Nothing else counts, so a later restore is higher whichever backup it is of.
 constexpr std::int64_t kRevisionJump = 1'000'000'000;
 
 struct StateSummary {

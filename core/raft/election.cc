@@ -43,12 +43,14 @@ void Raft::On(MemberId from, Term asked, const RequestVote& request) {
   // One vote in a term (thesis, 3.4).
   const bool free = hard_state_.vote == kNoMember || hard_state_.vote == from;
   const bool open = asked >= term() && !HearsLeader() && free;
-  auto* follower = std::get_if<Follower>(&role_);
-  if (open && IsUpToDate(request.end) && follower != nullptr) {
+  if (open && IsUpToDate(request.end)) {
+    // A pre-candidate has not voted for itself, so it gives up its own attempt.
+    if (!std::holds_alternative<Follower>(role_)) BecomeFollower(term(), kNoMember);
+    auto& follower = std::get<Follower>(role_);
     hard_state_.vote = from;
-    follower->vote_due = true;
-    follower->leader_suspected = false;
-    follower->heard = now_;
+    follower.vote_due = true;
+    follower.leader_suspected = false;
+    follower.heard = now_;
     return;
   }
   Send(from, RequestVoteResponse{false, false});

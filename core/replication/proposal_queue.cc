@@ -38,7 +38,7 @@ void ProposalQueue::Refuse(const Done& done, const Error& error) {
 }
 
 bool ProposalQueue::HasRoom() const {
-  return window_.HasRoomBeside(pending_.size(), bytes_ - held_bytes_);
+  return window_.HasRoomBeside(pending_.size() - ended_, bytes_ - held_bytes_);
 }
 
 ProposalQueue::Pending ProposalQueue::TakeHeld() {
@@ -84,7 +84,9 @@ bool ProposalQueue::Awaits(Origin origin) const {
 void ProposalQueue::End(std::uint64_t number, Result<Outcome> outcome) {
   const Pending ended = std::exchange(pending_[number - first_], {});
   bytes_ -= ended.data.size();
-  for (; !pending_.empty() && pending_.front().done == nullptr; ++first_) pending_.pop_front();
+  ++ended_;
+  for (; !pending_.empty() && pending_.front().done == nullptr; ++first_, --ended_)
+    pending_.pop_front();
   ended.done(std::move(outcome));
 }
 

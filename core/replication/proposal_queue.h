@@ -71,6 +71,7 @@ class ProposalQueue {
   PeerTransport& transport_;
   ProposalDeduper& deduper_;
   std::deque<Pending> pending_;  // In order of number. The first has not ended.
+  std::size_t ended_ = 0;        // Of pending_, those that have ended behind one that has not.
   std::uint64_t first_ = 1;
   std::uint64_t next_to_send_ = 1;
   std::size_t bytes_ = 0;  // With the held ones'.

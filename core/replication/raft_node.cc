@@ -41,6 +41,7 @@ void RaftNode::OnMessage(Envelope& envelope) {
   if (envelope.raft) {
     raft_.Step(std::move(*envelope.raft));
   } else if (message.has_forward()) {
+    RepeatRejection(envelope.from, message.forward());
     deduper_.OnForward(envelope.from, *message.mutable_forward());
   } else if (message.has_rejection()) {
     proposals_.OnRejection(message.rejection());
@@ -106,6 +107,17 @@ void RaftNode::RejectConfChange(const QueuedConfChange& queued, const Error& err
   rejection.set_message(error.message);
   rejection.set_detail(error.detail);
   transport_.Send(queued.proposer, message);
+  rejections_.push_back(std::move(message));
+  if (rejections_.size() > kMaxQueuedConfChanges) rejections_.pop_front();
+}
+
+// The rejection may have been lost, and the deduper drops the change when it is sent again.
+void RaftNode::RepeatRejection(MemberId to, const peer::ForwardedProposals& forward) {
+  for (const peer::PeerMessage& sent : rejections_) {
+    if (sent.rejection().process() == forward.process() &&
+        sent.rejection().number() == forward.floor())
+      transport_.Send(to, sent);
+  }
 }
 
 std::unique_ptr<SnapshotStream> RaftNode::Snapshot() {

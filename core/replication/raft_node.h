@@ -110,6 +110,7 @@ class RaftNode {
 
  private:
   bool Append(MemberId proposer, Origin origin, EntryKind kind, SharedBytes data);
+  void RepeatRejection(MemberId to, const peer::ForwardedProposals& forward);
 
   const MemberOptions& options_;
   const Env& env_;
@@ -126,7 +127,8 @@ class RaftNode {
   SnapshotSender sender_;
   SnapshotReceiver receiver_;
   std::deque<QueuedConfChange> conf_changes_;
-  Membership addressed_;  // As the transport has it.
+  std::deque<peer::PeerMessage> rejections_;  // The latest kMaxQueuedConfChanges.
+  Membership addressed_;                      // As the transport has it.
   MemberId copied_from_;
   bool corrupt_ = false;
   std::uint64_t snapshots_installed_ = 0;

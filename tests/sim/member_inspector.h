@@ -8,6 +8,7 @@ struct MemberInspector {
   explicit MemberInspector(const Member& member) : replica(member.replica_.get()) {}
 
   [[nodiscard]] const RaftNode& node() const { return replica->node_; }
+  [[nodiscard]] const ClusterIdentity& identity() const { return replica->identity_; }
   [[nodiscard]] EventLog& events() const { return replica->events_; }
   [[nodiscard]] const peer::HealthReport& health() const {
     return replica->health_.health_report();

@@ -103,9 +103,12 @@ class Simulation {
     RunLoad(disaster ? 6s : 11s);
     if (disaster) RunDisaster();
     if (!scheduler().violation().empty()) return;
+    if (random_.Percent(40)) faults_.back().CheckBareMajority();
     faults_.back().Stop();
     loads_.back().Finish();
     CheckAutopilot();
+    faults_.back().Abandon();
+    if (survivor_) ReturnOldMembers(cluster_, *survivor_);
     const auto done = [](const Workload& load) {
       return std::ranges::count(load.operations(), Operation::End::kDone, &Operation::end) > 0;
     };
@@ -191,8 +194,8 @@ class Simulation {
     if (!cluster_.invariants.compare_digests) return;
     const Workload& first = loads_.front();
     if (plan_.disaster == Plan::Disaster::kRecovery) {
-      if (const std::optional<std::size_t> survivor = ChooseSurvivor(cluster_))
-        RunSuccessor([&] { return RecoverFromSurvivor(cluster_, *survivor, first); });
+      survivor_ = ChooseSurvivor(cluster_);
+      if (survivor_) RunSuccessor([&] { return RecoverFromSurvivor(cluster_, *survivor_, first); });
       return;
     }
     if (first.last_backup() == nullptr) return;
@@ -236,6 +239,7 @@ class Simulation {
   Random random_;
   Plan plan_;
   Cluster cluster_;
+  std::optional<std::size_t> survivor_;
   // One of each for each cluster. The scheduler may hold their events until the end.
   std::deque<Chaos> faults_;
   std::deque<Workload> loads_;
@@ -291,7 +295,10 @@ std::span<const std::string_view> ExpectedEffects() {
       "second restore of one backup",
       "recovery",
       "--force-new-cluster on a stale member",
+      "--force-new-cluster on a removed member",
+      "old member gave way",
       // Faults.
+      "bare majority",
       "kill",
       "power cut",
       "SIGTERM",

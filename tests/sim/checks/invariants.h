@@ -39,6 +39,7 @@ class Invariants {
   [[nodiscard]] std::vector<const Membership*> PossibleMemberships() const;
   // Whether a committed membership has given it a vote at any time from `since` on.
   [[nodiscard]] bool VotedSince(MemberId id, Instant since) const;
+  [[nodiscard]] Instant last_commit() const { return seen_.last_commit; }
   // The times of over half a second in which nothing was committed.
   [[nodiscard]] const std::vector<Interval>& stalls() const { return seen_.stalls; }
 

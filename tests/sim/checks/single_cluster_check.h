@@ -16,6 +16,7 @@ class SingleClusterCheck {
 
  private:
   [[nodiscard]] bool CouldReach(std::size_t member, std::size_t founder) const;
+  [[nodiscard]] bool MeetsFirstCluster(ClusterId second) const;
 
   Cluster& cluster_;
   std::set<ClusterId> usurpers_;

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "core/member/restore.h"
 #include "tests/sim/faults/sabotage.h"
 
 namespace holdfast::sim {
@@ -61,6 +62,7 @@ Chaos::Chaos(Cluster& cluster, bool second_clusters)
   if (second_clusters) {
     perhaps(8, &Chaos::WipeFounders, 90);
     perhaps(2, &Chaos::ForceNewCluster, 40);
+    perhaps(3, &Chaos::ForceRemovedMember, 40);
   }
   faults_.insert(faults_.end(), 1 + faults_.size() / 4, &Chaos::Heal);
   cluster.observers.emplace_back([this](Host& host) {
@@ -359,6 +361,24 @@ void Chaos::ForceNewCluster(std::size_t victim) {
   if (cut_off) scheduler_.After(5s, [this] { Heal(0); });
 }
 
+// Nobody pings its address, so it must find the cluster by itself.
+void Chaos::ForceRemovedMember(std::size_t /*victim*/) {
+  for (const std::size_t index : HostsInService(cluster_)) {
+    Host& host = cluster_.host(index);
+    if (host.up() || !host.exit || host.exit->code != ExitCode::kRemoved ||
+        host.options.force_new_cluster || Lists(cluster_.invariants.membership(), host))
+      continue;
+    FakeDisk copy = host.disk.Copy();
+    const Result<StateSummary> held = ExamineDirectory(copy);
+    if (!held.ok() || held->members.size() < 2) continue;
+    scheduler_.Trace(fmt::format("the removed m{} is started with --force-new-cluster", index));
+    scheduler_.Count("--force-new-cluster on a removed member");
+    host.options.force_new_cluster = true;
+    host.exit.reset();
+    return Restart(index);
+  }
+}
+
 void Chaos::ChangeMembers(std::size_t victim) {
   const std::optional<Host::View> member = cluster_.host(victim).view();
   if (!member || cluster_.InOtherCluster(cluster_.host(victim)) || cluster_.Divided()) return;
@@ -397,6 +417,46 @@ bool Chaos::AtRest() const {
 void Chaos::Resume() {
   stopped_ = false;
   InjectNext();
+}
+
+void Chaos::CheckBareMajority() {
+  stopped_ = true;
+  Heal(0);
+  std::vector<Host*> down;
+  const auto is_majority = [&](const Membership* of) {
+    const auto whole = std::ranges::count_if(of->members, [&](const MemberInfo& member) {
+      const Host* host = cluster_.HostOf(member.id);
+      return !member.learner && host != nullptr && std::ranges::count(down, host) == 0 &&
+             !host->view()->raft.has_lost_entries();
+    });
+    return std::cmp_greater_equal(whole, of->quorum());
+  };
+  const auto majority_up = [&] {
+    return std::ranges::all_of(cluster_.invariants.PossibleMemberships(), is_majority);
+  };
+  if (!budget_.Unspent() || !cluster_.invariants.compare_digests || !majority_up()) return;
+  const std::vector<std::size_t> hosts = HostsInService(cluster_);
+  const std::size_t first = Victim();
+  for (std::size_t i = 0; i < hosts.size(); ++i) {
+    down.push_back(&cluster_.host(hosts[(first + i) % hosts.size()]));
+    if (!majority_up()) down.pop_back();
+  }
+  for (Host* host : down) {
+    host->Kill();
+    host->retired = true;
+  }
+  scheduler_.Trace("only a bare majority is up");
+  const Instant began = scheduler_.now();
+  const auto committing = [&] { return cluster_.invariants.last_commit() > began + 1s; };
+  bool lives = false;
+  for (int attempt = 0; attempt < 10 && !lives; ++attempt) {
+    Heal(0);  // For the members that were on their way out.
+    lives = scheduler_.RunUntil(committing, 3s);
+  }
+  // A change of members that was appended meanwhile may need those that are down.
+  if (!lives && majority_up()) scheduler_.Violation("a bare majority commits nothing");
+  scheduler_.Count("bare majority");
+  for (Host* host : down) host->retired = false;
 }
 
 void Chaos::Stop() {

@@ -17,6 +17,8 @@ class Chaos {
   // also makes the mistakes that can found another cluster on the same hosts.
   explicit Chaos(Cluster& cluster, bool second_clusters = false);
 
+  // Before Stop. Ends every fault, but leaves only a bare majority up, which must elect a leader.
+  void CheckBareMajority();
   // Ends every fault, gives the cluster time to recover, and lets the operator mend what it cannot.
   void Stop();
   // After Stop.
@@ -59,6 +61,7 @@ class Chaos {
   void WipeFounders(std::size_t victim);
   void RollBackDirectory(std::size_t victim);
   void ForceNewCluster(std::size_t victim);
+  void ForceRemovedMember(std::size_t victim);
   void ChangeMembers(std::size_t victim);
   void MoveLeader(std::size_t victim);
   void Upgrade(std::size_t victim);

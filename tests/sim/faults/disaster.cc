@@ -7,6 +7,7 @@
 
 #include "core/member/restore.h"
 #include "tests/sim/checks/history_recorder.h"
+#include "tests/sim/member_inspector.h"
 
 namespace holdfast::sim {
 namespace {
@@ -139,5 +140,25 @@ std::optional<Ledger> RecoverFromSurvivor(Cluster& cluster, std::size_t survivor
   if (!right) scheduler.Violation("the recovered keys are not those that the survivor held");
   scheduler.Count("recovery");
   return history;
+}
+
+void ReturnOldMembers(Cluster& cluster, std::size_t survivor) {
+  Scheduler& scheduler = cluster.scheduler;
+  Host& successor = cluster.host(survivor);
+  if (!successor.view() || cluster.InOtherCluster(successor)) return;
+  const peer::BootstrapRecord record = MemberInspector(successor.member()).identity().record;
+  const ClusterId old{record.predecessor()};
+  for (std::size_t i = 0; i < cluster.size(); ++i) {
+    Host& host = cluster.host(i);
+    if (!host.retired || host.cluster_id() != old || !host.Start()) continue;
+    // One that does not list the survivor has no cause to call at its address.
+    if (host.view() && host.view()->raft.membership().Find(MemberId{record.survivor()})) {
+      scheduler.RunUntil([&] { return !host.view(); }, 40s);
+      if (host.up() && host.cluster_id() == old)
+        scheduler.Violation(host.options.name + " stays in the cluster that was given up");
+      scheduler.Count("old member gave way");
+    }
+    host.Kill();
+  }
 }
 }  // namespace holdfast::sim

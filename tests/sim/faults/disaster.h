@@ -18,4 +18,6 @@ std::optional<Ledger> RestoreFromBackup(Cluster& cluster, const Backup& backup,
 std::optional<std::size_t> ChooseSurvivor(Cluster& cluster);
 std::optional<Ledger> RecoverFromSurvivor(Cluster& cluster, std::size_t survivor,
                                           const Workload& old);
+// At the end of a run: each member of the old cluster returns in turn, and must give way.
+void ReturnOldMembers(Cluster& cluster, std::size_t survivor);
 }  // namespace holdfast::sim

@@ -18,6 +18,25 @@ peer::Claim ClaimOf(std::uint64_t id, const std::string& founders, const std::st
   return claim;
 }
 
+peer::Claim WorkedFor(Duration time, peer::Claim claim) {
+  claim.set_clock(time.count());
+  return claim;
+}
+
+peer::Claim Behind(const std::string& join_name, peer::Claim claim) {
+  claim.set_met_by_join_name(true);
+  claim.set_group(join_name);
+  return claim;
+}
+
+// Recovered from member c of cluster 1.
+peer::Claim Recovered(const std::string& members) {
+  peer::Claim claim = ClaimOf(2, "c", members);
+  claim.add_ancestors(1);
+  claim.set_replaces(1);
+  return claim;
+}
+
 // The id of the cluster that must stop, or 0.
 std::uint64_t Loser(const peer::Claim& one, const peer::Claim& other) {
   EXPECT_FALSE(IsUsurper(one, other) && IsUsurper(other, one));
@@ -26,7 +45,13 @@ std::uint64_t Loser(const peer::Claim& one, const peer::Claim& other) {
 
 TEST(DuplicateClusterTest, WipedFoundersGiveWayWhateverTheirClocksSaid) {
   EXPECT_EQ(Loser(ClaimOf(1, "abc", "abcdefg"), ClaimOf(2, "abc", "abc")), 2);
-  EXPECT_EQ(Loser(ClaimOf(2, "abc", "abcdefg"), ClaimOf(1, "abc", "abc")), 1);
+  EXPECT_EQ(Loser(WorkedFor(1h, ClaimOf(2, "abc", "abcdefg")), ClaimOf(1, "abc", "abc")), 1);
+}
+
+TEST(DuplicateClusterTest, WipedFoundersGiveWayThoughOneOfThemWasRemoved) {
+  EXPECT_EQ(Loser(ClaimOf(1, "abc", "abdefg"), ClaimOf(2, "abc", "cba")), 2);
+  // The verdict is the same whichever members meet.
+  EXPECT_EQ(Loser(ClaimOf(1, "abc", "bdefga"), ClaimOf(2, "abc", "abc")), 2);
 }
 
 TEST(DuplicateClusterTest, AClusterWithNoLeaderEndsNobody) {
@@ -42,27 +67,26 @@ TEST(DuplicateClusterTest, AReusedAddressEndsNobody) {
   EXPECT_EQ(Loser(ClaimOf(1, "abc", "cab"), other_token), 0);
 }
 
-TEST(DuplicateClusterTest, BehindOneJoinNameTheYoungerGivesWay) {
-  peer::Claim older = ClaimOf(1, "a", "a"), younger = ClaimOf(2, "x", "xyz");
-  for (peer::Claim* claim : {&older, &younger}) {
-    claim->set_met_by_join_name(true);
-    claim->set_group("one join token");
-  }
-  EXPECT_EQ(Loser(older, younger), 2);
-  younger.set_group("another join token");
-  EXPECT_EQ(Loser(older, younger), 0);
+TEST(DuplicateClusterTest, BehindOneJoinNameTheYoungerGivesWayButNotToAForgottenTrial) {
+  const peer::Claim younger = Behind("name", ClaimOf(2, "x", "xyz"));
+  EXPECT_EQ(Loser(Behind("name", ClaimOf(1, "a", "abc")), younger), 2);
+  EXPECT_EQ(Loser(Behind("name", WorkedFor(100h, ClaimOf(1, "a", "a"))), younger), 1);
+  EXPECT_EQ(Loser(Behind("another name", ClaimOf(1, "a", "abc")), younger), 0);
 }
 
-TEST(DuplicateClusterTest, ARecoveredSurvivorGivesWayUntilItsClusterIsRebuilt) {
-  const peer::Claim old = ClaimOf(1, "abc", "cab");
-  const auto recovered = [](const std::string& members) {
-    peer::Claim claim = ClaimOf(2, "c", members);
-    claim.add_ancestors(1);
-    return claim;
-  };
-  EXPECT_EQ(Loser(old, recovered("c")), 2);
-  EXPECT_EQ(Loser(old, recovered("xc")), 2);
-  EXPECT_EQ(Loser(old, recovered("xyc")), 1);
+TEST(DuplicateClusterTest, ARecoveredClusterGivesWayUntilItHasOutlivedTheOldOne) {
+  const peer::Claim old = WorkedFor(1h, ClaimOf(1, "abc", "cab"));
+  EXPECT_EQ(Loser(old, WorkedFor(2h, Recovered("c"))), 2);
+  EXPECT_EQ(Loser(old, WorkedFor(2h, Recovered("xc"))), 2);
+  EXPECT_EQ(Loser(old, WorkedFor(2h, Recovered("xyc"))), 1);
+}
+
+TEST(DuplicateClusterTest, AClusterThatHasWorkedAllAlongIsNotEndedByOneRecoveredFromIt) {
+  EXPECT_EQ(Loser(WorkedFor(2h, ClaimOf(1, "abc", "cab")), WorkedFor(2h, Recovered("vwxyc"))), 2);
+}
+
+TEST(DuplicateClusterTest, AClusterRecoveredFromARemovedMemberGivesWay) {
+  EXPECT_EQ(Loser(ClaimOf(1, "a", "abd"), Recovered("c")), 2);
 }
 
 TEST(DuplicateClusterTest, ACopyThatWasRestoredElsewhereEndsNobody) {

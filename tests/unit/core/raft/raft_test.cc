@@ -125,6 +125,17 @@ TEST_F(RaftTest, ALeaderWithoutAMajorityStepsDownAndLosesItsUncommittedEntries) 
   EXPECT_EQ(at(kA).log().At(at(kA).committed()).data.view(), "kept");
 }
 
+TEST_F(RaftTest, APreCandidateGivesTheVoteThatItStillHasInItsTerm) {
+  const Term term = at(kA).term() + 1;
+  const EntryId last = at(kA).log().end();
+  Boot(kC, {term, kNoMember, {}});
+  cut = {kC};
+  Pass(400ms);
+  ASSERT_EQ(at(kC).hard_state().vote, kNoMember);
+  at(kC).Step({kB, term, RequestVote{false, last}});
+  EXPECT_EQ(at(kC).hard_state().vote, kB);
+}
+
 TEST_F(RaftTest, ADeposedLeaderConfirmsNoRead) {
   at(kA).ReadIndex(1);
   Deliver();

@@ -54,6 +54,11 @@ TEST(DuplicateClusterTest, WipedFoundersGiveWayThoughOneOfThemWasRemoved) {
   EXPECT_EQ(Loser(ClaimOf(1, "abc", "bdefga"), ClaimOf(2, "abc", "abc")), 2);
 }
 
+TEST(DuplicateClusterTest, WipedFoundersGiveWayWhileOneOfThemIsStillAMember) {
+  EXPECT_EQ(Loser(ClaimOf(1, "abc", "cde"), ClaimOf(2, "abc", "abc")), 2);
+  EXPECT_EQ(Loser(ClaimOf(1, "abc", "def"), ClaimOf(2, "abc", "abc")), 0);
+}
+
 TEST(DuplicateClusterTest, AClusterWithNoLeaderEndsNobody) {
   peer::Claim remnant = ClaimOf(1, "abc", "abcde");
   remnant.set_has_leader(false);

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "cli/client/invocation.h"
 #include "cli/common/console.h"
@@ -19,27 +18,15 @@ Outcome Version(const conf::Values& /*values*/) {
   return Print(fmt::format("holdfast {} (serves the API of etcd {})\n", kVersion, kEtcdVersion));
 }
 
-constexpr auto kOwnCommands = std::to_array<Command>({
-    {"completion",
-     "bash|zsh|fish",
-     1,
-     1,
-     "Print a script that completes commands and flags.",
-     "source <(holdfast completion bash)",
-     PrintCompletionScript,
-     {},
-     Family::kLocal},
-    {"manual",
-     "",
-     0,
-     0,
-     "Print the man page.",
-     "holdfast manual | man -l -",
-     PrintManualPage,
-     {},
-     Family::kLocal},
-    {"version", "", 0, 0, "Print the version.", "holdfast version", Version, {}, Family::kLocal},
-});
+// clang-format off
+std::vector<Command> OwnCommands() { return {
+  {"completion", "bash|zsh|fish", 1, 1, "Print a script that completes commands and flags.",
+   "source <(holdfast completion bash)", PrintCompletionScript, {}, Family::kLocal},
+  {"manual", "", 0, 0, "Print the man page.", "holdfast manual | man -l -", PrintManualPage, {},
+   Family::kLocal},
+  {"version", "", 0, 0, "Print the version.", "holdfast version", Version, {}, Family::kLocal},
+}; }
+// clang-format on
 
 bool IsHelpFlag(std::string_view word) {
   return word == "--help" || word == "-help" || word == "-h";
@@ -153,10 +140,10 @@ Outcome Dispatch(conf::Sources sources) {
 const std::vector<Command>& AllCommands() {
   static const std::vector<Command> all = [] {
     std::vector<Command> commands;
-    for (const auto part :
+    for (const auto& part :
          {ServerCommands(), KeyCommands(), LeaseCommands(), ClusterCommands(), DiagnosticCommands(),
           RepairCommands(), BenchCommands(), BackupCommands(), ImportCommands(), AccessCommands(),
-          CertCommands(), std::span<const Command>(kOwnCommands)}) {
+          CertCommands(), OwnCommands()}) {
       commands.insert(commands.end(), part.begin(), part.end());
     }
     return commands;

@@ -5,14 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 
 #include "cli/bench/stats/cpu_meter.h"
 #include "cli/bench/stats/summary.h"
 #include "cli/bench/transport/messages.h"
 #include "cli/bench/workloads/compactor.h"
-#include "cli/bench/workloads/preload.h"
+#include "cli/bench/workloads/workload.h"
 #include "cli/client/invocation.h"
 #include "cli/common/console.h"
 #include "conf/units.h"
@@ -30,43 +29,43 @@ constexpr std::string_view kWorkloads = "put|get|mixed|list|kubernetes|idle|load
 constexpr std::int64_t kDefaultEtcdQuota = std::int64_t{2} << 30;
 
 // clang-format off
-constexpr auto kSettings = std::to_array<conf::Setting>({
-  {"duration", conf::Kind::kDuration, "10s", "How long to measure."},
-  {"requests", conf::Kind::kNumber, "", "Stop after so many, however long they take.", "", "", 1},
-  {"rate", conf::Kind::kNumber, "",
+const std::vector<Setting> kSettings{
+  {"duration", Kind::kDuration, "10s", "How long to measure."},
+  {"requests", Kind::kNumber, "", "Stop after so many, however long they take.", "", "", 1},
+  {"rate", Kind::kNumber, "",
    "Send so many a second, and time each from when it was due. Without it, each answer frees the "
    "next request.", "", "", 1, 10'000'000},
-  {"concurrency", conf::Kind::kNumber, "64", "The most requests in flight.", "", "", 1, 100'000},
-  {"connections", conf::Kind::kNumber, "4", "Dealt out over the endpoints, at least one to each.",
+  {"concurrency", Kind::kNumber, "64", "The most requests in flight.", "", "", 1, 100'000},
+  {"connections", Kind::kNumber, "4", "Dealt out over the endpoints, at least one to each.",
    "", "", 1, 10'000},
-  {"keys", conf::Kind::kNumber, "10000", "How many distinct keys.", "", "", 1, DataSet::kMaxKeys},
-  {"distribution", conf::Kind::kChoice, "uniform", "How keys are picked. Skewed is Zipf's law.",
+  {"keys", Kind::kNumber, "10000", "How many distinct keys.", "", "", 1, DataSet::kMaxKeys},
+  {"distribution", Kind::kChoice, "uniform", "How keys are picked. Skewed is Zipf's law.",
    "uniform|skewed"},
-  {"value-size", conf::Kind::kBytes, "256", "The size of a value.", "", "", 0, 64 << 20},
-  {"max-value-size", conf::Kind::kBytes, "",
+  {"value-size", Kind::kBytes, "256", "The size of a value.", "", "", 0, 64 << 20},
+  {"max-value-size", Kind::kBytes, "",
    "Spread the sizes up to this: ten times as large is ten times as rare.", "", "", 0, 64 << 20},
-  {"read-percent", conf::Kind::kNumber, "90", "For mixed: the share of gets.", "", "", 0, 100},
-  {"serializable", conf::Kind::kSwitch, "false", "Let reads be stale."},
-  {"page", conf::Kind::kNumber, "500", "Keys in a page of a list; 0 for all in one answer."},
-  {"stream", conf::Kind::kSwitch, "false", "For list: read all the keys through RangeStream."},
-  {"watchers", conf::Kind::kNumber, "16", "For kubernetes and idle.", "", "", 0, 10'000'000},
-  {"leases", conf::Kind::kNumber, "0", "For idle.", "", "", 0, 10'000'000},
-  {"compact-every", conf::Kind::kDuration, "",
+  {"read-percent", Kind::kNumber, "90", "For mixed: the share of gets.", "", "", 0, 100},
+  {"serializable", Kind::kSwitch, "false", "Let reads be stale."},
+  {"page", Kind::kNumber, "500", "Keys in a page of a list; 0 for all in one answer."},
+  {"stream", Kind::kSwitch, "false", "For list: read all the keys through RangeStream."},
+  {"watchers", Kind::kNumber, "16", "For kubernetes and idle.", "", "", 0, 10'000'000},
+  {"leases", Kind::kNumber, "0", "For idle.", "", "", 0, 10'000'000},
+  {"compact-every", Kind::kDuration, "",
    "Compact so often. This drops the history of the whole cluster, not only of these keys."},
-  {"prefix", conf::Kind::kText, "", "Work under PREFIXholdfast-bench/, and touch no other key.",
+  {"prefix", Kind::kText, "", "Work under PREFIXholdfast-bench/, and touch no other key.",
    "PREFIX"},
-  {"dataset", conf::Kind::kText, "",
+  {"dataset", Kind::kText, "",
    "Keep the keys under this name, and use those that it has. Without it they are deleted.",
    "NAME"},
-  {"max-written", conf::Kind::kBytes, "512MiB",
+  {"max-written", Kind::kBytes, "512MiB",
    "Stop before storing more, as it counts against the quota until a compaction. If not given, "
    "also at half of the room that the cluster has left."},
-  conf::Repeatable({"metrics", conf::Kind::kUrls, "",
+  conf::Repeatable({"metrics", Kind::kUrls, "",
    "Read the servers' CPU time from /metrics at these, in place of the endpoints."}),
-  conf::Repeatable({"pids", conf::Kind::kList, "", "Or from these processes on this machine.",
+  conf::Repeatable({"pids", Kind::kList, "", "Or from these processes on this machine.",
    "PID,..."}),
-  {"quiet", conf::Kind::kSwitch, "false", "Show no progress."},
-});
+  {"quiet", Kind::kSwitch, "false", "Show no progress."},
+};
 // clang-format on
 
 Status CheckFlags(const conf::Values& values, const std::string& workload) {
@@ -110,8 +109,7 @@ Result<CpuSources> ReadCpuSources(const Session& session) {
 Result<std::int64_t> ReadWriteBudget(Session& session) {
   const std::int64_t allowed = session.values.Number("max-written");
   if (session.values.Given("max-written")) return allowed;
-  const auto status =
-      session.Ask<etcdserverpb::StatusResponse>(Method::kStatus, etcdserverpb::StatusRequest());
+  const auto status = session.Ask<etcdserverpb::StatusResponse>(Method::kStatus);
   if (!status.ok() && ExitFor(status.error()) == Exit::kDenied) return allowed;
   HOLDFAST_TRY(status);
   const std::int64_t quota = status->dbsizequota() > 0 ? status->dbsizequota() : kDefaultEtcdQuota;
@@ -133,13 +131,13 @@ LoadLimits ReadLoadLimits(const conf::Values& values) {
   return limits;
 }
 
-std::unique_ptr<Workload> MakeWorkload(Bench& bench, std::string_view name) {
-  if (name == "put") return MakeMixed(bench, 0);
-  if (name == "get") return MakeMixed(bench, 100);
-  if (name == "mixed") return MakeMixed(bench, bench.session.values.Number("read-percent"));
-  if (name == "list") return MakeList(bench);
-  if (name == "kubernetes") return MakeKubernetes(bench);
-  return MakeIdle(bench);
+Result<Workload> PrepareWorkload(Bench& bench, std::string_view name) {
+  if (name == "put") return PrepareMixed(bench, 0);
+  if (name == "get") return PrepareMixed(bench, 100);
+  if (name == "mixed") return PrepareMixed(bench, bench.session.values.Number("read-percent"));
+  if (name == "list") return PrepareList(bench);
+  if (name == "kubernetes") return PrepareKubernetes(bench);
+  return PrepareIdle(bench);
 }
 
 class Run {
@@ -150,15 +148,14 @@ class Run {
         cpu_sources_(std::move(cpu_sources)),
         parent_prefix_(values_.Text("prefix") + "holdfast-bench/"),
         name_(values_.Given("dataset") ? values_.Text("dataset") : Hex(SecureRandomId())),
-        data_(ReadShape(values_, parent_prefix_ + name_ + "/")),
-        connections_(session.loop, session.options, values_.Number("connections")),
-        driver_(session.loop, connections_, {session.options.timeout, write_budget},
-                values_.Switch("quiet")),
         bench_{session,
-               connections_,
-               driver_,
-               data_,
-               values_.Switch("serializable"),
+               DataSet(ReadShape(values_, parent_prefix_ + name_ + "/")),
+               {session.loop, session.options,
+                static_cast<std::size_t>(values_.Number("connections"))},
+               {session.loop,
+                bench_.connections,
+                {session.options.timeout, write_budget},
+                values_.Switch("quiet")},
                Random(SecureRandomId())} {
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
       session.loop.OnSignal(number, [this] { OnSignal(); });
@@ -166,15 +163,15 @@ class Run {
   }
 
   Outcome Perform(const std::string& workload) {
-    HOLDFAST_TRY(connections_.LogIn(session_.client));
+    HOLDFAST_TRY(bench_.connections.LogIn(session_.client));
     if (workload == "clean") return Clean();
     HOLDFAST_TRY(Connect());
     if (workload == "load") return Load();
 
-    const std::unique_ptr<Workload> load = MakeWorkload(bench_, workload);
-    const Outcome outcome = Measure(workload, *load);
-    const Status released = load->CleanUp();
-    const Status deleted = values_.Given("dataset") ? Status() : DeleteKeys(bench_, data_);
+    const Outcome outcome = Measure(workload);
+    bench_.watchers.Close();
+    const Status released = bench_.leases.RevokeAll();
+    const Status deleted = values_.Given("dataset") ? Status() : DeleteKeys(bench_, bench_.data);
     if (!released.ok()) Complain("leases are left to expire: " + released.error().ToString());
     if (!deleted.ok()) Complain(LeftoverKeysHint() + ": " + deleted.error().ToString());
     return !outcome.ok() || (released.ok() && deleted.ok()) ? outcome : Exit::kFailed;
@@ -184,10 +181,10 @@ class Run {
   // So that handshakes are not measured, and a wrong address or right is told before any write.
   Status Connect() {
     // The ordinary client gives the better error when an endpoint cannot be reached.
-    HOLDFAST_TRY(session_.client.Ask(Method::kRange, GetMessage(data_.shape().root, true)));
-    const auto count = static_cast<std::int64_t>(connections_.size());
-    return driver_.Complete("connecting", Purpose::kPrepare, {64, count}, [this] {
-      return Request{"connect", Method::kRange, GetMessage(data_.shape().root, true)};
+    HOLDFAST_TRY(session_.client.Ask(Method::kRange, GetMessage(bench_.data.shape().root, true)));
+    const auto count = static_cast<std::int64_t>(bench_.connections.size());
+    return bench_.driver.Complete("connecting", Purpose::kPrepare, {64, count}, [this] {
+      return Request{"connect", Method::kRange, GetMessage(bench_.data.shape().root, true)};
     });
   }
 
@@ -201,15 +198,16 @@ class Run {
   }
 
   Outcome Clean() {
-    HOLDFAST_TRY(values_.Given("dataset") ? DeleteKeys(bench_, data_)
+    HOLDFAST_TRY(values_.Given("dataset") ? DeleteKeys(bench_, bench_.data)
                                           : DeleteAllSets(bench_, parent_prefix_));
     return session_.Say("OK", "{}");
   }
 
-  Outcome Measure(std::string_view name, Workload& workload) {
+  Outcome Measure(std::string_view name) {
     // A source that was asked for must work. The endpoints are only worth a try.
     if (values_.Given("metrics") || values_.Given("pids")) HOLDFAST_TRY(ReadCpu());
-    HOLDFAST_TRY(workload.Prepare());
+    const Result<Workload> workload = PrepareWorkload(bench_, name);
+    HOLDFAST_TRY(workload);
     LoadLimits limits = ReadLoadLimits(values_);
     if (name == "idle") limits.in_flight = 0;
 
@@ -219,15 +217,14 @@ class Run {
     if (values_.Given("compact-every")) {
       compactor.emplace(bench_, values_.Time("compact-every"));
     }
-    driver_.Run(fmt::format("measuring {}", name), Purpose::kMeasure, limits,
-                [&] { return workload.Next(); });
+    bench_.driver.Run(fmt::format("measuring {}", name), Purpose::kMeasure, limits, workload->next);
     compactor.reset();
-    workload.AwaitEvents();
+    workload->await_events();
     const double own = OwnCpuSeconds() - own_before;
     const Result<double> server = CpuSince(server_before);
 
-    return Print(RenderSummary({name, driver_.stats(), server, own}, session_.format),
-                 driver_.stats().error_count == 0 ? Exit::kOk : Exit::kFailed);
+    return Print(RenderSummary({name, bench_.driver.stats(), server, own}, session_.format),
+                 bench_.driver.stats().error_count == 0 ? Exit::kOk : Exit::kFailed);
   }
 
   Result<std::vector<double>> ReadCpu() {
@@ -243,13 +240,13 @@ class Run {
 
   [[nodiscard]] std::string LeftoverKeysHint() const {
     return fmt::format("keys may be left under {}, which `holdfast bench clean` deletes",
-                       Quoted(data_.shape().root));
+                       Quoted(bench_.data.shape().root));
   }
 
   // The first signal ends the load, and the run still reports and cleans up. The second exits.
   void OnSignal() {
-    if (!driver_.interrupted()) return driver_.Interrupt();
-    driver_.ClearProgress();
+    if (!bench_.driver.interrupted()) return bench_.driver.Interrupt();
+    bench_.driver.ClearProgress();
     Complain(LeftoverKeysHint());
     _exit(static_cast<int>(Exit::kFailed));
   }
@@ -259,9 +256,6 @@ class Run {
   CpuSources cpu_sources_;
   std::string parent_prefix_;
   std::string name_;
-  DataSet data_;
-  ConnectionPool connections_;
-  Driver driver_;
   Bench bench_;
 };
 
@@ -275,16 +269,15 @@ Outcome Benchmark(Session& session) {
   HOLDFAST_TRY(write_budget);
   return Run(session, std::move(*cpu_sources), *write_budget).Perform(session.words[0]);
 }
-
-constexpr auto kCommands = std::to_array<Command>({
-    {"bench", kWorkloads, 1, 1, "Measure a cluster of Holdfast or etcd, on keys of its own.",
-     "holdfast bench put --duration 5s\n"
-     "holdfast bench mixed --keys 100000 --distribution skewed --rate 5000\n"
-     "holdfast bench kubernetes -o json",
-     InSession<Benchmark>, kSettings},
-});
 }  // namespace
 }  // namespace bench
 
-std::span<const Command> BenchCommands() { return bench::kCommands; }
+std::vector<Command> BenchCommands() {
+  return {{"bench", bench::kWorkloads, 1, 1,
+           "Measure a cluster of Holdfast or etcd, on keys of its own.",
+           "holdfast bench put --duration 5s\n"
+           "holdfast bench mixed --keys 100000 --distribution skewed --rate 5000\n"
+           "holdfast bench kubernetes -o json",
+           InSession<bench::Benchmark>, bench::kSettings}};
+}
 }  // namespace holdfast::cli

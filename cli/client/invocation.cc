@@ -92,6 +92,16 @@ Outcome Session::Say(const std::string& line, const std::string& json) const {
   return Show({{}, {{line}}}, json);
 }
 
+Status Session::RunUntilFinished() {
+  while (!finished_) loop.Run();
+  return *finished_;
+}
+
+void Session::Finish(const Status& status) {
+  if (!finished_) finished_ = status;
+  loop.Stop();
+}
+
 bool IsOutage(const Error& error) {
   return error.code == Code::kUnavailable || error.code == Code::kDeadlineExceeded ||
          error == errors::kTooManyRequests;

@@ -1,7 +1,6 @@
 #pragma once
-#include <memory>
+#include <optional>
 #include <string>
-#include <string_view>
 
 #include "cli/common/command.h"
 #include "cli/common/dial_config.h"
@@ -11,6 +10,8 @@
 #include "gateway/v1/json.h"
 
 namespace holdfast::cli {
+namespace pb = etcdserverpb;
+namespace hf = holdfastpb;
 using gateway::MessageJson;
 
 // The flags that say how a client command reaches a cluster and prints its answer.
@@ -28,10 +29,26 @@ class Session {
   // Opens the files that the settings name, and runs `body`.
   static Outcome Run(const conf::Values& values, Outcome (*body)(Session&));
 
-  template <typename Response, typename Request>
-  Result<Response> Ask(Method method, const Request& request) {
+  template <typename Response>
+  Result<Response> Ask(Method method, const google::protobuf::MessageLite& request) {
     return Parsed<Response>(client.Ask(method, request.SerializeAsString()));
   }
+  // For a request with no fields.
+  template <typename Response>
+  Result<Response> Ask(Method method) {
+    return Parsed<Response>(client.Ask(method, ""));
+  }
+  // Makes the call, and prints "OK", or the answer if the format is JSON.
+  template <typename Response>
+  Outcome AskAndConfirm(Method method, const google::protobuf::MessageLite& request) {
+    const auto answer = Ask<Response>(method, request);
+    HOLDFAST_TRY(answer);
+    return Say("OK", MessageJson(*answer));
+  }
+
+  // Runs the loop until a callback calls Finish, and returns the first status given to that.
+  Status RunUntilFinished();
+  void Finish(const Status& status);
 
   // Each prints `json` if the format is JSON, and otherwise its first argument.
   [[nodiscard]] Outcome Show(const Grid& grid, const std::string& json) const;
@@ -43,6 +60,9 @@ class Session {
   Loop& loop;
   const client::ClientOptions options;
   client::Client client{loop, options};
+
+ private:
+  std::optional<Status> finished_;
 };
 
 // Makes a row of the command table from a function of a Session.

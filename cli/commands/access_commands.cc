@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <array>
-
 #include "cli/client/invocation.h"
 #include "cli/common/console.h"
 #include "conf/units.h"
@@ -10,10 +8,6 @@
 
 namespace holdfast::cli {
 namespace {
-namespace hf = holdfastpb;
-using conf::Kind;
-using conf::Setting;
-
 // Standard output has the token alone, so that `token=$(holdfast ...)` works.
 template <typename Response>
 Outcome ShowToken(Session& session, const Result<Response>& answer, std::string_view whose) {
@@ -167,8 +161,7 @@ Outcome TenantShow(Session& session) {
 }
 
 Outcome TenantList(Session& session) {
-  const auto list =
-      session.Ask<hf::TenantListResponse>(Method::kTenantList, hf::TenantListRequest());
+  const auto list = session.Ask<hf::TenantListResponse>(Method::kTenantList);
   HOLDFAST_TRY(list);
   Grid grid{{"TENANT", "PREFIX", "JAIL", "KEYS", "BYTES", "LEASES"}, {}};
   for (const hf::Tenant& tenant : list->tenants()) {
@@ -229,7 +222,7 @@ constexpr Setting kPasswordFile{"password-file", Kind::kText, "",
 constexpr Setting kTtl{"ttl", Kind::kDuration, "", "How long it lasts. For ever if not given."};
 
 // The first two are for `tenant add` alone.
-constexpr auto kTenantOptions = std::to_array<Setting>({
+const std::vector<Setting> kTenantOptions{
     {"prefix", Kind::kText, "", "The keys that it owns.", "PREFIX"},
     {"token-ttl", Kind::kDuration, "", "How long the token lasts. For ever if not given."},
     {"jail", Kind::kSwitch, "false", "Show it its prefix as the whole keyspace."},
@@ -242,51 +235,46 @@ constexpr auto kTenantOptions = std::to_array<Setting>({
     {"revoke-read", Kind::kTexts, "", "Take that back.", "PREFIX"},
     kPasswordFile,
     {"no-password", Kind::kSwitch, "false", "Take its password away."},
-});
-constexpr std::array kInitOptions{kPasswordFile};
-constexpr auto kRemoveOptions =
-    std::to_array<Setting>({{"purge", Kind::kSwitch, "false", "Delete all its keys too."}});
-constexpr std::array kCreateOptions{kTtl};
-constexpr auto kRotateOptions = std::to_array<Setting>(
-    {kTtl, {"overlap", Kind::kDuration, "1h", "How long the user's other tokens still work."}});
-constexpr auto kRevokeOptions = std::to_array<Setting>(
-    {{"all", Kind::kSwitch, "false", "Revoke all of the user's tokens, and end its logins."}});
-
-constexpr auto kAccessCommands = std::to_array<Command>({
-    {"auth init", "", 0, 0, "Turn auth on unless it is, and print a new root token.",
-     "export HOLDFAST_TOKEN=$(holdfast auth init)", InSession<AuthInit>, kInitOptions},
-    {"auth explain", "NAME read|write KEY", 3, 3, "Say which grant allows it. Exit 4 if none does.",
-     "holdfast auth explain shop write shop/cart", InSession<Explain>},
-    {"auth allow-proxy", "PROXY USER", 2, 2, "Let a proxy speak for a certificate's user.",
-     "holdfast auth allow-proxy proxy1 shop\nholdfast auth allow-proxy proxy1 '*'",
-     InSession<ProxyGrants<Method::kProxyGrant>>},
-    {"auth deny-proxy", "PROXY USER", 2, 2, "Take that back.",
-     "holdfast auth deny-proxy proxy1 shop", InSession<ProxyGrants<Method::kProxyRevoke>>},
-    {"auth proxies", "", 0, 0, "List whom each proxy may speak for.", "holdfast auth proxies",
-     InSession<ProxyGrants<Method::kProxyGrants>>},
-    {"tenant add", "NAME --prefix PREFIX", 1, 1,
-     "Make a tenant unless it exists, and print a new token for it.",
-     "holdfast tenant add shop --prefix shop/ --max-bytes 100MiB\n"
-     "holdfast tenant add k8s --prefix k8s/ --jail -o json",
-     InSession<TenantAdd>, kTenantOptions},
-    {"tenant set", "NAME", 1, 1, "Change the settings that are given.",
-     "holdfast tenant set shop --max-keys 1000 --read shared/", InSession<TenantSet>,
-     std::span(kTenantOptions).subspan(2)},
-    {"tenant show", "NAME", 1, 1, "Show a tenant, its quotas and what it uses.",
-     "holdfast tenant show shop", InSession<TenantShow>},
-    {"tenant list", "", 0, 0, "List the tenants.", "holdfast tenant list", InSession<TenantList>},
-    {"tenant remove", "NAME", 1, 1, "Remove a tenant, with its tokens and leases.",
-     "holdfast tenant remove shop --purge", InSession<TenantRemove>, kRemoveOptions},
-    {"token create", "USER", 1, 1, "Print a further token for a tenant or any user.",
-     "holdfast token create shop --ttl 90d", InSession<TokenCreate<false>>, kCreateOptions},
-    {"token rotate", "USER", 1, 1, "Print a new token, and end the others after an overlap.",
-     "holdfast token rotate shop --overlap 10m", InSession<TokenCreate<true>>, kRotateOptions},
-    {"token list", "[USER]", 0, 1, "List tokens by their ids.", "holdfast token list shop",
-     InSession<TokenList>},
-    {"token revoke", "USER [ID]", 1, 2, "End a token at once.", "holdfast token revoke shop --all",
-     InSession<TokenRevoke>, kRevokeOptions},
-});
+};
 }  // namespace
 
-std::span<const Command> AccessCommands() { return kAccessCommands; }
+// clang-format off
+std::vector<Command> AccessCommands() { return {
+  {"auth init", "", 0, 0, "Turn auth on unless it is, and print a new root token.",
+   "export HOLDFAST_TOKEN=$(holdfast auth init)", InSession<AuthInit>, {kPasswordFile}},
+  {"auth explain", "NAME read|write KEY", 3, 3, "Say which grant allows it. Exit 4 if none does.",
+   "holdfast auth explain shop write shop/cart", InSession<Explain>},
+  {"auth allow-proxy", "PROXY USER", 2, 2, "Let a proxy speak for a certificate's user.",
+   "holdfast auth allow-proxy proxy1 shop\nholdfast auth allow-proxy proxy1 '*'",
+   InSession<ProxyGrants<Method::kProxyGrant>>},
+  {"auth deny-proxy", "PROXY USER", 2, 2, "Take that back.",
+   "holdfast auth deny-proxy proxy1 shop", InSession<ProxyGrants<Method::kProxyRevoke>>},
+  {"auth proxies", "", 0, 0, "List whom each proxy may speak for.", "holdfast auth proxies",
+   InSession<ProxyGrants<Method::kProxyGrants>>},
+  {"tenant add", "NAME --prefix PREFIX", 1, 1,
+   "Make a tenant unless it exists, and print a new token for it.",
+   "holdfast tenant add shop --prefix shop/ --max-bytes 100MiB\n"
+   "holdfast tenant add k8s --prefix k8s/ --jail -o json",
+   InSession<TenantAdd>, kTenantOptions},
+  {"tenant set", "NAME", 1, 1, "Change the settings that are given.",
+   "holdfast tenant set shop --max-keys 1000 --read shared/", InSession<TenantSet>,
+   {kTenantOptions.begin() + 2, kTenantOptions.end()}},
+  {"tenant show", "NAME", 1, 1, "Show a tenant, its quotas and what it uses.",
+   "holdfast tenant show shop", InSession<TenantShow>},
+  {"tenant list", "", 0, 0, "List the tenants.", "holdfast tenant list", InSession<TenantList>},
+  {"tenant remove", "NAME", 1, 1, "Remove a tenant, with its tokens and leases.",
+   "holdfast tenant remove shop --purge", InSession<TenantRemove>,
+   {{"purge", Kind::kSwitch, "false", "Delete all its keys too."}}},
+  {"token create", "USER", 1, 1, "Print a further token for a tenant or any user.",
+   "holdfast token create shop --ttl 90d", InSession<TokenCreate<false>>, {kTtl}},
+  {"token rotate", "USER", 1, 1, "Print a new token, and end the others after an overlap.",
+   "holdfast token rotate shop --overlap 10m", InSession<TokenCreate<true>>,
+   {kTtl, {"overlap", Kind::kDuration, "1h", "How long the user's other tokens still work."}}},
+  {"token list", "[USER]", 0, 1, "List tokens by their ids.", "holdfast token list shop",
+   InSession<TokenList>},
+  {"token revoke", "USER [ID]", 1, 2, "End a token at once.", "holdfast token revoke shop --all",
+   InSession<TokenRevoke>,
+   {{"all", Kind::kSwitch, "false", "Revoke all of the user's tokens, and end its logins."}}},
+}; }
+// clang-format on
 }  // namespace holdfast::cli

@@ -1,16 +1,11 @@
 #include <fmt/core.h>
 
-#include <array>
-
 #include "cli/common/command.h"
 #include "cli/common/console.h"
 #include "tls/authority.h"
 
 namespace holdfast::cli {
 namespace {
-using conf::Kind;
-using conf::Setting;
-
 Result<std::string> Folder(const conf::Values& values) {
   std::string folder = values.Text("dir");
   if (folder.empty()) return UsageError("--dir must name the authority's folder");
@@ -30,10 +25,9 @@ Outcome Init(const conf::Values& values) {
   const auto lifetime = Lifetime(values);
   HOLDFAST_TRY(lifetime);
   HOLDFAST_TRY(tls::CreateAuthority(*folder, *lifetime));
-  HOLDFAST_TRY(Print(fmt::format(
+  return Print(fmt::format(
       "Made an authority. Every host needs {0}/ca.crt; none needs {0}/ca.key, so keep it apart.\n",
-      *folder)));
-  return Exit::kOk;
+      *folder));
 }
 
 Outcome Issue(const conf::Values& values) {
@@ -64,31 +58,28 @@ Outcome RevokeCertificate(const conf::Values& values) {
 }
 
 constexpr Setting kDir{"dir", Kind::kText, "", "The authority's folder.", "DIR"};
-constexpr auto kCertInitOptions =
-    std::to_array<Setting>({kDir, {"valid-for", Kind::kDuration, "3650d", "Its lifetime."}});
-const auto kIssueOptions = std::to_array<Setting>({
-    kDir,
+}  // namespace
+
+// clang-format off
+std::vector<Command> CertCommands() { return {
+  {"cert init", "--dir DIR", 0, 0, "Make a certificate authority.",
+   "holdfast cert init --dir certs", Init,
+   {kDir, {"valid-for", Kind::kDuration, "3650d", "Its lifetime."}}, Family::kLocal},
+  {"cert issue", "--dir DIR NAME", 1, 1, "Issue or renew DIR/NAME.crt and DIR/NAME.key.",
+   "holdfast cert issue --dir certs m1 --host m1.example.com --host 127.0.0.1\n"
+   "holdfast cert issue --dir certs proxy --role proxy\n"
+   "holdfast cert issue --dir certs app",
+   Issue,
+   {kDir,
     conf::Repeatable(
         {"host", Kind::kList, "", "A name or an address at which it is dialled.", "HOST"}),
     {"role", Kind::kChoice, "",
      "Only a member passes as a peer. If not given: a member with --host, a client without.",
      "member|proxy|client"},
-    {"valid-for", Kind::kDuration, conf::Default(tls::Holder().lifetime), "Its lifetime."},
-});
-constexpr std::array kCertRevokeOptions{kDir};
-
-constexpr auto kCertCommands = std::to_array<Command>({
-    {"cert init", "--dir DIR", 0, 0, "Make a certificate authority.",
-     "holdfast cert init --dir certs", Init, kCertInitOptions, Family::kLocal},
-    {"cert issue", "--dir DIR NAME", 1, 1, "Issue or renew DIR/NAME.crt and DIR/NAME.key.",
-     "holdfast cert issue --dir certs m1 --host m1.example.com --host 127.0.0.1\n"
-     "holdfast cert issue --dir certs proxy --role proxy\n"
-     "holdfast cert issue --dir certs app",
-     Issue, kIssueOptions, Family::kLocal},
-    {"cert revoke", "--dir DIR NAME", 1, 1, "Add a name's certificates to DIR/ca.crl.",
-     "holdfast cert revoke --dir certs app", RevokeCertificate, kCertRevokeOptions, Family::kLocal},
-});
-}  // namespace
-
-std::span<const Command> CertCommands() { return kCertCommands; }
+    {"valid-for", Kind::kDuration, conf::Default(tls::Holder().lifetime), "Its lifetime."}},
+   Family::kLocal},
+  {"cert revoke", "--dir DIR NAME", 1, 1, "Add a name's certificates to DIR/ca.crl.",
+   "holdfast cert revoke --dir certs app", RevokeCertificate, {kDir}, Family::kLocal},
+}; }
+// clang-format on
 }  // namespace holdfast::cli

@@ -1,8 +1,6 @@
 #include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
-#include <array>
-
 #include "cli/client/invocation.h"
 #include "cli/commands/commands.h"
 #include "cli/common/console.h"
@@ -12,16 +10,8 @@
 
 namespace holdfast::cli {
 namespace {
-namespace pb = etcdserverpb;
-using conf::Kind;
-using conf::Setting;
-
-Result<pb::MemberListResponse> FetchMembers(Session& session) {
-  return session.Ask<pb::MemberListResponse>(Method::kMemberList, pb::MemberListRequest());
-}
-
 Outcome ListMembers(Session& session) {
-  const auto members = FetchMembers(session);
+  const auto members = session.Ask<pb::MemberListResponse>(Method::kMemberList);
   HOLDFAST_TRY(members);
   Grid grid{{"MEMBER", "ID", "ROLE", "PEER URLS", "CLIENT URLS"}, {}};
   for (const pb::Member& member : members->members()) {
@@ -61,56 +51,21 @@ Outcome Add(Session& session) {
                      MessageJson(*added));
 }
 
-template <typename Response, typename Request>
-Outcome Change(Session& session, Method method, Request request) {
+template <Method kMethod, typename Request, typename Response>
+Outcome Change(Session& session) {
+  Request request;
+  if constexpr (kMethod == Method::kMemberUpdate) HOLDFAST_TRY(SetPeerUrls(session, request));
   const auto id = NamedMember(session);
   HOLDFAST_TRY(id);
   request.set_id(*id);
-  const auto answer = session.Ask<Response>(method, request);
-  HOLDFAST_TRY(answer);
-  return session.Say("OK", MessageJson(*answer));
-}
-
-Outcome Remove(Session& session) {
-  return Change<pb::MemberRemoveResponse>(session, Method::kMemberRemove,
-                                          pb::MemberRemoveRequest());
-}
-
-Outcome Promote(Session& session) {
-  return Change<pb::MemberPromoteResponse>(session, Method::kMemberPromote,
-                                           pb::MemberPromoteRequest());
-}
-
-Outcome Update(Session& session) {
-  pb::MemberUpdateRequest request;
-  HOLDFAST_TRY(SetPeerUrls(session, request));
-  return Change<pb::MemberUpdateResponse>(session, Method::kMemberUpdate, request);
+  return session.AskAndConfirm<Response>(kMethod, request);
 }
 
 constexpr Setting kPeerUrls{"peer-urls", Kind::kUrls, "", "Where the other members find it."};
-constexpr auto kAddOptions = std::to_array<Setting>(
-    {kPeerUrls, {"learner", Kind::kSwitch, "false", "Give it no vote until it is promoted."}});
-constexpr std::array kUpdateOptions{kPeerUrls};
-
-constexpr auto kClusterCommands = std::to_array<Command>({
-    {"status", "", 0, 0,
-     "Show the members and proxies. Exit 5 without a quorum, and 1 with an alarm.",
-     "holdfast status\nholdfast status -o json", InSession<ShowStatus>},
-    {"member list", "", 0, 0, "List the members.", "holdfast member list", InSession<ListMembers>},
-    {"member add", "NAME --peer-urls URL", 1, 1, "Add a member, and print the flags that start it.",
-     "holdfast member add m4 --peer-urls https://m4:2380 --learner", InSession<Add>, kAddOptions},
-    {"member promote", "NAME|ID", 1, 1, "Give a learner that has caught up its vote.",
-     "holdfast member promote m4", InSession<Promote>},
-    {"member update", "NAME|ID --peer-urls URL", 1, 1, "Change a member's peer URLs.",
-     "holdfast member update m4 --peer-urls https://m4.new:2380", InSession<Update>,
-     kUpdateOptions},
-    {"member remove", "NAME|ID", 1, 1, "Remove a member.", "holdfast member remove m4",
-     InSession<Remove>},
-});
 }  // namespace
 
 Result<std::uint64_t> NamedMember(Session& session) {
-  const auto members = FetchMembers(session);
+  const auto members = session.Ask<pb::MemberListResponse>(Method::kMemberList);
   HOLDFAST_TRY(members);
   const std::string& word = session.words[0];
   const auto id = ParseInteger<std::uint64_t>(word, 16);
@@ -123,5 +78,24 @@ Result<std::uint64_t> NamedMember(Session& session) {
   return found[0];
 }
 
-std::span<const Command> ClusterCommands() { return kClusterCommands; }
+// clang-format off
+std::vector<Command> ClusterCommands() { return {
+  {"status", "", 0, 0,
+   "Show the members and proxies. Exit 5 without a quorum, and 1 with an alarm.",
+   "holdfast status\nholdfast status -o json", InSession<ShowStatus>},
+  {"member list", "", 0, 0, "List the members.", "holdfast member list", InSession<ListMembers>},
+  {"member add", "NAME --peer-urls URL", 1, 1, "Add a member, and print the flags that start it.",
+   "holdfast member add m4 --peer-urls https://m4:2380 --learner", InSession<Add>,
+   {kPeerUrls, {"learner", Kind::kSwitch, "false", "Give it no vote until it is promoted."}}},
+  {"member promote", "NAME|ID", 1, 1, "Give a learner that has caught up its vote.",
+   "holdfast member promote m4",
+   InSession<Change<Method::kMemberPromote, pb::MemberPromoteRequest, pb::MemberPromoteResponse>>},
+  {"member update", "NAME|ID --peer-urls URL", 1, 1, "Change a member's peer URLs.",
+   "holdfast member update m4 --peer-urls https://m4.new:2380",
+   InSession<Change<Method::kMemberUpdate, pb::MemberUpdateRequest, pb::MemberUpdateResponse>>,
+   {kPeerUrls}},
+  {"member remove", "NAME|ID", 1, 1, "Remove a member.", "holdfast member remove m4",
+   InSession<Change<Method::kMemberRemove, pb::MemberRemoveRequest, pb::MemberRemoveResponse>>},
+}; }
+// clang-format on
 }  // namespace holdfast::cli

@@ -15,4 +15,7 @@ Outcome ShowStatus(Session& session);
 Result<holdfastpb::DescribeResponse> Describe(Session& session);
 // The member that the command's first word names, by its name or its id.
 Result<std::uint64_t> NamedMember(Session& session);
+// Saves the cluster's snapshot, and returns its size. The file appears, or is replaced, only once
+// it is whole, matches its checksum and is synced. Only its owner may read it.
+Result<std::int64_t> DownloadSnapshot(Session& session, const std::string& path);
 }  // namespace holdfast::cli

@@ -1,4 +1,3 @@
-#include <array>
 #include <set>
 #include <thread>
 
@@ -9,10 +8,6 @@
 
 namespace holdfast::cli {
 namespace {
-namespace hf = holdfastpb;
-using conf::Kind;
-using conf::Setting;
-
 constexpr Duration kFollowInterval = 500ms;
 
 Outcome PrintEvents(const Session& session, std::span<const hf::ClusterEvent> events,
@@ -28,24 +23,19 @@ Outcome PrintEvents(const Session& session, std::span<const hf::ClusterEvent> ev
 }
 
 // An event may reach a member long after its time, so only its id tells whether it is new.
-class SeenEvents {
- public:
-  std::vector<hf::ClusterEvent> Filter(const hf::EventsResponse& answer) {
-    std::vector<hf::ClusterEvent> fresh;
-    for (const hf::ClusterEvent& event : answer.events()) {
-      if (seen_.insert(event.id()).second) fresh.push_back(event);
-    }
-    if (seen_.size() > kMaxSeen) {
-      seen_.clear();
-      for (const hf::ClusterEvent& event : answer.events()) seen_.insert(event.id());
-    }
-    return fresh;
+std::vector<hf::ClusterEvent> NewEvents(const hf::EventsResponse& answer,
+                                        std::set<std::string>& seen) {
+  constexpr std::size_t kMaxSeen = 10'000;
+  std::vector<hf::ClusterEvent> fresh;
+  for (const hf::ClusterEvent& event : answer.events()) {
+    if (seen.insert(event.id()).second) fresh.push_back(event);
   }
-
- private:
-  static constexpr std::size_t kMaxSeen = 10'000;
-  std::set<std::string> seen_;
-};
+  if (seen.size() > kMaxSeen) {
+    seen.clear();
+    for (const hf::ClusterEvent& event : answer.events()) seen.insert(event.id());
+  }
+  return fresh;
+}
 
 Outcome Events(Session& session) {
   const conf::Values& values = session.values;
@@ -54,8 +44,8 @@ Outcome Events(Session& session) {
   if (values.Given("kind")) request.set_kind(values.Text("kind"));
   auto answer = session.Ask<hf::EventsResponse>(Method::kEvents, request);
   HOLDFAST_TRY(answer);
-  SeenEvents seen_events;
-  const std::vector<hf::ClusterEvent> all = seen_events.Filter(*answer);
+  std::set<std::string> seen;
+  const std::vector<hf::ClusterEvent> all = NewEvents(*answer, seen);
   const auto limit = static_cast<std::size_t>(values.Number("limit"));
   const std::size_t shown = limit == 0 ? all.size() : std::min(limit, all.size());
   HOLDFAST_TRY(PrintEvents(session, std::span(all).last(shown), /*heading=*/true));
@@ -64,7 +54,7 @@ Outcome Events(Session& session) {
     const bool was_answered = answer.ok();
     answer = session.Ask<hf::EventsResponse>(Method::kEvents, request);
     if (answer.ok()) {
-      HOLDFAST_TRY(PrintEvents(session, seen_events.Filter(*answer), /*heading=*/false));
+      HOLDFAST_TRY(PrintEvents(session, NewEvents(*answer, seen), /*heading=*/false));
     } else if (!IsOutage(answer.error())) {
       return answer.error();
     } else if (was_answered) {
@@ -73,25 +63,20 @@ Outcome Events(Session& session) {
   }
   return Exit::kOk;
 }
-
-constexpr auto kDoctorOptions = std::to_array<Setting>(
-    {{"quiet", Kind::kSwitch, "false", "Print nothing when all is well, as cron likes it."}});
-constexpr auto kEventsOptions = std::to_array<Setting>({
-    {"since", Kind::kDuration, "0s", "Only those no older than this; 0 for all."},
-    {"kind", Kind::kChoice, "", "Only those of this kind.", kEventKinds},
-    {"limit", Kind::kNumber, "0", "Only the newest this many; 0 for all."},
-    {"follow", Kind::kSwitch, "false", "Go on printing new ones, through outages too.", {}, "f"},
-});
-
-constexpr auto kDiagnosticCommands = std::to_array<Command>({
-    {"doctor", "", 0, 0, "Name problems, with their remedies. Exit 0 only if there are none.",
-     "holdfast doctor\nholdfast doctor --quiet --endpoints m1:2379,m2:2379,m3:2379",
-     InSession<Doctor>, kDoctorOptions},
-    {"events", "", 0, 0, "Show what the cluster did and why: elections, repairs, joins and more.",
-     "holdfast events --since 1h\nholdfast events --kind election --follow", InSession<Events>,
-     kEventsOptions},
-});
 }  // namespace
 
-std::span<const Command> DiagnosticCommands() { return kDiagnosticCommands; }
+// clang-format off
+std::vector<Command> DiagnosticCommands() { return {
+  {"doctor", "", 0, 0, "Name problems, with their remedies. Exit 0 only if there are none.",
+   "holdfast doctor\nholdfast doctor --quiet --endpoints m1:2379,m2:2379,m3:2379",
+   InSession<Doctor>,
+   {{"quiet", Kind::kSwitch, "false", "Print nothing when all is well, as cron likes it."}}},
+  {"events", "", 0, 0, "Show what the cluster did and why: elections, repairs, joins and more.",
+   "holdfast events --since 1h\nholdfast events --kind election --follow", InSession<Events>,
+   {{"since", Kind::kDuration, "0s", "Only those no older than this; 0 for all."},
+    {"kind", Kind::kChoice, "", "Only those of this kind.", kEventKinds},
+    {"limit", Kind::kNumber, "0", "Only the newest this many; 0 for all."},
+    {"follow", Kind::kSwitch, "false", "Go on printing new ones, through outages too.", {}, "f"}}},
+}; }
+// clang-format on
 }  // namespace holdfast::cli

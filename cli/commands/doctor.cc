@@ -9,11 +9,9 @@
 #include "cli/commands/commands.h"
 #include "cli/common/console.h"
 #include "core/api/reports/findings.h"
-#include "core/base/logger.h"
 
 namespace holdfast::cli {
 namespace {
-namespace hf = holdfastpb;
 using enum Severity;
 
 // What one endpoint said.

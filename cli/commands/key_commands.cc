@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <array>
 #include <optional>
 
 #include "cli/client/resuming_watch.h"
@@ -12,9 +11,6 @@
 
 namespace holdfast::cli {
 namespace {
-namespace pb = etcdserverpb;
-using conf::Kind;
-using conf::Setting;
 constexpr std::int64_t kPageKeys = 1000;
 
 // Reads in pages, all at the revision of the first.
@@ -117,9 +113,7 @@ Result<std::int64_t> LeaseToAttach(Session& session) {
   const conf::Values& values = session.values;
   if (values.Given("lease")) {
     if (values.Given("ttl")) return UsageError("give --ttl or --lease, not both");
-    const auto id = ParseLease(values.Text("lease"));
-    HOLDFAST_TRY(id);
-    return *id;
+    return ParseLease(values.Text("lease"));
   }
   if (!values.Given("ttl")) return std::int64_t{0};
   pb::LeaseGrantRequest request;
@@ -196,24 +190,19 @@ Outcome Watch(Session& session) {
     }
     request.set_start_revision(present->header().revision() + 1);
   }
-  std::optional<Status> result;
-  const auto end = [&](Status status) {
-    if (!result) result = std::move(status);
-    session.loop.Stop();
-  };
   std::int64_t only_revision = 0;
   const auto on_events = [&](const pb::WatchResponse& response) {
     for (const mvccpb::Event& event : response.events()) {
       if (only_revision != 0 && event.kv().mod_revision() != only_revision) break;
       if (values.Switch("once")) only_revision = event.kv().mod_revision();
       const Outcome shown = ShowEvent(session, event);
-      if (!shown.ok()) return end(shown.error());
+      if (!shown.ok()) return session.Finish(shown.error());
     }
-    if (only_revision != 0) end({});
+    if (only_revision != 0) session.Finish({});
   };
-  const ResumingWatch watch(session, request, on_events, end);
-  while (!result) session.loop.Run();
-  HOLDFAST_TRY(*result);
+  const ResumingWatch watch(session, request, on_events,
+                            [&](const Error& error) { session.Finish(error); });
+  HOLDFAST_TRY(session.RunUntilFinished());
   return Exit::kOk;
 }
 
@@ -256,56 +245,45 @@ constexpr Setting kStale{"stale", Kind::kSwitch, "false",
                          "Read the endpoint's own copy, which works without a quorum."};
 constexpr Setting kIfRevision{"if-revision", Kind::kNumber, "",
                               "Only if the key was last modified at this revision; else exit 4."};
+}  // namespace
 
-constexpr std::array kGetOptions{kPrefix, kLimit, kRevision, kStale};
-constexpr std::array kListOptions{kLimit, kRevision, kStale};
-constexpr auto kPutOptions = std::to_array<Setting>({
-    {"file", Kind::kText, "", "Take the value from this file, byte for byte.", "FILE", "f"},
+// clang-format off
+std::vector<Command> KeyCommands() { return {
+  {"get", "KEY", 1, 1, "Print a value, or all under a prefix. Exit 3 if the key is missing.",
+   "holdfast get app/db\nholdfast get app/ --prefix -o json\nholdfast get app/logo > logo.png",
+   InSession<Get>, {kPrefix, kLimit, kRevision, kStale}},
+  {"put", "KEY [VALUE]", 1, 2, "Store a value, from the command line, a file or standard input.",
+   "holdfast put app/db postgres://db1\nholdfast put app/logo --file logo.png\n"
+   "date | holdfast put app/seen --ttl 30s",
+   InSession<Put>,
+   {{"file", Kind::kText, "", "Take the value from this file, byte for byte.", "FILE", "f"},
     {"ttl", Kind::kDuration, "", "Delete the key after this long, by a lease of its own."},
     {"lease", Kind::kText, "", "Delete the key when this lease ends.", "ID"},
     {"if-absent", Kind::kSwitch, "false", "Only if the key does not exist; else exit 4."},
-    kIfRevision,
-});
-constexpr auto kDeleteOptions = std::to_array<Setting>(
-    {kPrefix, {"all", Kind::kSwitch, "false", "Delete every key."}, kIfRevision});
-constexpr auto kWatchOptions = std::to_array<Setting>({
-    kPrefix,
+    kIfRevision}},
+  {"del", "KEY", 0, 1, "Delete a key or a prefix, and print how many went.",
+   "holdfast del app/db\nholdfast del app/ --prefix", InSession<Delete>,
+   {kPrefix, {"all", Kind::kSwitch, "false", "Delete every key."}, kIfRevision}},
+  {"ls", "[PREFIX]", 0, 1, "List keys.", "holdfast ls\nholdfast ls app/ --limit 10",
+   InSession<ListKeys>, {kLimit, kRevision, kStale}},
+  {"watch", "KEY", 1, 1, "Print changes as they come, through failovers, with no gap.",
+   "holdfast watch app/ --prefix\nholdfast watch app/db --from 2 -o json", InSession<Watch>,
+   {kPrefix,
     {"from", Kind::kNumber, "", "Replay the history from this revision.", "REVISION", "rev"},
     {"initial", Kind::kSwitch, "false", "First print what is there now, as puts."},
-    {"once", Kind::kSwitch, "false", "Exit after the first change."},
-});
-constexpr auto kTxnOptions = std::to_array<Setting>({
-    {"if", Kind::kTexts, "",
+    {"once", Kind::kSwitch, "false", "Exit after the first change."}}},
+  {"txn", "", 0, 0, "Do several steps at once, if conditions hold.",
+   "holdfast txn --if 'value(app/db) = old' --then 'put app/db new' --else 'get app/db'\n"
+   "holdfast txn --file txn.json",
+   InSession<Txn>,
+   {{"if", Kind::kTexts, "",
      "A condition: value, version, create, mod or lease of a key, then = != < or >, then a value.",
      "CONDITION"},
     {"then", Kind::kTexts, "", "A put, get or del to do if all conditions hold.", "STEP"},
     {"else", Kind::kTexts, "", "One to do otherwise; the exit code is then 4.", "STEP"},
     {"file", Kind::kText, "-",
      "Without those flags, read the JSON of /v1/txn, or etcdctl's three paragraphs, from here.",
-     "FILE", "f"},
-});
-
-constexpr auto kKeyCommands = std::to_array<Command>({
-    {"get", "KEY", 1, 1, "Print a value, or all under a prefix. Exit 3 if the key is missing.",
-     "holdfast get app/db\nholdfast get app/ --prefix -o json\nholdfast get app/logo > logo.png",
-     InSession<Get>, kGetOptions},
-    {"put", "KEY [VALUE]", 1, 2, "Store a value, from the command line, a file or standard input.",
-     "holdfast put app/db postgres://db1\nholdfast put app/logo --file logo.png\n"
-     "date | holdfast put app/seen --ttl 30s",
-     InSession<Put>, kPutOptions},
-    {"del", "KEY", 0, 1, "Delete a key or a prefix, and print how many went.",
-     "holdfast del app/db\nholdfast del app/ --prefix", InSession<Delete>, kDeleteOptions},
-    {"ls", "[PREFIX]", 0, 1, "List keys.", "holdfast ls\nholdfast ls app/ --limit 10",
-     InSession<ListKeys>, kListOptions},
-    {"watch", "KEY", 1, 1, "Print changes as they come, through failovers, with no gap.",
-     "holdfast watch app/ --prefix\nholdfast watch app/db --from 2 -o json", InSession<Watch>,
-     kWatchOptions},
-    {"txn", "", 0, 0, "Do several steps at once, if conditions hold.",
-     "holdfast txn --if 'value(app/db) = old' --then 'put app/db new' --else 'get app/db'\n"
-     "holdfast txn --file txn.json",
-     InSession<Txn>, kTxnOptions},
-});
-}  // namespace
-
-std::span<const Command> KeyCommands() { return kKeyCommands; }
+     "FILE", "f"}}},
+}; }
+// clang-format on
 }  // namespace holdfast::cli

@@ -1,21 +1,13 @@
 #include <fmt/core.h>
 
-#include <array>
-#include <optional>
-
 #include "cli/client/lease_renewer.h"
 #include "cli/commands/commands.h"
-#include "cli/common/console.h"
 #include "conf/units.h"
 #include "core/api/errors.h"
 #include "core/api/etcd/lease.pb.h"
 
 namespace holdfast::cli {
 namespace {
-namespace pb = etcdserverpb;
-using conf::Kind;
-using conf::Setting;
-
 // Sends a request about the lease that the command names.
 template <typename Response, typename Request>
 Result<Response> AskAbout(Session& session, Method method, Request request) {
@@ -63,8 +55,7 @@ Outcome TimeToLive(Session& session) {
 }
 
 Outcome ListLeases(Session& session) {
-  const auto list =
-      session.Ask<pb::LeaseLeasesResponse>(Method::kLeaseLeases, pb::LeaseLeasesRequest());
+  const auto list = session.Ask<pb::LeaseLeasesResponse>(Method::kLeaseLeases);
   HOLDFAST_TRY(list);
   Grid grid{{"LEASE"}, {}};
   for (const pb::LeaseStatus& lease : list->leases()) grid.rows.push_back({LeaseText(lease.id())});
@@ -78,42 +69,33 @@ Outcome KeepAlive(Session& session) {
   if (lease->ttl() <= 0) return errors::kLeaseNotFound;
   HOLDFAST_TRY(ShowLease(session, lease->id(), lease->ttl()));
   if (session.values.Switch("once")) return Exit::kOk;
-  std::optional<Error> failure;
   const LeaseRenewer renewer(
       session, lease->id(), lease->ttl() * 1s, [](Instant) {},
-      [&](const Error& error) {
-        failure = error;
-        session.loop.Stop();
-      });
-  while (!failure) session.loop.Run();
-  return *failure;
+      [&](const Error& error) { session.Finish(error); });
+  return session.RunUntilFinished().error();
 }
-
-constexpr auto kKeepAliveOptions =
-    std::to_array<Setting>({{"once", Kind::kSwitch, "false", "Renew it once, and exit."}});
-constexpr auto kLockOptions = std::to_array<Setting>({
-    {"ttl", Kind::kDuration, "10s", "How long the lock outlives this process, should it die."},
-    {"wait", Kind::kDuration, "", "Exit 4 if the lock is not free within this time."},
-});
-
-constexpr auto kLeaseCommands = std::to_array<Command>({
-    {"lease grant", "TTL", 1, 1, "Make a lease, and print its id.",
-     "lease=$(holdfast lease grant 30s)\nholdfast put app/alive yes --lease $lease",
-     InSession<Grant>},
-    {"lease keep-alive", "ID", 1, 1, "Renew a lease until stopped. Exit 3 if it ends.",
-     "holdfast lease keep-alive $lease", InSession<KeepAlive>, kKeepAliveOptions},
-    {"lease timetolive", "ID", 1, 1, "Show the time that a lease has left, and its keys.",
-     "holdfast lease timetolive $lease", InSession<TimeToLive>},
-    {"lease list", "", 0, 0, "List leases.", "holdfast lease list", InSession<ListLeases>},
-    {"lease revoke", "ID", 1, 1, "End a lease, and delete its keys.",
-     "holdfast lease revoke $lease", InSession<Revoke>},
-    {"lock", "NAME [-- COMMAND...]", 1, kAnyNumber,
-     "Run a command under a lock. If the lock is lost, stop it and exit 8.",
-     "holdfast lock jobs/backup -- ./backup.sh\n"
-     "holdfast lock jobs/backup --wait 1s -- sh -c 'echo $HOLDFAST_FENCING_TOKEN'",
-     InSession<RunUnderLock>, kLockOptions},
-});
 }  // namespace
 
-std::span<const Command> LeaseCommands() { return kLeaseCommands; }
+// clang-format off
+std::vector<Command> LeaseCommands() { return {
+  {"lease grant", "TTL", 1, 1, "Make a lease, and print its id.",
+   "lease=$(holdfast lease grant 30s)\nholdfast put app/alive yes --lease $lease",
+   InSession<Grant>},
+  {"lease keep-alive", "ID", 1, 1, "Renew a lease until stopped. Exit 3 if it ends.",
+   "holdfast lease keep-alive $lease", InSession<KeepAlive>,
+   {{"once", Kind::kSwitch, "false", "Renew it once, and exit."}}},
+  {"lease timetolive", "ID", 1, 1, "Show the time that a lease has left, and its keys.",
+   "holdfast lease timetolive $lease", InSession<TimeToLive>},
+  {"lease list", "", 0, 0, "List leases.", "holdfast lease list", InSession<ListLeases>},
+  {"lease revoke", "ID", 1, 1, "End a lease, and delete its keys.",
+   "holdfast lease revoke $lease", InSession<Revoke>},
+  {"lock", "NAME [-- COMMAND...]", 1, kAnyNumber,
+   "Run a command under a lock. If the lock is lost, stop it and exit 8.",
+   "holdfast lock jobs/backup -- ./backup.sh\n"
+   "holdfast lock jobs/backup --wait 1s -- sh -c 'echo $HOLDFAST_FENCING_TOKEN'",
+   InSession<RunUnderLock>,
+   {{"ttl", Kind::kDuration, "10s", "How long the lock outlives this process, should it die."},
+    {"wait", Kind::kDuration, "", "Exit 4 if the lock is not free within this time."}}},
+}; }
+// clang-format on
 }  // namespace holdfast::cli

@@ -16,7 +16,7 @@
 
 namespace holdfast::cli {
 namespace {
-namespace pb = etcdserverpb;
+constexpr const char* kRenewalOverdue = "its lease could not be renewed in time";
 
 // The lease cannot end sooner than its TTL after a renewal was sent. So when renewals stop being
 // answered, the command gets SIGTERM a fifth of the TTL before that, and SIGKILL a twentieth
@@ -89,7 +89,7 @@ class LockHolder {
 
   void WatchKey(const pb::RangeResponse& found) {
     if (found.kvs().empty()) return Lose("its key was deleted");
-    if (Now() >= lease_valid_until_ - ttl_ / 5) return Lose(RenewalOverdue());
+    if (Now() >= lease_valid_until_ - ttl_ / 5) return Lose(kRenewalOverdue);
     pb::WatchCreateRequest watch;
     watch.set_key(key_);
     watch.set_start_revision(found.header().revision() + 1);
@@ -127,10 +127,6 @@ class LockHolder {
   void Extend(Instant until) {
     lease_valid_until_ = until;
     expiry_.Set(until - ttl_ / 5);
-  }
-
-  [[nodiscard]] static std::string RenewalOverdue() {
-    return "its lease could not be renewed in time";
   }
 
   void Lose(const std::string& why) {
@@ -174,7 +170,7 @@ class LockHolder {
   bool lost_ = false;
   std::optional<Outcome> outcome_;
   Timer retry_{session_.loop, [this] { key_.empty() ? Acquire() : ReadKey(); }};
-  Timer expiry_{session_.loop, [this] { Lose(RenewalOverdue()); }};
+  Timer expiry_{session_.loop, [this] { Lose(kRenewalOverdue); }};
   Timer kill_timer_{session_.loop, [this] { subprocess_.Signal(SIGKILL); }};
   Timer wait_timer_{session_.loop, [this] {
                       Complain(Quoted(session_.words[0]) + " is held by another");

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "cli/client/invocation.h"
 #include "cli/commands/commands.h"
@@ -13,8 +12,6 @@
 
 namespace holdfast::cli {
 namespace {
-namespace hf = holdfastpb;
-
 // These read or copy the whole state, or wait for other members, so the usual few seconds would not
 // do.
 void AllowTime(Session& session) {
@@ -27,14 +24,12 @@ Outcome Resync(Session& session) {
   hf::ResyncRequest request;
   request.set_member(*id);
   AllowTime(session);
-  const auto answer = session.Ask<hf::ResyncResponse>(Method::kResync, request);
-  HOLDFAST_TRY(answer);
-  return session.Say("OK", MessageJson(*answer));
+  return session.AskAndConfirm<hf::ResyncResponse>(Method::kResync, request);
 }
 
 Outcome Verify(Session& session) {
   AllowTime(session);
-  const auto answer = session.Ask<hf::VerifyResponse>(Method::kVerify, hf::VerifyRequest());
+  const auto answer = session.Ask<hf::VerifyResponse>(Method::kVerify);
   HOLDFAST_TRY(answer);
   Grid grid{{"MEMBER", "DIGEST", "ROWS"}, {}};
   bool complete = true;
@@ -61,7 +56,7 @@ Outcome Verify(Session& session) {
 Outcome SafeToStop(Session& session) {
   const auto id = NamedMember(session);
   HOLDFAST_TRY(id);
-  const auto view = session.Ask<hf::DescribeResponse>(Method::kDescribe, hf::DescribeRequest());
+  const auto view = session.Ask<hf::DescribeResponse>(Method::kDescribe);
   HOLDFAST_TRY(view);
   const auto stopping = [&](const hf::MemberView& member) { return member.id() == *id; };
   const auto voters = std::ranges::count_if(view->members(), Votes);
@@ -86,28 +81,23 @@ Outcome ClusterInit(Session& session) {
   if (const std::string token = session.values.Text("join-token"); !token.empty())
     request.set_join_proof(ClusterInitProof(token));
   AllowTime(session);
-  const auto answer = session.Ask<hf::ClusterInitResponse>(Method::kClusterInit, request);
-  HOLDFAST_TRY(answer);
-  return session.Say("OK", MessageJson(*answer));
+  return session.AskAndConfirm<hf::ClusterInitResponse>(Method::kClusterInit, request);
 }
-
-constexpr auto kClusterInitOptions = std::to_array<conf::Setting>({
-    {"join-token", conf::Kind::kSecret, "", "The members' --join-token, if they have one.",
-     "TOKEN"},
-});
-
-constexpr auto kRepairCommands = std::to_array<Command>({
-    {"member safe-to-stop", "NAME|ID", 1, 1,
-     "Exit 0 if the cluster can spare the member now, or else 1.",
-     "holdfast member safe-to-stop m1 && systemctl restart holdfast", InSession<SafeToStop>},
-    {"member resync", "NAME|ID", 1, 1, "Have a member reload its state from a peer.",
-     "holdfast member resync m2", InSession<Resync>},
-    {"verify", "", 0, 0, "Compare all replicas. Exit 1 unless all answer and are equal.",
-     "holdfast verify", InSession<Verify>},
-    {"cluster init", "", 0, 0, "Have a member that waits to join found the cluster. Run it once.",
-     "holdfast cluster init --endpoints m1:2379", InSession<ClusterInit>, kClusterInitOptions},
-});
 }  // namespace
 
-std::span<const Command> RepairCommands() { return kRepairCommands; }
+// clang-format off
+std::vector<Command> RepairCommands() { return {
+  {"member safe-to-stop", "NAME|ID", 1, 1,
+   "Exit 0 if the cluster can spare the member now, or else 1.",
+   "holdfast member safe-to-stop m1 && systemctl restart holdfast", InSession<SafeToStop>},
+  {"member resync", "NAME|ID", 1, 1, "Have a member reload its state from a peer.",
+   "holdfast member resync m2", InSession<Resync>},
+  {"verify", "", 0, 0, "Compare all replicas. Exit 1 unless all answer and are equal.",
+   "holdfast verify", InSession<Verify>},
+  {"cluster init", "", 0, 0, "Have a member that waits to join found the cluster. Run it once.",
+   "holdfast cluster init --endpoints m1:2379", InSession<ClusterInit>,
+   {{"join-token", Kind::kSecret, "", "The members' --join-token, if they have one.",
+     "TOKEN"}}},
+}; }
+// clang-format on
 }  // namespace holdfast::cli

@@ -1,5 +1,3 @@
-#include "cli/commands/snapshot_download.h"
-
 #include <fcntl.h>
 #include <openssl/evp.h>
 #include <unistd.h>
@@ -7,9 +5,9 @@
 #include <array>
 #include <cstdio>
 #include <filesystem>
-#include <optional>
 #include <system_error>
 
+#include "cli/commands/commands.h"
 #include "core/api/etcd/maintenance.pb.h"
 
 namespace holdfast::cli {
@@ -83,11 +81,7 @@ class SnapshotFile {
 Result<std::int64_t> DownloadSnapshot(Session& session, const std::string& path) {
   SnapshotFile file(path);
   HOLDFAST_TRY(file.Open());
-  std::optional<Status> result;
-  const auto end = [&](const Status& status) {
-    if (!result) result = status;
-    session.loop.Stop();
-  };
+  const auto end = [&](const Status& status) { session.Finish(status); };
   const auto on_message = [&](std::string_view message) {
     etcdserverpb::SnapshotResponse part;
     Status status = ParseMessage(message, part);
@@ -97,8 +91,7 @@ Result<std::int64_t> DownloadSnapshot(Session& session, const std::string& path)
   const bool limited = session.values.Given("command-timeout");
   const auto call = session.client.Start(
       Method::kSnapshot, "", limited ? session.options.timeout : 24h, {on_message, end});
-  while (!result) session.loop.Run();
-  HOLDFAST_TRY(*result);
+  HOLDFAST_TRY(session.RunUntilFinished());
   return file.Commit();
 }
 }  // namespace holdfast::cli

@@ -12,15 +12,13 @@
 
 namespace holdfast::cli {
 namespace {
-namespace pb = etcdserverpb;
-
 constexpr std::size_t kDigestDigits = 8;
 
 std::string DurationOrBlank(std::int64_t microseconds) {
   return microseconds > 0 ? conf::FormatDuration(Duration(microseconds)) : "";
 }
 
-std::string FaultTolerance(const holdfastpb::DescribeResponse& view) {
+std::string FaultTolerance(const hf::DescribeResponse& view) {
   const std::string voters =
       fmt::format("{} of {} voters are sound", view.sound_voters(), view.voters());
   const std::uint32_t spare = view.failures_tolerated();
@@ -30,7 +28,7 @@ std::string FaultTolerance(const holdfastpb::DescribeResponse& view) {
     return "no more failures: " + voters + (by_links ? ", but links between them are down" : "");
   }
   const bool zoned = std::ranges::none_of(
-      view.members(), [](const holdfastpb::MemberView& member) { return member.zone().empty(); });
+      view.members(), [](const hf::MemberView& member) { return member.zone().empty(); });
   const std::string zones =
       !view.critical_zones().empty()
           ? ", but not the loss of zone " + absl::StrJoin(view.critical_zones(), " or ")
@@ -38,7 +36,7 @@ std::string FaultTolerance(const holdfastpb::DescribeResponse& view) {
   return fmt::format("{} more {}{}: {}", spare, spare == 1 ? "failure" : "failures", zones, voters);
 }
 
-std::string Digests(const holdfastpb::DescribeResponse& view) {
+std::string Digests(const hf::DescribeResponse& view) {
   std::vector<std::string> digests;
   for (const auto& member : view.members()) {
     if (!member.digest().empty()) digests.push_back(member.digest());
@@ -49,7 +47,7 @@ std::string Digests(const holdfastpb::DescribeResponse& view) {
                      digests.size(), view.members_size(), view.digest_index());
 }
 
-std::string Lag(const holdfastpb::MemberView& member) {
+std::string Lag(const hf::MemberView& member) {
   if (!member.reachable()) return "";
   const std::string entries = std::to_string(member.lag());
   // A follower is always a ping's worth behind, and the time would only be noise.
@@ -57,7 +55,7 @@ std::string Lag(const holdfastpb::MemberView& member) {
   return fmt::format("{} ({})", entries, conf::FormatDuration(member.lag_us() / 1'000'000 * 1s));
 }
 
-Grid Summary(const holdfastpb::DescribeResponse& view) {
+Grid Summary(const hf::DescribeResponse& view) {
   std::string leader = view.leader() == 0 ? "none: no quorum" : Hex(view.leader());
   for (const auto& member : view.members()) {
     if (member.id() == view.leader() && !member.name().empty()) leader = member.name();
@@ -79,7 +77,7 @@ Grid Summary(const holdfastpb::DescribeResponse& view) {
     grid.rows.push_back({"digests", Digests(view)});
   }
   if (view.has_timeouts()) {
-    const holdfastpb::Timeouts& timeouts = view.timeouts();
+    const hf::Timeouts& timeouts = view.timeouts();
     grid.rows.push_back({"feature level", std::to_string(view.feature_level())});
     grid.rows.push_back({"auth", view.auth_enabled() ? "on" : "off"});
     grid.rows.push_back(
@@ -107,7 +105,7 @@ Grid Summary(const holdfastpb::DescribeResponse& view) {
   return grid;
 }
 
-Grid Members(const holdfastpb::DescribeResponse& view) {
+Grid Members(const hf::DescribeResponse& view) {
   Grid grid{{"MEMBER", "ID", "ROLE", "ZONE", "PRIORITY", "LINK", "ROUND TRIP", "SYNC",
              "CLIENT URLS", "LAG", "DIGEST"},
             {}};
@@ -125,7 +123,7 @@ Grid Members(const holdfastpb::DescribeResponse& view) {
 }
 
 // A row for each member that reported its links, and a column for each peer.
-Grid RoundTrips(const holdfastpb::DescribeResponse& view) {
+Grid RoundTrips(const hf::DescribeResponse& view) {
   Grid grid{{"ROUND TRIPS"}, {}};
   for (const auto& from : view.members()) {
     const std::string name = from.name().empty() ? Hex(from.id()) : from.name();
@@ -133,7 +131,7 @@ Grid RoundTrips(const holdfastpb::DescribeResponse& view) {
     if (from.links().empty()) continue;
     Row& row = grid.rows.emplace_back(Row{"from " + name});
     for (const auto& to : view.members()) {
-      const auto link = std::ranges::find(from.links(), to.id(), &holdfastpb::LinkView::peer_id);
+      const auto link = std::ranges::find(from.links(), to.id(), &hf::LinkView::peer_id);
       row.push_back(link == from.links().end() ? "-"
                     : link->up() ? DurationOrBlank(std::max<std::int64_t>(link->round_trip_us(), 1))
                                  : "DOWN");
@@ -142,7 +140,7 @@ Grid RoundTrips(const holdfastpb::DescribeResponse& view) {
   return grid;
 }
 
-Grid Proxies(const holdfastpb::DescribeResponse& view) {
+Grid Proxies(const hf::DescribeResponse& view) {
   Grid grid{{"PROXY", "ADDRESS", "ZONE", "VERSION", "LAG", "UPSTREAM"}, {}};
   for (const auto& proxy : view.proxies()) {
     grid.rows.push_back({proxy.name(), proxy.address(), proxy.zone(), proxy.version(),
@@ -152,10 +150,10 @@ Grid Proxies(const holdfastpb::DescribeResponse& view) {
 }
 
 // Fills in what etcd's Status call can tell.
-Result<holdfastpb::DescribeResponse> DescribeEtcd(Session& session) {
-  const auto status = session.Ask<pb::StatusResponse>(Method::kStatus, pb::StatusRequest());
+Result<hf::DescribeResponse> DescribeEtcd(Session& session) {
+  const auto status = session.Ask<pb::StatusResponse>(Method::kStatus);
   HOLDFAST_TRY(status);
-  holdfastpb::DescribeResponse view;
+  hf::DescribeResponse view;
   *view.mutable_header() = status->header();
   view.set_name("etcd " + Hex(status->header().member_id()));
   view.set_version(status->version());
@@ -166,9 +164,8 @@ Result<holdfastpb::DescribeResponse> DescribeEtcd(Session& session) {
 }
 }  // namespace
 
-Result<holdfastpb::DescribeResponse> Describe(Session& session) {
-  auto view =
-      session.Ask<holdfastpb::DescribeResponse>(Method::kDescribe, holdfastpb::DescribeRequest());
+Result<hf::DescribeResponse> Describe(Session& session) {
+  auto view = session.Ask<hf::DescribeResponse>(Method::kDescribe);
   return !view.ok() && view.error().code == Code::kUnimplemented ? DescribeEtcd(session) : view;
 }
 

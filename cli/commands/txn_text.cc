@@ -149,7 +149,6 @@ Result<pb::TxnRequest> ParseTxn(std::string_view text) {
   std::array<Words, 3> parts;
   std::size_t part = 0;
   for (std::string& line : Words(absl::StrSplit(std::string(text), '\n'))) {
-    if (line.ends_with('\r')) line.pop_back();
     if (Trimmed(line).empty()) {
       ++part;
     } else if (part < parts.size()) {

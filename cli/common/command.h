@@ -2,7 +2,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +12,9 @@
 // The command line. Each command is one row, from which its parsing, --help and completion follow.
 // Answers go to standard output and everything else to standard error.
 namespace holdfast::cli {
+using conf::Kind;
+using conf::Setting;
+
 // docs/cli.md lists these for scripts, so their numbers never change.
 enum class Exit : std::uint8_t {
   kOk = 0,
@@ -42,22 +44,22 @@ struct Command {
   std::string_view summary;
   std::string_view examples;  // One to a line.
   Outcome (*run)(const conf::Values& values);
-  std::span<const conf::Setting> options = {};
+  std::vector<conf::Setting> options = {};
   Family family = Family::kClient;
 };
 
 // Each of these is defined beside the commands that it lists.
-std::span<const Command> ServerCommands();
-std::span<const Command> KeyCommands();
-std::span<const Command> LeaseCommands();
-std::span<const Command> ClusterCommands();
-std::span<const Command> DiagnosticCommands();
-std::span<const Command> RepairCommands();
-std::span<const Command> BackupCommands();
-std::span<const Command> AccessCommands();
-std::span<const Command> CertCommands();
-std::span<const Command> ImportCommands();
-std::span<const Command> BenchCommands();
+std::vector<Command> ServerCommands();
+std::vector<Command> KeyCommands();
+std::vector<Command> LeaseCommands();
+std::vector<Command> ClusterCommands();
+std::vector<Command> DiagnosticCommands();
+std::vector<Command> RepairCommands();
+std::vector<Command> BackupCommands();
+std::vector<Command> AccessCommands();
+std::vector<Command> CertCommands();
+std::vector<Command> ImportCommands();
+std::vector<Command> BenchCommands();
 
 // A mistake in the command line or in a file that it names.
 inline constexpr ErrorKind kUsageError{Code::kInvalidArgument, "usage"};

@@ -1,15 +1,13 @@
 #include "cli/common/console.h"
 
 #include <absl/strings/ascii.h>
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <array>
 #include <cstdio>
+#include <memory>
 #include <system_error>
 
-#include "core/base/logger.h"
 #include "core/base/text.h"
 
 namespace holdfast::cli {
@@ -26,20 +24,6 @@ std::size_t PrintableSize(std::string_view text) {
   if (!IsUtf8(character)) return 0;
   const bool control = first == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0;
   return control ? 0 : character.size();
-}
-
-Result<std::string> ReadAll(int descriptor, const std::string& path) {
-  std::string text;
-  std::array<char, 65536> block{};
-  while (text.size() <= kMaxInputBytes) {
-    const ssize_t size = read(descriptor, block.data(), block.size());
-    if (size == 0) return text;
-    if (size > 0) text.append(block.data(), static_cast<std::size_t>(size));
-    if (size < 0 && errno != EINTR) {
-      return UsageError(fmt::format("cannot read {}: {}", Quoted(path), SystemReason()));
-    }
-  }
-  return UsageError(Quoted(path) + " is larger than 1 GiB");
 }
 }  // namespace
 
@@ -75,14 +59,17 @@ std::string Printable(std::string_view text) {
 }
 
 Result<std::string> ReadInput(const std::string& path) {
-  if (path == "-") return ReadAll(STDIN_FILENO, path);
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) {
-    return UsageError(fmt::format("cannot read {}: {}", Quoted(path), SystemReason()));
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened(
+      path == "-" ? nullptr : std::fopen(path.c_str(), "rbe"), std::fclose);
+  std::FILE* file = path == "-" ? stdin : opened.get();
+  std::string text;
+  std::array<char, 65536> block{};
+  while (file != nullptr && std::ferror(file) == 0) {
+    if (text.size() > kMaxInputBytes) return UsageError(Quoted(path) + " is larger than 1 GiB");
+    if (std::feof(file) != 0) return text;
+    text.append(block.data(), std::fread(block.data(), 1, block.size(), file));
   }
-  auto text = ReadAll(descriptor, path);
-  close(descriptor);
-  return text;
+  return UsageError(fmt::format("cannot read {}: {}", Quoted(path), SystemReason()));
 }
 
 Result<std::string> ReadSecret(const std::string& path) {

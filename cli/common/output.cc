@@ -9,6 +9,7 @@
 #include "cli/common/command.h"
 #include "cli/common/console.h"
 #include "core/base/logger.h"
+#include "core/base/text.h"
 #include "gateway/v1/json.h"
 
 namespace holdfast::cli {
@@ -52,6 +53,12 @@ std::string Render(const Grid& grid, Format format) {
     text += '\n';
   }
   return text;
+}
+
+std::string JsonString(std::string_view text) {
+  std::string json;
+  AppendJsonString(json, text);
+  return json;
 }
 
 std::string Hex(std::uint64_t id) { return fmt::format("{:x}", id); }

@@ -24,6 +24,8 @@ struct Grid {
 // a row is always one line.
 std::string Render(const Grid& grid, Format format);
 
+std::string JsonString(std::string_view text);
+
 // Ids as people and the HTTP API write them, and back.
 std::string Hex(std::uint64_t id);
 std::string LeaseText(std::int64_t lease);

@@ -10,8 +10,6 @@
 
 namespace holdfast::cli::importing {
 namespace {
-namespace pb = etcdserverpb;
-
 constexpr std::string_view kRoot = "root";
 constexpr std::size_t kPasswordBytes = 24;
 
@@ -166,20 +164,18 @@ Result<Names> CopyAccounts(const Accounts& wanted, const Imported& imported,
   return added;
 }
 
-std::vector<std::string> CompareAccounts(const Accounts& source, const Accounts& target,
-                                         const Imported& imported) {
-  std::vector<std::string> differences;
+void CompareAccounts(const Accounts& source, const Accounts& target, const Imported& imported,
+                     Differences& differences) {
   for (const std::string& name : imported.users) {
     if (name == kRoot ? !source.users.contains(name) || target.users.contains(name)
                       : Same(Find(source.users, name), Find(target.users, name))) {
       continue;
     }
-    differences.push_back("user " + Quoted(name) + " differs");
+    differences.Add("user " + Quoted(name) + " differs");
   }
   for (const std::string& name : imported.roles) {
     if (name == kRoot || Same(Find(source.roles, name), Find(target.roles, name))) continue;
-    differences.push_back("role " + Quoted(name) + " differs");
+    differences.Add("role " + Quoted(name) + " differs");
   }
-  return differences;
 }
 }  // namespace holdfast::cli::importing

@@ -2,9 +2,8 @@
 #include <map>
 #include <set>
 #include <string>
-#include <vector>
 
-#include "cli/import/cluster_client.h"
+#include "cli/import/compare.h"
 
 // Users and roles, which are copied with the same calls that an administrator would make.
 namespace holdfast::cli::importing {
@@ -35,7 +34,7 @@ struct Imported {
 // user who is there already keeps the password. Returns the new users, whose passwords nobody
 // knows.
 Result<Names> CopyAccounts(const Accounts& wanted, const Imported& imported, ClusterClient& target);
-// A line for each imported user or role that is not the same in both.
-std::vector<std::string> CompareAccounts(const Accounts& source, const Accounts& target,
-                                         const Imported& imported);
+// Adds a line for each imported user or role that is not the same in both.
+void CompareAccounts(const Accounts& source, const Accounts& target, const Imported& imported,
+                     Differences& differences);
 }  // namespace holdfast::cli::importing

@@ -14,7 +14,7 @@ class ChangeStream {
   // With `previous`, a change carries what the key held before.
   ChangeStream(ClusterClient& cluster, std::int64_t after, bool previous);
 
-  // The next whole revisions, up to about `size` bytes. None if none came within `patience`. Fails
+  // The next whole revisions, up to about `size` bytes. None if none came within `timeout`. Fails
   // with errors::kCompacted if the cluster no longer has the next one.
   Result<std::vector<mvccpb::Event>> Take(std::size_t size, Duration timeout);
 

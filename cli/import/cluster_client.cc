@@ -9,8 +9,6 @@
 
 namespace holdfast::cli::importing {
 namespace {
-namespace pb = etcdserverpb;
-
 // etcd counts all the remaining keys for every page, so small pages would take quadratic time.
 constexpr std::int64_t kPageBytes = 8 << 20;
 constexpr std::int64_t kMaxPageKeys = 20'000;

@@ -1,8 +1,6 @@
 // `holdfast import`: its flags, and its clients of the source and the target.
 #include <fmt/core.h>
 
-#include <array>
-
 #include "cli/common/console.h"
 #include "cli/common/dial_config.h"
 #include "cli/import/importer.h"
@@ -11,10 +9,8 @@
 namespace holdfast::cli {
 namespace importing {
 namespace {
-using conf::Kind;
-
 // clang-format off
-constexpr auto kFlags = std::to_array<conf::Setting>({
+const std::vector<Setting> kFlags{
   conf::Repeatable({"from", Kind::kAddresses, "",
    "The source: the client addresses of an etcd, or of a Holdfast."}),
   {"follow", Kind::kSwitch, "false", "After the copy, track the source's changes until a cut-over."},
@@ -38,7 +34,7 @@ constexpr auto kFlags = std::to_array<conf::Setting>({
   {"from-key", Kind::kText, "", "Its key.", "FILE"},
   {"from-insecure-skip-tls-verify", Kind::kSwitch, "false",
    "Do not check the source's certificate."},
-});
+};
 // clang-format on
 
 Status ReadSourceIdentity(const conf::Values& values, client::ClientOptions& options) {
@@ -130,17 +126,15 @@ Outcome Import(Session& given) {
   if (*summary) return Report(session, **summary);
   return session.Say("Another run has taken the import over.", R"({"cut_over":false})");
 }
-
-constexpr auto kCommands = std::to_array<Command>({
-    {"import", "--from ENDPOINTS", 0, 0,
-     "Copy a running etcd into this cluster, which must be empty.",
-     "holdfast import --from etcd1:2379 --endpoints m1:2379\n"
-     "holdfast import --from etcd1:2379 --endpoints m1:2379 --follow\n"
-     "holdfast import --from etcd1:2379 --endpoints m1:2379 --cut-over",
-     InSession<Import>, kFlags},
-});
 }  // namespace
 }  // namespace importing
 
-std::span<const Command> ImportCommands() { return importing::kCommands; }
+std::vector<Command> ImportCommands() {
+  return {{"import", "--from ENDPOINTS", 0, 0,
+           "Copy a running etcd into this cluster, which must be empty.",
+           "holdfast import --from etcd1:2379 --endpoints m1:2379\n"
+           "holdfast import --from etcd1:2379 --endpoints m1:2379 --follow\n"
+           "holdfast import --from etcd1:2379 --endpoints m1:2379 --cut-over",
+           InSession<importing::Import>, importing::kFlags}};
+}
 }  // namespace holdfast::cli

@@ -19,9 +19,9 @@ class Differences {
   std::string lines_;
 };
 
-// Compares the source at `revision` with the target as it is. With `exact`, revisions, versions and
-// leases count as well as values. `progress` hears how many of how many keys are done. Returns the
-// number of the source's keys.
+// Compares the source at `revision` with the target as it is. With `keeps_revisions`, revisions,
+// versions and leases count as well as values. `progress` hears how many of how many keys are done.
+// Returns the number of the source's keys.
 Result<std::int64_t> CompareKeys(ClusterClient& source, std::int64_t revision,
                                  ClusterClient& target, bool keeps_revisions,
                                  Differences& differences,

@@ -81,9 +81,7 @@ Status CutOver::CompareKeysAndAccounts(Summary& summary) {
   HOLDFAST_TRY(wanted);
   const Result<Accounts> held = ReadAccounts(mirror_.target);
   HOLDFAST_TRY(held);
-  for (std::string& line : CompareAccounts(*wanted, *held, mirror_.imported())) {
-    differences.Add(std::move(line));
-  }
+  CompareAccounts(*wanted, *held, mirror_.imported(), differences);
   accounts_ = *wanted;
   summary.keys = *keys;
   summary.users = wanted->users.size();

@@ -8,8 +8,6 @@
 
 namespace holdfast::cli::importing {
 namespace {
-namespace pb = etcdserverpb;
-
 // Every write is a transaction that also moves the checkpoint, and only if nobody else has. etcd
 // cannot be made to refuse other writers, but each of their writes takes a revision, which gives it
 // away.

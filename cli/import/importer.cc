@@ -7,7 +7,6 @@
 
 #include "cli/common/console.h"
 #include "cli/import/cut_over.h"
-#include "cli/import/target_check.h"
 #include "core/api/errors.h"
 
 namespace holdfast::cli::importing {
@@ -123,7 +122,7 @@ class Importer {
     return {};
   }
 
-  // Replays what has come within `patience`.
+  // Replays what has come within `timeout`.
   Status ReplayPending(ChangeStream& changes, Duration timeout) {
     auto taken = changes.Take(Mirror::kStepBytes, timeout);
     HOLDFAST_TRY(taken);

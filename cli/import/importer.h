@@ -24,6 +24,10 @@ struct Summary {
 // The import is still open, and can be cut over once the writers have stopped.
 inline constexpr ErrorKind kSourceInUse{Code::kAborted, "the source is still being written to"};
 
+// Fails if the target would show keys to callers whom the source turns away, whether the source
+// does that by auth or by demanding a client certificate.
+Status CheckTargetIsGuarded(ClusterClient& source, ClusterClient& target);
+
 // Returns nothing if it was following, and another run took over. It rides out outages: for ever
 // while following, and otherwise until nothing has moved for a minute.
 Result<std::optional<Summary>> RunImport(ClusterClient& source, ClusterClient& target,

@@ -1,10 +1,9 @@
-#include "cli/import/target_check.h"
-
 #include <algorithm>
 #include <vector>
 
 #include "cli/common/console.h"
 #include "cli/import/accounts.h"
+#include "cli/import/importer.h"
 #include "core/api/errors.h"
 #include "core/api/etcd/cluster.pb.h"
 
@@ -15,7 +14,7 @@ Result<std::vector<Status>> AskWithoutCertificate(ClusterClient& cluster) {
   const Session& session = cluster.session();
   client::ClientOptions options = session.options;
   options.token = options.user = "";
-  // Nothing secret is sent, and the side's own client has verified the servers.
+  // Nothing secret is sent, and the cluster's ordinary client has verified the servers.
   tls::Options no_certificate;
   no_certificate.skip_verify = true;
   ConsoleLogger log(/*enabled=*/false);

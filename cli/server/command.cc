@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <system_error>
 
@@ -217,31 +216,19 @@ Outcome Proxy(const conf::Values& values) {
   config->proxy.token = std::move(*token);
   return CannotStart(RunProxy(*config).error());
 }
-
-constexpr auto kServerCommands = std::to_array<Command>({
-    {"serve",
-     "",
-     0,
-     0,
-     "Run a member. With no flags it is a whole one-member store.",
-     "holdfast serve\n"
-     "holdfast serve --config-file /etc/holdfast/member.yaml\n"
-     "holdfast serve --tls certs/m1 --name m1",
-     Serve,
-     {},
-     Family::kServe},
-    {"proxy",
-     "",
-     0,
-     0,
-     "Run a proxy: the whole API, with no vote and no disk.",
-     "holdfast proxy --endpoints m1:2379,m2:2379,m3:2379\n"
-     "holdfast proxy --endpoints m1:2379 --tls certs/proxy --listen-addr http://127.0.0.1:2379",
-     Proxy,
-     {},
-     Family::kProxy},
-});
 }  // namespace
 
-std::span<const Command> ServerCommands() { return kServerCommands; }
+// clang-format off
+std::vector<Command> ServerCommands() { return {
+  {"serve", "", 0, 0, "Run a member. With no flags it is a whole one-member store.",
+   "holdfast serve\n"
+   "holdfast serve --config-file /etc/holdfast/member.yaml\n"
+   "holdfast serve --tls certs/m1 --name m1",
+   Serve, {}, Family::kServe},
+  {"proxy", "", 0, 0, "Run a proxy: the whole API, with no vote and no disk.",
+   "holdfast proxy --endpoints m1:2379,m2:2379,m3:2379\n"
+   "holdfast proxy --endpoints m1:2379 --tls certs/proxy --listen-addr http://127.0.0.1:2379",
+   Proxy, {}, Family::kProxy},
+}; }
+// clang-format on
 }  // namespace holdfast::cli

@@ -1,9 +1,9 @@
 #pragma once
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "cli/server/host.h"
 #include "cli/server/tls_config.h"
 #include "conf/values.h"
 #include "core/io/log.h"
@@ -15,6 +15,17 @@
 // Turns settings into each module's options, and refuses those that contradict each other. It opens
 // no file and no socket.
 namespace holdfast::cli {
+// What stands in for a listen address such as 0.0.0.0 when others are told where to call.
+struct Host {
+  std::string name;
+  // The address from which this host reaches HOST:PORT, or else its first that is not loopback. It
+  // may wait for DNS, but sends nothing to that host.
+  std::function<std::string(const std::string& towards)> address;
+  std::size_t cores = 1;  // Those that this process may use, within its container's quota.
+};
+
+Host ThisHost();
+
 // What members and proxies have in common.
 struct ServerConfig {
   LogOptions log;

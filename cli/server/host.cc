@@ -1,48 +1,36 @@
-#include "cli/server/host.h"
-
+#include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <netdb.h>
 #include <sched.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/udp.hpp>
 #include <fstream>
 #include <thread>
 
+#include "cli/server/config.h"
 #include "core/base/url.h"
 
 namespace holdfast::cli {
 namespace {
-std::string AddressText(const sockaddr* address) {
-  std::array<char, NI_MAXHOST> text{};
-  getnameinfo(address, sizeof(sockaddr_storage), text.data(), text.size(), nullptr, 0,
-              NI_NUMERICHOST);
-  return text.data();
-}
-
 // Connecting a UDP socket only looks up the route. IPv4, as 0.0.0.0 is, unless `towards` has none.
 std::string RoutedAddress(const std::string& towards) {
+  using boost::asio::ip::udp;
   const auto url = ParseEndpoint(towards, false);
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_DGRAM;
-  addrinfo* found = nullptr;
-  if (!url.ok() || getaddrinfo(url->host.c_str(), "9", &hints, &found) != 0) return "";
-  const addrinfo* target = found;
-  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
-    if (each->ai_family == AF_INET && target->ai_family != AF_INET) target = each;
-  }
-  const int descriptor = socket(target->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  sockaddr_storage storage{};
-  auto* local = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  const bool routed = connect(descriptor, target->ai_addr, target->ai_addrlen) == 0 &&
-                      getsockname(descriptor, local, &size) == 0;
-  close(descriptor);
-  freeaddrinfo(found);
-  return routed ? AddressText(local) : "";
+  if (!url.ok()) return "";
+  boost::asio::io_context io;
+  boost::system::error_code failed;
+  const auto found = udp::resolver(io).resolve(url->host, "9", failed);
+  if (found.empty()) return "";
+  const auto ipv4 = std::find_if(found.begin(), found.end(), [](const auto& each) {
+    return each.endpoint().address().is_v4();
+  });
+  udp::socket socket(io);
+  socket.connect(*(ipv4 != found.end() ? ipv4 : found.begin()), failed);
+  return failed ? "" : socket.local_endpoint().address().to_string();
 }
 
 std::string FirstAddress() {
@@ -52,7 +40,7 @@ std::string FirstAddress() {
   for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {
     if (each->ifa_addr != nullptr && each->ifa_addr->sa_family == AF_INET &&
         (each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP) {
-      address = AddressText(each->ifa_addr);
+      address = inet_ntoa(reinterpret_cast<const sockaddr_in*>(each->ifa_addr)->sin_addr);
       break;
     }
   }

@@ -11,7 +11,7 @@ constexpr Duration kPollInterval = 50ms;
 constexpr Duration kProbeTimeout = 2s;
 
 // Empty if the service is healthy.
-std::string HealthProblem(const feed::Query& probe) {
+std::string HealthProblem(const UnaryCall& probe) {
   if (!probe.done()) return "waiting for a majority of the members";
   if (!probe.status().ok()) return probe.status().error().ToString();
   const auto health = Parsed<holdfastpb::HealthResponse>(probe.answer());
@@ -35,9 +35,9 @@ void Readiness::Poll() {
     }
   }
   if (probe_ == nullptr) {
-    CallInfo info = feed::InfoFor(Method::kHealth, WithToken(""));
+    CallInfo info = InfoFor(Method::kHealth, WithToken(""));
     info.deadline = Now() + kProbeTimeout;
-    probe_ = std::make_shared<feed::Query>(std::move(info), "", [] {});
+    probe_ = std::make_shared<UnaryCall>(std::move(info), "", [] {});
     service_.Serve(probe_);
   }
   timer_.Set(Now() + kPollInterval);

@@ -1,8 +1,8 @@
 #pragma once
 #include <memory>
 
+#include "core/api/local_call.h"
 #include "core/api/service.h"
-#include "core/feed/local_call.h"
 #include "core/io/loop.h"
 
 namespace holdfast::cli {
@@ -19,6 +19,6 @@ class Readiness {
 
   Service& service_;
   Timer timer_;
-  std::shared_ptr<feed::Query> probe_;
+  std::shared_ptr<UnaryCall> probe_;
 };
 }  // namespace holdfast::cli

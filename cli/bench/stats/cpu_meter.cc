@@ -4,7 +4,7 @@
 
 #include <charconv>
 #include <ctime>
-#include <limits>
+#include <utility>
 
 #include "cli/bench/transport/http2_client.h"
 #include "core/api/errors.h"
@@ -85,17 +85,14 @@ Result<std::string> FetchMetrics(Loop& loop, const client::ClientOptions& option
   return response->Await(options.timeout);
 }
 
-std::optional<double> ReadClock(clockid_t clock) {
-  timespec time{};
-  if (clock_gettime(clock, &time) != 0) return std::nullopt;
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-}
-
 std::optional<double> CpuOfProcess(std::int64_t pid) {
   clockid_t clock{};
-  if (pid > std::numeric_limits<pid_t>::max()) return std::nullopt;
-  if (clock_getcpuclockid(static_cast<pid_t>(pid), &clock) != 0) return std::nullopt;
-  return ReadClock(clock);
+  timespec time{};
+  if (!std::in_range<pid_t>(pid) || clock_getcpuclockid(static_cast<pid_t>(pid), &clock) != 0 ||
+      clock_gettime(clock, &time) != 0) {
+    return std::nullopt;
+  }
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
 }
 }  // namespace
 
@@ -128,7 +125,7 @@ Result<double> CpuBetween(const std::vector<double>& before, const std::vector<d
   return sum;
 }
 
-double OwnCpuSeconds() { return ReadClock(CLOCK_PROCESS_CPUTIME_ID).value_or(0); }
+double OwnCpuSeconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 std::optional<double> FindSample(std::string_view page, std::string_view name) {
   for (const std::string_view line : SplitList(page, '\n')) {

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "cli/common/console.h"
-#include "core/base/text.h"
 
 namespace holdfast::cli::bench {
 namespace {
@@ -65,12 +64,6 @@ std::string Text(const Summary& summary, Format format) {
   return (grid.rows.empty() ? "" : Render(grid, format) + "\n") + Render(facts, format);
 }
 
-std::string JsonString(std::string_view text) {
-  std::string json;
-  AppendJsonString(json, Printable(text));
-  return json;
-}
-
 std::string JsonOf(const Operation& operation, const PhaseStats& stats) {
   const Histogram& times = operation.times;
   return fmt::format(R"({{"done":{},"failed":{},"per_second":{:.6f},)"
@@ -82,7 +75,7 @@ std::string JsonOf(const Operation& operation, const PhaseStats& stats) {
 
 std::string CpuJson(const Result<double>& seconds, const PhaseStats& stats) {
   if (!seconds.ok())
-    return fmt::format(R"({{"unknown":{}}})", JsonString(seconds.error().ToString()));
+    return fmt::format(R"({{"unknown":{}}})", JsonString(Printable(seconds.error().ToString())));
   std::string json =
       fmt::format(R"({{"seconds":{:.6f},"cores":{:.6f})", *seconds, *seconds / Seconds(stats));
   const Operation all = stats.AllRequests();
@@ -101,7 +94,7 @@ std::string Json(const Summary& summary) {
   }
   std::vector<std::string> errors;
   for (const auto& [message, count] : stats.errors) {
-    errors.push_back(fmt::format("{}:{}", JsonString(message), count));
+    errors.push_back(fmt::format("{}:{}", JsonString(Printable(message)), count));
   }
   std::string json = fmt::format(
       R"({{"workload":{},"seconds":{:.6f},"requests":{},"operations":{{{}}},)"

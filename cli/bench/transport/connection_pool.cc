@@ -1,34 +1,114 @@
 #include "cli/bench/transport/connection_pool.h"
 
-#include <algorithm>
+#include <absl/container/inlined_vector.h>
 
-#include "cli/bench/transport/channel.h"
+#include <algorithm>
+#include <optional>
+#include <utility>
+
 #include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/parse.h"
+#include "core/base/text.h"
+#include "gateway/grpc/framing.h"
 
 namespace holdfast::cli::bench {
-ConnectionPool::ConnectionPool(Loop& loop, const client::ClientOptions& options, std::size_t count)
-    : options_(options), credentials_(WithToken(options.token)) {
-  for (std::size_t i = 0; i < std::max(count, options.endpoints.size()); ++i) {
-    const Url& url = options.endpoints[i % options.endpoints.size()];
-    channels_.push_back(std::make_unique<Channel>(loop, options, url));
+namespace {
+constexpr std::size_t kPrefixBytes = std::tuple_size_v<gateway::FramePrefix>;
+constexpr std::int64_t kMaxTimeoutNumber = 99'999'999;
+
+// Joins a Call to its stream.
+class GrpcStream final : public Http2Client::Stream, public CallListener {
+ public:
+  GrpcStream(Http2Client& client, CallPtr call) : client_(client), call_(std::move(call)) {}
+
+  void Write(std::string_view message, bool last) {
+    const gateway::FramePrefix prefix = gateway::PrefixFor(message.size());
+    client_.Write(*this, {prefix.data(), prefix.size()}, message, last);
   }
-}
+
+ private:
+  void OnMessage(std::string_view message) override { Write(message, /*last=*/false); }
+  void OnCancel() override { client_.Cancel(*this); }
+
+  void OnHeader(std::string_view name, std::string_view value) override {
+    const auto decoded = [&] { return PercentDecoded(value).value_or(std::string(value)); };
+    if (name == "grpc-status") {
+      const auto number = ParseInteger<std::uint8_t>(value).value_or(UINT8_MAX);
+      code_ = number > static_cast<int>(Code::kUnauthenticated) ? Code::kUnknown : Code{number};
+    } else if (name == "grpc-message") {
+      message_ = decoded();
+    } else if (name == "holdfast-detail") {
+      detail_ = decoded();
+    } else if (name == ":status" && value != "200") {
+      Abandon("the server answered with HTTP status " + std::string(value));
+    }
+  }
+
+  void OnBody(std::string_view bytes) override {
+    if (!input_.empty()) bytes = input_.append(bytes);
+    const std::size_t had = bytes.size();
+    std::size_t size = 0;  // Of the next message, with its prefix.
+    while (bytes.size() >= kPrefixBytes) {
+      if (bytes[0] != 0) return Abandon("the server compressed an answer unasked");
+      size = 0;
+      for (const unsigned char byte : bytes.substr(1, kPrefixBytes - 1)) size = size << 8 | byte;
+      size += kPrefixBytes;
+      if (bytes.size() < size) break;
+      answered_ = true;
+      call_->Send(bytes.substr(kPrefixBytes, size - kPrefixBytes));
+      bytes.remove_prefix(std::exchange(size, 0));
+    }
+    if (input_.empty()) {
+      input_ = bytes;
+    } else {
+      input_.erase(0, had - bytes.size());
+    }
+    input_.reserve(size);
+  }
+
+  void OnEnd(const Status& status) override { call_->Finish(status.ok() ? FinalStatus() : status); }
+
+  Status FinalStatus() {
+    if (!code_) return Error(Code::kInternal, "the answer has no gRPC status");
+    if (*code_ != Code::kOk) return Error(*code_, std::move(message_), std::move(detail_));
+    const bool unary = InfoOf(call_->info().method).shape == CallShape::kUnary;
+    if (!input_.empty() || (unary && !answered_)) {
+      return Error(Code::kInternal, "the answer is missing or cut off");
+    }
+    return {};
+  }
+
+  void Abandon(std::string why) {
+    client_.Cancel(*this);
+    call_->Finish(Error(Code::kInternal, std::move(why)));
+  }
+
+  Http2Client& client_;
+  CallPtr call_;
+  std::string input_;  // The start of a message whose rest is to come.
+  bool answered_ = false;
+  std::optional<Code> code_;
+  std::string message_;
+  std::string detail_;
+};
+}  // namespace
+
+ConnectionPool::ConnectionPool(Loop& loop, const client::ClientOptions& options, std::size_t count)
+    : loop_(loop),
+      options_(options),
+      timeout_text_(
+          std::to_string(std::clamp<std::int64_t>(options.timeout / 1ms, 1, kMaxTimeoutNumber)) +
+          "m"),
+      credentials_(WithToken(options.token)),
+      connections_(std::max(count, options.endpoints.size())),
+      cleanup_timer_(loop, [this] {
+        std::erase_if(retired_, [](const auto& client) { return client->idle(); });
+        if (!retired_.empty()) cleanup_timer_.Set(Now() + 100ms);
+      }) {}
 
 ConnectionPool::~ConnectionPool() {
   if (login_ != nullptr) login_->Cancel();
-}
-
-bool ConnectionPool::uses_password() const {
-  return options_.token.empty() && !options_.user.empty();
-}
-
-std::string ConnectionPool::LoginMessage() const {
-  etcdserverpb::AuthenticateRequest request;
-  request.set_name(options_.user);
-  request.set_password(options_.password);
-  return request.SerializeAsString();
 }
 
 void ConnectionPool::AcceptLogin(std::string_view answer) {
@@ -37,8 +117,12 @@ void ConnectionPool::AcceptLogin(std::string_view answer) {
 }
 
 Status ConnectionPool::LogIn(client::Client& client) {
-  if (!uses_password()) return {};
-  const auto answer = client.Ask(Method::kAuthenticate, LoginMessage());
+  if (!options_.token.empty() || options_.user.empty()) return {};
+  etcdserverpb::AuthenticateRequest request;
+  request.set_name(options_.user);
+  request.set_password(options_.password);
+  login_request_ = request.SerializeAsString();
+  const auto answer = client.Ask(Method::kAuthenticate, login_request_);
   if (!answer.ok() && answer.error() == errors::kAuthNotEnabled) return {};
   HOLDFAST_TRY(answer);
   AcceptLogin(*answer);
@@ -46,20 +130,40 @@ Status ConnectionPool::LogIn(client::Client& client) {
 }
 
 void ConnectionPool::LogInAgain() {
-  if (!uses_password() || (login_ != nullptr && !login_->done())) return;
+  if (login_request_.empty() || (login_ != nullptr && !login_->done())) return;
   // If it fails, the load goes on failing, which is counted and comes back here.
-  login_ = Start(Method::kAuthenticate, LoginMessage(), Now() + options_.timeout,
+  login_ = Start(Method::kAuthenticate, login_request_, Now() + options_.timeout,
                  {[this](std::string_view answer) { AcceptLogin(answer); }, [](const Status&) {}});
 }
 
+Http2Client& ConnectionPool::NextConnection() {
+  const std::size_t index = calls_++ % connections_.size();
+  std::unique_ptr<Http2Client>& connection = connections_[index];
+  if (connection != nullptr && connection->usable()) return *connection;
+  if (connection != nullptr) {
+    // This may be inside one of its callbacks, so even an idle one goes later.
+    retired_.push_back(std::move(connection));
+    cleanup_timer_.Set(Now());
+  }
+  const Url& url = options_.endpoints[index % options_.endpoints.size()];
+  connection = std::make_unique<Http2Client>(loop_, options_, url);
+  return *connection;
+}
+
 CallPtr ConnectionPool::Start(Method method, std::string request, Instant deadline,
-                              feed::LocalCall::Handlers handlers) {
-  CallInfo info = feed::InfoFor(
-      method, method == Method::kAuthenticate ? std::make_shared<Credentials>() : credentials_);
-  info.deadline = deadline;
-  auto call =
-      std::make_shared<feed::LocalCall>(std::move(info), std::move(request), std::move(handlers));
-  channels_[next_channel_++ % channels_.size()]->Serve(call);
+                              LocalCall::Handlers handlers) {
+  absl::InlinedVector<Http2Client::Header, 4> headers{{"content-type", "application/grpc"},
+                                                      {"te", "trailers"}};
+  if (deadline != kNever) headers.push_back({"grpc-timeout", timeout_text_});
+  if (method != Method::kAuthenticate && !credentials_->token.empty())
+    headers.push_back({"token", credentials_->token});
+  auto call = std::make_shared<LocalCall>(InfoFor(method, credentials_), std::move(request),
+                                          std::move(handlers));
+  Http2Client& connection = NextConnection();
+  const auto stream = std::make_shared<GrpcStream>(connection, call);
+  connection.Open(stream, "POST", InfoOf(method).path, headers, deadline);
+  call->Listen(stream);
+  if (InfoOf(method).shape != CallShape::kBothStream) stream->Write(call->request(), /*last=*/true);
   return call;
 }
 }  // namespace holdfast::cli::bench

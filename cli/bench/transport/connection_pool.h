@@ -4,15 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "core/client/client.h"
-#include "core/feed/local_call.h"
+#include "cli/bench/transport/http2_client.h"
+#include "core/api/local_call.h"
 
 namespace holdfast::cli::bench {
-// The connections that carry the load, spread over the endpoints and used in turn. Unlike a
-// Client it never tries a call again or elsewhere, so that every failure is seen.
+// The gRPC connections that carry the load, spread over the endpoints and used in turn. Each is
+// dialled for its first call, and again for the first after it has broken.
+//
+// gRPC C++ spends 32 us on a call, several times what a member does, so a generator built on it
+// measures itself. This has none of its retries, pings, compression or back-pressure: every failure
+// is seen, and a caller must take every message as it comes.
 class ConnectionPool {
  public:
-  // Makes `count` connections, or one for each endpoint if that is more.
+  // Makes `count` connections, or one for each endpoint if that is more. `options` must outlive
+  // the pool, and its calls must be ended or cancelled before it goes.
   ConnectionPool(Loop& loop, const client::ClientOptions& options, std::size_t count);
   ~ConnectionPool();
 
@@ -22,20 +27,23 @@ class ConnectionPool {
   void LogInAgain();
 
   // The handlers run from the loop, never inside this.
-  CallPtr Start(Method method, std::string request, Instant deadline,
-                feed::LocalCall::Handlers handlers);
+  CallPtr Start(Method method, std::string request, Instant deadline, LocalCall::Handlers handlers);
 
-  [[nodiscard]] std::size_t size() const { return channels_.size(); }
+  [[nodiscard]] std::size_t size() const { return connections_.size(); }
 
  private:
-  [[nodiscard]] bool uses_password() const;
-  [[nodiscard]] std::string LoginMessage() const;
   void AcceptLogin(std::string_view answer);
+  Http2Client& NextConnection();
 
+  Loop& loop_;
   const client::ClientOptions& options_;
+  std::string timeout_text_;
   std::shared_ptr<const Credentials> credentials_;
+  std::string login_request_;  // Empty unless it logs in with a password.
   CallPtr login_;
-  std::size_t next_channel_ = 0;
-  std::vector<std::unique_ptr<Service>> channels_;
+  std::size_t calls_ = 0;
+  std::vector<std::unique_ptr<Http2Client>> connections_;
+  std::vector<std::unique_ptr<Http2Client>> retired_;  // Until their last calls have ended.
+  Timer cleanup_timer_;
 };
 }  // namespace holdfast::cli::bench

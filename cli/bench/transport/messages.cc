@@ -1,38 +1,8 @@
 #include "cli/bench/transport/messages.h"
 
-#include "core/api/wire.h"
+#include "core/api/wire_scan.h"
 
 namespace holdfast::cli::bench {
-namespace {
-struct Field {
-  std::uint64_t id = 0;
-  std::uint64_t number = 0;
-  std::string_view bytes;
-};
-
-// etcd's messages have only varints and sized fields.
-Field ReadField(ByteReader& reader) {
-  const std::uint64_t tag = reader.Varint();
-  Field field;
-  field.id = tag >> 3;
-  if ((tag & 7) == 0) {
-    field.number = reader.Varint();
-  } else if ((tag & 7) == 2) {
-    field.bytes = reader.Sized();
-  } else {
-    reader.Fail();
-  }
-  return field;
-}
-
-Field Find(std::string_view message, std::uint64_t id) {
-  for (ByteReader reader(message); !reader.empty();) {
-    if (const Field field = ReadField(reader); field.id == id) return field;
-  }
-  return {};
-}
-}  // namespace
-
 std::string PutMessage(std::string_view key, std::string_view value) {
   std::string message;
   message.reserve(key.size() + value.size() + 32);
@@ -56,22 +26,16 @@ void AppendPut(std::string& txn, std::string_view put_message) {
 Result<Page> ReadPage(std::string_view range_response) {
   Page page;
   std::string_view last;
-  ByteReader reader(range_response);
-  while (!reader.empty()) {
-    const Field field = ReadField(reader);
-    if (field.id == 1) {
-      page.revision = static_cast<std::int64_t>(Find(field.bytes, 3).number);
-    } else if (field.id == 2) {
-      ++page.keys;
-      last = field.bytes;
-    } else if (field.id == 3) {
-      page.more = field.number != 0;
-    }
-  }
-  if (!reader.ok()) return Error(Code::kDataLoss, "the answer to a range cannot be decoded");
-  page.last_key = FirstField(last);
+  const bool whole = wire::ForEachField(
+      range_response, [&](std::uint64_t field, std::string_view bytes, std::uint64_t number) {
+        if (field == 1) page.revision = static_cast<std::int64_t>(wire::FindNumber(bytes, 3));
+        if (field == 2) ++page.keys;
+        if (field == 2) last = bytes;
+        if (field == 3) page.more = number != 0;
+        return true;
+      });
+  if (!whole) return Error(Code::kDataLoss, "the answer to a range cannot be decoded");
+  page.last_key = wire::FindField(last, 1);
   return page;
 }
-
-std::string_view FirstField(std::string_view message) { return Find(message, 1).bytes; }
 }  // namespace holdfast::cli::bench

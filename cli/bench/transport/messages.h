@@ -21,6 +21,4 @@ struct Page {
   bool more = false;
 };
 Result<Page> ReadPage(std::string_view range_response);
-// The first field of a message that is not a number: a RangeStreamResponse's RangeResponse.
-std::string_view FirstField(std::string_view message);
 }  // namespace holdfast::cli::bench

@@ -20,6 +20,11 @@ struct Request {
   const ErrorKind* ignored_error = nullptr;  // An error that is as good as success.
 };
 
+// What a write of this size is taken to add to a cluster, with its index and history.
+constexpr std::int64_t EstimateStoredBytes(std::size_t message_bytes) {
+  return static_cast<std::int64_t>(message_bytes) + 150;
+}
+
 enum class Purpose : std::uint8_t {
   kPrepare,  // Ends at the first error, or when interrupted.
   kMeasure,  // Counts errors and goes on, unless the cluster is full. Ends when interrupted.

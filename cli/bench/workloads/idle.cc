@@ -1,35 +1,15 @@
-#include "cli/bench/workloads/watchers_and_leases.h"
+#include "cli/bench/workloads/workload.h"
 
 namespace holdfast::cli::bench {
-namespace {
-constexpr std::int64_t kWatchersPerStream = 1000;
-constexpr std::int64_t kGrantsInFlight = 256;
-
-class Idle final : public Workload {
- public:
-  explicit Idle(Bench& bench)
-      : bench_(bench), watchers_(bench, [](std::string_view) {}), leases_(bench) {}
-
-  Status Prepare() override {
-    HOLDFAST_TRY(bench_.driver.Complete("granting leases", Purpose::kPrepare,
-                                        {kGrantsInFlight, bench_.session.values.Number("leases")},
-                                        [this] { return leases_.Grant(); }));
-    return watchers_.Open(
-        bench_.session.values.Number("watchers"), kWatchersPerStream,
-        [this](std::int64_t i) { return KeyRange::FromWire(bench_.data.Key(i), ""); });
-  }
-
-  Status CleanUp() override {
-    watchers_.Close();
-    return leases_.RevokeAll();
-  }
-
- private:
-  Bench& bench_;
-  Watchers watchers_;
-  Leases leases_;
-};
-}  // namespace
-
-std::unique_ptr<Workload> MakeIdle(Bench& bench) { return std::make_unique<Idle>(bench); }
+Result<Workload> PrepareIdle(Bench& bench) {
+  constexpr std::int64_t kWatchersPerStream = 1000;
+  constexpr std::int64_t kGrantsInFlight = 256;
+  HOLDFAST_TRY(bench.driver.Complete("granting leases", Purpose::kPrepare,
+                                     {kGrantsInFlight, bench.session.values.Number("leases")},
+                                     [&] { return bench.leases.Grant(); }));
+  const auto range_of = [&](std::int64_t i) { return KeyRange::FromWire(bench.data.Key(i), ""); };
+  HOLDFAST_TRY(bench.watchers.Open(bench.session.values.Number("watchers"), kWatchersPerStream,
+                                   range_of, [](std::string_view) {}));
+  return Workload{};
+}
 }  // namespace holdfast::cli::bench

@@ -9,15 +9,12 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cli/bench/workloads/lister.h"
-#include "cli/bench/workloads/preload.h"
-#include "cli/bench/workloads/watchers_and_leases.h"
+#include "cli/bench/workloads/workload.h"
 #include "cli/common/command.h"
 #include "core/api/etcd/kv.pb.h"
 
 namespace holdfast::cli::bench {
 namespace {
-namespace pb = etcdserverpb;
 constexpr std::int64_t kKinds = 16;
 constexpr std::int64_t kEventsPerLease = 1000;  // As in the API server.
 
@@ -39,16 +36,11 @@ pb::TxnRequest PutIfAt(const std::string& key, std::int64_t revision, std::strin
   return txn;
 }
 
-class Kubernetes final : public Workload {
+class Kubernetes {
  public:
-  explicit Kubernetes(Bench& bench)
-      : bench_(bench),
-        watcher_count_(bench.session.values.Number("watchers")),
-        lister_(bench.session.values.Number("page"), bench.serializable),
-        watchers_(bench, [this](std::string_view value) { OnEvent(value); }),
-        leases_(bench) {}
+  explicit Kubernetes(Bench& bench) : bench_(bench) {}
 
-  Status Prepare() override {
+  Status Prepare() {
     if (bench_.data.shape().min_bytes < std::int64_t{sizeof(Instant)}) {
       return UsageError("this workload needs a --value-size of at least 8");
     }
@@ -56,20 +48,27 @@ class Kubernetes final : public Workload {
     for (std::int64_t kind = 0; kind < kKinds; ++kind) HOLDFAST_TRY(ReadRevisions(kind));
     if (objects_.empty()) return Error(Code::kNotFound, "the keys that were loaded are missing");
     HOLDFAST_TRY(bench_.driver.Complete("granting a lease", Purpose::kPrepare, {1, 1},
-                                        [this] { return leases_.Grant(); }));
-    return watchers_.Open(watcher_count_, 1,
-                          [this](std::int64_t i) { return bench_.data.Slice(i % kKinds, kKinds); });
+                                        [this] { return bench_.leases.Grant(); }));
+    return bench_.watchers.Open(
+        watcher_count_, 1, [this](std::int64_t i) { return bench_.data.Slice(i % kKinds, kKinds); },
+        [this](std::string_view value) { OnEvent(value); });
   }
 
-  void AwaitEvents() override {
+  void AwaitEvents() {
     if (bench_.driver.Await([this] { return events_seen_ >= events_due_; })) return;
     bench_.driver.stats().CountError({Code::kDataLoss, "a watch event did not arrive"},
                                      events_due_ - events_seen_);
   }
 
-  Status CleanUp() override {
-    watchers_.Close();
-    return leases_.RevokeAll();
+  Request Next() {
+    if (bench_.lister.can_continue()) return bench_.lister.Continue();
+    const std::int64_t number = bench_.data.Pick(bench_.random);
+    const std::uint64_t draw = bench_.random.Below(100);
+    if (draw < 55) return Update(number);
+    if (draw < 84) return GetRequest(bench_, number);
+    if (draw < 99)
+      return ++events_made_ % kEventsPerLease == 0 ? bench_.leases.Grant() : Create(number);
+    return bench_.lister.Begin(bench_.data.Slice(number % kKinds, kKinds));
   }
 
  private:
@@ -92,16 +91,6 @@ class Kubernetes final : public Workload {
       if (!page->more() || page->kvs().empty()) return {};
       request.set_key(objects_.back().key + '\0');
     }
-  }
-
-  Request Next() override {
-    if (lister_.can_continue()) return lister_.Continue();
-    const std::int64_t number = bench_.data.Pick(bench_.random);
-    const std::uint64_t draw = bench_.random.Below(100);
-    if (draw < 55) return Update(number);
-    if (draw < 84) return GetRequest(bench_, number);
-    if (draw < 99) return ++events_made_ % kEventsPerLease == 0 ? leases_.Grant() : Create(number);
-    return lister_.Begin(bench_.data.Slice(number % kKinds, kKinds));
   }
 
   Request Update(std::int64_t number) {
@@ -134,7 +123,8 @@ class Kubernetes final : public Workload {
       if (!response.succeeded()) return Error(Code::kAlreadyExists, "a new key was already there");
       return {};
     };
-    return Write("create", PutIfAt(key, 0, bench_.data.Value(number), leases_.newest()), check);
+    return Write("create", PutIfAt(key, 0, bench_.data.Value(number), bench_.leases.newest()),
+                 check);
   }
 
   static Request Write(std::string_view operation, const pb::TxnRequest& txn,
@@ -154,10 +144,7 @@ class Kubernetes final : public Workload {
   }
 
   Bench& bench_;
-  std::int64_t watcher_count_;
-  Lister lister_;
-  Watchers watchers_;
-  Leases leases_;
+  const std::int64_t watcher_count_ = bench_.session.values.Number("watchers");
   std::vector<Object> objects_;
   std::int64_t events_made_ = 0;
   std::int64_t events_due_ = 0;
@@ -165,7 +152,9 @@ class Kubernetes final : public Workload {
 };
 }  // namespace
 
-std::unique_ptr<Workload> MakeKubernetes(Bench& bench) {
-  return std::make_unique<Kubernetes>(bench);
+Result<Workload> PrepareKubernetes(Bench& bench) {
+  const auto load = std::make_shared<Kubernetes>(bench);
+  HOLDFAST_TRY(load->Prepare());
+  return Workload{[load] { return load->Next(); }, [load] { load->AwaitEvents(); }};
 }
 }  // namespace holdfast::cli::bench

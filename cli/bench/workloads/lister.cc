@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "cli/bench/transport/messages.h"
-#include "cli/bench/workloads/workload.h"
+#include "core/api/wire_scan.h"
 
 namespace holdfast::cli::bench {
 std::string Lister::Message(const Cursor& cursor, std::int64_t limit) const {
@@ -35,7 +35,7 @@ Request Lister::Ask(Cursor cursor) {
 
 Request Lister::Stream(const KeyRange& range) const {
   const auto check = [](std::string_view chunk) -> Status {
-    HOLDFAST_TRY(ReadPage(FirstField(chunk)));
+    HOLDFAST_TRY(ReadPage(wire::FindField(chunk, 1)));
     return {};
   };
   return {"list", Method::kRangeStream, Message({range, 0}, 0), check};

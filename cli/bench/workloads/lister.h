@@ -4,9 +4,17 @@
 #include <string>
 
 #include "cli/bench/workloads/driver.h"
+#include "core/api/etcd/kv.pb.h"
 #include "core/api/key_range.h"
 
 namespace holdfast::cli::bench {
+inline etcdserverpb::RangeRequest RangeRequestFor(const KeyRange& range) {
+  etcdserverpb::RangeRequest request;
+  request.set_key(range.WireKey());
+  request.set_range_end(range.WireEnd());
+  return request;
+}
+
 // Lists ranges as Kubernetes does: in pages, all read at the revision of the first. It holds one
 // cursor for each list that is between two pages, and must outlive its requests.
 class Lister {

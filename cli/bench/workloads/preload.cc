@@ -1,10 +1,10 @@
-#include "cli/bench/workloads/preload.h"
-
+// Writes a data set to a cluster before a run, and deletes it afterwards.
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "cli/bench/transport/messages.h"
+#include "cli/bench/workloads/workload.h"
 #include "cli/common/command.h"
 #include "conf/units.h"
 #include "core/api/etcd/kv.pb.h"
@@ -13,7 +13,6 @@
 
 namespace holdfast::cli::bench {
 namespace {
-namespace pb = etcdserverpb;
 // Within etcd's default limits of 128 operations and 1.5 MiB.
 constexpr std::int64_t kPutsPerTxn = 128;
 constexpr std::int64_t kBytesPerTxn = 512 << 10;

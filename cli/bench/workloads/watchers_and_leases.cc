@@ -6,26 +6,25 @@
 #include "core/api/errors.h"
 #include "core/api/etcd/lease.pb.h"
 #include "core/api/etcd/watch.pb.h"
+#include "core/api/parse.h"
 
 namespace holdfast::cli::bench {
 namespace {
 namespace pb = etcdserverpb;
-constexpr Duration kLeaseMargin = 10min;
 constexpr std::int64_t kRevokesInFlight = 64;
 }  // namespace
 
-Watchers::Watchers(Bench& bench, std::function<void(std::string_view)> on_event)
-    : bench_(bench), on_event_(std::move(on_event)) {}
-
 Status Watchers::Open(std::int64_t count, std::int64_t per_stream,
-                      const std::function<KeyRange(std::int64_t)>& range_of) {
+                      const std::function<KeyRange(std::int64_t)>& range_of,
+                      std::function<void(std::string_view)> on_event) {
+  on_event_ = std::move(on_event);
   const auto on_end = [this](const Status& status) {
     Fail(status.ok() ? Error(Code::kUnavailable, "the server ended a watch") : status.error());
   };
   for (std::int64_t asked = 0; asked < count;) {
-    const CallPtr& stream = streams_.emplace_back(bench_.connections.Start(
-        Method::kWatch, "", kNever,
-        {[this](std::string_view message) { OnMessage(message); }, on_end}));
+    const CallPtr& stream = streams_.emplace_back(
+        connections_.Start(Method::kWatch, "", kNever,
+                           {[this](std::string_view message) { OnMessage(message); }, on_end}));
     for (const std::int64_t end = std::min(count, asked + per_stream); asked < end; ++asked) {
       const KeyRange range = range_of(asked);
       pb::WatchRequest request;
@@ -35,11 +34,11 @@ Status Watchers::Open(std::int64_t count, std::int64_t per_stream,
       create.set_prev_kv(true);
       stream->Deliver(request.SerializeAsString());
     }
-    if (!bench_.driver.Await([&] { return failure_ || created_ == asked; })) {
+    if (!driver_.Await([&] { return failure_ || created_ == asked; })) {
       return errors::kDeadlineExceeded.Because("a watch was not confirmed");
     }
     if (failure_) return *failure_;
-    if (bench_.driver.interrupted()) return Error(Code::kCancelled, "interrupted");
+    if (driver_.interrupted()) return Error(Code::kCancelled, "interrupted");
   }
   return {};
 }
@@ -64,11 +63,8 @@ void Watchers::OnMessage(std::string_view message) {
 
 void Watchers::Fail(const Error& error) {
   failure_ = error;
-  bench_.driver.stats().CountError(error);
+  driver_.stats().CountError(error);
 }
-
-Leases::Leases(Bench& bench)
-    : bench_(bench), seconds_((bench.session.values.Time("duration") + kLeaseMargin) / 1s) {}
 
 Request Leases::Grant() {
   pb::LeaseGrantRequest request;
@@ -85,7 +81,7 @@ Request Leases::Grant() {
 Status Leases::RevokeAll() {
   const std::vector<std::int64_t> ids = std::exchange(ids_, {});
   auto next = ids.begin();
-  return bench_.driver.Complete(
+  return driver_.Complete(
       "revoking the leases", Purpose::kCleanUp, {kRevokesInFlight, std::ssize(ids)}, [&] {
         pb::LeaseRevokeRequest request;
         request.set_id(*next++);

@@ -1,11 +1,11 @@
 #pragma once
 #include <cstdint>
-#include <memory>
-#include <string>
-#include <string_view>
+#include <functional>
 
 #include "cli/bench/workloads/data_set.h"
 #include "cli/bench/workloads/driver.h"
+#include "cli/bench/workloads/lister.h"
+#include "cli/bench/workloads/watchers_and_leases.h"
 #include "cli/client/invocation.h"
 #include "core/api/etcd/kv.pb.h"
 
@@ -13,47 +13,45 @@ namespace holdfast::cli::bench {
 // What every workload is given. It outlives them.
 struct Bench {
   Session& session;  // For calls outside the load, which may not be made from inside the loop.
-  ConnectionPool& connections;
-  Driver& driver;
-  const DataSet& data;
-  bool serializable;
+  const DataSet data;
+  ConnectionPool connections;
+  Driver driver;
   Random random;
+  const bool serializable = session.values.Switch("serializable");
+  Lister lister{session.values.Number("page"), serializable};
+  // These two are released after the run, even if it could not be prepared.
+  Watchers watchers{connections, driver};
+  Leases leases{driver, session.values.Time("duration")};
 };
 
-// A kind of load. Its methods are called in this order, and CleanUp even if Prepare failed.
-class Workload {
- public:
-  virtual ~Workload() = default;
-
-  virtual Status Prepare() { return {}; }
-  // Makes the next request of the load. It is not called for the idle workload, which only waits.
-  virtual Request Next() { return {}; }
+// A kind of load, ready to be measured.
+struct Workload {
+  // Makes the next request of the load. The idle workload has none, and only waits.
+  std::function<Request()> next{};
   // After the last answer: waits for what should follow from the load, and counts what is missing.
-  virtual void AwaitEvents() {}
-  // Undoes all but the writing of keys.
-  virtual Status CleanUp() { return {}; }
+  std::function<void()> await_events = [] {};
 };
 
 // Gets and puts of single keys.
-std::unique_ptr<Workload> MakeMixed(Bench& bench, std::int64_t read_percent);
+Result<Workload> PrepareMixed(Bench& bench, std::int64_t read_percent);
 // Lists of the whole data set, page by page.
-std::unique_ptr<Workload> MakeList(Bench& bench);
+Result<Workload> PrepareList(Bench& bench);
 // What an API server does to its store.
-std::unique_ptr<Workload> MakeKubernetes(Bench& bench);
+Result<Workload> PrepareKubernetes(Bench& bench);
 // Holds watchers and leases.
-std::unique_ptr<Workload> MakeIdle(Bench& bench);
+Result<Workload> PrepareIdle(Bench& bench);
 
-// What a write of this size is taken to add to a cluster, with its index and history.
-constexpr std::int64_t EstimateStoredBytes(std::size_t message_bytes) {
-  return static_cast<std::int64_t>(message_bytes) + 150;
-}
+// How many keys earlier runs have loaded. Fails if their values have other sizes than this run's.
+Result<std::int64_t> CountPreloadedKeys(Bench& bench);
 
-inline etcdserverpb::RangeRequest RangeRequestFor(const KeyRange& range) {
-  etcdserverpb::RangeRequest request;
-  request.set_key(range.WireKey());
-  request.set_range_end(range.WireEnd());
-  return request;
-}
+// Writes, in transactions, those keys that no earlier run has loaded. It refuses before it begins
+// if they would not fit in the driver's write budget. Returns how many it wrote.
+Result<std::int64_t> PreloadKeys(Bench& bench);
+
+// Deletes all under the data set's root, a few thousand keys at a time so as not to hold up others.
+Status DeleteKeys(Bench& bench, const DataSet& data);
+// The same for every data set whose root is `parent_prefix` and a name.
+Status DeleteAllSets(Bench& bench, const std::string& parent_prefix);
 
 // A get that fails unless it finds the key.
 Request GetRequest(const Bench& bench, std::int64_t number);

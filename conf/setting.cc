@@ -6,7 +6,6 @@
 
 #include "conf/units.h"
 #include "core/base/result.h"
-#include "core/base/text.h"
 
 namespace holdfast::conf {
 namespace {

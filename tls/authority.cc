@@ -1,14 +1,13 @@
 #include "tls/authority.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 #include <fmt/core.h>
 #include <openssl/ec.h>
-#include <openssl/rand.h>
 #include <openssl/x509v3.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <random>
 
 #include "core/base/logger.h"
 #include "tls/pem.h"
@@ -60,13 +59,6 @@ Status CheckName(const std::string& name) {
   return Invalid(Quoted(name) +
                  " cannot name a certificate: use 1 to 64 letters, digits and - _ . @ : "
                  "with no dot first, and not \"ca\"");
-}
-
-std::string RandomBytes(std::size_t size) {
-  std::string bytes(size, '\0');
-  HOLDFAST_CHECK(
-      RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(size)) == 1);
-  return bytes;
 }
 
 Key NewKey() {
@@ -164,11 +156,6 @@ Result<Identity> OpenAuthority(const std::string& folder) {
   return ReadIdentity(folder + "/ca.crt", folder + "/ca.key");
 }
 
-bool Lists(const Crl& crl, const Certificate& certificate) {
-  X509_REVOKED* entry = nullptr;
-  return X509_CRL_get0_by_cert(crl.get(), &entry, certificate.get()) == 1;
-}
-
 // Renewed certificates stay valid beside their successors, so Revoke must find them all.
 std::string RecordOf(const std::string& folder, const std::string& name) {
   return fmt::format("{}/issued/{}.pem", folder, name);
@@ -181,7 +168,7 @@ Status CreateAuthority(const std::string& folder, Duration lifetime) {
                  Quoted(folder) + " already holds an authority; make a new one in another folder");
   }
   // Two authorities must differ in name, to be told apart in one bundle and in error messages.
-  const std::string name = "holdfast-ca-" + absl::BytesToHexString(RandomBytes(4));
+  const std::string name = fmt::format("holdfast-ca-{:08x}", std::random_device()());
   return SelfSign({name, kAuthorityUnit, {}, nullptr, lifetime}, folder + "/ca.crt",
                   folder + "/ca.key");
 }
@@ -209,7 +196,7 @@ Status Issue(const std::string& folder, const Holder& holder) {
       old.ok() &&
       NameField(X509_get_subject_name(old->chain[0].get()), NID_organizationalUnitName) == unit &&
       std::none_of(crls->begin(), crls->end(),
-                   [&](const Crl& crl) { return Lists(crl, old->chain[0]); });
+                   [&](const Crl& crl) { return IsRevoked(old->chain[0].get(), crl); });
   const Key key = renews ? old->key : NewKey();
   const auto certificate = Sign({holder.name, unit, holder.hosts,
                                  serves ? "serverAuth,clientAuth" : "clientAuth", holder.lifetime},
@@ -263,7 +250,7 @@ Status Revoke(const std::string& folder, const std::string& name) {
     }
   }
   for (const Certificate& certificate : *record) {
-    if (Lists(ours, certificate)) continue;
+    if (IsRevoked(certificate.get(), ours)) continue;
     X509_REVOKED* entry = X509_REVOKED_new();
     ok = ok &&
          X509_REVOKED_set_serialNumber(entry, X509_get_serialNumber(certificate.get())) == 1 &&

@@ -74,8 +74,7 @@ Source IdentitySource(const std::string& certificate, const std::string& key,
   return {{certificate, key}, [=](const Texts& texts, Material& material) -> Status {
             auto identity = ParseIdentity(texts[0], certificate, texts[1], key);
             if (identity.ok() && !InDate(*identity) && InDate(material.*field)) {
-              return Error(Code::kInvalidArgument,
-                           Quoted(certificate) + " has expired or is not yet valid");
+              return Invalid(Quoted(certificate) + " has expired or is not yet valid");
             }
             return Assign(material.*field, std::move(identity));
           }};
@@ -118,10 +117,10 @@ Status SetCipherSuites(SSL_CTX* context, const std::vector<std::string>& suites)
     const std::string name = OPENSSL_cipher_name(iana.c_str());
     if (name == "(NONE)" || name.find("NULL") != std::string::npos ||
         iana.find("_anon_") != std::string::npos) {
-      return Error(Code::kInvalidArgument,
-                   fmt::format("{} is not a usable cipher suite; names look like "
-                               "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256",
-                               Quoted(suite)));
+      return Invalid(
+          fmt::format("{} is not a usable cipher suite; names look like "
+                      "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256",
+                      Quoted(suite)));
     }
     std::string& list = name == iana ? tls13 : tls12;
     list += (list.empty() ? "" : ":") + name;
@@ -190,7 +189,7 @@ Result<SslContext> Build(const Trust& trust, const Material& material, bool dial
   for (const Certificate& authority : material.authorities) {
     X509_STORE_add_cert(store, authority.get());
   }
-  JudgeBySessionTrust(context);
+  VerifyWithSessionTrust(context);
   if (dials) {
     if (material.authorities.empty() && !options.skip_verify) X509_STORE_set_default_paths(store);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
@@ -244,11 +243,11 @@ class FileContext final : public Context {
     std::unique_lock lock(mutex_);
     const SslContext context = dialling_;
     lock.unlock();
-    return JudgeChain(*trust_, SSL_CTX_get_cert_store(context.get()), pem, host);
+    return trust_->JudgeChain(SSL_CTX_get_cert_store(context.get()), pem, host);
   }
 
   [[nodiscard]] Status RecheckServer(std::string_view pem) const override {
-    return RecheckChain(*trust_, pem);
+    return trust_->RecheckChain(pem);
   }
 
   void Reload() override {
@@ -329,20 +328,19 @@ class FileContext final : public Context {
 };
 
 Status Validate(Use use, const Options& options) {
-  const auto refuse = [](const char* why) { return Error(Code::kInvalidArgument, why); };
   if (options.cert_file.empty() != options.key_file.empty() ||
       options.client_cert_file.empty() != options.client_key_file.empty()) {
-    return refuse("a certificate file and its key file must be given together");
+    return Invalid("a certificate file and its key file must be given together");
   }
   if (options.min_version > options.max_version) {
-    return refuse("the lowest TLS version is above the highest");
+    return Invalid("the lowest TLS version is above the highest");
   }
   if (use == Use::kClient) return {};
-  if (options.cert_file.empty()) return refuse("serving TLS needs a certificate and its key");
+  if (options.cert_file.empty()) return Invalid("serving TLS needs a certificate and its key");
   const bool judges_callers = options.client_cert_auth || !options.crl_file.empty() ||
                               !options.allowed_names.empty() || !options.allowed_hosts.empty();
   if (judges_callers && options.trusted_ca_file.empty()) {
-    return refuse("checking callers' certificates needs a trusted CA file");
+    return Invalid("checking callers' certificates needs a trusted CA file");
   }
   return {};
 }

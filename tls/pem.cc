@@ -166,6 +166,11 @@ std::string ToPem(const Crl& crl) {
   return Written([&](BIO* out) { PEM_write_bio_X509_CRL(out, crl.get()); });
 }
 
+bool IsRevoked(X509* certificate, const Crl& crl) {
+  X509_REVOKED* entry = nullptr;
+  return X509_CRL_get0_by_cert(crl.get(), &entry, certificate) == 1;
+}
+
 std::string NameField(const X509_NAME* name, int nid) {
   std::string field;
   for (int at = -1; (at = X509_NAME_get_index_by_NID(name, nid, at)) >= 0;) {

@@ -48,6 +48,7 @@ std::string ToPem(const std::vector<Certificate>& certificates);
 std::string ToPem(const Key& key);
 std::string ToPem(const Crl& crl);
 
+bool IsRevoked(X509* certificate, const Crl& crl);
 // The last field of that kind in the name, such as NID_commonName; empty if there is none.
 std::string NameField(const X509_NAME* name, int nid);
 // The quoted common name, for messages.

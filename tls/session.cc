@@ -192,7 +192,7 @@ class Session final : public Cipher {
 };
 }  // namespace
 
-void JudgeBySessionTrust(SSL_CTX* context) {
+void VerifyWithSessionTrust(SSL_CTX* context) {
   SSL_CTX_set_cert_verify_callback(context, Session::Judge, nullptr);
 }
 

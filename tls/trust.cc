@@ -70,19 +70,18 @@ bool IsAddress(const std::string& host) {
          inet_pton(AF_INET6, host.c_str(), &address) == 1;
 }
 
-Status JudgeChain(const Trust& trust, X509_STORE* anchors, std::string_view pem,
-                  const std::string& host) {
+Status Trust::JudgeChain(X509_STORE* anchors, std::string_view pem, const std::string& host) const {
   return JudgePem(pem, [&](STACK_OF(X509) * chain) {
     const Owned<X509_STORE_CTX, X509_STORE_CTX_free> store(X509_STORE_CTX_new());
     HOLDFAST_CHECK(store != nullptr &&
                    X509_STORE_CTX_init(store.get(), anchors, sk_X509_value(chain, 0), chain) == 1 &&
                    X509_STORE_CTX_set_default(store.get(), "ssl_server") == 1);
-    return trust.Judge(store.get(), host);
+    return Judge(store.get(), host);
   });
 }
 
-Status RecheckChain(const Trust& trust, std::string_view pem) {
-  return JudgePem(pem, [&](STACK_OF(X509) * chain) { return trust.FindRevoked(chain); });
+Status Trust::RecheckChain(std::string_view pem) const {
+  return JudgePem(pem, [&](STACK_OF(X509) * chain) { return FindRevoked(chain); });
 }
 
 void Trust::set_crls(std::vector<Crl> crls) {
@@ -117,8 +116,7 @@ std::optional<Refusal> Trust::FindRevoked(const STACK_OF(X509) * chain) const {
   for (int i = 0; i < sk_X509_num(chain); ++i) {
     X509* certificate = sk_X509_value(chain, i);
     for (const Crl& crl : crls_) {
-      X509_REVOKED* entry = nullptr;
-      if (X509_CRL_get0_by_cert(crl.get(), &entry, certificate) == 1) {
+      if (IsRevoked(certificate, crl)) {
         return Refusal{X509_V_ERR_CERT_REVOKED,
                        fmt::format("the certificate of {} is revoked", Describe(certificate))};
       }

@@ -31,6 +31,9 @@ class Trust {
   [[nodiscard]] std::optional<Refusal> Judge(X509_STORE_CTX* store,
                                              const std::optional<std::string>& dialled) const;
   [[nodiscard]] std::optional<Refusal> FindRevoked(const STACK_OF(X509) * chain) const;
+  // The same two, for a server's chain that came as PEM.
+  Status JudgeChain(X509_STORE* anchors, std::string_view pem, const std::string& host) const;
+  Status RecheckChain(std::string_view pem) const;
 
  private:
   [[nodiscard]] std::optional<Refusal> CheckAllowed(X509* certificate) const;
@@ -43,9 +46,4 @@ class Trust {
 };
 
 bool IsAddress(const std::string& host);
-
-// Trust::Judge and Trust::FindRevoked, for a server's chain that came to us as PEM.
-Status JudgeChain(const Trust& trust, X509_STORE* anchors, std::string_view pem,
-                  const std::string& host);
-Status RecheckChain(const Trust& trust, std::string_view pem);
 }  // namespace holdfast::tls

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
 #include "core/base/logger.h"
+#include "core/base/text.h"
 
 namespace holdfast {
 namespace {
@@ -24,13 +24,8 @@ Result<Url> ParseAddress(std::string_view text, std::string_view address, bool t
   if (colon == std::string_view::npos || address.ends_with(']')) {
     return BadUrl(text, "it has no port");
   }
-  Url url;
-  url.tls = tls;
-  const std::string_view port = address.substr(colon + 1);
-  const auto [end, problem] = std::from_chars(port.data(), port.data() + port.size(), url.port);
-  if (problem != std::errc() || end != port.data() + port.size()) {
-    return BadUrl(text, "its port is not a number from 0 to 65535");
-  }
+  const auto port = ParseInteger<std::uint16_t>(address.substr(colon + 1));
+  if (!port) return BadUrl(text, "its port is not a number from 0 to 65535");
   std::string_view host = address.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) {
     host = host.substr(1, host.size() - 2);
@@ -40,8 +35,7 @@ Result<Url> ParseAddress(std::string_view text, std::string_view address, bool t
   if (!std::all_of(host.begin(), host.end(), IsHostCharacter)) {
     return BadUrl(text, "its host is neither a name nor an address");
   }
-  url.host = host.empty() ? "0.0.0.0" : host;
-  return url;
+  return Url{tls, false, std::string(host.empty() ? "0.0.0.0" : host), *port};
 }
 }  // namespace
 
@@ -57,8 +51,7 @@ std::string Url::ToString() const {
 
 Result<Url> ParseUrl(std::string_view text) {
   const std::size_t mark = text.find("://");
-  std::string scheme(text.substr(0, mark == std::string_view::npos ? 0 : mark));
-  for (char& c : scheme) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string scheme = Lowered(text.substr(0, mark == std::string_view::npos ? 0 : mark));
   if (scheme == "http" || scheme == "https") {
     return ParseAddress(text, text.substr(mark + 3), scheme == "https");
   }

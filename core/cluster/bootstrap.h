@@ -6,8 +6,8 @@
 
 #include "core/api/member_state.h"
 #include "core/api/service.h"
+#include "core/cluster/cluster_identity.h"
 #include "core/env/member_options.h"
-#include "core/peer/ancestors.h"
 #include "core/peer/peer_transport.h"
 #include "core/storage/identity_file.h"
 

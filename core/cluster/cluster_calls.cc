@@ -25,17 +25,6 @@ Status SetUrls(const google::protobuf::RepeatedPtrField<std::string>& urls,
   return {};
 }
 
-template <typename Request>
-Status ReadChange(const Call& call, peer::ConfChange::Kind kind, peer::ConfChange& change) {
-  Request request;
-  HOLDFAST_TRY(ParseMessage(call.request(), request));
-  change.set_kind(kind);
-  if constexpr (requires { request.id(); }) change.set_id(request.id());
-  if constexpr (requires { request.islearner(); }) change.set_learner(request.islearner());
-  if constexpr (requires { request.peerurls(); }) return SetUrls(request.peerurls(), change);
-  return {};
-}
-
 std::string Encode(const MemberInfo& info, bool brief) {
   pb::Member member;
   member.set_id(Raw(info.id));
@@ -78,31 +67,20 @@ Status ClusterCalls::List(const CallPtr& call, bool brief) {
   return {};
 }
 
-Result<peer::ConfChange> ClusterCalls::ChangeFor(const Call& call) const {
+template <typename Request>
+Status ClusterCalls::Change(const CallPtr& call, peer::ConfChange::Kind kind) {
+  Request request;
+  HOLDFAST_TRY(ParseMessage(call->request(), request));
   peer::ConfChange change;
-  switch (call.info().method) {
-    case Method::kMemberAdd:
-      change.set_id(env_.RandomId());
-      HOLDFAST_TRY(ReadChange<pb::MemberAddRequest>(call, peer::ConfChange::ADD, change));
-      break;
-    case Method::kMemberRemove:
-      HOLDFAST_TRY(ReadChange<pb::MemberRemoveRequest>(call, peer::ConfChange::REMOVE, change));
-      break;
-    case Method::kMemberUpdate:
-      HOLDFAST_TRY(
-          ReadChange<pb::MemberUpdateRequest>(call, peer::ConfChange::SET_PEER_URLS, change));
-      break;
-    default:
-      HOLDFAST_CHECK(call.info().method == Method::kMemberPromote);
-      HOLDFAST_TRY(ReadChange<pb::MemberPromoteRequest>(call, peer::ConfChange::PROMOTE, change));
+  change.set_kind(kind);
+  if constexpr (std::is_same_v<Request, pb::MemberAddRequest>) {
+    change.set_id(env_.RandomId());
+    change.set_learner(request.islearner());
+  } else {
+    change.set_id(request.id());
   }
-  return change;
-}
-
-Status ClusterCalls::Change(const CallPtr& call) {
-  const Result<peer::ConfChange> change = ChangeFor(*call);
-  HOLDFAST_TRY(change);
-  const auto answer = [this, call, id = MemberId{change->id()}](const Result<Outcome>& outcome) {
+  if constexpr (requires { request.peerurls(); }) HOLDFAST_TRY(SetUrls(request.peerurls(), change));
+  const auto answer = [this, call, id = MemberId{change.id()}](const Result<Outcome>& outcome) {
     if (!outcome.ok()) return call->Finish(outcome.error());
     std::string out = Header();
     if (call->info().method == Method::kMemberAdd) {
@@ -116,7 +94,7 @@ Status ClusterCalls::Change(const CallPtr& call) {
     }
     call->Reply(out);
   };
-  node_.Propose(EntryKind::kMembership, change->SerializeAsString(), call, /*urgent=*/true, answer);
+  node_.Propose(EntryKind::kMembership, change.SerializeAsString(), call, /*urgent=*/true, answer);
   return {};
 }
 
@@ -151,10 +129,23 @@ void ClusterCalls::Flush() {
 }
 
 void ClusterCalls::Serve(const CallPtr& call, bool brief) {
-  const Method method = call->info().method;
-  const Status begun = method == Method::kMemberList   ? List(call, brief)
-                       : method == Method::kMoveLeader ? MoveLeader(call)
-                                                       : Change(call);
+  const Status begun = [&] {
+    switch (call->info().method) {
+      case Method::kMemberList:
+        return List(call, brief);
+      case Method::kMemberAdd:
+        return Change<pb::MemberAddRequest>(call, peer::ConfChange::ADD);
+      case Method::kMemberRemove:
+        return Change<pb::MemberRemoveRequest>(call, peer::ConfChange::REMOVE);
+      case Method::kMemberUpdate:
+        return Change<pb::MemberUpdateRequest>(call, peer::ConfChange::SET_PEER_URLS);
+      case Method::kMemberPromote:
+        return Change<pb::MemberPromoteRequest>(call, peer::ConfChange::PROMOTE);
+      default:
+        HOLDFAST_CHECK(call->info().method == Method::kMoveLeader);
+        return MoveLeader(call);
+    }
+  }();
   if (!begun.ok()) call->Finish(begun);
 }
 }  // namespace holdfast

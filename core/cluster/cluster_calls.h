@@ -22,9 +22,9 @@ class ClusterCalls {
     MemberId target{};
     Instant deadline;
   };
-  [[nodiscard]] Result<peer::ConfChange> ChangeFor(const Call& call) const;
   Status List(const CallPtr& call, bool brief);
-  Status Change(const CallPtr& call);
+  template <typename Request>
+  Status Change(const CallPtr& call, peer::ConfChange::Kind kind);
   Status MoveLeader(const CallPtr& call);
   [[nodiscard]] std::string Header() const;
   void AppendMembers(std::string& out, std::uint32_t field, bool brief) const;

@@ -1,12 +1,23 @@
 #pragma once
 #include <cstdint>
+#include <vector>
 
 #include "core/env/member_options.h"
-#include "core/peer/ancestors.h"
+#include "core/peer/bootstrap_record.pb.h"
 #include "core/raft/membership.h"
 #include "core/storage/identity_file.h"
 
 namespace holdfast {
+// The clusters that this one was restored or recovered from, the nearest first.
+inline std::vector<ClusterId> AncestorsOf(const holdfastpb::peer::BootstrapRecord& record) {
+  std::vector<ClusterId> ancestors;
+  for (const std::uint64_t id : record.ancestors()) ancestors.push_back(ClusterId{id});
+  // The first release recorded only this.
+  if (ancestors.empty() && record.predecessor() != 0)
+    ancestors.push_back(ClusterId{record.predecessor()});
+  return ancestors;
+}
+
 // What a member's identity file says of its cluster, decoded. It never changes.
 struct ClusterIdentity {
   storage::MemberIdentity stored;

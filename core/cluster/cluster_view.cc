@@ -1,7 +1,5 @@
 #include "core/cluster/cluster_view.h"
 
-#include <algorithm>
-
 namespace holdfast {
 ClusterView ViewOf(const raft::Raft& raft, const FailureDetector& peers,
                    const LocalHealth& health) {

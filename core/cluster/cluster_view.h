@@ -1,5 +1,4 @@
 #pragma once
-#include <cstddef>
 #include <map>
 
 #include "core/health/local_health.h"

@@ -22,12 +22,12 @@ bool TakesPlaceOf(const peer::Claim& newcomer, const peer::Claim& owner) {
 
 // One survivor or one backup is a minority of the old cluster, until the operator has rebuilt a
 // whole cluster from it. After that it is the old cluster that has come back in error.
-bool IsRebuilt(const peer::Claim& transferee, const peer::Claim& ancestor) {
-  return transferee.voters() >= std::max(ancestor.voters(), kLeastVotersOnceRebuilt);
+bool IsRebuilt(const peer::Claim& successor, const peer::Claim& ancestor) {
+  return successor.voters() >= std::max(ancestor.voters(), kLeastVotersOnceRebuilt);
 }
 }  // namespace
 
-bool IsUsurper(const peer::Claim& own, const peer::Claim& other) {
+bool IsDuplicate(const peer::Claim& own, const peer::Claim& other) {
   if (!other.has_leader()) return false;
   if (Has(own.ancestors(), other.cluster()))
     return TakesPlaceOf(own, other) && !IsRebuilt(own, other);

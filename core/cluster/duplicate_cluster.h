@@ -7,5 +7,5 @@ namespace holdfast {
 //
 // Clusters that merely share an address, one after the other, leave each other alone. So do all
 // clusters while the other has no leader: only a working majority can end a cluster.
-bool IsUsurper(const peer::Claim& own, const peer::Claim& other);
+bool IsDuplicate(const peer::Claim& own, const peer::Claim& other);
 }  // namespace holdfast

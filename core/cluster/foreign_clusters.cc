@@ -70,7 +70,7 @@ void ForeignClusters::SendClaim(const std::string& url, bool met_by_join_name, b
 }
 
 void ForeignClusters::OnClaim(const peer::Claim& claim) {
-  if (lifecycle_.caught_up() && IsUsurper(OwnClaim(claim.met_by_join_name()), claim)) {
+  if (lifecycle_.caught_up() && IsDuplicate(OwnClaim(claim.met_by_join_name()), claim)) {
     fenced_ = fmt::format(
         "cluster {:x} has stopped serving: it stood in the place of cluster {:x}, which is "
         "working, "

@@ -8,7 +8,7 @@
 
 namespace holdfast {
 // What a member does on meeting one of another cluster. It refuses it, and the two compare claims
-// (duplicate_cluster.h). It leaves its own cluster if that is a usurper, or has been given up and
+// (duplicate_cluster.h). It leaves its own cluster if that is a duplicate, or has been given up and
 // recovered from.
 class ForeignClusters {
  public:
@@ -27,7 +27,7 @@ class ForeignClusters {
   // Takes every message, of any cluster.
   void OnMessage(const Envelope& envelope);
 
-  // Set once this member's cluster has turned out to be a usurper: what happened.
+  // Set once this member's cluster has turned out to be a duplicate: what happened.
   [[nodiscard]] const std::string& fenced() const { return fenced_; }
   [[nodiscard]] const std::optional<Exit>& exit() const { return exit_; }
 

@@ -33,7 +33,7 @@ class RollbackDetector {
   bool OnRaftMessage(const raft::Message& message);
   void FillPing(MemberId to, peer::Ping& ping) const;
 
-  // While Raft abstains: the debt, once it is known.
+  // While Raft abstains: what its disk has lost, once it is known.
   [[nodiscard]] std::optional<LostLog> KnownLoss() const;
 
  private:

@@ -1,7 +1,5 @@
 #include "core/integrity/file_check.h"
 
-#include <algorithm>
-
 #include "core/storage/files.h"
 #include "core/storage/snapshot_file.h"
 #include "core/storage/wal.h"

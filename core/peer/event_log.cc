@@ -1,7 +1,5 @@
 #include "core/peer/event_log.h"
 
-#include <string>
-
 namespace holdfast {
 namespace {
 // Between two characters, since protobuf takes a string only if it is UTF-8.

@@ -18,7 +18,7 @@ namespace holdfast {
 // given, not on their order, so members that have told each other everything hold the same record.
 class EventLog {
  public:
-  // Past either, the oldest go. FailureDetector have their own bound, so that one which flaps
+  // Past either, the oldest go. Link events have their own bound, so that a link which flaps
   // cannot push out the elections and repairs.
   static constexpr std::size_t kMaxLinkEvents = 250;
   static constexpr std::size_t kMaxOtherEvents = 750;

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 #include <pthread.h>
 
+#include <condition_variable>
 #include <ctime>
+#include <mutex>
 
 #include "core/base/instant.h"
 
@@ -23,10 +25,13 @@ Duration CpuTime(clockid_t clock) {
 DiskWatchdog::DiskWatchdog(Logger& log, std::string what) {
   clockid_t clock{};
   ::pthread_getcpuclockid(::pthread_self(), &clock);
-  thread_ = std::thread([this, &log, clock, what = std::move(what)] {
-    std::unique_lock lock(mutex_);
+  thread_ = std::jthread([&log, clock, what = std::move(what)](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any stopped;
     Duration worked = CpuTime(clock);
-    for (auto waited = kLookEvery; !ended_.wait_for(lock, kLookEvery, [&] { return over_; });
+    for (auto waited = kLookEvery;
+         !stopped.wait_for(lock, stop, kLookEvery, [&] { return stop.stop_requested(); });
          waited += kLookEvery) {
       const Duration before = std::exchange(worked, CpuTime(clock));
       if (worked - before >= kLeastWork) continue;
@@ -34,14 +39,5 @@ DiskWatchdog::DiskWatchdog(Logger& log, std::string what) {
                             what, waited.count()));
     }
   });
-}
-
-DiskWatchdog::~DiskWatchdog() {
-  {
-    const std::lock_guard lock(mutex_);
-    over_ = true;
-  }
-  ended_.notify_one();
-  thread_.join();
 }
 }  // namespace holdfast

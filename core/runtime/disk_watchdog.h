@@ -1,6 +1,4 @@
 #pragma once
-#include <condition_variable>
-#include <mutex>
 #include <string>
 #include <thread>
 
@@ -15,12 +13,8 @@ class DiskWatchdog {
   // `what` is such as "the data directory /var/lib/holdfast". `log` must take lines from any
   // thread.
   DiskWatchdog(Logger& log, std::string what);
-  ~DiskWatchdog();
 
  private:
-  std::mutex mutex_;
-  std::condition_variable ended_;
-  bool over_ = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 }  // namespace holdfast

@@ -1,7 +1,6 @@
 #include "core/runtime/join_dialer.h"
 
 #include "core/base/bytes.h"
-#include "core/runtime/join_name.h"
 
 namespace holdfast {
 class JoinDialer::Attempt : private Connection::Handler {

@@ -1,5 +1,3 @@
-#include "core/runtime/join_name.h"
-
 #include <arpa/nameser.h>
 #include <netdb.h>
 #include <resolv.h>
@@ -8,6 +6,7 @@
 #include <array>
 
 #include "core/base/logger.h"
+#include "core/runtime/join_dialer.h"
 
 namespace holdfast {
 namespace {

@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view kAnyVersion = "HOLDFAST PEER ";
 // As PeerTransport writes it, a frame begins with its kind and its sender's cluster.
 constexpr std::size_t kKindBytes = 1;
-constexpr std::size_t kHeadBytes = kKindBytes + sizeof(ClusterId);
+constexpr std::size_t kHeaderBytes = kKindBytes + sizeof(ClusterId);
 }  // namespace
 
 Status FrameReader::Read(std::string_view bytes) {
@@ -50,15 +50,15 @@ Status FrameReader::ReadFrame(std::string_view& bytes) {
     if (!Fill(bytes, sizeof(std::uint32_t))) return {};
     frame_size_ = ByteReader(partial_).Fixed<std::uint32_t>();
     partial_.clear();
-    judged_ = false;
+    header_checked_ = false;
     if (frame_size_ <= kMaxFrameBytes) return {};
     return Error(Code::kInvalidArgument, "a peer frame is over 256 MiB");
   }
-  if (!judged_) {
-    if (!Fill(bytes, std::min(frame_size_, kHeadBytes))) return {};
-    HOLDFAST_TRY(JudgeHead());
+  if (!header_checked_) {
+    if (!Fill(bytes, std::min(frame_size_, kHeaderBytes))) return {};
+    HOLDFAST_TRY(CheckHeader());
     if (to_skip_ > 0) return {};
-    judged_ = true;
+    header_checked_ = true;
     partial_.reserve(frame_size_);
   }
   if (!Fill(bytes, frame_size_)) return {};
@@ -68,7 +68,7 @@ Status FrameReader::ReadFrame(std::string_view& bytes) {
   return {};
 }
 
-Status FrameReader::JudgeHead() {
+Status FrameReader::CheckHeader() {
   const ClusterId ours = sink_.cluster();
   ByteReader head(partial_);
   head.Take(kKindBytes);
@@ -77,7 +77,7 @@ Status FrameReader::JudgeHead() {
   if (frame_size_ <= kSmallFrameBytes) return {};
   if (ours == ClusterId()) {
     // A leader sends entries to a member that it has added, before that has heard of it.
-    to_skip_ = std::exchange(frame_size_, 0) - kHeadBytes;
+    to_skip_ = std::exchange(frame_size_, 0) - kHeaderBytes;
     partial_.clear();
     return {};
   }

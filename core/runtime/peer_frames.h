@@ -44,14 +44,14 @@ class FrameReader {
   bool Fill(std::string_view& bytes, std::size_t size);
   Status ReadGreeting(std::string_view& bytes);
   Status ReadFrame(std::string_view& bytes);
-  Status JudgeHead();
+  Status CheckHeader();
 
   FrameSink& sink_;
   std::string partial_;
   std::size_t frame_size_ = 0;  // Zero between frames.
   std::size_t claimed_ = 0;     // Its part of `large_bytes`.
   std::size_t to_skip_ = 0;
-  bool judged_ = false;
+  bool header_checked_ = false;
   bool greeted_ = false;
   bool from_member_ = false;
 };

@@ -20,7 +20,8 @@ struct MemberIdentity {
 
   // It was last started with --force-new-cluster, which does not act again while it stays set.
   bool force_new_cluster = false;
-  // Set once its cluster has turned out to be a usurper: what happened. It then never serves again.
+  // Set once its cluster has turned out to be a duplicate: what happened. It then never serves
+  // again.
   std::string fenced{};
 
   [[nodiscard]] bool in_cluster() const { return member != kNoMember; }

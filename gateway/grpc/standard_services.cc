@@ -2,6 +2,7 @@
 #include <google/protobuf/descriptor.pb.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/api/errors.h"
 #include "core/api/parse.h"
@@ -22,15 +23,13 @@ using grpc::reflection::v1::ServerReflectionResponse;
 constexpr Duration kHealthInterval = 1s;
 
 // Returns "etcdserverpb.KV" and the like, sorted.
-const std::vector<std::string>& ServiceNames() {
-  static const std::vector<std::string> names = [] {
-    std::vector<std::string> all{"grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection",
-                                 "grpc.reflection.v1alpha.ServerReflection"};
+const std::set<std::string>& ServiceNames() {
+  static const std::set<std::string> names = [] {
+    std::set<std::string> all{"grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection",
+                              "grpc.reflection.v1alpha.ServerReflection"};
     for (const MethodInfo& info : AllMethods()) {
-      all.emplace_back(info.path.substr(1, info.path.rfind('/') - 1));
+      all.emplace(info.path.substr(1, info.path.rfind('/') - 1));
     }
-    std::sort(all.begin(), all.end());
-    all.erase(std::unique(all.begin(), all.end()), all.end());
     return all;
   }();
   return names;
@@ -159,7 +158,7 @@ void ServeHealth(const Backend& backend, const CallPtr& call, bool watch) {
   const auto request = Parsed<HealthCheckRequest>(call->request());
   if (!request.ok()) return call->Finish(request.error());
   const std::string& name = request->service();
-  if (!name.empty() && !std::binary_search(ServiceNames().begin(), ServiceNames().end(), name)) {
+  if (!name.empty() && !ServiceNames().contains(name)) {
     return watch ? call->Send(Encoded(HealthCheckResponse::SERVICE_UNKNOWN))
                  : call->Finish(Error(Code::kNotFound, "unknown service " + Quoted(name)));
   }

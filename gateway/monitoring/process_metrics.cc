@@ -61,10 +61,8 @@ void MeasureMemoryAndAge(Samples& samples) {
 }  // namespace
 
 void MeasureProcess(Samples& samples) {
-  if (timespec cpu{}; clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu) == 0) {
-    samples.Counter("process_cpu_seconds_total", "User and system time of all its threads.",
-                    static_cast<double>(cpu.tv_sec) + static_cast<double>(cpu.tv_nsec) / 1e9);
-  }
+  samples.Counter("process_cpu_seconds_total", "User and system time of all its threads.",
+                  static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
   MeasureMemoryAndAge(samples);
   if (const std::optional<std::int64_t> open = OpenFiles()) {
     for (const char* name : {"process_open_fds", "os_fd_used"})

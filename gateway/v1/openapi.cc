@@ -69,12 +69,6 @@ constexpr std::string_view kSkeleton = R"({
       "OpenApi": {"type": "object"}}}
 })";
 
-json::object One(std::string_view name, json::value value) {
-  json::object object;
-  object.emplace(name, std::move(value));
-  return object;
-}
-
 json::object& Child(json::object& parent, std::string_view name) {
   json::value& child = parent[name];
   return child.is_object() ? child.get_object() : child.emplace_object();
@@ -83,16 +77,16 @@ json::object& Child(json::object& parent, std::string_view name) {
 // The name of a schema starts with a capital letter, and that of a JSON type does not.
 json::object SchemaOf(std::string_view type) {
   if (type.front() < 'a')
-    return One("$ref", json::string("#/components/schemas/" + std::string(type)));
-  return One("type", json::string(type == "bytes" ? "string" : type));
+    return {{"$ref", json::string("#/components/schemas/" + std::string(type))}};
+  return {{"type", json::string(type == "bytes" ? "string" : type)}};
 }
 
 void AddField(json::object& schemas, std::string_view schema_name, std::string_view name,
               std::string_view type, bool list) {
   json::object& schema = Child(schemas, schema_name);
   schema["type"] = "object";
-  json::object property = list ? One("items", SchemaOf(type)) : SchemaOf(type);
-  if (list) property["type"] = "array";
+  json::object property = SchemaOf(type);
+  if (list) property = json::object{{"items", property}, {"type", "array"}};
   if (type == "bytes") Child(schema, "properties")[std::string(name) + "_base64"] = property;
   Child(schema, "properties")[name] = std::move(property);
 }
@@ -146,12 +140,11 @@ void AddSchemas(json::object& schemas) {
 
 json::object ParameterOf(std::string_view name, std::string_view place, std::string_view type,
                          std::string_view help) {
-  json::object parameter = One("name", json::string(name));
-  parameter["in"] = place;
-  parameter["required"] = place == "path";
-  parameter["description"] = help;
-  parameter["schema"] = SchemaOf(type);
-  return parameter;
+  return {{"name", json::string(name)},
+          {"in", json::string(place)},
+          {"required", place == "path"},
+          {"description", json::string(help)},
+          {"schema", SchemaOf(type)}};
 }
 
 json::array ParametersOf(const Route& route) {
@@ -192,8 +185,8 @@ json::object& AddResponse(json::object& operation, std::string_view status,
 }
 
 json::object OperationOf(const Route& route) {
-  json::object operation = One("summary", json::string(route.summary));
-  operation["parameters"] = ParametersOf(route);
+  json::object operation{{"summary", json::string(route.summary)},
+                         {"parameters", ParametersOf(route)}};
   if (!route.body.empty()) {
     AddContent(Child(operation, "requestBody"),
                route.body == kBytesSchema ? "*/*" : "application/json", route.body);

@@ -1,5 +1,7 @@
 // Reads a transaction. Nothing is guessed or skipped: a mistyped condition must not become a write
 // with no condition.
+#include <absl/strings/str_join.h>
+
 #include <vector>
 
 #include "core/api/key_range.h"
@@ -114,9 +116,8 @@ class ObjectReader {
     for (const json::key_value_pair& member : object_) {
       const auto matches = [&](const std::string& name) { return IsSameName(member.key(), name); };
       if (std::any_of(known_.begin(), known_.end(), matches)) continue;
-      std::string names;
-      for (const std::string& name : known_) names += (names.empty() ? "" : ", ") + name;
-      return ErrorHere("unknown field " + Quoted(member.key()) + "; the fields here are: " + names);
+      return ErrorHere("unknown field " + Quoted(member.key()) +
+                       "; the fields here are: " + absl::StrJoin(known_, ", "));
     }
     return status_;
   }

@@ -1,6 +1,7 @@
-#include "gateway/v2/check_write.h"
-
+// The errors with which v2 refuses a write.
 #include <fmt/core.h>
+
+#include "gateway/v2/plan.h"
 
 namespace holdfast::gateway::v2 {
 namespace {

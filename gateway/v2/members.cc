@@ -1,7 +1,9 @@
 // /v2/members, /v2/machines and /v2/stats, from the Cluster service and Status.
+#include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/json/serialize.hpp>
 #include <set>
 
 #include "core/api/errors.h"
@@ -16,20 +18,16 @@
 
 namespace holdfast::gateway::v2 {
 namespace {
+namespace json = boost::json;
+
 constexpr std::string_view kMembers = "/v2/members";
 
-void AppendList(std::string& out, const google::protobuf::RepeatedPtrField<std::string>& texts) {
-  out += '[';
-  for (const std::string& text : texts) AppendJsonString(out += out.back() == '[' ? "" : ",", text);
-  out += ']';
-}
-
-std::string MemberJson(const pb::Member& member) {
-  std::string out = fmt::format(R"({{"id":"{}","name":)", Hex(member.id()));
-  AppendJsonString(out, member.name());
-  AppendList(out += R"(,"peerURLs":)", member.peerurls());
-  AppendList(out += R"(,"clientURLs":)", member.clienturls());
-  return out += '}';
+json::object MemberJson(const pb::Member& member) {
+  const auto list = [](const auto& urls) { return json::array(urls.begin(), urls.end()); };
+  return {{"id", Hex(member.id())},
+          {"name", member.name()},
+          {"peerURLs", list(member.peerurls())},
+          {"clientURLs", list(member.clienturls())}};
 }
 
 // A proxy may list only itself. Any other member then has nothing but its id.
@@ -101,17 +99,13 @@ class MembersResponder final : public Responder {
       // Clients would send their requests to a learner, which refuses them.
       if (!member.islearner()) urls.insert(member.clienturls().begin(), member.clienturls().end());
     }
-    std::string text;
-    for (const std::string& url : urls) text += (text.empty() ? "" : ", ") + url;
-    exchange_.Respond(200, "text/plain; charset=utf-8", text);
+    exchange_.Respond(200, "text/plain; charset=utf-8", absl::StrJoin(urls, ", "));
   }
 
   void List(const pb::MemberListResponse& list) {
-    std::string members;
-    for (const pb::Member& member : list.members()) {
-      members += (members.empty() ? "" : ",") + MemberJson(member);
-    }
-    Reply(200, R"({"members":[)" + members + "]}");
+    json::array members;
+    for (const pb::Member& member : list.members()) members.push_back(MemberJson(member));
+    Reply(200, {{"members", members}});
   }
 
   void Leader(const pb::MemberListResponse& list) {
@@ -120,21 +114,19 @@ class MembersResponder final : public Responder {
   }
 
   void SelfStats(const pb::MemberListResponse& list) {
-    std::string out = R"({"name":)";
-    AppendJsonString(out, MemberWithId(list, self_).name());
-    Reply(200, out + fmt::format(R"(,"id":"{}","state":"{}","leaderInfo":{{"leader":"{}"}}}})",
-                                 Hex(self_), self_ == leader_ ? "StateLeader" : "StateFollower",
-                                 leader_ == 0 ? "" : Hex(leader_)));
+    Reply(200, {{"name", MemberWithId(list, self_).name()},
+                {"id", Hex(self_)},
+                {"state", self_ == leader_ ? "StateLeader" : "StateFollower"},
+                {"leaderInfo", json::object{{"leader", leader_ == 0 ? "" : Hex(leader_)}}}});
   }
 
   void LeaderStats(const pb::MemberListResponse& list) {
     if (self_ != leader_) return RespondWithMessage(exchange_, 403, "not current leader");
-    std::string followers;
+    json::object followers;
     for (const pb::Member& member : list.members()) {
-      if (member.id() == leader_) continue;
-      followers += fmt::format(R"({}"{}":{{}})", followers.empty() ? "" : ",", Hex(member.id()));
+      if (member.id() != leader_) followers[Hex(member.id())].emplace_object();
     }
-    Reply(200, fmt::format(R"({{"leader":"{}","followers":{{{}}}}})", Hex(leader_), followers));
+    Reply(200, {{"leader", Hex(leader_)}, {"followers", followers}});
   }
 
   // Reads the body's peerURLs, which v3's JSON spells the same. Returns false if it has answered
@@ -185,7 +177,9 @@ class MembersResponder final : public Responder {
     Ask<pb::MemberUpdateResponse>(Method::kMemberUpdate, request, done);
   }
 
-  void Reply(int status, std::string json) { exchange_.Respond(status, kJson, json += '\n'); }
+  void Reply(int status, const json::object& body) {
+    exchange_.Respond(status, kJson, json::serialize(body) + '\n');
+  }
 
   void Refuse(const Error& error) {
     if (error == errors::kMemberNotFound) {

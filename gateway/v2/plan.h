@@ -44,6 +44,10 @@ struct Plan {
 // Whether the write replaces whatever file is there, and so cannot conflict with another like it.
 bool IsUnconditionalSet(const KeysQuery& query);
 
+// Returns the error with which v2 refuses this write in this state, if any. Of several, it returns
+// the one that etcd would.
+std::optional<Failure> CheckWrite(const KeysQuery& query, const PathState& state);
+
 // The write must have passed CheckWrite.
 Plan MakePlan(const KeysQuery& query, const PathState& state, const WriteContext& context);
 }  // namespace holdfast::gateway::v2

@@ -3,7 +3,6 @@
 #include "core/api/lease_ttl.h"
 #include "gateway/rpc/requests.h"
 #include "gateway/v2/api.h"
-#include "gateway/v2/check_write.h"
 #include "gateway/v2/plan.h"
 #include "gateway/v2/replies.h"
 

@@ -20,8 +20,8 @@ peer::Claim ClaimOf(std::uint64_t id, const std::string& founders, const std::st
 
 // The id of the cluster that must stop, or 0.
 std::uint64_t Loser(const peer::Claim& one, const peer::Claim& other) {
-  EXPECT_FALSE(IsUsurper(one, other) && IsUsurper(other, one));
-  return IsUsurper(one, other) ? one.cluster() : IsUsurper(other, one) ? other.cluster() : 0;
+  EXPECT_FALSE(IsDuplicate(one, other) && IsDuplicate(other, one));
+  return IsDuplicate(one, other) ? one.cluster() : IsDuplicate(other, one) ? other.cluster() : 0;
 }
 
 TEST(DuplicateClusterTest, WipedFoundersGiveWayWhateverTheirClocksSaid) {

@@ -1,6 +1,6 @@
-#include "core/runtime/join_name.h"
-
 #include <gtest/gtest.h>
+
+#include "core/runtime/join_dialer.h"
 
 namespace holdfast {
 using namespace std::string_literals;

@@ -55,7 +55,7 @@ bool HasOutlived(const peer::Claim& cluster, const peer::Claim& original) {
 }
 }  // namespace
 
-bool IsUsurper(const peer::Claim& own, const peer::Claim& other) {
+bool IsDuplicate(const peer::Claim& own, const peer::Claim& other) {
   if (!other.has_leader() || !(Duplicates(own, other) || Duplicates(other, own))) return false;
   return IsOriginal(own, other) ? HasOutlived(other, own) : !HasOutlived(own, other);
 }

@@ -86,7 +86,7 @@ void ForeignClusters::SendClaim(const std::string& url, bool met_by_join_name, b
 }
 
 bool ForeignClusters::MustStopFor(const peer::Claim& claim) const {
-  return lifecycle_.caught_up() && !exit_ && IsUsurper(OwnClaim(claim.met_by_join_name()), claim);
+  return lifecycle_.caught_up() && !exit_ && IsDuplicate(OwnClaim(claim.met_by_join_name()), claim);
 }
 
 // A fence spreads to the whole cluster, and this member may be far behind a majority that would

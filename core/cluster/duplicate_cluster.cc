@@ -14,13 +14,11 @@ bool Has(const List& list, const Item& item) {
   return std::ranges::find(list, item) != list.end();
 }
 
-bool IsAddressOf(const peer::Claim& owner, const std::string& url) {
-  return Has(owner.member_urls(), url) || Has(owner.founder_urls(), url);
-}
-
+// Wiped founders come back together, also those that `owner` has removed since.
 bool FoundedAtAddressesOf(const peer::Claim& cluster, const peer::Claim& owner) {
-  return std::ranges::all_of(cluster.founder_urls(),
-                             [&](const std::string& url) { return IsAddressOf(owner, url); });
+  return std::ranges::all_of(cluster.founder_urls(), [&](const std::string& url) {
+    return Has(owner.member_urls(), url) || Has(owner.founder_urls(), url);
+  });
 }
 
 // Whether the clients of `owner` may reach `cluster` instead.
@@ -31,7 +29,8 @@ bool Duplicates(const peer::Claim& cluster, const peer::Claim& owner) {
     return false;
   if (owner.met_by_join_name() && !owner.group().empty() && owner.group() == cluster.group())
     return true;
-  return IsAddressOf(owner, cluster.url()) && FoundedAtAddressesOf(cluster, owner);
+  return (owner.met_by_join_name() || Has(owner.member_urls(), cluster.url())) &&
+         FoundedAtAddressesOf(cluster, owner);
 }
 
 // The ancestor, or else the older. But where only a --join name connects the two, one of fewer than

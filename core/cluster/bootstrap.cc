@@ -24,10 +24,10 @@ constexpr Duration kListenFor = 2500ms;
 // On loopback the old connection is reset at once, and the next dial follows within 200 ms.
 constexpr Duration kListenForOnLoopback = 500ms;
 // Enough for several rounds of requests at the --join name.
-constexpr Duration kListenForCandidates = 1500ms;
+constexpr Duration kListenForNominees = 1500ms;
 // Enough for the old members to elect a leader, if they are a majority.
 constexpr Duration kListenForElection = 3s;
-constexpr Duration kForgetCandidateAfter = 1s;
+constexpr Duration kForgetNomineeAfter = 1s;
 constexpr Duration kInitTimeout = 8s;
 
 std::uint64_t ChecksumOf(const std::vector<Founder>& founders) {
@@ -48,11 +48,11 @@ Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
       founders_(options.initial_cluster),
       listen_for_(!OnLoopback(options)   ? kListenFor
                   : options.join.empty() ? kListenForOnLoopback
-                                         : kListenForCandidates),
+                                         : kListenForNominees),
       next_report_(now + 1s) {
   if (!record_.ParseFromString(stored.bootstrap_record))
     exit_ = {ExitCode::kDiskFailed, "identity is damaged"};
-  if (founders_.empty() || recovering()) founders_ = {{options.name, options.peer_urls}};
+  if (founders_.empty() || forcing_new_cluster()) founders_ = {{options.name, options.peer_urls}};
   std::ranges::sort(founders_, {}, &Founder::name);
   for (Founder& founder : founders_) {
     std::ranges::sort(founder.peer_urls);
@@ -60,7 +60,8 @@ Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
       contacts_.insert(founder.peer_urls.begin(), founder.peer_urls.end());
   }
   contacts_.insert(record_.contacts().begin(), record_.contacts().end());
-  if (founders_.size() == 1 && (options.join.empty() || recovering())) listening_since_ = now;
+  if (founders_.size() == 1 && (options.join.empty() || forcing_new_cluster()))
+    listening_since_ = now;
   if (const auto old = Membership::Decode(record_.predecessor_members())) {
     // A copy that is served at another address replaces nothing.
     const MemberInfo* survivor = old->Find(MemberId{record_.survivor()});
@@ -76,7 +77,7 @@ Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
   *own.mutable_profile() = ToMessage(ProfileOf(options));
   own.set_directory(stored.directory);
   own.set_token(Checksum(options.initial_cluster_token));
-  own.set_cluster_exists(!recovering() &&
+  own.set_cluster_exists(!forcing_new_cluster() &&
                          (options.existing_cluster || !record_.contacts().empty()));
   if (!own.cluster_exists() && (!options.self_managed() || founders_.size() > 1))
     own.set_founders(ChecksumOf(founders_));
@@ -116,14 +117,16 @@ void Bootstrap::OnMessage(Instant now, const Envelope& envelope) {
   const peer::PeerMessage& message = envelope.message;
   const std::uint64_t directory = request().directory();
   if (identity_ || exit_) return;
-  if (message.has_join_request() && !message.join_request().peer_urls().empty() && !recovering()) {
+  if (message.has_join_request() && !message.join_request().peer_urls().empty() &&
+      !forcing_new_cluster()) {
     message.join_request().join() ? OnJoinerRequest(now, message.join_request())
                                   : OnFounderRequest(now, message.join_request());
   } else if (message.has_ping()) {
     OnPing(now, envelope.cluster, message.ping());
-  } else if (message.has_claim() && recovering() &&
+  } else if (message.has_cluster_descriptor() && forcing_new_cluster() &&
              Raw(envelope.cluster) == record_.predecessor()) {
-    OnPredecessor(now, message.claim().url(), message.claim().has_leader());
+    OnPredecessor(now, message.cluster_descriptor().url(),
+                  message.cluster_descriptor().has_leader());
   } else if (message.has_join_response() && message.join_response().directory() == directory) {
     const peer::JoinResponse& response = message.join_response();
     peer::BootstrapRecord record;
@@ -144,7 +147,7 @@ void Bootstrap::OnMessage(Instant now, const Envelope& envelope) {
 
 void Bootstrap::OnPing(Instant now, ClusterId cluster, const peer::Ping& ping) {
   const bool has_leader = ping.has_leader() || ping.election() > 0;
-  if (recovering() && (!has_leader || Raw(cluster) == record_.predecessor())) {
+  if (forcing_new_cluster() && (!has_leader || Raw(cluster) == record_.predecessor())) {
     OnPredecessor(now, ping.url(), has_leader);
   } else if (ping.token() == 0 || ping.token() == request().token()) {
     // A cluster with another token only had this address before.
@@ -197,29 +200,29 @@ void Bootstrap::OnJoinerRequest(Instant now, const peer::JoinRequest& other) {
     return;
   if (other.directory() != own.directory() && (other.bootstrap() || own.bootstrap()))
     AddContact(other.peer_urls(0));
-  ChooseCandidate(now, other);
+  ChooseNominee(now, other);
   const bool objects = other.cluster_exists() || (other.seed() != 0 && own.seed() == 0) ||
-                       (other.candidate() != 0 && other.candidate() != own.directory());
+                       (other.founder_nominee() != 0 && other.founder_nominee() != own.directory());
   listening_since_ = objects ? now : std::min(listening_since_, now);
 }
 
 // The best has the latest restored state, and then the highest directory id.
-void Bootstrap::ChooseCandidate(Instant now, const peer::JoinRequest& other) {
+void Bootstrap::ChooseNominee(Instant now, const peer::JoinRequest& other) {
   const auto rank = [](const peer::JoinRequest& of) {
     return std::pair(of.seed_index(), of.directory());
   };
-  if (now - best_candidate_heard_ > kForgetCandidateAfter) best_candidate_.Clear();
-  if (other.bootstrap() && rank(other) >= rank(best_candidate_)) {
-    best_candidate_ = other;
-    best_candidate_heard_ = now;
+  if (now - best_nominee_heard_ > kForgetNomineeAfter) best_nominee_.Clear();
+  if (other.bootstrap() && rank(other) >= rank(best_nominee_)) {
+    best_nominee_ = other;
+    best_nominee_heard_ = now;
   }
-  own_.mutable_join_request()->set_candidate(best_candidate_.directory());
+  own_.mutable_join_request()->set_founder_nominee(best_nominee_.directory());
 }
 
-void Bootstrap::SetCandidacy(bool candidate) {
-  const bool changed = candidate != request().bootstrap();
-  own_.mutable_join_request()->set_bootstrap(candidate);
-  if (changed && !options_.join.empty() && !recovering()) listening_since_ = kNever;
+void Bootstrap::SetWillingToFound(bool willing) {
+  const bool changed = willing != request().bootstrap();
+  own_.mutable_join_request()->set_bootstrap(willing);
+  if (changed && !options_.join.empty() && !forcing_new_cluster()) listening_since_ = kNever;
 }
 
 // There are no users yet, so the caller shows what a joining member would.
@@ -251,7 +254,7 @@ void Bootstrap::Init(Instant now, const CallPtr& call) {
   if (const Status allowed = CheckInit(*call); !allowed.ok()) return call->Finish(allowed);
   init_call_ = call;
   init_deadline_ = now + kInitTimeout;
-  SetCandidacy(true);
+  SetWillingToFound(true);
 }
 
 bool Bootstrap::MayFound(Instant now) const {
@@ -259,8 +262,8 @@ bool Bootstrap::MayFound(Instant now) const {
   if (own.cluster_exists() || listening_since_ == kNever || now - listening_since_ < listen_for_)
     return false;
   if (founders_.size() == 1) {
-    if (recovering() || (options_.join.empty() && !options_.bootstrap)) return true;
-    return own.bootstrap() && own.candidate() == own.directory();
+    if (forcing_new_cluster() || (options_.join.empty() && !options_.bootstrap)) return true;
+    return own.bootstrap() && own.founder_nominee() == own.directory();
   }
   // Of those that were restored, the latest has the highest revision.
   return std::ranges::all_of(waiting_, [&](const auto& item) {
@@ -281,7 +284,7 @@ void Bootstrap::Found(Instant now) {
     member.id = MemberId{env_.RandomId()};
     member.peer_urls = founder.peer_urls;
     member.profile = FromMessage(asked.profile());
-    member.directory = asked.directory();
+    member.data_dir_id = asked.directory();
     membership.feature_level = std::min(membership.feature_level, member.profile.feature_level);
     if (founder.name == options_.name) self = member.id;
     membership.Put(std::move(member));
@@ -342,7 +345,7 @@ std::string Bootstrap::WaitingFor() const {
     return fmt::format("waiting for {}: a new cluster needs every member of --initial-cluster",
                        names);
   }
-  if (!options_.join.empty() && !recovering() && !request().bootstrap()) {
+  if (!options_.join.empty() && !forcing_new_cluster() && !request().bootstrap()) {
     return "waiting for a cluster at " + Quoted(options_.join) +
            "; to found one, run `holdfast cluster init` once";
   }
@@ -357,9 +360,9 @@ std::string Bootstrap::WaitingFor() const {
 Instant Bootstrap::Turn(Instant now) {
   if (init_call_ && (init_call_->done() || now >= init_deadline_)) {
     std::exchange(init_call_, nullptr)->Finish(errors::kUnhealthy.Because(WaitingFor()));
-    SetCandidacy(options_.bootstrap);
+    SetWillingToFound(options_.bootstrap);
   }
-  ChooseCandidate(now, request());
+  ChooseNominee(now, request());
   if (!identity_ && !exit_ && MayFound(now)) Found(now);
   if (identity_ || exit_) return kNever;
   if (now >= next_report_) {
@@ -369,7 +372,7 @@ Instant Bootstrap::Turn(Instant now) {
   if (now >= next_ask_) {
     next_ask_ = now + (options_.join.empty() ? kAskInterval : kJoinInterval);
     for (const std::string& url : contacts_) transport_.SendTo(url, kNoMember, own_);
-    if (recovering()) {
+    if (forcing_new_cluster()) {
       ProbePredecessor();
     } else if (!options_.join.empty()) {
       transport_.SendToAny(options_.join, own_);
@@ -381,7 +384,7 @@ Instant Bootstrap::Turn(Instant now) {
 // A cluster that has removed this member does not ping it, but any member answers a claim.
 void Bootstrap::ProbePredecessor() {
   peer::PeerMessage message;
-  message.mutable_claim()->set_url(options_.peer_urls.front());
+  message.mutable_cluster_descriptor()->set_url(options_.peer_urls.front());
   for (const MemberInfo& member : predecessor_.members)
     transport_.SendTo(member.peer_urls.front(), kNoMember, message);
   if (!options_.join.empty()) transport_.SendToAny(options_.join, message);

@@ -50,15 +50,15 @@ class Bootstrap {
   static constexpr std::size_t kMaxContacts = 64;
 
   [[nodiscard]] const peer::JoinRequest& request() const { return own_.join_request(); }
-  [[nodiscard]] bool recovering() const { return record_.predecessor() != 0; }
+  [[nodiscard]] bool forcing_new_cluster() const { return record_.predecessor() != 0; }
   [[nodiscard]] std::optional<std::string> CheckFounders() const;
   [[nodiscard]] Status CheckInit(const Call& call) const;
   void AddContact(const std::string& url);
   void OnPing(Instant now, ClusterId cluster, const peer::Ping& ping);
   void OnFounderRequest(Instant now, const peer::JoinRequest& other);
   void OnJoinerRequest(Instant now, const peer::JoinRequest& other);
-  void ChooseCandidate(Instant now, const peer::JoinRequest& other);
-  void SetCandidacy(bool candidate);
+  void ChooseNominee(Instant now, const peer::JoinRequest& other);
+  void SetWillingToFound(bool willing);
   void ProbePredecessor();
   // Gives up the recovery if the old cluster has a leader.
   void OnPredecessor(Instant now, const std::string& url, bool has_leader);
@@ -75,8 +75,8 @@ class Bootstrap {
   std::set<std::string> old_members_heard_;  // By URL.
   peer::PeerMessage own_;
   std::map<std::string, peer::JoinRequest> waiting_;  // The founders that have been heard, by name.
-  peer::JoinRequest best_candidate_;
-  Instant best_candidate_heard_;
+  peer::JoinRequest best_nominee_;
+  Instant best_nominee_heard_;
   Duration listen_for_;
   Instant listening_since_ = kNever;  // Since then, nothing has spoken against founding.
   CallPtr init_call_;

@@ -30,7 +30,7 @@ void ClusterController::Tick() {
 void ClusterController::Flush() {
   while (const auto queued = node_.TakeConfChange()) {
     const Result<Membership> next =
-        ApplyConfChange(ViewOf(raft_, peers_, health_), options_, queued->change);
+        NextMembership(ViewOf(raft_, peers_, health_), options_, queued->change);
     if (next.ok()) {
       Announce(queued->change, *next);
       node_.AppendConfChange(queued->origin, *next);

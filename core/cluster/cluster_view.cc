@@ -4,8 +4,8 @@ namespace holdfast {
 ClusterView ViewOf(const raft::Raft& raft, const FailureDetector& peers,
                    const LocalHealth& health) {
   const RaftLog& log = raft.log();
-  ClusterView view{raft.now(),        raft.self(), raft.leading()->since,
-                   raft.membership(), {},          peers.span()};
+  ClusterView view{raft.now(),        raft.self(), raft.leading()->active_since,
+                   raft.membership(), {},          peers.max_voter_rtt()};
   for (const MemberInfo& member : view.membership.members) {
     ClusterView::Peer& peer = view.peers[member.id];
     if (member.id == view.self) continue;
@@ -14,7 +14,7 @@ ClusterView ViewOf(const raft::Raft& raft, const FailureDetector& peers,
       peer.changed = link->second.changed;
     }
     const raft::Progress& progress = raft.leading()->followers.at(member.id);
-    peer.answering = progress.process != 0 && !peers.Refused(member.id) &&
+    peer.answering = progress.incarnation != 0 && !peers.Refused(member.id) &&
                      view.now - progress.heard < raft.timing().election;
     peer.match = progress.match;
     if (progress.probing || progress.match < log.base()) continue;
@@ -22,7 +22,7 @@ ClusterView ViewOf(const raft::Raft& raft, const FailureDetector& peers,
         progress.match >= log.membership_index() &&
         log.BytesBetween(progress.match, raft.committed()) < raft::Raft::kMaxAppendBytes;
     peer.has_appended =
-        log.BytesBetween(progress.match, log.last()) <= raft::Raft::kMaxInFlightBytes;
+        log.BytesBetween(progress.match, log.last_index()) <= raft::Raft::kMaxInFlightBytes;
   }
   view.peers[view.self] = {.report = &health.health_report(), .answering = true};
   return view;

@@ -17,12 +17,12 @@ struct ClusterView {
     bool has_appended = false;   // It holds nearly all of the log, so could take over at once.
 
     [[nodiscard]] bool up() const { return report != nullptr; }
-    [[nodiscard]] bool able() const { return up() && !report->unable(); }
+    [[nodiscard]] bool able() const { return up() && !report->unfit_to_lead(); }
   };
 
   Instant now;
   MemberId self{};
-  Instant leading_since;
+  Instant active_since;
   const Membership& membership;    // The latest, which may not be committed.
   std::map<MemberId, Peer> peers;  // Every member, this one too.
   Duration round_trip{};           // To the farthest voter that is up.

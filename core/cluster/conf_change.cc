@@ -45,15 +45,16 @@ Status AdmitJoiner(const ClusterView& cluster, const MemberOptions& options,
   }
   if (listed == nullptr) {
     // Two members may ask on behalf of one joiner, under different ids.
-    if (std::ranges::count(next.members, change.directory(), &MemberInfo::directory) > 0) return {};
+    if (std::ranges::count(next.members, change.directory(), &MemberInfo::data_dir_id) > 0)
+      return {};
     member.id = MemberId{change.id()};
     member.peer_urls = ToList(change.peer_urls());
-    member.directory = change.directory();
+    member.data_dir_id = change.directory();
     member.standby = true;
     return AddLearner(std::move(member), next);
   }
-  const std::uint64_t old_directory = std::exchange(member.directory, change.directory());
-  if (old_directory == 0 || old_directory == member.directory) {
+  const std::uint64_t old_directory = std::exchange(member.data_dir_id, change.directory());
+  if (old_directory == 0 || old_directory == member.data_dir_id) {
     next.Put(std::move(member));
     return {};
   }
@@ -88,8 +89,8 @@ Status CheckMajority(const ClusterView& cluster, const Membership& next) {
   return {};
 }
 
-Result<Membership> ApplyConfChange(const ClusterView& cluster, const MemberOptions& options,
-                                   const peer::ConfChange& change) {
+Result<Membership> NextMembership(const ClusterView& cluster, const MemberOptions& options,
+                                  const peer::ConfChange& change) {
   Membership next = cluster.membership;
   MemberInfo member;
   member.id = MemberId{change.id()};

@@ -5,8 +5,8 @@
 // removes at most one voter (thesis, 4.1).
 namespace holdfast {
 // The membership after the change, or why the leader refuses it.
-Result<Membership> ApplyConfChange(const ClusterView& cluster, const MemberOptions& options,
-                                   const peer::ConfChange& change);
+Result<Membership> NextMembership(const ClusterView& cluster, const MemberOptions& options,
+                                  const peer::ConfChange& change);
 // Fails unless the voters that answer the leader would be a majority of `next`.
 Status CheckMajority(const ClusterView& cluster, const Membership& next);
 }  // namespace holdfast

@@ -15,14 +15,15 @@ bool Has(const List& list, const Item& item) {
 }
 
 // Wiped founders come back together, also those that `owner` has removed since.
-bool FoundedAtAddressesOf(const peer::Claim& cluster, const peer::Claim& owner) {
+bool FoundedAtAddressesOf(const peer::ClusterDescriptor& cluster,
+                          const peer::ClusterDescriptor& owner) {
   return std::ranges::all_of(cluster.founder_urls(), [&](const std::string& url) {
     return Has(owner.member_urls(), url) || Has(owner.founder_urls(), url);
   });
 }
 
 // Whether the clients of `owner` may reach `cluster` instead.
-bool Duplicates(const peer::Claim& cluster, const peer::Claim& owner) {
+bool Duplicates(const peer::ClusterDescriptor& cluster, const peer::ClusterDescriptor& owner) {
   if (cluster.replaces() == owner.cluster()) return true;
   if (cluster.token() != owner.token() && cluster.token() != 0 && owner.token() != 0 &&
       !Has(cluster.ancestors(), owner.cluster()))
@@ -35,9 +36,9 @@ bool Duplicates(const peer::Claim& cluster, const peer::Claim& owner) {
 
 // The ancestor, or else the older. But where only a --join name connects the two, one of fewer than
 // three voters may be a forgotten trial, and does not count as the original of a larger one.
-bool IsOriginal(const peer::Claim& one, const peer::Claim& other) {
+bool IsOriginal(const peer::ClusterDescriptor& one, const peer::ClusterDescriptor& other) {
   const bool only_by_name = !FoundedAtAddressesOf(one, other) && !FoundedAtAddressesOf(other, one);
-  const auto rank = [&](const peer::Claim& of, const peer::Claim& rival) {
+  const auto rank = [&](const peer::ClusterDescriptor& of, const peer::ClusterDescriptor& rival) {
     return std::tuple(Has(rival.ancestors(), of.cluster()),
                       only_by_name && of.voters() >= kLeastVotersOfWholeCluster, rival.founded_at(),
                       rival.cluster());
@@ -47,14 +48,14 @@ bool IsOriginal(const peer::Claim& one, const peer::Claim& other) {
 
 // A replicated clock runs only while its cluster commits, and a successor's goes on from its
 // ancestor's. So a cluster that has worked all along is never outlived.
-bool HasOutlived(const peer::Claim& cluster, const peer::Claim& original) {
+bool HasOutlived(const peer::ClusterDescriptor& cluster, const peer::ClusterDescriptor& original) {
   return cluster.voters() >= std::max(original.voters(), kLeastVotersOfWholeCluster) &&
          Duration(std::max<std::int64_t>(cluster.clock(), 0)) - kOutlivedBy >
              Duration(original.clock());
 }
 }  // namespace
 
-bool IsDuplicate(const peer::Claim& own, const peer::Claim& other) {
+bool MustStopAsDuplicate(const peer::ClusterDescriptor& own, const peer::ClusterDescriptor& other) {
   if (!other.has_leader() || !(Duplicates(own, other) || Duplicates(other, own))) return false;
   return IsOriginal(own, other) ? HasOutlived(other, own) : !HasOutlived(own, other);
 }

@@ -8,5 +8,5 @@ namespace holdfast {
 // Of two duplicates the original goes on, unless the other has outlived it: it has at least three
 // voters, no fewer than the original, and has worked for longer. Clusters that merely share an
 // address, one after the other, are no duplicates. Only a cluster with a leader can end another.
-bool IsDuplicate(const peer::Claim& own, const peer::Claim& other);
+bool MustStopAsDuplicate(const peer::ClusterDescriptor& own, const peer::ClusterDescriptor& other);
 }  // namespace holdfast

@@ -22,8 +22,8 @@ void ForeignClusters::OnMessage(const Envelope& envelope) {
   if (raft_.leader() != kNoMember) had_leader_ = raft_.now();
   if (message.has_refusal() && envelope.to == raft_.self()) {
     OnRefusal(envelope.cluster, message.refusal());
-  } else if (message.has_claim() && foreign) {
-    OnClaim(message.claim());
+  } else if (message.has_cluster_descriptor() && foreign) {
+    OnDescriptor(message.cluster_descriptor());
   } else if (message.has_ping() && foreign) {
     OnPing(envelope);
   } else if (message.has_ping()) {
@@ -37,7 +37,7 @@ void ForeignClusters::Tick() {
   next_probe_ = raft_.now() + kProbeInterval;
   for (const MemberInfo& member : identity_.predecessor.members) {
     if (FindByUrls(raft_.membership(), member.peer_urls) == nullptr)
-      SendClaim(member.peer_urls.front(), /*met_by_join_name=*/false, /*reply=*/false);
+      SendDescriptor(member.peer_urls.front(), /*met_by_join_name=*/false, /*reply=*/false);
   }
 }
 
@@ -51,60 +51,65 @@ void ForeignClusters::OnPing(const Envelope& envelope) {
                   options_.peer_urls.front());
   message.mutable_refusal()->set_survivor(identity_.record.survivor());
   transport_.SendTo(url, envelope.from, message);
-  SendClaim(url, /*met_by_join_name=*/envelope.to == kNoMember, /*reply=*/false);
+  SendDescriptor(url, /*met_by_join_name=*/envelope.to == kNoMember, /*reply=*/false);
 }
 
-peer::Claim ForeignClusters::OwnClaim(bool met_by_join_name) const {
-  peer::Claim claim;
-  claim.set_cluster(Raw(transport_.cluster()));
-  claim.set_url(options_.peer_urls.front());
-  claim.set_has_leader(raft_.leader() != kNoMember && raft_.now() - started_ > kReturning);
-  claim.set_voters(static_cast<std::uint32_t>(raft_.membership().voters()));
+peer::ClusterDescriptor ForeignClusters::OwnDescriptor(bool met_by_join_name) const {
+  peer::ClusterDescriptor descriptor;
+  descriptor.set_cluster(Raw(transport_.cluster()));
+  descriptor.set_url(options_.peer_urls.front());
+  descriptor.set_has_leader(raft_.leader() != kNoMember && raft_.now() - started_ > kReturning);
+  descriptor.set_voters(static_cast<std::uint32_t>(raft_.membership().voters()));
   for (const MemberInfo& member : raft_.membership().members) {
-    if (member.directory != 0)
-      claim.mutable_member_urls()->Add(member.peer_urls.begin(), member.peer_urls.end());
+    if (member.data_dir_id != 0)
+      descriptor.mutable_member_urls()->Add(member.peer_urls.begin(), member.peer_urls.end());
   }
   for (const MemberInfo& founder : identity_.founders.members)
-    claim.add_founder_urls(founder.peer_urls.front());
-  claim.set_token(identity_.Token());
-  claim.set_founded_at(identity_.record.founded_at());
-  for (const ClusterId ancestor : AncestorsOf(identity_.record)) claim.add_ancestors(Raw(ancestor));
-  if (!options_.join.empty()) claim.set_group(Hmac(options_.join_token, "group " + options_.join));
-  if (!identity_.predecessor.members.empty()) claim.set_replaces(identity_.record.predecessor());
-  claim.set_clock(raft_.clock().time_since_epoch().count());
-  claim.set_met_by_join_name(met_by_join_name);
-  return claim;
+    descriptor.add_founder_urls(founder.peer_urls.front());
+  descriptor.set_token(identity_.Token());
+  descriptor.set_founded_at(identity_.record.founded_at());
+  for (const ClusterId ancestor : AncestorsOf(identity_.record))
+    descriptor.add_ancestors(Raw(ancestor));
+  if (!options_.join.empty())
+    descriptor.set_group(Hmac(options_.join_token, "group " + options_.join));
+  if (!identity_.predecessor.members.empty())
+    descriptor.set_replaces(identity_.record.predecessor());
+  descriptor.set_clock(raft_.clock().time_since_epoch().count());
+  descriptor.set_met_by_join_name(met_by_join_name);
+  return descriptor;
 }
 
 // One that is catching up does not know its own cluster well enough to speak or judge for it.
-void ForeignClusters::SendClaim(const std::string& url, bool met_by_join_name, bool reply) {
+void ForeignClusters::SendDescriptor(const std::string& url, bool met_by_join_name, bool reply) {
   if (!lifecycle_.caught_up()) return;
   peer::PeerMessage message;
-  *message.mutable_claim() = OwnClaim(met_by_join_name);
-  message.mutable_claim()->set_reply(reply);
+  *message.mutable_cluster_descriptor() = OwnDescriptor(met_by_join_name);
+  message.mutable_cluster_descriptor()->set_reply(reply);
   transport_.SendTo(url, kNoMember, message);
 }
 
-bool ForeignClusters::MustStopFor(const peer::Claim& claim) const {
-  return lifecycle_.caught_up() && !exit_ && IsDuplicate(OwnClaim(claim.met_by_join_name()), claim);
+bool ForeignClusters::MustStopFor(const peer::ClusterDescriptor& descriptor) const {
+  return lifecycle_.caught_up() && !exit_ &&
+         MustStopAsDuplicate(OwnDescriptor(descriptor.met_by_join_name()), descriptor);
 }
 
 // A fence spreads to the whole cluster, and this member may be far behind a majority that would
 // judge otherwise. So it judges again after a ReadIndex. With no leader, it stops only itself.
-void ForeignClusters::OnClaim(const peer::Claim& claim) {
-  if (!MustStopFor(claim)) {
-    if (!claim.reply()) SendClaim(claim.url(), claim.met_by_join_name(), /*reply=*/true);
+void ForeignClusters::OnDescriptor(const peer::ClusterDescriptor& descriptor) {
+  if (!MustStopFor(descriptor)) {
+    if (!descriptor.reply())
+      SendDescriptor(descriptor.url(), descriptor.met_by_join_name(), /*reply=*/true);
     return;
   }
   if (std::exchange(confirming_, true)) return;
-  node_.ReadIndex([this, claim](const Status& status) {
+  node_.ReadIndex([this, descriptor](const Status& status) {
     confirming_ = false;
-    if (!MustStopFor(claim)) return;
+    if (!MustStopFor(descriptor)) return;
     const std::string why = fmt::format(
         "cluster {:x} has stopped serving: it is a duplicate of cluster {:x}, which is working and "
         "has a member at {}. The files are kept, but what was written here is not in that cluster. "
         "To join it, move the data directory away and restart",
-        Raw(transport_.cluster()), claim.cluster(), Quoted(claim.url()));
+        Raw(transport_.cluster()), descriptor.cluster(), Quoted(descriptor.url()));
     if (status.ok()) {
       fenced_ = why;
     } else if (TimeWithoutLeader() > raft_.timing().leaderless_after()) {

@@ -35,10 +35,10 @@ class ForeignClusters {
 
  private:
   void OnPing(const Envelope& envelope);
-  [[nodiscard]] peer::Claim OwnClaim(bool met_by_join_name) const;
-  void SendClaim(const std::string& url, bool met_by_join_name, bool reply);
-  [[nodiscard]] bool MustStopFor(const peer::Claim& claim) const;
-  void OnClaim(const peer::Claim& claim);
+  [[nodiscard]] peer::ClusterDescriptor OwnDescriptor(bool met_by_join_name) const;
+  void SendDescriptor(const std::string& url, bool met_by_join_name, bool reply);
+  [[nodiscard]] bool MustStopFor(const peer::ClusterDescriptor& descriptor) const;
+  void OnDescriptor(const peer::ClusterDescriptor& descriptor);
   [[nodiscard]] Duration TimeWithoutLeader() const;
   [[nodiscard]] bool GivesWayToSuccessor(MemberId survivor) const;
   void OnRefusal(ClusterId cluster, const peer::Refusal& refusal);

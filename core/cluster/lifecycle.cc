@@ -67,10 +67,11 @@ void Lifecycle::Finish(bool removed) {
   if (raft_.leader() != kNoMember) followed_ = had_leader_ = raft_.now();
   if (removed || exit_at_ != kNever) Leave();
   if (!stopping() || stopped_) return;
-  const bool can_elect = peers_.reach() >= std::max<std::size_t>(raft_.membership().quorum(), 2);
+  const bool can_elect =
+      peers_.reachable_voters() >= std::max<std::size_t>(raft_.membership().quorum(), 2);
   const bool succeeded = raft_.leading() == nullptr && raft_.leader() != kNoMember;
   const bool quiet = node_.proposals().size() == 0 && node_.pending_reads() == (asking_ ? 1 : 0) &&
-                     node_.wal().sealed();
+                     node_.wal().tail_confirmed();
   if (raft_.now() < stop_by_ && !(quiet && (succeeded || !can_elect))) return;
   stopped_ = true;
   node_.FailPending(errors::kStopped.Because("this member is stopping"));

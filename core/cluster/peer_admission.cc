@@ -50,7 +50,7 @@ Status PeerAdmission::CheckJoiner(const peer::JoinRequest& request) const {
   }
   // The operator has added this one by hand.
   const MemberInfo* listed = FindByUrls(raft_.membership(), ToList(request.peer_urls()));
-  if (!request.join() && listed != nullptr && listed->directory == 0) return {};
+  if (!request.join() && listed != nullptr && listed->data_dir_id == 0) return {};
   if (!options_.join_token.empty()) {
     const bool by_certificate = options_.peer_certificates_admit && request.join_proof().empty();
     if (by_certificate || SameSecret(JoinProof(options_.join_token, request), request.join_proof()))
@@ -73,7 +73,7 @@ void PeerAdmission::OnJoinRequest(const peer::JoinRequest& request) {
   // A member's id goes with its directory, never with its address: one that comes back empty has
   // forgotten its votes and its log (thesis, 3.8).
   const Membership& membership = raft_.applied_membership();
-  if (const auto it = std::ranges::find(membership.members, directory, &MemberInfo::directory);
+  if (const auto it = std::ranges::find(membership.members, directory, &MemberInfo::data_dir_id);
       it != membership.members.end()) {
     peer::PeerMessage message;
     peer::JoinResponse& response = *message.mutable_join_response();

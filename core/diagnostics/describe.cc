@@ -25,9 +25,10 @@ LogIndex ClusterCommit(const ReplicaView& replica) {
 // The age of the oldest entry that a member has yet to apply, or the least that it can be.
 Duration LagTime(const ReplicaView& replica, LogIndex applied) {
   const RaftLog& log = replica.raft.log();
-  if (applied > log.last()) return {};
-  const ClusterTime oldest = applied == log.last() ? log.ClockAt(applied) + kLongestLull
-                                                   : log.ClockAt(std::max(applied + 1, log.base()));
+  if (applied > log.last_index()) return {};
+  const ClusterTime oldest = applied == log.last_index()
+                                 ? log.ClockAt(applied) + kLongestLull
+                                 : log.ClockAt(std::max(applied + 1, log.base()));
   return std::max(replica.raft.clock() - oldest, Duration());
 }
 
@@ -40,7 +41,7 @@ bool DescribeLag(const ReplicaView& replica, LogIndex committed, LogIndex applie
   view.set_lag_us(LagTime(replica, applied).count());
   // Under load, the log may not reach back even to the last ping.
   const RaftLog& log = replica.raft.log();
-  const bool timed = applied >= log.base() && applied < log.last();
+  const bool timed = applied >= log.base() && applied < log.last_index();
   if (!timed && (committed - applied >= kFarBehind || applied == LogIndex())) return false;
   return led && Duration(view.lag_us()) < 1s + replica.raft.timing().election;
 }
@@ -77,8 +78,8 @@ std::optional<std::string> ZoneWarning(const Membership& membership) {
 void DescribeCluster(const ReplicaView& replica, holdfastpb::DescribeResponse& out) {
   out.set_name(replica.options.name);
   out.set_feature_level(replica.raft.applied_membership().feature_level);
-  out.set_last_log_term(Raw(replica.raft.log().end().term));
-  out.set_last_log_index(Raw(replica.raft.log().last()));
+  out.set_last_log_term(Raw(replica.raft.log().last_id().term));
+  out.set_last_log_index(Raw(replica.raft.log().last_index()));
   if (replica.node.corrupt()) out.add_warnings("this member is reloading its state from a peer");
   const LogIndex committed = ClusterCommit(replica);
   for (const MemberInfo& member : replica.raft.applied_membership().members) {
@@ -106,13 +107,13 @@ void DescribeCluster(const ReplicaView& replica, holdfastpb::DescribeResponse& o
     view.set_sync_us(report.sync());
     view.set_applied_index(report.applied());
     const LogIndex applied = link != nullptr ? LogIndex(report.applied()) : replica.raft.applied();
-    view.set_sound(DescribeLag(replica, committed, applied, view) && !report.unable());
+    view.set_sound(DescribeLag(replica, committed, applied, view) && !report.unfit_to_lead());
     for (const std::uint64_t silent : report.silent()) view.add_links()->set_peer_id(silent);
     view.set_version(report.version());
     view.set_feature_level(report.feature_level());
     view.set_repairs(report.repairs());
     view.set_last_repair(report.last_repair());
-    if (report.unable()) view.set_trouble(report.trouble());
+    if (report.unfit_to_lead()) view.set_trouble(report.trouble());
     view.set_backup_problem(report.backup_problem());
     if (!report.backup_problem().empty()) {
       *out.add_findings() =

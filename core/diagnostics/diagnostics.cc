@@ -84,7 +84,7 @@ void Diagnostics::ListEvents(const holdfastpb::EventsRequest& request,
     if (request.within_us() > 0 && event.time() < now.count() - request.within_us()) return false;
     if (!request.kind().empty() && event.kind() != request.kind()) return true;
     holdfastpb::ClusterEvent& told = *out.add_events();
-    told.set_id(fmt::format("{:x}-{}", event.process(), event.number()));
+    told.set_id(fmt::format("{:x}-{}", event.incarnation(), event.number()));
     told.set_time(TimeText(Duration(std::max<std::int64_t>(event.time(), 0))));
     told.set_member_id(event.member());
     told.set_member(event.name());

@@ -11,13 +11,14 @@ constexpr Duration kRepeatInterval = 2s;
 void EventGossip::OnEvents(MemberId from, const peer::EventBatch& batch) {
   if (!peers_.all().contains(from)) return;
   Peer& peer = progress_[from];
-  if (batch.process() != peer.process) {
+  if (batch.incarnation() != peer.incarnation) {
     peer = {};
-    peer.process = batch.process();
+    peer.incarnation = batch.incarnation();
     peer.owed_answer = true;
   }
-  peer.confirmed =
-      batch.heard_process() == raft_.process() ? std::min(batch.heard(), events_.latest()) : 0;
+  peer.confirmed = batch.heard_incarnation() == raft_.incarnation()
+                       ? std::min(batch.heard(), events_.latest())
+                       : 0;
   peer.sent = std::max(peer.sent, peer.confirmed);
   for (const peer::Event& event : batch.events()) events_.Add(event);
   if (batch.after() <= peer.heard) peer.heard = std::max(peer.heard, batch.through());
@@ -26,13 +27,13 @@ void EventGossip::OnEvents(MemberId from, const peer::EventBatch& batch) {
 }
 
 void EventGossip::SendTo(MemberId id, Peer& peer) {
-  const bool has_events = peer.process != 0 && peer.sent < events_.latest() &&
+  const bool has_events = peer.incarnation != 0 && peer.sent < events_.latest() &&
                           peer.sent - peer.confirmed < kMaxUnconfirmed;
   if (!std::exchange(peer.owed_answer, false) && !has_events) return;
   peer::PeerMessage message;
   peer::EventBatch& batch = *message.mutable_event_batch();
-  batch.set_process(raft_.process());
-  batch.set_heard_process(peer.process);
+  batch.set_incarnation(raft_.incarnation());
+  batch.set_heard_incarnation(peer.incarnation);
   batch.set_heard(peer.heard);
   batch.set_after(peer.sent);
   if (has_events) {

@@ -24,8 +24,8 @@ class EventGossip {
 
  private:
   struct Peer {
-    std::uint64_t process = 0;  // Zero until it has spoken.
-    std::uint64_t heard = 0;    // We have its arrivals through this one.
+    std::uint64_t incarnation = 0;  // Zero until it has spoken.
+    std::uint64_t heard = 0;        // We have its arrivals through this one.
     std::uint64_t confirmed = 0;
     std::uint64_t sent = 0;
     bool owed_answer = false;

@@ -39,7 +39,8 @@ void EventRecorder::ObserveLeader() {
     return events_.Announce(
         event::kQuorum, LogLevel::kWarn,
         fmt::format("there is no leader: this member reaches {} of {} voters, and {} are needed",
-                    peers_.reach(), raft_.membership().voters(), raft_.membership().quorum()));
+                    peers_.reachable_voters(), raft_.membership().voters(),
+                    raft_.membership().quorum()));
   }
   if (leading_ && raft_.term() != term_) {
     events_.Record(event::kElection, LogLevel::kInfo,

@@ -104,7 +104,7 @@ void MeasureReplica(const ReplicaView& replica, const ReplicaCounters& counters,
   samples.Gauge("holdfast_disk_stuck", "Whether it is fenced for a stuck disk.",
                 health.disk_stuck());
   samples.Gauge("holdfast_unable", "Whether it is stopping, repairing itself, or cannot write.",
-                health.health_report().unable());
+                health.health_report().unfit_to_lead());
   samples.Gauge("holdfast_penalised", "Whether it holds back from leading after a recent trouble.",
                 health.health_report().penalised());
 

@@ -26,7 +26,7 @@ void PeerStatusCollector::Ask(std::function<void()> done) {
     asked_ = raft_.now();
     responses_.clear();
     peer::PeerMessage message;
-    message.mutable_status_request()->set_round(raft_.process() + ++round_);
+    message.mutable_status_request()->set_round(raft_.incarnation() + ++round_);
     for (const auto& [id, link] : peers_.all()) {
       if (link.up) transport_.Send(id, message);
     }
@@ -70,7 +70,7 @@ void PeerStatusCollector::OnRequest(MemberId from, const peer::StatusRequest& st
 }
 
 void PeerStatusCollector::OnResponse(MemberId from, const peer::StatusResponse& status_response) {
-  if (status_response.round() == raft_.process() + round_ && peers_.all().contains(from))
+  if (status_response.round() == raft_.incarnation() + round_ && peers_.all().contains(from))
     responses_[from] = status_response.description();
 }
 

@@ -102,7 +102,7 @@ void FailureDetector::SendPings(peer::PeerMessage& message) {
   ping.set_token(token_);
   ping.set_has_leader(raft_.leader() != kNoMember);
   for (auto& [id, link] : links_) {
-    rollback_.FillPing(id, ping);
+    stale_dir_.FillPing(id, ping);
     if (!link.up && (link.losses > 0 || link.refused)) ++link.failed_pings;
     ping.set_echo(link.their_clock);
     ping.set_held((raft_.now() - link.their_clock_at).count());
@@ -112,18 +112,18 @@ void FailureDetector::SendPings(peer::PeerMessage& message) {
   ping.set_echo(0);
   ping.set_reply(true);
   for (const MemberId id : std::exchange(unlisted_, {})) {
-    rollback_.FillPing(id, ping);
+    stale_dir_.FillPing(id, ping);
     transport_.Send(id, message);
   }
   ping.set_reply(false);
   // If it reaches nobody, every address that it knows may have changed while it was away. Otherwise
   // the ping is for any second cluster that has arisen behind the same name.
-  const bool lost = reach() <= 1 && !links_.empty();
+  const bool lost = reachable_voters() <= 1 && !links_.empty();
   if (options_.join.empty() || raft_.now() - searched_ < (lost ? 1s : 5s) ||
       !(lost || raft_.membership().IsVoter(raft_.self())))
     return;
   searched_ = raft_.now();
-  rollback_.FillPing(kNoMember, ping);
+  stale_dir_.FillPing(kNoMember, ping);
   transport_.SendToAny(options_.join, message);
 }
 
@@ -138,14 +138,14 @@ bool FailureDetector::JustLost(MemberId id) const {
          it->second.their_clock != 0;
 }
 
-std::size_t FailureDetector::reach() const {
+std::size_t FailureDetector::reachable_voters() const {
   return static_cast<std::size_t>(
       std::ranges::count_if(raft_.membership().members, [&](const MemberInfo& member) {
         return !member.learner && (member.id == raft_.self() || Up(member.id) != nullptr);
       }));
 }
 
-Duration FailureDetector::span() const {
+Duration FailureDetector::max_voter_rtt() const {
   Duration farthest{};
   for (const auto& [id, link] : links_) {
     if (link.up && raft_.membership().IsVoter(id)) {

@@ -6,8 +6,8 @@
 #include "core/base/histogram.h"
 #include "core/env/env.h"
 #include "core/env/member_options.h"
-#include "core/health/rollback_detector.h"
 #include "core/health/round_trips.h"
+#include "core/health/stale_data_dir_detector.h"
 #include "core/peer/event_log.h"
 
 namespace holdfast {
@@ -33,12 +33,12 @@ class FailureDetector {
   };
 
   FailureDetector(const MemberOptions& options, const Env& env, const raft::Raft& raft,
-                  const RollbackDetector& rollback, PeerTransport& transport, EventLog& events,
+                  const StaleDataDirDetector& stale_dir, PeerTransport& transport, EventLog& events,
                   std::uint64_t token)
       : options_(options),
         env_(env),
         raft_(raft),
-        rollback_(rollback),
+        stale_dir_(stale_dir),
         transport_(transport),
         events_(events),
         token_(token) {}
@@ -61,7 +61,7 @@ class FailureDetector {
     return links_.contains(id) && links_.at(id).refused;
   }
   // Voters that are up, with this member if it is one.
-  [[nodiscard]] std::size_t reach() const;
+  [[nodiscard]] std::size_t reachable_voters() const;
   // The least value within which a majority of voters lies, taking `own` for this member. If too
   // few are up for a majority, the greatest among those that are.
   template <typename Measure>
@@ -75,7 +75,7 @@ class FailureDetector {
     return values[std::min(values.size(), membership.quorum()) - 1];
   }
   // The distance to the farthest voter that is up.
-  [[nodiscard]] Duration span() const;
+  [[nodiscard]] Duration max_voter_rtt() const;
 
  private:
   void Report(MemberId peer, LogLevel level, const std::string& text);
@@ -83,7 +83,7 @@ class FailureDetector {
   const MemberOptions& options_;
   const Env& env_;
   const raft::Raft& raft_;
-  const RollbackDetector& rollback_;
+  const StaleDataDirDetector& stale_dir_;
   PeerTransport& transport_;
   EventLog& events_;
   std::uint64_t token_;

@@ -41,9 +41,9 @@ void LocalHealth::CheckLinks() {
   for (const auto& [id, link] : peers_.all()) {
     if (!link.up && link.refused && membership.IsVoter(id)) ++down;
   }
-  if (peers_.reach() >= membership.quorum()) {
+  if (peers_.reachable_voters() >= membership.quorum()) {
     had_majority_ = true;
-  } else if (had_majority_ && peers_.reach() + down < membership.quorum()) {
+  } else if (had_majority_ && peers_.reachable_voters() + down < membership.quorum()) {
     Penalise();
   }
 }
@@ -60,9 +60,9 @@ void LocalHealth::CheckDisk() {
   // If every disk is slow, taking this one away would not help.
   const bool stuck =
       stalled > kStuckAfter && (disk_stuck_ || healthy >= raft_.membership().quorum() ||
-                                (healthy > 0 && healthy + 1 >= peers_.reach()));
+                                (healthy > 0 && healthy + 1 >= peers_.reachable_voters()));
   if (stuck != std::exchange(disk_stuck_, stuck)) {
-    events_.Announce(event::kFence, LogLevel::kWarn,
+    events_.Announce(event::kOutOfService, LogLevel::kWarn,
                      stuck ? "the disk is stuck: ending streams and failing health checks"
                            : "the disk has come back");
   }
@@ -80,7 +80,7 @@ std::string LocalHealth::Trouble(bool stopping) const {
   if (disk_stuck_) return "its disk is stuck";
   if (node_.wal().full()) return "its disk is full";
   if (raft_.abstaining()) {
-    const MemberId awaited = rollback_.AwaitedMember();
+    const MemberId awaited = stale_dir_.AwaitedMember();
     return "its data directory is an old copy, so it waits for a leader or for " +
            (awaited != kNoMember ? raft_.membership().NameOf(awaited) : "every other member");
   }
@@ -90,7 +90,7 @@ std::string LocalHealth::Trouble(bool stopping) const {
 // Members take turns, best placed first, so that the first campaign usually wins.
 Duration LocalHealth::CampaignDelay() const {
   const Duration election = timeouts_.election();
-  if (health_report().unable()) return 4 * election;
+  if (health_report().unfit_to_lead()) return 4 * election;
   const auto place = [](const peer::HealthReport& health_report, const MemberInfo& member) {
     return std::tuple(health_report.penalised(), -std::int64_t{member.profile.leader_priority},
                       member.id);
@@ -108,13 +108,13 @@ Duration LocalHealth::CampaignDelay() const {
     }
     const FailureDetector::Link* link = peers_.Up(member.id);
     if (link == nullptr || member.learner || member.id == last_leader_ ||
-        link->health_report.unable()) {
+        link->health_report.unfit_to_lead()) {
       continue;
     }
     if (place(link->health_report, member) < place(health_report(), *self)) ++ahead;
     any_unpenalised |= !link->health_report.penalised();
   }
-  const Duration turn = std::max<Duration>(election / 10, 2 * peers_.span());
+  const Duration turn = std::max<Duration>(election / 10, 2 * peers_.max_voter_rtt());
   return ahead * turn + (any_unpenalised ? penalty_.strikes(raft_.now()) * election / 4 : 0s);
 }
 
@@ -131,24 +131,24 @@ void LocalHealth::Tick(bool stopping) {
   using Link = FailureDetector::Link;
   peer::Ping& ping = *ping_.mutable_ping();
   peer::HealthReport& own = report();
-  own.set_reach(static_cast<std::uint32_t>(peers_.reach()));
-  own.set_best_quorum(
+  own.set_reachable_voters(static_cast<std::uint32_t>(peers_.reachable_voters()));
+  own.set_min_quorum_rtt(
       peers_.OfMajority({}, [](const Link& link) { return link.trips.best(); }).count());
   // A link that has gone quiet gives no samples, so its silence counts as one.
-  own.set_recent_quorum(peers_
-                            .OfMajority({},
-                                        [&](const Link& link) {
-                                          return std::max(
-                                              link.trips.recent(),
-                                              now - link.answered - 2 * timeouts_.heartbeat());
-                                        })
-                            .count());
+  own.set_recent_quorum_rtt(peers_
+                                .OfMajority({},
+                                            [&](const Link& link) {
+                                              return std::max(
+                                                  link.trips.recent(),
+                                                  now - link.answered - 2 * timeouts_.heartbeat());
+                                            })
+                                .count());
   own.set_sync(node_.wal().sync_time().count());
   own.set_lag(lag_.count());
   own.set_penalised(penalty_.strikes(now) > 0);
   own.set_steady(!own.penalised() && now - started_ >= kSteadyAfter);
   own.set_trouble(Trouble(stopping));
-  own.set_unable(!own.trouble().empty());
+  own.set_unfit_to_lead(!own.trouble().empty());
   own.set_wall_time(env_.WallTime(raft_.now()).count());
   own.set_answers_status_requests(true);
   own.set_applied(Raw(raft_.applied()));
@@ -161,11 +161,11 @@ void LocalHealth::Tick(bool stopping) {
 
   if (leader == kNoMember || leader == raft_.self()) {
     timeouts_.Measure(
-        now,
-        {peers_.span(), peers_.OfMajority({}, [](const Link& link) { return link.trips.jitter(); }),
-         peers_.OfMajority(node_.wal().sync_time(),
-                           [](const Link& l) { return l.health_report.sync(); }),
-         peers_.OfMajority(lag_, [](const Link& link) { return link.health_report.lag(); })});
+        now, {peers_.max_voter_rtt(),
+              peers_.OfMajority({}, [](const Link& link) { return link.trips.jitter(); }),
+              peers_.OfMajority(node_.wal().sync_time(),
+                                [](const Link& l) { return l.health_report.sync(); }),
+              peers_.OfMajority(lag_, [](const Link& link) { return link.health_report.lag(); })});
   }
   const bool leads = leader == raft_.self();
   ping.set_election(leads ? timeouts_.election().count() : 0);
@@ -177,6 +177,7 @@ void LocalHealth::Tick(bool stopping) {
 
 raft::Timing LocalHealth::timing() const {
   return {timeouts_.heartbeat(), timeouts_.election(), campaign_delay_,
-          health_report().unable() || penalty_.strikes(raft_.now()) > 1, peers_.span()};
+          health_report().unfit_to_lead() || penalty_.strikes(raft_.now()) > 1,
+          peers_.max_voter_rtt()};
 }
 }  // namespace holdfast

@@ -13,12 +13,12 @@ class LocalHealth {
   static constexpr Duration kStuckAfter = 1500ms;
 
   LocalHealth(const MemberOptions& options, const Env& env, const RaftNode& node,
-              const RollbackDetector& rollback, FailureDetector& peers, EventLog& events)
+              const StaleDataDirDetector& stale_dir, FailureDetector& peers, EventLog& events)
       : options_(options),
         env_(env),
         node_(node),
         raft_(node.raft()),
-        rollback_(rollback),
+        stale_dir_(stale_dir),
         peers_(peers),
         events_(events),
         timeouts_(options.timing),
@@ -54,7 +54,7 @@ class LocalHealth {
   const Env& env_;
   const RaftNode& node_;
   const raft::Raft& raft_;
-  const RollbackDetector& rollback_;
+  const StaleDataDirDetector& stale_dir_;
   FailureDetector& peers_;
   EventLog& events_;
   Timeouts timeouts_;

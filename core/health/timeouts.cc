@@ -31,8 +31,8 @@ void Timeouts::Set(Duration election) {
 
 void Timeouts::Measure(Instant now, const Measurements& measured) {
   if (options_.fixed) return;
-  const Duration needed =
-      150ms + 3 * measured.span + 4 * measured.jitter + 2 * measured.sync + 2 * measured.lag;
+  const Duration needed = 150ms + 3 * measured.max_voter_rtt + 4 * measured.jitter +
+                          2 * measured.sync + 2 * measured.lag;
   const Duration target = std::max(floor_, std::min(needed, kElectionCeiling));
   const Duration passed =
       std::min(now - std::min(now, std::exchange(updated_, now)), kNarrowingTime);
@@ -46,7 +46,7 @@ void Timeouts::Measure(Instant now, const Measurements& measured) {
   if (now < reword_at_ && reason_.starts_with(cause)) return;
   reword_at_ = now + 1s;
   reason_ = fmt::format("{}: round trip {}, jitter {}, sync {}, scheduling delay {}", cause,
-                        Milliseconds(measured.span), Milliseconds(measured.jitter),
+                        Milliseconds(measured.max_voter_rtt), Milliseconds(measured.jitter),
                         Milliseconds(measured.sync), Milliseconds(measured.lag));
 }
 

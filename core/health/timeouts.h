@@ -15,7 +15,7 @@ class Timeouts {
   static constexpr Duration kElectionCeiling = 5s;
 
   struct Measurements {
-    Duration span{};  // The round trip to the farthest voter.
+    Duration max_voter_rtt{};  // The round trip to the farthest voter.
     // These three as a majority has them, so that one sick member cannot slow every failover.
     Duration jitter{};
     Duration sync{};

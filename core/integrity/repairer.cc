@@ -32,7 +32,7 @@ Status Repairer::BeginResync(const CallPtr& call) {
   const bool source =
       (id != raft_.self() && !node_.corrupt()) ||
       std::ranges::any_of(peers_.all(), [&](const auto& item) {
-        return item.first != id && item.second.up && !item.second.health_report.unable();
+        return item.first != id && item.second.up && !item.second.health_report.unfit_to_lead();
       });
   if (!source) return errors::kUnhealthy.Because("no other member is fit to be copied");
   resyncs_.push_back(
@@ -101,7 +101,7 @@ void Repairer::BeginRepair(const std::string& cause, std::vector<MemberId> sourc
   if (raft_.membership().members.size() == 1) {
     exit_ = {ExitCode::kCorrupt, cause + "; a restart will reload the state from the disk"};
   } else {
-    events_.Announce(event::kFence, LogLevel::kError,
+    events_.Announce(event::kOutOfService, LogLevel::kError,
                      "this member stops answering, and reloads its state from a peer: " + cause);
   }
   cause_ = cause;
@@ -119,7 +119,7 @@ void Repairer::RequestSnapshot() {
   if (node_.receiving_snapshot() || raft_.now() < next_request_) return;
   std::vector<MemberId> fit;
   for (const auto& [id, link] : peers_.all()) {
-    if (link.up && !link.health_report.unable() &&
+    if (link.up && !link.health_report.unfit_to_lead() &&
         (sources_.empty() || std::ranges::count(sources_, id) > 0))
       fit.push_back(id);
   }

@@ -23,7 +23,7 @@ class Repairer {
         health_(health),
         transport_(transport),
         events_(events),
-        checker_(raft_.self(), raft_.process()),
+        checker_(raft_.self(), raft_.incarnation()),
         scrubber_(env, raft_, transport, state, checker_),
         verifier_(env, node, peers, transport),
         file_check_(env, identity, options.scrub_interval, raft_.now()),

@@ -85,7 +85,7 @@ Status Member::StartBootstrap(const std::optional<storage::MemberIdentity>& stor
 }
 
 Status Member::StartReplica(const storage::MemberIdentity& identity) {
-  Result<Recovery> recovery = Recover(options_, env_, identity);
+  Result<Recovery> recovery = OpenDataDir(options_, env_, identity);
   HOLDFAST_TRY(recovery);
   const KvStateMachine& machine = *recovery->machine;
   replica_ = std::make_unique<Replica>(options_, server_options_, env_, std::move(*recovery), now_);

@@ -91,7 +91,7 @@ Status SetDamageAside(const MemberOptions& options, const Env& env, MemberId sel
     HOLDFAST_TRY(storage::RemoveFilesSetAside(env.files));
   if (contents.damage) {
     contents.hard_state.lost_through = std::max(contents.hard_state.lost_through, contents.end);
-    HOLDFAST_TRY(recovery.node.wal->Rebuild(recovery.node.raft.base.last, contents));
+    HOLDFAST_TRY(recovery.node.wal->Rebuild(recovery.node.raft.base.last_included, contents));
   }
   if (!recovery.snapshot_damage) return {};
   const auto snapshots = storage::ListNumbered(env.files, storage::kSnapshotPrefix);
@@ -121,13 +121,13 @@ Result<Recovery> ReadDirectory(storage::FileSystem& files, const storage::Member
     }
   }
   recovery.node.wal = std::make_unique<storage::Wal>(files, identity.directory, segment_bytes);
-  auto contents = recovery.node.wal->Open(recovery.node.raft.base.last);
+  auto contents = recovery.node.wal->Open(recovery.node.raft.base.last_included);
   HOLDFAST_TRY(contents);
   recovery.contents = std::move(*contents);
 
   recovery.latest = recovery.node.raft.base.membership;
   if (const auto& entry = recovery.contents.last_membership;
-      entry && entry->index > recovery.node.raft.base.last.index) {
+      entry && entry->index > recovery.node.raft.base.last_included.index) {
     auto decoded = DecodeMembership(entry->data.view(), "the log");
     HOLDFAST_TRY(decoded);
     recovery.latest = std::move(*decoded);
@@ -135,8 +135,8 @@ Result<Recovery> ReadDirectory(storage::FileSystem& files, const storage::Member
   return recovery;
 }
 
-Result<Recovery> Recover(const MemberOptions& options, const Env& env,
-                         const storage::MemberIdentity& identity) {
+Result<Recovery> OpenDataDir(const MemberOptions& options, const Env& env,
+                             const storage::MemberIdentity& identity) {
   Result<Recovery> recovery = ReadDirectory(env.files, identity, options.segment_bytes);
   HOLDFAST_TRY(recovery);
   // Its flags still name the cluster that it outlived.

@@ -25,6 +25,6 @@ Result<Recovery> ReadDirectory(storage::FileSystem& files, const storage::Member
 
 // Readies the data directory of a member that is in a cluster. Damaged files are set aside, to be
 // made good by its peers; if it has no peers, it fails and changes nothing.
-Result<Recovery> Recover(const MemberOptions& options, const Env& env,
-                         const storage::MemberIdentity& identity);
+Result<Recovery> OpenDataDir(const MemberOptions& options, const Env& env,
+                             const storage::MemberIdentity& identity);
 }  // namespace holdfast

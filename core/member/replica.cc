@@ -22,9 +22,9 @@ Replica::Replica(const MemberOptions& options, const ServerOptions& server, cons
               [this] { return env_.WallTime(now_); }),
       node_(options, env, transport_, events_, *machine_, std::move(recovery.node), now),
       raft_(node_.raft()),
-      rollback_(raft_),
-      peers_(options, env, raft_, rollback_, transport_, events_, identity_.Token()),
-      health_(options, env, node_, rollback_, peers_, events_),
+      stale_dir_(raft_),
+      peers_(options, env, raft_, stale_dir_, transport_, events_, identity_.Token()),
+      health_(options, env, node_, stale_dir_, peers_, events_),
       lifecycle_(options, node_, peers_, health_),
       admission_(options, env, identity_, node_, transport_),
       foreign_(options, identity_, node_, peers_, lifecycle_, transport_, env.log),
@@ -87,7 +87,7 @@ void Replica::Receive(PeerInput input) {
   for (const std::string& url : input.refused_urls) {
     const MemberId id = transport_.MemberAt(url);
     if (id == kNoMember) continue;
-    rollback_.OnRefused(id);
+    stale_dir_.OnRefused(id);
     if (peers_.OnRefused(id)) next_tick_ = {};
     if (id == raft_.leader()) node_.SuspectLeader();
   }
@@ -100,14 +100,14 @@ void Replica::Receive(PeerInput input) {
 // Each module takes the kinds of message that are its own.
 void Replica::Dispatch(Envelope& envelope) {
   if (envelope.message.has_ping()) return OnPing(envelope.from, envelope.message.ping());
-  if (envelope.raft && !rollback_.OnRaftMessage(*envelope.raft)) return;
+  if (envelope.raft && !stale_dir_.OnRaftMessage(*envelope.raft)) return;
   diagnostics_.OnMessage(envelope);
   repairer_.OnMessage(envelope.from, envelope.message);
   node_.OnMessage(envelope);
 }
 
 void Replica::OnPing(MemberId from, const peer::Ping& ping) {
-  if (rollback_.OnPing(from, ping)) {
+  if (stale_dir_.OnPing(from, ping)) {
     node_.Abstain();
     lifecycle_.CatchUpAgain();
     health_.CountRepair("its data directory was an old copy");
@@ -136,7 +136,7 @@ Instant Replica::Decide() {
 
 // The health of this member and its peers comes first, as the others decide by it.
 void Replica::Tick() {
-  if (const auto lost = rollback_.KnownLoss(lifecycle_.caught_up()))
+  if (const auto lost = stale_dir_.KnownLoss(lifecycle_.caught_up()))
     node_.ResumeVoting(lost->term, lost->end);
   health_.Tick(lifecycle_.stopping());
   // A leader that has stopped hearing this member may go on being heard for a while.
@@ -160,10 +160,10 @@ Duration Replica::TickInterval() const {
 // An empty entry records the replicated clock, is where digests are compared, and tries the disks.
 void Replica::AppendClockEntry() {
   if (!raft_.accepting()) return;
-  const bool busy = machine_->NeedsClock() || raft_.log().last() > clock_entry_;
+  const bool busy = machine_->NeedsClock() || raft_.log().last_index() > clock_entry_;
   if (now_ - clock_entry_at_ < (busy ? kClockEntryInterval : kIdleClockEntryInterval)) return;
   node_.AppendEmpty({});
-  clock_entry_ = raft_.log().last();
+  clock_entry_ = raft_.log().last_index();
   clock_entry_at_ = now_;
 }
 
@@ -208,7 +208,7 @@ void Replica::UpdateStatus() {
   status_.corrupt = node_.corrupt();
   // Holders need time to find the new leader, and those cut off with the old one to give up on it.
   status_.may_expire = raft_.accepting() && !node_.corrupt() &&
-                       now_ - raft_.leading()->since >= raft_.timing().election;
+                       now_ - raft_.leading()->active_since >= raft_.timing().election;
 }
 
 // Only here does a running member wait for its disk.
@@ -254,7 +254,7 @@ void Replica::Propose(std::string command, CallPtr call, bool urgent,
                       std::function<void(Result<Outcome>)> done) {
   if (!TakesRequests()) return done(errors::kStopped);
   if (node_.wal().full() && raft_.leading() != nullptr &&
-      peers_.reach() <= raft_.membership().quorum())
+      peers_.reachable_voters() <= raft_.membership().quorum())
     return done(errors::kNoSpace.Because("the leader's disk is full"));
   node_.Propose(EntryKind::kCommand, std::move(command), std::move(call), urgent, std::move(done));
   Wake();

@@ -98,7 +98,7 @@ class Replica final : private Consensus {
   EventLog events_;
   RaftNode node_;
   const raft::Raft& raft_;
-  RollbackDetector rollback_;
+  StaleDataDirDetector stale_dir_;
   FailureDetector peers_;
   LocalHealth health_;
   Lifecycle lifecycle_;

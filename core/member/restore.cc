@@ -48,7 +48,7 @@ class OfflineState {
     HOLDFAST_TRY(read);
     if (!read->contents.whole) return read->snapshot_damage.value_or(*read->contents.damage);
     state_ = std::move(read->machine);
-    head_ = {(*identity)->cluster,       read->node.raft.base.last,
+    head_ = {(*identity)->cluster,       read->node.raft.base.last_included,
              read->node.raft.base.clock, {},
              (*identity)->member,        AncestorsOf(read->identity.record)};
     members_ = read->latest;

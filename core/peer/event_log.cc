@@ -13,7 +13,7 @@ void Cut(std::string& text) {
 
 void EventLog::Record(std::string_view kind, LogLevel level, const std::string& text) {
   Event event;
-  event.set_process(process_);
+  event.set_incarnation(incarnation_);
   event.set_number(latest_ + 1);
   event.set_time(wall_time_().count());
   event.set_member(Raw(self_));
@@ -30,7 +30,7 @@ void EventLog::Announce(std::string_view kind, LogLevel level, const std::string
 }
 
 void EventLog::Add(const Event& event) {
-  const Place place{event.time(), event.process(), event.number()};
+  const Place place{event.time(), event.incarnation(), event.number()};
   if (by_time_.contains(place)) return;
   const bool link = event.kind() == event::kLink;
   std::set<Place>& kept = link ? link_events_ : other_events_;

@@ -27,11 +27,11 @@ class EventLog {
 
   using Event = holdfastpb::peer::Event;
 
-  // `process` is random for each run. `wall_time` gives the time since 1970.
-  EventLog(Logger& log, std::uint64_t process, MemberId self, std::string name,
+  // `incarnation` is random for each run. `wall_time` gives the time since 1970.
+  EventLog(Logger& log, std::uint64_t incarnation, MemberId self, std::string name,
            std::function<Duration()> wall_time)
       : log_(log),
-        process_(process),
+        incarnation_(incarnation),
         self_(self),
         name_(std::move(name)),
         wall_time_(std::move(wall_time)) {}
@@ -42,7 +42,7 @@ class EventLog {
   // Adds one of any member's. Does nothing if it has the event, or has no room for one so old.
   void Add(const Event& event);
 
-  [[nodiscard]] std::uint64_t process() const { return process_; }
+  [[nodiscard]] std::uint64_t incarnation() const { return incarnation_; }
   // By a number that rises with each event that is added.
   [[nodiscard]] const std::map<std::uint64_t, Event>& arrivals() const { return arrivals_; }
   [[nodiscard]] std::uint64_t latest() const { return latest_; }
@@ -58,7 +58,7 @@ class EventLog {
   using Place = std::tuple<std::int64_t, std::uint64_t, std::uint64_t>;  // Time, process, number.
 
   Logger& log_;
-  std::uint64_t process_;
+  std::uint64_t incarnation_;
   MemberId self_;
   std::string name_;
   std::function<Duration()> wall_time_;

@@ -11,6 +11,6 @@ void Raft::AdvanceCommitIndex(Leader& leader) {
   const LogIndex held = MajorityReached(membership(), leader, self_, synced_, &Progress::match);
   // An entry of an earlier term can still be overwritten though a majority holds it (figure 3.7).
   // So only one of this term commits by counting, and it commits all before it.
-  if (held >= leader.first_index) committed_ = std::max(committed_, held);
+  if (held >= leader.term_start_index) committed_ = std::max(committed_, held);
 }
 }  // namespace holdfast::raft

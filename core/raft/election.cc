@@ -31,19 +31,19 @@ void Raft::On(MemberId from, const StepDown& /*step_down*/) {
 
 // The election restriction (thesis, 3.6.1). Entries that its disk has lost count as still held.
 bool Raft::IsUpToDate(EntryId end) const {
-  return end >= std::max(log_.end(), hard_state_.lost_through);
+  return end >= std::max(log_.last_id(), hard_state_.lost_through);
 }
 
 void Raft::On(MemberId from, Term asked, const RequestVote& request) {
   if (from == leader() && asked > term()) SuspectLeader();  // It has restarted or stepped down.
-  if (request.pre_vote) return OnPreVote(from, asked, request.end);
+  if (request.pre_vote) return OnPreVote(from, asked, request.last_log);
   // A candidate that is past its pre-vote will depose the leader whatever is answered, so it had
   // better win at once.
   if (asked > term()) BecomeFollower(asked, kNoMember);
   // One vote in a term (thesis, 3.4).
   const bool free = hard_state_.vote == kNoMember || hard_state_.vote == from;
   const bool open = asked >= term() && !HearsLeader() && free;
-  if (open && IsUpToDate(request.end)) {
+  if (open && IsUpToDate(request.last_log)) {
     // A pre-candidate has not voted for itself, so it gives up its own attempt.
     if (!std::holds_alternative<Follower>(role_)) BecomeFollower(term(), kNoMember);
     auto& follower = std::get<Follower>(role_);
@@ -54,11 +54,11 @@ void Raft::On(MemberId from, Term asked, const RequestVote& request) {
     return;
   }
   Send(from, RequestVoteResponse{false, false});
-  if (open) CampaignInstead();
+  if (open) CampaignWithBetterLog();
 }
 
 // A candidate misses the leader as this member does, and this member's log is the better one.
-void Raft::CampaignInstead() {
+void Raft::CampaignWithBetterLog() {
   if (!std::holds_alternative<Follower>(role_)) return;
   timing_.last_resort || !MayCampaign() ? SuspectLeader() : StartPreVote();
 }
@@ -126,7 +126,7 @@ void Raft::TickCandidate(Candidate& candidate) {
   for (const MemberInfo& member : membership.members) {
     if (member.learner || member.id == self_ || candidate.votes.contains(member.id)) continue;
     outbox_.push_back({member.id, candidate.pre_vote ? term() + 1 : term(),
-                       RequestVote{candidate.pre_vote, log_.end()}});
+                       RequestVote{candidate.pre_vote, log_.last_id()}});
   }
 }
 }  // namespace holdfast::raft

@@ -27,20 +27,20 @@ void Raft::On(MemberId from, AppendEntries& append) {
   const LogIndex end = append.previous.index + append.entries.size();
   for (LogEntry& entry : append.entries) {
     if (entry.index <= committed_ || log_.Holds({entry.term, entry.index})) continue;
-    if (entry.index <= log_.last()) {
+    if (entry.index <= log_.last_index()) {
       log_.DropAfter(entry.index - 1);
-      written_ = std::min(written_, log_.last());
-      synced_ = std::min(synced_, log_.last());
+      written_ = std::min(written_, log_.last_index());
+      synced_ = std::min(synced_, log_.last_index());
     }
     log_.Append(std::move(entry));
   }
-  follower.verified = std::max(follower.verified, end);
-  committed_ = std::max(committed_, std::min(append.committed, follower.verified));
+  follower.match_index = std::max(follower.match_index, end);
+  committed_ = std::max(committed_, std::min(append.committed, follower.match_index));
 }
 
 void Raft::On(MemberId from, const Heartbeat& heartbeat) {
   Follower& follower = Follow(from);
-  committed_ = std::max(committed_, std::min(heartbeat.committed, follower.verified));
+  committed_ = std::max(committed_, std::min(heartbeat.committed, follower.match_index));
   follower.ack_due = true;
   if (heartbeat.round < follower.round) return;
   follower.round = heartbeat.round;
@@ -56,11 +56,12 @@ void Raft::TickFollower(Follower& follower) {
     Send(hard_state_.vote, RequestVoteResponse{false, true});
   }
   if (follower.leader != kNoMember) {
-    const LogIndex synced = hard_state_synced() ? std::min(follower.verified, synced_) : LogIndex();
+    const LogIndex synced =
+        hard_state_synced() ? std::min(follower.match_index, synced_) : LogIndex();
     if (follower.ack_due || synced > follower.acked) {
       follower.ack_due = false;
       follower.acked = synced;
-      Send(follower.leader, AppendResponse{process_, synced, follower.round});
+      Send(follower.leader, AppendResponse{incarnation_, synced, follower.round});
     }
   }
   if (now_ < CampaignTime(follower)) return;

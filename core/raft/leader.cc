@@ -9,9 +9,9 @@ namespace holdfast::raft {
 void Raft::BecomeLeader() {
   failed_elections_ = 0;
   Leader& leader = role_.emplace<Leader>();
-  leader.first_index = log_.last() + 1;
-  leader.clock_base = log_.ClockAt(log_.last());
-  leader.since = leader.next_heartbeat = now_;
+  leader.term_start_index = log_.last_index() + 1;
+  leader.clock_base = log_.ClockAt(log_.last_index());
+  leader.active_since = leader.next_heartbeat = now_;
   TrackMembers(leader);
   // Most followers have the log that was voted for, so the first entry need not wait for a probe.
   for (auto& [id, progress] : leader.followers) progress.probing = false;
@@ -24,8 +24,8 @@ void Raft::TrackMembers(Leader& leader) {
   for (const MemberInfo& member : membership.members) {
     if (member.id == self_ || leader.followers.contains(member.id)) continue;
     Progress& progress = leader.followers[member.id];
-    progress.next = log_.last() + 1;
-    progress.sent_after = log_.last();
+    progress.next = log_.last_index() + 1;
+    progress.sent_after = log_.last_index();
     progress.heard = now_;
   }
   for (auto& [id, progress] : leader.followers) {
@@ -36,24 +36,25 @@ void Raft::TrackMembers(Leader& leader) {
 
 bool Raft::accepting() const {
   return leading() != nullptr && leading()->transferee == kNoMember &&
-         log_.BytesBetween(std::min(committed_, synced_), log_.last()) < kMaxBacklogBytes;
+         log_.BytesBetween(std::min(committed_, synced_), log_.last_index()) < kMaxBacklogBytes;
 }
 
 // One server at a time (thesis, 4.1). The wait for an entry of its own term closes a gap in that
 // section: two leaders' uncommitted changes could otherwise have disjoint majorities.
 bool Raft::may_change_membership() const {
-  return accepting() && committed_ >= std::max(leading()->first_index, log_.membership_index());
+  return accepting() &&
+         committed_ >= std::max(leading()->term_start_index, log_.membership_index());
 }
 
 void Raft::Propose(EntryKind kind, Origin origin, SharedBytes data) {
   HOLDFAST_CHECK(leading() != nullptr);
   HOLDFAST_CHECK(kind != EntryKind::kMembership || may_change_membership());
-  log_.Append({term(), log_.last() + 1, kind, clock(), origin, std::move(data)});
+  log_.Append({term(), log_.last_index() + 1, kind, clock(), origin, std::move(data)});
   auto& leader = std::get<Leader>(role_);
   if (kind == EntryKind::kMembership) TrackMembers(leader);
-  if (origin.process == process_) return;
+  if (origin.process == incarnation_) return;
   for (auto& [id, progress] : leader.followers) {
-    if (progress.process == origin.process) progress.awaited = log_.last();
+    if (progress.incarnation == origin.process) progress.awaited_commit = log_.last_index();
   }
 }
 
@@ -63,7 +64,7 @@ void Raft::SendHeartbeats(Leader& leader) {
   leader.last_round_partial = false;
   leader.next_heartbeat = now_ + timing_.heartbeat;
   std::erase_if(leader.followers, [&](const auto& item) { return item.second.forget_at <= now_; });
-  needed_after_ = log_.last();
+  needed_after_ = log_.last_index();
   for (const auto& [id, progress] : leader.followers) {
     const LogIndex has = progress.probing ? progress.next - 1 : progress.match;
     // One that is already beyond the log's reach will get a snapshot, and holds nothing back.
@@ -82,18 +83,18 @@ void Raft::StepDownNow() {
 void Raft::TickLeader(Leader& leader) {
   const LogIndex before = committed_;
   AdvanceCommitIndex(leader);
-  if (committed_ == log_.last()) {
+  if (committed_ == log_.last_index()) {
     leader.uncommitted_since = kNever;
   } else if (committed_ > before || leader.uncommitted_since == kNever) {
     leader.uncommitted_since = now_;
   }
   AnswerReads(leader);
   if (now_ >= NextRound(leader)) {
-    if (!AskBareMajority(leader)) SendHeartbeats(leader);
+    if (!SendReadHeartbeatsToQuorum(leader)) SendHeartbeats(leader);
     AnswerReads(leader);  // A lone voter is its own majority.
   }
   for (auto& [id, progress] : leader.followers) {
-    if (committed_ > before) progress.spare = progress.match < committed_;
+    if (committed_ > before) progress.outside_last_quorum = progress.match < committed_;
     Replicate(id, progress);
   }
   SendTimeoutNow(leader);

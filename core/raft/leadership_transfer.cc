@@ -17,9 +17,9 @@ void Raft::SendTimeoutNow(Leader& leader) {
   const Progress& progress = leader.followers.at(leader.transferee);
   // Once everything has had time to arrive, only the acknowledgement is likely to be missing.
   const Duration waited = now_ - (leader.transfer_deadline - 2 * timing_.election);
-  const bool ready = progress.match == log_.last() ||
-                     (!progress.probing && progress.next > log_.last() &&
-                      log_.BytesBetween(progress.match, log_.last()) < kMaxAppendBytes &&
+  const bool ready = progress.match == log_.last_index() ||
+                     (!progress.probing && progress.next > log_.last_index() &&
+                      log_.BytesBetween(progress.match, log_.last_index()) < kMaxAppendBytes &&
                       waited > timing_.heartbeat + timing_.round_trip);
   if (now_ >= leader.transfer_deadline) {
     leader.transferee = kNoMember;

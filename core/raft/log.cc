@@ -6,7 +6,7 @@
 
 namespace holdfast {
 const LogEntry& RaftLog::At(LogIndex index) const {
-  HOLDFAST_CHECK(index > base() && index <= last());
+  HOLDFAST_CHECK(index > base() && index <= last_index());
   return slots_[index - base() - 1].entry;
 }
 
@@ -36,7 +36,7 @@ std::size_t RaftLog::BytesBetween(LogIndex from, LogIndex to) const {
 }
 
 bool RaftLog::Holds(EntryId id) const {
-  return id.index >= base() && id.index <= last() && IdAt(id.index) == id;
+  return id.index >= base() && id.index <= last_index() && IdAt(id.index) == id;
 }
 
 LogIndex RaftLog::LastWithin(Term term, LogIndex index) const {
@@ -52,19 +52,19 @@ LogIndex RaftLog::StartOfTail(LogIndex to, std::size_t bytes) const {
 }
 
 void RaftLog::Append(LogEntry entry) {
-  HOLDFAST_CHECK(entry.index == last() + 1 && entry.term >= end().term);
+  HOLDFAST_CHECK(entry.index == last_index() + 1 && entry.term >= last_id().term);
   if (entry.kind == EntryKind::kMembership) {
     std::optional<Membership> membership = Membership::Decode(entry.data.view());
     HOLDFAST_CHECK(membership.has_value());
     memberships_[entry.index] = std::move(*membership);
   }
-  const std::size_t offset = OffsetAt(last()) + sizeof(Slot) + entry.data.size();
+  const std::size_t offset = OffsetAt(last_index()) + sizeof(Slot) + entry.data.size();
   slots_.push_back({std::move(entry), offset});
 }
 
 void RaftLog::DropAfter(LogIndex index) {
   HOLDFAST_CHECK(index >= base());
-  while (last() > index) slots_.pop_back();
+  while (last_index() > index) slots_.pop_back();
   memberships_.erase(memberships_.upper_bound(index), memberships_.end());
 }
 
@@ -81,7 +81,7 @@ void RaftLog::DropThrough(LogIndex index) {
 void RaftLog::Reset(LogBase base) {
   slots_.clear();
   memberships_.clear();
-  base_ = base.last;
+  base_ = base.last_included;
   base_clock_ = base.clock;
   memberships_[base_.index] = std::move(base.membership);
 }

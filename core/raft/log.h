@@ -10,7 +10,7 @@
 namespace holdfast {
 // What is known of the entries before a log's first one: the place of a snapshot.
 struct LogBase {
-  EntryId last;  // The last entry that it covers.
+  EntryId last_included;  // The last entry that it covers.
   ClusterTime clock;
   Membership membership;
 };
@@ -21,9 +21,9 @@ class RaftLog {
   explicit RaftLog(LogBase base) { Reset(std::move(base)); }
 
   [[nodiscard]] LogIndex base() const { return base_.index; }
-  [[nodiscard]] LogIndex last() const { return base_.index + slots_.size(); }
-  [[nodiscard]] EntryId end() const { return IdAt(last()); }
-  // For base() < index <= last().
+  [[nodiscard]] LogIndex last_index() const { return base_.index + slots_.size(); }
+  [[nodiscard]] EntryId last_id() const { return IdAt(last_index()); }
+  // For base() < index <= last_index().
   [[nodiscard]] const LogEntry& At(LogIndex index) const;
   // These take base() too.
   [[nodiscard]] EntryId IdAt(LogIndex index) const;

@@ -15,13 +15,14 @@ constexpr Duration kUnhurriedSpacing = 4ms;
 void Raft::On(MemberId from, const AppendResponse& response) {
   auto* leader = std::get_if<Leader>(&role_);
   if (leader == nullptr || !leader->followers.contains(from)) return;
-  if (response.process == 0 || response.synced > log_.last()) return;  // Meant for an earlier term.
+  if (response.incarnation == 0 || response.synced > log_.last_index())
+    return;  // Meant for an earlier term.
   Progress& progress = leader->followers[from];
-  if (const std::uint64_t old = std::exchange(progress.process, response.process);
-      old != 0 && old != response.process) {
+  if (const std::uint64_t old = std::exchange(progress.incarnation, response.incarnation);
+      old != 0 && old != response.incarnation) {
     // It has restarted, perhaps with a log cut short by damage.
     progress.match = LogIndex();
-    progress.next = log_.last() + 1;
+    progress.next = log_.last_index() + 1;
     progress.probing = true;
     progress.next_probe = now_;
   }
@@ -67,14 +68,16 @@ void Raft::EndSnapshot(MemberId follower) {
 // A follower that the majority does without syncs fewer and larger batches. Each is a race with the
 // others, so it takes the place of one that has stalled or become slower.
 Instant Raft::NextAppend(const Progress& progress) const {
-  const bool entries = progress.next <= log_.last();
+  const bool entries = progress.next <= log_.last_index();
   if (!entries && progress.told_committed >= committed_) return kNever;
-  if (log_.BytesBetween(progress.next - 1, log_.last()) >= kMaxAppendBytes / 16) return now_;
+  if (log_.BytesBetween(progress.next - 1, log_.last_index()) >= kMaxAppendBytes / 16) return now_;
   const bool syncing = progress.match + 1 < progress.next;
   const Instant soonest = syncing ? progress.last_sent + kAppendSpacing : now_;
-  if (progress.told_committed < progress.awaited || (entries && !progress.spare)) return soonest;
+  if (progress.told_committed < progress.awaited_commit ||
+      (entries && !progress.outside_last_quorum))
+    return soonest;
   return std::max(soonest,
-                  (entries ? progress.last_sent : progress.last_notice) + kUnhurriedSpacing);
+                  (entries ? progress.last_sent : progress.last_commit_update) + kUnhurriedSpacing);
 }
 
 void Raft::Replicate(MemberId id, Progress& progress) {
@@ -91,12 +94,12 @@ void Raft::Replicate(MemberId id, Progress& progress) {
   if (const Instant due = NextAppend(progress); due > now_) {
     progress.held_until = due;
   } else if (!progress.probing) {
-    while (progress.next <= log_.last() &&
+    while (progress.next <= log_.last_index() &&
            log_.BytesBetween(std::max(progress.match, progress.sent_after), progress.next - 1) <
                kMaxInFlightBytes) {
       std::vector<LogEntry> entries;
       for (LogIndex index = progress.next;
-           index <= log_.last() &&
+           index <= log_.last_index() &&
            log_.BytesBetween(progress.next - 1, index - 1) < kMaxAppendBytes;
            ++index) {
         entries.push_back(log_.At(index));
@@ -106,7 +109,7 @@ void Raft::Replicate(MemberId id, Progress& progress) {
     }
     if (progress.told_committed < std::min(committed_, progress.next - 1)) {
       send({});
-      progress.last_notice = now_;
+      progress.last_commit_update = now_;
     }
   }
   // An empty append also finds out whether entries that go unacknowledged were lost.

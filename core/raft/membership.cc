@@ -27,7 +27,7 @@ std::vector<std::string> ReadList(ByteReader& reader) {
 std::string EncodeMember(const MemberInfo& member) {
   std::string out;
   AppendFixed(out, member.id);
-  AppendFixed(out, member.directory);
+  AppendFixed(out, member.data_dir_id);
   AppendVarint(out, member.learner ? 1 : 0);
   AppendVarint(out, member.joining ? 1 : 0);
   AppendVarint(out, member.standby ? 1 : 0);
@@ -45,7 +45,7 @@ std::optional<MemberInfo> DecodeMember(std::string_view bytes) {
   ByteReader reader(bytes);
   MemberInfo member;
   member.id = reader.Fixed<MemberId>();
-  member.directory = reader.Fixed<std::uint64_t>();
+  member.data_dir_id = reader.Fixed<std::uint64_t>();
   member.learner = reader.Varint() != 0;
   member.joining = reader.Varint() != 0;
   member.standby = reader.Varint() != 0;

@@ -31,7 +31,7 @@ struct MemberInfo {
   MemberProfile profile;
   // The random id of the data directory that it first started on; 0 until then. A member that comes
   // back on another directory has forgotten its votes and its log, and must not vote.
-  std::uint64_t directory = 0;
+  std::uint64_t data_dir_id = 0;
 
   bool operator==(const MemberInfo&) const = default;
 };

@@ -9,13 +9,14 @@ template <typename Body, typename Visit>
 void ForFields(Body& m, Visit visit) {
   using Type = std::remove_const_t<Body>;
   const auto each = [&](auto&... field) { (visit(field), ...); };
-  if constexpr (std::is_same_v<Type, RequestVote>) each(m.pre_vote, m.end.term, m.end.index);
+  if constexpr (std::is_same_v<Type, RequestVote>)
+    each(m.pre_vote, m.last_log.term, m.last_log.index);
   if constexpr (std::is_same_v<Type, RequestVoteResponse>) each(m.pre_vote, m.granted);
   if constexpr (std::is_same_v<Type, AppendEntries>)
     each(m.previous.term, m.previous.index, m.committed);
   if constexpr (std::is_same_v<Type, Heartbeat>)
     each(m.committed, m.needed_after, m.clock, m.round);
-  if constexpr (std::is_same_v<Type, AppendResponse>) each(m.process, m.synced, m.round);
+  if constexpr (std::is_same_v<Type, AppendResponse>) each(m.incarnation, m.synced, m.round);
   if constexpr (std::is_same_v<Type, AppendReject>) each(m.previous, m.hint.term, m.hint.index);
   if constexpr (std::is_same_v<Type, ReadIndexRequest>) each(m.id);
   if constexpr (std::is_same_v<Type, ReadIndexResponse>) each(m.id, m.index);

@@ -13,7 +13,7 @@ namespace holdfast::raft {
 struct RequestVote {
   // Only asks whether the vote would be given in the next term (thesis, 9.6).
   bool pre_vote = false;
-  EntryId end;
+  EntryId last_log;
 };
 
 struct RequestVoteResponse {
@@ -36,9 +36,9 @@ struct Heartbeat {
 
 // A follower's answer to AppendEntries and to Heartbeat.
 struct AppendResponse {
-  std::uint64_t process = 0;  // Changes when the follower restarts.
-  LogIndex synced;            // Up to here its disk holds the leader's entries.
-  std::uint64_t round = 0;    // The latest that it heard in this term.
+  std::uint64_t incarnation = 0;  // Changes when the follower restarts.
+  LogIndex synced;                // Up to here its disk holds the leader's entries.
+  std::uint64_t round = 0;        // The latest that it heard in this term.
 };
 
 struct AppendReject {

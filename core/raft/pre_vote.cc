@@ -24,6 +24,6 @@ void Raft::OnPreVote(MemberId from, Term asked, EntryId end) {
       rival->hold_until == Instant()) {
     rival->hold_until = now_ + timing_.heartbeat + 2 * timing_.round_trip;
   }
-  if (open && !IsUpToDate(end)) CampaignInstead();
+  if (open && !IsUpToDate(end)) CampaignWithBetterLog();
 }
 }  // namespace holdfast::raft

@@ -6,19 +6,19 @@
 #include "core/base/check.h"
 
 namespace holdfast::raft {
-Raft::Raft(MemberId self, std::uint64_t process, Recovered recovered, Instant now)
+Raft::Raft(MemberId self, std::uint64_t incarnation, Recovered recovered, Instant now)
     : self_(self),
-      process_(process),
-      random_(process),
+      incarnation_(incarnation),
+      random_(incarnation),
       now_(now),
       hard_state_(recovered.hard_state),
       log_(std::move(recovered.base)),
       heard_clock_at_(now),
       synced_hard_state_(hard_state_) {
   for (LogEntry& entry : recovered.entries) log_.Append(std::move(entry));
-  committed_ = std::clamp(recovered.committed, log_.base(), log_.last());
+  committed_ = std::clamp(recovered.committed, log_.base(), log_.last_index());
   applied_ = log_.base();
-  synced_ = written_ = log_.last();
+  synced_ = written_ = log_.last_index();
   BecomeFollower(term(), kNoMember);
   SuspectLeader();
 }
@@ -36,10 +36,11 @@ void Raft::BecomeFollower(Term new_term, MemberId leader) {
 
 std::pair<Term, LogIndex> Raft::SyncedInTerm() const {
   const auto* follower = std::get_if<Follower>(&role_);
-  const LogIndex verified = leading() != nullptr  ? log_.last()
-                            : follower != nullptr ? follower->verified
-                                                  : LogIndex();
-  return {synced_hard_state_.term, hard_state_synced() ? std::min(verified, synced_) : LogIndex()};
+  const LogIndex match_index = leading() != nullptr  ? log_.last_index()
+                               : follower != nullptr ? follower->match_index
+                                                     : LogIndex();
+  return {synced_hard_state_.term,
+          hard_state_synced() ? std::min(match_index, synced_) : LogIndex()};
 }
 
 void Raft::SetTime(Instant now) {
@@ -56,8 +57,8 @@ void Raft::DiscountPause(Duration pause) {
     }
     // Nobody could renew a lease meanwhile, so a long pause counts as time without a leader.
     if (pause > timing_.election) {
-      leader->clock_base = std::max(clock() - pause, log_.ClockAt(log_.last()));
-      leader->since = now_;
+      leader->clock_base = std::max(clock() - pause, log_.ClockAt(log_.last_index()));
+      leader->active_since = now_;
     }
   }
 }
@@ -101,11 +102,11 @@ Instant Raft::NextDeadline() const {
 
 Ready Raft::TakeReady(bool record_commit) {
   Ready ready{std::nullopt, std::exchange(outbox_, {}), std::exchange(read_indexes_, {})};
-  const bool unchanged = hard_state_synced() && written_ == log_.last();
+  const bool unchanged = hard_state_synced() && written_ == log_.last_index();
   if (writing_ || (unchanged && !record_commit)) return ready;
   writing_ = hard_state_;
-  ready.write = {hard_state_, log_.IdAt(written_), log_.last(), committed_, unchanged};
-  written_ = log_.last();
+  ready.write = {hard_state_, log_.IdAt(written_), log_.last_index(), committed_, unchanged};
+  written_ = log_.last_index();
   return ready;
 }
 
@@ -116,15 +117,15 @@ void Raft::FinishWrite() {
   synced_ = written_;
 }
 
-bool Raft::Restore(LogBase base) {
-  const LogIndex index = base.last.index;
-  const bool replace = index > committed_ && !log_.Holds(base.last);
+bool Raft::InstallSnapshot(LogBase base) {
+  const LogIndex index = base.last_included.index;
+  const bool replace = index > committed_ && !log_.Holds(base.last_included);
   if (replace) {
     // A leader's log holds all that is committed, so this member cannot be a current one.
     if (leading() != nullptr) BecomeFollower(term(), kNoMember);
     log_.Reset(std::move(base));
     synced_ = written_ = index;
-    if (auto* follower = std::get_if<Follower>(&role_)) follower->verified = LogIndex();
+    if (auto* follower = std::get_if<Follower>(&role_)) follower->match_index = LogIndex();
   }
   committed_ = std::max(committed_, index);
   return replace;

@@ -76,8 +76,8 @@ class Raft {
   // A commit that takes longer than this, and two round trips, stops the replicated clock.
   static constexpr Duration kCommitAllowance = 250ms;
 
-  // `process` is random for each run, and not zero.
-  Raft(MemberId self, std::uint64_t process, Recovered recovered, Instant now);
+  // `incarnation` is random for each run, and not zero.
+  Raft(MemberId self, std::uint64_t incarnation, Recovered recovered, Instant now);
 
   void SetTime(Instant now);
   void SetTiming(const Timing& timing) { timing_ = timing; }
@@ -108,7 +108,7 @@ class Raft {
 
   // A snapshot is on disk, begun while hard_state_synced() in the term that it was sent in. True if
   // it takes the log's place, and so must take the state's; false if the log already leads there.
-  bool Restore(LogBase base);
+  bool InstallSnapshot(LogBase base);
   // For the leader: a snapshot at `index` is on its way, so the entries after it are kept.
   void ExpectSnapshot(MemberId follower, LogIndex index);
   void EndSnapshot(MemberId follower);
@@ -116,7 +116,7 @@ class Raft {
   void CompactLog(std::size_t least, std::size_t most);
 
   [[nodiscard]] MemberId self() const { return self_; }
-  [[nodiscard]] std::uint64_t process() const { return process_; }
+  [[nodiscard]] std::uint64_t incarnation() const { return incarnation_; }
   [[nodiscard]] Instant now() const { return now_; }
   [[nodiscard]] const Timing& timing() const { return timing_; }
   [[nodiscard]] const HardState& hard_state() const { return hard_state_; }
@@ -134,7 +134,7 @@ class Raft {
   [[nodiscard]] LogIndex committed() const { return committed_; }
   [[nodiscard]] LogIndex applied() const { return applied_; }
   [[nodiscard]] bool hard_state_synced() const { return synced_hard_state_ == hard_state_; }
-  [[nodiscard]] bool has_lost_entries() const { return hard_state_.lost_through > log_.end(); }
+  [[nodiscard]] bool has_lost_entries() const { return hard_state_.lost_through > log_.last_id(); }
   [[nodiscard]] bool abstaining() const { return hard_state_.lost_through == kUnknownEnd; }
   // The term on its disk, and up to where the disk is known to hold the log of that term's leader.
   [[nodiscard]] std::pair<Term, LogIndex> SyncedInTerm() const;
@@ -162,7 +162,7 @@ class Raft {
   void On(MemberId from, const StepDown& step_down);
   void StartElection();
   void BecomeCandidate(bool pre_vote);
-  void CampaignInstead();
+  void CampaignWithBetterLog();
   void TickCandidate(Candidate& candidate);
   [[nodiscard]] bool IsUpToDate(EntryId end) const;
   [[nodiscard]] bool MayCampaign() const;
@@ -194,7 +194,7 @@ class Raft {
   void On(MemberId from, const ReadIndexRequest& request);
   void On(MemberId from, const ReadIndexResponse& response);
   [[nodiscard]] Instant NextRound(const Leader& leader) const;
-  bool AskBareMajority(Leader& leader);
+  bool SendReadHeartbeatsToQuorum(Leader& leader);
   void AnswerReads(Leader& leader);
 
   // leadership_transfer.cc
@@ -205,7 +205,7 @@ class Raft {
   void StopClockIfStalled(Leader& leader, Instant before);
 
   MemberId self_;
-  std::uint64_t process_;
+  std::uint64_t incarnation_;
   Random random_;
   Instant now_;
   Timing timing_;
@@ -221,7 +221,7 @@ class Raft {
   ClusterTime heard_clock_;
   Instant heard_clock_at_;
 
-  // synced_ <= written_ <= log_.last(), where written_ includes the write under way.
+  // synced_ <= written_ <= log_.last_index(), where written_ includes the write under way.
   HardState synced_hard_state_;
   LogIndex synced_;
   LogIndex written_;

@@ -40,7 +40,7 @@ Instant Raft::NextRound(const Leader& leader) const {
 }
 
 // While reads are confirmed promptly, those who were first to confirm the last round will do.
-bool Raft::AskBareMajority(Leader& leader) {
+bool Raft::SendReadHeartbeatsToQuorum(Leader& leader) {
   const Membership& membership = log_.membership();
   if (now_ >= leader.next_heartbeat || leader.reads.front().round <= leader.round ||
       !membership.IsVoter(self_))
@@ -63,7 +63,7 @@ bool Raft::AskBareMajority(Leader& leader) {
 
 void Raft::AnswerReads(Leader& leader) {
   // Until an entry of its own term commits, it does not know all that is committed.
-  if (leader.reads.empty() || committed_ < leader.first_index) return;
+  if (leader.reads.empty() || committed_ < leader.term_start_index) return;
   const std::uint64_t confirmed =
       MajorityReached(membership(), leader, self_, leader.round, &Progress::round);
   for (; !leader.reads.empty() && leader.reads.front().round <= confirmed;
@@ -74,7 +74,7 @@ void Raft::AnswerReads(Leader& leader) {
     } else {
       Send(read.asker, ReadIndexResponse{read.id, committed_});
       if (const auto asker = leader.followers.find(read.asker); asker != leader.followers.end())
-        asker->second.awaited = std::max(asker->second.awaited, committed_);
+        asker->second.awaited_commit = std::max(asker->second.awaited_commit, committed_);
     }
   }
 }

@@ -6,7 +6,7 @@
 
 namespace holdfast::raft {
 ClusterTime Raft::clock() const {
-  if (const Leader* own = leading()) return own->clock_base + (now_ - own->since);
+  if (const Leader* own = leading()) return own->clock_base + (now_ - own->active_since);
   const Duration passed = leader() == kNoMember ? Duration() : now_ - heard_clock_at_;
   return std::max(log_.ClockAt(committed_), heard_clock_ + std::min(passed, timing_.election));
 }

@@ -16,7 +16,7 @@ struct Follower {
   // It has cause to think that there is no leader, and does not wait out the timeout.
   bool leader_suspected = false;
   // Up to here its log is known to be the leader's, and the leader has been told of `acked`.
-  LogIndex verified;
+  LogIndex match_index;
   LogIndex acked;
   std::uint64_t round = 0;
   bool ack_due = false;
@@ -42,12 +42,12 @@ struct Progress {
   bool snapshotting = false;  // Probes are bound to fail until it has arrived.
   Instant next_probe;
   LogIndex told_committed;
-  LogIndex awaited;    // Its own callers wait until it knows that this is committed.
-  bool spare = false;  // The latest commit did not need it.
+  LogIndex awaited_commit;           // Its own callers wait until it knows that this is committed.
+  bool outside_last_quorum = false;  // The latest commit did not need it.
   Instant last_sent;
-  Instant last_notice;          // An append with no entries, only to tell of a commit.
+  Instant last_commit_update;   // An append with no entries, only to tell of a commit.
   Instant held_until = kNever;  // Something waits to be sent until then, or an acknowledgement.
-  std::uint64_t process = 0;
+  std::uint64_t incarnation = 0;
   std::uint64_t round = 0;
   Instant heard;
   // Set once it has been removed. It is served until then, so that it learns of that.
@@ -62,10 +62,10 @@ struct PendingRead {
 
 struct Leader {
   std::map<MemberId, Progress> followers;
-  LogIndex first_index;  // The entry that opened this term.
-  // The replicated clock read `clock_base` at `since`.
+  LogIndex term_start_index;  // The entry that opened this term.
+  // The replicated clock read `clock_base` at `active_since`.
   ClusterTime clock_base;
-  Instant since;
+  Instant active_since;
   // Since then, entries have waited and none has committed. It is kNever while none waits.
   Instant uncommitted_since = kNever;
   std::uint64_t round = 0;

@@ -7,7 +7,7 @@ bool ProposalDeduper::Open(const Sender& sender) {
     return item.second.term != raft_.term() || raft_.membership().Find(item.first) == nullptr;
   });
   const auto known = records_.find(sender.member);
-  if (known != records_.end() && known->second.sender.process == sender.process) {
+  if (known != records_.end() && known->second.sender.incarnation == sender.incarnation) {
     open_ = &known->second;
     // A message older than the search may hold proposals from before where that began.
     if (sender.applied < open_->sender.applied) return false;
@@ -15,9 +15,9 @@ bool ProposalDeduper::Open(const Sender& sender) {
     const RaftLog& log = raft_.log();
     if (sender.applied < log.base()) return false;  // It will ask again when it has caught up.
     open_ = &(records_[sender.member] = {raft_.term(), sender, {}});
-    for (LogIndex index = sender.applied + 1; index <= log.last(); ++index) {
+    for (LogIndex index = sender.applied + 1; index <= log.last_index(); ++index) {
       const Origin& origin = log.At(index).origin;
-      if (origin.process == sender.process) open_->taken.insert(origin.number);
+      if (origin.process == sender.incarnation) open_->taken.insert(origin.number);
     }
   }
   open_->sender.floor = std::max(open_->sender.floor, sender.floor);
@@ -27,13 +27,13 @@ bool ProposalDeduper::Open(const Sender& sender) {
 
 void ProposalDeduper::Take(std::uint64_t number, EntryKind kind, SharedBytes data) {
   if (number < open_->sender.floor || !open_->taken.insert(number).second) return;
-  const Origin origin{open_->sender.process, number};
+  const Origin origin{open_->sender.incarnation, number};
   if (!append_(open_->sender.member, origin, kind, std::move(data))) open_->taken.erase(number);
 }
 
 void ProposalDeduper::OnForward(MemberId from, peer::ForwardedProposals& forward) {
   if (Term(forward.term()) != raft_.term()) return;
-  if (!Open({from, forward.process(), LogIndex(forward.applied()), forward.floor()})) return;
+  if (!Open({from, forward.incarnation(), LogIndex(forward.applied()), forward.floor()})) return;
   for (peer::ForwardedProposals::Proposal& proposal : *forward.mutable_proposals()) {
     if (proposal.entry_kind() > static_cast<std::uint32_t>(EntryKind::kMembership)) continue;
     Take(proposal.number(), static_cast<EntryKind>(proposal.entry_kind()),

@@ -18,7 +18,7 @@ class ProposalDeduper {
  public:
   struct Sender {
     MemberId member{};
-    std::uint64_t process = 0;
+    std::uint64_t incarnation = 0;
     LogIndex applied;
     std::uint64_t floor = 0;
   };

@@ -77,8 +77,8 @@ void ProposalQueue::Resolve(Origin origin, Result<Outcome> outcome) {
 }
 
 bool ProposalQueue::Awaits(Origin origin) const {
-  return origin.process == raft_.process() && origin.number >= first_ && origin.number < end() &&
-         pending_[origin.number - first_].done != nullptr;
+  return origin.process == raft_.incarnation() && origin.number >= first_ &&
+         origin.number < end() && pending_[origin.number - first_].done != nullptr;
 }
 
 void ProposalQueue::End(std::uint64_t number, Result<Outcome> outcome) {
@@ -92,7 +92,8 @@ void ProposalQueue::End(std::uint64_t number, Result<Outcome> outcome) {
 
 void ProposalQueue::OnRejection(const peer::ConfChangeRejection& rejection) {
   // An earlier leader's word is void, as the one that it has been sent to since may take it.
-  if (Term(rejection.term()) != sent_term_ || !Awaits({rejection.process(), rejection.number()})) {
+  if (Term(rejection.term()) != sent_term_ ||
+      !Awaits({rejection.incarnation(), rejection.number()})) {
     return;
   }
   End(rejection.number(),
@@ -101,7 +102,7 @@ void ProposalQueue::OnRejection(const peer::ConfChangeRejection& rejection) {
 
 void ProposalQueue::GiveUpSent() {
   for (std::uint64_t number = first_, last = end(); number < last; ++number) {
-    if (Awaits({raft_.process(), number}) && pending_[number - first_].sent != kNever) {
+    if (Awaits({raft_.incarnation(), number}) && pending_[number - first_].sent != kNever) {
       End(number,
           errors::kTimedOut.Because("this member fell behind, and cannot tell the outcome"));
     }
@@ -132,7 +133,7 @@ void ProposalQueue::Expire() {
 
 std::uint64_t ProposalQueue::Send(std::uint64_t number, std::size_t bytes) {
   const bool local = sent_to_ == raft_.self();
-  if (local && !deduper_.Open({raft_.self(), raft_.process(), raft_.applied(), first_})) {
+  if (local && !deduper_.Open({raft_.self(), raft_.incarnation(), raft_.applied(), first_})) {
     return number;
   }
   peer::PeerMessage message;
@@ -158,7 +159,7 @@ std::uint64_t ProposalQueue::Send(std::uint64_t number, std::size_t bytes) {
   if (message.has_forward()) {
     peer::ForwardedProposals& forward = *message.mutable_forward();
     forward.set_term(Raw(sent_term_));
-    forward.set_process(raft_.process());
+    forward.set_incarnation(raft_.incarnation());
     forward.set_applied(Raw(raft_.applied()));
     forward.set_floor(first_);
     transport_.Send(sent_to_, message);

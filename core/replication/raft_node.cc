@@ -17,7 +17,7 @@ RaftNode::RaftNode(const MemberOptions& options, const Env& env, PeerTransport& 
       events_(events),
       machine_(machine),
       ancestors_(std::move(recovered.ancestors)),
-      raft_(transport.self(), events.process(), std::move(recovered.raft), now),
+      raft_(transport.self(), events.incarnation(), std::move(recovered.raft), now),
       wal_(raft_, env, events, std::move(recovered.wal)),
       deduper_(raft_, std::bind_front(&RaftNode::Append, this)),
       proposals_(raft_, transport, deduper_),
@@ -101,7 +101,7 @@ void RaftNode::RejectConfChange(const QueuedConfChange& queued, const Error& err
   peer::PeerMessage message;
   peer::ConfChangeRejection& rejection = *message.mutable_rejection();
   rejection.set_term(Raw(queued.term));
-  rejection.set_process(queued.origin.process);
+  rejection.set_incarnation(queued.origin.process);
   rejection.set_number(queued.origin.number);
   rejection.set_code(static_cast<std::uint32_t>(error.code));
   rejection.set_message(error.message);
@@ -114,7 +114,7 @@ void RaftNode::RejectConfChange(const QueuedConfChange& queued, const Error& err
 // The rejection may have been lost, and the deduper drops the change when it is sent again.
 void RaftNode::RepeatRejection(MemberId to, const peer::ForwardedProposals& forward) {
   for (const peer::PeerMessage& sent : rejections_) {
-    if (sent.rejection().process() == forward.process() &&
+    if (sent.rejection().incarnation() == forward.incarnation() &&
         sent.rejection().number() == forward.floor())
       transport_.Send(to, sent);
   }
@@ -123,7 +123,8 @@ void RaftNode::RepeatRejection(MemberId to, const peer::ForwardedProposals& forw
 std::unique_ptr<SnapshotStream> RaftNode::Snapshot() {
   const LogBase base = raft_.log().BaseAt(raft_.applied());
   return std::make_unique<SnapshotStream>(
-      storage::SnapshotHead{transport_.cluster(), base.last, base.clock, base.membership.Encode(),
+      storage::SnapshotHead{transport_.cluster(), base.last_included, base.clock,
+                            base.membership.Encode(),
                             copied_from_ != kNoMember ? copied_from_ : raft_.self(), ancestors_},
       machine_.Pin());
 }
@@ -131,8 +132,8 @@ std::unique_ptr<SnapshotStream> RaftNode::Snapshot() {
 std::optional<RaftNode::InstalledSnapshot> RaftNode::InstallSnapshot() {
   std::optional<SnapshotReceiver::Received> received = receiver_.Flush();
   if (!received) return std::nullopt;
-  const LogIndex index = received->base.last.index;
-  const bool replaces_log = raft_.Restore(std::move(received->base));
+  const LogIndex index = received->base.last_included.index;
+  const bool replaces_log = raft_.InstallSnapshot(std::move(received->base));
   // Repairing the state leaves the log, the term and the vote as they are.
   if (!replaces_log && !(corrupt_ && index >= raft_.applied())) return std::nullopt;
   events_.Announce(event::kSnapshot, LogLevel::kInfo,

@@ -18,7 +18,8 @@ class ReadIndexBatcher {
   using Done = std::function<void(const Status&)>;
 
   // Ids begin at random, so that an answer meant for an earlier run matches none.
-  explicit ReadIndexBatcher(const raft::Raft& raft) : raft_(raft), last_id_(raft.process() >> 1) {}
+  explicit ReadIndexBatcher(const raft::Raft& raft)
+      : raft_(raft), last_id_(raft.incarnation() >> 1) {}
 
   void Add(Done done);
   // Returns the id of a ReadIndex request that Raft should make now, if any.

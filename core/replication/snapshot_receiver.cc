@@ -22,8 +22,8 @@ Status SnapshotReceiver::Begin(MemberId from, const peer::InstallSnapshot& piece
 
 Status SnapshotReceiver::Add(std::string_view piece) {
   Transfer& transfer = *transfer_;
-  const auto chunk =
-      storage::DecodeSnapshotChunk(piece, transfer.snapshot.base.last, transfer.received, kName);
+  const auto chunk = storage::DecodeSnapshotChunk(piece, transfer.snapshot.base.last_included,
+                                                  transfer.received, kName);
   HOLDFAST_TRY(chunk);
   transfer.whole = chunk->empty();
   return transfer.whole ? transfer.snapshot.state->Finish() : transfer.snapshot.state->Add(*chunk);

@@ -50,7 +50,7 @@ std::vector<MemberId> SnapshotSender::FollowersInNeed() const {
   if (raft_.leading() == nullptr) return followers;
   for (const auto& [id, progress] : raft_.leading()->followers) {
     const bool answers =
-        progress.process != 0 && raft_.now() - progress.heard < raft_.timing().election;
+        progress.incarnation != 0 && raft_.now() - progress.heard < raft_.timing().election;
     if (progress.next <= raft_.log().base() && answers && !Sending(id)) followers.push_back(id);
   }
   return followers;

@@ -4,7 +4,7 @@
 
 namespace holdfast {
 namespace {
-constexpr Duration kSealAfter = 100ms;
+constexpr Duration kConfirmTailAfter = 100ms;
 constexpr Duration kFullDiskRetry = 100ms;
 
 // Not on the log's worker: each can take ten milliseconds, for which every write would wait.
@@ -48,13 +48,13 @@ bool WalWriter::CollectSync() {
 }
 
 bool WalWriter::WantsToRecordCommit(bool closing) const {
-  return unsealed_ && (closing || raft_.now() >= finished_ + kSealAfter);
+  return tail_unconfirmed_ && (closing || raft_.now() >= finished_ + kConfirmTailAfter);
 }
 
 void WalWriter::Flush(const std::optional<raft::Write>& write) {
   if (batch_ && raft_.now() >= retry_at_) Submit();
   if (!write) return;
-  unsealed_ = !write->commit_only;
+  tail_unconfirmed_ = !write->commit_only;
   const RaftLog& log = raft_.log();
   batch_ = std::make_shared<storage::WalBatch>(storage::WalBatchHead{
       write->hard_state, write->previous, log.IdAt(write->last), write->committed});

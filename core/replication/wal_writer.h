@@ -32,7 +32,7 @@ class WalWriter {
   void Release(LogIndex snapshot);
 
   // Everything is on disk, with a batch after it that shows it to be more than a torn tail.
-  [[nodiscard]] bool sealed() const { return !batch_ && !unsealed_; }
+  [[nodiscard]] bool tail_confirmed() const { return !batch_ && !tail_unconfirmed_; }
   [[nodiscard]] bool full() const { return full_; }
   // How long the write under way has taken so far.
   [[nodiscard]] Duration stalled_for() const;
@@ -57,7 +57,7 @@ class WalWriter {
   Instant finished_;
   std::array<Duration, 3> recent_{};
   std::size_t writes_ = 0;
-  bool unsealed_ = true;
+  bool tail_unconfirmed_ = true;
   bool full_ = false;
   Histogram<1000, 14> sync_times_;
   std::uint64_t bytes_written_ = 0;

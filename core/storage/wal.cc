@@ -109,7 +109,7 @@ Status Wal::BeginSegment(WalBatch& first) {
   const std::uint64_t number = segments_.empty() ? 1 : segments_.back().number + 1;
   const std::string name = NumberedName(kLogPrefix, number);
   std::string bytes = SegmentPreamble(directory_, number);
-  first.Seal(Salt(number), bytes.size());
+  first.Finalize(Salt(number), bytes.size());
   bytes += first.bytes;
   HOLDFAST_TRY(WriteWhole(files_, name, bytes));
   auto file = files_.Open(name);
@@ -135,7 +135,7 @@ Status Wal::Append(WalBatch& batch) {
   // it.
   if ((full_ || size_ >= segment_bytes_) && !torn_) return BeginSegment(batch);
   torn_ = true;
-  batch.Seal(Salt(segments_.back().number), size_);
+  batch.Finalize(Salt(segments_.back().number), size_);
   HOLDFAST_TRY(file_->Write(size_, batch.bytes));
   ZeroAhead(size_ + batch.bytes.size(), batch.bytes.size());
   HOLDFAST_TRY(file_->Sync());

@@ -33,7 +33,7 @@ WalBatch::WalBatch(const WalBatchHead& head)
   AppendVarint(bytes, Raw(head.committed));
 }
 
-void WalBatch::Seal(std::uint64_t salt, std::uint64_t offset) {
+void WalBatch::Finalize(std::uint64_t salt, std::uint64_t offset) {
   const std::string_view body = std::string_view(bytes).substr(sizeof(Frame));
   const Frame frame{salt + offset, body.size(), Checksum(body, salt + offset)};
   std::memcpy(bytes.data(), &frame, sizeof frame);

@@ -23,7 +23,7 @@ struct WalBatch {
   explicit WalBatch(const WalBatchHead& head);
   // Fills in the frame. `salt` differs for each file, so that no value stored by a user, nor a
   // block left over from another file, can pass for a batch.
-  void Seal(std::uint64_t salt, std::uint64_t offset);
+  void Finalize(std::uint64_t salt, std::uint64_t offset);
 
   LogIndex previous;
   std::string bytes;

@@ -73,10 +73,10 @@ const Target notes("peer_notes", FuzzMessages, [] {
   Texts seeds;
   for (const char* text : {
            R"(ping { url: 'http://m1:2380' sent: 9 echo: 5 held: 1 election: 200000 heartbeat: 20000
-                     health_report { reach: 2 best_quorum: 1 recent_quorum: 1 sync: 1 silent: 3 } })",
-           R"(forward { term: 1 process: 5 applied: 3 floor: 1
+                     health_report { reachable_voters: 2 min_quorum_rtt: 1 recent_quorum: 1 sync: 1 silent: 3 } })",
+           R"(forward { term: 1 incarnation: 5 applied: 3 floor: 1
                         proposals { number: 1 entry_kind: 2 data: '\x12\x01u' } })",
-           "rejection { term: 1 process: 5 number: 1 code: 9 message: 'no' }",
+           "rejection { term: 1 incarnation: 5 number: 1 code: 9 message: 'no' }",
            "install_snapshot { transfer: 1 term: 1 bytes: 'HOLDFSTS' }",
            "install_snapshot_response { transfer: 1 written: 2 }",
            "join_request { peer_urls: 'http://m2:2380' directory: 3 join: true profile { name: "
@@ -86,7 +86,7 @@ const Target notes("peer_notes", FuzzMessages, [] {
                           checkpoints { index: 3 digests: [1, 2, 3, 4, 5, 6] } })",
            "snapshot_request { least_index: 2 }",
            "resync {}",
-           "claim { cluster: 9 token: 1 has_leader: true url: 'u' member_urls: 'u' }",
+           "cluster_descriptor { cluster: 9 token: 1 has_leader: true url: 'u' member_urls: 'u' }",
            "scrub_report { verification: 1 rows: 2 buckets: 3 }",
            "rows_request { verification: 1 buckets: 3 }",
            "rows { verification: 1 rows { table: 1 name: 'k' hash: 2 } }",

@@ -83,7 +83,7 @@ bool Cluster::Settled() const {
   return std::ranges::all_of(hosts_, [&](const Host& each) {
     const std::optional<Host::View> member = each.view();
     return !each.up() || (member && member->raft.leader() == leading.id && !member->repairing &&
-                          member->applied == leading.raft.log().last());
+                          member->applied == leading.raft.log().last_index());
   });
 }
 

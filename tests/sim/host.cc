@@ -84,7 +84,7 @@ std::optional<Host::View> Host::view() const {
   const raft::Raft& raft = node.raft();
   return View{member_->cluster(),
               raft.self(),
-              raft.process(),
+              raft.incarnation(),
               raft,
               raft.applied(),
               node.corrupt(),

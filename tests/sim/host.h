@@ -61,7 +61,7 @@ class Host : public Service, private Logger {
   struct View {
     ClusterId cluster;
     MemberId id;
-    std::uint64_t process;
+    std::uint64_t incarnation;
     const raft::Raft& raft;
     LogIndex applied;
     bool repairing;

@@ -29,7 +29,7 @@ foreach(scenario commit_rule_scenario mixed_versions_scenario)
   target_link_libraries(${scenario} PUBLIC holdfast_sim GTest::gtest_main)
 endforeach()
 planted_bug(planted_commit_by_counting core/raft/commit_rule.cc
-  "if (held >= leader.first_index) " "" "is lost" commit_rule_scenario)
+  "if (held >= leader.term_start_index) " "" "is lost" commit_rule_scenario)
 planted_bug(planted_repair_across_versions core/integrity/corruption_checker.cc
   "== own || !one_version)" "== own)" "repaired across versions" mixed_versions_scenario)
 

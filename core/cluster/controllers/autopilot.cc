@@ -26,9 +26,9 @@ bool Autopilot::Dead(const ClusterView& cluster, const MemberInfo& member) const
   const ClusterView::Peer& peer = cluster.peers.at(member.id);
   const Duration timeout = options_.dead_member_timeout;
   // One that was added by hand, and has never started, is the operator's to remove.
-  if (timeout == 0s || peer.up() || peer.changed == kNever || member.directory == 0) return false;
+  if (timeout == 0s || peer.up() || peer.changed == kNever || member.data_dir_id == 0) return false;
   // A new leader has seen no silence yet.
-  if (cluster.now - std::max(peer.changed, cluster.leading_since) < timeout) return false;
+  if (cluster.now - std::max(peer.changed, cluster.active_since) < timeout) return false;
   // If anybody still hears it, the fault is in a link.
   return std::ranges::all_of(cluster.peers, [&](const auto& item) {
     const auto& [id, other] = item;
@@ -120,7 +120,7 @@ std::optional<Autopilot::Change> Autopilot::Demotion(const ClusterView& cluster)
 std::optional<Autopilot::Change> Autopilot::Upgrade(const ClusterView& cluster) const {
   std::uint32_t level = options_.max_feature_level;
   for (const MemberInfo& member : cluster.membership.members) {
-    if (member.id == cluster.self || member.directory == 0) continue;
+    if (member.id == cluster.self || member.data_dir_id == 0) continue;
     // Its latest report counts too, as it may have been rolled back since it published its profile.
     const ClusterView::Peer& peer = cluster.peers.at(member.id);
     level = std::min(

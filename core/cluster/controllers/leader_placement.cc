@@ -12,7 +12,8 @@ struct Comparison {
   // A busy process measures its own delay into every link, and would take that to its successor.
   [[nodiscard]] Duration noise() const { return 4 * Duration(ours.lag()); }
   [[nodiscard]] bool sound() const {
-    return theirs.reach() >= ours.reach() && !Slower(theirs.sync(), ours.sync(), 4, 100ms);
+    return theirs.reachable_voters() >= ours.reachable_voters() &&
+           !Slower(theirs.sync(), ours.sync(), 4, 100ms);
   }
   static bool Slower(std::int64_t one, std::int64_t other, double factor, Duration margin) {
     return static_cast<double>(one) >
@@ -31,9 +32,9 @@ struct TransferReason {
 const MemberInfo* BestTransferee(const ClusterView& cluster, const TransferReason& reason) {
   const auto rank = [&](const MemberInfo& member) {
     const ClusterView::Peer& peer = cluster.peers.at(member.id);
-    return std::tuple(!peer.report->penalised(), peer.report->reach(),
+    return std::tuple(!peer.report->penalised(), peer.report->reachable_voters(),
                       member.profile.leader_priority,
-                      -(peer.report->best_quorum() + peer.report->sync()) / 2000, peer.match);
+                      -(peer.report->min_quorum_rtt() + peer.report->sync()) / 2000, peer.match);
   };
   const MemberInfo* self = cluster.membership.Find(cluster.self);
   const MemberInfo* best = nullptr;
@@ -52,7 +53,7 @@ const MemberInfo* BestTransferee(const ClusterView& cluster, const TransferReaso
 std::optional<LeaderPlacement::Transfer> LeaderPlacement::Tick(const ClusterView& cluster) {
   static constexpr std::array<TransferReason, kReasons> kTable{{
       {"this member is stopping or cannot serve", 0s, false,
-       [](const Comparison& c) { return c.ours.unable(); }},
+       [](const Comparison& c) { return c.ours.unfit_to_lead(); }},
       {"its disk is much quicker", 500ms, true,
        [](const Comparison& c) {
          return c.sound() &&
@@ -61,17 +62,19 @@ std::optional<LeaderPlacement::Transfer> LeaderPlacement::Tick(const ClusterView
       {"our links are losing or delaying packets", 100ms, true,
        [](const Comparison& c) {
          return c.sound() && !c.theirs.penalised() &&
-                Comparison::Slower(c.ours.recent_quorum() - c.ours.best_quorum(),
-                                   c.theirs.recent_quorum(), 2, 25ms + c.noise());
+                Comparison::Slower(c.ours.recent_quorum_rtt() - c.ours.min_quorum_rtt(),
+                                   c.theirs.recent_quorum_rtt(), 2, 25ms + c.noise());
        }},
       {"it reaches members that we do not", 3s, true,
-       [](const Comparison& c) { return c.sound() && c.theirs.reach() > c.ours.reach(); }},
+       [](const Comparison& c) {
+         return c.sound() && c.theirs.reachable_voters() > c.ours.reachable_voters();
+       }},
       {"it has a higher leader priority", 2s, false,
        [](const Comparison& c) { return c.theirs.steady() && c.sound() && c.extra_priority > 0; }},
       {"it has a quicker majority", 15s, false,
        [](const Comparison& c) {
          return c.theirs.steady() && c.sound() && c.extra_priority == 0 &&
-                Comparison::Slower(c.ours.best_quorum(), c.theirs.best_quorum(), 1.4,
+                Comparison::Slower(c.ours.min_quorum_rtt(), c.theirs.min_quorum_rtt(), 1.4,
                                    2ms + c.noise());
        }},
   }};

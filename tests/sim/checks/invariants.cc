@@ -27,7 +27,7 @@ void Invariants::CheckLeader(const Host& host, const raft::Raft& raft) {
 void Invariants::CheckCommitted(const Host& host, const Host::View& member) {
   const RaftLog& log = member.raft.log();
   Checked& checked = checked_[&host];
-  if (checked.process != member.process) checked = {member.process, {}};
+  if (checked.incarnation != member.incarnation) checked = {member.incarnation, {}};
   for (checked.index = std::max(checked.index, log.base());
        checked.index < member.raft.committed();) {
     const LogEntry& entry = log.At(++checked.index);

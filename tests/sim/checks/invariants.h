@@ -58,7 +58,7 @@ class Invariants {
     Term seen_in;  // It was committed in this term or before.
   };
   struct Checked {
-    std::uint64_t process = 0;
+    std::uint64_t incarnation = 0;
     LogIndex index;
   };
   struct Seen {

@@ -19,7 +19,7 @@ bool SingleClusterCheck::CouldReach(std::size_t member, std::size_t founder) con
 }
 
 void SingleClusterCheck::AfterTurn(Host& host) {
-  if (!cluster_.InOtherCluster(host) || !usurpers_.insert(host.cluster_id()).second) return;
+  if (!cluster_.InOtherCluster(host) || !duplicates_.insert(host.cluster_id()).second) return;
   std::size_t founder = 0;
   while (&cluster_.host(founder) != &host) ++founder;
   for (std::size_t member = 0; member < cluster_.size(); ++member) {
@@ -51,7 +51,7 @@ bool SingleClusterCheck::MeetsFirstCluster(ClusterId second) const {
   return false;
 }
 
-void SingleClusterCheck::CheckUsurpersHaveStopped() {
+void SingleClusterCheck::CheckDuplicatesHaveStopped() {
   etcdserverpb::RangeRequest read;
   read.set_key("k0");
   read.set_serializable(true);

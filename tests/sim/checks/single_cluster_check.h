@@ -12,13 +12,13 @@ class SingleClusterCheck {
 
   void AfterTurn(Host& host);
   // For when the network has long been healthy. It runs the scheduler.
-  void CheckUsurpersHaveStopped();
+  void CheckDuplicatesHaveStopped();
 
  private:
   [[nodiscard]] bool CouldReach(std::size_t member, std::size_t founder) const;
   [[nodiscard]] bool MeetsFirstCluster(ClusterId second) const;
 
   Cluster& cluster_;
-  std::set<ClusterId> usurpers_;
+  std::set<ClusterId> duplicates_;
 };
 }  // namespace holdfast::sim

@@ -311,7 +311,8 @@ void Chaos::RollBackDirectory(std::size_t /*victim*/) {
   if (copies_.empty()) {
     const std::size_t host = (*leader + 1) % cluster_.size();
     if (const auto member = cluster_.host(host).view(); member && budget_.Unspent())
-      copies_[host] = {cluster_.host(host).disk.Copy(), member->id, member->raft.log().last()};
+      copies_[host] = {cluster_.host(host).disk.Copy(), member->id,
+                       member->raft.log().last_index()};
     return;
   }
   const std::size_t victim = copies_.begin()->first;
@@ -473,7 +474,7 @@ void Chaos::Stop() {
   };
   wait();
   if (!AtRest()) wait();
-  single_cluster_.CheckUsurpersHaveStopped();
+  single_cluster_.CheckDuplicatesHaveStopped();
   while (scheduler_.violation().empty() && operator_.Intervene()) wait();
   Heal(0);
   scheduler_.RunFor(1s);

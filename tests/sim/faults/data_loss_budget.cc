@@ -55,7 +55,7 @@ bool DataLossBudget::TryLose(const std::vector<std::size_t>& hosts) {
 bool DataLossBudget::TryDamage(std::size_t host, std::function<bool()> found) {
   const std::optional<Host::View> member = cluster_.host(host).view();
   if (!member || !Tolerates({member->id}, kNoMember)) return false;
-  damaged_.emplace(member->id, Damage{host, member->raft.log().last(), std::move(found)});
+  damaged_.emplace(member->id, Damage{host, member->raft.log().last_index(), std::move(found)});
   return true;
 }
 

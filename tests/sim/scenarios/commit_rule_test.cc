@@ -32,7 +32,7 @@ TEST_F(CommitRule, AnEntryOfAnEarlierTermIsNotCommittedByCountingItsCopies) {
   put.set_value(std::string(raft::Raft::kMaxAppendBytes, 'v'));
   cluster().Ask(host(first), Method::kPut, put.SerializeAsString(), 1s, [](const auto&) {});
   Pass(20ms);
-  LogIndex write = raft(first).log().last();
+  LogIndex write = raft(first).log().last_index();
   while (raft(first).log().At(write).kind != EntryKind::kCommand) write = write - 1;
   host(first).Kill();
 

@@ -309,7 +309,7 @@ TEST_F(Founding, AnOldCopyVotesAgainUnderALeaderOfTheFirstRelease) {
     if (from != old || !message.has_ping()) return true;
     message.mutable_ping()->clear_disk();
     message.mutable_ping()->clear_receiver_disk();
-    message.mutable_ping()->clear_heard_process();
+    message.mutable_ping()->clear_heard_incarnation();
     return true;
   });
   host(copied).Start();

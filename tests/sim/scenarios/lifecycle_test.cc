@@ -133,7 +133,7 @@ TEST_F(Lifecycle, DiskAndMemoryLevelOffUnderOverwrites) {
     Pass(50ms);
     const RaftLog& log = raft(0).log();
     most_disk = std::max(most_disk, host(0).disk.used_bytes());
-    most_log = std::max(most_log, log.BytesBetween(log.base(), log.last()));
+    most_log = std::max(most_log, log.BytesBetween(log.base(), log.last_index()));
   }
   EXPECT_LT(most_disk, 200'000);  // Of the 2.5 MB that were written.
   EXPECT_LT(most_log, 30'000);

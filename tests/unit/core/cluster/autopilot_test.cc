@@ -63,7 +63,7 @@ TEST_F(AutopilotTest, RemovesNobodyWhomAnotherMemberHearsOrWhomANewLeaderHasNotW
   reports[2].clear_silent();
   EXPECT_EQ(Tick(), "nothing");
   reports[2].add_silent(4);
-  view.leading_since = view.now;
+  view.active_since = view.now;
   EXPECT_EQ(Tick(), "nothing");
   view.now += 1min;
   EXPECT_NE(Tick(), "nothing");

@@ -17,7 +17,7 @@ class ConfChangeTest : public ViewTest {
     change.add_peer_urls("http://m3");
     change.mutable_profile()->set_name(name);
     change.mutable_profile()->set_feature_level(kFeatureLevel);
-    return ApplyConfChange(view, options, change);
+    return NextMembership(view, options, change);
   }
 };
 
@@ -35,9 +35,9 @@ TEST_F(ConfChangeTest, ARemovalMustLeaveAMajorityThatAnswers) {
   peer::ConfChange change;
   change.set_kind(peer::ConfChange::REMOVE);
   change.set_id(2);
-  EXPECT_TRUE(ApplyConfChange(view, options, change).error() == errors::kUnhealthy);
+  EXPECT_TRUE(NextMembership(view, options, change).error() == errors::kUnhealthy);
   change.set_id(3);
-  EXPECT_EQ(ApplyConfChange(view, options, change)->voters(), 2);
+  EXPECT_EQ(NextMembership(view, options, change)->voters(), 2);
 }
 }  // namespace
 }  // namespace holdfast

@@ -24,7 +24,7 @@ TEST_F(LeaderPlacementTest, AHealthyLeaderStays) {
 }
 
 TEST_F(LeaderPlacementTest, ALeaderThatCannotServeGoesAtOnceToOneThatHasItsLog) {
-  reports[1].set_unable(true);
+  reports[1].set_unfit_to_lead(true);
   view.peers[MemberId{2}].has_appended = false;
   EXPECT_EQ(After(0s), 3);
 }

@@ -14,7 +14,7 @@ class ViewTest : public testing::Test {
   void Add(std::uint64_t id, const std::string& zone, bool votes) {
     MemberInfo member;
     member.id = MemberId{id};
-    member.directory = id;
+    member.data_dir_id = id;
     member.learner = member.standby = !votes;
     member.peer_urls = {"http://m" + std::to_string(id)};
     member.profile = {"m" + std::to_string(id), {}, zone, 0, kFeatureLevel};

@@ -71,7 +71,7 @@ class RaftTest : public testing::Test {
   LogIndex Propose(MemberId id, const std::string& data) {
     at(id).Propose(EntryKind::kCommand, {}, SharedBytes(data));
     Deliver();
-    return at(id).log().last();
+    return at(id).log().last_index();
   }
 
   Raft& at(MemberId id) { return nodes.at(id); }
@@ -95,7 +95,7 @@ TEST_F(RaftTest, TheBestPlacedMemberLeadsANewCluster) {
 TEST_F(RaftTest, NothingCommitsUntilAMajorityHasSyncedIt) {
   slow_disks = {kA, kB};
   const LogIndex index = Propose(kA, "x");
-  EXPECT_EQ(at(kB).log().last(), index);
+  EXPECT_EQ(at(kB).log().last_index(), index);
   EXPECT_LT(at(kA).committed(), index);
   // The leader's own disk need not be among them.
   slow_disks = {kA};
@@ -127,7 +127,7 @@ TEST_F(RaftTest, ALeaderWithoutAMajorityStepsDownAndLosesItsUncommittedEntries) 
 
 TEST_F(RaftTest, APreCandidateGivesTheVoteThatItStillHasInItsTerm) {
   const Term term = at(kA).term() + 1;
-  const EntryId last = at(kA).log().end();
+  const EntryId last = at(kA).log().last_id();
   Boot(kC, {term, kNoMember, {}});
   cut = {kC};
   Pass(400ms);
@@ -172,11 +172,11 @@ TEST_F(RaftTest, ASlowFollowerIsSentOnlySoMuch) {
   slow_disks = {kC};
   for (int i = 0; i < 20; ++i) Propose(kA, std::string(1 << 20, 'x'));
   const RaftLog& log = at(kC).log();
-  EXPECT_LT(log.BytesBetween(log.base(), log.last()),
+  EXPECT_LT(log.BytesBetween(log.base(), log.last_index()),
             Raft::kMaxInFlightBytes + 2 * Raft::kMaxAppendBytes);
   slow_disks = {};
   Deliver();
-  EXPECT_EQ(log.last(), at(kA).log().last());
+  EXPECT_EQ(log.last_index(), at(kA).log().last_index());
 }
 
 // A burst of writes is under way, and C was the last to sync the first.
@@ -192,11 +192,11 @@ class SpareFollowerTest : public RaftTest {
 };
 
 TEST_F(SpareFollowerTest, GetsItsEntriesInOneBatchSoonAfter) {
-  const LogIndex before = at(kC).log().last();
+  const LogIndex before = at(kC).log().last_index();
   Propose(kA, "second");
   const LogIndex index = Propose(kA, "third");
   EXPECT_EQ(at(kA).committed(), index);
-  EXPECT_EQ(at(kC).log().last(), before);
+  EXPECT_EQ(at(kC).log().last_index(), before);
   EXPECT_LE(at(kA).NextDeadline(), now + 3ms);
   now += 3ms;
   Deliver();
@@ -223,10 +223,10 @@ TEST_F(SpareFollowerTest, KeepsNoReaderOfItsOwnWaiting) {
 }
 
 TEST_F(SpareFollowerTest, KeepsNoWriterOfItsOwnWaiting) {
-  const std::uint64_t process = at(kA).leading()->followers.at(kC).process;
-  at(kA).Propose(EntryKind::kCommand, {process, 1}, SharedBytes(std::string("second")));
+  const std::uint64_t incarnation = at(kA).leading()->followers.at(kC).incarnation;
+  at(kA).Propose(EntryKind::kCommand, {incarnation, 1}, SharedBytes(std::string("second")));
   Deliver();
-  EXPECT_EQ(at(kC).committed(), at(kA).log().last());
+  EXPECT_EQ(at(kC).committed(), at(kA).log().last_index());
 }
 
 TEST_F(SpareFollowerTest, HearsOfALoneWriteAtOnce) {
@@ -239,7 +239,7 @@ TEST_F(SpareFollowerTest, HearsOfALoneWriteAtOnce) {
 TEST_F(RaftTest, AMemberThatLostEntriesVotesAsIfItHadThem) {
   cut = {kC};
   const LogIndex index = Propose(kA, "only on A and B");
-  Boot(kB, {at(kB).term(), kA, at(kB).log().end()});
+  Boot(kB, {at(kB).term(), kA, at(kB).log().last_id()});
   cut = {kA};
   Pass(5s);
   EXPECT_EQ(at(kB).leader(), kNoMember);

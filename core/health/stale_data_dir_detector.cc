@@ -1,15 +1,16 @@
-#include "core/health/rollback_detector.h"
+#include "core/health/stale_data_dir_detector.h"
 
 #include <algorithm>
 
 namespace holdfast {
-RollbackDetector::RollbackDetector(const raft::Raft& raft)
+StaleDataDirDetector::StaleDataDirDetector(const raft::Raft& raft)
     : raft_(raft),
       // A damaged log is short, but knows by how much.
-      at_start_(raft.term(), std::max(raft.log().last(), raft.hard_state().lost_through.index)),
+      at_start_(raft.term(),
+                std::max(raft.log().last_index(), raft.hard_state().lost_through.index)),
       started_(raft.now()) {}
 
-RollbackDetector::Peer& RollbackDetector::Find(MemberId id) {
+StaleDataDirDetector::Peer& StaleDataDirDetector::Find(MemberId id) {
   if (peers_.size() > kMaxPeers) {
     std::erase_if(peers_,
                   [&](const auto& item) { return raft_.membership().Find(item.first) == nullptr; });
@@ -17,33 +18,33 @@ RollbackDetector::Peer& RollbackDetector::Find(MemberId id) {
   return peers_[id];
 }
 
-void RollbackDetector::Remember(MemberId id, std::uint64_t process, Position position) {
+void StaleDataDirDetector::Remember(MemberId id, std::uint64_t incarnation, Position position) {
   auto& runs = Find(id).runs;
-  runs[process] = std::max(runs[process], position);
+  runs[incarnation] = std::max(runs[incarnation], position);
   if (runs.size() > 2)
     runs.erase(std::ranges::min_element(runs, {}, [](const auto& run) { return run.second; }));
 }
 
-bool RollbackDetector::OnPing(MemberId from, const peer::Ping& ping) {
+bool StaleDataDirDetector::OnPing(MemberId from, const peer::Ping& ping) {
   const peer::DiskPosition& disk = ping.disk();
-  Remember(from, disk.process(), {Term(disk.term()), LogIndex(disk.index())});
+  Remember(from, disk.incarnation(), {Term(disk.term()), LogIndex(disk.index())});
   Peer& peer = Find(from);
   peer.pinged = true;
-  peer.process = disk.process();
-  if (ping.heard_process() == raft_.process()) {
+  peer.incarnation = disk.incarnation();
+  if (ping.heard_incarnation() == raft_.incarnation()) {
     peer.log = {Term(ping.term()), {Term(ping.last_log_term()), LogIndex(ping.last_log_index())}};
     peer.members.assign(ping.members().begin(), ping.members().end());
   }
   bool rolled_back = false;
   for (const peer::DiskPosition& known : ping.receiver_disk()) {
-    if (known.process() == raft_.process()) continue;
+    if (known.incarnation() == raft_.incarnation()) continue;
     remembered_term_ = std::max(remembered_term_, Term(known.term()));
     rolled_back |= Position(Term(known.term()), LogIndex(known.index())) > at_start_;
   }
   return rolled_back && !std::exchange(detected_, true);
 }
 
-bool RollbackDetector::HasWaitedForVoters() const {
+bool StaleDataDirDetector::HasWaitedForVoters() const {
   return raft_.now() - started_ >= raft_.timing().election ||
          std::ranges::all_of(raft_.membership().members, [&](const MemberInfo& member) {
            const auto peer = peers_.find(member.id);
@@ -52,11 +53,11 @@ bool RollbackDetector::HasWaitedForVoters() const {
          });
 }
 
-bool RollbackDetector::OnRaftMessage(const raft::Message& message) {
+bool StaleDataDirDetector::OnRaftMessage(const raft::Message& message) {
   if (const auto* response = std::get_if<raft::AppendResponse>(&message.body)) {
     // With nothing synced, its term may not be on its disk yet either.
     if (response->synced > LogIndex())
-      Remember(message.peer, response->process, {message.term, response->synced});
+      Remember(message.peer, response->incarnation, {message.term, response->synced});
     return true;
   }
   const bool vote = std::holds_alternative<raft::RequestVote>(message.body) ||
@@ -70,38 +71,38 @@ bool RollbackDetector::OnRaftMessage(const raft::Message& message) {
   return HasWaitedForVoters();
 }
 
-void RollbackDetector::FillPing(MemberId to, peer::Ping& ping) const {
-  const auto write = [](std::uint64_t process, Position position, peer::DiskPosition& out) {
-    out.set_process(process);
+void StaleDataDirDetector::FillPing(MemberId to, peer::Ping& ping) const {
+  const auto write = [](std::uint64_t incarnation, Position position, peer::DiskPosition& out) {
+    out.set_incarnation(incarnation);
     out.set_term(Raw(position.first));
     out.set_index(Raw(position.second));
   };
-  write(raft_.process(), raft_.SyncedInTerm(), *ping.mutable_disk());
+  write(raft_.incarnation(), raft_.SyncedInTerm(), *ping.mutable_disk());
   const EntryId end = raft_.abstaining()
-                          ? raft_.log().end()
-                          : std::max(raft_.log().end(), raft_.hard_state().lost_through);
+                          ? raft_.log().last_id()
+                          : std::max(raft_.log().last_id(), raft_.hard_state().lost_through);
   ping.set_term(Raw(raft_.term()));
   ping.set_last_log_term(Raw(end.term));
   ping.set_last_log_index(Raw(end.index));
   ping.clear_members();
   for (const MemberInfo& member : raft_.membership().members) {
-    if (member.directory != 0) ping.add_members(Raw(member.id));
+    if (member.data_dir_id != 0) ping.add_members(Raw(member.id));
   }
   ping.clear_receiver_disk();
-  ping.clear_heard_process();
+  ping.clear_heard_incarnation();
   const auto peer = peers_.find(to);
   if (peer == peers_.end()) return;
-  ping.set_heard_process(peer->second.process);
-  for (const auto& [process, position] : peer->second.runs)
-    write(process, position, *ping.add_receiver_disk());
+  ping.set_heard_incarnation(peer->second.incarnation);
+  for (const auto& [incarnation, position] : peer->second.runs)
+    write(incarnation, position, *ping.add_receiver_disk());
 }
 
-std::optional<RollbackDetector::LostLog> RollbackDetector::LogOf(MemberId id) const {
+std::optional<StaleDataDirDetector::LostLog> StaleDataDirDetector::LogOf(MemberId id) const {
   const auto peer = peers_.find(id);
   return peer != peers_.end() ? peer->second.log : std::nullopt;
 }
 
-const RollbackDetector::Peer* RollbackDetector::NewestPeer() const {
+const StaleDataDirDetector::Peer* StaleDataDirDetector::NewestPeer() const {
   const Peer* newest = nullptr;
   for (const auto& [id, peer] : peers_) {
     if (peer.log && (newest == nullptr || peer.log->end >= newest->log->end)) newest = &peer;
@@ -111,7 +112,7 @@ const RollbackDetector::Peer* RollbackDetector::NewestPeer() const {
 
 // The old copy's membership is out of date, so the newest log's is used. Its learners count too:
 // with no leader the intact voters are a minority, and the rest may have promoted one without them.
-MemberId RollbackDetector::AwaitedMember() const {
+MemberId StaleDataDirDetector::AwaitedMember() const {
   const Peer* newest = NewestPeer();
   if (newest == nullptr) return kNoMember;
   for (const std::uint64_t id : newest->members) {
@@ -121,7 +122,7 @@ MemberId RollbackDetector::AwaitedMember() const {
 }
 
 // Whatever this member helped to commit is in the leader's log, and in that of some other member.
-std::optional<RollbackDetector::LostLog> RollbackDetector::KnownLoss(bool caught_up) const {
+std::optional<StaleDataDirDetector::LostLog> StaleDataDirDetector::KnownLoss(bool caught_up) const {
   if (!raft_.abstaining()) return std::nullopt;
   Term latest = remembered_term_;
   for (const auto& [id, peer] : peers_) {
@@ -133,8 +134,8 @@ std::optional<RollbackDetector::LostLog> RollbackDetector::KnownLoss(bool caught
     if (peer.log && peer.log->term == raft_.term()) return peer.log;
     // The first release does not say where its log ends. But it stops counting an earlier run's
     // acknowledgements on hearing this run, and a ReadIndex has brought all that it had committed.
-    if (peer.pinged && peer.process == 0 && caught_up)
-      return LostLog{raft_.term(), raft_.log().end()};
+    if (peer.pinged && peer.incarnation == 0 && caught_up)
+      return LostLog{raft_.term(), raft_.log().last_id()};
   }
   const Peer* newest = NewestPeer();
   if (newest == nullptr || AwaitedMember() != kNoMember) return std::nullopt;

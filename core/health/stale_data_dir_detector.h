@@ -14,7 +14,7 @@ namespace holdfast {
 // Each member reports how far its disk has come, and its peers say that back to it after a restart.
 // If the disk then held less, the member cannot know how much it has forgotten. It abstains until
 // the leader, or else every other member, has said where its log ends.
-class RollbackDetector {
+class StaleDataDirDetector {
  public:
   // What the member must vote as if it still held.
   struct LostLog {
@@ -23,7 +23,7 @@ class RollbackDetector {
   };
 
   // `raft` is as it was read from the disk.
-  explicit RollbackDetector(const raft::Raft& raft);
+  explicit StaleDataDirDetector(const raft::Raft& raft);
 
   // Returns true if this ping is the first to show a rollback.
   bool OnPing(MemberId from, const peer::Ping& ping);
@@ -50,7 +50,7 @@ class RollbackDetector {
   struct Peer {
     // The furthest that two of its runs have come, by process. One of them is not the present run.
     std::map<std::uint64_t, Position> runs;
-    std::uint64_t process = 0;
+    std::uint64_t incarnation = 0;
     bool pinged = false;
     bool refused = false;
     int votes_dropped = 0;
@@ -58,7 +58,7 @@ class RollbackDetector {
     std::vector<std::uint64_t> members;  // From the same ping.
   };
   Peer& Find(MemberId id);
-  void Remember(MemberId id, std::uint64_t process, Position position);
+  void Remember(MemberId id, std::uint64_t incarnation, Position position);
   [[nodiscard]] std::optional<LostLog> LogOf(MemberId id) const;
   [[nodiscard]] const Peer* NewestPeer() const;
   [[nodiscard]] bool HasWaitedForVoters() const;

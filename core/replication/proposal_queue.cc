@@ -38,7 +38,7 @@ void ProposalQueue::Refuse(const Done& done, const Error& error) {
 }
 
 bool ProposalQueue::HasRoom() const {
-  return window_.HasRoomBeside(pending_.size(), bytes_ - held_bytes_);
+  return window_.HasRoomBeside(pending_.size() - ended_, bytes_ - held_bytes_);
 }
 
 ProposalQueue::Pending ProposalQueue::TakeHeld() {
@@ -77,20 +77,23 @@ void ProposalQueue::Resolve(Origin origin, Result<Outcome> outcome) {
 }
 
 bool ProposalQueue::Awaits(Origin origin) const {
-  return origin.process == raft_.process() && origin.number >= first_ && origin.number < end() &&
-         pending_[origin.number - first_].done != nullptr;
+  return origin.process == raft_.incarnation() && origin.number >= first_ &&
+         origin.number < end() && pending_[origin.number - first_].done != nullptr;
 }
 
 void ProposalQueue::End(std::uint64_t number, Result<Outcome> outcome) {
   const Pending ended = std::exchange(pending_[number - first_], {});
   bytes_ -= ended.data.size();
-  for (; !pending_.empty() && pending_.front().done == nullptr; ++first_) pending_.pop_front();
+  ++ended_;
+  for (; !pending_.empty() && pending_.front().done == nullptr; ++first_, --ended_)
+    pending_.pop_front();
   ended.done(std::move(outcome));
 }
 
 void ProposalQueue::OnRejection(const peer::ConfChangeRejection& rejection) {
   // An earlier leader's word is void, as the one that it has been sent to since may take it.
-  if (Term(rejection.term()) != sent_term_ || !Awaits({rejection.process(), rejection.number()})) {
+  if (Term(rejection.term()) != sent_term_ ||
+      !Awaits({rejection.incarnation(), rejection.number()})) {
     return;
   }
   End(rejection.number(),
@@ -99,7 +102,7 @@ void ProposalQueue::OnRejection(const peer::ConfChangeRejection& rejection) {
 
 void ProposalQueue::GiveUpSent() {
   for (std::uint64_t number = first_, last = end(); number < last; ++number) {
-    if (Awaits({raft_.process(), number}) && pending_[number - first_].sent != kNever) {
+    if (Awaits({raft_.incarnation(), number}) && pending_[number - first_].sent != kNever) {
       End(number,
           errors::kTimedOut.Because("this member fell behind, and cannot tell the outcome"));
     }
@@ -130,7 +133,7 @@ void ProposalQueue::Expire() {
 
 std::uint64_t ProposalQueue::Send(std::uint64_t number, std::size_t bytes) {
   const bool local = sent_to_ == raft_.self();
-  if (local && !deduper_.Open({raft_.self(), raft_.process(), raft_.applied(), first_})) {
+  if (local && !deduper_.Open({raft_.self(), raft_.incarnation(), raft_.applied(), first_})) {
     return number;
   }
   peer::PeerMessage message;
@@ -156,7 +159,7 @@ std::uint64_t ProposalQueue::Send(std::uint64_t number, std::size_t bytes) {
   if (message.has_forward()) {
     peer::ForwardedProposals& forward = *message.mutable_forward();
     forward.set_term(Raw(sent_term_));
-    forward.set_process(raft_.process());
+    forward.set_incarnation(raft_.incarnation());
     forward.set_applied(Raw(raft_.applied()));
     forward.set_floor(first_);
     transport_.Send(sent_to_, message);

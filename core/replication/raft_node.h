@@ -112,6 +112,7 @@ class RaftNode {
 
  private:
   bool Append(MemberId proposer, Origin origin, EntryKind kind, SharedBytes data);
+  void RepeatRejection(MemberId to, const peer::ForwardedProposals& forward);
 
   const MemberOptions& options_;
   const Env& env_;
@@ -128,7 +129,8 @@ class RaftNode {
   SnapshotSender sender_;
   SnapshotReceiver receiver_;
   std::deque<QueuedConfChange> conf_changes_;
-  Membership addressed_;  // As the transport has it.
+  std::deque<peer::PeerMessage> rejections_;  // The latest kMaxQueuedConfChanges.
+  Membership addressed_;                      // As the transport has it.
   MemberId copied_from_;
   bool corrupt_ = false;
   bool blocked_ = false;  // The next entry waits for a deletion, so that goes on without a rest.

@@ -39,6 +39,7 @@ class Invariants {
   [[nodiscard]] std::vector<const Membership*> PossibleMemberships() const;
   // Whether a committed membership has given it a vote at any time from `since` on.
   [[nodiscard]] bool VotedSince(MemberId id, Instant since) const;
+  [[nodiscard]] Instant last_commit() const { return seen_.last_commit; }
   // Whether it has ever held the state. A founder may not have heard of the founding yet, or may
   // lack the backup that the cluster was restored from.
   [[nodiscard]] bool HasHadState(MemberId id) const { return seen_.had_state.contains(id); }
@@ -57,7 +58,7 @@ class Invariants {
     Term seen_in;  // It was committed in this term or before.
   };
   struct Checked {
-    std::uint64_t process = 0;
+    std::uint64_t incarnation = 0;
     LogIndex index;
   };
   struct Seen {

@@ -109,14 +109,13 @@ Outcome Dispatch(conf::Sources sources) {
   if (!arguments.empty() && arguments[0] == "help") arguments[0] = "--help";
   const bool wants_help = std::any_of(
       arguments.begin(), std::find(arguments.begin(), arguments.end(), "--"), IsHelpFlag);
-  const auto name = TakeName(arguments);
-  HOLDFAST_TRY(name);
-  const Command& command = *CommandsUnder(*name)[0];
+  HOLDFAST_ASSIGN(const auto name, TakeName(arguments));
+  const Command& command = *CommandsUnder(name)[0];
   if (wants_help) {
-    return Print(command.name == *name ? HelpFor(command) : Overview(*name));
+    return Print(command.name == name ? HelpFor(command) : Overview(name));
   }
-  if (command.name != *name) {
-    PrintToStderr(Overview(*name));
+  if (command.name != name) {
+    PrintToStderr(Overview(name));
     return Exit::kUsage;
   }
   if (command.family != Family::kLocal) {

@@ -159,10 +159,9 @@ class Reader {
   }
 
   Status ReadFile(const std::string& path) {
-    auto entries = ReadYaml(path);
-    HOLDFAST_TRY(entries);
+    HOLDFAST_ASSIGN(auto entries, ReadYaml(path));
     std::map<const Setting*, std::string> seen;
-    for (YamlEntry& entry : *entries) {
+    for (YamlEntry& entry : entries) {
       const Setting* setting = Find(values_.table_, entry.name);
       if (setting == nullptr || entry.name == "config-file") {
         return Invalid(fmt::format("{}: unknown setting {}{}", entry.place, Quoted(entry.name),

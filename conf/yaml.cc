@@ -148,12 +148,11 @@ std::string SettingName(std::string written) {
 }
 
 Result<std::vector<YamlEntry>> ReadYaml(const std::string& path) {
-  const auto text = ReadText(path);
-  HOLDFAST_TRY(text);
+  HOLDFAST_ASSIGN(const auto text, ReadText(path));
   Flattener flattener(path);
   try {
-    ProgressCheck::Run(*text);
-    const std::vector<YAML::Node> documents = YAML::LoadAll(*text);
+    ProgressCheck::Run(text);
+    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
     // A failed template leaves such a file, and the defaults would found a new, empty cluster.
     if (documents.empty())
       return Invalid(fmt::format("the settings file {} is empty", Quoted(path)));

@@ -123,11 +123,10 @@ Result<Certificate> Sign(const Draft& draft, const Key& key, const Identity* iss
 
 Status SelfSign(const Draft& draft, const std::string& cert_file, const std::string& key_file) {
   const Key key = NewKey();
-  const auto certificate = Sign(draft, key, nullptr);
-  HOLDFAST_TRY(certificate);
+  HOLDFAST_ASSIGN(const auto certificate, Sign(draft, key, nullptr));
   HOLDFAST_TRY(MakeFolder(fs::path(cert_file).parent_path()));
   HOLDFAST_TRY(WriteFile(key_file, ToPem(key), kPrivate));
-  return WriteFile(cert_file, ToPem({*certificate}), kPublic);
+  return WriteFile(cert_file, ToPem({certificate}), kPublic);
 }
 
 // Empty if the file does not exist.
@@ -136,9 +135,8 @@ Result<std::vector<T>> ReadList(const std::string& path,
                                 Result<std::vector<T>> (*parse)(std::string_view,
                                                                 const std::string&)) {
   if (!Exists(path)) return std::vector<T>();
-  const auto text = ReadFile(path);
-  HOLDFAST_TRY(text);
-  return parse(*text, path);
+  HOLDFAST_ASSIGN(const auto text, ReadFile(path));
+  return parse(text, path);
 }
 
 // While one CA replaces another, ca.crt holds both, in either order.
@@ -147,9 +145,8 @@ Result<Identity> OpenAuthority(const std::string& folder) {
   if (!key.ok()) {
     return Invalid(key.error().message + "; `holdfast cert init` makes an authority");
   }
-  const auto bundle = ReadList(folder + "/ca.crt", ParseCertificates);
-  HOLDFAST_TRY(bundle);
-  for (const Certificate& certificate : *bundle) {
+  HOLDFAST_ASSIGN(const auto bundle, ReadList(folder + "/ca.crt", ParseCertificates));
+  for (const Certificate& certificate : bundle) {
     auto identity = ParseIdentity(ToPem({certificate}), "", *key, "");
     if (identity.ok()) return identity;
   }
@@ -180,12 +177,9 @@ Status Issue(const std::string& folder, const Holder& holder) {
     return Invalid(serves ? "a member or a proxy needs at least one host"
                           : "a client's certificate takes no host");
   }
-  const auto authority = OpenAuthority(folder);
-  HOLDFAST_TRY(authority);
-  const auto crls = ReadList(folder + "/ca.crl", ParseCrls);
-  HOLDFAST_TRY(crls);
-  auto record = ReadList(RecordOf(folder, holder.name), ParseCertificates);
-  HOLDFAST_TRY(record);
+  HOLDFAST_ASSIGN(const auto authority, OpenAuthority(folder));
+  HOLDFAST_ASSIGN(const auto crls, ReadList(folder + "/ca.crl", ParseCrls));
+  HOLDFAST_ASSIGN(auto record, ReadList(RecordOf(folder, holder.name), ParseCertificates));
 
   const std::string stem = folder + "/" + holder.name;
   const std::string_view unit =
@@ -195,16 +189,16 @@ Status Issue(const std::string& folder, const Holder& holder) {
   const bool renews =
       old.ok() &&
       NameField(X509_get_subject_name(old->chain[0].get()), NID_organizationalUnitName) == unit &&
-      std::none_of(crls->begin(), crls->end(),
+      std::none_of(crls.begin(), crls.end(),
                    [&](const Crl& crl) { return IsRevoked(old->chain[0].get(), crl); });
   const Key key = renews ? old->key : NewKey();
   const auto certificate = Sign({holder.name, unit, holder.hosts,
                                  serves ? "serverAuth,clientAuth" : "clientAuth", holder.lifetime},
-                                key, &*authority);
+                                key, &authority);
   HOLDFAST_TRY(certificate);
-  record->push_back(*certificate);
+  record.push_back(*certificate);
   HOLDFAST_TRY(MakeFolder(folder + "/issued"));
-  HOLDFAST_TRY(WriteFile(RecordOf(folder, holder.name), ToPem(*record), kPublic));
+  HOLDFAST_TRY(WriteFile(RecordOf(folder, holder.name), ToPem(record), kPublic));
   if (!renews) HOLDFAST_TRY(WriteFile(stem + ".key", ToPem(key), kPrivate));
   return WriteFile(stem + ".crt", ToPem({*certificate}), kPublic);
 }
@@ -219,18 +213,15 @@ bool IsOwnAuthority(const std::string& ca_file) {
 
 Status Revoke(const std::string& folder, const std::string& name) {
   HOLDFAST_TRY(CheckName(name));
-  const auto authority = OpenAuthority(folder);
-  HOLDFAST_TRY(authority);
-  const auto record = ReadList(RecordOf(folder, name), ParseCertificates);
-  HOLDFAST_TRY(record);
-  if (record->empty()) {
+  HOLDFAST_ASSIGN(const auto authority, OpenAuthority(folder));
+  HOLDFAST_ASSIGN(const auto record, ReadList(RecordOf(folder, name), ParseCertificates));
+  if (record.empty()) {
     return Error(Code::kNotFound,
                  fmt::format("{} has issued nothing to {}", Quoted(folder), Quoted(name)));
   }
-  const auto crls = ReadList(folder + "/ca.crl", ParseCrls);
-  HOLDFAST_TRY(crls);
+  HOLDFAST_ASSIGN(const auto crls, ReadList(folder + "/ca.crl", ParseCrls));
 
-  X509* signer = authority->chain[0].get();
+  X509* signer = authority.chain[0].get();
   Crl ours(X509_CRL_new(), X509_CRL_free);
   const Owned<ASN1_TIME, ASN1_TIME_free> now(X509_gmtime_adj(nullptr, 0));
   bool ok = X509_CRL_set_version(ours.get(), X509_CRL_VERSION_2) == 1 &&
@@ -238,7 +229,7 @@ Status Revoke(const std::string& folder, const std::string& name) {
             X509_CRL_set1_lastUpdate(ours.get(), now.get()) == 1 &&
             X509_CRL_set1_nextUpdate(ours.get(), X509_get0_notAfter(signer)) == 1;
   std::string others;
-  for (const Crl& crl : *crls) {
+  for (const Crl& crl : crls) {
     if (X509_CRL_cmp(crl.get(), ours.get()) != 0) {
       others += ToPem(crl);
       continue;
@@ -249,7 +240,7 @@ Status Revoke(const std::string& folder, const std::string& name) {
       ok = ok && X509_CRL_add0_revoked(ours.get(), copy) == 1;
     }
   }
-  for (const Certificate& certificate : *record) {
+  for (const Certificate& certificate : record) {
     if (IsRevoked(certificate.get(), ours)) continue;
     X509_REVOKED* entry = X509_REVOKED_new();
     ok = ok &&
@@ -257,7 +248,7 @@ Status Revoke(const std::string& folder, const std::string& name) {
          X509_REVOKED_set_revocationDate(entry, now.get()) == 1 &&
          X509_CRL_add0_revoked(ours.get(), entry) == 1;
   }
-  if (!ok || X509_CRL_sign(ours.get(), authority->key.get(), EVP_sha256()) <= 0) {
+  if (!ok || X509_CRL_sign(ours.get(), authority.key.get(), EVP_sha256()) <= 0) {
     return Error(Code::kInternal, "cannot make a revocation list", TakeOpenSslReason());
   }
   return WriteFile(folder + "/ca.crl", ToPem(ours) + others, kPublic);

@@ -49,9 +49,8 @@ Result<Texts> Read(const Source& source) {
     return texts;
   }
   for (const std::string& path : source.paths) {
-    auto text = ReadFile(path);
-    HOLDFAST_TRY(text);
-    texts.push_back(std::move(*text));
+    HOLDFAST_ASSIGN(auto text, ReadFile(path));
+    texts.push_back(std::move(text));
   }
   return texts;
 }
@@ -267,15 +266,14 @@ class FileContext final : public Context {
 
  private:
   Status Refresh(Source& source) {
-    const auto texts = Read(source);
-    HOLDFAST_TRY(texts);
-    if (*texts == source.in_force) return {};
+    HOLDFAST_ASSIGN(const auto texts, Read(source));
+    if (texts == source.in_force) return {};
     std::this_thread::sleep_for(kSettleTime);
-    if (const auto again = Read(source); !again.ok() || *again != *texts) return {};
+    if (const auto again = Read(source); !again.ok() || *again != texts) return {};
     Material material = material_;
-    HOLDFAST_TRY(source.parse(*texts, material));
+    HOLDFAST_TRY(source.parse(texts, material));
     HOLDFAST_TRY(Install(std::move(material)));
-    source.in_force = *texts;
+    source.in_force = texts;
     next_expiry_check_ = 0;
     log_.Info(fmt::format("TLS: reloaded {}", Quoted(source.paths[0])));
     return {};

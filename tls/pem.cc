@@ -99,8 +99,7 @@ Result<std::vector<Crl>> ParseCrls(std::string_view text, const std::string& pat
 
 Result<Identity> ParseIdentity(std::string_view certificate, const std::string& certificate_path,
                                std::string_view key, const std::string& key_path) {
-  auto chain = ParseCertificates(certificate, certificate_path);
-  HOLDFAST_TRY(chain);
+  HOLDFAST_ASSIGN(auto chain, ParseCertificates(certificate, certificate_path));
   const Key parsed(PEM_read_bio_PrivateKey(Reader(key).get(), nullptr, NoPassword, nullptr),
                    EVP_PKEY_free);
   if (parsed == nullptr) {
@@ -108,18 +107,16 @@ Result<Identity> ParseIdentity(std::string_view certificate, const std::string& 
                                  ? "holds no whole private key in PEM form"
                                  : "is protected by a password; decrypt it with `openssl pkey`");
   }
-  if (X509_check_private_key(chain->front().get(), parsed.get()) != 1) {
+  if (X509_check_private_key(chain.front().get(), parsed.get()) != 1) {
     return BadFile(key_path, "is not the key of " + Quoted(certificate_path));
   }
-  return Identity{std::move(*chain), parsed};
+  return Identity{std::move(chain), parsed};
 }
 
 Result<Identity> ReadIdentity(const std::string& certificate_path, const std::string& key_path) {
-  const auto certificate = ReadFile(certificate_path);
-  HOLDFAST_TRY(certificate);
-  const auto key = ReadFile(key_path);
-  HOLDFAST_TRY(key);
-  return ParseIdentity(*certificate, certificate_path, *key, key_path);
+  HOLDFAST_ASSIGN(const auto certificate, ReadFile(certificate_path));
+  HOLDFAST_ASSIGN(const auto key, ReadFile(key_path));
+  return ParseIdentity(certificate, certificate_path, key, key_path);
 }
 
 namespace {

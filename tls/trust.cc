@@ -51,10 +51,9 @@ void FreeStack(STACK_OF(X509) * stack) { sk_X509_free(stack); }
 // Gives `judge` the chain as OpenSSL wants it.
 template <typename Judge>
 Status JudgePem(std::string_view pem, Judge judge) {
-  const auto certificates = ParseCertificates(pem, "the server's certificate");
-  HOLDFAST_TRY(certificates);
+  HOLDFAST_ASSIGN(const auto certificates, ParseCertificates(pem, "the server's certificate"));
   const Owned<STACK_OF(X509), FreeStack> chain(sk_X509_new_null());
-  for (const Certificate& certificate : *certificates) {
+  for (const Certificate& certificate : certificates) {
     HOLDFAST_CHECK(sk_X509_push(chain.get(), certificate.get()) > 0);
   }
   const std::optional<Refusal> refusal = judge(chain.get());

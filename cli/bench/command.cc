@@ -190,11 +190,10 @@ class Run {
 
   Outcome Load() {
     const Instant start = Now();
-    const auto keys = PreloadKeys(bench_);
-    HOLDFAST_TRY(keys);
+    HOLDFAST_ASSIGN(const auto keys, PreloadKeys(bench_));
     const double seconds = (Now() - start) / 1.0s;
-    return session_.Say(fmt::format("loaded {} keys in {:.2f} s", *keys, seconds),
-                        fmt::format(R"({{"loaded":{},"seconds":{:.6f}}})", *keys, seconds));
+    return session_.Say(fmt::format("loaded {} keys in {:.2f} s", keys, seconds),
+                        fmt::format(R"({{"loaded":{},"seconds":{:.6f}}})", keys, seconds));
   }
 
   Outcome Clean() {
@@ -206,8 +205,7 @@ class Run {
   Outcome Measure(std::string_view name) {
     // A source that was asked for must work. The endpoints are only worth a try.
     if (values_.Given("metrics") || values_.Given("pids")) HOLDFAST_TRY(ReadCpu());
-    const Result<Workload> workload = PrepareWorkload(bench_, name);
-    HOLDFAST_TRY(workload);
+    HOLDFAST_ASSIGN(const Workload workload, PrepareWorkload(bench_, name));
     LoadLimits limits = ReadLoadLimits(values_);
     if (name == "idle") limits.in_flight = 0;
 
@@ -217,9 +215,9 @@ class Run {
     if (values_.Given("compact-every")) {
       compactor.emplace(bench_, values_.Time("compact-every"));
     }
-    bench_.driver.Run(fmt::format("measuring {}", name), Purpose::kMeasure, limits, workload->next);
+    bench_.driver.Run(fmt::format("measuring {}", name), Purpose::kMeasure, limits, workload.next);
     compactor.reset();
-    workload->await_events();
+    workload.await_events();
     const double own = OwnCpuSeconds() - own_before;
     const Result<double> server = CpuSince(server_before);
 
@@ -233,9 +231,8 @@ class Run {
 
   Result<double> CpuSince(const Result<std::vector<double>>& before) {
     HOLDFAST_TRY(before);
-    const auto after = ReadCpu();
-    HOLDFAST_TRY(after);
-    return CpuBetween(*before, *after);
+    HOLDFAST_ASSIGN(const auto after, ReadCpu());
+    return CpuBetween(*before, after);
   }
 
   [[nodiscard]] std::string LeftoverKeysHint() const {
@@ -261,13 +258,11 @@ class Run {
 
 Outcome Benchmark(Session& session) {
   HOLDFAST_TRY(CheckFlags(session.values, session.words[0]));
-  auto cpu_sources = ReadCpuSources(session);
-  HOLDFAST_TRY(cpu_sources);
+  HOLDFAST_ASSIGN(auto cpu_sources, ReadCpuSources(session));
   RaiseDescriptorLimit();
   std::signal(SIGPIPE, SIG_IGN);  // A closed output must not keep it from cleaning up.
-  const auto write_budget = ReadWriteBudget(session);
-  HOLDFAST_TRY(write_budget);
-  return Run(session, std::move(*cpu_sources), *write_budget).Perform(session.words[0]);
+  HOLDFAST_ASSIGN(const auto write_budget, ReadWriteBudget(session));
+  return Run(session, std::move(cpu_sources), write_budget).Perform(session.words[0]);
 }
 }  // namespace
 }  // namespace bench

@@ -34,9 +34,8 @@ const auto kClientFlags = std::to_array<conf::Setting>({
 // Of a token and a user, the stronger source wins: `--user` beats a token in the environment.
 Status ReadIdentity(const conf::Values& values, client::ClientOptions& options) {
   if (!values.Outranks("user", "token") || !values.Outranks("user", "token-file")) {
-    auto token = ReadToken(values);
-    HOLDFAST_TRY(token);
-    options.token = std::move(*token);
+    HOLDFAST_ASSIGN(auto token, ReadToken(values));
+    options.token = std::move(token);
     return {};
   }
   options.user = values.Text("user");
@@ -66,9 +65,8 @@ Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, Dial
     return UsageError("a timeout must be longer than 0");
   }
   if (config.tls) {
-    const auto context = tls::Context::Load(tls::Use::kClient, *config.tls, log);
-    HOLDFAST_TRY(context);
-    options.tls = *context;
+    HOLDFAST_ASSIGN(const auto context, tls::Context::Load(tls::Use::kClient, *config.tls, log));
+    options.tls = context;
   }
   return options;
 }
@@ -76,11 +74,10 @@ Result<client::ClientOptions> ReadClientOptions(const conf::Values& values, Dial
 Outcome Session::Run(const conf::Values& values, Outcome (*body)(Session&)) {
   // Warnings are for a person. A script would get the same one on every call.
   ConsoleLogger logger(isatty(STDERR_FILENO) == 1);
-  auto options = ReadClientOptions(values, ReadDialConfig(values), logger);
-  HOLDFAST_TRY(options);
-  HOLDFAST_TRY(ReadIdentity(values, *options));
+  HOLDFAST_ASSIGN(auto options, ReadClientOptions(values, ReadDialConfig(values), logger));
+  HOLDFAST_TRY(ReadIdentity(values, options));
   Loop loop;
-  Session session(values, loop, *options);
+  Session session(values, loop, options);
   return body(session);
 }
 

@@ -34,9 +34,8 @@ Result<hf::TokenResponse> CreateFurtherToken(Session& session, const std::string
 Outcome AuthInit(Session& session) {
   hf::AuthInitRequest request;
   if (session.values.Given("password-file")) {
-    const auto password = ReadSecret(session.values.Text("password-file"));
-    HOLDFAST_TRY(password);
-    request.set_password(*password);
+    HOLDFAST_ASSIGN(const auto password, ReadSecret(session.values.Text("password-file")));
+    request.set_password(password);
   }
   auto answer = session.Ask<hf::TokenResponse>(Method::kAuthInit, request);
   if (!answer.ok() && answer.error() == errors::kAuthAlreadyOn) {
@@ -54,10 +53,9 @@ Outcome Explain(Session& session) {
   request.set_user(session.words[0]);
   request.set_write(right == "write");
   request.set_key(session.words[2]);
-  const auto answer = session.Ask<hf::ExplainResponse>(Method::kExplain, request);
-  HOLDFAST_TRY(answer);
-  HOLDFAST_TRY(session.Say(answer->explanation(), MessageJson(*answer)));
-  return answer->allowed() ? Exit::kOk : Exit::kConditionFailed;
+  HOLDFAST_ASSIGN(const auto answer, session.Ask<hf::ExplainResponse>(Method::kExplain, request));
+  HOLDFAST_TRY(session.Say(answer.explanation(), MessageJson(answer)));
+  return answer.allowed() ? Exit::kOk : Exit::kConditionFailed;
 }
 
 template <Method kMethod>
@@ -67,11 +65,10 @@ Outcome ProxyGrants(Session& session) {
     request.set_proxy(session.words[0]);
     request.set_user(session.words[1]);
   }
-  const auto answer = session.Ask<hf::ProxyGrantsResponse>(kMethod, request);
-  HOLDFAST_TRY(answer);
+  HOLDFAST_ASSIGN(const auto answer, session.Ask<hf::ProxyGrantsResponse>(kMethod, request));
   Grid grid{{"PROXY", "SPEAKS FOR"}, {}};
-  for (const auto& grant : answer->grants()) grid.rows.push_back({grant.proxy(), grant.user()});
-  return session.Show(grid, MessageJson(*answer));
+  for (const auto& grant : answer.grants()) grid.rows.push_back({grant.proxy(), grant.user()});
+  return session.Show(grid, MessageJson(answer));
 }
 
 Status ReadSettings(const conf::Values& values, hf::TenantSettings& settings) {
@@ -86,9 +83,8 @@ Status ReadSettings(const conf::Values& values, hf::TenantSettings& settings) {
   if (values.Switch("no-password")) settings.set_password("");
   if (!values.Given("password-file")) return {};
   if (settings.has_password()) return UsageError("give --password-file or --no-password, not both");
-  const auto password = ReadSecret(values.Text("password-file"));
-  HOLDFAST_TRY(password);
-  settings.set_password(*password);
+  HOLDFAST_ASSIGN(const auto password, ReadSecret(values.Text("password-file")));
+  settings.set_password(password);
   return {};
 }
 
@@ -161,15 +157,14 @@ Outcome TenantShow(Session& session) {
 }
 
 Outcome TenantList(Session& session) {
-  const auto list = session.Ask<hf::TenantListResponse>(Method::kTenantList);
-  HOLDFAST_TRY(list);
+  HOLDFAST_ASSIGN(const auto list, session.Ask<hf::TenantListResponse>(Method::kTenantList));
   Grid grid{{"TENANT", "PREFIX", "JAIL", "KEYS", "BYTES", "LEASES"}, {}};
-  for (const hf::Tenant& tenant : list->tenants()) {
+  for (const hf::Tenant& tenant : list.tenants()) {
     grid.rows.push_back({tenant.name(), tenant.prefix(), tenant.jail() ? "yes" : "no",
                          OutOf(tenant.used_keys(), tenant.max_keys()), BytesOf(tenant),
                          OutOf(tenant.used_leases(), tenant.max_leases())});
   }
-  return session.Show(grid, MessageJson(*list));
+  return session.Show(grid, MessageJson(list));
 }
 
 Outcome TenantRemove(Session& session) {
@@ -196,13 +191,12 @@ Outcome TokenCreate(Session& session) {
 Outcome TokenList(Session& session) {
   hf::TokenListRequest request;
   if (!session.words.empty()) request.set_user(session.words[0]);
-  const auto list = session.Ask<hf::TokenListResponse>(Method::kTokenList, request);
-  HOLDFAST_TRY(list);
+  HOLDFAST_ASSIGN(const auto list, session.Ask<hf::TokenListResponse>(Method::kTokenList, request));
   Grid grid{{"USER", "ID", "EXPIRES"}, {}};
-  for (const hf::Token& token : list->tokens()) {
+  for (const hf::Token& token : list.tokens()) {
     grid.rows.push_back({token.user(), token.id(), Expiry(token)});
   }
-  return session.Show(grid, MessageJson(*list));
+  return session.Show(grid, MessageJson(list));
 }
 
 Outcome TokenRevoke(Session& session) {

@@ -34,16 +34,14 @@ Outcome ShowSummary(Session& session, const std::string& place, const StateSumma
 }
 
 Outcome Save(Session& session) {
-  const auto size = DownloadSnapshot(session, session.words[0]);
-  HOLDFAST_TRY(size);
-  return session.Say(fmt::format("Saved {} in {}", conf::FormatBytes(*size), session.words[0]),
-                     fmt::format(R"({{"bytes":{}}})", *size));
+  HOLDFAST_ASSIGN(const auto size, DownloadSnapshot(session, session.words[0]));
+  return session.Say(fmt::format("Saved {} in {}", conf::FormatBytes(size), session.words[0]),
+                     fmt::format(R"({{"bytes":{}}})", size));
 }
 
 Outcome Inspect(Session& session) {
-  const auto summary = InspectBackup(session.words[0]);
-  HOLDFAST_TRY(summary);
-  return ShowSummary(session, session.words[0], *summary);
+  HOLDFAST_ASSIGN(const auto summary, InspectBackup(session.words[0]));
+  return ShowSummary(session, session.words[0], summary);
 }
 
 Outcome Restore(Session& session) {
@@ -89,13 +87,12 @@ Outcome Recover(Session& session) {
   if (folders.empty()) return NameBestSurvivor(session);
   std::vector<StateSummary> found;
   for (const std::string& folder : folders) {
-    auto summary = InspectDirectory(folder);
-    HOLDFAST_TRY(summary);
-    if (!found.empty() && summary->cluster != found[0].cluster) {
+    HOLDFAST_ASSIGN(auto summary, InspectDirectory(folder));
+    if (!found.empty() && summary.cluster != found[0].cluster) {
       return UsageError(
           fmt::format("{} and {} are of different clusters", Quoted(folders[0]), Quoted(folder)));
     }
-    found.push_back(std::move(*summary));
+    found.push_back(std::move(summary));
   }
   const auto best =
       std::max_element(found.begin(), found.end(),
@@ -109,9 +106,8 @@ Outcome Recover(Session& session) {
     return ShowSummary(session, folder, *best,
                        "Nothing was changed. If recovered from this one:\n" + risk);
   }
-  const auto seed = RecoverDirectory(folder);
-  HOLDFAST_TRY(seed);
-  return ShowSummary(session, folder, *seed,
+  HOLDFAST_ASSIGN(const auto seed, RecoverDirectory(folder));
+  return ShowSummary(session, folder, seed,
                      risk +
                          "\nIts next start founds a cluster of one, which turns the old members "
                          "away. Add new ones with empty directories.");

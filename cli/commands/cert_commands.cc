@@ -20,30 +20,26 @@ Result<Duration> Lifetime(const conf::Values& values) {
 }
 
 Outcome Init(const conf::Values& values) {
-  const auto folder = Folder(values);
-  HOLDFAST_TRY(folder);
-  const auto lifetime = Lifetime(values);
-  HOLDFAST_TRY(lifetime);
-  HOLDFAST_TRY(tls::CreateAuthority(*folder, *lifetime));
+  HOLDFAST_ASSIGN(const auto folder, Folder(values));
+  HOLDFAST_ASSIGN(const auto lifetime, Lifetime(values));
+  HOLDFAST_TRY(tls::CreateAuthority(folder, lifetime));
   return Print(fmt::format(
       "Made an authority. Every host needs {0}/ca.crt; none needs {0}/ca.key, so keep it apart.\n",
-      *folder));
+      folder));
 }
 
 Outcome Issue(const conf::Values& values) {
-  const auto folder = Folder(values);
-  HOLDFAST_TRY(folder);
-  const auto lifetime = Lifetime(values);
-  HOLDFAST_TRY(lifetime);
-  tls::Holder holder{values.words()[0], tls::Role::kClient, values.List("host"), *lifetime};
+  HOLDFAST_ASSIGN(const auto folder, Folder(values));
+  HOLDFAST_ASSIGN(const auto lifetime, Lifetime(values));
+  tls::Holder holder{values.words()[0], tls::Role::kClient, values.List("host"), lifetime};
   std::string role = values.Text("role");
   if (role.empty()) role = holder.hosts.empty() ? "client" : "member";
   if (role != "client") holder.role = role == "member" ? tls::Role::kMember : tls::Role::kProxy;
   if (role == "proxy" && holder.hosts.empty()) holder.hosts = {"localhost", "127.0.0.1", "::1"};
-  HOLDFAST_TRY(tls::Issue(*folder, holder));
+  HOLDFAST_TRY(tls::Issue(folder, holder));
   HOLDFAST_TRY(
-      Print(fmt::format("Wrote {0}/{1}.crt and {0}/{1}.key, for a {2}. Use --tls {0}/{1}\n",
-                        *folder, holder.name, role)));
+      Print(fmt::format("Wrote {0}/{1}.crt and {0}/{1}.key, for a {2}. Use --tls {0}/{1}\n", folder,
+                        holder.name, role)));
   if (role == "member" && !values.Given("role")) {
     PrintToStderr("A member's certificate passes as a peer. For a proxy, add --role proxy.\n");
   }
@@ -51,10 +47,9 @@ Outcome Issue(const conf::Values& values) {
 }
 
 Outcome RevokeCertificate(const conf::Values& values) {
-  const auto folder = Folder(values);
-  HOLDFAST_TRY(folder);
-  HOLDFAST_TRY(tls::Revoke(*folder, values.words()[0]));
-  return Print(fmt::format("Revoked. Copy {}/ca.crl to every member and proxy.\n", *folder));
+  HOLDFAST_ASSIGN(const auto folder, Folder(values));
+  HOLDFAST_TRY(tls::Revoke(folder, values.words()[0]));
+  return Print(fmt::format("Revoked. Copy {}/ca.crl to every member and proxy.\n", folder));
 }
 
 constexpr Setting kDir{"dir", Kind::kText, "", "The authority's folder.", "DIR"};

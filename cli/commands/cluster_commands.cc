@@ -11,16 +11,15 @@
 namespace holdfast::cli {
 namespace {
 Outcome ListMembers(Session& session) {
-  const auto members = session.Ask<pb::MemberListResponse>(Method::kMemberList);
-  HOLDFAST_TRY(members);
+  HOLDFAST_ASSIGN(const auto members, session.Ask<pb::MemberListResponse>(Method::kMemberList));
   Grid grid{{"MEMBER", "ID", "ROLE", "PEER URLS", "CLIENT URLS"}, {}};
-  for (const pb::Member& member : members->members()) {
+  for (const pb::Member& member : members.members()) {
     grid.rows.push_back({member.name().empty() ? "(unstarted)" : member.name(), Hex(member.id()),
                          member.islearner() ? "learner" : "voter",
                          absl::StrJoin(member.peerurls(), ","),
                          absl::StrJoin(member.clienturls(), ",")});
   }
-  return session.Show(grid, MessageJson(*members));
+  return session.Show(grid, MessageJson(members));
 }
 
 template <typename Request>
@@ -55,9 +54,8 @@ template <Method kMethod, typename Request, typename Response>
 Outcome Change(Session& session) {
   Request request;
   if constexpr (kMethod == Method::kMemberUpdate) HOLDFAST_TRY(SetPeerUrls(session, request));
-  const auto id = NamedMember(session);
-  HOLDFAST_TRY(id);
-  request.set_id(*id);
+  HOLDFAST_ASSIGN(const auto id, NamedMember(session));
+  request.set_id(id);
   return session.AskAndConfirm<Response>(kMethod, request);
 }
 
@@ -65,12 +63,11 @@ constexpr Setting kPeerUrls{"peer-urls", Kind::kUrls, "", "Where the other membe
 }  // namespace
 
 Result<std::uint64_t> NamedMember(Session& session) {
-  const auto members = session.Ask<pb::MemberListResponse>(Method::kMemberList);
-  HOLDFAST_TRY(members);
+  HOLDFAST_ASSIGN(const auto members, session.Ask<pb::MemberListResponse>(Method::kMemberList));
   const std::string& word = session.words[0];
   const auto id = ParseInteger<std::uint64_t>(word, 16);
   std::vector<std::uint64_t> found;
-  for (const pb::Member& member : members->members()) {
+  for (const pb::Member& member : members.members()) {
     if ((!word.empty() && member.name() == word) || member.id() == id) found.push_back(member.id());
   }
   if (found.empty()) return errors::kMemberNotFound.Because(Quoted(word));

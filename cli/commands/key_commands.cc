@@ -19,13 +19,12 @@ Result<pb::RangeResponse> ReadAllPages(Session& session, pb::RangeRequest reques
   pb::RangeResponse all;
   do {
     request.set_limit(limit == 0 ? kPageKeys : std::min(kPageKeys, limit - all.kvs_size()));
-    auto page = session.Ask<pb::RangeResponse>(Method::kRange, request);
-    HOLDFAST_TRY(page);
-    if (request.revision() == 0) request.set_revision(page->header().revision());
-    if (all.kvs().empty()) all.set_count(page->count());
-    all.set_more(page->more() && !page->kvs().empty());
-    if (all.more()) request.set_key(page->kvs().rbegin()->key() + '\0');
-    for (mvccpb::KeyValue& found : *page->mutable_kvs()) all.add_kvs()->Swap(&found);
+    HOLDFAST_ASSIGN(auto page, session.Ask<pb::RangeResponse>(Method::kRange, request));
+    if (request.revision() == 0) request.set_revision(page.header().revision());
+    if (all.kvs().empty()) all.set_count(page.count());
+    all.set_more(page.more() && !page.kvs().empty());
+    if (all.more()) request.set_key(page.kvs().rbegin()->key() + '\0');
+    for (mvccpb::KeyValue& found : *page.mutable_kvs()) all.add_kvs()->Swap(&found);
   } while (all.more() && all.kvs_size() != limit);
   all.mutable_header()->set_revision(request.revision());
   return all;
@@ -57,20 +56,18 @@ Outcome ShowList(Session& session, const pb::RangeResponse& list, bool keys_only
 
 Outcome Get(Session& session) {
   const bool prefix = session.values.Switch("prefix");
-  const auto list = Read(session, prefix, /*keys_only=*/false);
-  HOLDFAST_TRY(list);
-  if (prefix) return ShowList(session, *list, /*keys_only=*/false);
-  if (list->kvs().empty()) return Error(Code::kNotFound, "no such key", Quoted(session.words[0]));
-  const mvccpb::KeyValue& found = list->kvs(0);
-  if (session.format == Format::kTable) return ShowList(session, *list, /*keys_only=*/false);
+  HOLDFAST_ASSIGN(const auto list, Read(session, prefix, /*keys_only=*/false));
+  if (prefix) return ShowList(session, list, /*keys_only=*/false);
+  if (list.kvs().empty()) return Error(Code::kNotFound, "no such key", Quoted(session.words[0]));
+  const mvccpb::KeyValue& found = list.kvs(0);
+  if (session.format == Format::kTable) return ShowList(session, list, /*keys_only=*/false);
   if (session.format == Format::kJson) return session.Show({}, gateway::KeyValueJson(found));
   return Print(found.value());
 }
 
 Outcome ListKeys(Session& session) {
-  const auto list = Read(session, /*prefix=*/true, /*keys_only=*/true);
-  HOLDFAST_TRY(list);
-  return ShowList(session, *list, /*keys_only=*/true);
+  HOLDFAST_ASSIGN(const auto list, Read(session, /*prefix=*/true, /*keys_only=*/true));
+  return ShowList(session, list, /*keys_only=*/true);
 }
 
 // Makes the write only while the key has that mod revision, of which 0 means that it is absent.
@@ -130,20 +127,18 @@ Outcome Put(Session& session) {
     if (condition) return UsageError("give --if-absent or --if-revision, not both");
     condition = 0;
   }
-  auto value = ValueToPut(session);
-  HOLDFAST_TRY(value);
+  HOLDFAST_ASSIGN(auto value, ValueToPut(session));
   const auto lease = LeaseToAttach(session);
   HOLDFAST_TRY(lease);
   pb::RequestOp operation;
   pb::PutRequest& put = *operation.mutable_request_put();
   put.set_key(session.words[0]);
-  put.set_value(std::move(*value));
+  put.set_value(std::move(value));
   put.set_lease(*lease);
-  const auto answer = Write(session, operation, condition);
-  HOLDFAST_TRY(answer);
-  if (!answer->succeeded()) return ConditionFailed(session, condition.value_or(0));
+  HOLDFAST_ASSIGN(const auto answer, Write(session, operation, condition));
+  if (!answer.succeeded()) return ConditionFailed(session, condition.value_or(0));
   return session.Say("OK",
-                     fmt::format(R"({{"revision":{}{}}})", answer->header().revision(),
+                     fmt::format(R"({{"revision":{}{}}})", answer.header().revision(),
                                  *lease == 0 ? "" : R"(,"lease":")" + LeaseText(*lease) + '"'));
 }
 
@@ -157,13 +152,12 @@ Outcome Delete(Session& session) {
   if (condition && prefix) return UsageError("--if-revision is for a single key");
   pb::RequestOp operation;
   Select(*operation.mutable_request_delete_range(), key, prefix);
-  const auto answer = Write(session, operation, condition);
-  HOLDFAST_TRY(answer);
-  if (answer->responses().empty()) return ConditionFailed(session, condition.value_or(0));
-  const std::int64_t deleted = answer->responses(0).response_delete_range().deleted();
+  HOLDFAST_ASSIGN(const auto answer, Write(session, operation, condition));
+  if (answer.responses().empty()) return ConditionFailed(session, condition.value_or(0));
+  const std::int64_t deleted = answer.responses(0).response_delete_range().deleted();
   return session.Say(
       fmt::format("{}{}", deleted, session.format == Format::kTable ? " deleted" : ""),
-      gateway::DeletedJson(deleted, Revision(answer->header().revision())));
+      gateway::DeletedJson(deleted, Revision(answer.header().revision())));
 }
 
 Outcome ShowEvent(Session& session, const mvccpb::Event& event) {
@@ -181,14 +175,13 @@ Outcome Watch(Session& session) {
     if (values.Given("from")) return UsageError("give --initial or --from, not both");
     pb::RangeRequest range;
     Select(range, session.words[0], values.Switch("prefix"));
-    const auto present = ReadAllPages(session, range, 0);
-    HOLDFAST_TRY(present);
+    HOLDFAST_ASSIGN(const auto present, ReadAllPages(session, range, 0));
     mvccpb::Event event;
-    for (const mvccpb::KeyValue& found : present->kvs()) {
+    for (const mvccpb::KeyValue& found : present.kvs()) {
       *event.mutable_kv() = found;
       HOLDFAST_TRY(ShowEvent(session, event));
     }
-    request.set_start_revision(present->header().revision() + 1);
+    request.set_start_revision(present.header().revision() + 1);
   }
   std::int64_t only_revision = 0;
   const auto on_events = [&](const pb::WatchResponse& response) {
@@ -225,16 +218,13 @@ Outcome Txn(Session& session) {
   TxnLines lines{values.List("if"), values.List("then"), values.List("else")};
   const bool from_flags = values.Given("if") || values.Given("then") || values.Given("else");
   if (from_flags && values.Given("file")) return UsageError("give --file or the steps, not both");
-  const auto text = from_flags ? std::string() : ReadInput(values.Text("file"));
-  HOLDFAST_TRY(text);
-  const auto request = from_flags ? ParseTxn(lines) : ParseTxn(*text);
-  HOLDFAST_TRY(request);
-  const auto answer = session.Ask<pb::TxnResponse>(Method::kTxn, *request);
-  HOLDFAST_TRY(answer);
+  HOLDFAST_ASSIGN(const auto text, from_flags ? std::string() : ReadInput(values.Text("file")));
+  HOLDFAST_ASSIGN(const auto request, from_flags ? ParseTxn(lines) : ParseTxn(text));
+  HOLDFAST_ASSIGN(const auto answer, session.Ask<pb::TxnResponse>(Method::kTxn, request));
   Grid grid;
-  AddResults(*answer, grid.rows);
-  HOLDFAST_TRY(session.Show(grid, gateway::TxnJson(*request, *answer)));
-  return answer->succeeded() ? Exit::kOk : Exit::kConditionFailed;
+  AddResults(answer, grid.rows);
+  HOLDFAST_TRY(session.Show(grid, gateway::TxnJson(request, answer)));
+  return answer.succeeded() ? Exit::kOk : Exit::kConditionFailed;
 }
 
 constexpr Setting kPrefix{"prefix", Kind::kSwitch, "false", "Take every key that starts with KEY."};

@@ -11,9 +11,8 @@ namespace {
 // Sends a request about the lease that the command names.
 template <typename Response, typename Request>
 Result<Response> AskAbout(Session& session, Method method, Request request) {
-  const auto id = ParseLease(session.words[0]);
-  HOLDFAST_TRY(id);
-  request.set_id(*id);
+  HOLDFAST_ASSIGN(const auto id, ParseLease(session.words[0]));
+  request.set_id(id);
   return session.Ask<Response>(method, request);
 }
 
@@ -55,11 +54,10 @@ Outcome TimeToLive(Session& session) {
 }
 
 Outcome ListLeases(Session& session) {
-  const auto list = session.Ask<pb::LeaseLeasesResponse>(Method::kLeaseLeases);
-  HOLDFAST_TRY(list);
+  HOLDFAST_ASSIGN(const auto list, session.Ask<pb::LeaseLeasesResponse>(Method::kLeaseLeases));
   Grid grid{{"LEASE"}, {}};
-  for (const pb::LeaseStatus& lease : list->leases()) grid.rows.push_back({LeaseText(lease.id())});
-  return session.Show(grid, MessageJson(*list));
+  for (const pb::LeaseStatus& lease : list.leases()) grid.rows.push_back({LeaseText(lease.id())});
+  return session.Show(grid, MessageJson(list));
 }
 
 Outcome KeepAlive(Session& session) {

@@ -19,54 +19,50 @@ void AllowTime(Session& session) {
 }
 
 Outcome Resync(Session& session) {
-  const auto id = NamedMember(session);
-  HOLDFAST_TRY(id);
+  HOLDFAST_ASSIGN(const auto id, NamedMember(session));
   hf::ResyncRequest request;
-  request.set_member(*id);
+  request.set_member(id);
   AllowTime(session);
   return session.AskAndConfirm<hf::ResyncResponse>(Method::kResync, request);
 }
 
 Outcome Verify(Session& session) {
   AllowTime(session);
-  const auto answer = session.Ask<hf::VerifyResponse>(Method::kVerify);
-  HOLDFAST_TRY(answer);
+  HOLDFAST_ASSIGN(const auto answer, session.Ask<hf::VerifyResponse>(Method::kVerify));
   Grid grid{{"MEMBER", "DIGEST", "ROWS"}, {}};
   bool complete = true;
-  for (const auto& replica : answer->replicas()) {
+  for (const auto& replica : answer.replicas()) {
     complete = complete && replica.answered();
     grid.rows.push_back(replica.answered() ? Row{replica.name(), Hex(replica.digest()),
                                                  std::to_string(replica.rows())}
                                            : Row{replica.name(), "no answer"});
   }
   std::string text = Render(grid, session.format);
-  for (const auto& difference : answer->differences()) {
+  for (const auto& difference : answer.differences()) {
     text +=
         Printable(fmt::format("{}: {} differs on {}", difference.table(), Quoted(difference.name()),
                               absl::StrJoin(difference.members(), ", ")));
     text += '\n';
   }
   const char* equal = complete ? "All replicas are equal" : "Those that answered are equal";
-  text += fmt::format("{} at log index {}.\n", answer->equal() ? equal : "The replicas differ",
-                      answer->index());
-  HOLDFAST_TRY(Print(session.format == Format::kJson ? MessageJson(*answer) + "\n" : text));
-  return answer->equal() && complete ? Exit::kOk : Exit::kFailed;
+  text += fmt::format("{} at log index {}.\n", answer.equal() ? equal : "The replicas differ",
+                      answer.index());
+  HOLDFAST_TRY(Print(session.format == Format::kJson ? MessageJson(answer) + "\n" : text));
+  return answer.equal() && complete ? Exit::kOk : Exit::kFailed;
 }
 
 Outcome SafeToStop(Session& session) {
-  const auto id = NamedMember(session);
-  HOLDFAST_TRY(id);
-  const auto view = session.Ask<hf::DescribeResponse>(Method::kDescribe);
-  HOLDFAST_TRY(view);
-  const auto stopping = [&](const hf::MemberView& member) { return member.id() == *id; };
-  const auto voters = std::ranges::count_if(view->members(), Votes);
-  const auto left = std::ranges::count_if(view->members(), [&](const hf::MemberView& member) {
+  HOLDFAST_ASSIGN(const auto id, NamedMember(session));
+  HOLDFAST_ASSIGN(const auto view, session.Ask<hf::DescribeResponse>(Method::kDescribe));
+  const auto stopping = [&](const hf::MemberView& member) { return member.id() == id; };
+  const auto voters = std::ranges::count_if(view.members(), Votes);
+  const auto left = std::ranges::count_if(view.members(), [&](const hf::MemberView& member) {
     return Votes(member) && member.sound() && !stopping(member);
   });
   const auto majority = voters / 2 + 1;
-  const bool safe = view->leader() != 0 && Survives(*view, stopping);
+  const bool safe = view.leader() != 0 && Survives(view, stopping);
   const std::string reason =
-      view->leader() == 0 ? "there is no leader"
+      view.leader() == 0 ? "there is no leader"
       : !safe && left >= majority
           ? "the voters that would be left cannot reach each other"
           : fmt::format("{} of {} voters would be left sound, and {} must be", left, voters,

@@ -151,15 +151,14 @@ Grid Proxies(const hf::DescribeResponse& view) {
 
 // Fills in what etcd's Status call can tell.
 Result<hf::DescribeResponse> DescribeEtcd(Session& session) {
-  const auto status = session.Ask<pb::StatusResponse>(Method::kStatus);
-  HOLDFAST_TRY(status);
+  HOLDFAST_ASSIGN(const auto status, session.Ask<pb::StatusResponse>(Method::kStatus));
   hf::DescribeResponse view;
-  *view.mutable_header() = status->header();
-  view.set_name("etcd " + Hex(status->header().member_id()));
-  view.set_version(status->version());
-  view.set_leader(status->leader());
-  view.set_state_bytes(status->dbsize());
-  *view.mutable_warnings() = status->errors();
+  *view.mutable_header() = status.header();
+  view.set_name("etcd " + Hex(status.header().member_id()));
+  view.set_version(status.version());
+  view.set_leader(status.leader());
+  view.set_state_bytes(status.dbsize());
+  *view.mutable_warnings() = status.errors();
   return view;
 }
 }  // namespace
@@ -170,20 +169,19 @@ Result<hf::DescribeResponse> Describe(Session& session) {
 }
 
 Outcome ShowStatus(Session& session) {
-  auto view = Describe(session);
-  HOLDFAST_TRY(view);
+  HOLDFAST_ASSIGN(auto view, Describe(session));
   if (session.format != Format::kJson) {
     std::stable_sort(
-        view->mutable_members()->pointer_begin(), view->mutable_members()->pointer_end(),
+        view.mutable_members()->pointer_begin(), view.mutable_members()->pointer_end(),
         [](const auto* one, const auto* other) { return one->name() < other->name(); });
   }
-  std::string text = Render(Summary(*view), Format::kTable);
-  for (const Grid& grid : {Members(*view), RoundTrips(*view), Proxies(*view)}) {
+  std::string text = Render(Summary(view), Format::kTable);
+  for (const Grid& grid : {Members(view), RoundTrips(view), Proxies(view)}) {
     if (!grid.rows.empty()) text += "\n" + Render(grid, Format::kTable);
   }
-  HOLDFAST_TRY(Print(session.format == Format::kJson ? gateway::StatusJson(*view) + "\n" : text));
-  if (view->leader() == 0)
+  HOLDFAST_TRY(Print(session.format == Format::kJson ? gateway::StatusJson(view) + "\n" : text));
+  if (view.leader() == 0)
     return Error(Code::kUnavailable, "no quorum: the member knows of no leader");
-  return view->alarms().empty() ? Exit::kOk : Exit::kFailed;
+  return view.alarms().empty() ? Exit::kOk : Exit::kFailed;
 }
 }  // namespace holdfast::cli

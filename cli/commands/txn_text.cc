@@ -36,9 +36,8 @@ Result<Words> SplitWords(std::string_view rest, const std::string& marks) {
   Words words;
   while (!(rest = Trimmed(rest)).empty()) {
     if (rest[0] == '"' || rest[0] == '\'') {
-      auto word = TakeQuoted(rest);
-      HOLDFAST_TRY(word);
-      words.push_back(std::move(*word));
+      HOLDFAST_ASSIGN(auto word, TakeQuoted(rest));
+      words.push_back(std::move(word));
       continue;
     }
     words.emplace_back(rest.substr(0, std::max<std::size_t>(1, rest.find_first_of(marks + " \t"))));
@@ -53,9 +52,8 @@ Status SetOperand(pb::Compare& compare, const std::string& operand) {
     return {};
   }
   if (compare.target() == pb::Compare::LEASE) {
-    const auto id = operand == "0" ? std::int64_t{0} : ParseLease(operand);
-    HOLDFAST_TRY(id);
-    compare.set_lease(*id);
+    HOLDFAST_ASSIGN(const auto id, operand == "0" ? std::int64_t{0} : ParseLease(operand));
+    compare.set_lease(id);
     return {};
   }
   const auto number = conf::ParseNumber(operand);
@@ -78,9 +76,8 @@ Status ParseLine(std::string_view line, pb::Compare& compare) {
                                                                   {"!=", pb::Compare::NOT_EQUAL},
                                                                   {"<", pb::Compare::LESS},
                                                                   {">", pb::Compare::GREATER}};
-  const auto split = SplitWords(line, "()=!<>");
-  HOLDFAST_TRY(split);
-  Words words = *split;
+  HOLDFAST_ASSIGN(const auto split, SplitWords(line, "()=!<>"));
+  Words words = split;
   if (words.size() == 7 && words[5] == "=") {
     words[4] += "=";
     words.erase(words.begin() + 5);
@@ -98,18 +95,16 @@ Status ParseLine(std::string_view line, pb::Compare& compare) {
 }
 
 Status ParseLine(std::string_view line, pb::RequestOp& step) {
-  const auto split = SplitWords(line, "");
-  HOLDFAST_TRY(split);
-  const Words& words = *split;
+  HOLDFAST_ASSIGN(const auto split, SplitWords(line, ""));
+  const Words& words = split;
   const std::string verb = words.empty() ? "" : words[0];
   if (verb == "put" && (words.size() == 3 || (words.size() == 5 && words[3] == "--lease"))) {
     pb::PutRequest& put = *step.mutable_request_put();
     put.set_key(words[1]);
     put.set_value(words[2]);
     if (words.size() == 3) return {};
-    const auto lease = ParseLease(words[4]);
-    HOLDFAST_TRY(lease);
-    put.set_lease(*lease);
+    HOLDFAST_ASSIGN(const auto lease, ParseLease(words[4]));
+    put.set_lease(lease);
     return {};
   }
   const bool prefix = words.size() == 3 && words[2] == "--prefix";

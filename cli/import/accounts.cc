@@ -148,18 +148,16 @@ Result<bool> AuthIsOn(ClusterClient& cluster) {
 
 Result<Names> CopyAccounts(const Accounts& wanted, const Imported& imported,
                            ClusterClient& target) {
-  const Result<Accounts> before = ReadAccounts(target);
-  HOLDFAST_TRY(before);
+  HOLDFAST_ASSIGN(const Accounts before, ReadAccounts(target));
   for (const std::string& name : imported.roles) {
-    HOLDFAST_TRY(CopyRole(name, Find(wanted.roles, name), Find(before->roles, name), target));
+    HOLDFAST_TRY(CopyRole(name, Find(wanted.roles, name), Find(before.roles, name), target));
   }
   // Deleting a role has taken it from its users.
-  const Result<Accounts> held = ReadAccounts(target);
-  HOLDFAST_TRY(held);
+  HOLDFAST_ASSIGN(const Accounts held, ReadAccounts(target));
   Names added;
   for (const std::string& name : imported.users) {
-    HOLDFAST_TRY(CopyUser(name, Find(wanted.users, name), Find(held->users, name), target));
-    if (wanted.users.contains(name) && !held->users.contains(name)) added.insert(name);
+    HOLDFAST_TRY(CopyUser(name, Find(wanted.users, name), Find(held.users, name), target));
+    if (wanted.users.contains(name) && !held.users.contains(name)) added.insert(name);
   }
   return added;
 }

@@ -44,9 +44,8 @@ Result<pb::ResponseHeader> ClusterClient::ReadHeader() {
   pb::RangeRequest probe;
   probe.set_key(std::string(kZeroKey));
   probe.set_count_only(true);
-  const auto answer = Ask<pb::RangeResponse>(Method::kRange, probe);
-  HOLDFAST_TRY(answer);
-  return answer->header();
+  HOLDFAST_ASSIGN(const auto answer, Ask<pb::RangeResponse>(Method::kRange, probe));
+  return answer.header();
 }
 
 Result<bool> ClusterClient::HasRevision(std::int64_t revision, bool all_keys) {

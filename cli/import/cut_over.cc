@@ -23,9 +23,8 @@ Status CutOver::CheckExpiry(const mvccpb::Event& change, bool replay) {
   const std::int64_t lease = change.prev_kv().lease();
   if (change.type() != mvccpb::Event::DELETE || lease == 0) return written();
   if (!ended_leases_.contains(lease)) {
-    const auto alive = ReadLeases(mirror_.source, {lease}, /*with_keys=*/false);
-    HOLDFAST_TRY(alive);
-    if (!alive->empty()) return written();
+    HOLDFAST_ASSIGN(const auto alive, ReadLeases(mirror_.source, {lease}, /*with_keys=*/false));
+    if (!alive.empty()) return written();
     ended_leases_.insert(lease);
   }
   const auto deadline = deadlines_.find(lease);
@@ -34,9 +33,8 @@ Status CutOver::CheckExpiry(const mvccpb::Event& change, bool replay) {
 }
 
 Status CutOver::Drain(bool replay) {
-  const Result<std::int64_t> newest = mirror_.SourceRevision();
-  HOLDFAST_TRY(newest);
-  while (seen_ < *newest) {
+  HOLDFAST_ASSIGN(const std::int64_t newest, mirror_.SourceRevision());
+  while (seen_ < newest) {
     auto changes = changes_.Take(Mirror::kStepBytes, mirror_.source.session().options.timeout);
     HOLDFAST_TRY(changes);
     if (changes->empty())
@@ -53,12 +51,10 @@ Status CutOver::Drain(bool replay) {
 
 // Grants of leases and changes to users raise no revision, so they are looked for apart.
 Status CutOver::CheckUntouched() {
-  const Result<Accounts> accounts = ReadAccounts(mirror_.source);
-  HOLDFAST_TRY(accounts);
-  if (*accounts != accounts_) return kSourceInUse.Because("its users or roles changed");
-  const auto leases = ListLeases(mirror_.source);
-  HOLDFAST_TRY(leases);
-  for (const std::int64_t id : *leases) {
+  HOLDFAST_ASSIGN(const Accounts accounts, ReadAccounts(mirror_.source));
+  if (accounts != accounts_) return kSourceInUse.Because("its users or roles changed");
+  HOLDFAST_ASSIGN(const auto leases, ListLeases(mirror_.source));
+  for (const std::int64_t id : leases) {
     if (deadlines_.contains(id)) continue;
     return kSourceInUse.Because(fmt::format("lease {} was granted", LeaseText(id)));
   }
@@ -77,55 +73,48 @@ Status CutOver::CompareKeysAndAccounts(Summary& summary) {
   // The changes since then may still be there, so this is no reason to copy again.
   if (!keys.ok() && keys.error() == errors::kCompacted) return errors::kImportOutOfStep;
   HOLDFAST_TRY(keys);
-  const Result<Accounts> wanted = mirror_.SendAccounts();
-  HOLDFAST_TRY(wanted);
-  const Result<Accounts> held = ReadAccounts(mirror_.target);
-  HOLDFAST_TRY(held);
-  CompareAccounts(*wanted, *held, mirror_.imported(), differences);
-  accounts_ = *wanted;
+  HOLDFAST_ASSIGN(const Accounts wanted, mirror_.SendAccounts());
+  HOLDFAST_ASSIGN(const Accounts held, ReadAccounts(mirror_.target));
+  CompareAccounts(wanted, held, mirror_.imported(), differences);
+  accounts_ = wanted;
   summary.keys = *keys;
-  summary.users = wanted->users.size();
-  summary.roles = wanted->roles.size();
+  summary.users = wanted.users.size();
+  summary.roles = wanted.roles.size();
   return differences.Check();
 }
 
 Status CutOver::MoveLeases(Summary& summary) {
   const bool with_keys = !mirror_.keeps_revisions();  // Otherwise the keys name their leases.
-  const auto listed = ListLeases(mirror_.source);
-  HOLDFAST_TRY(listed);
-  auto wanted = ReadLeases(mirror_.source, *listed, with_keys);
-  HOLDFAST_TRY(wanted);
+  HOLDFAST_ASSIGN(const auto listed, ListLeases(mirror_.source));
+  HOLDFAST_ASSIGN(auto wanted, ReadLeases(mirror_.source, listed, with_keys));
   // After this, a lease that was not found has no keys left at the target either.
   HOLDFAST_TRY(Drain(/*replay=*/true));
   std::vector<std::int64_t> live;
-  for (LeaseInfo& lease : *wanted) {
+  for (LeaseInfo& lease : wanted) {
     live.push_back(lease.id);
     deadlines_[lease.id] = lease.read + lease.left * 1s;
     std::erase_if(lease.keys,
                   [this](const std::string& key) { return expired_keys_.contains(key); });
   }
-  HOLDFAST_TRY(mirror_.SendLeases(*wanted, live));
+  HOLDFAST_TRY(mirror_.SendLeases(wanted, live));
 
-  const auto ids = ListLeases(mirror_.target);
-  HOLDFAST_TRY(ids);
-  const auto held = ReadLeases(mirror_.target, *ids, with_keys);
-  HOLDFAST_TRY(held);
+  HOLDFAST_ASSIGN(const auto ids, ListLeases(mirror_.target));
+  HOLDFAST_ASSIGN(const auto held, ReadLeases(mirror_.target, ids, with_keys));
   Differences differences;
-  CompareLeases(*wanted, *held, differences);
-  summary.leases = wanted->size();
+  CompareLeases(wanted, held, differences);
+  summary.leases = wanted.size();
   return differences.Check();
 }
 
 // A Holdfast has the source's revisions. An etcd has its own, which the source may have overtaken.
 Status CutOver::CheckRevisionHolds() {
   if (mirror_.keeps_revisions() || options_.allow_lower_revisions) return {};
-  const auto head = mirror_.target.ReadHeader();
-  HOLDFAST_TRY(head);
-  if (head->revision() >= seen_) return {};
+  HOLDFAST_ASSIGN(const auto head, mirror_.target.ReadHeader());
+  if (head.revision() >= seen_) return {};
   return errors::kCannotImport.Because(
       fmt::format("the source has reached revision {}, and the target only {}; begin again with a "
                   "larger --bump-revision, or add --allow-lower-revisions",
-                  seen_, head->revision()));
+                  seen_, head.revision()));
 }
 
 Result<Summary> CutOver::Prepare() {

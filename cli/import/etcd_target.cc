@@ -18,12 +18,11 @@ class EtcdWriter final : public TargetWriter {
   Result<std::optional<State>> ReadState() override {
     pb::RangeRequest request;
     request.set_key(std::string(kCheckpointKey));
-    const auto found = cluster_.Ask<pb::RangeResponse>(Method::kRange, request);
-    HOLDFAST_TRY(found);
+    HOLDFAST_ASSIGN(const auto found, cluster_.Ask<pb::RangeResponse>(Method::kRange, request));
     state_.Clear();
-    revision_ = found->header().revision();
-    if (found->kvs().empty()) return std::optional<State>();
-    HOLDFAST_TRY(ParseMessage(found->kvs(0).value(), state_));
+    revision_ = found.header().revision();
+    if (found.kvs().empty()) return std::optional<State>();
+    HOLDFAST_TRY(ParseMessage(found.kvs(0).value(), state_));
     if (state_.target_revision() != revision_) return ForeignWriteError();
     return std::optional(state_);
   }
@@ -84,13 +83,11 @@ class EtcdWriter final : public TargetWriter {
   }
 
   Status CheckEmpty() {
-    const auto keys = KeyPages(cluster_, 0).Next();
-    HOLDFAST_TRY(keys);
-    const auto leases = ListLeases(cluster_);
-    HOLDFAST_TRY(leases);
-    if (keys->count() == 0 && leases->empty()) return {};
+    HOLDFAST_ASSIGN(const auto keys, KeyPages(cluster_, 0).Next());
+    HOLDFAST_ASSIGN(const auto leases, ListLeases(cluster_));
+    if (keys.count() == 0 && leases.empty()) return {};
     return errors::kCannotImport.Because(fmt::format(
-        "the target is not empty: it has {} keys and {} leases", keys->count(), leases->size()));
+        "the target is not empty: it has {} keys and {} leases", keys.count(), leases.size()));
   }
 
   Status Begin(const Step::Begin& begin, State next) {
@@ -113,10 +110,9 @@ class EtcdWriter final : public TargetWriter {
   // The run before may be moving the checkpoint all the while.
   Status TakeOver(std::uint64_t run, bool follows) {
     for (int tries = 1;; ++tries) {
-      const Result<std::optional<State>> present = ReadState();
-      HOLDFAST_TRY(present);
-      if (!*present) return errors::kImportTakenOver.Because("it has been ended");
-      State next = **present;
+      HOLDFAST_ASSIGN(const std::optional<State> present, ReadState());
+      if (!present) return errors::kImportTakenOver.Because("it has been ended");
+      State next = *present;
       next.set_run(run);
       next.set_follows(next.follows() || follows);
       Status status = Commit({}, next);
@@ -197,10 +193,9 @@ class EtcdWriter final : public TargetWriter {
     if (next) next->set_target_revision(revision_ + 1);
     *txn.add_success() =
         next ? Put(kCheckpointKey, next->SerializeAsString()) : Delete(kCheckpointKey);
-    const auto done = cluster_.Ask<pb::TxnResponse>(Method::kTxn, txn);
-    HOLDFAST_TRY(done);
-    if (!done->succeeded()) return errors::kImportOutOfStep;
-    if (done->header().revision() != ++revision_) return ForeignWriteError();
+    HOLDFAST_ASSIGN(const auto done, cluster_.Ask<pb::TxnResponse>(Method::kTxn, txn));
+    if (!done.succeeded()) return errors::kImportOutOfStep;
+    if (done.header().revision() != ++revision_) return ForeignWriteError();
     state_ = next.value_or(State());
     return {};
   }

@@ -36,19 +36,16 @@ class Importer {
  private:
   // Makes every check that can refuse the import before it closes the target to writes.
   Status Start() {
-    const auto source_header = mirror_.source.ReadHeader();
-    HOLDFAST_TRY(source_header);
-    const auto target_header = mirror_.target.ReadHeader();
-    HOLDFAST_TRY(target_header);
-    if (source_header->cluster_id() == target_header->cluster_id()) {
+    HOLDFAST_ASSIGN(const auto source_header, mirror_.source.ReadHeader());
+    HOLDFAST_ASSIGN(const auto target_header, mirror_.target.ReadHeader());
+    if (source_header.cluster_id() == target_header.cluster_id()) {
       return errors::kCannotImport.Because("--from and --endpoints name the same cluster");
     }
-    const Result<std::optional<State>> present = writer_.ReadState();
-    HOLDFAST_TRY(present);
-    if (!*present && options_.cut_over) {
+    HOLDFAST_ASSIGN(const std::optional<State> present, writer_.ReadState());
+    if (!present && options_.cut_over) {
       return errors::kCannotImport.Because("no import is under way, so there is none to cut over");
     }
-    if (*present && (*present)->follows() && !options_.follow && !options_.cut_over) {
+    if (present && present->follows() && !options_.follow && !options_.cut_over) {
       return UsageError(
           "this import was following its source; add --follow to go on, or "
           "--cut-over to end it");
@@ -56,14 +53,14 @@ class Importer {
     HOLDFAST_TRY(ReadAccounts(mirror_.source));  // Only root may, and the import needs root.
     if (!options_.allow_open_target)
       HOLDFAST_TRY(CheckTargetIsGuarded(mirror_.source, mirror_.target));
-    if (!*present && !writer_.keeps_revisions() && !options_.allow_lower_revisions &&
-        target_header->revision() < source_header->revision()) {
+    if (!present && !writer_.keeps_revisions() && !options_.allow_lower_revisions &&
+        target_header.revision() < source_header.revision()) {
       return errors::kCannotImport.Because(
           fmt::format("revisions would go back from {} to {}; start the etcd from a snapshot that "
                       "was restored with --bump-revision, or add --allow-lower-revisions",
-                      source_header->revision(), target_header->revision()));
+                      source_header.revision(), target_header.revision()));
     }
-    return mirror_.Claim(*present, options_.follow);
+    return mirror_.Claim(present, options_.follow);
   }
 
   // Succeeds once the import has been cut over.
@@ -71,9 +68,8 @@ class Importer {
     const Status refreshed = mirror_.Refresh();
     if (finishing_ && !refreshed.ok() && refreshed.error() == errors::kImportTakenOver) {
       // The answer to the last step was lost.
-      const Result<std::optional<State>> present = writer_.ReadState();
-      HOLDFAST_TRY(present);
-      if (!*present) return {};
+      HOLDFAST_ASSIGN(const std::optional<State> present, writer_.ReadState());
+      if (!present) return {};
     }
     HOLDFAST_TRY(refreshed);
     if (copy_again_) {
@@ -86,9 +82,8 @@ class Importer {
     HOLDFAST_TRY(SendNewLeases());
     HOLDFAST_TRY(options_.follow ? Follow() : CatchUp());
     cut_over_.emplace(mirror_, options_);
-    const Result<Summary> summary = cut_over_->Prepare();
-    HOLDFAST_TRY(summary);
-    summary_ = *summary;
+    HOLDFAST_ASSIGN(const Summary summary, cut_over_->Prepare());
+    summary_ = summary;
     finishing_ = true;
     return mirror_.Finish();
   }
@@ -130,11 +125,10 @@ class Importer {
   }
 
   Status CatchUp() {
-    const Result<std::int64_t> newest = mirror_.SourceRevision();
-    HOLDFAST_TRY(newest);
+    HOLDFAST_ASSIGN(const std::int64_t newest, mirror_.SourceRevision());
     ChangeStream changes(mirror_.source, mirror_.state().revision(), /*previous=*/false);
     Instant moved = Now();
-    while (mirror_.state().revision() < *newest) {
+    while (mirror_.state().revision() < newest) {
       const std::int64_t before = mirror_.state().revision();
       HOLDFAST_TRY(ReplayPending(changes, kPollInterval));
       if (mirror_.state().revision() > before) moved = Now();
@@ -143,7 +137,7 @@ class Importer {
       }
       if (mirror_.progress.Due("catch up")) {
         Progress::Say(fmt::format("Replayed to revision {} of {}.", mirror_.state().revision(),
-                                  std::max(*newest, mirror_.state().revision())));
+                                  std::max(newest, mirror_.state().revision())));
       }
     }
     copies_in_a_row_ = 0;
@@ -164,12 +158,11 @@ class Importer {
       }
       if (Now() >= next_poll) {
         HOLDFAST_TRY(mirror_.Refresh());
-        const Result<std::int64_t> newest = mirror_.SourceRevision();
-        HOLDFAST_TRY(newest);
+        HOLDFAST_ASSIGN(const std::int64_t newest, mirror_.SourceRevision());
         const std::int64_t revision = mirror_.state().revision();
-        if ((revision != shown || revision < *newest) && mirror_.progress.Due("follow")) {
+        if ((revision != shown || revision < newest) && mirror_.progress.Due("follow")) {
           Progress::Say(
-              fmt::format("Following at revision {}, {} behind.", revision, *newest - revision));
+              fmt::format("Following at revision {}, {} behind.", revision, newest - revision));
           shown = revision;
         }
         next_poll = Now() + kPollInterval;
@@ -204,9 +197,8 @@ class Importer {
       const Status status = mirror_.target.Send(Method::kCompact, request);
       if (!status.ok() && status.error() != errors::kCompacted) return status;
     }
-    const auto head = mirror_.target.ReadHeader();
-    HOLDFAST_TRY(head);
-    mark_ = Mark{mirror_.state().revision(), head->revision()};
+    HOLDFAST_ASSIGN(const auto head, mirror_.target.ReadHeader());
+    mark_ = Mark{mirror_.state().revision(), head.revision()};
     return {};
   }
 

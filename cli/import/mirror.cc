@@ -54,11 +54,10 @@ Status Mirror::Claim(const std::optional<State>& present, bool follows) {
 }
 
 Status Mirror::Refresh() {
-  const Result<std::optional<State>> present = writer_.ReadState();
-  HOLDFAST_TRY(present);
-  if (!*present) return errors::kImportTakenOver.Because("it has been ended");
-  if ((*present)->run() != run_) return errors::kImportTakenOver.Because("another has taken over");
-  state_ = **present;
+  HOLDFAST_ASSIGN(const std::optional<State> present, writer_.ReadState());
+  if (!present) return errors::kImportTakenOver.Because("it has been ended");
+  if (present->run() != run_) return errors::kImportTakenOver.Because("another has taken over");
+  state_ = *present;
   return {};
 }
 
@@ -66,47 +65,42 @@ Status Mirror::Refresh() {
 // where that can be done, lets the target end at the very revision of a source that is idle.
 Result<std::int64_t> Mirror::ChooseBase(std::int64_t newest) {
   if (!keeps_revisions() || newest == 1) return newest;
-  const auto own = target.ReadHeader();
-  HOLDFAST_TRY(own);
-  if (own->revision() > 1 && newest - 1 <= own->revision() + 1) return newest;
-  const Result<bool> available = source.HasRevision(newest - 1, /*all_keys=*/true);
-  HOLDFAST_TRY(available);
-  return *available ? newest - 1 : newest;
+  HOLDFAST_ASSIGN(const auto own, target.ReadHeader());
+  if (own.revision() > 1 && newest - 1 <= own.revision() + 1) return newest;
+  HOLDFAST_ASSIGN(const bool available, source.HasRevision(newest - 1, /*all_keys=*/true));
+  return available ? newest - 1 : newest;
 }
 
 Status Mirror::BeginCopy(bool follows) {
-  const auto head = source.ReadHeader();
-  HOLDFAST_TRY(head);
-  if (state_.source() != 0 && state_.source() != head->cluster_id()) {
-    return OtherSource(state_.source(), head->cluster_id());
+  HOLDFAST_ASSIGN(const auto head, source.ReadHeader());
+  if (state_.source() != 0 && state_.source() != head.cluster_id()) {
+    return OtherSource(state_.source(), head.cluster_id());
   }
-  const Result<std::int64_t> base = ChooseBase(head->revision());
-  HOLDFAST_TRY(base);
+  HOLDFAST_ASSIGN(const std::int64_t base, ChooseBase(head.revision()));
   Step step;
-  step.mutable_begin()->set_source(head->cluster_id());
+  step.mutable_begin()->set_source(head.cluster_id());
   step.mutable_begin()->set_follows(follows);
-  step.mutable_begin()->set_revision(*base);
+  step.mutable_begin()->set_revision(base);
   return Take(step);
 }
 
 Status Mirror::CopyKeys() {
   KeyPages pages(source, state_.revision(), state_.last_key());
   while (state_.copying()) {
-    auto page = pages.Next();
-    HOLDFAST_TRY(page);
-    const std::int64_t total = state_.copied() + page->count();
+    HOLDFAST_ASSIGN(auto page, pages.Next());
+    const std::int64_t total = state_.copied() + page.count();
     int next = 0;
     do {
       Step step;
       Step::Copy& copy = *step.mutable_copy();
       copy.set_revision(state_.revision());
       copy.set_after(state_.last_key());
-      for (std::size_t bytes = 0; next < page->kvs_size(); ++next) {
-        bytes += page->kvs(next).ByteSizeLong();
+      for (std::size_t bytes = 0; next < page.kvs_size(); ++next) {
+        bytes += page.kvs(next).ByteSizeLong();
         if (bytes > kStepBytes && !copy.keys().empty()) break;
-        *copy.add_keys() = std::move(*page->mutable_kvs(next));
+        *copy.add_keys() = std::move(*page.mutable_kvs(next));
       }
-      copy.set_last(next == page->kvs_size() && !page->more());
+      copy.set_last(next == page.kvs_size() && !page.more());
       HOLDFAST_TRY(Take(step));
       if (!copy.keys().empty()) state_.set_last_key(copy.keys().rbegin()->key());
       state_.set_copied(state_.copied() + copy.keys_size());
@@ -115,21 +109,19 @@ Status Mirror::CopyKeys() {
         Progress::Say(fmt::format("Copied {} of {} keys at revision {}.", state_.copied(), total,
                                   state_.revision()));
       }
-    } while (next < page->kvs_size());
+    } while (next < page.kvs_size());
   }
   return {};
 }
 
 Result<std::int64_t> Mirror::SourceRevision() {
-  const auto head = source.ReadHeader();
-  HOLDFAST_TRY(head);
-  if (head->cluster_id() != state_.source())
-    return OtherSource(state_.source(), head->cluster_id());
-  if (head->revision() >= state_.revision()) return head->revision();
+  HOLDFAST_ASSIGN(const auto head, source.ReadHeader());
+  if (head.cluster_id() != state_.source()) return OtherSource(state_.source(), head.cluster_id());
+  if (head.revision() >= state_.revision()) return head.revision();
   return errors::kCannotImport.Because(fmt::format(
       "the source is at revision {}, behind the {} that was imported from it, so one of "
       "the two has been restored or replaced",
-      head->revision(), state_.revision()));
+      head.revision(), state_.revision()));
 }
 
 Status Mirror::Replay(std::vector<mvccpb::Event> changes) {
@@ -146,10 +138,9 @@ Status Mirror::Replay(std::vector<mvccpb::Event> changes) {
 }
 
 Status Mirror::SendLeases(std::vector<LeaseInfo> leases, const std::vector<std::int64_t>& all) {
-  const auto held = ListLeases(target);
-  HOLDFAST_TRY(held);
+  HOLDFAST_ASSIGN(const auto held, ListLeases(target));
   Step step;
-  for (const std::int64_t id : *held) {
+  for (const std::int64_t id : held) {
     if (!std::ranges::binary_search(all, id)) step.mutable_leases()->add_gone(id);
   }
   // In an etcd they run from the moment that they are granted, so the short ones go last.
@@ -186,13 +177,12 @@ Result<Accounts> Mirror::SendAccounts() {
   HOLDFAST_TRY(Take(step));
   *state_.mutable_users() = step.names().users();
   *state_.mutable_roles() = step.names().roles();
-  const Result<Names> added = CopyAccounts(*wanted, names, target);
-  HOLDFAST_TRY(added);
-  if (!added->empty()) {
+  HOLDFAST_ASSIGN(const Names added, CopyAccounts(*wanted, names, target));
+  if (!added.empty()) {
     Progress::Say(fmt::format(
         "Passwords cannot be read from the source. Until `etcdctl user passwd` sets them at the "
         "target, these users can come in only with a certificate or a token: {}",
-        absl::StrJoin(*added, ", ")));
+        absl::StrJoin(added, ", ")));
   }
   return wanted;
 }

@@ -18,9 +18,8 @@ Result<std::vector<Status>> AskWithoutCertificate(ClusterClient& cluster) {
   tls::Options no_certificate;
   no_certificate.skip_verify = true;
   ConsoleLogger log(/*enabled=*/false);
-  const auto tls = tls::Context::Load(tls::Use::kClient, no_certificate, log);
-  HOLDFAST_TRY(tls);
-  options.tls = *tls;
+  HOLDFAST_ASSIGN(const auto tls, tls::Context::Load(tls::Use::kClient, no_certificate, log));
+  options.tls = tls;
   etcdserverpb::RangeRequest request;
   request.set_key(std::string(kZeroKey));
   request.set_count_only(true);
@@ -43,9 +42,8 @@ bool ShowsCertificate(ClusterClient& cluster) {
 // An endpoint that fails for any reason may be one that demands a certificate.
 Result<bool> MayDemandCertificate(ClusterClient& cluster) {
   if (!ShowsCertificate(cluster)) return false;
-  const auto answers = AskWithoutCertificate(cluster);
-  HOLDFAST_TRY(answers);
-  return !std::ranges::all_of(*answers, &Status::ok);
+  HOLDFAST_ASSIGN(const auto answers, AskWithoutCertificate(cluster));
+  return !std::ranges::all_of(answers, &Status::ok);
 }
 
 // A timeout or a closed port proves nothing, so some endpoint must say that it wants a certificate.
@@ -59,32 +57,27 @@ Result<bool> SurelyDemandsCertificate(ClusterClient& cluster) {
       if (const auto url = ParseUrl(text); !url.ok() || !url->tls) return false;
     }
   }
-  const auto answers = AskWithoutCertificate(cluster);
-  HOLDFAST_TRY(answers);
+  HOLDFAST_ASSIGN(const auto answers, AskWithoutCertificate(cluster));
   const auto demands = [](const Status& answer) {
     return !answer.ok() && answer.error().detail.find("certificate") != std::string::npos;
   };
-  return std::ranges::none_of(*answers, &Status::ok) && std::ranges::any_of(*answers, demands);
+  return std::ranges::none_of(answers, &Status::ok) && std::ranges::any_of(answers, demands);
 }
 }  // namespace
 
 Status CheckTargetIsGuarded(ClusterClient& source, ClusterClient& target) {
-  const Result<bool> target_auth = AuthIsOn(target);
-  HOLDFAST_TRY(target_auth);
-  if (*target_auth) return {};
-  const Result<bool> source_auth = AuthIsOn(source);
-  HOLDFAST_TRY(source_auth);
-  if (*source_auth) {
+  HOLDFAST_ASSIGN(const bool target_auth, AuthIsOn(target));
+  if (target_auth) return {};
+  HOLDFAST_ASSIGN(const bool source_auth, AuthIsOn(source));
+  if (source_auth) {
     return errors::kCannotImport.Because(
         "the source has auth on, and the target would show its keys to anyone; turn auth on there "
         "first, or add --allow-open-target");
   }
-  const Result<bool> source_certificate = MayDemandCertificate(source);
-  HOLDFAST_TRY(source_certificate);
-  if (!*source_certificate) return {};
-  const Result<bool> target_certificate = SurelyDemandsCertificate(target);
-  HOLDFAST_TRY(target_certificate);
-  if (*target_certificate) return {};
+  HOLDFAST_ASSIGN(const bool source_certificate, MayDemandCertificate(source));
+  if (!source_certificate) return {};
+  HOLDFAST_ASSIGN(const bool target_certificate, SurelyDemandsCertificate(target));
+  if (target_certificate) return {};
   return errors::kCannotImport.Because(
       "the source demands a client certificate, and the target would show its keys to anyone; turn "
       "auth on there or have it demand certificates too, or add --allow-open-target");

@@ -51,13 +51,11 @@ class Server {
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);  // A write past the file size limit then fails like any other.
     RaiseDescriptorLimit();
-    auto log = OpenLog(config.log);
-    HOLDFAST_TRY(log);
-    log_ = std::move(*log);
+    HOLDFAST_ASSIGN(auto log, OpenLog(config.log));
+    log_ = std::move(log);
     for (const std::string& warning : config.warnings) log_->Warn(warning);
-    auto tls = LoadTls(tls::Use::kServer, config.client_tls);
-    HOLDFAST_TRY(tls);
-    client_tls_ = *tls;
+    HOLDFAST_ASSIGN(auto tls, LoadTls(tls::Use::kServer, config.client_tls));
+    client_tls_ = tls;
     return {};
   }
 
@@ -152,9 +150,8 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
     options.limit_repeats = false;
     options.bare = true;
     options.queue_lines = 16384;
-    auto audit = OpenLog(options);
-    HOLDFAST_TRY(audit);
-    server.audit = std::move(*audit);
+    HOLDFAST_ASSIGN(auto audit, OpenLog(options));
+    server.audit = std::move(audit);
   }
   // Under a CA from `holdfast cert init`, only a certificate with the member role passes as a peer.
   // A foreign CA that is added to the file later must not inherit that trust.
@@ -163,9 +160,8 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
       tls::IsOwnAuthority(config.peer_tls->options.trusted_ca_file)) {
     certificates_admit = config.peer_tls->options.own_authority_only = true;
   }
-  const auto peer_tls = server.LoadTls(tls::Use::kPeer, config.peer_tls);
-  HOLDFAST_TRY(peer_tls);
-  const TlsContext& peers = *peer_tls;
+  HOLDFAST_ASSIGN(const auto peer_tls, server.LoadTls(tls::Use::kPeer, config.peer_tls));
+  const TlsContext& peers = peer_tls;
   if (peers) {
     config.runtime.ciphers = {[peers] { return peers->Accept(); },
                               [peers](const std::string& host) { return peers->Connect(host); }};
@@ -190,9 +186,8 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
 Status RunProxy(const ProxyConfig& config) {
   Server server;
   HOLDFAST_TRY(server.Start(config));
-  const auto upstream_tls = server.LoadTls(tls::Use::kClient, config.upstream_tls);
-  HOLDFAST_TRY(upstream_tls);
-  const auto proxy = StartProxy(server.loop(), server.log(), config.proxy, *upstream_tls);
+  HOLDFAST_ASSIGN(const auto upstream_tls, server.LoadTls(tls::Use::kClient, config.upstream_tls));
+  const auto proxy = StartProxy(server.loop(), server.log(), config.proxy, upstream_tls);
   HOLDFAST_TRY(server.Listen(config, *proxy, "proxy " + Quoted(config.proxy.name)));
   server.Run([](const std::function<void()>& done) { done(); });
 }
@@ -203,20 +198,17 @@ Outcome Check(const conf::Values& values, const ServerConfig& config) {
 }
 
 Outcome Serve(const conf::Values& values) {
-  auto config = ReadMemberConfig(values, ThisHost());
-  HOLDFAST_TRY(config);
-  if (values.Switch("check")) return Check(values, *config);
-  return CannotStart(RunMember(values, std::move(*config)).error());
+  HOLDFAST_ASSIGN(auto config, ReadMemberConfig(values, ThisHost()));
+  if (values.Switch("check")) return Check(values, config);
+  return CannotStart(RunMember(values, std::move(config)).error());
 }
 
 Outcome Proxy(const conf::Values& values) {
-  auto config = ReadProxyConfig(values, ThisHost());
-  HOLDFAST_TRY(config);
-  if (values.Switch("check")) return Check(values, *config);
-  auto token = ReadToken(values);
-  HOLDFAST_TRY(token);
-  config->proxy.token = std::move(*token);
-  return CannotStart(RunProxy(*config).error());
+  HOLDFAST_ASSIGN(auto config, ReadProxyConfig(values, ThisHost()));
+  if (values.Switch("check")) return Check(values, config);
+  HOLDFAST_ASSIGN(auto token, ReadToken(values));
+  config.proxy.token = std::move(token);
+  return CannotStart(RunProxy(config).error());
 }
 }  // namespace
 

@@ -118,9 +118,8 @@ Result<std::vector<Founder>> ParseInitialCluster(const conf::Values& values) {
 // The member itself checks that these settings fit the cluster, as only its first start uses them.
 Status ReadInitialCluster(const conf::Values& values, const Host& host, MemberConfig& config) {
   MemberOptions& member = config.runtime.member;
-  auto founders = ParseInitialCluster(values);
-  HOLDFAST_TRY(founders);
-  member.initial_cluster = std::move(*founders);
+  HOLDFAST_ASSIGN(auto founders, ParseInitialCluster(values));
+  member.initial_cluster = std::move(founders);
   member.initial_cluster_token = values.Text("initial-cluster-token");
   member.existing_cluster = values.Text("initial-cluster-state") == "existing";
   member.peer_urls = UrlTexts(values.Urls("initial-advertise-peer-urls"));

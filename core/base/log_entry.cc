@@ -1,22 +1,22 @@
 #include "core/base/log_entry.h"
 
 namespace holdfast {
-void AppendEntry(std::string& out, const LogEntry& entry) {
+void EncodeEntry(std::string& out, const LogEntry& entry) {
   out.push_back(static_cast<char>(entry.kind));
   AppendVarint(out, Raw(entry.term));
   AppendVarint(out, static_cast<std::uint64_t>(entry.clock.time_since_epoch().count()));
-  AppendFixed(out, entry.origin.process);
+  AppendFixed(out, entry.origin.incarnation);
   AppendVarint(out, entry.origin.number);
   AppendSized(out, entry.data.view());
 }
 
-std::optional<LogEntry> ReadEntry(ByteReader& reader, const SharedBytes& whole, LogIndex index) {
+std::optional<LogEntry> DecodeEntry(ByteReader& reader, const SharedBytes& whole, LogIndex index) {
   LogEntry entry;
   entry.index = index;
   entry.kind = reader.Fixed<EntryKind>();
   entry.term = Term(reader.Varint());
   entry.clock = ClusterTime(Duration(reader.Varint()));
-  entry.origin.process = reader.Fixed<std::uint64_t>();
+  entry.origin.incarnation = reader.Fixed<std::uint64_t>();
   entry.origin.number = reader.Varint();
   entry.data = whole.Slice(reader.Sized());
   if (!reader.ok() || entry.kind > EntryKind::kMembership) return std::nullopt;

@@ -123,3 +123,11 @@ class [[nodiscard]] Status {
       return tried.error();                              \
     }                                                    \
   } while (false)
+
+// The same for a Result, whose value otherwise goes to `target`. That may be a declaration.
+#define HOLDFAST_ASSIGN(target, ...) HOLDFAST_ASSIGN_AT(__LINE__, target, __VA_ARGS__)
+#define HOLDFAST_ASSIGN_AT(line, ...) HOLDFAST_ASSIGN_IN(line, __VA_ARGS__)
+#define HOLDFAST_ASSIGN_IN(line, target, ...)            \
+  auto result_##line = (__VA_ARGS__);                    \
+  if (!result_##line.ok()) return result_##line.error(); \
+  target = std::move(result_##line).value()

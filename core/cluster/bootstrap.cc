@@ -315,13 +315,12 @@ Status Bootstrap::Persist() {
   const bool holds_seed = record_.seed() != 0 && record_.seed() == record.seed() &&
                           record_.seed_index() == record.seed_index();
   if (holds_seed) {
-    auto seed = storage::SnapshotReader::Open(files, storage::kSeedName);
-    HOLDFAST_TRY(seed);
+    HOLDFAST_ASSIGN(auto seed, storage::SnapshotReader::Open(files, storage::kSeedName));
     first.previous = first.last = first.hard_state.lost_through;
     HOLDFAST_TRY(storage::WriteSnapshot(files, storage::SnapshotName(first.last.index),
-                                        {identity.cluster, first.last, seed->head().clock,
+                                        {identity.cluster, first.last, seed.head().clock,
                                          record.founders(), identity.member, AncestorsOf(record)},
-                                        [&] { return seed->Next(); }));
+                                        [&] { return seed.Next(); }));
   }
   HOLDFAST_TRY(storage::Wal(files, identity.directory, options_.segment_bytes).Create(first));
   HOLDFAST_TRY(storage::WriteIdentity(files, identity));

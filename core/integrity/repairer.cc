@@ -77,7 +77,7 @@ void Repairer::OnMessage(MemberId from, const peer::PeerMessage& message) {
 
 void Repairer::OnApplied(const LogEntry& entry) {
   if (const std::optional<std::string> damage = state_.damage()) return BeginRepair(*damage, {});
-  if (entry.kind != EntryKind::kEmpty || state_.deleting()) return;
+  if (entry.kind != EntryKind::kNoOp || state_.deleting()) return;
   checker_.Record(entry.index, /*scrub=*/false, state_.digests());
   if (const auto command = ScrubCommand::Decode(entry.data.view());
       command && entry.index > replayed_) {
@@ -158,7 +158,7 @@ void Repairer::ProposeScrub(bool soon) {
     return;
   }
   last_scrub_ = raft_.now();
-  node_.AppendEmpty(ScrubCommand().Encode());
+  node_.AppendNoOp(ScrubCommand().Encode());
 }
 
 void Repairer::Tick() {

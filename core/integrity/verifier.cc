@@ -16,7 +16,7 @@ Status Verifier::Begin(const CallPtr& call) {
   run.call = call;
   run.id = env_.RandomId();
   run.began = raft_.now();
-  node_.Propose(EntryKind::kEmpty, ScrubCommand{raft_.self(), run.id}.Encode(), call,
+  node_.Propose(EntryKind::kNoOp, ScrubCommand{raft_.self(), run.id}.Encode(), call,
                 /*urgent=*/true, [this, call, id = run.id](const Result<Outcome>& outcome) {
                   if (!outcome.ok()) return call->Finish(outcome.error());
                   if (run_ && run_->id == id) run_->index = raft_.applied();

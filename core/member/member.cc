@@ -50,17 +50,16 @@ Status Member::Resume(storage::MemberIdentity identity) {
     return StartReplica(identity);
   }
   if (force) {
-    const Result<StateSummary> before = ExamineDirectory(env_.files);
-    HOLDFAST_TRY(before);
-    if (before->recovered) {
+    HOLDFAST_ASSIGN(const StateSummary before, ExamineDirectory(env_.files));
+    if (before.recovered) {
       env_.log.Warn(
           "--force-new-cluster has done its work here. To recover again, use `holdfast recover`");
-    } else if (before->members.size() > 1) {
+    } else if (before.members.size() > 1) {
       HOLDFAST_TRY(SeedFromOwnLog(env_.files, env_.RandomId(), env_.WallTime(now_)));
       env_.log.Warn(fmt::format(
           "--force-new-cluster: unless the old cluster still works, this member founds a new one "
           "alone. Any write after revision {} that only the others held is then lost",
-          Raw(before->revision)));
+          Raw(before.revision)));
       return OpenDirectory();
     }
   }
@@ -85,10 +84,9 @@ Status Member::StartBootstrap(const std::optional<storage::MemberIdentity>& stor
 }
 
 Status Member::StartReplica(const storage::MemberIdentity& identity) {
-  Result<Recovery> recovery = OpenDataDir(options_, env_, identity);
-  HOLDFAST_TRY(recovery);
-  const KvStateMachine& machine = *recovery->machine;
-  replica_ = std::make_unique<Replica>(options_, server_options_, env_, std::move(*recovery), now_);
+  HOLDFAST_ASSIGN(Recovery recovery, OpenDataDir(options_, env_, identity));
+  const KvStateMachine& machine = *recovery.machine;
+  replica_ = std::make_unique<Replica>(options_, server_options_, env_, std::move(recovery), now_);
   env_.log.Info(fmt::format("this is member {:x} of cluster {:x}, at revision {}",
                             Raw(identity.member), Raw(identity.cluster), Raw(machine.revision())));
   bootstrap_.reset();

@@ -20,18 +20,16 @@ Result<Membership> DecodeMembership(std::string_view bytes, std::string_view fil
 Status LoadSnapshot(storage::FileSystem& files, const storage::MemberIdentity& identity,
                     const std::string& name, Recovery& recovery) {
   std::unique_ptr<StateLoader> loader = recovery.machine->Load();
-  auto reader = storage::SnapshotReader::Open(files, name);
-  HOLDFAST_TRY(reader);
-  const storage::SnapshotHead& head = reader->head();
+  HOLDFAST_ASSIGN(auto reader, storage::SnapshotReader::Open(files, name));
+  const storage::SnapshotHead& head = reader.head();
   if (head.cluster != identity.cluster) {
     return Error(Code::kFailedPrecondition, name + " belongs to another cluster");
   }
-  HOLDFAST_TRY(reader->ReadRest([&](std::string_view chunk) { return loader->Add(chunk); }));
+  HOLDFAST_TRY(reader.ReadRest([&](std::string_view chunk) { return loader->Add(chunk); }));
   HOLDFAST_TRY(loader->Finish());
-  auto membership = DecodeMembership(head.membership, name);
-  HOLDFAST_TRY(membership);
-  recovery.node.raft.base = {head.last, head.clock, std::move(*membership)};
-  recovery.node.snapshot_bytes = reader->size();
+  HOLDFAST_ASSIGN(auto membership, DecodeMembership(head.membership, name));
+  recovery.node.raft.base = {head.last, head.clock, std::move(membership)};
+  recovery.node.snapshot_bytes = reader.size();
   recovery.node.copied_from = head.source == identity.member ? kNoMember : head.source;
   loader->Install();
   return {};
@@ -94,9 +92,8 @@ Status SetDamageAside(const MemberOptions& options, const Env& env, MemberId sel
     HOLDFAST_TRY(recovery.node.wal->Rebuild(recovery.node.raft.base.last_included, contents));
   }
   if (!recovery.snapshot_damage) return {};
-  const auto snapshots = storage::ListNumbered(env.files, storage::kSnapshotPrefix);
-  HOLDFAST_TRY(snapshots);
-  for (const std::uint64_t number : *snapshots) {
+  HOLDFAST_ASSIGN(const auto snapshots, storage::ListNumbered(env.files, storage::kSnapshotPrefix));
+  for (const std::uint64_t number : snapshots) {
     HOLDFAST_TRY(storage::SetAside(env.files, storage::SnapshotName(LogIndex(number))));
   }
   return {};
@@ -105,32 +102,28 @@ Status SetDamageAside(const MemberOptions& options, const Env& env, MemberId sel
 
 Result<Recovery> ReadDirectory(storage::FileSystem& files, const storage::MemberIdentity& identity,
                                std::size_t segment_bytes) {
-  auto decoded_identity = ClusterIdentity::Decode(identity);
-  HOLDFAST_TRY(decoded_identity);
-  Recovery recovery{std::move(*decoded_identity)};
+  HOLDFAST_ASSIGN(auto decoded_identity, ClusterIdentity::Decode(identity));
+  Recovery recovery{std::move(decoded_identity)};
   recovery.node.raft.base.membership = recovery.identity.founders;
   recovery.node.ancestors = AncestorsOf(recovery.identity.record);
 
-  const auto snapshots = storage::ListNumbered(files, storage::kSnapshotPrefix);
-  HOLDFAST_TRY(snapshots);
-  if (!snapshots->empty()) {
-    const std::string name = storage::SnapshotName(LogIndex(snapshots->back()));
+  HOLDFAST_ASSIGN(const auto snapshots, storage::ListNumbered(files, storage::kSnapshotPrefix));
+  if (!snapshots.empty()) {
+    const std::string name = storage::SnapshotName(LogIndex(snapshots.back()));
     if (const Status loaded = LoadSnapshot(files, identity, name, recovery); !loaded.ok()) {
       if (loaded.error().code != Code::kDataLoss) return loaded.error();
       recovery.snapshot_damage = loaded.error();
     }
   }
   recovery.node.wal = std::make_unique<storage::Wal>(files, identity.directory, segment_bytes);
-  auto contents = recovery.node.wal->Open(recovery.node.raft.base.last_included);
-  HOLDFAST_TRY(contents);
-  recovery.contents = std::move(*contents);
+  HOLDFAST_ASSIGN(auto contents, recovery.node.wal->Open(recovery.node.raft.base.last_included));
+  recovery.contents = std::move(contents);
 
   recovery.latest = recovery.node.raft.base.membership;
   if (const auto& entry = recovery.contents.last_membership;
       entry && entry->index > recovery.node.raft.base.last_included.index) {
-    auto decoded = DecodeMembership(entry->data.view(), "the log");
-    HOLDFAST_TRY(decoded);
-    recovery.latest = std::move(*decoded);
+    HOLDFAST_ASSIGN(auto decoded, DecodeMembership(entry->data.view(), "the log"));
+    recovery.latest = std::move(decoded);
   }
   return recovery;
 }

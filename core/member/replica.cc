@@ -164,7 +164,7 @@ void Replica::AppendClockEntry() {
   if (!raft_.accepting()) return;
   const bool busy = machine_->NeedsClock() || raft_.log().last_index() > clock_entry_;
   if (now_ - clock_entry_at_ < (busy ? kClockEntryInterval : kIdleClockEntryInterval)) return;
-  node_.AppendEmpty({});
+  node_.AppendNoOp({});
   clock_entry_ = raft_.log().last_index();
   clock_entry_at_ = now_;
 }

@@ -40,27 +40,24 @@ class OfflineState {
   }
 
   Status LoadDirectory(storage::FileSystem& directory) {
-    const auto identity = storage::ReadIdentity(directory);
-    HOLDFAST_TRY(identity);
-    if (!*identity || !(*identity)->in_cluster())
+    HOLDFAST_ASSIGN(const auto identity, storage::ReadIdentity(directory));
+    if (!identity || !identity->in_cluster())
       return Error(Code::kFailedPrecondition, "it holds no member's data");
-    auto read = ReadDirectory(directory, **identity, 0);
-    HOLDFAST_TRY(read);
-    if (!read->contents.whole) return read->snapshot_damage.value_or(*read->contents.damage);
-    state_ = std::move(read->machine);
-    head_ = {(*identity)->cluster,       read->node.raft.base.last_included,
-             read->node.raft.base.clock, {},
-             (*identity)->member,        AncestorsOf(read->identity.record)};
-    members_ = read->latest;
-    recovered_ = read->identity.record.predecessor() != 0 &&
-                 read->identity.founders.Find((*identity)->member) != nullptr;
-    for (const LogEntry& entry : read->contents.entries) {
+    HOLDFAST_ASSIGN(auto read, ReadDirectory(directory, *identity, 0));
+    if (!read.contents.whole) return read.snapshot_damage.value_or(*read.contents.damage);
+    state_ = std::move(read.machine);
+    head_ = {identity->cluster, read.node.raft.base.last_included, read.node.raft.base.clock, {},
+             identity->member,  AncestorsOf(read.identity.record)};
+    members_ = read.latest;
+    recovered_ = read.identity.record.predecessor() != 0 &&
+                 read.identity.founders.Find(identity->member) != nullptr;
+    for (const LogEntry& entry : read.contents.entries) {
       if (!state_->Understands(entry))
         return Error(Code::kFailedPrecondition, "its log needs a newer version of Holdfast");
       static_cast<void>(state_->Apply(entry, /*wanted=*/false));
       head_.last = {entry.term, entry.index};
       head_.clock = entry.clock;
-      if (entry.kind == EntryKind::kCommand && entry.index > read->contents.committed) ++in_doubt_;
+      if (entry.kind == EntryKind::kCommand && entry.index > read.contents.committed) ++in_doubt_;
     }
     return {};
   }
@@ -141,9 +138,8 @@ Result<StateSummary> ExamineDirectory(storage::FileSystem& directory) {
 Result<StateSummary> SeedFromBackup(storage::FileSystem& folder, const std::string& name,
                                     storage::FileSystem& empty_directory, std::uint64_t new_id,
                                     std::int64_t revision_jump, Duration wall_time) {
-  const auto names = empty_directory.List();
-  HOLDFAST_TRY(names);
-  if (std::ranges::any_of(*names, [](const std::string& found) { return found != "lost+found"; })) {
+  HOLDFAST_ASSIGN(const auto names, empty_directory.List());
+  if (std::ranges::any_of(names, [](const std::string& found) { return found != "lost+found"; })) {
     return Error(Code::kFailedPrecondition, "the data directory is not empty");
   }
   if (revision_jump < 1 || revision_jump > kRevisionJump * kRevisionJump) {

@@ -16,7 +16,7 @@ void Raft::BecomeLeader() {
   // Most followers have the log that was voted for, so the first entry need not wait for a probe.
   for (auto& [id, progress] : leader.followers) progress.probing = false;
   // Until an entry of its own term commits, it cannot know what is committed (thesis, 6.4).
-  Propose(EntryKind::kEmpty, {}, {});
+  Propose(EntryKind::kNoOp, {}, {});
 }
 
 void Raft::TrackMembers(Leader& leader) {
@@ -52,9 +52,9 @@ void Raft::Propose(EntryKind kind, Origin origin, SharedBytes data) {
   log_.Append({term(), log_.last_index() + 1, kind, clock(), origin, std::move(data)});
   auto& leader = std::get<Leader>(role_);
   if (kind == EntryKind::kMembership) TrackMembers(leader);
-  if (origin.process == incarnation_) return;
+  if (origin.incarnation == incarnation_) return;
   for (auto& [id, progress] : leader.followers) {
-    if (progress.incarnation == origin.process) progress.awaited_commit = log_.last_index();
+    if (progress.incarnation == origin.incarnation) progress.awaited_commit = log_.last_index();
   }
 }
 

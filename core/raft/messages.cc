@@ -56,7 +56,7 @@ bool Choose(Variant& body, std::uint64_t index) {
 bool ReadEntries(ByteReader& reader, const SharedBytes& bytes, Term term, AppendEntries& append) {
   EntryId last = append.previous;
   for (std::uint64_t left = reader.Varint(); left > 0; --left) {
-    std::optional<LogEntry> entry = ReadEntry(reader, bytes, last.index + 1);
+    std::optional<LogEntry> entry = DecodeEntry(reader, bytes, last.index + 1);
     if (!entry || entry->term < last.term || entry->term > term) return false;
     if (entry->kind == EntryKind::kMembership && !Membership::Decode(entry->data.view())) {
       return false;
@@ -78,7 +78,7 @@ void Encode(const Message& message, std::string& out) {
       message.body);
   if (const auto* append = std::get_if<AppendEntries>(&message.body)) {
     AppendVarint(out, append->entries.size());
-    for (const LogEntry& entry : append->entries) AppendEntry(out, entry);
+    for (const LogEntry& entry : append->entries) EncodeEntry(out, entry);
   }
 }
 

@@ -17,7 +17,7 @@ bool ProposalDeduper::Open(const Sender& sender) {
     open_ = &(records_[sender.member] = {raft_.term(), sender, {}});
     for (LogIndex index = sender.applied + 1; index <= log.last_index(); ++index) {
       const Origin& origin = log.At(index).origin;
-      if (origin.process == sender.incarnation) open_->taken.insert(origin.number);
+      if (origin.incarnation == sender.incarnation) open_->taken.insert(origin.number);
     }
   }
   open_->sender.floor = std::max(open_->sender.floor, sender.floor);

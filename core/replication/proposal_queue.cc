@@ -77,7 +77,7 @@ void ProposalQueue::Resolve(Origin origin, Result<Outcome> outcome) {
 }
 
 bool ProposalQueue::Awaits(Origin origin) const {
-  return origin.process == raft_.incarnation() && origin.number >= first_ &&
+  return origin.incarnation == raft_.incarnation() && origin.number >= first_ &&
          origin.number < end() && pending_[origin.number - first_].done != nullptr;
 }
 

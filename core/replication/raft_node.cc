@@ -84,8 +84,8 @@ bool RaftNode::Append(MemberId proposer, Origin origin, EntryKind kind, SharedBy
   return true;
 }
 
-void RaftNode::AppendEmpty(std::string data) {
-  raft_.Propose(EntryKind::kEmpty, {}, SharedBytes(std::move(data)));
+void RaftNode::AppendNoOp(std::string data) {
+  raft_.Propose(EntryKind::kNoOp, {}, SharedBytes(std::move(data)));
 }
 
 std::optional<RaftNode::QueuedConfChange> RaftNode::TakeConfChange() {
@@ -104,7 +104,7 @@ void RaftNode::RejectConfChange(const QueuedConfChange& queued, const Error& err
   peer::PeerMessage message;
   peer::ConfChangeRejection& rejection = *message.mutable_rejection();
   rejection.set_term(Raw(queued.term));
-  rejection.set_incarnation(queued.origin.process);
+  rejection.set_incarnation(queued.origin.incarnation);
   rejection.set_number(queued.origin.number);
   rejection.set_code(static_cast<std::uint32_t>(error.code));
   rejection.set_message(error.message);

@@ -60,7 +60,7 @@ class RaftNode {
   void FailPending(const Error& error);
 
   // For the leader, while Raft is accepting(): appends an entry that changes no state.
-  void AppendEmpty(std::string data);
+  void AppendNoOp(std::string data);
   // For the leader. There is one only while Raft may_change_membership().
   std::optional<QueuedConfChange> TakeConfChange();
   void AppendConfChange(Origin origin, const Membership& next);

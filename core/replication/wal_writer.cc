@@ -61,7 +61,7 @@ void WalWriter::Flush(const std::optional<raft::Write>& write) {
   batch_->bytes.reserve(batch_->bytes.size() +
                         log.BytesBetween(write->previous.index, write->last));
   for (LogIndex index = write->previous.index + 1; index <= write->last; ++index) {
-    AppendEntry(batch_->bytes, log.At(index));
+    EncodeEntry(batch_->bytes, log.At(index));
   }
   Submit();
 }

@@ -85,11 +85,9 @@ void Backups::Begin() {
 }
 
 Status Backups::Prune() {
-  auto names = ListOwn();
-  HOLDFAST_TRY(names);
-  std::erase(*names, name_);
-  for (std::size_t i = 0; i + keep_ <= names->size(); ++i)
-    HOLDFAST_TRY(folder_->Remove((*names)[i]));
+  HOLDFAST_ASSIGN(auto names, ListOwn());
+  std::erase(names, name_);
+  for (std::size_t i = 0; i + keep_ <= names.size(); ++i) HOLDFAST_TRY(folder_->Remove(names[i]));
   return {};
 }
 

@@ -61,9 +61,8 @@ Result<std::vector<Url>> ResolveJoinName(const std::string& name, bool tls) {
   if (name.find(':') == std::string::npos) {
     for (const Url& target : QuerySrv(name)) AddAddresses(target, tls, addresses);
   } else {
-    const Result<Url> url = ParseEndpoint(name, tls);
-    HOLDFAST_TRY(url);
-    AddAddresses(*url, url->tls, addresses);
+    HOLDFAST_ASSIGN(const Url url, ParseEndpoint(name, tls));
+    AddAddresses(url, url.tls, addresses);
   }
   if (addresses.empty()) {
     return Error(Code::kUnavailable,

@@ -11,9 +11,8 @@
 namespace holdfast::storage {
 namespace {
 Status RemoveIf(FileSystem& files, bool (*chosen)(const std::string&)) {
-  const auto names = files.List();
-  HOLDFAST_TRY(names);
-  for (const std::string& name : *names) {
+  HOLDFAST_ASSIGN(const auto names, files.List());
+  for (const std::string& name : names) {
     if (chosen(name)) HOLDFAST_TRY(files.Remove(name));
   }
   return {};
@@ -25,10 +24,9 @@ std::string NumberedName(std::string_view prefix, std::uint64_t number) {
 }
 
 Result<std::vector<std::uint64_t>> ListNumbered(FileSystem& files, std::string_view prefix) {
-  const auto names = files.List();
-  HOLDFAST_TRY(names);
+  HOLDFAST_ASSIGN(const auto names, files.List());
   std::vector<std::uint64_t> numbers;
-  for (const std::string& name : *names) {
+  for (const std::string& name : names) {
     if (!name.starts_with(prefix)) continue;
     std::uint64_t number = 0;
     std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number, 16);
@@ -67,19 +65,16 @@ Result<Preamble> DecodePreamble(std::string_view magic, std::string_view bytes,
 }
 
 Result<std::string> ReadWhole(FileSystem& files, const std::string& name) {
-  const auto file = files.Open(name);
-  HOLDFAST_TRY(file);
-  const auto size = (*file)->Size();
-  HOLDFAST_TRY(size);
-  return (*file)->Read(0, *size);
+  HOLDFAST_ASSIGN(const auto file, files.Open(name));
+  HOLDFAST_ASSIGN(const auto size, file->Size());
+  return file->Read(0, size);
 }
 
 Status WriteWhole(FileSystem& files, const std::string& name, std::string_view bytes) {
   const std::string partial = name + std::string(kPartialSuffix);
-  const auto file = files.Create(partial);
-  HOLDFAST_TRY(file);
-  HOLDFAST_TRY((*file)->Write(0, bytes));
-  HOLDFAST_TRY((*file)->Sync());
+  HOLDFAST_ASSIGN(const auto file, files.Create(partial));
+  HOLDFAST_TRY(file->Write(0, bytes));
+  HOLDFAST_TRY(file->Sync());
   HOLDFAST_TRY(files.Rename(partial, name));
   return files.SyncNames();
 }
@@ -97,19 +92,18 @@ Status RemoveFilesSetAside(FileSystem& files) {
 }
 
 Status SetAllAside(FileSystem& files, bool keep_in_use) {
-  auto names = files.List();
-  HOLDFAST_TRY(names);
-  std::erase_if(*names, [](const std::string& name) {
+  HOLDFAST_ASSIGN(auto names, files.List());
+  std::erase_if(names, [](const std::string& name) {
     return !(name.starts_with(kLogPrefix) || name.starts_with(kSnapshotPrefix)) ||
            name.ends_with(kPartialSuffix);
   });
-  if (names->empty()) return {};
+  if (names.empty()) return {};
   HOLDFAST_TRY(RemoveFilesSetAside(files));
-  for (const std::string& name : *names) {
+  for (const std::string& name : names) {
     HOLDFAST_TRY(files.Link(name, std::string(kAsidePrefix) + name));
   }
   if (keep_in_use) return {};
-  for (const std::string& name : *names) HOLDFAST_TRY(files.Remove(name));
+  for (const std::string& name : names) HOLDFAST_TRY(files.Remove(name));
   return files.SyncNames();
 }
 

@@ -12,10 +12,9 @@ constexpr const char* kName = "identity";
 }  // namespace
 
 Result<std::optional<MemberIdentity>> ReadIdentity(FileSystem& files) {
-  const auto names = files.List();
-  HOLDFAST_TRY(names);
-  if (std::ranges::find(*names, kName) == names->end()) {
-    for (const std::string& name : *names) {
+  HOLDFAST_ASSIGN(const auto names, files.List());
+  if (std::ranges::find(names, kName) == names.end()) {
+    for (const std::string& name : names) {
       if (name == "member") {
         return Error(Code::kFailedPrecondition,
                      "it holds etcd's data (a folder named \"member\"), which Holdfast does not "
@@ -27,11 +26,9 @@ Result<std::optional<MemberIdentity>> ReadIdentity(FileSystem& files) {
     }
     return std::optional<MemberIdentity>();
   }
-  const auto bytes = ReadWhole(files, kName);
-  HOLDFAST_TRY(bytes);
-  const auto preamble = DecodePreamble(kIdentityMagic, *bytes, kName);
-  HOLDFAST_TRY(preamble);
-  ByteReader reader(preamble->body);
+  HOLDFAST_ASSIGN(const auto bytes, ReadWhole(files, kName));
+  HOLDFAST_ASSIGN(const auto preamble, DecodePreamble(kIdentityMagic, bytes, kName));
+  ByteReader reader(preamble.body);
   MemberIdentity identity;
   identity.directory = reader.Fixed<std::uint64_t>();
   identity.cluster = reader.Fixed<ClusterId>();

@@ -32,9 +32,8 @@ std::string EncodeSnapshotHead(const SnapshotHead& head) {
 }
 
 Result<SnapshotHead> DecodeSnapshotHead(std::string_view piece, std::string_view name) {
-  const auto preamble = DecodePreamble(kSnapshotMagic, piece, name);
-  HOLDFAST_TRY(preamble);
-  ByteReader reader(preamble->body);
+  HOLDFAST_ASSIGN(const auto preamble, DecodePreamble(kSnapshotMagic, piece, name));
+  ByteReader reader(preamble.body);
   SnapshotHead head;
   head.cluster = reader.Fixed<ClusterId>();
   head.last.term = Term(reader.Varint());
@@ -73,9 +72,8 @@ SnapshotWriter::SnapshotWriter(FileSystem& files, std::string_view purpose, std:
 
 Status SnapshotWriter::Append(std::string_view piece) {
   if (!file_) {
-    auto file = files_.Create(partial_);
-    HOLDFAST_TRY(file);
-    file_ = std::move(*file);
+    HOLDFAST_ASSIGN(auto file, files_.Create(partial_));
+    file_ = std::move(file);
   }
   HOLDFAST_TRY(file_->Write(size_, piece));
   size_ += piece.size();
@@ -89,11 +87,9 @@ Status SnapshotWriter::Commit() {
   file_.reset();
   HOLDFAST_TRY(files_.Rename(partial_, name_));
   HOLDFAST_TRY(files_.SyncNames());
-  const auto numbers = ListNumbered(files_, kSnapshotPrefix);
-  HOLDFAST_TRY(numbers);
-  for (const std::uint64_t number : *numbers) {
-    if (number < numbers->back())
-      HOLDFAST_TRY(files_.Remove(NumberedName(kSnapshotPrefix, number)));
+  HOLDFAST_ASSIGN(const auto numbers, ListNumbered(files_, kSnapshotPrefix));
+  for (const std::uint64_t number : numbers) {
+    if (number < numbers.back()) HOLDFAST_TRY(files_.Remove(NumberedName(kSnapshotPrefix, number)));
   }
   return {};
 }
@@ -105,40 +101,33 @@ void SnapshotWriter::Abandon() {
 }
 
 Result<SnapshotReader> SnapshotReader::Open(FileSystem& files, const std::string& name) {
-  auto file = files.Open(name);
-  HOLDFAST_TRY(file);
-  const auto size = (*file)->Size();
-  HOLDFAST_TRY(size);
-  const auto start = (*file)->Read(0, std::min<std::uint64_t>(*size, kMaxHeadBytes));
-  HOLDFAST_TRY(start);
-  auto head = DecodeSnapshotHead(*start, name);
-  HOLDFAST_TRY(head);
+  HOLDFAST_ASSIGN(auto file, files.Open(name));
+  HOLDFAST_ASSIGN(const auto size, file->Size());
+  HOLDFAST_ASSIGN(const auto start, file->Read(0, std::min<std::uint64_t>(size, kMaxHeadBytes)));
+  HOLDFAST_ASSIGN(auto head, DecodeSnapshotHead(start, name));
   SnapshotReader reader;
   reader.name_ = name;
-  reader.file_ = std::move(*file);
-  reader.head_ = std::move(*head);
-  reader.size_ = *size;
-  reader.offset_ = DecodePreamble(kSnapshotMagic, *start, name)->size;
+  reader.file_ = std::move(file);
+  reader.head_ = std::move(head);
+  reader.size_ = size;
+  reader.offset_ = DecodePreamble(kSnapshotMagic, start, name)->size;
   return reader;
 }
 
 Result<std::string> SnapshotReader::Next() {
-  const auto frame = file_->Read(offset_, kChunkFrameBytes);
-  HOLDFAST_TRY(frame);
-  const auto size = std::min(ByteReader(*frame).Fixed<std::uint64_t>(), size_ - offset_);
-  auto piece = file_->Read(offset_, kChunkFrameBytes + size);
-  HOLDFAST_TRY(piece);
-  HOLDFAST_TRY(DecodeSnapshotChunk(*piece, head_.last, ++chunks_, name_));
-  offset_ += piece->size();
-  return std::move(piece->erase(0, kChunkFrameBytes));
+  HOLDFAST_ASSIGN(const auto frame, file_->Read(offset_, kChunkFrameBytes));
+  const auto size = std::min(ByteReader(frame).Fixed<std::uint64_t>(), size_ - offset_);
+  HOLDFAST_ASSIGN(auto piece, file_->Read(offset_, kChunkFrameBytes + size));
+  HOLDFAST_TRY(DecodeSnapshotChunk(piece, head_.last, ++chunks_, name_));
+  offset_ += piece.size();
+  return std::move(piece.erase(0, kChunkFrameBytes));
 }
 
 Status SnapshotReader::ReadRest(const std::function<Status(std::string_view)>& take) {
   while (true) {
-    const Result<std::string> chunk = Next();
-    HOLDFAST_TRY(chunk);
-    if (chunk->empty()) return {};
-    HOLDFAST_TRY(take(*chunk));
+    HOLDFAST_ASSIGN(const std::string chunk, Next());
+    if (chunk.empty()) return {};
+    HOLDFAST_TRY(take(chunk));
   }
 }
 
@@ -147,12 +136,11 @@ Status WriteSnapshot(FileSystem& files, const std::string& name, const SnapshotH
   SnapshotWriter writer(files, "whole", name);
   HOLDFAST_TRY(writer.Append(EncodeSnapshotHead(head)));
   for (std::uint64_t number = 1;; ++number) {
-    const Result<std::string> chunk = next();
-    HOLDFAST_TRY(chunk);
+    HOLDFAST_ASSIGN(const std::string chunk, next());
     std::string piece;
-    AppendSnapshotChunk(piece, head.last, number, *chunk);
+    AppendSnapshotChunk(piece, head.last, number, chunk);
     HOLDFAST_TRY(writer.Append(piece));
-    if (chunk->empty()) return writer.Commit();
+    if (chunk.empty()) return writer.Commit();
   }
 }
 

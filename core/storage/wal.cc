@@ -112,9 +112,8 @@ Status Wal::BeginSegment(WalBatch& first) {
   first.Finalize(Salt(number), bytes.size());
   bytes += first.bytes;
   HOLDFAST_TRY(WriteWhole(files_, name, bytes));
-  auto file = files_.Open(name);
-  HOLDFAST_TRY(file);
-  file_ = std::move(*file);
+  HOLDFAST_ASSIGN(auto file, files_.Open(name));
+  file_ = std::move(file);
   size_ = zeroed_ = bytes.size();
   full_ = false;
   segments_.push_back({number, first.previous});
@@ -202,28 +201,25 @@ Status Wal::ReadSegment(std::uint64_t number, bool last, Replay& replay) {
 }
 
 Result<WalContents> Wal::Open(EntryId snapshot) {
-  const auto numbers = ListNumbered(files_, kLogPrefix);
-  HOLDFAST_TRY(numbers);
-  if (numbers->empty()) return Damage("the log", "all of its files are missing");
+  HOLDFAST_ASSIGN(const auto numbers, ListNumbered(files_, kLogPrefix));
+  if (numbers.empty()) return Damage("the log", "all of its files are missing");
   Replay replay(snapshot);
-  for (const std::uint64_t number : *numbers) {
-    HOLDFAST_TRY(ReadSegment(number, number == numbers->back(), replay));
+  for (const std::uint64_t number : numbers) {
+    HOLDFAST_TRY(ReadSegment(number, number == numbers.back(), replay));
   }
   return std::move(replay).Finish();
 }
 
 Status Wal::Resume() {
-  auto file = files_.Open(NumberedName(kLogPrefix, segments_.back().number));
-  HOLDFAST_TRY(file);
-  file_ = std::move(*file);
+  HOLDFAST_ASSIGN(auto file, files_.Open(NumberedName(kLogPrefix, segments_.back().number)));
+  file_ = std::move(file);
   // What a killed process wrote may be in the kernel's cache alone, and is about to be
   // acknowledged.
   HOLDFAST_TRY(file_->Truncate(size_));
   // If its sync failed, the kernel shows the last batch but will never store it, unless it is
   // written again. A member whose disk is merely full must still start.
-  Result<std::string> read = file_->Read(last_batch_, size_ - last_batch_);
-  HOLDFAST_TRY(read);
-  const SharedBytes batch(std::move(*read));
+  HOLDFAST_ASSIGN(std::string read, file_->Read(last_batch_, size_ - last_batch_));
+  const SharedBytes batch(std::move(read));
   // Or it has dropped the batch since Open saw it, and the next start will find a torn tail.
   if (!DecodeBatch(batch, Salt(segments_.back().number) + last_batch_, 0)) {
     return Error(Code::kInternal, "the end of the log changed while it was read; start again");
@@ -239,7 +235,7 @@ Status Wal::Rebuild(EntryId snapshot, const WalContents& contents) {
   const EntryId last =
       entries.empty() ? snapshot : EntryId{entries.back().term, entries.back().index};
   WalBatch batch({contents.hard_state, snapshot, last, std::min(contents.committed, last.index)});
-  for (const LogEntry& entry : entries) AppendEntry(batch.bytes, entry);
+  for (const LogEntry& entry : entries) EncodeEntry(batch.bytes, entry);
   // The old last segment may end in a torn write, which is damage once a segment follows it. A
   // crash before the old ones are gone therefore leads back here, and loses nothing.
   HOLDFAST_TRY(BeginSegment(batch));

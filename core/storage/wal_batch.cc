@@ -58,7 +58,7 @@ std::optional<ReadBatch> DecodeBatch(const SharedBytes& segment, std::uint64_t s
   head.last = ReadEntryId(reader);
   head.committed = LogIndex(reader.Varint());
   for (LogIndex index = head.previous.index + 1; index <= head.last.index; ++index) {
-    std::optional<LogEntry> entry = ReadEntry(reader, segment, index);
+    std::optional<LogEntry> entry = DecodeEntry(reader, segment, index);
     if (!entry) return std::nullopt;
     batch.entries.push_back(std::move(*entry));
   }

@@ -18,7 +18,7 @@ struct WalBatchHead {
   LogIndex committed;
 };
 
-// A batch being built: the head, then each entry through AppendEntry(bytes, entry).
+// A batch being built: the head, then each entry through EncodeEntry(bytes, entry).
 struct WalBatch {
   explicit WalBatch(const WalBatchHead& head);
   // Fills in the frame. `salt` differs for each file, so that no value stored by a user, nor a

@@ -40,7 +40,7 @@ std::string DataAt(std::uint64_t index) { return "entry " + std::to_string(index
 
 WalBatch BatchAt(std::uint64_t index) {
   WalBatch batch({{Term(1), {}, {}}, IdAt(index - 1), IdAt(index), LogIndex(index - 1)});
-  AppendEntry(batch.bytes,
+  EncodeEntry(batch.bytes,
               {Term(1), LogIndex(index), EntryKind::kCommand, {}, {}, SharedBytes(DataAt(index))});
   return batch;
 }

@@ -7,7 +7,7 @@ planted_bug(planted_read_joins_barrier core/replication/read_index_batcher.cc
   "  (groups_.empty() ? gathering_ : groups_.back().readers).push_back(std::move(done));"
   "a stale answer|revoked token" simulate_main 1 400)
 planted_bug(planted_apply_twice core/replication/proposal_deduper.cc
-  "if (origin.process == sender.incarnation)" "if (origin.process == 0)" "applied twice" simulate_main 1 400)
+  "if (origin.incarnation == sender.incarnation)" "if (origin.incarnation == 0)" "applied twice" simulate_main 1 400)
 add_library(wipe_story OBJECT scenarios/wipe_test.cc)
 target_compile_options(wipe_story PRIVATE -O0)
 target_link_libraries(wipe_story PUBLIC holdfast_sim GTest::gtest_main)

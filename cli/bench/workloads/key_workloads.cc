@@ -5,9 +5,8 @@
 namespace holdfast::cli::bench {
 namespace {
 Status FoundOne(std::string_view answer) {
-  const auto page = ReadPage(answer);
-  HOLDFAST_TRY(page);
-  if (page->keys != 1) return Error(Code::kNotFound, "a key that was loaded is missing");
+  HOLDFAST_ASSIGN(const auto page, ReadPage(answer));
+  if (page.keys != 1) return Error(Code::kNotFound, "a key that was loaded is missing");
   return {};
 }
 }  // namespace

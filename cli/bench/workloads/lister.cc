@@ -22,12 +22,11 @@ Request Lister::Continue() {
 
 Request Lister::Ask(Cursor cursor) {
   const auto check = [this, cursor](std::string_view answer) -> Status {
-    const auto page = ReadPage(answer);
-    HOLDFAST_TRY(page);
-    if (!page->more) return {};
-    if (page->keys != page_) return Error(Code::kDataLoss, "a page was short, though more follow");
-    cursors_.push_back({{std::string(page->last_key) + '\0', cursor.rest.end},
-                        cursor.revision != 0 ? cursor.revision : page->revision});
+    HOLDFAST_ASSIGN(const auto page, ReadPage(answer));
+    if (!page.more) return {};
+    if (page.keys != page_) return Error(Code::kDataLoss, "a page was short, though more follow");
+    cursors_.push_back({{std::string(page.last_key) + '\0', cursor.rest.end},
+                        cursor.revision != 0 ? cursor.revision : page.revision});
     return {};
   };
   return {"list", Method::kRange, Message(cursor, page_), check};

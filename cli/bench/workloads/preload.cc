@@ -51,10 +51,9 @@ Result<std::int64_t> CountPreloadedKeys(Bench& bench) {
   const DataSet::Shape& shape = bench.data.shape();
   pb::RangeRequest request;
   request.set_key(MarkerKey(shape.root));
-  const auto marker = bench.session.Ask<pb::RangeResponse>(Method::kRange, request);
-  HOLDFAST_TRY(marker);
-  if (marker->kvs().empty()) return 0;
-  const auto words = SplitList(marker->kvs(0).value(), ':');
+  HOLDFAST_ASSIGN(const auto marker, bench.session.Ask<pb::RangeResponse>(Method::kRange, request));
+  if (marker.kvs().empty()) return 0;
+  const auto words = SplitList(marker.kvs(0).value(), ':');
   if (words.size() != 2) return 0;
   if (words[0] != SizesText(shape)) {
     return UsageError(
@@ -68,13 +67,12 @@ Result<std::int64_t> CountPreloadedKeys(Bench& bench) {
 Result<std::int64_t> PreloadKeys(Bench& bench) {
   const DataSet& data = bench.data;
   const std::int64_t keys = data.shape().keys;
-  const auto loaded = CountPreloadedKeys(bench);
-  HOLDFAST_TRY(loaded);
-  if (*loaded >= keys) return 0;
+  HOLDFAST_ASSIGN(const auto loaded, CountPreloadedKeys(bench));
+  if (loaded >= keys) return 0;
 
   std::int64_t txns = 0;
   std::int64_t bytes = 0;
-  for (std::int64_t first = *loaded; first < keys; ++txns) {
+  for (std::int64_t first = loaded; first < keys; ++txns) {
     const std::int64_t end = EndOfTxn(data, first);
     bytes += StoredBy(data, std::exchange(first, end), end);
     if (bytes > bench.driver.write_budget()) {
@@ -85,7 +83,7 @@ Result<std::int64_t> PreloadKeys(Bench& bench) {
     }
   }
 
-  std::int64_t next = *loaded;
+  std::int64_t next = loaded;
   HOLDFAST_TRY(bench.driver.Complete(
       fmt::format("loading {} keys", keys - next), Purpose::kPrepare, {kTxnsInFlight, txns}, [&] {
         const std::int64_t end = EndOfTxn(data, next);
@@ -98,7 +96,7 @@ Result<std::int64_t> PreloadKeys(Bench& bench) {
   const std::string marker = fmt::format("{}:{}", SizesText(data.shape()), keys);
   HOLDFAST_TRY(
       bench.session.client.Ask(Method::kPut, PutMessage(MarkerKey(data.shape().root), marker)));
-  return keys - *loaded;
+  return keys - loaded;
 }
 
 Status DeleteKeys(Bench& bench, const DataSet& data) {
@@ -106,12 +104,11 @@ Status DeleteKeys(Bench& bench, const DataSet& data) {
   const KeyRange all = KeyRange::WithPrefix(root);
   pb::RangeRequest request = RangeRequestFor(all);
   request.set_count_only(true);
-  const auto found = bench.session.Ask<pb::RangeResponse>(Method::kRange, request);
-  HOLDFAST_TRY(found);
-  if (found->count() == 0) return {};
+  HOLDFAST_ASSIGN(const auto found, bench.session.Ask<pb::RangeResponse>(Method::kRange, request));
+  if (found.count() == 0) return {};
 
   // The marker goes first, so that a set which is half gone is never taken for a whole one.
-  const std::int64_t parts = found->count() / kKeysPerDelete + 1;
+  const std::int64_t parts = found.count() / kKeysPerDelete + 1;
   std::int64_t step = 0;
   return bench.driver.Complete("deleting the keys", Purpose::kCleanUp, {1, parts + 2}, [&] {
     const std::int64_t part = step++ - 1;

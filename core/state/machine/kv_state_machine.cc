@@ -137,7 +137,7 @@ bool KvStateMachine::Understands(const LogEntry& entry) const {
 Result<Outcome> KvStateMachine::Apply(const LogEntry& entry, bool wanted) {
   if (entry.kind != EntryKind::kCommand) {
     // An entry that starts a scrub needs the whole state as of its index.
-    const bool scrubs = entry.kind == EntryKind::kEmpty && entry.data.size() > 0;
+    const bool scrubs = entry.kind == EntryKind::kNoOp && entry.data.size() > 0;
     if (scrubs && deleting() && !store_.keys->damage()) return errors::kDeletionUnfinished;
     return Outcome{revision(), {}};
   }

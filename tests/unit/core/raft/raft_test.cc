@@ -121,7 +121,7 @@ TEST_F(RaftTest, ALeaderWithoutAMajorityStepsDownAndLosesItsUncommittedEntries) 
   Propose(kB, "kept");
   cut = {};
   Pass(500ms);
-  EXPECT_EQ(at(kA).log().At(index).kind, EntryKind::kEmpty);
+  EXPECT_EQ(at(kA).log().At(index).kind, EntryKind::kNoOp);
   EXPECT_EQ(at(kA).log().At(at(kA).committed()).data.view(), "kept");
 }
 

@@ -31,7 +31,7 @@ struct ClientEvent {
 // Goes from the Service's thread to the I/O thread. After a kDrop the Service's call is still open,
 // and the I/O thread cancels it.
 struct ServiceEvent {
-  enum class Kind : std::uint8_t { kAnnounce, kMessage, kFinish, kEvict, kDrop };
+  enum class Kind : std::uint8_t { kAnnounceLarge, kAnnounce, kMessage, kFinish, kEvict, kDrop };
   Kind kind;
   CallId id;
   std::size_t size = 0;
@@ -68,6 +68,9 @@ class ServiceSideCall final : public Call {
   }
 
  private:
+  void DoAnnounceLarge() override {
+    side_.to_client.Send({ServiceEvent::Kind::kAnnounceLarge, id_});
+  }
   void DoAnnounce(std::size_t size) override {
     side_.to_client.Send({ServiceEvent::Kind::kAnnounce, id_, size});
   }
@@ -188,6 +191,11 @@ void IoSide::Receive(ServiceEvent& event, std::string_view text) {
   if (found == listeners.end()) return;
   const std::shared_ptr<ClientCallListener> listener = found->second;
   Call& call = *listener->call;
+  if (event.kind == ServiceEvent::Kind::kAnnounceLarge) {
+    call.AnnounceLarge();
+    if (call.done() && listeners.erase(event.id) > 0) Send({ClientEvent::Kind::kCancel, event.id});
+    return;
+  }
   if (event.kind == ServiceEvent::Kind::kAnnounce) return call.Announce(event.size);
   call.set_staleness(event.staleness);
   if (event.kind == ServiceEvent::Kind::kMessage) return listener->Pass(text, event.tail);

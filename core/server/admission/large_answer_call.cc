@@ -36,7 +36,8 @@ class LargeAnswerCall final : public IncrementalCall {
 
  private:
   void Measure(Call& call) {
-    if (!applied_ && !call.info().takes_parts) call.AnnounceLarge();
+    if (!std::exchange(started_, true) && !applied_ && !call.info().takes_parts)
+      call.AnnounceLarge();
     measured_ = answer_->Measure(kSliceBytes);
     if (!measured_) return;
     in_parts_ = call.info().takes_parts;
@@ -52,6 +53,7 @@ class LargeAnswerCall final : public IncrementalCall {
   std::shared_ptr<LargeAnswer> answer_;
   const bool applied_;
   const Instant began_;
+  bool started_ = false;
   bool measured_ = false;
   bool in_parts_ = false;
   std::string out_;

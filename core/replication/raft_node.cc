@@ -147,7 +147,6 @@ void RaftNode::Replicate(bool closing) {
     sender_.Begin(id, Snapshot());
     raft_.ExpectSnapshot(id, raft_.applied());
   }
-  sender_.Flush();
 
   raft_.Tick();
   const raft::Ready ready = raft_.TakeReady(wal_.WantsToRecordCommit(closing));
@@ -186,8 +185,10 @@ Instant RaftNode::Finish() {
   if (corrupt_) saver_.Abandon();
   if (!corrupt_ && saver_.Due()) saver_.Begin(Snapshot());
   const Instant saver_due = saver_.Flush();
+  // Here, so that no heartbeat or entry waits behind a piece. It rests as long as the saver does.
+  const Instant sender_due = corrupt_ ? kNever : sender_.Flush(2 * machine_.rest());
   raft_.CompactLog(options_.least_tail_bytes,
                    std::max(options_.most_tail_bytes, machine_.bytes() / 2));
-  return may_apply() ? raft_.now() : std::min(raft_.NextDeadline(), saver_due);
+  return may_apply() ? raft_.now() : std::min({raft_.NextDeadline(), saver_due, sender_due});
 }
 }  // namespace holdfast

@@ -20,7 +20,6 @@ void SnapshotSender::Begin(MemberId to, std::unique_ptr<SnapshotStream> stream) 
 }
 
 void SnapshotSender::SendPiece(MemberId to, Transfer& transfer) {
-  if (!transfer.stream || transfer.sent >= transfer.written + kWindow) return;
   peer::PeerMessage message;
   peer::InstallSnapshot& piece = *message.mutable_install_snapshot();
   if (!transfer.stream->Next(options_.chunk_bytes, *piece.mutable_bytes())) {
@@ -31,7 +30,6 @@ void SnapshotSender::SendPiece(MemberId to, Transfer& transfer) {
   piece.set_number(transfer.sent++);
   piece.set_term(Raw(transfer.term));
   transport_.Send(to, message);
-  env_.wake();
 }
 
 std::vector<MemberId> SnapshotSender::EndFinished(bool all) {
@@ -56,7 +54,15 @@ std::vector<MemberId> SnapshotSender::FollowersInNeed() const {
   return followers;
 }
 
-void SnapshotSender::Flush() {
-  for (auto& [id, transfer] : transfers_) SendPiece(id, transfer);
+Instant SnapshotSender::Flush(Duration rest) {
+  Instant due = kNever;
+  for (auto& [id, transfer] : transfers_) {
+    if (MaySend(transfer) && raft_.now() >= transfer.next_piece) {
+      SendPiece(id, transfer);
+      transfer.next_piece = raft_.now() + rest;
+    }
+    if (MaySend(transfer)) due = std::min(due, transfer.next_piece);
+  }
+  return due;
 }
 }  // namespace holdfast

@@ -23,8 +23,9 @@ class SnapshotSender {
   void Begin(MemberId to, std::unique_ptr<SnapshotStream> stream);
   // Ends the transfers that are complete or have failed, or else all. Returns their receivers.
   std::vector<MemberId> EndFinished(bool all);
-  // Sends the next piece of each.
-  void Flush();
+  // Sends the next piece of each, with `rest` between them. Returns when the next is due, if it
+  // waits for nothing else.
+  Instant Flush(Duration rest);
 
   [[nodiscard]] bool Sending(MemberId to) const { return transfers_.contains(to); }
   // On the leader: those that answer, lack entries that the log has dropped, and get nothing yet.
@@ -38,9 +39,13 @@ class SnapshotSender {
     std::uint64_t sent = 0;
     std::uint64_t written = 0;
     Instant moved;
+    Instant next_piece;
     bool ended = false;
   };
   void SendPiece(MemberId to, Transfer& transfer);
+  static bool MaySend(const Transfer& transfer) {
+    return transfer.stream && transfer.sent < transfer.written + kWindow;
+  }
 
   const raft::Raft& raft_;
   const MemberOptions& options_;

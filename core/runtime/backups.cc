@@ -10,7 +10,7 @@
 namespace holdfast {
 namespace {
 constexpr const char* kNameFormat = "holdfast-%E4Y%m%dT%H%M%SZ.backup";
-constexpr std::size_t kChunkBytes = 256 << 10;
+constexpr std::size_t kChunkBytes = 128 << 10;
 constexpr Duration kRetryUnfitAfter = 250ms;
 constexpr Duration kRetryFailureAfter = 1min;
 constexpr Duration kStuckAfter = 30s;

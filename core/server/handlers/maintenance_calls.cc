@@ -58,7 +58,8 @@ class SnapshotCall : public IncrementalCall {
 
   void Step(Call& call) override {
     std::string bytes;
-    const bool more = backup_->Next(kSliceBytes, bytes);
+    // Half a slice, as SHA-256 takes about as long again as the reading.
+    const bool more = backup_->Next(kSliceBytes / 2, bytes);
     if (member_.RedirectIfUnable(call)) return;
     if (!more) bytes.assign(kPage - sent_ % kPage, '\0');
     HOLDFAST_CHECK(EVP_DigestUpdate(sum_.get(), bytes.data(), bytes.size()) == 1);

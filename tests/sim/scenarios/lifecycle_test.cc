@@ -123,6 +123,33 @@ TEST_F(Lifecycle, ASnapshotRestsBetweenChunksWhileCallersAreAbout) {
   EXPECT_LT(now() - began, kChunks * 3ms);
 }
 
+TEST_F(Lifecycle, ASnapshotIsSentWithRestsOnlyWhileCallersAreAbout) {
+  constexpr int kChunks = 400;
+  Begin(3, Small());
+  const std::size_t behind = follower();
+  host(behind).least_sync = host(behind).most_sync = 100us;
+  const auto time_to_send = [&](int puts, bool callers) {
+    host(behind).Kill();
+    for (int i = 0; i < puts; ++i) {
+      EXPECT_TRUE(Put(leader(), std::to_string(i), std::string(1000, 'v')).ok());
+    }
+    Pass(1s);
+    if (callers) Load();
+    host(behind).Start();
+    const auto receiving = [&] { return host(behind).disk.Open("snapshot-received.partial").ok(); };
+    EXPECT_TRUE(Within(10s, receiving));
+    const Instant began = now();
+    EXPECT_TRUE(Within(10s, [&] { return !receiving(); }));
+    const Duration took = now() - began;
+    Pass(1s);
+    return took;
+  };
+  EXPECT_LT(time_to_send(kChunks, false), kChunks * 1ms);
+  // The log is kept for half of the state, so it takes more puts to leave the follower behind
+  // again.
+  EXPECT_GT(time_to_send(2 * kChunks, true), 3 * kChunks * 1ms);
+}
+
 TEST_F(Lifecycle, DiskAndMemoryLevelOffUnderOverwrites) {
   ServerOptions frontend;
   frontend.auto_compaction_period = 1s;

@@ -7,6 +7,7 @@ from hashlib import sha256
 import pytest
 
 import harness
+from bench import http_load
 from harness import b64
 from harness.sockets import Http2, Raw, framed, peak_memory, proto
 
@@ -80,3 +81,18 @@ def test_json_that_is_cut_short_cannot_be_parsed_and_ends_with_the_cause(member,
     with pytest.raises(ValueError):
         json.loads(body)
     assert json.loads(body.rsplit(b"\n", 1)[1])["code"] == 14
+
+
+def test_long_lists_arrive_whole_at_a_member_and_through_a_proxy(make_cluster):
+    cluster = make_cluster(1)
+    member = cluster.leader()
+    lease = member.v3("lease/grant", {"TTL": 600})["ID"]
+    http_load.fill(member, "a-rather-long-name-for-a-folder/", 20_000, lease=lease)
+    http_load.add_tenants(member, 1500)
+    for node in (member, cluster.proxy()):
+        found = node.v3("lease/timetolive", {"ID": lease, "keys": True})
+        assert found["grantedTTL"] == "600"
+        assert len(found["keys"]) == len(set(found["keys"])) == 20_000
+        tenants = node.http("GET", "/v1/tenants").json["tenants"]
+        assert [each["name"] for each in tenants] == sorted(f"t{n}" for n in range(1500))
+    assert member.metric("holdfast_tenants") == 1500

@@ -63,6 +63,19 @@ def both(make_cluster, new_etcd):
     return lambda *flags: (connect(new_etcd(*flags)), connect(make_cluster(1, flags).members[0]))
 
 
+def test_a_progress_request_while_a_watch_waits_for_a_future_revision(both):
+    etcd, holdfast = both()
+    stream, _ = watch(etcd, {**A, "start_revision": 4})
+    stream.send({"progress_request": {}})
+    assert stream.receive()["header"]["revision"] == "1"
+
+    stream, _ = watch(holdfast, {**A, "start_revision": 4})
+    stream.send({"progress_request": {}})
+    for _ in range(2):
+        holdfast.call("Put", {"key": b64("other")})
+    assert stream.receive()["header"]["revision"] == "3"
+
+
 def test_compacting_at_revision_zero_again(both):
     compacted = "etcdserver: mvcc: required revision has been compacted"
     answers = [[message(client.call("Compact", {"revision": at})) for at in (0, 0, 1, 0)]

@@ -55,14 +55,26 @@ def test_slow_senders_are_dropped_from_every_port(member, proxy):
 def test_clients_that_never_read_share_one_cap_and_are_then_closed(member):
     member.put("large", "x" * 1_500_000)
     request = framed(proto(1, b"large"))
-    hogs = [Http2(member) for _ in range(4)]
-    for hog in hogs:
-        for _ in range(600):  # 900 MB for each.
-            hog.open(RANGE, request)
-    wait_for(lambda: member.http("GET", "/v1/kv/large?raw").status == 429, "a refusal")
+    hogs = []
+
+    def add_hog():
+        hogs.append(Http2(member))
+        for _ in range(600):  # 900 MB.
+            hogs[-1].open(RANGE, request)
+
+    def refused(read):
+        """On a slow machine, the first hogs are closed before the last have reached the cap."""
+        if read() == 429:
+            return True
+        add_hog()
+        return False
+
+    for _ in range(4):
+        add_hog()
+    wait_for(lambda: refused(lambda: member.http("GET", "/v1/kv/large?raw").status), "a refusal")
     curl = ["curl", "-so/dev/null", "-w%{http_code}", "--http2-prior-knowledge",
             f"{member.url}/v1/kv/large?raw"]
-    wait_for(lambda: subprocess.check_output(curl) == b"429", "the same in HTTP/2")
+    wait_for(lambda: refused(lambda: int(subprocess.check_output(curl))), "the same in HTTP/2")
     wait_for(lambda: member.http("GET", "/v1/kv/large?raw").status == 200, "room again")
     assert peak_memory(member) < 1600 * MEBIBYTE
 

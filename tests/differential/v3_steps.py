@@ -120,8 +120,11 @@ class Steps:
                 return txn
 
     def watch(self):
-        start = self.revision()  # But for "A negative revision".
-        return {**self.span(), **self.maybe(0.5, start_revision=0 if start == -1 else start),
+        # But for "A negative revision" and "A progress request while a watch waits for a future
+        # revision".
+        start = self.revision()
+        start = {-1: 0, "@5": "@1"}.get(start, start)
+        return {**self.span(), **self.maybe(0.5, start_revision=start),
                 **self.maybe(0.5, prev_kv=True), **self.maybe(0.1, fragment=True),
                 **self.maybe(0.25, filters=self.one(*FILTERS)),
                 "watch_id": self.one(*WATCH_IDS)}

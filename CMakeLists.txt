@@ -66,7 +66,7 @@ holdfast_module(core/state/machine DETERMINISTIC USES core/state/apply core/stat
 holdfast_module(core/watch DETERMINISTIC USES core/api core/auth)
 holdfast_module(core/feed DETERMINISTIC USES core/state/mvcc core/watch)
 holdfast_module(core/server/base DETERMINISTIC USES core/state/store)
-holdfast_module(core/server/auth DETERMINISTIC USES core/server/base)
+holdfast_module(core/server/auth DETERMINISTIC USES core/server/base core/feed)
 holdfast_module(core/server/admission DETERMINISTIC USES core/server/auth core/state/machine)
 holdfast_module(core/server/handlers DETERMINISTIC USES core/server/admission core/watch)
 holdfast_module(core/server/streams DETERMINISTIC USES core/server/auth core/feed)

@@ -13,7 +13,7 @@
 #include "core/base/text.h"
 
 // The description of a setting. One table stands behind a command's flags, variables, YAML file,
-// --help, shell completion and docs/settings.md.
+// --help, shell completion and docs/reference/settings.md.
 namespace holdfast::conf {
 enum class Kind : std::uint8_t {
   kSwitch,  // As in Go: `--flag` or `--flag=false`, but never `--flag false`.

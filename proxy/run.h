@@ -4,7 +4,7 @@
 #include "core/api/service.h"
 #include "core/base/logger.h"
 #include "core/io/loop.h"
-#include "proxy/options.h"
+#include "proxy/base/options.h"
 #include "tls/context.h"
 
 namespace holdfast {

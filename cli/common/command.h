@@ -13,7 +13,7 @@
 // The command line. Each command is one row, from which its parsing, --help and completion follow.
 // Answers go to standard output and everything else to standard error.
 namespace holdfast::cli {
-// docs/cli.md lists these for scripts, so their numbers never change.
+// docs/reference/cli.md lists these for scripts, so their numbers never change.
 enum class Exit : std::uint8_t {
   kOk = 0,
   kFailed = 1,

@@ -3,7 +3,7 @@
 
 #include "cli/import/mirror.h"
 
-// The course of an import: copy, follow, cut over. docs/migration.md tells it for operators.
+// The course of an import: copy, follow, cut over. docs/guides/migration.md tells it for operators.
 namespace holdfast::cli::importing {
 struct Options {
   bool follow = false;    // Track the source until another run takes over.

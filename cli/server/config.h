@@ -10,7 +10,7 @@
 #include "core/runtime/runtime.h"
 #include "core/server/base/options.h"
 #include "gateway/options.h"
-#include "proxy/options.h"
+#include "proxy/base/options.h"
 
 // Turns settings into each module's options, and refuses those that contradict each other. It opens
 // no file and no socket.

@@ -9,7 +9,7 @@
 #include "core/runtime/runtime.h"
 #include "core/server/base/options.h"
 #include "gateway/options.h"
-#include "proxy/options.h"
+#include "proxy/base/options.h"
 
 namespace holdfast::cli {
 namespace {

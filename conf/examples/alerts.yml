@@ -1,6 +1,6 @@
 # Prometheus alerts for Holdfast. They expect the jobs "holdfast" for one cluster's members and
-# "holdfast-proxy" for its proxies; docs/monitoring.md has the scrape settings. A critical alert means
-# that calls fail now. For the cause and the remedy, run `holdfast doctor`.
+# "holdfast-proxy" for its proxies; docs/guides/monitoring.md has the scrape settings. A critical
+# alert means that calls fail now. For the cause and the remedy, run `holdfast doctor`.
 groups:
   - name: holdfast-cluster
     rules:

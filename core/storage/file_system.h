@@ -7,9 +7,10 @@
 
 #include "core/base/result.h"
 
-// The formats in this module are described in docs/disk-format.md. Everything here blocks, so a
-// running member calls it only from a Worker. Errors name the file. Code::kResourceExhausted is a
-// full disk and can be tried again; Code::kDataLoss is bytes that fail their checksum.
+// The formats in this module are described in docs/internals/disk-format.md. Everything here
+// blocks, so a running member calls it only from a Worker. Errors name the file.
+// Code::kResourceExhausted is a full disk and can be tried again; Code::kDataLoss is bytes that
+// fail their checksum.
 namespace holdfast::storage {
 class File {
  public:

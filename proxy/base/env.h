@@ -8,8 +8,8 @@
 #include "core/api/local_call.h"
 #include "core/base/logger.h"
 #include "core/base/random.h"
+#include "proxy/base/options.h"
 #include "proxy/base/turn_clock.h"
-#include "proxy/options.h"
 
 namespace holdfast {
 // What a proxy takes from the event loop, or from the simulator.

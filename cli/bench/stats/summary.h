@@ -6,7 +6,7 @@
 #include "cli/common/output.h"
 
 namespace holdfast::cli::bench {
-// The outcome of a run, as docs/benchmark.md describes it.
+// The outcome of a run, as docs/guides/benchmark.md describes it.
 struct Summary {
   std::string_view workload;
   PhaseStats stats;

@@ -49,8 +49,7 @@ Status ApplyLeaseGrant(ApplyContext& context, const pb::LeaseGrantRequest& reque
   const Identity& who = context.who;
   if (context.store.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
   if (request.ttl() > kMaxLeaseTtl) return errors::kLeaseTtlTooLarge;
-  const LeaseId id =
-      request.id() != 0 ? LeaseId{request.id()} : FreeLeaseId(leases, context.entry);
+  const LeaseId id = request.id() != 0 ? LeaseId{request.id()} : FreeLeaseId(leases, context.entry);
   if (leases.Find(id) != nullptr) return errors::kLeaseExists;
   HOLDFAST_TRY(CheckLeaseQuota(context.store, who));
   if (const std::optional<Limits>& limits = context.command.limits) {

@@ -47,7 +47,8 @@ class ScannedState : public StateScan {
     rows_.push_back({Table::kKeys, "", store.keys->RevisionsHash()});
     if (store.importing) {
       std::uint64_t hash = Checksum(store.importing->Encode());
-      for (const std::string& part : store.importing->partial_step.parts()) hash = Checksum(part, hash);
+      for (const std::string& part : store.importing->partial_step.parts())
+        hash = Checksum(part, hash);
       rows_.push_back({Table::kKeys, "the import", hash});
     }
     for (const auto& [id, lease] : store.leases.all()) {

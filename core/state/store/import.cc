@@ -72,10 +72,12 @@ std::uint64_t Import::digest() const {
 }
 
 std::int64_t Import::bytes() const {
-  return static_cast<std::int64_t>(partial_step.bytes()) + (copy ? copy->keys()->tree().totals().held : 0);
+  return static_cast<std::int64_t>(partial_step.bytes()) +
+         (copy ? copy->keys()->tree().totals().held : 0);
 }
 
-ImportedKeysIterator::ImportedKeysIterator(const std::optional<Import>& importing, std::shared_ptr<const MvccStore> keys)
+ImportedKeysIterator::ImportedKeysIterator(const std::optional<Import>& importing,
+                                           std::shared_ptr<const MvccStore> keys)
     : keys_(std::move(keys)) {
   if (!importing || !importing->copy) return;
   records_ = importing->copy->records();

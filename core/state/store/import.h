@@ -79,7 +79,8 @@ struct Import {
 class ImportedKeysIterator {
  public:
   // A damaged record is reported to `keys`, the store's own, so that the whole state is reloaded.
-  ImportedKeysIterator(const std::optional<Import>& importing, std::shared_ptr<const MvccStore> keys);
+  ImportedKeysIterator(const std::optional<Import>& importing,
+                       std::shared_ptr<const MvccStore> keys);
   // Visits about `size` bytes. Returns false, having visited nothing, at the end or after damage.
   bool Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit);
 

@@ -15,7 +15,7 @@ namespace holdfast::cli {
 using conf::Kind;
 using conf::Setting;
 
-// docs/cli.md lists these for scripts, so their numbers never change.
+// docs/reference/cli.md lists these for scripts, so their numbers never change.
 enum class Exit : std::uint8_t {
   kOk = 0,
   kFailed = 1,

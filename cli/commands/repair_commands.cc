@@ -8,7 +8,7 @@
 #include "cli/common/console.h"
 #include "core/api/node.pb.h"
 #include "core/api/reports/failure_tolerance.h"
-#include "core/cluster/profile.h"
+#include "core/cluster/join_proof.h"
 
 namespace holdfast::cli {
 namespace {

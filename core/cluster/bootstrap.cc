@@ -9,7 +9,9 @@
 #include "core/api/parse.h"
 #include "core/auth/secrets.h"
 #include "core/base/checksum.h"
+#include "core/cluster/join_proof.h"
 #include "core/cluster/profile.h"
+#include "core/peer/peer_urls.h"
 #include "core/storage/files.h"
 #include "core/storage/snapshot_file.h"
 #include "core/storage/wal.h"
@@ -381,7 +383,7 @@ Instant Bootstrap::Turn(Instant now) {
   return next_ask_;
 }
 
-// A cluster that has removed this member does not ping it, but any member answers a claim.
+// A cluster that has removed this member does not ping it, but any member answers a descriptor.
 void Bootstrap::ProbePredecessor() {
   peer::PeerMessage message;
   message.mutable_cluster_descriptor()->set_url(options_.peer_urls.front());

@@ -20,8 +20,8 @@ namespace holdfast {
 // or to another that waits with it. Then one founder is chosen:
 // - With --initial-cluster, every listed member must be waiting. One with a restored backup founds,
 //   or else the one whose name sorts first. List order may differ between members.
-// - With --join, the candidates are those with --bootstrap or `holdfast cluster init`. Every
-//   waiting member names the best candidate that it hears, and a candidate founds once nobody names
+// - With --join, the nominees are those with --bootstrap or `holdfast cluster init`. Every
+//   waiting member names the best nominee that it hears, and a nominee founds once nobody names
 //   another. Somebody must answer at the --join name: silence there may hide a cluster.
 class Bootstrap {
  public:

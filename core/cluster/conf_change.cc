@@ -7,6 +7,7 @@
 
 #include "core/api/errors.h"
 #include "core/cluster/profile.h"
+#include "core/peer/peer_urls.h"
 
 namespace holdfast {
 namespace {
@@ -122,7 +123,8 @@ Result<Membership> NextMembership(const ClusterView& cluster, const MemberOption
       break;
     case peer::ConfChange::SET_PEER_URLS:
       member.peer_urls = ToList(change.peer_urls());
-      // A member's own word that it listens there stands, as whoever is listed there has moved.
+      // An operator may not give a member another's URL. A member that reports its own URL, and so
+      // sets `directory`, may: it listens there, so the other member's entry is out of date.
       if (change.directory() == 0 && FindByUrls(next, member.peer_urls, member.id) != nullptr)
         return errors::kPeerUrlExists;
       break;

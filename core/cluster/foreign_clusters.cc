@@ -4,7 +4,7 @@
 
 #include "core/auth/secrets.h"
 #include "core/cluster/duplicate_cluster.h"
-#include "core/cluster/profile.h"
+#include "core/peer/peer_urls.h"
 
 namespace holdfast {
 namespace {

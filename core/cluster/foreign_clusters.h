@@ -7,9 +7,9 @@
 #include "core/cluster/lifecycle.h"
 
 namespace holdfast {
-// What a member does on meeting one of another cluster. It refuses it, and the two compare claims
-// (duplicate_cluster.h). It leaves its own cluster if that is a duplicate, or has been given up and
-// recovered from.
+// What a member does on meeting one of another cluster. It refuses it, and the two compare
+// descriptors (duplicate_cluster.h). It leaves its own cluster if that is a duplicate, or has been
+// given up and recovered from.
 class ForeignClusters {
  public:
   ForeignClusters(const MemberOptions& options, const ClusterIdentity& identity, RaftNode& node,

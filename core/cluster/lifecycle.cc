@@ -51,7 +51,8 @@ void Lifecycle::Leave() {
   const Instant now = raft_.now();
   if (exit_at_ == kNever) {
     exit_at_ = now + kStayOnceRemoved;
-    // One that was at work has been sent away on purpose. One that was absent is wanted back.
+    // A member that was removed while it followed the leader was removed on purpose, and exits. One
+    // that was down, cut off or paused was probably removed for its silence, so it joins again.
     const Duration lately = 2 * raft_.timing().election;
     const bool absent = followed_ == Instant() || now - followed_ > lately || now - woke_ < lately;
     if (absent && options_.self_managed())

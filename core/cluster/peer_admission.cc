@@ -4,7 +4,9 @@
 
 #include "core/auth/secrets.h"
 #include "core/base/checksum.h"
+#include "core/cluster/join_proof.h"
 #include "core/cluster/profile.h"
+#include "core/peer/peer_urls.h"
 
 namespace holdfast {
 bool PeerAdmission::Admit(const Envelope& envelope) {

@@ -5,8 +5,8 @@
 #include "core/replication/raft_node.h"
 
 namespace holdfast {
-// Decides whose messages this member takes: those of its own cluster's members. It answers requests
-// to join, and tells removed members so.
+// Decides whose messages this member takes. It also answers requests to join, and tells removed
+// members so.
 class PeerAdmission {
  public:
   // Joiners whose places are being proposed at once. Others ask again.
@@ -21,7 +21,10 @@ class PeerAdmission {
         raft_(node.raft()),
         transport_(transport) {}
 
-  // True if the message is from a fellow member, and for the rest of this member.
+  // True if the rest of this member should see the message. It must carry the ids of this cluster
+  // and of this member, and not be from a removed one. A sender that is not in the membership may
+  // only ping, take part in Raft and act as a leader (thesis, 4.1). Ids are taken on trust: it is
+  // the peer port's TLS that keeps strangers out.
   bool Admit(const Envelope& envelope);
 
   [[nodiscard]] bool removed() const {

@@ -100,7 +100,8 @@ Duration LocalHealth::CampaignDelay() const {
   int ahead = 0;
   bool any_unpenalised = false;
   for (const MemberInfo& member : raft_.membership().members) {
-    // At the start, each peer gets a moment to say that this cluster has been given up.
+    // After a start it waits to hear from each voter, for one timeout at most. The answer may be
+    // that a recovered cluster has replaced this one, and then it must not elect a leader.
     const auto known = peers_.all().find(member.id);
     if (known != peers_.all().end() && !member.learner && known->second.their_clock == 0 &&
         !known->second.refused && raft_.now() - started_ < election) {

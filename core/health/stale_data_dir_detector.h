@@ -14,6 +14,10 @@ namespace holdfast {
 // Each member reports how far its disk has come, and its peers say that back to it after a restart.
 // If the disk then held less, the member cannot know how much it has forgotten. It abstains until
 // the leader, or else every other member, has said where its log ends.
+//
+// This is a best effort, not a guarantee. Peers keep what they heard only in memory, so an old copy
+// goes unnoticed unless a peer that heard the later state is still running, and reaches this member
+// before it votes.
 class StaleDataDirDetector {
  public:
   // What the member must vote as if it still held.
@@ -25,7 +29,7 @@ class StaleDataDirDetector {
   // `raft` is as it was read from the disk.
   explicit StaleDataDirDetector(const raft::Raft& raft);
 
-  // Returns true if this ping is the first to show a rollback.
+  // Returns true if this ping is the first to show that the directory is an old copy.
   bool OnPing(MemberId from, const peer::Ping& ping);
   void OnRefused(MemberId id) { Find(id).refused = true; }
   // Returns false if the message is about a vote, and must be dropped until peers have had a chance
@@ -48,7 +52,8 @@ class StaleDataDirDetector {
   // Within a term, a member's log keeps what it has synced of the leader's. So this never falls.
   using Position = std::pair<Term, LogIndex>;
   struct Peer {
-    // The furthest that two of its runs have come, by process. One of them is not the present run.
+    // The furthest that two of its runs have come, by incarnation. One of them is not the present
+    // run.
     std::map<std::uint64_t, Position> runs;
     std::uint64_t incarnation = 0;
     bool pinged = false;

@@ -6,6 +6,7 @@
 
 #include "core/base/checksum.h"
 #include "core/cluster/profile.h"
+#include "core/peer/peer_urls.h"
 #include "core/storage/files.h"
 #include "core/storage/snapshot_file.h"
 
@@ -139,7 +140,8 @@ Result<Recovery> OpenDataDir(const MemberOptions& options, const Env& env,
                              const storage::MemberIdentity& identity) {
   Result<Recovery> recovery = ReadDirectory(env.files, identity, options.segment_bytes);
   HOLDFAST_TRY(recovery);
-  // Its flags still name the cluster that it outlived.
+  // The flags of a recovered member still describe the old cluster, so they are not compared. Nor
+  // can they be if the snapshot, which holds the membership, is unreadable.
   if (recovery->identity.record.predecessor() == 0 && !recovery->snapshot_damage)
     HOLDFAST_TRY(CheckOwnership(options, recovery->identity, recovery->latest));
   if (recovery->latest.feature_level > options.max_feature_level) {

@@ -48,8 +48,8 @@ Replica::Replica(const MemberOptions& options, const ServerOptions& server, cons
   UpdateStatus();
 }
 
-// All that arrived together becomes one append, one sync and one message to each peer. So every
-// phase that can propose comes before Replicate.
+// All that arrived together shares one append and one sync, and is sent to the peers in batches. So
+// every phase that can propose comes before Replicate.
 Instant Replica::Turn(Instant now, Duration lag, PeerInput input) {
   // First, so that a pause of this process is not taken for the silence of its peers.
   AdvanceTime(now, lag);

@@ -21,8 +21,8 @@ struct PeerInput {
   std::vector<std::string> refused_urls;  // Nothing listens there.
 };
 
-// A member that is in a cluster. It builds the modules, and runs them in turns. It decides nothing
-// itself.
+// A member that is in a cluster. It builds the modules, runs them in turns, and passes what one
+// finds to the others. It also appends the clock entries, and says when leases may expire.
 class Replica final : private Consensus {
  public:
   // Applies what the disk shows to be committed, so that the state does not go back on a restart.

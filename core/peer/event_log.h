@@ -55,7 +55,7 @@ class EventLog {
   }
 
  private:
-  using Place = std::tuple<std::int64_t, std::uint64_t, std::uint64_t>;  // Time, process, number.
+  using Place = std::tuple<std::int64_t, std::uint64_t, std::uint64_t>;  // Time, run, number.
 
   Logger& log_;
   std::uint64_t incarnation_;

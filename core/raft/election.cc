@@ -11,6 +11,8 @@ bool Raft::MayCampaign() const {
   return log_.membership_index() > committed_ && log_.MembershipAt(committed_).IsVoter(self_);
 }
 
+// Unlike thesis 3.4, the timeout is not mainly random. Voters campaign in the order of their
+// fitness to lead, which sets `campaign_delay`, and the jitter only breaks ties.
 Instant Raft::CampaignTime(const Follower& follower) const {
   if (membership().voters() == 1 && follower.leader_suspected) return follower.heard;
   const Duration wait = follower.leader_suspected ? Duration() : timing_.election;
@@ -29,7 +31,8 @@ void Raft::On(MemberId from, const StepDown& /*step_down*/) {
   if (from == leader()) SuspectLeader();
 }
 
-// The election restriction (thesis, 3.6.1). Entries that its disk has lost count as still held.
+// The election restriction (thesis, 3.6.1). Entries that its disk has lost count as still held. The
+// WAL finds such a loss if it is damaged, and core/health/stale_data_dir_detector.h if it is old.
 bool Raft::IsUpToDate(EntryId end) const {
   return end >= std::max(log_.last_id(), hard_state_.lost_through);
 }

@@ -28,6 +28,7 @@ void Raft::On(MemberId from, AppendEntries& append) {
   for (LogEntry& entry : append.entries) {
     if (entry.index <= committed_ || log_.Holds({entry.term, entry.index})) continue;
     if (entry.index <= log_.last_index()) {
+      // An entry that conflicts with the leader's goes, with all that follow it (thesis, 3.5).
       log_.DropAfter(entry.index - 1);
       written_ = std::min(written_, log_.last_index());
       synced_ = std::min(synced_, log_.last_index());
@@ -35,6 +36,7 @@ void Raft::On(MemberId from, AppendEntries& append) {
     log_.Append(std::move(entry));
   }
   follower.match_index = std::max(follower.match_index, end);
+  // It commits no further than its log is known to match the leader's (thesis, figure 3.1).
   committed_ = std::max(committed_, std::min(append.committed, follower.match_index));
 }
 

@@ -39,8 +39,9 @@ bool Raft::accepting() const {
          log_.BytesBetween(std::min(committed_, synced_), log_.last_index()) < kMaxBacklogBytes;
 }
 
-// One server at a time (thesis, 4.1). The wait for an entry of its own term closes a gap in that
-// section: two leaders' uncommitted changes could otherwise have disjoint majorities.
+// One server at a time (thesis, 4.1). The wait for an entry of its own term is Ongaro's correction
+// of 2015 to that section: two leaders' uncommitted changes could otherwise have disjoint
+// majorities.
 bool Raft::may_change_membership() const {
   return accepting() &&
          committed_ >= std::max(leading()->term_start_index, log_.membership_index());
@@ -102,6 +103,7 @@ void Raft::TickLeader(Leader& leader) {
   // ends just after the timeout would cost an election that nobody needed.
   const bool cut_off = now_ - MajorityReached(membership(), leader, self_, now_, &Progress::heard) >
                        timing_.election + 3 * timing_.round_trip;
+  // A leader that removes itself leads until that change is committed (thesis, 4.2.2).
   const bool removed = !membership().IsVoter(self_) && committed_ >= log_.membership_index();
   if (cut_off || removed) StepDownNow();
 }

@@ -20,7 +20,8 @@ void Raft::On(MemberId from, const AppendResponse& response) {
   Progress& progress = leader->followers[from];
   if (const std::uint64_t old = std::exchange(progress.incarnation, response.incarnation);
       old != 0 && old != response.incarnation) {
-    // It has restarted, perhaps with a log cut short by damage.
+    // In the thesis matchIndex never falls. But this follower has restarted, and may have lost
+    // entries to damage, so its earlier acknowledgements must not count towards a commit.
     progress.match = LogIndex();
     progress.next = log_.last_index() + 1;
     progress.probing = true;
@@ -65,8 +66,9 @@ void Raft::EndSnapshot(MemberId follower) {
   leader->followers[follower].next_probe = now_;
 }
 
-// A follower that the majority does without syncs fewer and larger batches. Each is a race with the
-// others, so it takes the place of one that has stalled or become slower.
+// When to send to this follower next. One that the last commit did not need gets fewer and larger
+// batches, which saves it syncs. It still gets every entry within kUnhurriedSpacing, so if a faster
+// follower stalls, it completes the majority and is hurried from then on.
 Instant Raft::NextAppend(const Progress& progress) const {
   const bool entries = progress.next <= log_.last_index();
   if (!entries && progress.told_committed >= committed_) return kNever;

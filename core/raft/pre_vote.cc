@@ -6,8 +6,11 @@
 namespace holdfast::raft {
 void Raft::StartPreVote() { BecomeCandidate(/*pre_vote=*/true); }
 
-// While it does, it refuses to vote (thesis, 4.2.3). It waits a little short of the timeout, as the
-// candidate's timer and ours began at different moments.
+// While it does, it refuses pre-votes. Unlike thesis 4.2.3, a real vote in a higher term is not
+// refused: its candidate has won a pre-vote, or the leader is transferring the leadership to it.
+//
+// The wait is a little short of the timeout, as the candidate's timer and ours began at different
+// moments.
 bool Raft::HearsLeader() const {
   const auto* follower = std::get_if<Follower>(&role_);
   if (follower == nullptr) return leading() != nullptr;

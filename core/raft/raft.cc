@@ -117,6 +117,7 @@ void Raft::FinishWrite() {
   synced_ = written_;
 }
 
+// Thesis 5.1: the log is discarded unless it holds the snapshot's last entry.
 bool Raft::InstallSnapshot(LogBase base) {
   const LogIndex index = base.last_included.index;
   const bool replace = index > committed_ && !log_.Holds(base.last_included);

@@ -16,7 +16,8 @@
 // Section numbers here and in the code around Raft are those of Diego Ongaro's thesis, "Consensus:
 // Bridging Theory and Practice".
 namespace holdfast::raft {
-// Timing decides only how soon things happen. No value here can make an answer wrong.
+// Timing decides only how soon things happen. No value here can make an answer wrong, as long as
+// the disk keeps what it has synced.
 struct Timing {
   Duration heartbeat = 50ms;
   Duration election = 250ms;
@@ -76,7 +77,7 @@ class Raft {
   // A commit that takes longer than this, and two round trips, stops the replicated clock.
   static constexpr Duration kCommitAllowance = 250ms;
 
-  // `incarnation` is random for each run, and not zero.
+  // `incarnation` tells this run of the member from its others. It is random, and not zero.
   Raft(MemberId self, std::uint64_t incarnation, Recovered recovered, Instant now);
 
   void SetTime(Instant now);
@@ -84,7 +85,7 @@ class Raft {
   // This process did not run for that long, so the silence says nothing about the others.
   void DiscountPause(Duration pause);
   void Step(Message message);
-  // Acts on timeouts, and turns all that the turn brought into one message for each peer.
+  // Acts on timeouts, and batches all that the turn brought into as few messages as it can.
   void Tick();
   [[nodiscard]] Instant NextDeadline() const;
   // With `record_commit`, there is a write even if only committed() is new.
@@ -99,10 +100,11 @@ class Raft {
   void ReadIndex(std::uint64_t id);
   // For the leader. It takes no proposals until the voter has taken over, or has failed to in time.
   void TransferLeadership(MemberId transferee);
-  // There is evidence that the leader has died. Those who still hear it will refuse their votes.
+  // There is evidence that the leader has died. Those who still hear it will refuse the pre-vote.
   void SuspectLeader();
-  // Its disk has lost an unknown amount. It neither votes nor campaigns until ResumeVoting, which
-  // says how far it may have come. From then on it votes as if it still held that much.
+  // Not in the thesis, where a member that has lost data must rejoin under a new id (3.8). Here it
+  // keeps its id. After Abstain it neither votes nor campaigns. ResumeVoting gives the latest term
+  // and last entry that it can have had, and from then on it votes as if it still held that entry.
   void Abstain();
   void ResumeVoting(Term latest, EntryId end);
 
@@ -143,6 +145,7 @@ class Raft {
   [[nodiscard]] ClusterTime clock() const;
 
  private:
+  // HardState::lost_through while it abstains. No log is as up to date, so it grants no vote.
   static constexpr EntryId kUnknownEnd{Term(INT64_MAX), LogIndex(0)};
 
   template <typename Body>

@@ -1,6 +1,8 @@
 // ReadIndex (thesis, 6.4): a read is linearizable if it waits for the leader's commit index, and
 // the leader has shown since the read began that it still leads. It shows that by a numbered round
 // of heartbeats that a majority answers. No clock is involved.
+//
+// The wait until that index is applied is in core/replication/read_index_batcher.cc.
 #include <algorithm>
 
 #include "core/raft/quorum.h"

@@ -63,7 +63,8 @@ struct PendingRead {
 struct Leader {
   std::map<MemberId, Progress> followers;
   LogIndex term_start_index;  // The entry that opened this term.
-  // The replicated clock read `clock_base` at `active_since`.
+  // When it won the election, or last woke from a long pause. The replicated clock then read
+  // `clock_base`.
   ClusterTime clock_base;
   Instant active_since;
   // Since then, entries have waited and none has committed. It is kNever while none waits.

@@ -14,13 +14,16 @@ namespace holdfast {
 // That needs no replicated table. Whatever can still commit from earlier terms is in this leader's
 // log, so it looks there, from the index that the sender has applied, and from then on remembers
 // what it takes itself.
+//
+// This covers only a member's resends. A client's retry is a new proposal, which the sessions of
+// thesis 6.3 recognise (core/state/store/session_table.cc).
 class ProposalDeduper {
  public:
   struct Sender {
     MemberId member{};
     std::uint64_t incarnation = 0;
     LogIndex applied;
-    std::uint64_t floor = 0;
+    std::uint64_t floor = 0;  // Its lowest number that is still pending. Lower ones are dropped.
   };
   // Puts a member's proposal in the log, now or later. False if there is no room for it.
   using Append = std::function<bool(MemberId, Origin, EntryKind, SharedBytes)>;

@@ -44,7 +44,8 @@ class ProposalQueue {
   [[nodiscard]] std::uint64_t failed() const { return failed_; }
 
  private:
-  // It must not follow the election timeout: that follows the time of a sync, which follows this.
+  // The WriteWindow's horizon. It is fixed: the election timeout grows with the time of a sync,
+  // which grows with the window, so tying the two would let both grow without bound.
   static constexpr Duration kHorizon = 250ms;
 
   struct Pending {

@@ -16,7 +16,8 @@ namespace holdfast {
 // and runs proposals, ReadIndex and snapshots through it. All other code sees Raft as const, and
 // changes it through this class.
 //
-// A turn is SetTime, any messages and requests, Replicate, Apply and Finish.
+// A turn is SetTime, any messages and requests, InstallSnapshot, FlushRequests, Replicate, Apply
+// and Finish.
 class RaftNode {
  public:
   // Past it a membership change is dropped, and its proposer sends it again.

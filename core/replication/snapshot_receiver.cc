@@ -80,7 +80,8 @@ std::optional<SnapshotReceiver::Received> SnapshotReceiver::Flush() {
     transfer_.reset();
     return snapshot;
   }
-  // The disk must not get ahead of the term in which the snapshot was sent.
+  // The sender's term is synced first, or a crash could leave a snapshot (thesis, 5.1) from a later
+  // term than the WAL knows.
   if (transfer.whole && !transfer.committing && raft_.hard_state_synced()) {
     transfer.committing = true;
     writer.Commit();

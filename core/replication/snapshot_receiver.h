@@ -2,9 +2,10 @@
 #include <memory>
 #include <optional>
 
+#include "core/api/state_machine.h"
 #include "core/peer/peer_transport.h"
 #include "core/raft/raft.h"
-#include "core/replication/snapshot_stream.h"
+#include "core/replication/snapshot_file_writer.h"
 
 namespace holdfast {
 // Takes a peer's snapshot into a new state and onto the disk, both at once.

@@ -21,7 +21,8 @@ void SnapshotSaver::OnInstalled(std::uint64_t bytes) {
 }
 
 bool SnapshotSaver::Due() const {
-  // The disk must not get ahead of the term in which these entries were committed.
+  // A snapshot records its last entry's term (thesis, 5.1). The current term is synced first, or a
+  // crash could leave a snapshot from a later term than the WAL knows.
   if (writer_ || !raft_.hard_state_synced()) return false;
   if (retry_at_ != kNever) return raft_.now() >= retry_at_;
   const MemberOptions& options = options_;
@@ -50,7 +51,8 @@ void SnapshotSaver::Abandon() {
 Instant SnapshotSaver::Flush() {
   if (writer_ && writer_->result()) End(*writer_->result());
   if (!stream_ || pieces_ - writer_->written() >= kMaxUnwrittenPieces) return kNever;
-  // Resting must not let the log, which cannot be freed meanwhile, grow by over a quarter as much.
+  // It pauses between chunks to leave time for requests. But the log cannot be freed until the
+  // snapshot is done (thesis, 5.1), so not once the log has grown by a quarter of what is written.
   if (raft_.now() < next_piece_ && log_bytes_ < writer_->bytes() / 4) return next_piece_;
   next_piece_ = raft_.now() + 2 * machine_.rest();  // The disk needs its share too.
   if (std::string piece; stream_->Next(options_.chunk_bytes, piece)) {

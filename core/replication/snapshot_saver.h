@@ -1,6 +1,7 @@
 #pragma once
 #include <memory>
 
+#include "core/replication/snapshot_file_writer.h"
 #include "core/replication/snapshot_stream.h"
 #include "core/replication/wal_writer.h"
 
@@ -39,7 +40,7 @@ class SnapshotSaver {
   const Env& env_;
   StateMachine& machine_;
   WalWriter& wal_;
-  std::unique_ptr<SnapshotStream> stream_;  // Null again once all of it is with the spool.
+  std::unique_ptr<SnapshotStream> stream_;  // Null again once `writer_` has all of it.
   std::unique_ptr<SnapshotFileWriter> writer_;
   LogIndex index_;
   std::uint64_t pieces_ = 0;

@@ -2,6 +2,7 @@
 #include <map>
 #include <memory>
 
+#include "core/env/env.h"
 #include "core/env/member_options.h"
 #include "core/peer/peer_transport.h"
 #include "core/raft/raft.h"

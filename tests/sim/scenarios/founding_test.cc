@@ -5,8 +5,9 @@
 #include "core/api/etcd/cluster.pb.h"
 #include "core/api/etcd/lease.pb.h"
 #include "core/api/node.pb.h"
-#include "core/cluster/profile.h"
+#include "core/cluster/join_proof.h"
 #include "core/member/restore.h"
+#include "core/peer/peer_urls.h"
 #include "core/storage/files.h"
 #include "tests/sim/scenarios/story.h"
 

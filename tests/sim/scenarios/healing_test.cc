@@ -1,7 +1,7 @@
 // Wrong states and rotten files, and clusters that see to their own membership.
 #include "core/api/errors.h"
 #include "core/api/node.pb.h"
-#include "core/cluster/profile.h"
+#include "core/cluster/join_proof.h"
 #include "core/member/restore.h"
 #include "core/state/store/store.h"
 #include "tests/sim/faults/sabotage.h"

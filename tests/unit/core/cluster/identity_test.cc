@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "core/cluster/cluster_identity.h"
-#include "core/cluster/profile.h"
+#include "core/peer/peer_urls.h"
 
 namespace holdfast {
 namespace {

@@ -1,0 +1,27 @@
+#include "core/peer/peer_urls.h"
+
+#include <algorithm>
+
+#include "core/base/url.h"
+
+namespace holdfast {
+bool OnLoopback(const MemberOptions& options) {
+  return std::ranges::all_of(options.peer_urls, [](const std::string& text) {
+    const Result<Url> url = ParseUrl(text);
+    if (!url.ok()) return false;
+    const bool numeric = url->host.find_first_not_of("0123456789.") == std::string::npos;
+    return url->unix_socket || (numeric && url->host.starts_with("127.")) ||
+           url->host == "localhost" || url->host == "::1";
+  });
+}
+
+const MemberInfo* FindByUrls(const Membership& membership, const std::vector<std::string>& urls,
+                             MemberId except) {
+  for (const MemberInfo& member : membership.members) {
+    if (member.id == except) continue;
+    if (std::ranges::find_first_of(member.peer_urls, urls) != member.peer_urls.end())
+      return &member;
+  }
+  return nullptr;
+}
+}  // namespace holdfast

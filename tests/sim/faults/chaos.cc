@@ -99,6 +99,12 @@ void Chaos::Restart(std::size_t index) {
     host.disk.DieAfter(std::nullopt);
   }
   if (host.Start()) return;
+  // The feature level does not wait for a member that has been removed.
+  if (host.refusal.find("feature level") != std::string::npos &&
+      !Lists(cluster_.invariants.membership(), host)) {
+    host.retired = true;
+    return;
+  }
   // If rot hides who its peers are and its flags name none, it may hold the only copy. It must
   // refuse, and leave the choice to the operator.
   const auto rot = rot_gone_.find(index);

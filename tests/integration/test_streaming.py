@@ -115,6 +115,20 @@ def test_a_transaction_of_large_ranges_is_written_in_chunks(cluster, through_pro
     assert nested["txn"]["results"][0]["get"]["kvs"] == first["get"]["kvs"]
 
 
+def test_the_keys_of_a_large_lease_cross_a_proxy_in_parts(cluster):
+    member, proxy = cluster.members[0], cluster.proxy()
+    lease = member.v3("lease/grant", {"TTL": 3600})["ID"]
+    keys = [f"{number:04}{'k' * 500}" for number in range(2560)]
+    for start in range(0, len(keys), 128):
+        member.v3("kv/txn", {"success": [{"request_put": {"key": b64(key), "lease": lease}}
+                                         for key in keys[start:start + 128]]})
+    for node in (member, proxy):
+        shown = node.http("GET", f"/v1/leases/{int(lease):x}").json
+        assert shown["ttl"] == 3600 and [each["key"] for each in shown["keys"]] == keys
+        assert node.v3("lease/timetolive", {"ID": lease, "keys": True})["keys"] == [
+            b64(key) for key in keys]
+
+
 def test_a_huge_revision_reaches_every_kind_of_watcher(cluster):
     member = cluster.members[0]
     keys = [f"/d/{number:05}" for number in range(12_000)]

@@ -69,13 +69,16 @@ void ClientConnection::SetTimer(Instant when) {
 
 bool ClientConnection::MayHold(std::size_t bytes) {
   CountUnread();
-  // What responders keep has been admitted, and writing it must not be refused.
-  return unread_.bytes() - held_ + bytes <= kAssuredUnreadBytes ||
+  // What responders keep has been admitted, so writing it is not refused while the client keeps up.
+  return unread_.bytes() - held_ + (held_ > 0 ? 0 : bytes) <= kAssuredUnreadBytes ||
          MemoryCharge::Total(MemoryCharge::Pool::kUnreadAnswers) <= options_.max_unsent_bytes;
 }
 
 bool ClientConnection::Hold(std::size_t& counted, std::size_t bytes) {
-  const bool allowed = bytes <= counted || MayHold(held_ - counted + bytes);
+  CountUnread();
+  const bool allowed =
+      bytes <= counted || unread_.bytes() - counted + bytes <= kAssuredUnreadBytes ||
+      MemoryCharge::Total(MemoryCharge::Pool::kUnreadAnswers) <= options_.max_unsent_bytes;
   held_ -= std::exchange(counted, allowed ? bytes : 0);
   held_ += counted;
   CountUnread();

@@ -130,27 +130,28 @@ TEST_F(GatewayTest, AnEvictionSaysGoaway) {
       Until([&] { return client.Heard(Frame(7, 0, 0, "\0\0\0\1\0\0\0\0"s)) && client.closed; }));
 }
 
+constexpr std::string_view kQueuedBehindAnother =
+    R"({"succeeded":true,"header":{"revision":7},"responses":[{"response_put":{}},
+        {"response_range":{"kvs":[{"key":"job/a","create_revision":7},
+                                  {"key":"job/b","create_revision":5}]}}]})";
+
 TEST_F(GatewayTest, ALockWaiterThatReachesTheFrontAsItGivesUpIsToldThatItWon) {
   const Peer& client = Connect(Post("/v1/locks/job?lease=a&wait=0", ""));
-  for (const std::string_view answer : {
-           R"({"succeeded":true,"header":{"revision":7}})",  // Queued, and not at the front.
-           R"({"succeeded":true,"responses":[{"response_range":{"kvs":[{"key":"job/b"}]}}]})",
-           R"({"succeeded":true})",  // The withdrawal finds nobody ahead.
-           R"({"succeeded":true})",  // And the key is still there.
-       }) {
-    Answer(Method::kTxn, answer);
-  }
+  Answer(Method::kTxn, kQueuedBehindAnother);
+  Answer(Method::kTxn, R"({"succeeded":false})");  // The other key has gone.
+  Answer(Method::kTxn, R"({"succeeded":true})");   // The withdrawal finds nobody ahead.
+  Answer(Method::kTxn, R"({"succeeded":true})");   // And the key is still there.
   EXPECT_TRUE(Until([&] { return client.Heard(R"("fencing_token":7)"); })) << client.received;
 }
 
 TEST_F(GatewayTest, AWaiterWhoseLastRenewalFailsIsNotToldThatItWon) {
   const Peer& client = Connect(Post("/v1/locks/job?ttl=1h", ""));
   Answer(Method::kLeaseGrant, R"({"ID":10,"TTL":3600})");
-  Answer(Method::kTxn, R"({"succeeded":true,"header":{"revision":7}})");
-  Answer(Method::kTxn,
-         R"({"succeeded":true,"responses":[{"response_range":{"kvs":[{"key":"job/b"}]}}]})");
+  Answer(Method::kTxn, kQueuedBehindAnother);
+  Answer(Method::kRange, R"({"header":{"revision":7},"kvs":[{"key":"job/a","create_revision":7},
+                                                            {"key":"job/b","create_revision":5}]})");
   Until([end = Now() + kLeaseGrace] { return Now() > end; });
-  Answer(Method::kWatch, R"({"events":[{"type":"DELETE"}]})");
+  Answer(Method::kWatch, R"({"events":[{"type":"DELETE","kv":{"key":"job/b","mod_revision":8}}]})");
   Answer(Method::kTxn, R"({"succeeded":true})");
   ASSERT_EQ(NextCall().info().method, Method::kLeaseKeepAlive);
   std::exchange(call_, nullptr)->Finish(errors::kTimedOut);

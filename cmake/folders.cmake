@@ -1,16 +1,33 @@
 # Compiles the files of each folder as one. They share their headers, and so most of their work.
+# CMake's own unity files name their sources by absolute paths, which would keep two checkouts from
+# sharing the compiler's cache.
 function(holdfast_compile_folders_whole target)
   get_target_property(sources ${target} SOURCES)
   get_target_property(home ${target} SOURCE_DIR)
-  list(FILTER sources INCLUDE REGEX "\\.cc$")
-  list(FILTER sources EXCLUDE REGEX "\\.pb\\.cc$")  # Their names clash.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  if(NOT sources)
+    return()
+  endif()
   foreach(source ${sources})
-    cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${home})
-    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${home} OUTPUT_VARIABLE path)
+    cmake_path(IS_PREFIX PROJECT_BINARY_DIR ${path} generated)  # Their names may clash.
+    get_source_file_property(apart ${path} TARGET_DIRECTORY ${target} SKIP_UNITY_BUILD_INCLUSION)
+    if(generated OR apart OR NOT source MATCHES "\\.cc$")
+      list(APPEND units ${source})
+      continue()
+    endif()
+    cmake_path(GET path PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
-    set_source_files_properties(${source} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+    cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    list(APPEND groups ${group})
+    string(APPEND text_of_${group} "#include \"${path}\"\n")
   endforeach()
+  list(REMOVE_DUPLICATES groups)
+  foreach(group ${groups})
+    set(unit ${PROJECT_BINARY_DIR}/Unity/${target}.${group}.cc)
+    file(CONFIGURE OUTPUT ${unit} CONTENT "${text_of_${group}}")
+    list(APPEND units ${unit})
+  endforeach()
+  set_target_properties(${target} PROPERTIES SOURCES "${units}")
 endfunction()
 
 # Runs once all the targets exist.

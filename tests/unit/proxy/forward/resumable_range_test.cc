@@ -22,8 +22,10 @@ class ResumableRangeTest : public testing::Test {
     std::string header;
     wire::AppendHeader(header, {ClusterId{1}, MemberId{member}, Revision(7), Term(2)});
     if (first_header_.empty()) first_header_ = header;
-    return answer_.Begin(header.size() + total * Records("a").size(), header + Records(letters));
+    return answer_.Begin(header.size() + total * Records("a").size(),
+                         SharedBytes(header + Records(letters)));
   }
+  Status Continue(std::string part) { return answer_.Continue(SharedBytes(std::move(part))); }
 
   std::string first_header_;
   std::string got_;
@@ -37,16 +39,16 @@ class ResumableRangeTest : public testing::Test {
 
 TEST_F(ResumableRangeTest, LaterAttemptsAddOnlyWhatIsMissingHoweverTheyAreCut) {
   ASSERT_TRUE(Begin(1, 6, "ab").ok());
-  ASSERT_TRUE(answer_.Continue(Records("c")).ok());
+  ASSERT_TRUE(Continue(Records("c")).ok());
   etcdserverpb::RangeRequest again;
   ASSERT_TRUE(again.ParseFromString(answer_.Request()));
   EXPECT_EQ(again.ShortDebugString(), R"(key: "k" revision: 7)");
 
   ASSERT_TRUE(Begin(1'000'000, 6, "a").ok());
   ASSERT_TRUE(Begin(1'000, 6, "ab").ok());
-  ASSERT_TRUE(answer_.Continue(Records("cde")).ok());
+  ASSERT_TRUE(Continue(Records("cde")).ok());
   EXPECT_FALSE(answer_.whole());
-  ASSERT_TRUE(answer_.Continue(Records("f")).ok());
+  ASSERT_TRUE(Continue(Records("f")).ok());
   EXPECT_TRUE(answer_.whole());
   EXPECT_EQ(got_, first_header_ + Records("abcdef"));
   EXPECT_EQ(announced_, got_.size());
@@ -54,13 +56,13 @@ TEST_F(ResumableRangeTest, LaterAttemptsAddOnlyWhatIsMissingHoweverTheyAreCut) {
 
 TEST_F(ResumableRangeTest, NothingOfAnotherAnswerReachesTheClient) {
   ASSERT_TRUE(Begin(1, 4, "ab").ok());
-  EXPECT_FALSE(answer_.Continue(Records("cde")).ok());
+  EXPECT_FALSE(Continue(Records("cde")).ok());
   EXPECT_FALSE(Begin(2, 5, "abc").ok());
   EXPECT_FALSE(Begin(2, 4, "axc").ok());
   EXPECT_FALSE(Begin(2, 1, "ab").ok());
-  EXPECT_FALSE(answer_.Begin(100, "").ok());
+  EXPECT_FALSE(answer_.Begin(100, {}).ok());
   ASSERT_TRUE(Begin(2, 4, "ab").ok());
-  EXPECT_FALSE(answer_.Continue(Records("c").substr(0, 3)).ok());
+  EXPECT_FALSE(Continue(Records("c").substr(0, 3)).ok());
   EXPECT_EQ(got_, first_header_ + Records("ab"));
 }
 }  // namespace

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <netinet/tcp.h>
 #include <sys/resource.h>
@@ -202,6 +203,11 @@ std::size_t RaiseDescriptorLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   const rlimit raised{limit.rlim_max, limit.rlim_max};
-  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+  const rlim_t most = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+  // Once a process has threads, each doubling of its table of descriptors stops it for tens of
+  // milliseconds. So the table is grown now, for a megabyte of the kernel's memory.
+  constexpr rlim_t kPrepared = 1 << 17;
+  close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, static_cast<int>(std::min(most, kPrepared)) - 1));
+  return most;
 }
 }  // namespace holdfast

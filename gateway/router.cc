@@ -16,6 +16,7 @@ Router::Router(const Backend& backend)
       v2_locks_(backend.loop) {}
 
 std::unique_ptr<Responder> Router::Route(Exchange& exchange, const ListenPort& port) {
+  backend_.loop.NoteRequest();
   const RequestHead& request = exchange.request();
   // No browser speaks HTTP/2 without TLS, and gRPC clients put all sorts of things in the host.
   const bool grpc = IsGrpc(request);

@@ -105,6 +105,25 @@ void Loop::Impl::RunPostponed() {
   }
 }
 
+void Loop::Impl::RunBulk() {
+  constexpr Duration kQuietAfter = 20ms;
+  constexpr int kRestFactor = 4;
+  if (bulk.front()) {
+    const Instant start = Now();
+    std::exchange(bulk.front(), nullptr)();
+    if (std::exchange(requested, false)) bulk_paced_until = start + kQuietAfter;
+    const Instant end = Now();
+    const Duration rest =
+        end < bulk_paced_until ? std::min(kRestFactor * (end - start), kClientTime) : Duration();
+    bulk_timer.expires_at(end + rest);
+    return bulk_timer.async_wait([this](const error_code& error) {
+      if (!error) RunBulk();
+    });
+  }
+  bulk.pop_front();
+  if (!bulk.empty()) RunBulk();
+}
+
 void Loop::Impl::FlushLater(std::shared_ptr<Flushable> output) {
   dirty.push_back(std::move(output));
   ScheduleEndOfTurn();
@@ -153,6 +172,13 @@ void Loop::Postpone(std::function<void()> task) {
   impl_->postponed.push_back(std::move(task));
   impl_->ScheduleEndOfTurn();
 }
+
+void Loop::PostponeBulk(std::function<void()> task) {
+  impl_->bulk.push_back(std::move(task));
+  if (impl_->bulk.size() == 1) Postpone([this] { impl_->RunBulk(); });
+}
+
+void Loop::NoteRequest() { impl_->requested = true; }
 
 void Loop::OnSignal(int number, std::function<void()> handler) {
   AwaitSignal(impl_->signals.emplace_back(impl_->io, number), std::move(handler));

@@ -29,6 +29,10 @@ class Loop {
   // Adds a task, such as the next slice of long work, to a queue that each turn serves for about as
   // long as its other work took: from 0.2 to 2 ms.
   void Postpone(std::function<void()> task);
+  // For the slices of a very large answer. While new requests keep arriving, these get only a fifth
+  // of the time. A busy core would otherwise delay every process that those requests pass through.
+  void PostponeBulk(std::function<void()> task);
+  void NoteRequest();
   // Runs on the loop each time the signal arrives.
   void OnSignal(int number, std::function<void()> handler);
 

@@ -4,6 +4,7 @@
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/signal_set.hpp>
+#include <boost/asio/steady_timer.hpp>
 #include <deque>
 #include <functional>
 #include <list>
@@ -28,6 +29,7 @@ struct Loop::Impl {
   void EndTurn();
   void RunDeferred();
   void RunPostponed();
+  void RunBulk();
   // Runs clients' work now, unless this part of the turn has had its share of that.
   template <typename Task>
   void RunIfFree(Task&& task) {
@@ -65,6 +67,11 @@ struct Loop::Impl {
   std::vector<Deferred> deferred;
   std::vector<Deferred> running;
   std::deque<std::function<void()>> postponed;
+  // RunBulk is due while it is not empty. The first is null during the rest that follows it.
+  std::deque<std::function<void()>> bulk;
+  boost::asio::steady_timer bulk_timer{io};
+  bool requested = false;
+  Instant bulk_paced_until;
   std::vector<std::shared_ptr<Flushable>> dirty;
   std::vector<std::shared_ptr<Flushable>> flushing;
   std::vector<std::string> spare_buffers;

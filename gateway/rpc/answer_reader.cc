@@ -6,9 +6,10 @@
 #include "gateway/http/memory_charge.h"
 
 namespace holdfast::gateway {
-AnswerReader::AnswerReader(Loop& loop, std::shared_ptr<AnswerVisitor> visitor, AnswerClient client,
-                           std::function<void()> on_room)
+AnswerReader::AnswerReader(Loop& loop, Method method, std::shared_ptr<AnswerVisitor> visitor,
+                           AnswerClient client, std::function<void()> on_room)
     : loop_(loop),
+      method_(method),
       visitor_(std::move(visitor)),
       client_(std::move(client)),
       on_room_(std::move(on_room)) {}
@@ -46,9 +47,16 @@ bool AnswerReader::HasRoom() {
   return room;
 }
 
-void AnswerReader::Resume() {
+void AnswerReader::Resume() { ScheduleSlice(/*later=*/false); }
+
+void AnswerReader::ScheduleSlice(bool later) {
+  constexpr std::uint64_t kBulkBytes = 1 << 20;
   if (stopped_ || std::exchange(due_, true)) return;
-  loop_.DeferIfFree([self = shared_from_this()] { self->ReadSlice(); });
+  auto slice = [self = shared_from_this()] { self->ReadSlice(); };
+  if (scanner_.position() >= kBulkBytes && InfoOf(method_).duration != CallDuration::kUnbounded) {
+    return loop_.PostponeBulk(std::move(slice));
+  }
+  later ? loop_.Postpone(std::move(slice)) : loop_.DeferIfFree(std::move(slice));
 }
 
 void AnswerReader::Stop() {
@@ -63,9 +71,7 @@ void AnswerReader::ReadSlice() {
   const std::uint64_t start = scanner_.position();
   while (!stopped_ && (scanner_.held() == 0 || client_.has_room())) {
     if (scanner_.held() > 0 && scanner_.position() - start >= kSliceBytes) {
-      if (!std::exchange(due_, true)) {
-        loop_.Postpone([self = shared_from_this()] { self->ReadSlice(); });
-      }
+      ScheduleSlice(/*later=*/true);
       break;
     }
     const Step step = scanner_.Next(*visitor_);

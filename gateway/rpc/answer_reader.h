@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "core/api/methods.h"
 #include "core/base/result.h"
 #include "core/io/loop.h"
 #include "gateway/common/field_scanner.h"
@@ -39,8 +40,8 @@ class AnswerReader : public std::enable_shared_from_this<AnswerReader> {
  public:
   // The client must be valid until Stop. `on_room` is called when HasRoom() turns
   // true.
-  AnswerReader(Loop& loop, std::shared_ptr<AnswerVisitor> visitor, AnswerClient client,
-               std::function<void()> on_room);
+  AnswerReader(Loop& loop, Method method, std::shared_ptr<AnswerVisitor> visitor,
+               AnswerClient client, std::function<void()> on_room);
 
   // These four follow the Call.
   void Announce(std::size_t size);
@@ -59,11 +60,13 @@ class AnswerReader : public std::enable_shared_from_this<AnswerReader> {
   static Error Unreadable();
 
  private:
+  void ScheduleSlice(bool later);
   void ReadSlice();
   void Finish(const Status& status);
   bool CountHeld();
 
   Loop& loop_;
+  const Method method_;
   const std::shared_ptr<AnswerVisitor> visitor_;
   const AnswerClient client_;
   const std::function<void()> on_room_;

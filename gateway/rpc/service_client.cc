@@ -127,10 +127,11 @@ class ServiceClient::ReadCall final : public DeferredCall {
   ReadCall(Loop& loop, CallInfo info, std::string request, std::shared_ptr<AnswerVisitor> visitor,
            AnswerClient client)
       : DeferredCall(loop, std::move(info), std::move(request)),
-        reader_(std::make_shared<AnswerReader>(loop, std::move(visitor), std::move(client), [this] {
-          const auto self = shared_from_this();
-          NotifyRoom();
-        })) {}
+        reader_(std::make_shared<AnswerReader>(loop, this->info().method, std::move(visitor),
+                                               std::move(client), [this] {
+                                                 const auto self = shared_from_this();
+                                                 NotifyRoom();
+                                               })) {}
 
   [[nodiscard]] bool HasRoom() const override { return !done() && reader_->HasRoom(); }
   void OnClientRoom() override { reader_->Resume(); }

@@ -113,8 +113,8 @@ class JsonResponder final : public RpcResponder, private AnswerVisitor {
     // The pointer owns nothing: the destructor stops the reader.
     const std::shared_ptr<AnswerVisitor> visitor(std::shared_ptr<void>(),
                                                  static_cast<AnswerVisitor*>(this));
-    reader_ = std::make_shared<AnswerReader>(backend_.loop, visitor, AnswerClient::Of(exchange_),
-                                             [this] { NotifyRoom(); });
+    reader_ = std::make_shared<AnswerReader>(backend_.loop, method_.method, visitor,
+                                             AnswerClient::Of(exchange_), [this] { NotifyRoom(); });
     return *reader_;
   }
 

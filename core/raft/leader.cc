@@ -84,7 +84,8 @@ void Raft::StepDownNow() {
 void Raft::TickLeader(Leader& leader) {
   const LogIndex before = committed_;
   AdvanceCommitIndex(leader);
-  if (committed_ == log_.last_index()) {
+  // During a transfer, proposals wait outside the log.
+  if (committed_ == log_.last_index() && leader.transferee == kNoMember) {
     leader.uncommitted_since = kNever;
   } else if (committed_ > before || leader.uncommitted_since == kNever) {
     leader.uncommitted_since = now_;

@@ -55,11 +55,12 @@ void Raft::DiscountPause(Duration pause) {
     for (auto& [id, progress] : leader->followers) {
       progress.heard = std::min(progress.heard + pause, now_);
     }
-    // Nobody could renew a lease meanwhile, so a long pause counts as time without a leader.
-    if (pause > timing_.election) {
-      leader->clock_base = std::max(clock() - pause, log_.ClockAt(log_.last_index()));
-      leader->active_since = now_;
-    }
+    // Nobody could renew a lease meanwhile. The election timeout is no measure of what may count
+    // against one, as it grows after pauses.
+    if (pause <= std::min(kCommitAllowance, timing_.election)) return;
+    const ClusterTime resumed = std::max(clock() - pause, log_.ClockAt(log_.last_index()));
+    if (pause > timing_.election) leader->active_since = now_;
+    leader->clock_base = resumed - (now_ - leader->active_since);
   }
 }
 

@@ -249,6 +249,25 @@ TEST_F(RaftTest, AMemberThatLostEntriesVotesAsIfItHadThem) {
   EXPECT_FALSE(at(kB).has_lost_entries());
 }
 
+TEST_F(RaftTest, TheClockLeavesOutALeadersPauseThatIsWithinTheElectionTimeout) {
+  at(kA).SetTiming({50ms, 3s, {}, false});
+  const ClusterTime before = at(kA).clock();
+  at(kA).SetTime(now += 2s);
+  at(kA).DiscountPause(2s);
+  EXPECT_LT(at(kA).clock() - before, 100ms);
+}
+
+TEST_F(RaftTest, TheClockStopsWhileATransferHoldsProposalsUp) {
+  at(kA).SetTiming({50ms, 3s, {}, false});
+  cut.insert(kB);
+  const ClusterTime before = at(kA).clock();
+  at(kA).TransferLeadership(kB);
+  Pass(1s);
+  ASSERT_NE(at(kA).leading(), nullptr);
+  ASSERT_FALSE(at(kA).accepting());
+  EXPECT_LT(at(kA).clock() - before, 300ms);
+}
+
 TEST_F(RaftTest, TheClockStandsStillWithoutALeader) {
   Pass(1s);
   const ClusterTime before = at(kA).log().ClockAt(Propose(kA, "x"));

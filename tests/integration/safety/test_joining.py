@@ -71,7 +71,7 @@ def test_a_member_on_an_old_copy_of_its_directory_says_so_and_catches_up(make_cl
     shutil.copytree(tmp_path / "copy", copied.wipe().data_dir)
     copied.start().wait_for_log("old copy of its data directory")
     assert copied.wait_ready().get("k") == "after the copy"
-    assert "old copy" in first.cli("events").stdout
+    wait_for(lambda: "old copy" in first.cli("events").stdout, "the event to reach a peer")
 
 
 @pytest.mark.parametrize("rule, admitted", [([], False), (["--join-token=secret"], False),

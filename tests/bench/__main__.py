@@ -17,7 +17,7 @@ from pathlib import Path
 from . import (chart, disturbance, fleet, growth, idle, neighbour, roles, scaling, scenarios,
                threads, yardstick_table)
 from .suite import Suite
-from .tables import keep_rows_of_etcd, replace_table
+from .tables import replace_table
 
 TESTS = Path(__file__).resolve().parents[1]
 PAGE = TESTS.parent / "docs" / "reference" / "performance.md"
@@ -56,7 +56,6 @@ def parse_arguments():
 
 
 def write_docs(name, table):
-    keep_rows_of_etcd(PAGE.read_text(), name, table)
     page = replace_table(PAGE.read_text(), name, table)
     PAGE.write_text(page)
     PAGE.with_suffix(".svg").write_text(chart.draw(page))

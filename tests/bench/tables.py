@@ -52,17 +52,3 @@ def read_table(page, name):
     rows = [[cell.strip() for cell in line.split("|")[1:-1]]
             for line in _place(page, name)[1].splitlines()]
     return [dict(zip(rows[0], row)) for row in rows[2:]]
-
-
-def keep_rows_of_etcd(page, name, table):
-    """If the table has rows for each program and etcd did not run, adds those from the page."""
-    if "program" not in table.heading:
-        return
-    column = table.heading.index("program")
-    if any(row[column] == "etcd" for row in table.rows):
-        return
-    for old in read_table(page, name):
-        if old["program"] == "etcd":
-            cells = list(old.values())
-            alike = [i for i, row in enumerate(table.rows) if row[0] == cells[0]]
-            table.rows.insert(alike[-1] + 1 if alike else len(table.rows), cells)

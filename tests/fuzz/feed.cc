@@ -52,7 +52,7 @@ class Tampered {
  public:
   Tampered()
       : proxy_(MakeProxy(Options(), {log_, [this](const Url&) { return Dial(); }, [] {}, 1})) {
-    node_.standing.cluster = ClusterId{1};
+    node_.member_status.cluster = ClusterId{1};
     Ask(kWatch, "create_request { key: 'a/' range_end: 'a0' prev_kv: true }");
     Ask(kPut, "key: 'a/1' value: 'one'");
     Settle();

@@ -39,9 +39,9 @@ class Site {
     for (int turn = 0, idle = 0; idle < kIdleTurns && turn < kMostTurns; ++turn, ++idle) {
       loop_.Post([this] { loop_.Stop(); });
       loop_.Run();
-      const LogIndex before = node_.standing.applied;
+      const LogIndex before = node_.member_status.applied;
       node_.Settle();
-      if (node_.standing.applied != before) idle = 0;
+      if (node_.member_status.applied != before) idle = 0;
     }
   }
 

@@ -59,8 +59,8 @@ void FuzzCalls(std::string_view input) {
   }
   node.Settle();
   fixture::Node follower(log, 2);
-  HOLDFAST_CHECK(follower.frontend->digest() == node.frontend->digest());
-  CheckSurvivesRestart(node.frontend->store());
+  HOLDFAST_CHECK(follower.machine.digests() == node.machine.digests());
+  CheckSurvivesRestart(node.machine.store());
 }
 
 Texts SampleCalls() {
@@ -121,7 +121,7 @@ const Target rows("snapshot_rows", FuzzRows, [] {
   Texts seeds;
   for (const std::string& part : SampleCalls()) {
     MakeCalls(node, part).front()->Cancel();
-    seeds.push_back(Join(ChunksOf(node.frontend->store())));
+    seeds.push_back(Join(ChunksOf(node.machine.store())));
   }
   return seeds;
 });

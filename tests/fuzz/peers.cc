@@ -73,7 +73,8 @@ const Target notes("peer_notes", FuzzMessages, [] {
   Texts seeds;
   for (const char* text : {
            R"(ping { url: 'http://m1:2380' sent: 9 echo: 5 held: 1 election: 200000 heartbeat: 20000
-                     health_report { reachable_voters: 2 min_quorum_rtt: 1 recent_quorum: 1 sync: 1 silent: 3 } })",
+                     health_report { reachable_voters: 2 min_quorum_rtt: 1 recent_quorum_rtt: 1
+                                     sync: 1 silent: 3 } })",
            R"(forward { term: 1 incarnation: 5 applied: 3 floor: 1
                         proposals { number: 1 entry_kind: 2 data: '\x12\x01u' } })",
            "rejection { term: 1 incarnation: 5 number: 1 code: 9 message: 'no' }",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/api/errors.h"
 #include "core/base/feature_level.h"
 #include "core/server/auth/audit.h"
 #include "core/state/apply/apply.h"

@@ -80,8 +80,8 @@ const Target notes("peer_notes", FuzzMessages, [] {
            "rejection { term: 1 incarnation: 5 number: 1 code: 9 message: 'no' }",
            "install_snapshot { transfer: 1 term: 1 bytes: 'HOLDFSTS' }",
            "install_snapshot_response { transfer: 1 written: 2 }",
-           "join_request { peer_urls: 'http://m2:2380' directory: 3 join: true profile { name: "
-           "'m2' } }",
+           R"(join_request { peer_urls: 'http://m2:2380' directory: 3 join: true
+                             profile { name: 'm2' } })",
            "refusal { reason: OTHER_CLUSTER text: 'http://m0:2380' }",
            R"(digest_report { epoch: 1 version: 'v'
                           checkpoints { index: 3 digests: [1, 2, 3, 4, 5, 6] } })",

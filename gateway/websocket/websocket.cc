@@ -48,13 +48,13 @@ class ExchangeStream {
     return beast::buffer_bytes(buffers);
   }
 
-  void async_write_some(const auto& buffers, auto&& handler) {
+  void async_write_some(const auto& buffers, auto handler) {
     error_code error;
     const std::size_t size = write_some(buffers, error);
     asio::post(*context_, beast::bind_front_handler(std::move(handler), error, size));
   }
 
-  void async_read_some(const auto& buffers, auto&& handler) {
+  void async_read_some(const auto& buffers, auto handler) {
     waiting_read_.emplace(
         [this, buffers, handler = std::move(handler)](error_code error = {}) mutable {
           const std::size_t size = asio::buffer_copy(buffers, input_);
@@ -66,7 +66,7 @@ class ExchangeStream {
 
   // Ending the exchange closes the socket, so these two have nothing to do.
   friend void beast_close_socket(ExchangeStream&) {}
-  friend void async_teardown(beast::role_type, ExchangeStream& stream, auto&& handler) {
+  friend void async_teardown(beast::role_type, ExchangeStream& stream, auto handler) {
     asio::post(*stream.context_, beast::bind_front_handler(std::move(handler), error_code()));
   }
 

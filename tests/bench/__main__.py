@@ -56,7 +56,10 @@ def parse_arguments():
 
 
 def write_docs(name, table):
-    page = replace_table(PAGE.read_text(), name, table)
+    page = PAGE.read_text()
+    if f"<!-- {name} -->" not in page:  # The page lists such a part under "Other measurements".
+        return
+    page = replace_table(page, name, table)
     PAGE.write_text(page)
     PAGE.with_suffix(".svg").write_text(chart.draw(page))
 

@@ -26,7 +26,7 @@ std::map<std::uint64_t, Version> ChangesAfter(const MvccStore& store, Revision a
   for (const SlicedDeletion& deletion : MvccInspector::DeletionsOf(store)) {
     if (deletion.finished() || deletion.revision <= after) continue;
     std::uint64_t position = deletion.next;
-    store.Scan(deletion.rest, deletion.revision - 1, [&](const Record& record) {
+    const auto add = [&](const Record& record) {
       const auto same = [&](const auto& change) {
         return change.second.revision == Raw(deletion.revision) &&
                change.second.key == record.key();
@@ -36,7 +36,9 @@ std::map<std::uint64_t, Version> ChangesAfter(const MvccStore& store, Revision a
         changes.emplace(position++,
                         VersionIn(*Record::MakeDeletion(record.key(), deletion.revision)));
       return true;
-    });
+    };
+    // A deletion reads no values, so it also deletes a key whose value has a flipped bit.
+    store.Scan(deletion.rest, deletion.revision - 1, add, RecordPart::kMetadata);
   }
   return changes;
 }
@@ -56,14 +58,22 @@ void HistoryRecorder::AfterTurn(Host& host) {
   if (!host.view() || cluster_.InOtherCluster(host)) return;
   const MvccStore& store = *host.store().keys;
   const std::int64_t previous = std::exchange(recorded_[&host], Raw(store.revision()));
-  if (previous >= Raw(store.revision()) || store.damage()) return;
+  if (previous >= Raw(store.revision())) return;
   const std::int64_t after =
       std::max({previous, history_.base(), Raw(store.compact_revisions().Highest({}))});
   std::vector<Version> changes;
   const auto record_revision = [&] {
     if (changes.empty()) return;
-    const Problem problem = history_.Record(changes[0].revision, changes, cluster_.scheduler.now());
-    if (problem) cluster_.scheduler.Violation(*problem);
+    const std::int64_t revision = changes[0].revision;
+    Instant when = cluster_.scheduler.now();
+    if (store.damage()) {
+      unconfirmed_.try_emplace(revision, changes, when);
+    } else {
+      const auto earlier = unconfirmed_.extract(revision);
+      if (earlier && earlier.mapped().first == changes) when = earlier.mapped().second;
+      if (const Problem problem = history_.Record(revision, changes, when))
+        cluster_.scheduler.Violation(*problem);
+    }
     changes.clear();
   };
   for (auto& [position, change] : ChangesAfter(store, Revision(after))) {

@@ -1,6 +1,7 @@
 #pragma once
 #include <cstdint>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "tests/sim/checks/ledger.h"
@@ -22,5 +23,8 @@ class HistoryRecorder {
   Cluster& cluster_;
   Ledger& history_;
   std::map<const Host*, std::int64_t> recorded_;
+  // The revisions of a turn in which a member found its state damaged. It may have answered those
+  // before the damage, so one counts from that turn if a sound member has the same changes.
+  std::map<std::int64_t, std::pair<std::vector<Version>, Instant>> unconfirmed_;
 };
 }  // namespace holdfast::sim

@@ -61,12 +61,18 @@ void HistoryRecorder::AfterTurn(Host& host) {
   if (previous >= Raw(store.revision())) return;
   const std::int64_t after =
       std::max({previous, history_.base(), Raw(store.compact_revisions().Highest({}))});
+  // The first turn reads the history from before the run, where a bit may have flipped by now.
+  bool damaged = store.damage().has_value();
+  store.ScanChanges(Revision(after + 1), 0, [&](const Change& change) {
+    damaged = damaged || !change.record->intact();
+    return !damaged;
+  });
   std::vector<Version> changes;
   const auto record_revision = [&] {
     if (changes.empty()) return;
     const std::int64_t revision = changes[0].revision;
     Instant when = cluster_.scheduler.now();
-    if (store.damage()) {
+    if (damaged) {
       unconfirmed_.try_emplace(revision, changes, when);
     } else {
       const auto earlier = unconfirmed_.extract(revision);

@@ -7,6 +7,15 @@
 #include "core/base/check.h"
 
 namespace holdfast::sim {
+namespace {
+std::string Summarize(const std::vector<Version>& changes) {
+  std::string text;
+  for (const Version& change : changes)
+    text += fmt::format(" {}={:.12} (version {})", change.key, change.value, change.version);
+  return text;
+}
+}  // namespace
+
 void Ledger::StartFrom(std::int64_t revision, const std::vector<Version>& keys, Instant when) {
   HOLDFAST_CHECK(by_key_.empty());
   base_ = revision;
@@ -18,7 +27,8 @@ Problem Ledger::Record(std::int64_t at, const std::vector<Version>& changes, Ins
   if (at > revision() + 1) return fmt::format("the revision skipped to {}", at);
   if (at <= revision()) {
     if (ChangesOf(at) == changes) return std::nullopt;
-    return fmt::format("a write is lost: revision {} has two different contents", at);
+    return fmt::format("a write is lost: revision {} has two different contents:{} and{}", at,
+                       Summarize(ChangesOf(at)), Summarize(changes));
   }
   revisions_.push_back({changes, when});
   for (const Version& change : changes) by_key_[change.key][at] = change;

@@ -103,7 +103,11 @@ void UpstreamConnection::Drop(const Error& why) {
   service_.reset();
   unresponsive_ = false;
   overdue_at_ = kNever;
-  if (why.code == Code::kDataLoss) Reset();
+  if (why.code == Code::kDataLoss) {
+    const Revision seen = shown();
+    Reset();
+    shown_before_reset_ = seen;
+  }
   short_connections_ = env_.now() < connected_at_ + kShortConnection ? short_connections_ + 1 : 0;
   urgent_search_at_ = short_connections_ < 2
                           ? env_.now()
@@ -117,7 +121,7 @@ void UpstreamConnection::Reset() {
   listener_.OnReset();
   header_ = {};
   applied_ = {};
-  shown_ = awaited_ = {};
+  shown_ = shown_before_reset_ = awaited_ = {};
   fresh_at_ = {};
 }
 
@@ -156,7 +160,7 @@ void UpstreamConnection::Connect(const UpstreamStatus& server) {
   hello.set_cluster_id(Raw(server.cluster));
   hello.set_revision(Raw(header_.revision));
   hello.set_applied_index(Raw(applied_));
-  hello.set_seen_revision(Raw(shown_));
+  hello.set_seen_revision(Raw(std::max(shown_, shown_before_reset_)));
   feed_ = std::make_unique<feed::FeedClient>(*service_, env_.own, hello, traffic_, env_.Waker());
   listener_.OnOpening(*feed_);
 }

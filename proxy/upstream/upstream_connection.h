@@ -107,6 +107,9 @@ class UpstreamConnection {
   holdfastpb::FeedState state_;
   LogIndex applied_;
   Revision shown_;
+  // An upstream may be damaged and the cluster sound, so the next one must still catch up to this.
+  // If the cluster never had it, that upstream says so, and the second reset forgets it.
+  Revision shown_before_reset_;
   Revision awaited_;
   Instant next_ping_;
   Instant bulk_used_;

@@ -498,5 +498,7 @@ void Chaos::Stop() {
   while (scheduler_.violation().empty() && operator_.Intervene()) wait();
   Heal(0);
   scheduler_.RunFor(1s);
+  // A host that was down until that restart may need the operator too.
+  while (scheduler_.violation().empty() && operator_.Intervene()) wait();
 }
 }  // namespace holdfast::sim

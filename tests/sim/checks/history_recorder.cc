@@ -62,7 +62,7 @@ void HistoryRecorder::AfterTurn(Host& host) {
   const std::int64_t after =
       std::max({previous, history_.base(), Raw(store.compact_revisions().Highest({}))});
   // The first turn reads the history from before the run, where a bit may have flipped by now.
-  bool damaged = store.damage().has_value();
+  bool damaged = false;
   store.ScanChanges(Revision(after + 1), 0, [&](const Change& change) {
     damaged = damaged || !change.record->intact();
     return !damaged;
@@ -72,11 +72,12 @@ void HistoryRecorder::AfterTurn(Host& host) {
     if (changes.empty()) return;
     const std::int64_t revision = changes[0].revision;
     Instant when = cluster_.scheduler.now();
-    if (damaged) {
+    if (damaged || store.damage()) {  // ChangesAfter may be the first to find it.
       unconfirmed_.try_emplace(revision, changes, when);
     } else {
       const auto earlier = unconfirmed_.extract(revision);
-      if (earlier && earlier.mapped().first == changes) when = earlier.mapped().second;
+      if (earlier && (earlier.mapped().first.empty() || earlier.mapped().first == changes))
+        when = earlier.mapped().second;
       if (const Problem problem = history_.Record(revision, changes, when))
         cluster_.scheduler.Violation(*problem);
     }
@@ -88,5 +89,9 @@ void HistoryRecorder::AfterTurn(Host& host) {
   }
   if (store.deleting()) cluster_.scheduler.Count("sliced deletion");
   record_revision();
+  // Damage can stop a sliced deletion that has its revision, before any of its changes can be read.
+  if (store.damage())
+    unconfirmed_.try_emplace(Raw(store.revision()), std::vector<Version>(),
+                             cluster_.scheduler.now());
 }
 }  // namespace holdfast::sim

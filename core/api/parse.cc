@@ -1,5 +1,6 @@
 #include "core/api/parse.h"
 
+#include <fmt/core.h>
 #include <google/protobuf/message_lite.h>
 
 #include "core/api/errors.h"
@@ -7,7 +8,7 @@
 namespace holdfast {
 Status ParseMessage(std::string_view bytes, google::protobuf::MessageLite& message) {
   if (message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return {};
-  return errors::kMalformed.Because("it is not a valid " + message.GetTypeName() +
-                                    ", or it nests too deeply");
+  return errors::kMalformed.Because(
+      fmt::format("it is not a valid {}, or it nests too deeply", message.GetTypeName()));
 }
 }  // namespace holdfast

@@ -52,7 +52,7 @@ class Client::Attempt final : public Client::Pending {
     Send(Method::kAuthenticate, request.SerializeAsString(), WithToken(""),
          {[this](std::string_view message) {
             etcdserverpb::AuthenticateResponse response;
-            response.ParseFromString(std::string(message));
+            static_cast<void>(response.ParseFromString(std::string(message)));
             client_.credentials_ = WithToken(response.token());
           },
           [this](const Status& status) {

@@ -4,6 +4,13 @@
 #include <absl/strings/numbers.h>
 #include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
+#include <grpcpp/version_info.h>
+
+// Since 1.65, gRPC logs through Abseil.
+#if GRPC_CPP_VERSION_MAJOR > 1 || GRPC_CPP_VERSION_MINOR >= 65
+#define HOLDFAST_GRPC_USES_ABSL_LOG
+#include <absl/log/globals.h>
+#endif
 
 #include <algorithm>
 #include <cstdio>
@@ -47,11 +54,17 @@ std::string Trailer(const grpc::ClientContext& context, const char* name) {
 }
 
 // Failures reach the caller as errors, so gRPC's own account is wanted only before it aborts.
-void LogFatalOnly(gpr_log_func_args* line) {
-  const std::string_view text = line->message;
-  if (text.starts_with("assertion failed") || text.starts_with("ASSERTION FAILED")) {
-    std::fprintf(stderr, "grpc: %s:%d: %s\n", line->file, line->line, line->message);
-  }
+void LogFatalOnly() {
+#ifdef HOLDFAST_GRPC_USES_ABSL_LOG
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
+#else
+  gpr_set_log_function([](gpr_log_func_args* line) {
+    const std::string_view text = line->message;
+    if (text.starts_with("assertion failed") || text.starts_with("ASSERTION FAILED")) {
+      std::fprintf(stderr, "grpc: %s:%d: %s\n", line->file, line->line, line->message);
+    }
+  });
+#endif
 }
 }  // namespace
 
@@ -60,7 +73,7 @@ grpc::CompletionQueue& Queue() {
   static grpc::CompletionQueue& queue = *[] {
     // Debian builds Abseil with this debugging aid on, where it takes a fifth of gRPC's time.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-    gpr_set_log_function(LogFatalOnly);
+    LogFatalOnly();
     auto* made = new grpc::CompletionQueue;
     std::thread([made] {
       void* tag = nullptr;

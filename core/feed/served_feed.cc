@@ -252,7 +252,7 @@ void ServedFeed::RequestReadIndex(std::uint64_t number) {
 void ServedFeed::QueueNotices(Revision revision) {
   if (std::exchange(state_sent_, server_->state_number) != server_->state_number) {
     holdfastpb::FeedState out;
-    out.ParseFromString(server_->state);
+    static_cast<void>(out.ParseFromString(server_->state));
     out.set_protocol(kProtocol);
     if (!out.problem().empty()) out.set_out_of_touch_us(server_->host.out_of_touch().count());
     wire::AppendBytes(notices_, FeedDown::kStateFieldNumber, out.SerializeAsString());

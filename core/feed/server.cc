@@ -108,7 +108,7 @@ Instant Server::Turn(Instant now) {
 }
 
 void Server::NoteState() {
-  server_->host.state().SerializeToString(&latest_state_);
+  static_cast<void>(server_->host.state().SerializeToString(&latest_state_));
   if (latest_state_ == server_->state) return;
   server_->state = latest_state_;
   ++server_->state_number;

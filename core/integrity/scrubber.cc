@@ -44,7 +44,7 @@ void Scrubber::Begin(LogIndex index, const ScrubCommand& command) {
   wanted_.clear();
   report_.Clear();
   report_.mutable_scrub_report()->set_verification(command.verification);
-  report_.mutable_scrub_report()->mutable_buckets()->Resize(kBuckets, 0);
+  for (std::size_t i = 0; i < kBuckets; ++i) report_.mutable_scrub_report()->add_buckets(0);
   hashing_ = state_.Scan();
   listing_ = command.verification != 0 ? state_.Scan() : nullptr;
   listing_until_ = kNever;

@@ -217,8 +217,7 @@ Timer::Timer(Loop& loop, std::function<void()> fire)
 
 Timer::~Timer() {
   ++impl_->waits;
-  error_code ignored;
-  impl_->timer.cancel(ignored);
+  impl_->timer.cancel();
 }
 
 void Timer::Set(Instant when) {

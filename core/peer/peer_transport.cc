@@ -116,13 +116,13 @@ void PeerTransport::Send(MemberId to, const peer::PeerMessage& message) {
 
 void PeerTransport::SendToAny(const std::string& name, const peer::PeerMessage& message) {
   BeginFrame(kMessageFrame, kNoMember);
-  message.AppendToString(&frame_);
+  static_cast<void>(message.AppendToString(&frame_));
   network_.SendToAny(name, frame_);
 }
 
 void PeerTransport::SendTo(const std::string& url, MemberId to, const peer::PeerMessage& message) {
   BeginFrame(kMessageFrame, to);
-  message.AppendToString(&frame_);
+  static_cast<void>(message.AppendToString(&frame_));
   const bool bulk = message.has_forward() || message.has_install_snapshot() || message.has_rows() ||
                     message.has_status_response();
   SendFrame(url, to, bulk);

@@ -48,9 +48,11 @@ class Parser final : public http::basic_parser<true> {
     request_.Set(Field::kTarget, path);
   }
   void on_field_impl(http::field, Text name, Text value, error_code&) override {
-    // Beast reports a chunked body's trailers as it does headers, and by then the head is in use.
+    // Older Beast reports a chunked body's trailers here too, and by then the head is in use.
     if (!head_ended_) request_.Add(Lowered(name), value);
   }
+  // This overrides only in newer Beast.
+  void on_trailer_field_impl(http::field, Text, Text, error_code&) {}
   std::size_t on_body_impl(Text bytes, error_code&) override {
     body_ = bytes;
     return bytes.size();

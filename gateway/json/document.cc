@@ -40,7 +40,7 @@ Status JsonDocument::Parse(std::string_view text) {
   options.max_depth = kMaxJsonDepth;
   json::parser parser({}, options, scratch);
   parser.reset(&memory_);
-  json::error_code error;
+  boost::system::error_code error;
   const std::size_t read = parser.write(text, error);
   if (error) {
     return Invalid("the body is not valid JSON at " + Position(text.substr(0, read)) + ": " +

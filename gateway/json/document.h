@@ -42,7 +42,7 @@ std::optional<Integer> AsInteger(const boost::json::value& value) {
   // A larger double may already have been rounded.
   constexpr double kExact = 9007199254740992.0;
   if (value.is_double() && !(std::fabs(value.get_double()) < kExact)) return std::nullopt;
-  boost::json::error_code error;
+  boost::system::error_code error;
   const auto number = value.to_number<Integer>(error);
   return error ? std::nullopt : std::optional(number);
 }

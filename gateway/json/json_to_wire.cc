@@ -31,7 +31,7 @@ const FieldDescriptor* FindField(const Descriptor& type, std::string_view name) 
 Error UnknownField(const Descriptor& type, std::string_view name) {
   std::string known;
   for (int i = 0; i < type.field_count(); ++i)
-    known += (i == 0 ? "" : ", ") + type.field(i)->name();
+    known.append(i == 0 ? "" : ", ").append(type.field(i)->name());
   return Invalid("unknown field " + Quoted(name) + "; the fields here are: " + known);
 }
 
@@ -42,7 +42,7 @@ Result<std::uint64_t> EnumNumber(const FieldDescriptor& field, const json::value
     if (value.is_string() && IsSameName(type.value(i)->name(), value.get_string())) {
       return static_cast<std::uint64_t>(type.value(i)->number());
     }
-    known += (i == 0 ? "" : ", ") + type.value(i)->name();
+    known.append(i == 0 ? "" : ", ").append(type.value(i)->name());
   }
   if (const auto number = AsInteger<std::int32_t>(value))
     return static_cast<std::uint64_t>(*number);
@@ -62,8 +62,8 @@ Result<std::uint64_t> Varint(const FieldDescriptor& field, const json::value& va
   if (type == FieldDescriptor::TYPE_UINT32) number = AsInteger<std::uint32_t>(value);
   if (type == FieldDescriptor::TYPE_UINT64) number = AsInteger<std::uint64_t>(value);
   if (number) return *number;
-  return WrongType(field.name(), std::string("a whole number that fits in ") + field.type_name(),
-                   value);
+  return WrongType(field.name(),
+                   std::string("a whole number that fits in ").append(field.type_name()), value);
 }
 
 Result<std::uint64_t> HexId(const FieldDescriptor& field, const json::value& value) {

@@ -95,7 +95,7 @@ class KeepAlives::Stream final : public CallListener, public std::enable_shared_
   void Answer(const Renewal& renewal, std::int64_t ttl) {
     if (ttl == TtlIn(renewal)) return call_->Send(renewal.call->answer());
     LeaseKeepAliveResponse shortened;
-    shortened.ParseFromString(renewal.call->answer());
+    static_cast<void>(shortened.ParseFromString(renewal.call->answer()));
     shortened.set_ttl(ttl);
     call_->Send(shortened.SerializeAsString());
   }

@@ -51,7 +51,7 @@ Status ResumableRange::Continue(const SharedBytes& bytes) {
 
 std::string ResumableRange::Request() const {
   etcdserverpb::RangeRequest request;
-  request.ParseFromString(client_.request());  // The upstream has accepted it, so it parses.
+  static_cast<void>(request.ParseFromString(client_.request()));  // The upstream has accepted it.
   if (request.revision() <= 0) request.set_revision(Raw(revision_));
   return request.SerializeAsString();
 }

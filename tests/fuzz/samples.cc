@@ -30,7 +30,7 @@ bool Parses(const proto::Descriptor& type, std::string_view wire) {
 bool IsJson(std::string_view text) {
   boost::json::parse_options options;
   options.max_depth = 1000;
-  boost::json::error_code error;
+  boost::system::error_code error;
   boost::json::parse(text, error, {}, options);
   return !error;
 }

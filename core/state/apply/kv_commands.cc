@@ -210,7 +210,7 @@ Status ApplyPut(ApplyContext& context) {
 
 Status ApplyTxn(ApplyContext& context) {
   google::protobuf::Arena arena;
-  auto& txn = *google::protobuf::Arena::CreateMessage<pb::TxnRequest>(&arena);
+  auto& txn = *pb::TxnRequest::default_instance().New(&arena);
   return ApplyWrite(context, txn);
 }
 

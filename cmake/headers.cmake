@@ -4,6 +4,10 @@ set(HOLDFAST_COMMON_HEADERS <algorithm> <array> <chrono> <deque> <functional> <m
     <absl/container/btree_set.h> <absl/container/flat_hash_map.h> <fmt/core.h>
     <google/protobuf/generated_message_reflection.h> <google/protobuf/message.h>)
 add_compile_options(-pthread)  # Some libraries bring it, and all must agree.
+foreach(library protobuf::libprotobuf absl::btree fmt::fmt)  # Wherever they are installed.
+  include_directories(SYSTEM $<TARGET_PROPERTY:${library},INTERFACE_INCLUDE_DIRECTORIES>)
+endforeach()
+add_compile_definitions($<TARGET_PROPERTY:protobuf::libprotobuf,INTERFACE_COMPILE_DEFINITIONS>)
 
 # Every target in FOLDER and below it.
 function(holdfast_targets folder out)

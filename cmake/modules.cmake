@@ -60,7 +60,7 @@ function(holdfast_module folder)
   endforeach()
   add_library(${target} STATIC ${sources} ${generated})
   # GCC takes the files of a folder for headers, in which a type local to the file would be a fault.
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Werror -Wno-subobject-linkage)
+  target_compile_options(${target} PRIVATE ${HOLDFAST_WARNINGS} -Wno-subobject-linkage)
   if(generated)
     set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w)
     add_custom_target(${target}_generated DEPENDS ${generated})

@@ -1,7 +1,7 @@
 # -DHOLDFAST_SANITIZE=address   AddressSanitizer and UBSan, with the coverage that libFuzzer needs
 # -DHOLDFAST_SANITIZE=thread    ThreadSanitizer
 #
-# Each wants a build folder of its own, and -DCMAKE_CXX_COMPILER=clang++-16. The first finding ends
+# Each wants a build folder of its own, and Clang 16 or later as the compiler. The first finding ends
 # the program. Debian's libraries are not instrumented, so only what their headers inline is checked.
 set(HOLDFAST_SANITIZE "" CACHE STRING "Build with sanitizers: address or thread")
 if(NOT HOLDFAST_SANITIZE)

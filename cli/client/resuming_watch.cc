@@ -54,16 +54,30 @@ void ResumingWatch::OnMessage(std::string_view message) {
   ever_created_ = connected_ = true;
   const std::int64_t next = response.header().revision() + 1;
   if (!response.events().empty()) {
-    request_.set_start_revision(response.events().rbegin()->kv().mod_revision() + 1);
-    on_events_(response);
+    OnEvents(response);
   } else if (response.created() ? request_.start_revision() == 0
                                 : next > request_.start_revision()) {
     request_.set_start_revision(next);
   }
 }
 
+// The last revision of a fragment may go on in the next one, so it is held back.
+void ResumingWatch::OnEvents(etcdserverpb::WatchResponse& response) {
+  const std::int64_t last = response.events().rbegin()->kv().mod_revision();
+  for (mvccpb::Event& event : *response.mutable_events()) *unfinished_.Add() = std::move(event);
+  if (response.fragment() && unfinished_[0].kv().mod_revision() == last) return;
+  response.clear_events();
+  for (mvccpb::Event& event : std::exchange(unfinished_, {})) {
+    const bool held = response.fragment() && event.kv().mod_revision() == last;
+    *(held ? unfinished_.Add() : response.add_events()) = std::move(event);
+  }
+  request_.set_start_revision(response.events().rbegin()->kv().mod_revision() + 1);
+  on_events_(response);
+}
+
 void ResumingWatch::OnEnd(const Error& cause) {
   call_.reset();
+  unfinished_.Clear();
   const bool relogin = cause == errors::kInvalidToken && session_.client.ForgetLogin();
   if (!ever_created_ || !(relogin || IsOutage(cause))) return on_failure_(cause);
   if (std::exchange(connected_, false) && !relogin)

@@ -38,6 +38,7 @@ Result<std::vector<mvccpb::Event>> ChangeStream::Take(std::size_t size, Duration
     request.set_range_end(std::string(kZeroKey));
     request.set_start_revision(received_ + 1);
     request.set_prev_kv(previous_);
+    request.set_fragment(true);  // One revision can be more than a gRPC message may hold.
     watch_ = std::make_unique<ResumingWatch>(
         cluster_.session(), request, [this](const auto& response) { Receive(response); },
         [this, &loop](const Error& error) {

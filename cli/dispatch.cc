@@ -6,6 +6,7 @@
 
 #include "cli/client/invocation.h"
 #include "cli/common/console.h"
+#include "cli/server/etcd_name.h"
 #include "cli/server/settings.h"
 #include "conf/help.h"
 #include "core/base/logger.h"
@@ -103,6 +104,10 @@ Result<std::string> TakeName(std::vector<std::string>& arguments) {
 
 Outcome Dispatch(conf::Sources sources) {
   std::vector<std::string>& arguments = sources.arguments;
+  if (RunsAsEtcd()) {
+    if (AsksForVersion(arguments)) return Print(VersionAsEtcd());
+    HOLDFAST_TRY(TranslateEtcdCommand(sources));
+  }
   if (arguments.size() == 1 && (arguments[0] == "--version" || arguments[0] == "-version")) {
     arguments[0] = "version";
   }

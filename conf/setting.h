@@ -31,8 +31,9 @@ enum class Kind : std::uint8_t {
 
 enum class Support : std::uint8_t {
   kHonoured,
-  kIgnored,  // Means nothing here. Accepted with one line in the log.
-  kRefused,  // Promises something that we lack. Accepted only at its default.
+  kAlwaysOn,  // Asks for a safeguard that cannot be turned off here.
+  kIgnored,   // Means nothing here. Accepted with one line in the log.
+  kRefused,   // Promises something that we lack. Accepted only at its default.
 };
 
 struct Setting {

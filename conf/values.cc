@@ -215,7 +215,9 @@ class Reader {
         return Invalid(fmt::format("{} is not supported: {}", origin, setting.help));
       }
     }
-    if (setting.support == Support::kIgnored && !repeated) {
+    const bool in_vain = setting.support == Support::kIgnored ||
+                         (setting.support == Support::kAlwaysOn && items[0] == "false");
+    if (in_vain && !repeated) {
       values_.notes_.push_back(fmt::format("ignoring {}: {}", origin, setting.help));
     }
     const Values::Entry fresh{{}, origin, next_order_++};

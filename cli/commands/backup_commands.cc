@@ -8,7 +8,8 @@
 #include "cli/common/console.h"
 #include "conf/units.h"
 #include "core/api/node.pb.h"
-#include "core/runtime/offline.h"
+#include "core/runtime/files/offline.h"
+#include "core/runtime/initial_cluster.h"
 #include "gateway/text.h"
 
 namespace holdfast::cli {
@@ -29,6 +30,7 @@ Outcome ShowSummary(Session& session, const std::string& place, const StateSumma
                         R"("state_bytes":{},"digest":"{}","in_doubt":{}}})",
                         JsonString(place), Hex(Raw(summary.cluster)), Raw(summary.revision),
                         summary.keys, summary.state_bytes, Hex(summary.digest), summary.in_doubt)));
+  for (const std::string& warning : summary.warnings) Complain(warning);
   if (!note.empty()) PrintToStderr(note + "\n");
   return Exit::kOk;
 }
@@ -41,18 +43,47 @@ Outcome Save(Session& session) {
 
 Outcome Inspect(Session& session) {
   HOLDFAST_ASSIGN(const auto summary, InspectBackup(session.words[0]));
-  return ShowSummary(session, session.words[0], summary);
+  return ShowSummary(
+      session, session.words[0], summary,
+      summary.from_etcd ? "This is a snapshot of etcd, which names no cluster." : "");
 }
 
 Outcome Restore(Session& session) {
-  const std::string folder = session.values.Text("data-dir");
-  if (folder.empty()) return UsageError("--data-dir must name an empty directory to fill");
-  const auto summary =
-      RestoreBackup(session.words[0], folder, session.values.Number("bump-revision"));
-  HOLDFAST_TRY(summary);
-  return ShowSummary(session, folder, *summary,
+  const conf::Values& values = session.values;
+  RestoreRequest request{session.words[0],
+                         values.Text("data-dir"),
+                         {},
+                         values.Switch("skip-hash-check"),
+                         values.List("initial-cluster")};
+  if (request.data_dir.empty() && values.Given("name"))
+    request.data_dir = values.Text("name") + ".etcd";
+  if (request.data_dir.empty())
+    return UsageError("--data-dir must name an empty directory to fill");
+  if (values.Number("bump-revision") > 0) {
+    request.revision_jump = values.Number("bump-revision");
+  } else if (values.Switch("mark-compacted")) {
+    return UsageError("--mark-compacted needs --bump-revision");
+  }
+  const auto founders = ParseInitialCluster(request.initial_cluster);
+  if (!founders.ok()) return UsageError(founders.error().message);
+  if (!founders->empty() && values.Given("name") &&
+      std::ranges::count(*founders, values.Text("name"), &Founder::name) == 0) {
+    return UsageError("--initial-cluster does not list the --name " + Quoted(values.Text("name")));
+  }
+  HOLDFAST_ASSIGN(StateSummary summary, RestoreBackup(request));
+  if (summary.from_etcd && !request.revision_jump) {
+    summary.warnings.emplace_back(
+        "revisions go on from the snapshot's. If etcd took writes after it, restore with "
+        "--bump-revision instead, so that no client sees a revision twice");
+  }
+  return ShowSummary(session, request.data_dir, summary,
                      "Restored. Found a new cluster with this directory as one member's; the "
                      "others may start empty.");
+}
+
+// A flag of etcd's restore that only the member needs here.
+constexpr Setting ForTheMember(std::string_view name) {
+  return {name, Kind::kText, "", "Accepted as in etcd. It is the member's own flag that counts."};
 }
 
 Outcome NameBestSurvivor(Session& session) {
@@ -118,15 +149,26 @@ Outcome Recover(Session& session) {
 std::vector<Command> BackupCommands() { return {
   {"snapshot save", "FILE", 1, 1, "Save a backup of the cluster.",
    "holdfast snapshot save backup.db", InSession<Save>},
-  {"snapshot status", "FILE", 1, 1, "Check a backup, and say what it holds.",
+  {"snapshot status", "FILE", 1, 1, "Check a backup or a snapshot of etcd, and say what it holds.",
    "holdfast snapshot status backup.db", InSession<Inspect>},
-  {"snapshot restore", "FILE --data-dir DIR", 1, 1, "Seed a new cluster from a backup.",
+  {"snapshot restore", "FILE --data-dir DIR", 1, 1, "Seed a new cluster from a backup or a snapshot of etcd.",
    "holdfast snapshot restore backup.db --data-dir m1.etcd", InSession<Restore>,
    {{"data-dir", Kind::kText, "", "The empty directory to fill.", "DIR"},
-    {"bump-revision", Kind::kNumber, "1000000000",
-     "Set the revision this far ahead of the clock's microseconds since 2026. It always moves "
-     "forward.",
-     "", "", 1, std::int64_t{1} << 60}}},
+    {"bump-revision", Kind::kNumber, "",
+     "For a backup, set the revision this far ahead of the clock's microseconds since 2026; a "
+     "billion if not given. For a snapshot of etcd, add this to its revision and drop its history.",
+     "", "", 0, std::int64_t{1} << 60},
+    {"mark-compacted", Kind::kSwitch, "false", "Accepted as in etcd. --bump-revision implies it."},
+    {"skip-hash-check", Kind::kSwitch, "false",
+     "Take a snapshot of etcd whose checksum is missing or wrong. A copy of member/snap/db has none."},
+    {"name", Kind::kText, "", "The member's name. Without --data-dir, NAME.etcd is filled.", "NAME"},
+    {"initial-cluster", Kind::kList, "",
+     "The members of the new cluster, in place of the member's own --initial-cluster.",
+     "NAME=URL,..."},
+    ForTheMember("initial-cluster-token"),
+    ForTheMember("initial-advertise-peer-urls"),
+    ForTheMember("wal-dir"),
+    {"initial-memory-map-size", Kind::kText, "", "Accepted as in etcd. Nothing is mapped."}}},
   {"recover", "", 0, 0, "Rebuild a cluster that has lost its majority for good.",
    "holdfast recover --endpoints m1:2379,m2:2379\nholdfast recover --data-dir m1.etcd",
    InSession<Recover>,

@@ -11,10 +11,13 @@
 #include "cli/common/command.h"
 #include "cli/common/console.h"
 #include "cli/server/config.h"
+#include "cli/server/etcd_name.h"
 #include "cli/server/readiness.h"
 #include "conf/help.h"
 #include "core/base/version.h"
 #include "core/io/connection.h"
+#include "core/runtime/files/data_directory.h"
+#include "core/storage/identity_file.h"
 #include "gateway/gateway.h"
 #include "proxy/run.h"
 #include "tls/authority.h"
@@ -80,7 +83,9 @@ class Server {
     auto gateway = Gateway::Start(loop_, service, *log_, config.gateway, client_tls_, per_thread);
     HOLDFAST_TRY(gateway);
     gateway_ = std::move(*gateway);
-    readiness_.emplace(loop_, service);
+    std::function<void()> on_ready;
+    if (RunsAsEtcd()) on_ready = [this] { LogReadyAsEtcd(*log_, gateway_->urls()); };
+    readiness_.emplace(loop_, service, std::move(on_ready));
     const auto write = [](std::string* out, const Url& url) { *out += url.ToString(); };
     log_->Info(fmt::format("Holdfast {} {} listens on {}", kVersion, title,
                            absl::StrJoin(gateway_->urls(), ", ", write)));
@@ -137,10 +142,38 @@ class Server {
   std::optional<Readiness> readiness_;
 };
 
+bool HasEnteredCluster(const std::string& data_dir) {
+  const auto files = OpenDirectory(data_dir, DirectoryUse::kRead);
+  if (!files.ok()) return false;
+  const auto identity = storage::ReadIdentity(**files);
+  return identity.ok() && identity->value_or(storage::MemberIdentity()).in_cluster();
+}
+
+// The initial cluster, where it comes from a restore or from DNS.
+Status FindFounders(MemberConfig& config, Logger& log) {
+  MemberOptions& member = config.runtime.member;
+  if (!member.join.empty() || member.bootstrap) return {};
+  HOLDFAST_ASSIGN(auto restored, ReadRestoredCluster(config.runtime.data_dir));
+  if (!restored.empty()) {
+    log.Info("taking --initial-cluster from the restore");
+    member.initial_cluster = std::move(restored);
+    member.existing_cluster = false;
+    return {};
+  }
+  if (config.discovery.domain.empty()) return {};
+  Status discovered = DiscoverInitialCluster(SystemDns(), config.discovery, member);
+  if (discovered.ok() || !HasEnteredCluster(config.runtime.data_dir)) return discovered;
+  log.Warn(discovered.error().ToString() + "; going on with the members in the data directory");
+  return {};
+}
+
 // Returns only if it cannot start.
 Status RunMember(const conf::Values& values, MemberConfig config) {
+  // First of all, as --auto-tls writes to the data directory.
+  HOLDFAST_TRY(CheckHoldsNoEtcdData(config.runtime.data_dir, config.runtime.wal_dir));
   Server server;
   HOLDFAST_TRY(server.Start(config));
+  HOLDFAST_TRY(FindFounders(config, server.log()));
   if (values.Switch("memory-mlock") && mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) != 0) {
     return Error(Code::kInternal, "--memory-mlock", std::system_category().message(errno));
   }

@@ -93,33 +93,12 @@ Duration ProgressInterval(const conf::Values& values) {
                              : std::max<Duration>(given, 100ms);
 }
 
-Result<std::vector<Founder>> ParseInitialCluster(const conf::Values& values) {
-  std::vector<Founder> founders;
-  std::vector<Url> seen;
-  for (const std::string& entry : values.List("initial-cluster")) {
-    const auto parts = SplitList(entry, '=');
-    if (parts.size() != 2) {
-      return UsageError("--initial-cluster: " + Quoted(entry) + " is not of the form NAME=URL");
-    }
-    const auto url = ParseUrl(parts[1]);
-    if (!url.ok()) return UsageError("--initial-cluster: " + url.error().message);
-    if (std::count(seen.begin(), seen.end(), *url) > 0) {
-      return UsageError("--initial-cluster has " + url->ToString() + " twice");
-    }
-    seen.push_back(*url);
-    auto founder = std::find_if(founders.begin(), founders.end(),
-                                [&](const Founder& other) { return other.name == parts[0]; });
-    if (founder == founders.end()) founder = founders.insert(founder, {std::string(parts[0]), {}});
-    founder->peer_urls.push_back(url->ToString());
-  }
-  return founders;
-}
-
 // The member itself checks that these settings fit the cluster, as only its first start uses them.
 Status ReadInitialCluster(const conf::Values& values, const Host& host, MemberConfig& config) {
   MemberOptions& member = config.runtime.member;
-  HOLDFAST_ASSIGN(auto founders, ParseInitialCluster(values));
-  member.initial_cluster = std::move(founders);
+  auto founders = ParseInitialCluster(values.List("initial-cluster"));
+  if (!founders.ok()) return UsageError(founders.error().message);
+  member.initial_cluster = std::move(founders).value();
   member.initial_cluster_token = values.Text("initial-cluster-token");
   member.existing_cluster = values.Text("initial-cluster-state") == "existing";
   member.peer_urls = UrlTexts(values.Urls("initial-advertise-peer-urls"));
@@ -131,6 +110,45 @@ Status ReadInitialCluster(const conf::Values& values, const Host& host, MemberCo
     member.peer_urls =
         UrlTexts(WithWildcardsResolved(config.runtime.listen_peer_urls, values, host));
   }
+  return {};
+}
+
+SrvDomain ReadSrvDomain(const conf::Values& values) {
+  return {values.Text("discovery-srv"), values.Text("discovery-srv-name")};
+}
+
+Status ReadDiscovery(const conf::Values& values, MemberConfig& config) {
+  config.discovery = ReadSrvDomain(values);
+  if (config.discovery.domain.empty()) return {};
+  if (Joins(values) || values.Given("initial-cluster")) {
+    return UsageError(
+        "--discovery-srv takes the place of --initial-cluster, --join and --bootstrap");
+  }
+  // Whoever can forge a DNS answer could otherwise name a host with any public certificate.
+  if (config.peer_tls && config.peer_tls->options.trusted_ca_file.empty() &&
+      !config.peer_tls->options.skip_verify) {
+    return UsageError("--discovery-srv with TLS between members needs --peer-trusted-ca-file");
+  }
+  return {};
+}
+
+// As in etcd, a forged DNS answer must not lead to plain text or to any public certificate.
+Status DiscoverEndpoints(const conf::Values& values, const Host& host, DialConfig& config) {
+  const SrvDomain where = ReadSrvDomain(values);
+  if (where.domain.empty()) return {};
+  if (!config.endpoints.empty())
+    return UsageError("--discovery-srv takes the place of --endpoints");
+  const bool insecure = values.Switch("insecure-discovery");
+  if (!insecure && (!config.tls || config.tls->trusted_ca_file.empty())) {
+    return UsageError("--discovery-srv needs --cacert or --tls, or else --insecure-discovery");
+  }
+  HOLDFAST_ASSIGN(config.endpoints, DiscoverUrls(host.dns, "etcd-client", where));
+  if (!insecure) std::erase_if(config.endpoints, [](const Url& url) { return !url.tls; });
+  if (config.endpoints.empty()) {
+    return UsageError(
+        "--discovery-srv found only plain-text endpoints, which need --insecure-discovery");
+  }
+  if (!config.tls && std::ranges::any_of(config.endpoints, &Url::tls)) config.tls.emplace();
   return {};
 }
 
@@ -244,6 +262,7 @@ Result<MemberConfig> ReadMemberConfig(const conf::Values& values, const Host& ho
   std::string& data_dir = config.runtime.data_dir;
   data_dir = values.Text("data-dir");
   if (data_dir.empty()) data_dir = member.name + ".etcd";
+  config.runtime.wal_dir = values.Text("wal-dir");
 
   config.client_tls = ReadClientPortTls(values, data_dir);
   config.peer_tls = ReadPeerPortTls(values, data_dir);
@@ -265,6 +284,8 @@ Result<MemberConfig> ReadMemberConfig(const conf::Values& values, const Host& ho
   HOLDFAST_TRY(ReadMembership(values, config));
 
   HOLDFAST_TRY(ReadInitialCluster(values, host, config));
+  HOLDFAST_TRY(ReadDiscovery(values, config));
+  HOLDFAST_TRY(CheckFeatureGates(values.List("feature-gates")));
   HOLDFAST_TRY(ReadTiming(values, member));
   HOLDFAST_TRY(ReadStorage(values, config));
   return config;
@@ -274,6 +295,7 @@ Result<ProxyConfig> ReadProxyConfig(const conf::Values& values, const Host& host
   ProxyConfig config;
   ReadServerConfig(values, ProxyIoThreads(host), config);
   DialConfig dial_config = ReadDialConfig(values);
+  HOLDFAST_TRY(DiscoverEndpoints(values, host, dial_config));
   if (dial_config.endpoints.empty()) {
     return UsageError("a proxy needs --endpoints: the address of at least one member");
   }

@@ -7,6 +7,7 @@
 #include "cli/server/tls_config.h"
 #include "conf/values.h"
 #include "core/io/log.h"
+#include "core/runtime/initial_cluster.h"
 #include "core/runtime/runtime.h"
 #include "core/server/base/options.h"
 #include "gateway/options.h"
@@ -22,6 +23,7 @@ struct Host {
   // may wait for DNS, but sends nothing to that host.
   std::function<std::string(const std::string& towards)> address;
   std::size_t cores = 1;  // Those that this process may use, within its container's quota.
+  Dns dns{};
 };
 
 Host ThisHost();
@@ -37,6 +39,7 @@ struct ServerConfig {
 struct MemberConfig : ServerConfig {
   RuntimeOptions runtime;
   ServerOptions server;
+  SrvDomain discovery;  // Without a domain, there is none.
   std::optional<TlsConfig> peer_tls;
   bool verifies_peers = false;  // Every peer URL demands a certificate from a trusted CA.
 };

@@ -1,9 +1,13 @@
-// The flags of etcd that we do not honour. One that only tunes etcd's own machinery is ignored. One
-// whose absence would leave an operator less protected, or with another cluster than they asked
-// for, is refused.
+// The flags of etcd that set nothing here. One that only tunes etcd's own machinery, or that lowers
+// a guard, is ignored. One that guards data or access is never ignored: either that guard is always
+// on, or the flag is refused.
+#include <algorithm>
 #include <array>
 
+#include "cli/common/command.h"
 #include "cli/server/settings.h"
+#include "conf/units.h"
+#include "core/base/logger.h"
 
 namespace holdfast::cli {
 namespace {
@@ -20,6 +24,11 @@ Setting Graduated(std::string_view name, Kind kind, std::string_view why) {
   return Ignored(name, kind, why, Interned("experimental-" + std::string(name)));
 }
 
+constexpr Setting AlwaysOn(Setting setting) {
+  setting.support = Support::kAlwaysOn;
+  return setting;
+}
+
 // `harmless` is the one value that asks for nothing.
 constexpr Setting Refused(std::string_view name, Kind kind, std::string_view harmless,
                           std::string_view why, std::string_view aliases = {}) {
@@ -32,13 +41,13 @@ constexpr std::string_view kSliced = "compaction paces itself";
 constexpr std::string_view kLeases = "leases always keep their remaining time";
 constexpr std::string_view kMeasured = "timeouts follow the measured links";
 constexpr std::string_view kNoTracing = "there is no tracing";
-constexpr std::string_view kNoDiscovery =
-    "give addresses or, to a member, --join with a DNS or SRV name";
-constexpr std::string_view kUnusedDiscovery = "discovery is not in use";
+constexpr std::string_view kNoDiscovery = "use --initial-cluster, --discovery-srv or --join";
+constexpr std::string_view kUnusedDiscovery = "it is for a discovery service, which is refused";
 constexpr std::string_view kOneStore = "--enable-v2 serves v3's keys, and there is no v2 store";
 constexpr std::string_view kNoV2Proxy = "it tunes etcd's v2 proxy; run `holdfast proxy`";
 constexpr std::string_view kNoSlowLog = "slow requests are not logged one by one";
-constexpr std::string_view kAlwaysCompared = "members compare their states all the time";
+constexpr std::string_view kAlwaysCompared =
+    "a member checks its files when it starts, and members compare their states all the time";
 constexpr std::string_view kKeepalive =
     "clients may ping at any rate, and TCP keep-alives find dead ones";
 constexpr std::string_view kOwnUpstream = "the proxy watches its upstream and follows the members";
@@ -47,7 +56,18 @@ constexpr std::string_view kNoRotation =
 
 // clang-format off
 const auto kServer = std::to_array<Setting>({
-  Ignored("wal-dir", kText, "the log is kept in the data directory"),
+  AlwaysOn(Ignored("pre-vote", kSwitch, "every election begins with a pre-vote")),
+  AlwaysOn(Ignored("strict-reconfig-check", kSwitch,
+                   "changes that would lose the quorum are always refused")),
+  AlwaysOn(Ignored("experimental-enable-lease-checkpoint", kSwitch, kLeases)),
+  AlwaysOn(Ignored("experimental-enable-lease-checkpoint-persist", kSwitch, kLeases)),
+  AlwaysOn(Ignored("experimental-initial-corrupt-check", kSwitch, kAlwaysCompared)),
+  AlwaysOn(Ignored("experimental-compact-hash-check-enabled", kSwitch, kAlwaysCompared)),
+  AlwaysOn(Graduated("compact-hash-check-time", kText, kAlwaysCompared)),
+  AlwaysOn(Graduated("corrupt-check-time", kText, kAlwaysCompared)),
+  AlwaysOn(Ignored("feature-gates", kList,
+                   "the gates for corruption checks and lease checkpoints are on, and those for bbolt "
+                   "mean nothing; turning on any other is refused")),
   Ignored("max-snapshots", kText, kSelfTrimming),
   Ignored("max-wals", kText, kSelfTrimming),
   Ignored("snapshot-catchup-entries", kText, kSelfTrimming, "experimental-snapshot-catchup-entries "
@@ -60,27 +80,16 @@ const auto kServer = std::to_array<Setting>({
   Ignored("experimental-txn-mode-write-with-shared-buffer", kSwitch, kNoBolt),
   Graduated("compaction-batch-limit", kText, kSliced),
   Graduated("compaction-sleep-interval", kText, kSliced),
-  Ignored("experimental-enable-lease-checkpoint", kSwitch, kLeases),
-  Ignored("experimental-enable-lease-checkpoint-persist", kSwitch, kLeases),
   Ignored("initial-election-tick-advance", kSwitch, kMeasured),
   Ignored("raft-read-timeout", kText, kMeasured),
   Ignored("raft-write-timeout", kText, kMeasured),
-  Ignored("pre-vote", kSwitch, "pre-vote is always on"),
-  Ignored("strict-reconfig-check", kSwitch, "changes that would lose the quorum are always refused"),
   Graduated("max-learners", kText, "the limit on learners is fixed"),
   Ignored("unsafe-no-fsync", kSwitch, "every write is synced"),
-  Ignored("experimental-initial-corrupt-check", kSwitch, kAlwaysCompared),
-  Graduated("compact-hash-check-time", kText, kAlwaysCompared),
-  Graduated("corrupt-check-time", kText, kAlwaysCompared),
-  Ignored("experimental-compact-hash-check-enabled", kSwitch, kAlwaysCompared),
-  Ignored("feature-gates", kList, "there are no gates; corruption checks are always on"),
   Graduated("downgrade-check-time", kText, "there are no downgrade jobs"),
   Ignored("socket-reuse-address", kSwitch, "addresses are always reusable"),
   Ignored("auth-token", kText, "tokens have one form, and work on every member"),
   Ignored("client-cert-file", kText, "a member never dials its own client port"),
   Ignored("client-key-file", kText, "a member never dials its own client port"),
-  Graduated("peer-skip-client-san-verification", kSwitch,
-          "a peer's certificate is never compared with the address that it dials from"),
   Ignored("metrics", kText, "there is one level of detail"),
   Ignored("logger", kText, "there is one logger; see --log-format"),
   Ignored("log-package-levels", kText, "there is one logger; see --log-level"),
@@ -115,6 +124,10 @@ const auto kServer = std::to_array<Setting>({
   Refused("discovery-token", kSecret, "", kNoDiscovery),
   Refused("discovery-endpoints", kList, "", kNoDiscovery),
   Refused("experimental-enable-v2v3", kText, "", kOneStore),
+  Refused("peer-skip-client-san-verification", kSwitch, "true",
+          "a peer's certificate is never compared with the address that it dials from; limit peers "
+          "with --peer-cert-allowed-cn or --peer-cert-allowed-hostname",
+          "experimental-peer-skip-client-san-verification"),
   Refused("proxy", kText, "off", "run `holdfast proxy`"),
   Refused("enable-grpc-gateway", kSwitch, "true", "JSON is always served, under the same access rules"),
   Refused("enable-log-rotation", kSwitch, "false", kNoRotation),
@@ -125,7 +138,6 @@ constexpr auto kEtcdProxy = std::to_array<Setting>({
   Ignored("dial-keepalive-timeout", kText, kOwnUpstream),
   Ignored("permit-without-stream", kSwitch, kOwnUpstream),
   Ignored("endpoints-auto-sync-interval", kText, kOwnUpstream),
-  Ignored("insecure-discovery", kSwitch, kUnusedDiscovery),
   Ignored("max-recv-bytes", kText, "answers of any size are passed on"),
   Ignored("experimental-serializable-ordering", kSwitch, "reads never go back"),
   Ignored("experimental-enable-grpc-logging", kSwitch, "requests are not logged one by one"),
@@ -140,11 +152,25 @@ constexpr auto kCommon = std::to_array<Setting>({
   Ignored("grpc-keepalive-interval", kText, kKeepalive),
   Ignored("grpc-keepalive-timeout", kText, kKeepalive),
   Ignored("enable-pprof", kSwitch, "pprof is for Go; use perf"),
-  Ignored("discovery-srv-name", kText, kUnusedDiscovery),
-  Refused("discovery-srv", kText, "", kNoDiscovery),
 });
 // clang-format on
 }  // namespace
+
+Status CheckFeatureGates(const std::vector<std::string>& gates) {
+  constexpr auto kMet = std::to_array<std::string_view>(
+      {"InitialCorruptCheck", "CompactHashCheck", "LeaseCheckpoint", "LeaseCheckpointPersist",
+       "StopGRPCServiceOnDefrag", "TxnModeWriteWithSharedBuffer"});
+  for (const std::string& gate : gates) {
+    const auto parts = SplitList(gate, '=');
+    const std::optional<bool> on = parts.size() == 2 ? ParseSwitch(parts[1]) : std::nullopt;
+    if (!on)
+      return UsageError("--feature-gates: " + Quoted(gate) + " is not NAME=true or NAME=false");
+    if (*on && std::ranges::find(kMet, parts[0]) == kMet.end()) {
+      return UsageError("--feature-gates: " + Quoted(parts[0]) + " is not supported");
+    }
+  }
+  return {};
+}
 
 conf::Group EtcdServerGroup() { return {"Other flags of etcd", kServer}; }
 conf::Group EtcdProxyGroup() { return {"Other flags of etcd's grpc-proxy", kEtcdProxy}; }

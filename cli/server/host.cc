@@ -68,6 +68,6 @@ Host ThisHost() {
             const std::string routed = RoutedAddress(towards);
             return routed.empty() ? FirstAddress() : routed;
           },
-          UsableCores()};
+          UsableCores(), SystemDns()};
 }
 }  // namespace holdfast::cli

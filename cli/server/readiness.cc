@@ -19,9 +19,9 @@ std::string HealthProblem(const UnaryCall& probe) {
 }
 }  // namespace
 
-Readiness::Readiness(Loop& loop, Service& service)
-    : service_(service), timer_(loop, [this] { Poll(); }) {
-  if (HasServiceManager()) timer_.Set(Now());
+Readiness::Readiness(Loop& loop, Service& service, std::function<void()> on_ready)
+    : service_(service), on_ready_(std::move(on_ready)), timer_(loop, [this] { Poll(); }) {
+  if (HasServiceManager() || on_ready_) timer_.Set(Now());
 }
 
 void Readiness::Poll() {
@@ -30,8 +30,9 @@ void Readiness::Poll() {
     std::exchange(probe_, nullptr)->Cancel();
     if (!problem.empty()) {
       NotifyServiceManager("STATUS=Not ready: " + Printable(problem));
-    } else if (NotifyServiceManager("READY=1\nSTATUS=")) {
-      return;
+    } else {
+      if (on_ready_) std::exchange(on_ready_, nullptr)();
+      if (!HasServiceManager() || NotifyServiceManager("READY=1\nSTATUS=")) return;
     }
   }
   if (probe_ == nullptr) {

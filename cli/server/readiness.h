@@ -1,4 +1,5 @@
 #pragma once
+#include <functional>
 #include <memory>
 
 #include "core/api/local_call.h"
@@ -10,7 +11,8 @@ namespace holdfast::cli {
 // cannot. `systemctl restart` therefore returns when it is safe to restart the next host.
 class Readiness {
  public:
-  Readiness(Loop& loop, Service& service);
+  // `on_ready` may be empty. It is called once.
+  Readiness(Loop& loop, Service& service, std::function<void()> on_ready);
 
   void Stopping();
 
@@ -18,6 +20,7 @@ class Readiness {
   void Poll();
 
   Service& service_;
+  std::function<void()> on_ready_;
   Timer timer_;
   std::shared_ptr<UnaryCall> probe_;
 };

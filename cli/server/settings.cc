@@ -32,6 +32,9 @@ constexpr std::string_view kTlsVersions = "TLS1.2|TLS1.3";
 const auto kMember = std::to_array<Setting>({
   {"name", kText, kMemberDefaults.name, "This member's name, as in --initial-cluster.", "NAME"},
   {"data-dir", kText, "", "Where the log and snapshots go. NAME.etcd if not given.", "DIR"},
+  {"wal-dir", kText, "",
+   "A directory of its own for the log, which moves there. The data directory remembers it.",
+   "DIR"},
   {"listen-client-urls", kUrls, "http://localhost:2379",
    "Where to serve clients: http, https, unix or unixs. The default turns to https with a "
    "certificate."},
@@ -50,6 +53,10 @@ const auto kMember = std::to_array<Setting>({
    "Use existing to join a running cluster after `member add`.", "new|existing"},
   {"initial-cluster-token", kText, kMemberDefaults.initial_cluster_token,
    "Keeps clusters that are founded apart."},
+  {"discovery-srv", kText, "",
+   "Take the initial cluster from this domain's SRV records _etcd-server-ssl._tcp and "
+   "_etcd-server._tcp.", "DOMAIN"},
+  {"discovery-srv-name", kText, "", "A suffix for those: _etcd-server-NAME._tcp.", "NAME"},
 });
 
 const auto kMembership = std::to_array<Setting>({
@@ -129,6 +136,11 @@ const auto kAccess = std::to_array<Setting>({
 const auto kProxy = std::to_array<Setting>({
   Repeatable({"endpoints", kAddresses, "",
    "Members, other proxies or an etcd cluster. One member is enough to find the rest. Required."}),
+  {"discovery-srv", kText, "",
+   "In place of --endpoints, those in this domain's SRV records _etcd-client-ssl._tcp.", "DOMAIN"},
+  {"discovery-srv-name", kText, "", "A suffix for those: _etcd-client-ssl-NAME._tcp.", "NAME"},
+  {"insecure-discovery", kSwitch, "false",
+   "Also take the plain-text endpoints in _etcd-client._tcp, and do without --cacert."},
   {"listen-addr", kAddresses, "127.0.0.1:2379",
    "Where to serve clients. A bare host:port uses TLS if there is a certificate.", "",
    "listen-client-urls"},

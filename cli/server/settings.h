@@ -3,6 +3,7 @@
 
 #include "conf/setting.h"
 #include "core/base/instant.h"
+#include "core/base/result.h"
 
 // The settings of `holdfast serve` and `holdfast proxy`.
 namespace holdfast::cli {
@@ -13,8 +14,10 @@ constexpr Duration kDeadMemberTimeoutWhenJoining = 5min;
 conf::Table ServeTable();
 conf::Table ProxyTable();
 
-// The flags of etcd 3.4 to 3.6, and of its grpc-proxy, that are ignored or refused.
+// The flags of etcd 3.4 to 3.6, and of its grpc-proxy, that set nothing here.
 conf::Group EtcdServerGroup();
 conf::Group EtcdProxyGroup();
 conf::Group EtcdCommonGroup();
+// Refuses an item of --feature-gates that is unknown, or that asks for something that we lack.
+Status CheckFeatureGates(const std::vector<std::string>& gates);
 }  // namespace holdfast::cli

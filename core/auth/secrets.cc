@@ -73,8 +73,13 @@ std::string HashPassword(const std::string& password, int cost, std::string_view
 }
 
 bool VerifyPassword(const std::string& password, const std::string& hash) {
-  return CheckPasswordForm(password).ok() && IsPasswordHash(hash) &&
-         SameSecret(Crypt(password, hash.c_str()), hash);
+  // Go writes "$2a$", and older releases of etcd took a longer password and hashed its start.
+  const std::string counted =
+      hash.starts_with("$2a$") ? password.substr(0, kMaxPasswordBytes) : password;
+  // The form is checked last, so that the time tells nothing about the hash.
+  return IsPasswordHash(hash) &&
+         SameSecret(Crypt(password.substr(0, kMaxPasswordBytes), hash.c_str()), hash) &&
+         CheckPasswordForm(counted).ok();
 }
 
 std::string SignLogin(std::string_view signing_key, const Login& login) {

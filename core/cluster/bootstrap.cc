@@ -40,6 +40,16 @@ std::uint64_t ChecksumOf(const std::vector<Founder>& founders) {
   }
   return Checksum(bytes);
 }
+
+// A member's name among the founders. Those that DNS has listed are named by their URLs.
+std::string ListedName(const std::vector<Founder>& founders, const std::string& name,
+                       const std::string& url) {
+  return std::ranges::count(founders, url, &Founder::name) == 1 ? url : name;
+}
+
+std::string ListedName(const std::vector<Founder>& founders, const MemberOptions& own) {
+  return ListedName(founders, own.name, own.peer_urls.front());
+}
 }  // namespace
 
 Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
@@ -58,7 +68,7 @@ Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
   std::ranges::sort(founders_, {}, &Founder::name);
   for (Founder& founder : founders_) {
     std::ranges::sort(founder.peer_urls);
-    if (founder.name != options.name)
+    if (founder.name != ListedName(founders_, options))
       contacts_.insert(founder.peer_urls.begin(), founder.peer_urls.end());
   }
   contacts_.insert(record_.contacts().begin(), record_.contacts().end());
@@ -94,7 +104,7 @@ Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
 }
 
 std::optional<std::string> Bootstrap::CheckFounders() const {
-  const auto listed = std::ranges::find(founders_, options_.name, &Founder::name);
+  const auto listed = std::ranges::find(founders_, ListedName(founders_, options_), &Founder::name);
   if (listed == founders_.end()) {
     return "--initial-cluster does not list this member's --name, " + Quoted(options_.name);
   }
@@ -176,7 +186,7 @@ void Bootstrap::OnPredecessor(Instant now, const std::string& url, bool has_lead
 }
 
 void Bootstrap::OnFounderRequest(Instant now, const peer::JoinRequest& other) {
-  const std::string& name = other.profile().name();
+  const std::string name = ListedName(founders_, other.profile().name(), other.peer_urls(0));
   const peer::JoinRequest& own = request();
   if (own.founders() == 0 || other.directory() == own.directory()) return;
   if (other.cluster_exists()) {
@@ -188,7 +198,8 @@ void Bootstrap::OnFounderRequest(Instant now, const peer::JoinRequest& other) {
   } else if (own.seed() != 0 && other.seed() != 0 && own.seed() != other.seed()) {
     exit_ = {ExitCode::kRefused,
              Quoted(name) + " was restored from a different backup than this member"};
-  } else if (name != options_.name && std::ranges::count(founders_, name, &Founder::name) == 1) {
+  } else if (name != ListedName(founders_, options_) &&
+             std::ranges::count(founders_, name, &Founder::name) == 1) {
     waiting_[name] = other;
     if (waiting_.size() + 1 == founders_.size()) listening_since_ = std::min(listening_since_, now);
   }
@@ -271,12 +282,13 @@ bool Bootstrap::MayFound(Instant now) const {
   return std::ranges::all_of(waiting_, [&](const auto& item) {
     const auto& [name, other] = item;
     return own.seed_index() != other.seed_index() ? own.seed_index() > other.seed_index()
-                                                  : options_.name < name;
+                                                  : ListedName(founders_, options_) < name;
   });
 }
 
 void Bootstrap::Found(Instant now) {
-  waiting_[options_.name] = request();
+  const std::string own_name = ListedName(founders_, options_);
+  waiting_[own_name] = request();
   Membership membership;
   membership.feature_level = options_.max_feature_level;
   MemberId self{};
@@ -288,7 +300,7 @@ void Bootstrap::Found(Instant now) {
     member.profile = FromMessage(asked.profile());
     member.data_dir_id = asked.directory();
     membership.feature_level = std::min(membership.feature_level, member.profile.feature_level);
-    if (founder.name == options_.name) self = member.id;
+    if (founder.name == own_name) self = member.id;
     membership.Put(std::move(member));
   }
   peer::BootstrapRecord record = record_;
@@ -340,7 +352,7 @@ std::string Bootstrap::WaitingFor() const {
   if (founders_.size() > 1 && listening_since_ == kNever) {
     std::string names;
     for (const Founder& founder : founders_) {
-      if (founder.name != options_.name && !waiting_.contains(founder.name))
+      if (founder.name != ListedName(founders_, options_) && !waiting_.contains(founder.name))
         names += (names.empty() ? "" : ", ") + Quoted(founder.name);
     }
     return fmt::format("waiting for {}: a new cluster needs every member of --initial-cluster",

@@ -49,8 +49,8 @@ class Descriptor {
 
 class RealFile : public storage::File {
  public:
-  RealFile(Descriptor descriptor, std::string name)
-      : descriptor_(std::move(descriptor)), name_(std::move(name)) {}
+  RealFile(Descriptor descriptor, std::string name, bool cached = false)
+      : descriptor_(std::move(descriptor)), name_(std::move(name)), cached_(cached) {}
 
   Result<std::string> Read(std::uint64_t offset, std::size_t size) override {
     std::string bytes(size, '\0');
@@ -64,6 +64,7 @@ class RealFile : public storage::File {
       if (got > 0) done += static_cast<std::size_t>(got);
     }
     bytes.resize(done);
+    if (cached_) return bytes;
     // What is read is kept in memory or only checked, and the next check should reach the disk.
     ::posix_fadvise(descriptor_.get(), static_cast<off_t>(offset), static_cast<off_t>(size),
                     POSIX_FADV_DONTNEED);
@@ -100,6 +101,7 @@ class RealFile : public storage::File {
  private:
   Descriptor descriptor_;
   std::string name_;
+  bool cached_;
 };
 
 // Freeing a large file at once holds up every sync on its file system, for 100 ms or more.
@@ -206,5 +208,9 @@ Result<std::unique_ptr<storage::FileSystem>> OpenDirectory(const std::string& pa
   if (use == DirectoryUse::kOwn) static_cast<void>(SyncParent(whole));
   return std::unique_ptr<storage::FileSystem>(std::make_unique<RealDirectory>(
       std::move(descriptor), whole, use == DirectoryUse::kRead ? O_RDONLY : O_RDWR));
+}
+
+std::unique_ptr<storage::File> AdoptFile(int descriptor, std::string name) {
+  return std::make_unique<RealFile>(Descriptor(descriptor), std::move(name), /*cached=*/true);
 }
 }  // namespace holdfast

@@ -15,4 +15,6 @@ enum class DirectoryUse : std::uint8_t {
 // is Code::kResourceExhausted; a failed sync never is.
 Result<std::unique_ptr<storage::FileSystem>> OpenDirectory(const std::string& path,
                                                            DirectoryUse use);
+// Takes over an open file. Unlike a directory's files, it leaves what it reads in the page cache.
+std::unique_ptr<storage::File> AdoptFile(int descriptor, std::string name);
 }  // namespace holdfast

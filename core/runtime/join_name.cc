@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/base/logger.h"
+#include "core/runtime/initial_cluster.h"
 #include "core/runtime/join_dialer.h"
 
 namespace holdfast {
@@ -54,6 +55,14 @@ std::vector<Url> ReadSrvAnswer(std::string_view answer) {
                          static_cast<std::uint16_t>(::ns_get16(record.rdata + kPortAt))});
   }
   return targets;
+}
+
+Dns SystemDns() {
+  return {QuerySrv, [](const Url& url) {
+            std::vector<Url> addresses;
+            AddAddresses(url, url.tls, addresses);
+            return addresses;
+          }};
 }
 
 Result<std::vector<Url>> ResolveJoinName(const std::string& name, bool tls) {

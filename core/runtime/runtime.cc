@@ -8,6 +8,7 @@
 #include "core/runtime/directory.h"
 #include "core/runtime/disk_watchdog.h"
 #include "core/runtime/exit_process.h"
+#include "core/runtime/files/data_directory.h"
 #include "core/runtime/peer_network.h"
 #include "core/runtime/secure_random.h"
 #include "core/runtime/wall_clock.h"
@@ -121,7 +122,7 @@ Result<std::unique_ptr<Runtime>> Runtime::Start(Loop& loop, const RuntimeOptions
   const DiskWatchdog watchdog(log,
                               "the data directory " + Quoted(options.data_dir) +
                                   (options.backup_dir.empty() ? "" : ", or the backup directory,"));
-  auto files = OpenDirectory(options.data_dir, DirectoryUse::kOwn);
+  auto files = OpenDataDirectory(options.data_dir, options.wal_dir, DirectoryUse::kOwn);
   if (!files.ok()) return Unusable("data", options.data_dir, files.error());
   auto runtime = std::make_unique<RealRuntime>(loop, log, options, std::move(*files));
   HOLDFAST_TRY(runtime->Open(options, server, audit));

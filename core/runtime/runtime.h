@@ -25,6 +25,7 @@ struct PeerCiphers {
 struct RuntimeOptions {
   MemberOptions member;
   std::string data_dir;
+  std::string wal_dir;  // Empty for wherever the log is now.
   std::vector<Url> listen_peer_urls;
   PeerCiphers ciphers;
 

@@ -15,11 +15,6 @@ Result<std::optional<MemberIdentity>> ReadIdentity(FileSystem& files) {
   HOLDFAST_ASSIGN(const auto names, files.List());
   if (std::ranges::find(names, kName) == names.end()) {
     for (const std::string& name : names) {
-      if (name == "member") {
-        return Error(Code::kFailedPrecondition,
-                     "it holds etcd's data (a folder named \"member\"), which Holdfast does not "
-                     "open: choose another --data-dir");
-      }
       if (name.starts_with(kLogPrefix) || name.starts_with(kSnapshotPrefix)) {
         return Error(Code::kDataLoss, "it holds a log or a snapshot, but no file named identity");
       }

@@ -27,7 +27,7 @@ struct MemberIdentity {
   [[nodiscard]] bool in_cluster() const { return member != kNoMember; }
 };
 
-// Nothing for a new directory. Refuses etcd's, and one of ours that has lost its identity.
+// Nothing for a new directory. Refuses one that has lost its identity.
 Result<std::optional<MemberIdentity>> ReadIdentity(FileSystem& files);
 Status WriteIdentity(FileSystem& files, const MemberIdentity& identity);
 }  // namespace holdfast::storage

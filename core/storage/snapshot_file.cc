@@ -102,6 +102,10 @@ void SnapshotWriter::Abandon() {
 
 Result<SnapshotReader> SnapshotReader::Open(FileSystem& files, const std::string& name) {
   HOLDFAST_ASSIGN(auto file, files.Open(name));
+  return Open(std::move(file), name);
+}
+
+Result<SnapshotReader> SnapshotReader::Open(std::unique_ptr<File> file, const std::string& name) {
   HOLDFAST_ASSIGN(const auto size, file->Size());
   HOLDFAST_ASSIGN(const auto start, file->Read(0, std::min<std::uint64_t>(size, kMaxHeadBytes)));
   HOLDFAST_ASSIGN(auto head, DecodeSnapshotHead(start, name));
@@ -133,15 +137,28 @@ Status SnapshotReader::ReadRest(const std::function<Status(std::string_view)>& t
 
 Status WriteSnapshot(FileSystem& files, const std::string& name, const SnapshotHead& head,
                      const std::function<Result<std::string>()>& next) {
+  return WriteSnapshotFrom(files, name, head, [&](const TakeChunk& take) -> Status {
+    while (true) {
+      HOLDFAST_ASSIGN(const std::string chunk, next());
+      if (chunk.empty()) return {};
+      HOLDFAST_TRY(take(chunk));
+    }
+  });
+}
+
+Status WriteSnapshotFrom(FileSystem& files, const std::string& name, const SnapshotHead& head,
+                         const std::function<Status(const TakeChunk& take)>& state) {
   SnapshotWriter writer(files, "whole", name);
   HOLDFAST_TRY(writer.Append(EncodeSnapshotHead(head)));
-  for (std::uint64_t number = 1;; ++number) {
-    HOLDFAST_ASSIGN(const std::string chunk, next());
+  std::uint64_t number = 0;
+  const TakeChunk take = [&](std::string_view chunk) {
     std::string piece;
-    AppendSnapshotChunk(piece, head.last, number, chunk);
-    HOLDFAST_TRY(writer.Append(piece));
-    if (chunk.empty()) return writer.Commit();
-  }
+    AppendSnapshotChunk(piece, head.last, ++number, chunk);
+    return writer.Append(piece);
+  };
+  HOLDFAST_TRY(state(take));
+  HOLDFAST_TRY(take({}));
+  return writer.Commit();
 }
 
 std::string SnapshotName(LogIndex index) { return NumberedName(kSnapshotPrefix, Raw(index)); }

@@ -55,6 +55,7 @@ class SnapshotWriter {
 class SnapshotReader {
  public:
   static Result<SnapshotReader> Open(FileSystem& files, const std::string& name);
+  static Result<SnapshotReader> Open(std::unique_ptr<File> file, const std::string& name);
 
   // Empty at the end.
   Result<std::string> Next();
@@ -76,5 +77,9 @@ class SnapshotReader {
 // Writes a whole snapshot. `next` gives the state's chunks, and an empty one at the end.
 Status WriteSnapshot(FileSystem& files, const std::string& name, const SnapshotHead& head,
                      const std::function<Result<std::string>()>& next);
+// The same for a state that hands its chunks to `take`. None may be empty.
+using TakeChunk = std::function<Status(std::string_view)>;
+Status WriteSnapshotFrom(FileSystem& files, const std::string& name, const SnapshotHead& head,
+                         const std::function<Status(const TakeChunk& take)>& state);
 std::string SnapshotName(LogIndex index);
 }  // namespace holdfast::storage

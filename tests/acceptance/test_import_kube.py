@@ -11,8 +11,8 @@ import pytest
 
 import harness
 from harness import defer, kube_apiserver, wait_for
-from harness.etcd import start_import_etcd
-from harness.imports import contents, follow, run_import
+from harness.etcd import etcdctl, start_import_etcd
+from harness.imports import EVERYTHING, contents, follow, revision, run_import
 from harness.relay import Balancer
 
 MAPS = "/api/v1/namespaces/default/configmaps"
@@ -152,3 +152,41 @@ def test_the_apiserver_carries_on_without_a_restart(make_cluster):
              writer.versions.keys() <= kube.maps().keys(), "every acknowledged write")
     assert kube.maps()["old"]["data"] == {"store": "holdfast"}
     assert kube.process.running()
+
+
+@pytest.mark.long
+def test_the_apiserver_carries_on_from_a_snapshot_of_its_etcd(make_cluster):
+    cluster = make_cluster(3, start=False)
+    member, etcd, switch = cluster.members[0], start_import_etcd(cluster), Switch()
+    defer(switch.close)
+    switch.point_at(etcd)
+    kube = ApiServer(cluster, switch.address)
+    kube.wait_ready()
+    etcd.v3("kv/compaction", {"revision": revision(etcd)})
+    old = kube.call("POST", MAPS, {"metadata": {"name": "old"}, "data": {"store": "etcd"}})
+    kube.call("POST", "/api/v1/namespaces/default/events",
+              {"metadata": {"name": "leased"}, "involvedObject": {"namespace": "default"}})
+    watch = kube.open("GET", f"{MAPS}?watch=1&resourceVersion={old['metadata']['resourceVersion']}")
+
+    switch.point_at(None)
+    file = cluster.folder / "kube.db"
+    etcdctl(etcd, "snapshot", "save", file)
+    harness.holdfast("snapshot", "restore", file, "--data-dir", member.data_dir)
+    cluster.start()
+    saved = etcd.v3("kv/range", {**EVERYTHING, "revision": revision(member)})
+    assert contents(member) == saved["kvs"]
+    assert any("lease" in kv for kv in contents(member))
+    etcd.kill()
+    switch.point_at(member)
+
+    wait_for(lambda: kube.open("GET", f"{MAPS}/old").status == 200, "the apiserver", seconds=240)
+    assert kube.call("GET", f"{MAPS}/old") == old
+    old["data"]["store"] = "holdfast"
+    changed = kube.call("PUT", f"{MAPS}/old", old)
+    assert kube.open("PUT", f"{MAPS}/old", old).status == 409
+    # The watch that was opened on etcd goes on, without listing again.
+    while (event := json.loads(watch.readline()))["object"] != changed:
+        assert event["type"] != "ERROR", event
+    kube.process.restart()
+    kube.wait_ready()
+    assert kube.maps()["old"]["data"] == {"store": "holdfast"}

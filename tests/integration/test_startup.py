@@ -48,7 +48,7 @@ def test_a_refusal_names_its_cause(make_cluster, tmp_path):
     for code, cause, flags in [
         (2, "did you mean --data-dir?", ["--datadir=x"]),
         (2, "write --flag=false", ["--auto-tls", "false"]),
-        (2, "not supported", [*free, "--discovery-srv=example.com"]),
+        (2, "not supported", [*free, "--discovery=https://example.com/token"]),
         (1, "in use", [free[1], f"--listen-client-urls={running.url}"]),
         (1, str(running.data_dir), [*free, f"--data-dir={running.data_dir}"]),
         (1, '"absent.crt" cannot be read',

@@ -6,6 +6,9 @@
 
 namespace holdfast {
 namespace {
+// It bounds the queue. Only a user who came from etcd can have a password beyond 72 bytes.
+constexpr std::size_t kMaxShownPasswordBytes = 1024;
+
 // The stored hash salts the fingerprint, and invalidates it once the password is changed.
 std::string Fingerprint(std::string_view user, std::string_view password, std::string_view hash) {
   std::string all;
@@ -34,7 +37,7 @@ std::optional<Principal> Passwords::FindVerified(const std::string& user,
 
 void Passwords::Verify(const std::string& user, const std::string& password, CallPtr call,
                        Verified done) {
-  if (!CheckPasswordForm(password).ok()) return done(errors::kAuthFailed);
+  if (password.size() > kMaxShownPasswordBytes) return done(errors::kAuthFailed);
   if (std::optional<Principal> known = FindVerified(user, password)) return done(std::move(*known));
   std::string hash = HashOf(user);
   std::string fingerprint = Fingerprint(user, password, hash);
@@ -68,7 +71,7 @@ void Passwords::StartNext() {
         [matches, password = check->second.password, hash = check->second.hash,
          cost = member_.options.bcrypt_cost] {
           // An unknown user takes as long as a known one.
-          if (hash.empty()) HashPassword(password, cost, std::string(kSaltBytes, '\0'));
+          if (hash.empty()) HashPassword("", cost, std::string(kSaltBytes, '\0'));
           *matches = VerifyPassword(password, hash);
         },
         [this, check, matches] {

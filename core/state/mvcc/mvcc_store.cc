@@ -9,6 +9,7 @@
 #include "core/base/bytes.h"
 #include "core/base/checksum.h"
 #include "core/base/logger.h"
+#include "core/state/mvcc/keys_digest.h"
 #include "core/state/mvcc/work_counter.h"
 
 namespace holdfast {
@@ -445,12 +446,14 @@ Totals MvccStore::Sum(const KeyRange& range) const {
   return tree_.Sum(range);
 }
 
-std::uint64_t MvccStore::digest() const {
+std::uint64_t KeysDigest(const MvccStore& keys, std::uint64_t live_sum) {
   std::string sums;
-  AppendFixed(sums, summary_.chain);
-  AppendFixed(sums, live_sum_);
-  return Checksum(sums, RevisionsHash());
+  AppendFixed(sums, keys.summary().chain);
+  AppendFixed(sums, live_sum);
+  return Checksum(sums, keys.RevisionsHash());
 }
+
+std::uint64_t MvccStore::digest() const { return KeysDigest(*this, live_sum_); }
 
 std::uint64_t MvccStore::RevisionsHash() const {
   std::string all;

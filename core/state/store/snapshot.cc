@@ -41,6 +41,12 @@ std::string MakeRow(RowKind kind, std::string_view row) {
   return out;
 }
 
+void AppendEnd(std::string& out, std::uint64_t digest) {
+  std::string row;
+  AppendFixed(row, digest);
+  AppendRow(out, kEndRow, row);
+}
+
 LeaseTable::Map::Image EncodeLease(LeaseId id, const Lease& lease) {
   return {LeaseTable::Encode(id, lease)};
 }
@@ -158,14 +164,37 @@ bool StateWriter::Next(std::size_t size, std::string& chunk) {
   }
   if (!more) {
     keys_.reset();
-    std::string row;
-    AppendFixed(row, digest_);
-    AppendRow(chunk, kEndRow, row);
+    AppendEnd(chunk, digest_);
   } else if (chunk.size() == start) {
     // This slice has completed no row, and a chunk may not be empty.
     AppendRow(chunk, kFillerRow, {});
   }
   return true;
+}
+
+Status StateWriter::WriteWithRecords(std::size_t size,
+                                     absl::FunctionRef<Status(TakeRecord)> records,
+                                     std::uint64_t digest, TakeChunk take) {
+  std::string chunk;
+  const auto flush = [&] {
+    return chunk.size() < size ? Status() : take(std::exchange(chunk, {}));
+  };
+  while (AppendTables(size, chunk)) HOLDFAST_TRY(flush());
+  HOLDFAST_TRY(records([&](const Record& record) {
+    AppendRow(chunk, kRecordRow, record.encoded());
+    return flush();
+  }));
+  AppendEnd(chunk, digest);
+  return take(chunk);
+}
+
+std::optional<AccessTables> AccessInChunk(std::string_view chunk) {
+  for (ByteReader reader(chunk); !reader.empty();) {
+    const std::uint64_t kind = reader.Varint();
+    const std::string_view row = reader.Sized();
+    if (kind == kAccessRow) return DecodeAccess(row);
+  }
+  return std::nullopt;
 }
 
 Status StateBuilder::Add(std::string_view chunk) {

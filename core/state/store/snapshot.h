@@ -19,6 +19,13 @@ class StateWriter {
   // early, and so cannot be loaded, if the state is damaged.
   bool Next(std::size_t size, std::string& chunk);
 
+  using TakeChunk = absl::FunctionRef<Status(std::string_view)>;
+  using TakeRecord = absl::FunctionRef<Status(const Record&)>;
+  // In place of Next, for a store whose records are not in memory. Writes all of it, with the
+  // records that `records` gives, and with the digest that it would have if it held them.
+  Status WriteWithRecords(std::size_t size, absl::FunctionRef<Status(TakeRecord)> records,
+                          std::uint64_t digest, TakeChunk take);
+
  private:
   // Each does a slice of its part, and returns false if that part is done already.
   bool AppendAccess(std::size_t size, std::string& chunk);
@@ -37,6 +44,12 @@ class StateWriter {
   std::optional<MvccIterator> keys_;
   std::uint64_t digest_;
 };
+
+// That digest. `live_sum` is the sum of the checksums of the live records.
+std::uint64_t DigestWithRecords(const Store& store, std::uint64_t live_sum);
+
+// The users and roles, if they are in this chunk. They come before all keys.
+std::optional<AccessTables> AccessInChunk(std::string_view chunk);
 
 // Builds a state from chunks, which may be damaged.
 class StateBuilder {

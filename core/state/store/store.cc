@@ -3,8 +3,18 @@
 #include <algorithm>
 
 #include "core/base/checksum.h"
+#include "core/state/mvcc/keys_digest.h"
+#include "core/state/store/snapshot.h"
 
 namespace holdfast {
+namespace {
+std::uint64_t CombineDigests(const std::array<std::uint64_t, 6>& digests) {
+  std::string all;
+  for (const std::uint64_t part : digests) AppendFixed(all, part);
+  return Checksum(all);
+}
+}  // namespace
+
 bool Store::Alarmed(Alarm alarm) const {
   return std::ranges::any_of(alarms, [&](const auto& raised) { return raised.first == alarm; });
 }
@@ -27,9 +37,11 @@ std::array<std::uint64_t, 6> Store::digests() const {
           sessions.digest(), Checksum(raised)};
 }
 
-std::uint64_t Store::digest() const {
-  std::string all;
-  for (const std::uint64_t part : digests()) AppendFixed(all, part);
-  return Checksum(all);
+std::uint64_t Store::digest() const { return CombineDigests(digests()); }
+
+std::uint64_t DigestWithRecords(const Store& store, std::uint64_t live_sum) {
+  auto digests = store.digests();
+  digests[0] += KeysDigest(*store.keys, live_sum) - store.keys->digest();
+  return CombineDigests(digests);
 }
 }  // namespace holdfast

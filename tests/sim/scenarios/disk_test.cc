@@ -144,11 +144,5 @@ TEST(SnapshotFileTest, AnyFlippedByteOrCutIsFound) {
     EXPECT_EQ(read().error().code, Code::kDataLoss) << at;
   }
 }
-
-TEST(IdentityTest, EtcdsDirectoryIsRefusedByName) {
-  sim::FakeDisk files;
-  ASSERT_TRUE(files.Create("member").ok());
-  EXPECT_NE(ReadIdentity(files).error().message.find("etcd's data"), std::string::npos);
-}
 }  // namespace
 }  // namespace holdfast::storage

@@ -36,6 +36,28 @@ TEST(ConfigTest, WithNoFlagsAMemberHasEtcdsAddressesAndEachModulesOwnDefaults) {
   EXPECT_FALSE(config.client_tls || config.peer_tls);
 }
 
+TEST(ConfigTest, AProxyDiscoversPlainTextEndpointsOnlyIfItIsToldTo) {
+  const auto endpoints = [](Texts flags) -> std::string {
+    Host host = Here();
+    host.dns.srv = [](const std::string& name) {
+      if (name == "_etcd-client-ssl._tcp.test") return std::vector<Url>{{false, false, "a", 1}};
+      if (name == "_etcd-client._tcp.test") return std::vector<Url>{{false, false, "b", 2}};
+      return std::vector<Url>();
+    };
+    flags.emplace_back("--discovery-srv=test");
+    const auto config = ReadProxyConfig(conf::Read(ProxyTable(), {flags, {}, {}}).value(), host);
+    if (!config.ok()) return "refused";
+    std::string all;
+    for (const Url& url : config->proxy.endpoints) all += url.ToString() + " ";
+    return all;
+  };
+  EXPECT_EQ(endpoints({"--cacert=ca.crt"}), "https://a:1 ");
+  EXPECT_EQ(endpoints({"--insecure-discovery"}), "https://a:1 http://b:2 ");
+  EXPECT_EQ(endpoints({}), "refused");
+  EXPECT_EQ(endpoints({"--insecure-discovery", "--endpoints=c:3"}), "refused");
+  EXPECT_EQ(endpoints({"--insecure-discovery", "--discovery-srv-name=other"}), "refused");
+}
+
 TEST(ConfigTest, IoThreadsFollowTheCoresUnlessTheyAreGiven) {
   const auto threads = [](std::size_t cores, Texts flags) {
     Host host = Here();

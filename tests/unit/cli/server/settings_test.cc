@@ -32,6 +32,7 @@ std::string MarkdownRow(const Setting& setting) {
                        HasDefault(setting) ? fmt::format("`{}`", setting.default_value) : "", help);
   }
   std::string verdict = setting.support == Support::kIgnored ? "ignored" : "refused";
+  if (setting.support == Support::kAlwaysOn) verdict = "always on";
   if (!setting.default_value.empty()) verdict += fmt::format(" unless `{}`", setting.default_value);
   return fmt::format("| `--{}`{} | {} | {} |\n", setting.name, also, verdict, help);
 }

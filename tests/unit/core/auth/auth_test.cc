@@ -79,5 +79,13 @@ TEST(SecretsTest, APasswordMustMatchToItsLastByte) {
   EXPECT_FALSE(VerifyPassword(std::string("a\0b", 3), HashPassword("a", 4, std::string(16, 's'))));
   EXPECT_FALSE(VerifyPassword("", ""));
 }
+
+TEST(SecretsTest, AHashFromEtcdCoversOnlyTheStartOfALongPassword) {
+  const std::string longest(72, 'x');
+  const std::string hash =
+      HashPassword(longest, 4, std::string(kSaltBytes, 's')).replace(2, 1, "a");
+  EXPECT_TRUE(VerifyPassword(longest + "more", hash));
+  EXPECT_FALSE(VerifyPassword(longest.substr(1) + "more", hash));
+}
 }  // namespace
 }  // namespace holdfast

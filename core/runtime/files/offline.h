@@ -1,6 +1,8 @@
 #pragma once
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "core/base/result.h"
 #include "core/member/restore.h"
@@ -8,13 +10,23 @@
 // Work on backups, and on the data directories of members that are not running. Errors name the
 // file.
 namespace holdfast {
-// Reads and checks the whole of a file from `snapshot save`, ours or etcdctl's, or a scheduled one.
+// Reads and checks the whole of a backup, or of a snapshot of etcd.
 Result<StateSummary> InspectBackup(const std::string& file);
+
+struct RestoreRequest {
+  std::string file;
+  std::string data_dir;
+  // See RestoreOptions.
+  std::optional<std::int64_t> revision_jump;
+  bool skip_hash_check = false;
+  // NAME=URL for each founder. If there are any, they take the place of the member's own list.
+  std::vector<std::string> initial_cluster;
+};
+
 // Fills an empty data directory. The cluster that is then founded with it, by the usual flags,
 // begins with the backup's state. It is enough to restore for one member. The result is the new
 // state's.
-Result<StateSummary> RestoreBackup(const std::string& file, const std::string& data_dir,
-                                   std::int64_t revision_jump = kRevisionJump);
+Result<StateSummary> RestoreBackup(const RestoreRequest& request);
 
 // Changes nothing that a start would not.
 Result<StateSummary> InspectDirectory(const std::string& data_dir);

@@ -197,7 +197,7 @@ Result<SslContext> Build(const Trust& trust, const Material& material, bool dial
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | required, nullptr);
   }
   if (trust.use() == Use::kServer) SSL_CTX_set_alpn_select_cb(context, ChooseProtocol, nullptr);
-  if (trust.use() == Use::kClient)
+  if (trust.use() == Use::kClient && !options.http1)
     SSL_CTX_set_alpn_protos(context, Unsigned(kHttp2), kHttp2.size());
   return owner;
 }

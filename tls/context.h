@@ -44,6 +44,7 @@ struct Options {
   bool own_authority_only = false;
   // Encrypts without asking who was dialled, as auto-TLS must.
   bool skip_verify = false;
+  bool http1 = false;  // A client then does not ask for HTTP/2.
   Version min_version = Version::kTls12;
   Version max_version = Version::kTls13;
   std::vector<std::string> cipher_suites;  // IANA's names, as etcd takes them.

@@ -4,40 +4,30 @@
 
 #include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
-#include "core/api/key_range.h"
 #include "core/base/logger.h"
 #include "core/runtime/secure_random.h"
+#include "core/state/etcd/snapshot.h"
 
 namespace holdfast::cli::importing {
 namespace {
-constexpr std::string_view kRoot = "root";
 constexpr std::size_t kPasswordBytes = 24;
 
-// Older releases of etcd took grants that newer ones refuse, and can hold one range twice.
-void AddGrant(Accounts::Role& role, const authpb::Permission& grant) {
-  const bool from_start = grant.key().empty() && !grant.range_end().empty();
-  const std::string key = from_start ? std::string(kZeroKey) : grant.key();
-  if (key.empty() || KeyRange::FromWire(key, grant.range_end()).empty()) return;
-  const auto [held, added] = role.try_emplace({key, grant.range_end()}, grant.permtype());
-  if (held->second != grant.permtype()) held->second = authpb::Permission::READWRITE;
-}
-
 // `held` is null if the target lacks the role, and `wanted` if the source does.
-Status CopyRole(const std::string& name, const Accounts::Role* wanted, const Accounts::Role* held,
+Status CopyRole(const std::string& name, const Role* wanted, const Role* held,
                 ClusterClient& target) {
   if (wanted == nullptr) {
     pb::AuthRoleDeleteRequest request;
     request.set_role(name);
     return held == nullptr || name == kRoot ? Status() : target.Send(Method::kRoleDelete, request);
   }
-  const Accounts::Role none;
+  const Role none;
   if (held == nullptr) {
     pb::AuthRoleAddRequest request;
     request.set_name(name);
     HOLDFAST_TRY(target.Send(Method::kRoleAdd, request));
     held = &none;
   }
-  const auto has = [](const Accounts::Role& role, const Accounts::Role::value_type& grant) {
+  const auto has = [](const Role& role, const Role::value_type& grant) {
     const auto found = role.find(grant.first);
     return found != role.end() && found->second == grant.second;
   };
@@ -73,7 +63,7 @@ Status CopyUser(const std::string& name, const Names* wanted, const Names* held,
     // A user who is added without a password can never be given one.
     pb::AuthUserAddRequest request;
     request.set_name(name);
-    request.set_password(absl::BytesToHexString(SecureRandomBytes(kPasswordBytes)));
+    request.set_password(UnknownPassword());
     HOLDFAST_TRY(target.Send(Method::kUserAdd, request));
     held = &none;
   }
@@ -106,8 +96,14 @@ bool Same(const Value* a, const Value* b) {
 }
 }  // namespace
 
+std::string UnknownPassword() { return absl::BytesToHexString(SecureRandomBytes(kPasswordBytes)); }
+
 Result<Accounts> ReadAccounts(ClusterClient& cluster) {
   Accounts accounts;
+  const auto status =
+      cluster.Ask<pb::AuthStatusResponse>(Method::kAuthStatus, pb::AuthStatusRequest());
+  if (!status.ok() && status.error().code != Code::kUnimplemented) return status.error();
+  if (status.ok()) accounts.revision = std::max<std::uint64_t>(status->authrevision(), 1);
   const auto users =
       cluster.Ask<pb::AuthUserListResponse>(Method::kUserList, pb::AuthUserListRequest());
   HOLDFAST_TRY(users);
@@ -128,9 +124,9 @@ Result<Accounts> ReadAccounts(ClusterClient& cluster) {
     const auto role = cluster.Ask<pb::AuthRoleGetResponse>(Method::kRoleGet, request);
     if (!role.ok() && role.error() == errors::kRoleNotFound) continue;
     HOLDFAST_TRY(role);
-    Accounts::Role& grants = accounts.roles[name];
+    Role& grants = accounts.roles[name];
     if (name == kRoot) continue;  // It may do everything, whatever it is said to hold.
-    for (const authpb::Permission& grant : role->perm()) AddGrant(grants, grant);
+    for (const authpb::Permission& grant : role->perm()) etcd::AddGrant(grants, grant);
   }
   return accounts;
 }
@@ -146,20 +142,17 @@ Result<bool> AuthIsOn(ClusterClient& cluster) {
   return login.ok() || login.error().code != Code::kFailedPrecondition;
 }
 
-Result<Names> CopyAccounts(const Accounts& wanted, const Imported& imported,
-                           ClusterClient& target) {
+Status CopyAccounts(const Accounts& wanted, const Imported& imported, ClusterClient& target) {
   HOLDFAST_ASSIGN(const Accounts before, ReadAccounts(target));
   for (const std::string& name : imported.roles) {
     HOLDFAST_TRY(CopyRole(name, Find(wanted.roles, name), Find(before.roles, name), target));
   }
   // Deleting a role has taken it from its users.
   HOLDFAST_ASSIGN(const Accounts held, ReadAccounts(target));
-  Names added;
   for (const std::string& name : imported.users) {
     HOLDFAST_TRY(CopyUser(name, Find(wanted.users, name), Find(held.users, name), target));
-    if (wanted.users.contains(name) && !held.users.contains(name)) added.insert(name);
   }
-  return added;
+  return {};
 }
 
 void CompareAccounts(const Accounts& source, const Accounts& target, const Imported& imported,

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/import/compare.h"
+#include "core/state/auth/access_tables.h"
 
 // Users and roles, which are copied with the same calls that an administrator would make.
 namespace holdfast::cli::importing {
@@ -11,11 +12,9 @@ using Names = std::set<std::string>;
 
 // All that etcd's API tells of them. That leaves out passwords.
 struct Accounts {
-  // From a key and a range's end, to etcd's number for the kind of permission.
-  using Role = std::map<std::pair<std::string, std::string>, int>;
-
   std::map<std::string, Names> users;  // With their roles.
   std::map<std::string, Role> roles;
+  std::uint64_t revision = 0;  // It rises with any change, also of a password. 0 before etcd 3.5.
 
   bool operator==(const Accounts&) const = default;
 };
@@ -30,10 +29,10 @@ struct Imported {
   Names roles;
 };
 
-// Makes the target's imported users and roles those of `wanted`, but takes nothing from root. A
-// user who is there already keeps the password. Returns the new users, whose passwords nobody
-// knows.
-Result<Names> CopyAccounts(const Accounts& wanted, const Imported& imported, ClusterClient& target);
+// Makes the target's imported users and roles those of `wanted`, but takes nothing from root. A new
+// user gets a password that nobody knows.
+Status CopyAccounts(const Accounts& wanted, const Imported& imported, ClusterClient& target);
+std::string UnknownPassword();
 // Adds a line for each imported user or role that is not the same in both.
 void CompareAccounts(const Accounts& source, const Accounts& target, const Imported& imported,
                      Differences& differences);

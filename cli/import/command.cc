@@ -4,6 +4,7 @@
 #include "cli/common/console.h"
 #include "cli/common/dial_config.h"
 #include "cli/import/importer.h"
+#include "cli/import/v2_check.h"
 #include "core/api/tenant.pb.h"
 
 namespace holdfast::cli {
@@ -24,6 +25,7 @@ const std::vector<Setting> kFlags{
    "With --into-etcd: go on though its revision is below the source's."},
   {"allow-open-target", Kind::kSwitch, "false",
    "Go on though the source demands a login or a certificate, and the target does not."},
+  {"skip-v2-keys", Kind::kSwitch, "false", "Go on though the source has v2 keys, which are not copied."},
   {"from-user", Kind::kSecret, "", "Log in to the source as a user with the root role.",
    "NAME[:PASSWORD]"},
   {"from-password-file", Kind::kText, "", "A file that holds that user's password.", "FILE"},
@@ -57,16 +59,6 @@ Status ReadSourceIdentity(const conf::Values& values, client::ClientOptions& opt
     return UsageError("--from-user needs a password: NAME:PASSWORD, or --from-password-file");
   }
   return {};
-}
-
-// Only a Holdfast answers this.
-void WarnOfTenants(ClusterClient& source) {
-  const auto listed = source.Ask<holdfastpb::TenantListResponse>(Method::kTenantList,
-                                                                 holdfastpb::TenantListRequest());
-  if (!listed.ok() || listed->tenants().empty()) return;
-  Complain(
-      "the source has tenants; their keys, users and roles are copied, but not their jails, "
-      "quotas or tokens");
 }
 
 Outcome Abandon(Session& session, TargetWriter& writer) {
@@ -107,14 +99,25 @@ Outcome Import(Session& given) {
   if (values.List("from").empty()) return UsageError("--from must name the source");
 
   ConsoleLogger log(/*enabled=*/true);
-  auto source_options = ReadClientOptions(values, ReadDialConfig(values, "from", "from-"), log);
+  const DialConfig source_config = ReadDialConfig(values, "from", "from-");
+  auto source_options = ReadClientOptions(values, source_config, log);
   HOLDFAST_TRY(source_options);
   HOLDFAST_TRY(ReadSourceIdentity(values, *source_options));
   source_options->timeout = target_options.timeout;
   Session source_session(values, given.loop, *source_options);
   ClusterClient source("source", source_session);
   HOLDFAST_TRY(source.ReadHeader());
-  WarnOfTenants(source);
+  // Only a Holdfast answers this, and its v2 keys are v3 keys.
+  const auto tenants = source.Ask<holdfastpb::TenantListResponse>(Method::kTenantList,
+                                                                  holdfastpb::TenantListRequest());
+  if (tenants.ok() && !tenants->tenants().empty()) {
+    Complain(
+        "the source has tenants; their keys, users and roles are copied, but not their jails, "
+        "quotas or tokens");
+  }
+  const bool from_etcd = !tenants.ok() && tenants.error().code != Code::kPermissionDenied;
+  if (from_etcd)
+    HOLDFAST_TRY(CheckV2Keys(given.loop, source_config, values.Switch("skip-v2-keys")));
 
   const Result<std::optional<Summary>> summary = RunImport(source, target, *writer, options);
   if (!summary.ok() && summary.error() == kSourceInUse) {

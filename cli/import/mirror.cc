@@ -1,11 +1,11 @@
 #include "cli/import/mirror.h"
 
-#include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "cli/common/console.h"
+#include "cli/import/passwords.h"
 #include "core/api/errors.h"
 #include "core/runtime/secure_random.h"
 
@@ -177,13 +177,8 @@ Result<Accounts> Mirror::SendAccounts() {
   HOLDFAST_TRY(Take(step));
   *state_.mutable_users() = step.names().users();
   *state_.mutable_roles() = step.names().roles();
-  HOLDFAST_ASSIGN(const Names added, CopyAccounts(*wanted, names, target));
-  if (!added.empty()) {
-    Progress::Say(fmt::format(
-        "Passwords cannot be read from the source. Until `etcdctl user passwd` sets them at the "
-        "target, these users can come in only with a certificate or a token: {}",
-        absl::StrJoin(added, ", ")));
-  }
+  HOLDFAST_TRY(CopyAccounts(*wanted, names, target));
+  HOLDFAST_TRY(CopyPasswords(*wanted, source, target));
   return wanted;
 }
 

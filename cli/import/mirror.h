@@ -38,7 +38,7 @@ class Mirror {
   Status Replay(std::vector<mvccpb::Event> changes);
   // Sends `leases`, and has the target drop the ones that are not among `all`, which is sorted.
   Status SendLeases(std::vector<LeaseInfo> leases, const std::vector<std::int64_t>& all);
-  // Copies users and roles, and returns those that it read from the source.
+  // Copies users, passwords and roles, and returns those that it read from the source.
   Result<Accounts> SendAccounts();
   Status Finish();
 

@@ -11,6 +11,7 @@ import pytest
 import harness
 from harness import ApiError, b64, defer, wait_for
 from harness.etcd import etcdctl, start_import_etcd
+from harness.etcd_snapshots import log_in
 from harness.imports import (EVERYTHING, arguments, assert_refused, contents, follow, put_leased,
                              put_many, revision, run_import)
 
@@ -65,6 +66,7 @@ def test_keys_keep_their_revisions_and_leases_their_time(new_etcd, make_cluster)
 
     result = run_import(source, target)
     assert "Copied 3003 of 3003 keys" in result.stderr
+    assert "v2" not in result.stderr
     assert f"revision {newest}. Both sides agree on 3002 keys, 2 leases" in result.stdout
     member = target.members[0]
     assert contents(member) == contents(source)
@@ -84,7 +86,7 @@ def test_keys_keep_their_revisions_and_leases_their_time(new_etcd, make_cluster)
     assert member.get("leased") is None
 
 
-def test_users_and_roles_come_over_tls_without_their_passwords(new_etcd, make_cluster, tmp_path):
+def test_users_and_roles_come_over_tls_with_their_passwords(new_etcd, make_cluster, tmp_path):
     # Signed tokens are the harder kind: etcd ends them all with each change to a user.
     key = tmp_path / "signing.key"
     key.write_text("a key for this test")
@@ -108,9 +110,9 @@ def test_users_and_roles_come_over_tls_without_their_passwords(new_etcd, make_cl
     assert_refused(run_import(source, target, *flags, check=False), 1, "turn auth on")
     root = member.cli("auth", "init").stdout.strip()
     follower = follow(target, source, target, *flags, "--token", root)
-    assert re.search("Passwords cannot be read.*: ann, bob", follower.log())
-    assert (etcdctl(member, "--user=ann:hers", "get", "shop/k", check=False) .returncode) != 0
-    member.v3("auth/user/changepw", {"name": "ann", "password": "new"}, token=root)
+    for user in ("ann:hers", "bob:his", "root:secret"):
+        etcdctl(member, f"--user={user}", "user", "get", user.partition(":")[0])
+    source.v3("auth/user/changepw", {"name": "ann", "password": "new"}, **log_in(source, "root"))
     for command in ("user delete bob", "role delete brief",
                     "role grant-permission shop readwrite shop/k"):
         etcdctl(source, "--user=root:secret", *command.split())
@@ -125,6 +127,19 @@ def test_users_and_roles_come_over_tls_without_their_passwords(new_etcd, make_cl
     assert ("permission denied"
             in etcdctl(member, "--user=ann:new", "put", "shop/j", "w", check=False).stderr)
     assert "secret" not in follower.log() + member.log()
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_v2_keys_are_not_left_behind_unasked(tls, new_etcd, make_cluster):
+    source, target = new_etcd("--enable-v2", tls=tls), make_cluster(1)
+    flags = ["--from-tls", source.authority.folder / "root", "--allow-open-target"] if tls else []
+    follower = follow(target, source, target, *flags)
+    assert "lists no v2 keys" in follower.log()
+    assert source.http("PUT", "/v2/keys/service/pg/config?value=precious").status == 201
+    assert_refused(run_import(source, target, *flags, "--cut-over", check=False), 1,
+                   "the source has v2 keys")
+    result = run_import(source, target, *flags, "--cut-over", "--skip-v2-keys")
+    assert "v2 keys, which are left behind" in result.stderr
 
 
 def test_following_keeps_renewed_leases_and_waits_for_the_writers_to_stop(new_etcd, make_cluster):
@@ -292,6 +307,9 @@ def test_the_way_back_keeps_values_leases_and_roles_and_raises_the_revision(new_
         assert etcdctl(target, *command.split()).stdout == etcdctl(source, *command.split()).stdout
     assert_refused(run_import(source, target, "--into-etcd", check=False), 1,
                    "is not empty")
+    for command in ("user add root:secret", "user grant-role root root", "auth enable",
+                    "--user=ann:hers get shop/k"):
+        etcdctl(target, *command.split())
 
 
 def test_another_writer_at_the_etcd_is_noticed(new_etcd, make_cluster):

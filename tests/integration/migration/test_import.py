@@ -6,6 +6,7 @@ import pytest
 
 import harness
 from harness import ApiError, b64, wait_for
+from harness.etcd_snapshots import log_in
 from harness.imports import (assert_refused, contents, follow, put_leased, put_many, revision,
                              run_import)
 
@@ -92,3 +93,31 @@ def test_it_can_be_ended_after_the_source_is_lost(new_member, make_cluster):
     assert member.v3("lease/timetolive", {"ID": 5})["grantedTTL"] == "500"
     assert member.get("leased") == ""
     member.put("new", "v")
+
+
+def test_passwords_come_along_but_the_importers_own_stays(new_member):
+    source, target = new_member("--bcrypt-cost=4"), new_member("--bcrypt-cost=4")
+    for node, password in ((source, "old"), (target, "new")):
+        node.v3("auth/user/add", {"name": "root", "password": password})
+        node.v3("auth/user/grant", {"user": "root", "role": "root"})
+    source.v3("auth/user/add", {"name": "ann", "password": "hers"})
+    source.v3("auth/user/add", {"name": "robot", "options": {"no_password": True}})
+    target.v3("auth/enable")
+    result = run_import(source, target, "--user=root:new")
+    assert 'User "root" keeps the password' in result.stderr
+    for user, password in (("ann", "hers"), ("root", "new")):
+        assert log_in(target, user, password)
+    for user, password in (("root", "old"), ("robot", "")):
+        with pytest.raises(ApiError, match="authentication failed"):
+            log_in(target, user, password)
+
+
+def test_revisions_that_come_in_fragments_are_replayed_whole(new_member, make_cluster):
+    source, target = new_member("--max-request-bytes=16KiB"), make_cluster(1)
+    follow(target, source, target).kill()
+    prefix = "k" * 100
+    for _ in range(2):
+        put_many(source, prefix, 6000)
+        source.v3("kv/deleterange", {"key": b64(f"{prefix}000010"), "range_end": b64("l")})
+    run_import(source, target, "--cut-over")
+    assert contents(target.members[0]) == contents(source)

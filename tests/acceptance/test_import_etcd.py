@@ -11,7 +11,7 @@ import pytest
 import harness
 from harness import ApiError, b64, defer, wait_for
 from harness.etcd import etcdctl, start_import_etcd
-from harness.etcd_snapshots import log_in
+from harness.migration.snapshots import log_in
 from harness.imports import (EVERYTHING, arguments, assert_refused, contents, follow, put_leased,
                              put_many, revision, run_import)
 

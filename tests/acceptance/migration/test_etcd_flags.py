@@ -3,7 +3,7 @@
 import pytest
 
 import harness
-from harness.etcd_flags import COMMANDS, assert_no_guard_is_ignored, listed_flags
+from harness.migration.flags import COMMANDS, assert_no_guard_is_ignored, listed_flags
 
 
 @pytest.mark.parametrize("command", COMMANDS)

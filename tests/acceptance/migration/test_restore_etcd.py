@@ -7,7 +7,7 @@ import subprocess
 import harness
 from harness import holdfast
 from harness.etcd import QUICK, etcdctl, start_etcd, start_import_etcd
-from harness.etcd_snapshots import answers, fill
+from harness.migration.snapshots import answers, fill
 from harness.imports import contents, put_many, revision
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import harness
 from harness import HOST, Node, free_port, holdfast
-from harness.etcd_flags import COMMANDS, assert_no_guard_is_ignored
+from harness.migration.flags import COMMANDS, assert_no_guard_is_ignored
 from harness.imports import assert_refused
 
 RECORDED = Path(__file__).parents[1] / "formats" / "etcd"

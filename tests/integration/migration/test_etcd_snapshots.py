@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import ApiError, b64, holdfast, wait_for
-from harness.etcd_snapshots import LEASES, answers, log_in
+from harness.migration.snapshots import LEASES, answers, log_in
 from harness.imports import assert_refused, revision
 
 RECORDED = Path(__file__).parents[1] / "formats" / "etcd"

@@ -6,7 +6,7 @@ import pytest
 
 import harness
 from harness import ApiError, b64, wait_for
-from harness.etcd_snapshots import log_in
+from harness.migration.snapshots import log_in
 from harness.imports import (assert_refused, contents, follow, put_leased, put_many, revision,
                              run_import)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from harness import Cluster, Program
 from harness.etcd import etcdctl
-from harness.etcd_flags import COMMANDS, listed_flags
-from harness.etcd_snapshots import PASSWORDS, answers, fill
+from harness.migration.flags import COMMANDS, listed_flags
+from harness.migration.snapshots import PASSWORDS, answers, fill
 
 
 def record(program):

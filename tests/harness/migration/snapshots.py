@@ -3,9 +3,9 @@
 import hashlib
 import json
 
-from .imports import EVERYTHING, put_leased, put_many, revision
-from .node import ApiError, b64
-from .waiting import TIMEOUT
+from ..imports import EVERYTHING, put_leased, put_many, revision
+from ..node import ApiError, b64
+from ..waiting import TIMEOUT
 
 PASSWORDS = {"root": "secret", "ann": "hér password"}
 LEASES = (4242, -5)

@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from .programs import holdfast
+from ..programs import holdfast
 
 COMMANDS = {"serve": [], "proxy": ["grpc-proxy", "start"]}
 

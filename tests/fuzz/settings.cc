@@ -19,7 +19,10 @@ bool Accepted(const Result<Value>& result) {
 
 // Reading a configuration opens no file and no socket.
 void ReadConfigs(const conf::Sources& sources) {
-  const cli::Host host{"here", [](const std::string& /*towards*/) { return "127.0.0.1"; }};
+  cli::Host host{"here", [](const std::string& /*towards*/) { return "127.0.0.1"; }};
+  host.dns.srv = [](const std::string& /*name*/) {
+    return std::vector<Url>{{false, false, "m", 1}};
+  };
   if (const auto values = conf::Read(cli::ServeTable(), sources); Accepted(values)) {
     const Result<cli::MemberConfig> config = cli::ReadMemberConfig(*values, host);
     // A member cannot start without one.

@@ -10,8 +10,8 @@
 #include <random>
 
 #include "core/base/logger.h"
+#include "tls/names.h"
 #include "tls/pem.h"
-#include "tls/trust.h"
 
 namespace holdfast::tls {
 namespace {

@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <ctime>
@@ -31,6 +32,7 @@ struct Material {
   Identity dialling_identity;
   std::vector<Certificate> authorities;
   std::vector<Crl> crls;
+  std::shared_ptr<const Trust> trust;  // Made from those two. Null once either has changed.
 };
 
 // Files that change together. Each group reloads alone, so a bad key cannot hold up a revocation.
@@ -72,6 +74,7 @@ Source IdentitySource(const std::string& certificate, const std::string& key,
                       Identity Material::*field) {
   return {{certificate, key}, [=](const Texts& texts, Material& material) -> Status {
             auto identity = ParseIdentity(texts[0], certificate, texts[1], key);
+            if (identity.ok()) IgnoreKeyUsage(identity->chain[0].get());
             if (identity.ok() && !InDate(*identity) && InDate(material.*field)) {
               return Invalid(Quoted(certificate) + " has expired or is not yet valid");
             }
@@ -90,12 +93,14 @@ std::vector<Source> SourcesOf(const Options& options) {
   }
   if (const std::string& path = options.trusted_ca_file; !path.empty()) {
     sources.push_back({{path}, [path](const Texts& texts, Material& material) {
+                         material.trust.reset();
                          return Assign(material.authorities, ParseCertificates(texts[0], path));
                        }});
   }
   if (const std::string& path = options.crl_file; !path.empty()) {
     sources.push_back({{path},
                        [path](const Texts& texts, Material& material) {
+                         material.trust.reset();
                          return Assign(material.crls, ParseCrls(texts[0], path));
                        },
                        options.crl_may_be_absent});
@@ -164,7 +169,8 @@ const Identity& DiallingIdentity(const Material& material) {
   return material.dialling_identity.key ? material.dialling_identity : material.identity;
 }
 
-Result<SslContext> Build(const Trust& trust, const Material& material, bool dials) {
+Result<SslContext> Build(const Material& material, bool dials) {
+  const Trust& trust = *material.trust;
   const Options& options = trust.options();
   const SslContext owner(SSL_CTX_new(TLS_method()), SSL_CTX_free);
   SSL_CTX* context = owner.get();
@@ -174,6 +180,8 @@ Result<SslContext> Build(const Trust& trust, const Material& material, bool dial
   };
   SSL_CTX_set_min_proto_version(context, number(options.min_version));
   SSL_CTX_set_max_proto_version(context, number(options.max_version));
+  // Some systems default to a level that lets us show a weak key.
+  SSL_CTX_set_security_level(context, std::max(2, SSL_CTX_get_security_level(context)));
   // A resumed session would skip the check of its certificate against today's files.
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_num_tickets(context, 0);
@@ -183,14 +191,8 @@ Result<SslContext> Build(const Trust& trust, const Material& material, bool dial
   HOLDFAST_TRY(SetCipherSuites(context, options.cipher_suites));
   HOLDFAST_TRY(SetIdentity(context, dials ? DiallingIdentity(material) : material.identity));
 
-  X509_STORE* store = SSL_CTX_get_cert_store(context);
-  X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);  // As in Go, any of them is an anchor.
-  for (const Certificate& authority : material.authorities) {
-    X509_STORE_add_cert(store, authority.get());
-  }
   VerifyWithSessionTrust(context);
   if (dials) {
-    if (material.authorities.empty() && !options.skip_verify) X509_STORE_set_default_paths(store);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   } else if (!material.authorities.empty()) {
     const int required = options.client_cert_auth ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0;
@@ -202,12 +204,14 @@ Result<SslContext> Build(const Trust& trust, const Material& material, bool dial
   return owner;
 }
 
+Status ToStatus(const Verdict& refusal) {
+  return refusal ? Error(Code::kUnauthenticated, refusal->cause) : Status();
+}
+
 class FileContext final : public Context {
  public:
   FileContext(Use use, Options options, Logger& log)
-      : sources_(SourcesOf(options)),
-        trust_(std::make_shared<Trust>(use, std::move(options))),
-        log_(log) {}
+      : use_(use), options_(std::move(options)), log_(log) {}
 
   Status Load() {
     Material material;
@@ -234,19 +238,17 @@ class FileContext final : public Context {
     const std::lock_guard lock(mutex_);
     const Identity& identity = DiallingIdentity(material_);
     return {ToPem(material_.authorities), ToPem(identity.chain),
-            identity.key ? ToPem(identity.key) : "", trust_->options().skip_verify,
-            !trust_->options().crl_file.empty()};
+            identity.key ? ToPem(identity.key) : "", options_.skip_verify};
   }
 
   [[nodiscard]] Status JudgeServer(std::string_view pem, const std::string& host) const override {
-    std::unique_lock lock(mutex_);
-    const SslContext context = dialling_;
-    lock.unlock();
-    return trust_->JudgeChain(SSL_CTX_get_cert_store(context.get()), pem, host);
+    HOLDFAST_ASSIGN(const Chain shown, ParseCertificates(pem, "the server's certificate"));
+    return ToStatus(trust_->get()->Judge(shown, host));
   }
 
   [[nodiscard]] Status RecheckServer(std::string_view pem) const override {
-    return trust_->RecheckChain(pem);
+    HOLDFAST_ASSIGN(const Chain shown, ParseCertificates(pem, "the server's certificate"));
+    return ToStatus(trust_->get()->Recheck(shown, End::kServer));
   }
 
   void Reload() override {
@@ -282,11 +284,11 @@ class FileContext final : public Context {
   Status Install(Material material) {
     SslContext accepting;
     SslContext dialling;
-    if (trust_->use() != Use::kClient)
-      HOLDFAST_TRY(Assign(accepting, Build(*trust_, material, false)));
-    if (trust_->use() != Use::kServer)
-      HOLDFAST_TRY(Assign(dialling, Build(*trust_, material, true)));
-    trust_->set_crls(material.crls);
+    if (!material.trust)
+      material.trust = std::make_shared<Trust>(use_, options_, material.authorities, material.crls);
+    if (use_ != Use::kClient) HOLDFAST_TRY(Assign(accepting, Build(material, false)));
+    if (use_ != Use::kServer) HOLDFAST_TRY(Assign(dialling, Build(material, true)));
+    trust_->set(material.trust);
     const std::lock_guard lock(mutex_);
     accepting_ = std::move(accepting);
     dialling_ = std::move(dialling);
@@ -308,15 +310,17 @@ class FileContext final : public Context {
             ASN1_TIME_cmp_time_t(end, now) > 0 ? "expires" : "expired", Describe(end)));
       }
     };
-    warn(material_.identity.chain, trust_->options().cert_file);
-    warn(material_.dialling_identity.chain, trust_->options().client_cert_file);
-    warn(material_.authorities, trust_->options().trusted_ca_file);
+    warn(material_.identity.chain, options_.cert_file);
+    warn(material_.dialling_identity.chain, options_.client_cert_file);
+    warn(material_.authorities, options_.trusted_ca_file);
   }
 
+  const Use use_;
+  const Options options_;
   std::mutex reload_mutex_;  // Held across file reads, so connections never wait on it.
-  std::vector<Source> sources_;
+  std::vector<Source> sources_ = SourcesOf(options_);
   std::time_t next_expiry_check_ = 0;
-  std::shared_ptr<Trust> trust_;
+  const std::shared_ptr<CurrentTrust> trust_ = std::make_shared<CurrentTrust>();
   Logger& log_;
   mutable std::mutex mutex_;
   Material material_;  // Written under both locks.

@@ -36,8 +36,8 @@ struct Options {
   bool client_cert_auth = false;
   // A certificate admits its holder, but Cipher::peer_name does not say who that is.
   bool ignore_names = false;
-  // If either is not empty, a caller's certificate must have one of these common names, or be
-  // valid for one of these hosts.
+  // If either is not empty, the other side's certificate must have one of these common names, or
+  // be valid for one of these hosts.
   std::vector<std::string> allowed_names;
   std::vector<std::string> allowed_hosts;
   // A peer's certificate must be from a CA that `holdfast cert` made, whatever else is trusted.
@@ -56,7 +56,6 @@ struct ClientPem {
   std::string certificate;
   std::string key;
   bool skip_verify = false;
-  bool revocable = false;  // There is a list of revocations, or may come to be.
 };
 
 class Context {

@@ -163,6 +163,29 @@ std::string ToPem(const Crl& crl) {
   return Written([&](BIO* out) { PEM_write_bio_X509_CRL(out, crl.get()); });
 }
 
+Chain ToChain(const STACK_OF(X509) * list) {
+  Chain chain;
+  for (int i = 0; i < sk_X509_num(list); ++i) {
+    X509_up_ref(sk_X509_value(list, i));
+    chain.emplace_back(sk_X509_value(list, i), X509_free);
+  }
+  return chain;
+}
+
+std::string BytesOf(const ASN1_STRING* string) {
+  const unsigned char* bytes = ASN1_STRING_get0_data(string);
+  return {bytes, bytes + ASN1_STRING_length(string)};
+}
+
+bool HasExtension(const X509* certificate, int nid) {
+  return X509_get_ext_by_NID(certificate, nid, -1) >= 0;
+}
+
+bool IsCritical(const X509* certificate, int nid) {
+  const int at = X509_get_ext_by_NID(certificate, nid, -1);
+  return at >= 0 && X509_EXTENSION_get_critical(X509_get_ext(certificate, at)) == 1;
+}
+
 bool IsRevoked(X509* certificate, const Crl& crl) {
   X509_REVOKED* entry = nullptr;
   return X509_CRL_get0_by_cert(crl.get(), &entry, certificate) == 1;

@@ -19,6 +19,7 @@ template <typename T, auto Free>
 using Owned = std::unique_ptr<T, Freer<Free>>;
 
 using Certificate = std::shared_ptr<X509>;
+using Chain = std::vector<Certificate>;  // The leaf comes first.
 using Key = std::shared_ptr<EVP_PKEY>;
 using Crl = std::shared_ptr<X509_CRL>;
 
@@ -30,7 +31,7 @@ constexpr std::string_view kClientUnit = "holdfast client";
 
 // A certificate, its intermediates and its key.
 struct Identity {
-  std::vector<Certificate> chain;
+  Chain chain;
   Key key;
 };
 
@@ -48,6 +49,19 @@ std::string ToPem(const std::vector<Certificate>& certificates);
 std::string ToPem(const Key& key);
 std::string ToPem(const Crl& crl);
 
+// Shares the certificates of OpenSSL's list, which may be null.
+Chain ToChain(const STACK_OF(X509) * list);
+std::string BytesOf(const ASN1_STRING* string);
+
+bool HasExtension(const X509* certificate, int nid);
+bool IsCritical(const X509* certificate, int nid);
+// Null if it is missing, repeated or unreadable.
+template <typename T, auto Free>
+Owned<T, Free> Extension(const X509* certificate, int nid) {
+  return Owned<T, Free>(static_cast<T*>(X509_get_ext_d2i(certificate, nid, nullptr, nullptr)));
+}
+
+// By its issuer and its serial number.
 bool IsRevoked(X509* certificate, const Crl& crl);
 // The last field of that kind in the name, such as NID_commonName; empty if there is none.
 std::string NameField(const X509_NAME* name, int nid);

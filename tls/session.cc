@@ -1,9 +1,12 @@
 #include "tls/session.h"
 
 #include <openssl/err.h>
+#include <openssl/x509v3.h>
 
 #include <array>
 #include <utility>
+
+#include "tls/names.h"
 
 namespace holdfast::tls {
 namespace {
@@ -39,6 +42,9 @@ std::string CauseOf(int reason) {
       return "the two sides allow no TLS version in common";
     case SSL_R_NO_SHARED_CIPHER:
       return "the two sides allow no cipher suite in common";
+    case SSL_R_ECC_CERT_NOT_FOR_SIGNING:
+    case SSL_R_BAD_ECC_CERT:
+      return "wrong use: in TLS 1.2, the server's ECDSA certificate needs digitalSignature";
     default:
       return TakeOpenSslReason();
   }
@@ -46,7 +52,8 @@ std::string CauseOf(int reason) {
 
 class Session final : public Cipher {
  public:
-  Session(SSL_CTX* context, std::shared_ptr<const Trust> trust, std::optional<std::string> dialled)
+  Session(SSL_CTX* context, std::shared_ptr<const CurrentTrust> trust,
+          std::optional<std::string> dialled)
       : ssl_(SSL_new(context)), trust_(std::move(trust)), dialled_(std::move(dialled)) {
     BIO* bio = BIO_new(Transport());
     HOLDFAST_CHECK(ssl_ != nullptr && bio != nullptr);
@@ -59,7 +66,9 @@ class Session final : public Cipher {
     }
     SSL_set_connect_state(ssl_.get());
     if (!dialled_->empty() && !IsAddress(*dialled_)) {
-      SSL_set_tlsext_host_name(ssl_.get(), dialled_->c_str());
+      // Go hangs up on a name with a final dot.
+      const std::string name = dialled_->substr(0, dialled_->find_last_not_of('.') + 1);
+      SSL_set_tlsext_host_name(ssl_.get(), name.c_str());
     }
   }
 
@@ -107,36 +116,37 @@ class Session final : public Cipher {
 
   [[nodiscard]] bool established() const override { return established_; }
 
-  [[nodiscard]] std::string peer_name() const override {
-    const X509* certificate = SSL_get0_peer_certificate(ssl_.get());
-    if (!verified_ || certificate == nullptr || trust_->options().ignore_names) return {};
-    return NameField(X509_get_subject_name(certificate), NID_commonName);
-  }
+  [[nodiscard]] std::string peer_name() const override { return peer_name_; }
 
-  // Only revocation ends a session. Those from a CA that has since been retired live on, or else no
-  // CA could be replaced without dropping every watch.
   Status Recheck() override {
-    if (!verified_) return {};
-    const auto refusal = trust_->FindRevoked(SSL_get0_verified_chain(ssl_.get()));
-    if (!refusal) return {};
-    return Error(Code::kUnauthenticated, "TLS session ended", refusal->cause);
+    const std::shared_ptr<const Trust> trust = trust_->get();
+    if (accepted_.empty() || accepted_by_.lock() == trust) return {};
+    const Verdict refusal = trust->Recheck(accepted_, dialled_ ? End::kServer : End::kClient);
+    if (refusal) return Error(Code::kUnauthenticated, "TLS session ended", refusal->cause);
+    accepted_by_ = trust;
+    return {};
   }
 
   static int Judge(X509_STORE_CTX* store, void* /*argument*/) {
     auto* ssl =
         static_cast<SSL*>(X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx()));
     auto& session = *static_cast<Session*>(SSL_get_app_data(ssl));
-    if (session.dialled_ && session.trust_->options().skip_verify) return 1;
-    // SSL_get_error takes anything left on the queue for a failure of the session, and a chain
-    // can pass after OpenSSL has tried another issuer of the same name in vain.
-    ERR_set_mark();
-    const auto refusal = session.trust_->Judge(store, session.dialled_);
-    ERR_pop_to_mark();
-    session.verified_ = !refusal;
-    if (!refusal) return 1;
-    session.refusal_ = refusal->cause;
-    X509_STORE_CTX_set_error(store, refusal->code);
-    return 0;
+    const std::shared_ptr<const Trust> trust = session.trust_->get();
+    Chain shown = ToChain(X509_STORE_CTX_get0_untrusted(store));
+    X509* leaf = shown.at(0).get();
+    // A kClient session explains why the gRPC library failed, so it must fail where that does.
+    if (trust->use() == Use::kPeer) IgnoreKeyUsage(leaf);
+    if (session.dialled_ && trust->options().skip_verify) return 1;
+    if (const Verdict refusal = trust->Judge(shown, session.dialled_)) {
+      session.refusal_ = refusal->cause;
+      X509_STORE_CTX_set_error(store, refusal->code);
+      return 0;
+    }
+    if (!trust->options().ignore_names)
+      session.peer_name_ = NameField(X509_get_subject_name(leaf), NID_commonName);
+    session.accepted_ = std::move(shown);
+    session.accepted_by_ = trust;
+    return 1;
   }
 
  private:
@@ -179,24 +189,39 @@ class Session final : public Cipher {
   }
 
   Owned<SSL, SSL_free> ssl_;
-  std::shared_ptr<const Trust> trust_;
+  std::shared_ptr<const CurrentTrust> trust_;
+  std::weak_ptr<const Trust> accepted_by_;
+  Chain accepted_;  // What the other side showed, once it has passed.
+  std::string peer_name_;
   std::optional<std::string> dialled_;
   std::string_view input_;  // With output_, valid during one call.
   std::string* output_ = nullptr;
   std::string refusal_;
   std::optional<Error> failure_;
   bool heard_ = false;
-  bool verified_ = false;
   bool established_ = false;
   bool used_ = false;
 };
 }  // namespace
 
+// OpenSSL reads the extensions once and remembers them, so it is shown the list without that one.
+// The encoding, which is what is sent and verified, stays as it was.
+void IgnoreKeyUsage(X509* certificate) {
+  const int at = X509_get_ext_by_NID(certificate, NID_key_usage, -1);
+  if (at < 0) return;
+  auto* list = const_cast<STACK_OF(X509_EXTENSION)*>(X509_get0_extensions(certificate));
+  X509_EXTENSION* usage = sk_X509_EXTENSION_delete(list, at);
+  ERR_set_mark();
+  X509_check_purpose(certificate, -1, 0);
+  ERR_pop_to_mark();
+  HOLDFAST_CHECK(sk_X509_EXTENSION_insert(list, usage, at) > 0);
+}
+
 void VerifyWithSessionTrust(SSL_CTX* context) {
   SSL_CTX_set_cert_verify_callback(context, Session::Judge, nullptr);
 }
 
-std::unique_ptr<Cipher> NewSession(SSL_CTX* context, std::shared_ptr<const Trust> trust,
+std::unique_ptr<Cipher> NewSession(SSL_CTX* context, std::shared_ptr<const CurrentTrust> trust,
                                    std::optional<std::string> dialled) {
   return std::make_unique<Session>(context, std::move(trust), std::move(dialled));
 }

@@ -1,49 +1,58 @@
 #pragma once
-#include <openssl/ssl.h>
-
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "tls/chain.h"
 #include "tls/context.h"
 #include "tls/pem.h"
 
 // Which certificates a context accepts. Private to this module.
 namespace holdfast::tls {
-// Why a certificate was refused.
-struct Refusal {
-  int code;  // An X509_V_ERR value, which chooses the alert that the other side gets.
-  std::string cause;
-};
-
-// Shared by a context and its sessions, from any thread.
+// One version of the CA bundle and the revocation lists. It never changes, and suits any thread.
 class Trust {
  public:
-  Trust(Use use, Options options) : use_(use), options_(std::move(options)) {}
+  // A context that dials, and has no `authorities`, trusts the system's roots.
+  Trust(Use use, Options options, const Chain& authorities, std::vector<Crl> crls);
 
   [[nodiscard]] Use use() const { return use_; }
   [[nodiscard]] const Options& options() const { return options_; }
-  void set_crls(std::vector<Crl> crls);
 
-  // Judges the other side's certificate. `dialled` is the host that we called, if we did.
-  [[nodiscard]] std::optional<Refusal> Judge(X509_STORE_CTX* store,
-                                             const std::optional<std::string>& dialled) const;
-  [[nodiscard]] std::optional<Refusal> FindRevoked(const STACK_OF(X509) * chain) const;
-  // The same two, for a server's chain that came as PEM.
-  Status JudgeChain(X509_STORE* anchors, std::string_view pem, const std::string& host) const;
-  Status RecheckChain(std::string_view pem) const;
+  // Judges what the other side showed. `dialled` is the host that we called, if we did.
+  [[nodiscard]] Verdict Judge(const Chain& shown, const std::optional<std::string>& dialled) const;
+  // For a connection that an earlier Trust let in. Dates do not count, or else no connection could
+  // outlive a renewal.
+  [[nodiscard]] Verdict Recheck(const Chain& shown, End end) const;
 
  private:
-  [[nodiscard]] std::optional<Refusal> CheckAllowed(X509* certificate) const;
-  [[nodiscard]] std::optional<Refusal> CheckPeer(const STACK_OF(X509) * chain) const;
+  [[nodiscard]] Verdict Verify(const Chain& shown, const ChainRules& rules) const;
+  [[nodiscard]] Verdict CheckAllowed(const X509* certificate) const;
+  [[nodiscard]] Verdict CheckPeer(const Chain& chain) const;
 
   Use use_;
   Options options_;
-  mutable std::mutex mutex_;
+  Owned<X509_STORE, X509_STORE_free> anchors_;
   std::vector<Crl> crls_;
+  std::set<std::string> revoked_serials_;
 };
 
-bool IsAddress(const std::string& host);
+// The Trust that is in force. A context shares it with its sessions, on any thread.
+class CurrentTrust {
+ public:
+  [[nodiscard]] std::shared_ptr<const Trust> get() const {
+    const std::lock_guard lock(mutex_);
+    return trust_;
+  }
+  void set(std::shared_ptr<const Trust> trust) {
+    const std::lock_guard lock(mutex_);
+    trust_ = std::move(trust);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Trust> trust_;
+};
 }  // namespace holdfast::tls

@@ -6,7 +6,7 @@ namespace holdfast::client {
 namespace {
 namespace preview = grpc::experimental;
 
-// Takes the place of gRPC's check of the host's name, as gRPC cannot read our list of revocations.
+// Takes the place of all of gRPC's checks, so that one set of rules holds on every link.
 class Verifier final : public preview::ExternalCertificateVerifier {
  public:
   Verifier(std::shared_ptr<const tls::Context> context, std::string host,
@@ -36,23 +36,23 @@ std::shared_ptr<grpc::ChannelCredentials> TlsCredentials(
     std::shared_ptr<const tls::Context> context, const std::string& host,
     std::shared_ptr<ShownChain> shown) {
   const tls::ClientPem pem = context->client_pem();
-  if (!pem.skip_verify && !pem.revocable) {
-    return grpc::SslCredentials({pem.trusted, pem.key, pem.certificate});
-  }
   preview::TlsChannelCredentialsOptions options;
-  options.set_verify_server_certs(!pem.skip_verify);
+  options.set_verify_server_certs(false);
   options.set_check_call_host(false);
   options.set_certificate_verifier(
       pem.skip_verify ? std::make_shared<preview::NoOpCertificateVerifier>()
                       : Verifier::Create<Verifier>(std::move(context), host, std::move(shown)));
   std::vector<preview::IdentityKeyCertPair> identities;
   if (!pem.key.empty()) identities.push_back({pem.key, pem.certificate});
-  if (!identities.empty() || !pem.trusted.empty()) {
+  // gRPC decides nothing by its roots. But with none it loads the system's, and with the real ones
+  // it adds them to the chain that we show.
+  const std::string& roots = identities.empty() ? pem.trusted : pem.certificate;
+  if (!roots.empty()) {
     options.set_certificate_provider(
-        std::make_shared<preview::StaticDataCertificateProvider>(pem.trusted, identities));
+        std::make_shared<preview::StaticDataCertificateProvider>(roots, identities));
+    options.watch_root_certs();
   }
   if (!identities.empty()) options.watch_identity_key_cert_pairs();
-  if (!pem.trusted.empty()) options.watch_root_certs();
   return preview::TlsCredentials(options);
 }
 }  // namespace holdfast::client

@@ -9,14 +9,14 @@
 
 // TLS for one gRPC connection. Private to this module.
 namespace holdfast::client {
-// The certificates that the server showed, kept so that a later revocation can end the connection.
+// The certificates that the server showed, kept to be judged again when our trust changes.
 class ShownChain {
  public:
   void Set(std::string pem) {
     const std::lock_guard lock(mutex_);
     pem_ = std::move(pem);
   }
-  // Empty before the handshake, and when there is no list of revocations to look in.
+  // Empty before the handshake, and when servers are not verified.
   [[nodiscard]] std::string pem() const {
     const std::lock_guard lock(mutex_);
     return pem_;

@@ -68,6 +68,8 @@ std::shared_ptr<grpc::Channel> NewChannel(const EndpointOptions& options,
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   if (url.unix_socket) arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, ServerName(url));
   if (url.unix_socket && url.tls) arguments.SetSslTargetNameOverride(ServerName(url));
+  if (!url.unix_socket && url.tls && url.host.ends_with('.'))  // Go hangs up on such a name.
+    arguments.SetSslTargetNameOverride(url.host.substr(0, url.host.size() - 1));
   const std::shared_ptr<grpc::Channel> channel = grpc::CreateCustomChannel(
       (url.unix_socket ? "unix:" : "dns:///") + url.Address(),
       url.tls ? TlsCredentials(options.tls, ServerName(url), std::move(shown))

@@ -219,6 +219,22 @@ Status ReadStorage(const conf::Values& values, MemberConfig& config) {
   return ReadCompaction(values, server);
 }
 
+// While a running cluster moves to TLS, a member that still listens in plain text needs the
+// settings to dial those that have moved. The initial cluster must have been read.
+Status MatchPeerTls(const Host& host, MemberConfig& config) {
+  const Urls& listened = config.runtime.listen_peer_urls;
+  const auto has_tls = [](const Founder& founder) { return ParseUrl(founder.peer_urls[0])->tls; };
+  if (!config.peer_tls || std::ranges::any_of(listened, &Url::tls) ||
+      !(host.has_data(config.runtime.data_dir) ||
+        std::ranges::any_of(config.runtime.member.initial_cluster, has_tls))) {
+    return MatchTlsToUrls(config.peer_tls, listened, {}, "listen-peer-urls", "peer-");
+  }
+  config.warnings.emplace_back(
+      "the peer TLS settings serve only to dial other members: no URL of --listen-peer-urls is "
+      "https://, so whoever reaches the peer port is trusted");
+  return {};
+}
+
 // The peer URLs and their TLS must have been read.
 Status ReadMembership(const conf::Values& values, MemberConfig& config) {
   MemberOptions& member = config.runtime.member;
@@ -279,11 +295,9 @@ Result<MemberConfig> ReadMemberConfig(const conf::Values& values, const Host& ho
   HOLDFAST_TRY(MatchTlsToUrls(config.client_tls,
                               Concatenated(config.gateway.listen_urls, config.gateway.metrics_urls),
                               advertised, "listen-client-urls", ""));
-  HOLDFAST_TRY(MatchTlsToUrls(config.peer_tls, config.runtime.listen_peer_urls, {},
-                              "listen-peer-urls", "peer-"));
-  HOLDFAST_TRY(ReadMembership(values, config));
-
   HOLDFAST_TRY(ReadInitialCluster(values, host, config));
+  HOLDFAST_TRY(MatchPeerTls(host, config));
+  HOLDFAST_TRY(ReadMembership(values, config));
   HOLDFAST_TRY(ReadDiscovery(values, config));
   HOLDFAST_TRY(CheckFeatureGates(values.List("feature-gates")));
   HOLDFAST_TRY(ReadTiming(values, member));

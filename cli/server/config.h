@@ -24,6 +24,8 @@ struct Host {
   std::function<std::string(const std::string& towards)> address;
   std::size_t cores = 1;  // Those that this process may use, within its container's quota.
   Dns dns{};
+  // Whether a member has used this data directory.
+  std::function<bool(const std::string& data_dir)> has_data = [](const auto&) { return false; };
 };
 
 Host ThisHost();

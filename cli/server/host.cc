@@ -68,6 +68,9 @@ Host ThisHost() {
             const std::string routed = RoutedAddress(towards);
             return routed.empty() ? FirstAddress() : routed;
           },
-          UsableCores(), SystemDns()};
+          UsableCores(), SystemDns(),
+          [](const std::string& data_dir) {
+            return access((data_dir + "/identity").c_str(), F_OK) == 0;
+          }};
 }
 }  // namespace holdfast::cli

@@ -3,7 +3,8 @@
 
 namespace holdfast {
 // Proposes this member's name, client URLs, zone and so on whenever the membership has old ones. A
-// self-managed member does the same for its peer URLs.
+// self-managed member does the same for its peer URLs, and any member when it has turned TLS on
+// at them.
 class ProfilePublisher {
  public:
   ProfilePublisher(const MemberOptions& options, RaftNode& node, std::uint64_t directory)

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/base/checksum.h"
+#include "core/base/url.h"
 #include "core/cluster/profile.h"
 #include "core/peer/peer_urls.h"
 #include "core/storage/files.h"
@@ -36,6 +37,19 @@ Status LoadSnapshot(storage::FileSystem& files, const storage::MemberIdentity& i
   return {};
 }
 
+// Turning TLS on or off changes a member's peer URL, and often its host and port too.
+bool IsListed(const Founder& founder, const Membership& membership) {
+  if (FindByUrls(membership, founder.peer_urls) != nullptr) return true;
+  const Result<Url> given = ParseUrl(founder.peer_urls.front());
+  return std::ranges::any_of(membership.members, [&](const MemberInfo& member) {
+    return std::ranges::any_of(member.peer_urls, [&](const std::string& text) {
+      const Result<Url> listed = ParseUrl(text);
+      return given.ok() && listed.ok() && given->tls != listed->tls &&
+             (member.profile.name == founder.name || given->Address() == listed->Address());
+    });
+  });
+}
+
 // As in etcd, the --initial-* flags may be out of date. But flags that plainly describe some other
 // cluster mean that the wrong directory was given.
 Status CheckOwnership(const MemberOptions& options, const ClusterIdentity& cluster,
@@ -44,8 +58,8 @@ Status CheckOwnership(const MemberOptions& options, const ClusterIdentity& clust
   const Membership& founders = cluster.founders;
   const auto foreign = [&](std::string_view why) {
     return Error(Code::kFailedPrecondition,
-                 fmt::format("it belongs to another cluster ({:x}): {}. Give this member its own "
-                             "directory, or an empty one",
+                 fmt::format("it belongs to another cluster ({:x}): {}. If the directory is this "
+                             "member's own, correct that flag. If not, give it its own directory",
                              Raw(identity.cluster), why));
   };
   if (const std::string& token = options.initial_cluster_token;
@@ -58,9 +72,7 @@ Status CheckOwnership(const MemberOptions& options, const ClusterIdentity& clust
   bool any_other = false;
   for (const Founder& founder : options.initial_cluster) {
     if (founder.name == options.name) continue;
-    if (FindByUrls(founders, founder.peer_urls) != nullptr ||
-        FindByUrls(current, founder.peer_urls) != nullptr)
-      return {};
+    if (IsListed(founder, founders) || IsListed(founder, current)) return {};
     any_other = true;
   }
   // After removals, the members that the flags name may all have come and gone.

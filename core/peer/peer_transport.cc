@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/peer/peer_urls.h"
+
 namespace holdfast {
 namespace {
 constexpr std::uint8_t kRaftFrame = 1;
@@ -46,15 +48,20 @@ void PeerTransport::SetMembers(const Membership& membership) {
     }
   }
   for (const MemberInfo& member : membership.members) {
-    if (!member.peer_urls.empty()) members_[member.id].urls = member.peer_urls;
+    if (!member.peer_urls.empty())
+      members_[member.id].urls = members_[member.id].listed = member.peer_urls;
   }
 }
 
 void PeerTransport::Learn(MemberId id, const std::string& url, bool even_if_listed) {
   if (url.empty()) return;
   if (const auto it = members_.find(id); it != members_.end()) {
-    if (even_if_listed && std::ranges::count(it->second.urls, url) == 0)
-      it->second = {{url}, 0, it->second.traffic};
+    Address& address = it->second;
+    if (std::ranges::count(address.urls, url) > 0) return;
+    const auto leads_there = [&](const std::string& listed) {
+      return listed == url || MovedToTls(listed, url);
+    };
+    if (even_if_listed || std::ranges::any_of(address.listed, leads_there)) address.urls = {url};
     return;
   }
   if (unlisted_.size() >= kMaxUnlisted) unlisted_.clear();

@@ -46,7 +46,8 @@ class PeerTransport {
   [[nodiscard]] MemberId self() const { return self_; }
 
   void SetMembers(const Membership& membership);
-  // Where a member says that it is, which may be news to a log that lags.
+  // Where a member says that it is, which may be news to a log that lags. A listed member is
+  // always believed that it has turned TLS on, as it cannot be reached otherwise.
   void Learn(MemberId id, const std::string& url, bool even_if_listed = false);
   [[nodiscard]] MemberId MemberAt(const std::string& url) const;
 
@@ -66,7 +67,8 @@ class PeerTransport {
 
  private:
   struct Address {
-    std::vector<std::string> urls;
+    std::vector<std::string> listed;  // In the membership.
+    std::vector<std::string> urls;    // Those, or the one at which it says that it is.
     std::size_t attempts = 0;
     Traffic traffic{};
   };

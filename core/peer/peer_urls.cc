@@ -15,6 +15,11 @@ bool OnLoopback(const MemberOptions& options) {
   });
 }
 
+bool MovedToTls(const std::string& before, const std::string& after) {
+  const std::size_t colon = before.find(':');
+  return colon != std::string::npos && after == std::string(before).insert(colon, "s");
+}
+
 const MemberInfo* FindByUrls(const Membership& membership, const std::vector<std::string>& urls,
                              MemberId except) {
   for (const MemberInfo& member : membership.members) {

@@ -9,6 +9,9 @@ namespace holdfast {
 // Whether only this machine can reach the member's peer URLs.
 bool OnLoopback(const MemberOptions& options);
 
+// Whether `after` is the plain-text URL `before` with TLS turned on, and nothing else changed.
+bool MovedToTls(const std::string& before, const std::string& after);
+
 // The member, other than `except`, that has any of these peer URLs, if there is one.
 const MemberInfo* FindByUrls(const Membership& membership, const std::vector<std::string>& urls,
                              MemberId except = kNoMember);

@@ -141,6 +141,23 @@ TEST(ConfigTest, OptionalClientCertificatesLeaveThePeerPortShut) {
   EXPECT_TRUE(config->peer_tls->options.client_cert_auth);
 }
 
+TEST(ConfigTest, OnlyAMemberOfAClusterThatMovesToTlsMayHavePeerTlsAndAPlainPeerPort) {
+  const Texts flags{"--peer-cert-file=c", "--peer-key-file=k", "--peer-trusted-ca-file=ca",
+                    "--peer-cert-allowed-cn=m", "--listen-peer-urls=http://a:1"};
+  EXPECT_FALSE(Member(flags).ok());
+  Host used = Here();
+  used.has_data = [](const std::string& data_dir) { return data_dir == "default.etcd"; };
+  Texts beside_tls = flags;
+  beside_tls.emplace_back("--initial-cluster=default=http://a:1,b=https://b:1");
+  for (const auto& config :
+       {ReadMemberConfig(conf::Read(ServeTable(), {flags, {}, {}}).value(), used),
+        Member(beside_tls)}) {
+    EXPECT_TRUE(config.value().peer_tls);
+    EXPECT_FALSE(config->runtime.member.peer_certificates_admit);
+    EXPECT_EQ(config->warnings.size(), 1);
+  }
+}
+
 TEST(ConfigTest, AProxyMayServePlainTextOverAnEncryptedUpstream) {
   const auto config = Proxy({"--endpoints=a:1", "--tls=p", "--listen-addr=http://127.0.0.1:2"});
   EXPECT_FALSE(config->client_tls);

@@ -22,7 +22,7 @@ holdfast \- a replicated key-value store with etcd's API
 .B holdfast serve
 runs a member of a cluster, and
 .B holdfast proxy
-serves the same API with no vote and no disk.
+serves the same API with no vote and no data.
 The other commands are a client of either, or work on files.
 .PP
 A flag of a member or a proxy may also be a variable, such as

@@ -70,16 +70,24 @@ void ConnectionManager::CheckTrust() {
     const auto found = clients_.find(unchecked_.back());
     if (found != clients_.end() && found->second->open()) Recheck(*found->second);
   }
+  for (; !retired_.empty() && retired_.front().first <= Now(); retired_.pop_front()) {
+    const auto found = clients_.find(retired_.front().second);
+    if (found != clients_.end()) Recheck(*found->second, /*may_drain=*/false);
+  }
   if (!unchecked_.empty()) trust_timer_.Set(Now());
 }
 
-void ConnectionManager::Recheck(ClientConnection& client) {
+// The removal of a CA is usually planned, so the calls under way get a moment to finish.
+void ConnectionManager::Recheck(ClientConnection& client, bool may_drain) {
+  constexpr Duration kGrace = 2s;
   Cipher* const cipher = client.connection().cipher();
   const Status status = cipher == nullptr ? Status() : cipher->Recheck();
   if (status.ok()) return;
-  warnings_.Warn("closed the connection from " + client.connection().remote_address() + ": " +
+  warnings_.Warn("closing the connection from " + client.connection().remote_address() + ": " +
                  status.error().ToString());
-  Remove(client);
+  if (!may_drain || status.error().code != Code::kUnavailable) return Remove(client);
+  retired_.emplace_back(Now() + kGrace, &client);
+  client.Drain();
 }
 
 void ConnectionManager::CheckDrained() {

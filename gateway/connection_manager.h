@@ -1,6 +1,7 @@
 #pragma once
 #include <absl/container/flat_hash_map.h>
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -12,7 +13,8 @@
 #include "tls/context.h"
 
 namespace holdfast::gateway {
-// Owns the client connections of one thread, and closes those whose certificates have been revoked.
+// Owns the client connections of one thread, and closes those whose certificates are no longer
+// trusted.
 class ConnectionManager final : private ClientConnection::Owner {
  public:
   // `tls` may be null. `on_closed` runs once for each connection that it was given.
@@ -31,7 +33,7 @@ class ConnectionManager final : private ClientConnection::Owner {
 
   void Remove(const ClientConnection& client);
   void CheckTrust();
-  void Recheck(ClientConnection& client);
+  void Recheck(ClientConnection& client, bool may_drain = true);
   void CheckDrained();
 
   const Backend backend_;
@@ -45,6 +47,8 @@ class ConnectionManager final : private ClientConnection::Owner {
   std::optional<std::uint64_t> trust_generation_;
   Instant trust_settled_at_;
   std::vector<const ClientConnection*> unchecked_;
+  // Those whose CA was removed, each with the time by which it must have closed.
+  std::deque<std::pair<Instant, const ClientConnection*>> retired_;
 
   Timer drain_timer_;
   Instant drain_end_;

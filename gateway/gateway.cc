@@ -146,10 +146,11 @@ class Server final : public Gateway {
                    "cannot listen on " + url.ToString() + " without a certificate");
     }
     ListenPort& port = ports_.emplace_back();
-    auto listener = Listen(loop_, url, {options_.reuse_port},
-                           [this, &port](std::unique_ptr<Connection> connection) {
-                             Accept(port, std::move(connection));
-                           });
+    auto listener =
+        Listen(loop_, url, {options_.reuse_port, options_.socket_mode, options_.socket_owner},
+               [this, &port](std::unique_ptr<Connection> connection) {
+                 Accept(port, std::move(connection));
+               });
     HOLDFAST_TRY(listener);
     port = {(*listener)->url(), (*listener)->loopback(), metrics_only};
     listeners_.push_back(std::move(*listener));

@@ -16,7 +16,8 @@ std::uint64_t RandomSeed() {
 class RunningProxy final : public Service {
  public:
   RunningProxy(Loop& loop, Logger& logger, ProxyOptions options,
-               std::shared_ptr<const tls::Context> tls)
+               std::shared_ptr<const tls::Context> tls, const holdfastpb::TlsView* tls_view,
+               std::function<void(const KnownMembers&)> remember)
       : loop_(loop),
         tls_(std::move(tls)),
         timer_(loop,
@@ -24,8 +25,9 @@ class RunningProxy final : public Service {
                  alarm_ = kNever;
                  Wake();
                }),
-        proxy_(MakeProxy(std::move(options), {logger, [this](const Url& url) { return Dial(url); },
-                                              [this] { Wake(); }, RandomSeed()})) {
+        proxy_(MakeProxy(std::move(options),
+                         {logger, [this](const Url& url) { return Dial(url); }, [this] { Wake(); },
+                          RandomSeed(), tls_view, std::move(remember)})) {
     Wake();
   }
 
@@ -67,7 +69,10 @@ class RunningProxy final : public Service {
 }  // namespace
 
 std::unique_ptr<Service> StartProxy(Loop& loop, Logger& logger, ProxyOptions options,
-                                    std::shared_ptr<const tls::Context> upstream_tls) {
-  return std::make_unique<RunningProxy>(loop, logger, std::move(options), std::move(upstream_tls));
+                                    std::shared_ptr<const tls::Context> upstream_tls,
+                                    const holdfastpb::TlsView* tls_view,
+                                    std::function<void(const KnownMembers&)> remember) {
+  return std::make_unique<RunningProxy>(loop, logger, std::move(options), std::move(upstream_tls),
+                                        tls_view, std::move(remember));
 }
 }  // namespace holdfast

@@ -6,6 +6,7 @@
 #include <openssl/x509v3.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <random>
 
@@ -32,17 +33,6 @@ struct Draft {
 bool Exists(const std::string& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
-}
-
-Status MakeFolder(const fs::path& folder) {
-  std::error_code problem;
-  // The data directory may be among the parents, and is to be as private.
-  if (folder.has_parent_path() && folder.has_relative_path() && !Exists(folder))
-    HOLDFAST_TRY(MakeFolder(folder.parent_path()));
-  if (fs::create_directories(folder, problem))
-    fs::permissions(folder, fs::perms::owner_all, problem);
-  if (!problem) return {};
-  return Invalid(fmt::format("cannot make {}: {}", Quoted(folder.string()), problem.message()));
 }
 
 bool MadeOf(const std::string& text, std::string_view punctuation) {
@@ -157,6 +147,47 @@ Result<Identity> OpenAuthority(const std::string& folder) {
 std::string RecordOf(const std::string& folder, const std::string& name) {
   return fmt::format("{}/issued/{}.pem", folder, name);
 }
+
+// In the order of Role.
+constexpr std::array kUnits = {kMemberUnit, kProxyUnit, kClientUnit};
+
+// Null for a new holder. Its files may have been moved to its host, which leaves the record.
+Certificate LastCertificate(const std::string& stem, const Chain& record) {
+  const auto own = ReadList(stem + ".crt", ParseCertificates);
+  if (own.ok() && !own->empty()) return own->front();
+  return record.empty() ? nullptr : record.back();
+}
+
+std::optional<Role> RoleOf(const X509* certificate) {
+  const auto* unit = std::ranges::find(
+      kUnits, NameField(X509_get_subject_name(certificate), NID_organizationalUnitName));
+  if (unit == kUnits.end()) return std::nullopt;
+  return static_cast<Role>(unit - kUnits.begin());
+}
+
+// Fills in what `holder` leaves out.
+Result<Issued> Plan(const Holder& holder, X509* last, const std::vector<Crl>& crls) {
+  const std::optional<Role> last_role = last == nullptr ? std::nullopt : RoleOf(last);
+  if (last != nullptr && !last_role && !holder.role) {
+    return Invalid(Quoted(holder.name) +
+                   " has a certificate from another tool; to replace it and its key, give --role");
+  }
+  const Role usual = holder.hosts.empty() ? Role::kClient : Role::kMember;
+  Issued plan{holder.role.value_or(last_role.value_or(usual)), holder.hosts, last != nullptr};
+  const bool serves = plan.role != Role::kClient;
+  if (serves && plan.hosts.empty() && last != nullptr) plan.hosts = HostsOf(last);
+  if (plan.role == Role::kProxy && plan.hosts.empty())
+    plan.hosts = {"localhost", "127.0.0.1", "::1"};
+  if (serves == plan.hosts.empty()) {
+    return Invalid(serves
+                       ? "a member needs at least one host"
+                       : "a client's certificate takes no host; to change its role, give --role");
+  }
+  // Certificates are public, so whoever holds the old key must not be given a new role with it.
+  plan.new_key = holder.new_key || plan.role != last_role ||
+                 std::ranges::any_of(crls, [&](const Crl& crl) { return IsRevoked(last, crl); });
+  return plan;
+}
 }  // namespace
 
 Status CreateAuthority(const std::string& folder, Duration lifetime) {
@@ -170,37 +201,33 @@ Status CreateAuthority(const std::string& folder, Duration lifetime) {
                   folder + "/ca.key");
 }
 
-Status Issue(const std::string& folder, const Holder& holder) {
+Result<Issued> Issue(const std::string& folder, const Holder& holder) {
   HOLDFAST_TRY(CheckName(holder.name));
-  const bool serves = holder.role != Role::kClient;
-  if (serves == holder.hosts.empty()) {
-    return Invalid(serves ? "a member or a proxy needs at least one host"
-                          : "a client's certificate takes no host");
-  }
   HOLDFAST_ASSIGN(const auto authority, OpenAuthority(folder));
   HOLDFAST_ASSIGN(const auto crls, ReadList(folder + "/ca.crl", ParseCrls));
   HOLDFAST_ASSIGN(auto record, ReadList(RecordOf(folder, holder.name), ParseCertificates));
-
   const std::string stem = folder + "/" + holder.name;
-  const std::string_view unit =
-      !serves ? kClientUnit : (holder.role == Role::kMember ? kMemberUnit : kProxyUnit);
-  const auto old = ReadIdentity(stem + ".crt", stem + ".key");
-  // Certificates are public, so whoever holds the old key must not be given a new role with it.
-  const bool renews =
-      old.ok() &&
-      NameField(X509_get_subject_name(old->chain[0].get()), NID_organizationalUnitName) == unit &&
-      std::none_of(crls.begin(), crls.end(),
-                   [&](const Crl& crl) { return IsRevoked(old->chain[0].get(), crl); });
-  const Key key = renews ? old->key : NewKey();
-  const auto certificate = Sign({holder.name, unit, holder.hosts,
-                                 serves ? "serverAuth,clientAuth" : "clientAuth", holder.lifetime},
-                                key, &authority);
+  const Certificate last = LastCertificate(stem, record);
+  HOLDFAST_ASSIGN(auto plan, Plan(holder, last.get(), crls));
+
+  if (!plan.new_key && Exists(stem + ".key")) {
+    HOLDFAST_ASSIGN(const auto text, ReadFile(stem + ".key"));
+    if (const auto pair = ParseIdentity(ToPem({last}), stem + ".crt", text, stem + ".key");
+        !pair.ok())
+      return Invalid(pair.error().message + "; to replace the key, give --new-key");
+  }
+  const Key key = plan.new_key ? NewKey() : Key(X509_get_pubkey(last.get()), EVP_PKEY_free);
+  const auto certificate =
+      Sign({holder.name, kUnits.at(static_cast<std::size_t>(plan.role)), plan.hosts,
+            plan.role == Role::kClient ? "clientAuth" : "serverAuth,clientAuth", holder.lifetime},
+           key, &authority);
   HOLDFAST_TRY(certificate);
   record.push_back(*certificate);
   HOLDFAST_TRY(MakeFolder(folder + "/issued"));
   HOLDFAST_TRY(WriteFile(RecordOf(folder, holder.name), ToPem(record), kPublic));
-  if (!renews) HOLDFAST_TRY(WriteFile(stem + ".key", ToPem(key), kPrivate));
-  return WriteFile(stem + ".crt", ToPem({*certificate}), kPublic);
+  if (plan.new_key) HOLDFAST_TRY(WriteFile(stem + ".key", ToPem(key), kPrivate));
+  HOLDFAST_TRY(WriteFile(stem + ".crt", ToPem({*certificate}), kPublic));
+  return plan;
 }
 
 bool IsOwnAuthority(const std::string& ca_file) {

@@ -11,7 +11,9 @@
 #include <functional>
 #include <thread>
 
+#include "core/base/checksum.h"
 #include "core/base/instant.h"
+#include "tls/fitness.h"
 #include "tls/session.h"
 
 namespace holdfast::tls {
@@ -21,24 +23,17 @@ using Texts = std::vector<std::string>;
 
 constexpr std::time_t kDay = std::time_t{24} * 60 * 60;
 constexpr std::time_t kExpiryNotice = 30 * kDay;
+constexpr std::time_t kInspectionPeriod = 10;
 // A bundle that is cut off between two certificates looks whole, so a change must hold still.
 constexpr Duration kSettleTime = 50ms;
 constexpr std::string_view kHttp2 = "\2h2";
 constexpr std::string_view kProtocols = "\2h2\10http/1.1";
 
-// What the files hold.
-struct Material {
-  Identity identity;
-  Identity dialling_identity;
-  std::vector<Certificate> authorities;
-  std::vector<Crl> crls;
-  std::shared_ptr<const Trust> trust;  // Made from those two. Null once either has changed.
-};
-
 // Files that change together. Each group reloads alone, so a bad key cannot hold up a revocation.
 struct Source {
   std::vector<std::string> paths;
   std::function<Status(const Texts&, Material&)> parse;
+  bool guarded = true;         // A change is refused if our own certificate would then do less.
   bool may_be_absent = false;  // Until it first appears.
   Texts in_force = {};
   std::string complaint = {};
@@ -57,6 +52,15 @@ Result<Texts> Read(const Source& source) {
   return texts;
 }
 
+// Empty if the files are those in force, or are still changing.
+Result<std::optional<Texts>> ReadChange(const Source& source) {
+  HOLDFAST_ASSIGN(auto texts, Read(source));
+  if (texts == source.in_force) return std::optional<Texts>();
+  std::this_thread::sleep_for(kSettleTime);
+  const Result<Texts> again = Read(source);
+  return again.ok() && *again == texts ? std::optional(std::move(texts)) : std::nullopt;
+}
+
 template <typename T>
 Status Assign(T& target, Result<T> result) {
   HOLDFAST_TRY(result);
@@ -64,25 +68,19 @@ Status Assign(T& target, Result<T> result) {
   return {};
 }
 
-bool InDate(const Identity& identity) {
-  return !identity.chain.empty() &&
-         X509_cmp_current_time(X509_get0_notBefore(identity.chain[0].get())) < 0 &&
-         X509_cmp_current_time(X509_get0_notAfter(identity.chain[0].get())) > 0;
-}
-
 Source IdentitySource(const std::string& certificate, const std::string& key,
                       Identity Material::*field) {
-  return {{certificate, key}, [=](const Texts& texts, Material& material) -> Status {
-            auto identity = ParseIdentity(texts[0], certificate, texts[1], key);
-            if (identity.ok()) IgnoreKeyUsage(identity->chain[0].get());
-            if (identity.ok() && !InDate(*identity) && InDate(material.*field)) {
-              return Invalid(Quoted(certificate) + " has expired or is not yet valid");
-            }
-            return Assign(material.*field, std::move(identity));
-          }};
+  return {
+      {certificate, key}, [=](const Texts& texts, Material& material) -> Status {
+        HOLDFAST_TRY(Assign(material.*field, ParseIdentity(texts[0], certificate, texts[1], key)));
+        IgnoreKeyUsage((material.*field).chain[0].get());
+        return {};
+      }};
 }
 
-std::vector<Source> SourcesOf(const Options& options) {
+// Whom to refuse is the operator's word, so revocations and bundles are taken as they are. The
+// exception is the peers' bundle: without our own CA, it would cut every link of the cluster.
+std::vector<Source> SourcesOf(Use use, const Options& options) {
   std::vector<Source> sources;
   if (!options.cert_file.empty()) {
     sources.push_back(IdentitySource(options.cert_file, options.key_file, &Material::identity));
@@ -91,19 +89,19 @@ std::vector<Source> SourcesOf(const Options& options) {
     sources.push_back(IdentitySource(options.client_cert_file, options.client_key_file,
                                      &Material::dialling_identity));
   }
-  if (const std::string& path = options.trusted_ca_file; !path.empty()) {
-    sources.push_back({{path}, [path](const Texts& texts, Material& material) {
-                         material.trust.reset();
-                         return Assign(material.authorities, ParseCertificates(texts[0], path));
-                       }});
-  }
   if (const std::string& path = options.crl_file; !path.empty()) {
-    sources.push_back({{path},
-                       [path](const Texts& texts, Material& material) {
-                         material.trust.reset();
-                         return Assign(material.crls, ParseCrls(texts[0], path));
-                       },
-                       options.crl_may_be_absent});
+    const auto parse = [path](const Texts& texts, Material& material) {
+      material.trust.reset();
+      return Assign(material.crls, ParseCrls(texts[0], path));
+    };
+    sources.push_back({{path}, parse, /*guarded=*/false, options.crl_may_be_absent});
+  }
+  if (const std::string& path = options.trusted_ca_file; !path.empty()) {
+    const auto parse = [path](const Texts& texts, Material& material) {
+      material.trust.reset();
+      return Assign(material.authorities, ParseCertificates(texts[0], path));
+    };
+    sources.push_back({{path}, parse, /*guarded=*/use == Use::kPeer});
   }
   return sources;
 }
@@ -165,10 +163,6 @@ int ChooseProtocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* si
              : SSL_TLSEXT_ERR_NOACK;
 }
 
-const Identity& DiallingIdentity(const Material& material) {
-  return material.dialling_identity.key ? material.dialling_identity : material.identity;
-}
-
 Result<SslContext> Build(const Material& material, bool dials) {
   const Trust& trust = *material.trust;
   const Options& options = trust.options();
@@ -189,7 +183,7 @@ Result<SslContext> Build(const Material& material, bool dials) {
                       SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE);
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
   HOLDFAST_TRY(SetCipherSuites(context, options.cipher_suites));
-  HOLDFAST_TRY(SetIdentity(context, dials ? DiallingIdentity(material) : material.identity));
+  HOLDFAST_TRY(SetIdentity(context, material.identity_at(dials ? End::kClient : End::kServer)));
 
   VerifyWithSessionTrust(context);
   if (dials) {
@@ -202,6 +196,31 @@ Result<SslContext> Build(const Material& material, bool dials) {
   if (trust.use() == Use::kClient && !options.http1)
     SSL_CTX_set_alpn_protos(context, Unsigned(kHttp2), kHttp2.size());
   return owner;
+}
+
+// Returns a notice if the certificate ends soon. Puts its end in `report` if that is the first.
+std::string NoteExpiry(const X509* certificate, const std::string& path, std::time_t now,
+                       Report& report) {
+  std::tm parts{};
+  const ASN1_TIME* time = X509_get0_notAfter(certificate);
+  if (ASN1_TIME_to_tm(time, &parts) != 1) return {};
+  const std::time_t end = timegm(&parts);
+  std::string notice;
+  if (end <= now + kExpiryNotice) {
+    notice = fmt::format("the certificate of {} in {} {} on {}", Describe(certificate),
+                         Quoted(path), end >= now ? "expires" : "expired", Describe(time));
+  }
+  if (report.expires_at == 0 || end < report.expires_at) {
+    report.expires_at = end;
+    report.expiring = notice;
+  }
+  return notice;
+}
+
+std::string DigestOf(const std::set<std::string>& items) {
+  std::uint64_t digest = 0;
+  for (const std::string& item : items) digest = Checksum(item, digest);
+  return items.empty() ? "" : fmt::format("{:016x}", digest);
 }
 
 Status ToStatus(const Verdict& refusal) {
@@ -219,8 +238,9 @@ class FileContext final : public Context {
       HOLDFAST_TRY(Assign(source.in_force, Read(source)));
       if (!source.in_force.empty()) HOLDFAST_TRY(source.parse(source.in_force, material));
     }
+    MakeTrust(material);
     HOLDFAST_TRY(Install(std::move(material)));
-    WarnOfExpiry();
+    Inspect();
     return {};
   }
 
@@ -236,7 +256,7 @@ class FileContext final : public Context {
 
   [[nodiscard]] ClientPem client_pem() const override {
     const std::lock_guard lock(mutex_);
-    const Identity& identity = DiallingIdentity(material_);
+    const Identity& identity = material_.identity_at(End::kClient);
     return {ToPem(material_.authorities), ToPem(identity.chain),
             identity.key ? ToPem(identity.key) : "", options_.skip_verify};
   }
@@ -253,39 +273,68 @@ class FileContext final : public Context {
 
   void Reload() override {
     const std::lock_guard lock(reload_mutex_);
+    // A new CA and the certificate from it may be of use only together.
+    std::vector<Change> guarded;
     for (Source& source : sources_) {
-      const Status status = Refresh(source);
-      const std::string complaint = status.ok() ? "" : status.error().ToString();
-      if (!complaint.empty() && complaint != source.complaint) {
-        log_.Warn(fmt::format("TLS: {}; keeping the old one", complaint));
+      const Result<std::optional<Texts>> texts = ReadChange(source);
+      if (!texts.ok() || !*texts) {
+        Complain(source, texts.ok() ? Status() : texts.error());
+      } else if (source.guarded) {
+        guarded.push_back({&source, **texts});
+      } else {
+        Complain(source, Apply({{&source, **texts}}));
       }
-      source.complaint = complaint;
     }
-    WarnOfExpiry();
+    const bool together = guarded.size() > 1 && Apply(guarded).ok();
+    for (const Change& change : guarded)
+      Complain(*change.source, together ? Status() : Apply({change}));
+    Inspect();
+  }
+
+  [[nodiscard]] Report report() const override {
+    const std::lock_guard lock(mutex_);
+    return report_;
   }
 
   [[nodiscard]] std::uint64_t generation() const override { return generation_; }
 
  private:
-  Status Refresh(Source& source) {
-    HOLDFAST_ASSIGN(const auto texts, Read(source));
-    if (texts == source.in_force) return {};
-    std::this_thread::sleep_for(kSettleTime);
-    if (const auto again = Read(source); !again.ok() || *again != texts) return {};
-    Material material = material_;
-    HOLDFAST_TRY(source.parse(texts, material));
-    HOLDFAST_TRY(Install(std::move(material)));
-    source.in_force = texts;
-    next_expiry_check_ = 0;
-    log_.Info(fmt::format("TLS: reloaded {}", Quoted(source.paths[0])));
+  struct Change {
+    Source* source;
+    Texts texts;
+  };
+
+  void Complain(Source& source, const Status& status) {
+    const std::string complaint = status.ok() ? "" : status.error().ToString();
+    if (std::exchange(source.complaint, complaint) == complaint) return;
+    next_inspection_ = 0;
+    if (!status.ok()) log_.Warn(fmt::format("TLS: {}; keeping the old one", complaint));
+  }
+
+  Status Apply(const std::vector<Change>& changes) {
+    Material next = material_;
+    for (const auto& [source, texts] : changes) HOLDFAST_TRY(source->parse(texts, next));
+    MakeTrust(next);
+    const Source& first = *changes[0].source;
+    if (const std::string loss = first.guarded ? FindLoss(material_, next) : ""; !loss.empty())
+      return Invalid(fmt::format("{} would not work: {}", Quoted(first.paths[0]), loss));
+    HOLDFAST_TRY(Install(std::move(next)));
+    next_inspection_ = next_expiry_warning_ = 0;
+    for (const auto& [source, texts] : changes) {
+      source->in_force = texts;
+      log_.Info(fmt::format("TLS: reloaded {}", Quoted(source->paths[0])));
+    }
     return {};
+  }
+
+  void MakeTrust(Material& material) const {
+    if (material.trust) return;
+    material.trust = std::make_shared<Trust>(use_, options_, material.authorities, material.crls);
   }
 
   Status Install(Material material) {
     SslContext accepting;
     SslContext dialling;
-    if (!material.trust)
-      material.trust = std::make_shared<Trust>(use_, options_, material.authorities, material.crls);
     if (use_ != Use::kClient) HOLDFAST_TRY(Assign(accepting, Build(material, false)));
     if (use_ != Use::kServer) HOLDFAST_TRY(Assign(dialling, Build(material, true)));
     trust_->set(material.trust);
@@ -297,33 +346,54 @@ class FileContext final : public Context {
     return {};
   }
 
-  void WarnOfExpiry() {
+  // Brings report_ up to date, and logs what is new in it.
+  void Inspect() {
     const std::time_t now = std::time(nullptr);
-    if (now < next_expiry_check_) return;
-    next_expiry_check_ = now + kDay;
-    const auto warn = [&](const std::vector<Certificate>& certificates, const std::string& path) {
+    if (now < next_inspection_) return;
+    Report report;
+    const bool warn = now >= next_expiry_warning_;
+    const auto note = [&](const Chain& certificates, const std::string& path) {
       for (const Certificate& certificate : certificates) {
-        const ASN1_TIME* end = X509_get0_notAfter(certificate.get());
-        if (ASN1_TIME_cmp_time_t(end, now + kExpiryNotice) > 0) continue;
-        log_.Warn(fmt::format(
-            "TLS: the certificate of {} in {} {} on {}", Describe(certificate.get()), Quoted(path),
-            ASN1_TIME_cmp_time_t(end, now) > 0 ? "expires" : "expired", Describe(end)));
+        const std::string notice = NoteExpiry(certificate.get(), path, now, report);
+        if (warn && !notice.empty()) log_.Warn("TLS: " + notice);
       }
     };
-    warn(material_.identity.chain, options_.cert_file);
-    warn(material_.dialling_identity.chain, options_.client_cert_file);
-    warn(material_.authorities, options_.trusted_ca_file);
+    note(material_.identity.chain, options_.cert_file);
+    note(material_.dialling_identity.chain, options_.client_cert_file);
+    note(material_.authorities, options_.trusted_ca_file);
+    if (warn) next_expiry_warning_ = now + kDay;
+
+    report.unfit = FindUnfitness(material_);
+    if (!report.unfit.empty() && report.unfit != report_.unfit)
+      log_.Warn("TLS: others will refuse our certificate: " + report.unfit);
+    for (const Source& source : sources_) {
+      if (report.not_reloaded.empty()) report.not_reloaded = source.complaint;
+    }
+    std::set<std::string> authorities;
+    for (const Certificate& one : material_.authorities) authorities.insert(ToPem({one}));
+    report.authorities = DigestOf(authorities);
+    report.revocations = DigestOf(material_.trust->revoked_serials());
+    report.revoked = static_cast<std::uint32_t>(material_.trust->revoked_serials().size());
+    report.takes_revocations = !options_.crl_file.empty();
+
+    next_inspection_ = now + kInspectionPeriod;
+    if (report.expires_at >= now)
+      next_inspection_ = std::min<std::time_t>(next_inspection_, report.expires_at + 1);
+    const std::lock_guard lock(mutex_);
+    report_ = std::move(report);
   }
 
   const Use use_;
   const Options options_;
   std::mutex reload_mutex_;  // Held across file reads, so connections never wait on it.
-  std::vector<Source> sources_ = SourcesOf(options_);
-  std::time_t next_expiry_check_ = 0;
+  std::vector<Source> sources_ = SourcesOf(use_, options_);
+  std::time_t next_inspection_ = 0;
+  std::time_t next_expiry_warning_ = 0;
   const std::shared_ptr<CurrentTrust> trust_ = std::make_shared<CurrentTrust>();
   Logger& log_;
   mutable std::mutex mutex_;
-  Material material_;  // Written under both locks.
+  Material material_;  // With report_, written under both locks.
+  Report report_;
   SslContext accepting_;
   SslContext dialling_;
   std::atomic<std::uint64_t> generation_ = 0;

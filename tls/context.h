@@ -45,6 +45,10 @@ struct Options {
   // Encrypts without asking who was dialled, as auto-TLS must.
   bool skip_verify = false;
   bool http1 = false;  // A client then does not ask for HTTP/2.
+  // Our own certificate is from auto-TLS, so nobody is expected to verify it.
+  bool self_signed = false;
+  // Where we are dialled, as far as that is known. A new certificate must not lose any of these.
+  std::vector<std::string> own_hosts;
   Version min_version = Version::kTls12;
   Version max_version = Version::kTls13;
   std::vector<std::string> cipher_suites;  // IANA's names, as etcd takes them.
@@ -56,6 +60,20 @@ struct ClientPem {
   std::string certificate;
   std::string key;
   bool skip_verify = false;
+};
+
+// What an operator should know of a context's files. Each text is empty while all is well.
+struct Report {
+  // The first end among its certificates and trusted CAs, in seconds since 1970, or else zero.
+  std::int64_t expires_at = 0;
+  std::string expiring;      // Whose that is, once it is within 30 days.
+  std::string unfit;         // Why the other side will refuse our certificate.
+  std::string not_reloaded;  // Why a file that has changed is not in force.
+  // Digests that do not depend on order, by which nodes can be compared. Empty for none.
+  std::string authorities;
+  std::string revocations;
+  std::uint32_t revoked = 0;
+  bool takes_revocations = false;  // A list is named, though it may not exist yet.
 };
 
 class Context {
@@ -76,9 +94,11 @@ class Context {
   [[nodiscard]] virtual Status RecheckServer(std::string_view pem) const = 0;
 
   // Reads the files again, so it blocks: call it on a worker, about once a second. Files that are
-  // bad or half written leave the old ones in force, with one line in the log. It also warns of
-  // certificates near their end.
+  // bad or half written leave the old ones in force, with one line in the log. So does a
+  // certificate that cannot do what the old one does. It also warns of certificates near their end.
   virtual void Reload() = 0;
+  // As of the last Reload.
+  [[nodiscard]] virtual Report report() const = 0;
   // Rises each time that Reload takes new files. Whoever holds connections looks at it on a timer,
   // and calls Cipher::Recheck on each of them when it has changed.
   [[nodiscard]] virtual std::uint64_t generation() const = 0;

@@ -1,34 +1,20 @@
 #include "tls/pem.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include <array>
-#include <cstdio>
-#include <cstdlib>
 #include <ctime>
-#include <system_error>
 
 #include "core/base/logger.h"
 
 namespace holdfast::tls {
 namespace {
-constexpr std::size_t kMaxFileBytes = std::size_t{16} << 20;
 using Bio = Owned<BIO, BIO_free>;
-using File = Owned<std::FILE, std::fclose>;
 
 Error BadFile(const std::string& path, std::string_view why) {
   ERR_clear_error();
   return {Code::kInvalidArgument, fmt::format("{} {}", Quoted(path), why)};
-}
-
-Error SystemError(const std::string& path, std::string_view action) {
-  return BadFile(path,
-                 fmt::format("cannot be {}: {}", action, std::system_category().message(errno)));
 }
 
 Bio Reader(std::string_view text) {
@@ -73,19 +59,6 @@ std::string Written(Write write) {
 }
 }  // namespace
 
-Result<std::string> ReadFile(const std::string& path) {
-  const File file(std::fopen(path.c_str(), "rbe"));
-  if (!file) return SystemError(path, "read");
-  std::string text;
-  std::array<char, 8192> block{};
-  while (std::feof(file.get()) == 0) {
-    text.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
-    if (std::ferror(file.get()) != 0) return SystemError(path, "read");
-    if (text.size() > kMaxFileBytes) return BadFile(path, "is larger than 16 MiB");
-  }
-  return text;
-}
-
 Result<std::vector<Certificate>> ParseCertificates(std::string_view text, const std::string& path) {
   return ParseAll(text, path, "certificate", PEM_read_bio_X509, X509_free);
 }
@@ -117,34 +90,6 @@ Result<Identity> ReadIdentity(const std::string& certificate_path, const std::st
   HOLDFAST_ASSIGN(const auto certificate, ReadFile(certificate_path));
   HOLDFAST_ASSIGN(const auto key, ReadFile(key_path));
   return ParseIdentity(certificate, certificate_path, key, key_path);
-}
-
-namespace {
-// Until its folder is synced, a crash can undo a rename, and with it a revocation.
-Status SyncName(const std::string& path) {
-  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
-  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) return {};  // One may be allowed to write in a folder and not to read it.
-  Status status = fsync(descriptor) == 0 ? Status() : SystemError(path, "written");
-  close(descriptor);
-  return status;
-}
-}  // namespace
-
-Status WriteFile(const std::string& path, std::string_view text, mode_t mode) {
-  std::string draft = path + ".XXXXXX";
-  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
-  if (descriptor < 0) return SystemError(path, "written");
-  const File file(fdopen(descriptor, "wb"));
-  if (file && fchmod(descriptor, mode) == 0 &&
-      std::fwrite(text.data(), 1, text.size(), file.get()) == text.size() &&
-      std::fflush(file.get()) == 0 && fsync(descriptor) == 0 &&
-      std::rename(draft.c_str(), path.c_str()) == 0) {
-    return SyncName(path);
-  }
-  Error error = SystemError(path, "written");
-  unlink(draft.c_str());
-  return error;
 }
 
 std::string ToPem(const std::vector<Certificate>& certificates) {

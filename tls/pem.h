@@ -1,6 +1,5 @@
 #pragma once
 #include <openssl/x509.h>
-#include <sys/types.h>
 
 #include <memory>
 #include <string>
@@ -8,6 +7,7 @@
 #include <vector>
 
 #include "core/base/result.h"
+#include "tls/files.h"
 
 // Certificates, keys and revocation lists, to and from files. Private to this module.
 namespace holdfast::tls {
@@ -36,15 +36,12 @@ struct Identity {
 };
 
 // Errors start with the file's name. A file that is cut short is an error, even after whole items.
-Result<std::string> ReadFile(const std::string& path);
 Result<std::vector<Certificate>> ParseCertificates(std::string_view text, const std::string& path);
 Result<std::vector<Crl>> ParseCrls(std::string_view text, const std::string& path);
 Result<Identity> ParseIdentity(std::string_view certificate, const std::string& certificate_path,
                                std::string_view key, const std::string& key_path);
 Result<Identity> ReadIdentity(const std::string& certificate_path, const std::string& key_path);
 
-// Replaces the file in one step, so that nobody reads half of it.
-Status WriteFile(const std::string& path, std::string_view text, mode_t mode);
 std::string ToPem(const std::vector<Certificate>& certificates);
 std::string ToPem(const Key& key);
 std::string ToPem(const Crl& crl);

@@ -122,7 +122,11 @@ class Session final : public Cipher {
     const std::shared_ptr<const Trust> trust = trust_->get();
     if (accepted_.empty() || accepted_by_.lock() == trust) return {};
     const Verdict refusal = trust->Recheck(accepted_, dialled_ ? End::kServer : End::kClient);
-    if (refusal) return Error(Code::kUnauthenticated, "TLS session ended", refusal->cause);
+    if (refusal) {
+      const bool revoked = refusal->code == X509_V_ERR_CERT_REVOKED;
+      return Error(revoked ? Code::kUnauthenticated : Code::kUnavailable, "TLS session ended",
+                   refusal->cause);
+    }
     accepted_by_ = trust;
     return {};
   }

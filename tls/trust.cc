@@ -45,6 +45,11 @@ Verdict Trust::Judge(const Chain& shown, const std::optional<std::string>& diall
 
 Verdict Trust::Recheck(const Chain& shown, End end) const { return Verify(shown, {end, {}}); }
 
+Verdict Trust::JudgeOwn(const Chain& own, End end) const {
+  if (auto refusal = Verify(own, {end, std::time(nullptr)})) return refusal;
+  return use_ == Use::kPeer ? CheckAllowed(own[0].get()) : std::nullopt;
+}
+
 // The lists come from the operator's own file, so they are not asked for a signature. One that is
 // past its date still counts: refusing everybody would turn a late cron job into an outage.
 Verdict Trust::Verify(const Chain& shown, const ChainRules& rules) const {

@@ -26,6 +26,9 @@ class Trust {
   // For a connection that an earlier Trust let in. Dates do not count, or else no connection could
   // outlive a renewal.
   [[nodiscard]] Verdict Recheck(const Chain& shown, End end) const;
+  // Judges our own certificate as the other side would, if it had the same settings.
+  [[nodiscard]] Verdict JudgeOwn(const Chain& own, End end) const;
+  [[nodiscard]] const std::set<std::string>& revoked_serials() const { return revoked_serials_; }
 
  private:
   [[nodiscard]] Verdict Verify(const Chain& shown, const ChainRules& rules) const;

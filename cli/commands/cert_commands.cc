@@ -1,11 +1,15 @@
+#include <absl/strings/str_join.h>
 #include <fmt/core.h>
 
 #include "cli/common/command.h"
 #include "cli/common/console.h"
+#include "core/base/text.h"
 #include "tls/authority.h"
 
 namespace holdfast::cli {
 namespace {
+constexpr const char* kRoles = "member|proxy|client";  // In the order of tls::Role.
+
 Result<std::string> Folder(const conf::Values& values) {
   std::string folder = values.Text("dir");
   if (folder.empty()) return UsageError("--dir must name the authority's folder");
@@ -31,16 +35,20 @@ Outcome Init(const conf::Values& values) {
 Outcome Issue(const conf::Values& values) {
   HOLDFAST_ASSIGN(const auto folder, Folder(values));
   HOLDFAST_ASSIGN(const auto lifetime, Lifetime(values));
-  tls::Holder holder{values.words()[0], tls::Role::kClient, values.List("host"), lifetime};
-  std::string role = values.Text("role");
-  if (role.empty()) role = holder.hosts.empty() ? "client" : "member";
-  if (role != "client") holder.role = role == "member" ? tls::Role::kMember : tls::Role::kProxy;
-  if (role == "proxy" && holder.hosts.empty()) holder.hosts = {"localhost", "127.0.0.1", "::1"};
-  HOLDFAST_TRY(tls::Issue(folder, holder));
-  HOLDFAST_TRY(
-      Print(fmt::format("Wrote {0}/{1}.crt and {0}/{1}.key, for a {2}. Use --tls {0}/{1}\n", folder,
-                        holder.name, role)));
-  if (role == "member" && !values.Given("role")) {
+  tls::Holder holder{
+      values.words()[0], {}, values.List("host"), lifetime, values.Switch("new-key")};
+  if (!values.Text("role").empty())
+    holder.role = static_cast<tls::Role>(values.ChoiceIndex("role"));
+  HOLDFAST_ASSIGN(const tls::Issued issued, tls::Issue(folder, holder));
+  std::string whom(SplitList(kRoles, '|').at(static_cast<std::size_t>(issued.role)));
+  if (!issued.hosts.empty()) whom += " at " + absl::StrJoin(issued.hosts, ", ");
+  const std::string stem = folder + "/" + holder.name;
+  HOLDFAST_TRY(Print(
+      issued.new_key
+          ? fmt::format("Wrote {0}.crt and {0}.key, for a {1}. Use --tls {0}\n", stem, whom)
+          : fmt::format("Renewed {}.crt, for a {}. Its key is the same; --new-key makes another.\n",
+                        stem, whom)));
+  if (issued.role == tls::Role::kMember && !holder.role && !issued.renewed) {
     PrintToStderr("A member's certificate passes as a peer. For a proxy, add --role proxy.\n");
   }
   return Exit::kOk;
@@ -60,17 +68,19 @@ std::vector<Command> CertCommands() { return {
   {"cert init", "--dir DIR", 0, 0, "Make a certificate authority.",
    "holdfast cert init --dir certs", Init,
    {kDir, {"valid-for", Kind::kDuration, "3650d", "Its lifetime."}}, Family::kLocal},
-  {"cert issue", "--dir DIR NAME", 1, 1, "Issue or renew DIR/NAME.crt and DIR/NAME.key.",
+  {"cert issue", "--dir DIR NAME", 1, 1, "Issue DIR/NAME.crt and DIR/NAME.key, or renew the first.",
    "holdfast cert issue --dir certs m1 --host m1.example.com --host 127.0.0.1\n"
    "holdfast cert issue --dir certs proxy --role proxy\n"
    "holdfast cert issue --dir certs app",
    Issue,
    {kDir,
     conf::Repeatable(
-        {"host", Kind::kList, "", "A name or an address at which it is dialled.", "HOST"}),
+        {"host", Kind::kList, "", "A name or an address at which it is dialled. A renewal keeps "
+         "the old ones, unless any is given.", "HOST"}),
     {"role", Kind::kChoice, "",
-     "Only a member passes as a peer. If not given: a member with --host, a client without.",
-     "member|proxy|client"},
+     "Only a member passes as a peer. If not given, a renewal keeps its role; a new name is a "
+     "member with --host, and a client without.", kRoles},
+    {"new-key", Kind::kSwitch, "false", "Replace the key, which a renewal otherwise keeps."},
     {"valid-for", Kind::kDuration, conf::Default(tls::Holder().lifetime), "Its lifetime."}},
    Family::kLocal},
   {"cert revoke", "--dir DIR NAME", 1, 1, "Add a name's certificates to DIR/ca.crl.",

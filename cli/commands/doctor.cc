@@ -8,7 +8,9 @@
 
 #include "cli/commands/commands.h"
 #include "cli/common/console.h"
+#include "cli/common/tls_view.h"
 #include "core/api/reports/findings.h"
+#include "core/api/reports/tls_view.h"
 
 namespace holdfast::cli {
 namespace {
@@ -119,7 +121,6 @@ hf::DescribeResponse CombineReports(const std::vector<EndpointReport>& endpoints
                     "the cluster was not examined: " + serving->view.error().ToString(),
                     "Try again, with a longer --command-timeout."));
   }
-  SortFindings(report);
   return report;
 }
 
@@ -149,7 +150,14 @@ Outcome Doctor(Session& session) {
   std::vector<EndpointReport> endpoints;
   endpoints.reserve(session.options.endpoints.size());
   for (const Url& url : session.options.endpoints) endpoints.push_back(QueryEndpoint(session, url));
-  const hf::DescribeResponse report = CombineReports(endpoints);
+  hf::DescribeResponse report = CombineReports(endpoints);
+  if (session.options.tls) {
+    hf::TlsView own;
+    AddToTlsView(tls::Use::kClient, *session.options.tls, own);
+    for (hf::Finding& finding : FindTlsProblems("this command", own))
+      *report.add_findings() = std::move(finding);
+  }
+  SortFindings(report);
   const bool healthy = std::ranges::all_of(
       report.findings(), [](const hf::Finding& finding) { return SeverityOf(finding) == kNote; });
   if (!healthy || !session.values.Switch("quiet"))

@@ -80,8 +80,8 @@ Result<std::string> ReadSecret(const std::string& path) {
   return text;
 }
 
-Result<std::string> ReadToken(const conf::Values& values) {
-  if (values.Outranks("token-file", "token")) return ReadSecret(values.Text("token-file"));
-  return values.Text("token");
+Result<std::string> ReadToken(const conf::Values& values, const std::string& flag) {
+  if (values.Outranks(flag + "-file", flag)) return ReadSecret(values.Text(flag + "-file"));
+  return values.Text(flag);
 }
 }  // namespace holdfast::cli

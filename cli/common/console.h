@@ -37,5 +37,5 @@ Result<std::string> ReadInput(const std::string& path);
 // The same, without white space at either end. It may not be empty.
 Result<std::string> ReadSecret(const std::string& path);
 // From --token or --token-file; empty if there is neither.
-Result<std::string> ReadToken(const conf::Values& values);
+Result<std::string> ReadToken(const conf::Values& values, const std::string& flag = "token");
 }  // namespace holdfast::cli

@@ -5,13 +5,16 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <system_error>
 
 #include "cli/common/command.h"
 #include "cli/common/console.h"
+#include "cli/common/tls_view.h"
 #include "cli/server/config.h"
 #include "cli/server/etcd_name.h"
+#include "cli/server/member_cache.h"
 #include "cli/server/readiness.h"
 #include "conf/help.h"
 #include "core/base/version.h"
@@ -68,19 +71,28 @@ class Server {
   // Returns null without a config. The context's files are reloaded while the server runs.
   Result<TlsContext> LoadTls(tls::Use use, const std::optional<TlsConfig>& config) {
     if (!config) return TlsContext();
-    if (!config->self_signed_hosts.empty()) {
+    if (config->options.self_signed) {
       HOLDFAST_TRY(tls::EnsureSelfSigned(config->options.cert_file, config->options.key_file,
                                          config->self_signed_hosts, config->self_signed_lifetime));
     }
     auto context = tls::Context::Load(use, config->options, *log_);
-    if (context.ok()) contexts_.push_back(*context);
+    if (context.ok()) contexts_.emplace_back(use, *context);
+    UpdateTlsView();
     return context;
+  }
+
+  // Null without TLS. It changes on the loop's thread, as the files do.
+  [[nodiscard]] const holdfastpb::TlsView* tls_view() const {
+    return contexts_.empty() ? nullptr : &tls_view_;
   }
 
   // Opens the client ports.
   Status Listen(const ServerConfig& config, Service& service, const std::string& title,
                 const Gateway::ThreadService& per_thread = {}) {
-    auto gateway = Gateway::Start(loop_, service, *log_, config.gateway, client_tls_, per_thread);
+    GatewayOptions options = config.gateway;
+    if (client_tls_ && std::ranges::any_of(options.listen_urls, &Url::tls))
+      options.certificate_problem = [tls = client_tls_] { return tls->report().unfit; };
+    auto gateway = Gateway::Start(loop_, service, *log_, options, client_tls_, per_thread);
     HOLDFAST_TRY(gateway);
     gateway_ = std::move(*gateway);
     std::function<void()> on_ready;
@@ -121,12 +133,18 @@ class Server {
   std::unique_ptr<Log> audit;
 
  private:
+  void UpdateTlsView() {
+    tls_view_.Clear();
+    for (const auto& [use, context] : contexts_) AddToTlsView(use, *context, tls_view_);
+  }
+
   void Reload() {
     reloader_->Run(
         [this] {
-          for (const TlsContext& context : contexts_) context->Reload();
+          for (const auto& [use, context] : contexts_) context->Reload();
         },
         [this] {
+          UpdateTlsView();
           if (after_reload) after_reload();
           reload_timer_.Set(Now() + kReloadInterval);
         });
@@ -134,7 +152,8 @@ class Server {
 
   std::unique_ptr<Log> log_;
   Loop loop_;
-  std::vector<TlsContext> contexts_;
+  std::vector<std::pair<tls::Use, TlsContext>> contexts_;
+  holdfastpb::TlsView tls_view_;
   TlsContext client_tls_;
   std::unique_ptr<Worker> reloader_;
   Timer reload_timer_{loop_, [this] { Reload(); }};
@@ -199,6 +218,7 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
     config.runtime.ciphers = {[peers] { return peers->Accept(); },
                               [peers](const std::string& host) { return peers->Connect(host); }};
   }
+  config.runtime.tls = server.tls_view();
   TimedAudit audit(server.audit ? *server.audit : server.log());
   const auto started =
       Runtime::Start(server.loop(), config.runtime, config.server, server.log(), audit);
@@ -216,11 +236,14 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
 }
 
 // Returns only if it cannot start.
-Status RunProxy(const ProxyConfig& config) {
+Status RunProxy(ProxyConfig config) {
   Server server;
   HOLDFAST_TRY(server.Start(config));
   HOLDFAST_ASSIGN(const auto upstream_tls, server.LoadTls(tls::Use::kClient, config.upstream_tls));
-  const auto proxy = StartProxy(server.loop(), server.log(), config.proxy, upstream_tls);
+  MemberCache members(server.loop(), server.log(), config.data_dir, config.proxy.endpoints);
+  config.proxy.remembered = members.Load();
+  const auto proxy = StartProxy(server.loop(), server.log(), config.proxy, upstream_tls,
+                                server.tls_view(), std::bind_front(&MemberCache::Save, &members));
   HOLDFAST_TRY(server.Listen(config, *proxy, "proxy " + Quoted(config.proxy.name)));
   server.Run([](const std::function<void()>& done) { done(); });
 }
@@ -241,7 +264,9 @@ Outcome Proxy(const conf::Values& values) {
   if (values.Switch("check")) return Check(values, config);
   HOLDFAST_ASSIGN(auto token, ReadToken(values));
   config.proxy.token = std::move(token);
-  return CannotStart(RunProxy(config).error());
+  HOLDFAST_ASSIGN(auto default_token, ReadToken(values, "default-token"));
+  config.gateway.default_token = std::move(default_token);
+  return CannotStart(RunProxy(std::move(config)).error());
 }
 }  // namespace
 
@@ -252,7 +277,7 @@ std::vector<Command> ServerCommands() { return {
    "holdfast serve --config-file /etc/holdfast/member.yaml\n"
    "holdfast serve --tls certs/m1 --name m1",
    Serve, {}, Family::kServe},
-  {"proxy", "", 0, 0, "Run a proxy: the whole API, with no vote and no disk.",
+  {"proxy", "", 0, 0, "Run a proxy: the whole API, with no vote and no data.",
    "holdfast proxy --endpoints m1:2379,m2:2379,m3:2379\n"
    "holdfast proxy --endpoints m1:2379 --tls certs/proxy --listen-addr http://127.0.0.1:2379",
    Proxy, {}, Family::kProxy},

@@ -8,6 +8,7 @@
 #include "cli/server/settings.h"
 #include "conf/units.h"
 #include "core/base/text.h"
+#include "core/peer/peer_urls.h"
 
 namespace holdfast::cli {
 namespace {
@@ -84,6 +85,33 @@ void ReadServerConfig(const conf::Values& values, std::size_t default_io_threads
     gateway.max_request_bytes = kLargestRequest;
     config.warnings.emplace_back("--max-request-bytes is lowered to 128MiB, the most that works");
   }
+}
+
+Status ReadSocketAccess(const conf::Values& values, GatewayOptions& gateway) {
+  gateway.socket_owner = values.Text("socket-owner");
+  const std::string mode = values.Text("socket-mode");
+  if (mode.empty()) return {};
+  const std::string digits = mode.size() == 4 && mode[0] == '0' ? mode.substr(1) : mode;
+  if (digits.size() != 3 || digits.find_first_not_of("01234567") != std::string::npos)
+    return UsageError("--socket-mode: " + Quoted(mode) + " is not an octal mode such as 0660");
+  gateway.socket_mode = static_cast<std::uint32_t>(std::stoul(digits, nullptr, 8));
+  return {};
+}
+
+// Whoever can connect has the token's rights, so that must be a choice, and end at this host.
+Status CheckDefaultToken(const conf::Values& values, const GatewayOptions& gateway) {
+  if (values.Text("default-token").empty() && values.Text("default-token-file").empty()) return {};
+  for (const Url& url : gateway.listen_urls) {
+    if (url.unix_socket && !gateway.socket_mode) {
+      return UsageError(
+          "a default token on a Unix socket needs --socket-mode, to say who may use it");
+    }
+    if (!IsLocal(url)) {
+      return UsageError("a default token is only for loopback and Unix sockets, not for " +
+                        url.Address());
+    }
+  }
+  return {};
 }
 
 // As in etcd, 0 is the default and 100 ms the least.
@@ -227,7 +255,10 @@ Status MatchPeerTls(const Host& host, MemberConfig& config) {
   if (!config.peer_tls || std::ranges::any_of(listened, &Url::tls) ||
       !(host.has_data(config.runtime.data_dir) ||
         std::ranges::any_of(config.runtime.member.initial_cluster, has_tls))) {
-    return MatchTlsToUrls(config.peer_tls, listened, {}, "listen-peer-urls", "peer-");
+    Urls advertised;
+    for (const std::string& url : config.runtime.member.peer_urls)
+      advertised.push_back(ParseUrl(url).value());
+    return MatchTlsToUrls(config.peer_tls, listened, advertised, "listen-peer-urls", "peer-");
   }
   config.warnings.emplace_back(
       "the peer TLS settings serve only to dial other members: no URL of --listen-peer-urls is "
@@ -300,6 +331,7 @@ Result<MemberConfig> ReadMemberConfig(const conf::Values& values, const Host& ho
   HOLDFAST_TRY(ReadMembership(values, config));
   HOLDFAST_TRY(ReadDiscovery(values, config));
   HOLDFAST_TRY(CheckFeatureGates(values.List("feature-gates")));
+  HOLDFAST_TRY(ReadSocketAccess(values, config.gateway));
   HOLDFAST_TRY(ReadTiming(values, member));
   HOLDFAST_TRY(ReadStorage(values, config));
   return config;
@@ -347,6 +379,11 @@ Result<ProxyConfig> ReadProxyConfig(const conf::Values& values, const Host& host
   proxy.cache_prefixes = values.List("cache-prefix");
   proxy.cache_bytes = Size(values, "cache-bytes");
   proxy.watch_progress_interval = ProgressInterval(values);
+  config.data_dir = values.Text("data-dir");
+  HOLDFAST_TRY(ReadSocketAccess(values, config.gateway));
+  HOLDFAST_TRY(CheckDefaultToken(values, config.gateway));
+  // Like a port on loopback, it is for every user of the host.
+  if (!config.gateway.socket_mode) config.gateway.socket_mode = 0666;
   return config;
 }
 }  // namespace holdfast::cli

@@ -49,6 +49,7 @@ struct MemberConfig : ServerConfig {
 struct ProxyConfig : ServerConfig {
   ProxyOptions proxy;
   std::optional<TlsConfig> upstream_tls;
+  std::string data_dir;
 };
 
 Result<MemberConfig> ReadMemberConfig(const conf::Values& values, const Host& host);

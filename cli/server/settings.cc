@@ -157,7 +157,11 @@ const auto kProxy = std::to_array<Setting>({
    "The mirror's budget. With 0, every read is forwarded."},
   {"token", kSecret, "", "The proxy's own token, for filling --cache-prefix with auth on.", "TOKEN"},
   {"token-file", kText, "", "A file that holds that token.", "FILE"},
-  {"data-dir", kText, "default.proxy", "Where --auto-tls keeps its certificate.", "DIR"},
+  {"default-token", kSecret, "",
+   "The token of callers who show no credentials. Only on loopback and Unix sockets.", "TOKEN"},
+  {"default-token-file", kText, "", "A file that holds that token.", "FILE"},
+  {"data-dir", kText, "default.proxy",
+   "Where it remembers the members, and where --auto-tls keeps its certificate.", "DIR"},
 });
 
 const auto kServing = std::to_array<Setting>({
@@ -168,6 +172,10 @@ const auto kServing = std::to_array<Setting>({
   {"socket-reuse-port", kSwitch, "false",
    "Let a successor bind the client ports while this process drains. Both need it.", "",
    "reuse-port"},
+  {"socket-mode", kText, "",
+   "The permissions of its Unix sockets for clients, in octal. If not given, a proxy's are 0666 "
+   "and a member's follow the umask.", "MODE"},
+  {"socket-owner", kText, "", "Their owner, their group, or both.", "USER:GROUP"},
   {"drain-timeout", kDuration, Default(kGatewayDefaults.drain_timeout),
    "How long calls may take to finish after SIGTERM."},
   {"max-request-bytes", kBytes, DefaultSize(kServerDefaults.max_request_bytes),

@@ -37,6 +37,7 @@ std::optional<TlsConfig> ReadPortTls(const conf::Values& values, const PortFlags
       values.Switch(port.prefix + "auto-tls")) {
     options.cert_file = data_dir + "/fixtures/" + port.side + "/cert.pem";
     options.key_file = data_dir + "/fixtures/" + port.side + "/key.pem";
+    options.self_signed = true;
     config.self_signed_hosts = {"localhost"};
     config.self_signed_lifetime = values.Number("self-signed-cert-validity") * 365 * 24h;
   }
@@ -66,7 +67,7 @@ std::optional<TlsConfig> ReadPeerPortTls(const conf::Values& values, const std::
   tls::Options& options = config->options;
   options.client_cert_file = values.Text("peer-client-cert-file");
   options.client_key_file = values.Text("peer-client-key-file");
-  options.skip_verify = !config->self_signed_hosts.empty() && options.trusted_ca_file.empty();
+  options.skip_verify = options.self_signed && options.trusted_ca_file.empty();
   return config;
 }
 
@@ -85,10 +86,11 @@ Status MatchTlsToUrls(std::optional<TlsConfig>& config, const std::vector<Url>& 
                     "--{1}auto-tls",
                     flag, prefix));
   }
-  if (config->self_signed_hosts.empty()) return {};
   for (const auto* urls : {&listened, &advertised}) {
     for (const Url& url : *urls) {
-      if (!url.unix_socket) config->self_signed_hosts.push_back(url.host);
+      if (url.unix_socket) continue;
+      if (url.tls) config->options.own_hosts.push_back(url.host);
+      if (config->options.self_signed) config->self_signed_hosts.push_back(url.host);
     }
   }
   return {};

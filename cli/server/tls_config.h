@@ -20,8 +20,8 @@ struct TlsConfig {
 std::optional<TlsConfig> ReadClientPortTls(const conf::Values& values, const std::string& data_dir);
 std::optional<TlsConfig> ReadPeerPortTls(const conf::Values& values, const std::string& data_dir);
 
-// Fails unless the port has TLS settings exactly when one of its URLs uses TLS. Adds the hosts of
-// the URLs to those of a self-signed certificate. `flag` and `prefix` are for the error's text.
+// Fails unless the port has TLS settings exactly when one of its URLs uses TLS. Notes the hosts of
+// the URLs as those that its certificate is for. `flag` and `prefix` are for the error's text.
 Status MatchTlsToUrls(std::optional<TlsConfig>& config, const std::vector<Url>& listened,
                       const std::vector<Url>& advertised, std::string_view flag,
                       std::string_view prefix);

@@ -97,6 +97,25 @@ tests:
           - exp_labels: {job: holdfast, severity: warning}
             exp_annotations: {summary: The store is at 85% of its quota.}
 
+  - name: certificates are neglected
+    interval: 1m
+    input_series:
+      - {series: 'holdfast_certificate_expiry_timestamp_seconds{job="holdfast", instance="m1"}', values: 31536000x30}
+      - {series: 'holdfast_certificate_expiry_timestamp_seconds{job="holdfast-proxy", instance="p"}', values: 172800x30}
+      - {series: 'holdfast_certificate_unfit{job="holdfast", instance="m1"}', values: 1x30}
+      - {series: 'holdfast_certificate_reload_failing{job="holdfast", instance="m2"}', values: 1x30}
+      - {series: 'holdfast_revoked_certificates{job="holdfast", instance="m1", port="client"}', values: 1x30}
+      - {series: 'holdfast_revoked_certificates{job="holdfast", instance="m2", port="client"}', values: 0x30}
+      - {series: 'holdfast_revoked_certificates{job="holdfast", instance="m2", port="peer"}', values: 0x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="HoldfastCertificateExpiring"}', value: 1}
+          - {labels: '{alertname="HoldfastCertificateUnfit"}', value: 1}
+          - {labels: '{alertname="HoldfastCertificateNotReloaded"}', value: 1}
+          - {labels: '{alertname="HoldfastRevocationsDiffer"}', value: 1}
+
   - name: a machine goes bad
     interval: 1m
     input_series:

@@ -102,6 +102,35 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is near its limit on open files."
 
+  - name: holdfast-certificates
+    rules:
+      - alert: HoldfastCertificateExpiring
+        expr: holdfast_certificate_expiry_timestamp_seconds{job=~"holdfast|holdfast-proxy"} - time() < 14 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A certificate or a CA of {{ $labels.instance }} ends within two weeks."
+      - alert: HoldfastCertificateUnfit
+        expr: holdfast_certificate_unfit{job=~"holdfast|holdfast-proxy"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} shows a certificate that is expired, revoked or for another use."
+      - alert: HoldfastCertificateNotReloaded
+        expr: holdfast_certificate_reload_failing{job=~"holdfast|holdfast-proxy"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use a TLS file that has changed, and keeps the old one."
+      - alert: HoldfastRevocationsDiffer
+        expr: >-
+          max by (job, port) (holdfast_revoked_certificates{job="holdfast"})
+          != min by (job, port) (holdfast_revoked_certificates{job="holdfast"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Some members lack the newest revocation list for their {{ $labels.port }} port.
+
   - name: holdfast-proxies
     rules:
       - alert: HoldfastProxyDown

@@ -21,7 +21,8 @@ class Cipher {
   [[nodiscard]] virtual bool established() const = 0;
   // The common name of the other side's verified certificate; empty if it showed none.
   [[nodiscard]] virtual std::string peer_name() const = 0;
-  // Judges that certificate against today's trust. Fails once it has been revoked.
+  // Judges that certificate against today's trust. Fails with Code::kUnauthenticated once it has
+  // been revoked, and with Code::kUnavailable once its CA is no longer trusted.
   virtual Status Recheck() = 0;
 };
 }  // namespace holdfast

@@ -20,11 +20,12 @@ constexpr std::string_view kRemoval = "removal";
 constexpr std::string_view kMembership = "membership";
 constexpr std::string_view kCompaction = "compaction";
 constexpr std::string_view kBackup = "backup";
+constexpr std::string_view kCertificate = "certificate";
 }  // namespace event
 
 constexpr std::string_view kEventKinds =
     "start|stop|election|handover|quorum|link|fence|repair|disk|snapshot|alarm|join|removal|"
-    "membership|compaction|backup";
+    "membership|compaction|backup|certificate";
 
 constexpr bool IsEventKind(std::string_view word) {
   for (std::string_view rest = kEventKinds;; rest.remove_prefix(rest.find('|') + 1)) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/api/reports/tls_view.h"
+
 namespace holdfast {
 void EventRecorder::OnRaftMessage(const raft::Message& message) {
   if (std::holds_alternative<raft::TimeoutNow>(message.body)) timeout_now_at_ = raft_.now();
@@ -65,7 +67,6 @@ void EventRecorder::ObserveLeader() {
 
 // Every member sees the same alarms, so only the leader tells of them.
 void EventRecorder::ObserveAlarms() {
-  next_alarm_check_ = raft_.now() + 100ms;
   const std::vector<std::string> before = std::exchange(alarms_, state_.alarms());
   if (!leading_) return;
   for (const std::string& alarm : alarms_) {
@@ -78,9 +79,26 @@ void EventRecorder::ObserveAlarms() {
   }
 }
 
+void EventRecorder::ObserveCertificates() {
+  if (env_.tls == nullptr) return;
+  std::vector<std::string> problems;
+  for (const holdfastpb::Finding& finding : FindTlsProblems("this member", *env_.tls)) {
+    problems.push_back(finding.problem());
+    if (std::ranges::count(tls_problems_, finding.problem()) == 0)
+      events_.Record(event::kCertificate, LogLevel::kWarn, finding.problem());
+  }
+  if (problems.empty() && !tls_problems_.empty())
+    events_.Record(event::kCertificate, LogLevel::kInfo, "its certificates are in order again");
+  tls_problems_ = std::move(problems);
+}
+
 void EventRecorder::Observe(const std::optional<Exit>& exit) {
   ObserveLeader();
-  if (raft_.now() >= next_alarm_check_) ObserveAlarms();
+  if (raft_.now() >= next_check_) {
+    next_check_ = raft_.now() + 100ms;
+    ObserveAlarms();
+    ObserveCertificates();
+  }
   if (exit) events_.Record(event::kStop, LogLevel::kError, "exiting: " + exit->reason);
 }
 }  // namespace holdfast

@@ -30,6 +30,7 @@ class EventRecorder {
   [[nodiscard]] std::string WhyElected() const;
   void ObserveLeader();
   void ObserveAlarms();
+  void ObserveCertificates();
 
   const Env& env_;
   const raft::Raft& raft_;
@@ -46,6 +47,7 @@ class EventRecorder {
   bool leaderless_ = false;  // For long enough to have been recorded.
   std::uint64_t leader_changes_ = 0;
   std::vector<std::string> alarms_;
-  Instant next_alarm_check_;
+  std::vector<std::string> tls_problems_;
+  Instant next_check_;  // Of the alarms and the certificates.
 };
 }  // namespace holdfast

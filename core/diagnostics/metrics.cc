@@ -4,6 +4,7 @@
 
 #include "core/api/node.pb.h"
 #include "core/api/reports/samples.h"
+#include "core/api/reports/tls_view.h"
 #include "core/diagnostics/describe.h"
 
 namespace holdfast {
@@ -118,6 +119,7 @@ void MeasureReplica(const ReplicaView& replica, const ReplicaCounters& counters,
   samples.Gauge("holdfast_scheduling_delay_seconds",
                 "How late this process has lately been in running.",
                 ToSeconds(Duration(health.health_report().lag())));
+  MeasureTls(env.tls, samples);
   MeasureLinks(replica, samples);
   MeasureCluster(replica, samples);
 }

@@ -44,6 +44,7 @@ hf::DescribeResponse PeerStatusCollector::OwnPart() const {
   hf::DescribeResponse part;
   state_.DescribeProxies(part);
   hf::MemberView& self = *part.add_members();
+  if (env_.tls != nullptr) *self.mutable_tls() = *env_.tls;
   self.set_proxies(static_cast<std::uint32_t>(part.proxies_size()));
   for (const auto& [id, link] : peers_.all()) {
     hf::LinkView& view = *self.add_links();
@@ -86,6 +87,7 @@ void PeerStatusCollector::Describe(hf::DescribeResponse& out) const {
       continue;
     }
     if (part.members().empty()) continue;
+    if (part.members(0).has_tls()) *member.mutable_tls() = part.members(0).tls();
     member.set_proxies(part.members(0).proxies());
     member.mutable_links()->Swap(part.mutable_members(0)->mutable_links());
     for (hf::ProxyView& proxy : *part.mutable_proxies()) {

@@ -7,8 +7,8 @@
 #include "core/health/failure_detector.h"
 
 namespace holdfast {
-// Asks the members that are in touch for what only they know: their links and their proxies. It
-// asks only when somebody looks, and at most twice a second however many do.
+// Asks the members that are in touch for what only they know: their links, proxies and
+// certificates. It asks only when somebody looks, and at most twice a second however many do.
 class PeerStatusCollector {
  public:
   // Further callers make do with the last answers.
@@ -26,7 +26,8 @@ class PeerStatusCollector {
   void OnResponse(MemberId from, const peer::StatusResponse& status_response);
   void Flush();
 
-  // Adds each member's links and proxies to a description that lists the members already.
+  // Adds each member's links, proxies and certificates to a description that lists the members
+  // already.
   void Describe(holdfastpb::DescribeResponse& out) const;
 
  private:

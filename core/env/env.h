@@ -9,6 +9,10 @@
 #include "core/base/worker.h"
 #include "core/storage/file_system.h"
 
+namespace holdfastpb {
+class TlsView;
+}  // namespace holdfastpb
+
 namespace holdfast {
 // Each peer gets a link for each channel, so that heartbeats and votes never queue behind a
 // snapshot.
@@ -42,6 +46,8 @@ struct Env {
   // The time since 1970, for events and for founding a cluster. Without it, the time of the turn
   // serves.
   std::function<Duration()> wall_clock{};
+  // The state of its certificates, which may change between turns. Null without TLS.
+  const holdfastpb::TlsView* tls = nullptr;
 
   [[nodiscard]] Duration WallTime(Instant now) const {
     return wall_clock ? wall_clock() : now.time_since_epoch();

@@ -24,6 +24,7 @@ constexpr std::size_t kMaxRequestBytes = 512 << 20;
 constexpr std::size_t kSmallRequestBytes = 1024;
 constexpr std::size_t kMaxReadIndexes = 1024;
 constexpr std::size_t kMaxLabelBytes = 256;
+constexpr std::size_t kMaxTlsViewBytes = 4096;  // A larger one is ignored.
 
 Error Stalled() { return errors::kTooManyRequests.Because("the proxy does not read its feed"); }
 }  // namespace
@@ -90,6 +91,7 @@ Status ServedFeed::Take(holdfastpb::FeedUp& up) {
   }
   const bool scarce = server_->unsent_bytes > kMaxAllQueuedBytes;
   if (sender_.queued_bytes() > (scarce ? kLargeReplyBytes : kMaxQueuedBytes)) return Stalled();
+  if (!up.tls().empty() && up.tls().size() <= kMaxTlsViewBytes) tls_ = up.tls();
   const bool open = phase_ == Phase::kOpen;
   for (const auto& caller : up.callers()) {
     HOLDFAST_TRY(callers_->Register(caller, call_->info().credentials));
@@ -325,6 +327,7 @@ void ServedFeed::Describe(holdfastpb::ProxyView& out) const {
   out.set_name(hello_.name());
   out.set_zone(hello_.zone());
   out.set_version(hello_.version());
+  if (!tls_.empty() && !out.mutable_tls()->ParseFromString(tls_)) out.clear_tls();
   out.set_address(call_->info().credentials->address);
   out.set_lag(server_->host.history().revision() - sender_.position());
 }

@@ -72,6 +72,7 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
   CallPtr call_;
   FeedSender sender_;
   holdfastpb::FeedHello hello_;
+  std::string tls_;  // As in FeedUp.
   Phase phase_ = Phase::kNew;
   bool catching_up_ = false;  // The opening waits for a ReadIndex.
 

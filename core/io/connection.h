@@ -2,6 +2,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -72,6 +73,9 @@ class Listener {
 
 struct ListenOptions {
   bool reuse_port = false;  // Lets a successor bind the same port while this one drains.
+  // For a Unix socket, and in force before anybody can connect. Without a mode, the umask decides.
+  std::optional<std::uint32_t> mode{};
+  std::string owner{};  // "USER", "USER:GROUP" or ":GROUP", as names or numbers.
 };
 
 // The error names the address and the cause, such as a port in use.

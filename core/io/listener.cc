@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/io/file_owner.h"
 #include "core/io/socket.h"
 
 #include <algorithm>
@@ -28,13 +29,17 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
         accept_(std::move(accept)),
         retry_(loop, [this] { Await(); }) {}
 
-  error_code Bind(const Endpoint& endpoint, bool reuse_port) {
+  // `prepare` runs once the address is bound, and before anybody can connect.
+  error_code Bind(const Endpoint& endpoint, bool reuse_port,
+                  const std::function<error_code()>& prepare) {
     error_code error;
     if (acceptor_.open(endpoint.protocol(), error)) return error;
     const int on = 1;
     setsockopt(acceptor_.native_handle(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     if (reuse_port) setsockopt(acceptor_.native_handle(), SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
-    if (acceptor_.bind(endpoint, error) || acceptor_.listen(SOMAXCONN, error)) return error;
+    if (acceptor_.bind(endpoint, error)) return error;
+    error = prepare();
+    if (error || acceptor_.listen(SOMAXCONN, error)) return error;
     // Otherwise Asio answers an aborted connection by blocking until the next one.
     acceptor_.set_option(asio::socket_base::enable_connection_aborted(true), error);
     return acceptor_.non_blocking(true, error);
@@ -126,6 +131,7 @@ class SocketListener final : public Listener {
     const error_code error = url_.unix_socket   ? OpenFile(literal->front())
                              : literal->empty() ? OpenName()
                                                 : Bind(literal->front());
+    HOLDFAST_TRY(owned_);
     return error ? Error(Code::kUnavailable, error.message()) : Status();
   }
 
@@ -143,7 +149,9 @@ class SocketListener final : public Listener {
  private:
   error_code Bind(const Endpoint& endpoint) {
     auto acceptor = std::make_shared<Acceptor>(loop_, accept_);
-    if (const error_code error = acceptor->Bind(endpoint, options_.reuse_port)) return error;
+    const auto prepare = [this] { return url_.unix_socket ? PrepareFile() : error_code(); };
+    if (const error_code error = acceptor->Bind(endpoint, options_.reuse_port, prepare))
+      return error;
     url_.port = acceptor->port();
     error_code not_an_address;
     loopback_ &= asio::ip::make_address(UrlOf(endpoint).host, not_an_address).is_loopback();
@@ -156,9 +164,15 @@ class SocketListener final : public Listener {
     if (SocketFile(url_.host) != 0 && (options_.reuse_port || NobodyListens(endpoint))) {
       unlink(url_.host.c_str());
     }
-    const error_code error = Bind(endpoint);
-    if (!error) file_ = SocketFile(url_.host);
-    return error;
+    return Bind(endpoint);
+  }
+
+  error_code PrepareFile() {
+    file_ = SocketFile(url_.host);
+    if (options_.mode && chmod(url_.host.c_str(), *options_.mode) != 0)
+      return {errno, boost::system::system_category()};
+    if (!options_.owner.empty()) owned_ = SetFileOwner(url_.host, options_.owner);
+    return owned_.ok() ? error_code() : asio::error::access_denied;
   }
 
   // Binds each address of the name that this machine has: "localhost" is often two.
@@ -185,6 +199,7 @@ class SocketListener final : public Listener {
   Accept accept_;
   std::vector<std::shared_ptr<Acceptor>> acceptors_;
   ino_t file_ = 0;
+  Status owned_;
   bool loopback_ = true;
 };
 }  // namespace

@@ -2,16 +2,17 @@
 
 #include <algorithm>
 
-#include "core/base/url.h"
-
 namespace holdfast {
+bool IsLocal(const Url& url) {
+  const bool numeric = url.host.find_first_not_of("0123456789.") == std::string::npos;
+  return url.unix_socket || (numeric && url.host.starts_with("127.")) || url.host == "localhost" ||
+         url.host == "::1";
+}
+
 bool OnLoopback(const MemberOptions& options) {
   return std::ranges::all_of(options.peer_urls, [](const std::string& text) {
     const Result<Url> url = ParseUrl(text);
-    if (!url.ok()) return false;
-    const bool numeric = url->host.find_first_not_of("0123456789.") == std::string::npos;
-    return url->unix_socket || (numeric && url->host.starts_with("127.")) ||
-           url->host == "localhost" || url->host == "::1";
+    return url.ok() && IsLocal(*url);
   });
 }
 

@@ -2,11 +2,14 @@
 #include <string>
 #include <vector>
 
+#include "core/base/url.h"
 #include "core/env/member_options.h"
 #include "core/raft/membership.h"
 
 namespace holdfast {
-// Whether only this machine can reach the member's peer URLs.
+// Whether only this machine can reach it.
+bool IsLocal(const Url& url);
+// The same, for all of the member's peer URLs.
 bool OnLoopback(const MemberOptions& options);
 
 // Whether `after` is the plain-text URL `before` with TLS turned on, and nothing else changed.

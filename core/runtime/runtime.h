@@ -12,6 +12,10 @@
 #include "core/env/member_options.h"
 #include "core/io/loop.h"
 
+namespace holdfastpb {
+class TlsView;
+}  // namespace holdfastpb
+
 namespace holdfast {
 struct ServerOptions;
 
@@ -28,6 +32,7 @@ struct RuntimeOptions {
   std::string wal_dir;  // Empty for wherever the log is now.
   std::vector<Url> listen_peer_urls;
   PeerCiphers ciphers;
+  const holdfastpb::TlsView* tls = nullptr;  // As in Env.
 
   // With a directory, a backup is saved there each interval, and the newest few are kept.
   std::string backup_dir;
@@ -54,7 +59,7 @@ class Runtime {
   // Transfers the leadership, ends streams, lets calls under way finish and seals the log. Calls
   // `done` on the loop, within ten seconds. The disk may be stuck, so then leave by _exit.
   virtual void Stop(std::function<void()> done) = 0;
-  // Closes the peer links whose certificates have been revoked. For after a TLS reload.
+  // Closes the peer links whose certificates are no longer trusted. For after a TLS reload.
   virtual void RecheckPeers() = 0;
 };
 }  // namespace holdfast

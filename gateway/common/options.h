@@ -1,6 +1,8 @@
 #pragma once
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +15,13 @@ struct GatewayOptions {
   // These serve /metrics, /health, /livez, /readyz and /version, and nothing else.
   std::vector<Url> metrics_urls;
   bool reuse_port = false;
+  // For Unix sockets; see ListenOptions.
+  std::optional<std::uint32_t> socket_mode;
+  std::string socket_owner;
+  // Stands in for the credentials of a caller who shows none, on loopback and Unix sockets.
+  std::string default_token;
+  // If set, says from any thread why clients will refuse our certificate. /readyz then fails.
+  std::function<std::string()> certificate_problem;
   // Threads for connections, TLS and encoding. With 0, the Service's thread does that work.
   std::size_t io_threads = 0;
   bool enable_v2 = false;  // etcd's v2 API.

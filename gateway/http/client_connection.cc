@@ -58,6 +58,9 @@ std::shared_ptr<const Credentials> ClientConnection::CredentialsOf(const Request
     if (const Cipher* cipher = connection_->cipher()) {
       credentials.certificate_name = cipher->peer_name();
     }
+    if (header.empty() && credentials.certificate_name.empty() && !port_.metrics_only &&
+        (port_.loopback || port_.url.unix_socket))
+      credentials.token = options_.default_token;
     credentials_ = std::make_shared<const Credentials>(std::move(credentials));
   }
   return credentials_;

@@ -17,6 +17,7 @@ constexpr std::string_view kText = "text/plain; charset=utf-8";
 constexpr std::string_view kCorruption = "data_corruption";
 constexpr std::string_view kLocalRead = "serializable_read";
 constexpr std::string_view kQuorumRead = "linearizable_read";
+constexpr std::string_view kCertificate = "certificate";  // Ours, and only with TLS.
 
 std::vector<std::string_view> ChecksOf(std::string_view path) {
   const std::size_t slash = path.find('/', 1);
@@ -44,6 +45,7 @@ class Probe final : public Responder {
                 [this](const Health& health) { Report(health); });
     } else {
       checks_ = ChecksOf(path);
+      if (path == "/readyz" && backend.options.certificate_problem) checks_.push_back(kCertificate);
       std::erase_if(checks_, [this](std::string_view name) { return Excluded(name); });
       RunChecks();
     }
@@ -91,10 +93,11 @@ class Probe final : public Responder {
     std::string lines;
     bool passed = true;
     for (const std::string_view name : checks_) {
-      const std::string problem = name == kLocalRead    ? local.problem
-                                  : name == kQuorumRead ? quorum.problem
-                                  : quorum.corrupt()    ? "alarm activated: CORRUPT"
-                                                        : "";
+      const std::string problem = name == kLocalRead     ? local.problem
+                                  : name == kCertificate ? backend_.options.certificate_problem()
+                                  : name == kQuorumRead  ? quorum.problem
+                                  : quorum.corrupt()     ? "alarm activated: CORRUPT"
+                                                         : "";
       passed &= problem.empty();
       lines.append(problem.empty() ? "[+]" : "[-]").append(name);
       lines += problem.empty() ? " ok\n" : " failed: " + problem + "\n";

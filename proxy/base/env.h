@@ -11,6 +11,10 @@
 #include "proxy/base/options.h"
 #include "proxy/base/turn_clock.h"
 
+namespace holdfastpb {
+class TlsView;
+}  // namespace holdfastpb
+
 namespace holdfast {
 // What a proxy takes from the event loop, or from the simulator.
 struct ProxyEnv {
@@ -22,6 +26,10 @@ struct ProxyEnv {
   std::function<void()> wake;
   // Differs between proxies, as it decides their ids and their jitter.
   std::uint64_t seed = 0;
+  // The state of its certificates, which may change between turns. Null without TLS.
+  const holdfastpb::TlsView* tls = nullptr;
+  // If set, is told the members whenever they may have changed.
+  std::function<void(const KnownMembers&)> remember{};
 };
 
 namespace proxy {

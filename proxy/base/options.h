@@ -3,14 +3,23 @@
 #include <string>
 #include <vector>
 
+#include "core/base/ids.h"
 #include "core/base/instant.h"
 #include "core/base/url.h"
 #include "core/watch/watch_hub.h"
 
 namespace holdfast {
+// A Holdfast cluster, and its voters' client URLs.
+struct KnownMembers {
+  ClusterId cluster{};
+  std::vector<std::string> urls;
+};
+
 struct ProxyOptions {
   // Members, other proxies or an etcd cluster. Any one member is enough to find the rest.
   std::vector<Url> endpoints;
+  // From its last run. They are used if none of the endpoints answers.
+  KnownMembers remembered;
   // How members list this proxy.
   std::string name;
   std::string zone;

@@ -2,6 +2,7 @@
 
 #include "core/api/node.pb.h"
 #include "core/api/reports/samples.h"
+#include "core/api/reports/tls_view.h"
 #include "proxy/cache/cached_reader.h"
 #include "proxy/forward/etcd_forwarder.h"
 #include "proxy/forward/keep_alives.h"
@@ -204,6 +205,7 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
     add("watches_behind", "Watches that are catching up or not being read.", watches.behind);
     add("watch_events_total", "Events sent to watches.", watches.events_sent);
     add("feeds", "Proxies whose upstream this one is.", downstream_.server().size());
+    MeasureTls(env_.tls, samples);
     call.Reply(out.SerializeAsString());
   }
 

@@ -4,7 +4,7 @@
 #include "core/api/service.h"
 #include "proxy/base/env.h"
 
-// A node with no vote and no disk, which offers the whole API over one feed to a member.
+// A node with no vote and no data, which offers the whole API over one feed to a member.
 //
 // It caches the ranges that its clients watch or read often, answers linearizable reads from the
 // cache after a shared ReadIndex, and forwards the rest. It rides out the loss of its upstream:

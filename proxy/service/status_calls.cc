@@ -4,6 +4,8 @@
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/api/node.pb.h"
 #include "core/api/parse.h"
+#include "core/api/reports/findings.h"
+#include "core/api/reports/tls_view.h"
 #include "core/base/version.h"
 
 namespace holdfast::proxy {
@@ -31,6 +33,15 @@ void ReplyHealth(Call& call, const UpstreamConnection& upstream, const std::stri
   feed::ToWire(upstream.header(), *out.mutable_header());
   out.set_problem(problem);
   call.Reply(out.SerializeAsString());
+}
+
+// For a proxy that the member has not judged, as it does not know of it or may not name it.
+void AddTlsFindings(const holdfastpb::ProxyView& proxy, holdfastpb::DescribeResponse& out) {
+  constexpr int kMaxFindings = 100;
+  for (holdfastpb::Finding& finding :
+       FindTlsProblems("proxy " + Quoted(proxy.name()), proxy.tls())) {
+    if (out.findings_size() < kMaxFindings) *out.add_findings() = std::move(finding);
+  }
 }
 
 Status DescribeEtcd(std::string_view answer, holdfastpb::DescribeResponse& out) {
@@ -87,6 +98,7 @@ CallPtr AnswerDescribe(const CallPtr& call, const Env& env, const UpstreamConnec
     self.set_zone(env.options.zone);
     self.set_version(std::string(kVersion));
     self.set_address(upstream.server()->url.ToString());
+    if (env.tls != nullptr) *self.mutable_tls() = *env.tls;
     if (!etcd) {
       self.set_lag(std::max<std::int64_t>(
           Revision(out.header().revision()) - upstream.header().revision, 0));
@@ -94,9 +106,14 @@ CallPtr AnswerDescribe(const CallPtr& call, const Env& env, const UpstreamConnec
     // An empty list means that the upstream hides its proxies from this caller.
     if (const int listed = out.proxies_size(); listed > 0) {
       feeds.Describe(out);
-      for (int i = listed; i < out.proxies_size(); ++i)
+      for (int i = listed; i < out.proxies_size(); ++i) {
         out.mutable_proxies(i)->set_upstream(env.options.name);
+        AddTlsFindings(out.proxies(i), out);
+      }
+    } else {
+      AddTlsFindings(self, out);
     }
+    SortFindings(out);
     if (!upstream.healthy())
       out.add_warnings("the proxy is out of touch: " + upstream.DescribeProblem());
     call->Reply(out.SerializeAsString());

@@ -48,6 +48,12 @@ std::vector<UpstreamStatus> ClusterBinding::Admissible(const Search& search) con
       return other.fenced && SameId(other, server);
     });
   };
+  const auto at_endpoint = [&](const UpstreamStatus& server) { return IsEndpoint(server.url); };
+  if (!last_ && search.complete && std::ranges::none_of(answers, at_endpoint)) {
+    return Filter(answers, [&](const UpstreamStatus& server) {
+      return !server.etcd && server.cluster == remembered_ && !in_fenced_cluster(server);
+    });
+  }
   // A fenced cluster was founded in error, so a proxy that served it chooses as a new one does.
   if (!last_ || in_fenced_cluster(*last_)) {
     return Agreed(Filter(answers, std::not_fn(in_fenced_cluster)), search.complete);

@@ -11,10 +11,12 @@ namespace holdfast::proxy {
 // The cluster is the one that --endpoints name. An advertised URL never decides it, because from
 // the proxy's host that URL may lead anywhere. The proxy changes only to a successor: a cluster at
 // one of the endpoints that was restored, recovered or imported from its own, or that has an
-// ancestor in common with it.
+// ancestor in common with it. If no endpoint answers when it starts, it takes the cluster that it
+// remembers them to have named.
 class ClusterBinding {
  public:
-  explicit ClusterBinding(std::vector<Url> endpoints) : endpoints_(std::move(endpoints)) {}
+  explicit ClusterBinding(std::vector<Url> endpoints, ClusterId remembered = {})
+      : endpoints_(std::move(endpoints)), remembered_(remembered) {}
 
   struct Search {
     std::vector<UpstreamStatus> answers;
@@ -44,6 +46,7 @@ class ClusterBinding {
                                                    bool complete) const;
 
   std::vector<Url> endpoints_;
+  ClusterId remembered_;
   std::optional<UpstreamStatus> last_;  // The server that was last bound.
   std::vector<ClusterId> ancestors_;
 };

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/api/errors.h"
+#include "core/api/node.pb.h"
 #include "core/base/version.h"
 
 namespace holdfast::proxy {
@@ -19,6 +20,7 @@ constexpr Duration kOutage = 2s;
 constexpr Duration kFresh = 1500ms;  // A little over the time between pings.
 constexpr Duration kPingPeriod = 10ms;
 constexpr Duration kBulkIdleLimit = 30s;
+constexpr Duration kTlsCheckPeriod = 500ms;  // At the next turn, which a ping brings at the latest.
 
 // Each is jittered. Proxies that nobody waits for give way to the others.
 constexpr Duration kIdleSearchDelay = 500ms;
@@ -75,6 +77,10 @@ Status UpstreamConnection::OnMessage(const holdfastpb::FeedDown& down, bool firs
       rebalance_at_ = std::min(rebalance_at_, NextRebalance());
     }
     for (const std::uint64_t id : state.ancestors()) selector_.binding().AddAncestor(ClusterId{id});
+    if (env_.remember) {
+      env_.remember({ClusterId{state.cluster_id()},
+                     {state.member_urls().begin(), state.member_urls().end()}});
+    }
     state_ = state;
     header_.cluster = ClusterId{state.cluster_id()};
     header_.member = MemberId{state.member_id()};
@@ -163,6 +169,15 @@ void UpstreamConnection::Connect(const UpstreamStatus& server) {
   hello.set_seen_revision(Raw(std::max(shown_, shown_before_reset_)));
   feed_ = std::make_unique<feed::FeedClient>(*service_, env_.own, hello, traffic_, env_.Waker());
   listener_.OnOpening(*feed_);
+  sent_tls_.clear();
+  SendTls();
+}
+
+void UpstreamConnection::SendTls() {
+  next_tls_check_ = env_.now() + kTlsCheckPeriod;
+  if (env_.tls == nullptr) return;
+  const std::string view = env_.tls->SerializeAsString();
+  if (std::exchange(sent_tls_, view) != view) feed_->Out(view.size()).set_tls(view);
 }
 
 void UpstreamConnection::Send(bool waiting) {
@@ -174,6 +189,7 @@ void UpstreamConnection::Send(bool waiting) {
     feed_->Out(0).set_ping(true);
     next_ping_ = env_.now() + kPingPeriod;
   }
+  if (feed_->open() && env_.now() >= next_tls_check_) SendTls();
   env_.clock.Reached(feed_->Flush(env_.now(), waiting));
   CheckResponsive(waiting);  // For the timer of a ping that has just left.
 }

@@ -87,6 +87,7 @@ class UpstreamConnection {
   void Connect(const UpstreamStatus& server);
   void CheckResponsive(bool waiting);
   void CheckHealth();
+  void SendTls();
   void Search(bool waiting);
   void Rebalance();
   Instant NextRebalance();
@@ -113,6 +114,8 @@ class UpstreamConnection {
   Revision awaited_;
   Instant next_ping_;
   Instant bulk_used_;
+  std::string sent_tls_;
+  Instant next_tls_check_;
 
   bool unresponsive_ = false;
   bool outage_ = false;

@@ -92,7 +92,10 @@ bool WorthMoving(const UpstreamStatus& current, const UpstreamStatus& best, std:
   return random.Below(3 * current.feeds) < current.feeds - best.feeds;
 }
 
-UpstreamSelector::UpstreamSelector(const Env& env) : env_(env), binding_(env.options.endpoints) {}
+UpstreamSelector::UpstreamSelector(const Env& env)
+    : env_(env),
+      learned_(env.options.remembered.urls),
+      binding_(env.options.endpoints, env.options.remembered.cluster) {}
 
 void UpstreamSelector::Start(Revision shown) {
   Stop();

@@ -109,3 +109,39 @@ def test_member_list_is_the_clusters_unless_the_proxy_advertises_itself(make_clu
     assert urls(cluster.proxy()) == [[cluster.members[0].url]]
     own = "http://127.0.0.1:2379"
     assert urls(cluster.proxy("--advertise-client-urls", own)) == [[own]]
+
+
+def remembered(cluster):
+    files = cluster.folder.glob("default.proxy/members-" + "?" * 16)
+    return "".join(path.read_text() for path in files)
+
+
+def test_a_proxy_starts_after_all_its_endpoints_have_been_replaced(make_cluster):
+    cluster = make_cluster(1)
+    old, proxy = cluster.members[0], cluster.proxy()
+    proxy.put("k", "v")
+    new = cluster.grow()
+    wait_for(lambda: new.voters() == ["m1", "m2"] and new.url in remembered(cluster))
+    wait_for(lambda: new.v3("cluster/member/remove", {"ID": old.member_id()}))
+    old.kill()
+    assert proxy.restart().wait_ready().get("k") == "v"
+
+    # What it remembers is of no weight against an endpoint that answers.
+    other = make_cluster(0)
+    other.add(port=old.port).start().wait_ready().put("k", "other")
+    assert proxy.restart().wait_ready().get("k") == "other"
+
+
+def test_a_proxy_takes_no_stranger_at_a_remembered_address_and_survives_a_bad_file(make_cluster):
+    cluster = make_cluster(3)
+    proxy = cluster.proxy(upstream=cluster.members[:1])
+    wait_for(lambda: cluster.members[1].url in remembered(cluster))
+    cluster.kill()
+    stranger = make_cluster(0).add(port=cluster.members[1].port).start().wait_ready()
+    proxy.start().wait_for_log("no majority is in reach")
+    assert proxy.http("GET", "/readyz").status == 503
+
+    stranger.kill()
+    cluster.start()
+    next(cluster.folder.glob("default.proxy/members-*")).write_bytes(b"\0" * 99)
+    assert "is damaged" in proxy.restart().wait_ready().log()

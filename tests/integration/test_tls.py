@@ -61,6 +61,7 @@ def test_the_command_line_and_the_log_both_name_the_cause(make_cluster):
     ]:
         assert cause in attempt(*flags).stderr
         member.wait_for_log(cause)
+    member.restart().wait_ready()  # Its log takes only ten such lines in ten seconds.
     result = holdfast("get", "k", "--endpoints", member.address, check=False)
     assert "plain HTTP on a TLS port" in result.stderr
     member.wait_for_log("plain HTTP on a TLS port")
@@ -175,6 +176,42 @@ def test_a_proxy_and_a_command_leave_a_revoked_member(make_cluster):
     wait_for(lambda: proxy.http("GET", "/readyz").status == 503, "the proxy to leave")
 
 
+def test_a_removed_ca_loses_its_member_its_proxy_and_a_client_that_will_not_leave(make_cluster):
+    cluster = make_cluster(3, tls=True, start=False)
+    member, certs = cluster.members[0], cluster.authority.folder
+    retired, kept = Authority(cluster.folder / "retired"), cluster.authority.ca.read_text()
+    both = kept + retired.ca.read_text()
+    for folder in (certs, retired.folder):
+        install(folder / "ca.crt", both)
+    outsiders = cluster.members[2], cluster.add_proxy(upstream=[member])
+    outsiders[0].flags.append(f"--tls={retired.issue('m3', 'member')}")
+    outsiders[1].command.append(f"--tls={retired.issue('proxy1', 'proxy')}")
+    for node in outsiders:
+        node.tls = retired.context(retired.issue("root").name)
+    cluster.start()
+    outsiders[1].start().wait_ready()
+    unfinished = member.connect(retired.context("root"))
+    unfinished.request("POST", "/v3/kv/put", "{", {"Content-Length": "99"})
+    spared = open_watch(member, "k")
+
+    install(certs / "ca.crt", kept)
+    with pytest.raises((ConnectionError, ssl.SSLError)):
+        unfinished.getresponse()
+    for node in outsiders:
+        wait_for(lambda: node.http("GET", "/health").status == 503, f"{node.name} to be alone")
+    wait_for(lambda: member.put("k", "v"))
+    assert "events" in json.loads(spared.readline())["result"]
+
+
+def test_a_proxy_leaves_a_member_whose_ca_it_no_longer_trusts(make_cluster):
+    cluster = make_cluster(1, tls=True)
+    bundle = shutil.copy(cluster.authority.ca, cluster.folder / "upstream.crt")
+    proxy = cluster.proxy(f"--cacert={bundle}")
+    install(bundle, Authority(cluster.folder / "other").ca.read_text())
+    proxy.wait_for_log("unknown CA")
+    wait_for(lambda: proxy.http("GET", "/readyz").status == 503, "the proxy to leave")
+
+
 def test_a_revoked_member_is_cut_off(make_cluster):
     cluster = make_cluster(3, tls=True)
     holdfast("cert", "revoke", "--dir", cluster.authority.folder, "m3")
@@ -230,18 +267,19 @@ def test_the_whole_ca_changes_under_load_with_no_failure_and_no_gap(make_cluster
     client(new.folder, both)
     step({f"{node.name}.{kind}": (new.folder / f"{node.name}.{kind}").read_text()
           for node in nodes for kind in ("key", "crt")})
+    last_under_both = max(written)
     step({"ca.crt": new.ca.read_text()})
     stop.set()
     for writer in writers:
         writer.join()
 
     assert failures == []
-    for watch in watches:
-        seen = []
-        while len(seen) < len(written):
-            events = json.loads(watch.readline())["result"].get("events", [])
-            seen += [int(event["kv"]["mod_revision"]) for event in events]
-        assert seen == sorted(written)
+    for watch in watches:  # They were opened under the old CA, so they end with it.
+        *answers, ending = map(json.loads, watch.read().splitlines())
+        seen = [int(event["kv"]["mod_revision"])
+                for answer in answers for event in answer["result"].get("events", [])]
+        assert seen == sorted(written)[:len(seen)] and seen[-1] >= last_under_both
+        assert ending["error"]["grpc_code"] == 14
     with pytest.raises(OSError):
         proxy.get("k", tls=old_client)
 

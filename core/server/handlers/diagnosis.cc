@@ -11,6 +11,7 @@
 #include "core/api/node.pb.h"
 #include "core/api/reports/failure_tolerance.h"
 #include "core/api/reports/findings.h"
+#include "core/api/reports/tls_view.h"
 #include "core/base/instant.h"
 #include "core/base/logger.h"
 
@@ -41,6 +42,9 @@ class Diagnosis {
   void Member(const hf::MemberView& member);
   void Links();
   void Digests();
+  void Certificates();
+  void MembersTrust(const char* whom, const hf::TrustView& (hf::TlsView::*of)() const);
+  void ProxiesTrust();
   void Layout();
   void Clients(std::span<const QuotaUse> quotas);
   void Finish();
@@ -58,8 +62,13 @@ class Diagnosis {
     return true;
   }
 
+  void FindInTls(const std::string& who, const hf::TlsView& tls) {
+    for (const hf::Finding& finding : FindTlsProblems(who, tls))
+      Find(SeverityOf(finding), finding.code().c_str(), finding.problem(), finding.remedy());
+  }
+
   hf::DescribeResponse& view_;
-  std::map<std::string_view, int> counts_;
+  std::map<std::string, int> counts_;
 };
 
 void Diagnosis::Quorum() {
@@ -195,6 +204,65 @@ void Diagnosis::Digests() {
        "A majority mends the odd one out by itself. If this lasts, run `holdfast verify`.");
 }
 
+void Diagnosis::Certificates() {
+  for (const hf::MemberView& member : view_.members()) FindInTls(NameOf(member), member.tls());
+  for (const hf::ProxyView& proxy : view_.proxies())
+    FindInTls("proxy " + Quoted(proxy.name()), proxy.tls());
+  MembersTrust("clients", &hf::TlsView::clients);
+  MembersTrust("peers", &hf::TlsView::peers);
+  ProxiesTrust();
+}
+
+// Whoever is refused by only some members goes to the others.
+void Diagnosis::MembersTrust(const char* whom, const hf::TrustView& (hf::TlsView::*of)() const) {
+  std::map<std::string, std::vector<std::string>> by_authorities;
+  std::map<std::pair<std::uint32_t, std::string>, std::vector<std::string>> by_revocations;
+  for (const hf::MemberView& member : view_.members()) {
+    const hf::TrustView& trust = (member.tls().*of)();
+    if (trust.authorities().empty()) continue;
+    by_authorities[trust.authorities()].push_back(NameOf(member));
+    by_revocations[{trust.revoked(), trust.revocations()}].push_back(NameOf(member));
+  }
+  std::vector<std::string> groups;
+  if (by_revocations.size() > 1) {
+    for (const auto& [list, names] : by_revocations)
+      groups.push_back(fmt::format("{} at {}", list.first, absl::StrJoin(names, ", ")));
+    Find(kWarning, "revocations-differ",
+         fmt::format("the members' revocation lists for {} differ. Revoked certificates: {}", whom,
+                     absl::StrJoin(groups, "; ")),
+         "Copy the newest list to every member and proxy. Until then, the others still let a "
+         "revoked certificate in.");
+  }
+  if (by_authorities.size() <= 1) return;
+  groups.clear();
+  for (const auto& [digest, names] : by_authorities) groups.push_back(absl::StrJoin(names, ", "));
+  Find(kWarning, "authorities-differ",
+       fmt::format("the members trust different CAs for {}: one bundle is at {}", whom,
+                   absl::StrJoin(groups, "; another at ")),
+       "Copy the same CA bundle to every member.");
+}
+
+// A proxy with other CAs than the members' has other callers, and so a list of its own.
+void Diagnosis::ProxiesTrust() {
+  std::map<std::string, std::set<std::string>> lists;  // By the CAs that they go with.
+  for (const hf::MemberView& member : view_.members()) {
+    const hf::TrustView& trust = member.tls().clients();
+    if (!trust.authorities().empty()) lists[trust.authorities()].insert(trust.revocations());
+  }
+  for (const hf::ProxyView& proxy : view_.proxies()) {
+    const hf::TrustView& trust = proxy.tls().clients();
+    const auto known = lists.find(trust.authorities());
+    if (known == lists.end() || known->second.contains(trust.revocations()) ||
+        CountIfHidden("proxy-revocations-differ"))
+      continue;
+    Find(kWarning, "proxy-revocations-differ",
+         fmt::format("proxy {} at {} has another revocation list than the members. Revoked "
+                     "certificates there: {}",
+                     Quoted(proxy.name()), proxy.address(), trust.revoked()),
+         "Copy the newest list to every member and proxy.");
+  }
+}
+
 void Diagnosis::Layout() {
   std::set<std::string> versions;
   std::map<std::string, std::uint32_t> voters_in;
@@ -267,6 +335,7 @@ void Diagnose(std::int64_t kept_bytes, std::span<const QuotaUse> quotas,
   for (const hf::MemberView& member : view.members()) diagnosis.Member(member);
   diagnosis.Links();
   diagnosis.Digests();
+  diagnosis.Certificates();
   diagnosis.Layout();
   diagnosis.Clients(quotas);
   diagnosis.Finish();

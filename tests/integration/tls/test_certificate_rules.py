@@ -56,7 +56,7 @@ def authority_of(case):
 def test_a_cluster_and_its_proxy_run_on_the_certificates_of_a_common_recipe(make_cluster, title):
     cluster = make_cluster(2, tls=authority_of(all_cases()[title]))
     cluster.proxy().cli("put", "k", "v")
-    assert cluster.members[1].cli("get", "k").stdout == "v\n"
+    assert cluster.members[1].cli("get", "k").stdout == "v"
 
 
 def test_ecdsa_for_encipherment_alone_serves_tls_1_2_to_peers_and_to_go(make_cluster):
@@ -74,6 +74,13 @@ def test_a_command_shows_no_root_that_a_listed_serial_number_could_match(make_cl
     cluster = make_cluster(1, tls=authority_of(case), start=False)
     (cluster.folder / "list").write_bytes(root.revocation_list([1]))
     cluster.members[0].start("--client-crl-file=list").wait_ready().cli("put", "k", "v")
+
+
+def test_a_command_without_a_ca_trusts_the_systems_roots_and_no_others(make_cluster):
+    cluster = make_cluster(1, ["--client-cert-optional"], tls=True)
+    put = ["--endpoints", cluster.members[0].url, "--dial-timeout=30s", "put", "k", "v"]
+    harness.holdfast(*put, env={"SSL_CERT_FILE": str(cluster.authority.ca)})
+    assert "unknown CA" in harness.holdfast(*put, check=False).stderr
 
 
 def test_a_member_does_not_start_with_a_weak_key(make_cluster):

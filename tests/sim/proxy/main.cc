@@ -41,7 +41,7 @@ class ProxyChaos {
     const std::uint64_t choice = random.Below(12);
     if (choice == 0) {
       proxy.Kill();
-      // A proxy has no disk, so it takes whatever its endpoints lead to when it starts.
+      // Here a proxy remembers nothing, so it takes whatever its endpoints lead to when it starts.
       RestoreEndpoints(proxy);
       scheduler_.After(time, [&proxy] { proxy.Start(); });
       scheduler_.Count("proxy killed");

@@ -232,7 +232,88 @@ TEST_F(TlsTest, ACertificateIsTakenOnlyWithItsKeyAndWhileItIsValid) {
   EXPECT_MENTIONS(log_.text, "is not the key of");
   EXPECT_EQ(install(next.key_file, "/m1.key"), "next");
   EXPECT_EQ(install(Holding("next", Role::kMember, -1h).cert_file, "/m1.crt"), "next");
-  EXPECT_MENTIONS(log_.text, "has expired");
+  EXPECT_MENTIONS(log_.text, "expired on");
+}
+
+TEST_F(TlsTest, AWorkingCertificateIsNeverSwappedForOneThatDoesLess) {
+  const auto complaint = [&](Use use, const Holder& next, const std::string& issuer,
+                             const std::vector<std::string>& own_hosts = {"localhost"}) {
+    Options options = Holding("m1", Role::kMember);
+    options.own_hosts = own_hosts;
+    const auto context = Load(use, options);
+    const std::string before = context->client_pem().certificate;
+    EXPECT_TRUE(Issue(issuer, next).ok());
+    for (const char* kind : {".crt", ".key"})
+      Write(ours_ + "/m1" + kind, *ReadFile(issuer + "/" + next.name + kind));
+    context->Reload();
+    const std::string said = context->report().not_reloaded;
+    EXPECT_EQ(context->client_pem().certificate == before, !said.empty());
+    return said;
+  };
+  const Holder client{"app", Role::kClient, {}};
+  const Holder proxy{"proxy", Role::kProxy, {}};
+  const Holder member{"m2", Role::kMember, {"localhost"}};
+  const Holder moved{"m3", Role::kMember, {"elsewhere", "127.0.0.1"}};
+  const Holder stranger{"m4", Role::kMember, {"elsewhere"}};
+  EXPECT_MENTIONS(complaint(Use::kServer, client, ours_), "is not for servers");
+  EXPECT_EQ(complaint(Use::kClient, client, ours_), "");
+  EXPECT_MENTIONS(complaint(Use::kPeer, proxy, ours_), "cannot be a peer");
+  EXPECT_MENTIONS(complaint(Use::kServer, moved, ours_), "not valid for \"localhost\"");
+  EXPECT_EQ(complaint(Use::kServer, moved, ours_, {"0.0.0.0"}), "");
+  EXPECT_MENTIONS(complaint(Use::kServer, stranger, ours_, {"0.0.0.0"}), "wrong name");
+  for (const Use use : {Use::kServer, Use::kClient, Use::kPeer}) {
+    EXPECT_EQ(complaint(use, member, ours_), "");
+    EXPECT_MENTIONS(complaint(use, member, theirs_), "unknown CA");
+  }
+}
+
+TEST_F(TlsTest, PeersTakeABundleWithoutTheirCaOnlyTogetherWithANewCertificate) {
+  const auto peer = Load(Use::kPeer, Holding("m1", Role::kMember));
+  const Link old(*peer, *peer);
+  Holding("m1", Role::kMember, 9000h, theirs_);
+  const auto install = [&](const char* name) { Write(ours_ + name, *ReadFile(theirs_ + name)); };
+  install("/ca.crt");
+  peer->Reload();
+  EXPECT_MENTIONS(peer->report().not_reloaded, "unknown CA");
+  EXPECT_TRUE(old.server->Recheck().ok());
+  install("/m1.crt");
+  install("/m1.key");
+  peer->Reload();
+  EXPECT_EQ(peer->report().not_reloaded, "");
+  EXPECT_TRUE(Link(*peer, *peer).works());
+  EXPECT_EQ(old.server->Recheck().error().code, Code::kUnavailable);
+  EXPECT_EQ(old.client->Recheck().error().code, Code::kUnavailable);
+}
+
+TEST_F(TlsTest, ARenewalKeepsTheRoleTheHostsAndTheKeyEvenIfTheFilesHaveBeenMovedAway) {
+  const std::vector<std::string> hosts{"*.example.com", "10.0.0.1", "::1"};
+  const std::string stem = ours_ + "/node";
+  for (const Role role : {Role::kMember, Role::kProxy}) {
+    ASSERT_TRUE(Issue(ours_, {"node", role, hosts}).value().new_key);
+    fs::rename(stem + ".key", root_ + "/moved.key");
+    for (const bool without_certificate : {false, true}) {
+      if (without_certificate) fs::remove(stem + ".crt");
+      const Issued issued = Issue(ours_, {"node", {}, {}}).value();
+      EXPECT_EQ(issued.role, role);
+      EXPECT_EQ(issued.hosts, hosts);
+      EXPECT_TRUE(ReadIdentity(stem + ".crt", root_ + "/moved.key").ok());
+      EXPECT_FALSE(fs::exists(stem + ".key"));
+    }
+  }
+  EXPECT_EQ(Issue(ours_, {"node", {}, {"other"}}).value().role, Role::kProxy);
+  ASSERT_TRUE(Revoke(ours_, "node").ok());
+  const Issued successor = Issue(ours_, {"node", {}, {}}).value();
+  EXPECT_TRUE(successor.new_key && successor.role == Role::kProxy);
+  EXPECT_EQ(successor.hosts, std::vector<std::string>{"other"});
+}
+
+TEST_F(TlsTest, ARenewalThatWouldChangeTheRoleOrLoseAKeyIsRefused) {
+  const Options app = Holding("app", Role::kClient);
+  EXPECT_MENTIONS(Issue(ours_, {"app", {}, {"host"}}).error().message, "give --role");
+  Write(app.key_file, *ReadFile(Holding("other", Role::kClient).key_file));
+  EXPECT_MENTIONS(Issue(ours_, {"app", {}, {}}).error().message, "give --new-key");
+  EXPECT_TRUE(Issue(ours_, {"app", {}, {}, 1h, /*new_key=*/true}).ok());
+  EXPECT_TRUE(ReadIdentity(app.cert_file, app.key_file).ok());
 }
 
 TEST_F(TlsTest, ACertificateNearItsEndWarnsOnce) {

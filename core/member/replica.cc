@@ -201,7 +201,7 @@ void Replica::UpdateStatus() {
   const Lifecycle::Condition condition = lifecycle_.condition();
   status_.state = condition.state;
   status_.problem.reset();
-  if (condition.state != MemberState::kServing) status_.problem = condition.reason;
+  if (condition.state != MemberState::kServing) status_.problem.emplace(condition.reason);
   status_.leader = raft_.leader();
   status_.term = raft_.term();
   status_.committed = raft_.committed();

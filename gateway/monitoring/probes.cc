@@ -1,5 +1,7 @@
 #include "gateway/monitoring/probes.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "core/api/errors.h"
@@ -144,9 +146,8 @@ bool IsProbe(std::string_view path) {
 std::unique_ptr<Responder> RouteProbe(const Backend& backend, Exchange& exchange) {
   if (exchange.request().path() != "/version") return std::make_unique<Probe>(backend, exchange);
   exchange.Respond(200, "application/json",
-                   R"({"etcdserver":")" + std::string(kEtcdVersion) + R"(","etcdcluster":")" +
-                       std::string(kEtcdClusterVersion) + R"(","holdfast":")" +
-                       std::string(kVersion) + R"("})");
+                   fmt::format(R"({{"etcdserver":"{}","etcdcluster":"{}","holdfast":"{}"}})",
+                               kEtcdVersion, kEtcdClusterVersion, kVersion));
   return nullptr;
 }
 }  // namespace holdfast::gateway

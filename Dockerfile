@@ -1,5 +1,5 @@
-# This image has not been built with Docker. tests/acceptance/test_package.py reads the steps below
-# and runs them: the first stage in a fresh clone, and the second in a clean Debian 12 root.
+# `./dev portability image` builds and runs this image in a chroot. tests/acceptance/test_package.py
+# reads the steps below and runs them without a container engine.
 #
 #   docker build -t holdfast .
 #   docker run -p 127.0.0.1:2379:2379 -v holdfast:/var/lib/holdfast holdfast

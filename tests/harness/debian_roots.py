@@ -1,4 +1,4 @@
-"""Clean Debian 12 systems for a test, each an overlay in namespaces of its own. It needs root.
+"""Clean Debian systems for a test, each an overlay in namespaces of its own. It needs root.
 
 Every mount lives in such a namespace, so ending a process leaves nothing behind. The layers that
 are slow to make stay in ~/.cache/holdfast-roots; delete that folder to have them made anew.
@@ -18,6 +18,8 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "holdfa
 TIME_LIMIT = 600  # Seconds, for one command.
 ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
                "HOME": "/root", "DEBIAN_FRONTEND": "noninteractive", "container": "other"}
+ONLINE_ENVIRONMENT = ENVIRONMENT | {name: value for name, value in os.environ.items()
+                                    if name in ("http_proxy", "https_proxy")}
 
 # The kernel's settings are read-only inside, and there are no devices, clock or modules to change.
 ENTER = r"""
@@ -70,7 +72,7 @@ class Root:
         self.folder, self.files = Path(folder), Path(folder) / "upper"
         self._lower, self.layers = ":".join(map(str, layers)), [self.files, *layers]
         for name in ("upper", "work", "root"):
-            (self.folder / name).mkdir(parents=True)
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
 
     def path(self, inside):
         """Where to put a file that is to appear there. Only while nothing runs in it."""
@@ -86,9 +88,7 @@ class Root:
 
     def run_online(self, script):
         """For apt, which reaches Debian's archive the way that this machine does."""
-        proxies = {name: value for name, value in os.environ.items()
-                   if name in ("http_proxy", "https_proxy")}
-        return run(*self.command("sh", "-ec", script, online=True), env={**ENVIRONMENT, **proxies})
+        return run(*self.command("sh", "-ec", script, online=True), env=ONLINE_ENVIRONMENT)
 
 
 def cached(name, make):
@@ -104,12 +104,17 @@ def cached(name, make):
     return CACHE / name
 
 
-def bare_layers(*packages):
-    """The least that Debian 12 can be, and those packages."""
+def bare_system(release):
+    """The least that a release of Debian, such as "trixie", can be."""
     def bootstrap(folder):
-        run("unshare", "--mount", "debootstrap", "--variant=minbase", "bookworm", folder / "base")
+        run("unshare", "--mount", "debootstrap", "--variant=minbase", release, folder / "base")
         return folder / "base"
 
+    return cached(release, bootstrap)
+
+
+def bare_layers(*packages):
+    """A bare Debian 12, and those packages."""
     def install(folder):
         root = Root(folder, [base])
         # The policy keeps their services from starting on this machine's network.
@@ -121,7 +126,7 @@ def bare_layers(*packages):
                         "rm /usr/sbin/policy-rc.d")
         return root.files
 
-    base = cached("base", bootstrap)
+    base = bare_system("bookworm")
     if not packages:
         return [base]
     return [cached(hashlib.sha256(" ".join(packages).encode()).hexdigest()[:16], install), base]

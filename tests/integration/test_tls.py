@@ -118,6 +118,7 @@ def test_auto_tls_encrypts_both_ports_and_keeps_its_certificate(make_cluster):
 
 def connect_as_peer(member, stem):
     context = ssl.create_default_context(cafile=stem.parent / "ca.crt")
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Since Python 3.13, it refuses a plain CA.
     context.load_cert_chain(f"{stem}.crt", f"{stem}.key")
     port = member.peer_port
     with context.wrap_socket(socket.create_connection((harness.HOST, port), harness.TIMEOUT),

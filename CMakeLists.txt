@@ -73,7 +73,7 @@ holdfast_module(core/io USES core/base
                 LINKS Boost::headers spdlog::spdlog Threads::Threads PkgConfig::prometheus)
 holdfast_module(tls USES core/base LINKS OpenSSL::SSL)
 holdfast_module(core/runtime USES core/member core/io tls LINKS absl::time resolv ZLIB::ZLIB)
-holdfast_module(core/client USES core/api core/io tls LINKS PkgConfig::grpc)
+holdfast_module(core/client USES core/api core/io tls LINKS PkgConfig::nghttp2)
 holdfast_module(gateway/common USES core/api core/io LINKS OpenSSL::Crypto)
 holdfast_module(gateway/threads USES core/api core/io)
 holdfast_module(gateway/http USES gateway/common LINKS PkgConfig::nghttp2)
@@ -113,16 +113,13 @@ add_executable(holdfast cli/main.cc)
 target_compile_options(holdfast PRIVATE ${HOLDFAST_WARNINGS})
 target_link_libraries(holdfast PRIVATE holdfast_cli)
 
-# gRPC and Abseil are forty shared libraries, whose loading doubles the program's start-up time and
-# adds a fifth to an idle proxy. mold takes each symbol from the first library that has it, so naming
-# the archives first is enough. OpenSSL stays shared, to get the system's security updates.
-option(HOLDFAST_STATIC_GRPC "Link gRPC, Protobuf and Abseil into the program" ON)
+# Abseil is dozens of shared libraries, whose loading slows the program's start and adds to an idle
+# proxy. mold takes each symbol from the first library that has it, so naming the archives first is
+# enough. OpenSSL stays shared, to get the system's security updates.
+option(HOLDFAST_STATIC_PROTOBUF "Link Protobuf and Abseil into the program" ON)
 set(archive_folder /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
-if(HOLDFAST_STATIC_GRPC AND MOLD AND EXISTS ${archive_folder}/libgrpc.a)
-  file(GLOB archives ${archive_folder}/libabsl_*.a)
-  foreach(name grpc++ grpc gpr upb address_sorting re2 protobuf)
-    list(APPEND archives ${archive_folder}/lib${name}.a)
-  endforeach()
+if(HOLDFAST_STATIC_PROTOBUF AND MOLD AND EXISTS ${archive_folder}/libprotobuf.a)
+  file(GLOB archives ${archive_folder}/libabsl_*.a ${archive_folder}/libprotobuf.a)
   target_link_options(holdfast PRIVATE LINKER:--gc-sections ${archives})
 endif()
 

@@ -3,7 +3,6 @@
 #include <cstdio>
 #include <string_view>
 
-#include "cli/commands/subprocess.h"
 #include "cli/dispatch.h"
 
 int main(int count, char** arguments) {
@@ -14,9 +13,8 @@ int main(int count, char** arguments) {
     const std::size_t equals = text.find('=');
     sources.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
-  holdfast::cli::UseSystemResolver();
   const int code = holdfast::cli::Main(std::move(sources));
   std::fflush(nullptr);
-  // gRPC's threads are still running, so static destructors must not.
+  // Other threads may still be running, so static destructors must not.
   _exit(code);
 }

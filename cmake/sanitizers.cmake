@@ -17,13 +17,13 @@ endif()
 
 # The sanitizers bring their own allocator, and must see the libraries' calls of it.
 set(HOLDFAST_MIMALLOC OFF CACHE BOOL "" FORCE)
-set(HOLDFAST_STATIC_GRPC OFF CACHE BOOL "" FORCE)
+set(HOLDFAST_STATIC_PROTOBUF OFF CACHE BOOL "" FORCE)
 
 if(MOLD)
   add_link_options(LINKER:--no-fork)  # Or a large program is still "busy" when the build ends.
 endif()
 
-# NDEBUG stays, as Abseil, Protobuf and gRPC were built with it and their headers must agree.
+# NDEBUG stays, as Abseil and Protobuf were built with it and their headers must agree.
 # Warnings are the ordinary build's business.
 list(JOIN sanitizers " " flags)
 set(CMAKE_CXX_FLAGS_RELEASE

@@ -223,10 +223,6 @@ std::string DigestOf(const std::set<std::string>& items) {
   return items.empty() ? "" : fmt::format("{:016x}", digest);
 }
 
-Status ToStatus(const Verdict& refusal) {
-  return refusal ? Error(Code::kUnauthenticated, refusal->cause) : Status();
-}
-
 class FileContext final : public Context {
  public:
   FileContext(Use use, Options options, Logger& log)
@@ -254,21 +250,9 @@ class FileContext final : public Context {
     return NewSession(dialling_.get(), trust_, std::string(host));
   }
 
-  [[nodiscard]] ClientPem client_pem() const override {
+  [[nodiscard]] std::string client_certificate() const override {
     const std::lock_guard lock(mutex_);
-    const Identity& identity = material_.identity_at(End::kClient);
-    return {ToPem(material_.authorities), ToPem(identity.chain),
-            identity.key ? ToPem(identity.key) : "", options_.skip_verify};
-  }
-
-  [[nodiscard]] Status JudgeServer(std::string_view pem, const std::string& host) const override {
-    HOLDFAST_ASSIGN(const Chain shown, ParseCertificates(pem, "the server's certificate"));
-    return ToStatus(trust_->get()->Judge(shown, host));
-  }
-
-  [[nodiscard]] Status RecheckServer(std::string_view pem) const override {
-    HOLDFAST_ASSIGN(const Chain shown, ParseCertificates(pem, "the server's certificate"));
-    return ToStatus(trust_->get()->Recheck(shown, End::kServer));
+    return ToPem(material_.identity_at(End::kClient).chain);
   }
 
   void Reload() override {

@@ -54,14 +54,6 @@ struct Options {
   std::vector<std::string> cipher_suites;  // IANA's names, as etcd takes them.
 };
 
-// What a kClient context holds, as PEM, for a library that does its own handshakes.
-struct ClientPem {
-  std::string trusted;  // Empty for the system's roots.
-  std::string certificate;
-  std::string key;
-  bool skip_verify = false;
-};
-
 // What an operator should know of a context's files. Each text is empty while all is well.
 struct Report {
   // The first end among its certificates and trusted CAs, in seconds since 1970, or else zero.
@@ -87,11 +79,8 @@ class Context {
   // For a connection dialled to `host`, a name or an address, which its certificate must cover.
   // Between peers, an empty one stands for any member.
   [[nodiscard]] virtual std::unique_ptr<Cipher> Connect(std::string_view host) const = 0;
-  [[nodiscard]] virtual ClientPem client_pem() const = 0;
-  // For that library: judges the certificates that a server showed, as Connect's session would.
-  [[nodiscard]] virtual Status JudgeServer(std::string_view pem, const std::string& host) const = 0;
-  // And as its Recheck would.
-  [[nodiscard]] virtual Status RecheckServer(std::string_view pem) const = 0;
+  // What Connect shows, as PEM. Empty if it has no certificate.
+  [[nodiscard]] virtual std::string client_certificate() const = 0;
 
   // Reads the files again, so it blocks: call it on a worker, about once a second. Files that are
   // bad or half written leave the old ones in force, with one line in the log. So does a

@@ -138,8 +138,7 @@ class Session final : public Cipher {
     const std::shared_ptr<const Trust> trust = session.trust_->get();
     Chain shown = ToChain(X509_STORE_CTX_get0_untrusted(store));
     X509* leaf = shown.at(0).get();
-    // A kClient session explains why the gRPC library failed, so it must fail where that does.
-    if (trust->use() == Use::kPeer) IgnoreKeyUsage(leaf);
+    if (trust->use() != Use::kServer) IgnoreKeyUsage(leaf);
     if (session.dialled_ && trust->options().skip_verify) return 1;
     if (const Verdict refusal = trust->Judge(shown, session.dialled_)) {
       session.refusal_ = refusal->cause;

@@ -36,8 +36,6 @@ class Modules:
             other = self.module_of(included)
             if (other and other not in self.uses[module]) or included.startswith(("tests/", "..")):
                 yield f"{path}: {module} may not use {included}"
-            if included.startswith(("grpc/", "grpcpp/")) and module != "core/client":
-                yield f"{path}: only core/client may use {included}"
             if module in self.deterministic and REAL_WORLD.fullmatch(included):
                 yield f"{path}: {module} is deterministic, so it may not use <{included}>"
         if module in self.deterministic and (call := CLOCK_OR_RANDOM.search(text)):

@@ -8,7 +8,7 @@ if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then CLANG_SUFFIX=-16; f
 
 BUILD_PACKAGES=(g++ cmake ninja-build pkg-config ccache mold libabsl-dev
   'libboost-json-dev|libboost-json1.81-dev' 'libboost-url-dev|libboost-url1.81-dev' libcrypt-dev
-  libfmt-dev libgrpc++-dev libmimalloc-dev libnghttp2-dev libprotobuf-dev libspdlog-dev libssl-dev
+  libfmt-dev libmimalloc-dev libnghttp2-dev libprotobuf-dev libspdlog-dev libssl-dev
   libxxhash-dev libyaml-cpp-dev prometheus-cpp-dev protobuf-compiler zlib1g-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3 python3-h2 python3-pytest
   python3-pytest-xdist python3-cryptography curl git jq openssl etcd-client)

@@ -22,7 +22,7 @@ from modules import INCLUDE
 # Compiler warnings are the build's business.
 CLANG = ["clang++-16", "-std=c++20", "-w", "-pthread", "-DNDEBUG"]
 # Roughly what a library's header costs to parse, in lines of the project's own code.
-LIBRARY_COSTS = {r"boost/(asio|beast).*": 60_000, r"grpcpp/.*|g(test|mock)/.*|rapidcheck.*": 40_000,
+LIBRARY_COSTS = {r"boost/(asio|beast).*": 60_000, r"g(test|mock)/.*|rapidcheck.*": 40_000,
                  r"boost/.*|spdlog/.*|.*\.pb\.h|google/.*": 25_000, r"absl/.*|yaml-cpp/.*": 6_000}
 USUAL_LIBRARY_COST = 500
 PRECOMPILING_COST = 2  # Times that of parsing the header.

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <system_error>
 
 #include "core/base/logger.h"
@@ -14,8 +13,6 @@ namespace holdfast::cli {
 namespace {
 constexpr int kCannotRun = 127;
 constexpr int kSignalBase = 128;
-constexpr const char* kResolverVariable = "GRPC_DNS_RESOLVER";
-bool resolver_variable_is_ours = false;
 
 std::vector<char*> Pointers(std::vector<std::string>& texts) {
   std::vector<char*> pointers(texts.size() + 1);
@@ -30,11 +27,6 @@ void GiveTerminal(pid_t group) {
 }
 }  // namespace
 
-void UseSystemResolver() {
-  resolver_variable_is_ours = std::getenv(kResolverVariable) == nullptr;
-  setenv(kResolverVariable, "native", /*replace=*/0);
-}
-
 Subprocess::Subprocess(Loop& loop, std::function<void(int)> on_exit)
     : on_exit_(std::move(on_exit)) {
   loop.OnSignal(SIGCHLD, [this] { Reap(); });
@@ -42,13 +34,12 @@ Subprocess::Subprocess(Loop& loop, std::function<void(int)> on_exit)
 
 Status Subprocess::Start(std::vector<std::string> command,
                          const std::map<std::string, std::string>& variables) {
-  // gRPC has threads, so nothing may allocate between the fork and the exec.
+  // Other threads may be running, so nothing may allocate between the fork and the exec.
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string text = *entry;
     const std::string name = text.substr(0, text.find('='));
-    if (!variables.contains(name) && !(resolver_variable_is_ours && name == kResolverVariable))
-      environment.push_back(text);
+    if (!variables.contains(name)) environment.push_back(text);
   }
   for (const auto& [name, value] : variables) environment.emplace_back(name + "=").append(value);
   const std::vector<char*> arguments = Pointers(command);

@@ -10,11 +10,6 @@
 #include "core/io/loop.h"
 
 namespace holdfast::cli {
-// gRPC's own resolver asks DNS even for a name in /etc/hosts, and where DNS is down it waits for
-// longer than a dial may take. This sets the variable that turns it off, unless the user has set
-// it. No Subprocess inherits the value. Call this before any thread starts.
-void UseSystemResolver();
-
 // The command that runs under a lock. It has a process group of its own, so that a signal reaches
 // whatever it has started, and it is killed if this process dies.
 class Subprocess {

@@ -36,7 +36,7 @@ Result<std::vector<Status>> AskWithoutCertificate(ClusterClient& cluster) {
 
 bool ShowsCertificate(ClusterClient& cluster) {
   const auto& tls = cluster.session().options.tls;
-  return tls != nullptr && !tls->client_pem().certificate.empty();
+  return tls != nullptr && !tls->client_certificate().empty();
 }
 
 // An endpoint that fails for any reason may be one that demands a certificate.

@@ -6,7 +6,7 @@
 
 #include "cli/common/console.h"
 #include "core/api/errors.h"
-#include "core/client/probe.h"
+#include "core/client/http2_client.h"
 
 namespace holdfast::cli::importing {
 namespace {

@@ -27,14 +27,16 @@ struct EndpointOptions {
 //   Calls wait for that attempt, and fail with errors::kNotSent if it fails.
 // - The token, or else the user and password, travel as metadata, as do the deadline and
 //   require_leader. A passed deadline ends the call with errors::kDeadlineExceeded.
-// - It reads a stream only while the call HasRoom(), and at most 1 MiB and one message ahead.
+// - It reads a stream only while the call HasRoom(), and at most 4 MiB ahead.
+// - A call that takes parts gets a message of over 1 MiB in parts, as it arrives and at the same
+//   pace. If the call is unary and has no room for a minute, it fails. Its deadline is left to its
+//   own transport, which may lift it once the answer has begun.
 // - Messages given to Call::Deliver queue in order. One that finds `max_unsent_bytes` waiting ends
 //   its call with errors::kTooManyRequests.
-// - While calls are open it pings every 10 s, and gives the connection up after 10 s more.
+// - While calls are open it pings after 10 s of silence, and gives up after 10 s more.
 // - Destroying it ends its open calls at once, with errors::kNotSent or errors::kConnectionLost,
-// and closes the
-//   connection. That may be done from inside one of its callbacks.
+//   and closes the connection. That may be done from inside one of its callbacks.
 //
-// The loop must outlive the endpoint. All endpoints of a process share one thread for gRPC.
+// The loop must outlive the endpoint.
 std::unique_ptr<Service> OpenEndpoint(Loop& loop, EndpointOptions options);
 }  // namespace holdfast::client

@@ -1,5 +1,6 @@
 #include "core/io/connection.h"
 
+#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -139,6 +140,8 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     SetOption(socket_, IPPROTO_TCP, TCP_KEEPCNT, 3);
     // Keep-alives stop while data is unacknowledged, and one stalled link would hang for minutes.
     if (dialled_) SetOption(socket_, IPPROTO_TCP, TCP_USER_TIMEOUT, 10'000);
+    // The command that `holdfast lock` runs must not inherit the connection.
+    if (dialled_) fcntl(socket_.native_handle(), F_SETFD, FD_CLOEXEC);
     AwaitInput();
     if (!cipher_) return Opened();
     if (dialled_) Decipher({});

@@ -6,11 +6,6 @@
 #include <algorithm>
 
 namespace holdfast::gateway {
-FramePrefix PrefixFor(std::size_t message_size) {
-  const auto byte = [&](int shift) { return static_cast<char>(message_size >> shift); };
-  return {0, byte(24), byte(16), byte(8), byte(0)};
-}
-
 Result<std::optional<std::string>> Deframer::Next(std::string_view& input) {
   const std::size_t copied =
       input.copy(prefix_.data() + prefix_size_, prefix_.size() - prefix_size_);
@@ -18,10 +13,7 @@ Result<std::optional<std::string>> Deframer::Next(std::string_view& input) {
   prefix_size_ += copied;
   if (prefix_size_ < prefix_.size()) return std::optional<std::string>();
 
-  std::size_t size = 0;
-  for (std::size_t i = 1; i < prefix_.size(); ++i) {
-    size = size << 8 | static_cast<unsigned char>(prefix_[i]);
-  }
+  const std::size_t size = MessageSizeOf({prefix_.data(), prefix_.size()});
   const bool compressed = prefix_[0] == 1;
   if (!compressed && prefix_[0] != 0) {
     return Error(Code::kInternal, "grpc: a message starts with a flag that is neither 0 nor 1");

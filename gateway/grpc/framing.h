@@ -1,17 +1,13 @@
 #pragma once
-#include <array>
 #include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "core/api/grpc_frame.h"
 #include "gateway/common/backend.h"
 
-// gRPC's messages in a stream of bytes: a flag for compression, four bytes of length, the message.
 namespace holdfast::gateway {
-using FramePrefix = std::array<char, 5>;
-FramePrefix PrefixFor(std::size_t message_size);
-
 // Splits a byte stream into messages. The input may be cut anywhere.
 class Deframer {
  public:

@@ -64,8 +64,9 @@ bool EtcdForwarder::TrySend(const JobPtr& job) {
 
   LocalCall::Handlers handlers;
   const auto note = [this, job, call](std::string_view message) {
-    job->answered = true;
-    if (InfoOf(call->info().method).shape == CallShape::kUnary) {
+    // Only the first part of an answer has its header.
+    if (!std::exchange(job->answered, true) &&
+        InfoOf(call->info().method).shape == CallShape::kUnary) {
       upstream_.Show(wire::HeaderOf(message).revision);
     }
   };
@@ -82,6 +83,7 @@ bool EtcdForwarder::TrySend(const JobPtr& job) {
     OnError(job, status.error(), masked);
   };
   handlers.has_room = [call] { return call->HasRoom(); };
+  handlers.announce = [call](std::size_t size) { call->Announce(size); };
   const auto inner =
       std::make_shared<LocalCall>(std::move(info), call->request(), std::move(handlers));
   call->Listen(std::make_shared<ForwardingListener>(inner));
@@ -146,7 +148,8 @@ void EtcdForwarder::OnError(const JobPtr& job, Error error, bool masked) {
     return env_.wake();
   }
   if (masked && error == errors::kInvalidToken) error = errors::kUserEmpty;
-  if (fresh && !reads && error == errors::kConnectionLost) {
+  const bool unary = InfoOf(call.info().method).shape == CallShape::kUnary;
+  if (unary && !reads && error == errors::kConnectionLost) {
     error = errors::kTimedOut.Because("it may have been applied: " + error.ToString());
   }
   if (error.code == Code::kUnimplemented) error.detail = "this proxy's upstream is etcd";

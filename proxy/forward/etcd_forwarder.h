@@ -11,7 +11,8 @@
 namespace holdfast::proxy {
 // Passes calls on to etcd, each with its own caller's credentials. When the member is lost, reads
 // and calls that never left go to the next one. A write that may have been applied is never sent
-// again, and a stream ends, so that its client resumes it. Beyond 16,384 calls under way, not
+// again, and a stream ends, so that its client resumes it. A large answer is passed on while it
+// arrives, and fails if the member is lost midway. Beyond 16,384 calls under way, not
 // counting streams that have been passed on, they are refused.
 class EtcdForwarder {
  public:

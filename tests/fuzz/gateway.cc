@@ -121,7 +121,7 @@ std::string GrpcCall(char stream, std::string_view path, const std::string& mess
   const std::string head = "\x83\x86\x01\x09localhost\x04"s + static_cast<char>(path.size()) +
                            std::string(path) + "\x0f\x10\x10" + "application/grpc" +
                            "\0\x0cgrpc-timeout\x02"s + "9S";
-  const gateway::FramePrefix prefix = gateway::PrefixFor(message.size());
+  const FramePrefix prefix = PrefixFor(message.size());
   return Frame(1, 4, stream, head) +
          Frame(0, 1, stream, std::string(prefix.data(), prefix.size()) + message);
 }

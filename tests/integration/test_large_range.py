@@ -69,8 +69,7 @@ def test_no_node_holds_it_and_a_slow_reader_outlasts_the_default_timeout(member,
     assert sha256(answers[0].data).digest() == sha256(answers[1].data).digest()
 
     assert peak_memory(member) - before[0] < ANSWER_BYTES / 2
-    # gRPC reads ahead by its window, which it widens to tens of megabytes on a busy host.
-    assert peak_memory(proxy) - before[1] < ANSWER_BYTES
+    assert peak_memory(proxy) - before[1] < ANSWER_BYTES / 2
 
 
 def test_json_that_is_cut_short_cannot_be_parsed_and_ends_with_the_cause(member, proxy):

@@ -7,7 +7,7 @@ import pytest
 
 import harness
 from harness import b64
-from harness.sockets import Raw, peak_memory
+from harness.sockets import Http2, Raw, framed, peak_memory, proto
 
 KEYS, VALUE_BYTES = 4000, 20_000
 ANSWER_BYTES = KEYS * VALUE_BYTES
@@ -44,6 +44,12 @@ def memory_rise(node):
 
 def is_filled(kvs):
     return [kv["value"] for kv in kvs] == [value(number) for number in range(KEYS)]
+
+
+def assert_deletes_filled(node):
+    request = json.dumps({"key": b64("/k/"), "range_end": b64("/k0"), "prev_kv": True})
+    answer = json.load(begin(node, "POST", "/v3/kv/deleterange", request).file)
+    assert [kv["value"] for kv in answer["prev_kvs"]] == [b64(value(n)) for n in range(KEYS)]
 
 
 @pytest.fixture(params=[0, 2], ids=["one_thread", "io_threads"])
@@ -87,6 +93,26 @@ def test_a_listing_from_a_mirror_shows_one_revision_however_long_it_is_read(make
     assert [kv["value"] for kv in last["kvs"]] == [b64("later")] * 2
     assert last["count"] == str(KEYS)
     assert proxy.metric("holdfast_proxy_cache_misses_total") == misses
+
+
+def test_a_proxy_passes_etcds_answers_on_while_they_arrive(make_cluster):
+    cluster = make_cluster(1, program=harness.ETCD)
+    fill(cluster.members[0])
+    proxy = cluster.proxy()
+    proxy.wait_for_log("which is etcd")
+    rise = memory_rise(proxy)
+    slow = begin(proxy, "GET", "/v1/kv//k/?prefix")
+    proxy.put("other", "is not held up")
+    assert is_filled(json.load(slow.file)["kvs"])
+
+    client = Http2(proxy)
+    number = client.open("/etcdserverpb.KV/Range", framed(proto(1, b"/k/") + proto(2, b"/k0")))
+    client.widen(number)
+    answer = client.finish(number)
+    assert answer.code == 0 and len(answer.data) > ANSWER_BYTES
+
+    assert_deletes_filled(proxy)
+    assert rise() < ANSWER_BYTES / 2
 
 
 def test_a_listing_that_is_cut_short_cannot_be_parsed_and_ends_with_the_cause(make_cluster):

@@ -7,7 +7,7 @@ import sys
 from .checkout import check_out
 
 # Without its bound, the solver takes an old spdlog that does not hold fmt back.
-PACKAGES = """gxx cmake ninja pkg-config libabseil libboost-devel libgrpc libnghttp2 libprotobuf
+PACKAGES = """gxx cmake ninja pkg-config libabseil libboost-devel libnghttp2 libprotobuf
     libxcrypt fmt mimalloc openssl prometheus-cpp spdlog>=1.15 xxhash yaml-cpp zlib""".split()
 BUILD_AND_TEST = f"""
 cmake -G Ninja -B build -DCMAKE_PREFIX_PATH="$CONDA_PREFIX" -DHOLDFAST_TESTS=OFF

@@ -10,9 +10,7 @@ THREADS = ("--io-threads", "2")
 
 @pytest.mark.parametrize("proxied", [False, True], ids=["direct", "proxy"])
 @pytest.mark.parametrize("file", sorted(CASES.glob("*.jsonl")), ids=lambda file: file.stem)
-def test_conformance(make_cluster, monkeypatch, file, proxied):
-    if not proxied:  # Only a proxy runs the gRPC library, for which ./dev makes allowances.
-        monkeypatch.setenv("TSAN_OPTIONS", "halt_on_error=1 abort_on_error=1")
+def test_conformance(make_cluster, file, proxied):
     cluster = make_cluster(1, THREADS)
     result = replay(file, cluster.members[0], cluster.proxy(*THREADS) if proxied else None)
     assert result.passed and not result.problems, "\n".join(result.problems)

@@ -38,4 +38,4 @@ def test_a_system_without_apt_is_told_what_to_install(tmp_path):
     result = subprocess.run([shutil.which("bash"), "-c", script], cwd=ROOT, env={"PATH": tmp_path},
                             capture_output=True, text=True, check=True)
     assert "no apt" in result.stderr
-    assert {"  g++", "  libboost-json-dev", "  libgrpc++-dev"} < set(result.stderr.splitlines())
+    assert {"  g++", "  libboost-json-dev", "  libnghttp2-dev"} < set(result.stderr.splitlines())

@@ -10,7 +10,6 @@ from modules import Modules, crowded_folders
     ("core/state/store/a.cc", '#include "core/base/ids.h"', True),
     ("core/raft/a.cc", '#include "core/api/service.h"', False),
     ("gateway/a.proto", 'import "core/peer/peer.proto";', False),
-    ("proxy/a.cc", "#include <grpcpp/channel.h>", False),
     ("core/io/a.cc", "#include <thread>", True),
     ("core/server/a.cc", "#include <thread>", False),
     ("core/state/mvcc/a.cc", "std::chrono::steady_clock::now()", False),

@@ -6,10 +6,10 @@
 #include <ctime>
 #include <utility>
 
-#include "cli/bench/transport/http2_client.h"
 #include "core/api/errors.h"
 #include "core/base/logger.h"
 #include "core/base/text.h"
+#include "core/client/http2_client.h"
 
 namespace holdfast::cli::bench {
 namespace {
@@ -17,7 +17,7 @@ constexpr std::string_view kCpuMetric = "process_cpu_seconds_total";
 constexpr std::size_t kMaxPageBytes = std::size_t{16} << 20;
 
 // Gathers the response, from either version.
-class MetricsResponse final : public Http2Client::Stream, public Connection::Handler {
+class MetricsResponse final : public client::Http2Client::Stream, public Connection::Handler {
  public:
   explicit MetricsResponse(Loop& loop) : loop_(loop) {}
 
@@ -35,10 +35,13 @@ class MetricsResponse final : public Http2Client::Stream, public Connection::Han
     if (name == ":status") status_ = value;
   }
 
-  void OnBody(std::string_view bytes) override {
-    if (body_.size() > kMaxPageBytes)
-      return OnEnd(Error(Code::kOutOfRange, "the page is too long"));
-    body_ += bytes;
+  bool OnBody(std::string_view bytes) override {
+    if (body_.size() <= kMaxPageBytes) {
+      body_ += bytes;
+    } else {
+      OnEnd(Error(Code::kOutOfRange, "the page is too long"));
+    }
+    return true;
   }
 
   void OnEnd(const Status& status) override {
@@ -79,9 +82,9 @@ Result<std::string> FetchMetrics(Loop& loop, const client::ClientOptions& option
   if (options.tls == nullptr) {
     return Error(Code::kInvalidArgument, "https needs the endpoints to use TLS too");
   }
-  Http2Client client(loop, options, url);
-  client.Open(response, "GET", "/metrics", {}, kNever);
-  client.Write(*response, {}, {}, /*last=*/true);
+  client::Http2Client http2(loop, url, options.tls, options.dial_timeout);
+  http2.Open(response, "GET", "/metrics", {}, kNever);
+  http2.Write(*response, {}, {}, /*last=*/true);
   return response->Await(options.timeout);
 }
 

@@ -3,19 +3,17 @@
 #include <absl/container/inlined_vector.h>
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
+#include "core/api/grpc_frame.h"
 #include "core/api/parse.h"
-#include "core/base/text.h"
-#include "gateway/grpc/framing.h"
+#include "core/client/grpc_headers.h"
 
 namespace holdfast::cli::bench {
 namespace {
-constexpr std::size_t kPrefixBytes = std::tuple_size_v<gateway::FramePrefix>;
-constexpr std::int64_t kMaxTimeoutNumber = 99'999'999;
+using client::Http2Client;
 
 // Joins a Call to its stream.
 class GrpcStream final : public Http2Client::Stream, public CallListener {
@@ -23,7 +21,7 @@ class GrpcStream final : public Http2Client::Stream, public CallListener {
   GrpcStream(Http2Client& client, CallPtr call) : client_(client), call_(std::move(call)) {}
 
   void Write(std::string_view message, bool last) {
-    const gateway::FramePrefix prefix = gateway::PrefixFor(message.size());
+    const FramePrefix prefix = PrefixFor(message.size());
     client_.Write(*this, {prefix.data(), prefix.size()}, message, last);
   }
 
@@ -32,31 +30,24 @@ class GrpcStream final : public Http2Client::Stream, public CallListener {
   void OnCancel() override { client_.Cancel(*this); }
 
   void OnHeader(std::string_view name, std::string_view value) override {
-    const auto decoded = [&] { return PercentDecoded(value).value_or(std::string(value)); };
-    if (name == "grpc-status") {
-      const auto number = ParseInteger<std::uint8_t>(value).value_or(UINT8_MAX);
-      code_ = number > static_cast<int>(Code::kUnauthenticated) ? Code::kUnknown : Code{number};
-    } else if (name == "grpc-message") {
-      message_ = decoded();
-    } else if (name == "holdfast-detail") {
-      detail_ = decoded();
-    } else if (name == ":status" && value != "200") {
-      Abandon("the server answered with HTTP status " + std::string(value));
-    }
+    headers_.Add(name, value);
   }
 
-  void OnBody(std::string_view bytes) override {
+  bool OnBody(std::string_view bytes) override {
+    if (headers_.has_messages()) Deframe(bytes);
+    return true;
+  }
+
+  void Deframe(std::string_view bytes) {
     if (!input_.empty()) bytes = input_.append(bytes);
     const std::size_t had = bytes.size();
     std::size_t size = 0;  // Of the next message, with its prefix.
-    while (bytes.size() >= kPrefixBytes) {
+    while (bytes.size() >= kFramePrefixBytes) {
       if (bytes[0] != 0) return Abandon("the server compressed an answer unasked");
-      size = 0;
-      for (const unsigned char byte : bytes.substr(1, kPrefixBytes - 1)) size = size << 8 | byte;
-      size += kPrefixBytes;
+      size = kFramePrefixBytes + MessageSizeOf(bytes);
       if (bytes.size() < size) break;
       answered_ = true;
-      call_->Send(bytes.substr(kPrefixBytes, size - kPrefixBytes));
+      call_->Send(bytes.substr(kFramePrefixBytes, size - kFramePrefixBytes));
       bytes.remove_prefix(std::exchange(size, 0));
     }
     if (input_.empty()) {
@@ -70,8 +61,7 @@ class GrpcStream final : public Http2Client::Stream, public CallListener {
   void OnEnd(const Status& status) override { call_->Finish(status.ok() ? FinalStatus() : status); }
 
   Status FinalStatus() {
-    if (!code_) return Error(Code::kInternal, "the answer has no gRPC status");
-    if (*code_ != Code::kOk) return Error(*code_, std::move(message_), std::move(detail_));
+    HOLDFAST_TRY(headers_.status());
     const bool unary = InfoOf(call_->info().method).shape == CallShape::kUnary;
     if (!input_.empty() || (unary && !answered_)) {
       return Error(Code::kInternal, "the answer is missing or cut off");
@@ -88,18 +78,14 @@ class GrpcStream final : public Http2Client::Stream, public CallListener {
   CallPtr call_;
   std::string input_;  // The start of a message whose rest is to come.
   bool answered_ = false;
-  std::optional<Code> code_;
-  std::string message_;
-  std::string detail_;
+  client::ResponseHeaders headers_;
 };
 }  // namespace
 
 ConnectionPool::ConnectionPool(Loop& loop, const client::ClientOptions& options, std::size_t count)
     : loop_(loop),
       options_(options),
-      timeout_text_(
-          std::to_string(std::clamp<std::int64_t>(options.timeout / 1ms, 1, kMaxTimeoutNumber)) +
-          "m"),
+      timeout_text_(client::GrpcTimeout(options.timeout)),
       credentials_(WithToken(options.token)),
       connections_(std::max(count, options.endpoints.size())),
       cleanup_timer_(loop, [this] {
@@ -146,7 +132,7 @@ Http2Client& ConnectionPool::NextConnection() {
     cleanup_timer_.Set(Now());
   }
   const Url& url = options_.endpoints[index % options_.endpoints.size()];
-  connection = std::make_unique<Http2Client>(loop_, options_, url);
+  connection = std::make_unique<Http2Client>(loop_, url, options_.tls, options_.dial_timeout);
   return *connection;
 }
 

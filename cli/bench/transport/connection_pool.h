@@ -4,16 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "cli/bench/transport/http2_client.h"
 #include "core/api/local_call.h"
+#include "core/client/client.h"
+#include "core/client/http2_client.h"
 
 namespace holdfast::cli::bench {
 // The gRPC connections that carry the load, spread over the endpoints and used in turn. Each is
 // dialled for its first call, and again for the first after it has broken.
 //
-// gRPC C++ spends 32 us on a call, several times what a member does, so a generator built on it
-// measures itself. This has none of its retries, pings, compression or back-pressure: every failure
-// is seen, and a caller must take every message as it comes.
+// Unlike an endpoint, it has no retries or back-pressure, and copies no answer that arrives in one
+// piece: every failure is seen, and a caller must take every message as it comes.
 class ConnectionPool {
  public:
   // Makes `count` connections, or one for each endpoint if that is more. `options` must outlive
@@ -33,7 +33,7 @@ class ConnectionPool {
 
  private:
   void AcceptLogin(std::string_view answer);
-  Http2Client& NextConnection();
+  client::Http2Client& NextConnection();
 
   Loop& loop_;
   const client::ClientOptions& options_;
@@ -42,8 +42,8 @@ class ConnectionPool {
   std::string login_request_;  // Empty unless it logs in with a password.
   CallPtr login_;
   std::size_t calls_ = 0;
-  std::vector<std::unique_ptr<Http2Client>> connections_;
-  std::vector<std::unique_ptr<Http2Client>> retired_;  // Until their last calls have ended.
+  std::vector<std::unique_ptr<client::Http2Client>> connections_;
+  std::vector<std::unique_ptr<client::Http2Client>> retired_;  // Until their last calls have ended.
   Timer cleanup_timer_;
 };
 }  // namespace holdfast::cli::bench

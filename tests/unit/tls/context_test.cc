@@ -191,9 +191,9 @@ TEST_F(TlsTest, RevokingANameEndsTheSessionsOfAllItsCertificatesAndNoOthers) {
   EXPECT_MENTIONS(Link(*renewed, *server).client_error, "revoked");
 
   // Deleting the list revives nobody, and issuing again gives a new key.
-  const std::string old_key = renewed->client_pem().key;
+  const std::string old_key = *ReadFile(ours_ + "/app.key");
   const auto successor = Client();
-  EXPECT_NE(successor->client_pem().key, old_key);
+  EXPECT_NE(*ReadFile(ours_ + "/app.key"), old_key);
   fs::remove(ours_ + "/ca.crl");
   server->Reload();
   EXPECT_FALSE(Link(*renewed, *server).works());
@@ -241,13 +241,13 @@ TEST_F(TlsTest, AWorkingCertificateIsNeverSwappedForOneThatDoesLess) {
     Options options = Holding("m1", Role::kMember);
     options.own_hosts = own_hosts;
     const auto context = Load(use, options);
-    const std::string before = context->client_pem().certificate;
+    const std::string before = context->client_certificate();
     EXPECT_TRUE(Issue(issuer, next).ok());
     for (const char* kind : {".crt", ".key"})
       Write(ours_ + "/m1" + kind, *ReadFile(issuer + "/" + next.name + kind));
     context->Reload();
     const std::string said = context->report().not_reloaded;
-    EXPECT_EQ(context->client_pem().certificate == before, !said.empty());
+    EXPECT_EQ(context->client_certificate() == before, !said.empty());
     return said;
   };
   const Holder client{"app", Role::kClient, {}};

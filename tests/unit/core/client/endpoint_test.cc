@@ -1,5 +1,6 @@
 #include "core/client/endpoint.h"
 
+#include <absl/strings/str_join.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
 
@@ -16,8 +17,10 @@ struct Recorder final : Call {
   using Call::Call;
   void DoSend(std::string_view message) override { messages.emplace_back(message); }
   void DoFinish(const Status& status) override { ending = status; }
+  void DoAnnounce(std::size_t size) override { announced = size; }
   [[nodiscard]] bool HasRoom() const override { return room; }
 
+  std::size_t announced = 0;
   std::vector<std::string> messages;
   std::optional<Status> ending;
   bool room = true;
@@ -130,6 +133,69 @@ TEST_F(EndpointTest, AReaderWithNoRoomHoldsTheServerBackAndThenGetsEverythingInO
   for (std::size_t i = 0; i < sent; ++i) EXPECT_EQ(std::stoul(call->messages[i]), i);
 }
 
+TEST_F(EndpointTest, ALargeAnswerComesInPartsAtTheCallersPaceAndHoldsUpNoOtherCall) {
+  CallInfo info;
+  info.takes_parts = true;
+  const auto call = Begin(Method::kRange, "", info);
+  call->room = false;
+  Call& arrived = Arrival();
+  std::string answer;
+  for (int i = 0; answer.size() < (24 << 20); ++i)
+    answer += std::to_string(i) + std::string(999, ' ');
+  arrived.Announce(answer.size());
+  arrived.Send(std::string_view(answer).substr(0, answer.size() - 1));
+  RunUntil([&] { return call->announced > 0; });
+  server_.answer = [](Call& other) { other.Reply(std::string(8 << 20, 'x')); };
+  EXPECT_TRUE(Ending(Begin(Method::kRange)).ok());
+  EXPECT_FALSE(arrived.HasRoom());
+  EXPECT_LE(call->messages.size(), 1);
+
+  arrived.Reply(" ");
+  call->room = true;
+  call->NotifyRoom();
+  EXPECT_TRUE(Ending(call).ok());
+  EXPECT_EQ(call->announced, answer.size());
+  EXPECT_TRUE(absl::StrJoin(call->messages, "") == answer);
+  for (const std::string& part : call->messages) EXPECT_LE(part.size(), 256 << 10);
+}
+
+TEST_F(EndpointTest, AnAnswerThatEndsShortOfItsSizeFails) {
+  server_.answer = [](Call& call) {
+    call.Announce(2 << 20);
+    call.Reply(std::string(1 << 20, 'x'));
+  };
+  for (const bool takes_parts : {false, true}) {
+    CallInfo info;
+    info.takes_parts = takes_parts;
+    const auto call = Begin(Method::kRange, "", info);
+    EXPECT_EQ(Ending(call).error().code, Code::kInternal);
+    EXPECT_EQ(call->messages.empty(), !takes_parts);
+  }
+}
+
+TEST_F(EndpointTest, AServerThatDoesNotSpeakGrpcIsSentNoRequest) {
+  struct WebServer final : Connection::Handler {
+    void OnData(std::string_view bytes) override {
+      heard += bytes;
+      connection->Write("HTTP/1.1 400 Bad Request\r\n\r\n");
+    }
+    void OnClosed(const Error& /*why*/) override { closed = true; }
+    std::unique_ptr<Connection> connection;
+    std::string heard;
+    bool closed = false;
+  } web;
+  const auto listener = Listen(loop_, any_port_, {}, [&](std::unique_ptr<Connection> accepted) {
+    web.connection = std::move(accepted);
+    web.connection->Start(web, nullptr);
+  });
+  endpoint_ = OpenEndpoint(loop_, {listener.value()->url(), nullptr, 60s});
+  const Error error = Ending(Begin(Method::kPut, "a secret")).error();
+  EXPECT_EQ(error, errors::kNotSent);
+  EXPECT_TRUE(error.detail.ends_with("is this a client port?")) << error.detail;
+  RunUntil([&] { return web.closed; });
+  EXPECT_EQ(web.heard.find("a secret"), std::string::npos);
+}
+
 TEST_F(EndpointTest, AStreamSendsWhatWasWrittenBeforeItConnected) {
   struct Echo final : CallListener {
     explicit Echo(Call& served) : call(served) {}
@@ -203,9 +269,6 @@ TEST_F(EndpointTest, DestroyingItBeforeTheServerHasGreetedLeavesNoConnection) {
   Begin(Method::kPut);
   RunUntil([&] { return slow.greeted; });
   endpoint_.reset();
-  RunUntil([turns = 0]() mutable { return ++turns > 300; });
-  constexpr char kEmptySettings[9] = {0, 0, 0, 4};
-  slow.connection->Write(std::string_view(kEmptySettings, sizeof kEmptySettings));
   RunUntil([&] { return slow.closed; });
 }
 

@@ -22,6 +22,8 @@ constexpr std::size_t kMaxAllQueuedBytes = 512 << 20;
 // Of forwarded requests, over all feeds. Past it only small ones are taken, as renewals are.
 constexpr std::size_t kMaxRequestBytes = 512 << 20;
 constexpr std::size_t kSmallRequestBytes = 1024;
+// Of an answer in parts, how many may be on their way. While the feed is congested, only one may.
+constexpr std::size_t kPartsAhead = 16;
 constexpr std::size_t kMaxReadIndexes = 1024;
 constexpr std::size_t kMaxLabelBytes = 256;
 constexpr std::size_t kMaxTlsViewBytes = 4096;  // A larger one is ignored.
@@ -44,8 +46,24 @@ class ServedFeed::Forwarded final : public Call {
   Forwarded(ServedFeed& feed, std::uint64_t id, CallInfo info, std::string request)
       : Call(std::move(info), std::move(request)), feed_(feed), id_(id) {}
 
+  [[nodiscard]] bool HasRoom() const override {
+    return parts_ahead_ == 0 || (!done() && parts_ahead_ < kPartsAhead && !feed_.congested());
+  }
+  void OnPartTaken() {
+    parts_ahead_ -= std::min<std::size_t>(parts_ahead_, 1);
+    if (HasRoom()) NotifyRoom();
+  }
+
  private:
+  void DoAnnounce(std::size_t size) override {
+    in_parts_ = true;
+    size_ = size;
+  }
   void DoSend(std::string_view message) override {
+    if (in_parts_) {
+      ++parts_ahead_;
+      return feed_.AnswerInPart(id_, message, std::exchange(size_, 0));
+    }
     const Method method = info().method;
     use_relay_ = (message.size() > kLargeReplyBytes || feed_.congested()) &&
                  method != Method::kLeaseKeepAlive &&
@@ -62,6 +80,9 @@ class ServedFeed::Forwarded final : public Call {
   std::uint64_t id_;
   std::string answer_;
   bool use_relay_ = false;
+  bool in_parts_ = false;
+  std::size_t size_ = 0;  // Of an answer in parts, until the first has left.
+  std::size_t parts_ahead_ = 0;
 };
 
 ServedFeed::ServedFeed(FeedServerState& server, std::uint64_t number, CallPtr call)
@@ -102,6 +123,11 @@ Status ServedFeed::Take(holdfastpb::FeedUp& up) {
   HOLDFAST_TRY(Forward(up));
   for (const std::uint64_t id : up.cancel()) {
     if (const auto call = Release(id)) call->Cancel();
+  }
+  for (const std::uint64_t id : up.taken()) {
+    if (const auto call = calls_.find(id); call != calls_.end()) {
+      std::shared_ptr(call->second)->OnPartTaken();
+    }
   }
   for (const std::uint64_t id : up.forget_callers()) callers_->Forget(id);
   if (up.barrier() != 0) RequestReadIndex(up.barrier());
@@ -185,6 +211,7 @@ Status ServedFeed::Forward(holdfastpb::FeedUp& up) {
     }
     CallInfo info = InfoFor(method->method, caller->credentials);
     info.stamp = {request.session(), request.sequence(), request.floor()};
+    info.takes_parts = request.takes_parts();
     const bool streams = method->shape == CallShape::kBothStream;
     const auto call =
         std::make_shared<Forwarded>(*this, request.id(), std::move(info),
@@ -213,11 +240,24 @@ void ServedFeed::Answer(std::uint64_t id, std::string_view body, const Status& s
     wire::AppendBytes(head, FeedReply::kErrorFieldNumber, error.SerializeAsString());
     body = {};
   }
+  AddReply(head, body);
+  // The call is still on the stack, so it is freed in the next run.
+  if (auto call = Release(id)) answered_.push_back(std::move(call));
+}
+
+void ServedFeed::AnswerInPart(std::uint64_t id, std::string_view part, std::size_t size) {
+  std::string head;
+  wire::AppendNumber(head, FeedReply::kIdFieldNumber, id);
+  wire::AppendNumber(head, FeedReply::kPartFieldNumber, true);
+  wire::AppendNumber(head, FeedReply::kSizeFieldNumber, size);
+  wire::AppendTag(head, FeedReply::kBodyFieldNumber, part.size());
+  AddReply(head, part);
+}
+
+void ServedFeed::AddReply(std::string_view head, std::string_view body) {
   wire::AppendTag(notices_, FeedDown::kRepliesFieldNumber, head.size() + body.size());
   notices_.append(head).append(body);
   CountUnsent();
-  // The call is still on the stack, so it is freed in the next run.
-  if (auto call = Release(id)) answered_.push_back(std::move(call));
   Schedule();
 }
 

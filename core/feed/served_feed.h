@@ -60,6 +60,10 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
   void QueueNotices(Revision revision);
   Status Forward(holdfastpb::FeedUp& up);
   void Answer(std::uint64_t id, std::string_view body, const Status& status, bool use_relay);
+  // `size` is that of the whole answer with the first part, and otherwise 0.
+  void AnswerInPart(std::uint64_t id, std::string_view part, std::size_t size);
+  // `head` is an encoded FeedReply up to the bytes of its body.
+  void AddReply(std::string_view head, std::string_view body);
   void RequestReadIndex(std::uint64_t number);
   // Takes a call out of calls_. Null if it is not there.
   std::shared_ptr<Forwarded> Release(std::uint64_t id);

@@ -79,6 +79,7 @@ void Forwarder::Turn() {
     if (it != entries_.end() && !TrySend(it)) waiting_[kept++] = it->first;
   }
   waiting_.resize(kept);
+  ReportTakenParts();
   if (!entries_.empty() && env_.clock.Reached(next_sweep_)) Sweep();
 }
 
@@ -195,11 +196,15 @@ void Forwarder::SendOnFeed(std::uint64_t id, const Entry& entry) {
   request.set_session(stamp.session);
   request.set_sequence(stamp.sequence);
   request.set_floor(stamp.floor);
+  const bool may_be_large = info.method == Method::kTxn || info.method == Method::kDeleteRange;
+  request.set_takes_parts(may_be_large && info.takes_parts &&
+                          entry.idempotency != Idempotency::kIdempotent);
 }
 
 void Forwarder::OnReply(const holdfastpb::FeedReply& reply) {
   const auto it = entries_.find(reply.id());
   if (it == entries_.end() || it->second.place != Place::kFeed) return;
+  if (reply.part() || it->second.reply) return OnReplyInParts(it, reply);
   it->second.place = Place::kWaiting;
   if (reply.has_error()) return OnError(it, feed::FromWire(reply.error()));
   if (reply.use_relay()) {
@@ -210,6 +215,34 @@ void Forwarder::OnReply(const holdfastpb::FeedReply& reply) {
   const CallPtr call = Remove(it);
   call->set_staleness(upstream_.staleness());
   call->Reply(reply.body());
+}
+
+void Forwarder::OnReplyInParts(Position it, const holdfastpb::FeedReply& reply) {
+  Entry& entry = it->second;
+  if (!entry.reply) {
+    if (!entry.call->info().takes_parts) return Fail(it, errors::kTimedOut);
+    entry.idempotency = Idempotency::kNotIdempotent;
+    entry.call->set_staleness(upstream_.staleness());
+    entry.reply = std::make_unique<ReplyParts>(env_, *entry.call, reply.size());
+    replying_.insert(it->first);
+  }
+  if (reply.part()) {
+    if (const Status added = entry.reply->Add(reply.body()); !added.ok()) Fail(it, added.error());
+    return;
+  }
+  entry.place = Place::kWaiting;
+  if (reply.has_error()) return Fail(it, feed::FromWire(reply.error()));
+  entry.reply->whole() ? Remove(it)->Finish({}) : Fail(it, errors::kMalformed);
+}
+
+void Forwarder::ReportTakenParts() {
+  feed::FeedClient* const feed = upstream_.feed();
+  if (feed == nullptr) return;
+  for (const std::uint64_t id : replying_) {
+    for (std::size_t taken = entries_.at(id).reply->Taken(); taken > 0; --taken) {
+      feed->Out(0).add_taken(id);
+    }
+  }
 }
 
 void Forwarder::OnRelayed(Position it) {
@@ -323,6 +356,10 @@ void Forwarder::Unstamp(Entry& entry) {
 
 void Forwarder::Fail(Position it, const Error& error) {
   Withdraw(it);
+  if (it->second.reply) {
+    return Remove(it)->Finish(errors::kTimedOut.Because(
+        "the write was applied, but its answer was cut off: " + error.ToString()));
+  }
   const bool unknown = it->second.in_doubt && PrecedesSession(error) && error != errors::kTimedOut;
   Remove(it)->Finish(
       unknown ? errors::kTimedOut.Because("it may have been applied: " + error.ToString()) : error);
@@ -335,6 +372,7 @@ CallPtr Forwarder::Remove(Position it) {
   --entry.usage->calls;
   entry.usage->call_bytes -= entry.call->request().size();
   bytes_ -= entry.call->request().size();
+  if (entry.reply) replying_.erase(it->first);
   CallPtr call = std::move(entry.call);
   entries_.erase(it);
   return call;

@@ -2,11 +2,13 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "proxy/forward/client_session.h"
 #include "proxy/forward/relay.h"
+#include "proxy/forward/reply_parts.h"
 
 namespace holdfast::proxy {
 // Whether a call is bound to fail while there is no majority.
@@ -58,6 +60,7 @@ class Forwarder {
     Revision at_least;  // What had been shown when it arrived.
     std::unique_ptr<ResumableRange> parts;
     std::unique_ptr<Relay> relay;
+    std::unique_ptr<ReplyParts> reply;  // Once a write's answer has begun to come in parts.
   };
   using Entries = std::map<std::uint64_t, Entry>;
   using Position = Entries::iterator;
@@ -68,6 +71,8 @@ class Forwarder {
   // Whether the write has its stamp, or is to go without.
   Result<bool> Stamp(Entry& entry);
   void SendOnFeed(std::uint64_t id, const Entry& entry);
+  void OnReplyInParts(Position it, const holdfastpb::FeedReply& reply);
+  void ReportTakenParts();
   void OnRelayed(Position it);
   void OnError(Position it, const Error& error);
   void Wait(Position it, Duration delay);
@@ -84,6 +89,7 @@ class Forwarder {
   Entries entries_;
   std::vector<std::uint64_t> waiting_;
   std::vector<std::uint64_t> relays_ended_;
+  std::set<std::uint64_t> replying_;  // The entries that have a `reply`.
   std::map<std::string, std::shared_ptr<ClientSession>> sessions_;  // By user.
   std::size_t bytes_ = 0;
   std::size_t relays_ = 0;

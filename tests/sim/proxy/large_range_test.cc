@@ -1,6 +1,7 @@
-// A Range that is too large to hold, through proxies.
+// Answers that are too large to hold, through proxies.
 #include <fmt/core.h>
 
+#include "core/api/etcd/kv.pb.h"
 #include "core/api/local_call.h"
 #include "core/api/wire_scan.h"
 #include "tests/sim/proxy/fixture.h"
@@ -24,8 +25,9 @@ class PartedRangeTest : public ProxyFixture {
   }
 
   // Reads every key, and stops the clock once a third has come.
-  void BeginReading(ProxyHost& proxy, const std::string& options = "") {
-    CallInfo info = InfoFor(Method::kRange, WithToken(""));
+  void BeginReading(ProxyHost& proxy, const std::string& options = "",
+                    Method method = Method::kRange) {
+    CallInfo info = InfoFor(method, WithToken(""));
     info.takes_parts = true;
     LocalCall::Handlers handlers;
     handlers.announce = [this](std::size_t size) { announced_ += size; };
@@ -35,8 +37,8 @@ class PartedRangeTest : public ProxyFixture {
     };
     handlers.finish = [this](const Status& status) { status_ = status; };
     handlers.has_room = [this] { return reading_; };
-    call_ = std::make_shared<LocalCall>(
-        info, Encode(Method::kRange, std::string(kEveryKey) + options), handlers);
+    call_ = std::make_shared<LocalCall>(info, Encode(method, std::string(kEveryKey) + options),
+                                        handlers);
     proxy.Serve(call_);
     for (int i = 0; i < 10'000 && got_.size() < whole_.size() / 3; ++i) Wait(100us);
     ASSERT_FALSE(status_);
@@ -136,6 +138,44 @@ TEST_F(PartedRangeTest, FailsIfThatRevisionHasGoneMeanwhile) {
   ASSERT_TRUE(status_ && !status_->ok());
   EXPECT_TRUE(status_->error() == errors::kCompacted) << status_->error().ToString();
   EXPECT_LT(got_.size(), announced_);
+}
+
+class PartedWriteTest : public PartedRangeTest {
+ protected:
+  void BeginDeleting(ProxyHost& proxy) {
+    BeginReading(proxy, " prev_kv: true", Method::kDeleteRange);
+    reading_ = false;
+  }
+};
+
+TEST_F(PartedWriteTest, CrossesTwoProxiesAtItsClientsPaceAndHoldsUpNobody) {
+  ProxyHost& upper = AddProxy();
+  ProxyHost& lower = AddProxy({}, {"p0"});
+  BeginDeleting(lower);
+  Wait(5s);
+  EXPECT_LT(fleet.wire(upper, upper.upstream()).bytes_down, whole_.size() * 9 / 10);
+  EXPECT_EQ(Client(cluster, lower).Get("k*").value().pairs, "");
+  reading_ = true;
+  call_->NotifyRoom();
+  Wait(1s);
+  ASSERT_TRUE(status_ && status_->ok());
+  EXPECT_EQ(announced_, got_.size());
+  etcdserverpb::DeleteRangeResponse answer;
+  ASSERT_TRUE(answer.ParseFromString(got_));
+  EXPECT_EQ(answer.deleted(), 100);
+  EXPECT_EQ(answer.prev_kvs_size(), 100);
+}
+
+TEST_F(PartedWriteTest, OneThatIsCutOffSaysThatItWasAppliedAndIsNotSentAgain) {
+  ProxyHost& proxy = AddProxy();
+  BeginDeleting(proxy);
+  ASSERT_TRUE(Direct().Put("k1", "later").ok());
+  cluster.host(UpstreamOf(proxy)).Kill();
+  Wait(5s);
+  ASSERT_TRUE(status_ && !status_->ok());
+  EXPECT_TRUE(status_->error() == errors::kTimedOut);
+  EXPECT_TRUE(status_->error().detail.starts_with("the write was applied"));
+  EXPECT_EQ(Client(cluster, proxy).Get("k*").value().pairs, "k1=later");
 }
 }  // namespace
 }  // namespace holdfast::sim

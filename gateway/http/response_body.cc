@@ -1,10 +1,15 @@
 #include "gateway/http/response_body.h"
 
 namespace holdfast::gateway {
+namespace {
+constexpr std::size_t kMaxWholeBytes = std::size_t{512} * 1024;
+constexpr std::size_t kChunkBytes = std::size_t{64} * 1024;
+}  // namespace
+
+bool ResponseBody::full() const { return text_.size() >= (begun_ ? kChunkBytes : kMaxWholeBytes); }
+
 void ResponseBody::Flush() {
-  constexpr std::size_t kMaxWholeBytes = std::size_t{512} * 1024;
-  constexpr std::size_t kChunkBytes = std::size_t{64} * 1024;
-  if (text_.size() < (begun_ ? kChunkBytes : kMaxWholeBytes)) return;
+  if (!full()) return;
   if (!std::exchange(begun_, true)) exchange_.Begin(type_);
   exchange_.Write({SharedBytes(std::exchange(text_, {}))});
   text_.reserve(2 * kChunkBytes);

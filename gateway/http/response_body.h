@@ -14,7 +14,9 @@ class ResponseBody {
 
   // What has not been sent yet, to append to.
   [[nodiscard]] std::string& text() { return text_; }
-  // Sends the text, if there is enough of it.
+  // Whether there is enough text to be worth sending.
+  [[nodiscard]] bool full() const;
+  // Sends the text, if it is full().
   void Flush();
   void End();
   // Ends a body that has begun. Its JSON is left unclosed, which no parser accepts, and `error`

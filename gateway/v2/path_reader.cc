@@ -13,9 +13,11 @@ constexpr std::size_t kUsualRanges = 3;
 // Enough for a marker with its metadata, and for metadata keys that v3's deletes have left behind.
 constexpr std::int64_t kFewKeys = 8;
 constexpr std::int64_t kFirstPageKeys = 256;
+// These are read whole, and the rest of a listing as fast as the client takes it.
+constexpr std::int64_t kFirstListedKeys = 64;
 
 std::int64_t ContentsWanted(const KeysQuery& query) {
-  if (query.action == Action::kGet) return kFirstPageKeys;
+  if (query.action == Action::kGet) return kFirstListedKeys;
   if (query.action == Action::kUpdate) return 2 * (kMaxMovedNodes + 1);
   return query.action == Action::kDelete && !query.recursive ? kFirstPageKeys : kFewKeys;
 }

@@ -110,17 +110,21 @@ void AddIndexes(Exchange& exchange, const etcdserverpb::ResponseHeader& header) 
   Add(exchange, {"x-raft-term", "X-Raft-Term"}, std::to_string(header.raft_term()));
 }
 
-void RespondWithFailure(Exchange& exchange, const Failure& failure,
-                        const etcdserverpb::ResponseHeader& header) {
+std::string FailureJson(const Failure& failure, const etcdserverpb::ResponseHeader& header) {
   std::string body =
       fmt::format(R"({{"errorCode":{},"message":"{}")", failure.kind.code, failure.kind.message);
   if (!failure.cause.empty()) AppendJsonString(body += R"(,"cause":)", failure.cause);
   AppendInteger(body += R"(,"index":)", header.revision());
+  return body += "}\n";
+}
+
+void RespondWithFailure(Exchange& exchange, const Failure& failure,
+                        const etcdserverpb::ResponseHeader& header) {
   AddClusterId(exchange, header);
   AddEtcdIndex(exchange, header.revision());
   if (failure.kind.status == 429 || failure.kind.status == 503)
     exchange.AddHeader("retry-after", "1");
-  exchange.Respond(failure.kind.status, kJson, body += "}\n");
+  exchange.Respond(failure.kind.status, kJson, FailureJson(failure, header));
 }
 
 void RespondWithMessage(Exchange& exchange, int status, std::string_view message) {

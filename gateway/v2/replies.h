@@ -26,7 +26,8 @@ void AddClusterId(Exchange& exchange, const etcdserverpb::ResponseHeader& header
 // Adds the headers with the cluster's id, revision and term.
 void AddIndexes(Exchange& exchange, const etcdserverpb::ResponseHeader& header);
 
-// `header` is empty if the cluster has not answered.
+// For these two, `header` is empty if the cluster has not answered.
+std::string FailureJson(const Failure& failure, const etcdserverpb::ResponseHeader& header);
 void RespondWithFailure(Exchange& exchange, const Failure& failure,
                         const etcdserverpb::ResponseHeader& header = {});
 // Responds with an error in the form that v2 uses outside /v2/keys.

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import pytest
 
 from harness import b64, unb64, wait_for
-from harness.sockets import Http2, Raw
+from harness.sockets import Http2, Raw, peak_memory
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
@@ -263,14 +263,19 @@ def test_a_compacted_index_is_cleared_and_a_stopping_member_ends_its_waits(make_
     assert waiting.chunk() == b""
 
 
-def test_a_listing_that_would_swell_is_refused(make_cluster):
+def test_a_listing_that_swells_is_never_held_whole(make_cluster):
     member = make_cluster(1, ["--enable-v2"]).members[0]
     # Each of these is 59 nodes, and each of their bytes takes six in JSON.
     puts = [{"request_put": {"key": b64(f"/t/{i}" + "\1" * 8000 + "/a" * 58)}}
-            for i in range(100)]
+            for i in range(40)]
     member.v3("kv/txn", {"success": puts})
-    assert "64 MiB" in refused(209, member, "GET", "/t", recursive=True).text
-    assert len(ok(member, "GET", "/t")["node"]["nodes"]) == 100
+    before = peak_memory(member)
+    listing = Raw(member, "GET /v2/keys/t?recursive=true HTTP/1.0\r\n\r\n")
+    assert listing.head() == 200
+    body = listing.file.read()
+    assert body.count(b'"key"') == 1 + 59 * len(puts) and body.endswith(b"]}}\n")
+    assert peak_memory(member) - before < len(body) / 2
+    assert len(ok(member, "GET", "/t")["node"]["nodes"]) == len(puts)
 
 
 def test_a_full_store_takes_every_delete(make_cluster):

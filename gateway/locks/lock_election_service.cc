@@ -154,13 +154,19 @@ class LockElectionCall final : public CallListener {
       }
       leader_key_ = led ? answer->kvs(0).key() : "";
       if (led) SendLeader(answer->header(), answer->kvs(0));
-      service_.Watch(CreateWatch(front.key(), front.range_end(), answer->header().revision() + 1),
-                     {std::bind_front(&LockElectionCall::OnEvents, this),
-                      [this](const pb::WatchResponse& head) {
-                        if (head.compact_revision() != 0) ReadLeader();
-                      },
-                      [this](const Error& error) { Fail(error); }});
+      const std::int64_t next = answer->header().revision() + 1;
+      Watch(led ? CreateWatch(leader_key_, {}, next)
+                : CreateWatch(front.key(), front.range_end(), next));
     });
+  }
+
+  // Only the leader's key is watched while there is one, so candidates cost observers nothing.
+  void Watch(const pb::WatchRequest& request) {
+    service_.Watch(request, {std::bind_front(&LockElectionCall::OnEvents, this),
+                             [this](const pb::WatchResponse& head) {
+                               if (head.compact_revision() != 0) ReadLeader();
+                             },
+                             [this](const Error& error) { Fail(error); }});
   }
 
   bool OnEvents(const pb::WatchResponse& head, std::string_view events) {
@@ -168,15 +174,16 @@ class LockElectionCall final : public CallListener {
     if (!ParseFields(events, response)) return false;
     pb::ResponseHeader header = head.header();
     for (const mvccpb::Event& event : response.events()) {
-      const bool put = event.type() == mvccpb::Event::PUT;
-      if (put && leader_key_.empty()) leader_key_ = event.kv().key();
-      if (event.kv().key() != leader_key_) continue;
-      if (!put) {
+      if (event.type() != mvccpb::Event::PUT) {
         ReadLeader();
         break;
       }
       header.set_revision(event.kv().mod_revision());
       SendLeader(header, event.kv());
+      if (!leader_key_.empty()) continue;
+      leader_key_ = event.kv().key();
+      Watch(CreateWatch(leader_key_, {}, event.kv().mod_revision()));
+      break;
     }
     return true;
   }

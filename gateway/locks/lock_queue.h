@@ -22,8 +22,8 @@ struct QueuedKey {
 };
 
 // A copy of the keys of one lock, kept current by one watch, from which all of this thread's
-// waiters for that lock learn their turn. The store has no index by age, so a waiter that asked it
-// for the key ahead of its own would have it scan the whole queue.
+// waiters for that lock learn their turn. The store finds only the oldest key quickly, so a waiter
+// that asked it for the key ahead of its own would have it scan the whole queue.
 //
 // A key that is made later is never older. So once the copy has a key and none older, that is true
 // for as long as the key exists, however far the copy lags.

@@ -138,7 +138,7 @@ void LockWaiter::OnEnqueued(const TxnAnswer& answer) {
 
 void LockWaiter::Await(std::vector<QueuedKey> others) {
   if (older_ && Now() >= spec_.give_up) return Fail(kStillHeld);
-  if (own_lease_ && !std::exchange(waited_, true)) KeepRenewing();
+  if (own_lease_ && !std::exchange(waited_, true)) RenewAfter(lease_sent_);
   timer_.Set(spec_.give_up);
   place_ = LockQueue::Join(backend_, queues_, caller_, spec_.name, {Raw(lock_.created), lock_.key},
                            std::move(others), [this](const Result<LockQueue::Outcome>& outcome) {
@@ -183,9 +183,11 @@ void LockWaiter::Renew(std::function<void(const Status&)> then) {
 
 // A failure needs no handling here: if the lease ends, the queue sees the key deleted.
 void LockWaiter::KeepRenewing() {
-  Renew([this](const Status&) {
-    renewal_timer_.Set(Now() + std::max<std::int64_t>(spec_.ttl, 1) * Duration(1s) / 3);
-  });
+  Renew([this](const Status&) { RenewAfter(Now()); });
+}
+
+void LockWaiter::RenewAfter(Instant start) {
+  renewal_timer_.Set(start + std::max<std::int64_t>(spec_.ttl, 1) * Duration(1s) / 3);
 }
 
 void LockWaiter::Succeed(const pb::ResponseHeader& header) {

@@ -38,6 +38,8 @@ class LockWaiter {
   void OnKeyLost();
   void Renew(std::function<void(const Status&)> then);
   void KeepRenewing();
+  // Sets the next renewal for a third of the TTL after `start`.
+  void RenewAfter(Instant start);
   void Succeed(const etcdserverpb::ResponseHeader& header);
   void Fail(const Error& error);
   void Withdraw();

@@ -50,6 +50,9 @@ struct KeyTree::Node {
   // How many keys there were at one earlier revision.
   mutable Revision counted_at;
   mutable std::int64_t counted = 0;
+  // From `oldest_from` on, no key that exists in this subtree was created before `oldest`.
+  mutable Revision oldest;
+  mutable Revision oldest_from;
 
   std::vector<std::unique_ptr<Node>> children;
   std::vector<std::string> bounds;  // bounds[i] is the lowest key that children[i + 1] may hold.
@@ -67,6 +70,10 @@ struct KeyTree::Node {
 
   [[nodiscard]] bool leaf() const { return children.empty(); }
   [[nodiscard]] std::size_t size() const { return leaf() ? keys.size() : children.size(); }
+
+  [[nodiscard]] bool EmptyAt(Revision revision) const {
+    return totals.keys == 0 && revision >= key_set_changed;
+  }
 
   // One of a leaf's keys, or else one of the bounds.
   [[nodiscard]] std::string_view KeyAt(std::size_t place) const {
@@ -140,8 +147,7 @@ struct KeyTree::Node {
   bool Scan(std::string_view begin, std::string_view end, Revision revision,
             absl::FunctionRef<bool(const KeyVersions&)> visit) const {
     const auto whole = [&](const Node& node) {
-      const bool empty = node.totals.keys == 0 && revision >= node.key_set_changed;
-      return empty || node.Scan({}, {}, revision, visit);
+      return node.EmptyAt(revision) || node.Scan({}, {}, revision, visit);
     };
     return Cover(begin, end, whole, visit);
   }
@@ -194,7 +200,7 @@ struct KeyTree::Node {
   // Recomputes the totals after keys or children have moved in or out.
   void RecomputeTotals() {
     totals = {};
-    counted_at = {};
+    counted_at = oldest = oldest_from = {};
     for (const KeyVersions& versions : keys) totals += versions.totals();
     for (const auto& child : children) totals += child->totals;
   }
@@ -320,6 +326,82 @@ class KeyTree::Path {
   KeyVersions* found_ = nullptr;
 };
 
+// Branch and bound over the nodes' `oldest`, which it raises as it goes.
+class KeyTree::OldestSearch {
+ public:
+  OldestSearch(Revision revision, std::size_t budget, absl::FunctionRef<bool(const Record&)> intact)
+      : revision_(revision), budget_(budget), intact_(intact) {}
+
+  // Returns a revision before which none of these keys was created, or nothing if the budget ran
+  // out. An empty bound is no bound.
+  std::optional<Revision> Visit(const Node& node, std::string_view begin, std::string_view end) {
+    const std::optional<Revision> least =
+        node.leaf() ? VisitKeys(node, begin, end) : VisitChildren(node, begin, end);
+    if (least && begin.empty() && end.empty() && *least > node.oldest) {
+      node.oldest = *least;
+      node.oldest_from = std::min(node.key_set_changed, revision_);
+      found.progressed = true;
+    }
+    return least;
+  }
+
+  Oldest found;
+
+ private:
+  [[nodiscard]] Revision BoundOf(const Node& node) const {
+    return revision_ >= node.oldest_from ? node.oldest : Revision();
+  }
+
+  std::optional<Revision> VisitKeys(const Node& leaf, std::string_view begin,
+                                    std::string_view end) {
+    Revision least = revision_;
+    const auto age = [](const Record& record) {
+      return std::pair(record.create_revision(), record.key());
+    };
+    const auto each = [&](const KeyVersions& versions) {
+      if (budget_ == 0) return false;
+      --budget_;
+      WorkCounter::Add(1);
+      const Record* record = versions.At(revision_);
+      if (record == nullptr || !intact_(*record)) return true;
+      least = std::min(least, record->create_revision());
+      if (found.record == nullptr || age(*record) < age(*found.record)) found.record = record;
+      return true;
+    };
+    const bool all = leaf.Cover(
+        begin, end, [](const Node& /*child*/) { return true; }, each);
+    return all ? std::optional(least) : std::nullopt;
+  }
+
+  std::optional<Revision> VisitChildren(const Node& node, std::string_view begin,
+                                        std::string_view end) {
+    const std::size_t first = begin.empty() ? 0 : node.Place(begin);
+    const std::size_t last = end.empty() ? node.bounds.size() : node.Place(end);
+    boost::container::static_vector<std::pair<Revision, std::size_t>, kFull> children;
+    for (std::size_t i = first; i <= last; ++i) {
+      const Node& child = *node.children[i];
+      if (!child.EmptyAt(revision_)) children.emplace_back(BoundOf(child), i);
+    }
+    std::ranges::sort(children);
+    Revision least = revision_;
+    for (const auto& [bound, i] : children) {
+      if (found.record != nullptr && bound > found.record->create_revision()) {
+        return std::min(least, bound);
+      }
+      const std::optional<Revision> below =
+          Visit(*node.children[i], i == first ? begin : std::string_view(),
+                i == last ? end : std::string_view());
+      if (!below) return std::nullopt;
+      least = std::min(least, *below);
+    }
+    return least;
+  }
+
+  const Revision revision_;
+  std::size_t budget_;
+  const absl::FunctionRef<bool(const Record&)> intact_;
+};
+
 KeyTree::KeyTree() : root_(std::make_unique<Node>()) {}
 KeyTree::~KeyTree() = default;
 
@@ -404,6 +486,14 @@ KeyTree::Counted KeyTree::CountSome(const KeyRange& range, Revision revision,
   Counted counted{.budget = budget};
   if (!range.empty()) root_->Count(range.begin, range.end, revision, counted);
   return counted;
+}
+
+KeyTree::Oldest KeyTree::FindOldest(const KeyRange& range, Revision revision, std::size_t budget,
+                                    absl::FunctionRef<bool(const Record&)> intact) const {
+  const std::lock_guard lock(counting_);
+  OldestSearch search(revision, budget, intact);
+  search.found.complete = range.empty() || search.Visit(*root_, range.begin, range.end);
+  return search.found;
 }
 
 bool KeyTree::FreeSome(std::size_t keys) { return root_->FreeSome(keys); }

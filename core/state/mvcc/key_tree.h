@@ -54,6 +54,19 @@ class KeyTree {
   [[nodiscard]] Counted CountSome(const KeyRange& range, Revision revision,
                                   std::size_t budget) const;
 
+  struct Oldest {
+    const Record* record = nullptr;
+    bool complete = false;    // If not, the budget ran out and `record` means nothing.
+    bool progressed = false;  // The next search will get further.
+  };
+  // Finds the key that was created first among those that exist at `revision`, or the first such
+  // key. It looks at up to `budget` keys, and passes over those that `intact` refuses.
+  //
+  // Each node caches a bound on the age of its keys. A key that is added later is younger, so
+  // writes need not maintain it, and a search visits only the nodes whose oldest key has gone.
+  [[nodiscard]] Oldest FindOldest(const KeyRange& range, Revision revision, std::size_t budget,
+                                  absl::FunctionRef<bool(const Record&)> intact) const;
+
   // Frees about `keys` keys, and returns whether none is left. No other method may be called
   // afterwards.
   bool FreeSome(std::size_t keys);
@@ -61,8 +74,9 @@ class KeyTree {
  private:
   struct Node;
   class Path;
+  class OldestSearch;
 
   std::unique_ptr<Node> root_;
-  mutable std::mutex counting_;  // Guards the cached counts, as several threads may read at once.
+  mutable std::mutex counting_;  // Guards the nodes' caches, as several threads may read at once.
 };
 }  // namespace holdfast

@@ -441,6 +441,15 @@ std::optional<std::string> MvccStore::CountSome(const KeyRange& range, Revision 
   return counted.next ? std::optional<std::string>(*counted.next) : std::nullopt;
 }
 
+KeyTree::Oldest MvccStore::FindOldest(const KeyRange& range, Revision revision,
+                                      std::size_t budget) const {
+  if (Deleting(range, revision)) return {};
+  const std::shared_lock lock(mutex_);
+  return tree_.FindOldest(range, revision, budget, [this](const Record& record) {
+    return VerifyChecksum(record, RecordPart::kMetadata);
+  });
+}
+
 Totals MvccStore::Sum(const KeyRange& range) const {
   const std::shared_lock lock(mutex_);
   return tree_.Sum(range);

@@ -151,6 +151,9 @@ class MvccStore {
   // Any thread. Adds to `count` the keys that exist at `revision`, and returns as ScanSome does.
   std::optional<std::string> CountSome(const KeyRange& range, Revision revision, std::size_t budget,
                                        std::int64_t& count) const;
+  // Any thread. As KeyTree's, but it makes no progress while a deletion is unfinished in `range`.
+  [[nodiscard]] KeyTree::Oldest FindOldest(const KeyRange& range, Revision revision,
+                                           std::size_t budget) const;
   // Any thread. An upper bound of the newest keys' totals.
   [[nodiscard]] Totals Sum(const KeyRange& range) const;
   // Any thread. Returns whether the record is intact. Records from tree() and from the history need

@@ -22,6 +22,10 @@ struct RangeQuery {
   static Result<RangeQuery> Parse(std::string_view request);
 
   [[nodiscard]] bool in_key_order() const { return sort_by == Target::kKey && !descending; }
+  // Whether it asks who holds a lock or leads an election.
+  [[nodiscard]] bool wants_oldest() const {
+    return sort_by == Target::kCreate && !descending && limit == 1 && !count_only && !filters();
+  }
   [[nodiscard]] bool reads_values() const {
     return !count_only && (!keys_only || sort_by == Target::kValue);
   }
@@ -58,6 +62,8 @@ class RangeAnswer {
   // Takes the live records of the range in key order, while wants_more() holds. Appends those whose
   // position in the answer is already known.
   void Add(const Record& record, std::string& out);
+  // Says that the range has other records than those that were added.
+  void NoteMore() { more_ = true; }
   // After the last Add: appends the records that were held back for sorting, until `out` has
   // reached `size`. Returns whether all are out.
   bool Drain(std::string& out, std::size_t size);

@@ -34,9 +34,25 @@ void RangeRead::GoOnFrom(std::optional<std::string> next) {
   if (next) rest_ = KeyRange{std::move(*next), query_.range.end};
 }
 
+// A search that cannot get any further gives way to a scan.
+void RangeRead::SeekOldest(std::size_t size, std::string& out) {
+  const KeyTree::Oldest oldest = mvcc_.FindOldest(query_.range, revision_, size / kVisitCost + 1);
+  seeking_oldest_ = !oldest.complete && oldest.progressed;
+  if (!oldest.complete) return;
+  found_oldest_ = true;
+  rest_ = query_.range;
+  const RecordPart part = query_.reads_values() ? RecordPart::kWhole : RecordPart::kMetadata;
+  if (oldest.record != nullptr && mvcc_.VerifyChecksum(*oldest.record, part)) {
+    answer_.Add(*oldest.record, out);
+  }
+}
+
 void RangeRead::Advance(std::size_t size, std::string& out) {
-  if (!scanned_ && (!rest_ || answer_.wants_more())) Scan(size, out);
-  if (!scanned_ && !answer_.wants_more()) Count(size);
+  if (seeking_oldest_) SeekOldest(size, out);
+  if (seeking_oldest_ || scanned_) return;
+  if (!found_oldest_ && (!rest_ || answer_.wants_more())) Scan(size, out);
+  if (!scanned_ && (found_oldest_ || !answer_.wants_more())) Count(size);
+  if (found_oldest_ && count_ > 1) answer_.NoteMore();
 }
 
 bool RangeRead::Step(std::size_t size, std::string& out) {

@@ -27,6 +27,8 @@ class RangeRead {
  private:
   // Scans while the answer wants records, and then only counts the rest.
   void Advance(std::size_t size, std::string& out);
+  // One slice of the search for the only record that the query wants.
+  void SeekOldest(std::size_t size, std::string& out);
   void Scan(std::size_t size, std::string& out);
   void Count(std::size_t size);
   void GoOnFrom(std::optional<std::string> next);
@@ -36,6 +38,8 @@ class RangeRead {
   Revision revision_;
   RangeAnswer answer_;
   std::optional<KeyRange> rest_;  // What is left to scan, once a step has stopped early.
+  bool seeking_oldest_ = query_.wants_oldest() && !query_.range.single();
+  bool found_oldest_ = false;
   bool scanned_ = false;
   std::int64_t count_ = 0;
 };

@@ -25,6 +25,7 @@ struct Outcome {
   std::string body;                      // The encoded answer, without its header.
   bool sliced = false;                   // It has begun a deletion that goes on in later turns.
   std::shared_ptr<LargeAnswer> large{};  // In place of `body`.
+  bool partial = false;                  // The command did a part, and is to be proposed again.
 };
 
 // The whole state as it was at one log index, read in slices while the state moves on. It stays
@@ -74,6 +75,7 @@ class StateMachine {
   // Takes every committed entry, of every kind, in order. The body may be left out unless `wanted`.
   // An error is the command's answer, and the same on every member.
   // The exception is errors::kDeletionUnfinished: the entry must be given again after a Continue.
+  // It waits for a deletion, or is a transaction whose compares take more than one turn.
   virtual Result<Outcome> Apply(const LogEntry& entry, bool wanted) = 0;
   // A large deletion takes effect at once, but is carried out in slices while later entries are
   // applied. Until it is over there are no digests(), and Pin and Scan must first do all the rest.

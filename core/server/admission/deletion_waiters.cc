@@ -11,6 +11,13 @@ void DeletionWaiters::Hold(Request request) {
   waiting_.push_back({member_.keys().deletions_begun(), std::move(request), std::nullopt});
 }
 
+void DeletionWaiters::Resume(Request request, std::function<void()> resume) {
+  if (Full()) return resume();
+  bytes_ += request.bytes().size();
+  waiting_.push_back(
+      {member_.keys().deletions_begun(), std::move(request), std::nullopt, std::move(resume)});
+}
+
 void DeletionWaiters::Answer(CallPtr call, Outcome outcome) {
   if (Full()) return member_.Reply(*call, outcome.revision, outcome.body);
   bytes_ += call->request().size();
@@ -29,6 +36,8 @@ bool DeletionWaiters::Turn() {
     bytes_ -= waiter.request.bytes().size();
     if (waiter.outcome) {
       member_.Reply(*waiter.request.call, waiter.outcome->revision, waiter.outcome->body);
+    } else if (waiter.resume) {
+      waiter.resume();
     } else if (serving || !keys.deleting()) {
       dispatch_(std::move(waiter.request));
     } else {

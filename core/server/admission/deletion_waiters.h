@@ -18,6 +18,8 @@ class DeletionWaiters {
 
   // Dispatches the request again once the deletions that are under way are over.
   void Hold(Request request);
+  // Calls `resume` then, to go on with a request that has begun one.
+  void Resume(Request request, std::function<void()> resume);
   // Sends then the answer of a write that has begun one, so that its caller finds the space free.
   void Answer(CallPtr call, Outcome outcome);
   // Returns whether it wants another turn at once.
@@ -28,6 +30,7 @@ class DeletionWaiters {
     std::uint64_t deletions;  // It waits until this many have finished.
     Request request;
     std::optional<Outcome> outcome;
+    std::function<void()> resume{};
   };
   [[nodiscard]] bool Full() const {
     return waiting_.size() >= kMaxWaiting || bytes_ >= kMaxWaitingBytes;

@@ -92,12 +92,13 @@ void WriteProposer::Send(Request request, const RequestCost& cost, FairQueue::Us
 
 void WriteProposer::ProposeAudited(const Request& request, std::string_view bytes,
                                    std::string_view extra, std::string description,
-                                   std::function<Status(std::string&)> finish) {
+                                   std::function<Status(std::string&)> finish,
+                                   Intercept intercept) {
   FairQueue::UserQueue* queue = fair_queue_.BeginWrite(request.who(), bytes.size(), 0);
   member_.consensus.Propose(
       Encode(request, bytes, extra, {}), request.call, /*urgent=*/HasLittleInFlight(*queue),
       [this, queue, request, size = bytes.size(), description = std::move(description),
-       finish = std::move(finish)](Result<Outcome> outcome) {
+       finish = std::move(finish), intercept = std::move(intercept)](Result<Outcome> outcome) {
         FairQueue::EndWrite(queue, size, 0);
         Audit(member_.env.audit, {.event = "change",
                                   .user = request.who().user,
@@ -105,6 +106,7 @@ void WriteProposer::ProposeAudited(const Request& request, std::string_view byte
                                   .action = ActionName(request.method()),
                                   .request = description,
                                   .error = outcome.ok() ? nullptr : &outcome.error()});
+        if (intercept && intercept(request, outcome)) return;
         HOLDFAST_TRY_OR_FINISH(request.call, outcome);
         if (finish) HOLDFAST_TRY_OR_FINISH(request.call, finish(outcome->body));
         if (outcome->sliced) return deletions_.Answer(request.call, std::move(*outcome));

@@ -30,9 +30,11 @@ class WriteProposer {
   // cost much more by the time that it is applied, it fails with errors::kCostChanged.
   void Propose(Request request, const RequestCost& cost, Intercept intercept);
   // Proposes `bytes` in the request's place, and writes `description` and the outcome to the audit
-  // log. `finish`, if there is one, may add to the body of the answer.
+  // log. `finish`, if there is one, may add to the body of the answer. `intercept` is as above, and
+  // runs before it.
   void ProposeAudited(const Request& request, std::string_view bytes, std::string_view extra,
-                      std::string description, std::function<Status(std::string&)> finish);
+                      std::string description, std::function<Status(std::string&)> finish,
+                      Intercept intercept = nullptr);
 
   void Turn() { space_.Turn(); }
 

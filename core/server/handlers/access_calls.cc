@@ -90,7 +90,41 @@ Status RevealToken(const AccessChange& change, std::string& body) {
   return {};
 }
 
+// A tenant's leases may take several commands to revoke. `deleted` counts the keys that went with
+// them, and is unset before the first.
+void ProposeRemoval(HandlerContext& context, const std::shared_ptr<const AccessChange>& change,
+                    std::optional<std::int64_t> deleted) {
+  const auto with_earlier = [deleted](const std::string& body) {
+    holdfastpb::TenantRemoveResponse response;
+    response.ParseFromString(body);
+    response.set_deleted(response.deleted() + deleted.value_or(0));
+    return response;
+  };
+  const auto finish = [with_earlier](std::string& body) {
+    body = with_earlier(body).SerializeAsString();
+    return Status();
+  };
+  const auto intercept = [=, &context](const Request& request, const Result<Outcome>& outcome) {
+    if (outcome.ok() && outcome->partial) {
+      context.deletions.Resume(request, [&context, change, all = with_earlier(outcome->body)] {
+        ProposeRemoval(context, change, all.deleted());
+      });
+      return true;
+    }
+    if (outcome.ok() || !deleted) return false;
+    request.call->Finish(errors::kTimedOut.Because(
+        "some of the tenant's leases were revoked, and then: " + outcome.error().ToString()));
+    return true;
+  };
+  context.writes.ProposeAudited(change->request, change->message->SerializeAsString(),
+                                EncodeSecrets(change->secrets), change->message->ShortDebugString(),
+                                finish, intercept);
+}
+
 void Propose(HandlerContext& context, const std::shared_ptr<const AccessChange>& change) {
+  if (change->request.method() == Method::kTenantRemove) {
+    return ProposeRemoval(context, change, std::nullopt);
+  }
   context.writes.ProposeAudited(change->request, change->message->SerializeAsString(),
                                 EncodeSecrets(change->secrets), change->message->ShortDebugString(),
                                 [change](std::string& body) { return RevealToken(*change, body); });

@@ -5,7 +5,7 @@
 #include "core/api/parse.h"
 #include "core/server/admission/large_answer_call.h"
 #include "core/server/handlers/calls.h"
-#include "core/state/apply/apply.h"
+#include "core/server/handlers/txn_read.h"
 #include "core/state/apply/request_ranges.h"
 #include "core/state/apply/validate.h"
 
@@ -13,7 +13,7 @@ namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
-// The most work of one request, as in RequestCost. Nothing else runs on a member meanwhile.
+// The most work of one request, as in RequestCost.
 constexpr std::int64_t kMaxWork = 64 << 20;
 constexpr std::int64_t kMaxWorkOfRoot = 256 << 20;
 constexpr int kMaxAttempts = 8;
@@ -89,12 +89,7 @@ void Write(HandlerContext& context, Request request, const Message& message, int
 void ReadInTxn(HandlerContext& context, Request request, const pb::TxnRequest& txn) {
   const auto read = [&context](const Request& ready, const pb::TxnRequest& parsed,
                                const RequestCost& /*cost*/) {
-    Result<Outcome> outcome = ReadTxn(context.member.store, ready.who(), parsed);
-    if (context.member.RedirectIfUnable(*ready.call)) return;
-    HOLDFAST_TRY_OR_FINISH(ready.call, outcome);
-    if (!outcome->large) return context.member.Reply(*ready.call, outcome->body);
-    context.incremental.Add(
-        ready, SendLargeAnswer(context.member, std::move(*outcome), /*applied=*/false));
+    AnswerTxnRead(context, ready, parsed);
   };
   ServeWithCost(context, std::move(request), txn, read);
 }

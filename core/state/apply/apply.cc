@@ -134,7 +134,7 @@ Result<Outcome> Run(ApplyContext context) {
   HOLDFAST_TRY(handler.apply(context));
   context.store.keys->Commit();
   return Outcome{context.store.keys->revision(), std::move(context.body), false,
-                 std::move(context.large)};
+                 std::move(context.large), context.partial};
 }
 }  // namespace
 

@@ -24,6 +24,7 @@ struct ApplyContext {
   std::size_t wanted;  // Nobody reads a body of this size or more, so it may be left unfinished.
   std::string body;
   std::shared_ptr<LargeAnswer> large{};  // In place of `body`.
+  bool partial = false;                  // As in Outcome.
 };
 
 // kv_commands.cc

@@ -52,34 +52,25 @@ class TxnExecutor {
       if (before != kNoLease) store_.leases.Detach(before, key);
       if (lease != kNoLease) store_.leases.Attach(lease, key);
     }
-    if (put.prev_kv() && old != nullptr) AppendPrevious(out.bytes, *old);
+    if (put.prev_kv() && old != nullptr) AppendPrevious(*old, out);
   }
 
   void Run(const pb::DeleteRangeRequest& erase, Body& out) {
-    ++writes_;
     const KeyRange range = who_.Locate(KeyRange::FromWire(erase.key(), erase.range_end()));
     if (erase.prev_kv()) {
-      // As in etcd, a transaction may put keys that it also deletes, if the delete has no end.
-      const bool changed = deleted_ || (writes_ > 1 && erase.range_end() == std::string(1, '\0'));
-      const Revision same = changed ? Revision() : store_.keys->revision();
       RangeQuery query;
       query.range = range;
-      Read(std::move(query), same, pb::DeleteRangeResponse::kPrevKvsFieldNumber, out);
+      Read(std::move(query), /*slow=*/false, pb::DeleteRangeResponse::kPrevKvsFieldNumber, out);
     }
+    ++writes_;
     const std::int64_t deleted = DeleteRange(store_, range);
-    deleted_ = deleted_ || deleted > 0;
     wire::AppendNumber(out.bytes, pb::DeleteRangeResponse::kDeletedFieldNumber, deleted);
   }
 
   void Run(const pb::RangeRequest& range, Body& out) {
     RangeQuery query = RangeQuery::From(range).value();
     query.range = who_.Locate(query.range);
-    const MvccStore& keys = *store_.keys;
-    const bool between_writes = keys.latest() != keys.revision() && writes_ < plan_.writes();
-    const Revision same = query.revision != Revision() ? query.revision
-                          : between_writes             ? Revision()
-                                                       : keys.latest();
-    Read(std::move(query), same, std::nullopt, out);
+    Read(std::move(query), plan_.slow(range), std::nullopt, out);
   }
 
   void Run(const pb::TxnRequest& txn, Body& out) {
@@ -100,29 +91,48 @@ class TxnExecutor {
  private:
   static constexpr std::size_t kStepBytes = 256 << 10;
 
-  // `same` is a revision at which the query will later give what it gives now, or 0 if there is
-  // none.
-  void Read(RangeQuery query, Revision same, std::optional<std::uint32_t> records_field,
-            Body& out) {
-    const std::size_t limit = same != Revision() ? std::min(wanted_, large_bytes_) : wanted_;
+  // A revision at which the query will later give what it gives now, or 0 if there is none.
+  Revision SameLater(const RangeQuery& query) {
+    if (query.revision != Revision()) return query.revision;
+    const MvccStore& keys = *store_.keys;
+    if (keys.latest() == keys.revision() || writes_ == plan_.writes()) return keys.latest();
+    if (!plan_.Writes(query.range, 0, writes_)) return keys.revision();
+    return plan_.Writes(query.range, writes_, plan_.writes()) ? Revision() : keys.latest();
+  }
+
+  void Read(RangeQuery query, bool slow, std::optional<std::uint32_t> records_field, Body& out) {
+    if (wanted_ == 0) return;
     query.records_field = records_field.value_or(query.records_field);
     RangeRead read(*store_.keys, query, who_.jail().size());
     bool whole = false;
-    while (!whole && answer_bytes_ + out.bytes.size() < limit) {
-      whole = read.Step(std::min(kStepBytes, limit), out.bytes);
-    }
+    const auto read_until = [&](std::size_t limit) {
+      while (!whole && answer_bytes_ + out.bytes.size() < limit) {
+        whole = read.Step(std::min(kStepBytes, limit), out.bytes);
+      }
+    };
+    if (!slow) read_until(std::min(wanted_, large_bytes_));
+    const Revision same = whole ? Revision() : SameLater(query);
+    if (same == Revision()) read_until(wanted_);
     if (whole && !records_field) read.Finish(out.bytes);
     answer_bytes_ += out.bytes.size();
-    if (whole || wanted_ != kWholeAnswer) return;
+    if (same == Revision()) return;
     out.bytes.clear();
     query.revision = same;
     out.large.AddRange(store_.keys, std::move(query), who_.jail().size(), records_field);
   }
 
-  void AppendPrevious(std::string& out, const Record& record) {
+  void AppendPrevious(const Record& record, Body& out) {
     if (answer_bytes_ >= wanted_) return;
-    AppendRecord(out, pb::PutResponse::kPrevKvFieldNumber, record, who_.jail().size());
-    answer_bytes_ += out.size();
+    constexpr std::uint32_t kField = pb::PutResponse::kPrevKvFieldNumber;
+    if (answer_bytes_ < large_bytes_ || record.mod_revision() > store_.keys->revision()) {
+      AppendRecord(out.bytes, kField, record, who_.jail().size());
+      answer_bytes_ += out.bytes.size();
+      return;
+    }
+    RangeQuery query;
+    query.range = KeyRange::FromWire(record.key(), {});
+    query.revision = store_.keys->revision();
+    out.large.AddRange(store_.keys, std::move(query), who_.jail().size(), kField);
   }
 
   void AppendResponse(const pb::RequestOp& op, Body& body, Body& out) const {
@@ -152,7 +162,6 @@ class TxnExecutor {
   std::size_t large_bytes_;
   std::size_t answer_bytes_ = 0;  // The bytes of records in the answer so far.
   std::size_t writes_ = 0;
-  bool deleted_ = false;
 };
 
 // As much as one slice of small keys makes.
@@ -167,13 +176,22 @@ Status ApplyWrite(ApplyContext& context, Request& request) {
   if (!ReadyFor(store, context.who, request)) return errors::kDeletionUnfinished;
   const std::optional<Limits>& limits = context.command.limits;
   RequestCost cost;
+  RangeVerdicts verdicts;
   if (limits) {
+    if constexpr (std::is_same_v<Request, pb::TxnRequest>) {
+      auto& [entry, checks] = store.range_compares;
+      if (std::exchange(entry, context.entry.index) != context.entry.index) checks.clear();
+      std::optional<RangeVerdicts> known = CheckRangeCompares(store, context.who, request, checks);
+      if (!known) return errors::kDeletionUnfinished;
+      checks.clear();
+      verdicts = std::move(*known);
+    }
     cost = EstimateCost(store, context.who, request, {.max_work = limits->work});
     if (cost.work > limits->work || cost.stored > limits->stored) {
       return store.keys->deleting() ? errors::kDeletionUnfinished : errors::kCostChanged;
     }
   }
-  TxnPlan plan(store, context.who, /*estimated=*/limits.has_value());
+  TxnPlan plan(store, context.who, /*estimated=*/limits.has_value(), std::move(verdicts));
   HOLDFAST_TRY(plan.Add(request));
   HOLDFAST_TRY(plan.CheckQuotas());
   // What the write replaces takes lookups to find, and matters only when the cluster is nearly
@@ -191,8 +209,11 @@ Status ApplyWrite(ApplyContext& context, Request& request) {
 }
 }  // namespace
 
-Result<Outcome> ReadTxn(Store& store, const Identity& who, const pb::TxnRequest& txn) {
-  TxnPlan plan(store, who, /*estimated=*/true);
+Result<Outcome> ReadTxn(Store& store, const Identity& who, const pb::TxnRequest& txn,
+                        std::vector<RangeCheck>& checks) {
+  std::optional<RangeVerdicts> verdicts = CheckRangeCompares(store, who, txn, checks);
+  if (!verdicts) return errors::kDeletionUnfinished;
+  TxnPlan plan(store, who, /*estimated=*/true, std::move(*verdicts));
   HOLDFAST_TRY(plan.Add(txn));
   Body body;
   TxnExecutor(store, who, plan, kWholeAnswer, LargeAnswerBytes(store)).Run(txn, body);

@@ -18,9 +18,11 @@ constexpr std::int64_t kSkipWork = 32;  // Passing a deleted key, or a key of a 
 constexpr std::int64_t kDeleteWork = 256;
 constexpr std::int64_t kSortFactor = 16;
 constexpr std::int64_t kBytesCheckedPerUnit = 8;
-// A whole range of more keys is judged by its totals, in which a key counts as this long at most.
+// A compare, or a range that covers more keys, is judged by its totals. A key then counts as this
+// long at most, and a record that a limit lets through as this large.
 constexpr std::int64_t kMaxVisitedKeys = 1024;
 constexpr std::int64_t kLongKeyBytes = 64;
+constexpr std::int64_t kLargeRecordBytes = 2 << 20;
 // This many operations are too few for the sizes of neighbouring keys to matter.
 constexpr int kFewOperations = 4;
 
@@ -54,10 +56,8 @@ class CostEstimator {
     const KeyRange range = who_.Locate(KeyRange::FromWire(compare.key(), compare.range_end()));
     const bool values = compare.target() == pb::Compare::VALUE;
     if (!BeginOperation(range) || (range.single() && !values)) return;
-    Visit(range, keys_.revision(), [&](const Record& record) {
-      cost_.work += VisitWork(record, values);
-      return true;
-    });
+    const Totals all = keys_.tree().Sum(range);
+    cost_.work += all.keys * kVisitWork + BytesRead(all, values) / kBytesCheckedPerUnit;
   }
 
   void Add(const pb::RangeRequest& request) {
@@ -83,16 +83,20 @@ class CostEstimator {
       ++count;
       return true;
     };
-    const Totals all =
-        newest && query->limit == 0 && !range.single() ? keys_.tree().Sum(range) : Totals();
-    if (all.keys > kMaxVisitedKeys) {
-      total = query->keys_only ? std::min(all.bytes, all.keys * kLongKeyBytes) : all.bytes;
+    const bool few = stops_early && query->limit > 0 && query->limit <= kMaxVisitedKeys;
+    const Totals all = newest && !few && !range.single() ? keys_.tree().Sum(range) : Totals();
+    const bool visits_all = !stops_early || query->limit == 0 || query->limit >= all.keys;
+    if (all.keys > kMaxVisitedKeys && visits_all) {
+      count = all.keys;
+      total = BytesRead(all, !query->keys_only);
+      largest = std::min(total, kLargeRecordBytes);
       cost_.work += factor * (all.keys * kVisitWork + total / kBytesCheckedPerUnit);
     } else {
       Visit(range, newest ? keys_.revision() : query->revision, visit);
     }
     if (query->count_only) return;
-    AddAnswer(query->limit > 0 ? std::min(total, std::min(query->limit, count) * largest) : total);
+    const bool cut = query->limit > 0 && query->limit <= count;
+    AddAnswer(cut ? std::min(total, query->limit * largest) : total);
     // The range may also hold what the transaction has put.
     if (newest) AddAnswer(range.single() ? largest_put_ : cost_.stored);
   }
@@ -149,7 +153,7 @@ class CostEstimator {
     }
   }
 
-  // AuthorizeLease looks at every key of a lease, unless it is a tenant's own.
+  // AuthorizeLease may look at every key of a lease, unless it is a tenant's own.
   void AddLeaseCheck(LeaseId id) {
     const Lease* lease = who_.root || id == kNoLease ? nullptr : store_.leases.Find(id);
     if (lease == nullptr || (who_.tenant() && lease->owner == who_.user)) return;
@@ -161,6 +165,10 @@ class CostEstimator {
     const std::int64_t work = bytes * std::max(depth_, 1);
     cost_.answer += work;
     cost_.work += work;
+  }
+
+  static std::int64_t BytesRead(const Totals& all, bool with_values) {
+    return with_values ? all.bytes : std::min(all.bytes, all.keys * kLongKeyBytes);
   }
 
   static std::int64_t VisitWork(const Record& record, bool with_value) {

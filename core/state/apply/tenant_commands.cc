@@ -16,6 +16,8 @@ namespace hf = holdfastpb;
 constexpr std::size_t kMaxNameBytes = 64;
 constexpr std::size_t kMaxPrefixBytes = 1024;
 constexpr std::int64_t kMaxSeconds = 9'000'000'000;
+// The most leases, together with their keys, that one command ends when a tenant is removed.
+constexpr std::int64_t kRemovalWork = 4096;
 
 Role::key_type PrefixKeys(const std::string& prefix) {
   const KeyRange range = KeyRange::WithPrefix(prefix);
@@ -127,6 +129,22 @@ Status AnswerWithToken(ApplyContext& context, std::string_view user, std::int64_
   context.body = response.SerializeAsString();
   return {};
 }
+
+// One lease of any size is quick to end, since its keys are deleted in slices.
+bool HasTooManyLeases(const Store& store, const std::string& tenant) {
+  const LeaseTable::Usage owned = store.leases.UsageOf(tenant);
+  return owned.leases > 1 && owned.leases + owned.keys > kRemovalWork;
+}
+
+// Returns how many keys went with them.
+std::int64_t RevokeSomeLeases(Store& store, const std::string& tenant) {
+  std::int64_t keys = 0;
+  for (std::int64_t leases = 0; leases + keys < kRemovalWork && store.leases.OwnedBy(tenant) > 0;
+       ++leases) {
+    keys += DropLease(store, *store.leases.IdsOf(tenant).begin());
+  }
+  return keys;
+}
 }  // namespace
 
 Status ApplyAuthInit(ApplyContext& context) {
@@ -184,6 +202,14 @@ Status ApplyTenantRemove(ApplyContext& context, const hf::TenantRemoveRequest& r
   const Tenant* tenant = FindIn(store.access.tables().tenants, request.name());
   if (tenant == nullptr) return NoSuchTenant(request.name());
 
+  hf::TenantRemoveResponse response;
+  if (context.command.limits && HasTooManyLeases(store, request.name())) {
+    response.set_deleted(RevokeSomeLeases(store, request.name()));
+    context.body = response.SerializeAsString();
+    context.partial = true;
+    return {};
+  }
+
   std::int64_t deleted = 0;
   if (request.purge()) {
     deleted += DeleteRange(store, KeyRange::WithPrefix(tenant->prefix));
@@ -200,7 +226,6 @@ Status ApplyTenantRemove(ApplyContext& context, const hf::TenantRemoveRequest& r
   EraseUser(store, request.name());
   store.access.EraseRole(request.name());
 
-  hf::TenantRemoveResponse response;
   response.set_deleted(deleted);
   context.body = response.SerializeAsString();
   return {};

@@ -1,6 +1,7 @@
 #include "core/state/apply/txn_plan.h"
 
 #include <algorithm>
+#include <span>
 
 #include "core/api/errors.h"
 #include "core/state/mvcc/range_answer.h"
@@ -12,41 +13,6 @@ namespace pb = etcdserverpb;
 
 // About what a record adds to its key and value in an answer.
 constexpr std::int64_t kFraming = 32;
-
-bool Satisfies(const pb::Compare& compare, const Record::Fields& fields) {
-  std::strong_ordering order = std::strong_ordering::equal;
-  switch (compare.target()) {
-    case pb::Compare::VERSION:
-      order = fields.version <=> compare.version();
-      break;
-    case pb::Compare::CREATE:
-      order = Raw(fields.create_revision) <=> compare.create_revision();
-      break;
-    case pb::Compare::MOD:
-      order = Raw(fields.mod_revision) <=> compare.mod_revision();
-      break;
-    case pb::Compare::VALUE:
-      order = fields.value <=> std::string_view(compare.value());
-      break;
-    case pb::Compare::LEASE:
-      order = Raw(fields.lease) <=> compare.lease();
-      break;
-    default:
-      break;
-  }
-  switch (compare.result()) {
-    case pb::Compare::EQUAL:
-      return std::is_eq(order);
-    case pb::Compare::NOT_EQUAL:
-      return std::is_neq(order);
-    case pb::Compare::GREATER:
-      return std::is_gt(order);
-    case pb::Compare::LESS:
-      return std::is_lt(order);
-    default:
-      return false;
-  }
-}
 
 KeyRange Overlap(const KeyRange& left, const KeyRange& right) {
   const bool left_ends_first = right.end.empty() || (!left.end.empty() && left.end < right.end);
@@ -85,18 +51,21 @@ Status TxnPlan::Read(std::int64_t bytes) {
 }
 
 Result<bool> TxnPlan::Holds(const pb::Compare& compare) {
-  bool any = false;
   const KeyRange range = who_.Locate(KeyRange::FromWire(compare.key(), compare.range_end()));
   HOLDFAST_TRY(CountScan(range, store_.keys->revision()));
-  const bool all = store_.keys->Scan(
-      range, store_.keys->revision(),
-      [&](const Record& record) {
-        any = true;
-        return Satisfies(compare, record.fields());
-      },
-      compare.target() == pb::Compare::VALUE ? RecordPart::kWhole : RecordPart::kMetadata);
-  // A missing key has zeros, but no value that could be compared.
-  return any ? all : compare.target() != pb::Compare::VALUE && Satisfies(compare, {});
+  const auto known = verdicts_.find(&compare);
+  return known != verdicts_.end() ? known->second : CompareHolds(store_, who_, compare);
+}
+
+bool TxnPlan::Writes(const KeyRange& range, std::size_t first, std::size_t end) {
+  constexpr std::size_t kMaxSearched = 256;
+  if (writes() > kMaxSearched) return first < end;
+  while (written_ranges_.size() < writes()) {
+    const auto& [key, range_end] = written_[written_ranges_.size()];
+    written_ranges_.push_back(who_.Locate(KeyRange::FromWire(key, range_end)));
+  }
+  return std::ranges::any_of(std::span(written_ranges_).subspan(first, end - first),
+                             [&](const KeyRange& written) { return written.Overlaps(range); });
 }
 
 Status TxnPlan::Add(const pb::TxnRequest& txn) {
@@ -124,7 +93,8 @@ Status TxnPlan::Add(const pb::DeleteRangeRequest& erase) {
     const Totals gone = store_.keys->tree().Sum(range);
     HOLDFAST_TRY(Read(gone.bytes + gone.keys * kFraming));
   }
-  ++writes_;
+  written_.emplace_back(erase.key(), erase.range_end());
+  deletes_range_ = deletes_range_ || !range.single();
   deleted_.Add(std::move(range));
   return {};
 }
@@ -137,6 +107,13 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
   HOLDFAST_TRY(keys.CheckReadable(stored, query->revision));
   const bool newest = query->revision == Revision();
   const Revision revision = newest ? keys.revision() : query->revision;
+  // An answer's size bounds the keys that it looks at, unless it sorts them, filters them or must
+  // pass those that a sliced deletion has yet to reach.
+  const bool skips = !query->count_only && (!query->in_key_order() || query->filters());
+  if (estimated_ && (skips || deletes_range_) && !stored.single()) {
+    skipped_ += keys.tree().Sum(stored).keys;
+    if (skipped_ > kMaxSkippedKeys) slow_.insert(&range);
+  }
   if (query->count_only) return revision < keys.revision() ? CountScan(stored, revision) : Status();
   // Otherwise any of the keys may be among those that the limit lets through.
   const bool takes_first = query->in_key_order() && !query->filters() && deleted_.ranges().empty();
@@ -168,7 +145,7 @@ Status TxnPlan::Add(const pb::RangeRequest& range) {
 }
 
 Status TxnPlan::Add(const pb::PutRequest& put) {
-  ++writes_;
+  written_.emplace_back(put.key(), std::string_view());
   if (put.key().empty()) return errors::kEmptyKey;
   if (store_.Alarmed(Alarm::kNoSpace)) return errors::kNoSpace;
   std::string buffer;

@@ -1,10 +1,14 @@
 #pragma once
+#include <absl/container/inlined_vector.h>
+
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "core/api/etcd/kv.pb.h"
+#include "core/state/apply/compares.h"
 #include "core/state/store/store.h"
 #include "core/state/store/tenant_quota.h"
 
@@ -24,10 +28,14 @@ class TxnPlan {
   // A scan at a past revision also passes keys that were created and deleted since. Members free
   // those at different times, so the limit is on the number of such scans.
   static constexpr int kMaxPastScans = 128;
+  // Once the ranges that sort, filter or follow a delete cover more keys than this, they are
+  // slow(). That decides whether a session keeps the answer.
+  static constexpr std::int64_t kMaxSkippedKeys = 8192;
 
-  // If it has been `estimated` (request_cost.h), the sizes of its ranges need not be measured.
-  TxnPlan(const Store& store, const Identity& who, bool estimated)
-      : store_(store), who_(who), estimated_(estimated) {}
+  // If it has been `estimated` (request_cost.h), the sizes of its ranges need not be measured. It
+  // evaluates the compares that are not among `verdicts`.
+  TxnPlan(const Store& store, const Identity& who, bool estimated, RangeVerdicts verdicts)
+      : store_(store), who_(who), estimated_(estimated), verdicts_(std::move(verdicts)) {}
 
   Status Add(const etcdserverpb::PutRequest& put);
   Status Add(const etcdserverpb::DeleteRangeRequest& erase);
@@ -40,8 +48,14 @@ class TxnPlan {
   // For executing the write: whether the next transaction succeeds, and the old record of the next
   // put with ignore_value or ignore_lease.
   bool NextBranch() { return branches_[next_branch_++]; }
-  [[nodiscard]] std::size_t writes() const { return writes_; }  // Puts and deletes.
+  [[nodiscard]] std::size_t writes() const { return written_.size(); }  // Puts and deletes.
   const Record& NextKept() { return *kept_[next_kept_++]; }
+  // Whether any of the writes from the `first` up to the `end` may touch `range`.
+  bool Writes(const KeyRange& range, std::size_t first, std::size_t end);
+  // Whether a range is to be read in slices, however small its answer.
+  [[nodiscard]] bool slow(const etcdserverpb::RangeRequest& range) const {
+    return slow_.contains(&range);
+  }
 
  private:
   struct PlannedPut {
@@ -62,7 +76,13 @@ class TxnPlan {
   const Store& store_;
   const Identity& who_;
   const bool estimated_;
-  std::size_t writes_ = 0;
+  const RangeVerdicts verdicts_;
+  // The key and range_end of each write, and the same as ranges once Writes has needed them.
+  absl::InlinedVector<std::pair<std::string_view, std::string_view>, 4> written_;
+  std::vector<KeyRange> written_ranges_;
+  bool deletes_range_ = false;
+  std::int64_t skipped_ = 0;
+  std::set<const etcdserverpb::RangeRequest*> slow_;
   std::vector<bool> branches_;
   std::size_t next_branch_ = 0;
   std::vector<const Record*> kept_;

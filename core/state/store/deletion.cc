@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "core/state/mvcc/work_counter.h"
+
 namespace holdfast {
 namespace {
 // A deleted value's checksum is verified, which for this many bytes takes as long as a small key.
@@ -46,6 +48,7 @@ std::int64_t DeleteRange(Store& store, const KeyRange& range) {
 }
 
 std::int64_t DropLease(Store& store, LeaseId id, std::string_view purged_prefix) {
+  WorkCounter::Add(1);
   KeyNames keys = store.leases.Remove(id).keys;
   if (!purged_prefix.empty()) {
     const KeyRange purged = KeyRange::WithPrefix(purged_prefix);

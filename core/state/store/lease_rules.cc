@@ -6,6 +6,7 @@
 
 #include "core/api/errors.h"
 #include "core/base/logger.h"
+#include "core/state/mvcc/work_counter.h"
 
 namespace holdfast {
 Status AuthorizeLease(const Store& store, const Identity& who, LeaseId id, const Lease& lease,
@@ -27,6 +28,11 @@ Status AuthorizeLease(const Store& store, const Identity& who, LeaseId id, const
   if (use == LeaseUse::kSee) return {};
   const bool reads = use == LeaseUse::kListKeys;
   const KeySet& allowed = reads ? who.readable : who.writable;
+  // One grant usually covers them all, and each put on the lease need not look at every key.
+  if (lease.keys.empty() || allowed.Covers({*lease.keys.begin(), *lease.keys.rbegin() + '\0'})) {
+    return {};
+  }
+  WorkCounter::Add(lease.keys.size());
   // A sliced deletion may not have detached a key yet.
   const auto harmless = [&](const std::string& key) {
     return allowed.Contains(key) ||

@@ -76,8 +76,9 @@ Result<Outcome> SessionTable::Once(const SessionStamp& stamp, std::string_view u
 
   Result<Outcome> answer = apply();
   if (!sessions_.all().contains(stamp.session)) return answer;  // The user has deleted itself.
-  if (!answer.ok() &&
-      (answer.error() == errors::kCostChanged || answer.error() == errors::kDeletionUnfinished)) {
+  if (answer.ok() ? answer->partial
+                  : answer.error() == errors::kCostChanged ||
+                        answer.error() == errors::kDeletionUnfinished) {
     // It is tried again with the same stamp.
     Rehash(session);
     return answer;

@@ -4,11 +4,14 @@
 #include <limits>
 #include <memory>
 #include <set>
+#include <utility>
+#include <vector>
 
 #include "core/state/auth/access.h"
 #include "core/state/command/command.h"
 #include "core/state/lease/lease_table.h"
 #include "core/state/mvcc/mvcc_store.h"
+#include "core/state/mvcc/range_check.h"
 #include "core/state/store/import.h"
 #include "core/state/store/session_table.h"
 
@@ -37,6 +40,8 @@ struct Store {
   std::optional<Import> importing;
   // Not replicated, as no result depends on it: a deletion of more keys than this is sliced.
   std::size_t slice_keys = std::numeric_limits<std::size_t>::max();
+  // Nor is this: an entry whose compares take several turns, and how far they have come.
+  std::pair<LogIndex, std::vector<RangeCheck>> range_compares;
 
   [[nodiscard]] bool Alarmed(Alarm alarm) const;
   [[nodiscard]] bool LeasesExpire() const { return !importing && !Alarmed(Alarm::kCorrupt); }

@@ -124,7 +124,10 @@ void Node::Turn() {
     const LogEntry entry = log_.entries[Raw(member_status.applied)];
     HOLDFAST_CHECK(machine.Understands(entry));
     Result<Outcome> outcome = machine.Apply(entry, proposals_.contains(entry.index));
-    if (!outcome.ok() && outcome.error() == errors::kDeletionUnfinished) break;
+    if (!outcome.ok() && outcome.error() == errors::kDeletionUnfinished) {
+      woken_ = true;
+      break;
+    }
     ++member_status.applied;
     if (const auto waiter = proposals_.extract(entry.index)) waiter.mapped()(std::move(outcome));
   }

@@ -157,7 +157,10 @@ class Trial {
   }
 
   Result<Outcome> Apply(Op op, const std::string& request, const std::string& extra = {}) {
-    log_.push_back(EncodeCommand({op, MemberPrincipal(), {}, extra, request}));
+    Command command{op, MemberPrincipal(), {}, extra, request};
+    // Only a command with limits has its compares evaluated in slices.
+    if (log_.size() % 2 == 0) command.limits = Limits{.work = 1 << 30, .stored = 1 << 30};
+    log_.push_back(EncodeCommand(command));
     Result<Outcome> answer = Replay(store_, log_.size());
     if (writer_) return answer;
     const Result<Outcome> same = Replay(copy_, log_.size());
@@ -171,7 +174,7 @@ class Trial {
     Result<Outcome> outcome = ApplyCommand(store, DecodeCommand(log_[index - 1]).value(),
                                            {LogIndex(index), ClusterTime(Duration(index))}, true);
     if (!outcome.ok() && outcome.error() == errors::kDeletionUnfinished) {
-      RC_ASSERT(store.keys->deleting());
+      RC_ASSERT(store.keys->deleting() || !store.range_compares.second.empty());
       ContinueDeletion(store);
       return Replay(store, index);
     }

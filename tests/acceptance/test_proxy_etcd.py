@@ -1,6 +1,7 @@
 """A proxy in front of a real etcd cluster."""
 
 import base64
+import json
 import signal
 
 import pytest
@@ -9,6 +10,9 @@ import harness
 from conformance.run import CASES, replay
 from harness import ETCD, ApiError, b64, wait_for
 from harness.proxy_load import Load, Watch, upstream_of
+from harness.sockets import Http2, framed, proto
+from integration.test_streaming import (ANSWER_BYTES, assert_deletes_filled, begin, fill, is_filled,
+                                        memory_rise)
 
 FLAGS = ["--bcrypt-cost=4", "--heartbeat-interval=50", "--election-timeout=500"]
 
@@ -32,6 +36,26 @@ def test_etcd_passes_its_own_cases_through_the_proxy(make_cluster, name):
     cluster = make_cluster(1, program=ETCD)
     result = replay(CASES / f"{name}.jsonl", cluster.members[0], cluster.proxy(), as_etcd35=True)
     assert result.passed and not result.problems, "\n".join(result.problems)
+
+
+def test_a_proxy_passes_etcds_answers_on_while_they_arrive(make_cluster):
+    cluster = make_cluster(1, program=ETCD)
+    fill(cluster.members[0])
+    proxy = cluster.proxy()
+    proxy.wait_for_log("which is etcd")
+    rise = memory_rise(proxy)
+    slow = begin(proxy, "GET", "/v1/kv//k/?prefix")
+    proxy.put("other", "is not held up")
+    assert is_filled(json.load(slow.file)["kvs"])
+
+    client = Http2(proxy)
+    number = client.open("/etcdserverpb.KV/Range", framed(proto(1, b"/k/") + proto(2, b"/k0")))
+    client.widen(number)
+    answer = client.finish(number)
+    assert answer.code == 0 and len(answer.data) > ANSWER_BYTES
+
+    assert_deletes_filled(proxy)
+    assert rise() < ANSWER_BYTES / 2
 
 
 def test_it_leaves_a_dead_or_hung_member_and_never_writes_twice(make_cluster):

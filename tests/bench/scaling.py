@@ -5,6 +5,7 @@ that it is quadratic. Each size has a new member.
 """
 
 import harness
+from harness import b64
 
 from .fleet import crowd
 from .http_load import (LAST, Streams, add_tenants, count_keys, discard, each, fill, send,
@@ -45,6 +46,10 @@ def keys(meter, member, size):
     meter.requests("one get",
                    lambda n: send(member, "GET", f"/v1/kv/big/{n * size // REQUESTS:07}"))
     meter.cost("listing, for each", size, lambda: discard(member, "GET", "/v1/kv/big/?prefix"))
+    everything = {"key": b64("big/"), "range_end": b64("big0")}
+    meter.repeat("a transaction that compares them, for each", size, lambda: send(
+        member, "POST", "/v3/kv/txn",
+        {"compare": [{**everything, "target": "VERSION", "result": "GREATER", "version": 0}]}))
     meter.cost("deleting, for each", size, lambda: discard(member, "DELETE", "/v1/kv/big/?prefix"))
 
 
@@ -67,6 +72,7 @@ def waiters(meter, member, size):
     with Streams() as streams:
         meter.cost("joining a lock, for each", size,
                    lambda: streams.queue_for_lock(member, "busy", size))
+        meter.requests("asking who holds it", lambda n: send(member, "GET", "/v1/locks/busy"))
         meter.cost("giving up, for each", size, leave)
 
 
@@ -78,6 +84,8 @@ def leases(meter, member, size):
     meter.requests("one grant", lambda n: grant(size + n))
     meter.requests("one revoke", lambda n: send(member, "POST", "/v3/lease/revoke", {"ID": n + 1}))
     meter.get("listing, for each", size, "/v1/leases")
+    meter.requests("one renewal",
+                   lambda n: send(member, "POST", "/v3/lease/keepalive", {"ID": size + n + 1}))
 
 
 def tenants(meter, member, size):

@@ -7,7 +7,7 @@ import pytest
 
 import harness
 from harness import b64
-from harness.sockets import Http2, Raw, framed, peak_memory, proto
+from harness.sockets import Raw, peak_memory
 
 KEYS, VALUE_BYTES = 4000, 20_000
 ANSWER_BYTES = KEYS * VALUE_BYTES
@@ -95,24 +95,12 @@ def test_a_listing_from_a_mirror_shows_one_revision_however_long_it_is_read(make
     assert proxy.metric("holdfast_proxy_cache_misses_total") == misses
 
 
-def test_a_proxy_passes_etcds_answers_on_while_they_arrive(make_cluster):
-    cluster = make_cluster(1, program=harness.ETCD)
-    fill(cluster.members[0])
-    proxy = cluster.proxy()
-    proxy.wait_for_log("which is etcd")
-    rise = memory_rise(proxy)
-    slow = begin(proxy, "GET", "/v1/kv//k/?prefix")
-    proxy.put("other", "is not held up")
-    assert is_filled(json.load(slow.file)["kvs"])
-
-    client = Http2(proxy)
-    number = client.open("/etcdserverpb.KV/Range", framed(proto(1, b"/k/") + proto(2, b"/k0")))
-    client.widen(number)
-    answer = client.finish(number)
-    assert answer.code == 0 and len(answer.data) > ANSWER_BYTES
-
+def test_a_proxy_passes_the_answer_to_a_write_on_while_it_arrives(cluster):
+    member, proxy = cluster.members[0], cluster.proxy()
+    fill(member)
+    rises = [memory_rise(member), memory_rise(proxy)]
     assert_deletes_filled(proxy)
-    assert rise() < ANSWER_BYTES / 2
+    assert max(rise() for rise in rises) < ANSWER_BYTES / 2
 
 
 def test_a_listing_that_is_cut_short_cannot_be_parsed_and_ends_with_the_cause(make_cluster):
@@ -212,6 +200,23 @@ def test_a_large_v2_listing_keeps_its_order(cluster):
     assert [node["nodes"][0]["key"] for node in nodes[::2]] == [f"/d/{name}/x" for name in names]
 
 
+def test_a_v2_listing_waits_for_its_reader_and_shows_one_revision(cluster):
+    member = cluster.members[0]
+    put_all(member, ((f"/k/a-{number:04}", value(number)) for number in range(KEYS)), 50)
+    member.put("/k/a/x", "comes first")
+    rise = memory_rise(member)
+    slow, compacted = (begin(member, "GET", "/v2/keys/k?recursive=true") for _ in range(2))
+    revision = member.put("/k/a-3999", "later")
+    first, *rest = json.load(slow.file)["node"]["nodes"]
+    assert first["nodes"][0]["value"] == "comes first" and is_filled(rest)
+    assert int(slow.headers["x-etcd-index"]) == revision - 1
+    assert rise() < ANSWER_BYTES / 2
+
+    member.v3("kv/compaction", {"revision": revision})
+    unclosed, error = compacted.file.read().splitlines()
+    assert not unclosed.endswith(b"]}}") and "compacted" in json.loads(error)["cause"]
+
+
 def test_the_metrics_of_many_tenants_name_each_metric_once(make_cluster):
     member = make_cluster().members[0]
     names = [f"{number:03}{'t' * 60}" for number in range(300)]
@@ -259,6 +264,34 @@ def test_waiters_at_several_nodes_share_a_watch_and_get_a_lock_in_turn(make_clus
         lambda: member.http("GET", "/v1/kv/busy/?keys").json["count"] == len(waiters) + 1)
     member.http("DELETE", "/v1/kv/busy/of-another-client")
     take_turns(member, "busy", waiters)
+
+
+def test_waiters_that_join_cost_an_observer_nothing(make_cluster):
+    cluster = make_cluster()
+    member, proxy = cluster.members[0], cluster.proxy()
+    member.put("busy/first", "leads")
+    observer = begin(proxy, "POST", "/v3/election/observe", json.dumps({"name": b64("busy")}))
+
+    def next_leader():
+        return json.loads(observer.file.readline())["result"]["kv"]["key"]
+
+    assert next_leader() == b64("busy/first")
+    waiters = [queue_up(member, "busy") for _ in range(20)]
+    member.put("busy/first", "still leads")
+    assert next_leader() == b64("busy/first")
+    assert proxy.metric("holdfast_proxy_watch_events_total") == 1
+    member.http("DELETE", "/v1/kv/busy/first")
+    assert waiters[0].head() == 200
+    assert next_leader() == b64(json.loads(waiters[0].body())["key"])
+
+
+def test_a_waiter_joins_with_a_grant_and_a_transaction(make_cluster):
+    cluster = make_cluster()
+    member, proxy = cluster.members[0], cluster.proxy()
+    waiters = [Raw(proxy, "POST /v1/locks/busy?ttl=1h HTTP/1.0\r\n\r\n") for _ in range(40)]
+    harness.wait_for(
+        lambda: member.http("GET", "/v1/kv/busy/?keys").json["count"] == len(waiters))
+    assert proxy.metric("holdfast_proxy_forwarded_total") < 2.5 * len(waiters)
 
 
 def test_one_name_is_a_lock_of_its_own_in_each_jail(make_cluster):

@@ -96,7 +96,7 @@ void ProposeRemoval(HandlerContext& context, const std::shared_ptr<const AccessC
                     std::optional<std::int64_t> deleted) {
   const auto with_earlier = [deleted](const std::string& body) {
     holdfastpb::TenantRemoveResponse response;
-    response.ParseFromString(body);
+    static_cast<void>(response.ParseFromString(body));
     response.set_deleted(response.deleted() + deleted.value_or(0));
     return response;
   };

@@ -25,7 +25,7 @@ class OldestKeyTest : public testing::Test {
   }
   std::string Holder() {
     etcdserverpb::RangeResponse response;
-    response.ParseFromString(Read(KeyRange::WithPrefix("lock/"), {}, false));
+    EXPECT_TRUE(response.ParseFromString(Read(KeyRange::WithPrefix("lock/"), {}, false)));
     return response.kvs().empty() ? "" : response.kvs(0).key();
   }
   std::string SomeKey() { return std::to_string(random_.Below(5000)); }

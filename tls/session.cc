@@ -42,9 +42,6 @@ std::string CauseOf(int reason) {
       return "the two sides allow no TLS version in common";
     case SSL_R_NO_SHARED_CIPHER:
       return "the two sides allow no cipher suite in common";
-    case SSL_R_ECC_CERT_NOT_FOR_SIGNING:
-    case SSL_R_BAD_ECC_CERT:
-      return "wrong use: in TLS 1.2, the server's ECDSA certificate needs digitalSignature";
     default:
       return TakeOpenSslReason();
   }

@@ -59,13 +59,13 @@ def test_a_cluster_and_its_proxy_run_on_the_certificates_of_a_common_recipe(make
     assert cluster.members[1].cli("get", "k").stdout == "v"
 
 
-def test_ecdsa_for_encipherment_alone_serves_tls_1_2_to_peers_and_to_go(make_cluster):
+def test_ecdsa_for_encipherment_alone_serves_tls_1_2_to_peers_commands_and_go(make_cluster):
     cluster = make_cluster(2, ["--tls-max-version=TLS1.2"], start=False,
                            tls=authority_of(all_cases()["ECDSA for encipherment alone"]))
     for member in cluster.members:
         member.start().wait_for_log("listens on")
     harness.wait_for(lambda: etcdctl(member, "put", "k", "v", check=False).returncode == 0)
-    assert "needs digitalSignature" in member.cli("get", "k", check=False).stderr
+    assert member.cli("get", "k").stdout == "v"
 
 
 def test_a_command_shows_no_root_that_a_listed_serial_number_could_match(make_cluster):

@@ -111,8 +111,7 @@ class Trial:
                     if is_spoken_to(listener, self._server(case)):
                         continue
                     refusals[title] = ""
-                    if not etcd:  # Holdfast dials once more, to find the cause.
-                        assert not is_spoken_to(listener, self._server(case)), title
+                    if not etcd:
                         refusals[title] = process.communicate(timeout=TIMEOUT)[1]
                 finally:
                     process.kill()

@@ -1,9 +1,9 @@
 #pragma once
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "core/base/logger.h"
 #include "core/io/loop.h"
 #include "proxy/base/options.h"
 

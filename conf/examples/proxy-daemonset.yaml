@@ -39,6 +39,7 @@ spec:
             - --endpoints=m1.example.com:2379,m2.example.com:2379,m3.example.com:2379
             - --tls=/certs/proxy
             - --client-cert-optional
+            - --data-dir=/data
             - --name=$(NODE_NAME)
             - --listen-addr=https://0.0.0.0:2379
             - --listen-metrics-urls=http://0.0.0.0:2381
@@ -71,9 +72,11 @@ spec:
               drop: [ALL]
           volumeMounts:
             - {name: certs, mountPath: /certs, readOnly: true}
+            - {name: data, mountPath: /data}
       securityContext:
         fsGroup: 65532
       volumes:
+        - {name: data, emptyDir: {}}
         - name: certs
           secret:
             secretName: holdfast-proxy

@@ -7,6 +7,7 @@
 
 #include <array>
 
+#include "core/io/dialer.h"
 #include "core/io/socket.h"
 
 #include <boost/asio/ip/tcp.hpp>
@@ -28,10 +29,6 @@ void SetOption(Socket& socket, int level, int name, int value) {
   setsockopt(socket.native_handle(), level, name, &value, sizeof value);
 }
 
-Error SystemError(int number) {
-  return {Code::kUnavailable, std::generic_category().message(number)};
-}
-
 // Outlives its Connection for as long as Asio holds a callback.
 class Stream final : public Flushable, public std::enable_shared_from_this<Stream> {
  public:
@@ -44,7 +41,7 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     dialled_ = target.has_value();
     loop_.Post([self = shared_from_this(), target] {
       if (self->handler_ == nullptr) return;
-      target ? self->Resolve(*target) : self->Connected();
+      target ? self->Connect(*target) : self->Connected();
     });
   }
 
@@ -80,54 +77,14 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
   [[nodiscard]] Cipher* cipher() { return cipher_.get(); }
 
  private:
-  void Resolve(const Url& url) {
-    auto literal = LiteralEndpoints(url);
-    if (!literal.ok()) return End(literal.error());
-    if (!literal->empty()) return Connect(std::move(*literal), true);
-    const auto resolver = std::make_shared<tcp::resolver>(loop_.impl().io);
-    resolver_ = resolver;
-    resolver->async_resolve(
-        url.host, std::to_string(url.port), tcp::resolver::numeric_service,
-        [self = shared_from_this(), resolver, host = url.host](
-            const error_code& error, const tcp::resolver::results_type& results) {
-          if (self->ended_) return;
-          if (error || results.empty()) {
-            return self->End(
-                {Code::kUnavailable, "cannot resolve " + host + ": " + error.message()});
-          }
-          std::vector<Endpoint> endpoints;
-          for (const auto& result : results) endpoints.emplace_back(result.endpoint());
-          self->Connect(std::move(endpoints), true);
-        });
-  }
-
-  // Tries each in turn. A dial counts as refused only if no address may have a live server.
-  void Connect(std::vector<Endpoint> endpoints, bool only_refusals) {
-    const Endpoint next = endpoints.front();
-    endpoints.erase(endpoints.begin());
-    error_code ignored;
-    socket_.close(ignored);
-    socket_.async_connect(next, [self = shared_from_this(), rest = std::move(endpoints),
-                                 only_refusals](const error_code& error) mutable {
-      if (self->ended_) return;
-      if (!error && !self->ConnectedToItself()) return self->Connected();
-      const int number = error ? error.value() : ECONNREFUSED;
-      const bool refused = number == ECONNREFUSED || number == ENOENT;
-      const bool no_such_family = number == EADDRNOTAVAIL || number == EAFNOSUPPORT;
-      self->refused_ |= refused;
-      only_refusals &= refused || no_such_family;
-      if (!rest.empty()) return self->Connect(std::move(rest), only_refusals);
-      if (only_refusals && self->refused_)
-        return self->End({Code::kNotFound, "connection refused"});
-      self->End(SystemError(number));
+  void Connect(const Url& url) {
+    dialer_ = std::make_unique<Dialer>(loop_, url, [this](Result<Socket> socket) {
+      const auto self = shared_from_this();
+      dialer_.reset();
+      if (!socket.ok()) return End(socket.error());
+      socket_ = std::move(socket).value();
+      Connected();
     });
-  }
-
-  // TCP allows it when a local port is free, and it would keep the real server from starting.
-  bool ConnectedToItself() {
-    error_code error;
-    const Endpoint local = socket_.local_endpoint(error);
-    return !error && local == socket_.remote_endpoint(error);
   }
 
   void Connected() {
@@ -139,7 +96,8 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     SetOption(socket_, IPPROTO_TCP, TCP_KEEPINTVL, 10);
     SetOption(socket_, IPPROTO_TCP, TCP_KEEPCNT, 3);
     // Keep-alives stop while data is unacknowledged, and one stalled link would hang for minutes.
-    if (dialled_) SetOption(socket_, IPPROTO_TCP, TCP_USER_TIMEOUT, 10'000);
+    // The limit also ends a caller who reads nothing from a full socket, so callers get longer.
+    SetOption(socket_, IPPROTO_TCP, TCP_USER_TIMEOUT, dialled_ ? 10'000 : 70'000);
     // The command that `holdfast lock` runs must not inherit the connection.
     if (dialled_) fcntl(socket_.native_handle(), F_SETFD, FD_CLOEXEC);
     AwaitInput();
@@ -183,7 +141,7 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     const ssize_t size =
         recv(socket_.native_handle(), buffer, Loop::Impl::kReadBytes, MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
-    if (size < 0) return End(SystemError(errno));
+    if (size < 0) return End(SocketError(errno));
     if (size == 0) {
       input_ended_ = true;
       if (!ended_ && open_ && (closing_ || handler_->OnHalfClose())) return;
@@ -193,6 +151,12 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     if (ended_ || closing_) return;
     const std::string_view bytes(buffer, static_cast<std::size_t>(size));
     cipher_ ? Decipher(bytes) : handler_->OnData(bytes);
+  }
+
+  // A reset is a usual way for a caller to leave: balancers end their checks with one.
+  [[nodiscard]] Error SocketError(int number) const {
+    const bool left = !dialled_ && (number == ECONNRESET || number == EPIPE);
+    return left ? Error(Code::kCancelled, "reset by the other side") : SystemError(number);
   }
 
   void Decipher(std::string_view bytes) {
@@ -249,7 +213,7 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     const ssize_t size = message.msg_iovlen == 1
                              ? send(socket, pieces[0].iov_base, pieces[0].iov_len, kFlags)
                              : sendmsg(socket, &message, kFlags);
-    if (size < 0) return errno == EAGAIN || errno == EINTR ? Status() : SystemError(errno);
+    if (size < 0) return errno == EAGAIN || errno == EINTR ? Status() : SocketError(errno);
     Drop(wire_, static_cast<std::size_t>(size));
     return {};
   }
@@ -310,7 +274,7 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     ended_ = true;
     error_code ignored;
     socket_.close(ignored);
-    if (const auto resolver = resolver_.lock()) resolver->cancel();
+    dialer_.reset();
     Drop(unsealed_, unsealed_.size());
     Drop(wire_, wire_.size());
   }
@@ -319,12 +283,11 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
   Socket socket_;
   Connection::Handler* handler_ = nullptr;  // Null once it must hear no more.
   std::unique_ptr<Cipher> cipher_;
-  std::weak_ptr<tcp::resolver> resolver_;
+  std::unique_ptr<Dialer> dialer_;
   std::unique_ptr<Timer> linger_;
   OutputQueue unsealed_;
   OutputQueue wire_;
   bool dialled_ = false;
-  bool refused_ = false;
   bool connected_ = false;
   bool open_ = false;  // Connected, and past any handshake.
   bool paused_ = false;
@@ -393,12 +356,21 @@ Result<std::vector<Endpoint>> LiteralEndpoints(const Url& url) {
   return endpoints;
 }
 
+Error SystemError(int number) {
+  return {Code::kUnavailable, std::generic_category().message(number)};
+}
+
 Url UrlOf(const Endpoint& endpoint) {
   const int family = endpoint.protocol().family();
   if (family != AF_INET && family != AF_INET6) return {false, true, "unix", 0};
   tcp::endpoint internet;
   std::memcpy(internet.data(), endpoint.data(), std::min(endpoint.size(), internet.capacity()));
-  return {false, false, internet.address().to_string(), internet.port()};
+  asio::ip::address address = internet.address();
+  // That is how a dual-stack listener sees an IPv4 caller.
+  if (address.is_v6() && address.to_v6().is_v4_mapped()) {
+    address = asio::ip::make_address_v4(asio::ip::v4_mapped, address.to_v6());
+  }
+  return {false, false, address.to_string(), internet.port()};
 }
 
 std::unique_ptr<Connection> Adopt(Loop& loop, Socket socket, const Endpoint& remote) {

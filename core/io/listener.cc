@@ -37,6 +37,10 @@ class Acceptor : public std::enable_shared_from_this<Acceptor> {
     const int on = 1;
     setsockopt(acceptor_.native_handle(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     if (reuse_port) setsockopt(acceptor_.native_handle(), SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
+    if (endpoint.protocol().family() == AF_INET6) {
+      const int off = 0;
+      setsockopt(acceptor_.native_handle(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+    }
     if (acceptor_.bind(endpoint, error)) return error;
     error = prepare();
     if (error || acceptor_.listen(SOMAXCONN, error)) return error;
@@ -130,7 +134,7 @@ class SocketListener final : public Listener {
     HOLDFAST_TRY(literal);
     const error_code error = url_.unix_socket   ? OpenFile(literal->front())
                              : literal->empty() ? OpenName()
-                                                : Bind(literal->front());
+                                                : OpenAddress(literal->front());
     HOLDFAST_TRY(owned_);
     return error ? Error(Code::kUnavailable, error.message()) : Status();
   }
@@ -173,6 +177,17 @@ class SocketListener final : public Listener {
       return {errno, boost::system::system_category()};
     if (!options_.owner.empty()) owned_ = SetFileOwner(url_.host, options_.owner);
     return owned_.ok() ? error_code() : asio::error::access_denied;
+  }
+
+  // As in Go, 0.0.0.0 and :: both mean every address of both families, or of IPv4 without IPv6.
+  error_code OpenAddress(const Endpoint& endpoint) {
+    using asio::ip::tcp;
+    if (error_code ignored; !asio::ip::make_address(url_.host, ignored).is_unspecified()) {
+      return Bind(endpoint);
+    }
+    const error_code error = Bind(tcp::endpoint(tcp::v6(), url_.port));
+    if (!error || error == asio::error::address_in_use) return error;
+    return Bind(tcp::endpoint(tcp::v4(), url_.port));
   }
 
   // Binds each address of the name that this machine has: "localhost" is often two.

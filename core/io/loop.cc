@@ -29,10 +29,13 @@ void AwaitSignal(asio::signal_set& set, std::function<void()> handler) {
 class ThreadWorker final : public Worker {
  public:
   ThreadWorker(Loop& loop, bool background) : loop_(loop) {
-    constexpr int kLowestPriority = 19;
+    // About a quarter of a contested core. At 19, a busy host would make each login time out.
+    constexpr int kNiceness = 5;
     if (!background) return;
-    asio::post(thread_,
-               [] { setpriority(PRIO_PROCESS, static_cast<id_t>(gettid()), kLowestPriority); });
+    asio::post(thread_, [] {
+      setpriority(PRIO_PROCESS, static_cast<id_t>(gettid()),
+                  getpriority(PRIO_PROCESS, 0) + kNiceness);
+    });
   }
   ~ThreadWorker() override { *alive_ = false; }
 

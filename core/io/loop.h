@@ -59,7 +59,7 @@ class Timer {
 };
 
 // A Worker on a thread of its own, whose `done` callbacks run on the loop. A background one runs at
-// the lowest priority. Destroying it drops the jobs that have not begun, waits for the one that
+// a lower priority. Destroying it drops the jobs that have not begun, waits for the one that
 // has, and runs no further callback. The caller bounds its queue. The loop must outlive it.
 std::unique_ptr<Worker> StartWorker(Loop& loop, bool background = false);
 }  // namespace holdfast

@@ -12,6 +12,7 @@ using Endpoint = boost::asio::generic::stream_protocol::endpoint;
 
 // The address of a Unix socket, or of a host given in numbers. Empty if it takes a name lookup.
 Result<std::vector<Endpoint>> LiteralEndpoints(const Url& url);
+Error SystemError(int number);
 // Only the host and the port are set.
 Url UrlOf(const Endpoint& endpoint);
 std::unique_ptr<Connection> Adopt(Loop& loop, Socket socket, const Endpoint& remote);

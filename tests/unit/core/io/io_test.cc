@@ -97,6 +97,16 @@ TEST_F(ConnectionTest, AllThatWasWrittenArrivesBeforeTheEnd) {
   ExpectEverythingArrives(listener->url());
 }
 
+TEST_F(ConnectionTest, EitherWildcardTakesIpv4CallersUnderTheirOwnAddress) {
+  for (const char* wildcard : {"0.0.0.0", "::"}) {
+    server_.reset();
+    const auto listener = Serve({false, false, wildcard, 0}).value();
+    EXPECT_FALSE(listener->loopback());
+    ExpectEverythingArrives({false, false, "127.0.0.1", listener->url().port});
+    EXPECT_TRUE(server_->connection->remote_address().starts_with("127.0.0.1:"));
+  }
+}
+
 TEST_F(ConnectionTest, ARefusedDialIsNotFound) {
   const Url gone = Serve(any_port_).value()->url();
   Peer client(Dial(loop_, gone));

@@ -87,6 +87,7 @@ std::string SignLogin(std::string_view signing_key, const Login& login) {
   AppendSized(claims, login.user);
   AppendVarint(claims, login.serial);
   AppendVarint(claims, static_cast<std::uint64_t>(login.expires.time_since_epoch().count()));
+  AppendVarint(claims, static_cast<std::uint64_t>(login.idle_ttl.count()));
   return std::string(kLoginPrefix) + absl::WebSafeBase64Escape(Hmac(signing_key, claims) + claims);
 }
 
@@ -98,8 +99,9 @@ std::optional<Login> VerifyLogin(std::string_view signing_key, std::string_view 
   ByteReader reader(bytes);
   const std::string_view signature = reader.Take(SHA256_DIGEST_LENGTH);
   if (!reader.ok() || !SameSecret(signature, Hmac(signing_key, reader.rest()))) return std::nullopt;
-  return Login{std::string(reader.Sized()), reader.Varint(),
-               ClusterTime(Duration(reader.Varint()))};
+  return Login{std::string(reader.Sized()), reader.Varint(), ClusterTime(Duration(reader.Varint())),
+               Duration(reader.empty() ? 0 : reader.Varint()),
+               ByteReader(signature).Fixed<std::uint64_t>()};
 }
 
 std::string MakeToken(std::string_view random) {

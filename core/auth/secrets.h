@@ -25,11 +25,13 @@ bool IsPasswordHash(std::string_view hash);
 std::string HashPassword(const std::string& password, int cost, std::string_view salt);
 bool VerifyPassword(const std::string& password, const std::string& hash);
 
-// What a token from Authenticate says. It is signed, and so takes no memory in the cluster.
+// What a token from Authenticate says. It is signed, so the cluster need not store it.
 struct Login {
   std::string user;
   std::uint64_t serial = 0;  // Of the password that was shown.
-  ClusterTime expires;
+  ClusterTime expires;       // Unless it has been extended.
+  Duration idle_ttl{};       // For how long each use extends it. With zero, none does.
+  std::uint64_t id = 0;      // Taken from the signature, so only VerifyLogin sets it.
 };
 std::string SignLogin(std::string_view signing_key, const Login& login);
 // Empty unless that key signed it.

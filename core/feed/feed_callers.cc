@@ -27,7 +27,11 @@ Status FeedCallers::RequestGrant(std::uint64_t id, bool open) {
   if (*identifying_ >= 2 * kMaxCallerBytes / Weight(Credentials{})) {
     return ProtocolError("too many callers wait to be identified");
   }
-  if (!std::exchange(it->second.wants_grant, true) && open) Identify(id);
+  if (!std::exchange(it->second.wants_grant, true)) {
+    if (open) Identify(id);
+  } else if (it->second.known && !it->second.refreshing) {
+    Refresh(id, it->second);
+  }
   return {};
 }
 
@@ -50,6 +54,25 @@ void FeedCallers::Identify(std::uint64_t id) {
     SendGrant(id, it->second, it->second.known->identity());
   };
   host_.Identify(callers_.at(id).credentials, std::move(done));
+}
+
+// A failure changes nothing: the watches of an expired login go on, and Recheck finds a revocation.
+void FeedCallers::Refresh(std::uint64_t id, Caller& caller) {
+  caller.refreshing = true;
+  ++*identifying_;
+  auto done = [this, alive = std::weak_ptr(identifying_), id](Host::Identified known) {
+    if (alive.expired()) return;
+    --*identifying_;
+    identified_();
+    const auto it = callers_.find(id);
+    if (it == callers_.end() || !std::exchange(it->second.refreshing, false)) return;
+    if (!it->second.known || !known.ok()) return;
+    const Result<IdentityPtr> rights = (*known)->identity();
+    if (!rights.ok() || **rights != *it->second.granted) return;
+    it->second.known = std::move(*known);
+    SendGrant(id, it->second, rights);
+  };
+  host_.Identify(caller.credentials, std::move(done));
 }
 
 void FeedCallers::Recheck() {

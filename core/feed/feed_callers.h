@@ -16,6 +16,7 @@ class FeedCallers {
     std::shared_ptr<const Credentials> credentials;
     std::size_t weight = 0;
     bool wants_grant = false;
+    bool refreshing = false;
     std::unique_ptr<KnownCaller> known;
     IdentityPtr granted;  // What the proxy was last told. It is set while the caller is known.
   };
@@ -30,7 +31,8 @@ class FeedCallers {
   Status Register(const holdfastpb::FeedCaller& wire,
                   const std::shared_ptr<const Credentials>& proxy);
   void Forget(std::uint64_t id);
-  // Until the feed is `open`, the request waits for IdentifyAll.
+  // Until the feed is `open`, the request waits for IdentifyAll. A repeated one says that the
+  // caller is in use, which extends a login. It is answered only if the credentials still hold.
   Status RequestGrant(std::uint64_t id, bool open);
   void IdentifyAll();
   // Sends a grant for each caller whose rights have changed.
@@ -43,6 +45,7 @@ class FeedCallers {
 
  private:
   void Identify(std::uint64_t id);
+  void Refresh(std::uint64_t id, Caller& caller);
   void SendGrant(std::uint64_t id, Caller& caller, const Result<IdentityPtr>& identity);
 
   Host& host_;

@@ -20,6 +20,14 @@ std::size_t ChangesAfter(const MvccStore& keys, Revision revision) {
                    [&](const Change& /*change*/) { return ++changes < kMaxGarbageSlice; });
   return changes;
 }
+
+// `etcdctl endpoint health` lists the alarms, and a probe's certificate seldom names a user.
+bool IsProbeOfAlarms(const Call& call) {
+  if (call.info().method != Method::kAlarm) return false;
+  const Credentials& shown = *call.info().credentials;
+  return shown.token.empty() && shown.user.empty() && !shown.certificate_name.empty() &&
+         !IsWrite(Method::kAlarm, call.request());
+}
 }  // namespace
 
 RpcServer::RpcServer(const ServerOptions& options, KvStateMachine& machine, Consensus& consensus,
@@ -41,6 +49,7 @@ void RpcServer::Serve(CallPtr call) {
     return reader_->Serve(std::move(call));
   }
   if (method == Method::kLeaseKeepAlive) return keep_alives_.Serve(call);
+  if (IsProbeOfAlarms(*call)) return ServeAlarmList(member_, call);
   if (InfoOf(method).permission == Permission::kAnybody) {
     return ServeWithoutPermission(std::move(call));
   }
@@ -100,6 +109,7 @@ void RpcServer::BeginTurn(Instant now) {
   if (std::exchange(last_state_, state) != state && state != MemberState::kServing) EndStreams();
   // Renewals go first, so that they win over an expiry of the same turn.
   keep_alives_.Turn();
+  logins_.Turn();
   authorizer_.Turn();
   leader_tasks_.Turn();
   writes_.Turn();

@@ -58,7 +58,8 @@ class RpcServer final : public Service, private StateObserver {
   KvStateMachine& machine_;
   LocalMember member_;
   Passwords passwords_{member_};
-  Authenticator authenticator_{member_, passwords_};
+  LoginExtender logins_{member_};
+  Authenticator authenticator_{member_, passwords_, logins_};
   Authorizer authorizer_{member_, authenticator_};
   FairQueue queue_{member_, [this](Request request) { Dispatch(handlers_, std::move(request)); }};
   const Authorizer::Next enqueue_ = [this](Request request) { queue_.Submit(std::move(request)); };

@@ -27,6 +27,12 @@ void MakeKey(const Credentials& credentials, std::string& key) {
   }
 }
 
+// Use extends a login, and members never see the reads that the cache answers. So they are told,
+// well within the slack that LoginExtender leaves.
+Instant NextRefresh(Instant now, Instant expires) {
+  return now + std::max<Duration>((expires - now) / 128, 20ms);
+}
+
 int Hops(const Credentials& credentials) {
   return credentials.via ? 1 + Hops(*credentials.via) : 1;
 }
@@ -46,7 +52,7 @@ Result<CallerPtr> Callers::Find(const std::shared_ptr<const Credentials>& creden
   MakeKey(*credentials, key_);
   if (const auto it = by_key_.find(key_); it != by_key_.end()) {
     if (CallerPtr caller = it->second.lock(); caller && !Unusable(*caller)) {
-      caller->used = env_.now();
+      NoteUse(*caller);
       return caller;
     }
   }
@@ -69,6 +75,15 @@ Result<CallerPtr> Callers::Find(const std::shared_ptr<const Credentials>& creden
   by_id_.emplace(caller->id, caller);
   by_key_[key_] = caller;
   return caller;
+}
+
+void Callers::NoteUse(Caller& caller) {
+  caller.used = env_.now();
+  if (caller.used < caller.refresh_at || caller.asked != upstream_.generation()) return;
+  if (feed::FeedClient* client = upstream_.feed()) {
+    client->Out(0).add_identify(caller.id);
+    caller.refresh_at = NextRefresh(caller.used, caller.expires);
+  }
 }
 
 void Callers::Register(Caller& caller, feed::FeedClient& client) {
@@ -119,22 +134,26 @@ bool Callers::OnNotices(const holdfastpb::FeedDown& down, bool first) {
       }
     }
   }
-  for (const holdfastpb::FeedGrant& grant : down.grants()) Grant(grant, first);
-  return first || flipped || down.grants_size() > 0;
+  bool changed = first || flipped;
+  for (const holdfastpb::FeedGrant& grant : down.grants()) changed |= Grant(grant, first);
+  return changed;
 }
 
-void Callers::Grant(const holdfastpb::FeedGrant& grant, bool first) {
+bool Callers::Grant(const holdfastpb::FeedGrant& grant, bool first) {
   const auto it = by_id_.find(grant.caller());
-  if (it == by_id_.end() || it->second->refusal) return;
+  if (it == by_id_.end() || it->second->refusal) return false;
   Caller& caller = *it->second;
-  caller.identity = grant.has_refusal() ? nullptr : DecodeIdentity(grant.identity());
+  IdentityPtr identity = grant.has_refusal() ? nullptr : DecodeIdentity(grant.identity());
+  const bool changed = !identity || !caller.identity || *identity != *caller.identity;
+  if (changed) caller.identity = std::move(identity);
   if (caller.identity) {
     std::weak_ptr<Usage>& usage = usage_by_user_[caller.identity->user];
     if (usage.expired()) usage = caller.usage;
     caller.usage = usage.lock();
     caller.usage->limited = !caller.identity->root;
     if (grant.lifetime_us() > 0) {
-      caller.expires = std::min(caller.expires, env_.now() + Duration(grant.lifetime_us()));
+      caller.expires = env_.now() + Duration(grant.lifetime_us());
+      caller.refresh_at = std::min(caller.refresh_at, NextRefresh(env_.now(), caller.expires));
     }
   } else if (!grant.has_refusal()) {
     caller.refusal = errors::kNotCapable.Because("this proxy is too old for the cluster");
@@ -144,6 +163,7 @@ void Callers::Grant(const holdfastpb::FeedGrant& grant, bool first) {
   } else {
     caller.refusal = feed::FromWire(grant.refusal());
   }
+  return changed;
 }
 
 void Callers::OnReset() {

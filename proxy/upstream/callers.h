@@ -30,7 +30,8 @@ struct Caller {
   // At most one of these. A refusal is final: the credentials are tried again as a new Caller.
   IdentityPtr identity;
   std::optional<Error> refusal;
-  Instant expires = kNever;  // After this it starts nothing new, but its watches go on.
+  Instant expires = kNever;     // After this it starts nothing new, but its watches go on.
+  Instant refresh_at = kNever;  // Its first use after this is reported upstream.
 
   // The generations of the feeds on which it was registered, and its identity asked for.
   std::uint64_t registered = 0;
@@ -67,7 +68,9 @@ class Callers {
 
  private:
   void Register(Caller& caller, feed::FeedClient& client);
-  void Grant(const holdfastpb::FeedGrant& grant, bool first);
+  void NoteUse(Caller& caller);
+  // Returns whether the caller's rights changed.
+  bool Grant(const holdfastpb::FeedGrant& grant, bool first);
   [[nodiscard]] bool Unusable(const Caller& caller) const;
   void Sweep(Instant idle_since);
 

@@ -22,5 +22,5 @@ planted_bug(planted_proxy_stale_read proxy/upstream/read_index_batcher.cc
   "wanted_ = sent_ + 1" "wanted_ = settled_ + 1" "a stale answer" simulate_proxies_main 1 400)
 planted_bug(planted_proxy_ignores_unauthenticated proxy/upstream/callers.cc
   "  Caller& caller = *it->second;"
-  "  if (Code(grant.refusal().code()) == Code::kUnauthenticated && it->second->identity) return;\n  Caller& caller = *it->second;"
+  "  if (Code(grant.refusal().code()) == Code::kUnauthenticated && it->second->identity) return false;\n  Caller& caller = *it->second;"
   "a revoked token still reads" simulate_proxies_main 1 400)

@@ -11,9 +11,10 @@ bool HasPassword(const Credentials& credentials) {
 }
 }  // namespace
 
-Authenticator::Authenticator(LocalMember& member, Passwords& passwords)
+Authenticator::Authenticator(LocalMember& member, Passwords& passwords, LoginExtender& logins)
     : member_(member),
       passwords_(passwords),
+      logins_(logins),
       anonymous_(std::make_shared<const Caller>(
           Caller{{}, member.store.access.Identify(MemberPrincipal()).value()})) {}
 
@@ -22,7 +23,7 @@ CallerPtr Authenticator::Known(const CredentialsPtr& credentials) {
   if (IsAnonymous(*credentials)) return access.tables().enabled ? nullptr : anonymous_;
   ClearCacheIfStaleOrFull();
   const auto found = cache_.find(credentials.get());
-  if (found != cache_.end() && member_.consensus.clock() < found->second.second->expires) {
+  if (found != cache_.end() && member_.consensus.clock() < found->second.second->cached_until) {
     return found->second.second;
   }
   const Result<CallerPtr> caller = AttachRights(credentials, FromCredentials(*credentials));
@@ -85,7 +86,7 @@ void Authenticator::IdentifyNow(const CredentialsPtr& credentials, CallPtr call,
       });
 }
 
-Result<Caller> Authenticator::FromCredentials(const Credentials& credentials) const {
+Result<Caller> Authenticator::FromCredentials(const Credentials& credentials) {
   if (!credentials.token.empty()) return FromToken(credentials.token);
   if (!HasPassword(credentials)) return Caller{FromCertificate(credentials), nullptr};
   std::optional<Principal> principal =
@@ -94,9 +95,11 @@ Result<Caller> Authenticator::FromCredentials(const Credentials& credentials) co
   return Caller{std::move(*principal), nullptr};
 }
 
-Result<Caller> Authenticator::FromToken(const std::string& token) const {
-  const AccessTables& tables = member_.store.access.tables();
+Result<Caller> Authenticator::FromToken(const std::string& token) {
+  const Access& access = member_.store.access;
+  const AccessTables& tables = access.tables();
   Caller caller;
+  std::optional<Login> login;
   if (const std::optional<TokenPrint> print = PrintOf(token)) {
     const Token* stored = FindIn(tables.tokens, print->id);
     if (stored == nullptr || !SameSecret(stored->hash, print->hash)) {
@@ -104,24 +107,26 @@ Result<Caller> Authenticator::FromToken(const std::string& token) const {
     }
     caller = {{Proof::kToken, stored->user, print->id, {}}, nullptr, stored->expires};
   } else {
-    std::optional<Login> login =
-        tables.enabled ? VerifyLogin(tables.signing_key, token) : std::nullopt;
+    if (tables.enabled) login = VerifyLogin(tables.signing_key, token);
     if (!login) return errors::kInvalidToken.Because("this cluster did not issue the token");
     caller = {
-        {Proof::kPassword, std::move(login->user), login->serial, {}}, nullptr, login->expires};
+        {Proof::kPassword, login->user, login->serial, {}}, nullptr, logins_.DeadlineOf(*login)};
   }
-  if (member_.consensus.clock() < caller.expires) return caller;
-  return errors::kInvalidToken.Because("the token has expired");
+  if (member_.consensus.clock() >= caller.expires) {
+    return errors::kInvalidToken.Because("the token has expired");
+  }
+  HOLDFAST_TRY(access.Identify(caller.principal));
+  caller.cached_until = login ? logins_.NoteUse(*login) : caller.expires;
+  return caller;
 }
 
-Principal Authenticator::FromCertificate(const Credentials& credentials) const {
+Principal Authenticator::FromCertificate(const Credentials& credentials) {
   if (credentials.certificate_name.empty()) return {};
   Principal principal{Proof::kCertificate, credentials.certificate_name, 0, {}};
   // Only the next proxy vouches for each name, so every proxy in the chain needs the grant.
   for (const Credentials* hop = credentials.via.get(); hop != nullptr; hop = hop->via.get()) {
     std::string name = hop->token.empty() ? hop->certificate_name : std::string();
-    if (const Result<Caller> proxy = FromToken(hop->token);
-        proxy.ok() && member_.store.access.Identify(proxy->principal).ok()) {
+    if (const Result<Caller> proxy = FromToken(hop->token); proxy.ok()) {
       name = proxy->principal.user;
     }
     principal.proxies.push_back(std::move(name));

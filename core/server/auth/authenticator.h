@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "core/server/auth/login_extender.h"
 #include "core/server/auth/passwords.h"
 #include "core/server/base/local_member.h"
 
@@ -12,7 +13,7 @@ namespace holdfast {
 // its certificate. A call that a proxy forwards never acts as that proxy.
 class Authenticator final : public CallerSource {
  public:
-  Authenticator(LocalMember& member, Passwords& passwords);
+  Authenticator(LocalMember& member, Passwords& passwords, LoginExtender& logins);
 
   [[nodiscard]] CallerPtr Known(const CredentialsPtr& credentials) override;
   void Identify(CredentialsPtr credentials, CallPtr call, Done done) override;
@@ -30,15 +31,16 @@ class Authenticator final : public CallerSource {
   static constexpr std::size_t kMaxCacheBytes = 16 << 20;  // Beyond it, the cache is cleared.
 
   // These find the principal without running bcrypt. AttachRights adds what it may do.
-  [[nodiscard]] Result<Caller> FromToken(const std::string& token) const;
-  [[nodiscard]] Principal FromCertificate(const Credentials& credentials) const;
-  [[nodiscard]] Result<Caller> FromCredentials(const Credentials& credentials) const;
+  Result<Caller> FromToken(const std::string& token);
+  Principal FromCertificate(const Credentials& credentials);
+  Result<Caller> FromCredentials(const Credentials& credentials);
   void ClearCacheIfStaleOrFull();
   Result<CallerPtr> AttachRights(const CredentialsPtr& credentials, Result<Caller> caller);
   void IdentifyNow(const CredentialsPtr& credentials, CallPtr call, Done done);
 
   LocalMember& member_;
   Passwords& passwords_;
+  LoginExtender& logins_;
   CallerPtr anonymous_;
   // The key is the address of the credentials, which holding them keeps from being reused.
   absl::flat_hash_map<const Credentials*, std::pair<CredentialsPtr, CallerPtr>> cache_;

@@ -47,7 +47,7 @@ bool Authorizer::Review(Request& request) {
     return false;
   }
   request.caller = std::make_shared<const Caller>(
-      Caller{caller.principal, *identity, caller.expires, caller.current});
+      Caller{caller.principal, *identity, caller.expires, caller.cached_until, caller.current});
   return true;
 }
 

@@ -13,6 +13,8 @@ struct Caller {
   IdentityPtr identity;
   // After this the credentials open no new call. Streams that are open go on.
   ClusterTime expires = ClusterTime::max();
+  // Until then it may be cached. It is earlier than `expires` for a login that use extends.
+  ClusterTime cached_until = ClusterTime::max();
   // Only in a Reader, which cannot look them up: the rights now, or why there are none.
   std::shared_ptr<Result<IdentityPtr>> current{};
 };

@@ -32,6 +32,7 @@ struct ServerOptions {
 
   int bcrypt_cost = 10;
   Duration token_ttl = 300s;  // Of tokens from Authenticate, on the replicated clock.
+  bool extend_logins = true;  // Whether that counts from a token's last use, or from the login.
 };
 
 // What the deterministic server code needs from its environment.

@@ -6,6 +6,7 @@
 #include "core/api/parse.h"
 #include "core/api/tenant.pb.h"
 #include "core/server/auth/audit.h"
+#include "core/server/auth/login_extender.h"
 #include "core/server/handlers/calls.h"
 #include "core/server/handlers/sliced_answer.h"
 #include "core/state/store/access_queries.h"
@@ -138,7 +139,12 @@ void IssueLogin(LocalMember& member, Call& call, const std::string& user,
                            .action = ActionName(Method::kAuthenticate),
                            .error = principal.ok() ? nullptr : &principal.error()});
   HOLDFAST_TRY_OR_FINISH(&call, principal);
-  const Login login{user, principal->serial, member.consensus.clock() + member.options.token_ttl};
+  const ClusterTime now = member.consensus.clock();
+  const Duration ttl = member.options.token_ttl;
+  const Login login =
+      member.options.extend_logins
+          ? Login{user, principal->serial, LoginExtender::DeadlineFrom(now, ttl), ttl}
+          : Login{user, principal->serial, now + ttl};
   pb::AuthenticateResponse response;
   response.set_token(SignLogin(member.store.access.tables().signing_key, login));
   member.Reply(call, response.SerializeAsString());

@@ -42,6 +42,8 @@ void ServeLeaseList(HandlerContext& context, Request request);
 
 // maintenance_calls.cc
 void ServeAlarm(HandlerContext& context, Request request);
+// Only lists them, whatever the request says, and checks no permission.
+void ServeAlarmList(LocalMember& member, const CallPtr& call);
 void ServeStatus(const LocalMember& member, Authenticator& authenticator, const CallPtr& call);
 void ServeDefragment(HandlerContext& context, Request request);
 void ServeHash(HandlerContext& context, Request request);

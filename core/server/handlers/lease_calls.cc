@@ -1,3 +1,5 @@
+#include <absl/container/btree_set.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -76,35 +78,59 @@ class TimeToLive {
   std::string next_key_;
 };
 
-// Lists a slice of the caller's leases, from `next` on. Returns whether that was the last.
-bool ListLeases(const Store& store, const Identity& who, LeaseId& next, std::string& out) {
-  pb::LeaseLeasesResponse response;
-  std::size_t work = 0;
-  const auto full_at = [&](LeaseId id) {
-    next = id;
-    return work++ >= kLeaseRowsPerSlice;
-  };
-  bool complete = false;
-  if (who.tenant()) {
-    const LeaseTable::Ids& own = store.leases.IdsOf(who.user);
-    auto id = own.lower_bound(next);
-    for (; id != own.end() && !full_at(*id); ++id) response.add_leases()->set_id(Raw(*id));
-    complete = id == own.end();
-  } else {
-    const auto& all = store.leases.all();
-    auto row = all.lower_bound(next);
-    for (; row != all.end() && !full_at(row->first); ++row) {
+// Lists the caller's leases in the order in which they expire, as etcd does. They are gathered by
+// id first, since a renewal between two slices would move a lease in the other order.
+class LeaseList {
+ public:
+  explicit LeaseList(const Store& store) : store_(store) {}
+
+  Result<bool> operator()(const Identity& who, AnswerParts& parts) {
+    work_ = 0;
+    if (!gathered_) gathered_ = who.tenant() ? GatherOwn(who) : GatherAllowed(who);
+    if (!gathered_) return false;
+    pb::LeaseLeasesResponse response;
+    for (std::size_t rows = 0; rows < kLeaseRowsPerSlice && !found_.empty(); ++rows) {
+      response.add_leases()->set_id(Raw(found_.begin()->second));
+      found_.erase(found_.begin());
+    }
+    parts.push_back(response.SerializeAsString());
+    return found_.empty();
+  }
+
+ private:
+  bool FullAt(LeaseId id) {
+    next_ = id;
+    return work_++ >= kLeaseRowsPerSlice;
+  }
+
+  // These gather a slice, and return whether it was the last.
+  bool GatherOwn(const Identity& who) {
+    const LeaseTable::Ids& own = store_.leases.IdsOf(who.user);
+    auto id = own.lower_bound(next_);
+    for (; id != own.end() && !FullAt(*id); ++id) {
+      found_.emplace(store_.leases.Find(*id)->deadline, *id);
+    }
+    return id == own.end();
+  }
+  bool GatherAllowed(const Identity& who) {
+    const auto& all = store_.leases.all();
+    auto row = all.lower_bound(next_);
+    for (; row != all.end() && !FullAt(row->first); ++row) {
       const auto& [id, lease] = *row;
-      if (!who.root) work += lease.keys.size();
-      if (AuthorizeLease(store, who, id, lease, LeaseUse::kListKeys).ok()) {
-        response.add_leases()->set_id(Raw(id));
+      if (!who.root) work_ += lease.keys.size();
+      if (AuthorizeLease(store_, who, id, lease, LeaseUse::kListKeys).ok()) {
+        found_.emplace(lease.deadline, id);
       }
     }
-    complete = row == all.end();
+    return row == all.end();
   }
-  out = response.SerializeAsString();
-  return complete;
-}
+
+  const Store& store_;
+  LeaseId next_{std::numeric_limits<std::int64_t>::min()};
+  std::size_t work_ = 0;  // In this slice.
+  bool gathered_ = false;
+  absl::btree_set<std::pair<ClusterTime, LeaseId>> found_;
+};
 }  // namespace
 
 void ServeLeaseGrant(HandlerContext& context, Request request) {
@@ -125,12 +151,7 @@ void ServeTimeToLive(HandlerContext& context, Request request) {
 
 void ServeLeaseList(HandlerContext& context, Request request) {
   context.authorizer.AfterReadIndex(std::move(request), [&context](const Request& ready) {
-    AnswerInSlices(
-        context, ready,
-        [&store = context.member.store, next = LeaseId{std::numeric_limits<std::int64_t>::min()}](
-            const Identity& who, AnswerParts& parts) mutable -> Result<bool> {
-          return ListLeases(store, who, next, parts.emplace_back());
-        });
+    AnswerInSlices(context, ready, LeaseList(context.member.store));
   });
 }
 }  // namespace holdfast

@@ -118,24 +118,37 @@ void AnswerStatus(const LocalMember& member, Call& call, bool brief) {
   if (member.store.importing) response.add_errors(std::string(errors::kImporting.message));
   member.Reply(call, response.SerializeAsString());
 }
+
+void AnswerAlarms(const LocalMember& member, Call& call, pb::AlarmType only) {
+  pb::AlarmResponse response;
+  for (const auto& [alarm, raiser] : member.store.alarms) {
+    const auto type = static_cast<pb::AlarmType>(alarm);
+    if (only != pb::NONE && only != type) continue;
+    pb::AlarmMember& listed = *response.add_alarms();
+    listed.set_memberid(Raw(raiser));
+    listed.set_alarm(type);
+  }
+  member.Reply(call, response.SerializeAsString());
+}
 }  // namespace
 
 void ServeAlarm(HandlerContext& context, Request request) {
   pb::AlarmRequest ask;
   HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), ask));
   if (ask.action() != pb::AlarmRequest::GET) return context.writes.Propose(std::move(request));
-  context.authorizer.AfterReadIndex(
-      std::move(request), [&context, only = ask.alarm()](const Request& ready) {
-        pb::AlarmResponse response;
-        for (const auto& [alarm, member] : context.member.store.alarms) {
-          const auto type = static_cast<pb::AlarmType>(alarm);
-          if (only != pb::NONE && only != type) continue;
-          pb::AlarmMember& listed = *response.add_alarms();
-          listed.set_memberid(Raw(member));
-          listed.set_alarm(type);
-        }
-        context.member.Reply(*ready.call, response.SerializeAsString());
-      });
+  context.authorizer.AfterReadIndex(std::move(request),
+                                    [&context, only = ask.alarm()](const Request& ready) {
+                                      AnswerAlarms(context.member, *ready.call, only);
+                                    });
+}
+
+void ServeAlarmList(LocalMember& member, const CallPtr& call) {
+  pb::AlarmRequest ask;
+  HOLDFAST_TRY_OR_FINISH(call, ParseMessage(call->request(), ask));
+  member.ReadIndex([&member, call, only = ask.alarm()](const Status& confirmed) {
+    HOLDFAST_TRY_OR_FINISH(call, confirmed);
+    if (!member.RedirectIfUnable(*call)) AnswerAlarms(member, *call, only);
+  });
 }
 
 void ServeStatus(const LocalMember& member, Authenticator& authenticator, const CallPtr& call) {

@@ -42,7 +42,7 @@ void ReaderView::FlushReads() {
 
 CallerPtr ReaderView::Known(const CredentialsPtr& credentials) {
   const auto found = cache_.find(CacheKey(*credentials));
-  if (found == cache_.end() || clock() >= found->second.second->expires) return nullptr;
+  if (found == cache_.end() || clock() >= found->second.second->cached_until) return nullptr;
   return found->second.second;
 }
 

@@ -1,5 +1,6 @@
 #include "core/server/reads/watch_guard.h"
 
+#include "core/api/errors.h"
 #include "core/server/auth/audit.h"
 
 namespace holdfast {
@@ -36,12 +37,22 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
   }
 
   void Admit(const KeyRange& range, Done done) {
+    if (caller_ && caller_->cached_until < caller_->expires) ExtendLogin();
     Identify([this, range, done = std::move(done)](const Result<CallerPtr>& caller) {
       caller.ok() ? Authorize(range, /*current=*/false, done) : Refuse({}, caller.error(), done);
     });
   }
 
  private:
+  // Each new watch is a use of the login, but does not depend on it.
+  void ExtendLogin() {
+    if (!std::exchange(may_extend_, false)) return;
+    member_.Identify(call_.credentials, nullptr,
+                     [self = shared_from_this()](const Result<CallerPtr>& caller) {
+                       self->may_extend_ = caller.ok() || caller.error() != errors::kInvalidToken;
+                     });
+  }
+
   // A denial stands only if the state was `current`, as a grant may be on its way to this member.
   void Authorize(const KeyRange& range, bool current, const Done& done) {
     const Result<IdentityPtr> who = member_.RightsOf(*caller_);
@@ -65,6 +76,7 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
   ReaderView& member_;
   const CallInfo call_;
   CallerPtr caller_;
+  bool may_extend_ = true;
 };
 
 class MemberGuard final : public WatchGuard {

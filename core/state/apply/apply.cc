@@ -61,6 +61,11 @@ Status ApplyOpenSession(ApplyContext& context) {
   return {};
 }
 
+Status ApplyExtendLogins(ApplyContext& context) {
+  context.store.logins.Extend(context.command.request);
+  return {};
+}
+
 struct Handler {
   Op op;
   std::optional<Method> method;  // Empty for a command that only members propose.
@@ -102,6 +107,7 @@ constexpr std::array kHandlers{
     Handler{Op::kProxyRevoke, Method::kProxyRevoke, Parsed<ApplyProxyRevoke>},
     Handler{Op::kImport, Method::kImport, Parsed<ApplyImport>, true},
     Handler{Op::kCompactUnowned, std::nullopt, Parsed<ApplyCompactUnowned>, true},
+    Handler{Op::kExtendLogins, std::nullopt, ApplyExtendLogins},
 };
 
 constexpr bool InOpOrder() {

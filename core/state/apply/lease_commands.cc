@@ -93,6 +93,7 @@ Status ApplyExpire(ApplyContext& context) {
     store.keys->Commit();
   }
   store.sessions.Expire(cutoff, kExpiryWork);
+  store.logins.Expire(cutoff, kExpiryWork);
   store.access.ExpireTokens(cutoff);
   return {};
 }

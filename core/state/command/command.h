@@ -44,7 +44,8 @@ enum class Op : std::uint8_t {
   kProxyRevoke = 29,
   kImport = 30,          // From feature level 3.
   kCompactUnowned = 31,  // From feature level 4. Compacts the keys that are no tenant's.
-  kLast = kCompactUnowned,
+  kExtendLogins = 32,    // From feature level 4.
+  kLast = kExtendLogins,
 };
 
 // Its result depends on how many keys a tenant or the store has, so it waits for sliced deletions.

@@ -4,8 +4,8 @@
 #include "core/state/store/store.h"
 
 namespace holdfast {
-// Decides when leases, sessions and tokens expire. Returns the cut-off of the Op::kExpire that the
-// leader should propose at `now`, or nothing if none is due.
+// Decides when leases, sessions, logins and tokens expire. Returns the cut-off of the Op::kExpire
+// that the leader should propose at `now`, or nothing if none is due.
 //
 // The whole rule has these parts:
 // - Deadlines are on a clock that stops while nothing commits (core/raft/replicated_clock.cc).

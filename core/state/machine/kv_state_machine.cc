@@ -60,6 +60,7 @@ class ScannedState : public StateScan {
       : access_pages_(store.access.Pages()),
         leases_(store.leases.Pin(HashLease)),
         sessions_(store.sessions.Pin()),
+        logins_(store.logins.Pin()),
         keys_(std::in_place, store.keys, store.keys->revision()),
         copy_(store.importing, store.keys) {
     rows_.push_back({Table::kKeys, "", store.keys->RevisionsHash()});
@@ -89,8 +90,13 @@ class ScannedState : public StateScan {
     const auto session = [&](std::uint64_t id, std::string_view row) {
       visit(Table::kSessions, Hex(id), Checksum(row));
     };
-    if (VisitAccess(size, visit) || leases_.Step(size, lease) || sessions_.Step(size, session))
+    const auto login = [&](std::uint64_t id, std::string_view row) {
+      visit(Table::kSessions, "login " + Hex(id), Checksum(row));
+    };
+    if (VisitAccess(size, visit) || leases_.Step(size, lease) || sessions_.Step(size, session) ||
+        logins_.Step(size, login)) {
       return true;
+    }
     if (!keys_) return false;
     const auto hash = [&](const Record& record) {
       visit(Table::kKeys, record.key(), Checksum(record.encoded()));
@@ -122,6 +128,7 @@ class ScannedState : public StateScan {
   std::vector<AccessPage> access_pages_;
   LeaseTable::Map::Reader leases_;
   SessionTable::Map::Reader sessions_;
+  LoginTable::Map::Reader logins_;
   std::optional<MvccIterator> keys_;
   ImportedKeysIterator copy_;
 };
@@ -171,7 +178,7 @@ std::size_t KvStateMachine::bytes() const {
   return static_cast<std::size_t>(store_.bytes()) + store_.sessions.bytes();
 }
 
-// With auth on there may be logins, which expire by the clock but are not in the store.
+// With auth on there may be logins, which expire by the clock but need not be in the store.
 bool KvStateMachine::NeedsClock() const {
   return !store_.leases.all().empty() || store_.sessions.size() > 0 ||
          store_.access.tables().enabled || store_.access.next_token_expiry() != ClusterTime::max();

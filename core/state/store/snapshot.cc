@@ -28,6 +28,7 @@ enum RowKind : std::uint8_t {
   // From feature level 4.
   kManualAlarmRow = 12,
   kImportedFromRow = 13,
+  kLoginRow = 14,
 };
 
 void AppendRow(std::string& out, RowKind kind, std::string_view row) {
@@ -93,6 +94,7 @@ StateWriter::StateWriter(const Store& store)
       access_pages_(store.access.Pages()),
       leases_(store.leases.Pin(EncodeLease)),
       sessions_(store.sessions.Pin()),
+      logins_(store.logins.Pin()),
       copy_(store.importing, store.keys),
       keys_(std::in_place, store.keys, store.keys->revision()),
       digest_(store.digest()) {
@@ -146,7 +148,8 @@ bool StateWriter::AppendTables(std::size_t size, std::string& chunk) {
   };
   return AppendCopied(begin_, size, chunk) || AppendAccess(size, chunk) ||
          AppendCopied(alarms_, size, chunk) || leases_.Step(size, as(kLeaseRow)) ||
-         sessions_.Step(size, as(kSessionRow)) || AppendCopied(import_, size, chunk);
+         sessions_.Step(size, as(kSessionRow)) || logins_.Step(size, as(kLoginRow)) ||
+         AppendCopied(import_, size, chunk);
 }
 
 bool StateWriter::Next(std::size_t size, std::string& chunk) {
@@ -237,6 +240,8 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
       return built_.leases.Restore(row) ? Status() : Damaged("a lease cannot be read");
     case kSessionRow:
       return built_.sessions.Restore(row) ? Status() : Damaged("a session cannot be read");
+    case kLoginRow:
+      return built_.logins.Extend(row) ? Status() : Damaged("a login cannot be read");
     case kRecordRow: {
       const RecordPtr record = Record::Decode(row);
       const auto change = record != nullptr ? built_.keys->Restore(record) : std::nullopt;
@@ -298,6 +303,7 @@ void StateBuilder::MoveInto(Store& store) {
   store.keys = std::move(built_.keys);
   store.leases = std::move(built_.leases);
   store.sessions = std::move(built_.sessions);
+  store.logins = std::move(built_.logins);
   store.access.ReplaceWith(std::move(built_.access));
   store.alarms = std::move(built_.alarms);
   store.manual_alarms = std::move(built_.manual_alarms);

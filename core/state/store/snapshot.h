@@ -39,6 +39,7 @@ class StateWriter {
   std::deque<std::string> alarms_;
   LeaseTable::Map::Reader leases_;
   SessionTable::Map::Reader sessions_;
+  LoginTable::Map::Reader logins_;
   std::deque<std::string> import_;
   ImportedKeysIterator copy_;
   std::optional<MvccIterator> keys_;

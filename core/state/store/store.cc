@@ -33,8 +33,12 @@ std::array<std::uint64_t, 6> Store::digests() const {
   }
   const std::uint64_t all_keys =
       keys->digest() + (importing ? importing->digest() : 0) + Raw(imported_from);
-  return {all_keys,          leases.digest(), access.users_digest(), access.tenants_digest(),
-          sessions.digest(), Checksum(raised)};
+  return {all_keys,
+          leases.digest(),
+          access.users_digest(),
+          access.tenants_digest(),
+          sessions.digest() + logins.digest(),
+          Checksum(raised)};
 }
 
 std::uint64_t Store::digest() const { return CombineDigests(digests()); }

@@ -13,6 +13,7 @@
 #include "core/state/mvcc/mvcc_store.h"
 #include "core/state/mvcc/range_check.h"
 #include "core/state/store/import.h"
+#include "core/state/store/login_table.h"
 #include "core/state/store/session_table.h"
 
 namespace holdfast {
@@ -30,6 +31,7 @@ struct Store {
   std::shared_ptr<MvccStore> keys = std::make_shared<MvccStore>();
   LeaseTable leases;
   SessionTable sessions;
+  LoginTable logins;
   Access access;
   std::set<std::pair<Alarm, MemberId>> alarms;
   // The NOSPACE alarms that an operator raised, which only an operator clears.
@@ -45,14 +47,14 @@ struct Store {
 
   [[nodiscard]] bool Alarmed(Alarm alarm) const;
   [[nodiscard]] bool LeasesExpire() const { return !importing && !Alarmed(Alarm::kCorrupt); }
-  // Roughly the memory of all that the quota counts. Sessions have bounds of their own.
+  // Roughly the memory of all that the quota counts. Sessions and logins have their own bounds.
   [[nodiscard]] std::int64_t bytes() const;
   // The same without history. Unlike bytes(), it is equal on every member that is not deleting().
   [[nodiscard]] std::int64_t live_bytes() const {
     return bytes() - keys->tree().totals().history();
   }
-  // The digests of the keys (with any import), leases, users, tenants, sessions and alarms. It
-  // takes constant time.
+  // The digests of the keys (with any import), leases, users, tenants, sessions (with logins)
+  // and alarms. It takes constant time.
   [[nodiscard]] std::array<std::uint64_t, 6> digests() const;
   // One digest of all of those.
   [[nodiscard]] std::uint64_t digest() const;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/api/errors.h"
+#include "core/api/local_call.h"
 #include "tests/unit/core/server/server_fixture.h"
 
 namespace holdfast::fixture {
@@ -132,7 +133,7 @@ TEST_F(AccessTest, ALoginWorksEverywhereUntilItExpiresOrThePasswordChanges) {
   AddTenant("b", "password: 'other'");
   Node other(log_, 2);
   EXPECT_EQ(other.Ask(kRange, "key: 'a/k'", login), "");
-  node_.Pass(301s);
+  node_.Pass(338s);
   EXPECT_EQ(other.Ask(kRange, "key: 'a/k'", login), kBadToken);
   AddTenant("c");
   EXPECT_EQ(watch->Outcome(), "created: true") << "expiry ends no stream";
@@ -140,6 +141,95 @@ TEST_F(AccessTest, ALoginWorksEverywhereUntilItExpiresOrThePasswordChanges) {
   node_.Ask(kUserChangePassword, "name: 'a' password: 'new'", root_);
   EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", again), kBadToken);
   EXPECT_TRUE(Has(watch->Outcome(), "canceled: true"));
+}
+
+TEST_F(AccessTest, EachUseExtendsALoginOnEveryMemberWithFewWrites) {
+  AddTenant("a", "password: 'secret'");
+  const Credentials login = LogIn("a", "secret");
+  // One connection's credentials, which the member caches.
+  const CallInfo info = InfoFor(kRange, std::make_shared<const Credentials>(login));
+  const std::size_t entries = log_.entries.size();
+  for (int second = 0; second < 1000; ++second) {
+    const TextCallPtr read = node_.Start(info, "\n\3a/k");
+    node_.Pass(1s);
+    ASSERT_EQ(read->Outcome(), "") << second;
+  }
+  EXPECT_LE(log_.entries.size() - entries, 1000U * 16 / 300);
+  Node other(log_, 2);
+  for (Node* node : {&other, &node_, &other}) {
+    node_.Pass(299s);
+    EXPECT_EQ(node->Ask(kRange, "key: 'a/k'", login), "");
+  }
+  node_.Pass(338s);
+  for (Node* node : {&other, &node_}) EXPECT_EQ(node->Ask(kRange, "key: 'a/k'", login), kBadToken);
+  EXPECT_EQ(node_.machine.store().logins.size(), 0U);
+}
+
+TEST_F(AccessTest, AnExtendedLoginOutlivesASnapshotButNoRevocation) {
+  for (const auto& [method, request] : {std::pair{kUserChangePassword, "name: 'a' password: 'new'"},
+                                        {kTokenRevoke, "user: 'a' all: true"},
+                                        {kTenantRemove, "name: 'a'"}}) {
+    if (method == kUserChangePassword) AddTenant("a");
+    node_.Ask(kUserChangePassword, "name: 'a' password: 'secret'", root_);
+    const Credentials login = LogIn("a", "secret");
+    const TextCallPtr watch = Watch("key: 'a/k'", login);
+    for (int use = 0; use < 3; ++use) {
+      node_.Pass(200s);
+      watch->Say("create_request { key: 'a/k' }");
+      node_.Settle();
+    }
+    EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", login), "");
+
+    std::string snapshot;
+    for (const auto state = node_.machine.Pin(); state->Next(1 << 20, snapshot);) continue;
+    KvStateMachine copy;
+    const auto loader = copy.Load();
+    ASSERT_TRUE(loader->Add(snapshot).ok() && loader->Finish().ok());
+    loader->Install();
+    EXPECT_EQ(copy.store().logins.size(), 1U);
+
+    node_.Ask(method, request, root_);
+    EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", login), kBadToken) << request;
+    EXPECT_TRUE(Has(watch->Outcome(), "canceled: true"));
+  }
+}
+
+TEST_F(AccessTest, UseExtendsNeitherAJwtLoginNorAnyBelowFeatureLevelFour) {
+  AddTenant("a", "password: 'secret'");
+  Node jwt(log_, 2, {.token_ttl = 250s, .extend_logins = false});
+  const Credentials fixed =
+      Bearer(jwt.Run(kAuthenticate, "name: 'a' password: 'secret'")->Field("token"));
+  const Credentials simple = LogIn("a", "secret");
+  node_.Pass(249s);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", fixed), "");
+  node_.Pass(1s);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", fixed), kBadToken);
+  node_.member_status.feature_level = 3;
+  const std::size_t entries = log_.entries.size();
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", simple), "");
+  EXPECT_EQ(log_.entries.size(), entries);
+}
+
+TEST_F(AccessTest, LeasesAreListedOnceEachInTheOrderInWhichTheyExpire) {
+  const Credentials a = AddTenant("a");
+  constexpr int kLeases = 2100;  // More than one slice.
+  for (int id = 1; id <= kLeases; ++id) {
+    node_.Start(kLeaseGrant, fmt::format("ID: {} TTL: {}", id, 9000 - id), a);
+  }
+  node_.Settle();
+  std::string expected;
+  for (int id = kLeases; id > 0; --id) expected += fmt::format(" leases {{ ID: {} }}", id);
+  for (const Credentials& who : {a, root_}) {
+    EXPECT_TRUE(" " + node_.Ask(kLeaseLeases, "", who) == expected);
+  }
+}
+
+TEST_F(AccessTest, ACertificateThatNamesNoUserMayListTheAlarmsButChangeNone) {
+  node_.Ask(kAlarm, "action: ACTIVATE alarm: NOSPACE memberID: 1", root_);
+  const Credentials probe = Certificate("no user");
+  EXPECT_EQ(node_.Ask(kAlarm, "action: DEACTIVATE alarm: NOSPACE memberID: 1", probe), kDenied);
+  EXPECT_EQ(node_.Ask(kAlarm, "", probe), "alarms { memberID: 1 alarm: NOSPACE }");
+  EXPECT_EQ(node_.Ask(kAlarm, ""), errors::kUserEmpty.message);
 }
 
 TEST_F(AccessTest, ARotatedTokenOverlapsAndThenEndsWithItsWatches) {

@@ -36,7 +36,8 @@ std::unique_ptr<Responder> ConnectionManager::Route(Exchange& exchange, const Li
 }
 
 void ConnectionManager::OnClosed(ClientConnection& client, const Error& why) {
-  // A client that closes without sending anything is not counted: load balancers check ports so.
+  // A client that just closes or resets the connection is not counted: load balancers check ports
+  // so.
   if (client.connection().cipher() != nullptr && !client.open() && why.code != Code::kCancelled) {
     ++backend_.counters.failed_handshakes;
     warnings_.Warn("the TLS handshake with " + client.connection().remote_address() +

@@ -29,6 +29,7 @@ class ConnectionManager final : private ClientConnection::Owner {
  private:
   std::unique_ptr<Responder> Route(Exchange& exchange, const ListenPort& port) override;
   void OnOpen(ClientConnection& client) override;
+  void Warn(std::string line) override { warnings_.Warn(std::move(line)); }
   void OnClosed(ClientConnection& client, const Error& why) override;
 
   void Remove(const ClientConnection& client);

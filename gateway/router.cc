@@ -23,6 +23,12 @@ std::unique_ptr<Responder> Router::Route(Exchange& exchange, const ListenPort& p
   if (!AdmitBrowser(backend_.options, port, /*check_host=*/!grpc, exchange)) return nullptr;
 
   const std::string_view path = request.path();
+  // HAProxy checks with OPTIONS by default, and etcd answers that with 200 on every path.
+  if (request.method() == "OPTIONS") {
+    if (IsProbe(path) && path != "/metrics") return RouteProbe(backend_, exchange);
+    exchange.Respond(200, {}, {});
+    return nullptr;
+  }
   if (!port.metrics_only) {
     if (grpc) return RouteGrpc(backend_, exchange);
     if (path.starts_with("/v3/") || path.starts_with("/v3beta/"))

@@ -5,6 +5,7 @@
 
 #include "cli/common/command.h"
 #include "cli/common/dial_config.h"
+#include "cli/server/login_config.h"
 #include "cli/server/settings.h"
 #include "conf/units.h"
 #include "core/base/text.h"
@@ -23,6 +24,14 @@ std::vector<std::string> UrlTexts(const Urls& urls) {
   std::vector<std::string> texts(urls.size());
   std::transform(urls.begin(), urls.end(), texts.begin(), std::mem_fn(&Url::ToString));
   return texts;
+}
+
+std::vector<std::string> HostsOf(const Urls& urls) {
+  std::vector<std::string> hosts;
+  for (const Url& url : urls) {
+    if (!url.unix_socket) hosts.push_back(url.host);
+  }
+  return hosts;
 }
 
 std::size_t Size(const conf::Values& values, std::string_view name) {
@@ -78,6 +87,9 @@ void ReadServerConfig(const conf::Values& values, std::size_t default_io_threads
   gateway.max_connections = Size(values, "max-connections");
   gateway.cors = values.List("cors");
   gateway.host_whitelist = values.List("host-whitelist");
+  gateway.keepalive_interval = values.Time("grpc-keepalive-interval");
+  gateway.keepalive_timeout = values.Time("grpc-keepalive-timeout");
+  gateway.keepalive_min_time = values.Time("grpc-keepalive-min-time");
   config.warnings = values.notes();
   // A write has to fit in one frame between members, with the entries that are sent beside it.
   constexpr std::size_t kLargestRequest = 128 << 20;
@@ -231,7 +243,7 @@ Status ReadStorage(const conf::Values& values, MemberConfig& config) {
   server.max_txn_ops = Size(values, "max-txn-ops");
   server.watch_progress_interval = ProgressInterval(values);
   server.bcrypt_cost = static_cast<int>(values.Number("bcrypt-cost"));
-  server.token_ttl = values.Number("auth-token-ttl") * 1s;
+  HOLDFAST_TRY(ReadLoginConfig(values, server, config.warnings));
   config.runtime.member.snapshot_bytes = Size(values, "snapshot-log-bytes");
   config.runtime.member.snapshot_entries = Size(values, "snapshot-count");
   config.runtime.member.scrub_interval = values.Time("scrub-interval");
@@ -323,6 +335,7 @@ Result<MemberConfig> ReadMemberConfig(const conf::Values& values, const Host& ho
                               ? values.Urls("advertise-client-urls")
                               : WithWildcardsResolved(clients, values, host);
   member.client_urls = UrlTexts(advertised);
+  config.gateway.advertised_hosts = HostsOf(advertised);
   HOLDFAST_TRY(MatchTlsToUrls(config.client_tls,
                               Concatenated(config.gateway.listen_urls, config.gateway.metrics_urls),
                               advertised, "listen-client-urls", ""));
@@ -372,6 +385,7 @@ Result<ProxyConfig> ReadProxyConfig(const conf::Values& values, const Host& host
   proxy.name = values.Text("name").empty() ? host.name : values.Text("name");
   proxy.zone = values.Text("zone");
   proxy.advertise_urls = UrlTexts(advertised);
+  config.gateway.advertised_hosts = HostsOf(advertised);
   const bool shows_certificate =
       config.upstream_tls && !config.upstream_tls->options.cert_file.empty();
   proxy.guard_listener = shows_certificate && !DemandsCertificates(config.client_tls, listened) &&

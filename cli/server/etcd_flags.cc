@@ -48,8 +48,6 @@ constexpr std::string_view kNoV2Proxy = "it tunes etcd's v2 proxy; run `holdfast
 constexpr std::string_view kNoSlowLog = "slow requests are not logged one by one";
 constexpr std::string_view kAlwaysCompared =
     "a member checks its files when it starts, and members compare their states all the time";
-constexpr std::string_view kKeepalive =
-    "clients may ping at any rate, and TCP keep-alives find dead ones";
 constexpr std::string_view kOwnUpstream = "the proxy watches its upstream and follows the members";
 constexpr std::string_view kNoRotation =
     "logs are not rotated; use journald, or logrotate with copytruncate";
@@ -87,7 +85,6 @@ const auto kServer = std::to_array<Setting>({
   Ignored("unsafe-no-fsync", kSwitch, "every write is synced"),
   Graduated("downgrade-check-time", kText, "there are no downgrade jobs"),
   Ignored("socket-reuse-address", kSwitch, "addresses are always reusable"),
-  Ignored("auth-token", kText, "tokens have one form, and work on every member"),
   Ignored("client-cert-file", kText, "a member never dials its own client port"),
   Ignored("client-key-file", kText, "a member never dials its own client port"),
   Ignored("metrics", kText, "there is one level of detail"),
@@ -139,7 +136,7 @@ constexpr auto kEtcdProxy = std::to_array<Setting>({
   Ignored("permit-without-stream", kSwitch, kOwnUpstream),
   Ignored("endpoints-auto-sync-interval", kText, kOwnUpstream),
   Ignored("max-recv-bytes", kText, "answers of any size are passed on"),
-  Ignored("experimental-serializable-ordering", kSwitch, "reads never go back"),
+  Ignored("experimental-serializable-ordering", kSwitch, "reads never go back, even in front of etcd"),
   Ignored("experimental-enable-grpc-logging", kSwitch, "requests are not logged one by one"),
   Ignored("resolver-ttl", kText, "members list their proxies by themselves"),
   Refused("resolver-prefix", kText, "", "proxies do not register under a key; see `holdfast status`"),
@@ -148,9 +145,6 @@ constexpr auto kEtcdProxy = std::to_array<Setting>({
 });
 
 constexpr auto kCommon = std::to_array<Setting>({
-  Ignored("grpc-keepalive-min-time", kText, kKeepalive),
-  Ignored("grpc-keepalive-interval", kText, kKeepalive),
-  Ignored("grpc-keepalive-timeout", kText, kKeepalive),
   Ignored("enable-pprof", kSwitch, "pprof is for Go; use perf"),
 });
 // clang-format on

@@ -46,6 +46,15 @@ struct GatewayOptions {
   // Host names that plain-text listeners answer to besides localhost and addresses, or "*". While
   // it is empty only loopback listeners look at the name.
   std::vector<std::string> host_whitelist;
+  // The hosts in the URLs that this server advertises, which it always answers to.
+  std::vector<std::string> advertised_hosts;
+
+  // An HTTP/2 client that has been silent for the interval is pinged, and must then be heard within
+  // the timeout. With zero for either, none is pinged.
+  Duration keepalive_interval = 2h;
+  Duration keepalive_timeout = 20s;
+  // A client that keeps pinging more often than this, with nothing sent to it, is disconnected.
+  Duration keepalive_min_time{};
 
   // The time for each request's headers. For the first, it includes the TLS handshake.
   Duration header_timeout = 10s;

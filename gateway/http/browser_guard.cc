@@ -25,19 +25,22 @@ bool IsAddress(std::string_view host) {
 // Guards against DNS rebinding: a page can point its own host name at 127.0.0.1, and then has our
 // origin. With TLS the certificate prevents that.
 bool IsHostAllowed(const GatewayOptions& options, const ListenPort& port,
-                   std::string_view authority) {
+                   const RequestHead& request) {
   const Url& listener = port.url;
   if (listener.tls || listener.unix_socket) return true;
-  const std::string_view host = HostName(authority);
+  const std::string_view host = HostName(request[Field::kHost]);
+  const auto matches = [&](const std::string& allowed) {
+    return allowed == "*" || EqualsIgnoringCase(HostName(allowed), host);
+  };
   if (IsAddress(host) || EqualsIgnoringCase(host, "localhost") ||
-      EqualsIgnoringCase(host, listener.host)) {
+      EqualsIgnoringCase(host, listener.host) ||
+      std::ranges::any_of(options.advertised_hosts, matches)) {
     return true;
   }
-  if (options.host_whitelist.empty()) return !port.loopback;
-  return std::any_of(options.host_whitelist.begin(), options.host_whitelist.end(),
-                     [&](const std::string& allowed) {
-                       return allowed == "*" || EqualsIgnoringCase(HostName(allowed), host);
-                     });
+  if (!options.host_whitelist.empty()) return std::ranges::any_of(options.host_whitelist, matches);
+  // nginx sends the name of its upstream block, in HTTP/1.0. No browser speaks that, and a site
+  // whose own name is passed on has a dot in it.
+  return !port.loopback || (request.http10 && request[Field::kHost].find('.') == std::string::npos);
 }
 
 bool IsSameOrigin(std::string_view origin, std::string_view authority) {
@@ -62,7 +65,7 @@ bool AdmitBrowser(const GatewayOptions& options, const ListenPort& port, bool ch
                   Exchange& exchange) {
   const RequestHead& request = exchange.request();
   const std::string_view host = request[Field::kHost];
-  if (check_host && !IsHostAllowed(options, port, host)) {
+  if (check_host && !IsHostAllowed(options, port, request)) {
     return Refuse(exchange, "the host name " + Quoted(HostName(host)) +
                                 " is not allowed: use localhost, or add it to --host-whitelist");
   }

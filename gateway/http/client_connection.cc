@@ -120,6 +120,11 @@ void ClientConnection::Close() {
   connection_->CloseWhenDrained();
 }
 
+void ClientConnection::ReportProtocolError(std::string_view cause) {
+  owner_.Warn("HTTP/2 protocol error from " + connection_->remote_address() + ": " +
+              std::string(cause));
+}
+
 void ClientConnection::OnOpen() {
   open_ = true;
   owner_.OnOpen(*this);
@@ -146,6 +151,6 @@ void ClientConnection::OnDrained() {
 
 void ClientConnection::OnTimer() {
   if (codec_ && !closing_) return codec_->OnTimer();
-  owner_.OnClosed(*this, {Code::kDeadlineExceeded, "the client took too long"});
+  Drop("the client took too long");
 }
 }  // namespace holdfast::gateway

@@ -41,6 +41,8 @@ class ClientConnection final : private Connection::Handler {
     virtual std::unique_ptr<Responder> Route(Exchange& exchange, const ListenPort& port) = 0;
     // Called after the TLS handshake, if there is one. It may destroy the connection.
     virtual void OnOpen(ClientConnection& client) = 0;
+    // Logs a line, unless there have been too many lately.
+    virtual void Warn(std::string line) = 0;
     // Must destroy the connection.
     virtual void OnClosed(ClientConnection& client, const Error& why) = 0;
   };
@@ -75,6 +77,9 @@ class ClientConnection final : private Connection::Handler {
   void CountUnread();
   // Closes once the output is sent, or at a time limit. The codec gets no more calls.
   void Close();
+  // Destroys the connection and its codec at once.
+  void Drop(std::string why) { owner_.OnClosed(*this, {Code::kDeadlineExceeded, std::move(why)}); }
+  void ReportProtocolError(std::string_view cause);
 
  private:
   void OnOpen() override;

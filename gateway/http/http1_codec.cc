@@ -30,12 +30,12 @@ class Parser final : public http::basic_parser<true> {
 
   // Returns the body bytes that the last `put` found. They point into its input.
   std::string_view TakeBody() { return std::exchange(body_, {}); }
-  [[nodiscard]] bool old_version() const { return old_version_; }
+  [[nodiscard]] bool old_version() const { return request_.http10; }
 
  private:
   void on_request_impl(http::verb, Text method, Text target, int version, error_code&) override {
     constexpr int kHttp11 = 11;
-    old_version_ = version < kHttp11;
+    request_.http10 = version < kHttp11;
     request_.Set(Field::kMethod, method);
     std::string_view path = target;
     // The absolute form names the host itself.
@@ -68,7 +68,6 @@ class Parser final : public http::basic_parser<true> {
 
   RequestHead& request_;
   std::string_view body_;
-  bool old_version_ = false;
   bool head_ended_ = false;
 };
 
@@ -152,6 +151,7 @@ class Http1Codec final : public HttpCodec, public Exchange {
   void Begin(std::string_view type) override {
     if (response_ != ResponseState::kNone) return;
     if (muted_) return CutOff();
+    headers_ += "x-accel-buffering: no\r\n";  // Otherwise nginx holds a watch's events back.
     // HTTP/1.0 can only end a stream by closing.
     if (parser_->old_version()) keep_alive_ = false;
     if (!parser_->old_version()) headers_ += "transfer-encoding: chunked\r\n";

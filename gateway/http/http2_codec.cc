@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "core/base/logger.h"
+#include "gateway/http/http2_keepalive.h"
 #include "gateway/http/http2_stream.h"
 
 namespace holdfast::gateway {
@@ -37,6 +39,7 @@ class Http2Codec final : public HttpCodec {
     nghttp2_option* option = nullptr;
     HOLDFAST_CHECK(nghttp2_option_new(&option) == 0);
     nghttp2_option_set_no_closed_streams(option, 1);
+    nghttp2_option_set_no_http_messaging(option, 1);  // Http2RequestCheck does that.
     nghttp2_option_set_no_auto_window_update(option, 1);
     nghttp2_option_set_stream_reset_rate_limit(option, most_streams + kResetsPerSecond,
                                                kResetsPerSecond);
@@ -63,9 +66,11 @@ class Http2Codec final : public HttpCodec {
   }
 
   void OnData(std::string_view bytes) override {
+    keepalive_.OnInput(Now());
     const ssize_t result = nghttp2_session_mem_recv(
         session_.nghttp2, reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
     if (result < 0) {
+      client_.ReportProtocolError(nghttp2_strerror(static_cast<int>(result)));
       return Abort(result == NGHTTP2_ERR_FLOODED ? NGHTTP2_ENHANCE_YOUR_CALM
                                                  : NGHTTP2_PROTOCOL_ERROR);
     }
@@ -92,6 +97,13 @@ class Http2Codec final : public HttpCodec {
       nghttp2_session_terminate_session(session_.nghttp2, NGHTTP2_NO_ERROR);
       Flush();
       return Close();
+    }
+    const Http2Keepalive::Action action = keepalive_.OnTimer(now);
+    // Nothing is sent first, as that would wait for a client who is not there.
+    if (action == Http2Keepalive::Action::kClose) return client_.Drop("it does not answer pings");
+    if (action == Http2Keepalive::Action::kPing) {
+      nghttp2_submit_ping(session_.nghttp2, NGHTTP2_FLAG_NONE, nullptr);
+      FlushLater();
     }
     while (!session_.timeouts.empty() && session_.timeouts.begin()->first <= now) {
       Http2Stream& stream = *Find(session_.timeouts.begin()->second);
@@ -145,8 +157,14 @@ class Http2Codec final : public HttpCodec {
           });
       // nghttp2 never ends an invalid head, so later headers must not be added to its stream.
       nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(
-          made, [](nghttp2_session*, Frame, int, void* self) {
+          made, [](nghttp2_session*, Frame, int error, void* self) {
             Self(self).reading_head_ = nullptr;
+            Self(self).client_.ReportProtocolError(nghttp2_strerror(error));
+            return 0;
+          });
+      nghttp2_session_callbacks_set_on_frame_send_callback(
+          made, [](nghttp2_session*, Frame frame, void* self) {
+            Self(self).OnFrameSent(*frame);
             return 0;
           });
       nghttp2_session_callbacks_set_on_stream_close_callback(
@@ -189,13 +207,43 @@ class Http2Codec final : public HttpCodec {
     return 0;
   }
 
+  void OnPing() {
+    if (keepalive_.OnPing(Now()) || std::exchange(pings_too_often_, true)) return;
+    // gRPC's clients know these words, and then ping less often.
+    constexpr std::string_view kReason = "too_many_pings";
+    nghttp2_submit_goaway(session_.nghttp2, NGHTTP2_FLAG_NONE,
+                          nghttp2_session_get_last_proc_stream_id(session_.nghttp2),
+                          NGHTTP2_ENHANCE_YOUR_CALM,
+                          reinterpret_cast<const std::uint8_t*>(kReason.data()), kReason.size());
+  }
+
+  // nghttp2 answers some errors without reporting an invalid frame.
+  void OnFrameSent(const nghttp2_frame& frame) {
+    if (frame.hd.type == NGHTTP2_HEADERS || frame.hd.type == NGHTTP2_DATA) {
+      keepalive_.OnAnswerSent();
+    } else if (frame.hd.type == NGHTTP2_RST_STREAM &&
+               frame.rst_stream.error_code == NGHTTP2_FLOW_CONTROL_ERROR) {
+      client_.ReportProtocolError("a stream broke the rules of flow control");
+    } else if (frame.hd.type == NGHTTP2_GOAWAY && frame.goaway.error_code != NGHTTP2_NO_ERROR) {
+      client_.ReportProtocolError(
+          std::string("the connection ends with ") +
+          nghttp2_http2_strerror(frame.goaway.error_code) + " " +
+          Quoted(View(frame.goaway.opaque_data, frame.goaway.opaque_data_len)));
+      said_error_ = true;
+    }
+  }
+
   void OnFrame(const nghttp2_frame& frame) {
+    if (frame.hd.type == NGHTTP2_PING && (frame.hd.flags & NGHTTP2_FLAG_ACK) == 0) OnPing();
     if (frame.hd.type != NGHTTP2_HEADERS && frame.hd.type != NGHTTP2_DATA) return;
     const bool last = (frame.hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
     Http2Stream* const stream =
         OpensRequest(frame) ? std::exchange(reading_head_, nullptr) : Find(frame.hd.stream_id);
     if (stream == nullptr) return;
     if (OpensRequest(frame)) stream->OnHeadEnd(!last);
+    if (frame.hd.type == NGHTTP2_HEADERS && !OpensRequest(frame) && !last) {
+      stream->Check(Error(Code::kInvalidArgument, "trailers do not end their stream"));
+    }
     if (last) stream->OnBodyEnd();
   }
 
@@ -232,8 +280,8 @@ class Http2Codec final : public HttpCodec {
     if (connection.unsent() < kFramedBytes) connection.SendNow();
     client_.CountUnread();
     if (session_.wants_goaway && !said_goaway_) FlushLater();
-    if (nghttp2_session_want_read(session_.nghttp2) == 0 &&
-        nghttp2_session_want_write(session_.nghttp2) == 0) {
+    if (said_error_ || (nghttp2_session_want_read(session_.nghttp2) == 0 &&
+                        nghttp2_session_want_write(session_.nghttp2) == 0)) {
       return Close();
     }
     for (const std::int32_t id : std::exchange(session_.with_room, {})) {
@@ -249,7 +297,7 @@ class Http2Codec final : public HttpCodec {
     }
     session_.new_timeouts.clear();
     client_.SetTimer(
-        std::min({idle_at_, head_due_,
+        std::min({idle_at_, head_due_, keepalive_.due(),
                   session_.timeouts.empty() ? kNever : session_.timeouts.begin()->first}));
   }
 
@@ -275,6 +323,7 @@ class Http2Codec final : public HttpCodec {
 
   ClientConnection& client_;
   Http2Session session_;
+  Http2Keepalive keepalive_{client_.options(), Now()};
   absl::flat_hash_map<std::int32_t, std::unique_ptr<Http2Stream>> streams_;
   Http2Stream* reading_head_ = nullptr;  // The stream whose head is arriving.
   std::size_t most_open_ = 0;            // The most streams that have been open at once.
@@ -283,6 +332,8 @@ class Http2Codec final : public HttpCodec {
   Instant head_due_ = kNever;
   bool flush_due_ = false;
   bool said_goaway_ = false;
+  bool said_error_ = false;  // In a GOAWAY.
+  bool pings_too_often_ = false;
   bool closed_ = false;
   // Holds null once the codec is destroyed, for a deferred flush to see.
   const std::shared_ptr<Http2Codec*> self_ = std::make_shared<Http2Codec*>(this);

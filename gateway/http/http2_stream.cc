@@ -178,7 +178,16 @@ void Http2Stream::Evict() {
   session_.flush_later();
 }
 
+bool Http2Stream::Check(const Status& well_formed) {
+  if (!well_formed.ok() && !std::exchange(malformed_, true)) {
+    session_.client.ReportProtocolError(well_formed.error().message);
+    Reset(NGHTTP2_PROTOCOL_ERROR);
+  }
+  return !malformed_;
+}
+
 void Http2Stream::OnHeader(std::string_view name, std::string_view value) {
+  if (malformed_ || !Check(check_.OnHeader(name, value))) return;
   head_bytes_ += name.size() + value.size();
   if (head_bytes_ <= kMaxHeadBytes) request_.Add(name, value);
 }
@@ -186,6 +195,7 @@ void Http2Stream::OnHeader(std::string_view name, std::string_view value) {
 void Http2Stream::OnHeadEnd(bool body_follows) {
   request_ended_ = !body_follows;
   ChargeMemory();
+  if (!Check(check_.OnHeadEnd()) || (!body_follows && !Check(check_.OnBodyEnd()))) return;
   if (head_bytes_ > kMaxHeadBytes) {
     return RespondWithProblem(*this, {431, "the path and the headers may take 64 KiB together"});
   }
@@ -200,6 +210,7 @@ void Http2Stream::OnHeadEnd(bool body_follows) {
 }
 
 void Http2Stream::OnBody(std::string_view bytes, bool last_frame) {
+  if (!Check(check_.OnBody(bytes.size()))) return;
   if (responder_active()) responder_->OnBody(bytes);
   if (last_frame) return;  // The stream needs no further window.
   withheld_ += bytes.size();
@@ -210,7 +221,7 @@ void Http2Stream::OnBody(std::string_view bytes, bool last_frame) {
 
 void Http2Stream::OnBodyEnd() {
   request_ended_ = true;
-  if (responder_active()) responder_->OnBodyEnd();
+  if (Check(check_.OnBodyEnd()) && responder_active()) responder_->OnBodyEnd();
 }
 
 void Http2Stream::OnRoom() {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "gateway/http/client_connection.h"
+#include "gateway/http/http2_request_check.h"
 
 namespace holdfast::gateway {
 // What the streams of one HTTP/2 connection share with its codec.
@@ -52,6 +53,8 @@ class Http2Stream final : public Exchange {
   void OnHeadEnd(bool body_follows);
   void OnBody(std::string_view bytes, bool last_frame);
   void OnBodyEnd();
+  // Resets the stream and logs the cause, unless all is well. Returns whether the request stands.
+  bool Check(const Status& well_formed);
   void OnRoom();
   void OnTimeout();
   void IndexTimeout();
@@ -76,6 +79,7 @@ class Http2Stream final : public Exchange {
   Http2Session& session_;
   const std::int32_t id_;
   RequestHead request_;
+  Http2RequestCheck check_;
   std::size_t head_bytes_ = 0;
   std::size_t charged_ = 0;      // This stream's part of Http2Session::stream_memory.
   std::vector<Header> headers_;  // The trailers, once the head has been submitted.
@@ -84,6 +88,7 @@ class Http2Stream final : public Exchange {
   // The request bytes that have not been credited to the flow-control window.
   std::size_t withheld_ = 0;
   Instant timeout_ = kNever;
+  bool malformed_ = false;
   bool request_ended_ = false;
   bool timeout_indexed_ = false;
   bool begun_ = false;

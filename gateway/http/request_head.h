@@ -60,6 +60,7 @@ class RequestHead {
   [[nodiscard]] bool ExpectsContinue() const;
 
   bool http2 = false;
+  bool http10 = false;
 
  private:
   struct Span {

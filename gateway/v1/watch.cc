@@ -240,7 +240,6 @@ class WatchResponder final : public Responder {
   void Begin() {
     if (std::exchange(begun_, true)) return;
     exchange_.AddHeader("holdfast-revision", std::to_string(position_.revision));
-    exchange_.AddHeader("x-accel-buffering", "no");  // Otherwise nginx buffers the lines.
     exchange_.Begin(format_ == Format::kEvents ? "text/event-stream" : "application/x-ndjson");
     // With an id from the start, a stream that breaks before its first event resumes with no gap.
     if (format_ == Format::kEvents) exchange_.Write({"retry: 1000\nid: ", position_.Id(), "\n\n"});

@@ -169,7 +169,7 @@ def test_keys_stay_text_and_stay_current(console, make_cluster):
 
 
 def test_each_viewer_sees_what_its_rights_allow(console, make_cluster):
-    cluster = make_cluster(flags=["--auth-token-ttl", "6", "--bcrypt-cost", "4"])
+    cluster = make_cluster(flags=["--auth-token", "jwt,ttl=6s", "--bcrypt-cost", "4"])
     member = cluster.members[0]
     root = member.cli("auth", "init").stdout.strip()
     tenants = {"shop": {"max_keys": 10, "max_bytes": 1 << 20, "password": "pässword"},

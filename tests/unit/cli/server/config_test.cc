@@ -58,6 +58,21 @@ TEST(ConfigTest, AProxyDiscoversPlainTextEndpointsOnlyIfItIsToldTo) {
   EXPECT_EQ(endpoints({"--insecure-discovery", "--discovery-srv-name=other"}), "refused");
 }
 
+TEST(ConfigTest, ALoginLastsAsItDoesInEtcd) {
+  const auto life = [](Texts flags) {
+    const ServerOptions server = Member(std::move(flags))->server;
+    return std::pair(server.token_ttl / 1s, server.extend_logins);
+  };
+  EXPECT_EQ(life({}), std::pair(300L, true));
+  EXPECT_EQ(life({"--auth-token-ttl=0"}), std::pair(300L, true));
+  EXPECT_EQ(life({"--auth-token=simple,ttl=9s", "--auth-token-ttl=7"}), std::pair(7L, true));
+  EXPECT_EQ(life({"--auth-token=jwt", "--auth-token-ttl=7"}), std::pair(300L, false));
+  EXPECT_EQ(life({"--auth-token=jwt,priv-key=k,ttl=1m30s"}), std::pair(90L, false));
+  for (const std::string bad : {"", "oauth", "jwt,ttl", "jwt,ttl=5", "jwt,ttl=0s", "jwt,a=1,a=1"}) {
+    EXPECT_FALSE(Member({"--auth-token=" + bad}).ok()) << bad;
+  }
+}
+
 TEST(ConfigTest, IoThreadsFollowTheCoresUnlessTheyAreGiven) {
   const auto threads = [](std::size_t cores, Texts flags) {
     Host host = Here();

@@ -2,6 +2,7 @@
 
 #include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
+#include "core/api/etcd/kv.pb.h"
 #include "core/api/parse.h"
 #include "core/api/wire_scan.h"
 #include "proxy/forward/forwarder.h"
@@ -16,6 +17,17 @@ constexpr Duration kEtcdRetryDelay = 50ms;
 // With no token, etcd would take the name in the proxy's own certificate for the caller's. It
 // ignores this one while auth is off, and refuses it otherwise.
 constexpr std::string_view kAnonymousToken = "anonymous";
+
+constexpr const char* kBehind = "etcd answers from a revision before one that the proxy has shown";
+
+// Whether etcd may answer the call from the state of a member that lags.
+bool MayBeSerializable(const Call& call) {
+  const Method method = call.info().method;
+  if (method == Method::kTxn) return !IsWrite(method, call.request());
+  return (method == Method::kRange || method == Method::kRangeStream) &&
+         wire::FindNumber(call.request(), etcdserverpb::RangeRequest::kSerializableFieldNumber) !=
+             0;
+}
 
 bool IsStale(const Error& error) {
   return error == errors::kInvalidToken || error == errors::kUserEmpty ||
@@ -45,7 +57,9 @@ bool EtcdForwarder::TrySend(const JobPtr& job) {
       etcd == nullptr || !upstream_.responsive() || (!upstream_.healthy() && NeedsMajority(*call));
   if (!upstream_.server()->etcd) call->Finish(errors::kLeaderChanged.Because("etcd was replaced"));
   if (held && upstream_.outage()) call->Finish(upstream_.OutageError(*call));
-  if (env_.clock.Reached(job->arrived + kLongestWait)) call->Finish(errors::kTimedOut);
+  if (env_.clock.Reached(job->arrived + kLongestWait)) {
+    call->Finish(errors::kTimedOut.Because(job->behind ? kBehind : ""));
+  }
   if (call->done()) return true;
   if (held || !env_.clock.Reached(job->not_before)) return false;
 
@@ -63,32 +77,50 @@ bool EtcdForwarder::TrySend(const JobPtr& job) {
   if (InfoOf(info.method).shape == CallShape::kBothStream) job->place.reset();
 
   LocalCall::Handlers handlers;
-  const auto note = [this, job, call](std::string_view message) {
-    // Only the first part of an answer has its header.
-    if (!std::exchange(job->answered, true) &&
-        InfoOf(call->info().method).shape == CallShape::kUnary) {
-      upstream_.Show(wire::HeaderOf(message).revision);
-    }
+  // A balancer, or an etcd that refuses Status, hides from the selector that a member lags.
+  const Revision least = MayBeSerializable(*call) ? upstream_.shown() : Revision();
+  job->behind = false;
+  job->announced = job->bytes_to_come = 0;
+  handlers.message = [this, job, call, least](std::string_view message) {
+    if (Admit(*job, message, message.size(), least)) call->Send(message);
   };
-  handlers.message = [note, call](std::string_view message) {
-    note(message);
-    call->Send(message);
-  };
-  handlers.shared_message = [note, call](std::string_view head, const SharedBytes& tail) {
-    note(head.empty() ? tail.view() : head);
-    call->Send(head, tail);
+  handlers.shared_message = [this, job, call, least](std::string_view head,
+                                                     const SharedBytes& tail) {
+    const std::string_view start = head.empty() ? tail.view() : head;
+    if (Admit(*job, start, head.size() + tail.size(), least)) call->Send(head, tail);
   };
   handlers.finish = [this, alive = std::weak_ptr(alive_), job, masked](const Status& status) {
-    if (status.ok() || alive.expired()) return job->buffered.call()->Finish(status);
-    OnError(job, status.error(), masked);
+    const Status end = job->behind ? errors::kUnhealthy.Because(kBehind) : status;
+    if (end.ok() || alive.expired()) return job->buffered.call()->Finish(end);
+    OnError(job, end.error(), masked);
   };
   handlers.has_room = [call] { return call->HasRoom(); };
-  handlers.announce = [call](std::size_t size) { call->Announce(size); };
+  handlers.announce = [job](std::size_t size) { job->announced = size; };
   const auto inner =
       std::make_shared<LocalCall>(std::move(info), call->request(), std::move(handlers));
   call->Listen(std::make_shared<ForwardingListener>(inner));
   etcd->Serve(inner);
   job->buffered.Replay();
+  return true;
+}
+
+bool EtcdForwarder::Admit(Job& job, std::string_view start, std::size_t size, Revision least) {
+  if (job.behind) return false;
+  // Only the first part of a message has its header.
+  if (job.bytes_to_come == 0) {
+    Call& call = *job.buffered.call();
+    const Revision revision = wire::HeaderOf(start).revision;
+    job.behind = !job.answered && revision != Revision() && revision < least;
+    if (job.behind) return false;
+    job.answered = true;
+    const Method method = call.info().method;
+    if (InfoOf(method).shape == CallShape::kUnary || method == Method::kWatch) {
+      upstream_.Show(revision);
+    }
+    job.bytes_to_come = std::exchange(job.announced, 0);
+    if (job.bytes_to_come > 0) call.Announce(job.bytes_to_come);
+  }
+  job.bytes_to_come -= std::min(size, job.bytes_to_come);
   return true;
 }
 

@@ -26,6 +26,25 @@ constexpr Duration kNoise = 5ms;
 bool InZone(const UpstreamStatus& server, std::string_view zone) {
   return !zone.empty() && server.zone == zone;
 }
+
+// A learner serves no feed, but its MemberList names its cluster and the voters.
+Result<UpstreamStatus> ReadLearnersMembers(const UnaryCall& list, const Url& url) {
+  HOLDFAST_TRY(list.status());
+  etcdserverpb::MemberListResponse answer;
+  HOLDFAST_TRY(ParseMessage(list.answer(), answer));
+  UpstreamStatus server;
+  server.url = url;
+  server.learner = true;
+  server.problem = "it is a learner";
+  server.cluster = ClusterId{answer.header().cluster_id()};
+  if (server.cluster == ClusterId{}) return Error(Code::kUnavailable, "it has no cluster yet");
+  for (const etcdserverpb::Member& member : answer.members()) {
+    if (member.islearner()) continue;
+    server.member_urls.insert(server.member_urls.end(), member.clienturls().begin(),
+                              member.clienturls().end());
+  }
+  return server;
+}
 }  // namespace
 
 Status ReadEtcdStatus(const UnaryCall& status, UpstreamStatus& server) {
@@ -103,13 +122,13 @@ void UpstreamSelector::Start(Revision shown) {
   started_ = env_.now();
   first_found_ = kNever;
   for (const Url& url : env_.options.endpoints) Add(url);
-  AddLearned();
+  AddAdvertised(learned_);
 }
 
-void UpstreamSelector::AddLearned() {
+void UpstreamSelector::AddAdvertised(const std::vector<std::string>& urls) {
   // Clients' secrets cross this link, so what a member advertises never takes TLS away.
   const bool tls = std::ranges::any_of(env_.options.endpoints, &Url::tls);
-  for (const std::string& text : learned_) {
+  for (const std::string& text : urls) {
     const Result<Url> url = ParseUrl(text);
     if (url.ok() && url->tls == tls && !url->unix_socket) Add(*url);
   }
@@ -128,10 +147,16 @@ std::vector<UpstreamStatus> UpstreamSelector::Turn(bool only_healthy, bool urgen
     // Once the endpoints have settled the cluster, its other members are candidates too.
     binding_.Bind(found.front());
     learned_ = found.front().member_urls;
-    AddLearned();
+    AddAdvertised(learned_);
     env_.wake();
     found = Eligible(only_healthy);
   }
+  const std::size_t known = candidates_.size();
+  for (const UpstreamStatus& server : found) {
+    if (server.learner) AddAdvertised(server.member_urls);
+  }
+  if (candidates_.size() > known) env_.wake();
+  std::erase_if(found, [](const UpstreamStatus& server) { return server.learner; });
   if (found.empty()) {
     first_found_ = kNever;
     return found;
@@ -204,7 +229,15 @@ void UpstreamSelector::Ask(Candidate& candidate, Method method) {
 // etcd has no Survey, so it is asked for its Status and then its MemberList.
 void UpstreamSelector::OnAnswer(Candidate& candidate, const UnaryCall& query) {
   const Method method = query.info().method;
+  if (method == Method::kSurvey && !query.status().ok() &&
+      query.status().error() == errors::kNotForLearner) {
+    candidate.etcd_status = {};
+    return Ask(candidate, Method::kMemberList);
+  }
   if (method == Method::kMemberList) {
+    if (!candidate.etcd_status.etcd) {
+      return Note(candidate, ReadLearnersMembers(query, candidate.url));
+    }
     ReadEtcdMembers(query, candidate.etcd_status);
     return Note(candidate, std::move(candidate.etcd_status));
   }

@@ -62,7 +62,7 @@ class UpstreamSelector {
   };
 
   void Add(const Url& url);
-  void AddLearned();
+  void AddAdvertised(const std::vector<std::string>& urls);
   void Advance(Candidate& candidate, bool urgent);
   void Ask(Candidate& candidate, Method method);
   void OnAnswer(Candidate& candidate, const UnaryCall& query);

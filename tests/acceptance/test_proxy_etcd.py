@@ -77,6 +77,26 @@ def test_it_leaves_a_dead_or_hung_member_and_never_writes_twice(make_cluster):
     assert [error for error in load.errors if not error.startswith("ApiError")] == []
 
 
+def test_serializable_reads_never_go_back(make_cluster):
+    cluster = make_cluster(3, FLAGS, program=ETCD)
+    leader = cluster.leader()
+    lagging = cluster.others(leader)[0]
+    leader.put("k", "old")
+    assert lagging.get("k") == "old"
+    lagging.kill()
+    leader.put("k", "new")
+    proxy = cluster.proxy("--experimental-serializable-ordering", upstream=[leader, lagging])
+    read = {"key": b64("k"), "serializable": True}
+    assert proxy.v3("kv/range", read)["kvs"][0]["value"] == b64("new")
+    cluster.kill(cluster.members)
+    lagging.start("--force-new-cluster")  # Or it would not serve without a quorum.
+    proxy.wait_for(lambda: "behind what the proxy has seen" in proxy.http("GET", "/v1/kv/k").text,
+                   "the lagging member to be found")
+    for route, request in (("kv/range", read), ("kv/txn", {"success": [{"request_range": read}]})):
+        with pytest.raises(ApiError):
+            proxy.v3(route, request)
+
+
 def test_callers_keep_their_own_rights_and_never_get_the_proxys(make_cluster):
     cluster = make_cluster(1, [*FLAGS, "--client-cert-auth"], program=ETCD, tls=True)
     # To etcd, this proxy's certificate is root's.

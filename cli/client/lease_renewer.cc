@@ -5,7 +5,7 @@
 
 namespace holdfast::cli {
 LeaseRenewer::LeaseRenewer(Session& session, std::int64_t lease, Duration ttl,
-                           std::function<void(Instant)> on_renewal,
+                           std::function<void(BootTime)> on_renewal,
                            std::function<void(const Error&)> on_failure)
     : session_(session),
       lease_(lease),
@@ -13,13 +13,13 @@ LeaseRenewer::LeaseRenewer(Session& session, std::int64_t lease, Duration ttl,
       on_renewal_(std::move(on_renewal)),
       on_failure_(std::move(on_failure)),
       timer_(session.loop, [this] { Renew(); }) {
-  timer_.Set(Now() + ttl_ / 3);
+  timer_.Set(BootNow() + ttl_ / 3);
 }
 
 void LeaseRenewer::Renew() {
   etcdserverpb::LeaseKeepAliveRequest request;
   request.set_id(lease_);
-  const Instant sent = Now();
+  const BootTime sent = BootNow();
   const auto on_message = [this, sent](std::string_view message) {
     etcdserverpb::LeaseKeepAliveResponse response;
     const bool alive = ParseMessage(message, response).ok() && response.ttl() > 0;
@@ -30,7 +30,7 @@ void LeaseRenewer::Renew() {
   };
   const auto on_end = [this](const Status& status) {
     if (!status.ok() && !IsOutage(status.error())) return on_failure_(status.error());
-    timer_.Set(Now() + kRetryPause);
+    timer_.Set(BootNow() + kRetryPause);
   };
   // Short enough to leave time for other endpoints.
   const Duration timeout = std::min<Duration>(ttl_ / 5, 5s);

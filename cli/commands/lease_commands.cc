@@ -68,7 +68,7 @@ Outcome KeepAlive(Session& session) {
   HOLDFAST_TRY(ShowLease(session, lease->id(), lease->ttl()));
   if (session.values.Switch("once")) return Exit::kOk;
   const LeaseRenewer renewer(
-      session, lease->id(), lease->ttl() * 1s, [](Instant) {},
+      session, lease->id(), lease->ttl() * 1s, [](BootTime) {},
       [&](const Error& error) { session.Finish(error); });
   return session.RunUntilFinished().error();
 }

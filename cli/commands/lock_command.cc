@@ -23,14 +23,14 @@ constexpr const char* kRenewalOverdue = "its lease could not be renewed in time"
 // before: it is gone before anybody else can be given the lock.
 class LockHolder {
  public:
-  LockHolder(Session& session, const pb::LeaseGrantResponse& lease, Instant asked)
+  LockHolder(Session& session, const pb::LeaseGrantResponse& lease, BootTime asked)
       : session_(session),
         argv_(session.words.begin() + 1, session.words.end()),
         lease_(lease.id()),
         ttl_(lease.ttl() * 1s),
         subprocess_(session.loop, [this](int code) { OnSubprocessExit(code); }),
         renewer_(
-            session, lease_, ttl_, [this](Instant until) { Extend(until); },
+            session, lease_, ttl_, [this](BootTime until) { Extend(until); },
             [this](const Error& error) { Lose(error.ToString()); }) {
     Extend(asked + ttl_);
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
@@ -42,7 +42,7 @@ class LockHolder {
 
   Outcome Run() {
     while (!outcome_) session_.loop.Run();
-    if (lost_ && Now() >= lease_valid_until_ - ttl_ / 5)
+    if (lost_ && BootNow() >= lease_valid_until_ - ttl_ / 5)
       return *outcome_;  // It is expiring by itself.
     pb::LeaseRevokeRequest request;
     request.set_id(lease_);
@@ -89,7 +89,7 @@ class LockHolder {
 
   void WatchKey(const pb::RangeResponse& found) {
     if (found.kvs().empty()) return Lose("its key was deleted");
-    if (Now() >= lease_valid_until_ - ttl_ / 5) return Lose(kRenewalOverdue);
+    if (BootNow() >= lease_valid_until_ - ttl_ / 5) return Lose(kRenewalOverdue);
     pb::WatchCreateRequest watch;
     watch.set_key(key_);
     watch.set_start_revision(found.header().revision() + 1);
@@ -124,7 +124,7 @@ class LockHolder {
     retry_.Set(Now() + kRetryPause);
   }
 
-  void Extend(Instant until) {
+  void Extend(BootTime until) {
     lease_valid_until_ = until;
     expiry_.Set(until - ttl_ / 5);
   }
@@ -135,7 +135,7 @@ class LockHolder {
                          Quoted(session_.words[0]), why));
     if (!subprocess_.running()) return End(held_ ? Exit::kLockLost : Exit::kUnavailable);
     subprocess_.Signal(SIGTERM);
-    kill_timer_.Set(std::min(lease_valid_until_ - ttl_ / 20, Now() + 1s));
+    kill_timer_.Set(std::min(lease_valid_until_ - ttl_ / 20, BootNow() + 1s));
   }
 
   void OnSubprocessExit(int code) {
@@ -165,13 +165,13 @@ class LockHolder {
   std::optional<ResumingWatch> watch_;
   std::unique_ptr<client::Client::Pending> call_;
   std::string key_;
-  Instant lease_valid_until_;
+  BootTime lease_valid_until_;
   bool held_ = false;
   bool lost_ = false;
   std::optional<Outcome> outcome_;
   Timer retry_{session_.loop, [this] { key_.empty() ? Acquire() : ReadKey(); }};
-  Timer expiry_{session_.loop, [this] { Lose(kRenewalOverdue); }};
-  Timer kill_timer_{session_.loop, [this] { subprocess_.Signal(SIGKILL); }};
+  BootTimer expiry_{session_.loop, [this] { Lose(kRenewalOverdue); }};
+  BootTimer kill_timer_{session_.loop, [this] { subprocess_.Signal(SIGKILL); }};
   Timer wait_timer_{session_.loop, [this] {
                       Complain(Quoted(session_.words[0]) + " is held by another");
                       End(Exit::kConditionFailed);
@@ -189,7 +189,7 @@ Outcome RunUnderLock(Session& session) {
   }
   pb::LeaseGrantRequest request;
   request.set_ttl(Seconds(session.values.Time("ttl")));
-  const Instant asked = Now();
+  const BootTime asked = BootNow();
   const auto lease = session.Ask<pb::LeaseGrantResponse>(Method::kLeaseGrant, request);
   HOLDFAST_TRY(lease);
   return LockHolder(session, *lease, asked).Run();

@@ -62,7 +62,6 @@ spec:
             httpGet: {path: /livez, port: metrics}
           resources:
             requests: {cpu: 10m, memory: 96Mi}
-            limits: {memory: 512Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

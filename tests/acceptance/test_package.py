@@ -191,6 +191,7 @@ def check_the_units(member, app):
         assert machine.output(f"systemd-analyze verify --man=no {unit}") == ""
         machine.run(f"systemd-analyze security --offline=yes --threshold={MOST_EXPOSURE} "
                     f"/usr/lib/systemd/system/{unit}")
+        assert unit not in property_of(machine, "After", "multi-user.target"), "it holds up a boot"
         pid = property_of(machine, "MainPID", unit)
         assert machine.output(f"stat -c %U /proc/{pid}") == unit.split(".")[0]
         status = machine.output(f"cat /proc/{pid}/status")

@@ -193,6 +193,28 @@ TEST_F(AccessTest, ALoginThatRunsOutReadsNothingMoreButKeepsItsWatch) {
   EXPECT_EQ(News(watch), (Lines{"created", "a/k=v@2"}));
 }
 
+TEST_F(AccessTest, ReadsFromTheCacheExtendALoginEverywhereUntilItIsRevoked) {
+  EnableAuth();
+  AddTenant("a", "password: 'p'");
+  const Credentials login =
+      TokenIn(*Direct().Call(Method::kAuthenticate, "name: 'a' password: 'p'"));
+  Client client(cluster, AddProxy(), login);
+  const auto watch = client.Watch("a/k");
+  Warm(client, "a/k");
+  const auto misses = client.Metric("cache_misses_total");
+  for (int use = 0; use < 4; ++use) {
+    Wait(25s);
+    ASSERT_TRUE(client.Get("a/k", kSerializable).ok());
+  }
+  EXPECT_EQ(client.Metric("cache_misses_total"), misses);
+  Wait(299s);
+  EXPECT_TRUE(Direct(login).Get("a/k").ok());
+  EXPECT_TRUE(client.Get("a/k").ok());
+  EXPECT_EQ(News(watch), Lines{"created"});
+  Admin(Method::kTenantSet, "name: 'a' settings { password: 'new' }");
+  EXPECT_TRUE(client.Get("a/k").error() == errors::kInvalidToken);
+}
+
 TEST_F(AccessTest, AProxySpeaksForACertificateOnlyWithAGrantAndLendsNobodyItsOwnRights) {
   EnableAuth();
   AddTenant("a");

@@ -13,10 +13,16 @@ namespace holdfast::gateway {
 Router::Router(const Backend& backend)
     : locks_(backend),
       backend_{backend.loop, locks_, backend.options, backend.counters},
-      v2_locks_(backend.loop) {}
+      v2_locks_(backend.loop),
+      long_calls_(backend.loop) {}
 
 std::unique_ptr<Responder> Router::Route(Exchange& exchange, const ListenPort& port) {
   backend_.loop.NoteRequest();
+  if (!IsLongCall(exchange.request())) return RouteNow(exchange, port);
+  return long_calls_.Add(exchange, [this, &exchange, &port] { return RouteNow(exchange, port); });
+}
+
+std::unique_ptr<Responder> Router::RouteNow(Exchange& exchange, const ListenPort& port) {
   const RequestHead& request = exchange.request();
   // No browser speaks HTTP/2 without TLS, and gRPC clients put all sorts of things in the host.
   const bool grpc = IsGrpc(request);

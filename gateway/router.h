@@ -4,6 +4,7 @@
 #include "gateway/common/backend.h"
 #include "gateway/http/client_connection.h"
 #include "gateway/locks/lock_election_service.h"
+#include "gateway/long_call_queue.h"
 #include "gateway/v2/path_locks.h"
 
 namespace holdfast::gateway {
@@ -18,8 +19,11 @@ class Router {
   [[nodiscard]] bool idle() const { return locks_.idle(); }
 
  private:
+  std::unique_ptr<Responder> RouteNow(Exchange& exchange, const ListenPort& port);
+
   LockElectionService locks_;
   const Backend backend_;  // Its Service is the one above, which adds Lock and Election.
   v2::PathLocks v2_locks_;
+  LongCallQueue long_calls_;
 };
 }  // namespace holdfast::gateway

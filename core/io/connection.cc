@@ -141,12 +141,12 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     const ssize_t size =
         recv(socket_.native_handle(), buffer, Loop::Impl::kReadBytes, MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
-    if (size < 0) return End(SocketError(errno));
-    if (size == 0) {
+    if (size <= 0) {
       input_ended_ = true;
-      if (!ended_ && open_ && (closing_ || handler_->OnHalfClose())) return;
-      if (!ended_) static_cast<void>(Send());
-      return End({Code::kCancelled, "closed by the other side"});
+      const auto end = [self = shared_from_this(), number = size < 0 ? errno : 0] {
+        self->OnInputEnd(number);
+      };
+      return CanWait() ? loop_.impl().HangUpLater(end) : end();
     }
     if (ended_ || closing_) return;
     const std::string_view bytes(buffer, static_cast<std::size_t>(size));
@@ -157,6 +157,16 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
   [[nodiscard]] Error SocketError(int number) const {
     const bool left = !dialled_ && (number == ECONNRESET || number == EPIPE);
     return left ? Error(Code::kCancelled, "reset by the other side") : SystemError(number);
+  }
+
+  void OnInputEnd(int error_number) {
+    if (error_number != 0) return End(SocketError(error_number));
+    if (!ended_ && open_ && (closing_ || handler_->OnHalfClose())) {
+      if (closing_) Flush();
+      return;
+    }
+    if (!ended_) static_cast<void>(Send());
+    End({Code::kCancelled, "closed by the other side"});
   }
 
   void Decipher(std::string_view bytes) {
@@ -229,7 +239,8 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
       return true;
     });
     if (wire_.empty()) loop_.impl().Borrow(wire_.buffer());
-    Status status = wire_.AppendWith([&](std::string& out) { return cipher_->Seal(plain, out); });
+    Status status;
+    wire_.AppendWith([&](std::string& out) { status = cipher_->Seal(plain, out); });
     loop_.impl().GiveBack(joined);
     Drop(unsealed_, size);
     return status;

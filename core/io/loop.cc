@@ -72,6 +72,7 @@ void Loop::Impl::EndTurn() {
   spent = {};
   RunDeferred();
   RunPostponed();
+  RunHangUps();
   RunDeferred();
   // What OnDrained writes waits for the next turn, or one fast reader could keep the loop.
   flushing.swap(dirty);
@@ -83,7 +84,8 @@ void Loop::Impl::EndTurn() {
   put_off = 0;
   extra_polls = 0;
   end_scheduled = false;
-  if (!deferred.empty() || !postponed.empty() || !dirty.empty()) ScheduleEndOfTurn();
+  if (!deferred.empty() || !postponed.empty() || !hang_ups.empty() || !dirty.empty())
+    ScheduleEndOfTurn();
 }
 
 void Loop::Impl::RunDeferred() {
@@ -104,6 +106,23 @@ void Loop::Impl::RunPostponed() {
   for (postponed_ran = start; !postponed.empty() && postponed_ran < end; postponed_ran = Now()) {
     const std::function<void()> task = std::move(postponed.front());
     postponed.pop_front();
+    task();
+  }
+}
+
+void Loop::Impl::HangUpLater(std::function<void()> task) {
+  hang_ups.push_back(std::move(task));
+  ScheduleEndOfTurn();
+}
+
+// The share grows with the queue, which therefore keeps up with any rate.
+void Loop::Impl::RunHangUps() {
+  constexpr std::size_t kLeast = 16;
+  constexpr std::size_t kTurnsToEmpty = 64;
+  std::size_t left = std::max(kLeast, hang_ups.size() / kTurnsToEmpty);
+  for (; left > 0 && !hang_ups.empty(); --left) {
+    const std::function<void()> task = std::move(hang_ups.front());
+    hang_ups.pop_front();
     task();
   }
 }

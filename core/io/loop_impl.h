@@ -44,6 +44,10 @@ struct Loop::Impl {
     spent += Now() - start;
   }
   void FlushLater(std::shared_ptr<Flushable> output);
+  // Thousands of clients may leave at once, and the requests of others should not wait for that. So
+  // each turn ends only some of their connections.
+  void HangUpLater(std::function<void()> task);
+  void RunHangUps();
 
   // Connections borrow their buffers, so that an idle one holds none.
   void Borrow(std::string& buffer);
@@ -67,6 +71,7 @@ struct Loop::Impl {
   std::vector<Deferred> deferred;
   std::vector<Deferred> running;
   std::deque<std::function<void()>> postponed;
+  std::deque<std::function<void()>> hang_ups;
   // RunBulk is due while it is not empty. The first is null during the rest that follows it.
   std::deque<std::function<void()>> bulk;
   boost::asio::steady_timer bulk_timer{io};

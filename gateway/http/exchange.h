@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/api/service.h"
-#include "core/io/output_queue.h"
+#include "core/base/output_queue.h"
 #include "gateway/http/request_head.h"
 
 // The interface between the versions of HTTP and the APIs on top of them.
@@ -40,6 +40,7 @@ class Exchange {
   virtual void WriteAll(std::span<const OutputBytes> pieces, bool more) = 0;
   void Write(std::initializer_list<OutputBytes> pieces) { WriteAll(pieces, false); }
   virtual void End(std::span<const Header> trailers) = 0;
+  [[nodiscard]] virtual bool ended() const = 0;
   // Replaces Begin in an HTTP/1.1 upgrade. The body and each Write are then unframed bytes.
   virtual void SwitchProtocols() {}
 

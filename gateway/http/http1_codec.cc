@@ -192,6 +192,8 @@ class Http1Codec final : public HttpCodec, public Exchange {
     Ended();
   }
 
+  [[nodiscard]] bool ended() const override { return response_ == ResponseState::kEnded; }
+
   bool HasRoom() override {
     const bool room = connection_.unsent() < kRoomBytes;
     wants_room_ |= !room;

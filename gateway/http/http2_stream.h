@@ -42,6 +42,7 @@ class Http2Stream final : public Exchange {
   void Begin(std::string_view type) override;
   void WriteAll(std::span<const OutputBytes> pieces, bool more) override;
   void End(std::span<const Header> trailers) override;
+  [[nodiscard]] bool ended() const override { return ended_; }
   bool HasRoom() override;
   bool Hold(std::size_t bytes) override;
   void SetTimeout(Instant when) override;

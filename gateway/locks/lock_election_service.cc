@@ -216,7 +216,7 @@ std::shared_ptr<void> LockElectionService::Acquire(
   const auto place = waiters_.emplace(waiters_.end());
   *place = std::make_shared<LockWaiter>(backend_, queues_, caller, std::move(spec), std::move(done),
                                         [this, place] { waiters_.erase(place); });
-  (*place)->Start();
+  (*place)->Start(joins_);
   return {place->get(), [waiter = std::weak_ptr(*place)](void*) {
             if (const auto alive = waiter.lock()) alive->Abandon();
           }};

@@ -10,6 +10,7 @@
 #include "core/api/service.h"
 #include "core/base/ids.h"
 #include "gateway/common/backend.h"
+#include "gateway/locks/join_limit.h"
 #include "gateway/locks/lock_queue.h"
 
 // Locks and elections, built from transactions and watches with the caller's own credentials.
@@ -61,6 +62,7 @@ class LockElectionService final : public Service {
  private:
   const Backend backend_;
   LockQueue::Index queues_;
+  JoinLimit joins_{backend_.loop};
   std::list<std::shared_ptr<LockWaiter>> waiters_;
 };
 }  // namespace holdfast::gateway

@@ -62,7 +62,14 @@ LockWaiter::LockWaiter(const Backend& backend, LockQueue::Index& queues, const C
       timer_(backend.loop, [this] { withdrawing_ ? Withdraw() : Fail(kStillHeld); }),
       renewal_timer_(backend.loop, [this] { KeepRenewing(); }) {}
 
-void LockWaiter::Start() { spec_.lease == kNoLease ? GrantLease() : Enqueue(); }
+void LockWaiter::Start(JoinLimit& limit) {
+  writing_ = true;
+  limit.Enter(*caller_.credentials, [this](JoinLimit::Slot slot) {
+    if (!done_) return retire_();
+    joining_ = std::move(slot);
+    spec_.lease == kNoLease ? GrantLease() : Enqueue();
+  });
+}
 
 void LockWaiter::Abandon() {
   if (std::exchange(done_, nullptr) && !writing_) Withdraw();
@@ -107,6 +114,7 @@ void LockWaiter::Enqueue() {
 
 void LockWaiter::OnEnqueued(const TxnAnswer& answer) {
   writing_ = false;
+  joining_.reset();
   if (!answer.ok()) return Fail(answer.error());
   if (FoundKey(*answer, 1) == nullptr) return Fail(ServiceClient::Unreadable());
   const mvccpb::KeyValue* const old = FoundKey(*answer, 0);

@@ -23,7 +23,7 @@ class LockWaiter {
              LockSpec spec, std::function<void(const Result<AcquiredLock>&)> done,
              std::function<void()> retire);
 
-  void Start();
+  void Start(JoinLimit& limit);
   // Leaves the queue, because the caller has gone.
   void Abandon();
 
@@ -53,6 +53,7 @@ class LockWaiter {
   LockSpec spec_;
   std::function<void(const Result<AcquiredLock>&)> done_;  // Null once called or abandoned.
   std::function<void()> retire_;
+  JoinLimit::Slot joining_;
   ServiceClient service_;
   std::shared_ptr<LockQueue::Place> place_;
   std::optional<QueuedKey> older_;  // A key that has been seen ahead of this one.

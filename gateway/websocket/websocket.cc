@@ -138,6 +138,7 @@ class WebSocket final : public Exchange, public Responder {
   void Respond(int status, std::string_view type, std::string_view body) override {
     http_.Respond(status, type, body);
   }
+  [[nodiscard]] bool ended() const override { return http_.ended(); }
   bool HasRoom() override { return http_.HasRoom(); }
   bool Hold(std::size_t bytes) override { return http_.Hold(bytes); }
   void SetTimeout(Instant when) override { http_.SetTimeout(when); }

@@ -8,6 +8,7 @@
 #include "core/api/wire.h"
 #include "gateway/http/memory_charge.h"
 #include "gateway/json/transcode.h"
+#include "gateway/long_call_queue.h"
 #include "tests/unit/core/io/loop_support.h"
 
 namespace holdfast {
@@ -25,12 +26,15 @@ std::string Frame(char type, char flags, char stream, const std::string& payload
          payload;
 }
 
-// The preface, and the head of a gRPC call on stream 1.
-std::string OpenGrpc(const std::string& path, bool whole = true) {
+std::string GrpcHead(const std::string& path, char stream, bool whole = true) {
   std::string block = "\x83\x86\x01\x01h\x04"s + static_cast<char>(path.size()) + path;
   block += "\x0f\x10\x10"s + "application/grpc";
-  return "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + Frame(4, 0, 0, "") +
-         Frame(1, whole ? 4 : 0, 1, block);
+  return Frame(1, whole ? 4 : 0, stream, block);
+}
+
+// The preface, and the head of a gRPC call on stream 1.
+std::string OpenGrpc(const std::string& path, bool whole = true) {
+  return "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + Frame(4, 0, 0, "") + GrpcHead(path, 1, whole);
 }
 
 class GatewayTest : public testing::Test, private Service, private Logger {
@@ -69,6 +73,7 @@ class GatewayTest : public testing::Test, private Service, private Logger {
 
   void Serve(CallPtr call) override {
     call->Listen(listener_);
+    served_.push_back(call->info().method);
     call_ = std::move(call);
   }
   void Write(LogLevel, std::string_view) override {}
@@ -77,6 +82,7 @@ class GatewayTest : public testing::Test, private Service, private Logger {
   GatewayOptions options_;
   std::shared_ptr<Listener> listener_ = std::make_shared<Listener>();
   CallPtr call_;
+  std::vector<Method> served_;
   std::unique_ptr<Gateway> gateway_;
   std::vector<std::unique_ptr<Peer>> clients_;
 };
@@ -89,6 +95,21 @@ TEST_F(GatewayTest, ADeadlineReachesTheServiceAndCancelsTheCall) {
   EXPECT_NE(call_->info().deadline, kNever);
   EXPECT_TRUE(call_->info().require_leader);
   EXPECT_EQ(listener_->cancels, 1);
+}
+
+TEST_F(GatewayTest, AShortCallOvertakesAFloodOfWatches) {
+  const std::string watch = "/etcdserverpb.Watch/Watch";
+  const std::string empty_message(5, '\0');
+  std::string bytes = OpenGrpc(watch) + Frame(0, 0, 1, empty_message);
+  for (char stream = 3; stream < 100; stream += 2) {
+    bytes += GrpcHead(watch, stream) + Frame(0, 0, stream, empty_message);
+  }
+  bytes += Frame(3, 0, 99, "\0\0\0\x08"s);  // The last of the fifty is cancelled while it waits.
+  Connect(bytes + GrpcHead("/etcdserverpb.KV/Put", 101) + Frame(0, 1, 101, empty_message));
+
+  ASSERT_TRUE(Until([&] { return listener_->messages == 49; }));
+  EXPECT_EQ(served_.size(), 50);
+  EXPECT_EQ(served_.at(gateway::LongCallQueue::kStartsPerTurn), Method::kPut);
 }
 
 TEST_F(GatewayTest, HangingUpCancelsTheCall) {

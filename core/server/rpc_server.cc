@@ -6,10 +6,6 @@
 
 namespace holdfast {
 namespace {
-// The pause between slices of background work while there are callers. A request takes several
-// turns on several members, and would otherwise wait for a slice in each of them.
-constexpr Duration kRest = 1ms;
-constexpr Duration kQuietAfter = 100ms;
 // On top of this, a turn frees twice the changes that it made, so that sweeping keeps up.
 constexpr std::size_t kGarbageSlice = 128;
 constexpr std::size_t kMaxGarbageSlice = 32 << 10;
@@ -40,7 +36,7 @@ RpcServer::RpcServer(const ServerOptions& options, KvStateMachine& machine, Cons
 }
 
 void RpcServer::Serve(CallPtr call) {
-  quiet_from_ = member_.now + kQuietAfter;
+  member_.NoteCaller();
   if (member_.RedirectIfUnable(*call)) return;
   HOLDFAST_TRY_OR_FINISH(call, member_.CheckCall(*call));
   const Method method = call->info().method;
@@ -118,7 +114,7 @@ void RpcServer::BeginTurn(Instant now) {
   for (int round = 0; round < 2; ++round) {
     reader_->BeginTurn(now);
     if (!publisher_.AnswerQuestions()) break;
-    quiet_from_ = now + kQuietAfter;
+    member_.NoteCaller();
   }
   answers_follow_ = false;
 }
@@ -126,7 +122,7 @@ void RpcServer::BeginTurn(Instant now) {
 Instant RpcServer::EndTurn(Instant now) {
   member_.now = now;
   if (std::exchange(last_command_, machine_.last_command()) != machine_.last_command()) {
-    quiet_from_ = now + kQuietAfter;
+    member_.NoteCaller();
   }
   Publish();
   reader_turn_follows_ = false;
@@ -165,7 +161,7 @@ void RpcServer::InvalidateStreamsIfDamaged() {
   if (member_.store.keys->damage() && !invalidated_) OnCorruption();
 }
 
-Duration RpcServer::rest() const { return member_.now < quiet_from_ ? kRest : Duration(); }
+Duration RpcServer::rest() const { return member_.RestFor({}); }
 
 // Frees a slice of the history that has been compacted.
 void RpcServer::CollectGarbage() {

@@ -84,7 +84,6 @@ class RpcServer final : public Service, private StateObserver {
   bool invalidated_ = false;  // The streams have been told of the damage in the present keys.
   Revision revision_before_turn_;
   LogIndex last_command_;
-  Instant quiet_from_;  // Background work runs flat out from then on.
   Instant next_collection_;
 };
 }  // namespace holdfast

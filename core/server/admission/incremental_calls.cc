@@ -52,7 +52,7 @@ void IncrementalCallScheduler::Add(Request request, std::unique_ptr<IncrementalC
     return request.call->Finish(errors::kTooManyRequests.Because("too many large reads are open"));
   }
   request.call->Listen(std::make_shared<WakeOnRoom>(member_));
-  calls.push_back({std::move(request), std::move(work), member_.now});
+  calls.push_back({std::move(request), std::move(work), member_.now, member_.now});
   member_.Wake();
 }
 
@@ -64,7 +64,17 @@ Instant IncrementalCallScheduler::Turn() {
     more |= Turn(user->second, check_all);
     user = user->second.empty() ? by_user_.erase(user) : std::next(user);
   }
-  return more ? member_.now : by_user_.empty() ? kNever : next_check_;
+  if (paced_steps_ >= kStepsBetweenRests) {
+    paced_steps_ = 0;
+    rest_ends_ = member_.now + member_.RestFor({});
+  }
+  if (more) return member_.now;
+  if (by_user_.empty()) return kNever;
+  return member_.now < rest_ends_ ? std::min(rest_ends_, next_check_) : next_check_;
+}
+
+bool IncrementalCallScheduler::Paced(const Running& running) const {
+  return running.steps > kUnpacedSteps && member_.RestFor(running.began) > Duration();
 }
 
 bool IncrementalCallScheduler::Ready(Running& running) {
@@ -79,7 +89,8 @@ bool IncrementalCallScheduler::Ready(Running& running) {
   if (stalled) return false;
   running.last_progress = member_.now;
   if (work.only_waits() && !call.done()) work.Step(call);
-  return !work.only_waits() && !call.done();
+  const bool resting = member_.now < rest_ends_ && Paced(running);
+  return !work.only_waits() && !call.done() && !resting;
 }
 
 bool IncrementalCallScheduler::Turn(std::list<Running>& calls, bool check_all) {
@@ -100,6 +111,8 @@ bool IncrementalCallScheduler::Turn(std::list<Running>& calls, bool check_all) {
     Running& running = **longest_waiting;
     active.erase(longest_waiting);
     running.last_step = ++steps_;
+    ++running.steps;
+    if (Paced(running)) ++paced_steps_;
     running.work->Step(*running.request.call);
     if (running.request.call->done()) fill(/*all=*/false);
   }

@@ -40,6 +40,10 @@ class IncrementalCallScheduler {
   static constexpr std::size_t kStepsOfUser = 64;
   static constexpr std::uint64_t kWorkOfUser = 256;
   static constexpr std::size_t kMaxActive = 8;
+  // While others are calling, the calls that have taken more than kUnpacedSteps rest together after
+  // every kStepsBetweenRests.
+  static constexpr std::size_t kUnpacedSteps = 64;
+  static constexpr std::size_t kStepsBetweenRests = 6;
   static constexpr Duration kMaxStall = 60s;
 
   IncrementalCallScheduler(ServingView& member, Authorizer& authorizer)
@@ -55,18 +59,23 @@ class IncrementalCallScheduler {
   struct Running {
     Request request;
     std::unique_ptr<IncrementalCall> work;
+    Instant began;
     Instant last_progress;
     std::uint64_t last_step = 0;
+    std::size_t steps = 0;
   };
 
   bool Turn(std::list<Running>& calls, bool check_all);
   // Ends the call if it may not go on. Returns whether it could take a step.
   bool Ready(Running& running);
+  [[nodiscard]] bool Paced(const Running& running) const;
 
   ServingView& member_;
   Authorizer& authorizer_;
   ByName<std::list<Running>> by_user_;
   std::uint64_t steps_ = 0;
+  std::size_t paced_steps_ = 0;  // Since the last rest.
+  Instant rest_ends_;
   Instant next_check_;
 };
 

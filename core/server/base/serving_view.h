@@ -40,10 +40,21 @@ class ServingView {
   // What else can be refused without knowing the caller.
   Status CheckCall(const Call& call) const;
 
+  void NoteCaller() { last_caller_ = now; }
+  // The pause between the slices of long work that began at that time, which is zero unless there
+  // are other callers. A request takes several turns on several members, and would otherwise wait
+  // for a slice in each of them.
+  [[nodiscard]] Duration RestFor(Instant began) const {
+    return last_caller_ > began && now < last_caller_ + 100ms ? 1ms : Duration();
+  }
+
   const ServerOptions options;
   Logger& audit;
   const std::shared_ptr<SharedUsage> usage;
   Instant now;  // As of the latest turn.
+
+ private:
+  Instant last_caller_;
 };
 }  // namespace holdfast
 

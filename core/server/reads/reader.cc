@@ -29,6 +29,7 @@ Reader::Reader(ReaderLink& link, StateVersion first, Service& service, std::func
       feeds_(member_, service) {}
 
 void Reader::Serve(CallPtr call) {
+  member_.NoteCaller();
   member_.Wake();
   // A stream's messages cannot wait for a listener. They too are acted on in turns.
   if (call->info().method == Method::kFeed) return feeds_.Serve(std::move(call));

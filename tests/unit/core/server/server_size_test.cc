@@ -5,6 +5,7 @@
 
 #include "core/api/errors.h"
 #include "core/api/etcd/kv.pb.h"
+#include "core/server/admission/incremental_calls.h"
 #include "tests/unit/core/server/server_fixture.h"
 
 namespace holdfast::fixture {
@@ -79,6 +80,21 @@ TEST_F(LargeRangeTest, LeavesInSmallPartsAsTheClientReadsThoughItsKeysAreCompact
   ReadRest(*call);
   EXPECT_TRUE(absl::StrJoin(call->sent, "") == whole);
   for (const std::string& part : call->sent) EXPECT_LT(part.size(), 512 << 10);
+}
+
+TEST_F(LargeRangeTest, RestsBetweenItsSlicesOnlyWhileOthersCall) {
+  const auto call = StartStalled();
+  node_.Pass(1ms);
+  node_.Ask(kRange, "key: 'other'");
+  call->room = true;
+  call->NotifyRoom();
+  node_.Settle();
+  const std::size_t parts = call->sent.size();
+  EXPECT_EQ(parts, IncrementalCallScheduler::kStepsBetweenRests);
+  node_.Pass(1ms);
+  EXPECT_EQ(call->sent.size(), 2 * parts);
+  node_.Pass(100ms);
+  EXPECT_TRUE(call->done() && call->status.ok());
 }
 
 TEST_F(LargeRangeTest, KeepsItsOrderLimitAndFilter) {

@@ -1,13 +1,16 @@
 #include "core/base/log_entry.h"
 
 namespace holdfast {
-void EncodeEntry(std::string& out, const LogEntry& entry) {
-  out.push_back(static_cast<char>(entry.kind));
-  AppendVarint(out, Raw(entry.term));
-  AppendVarint(out, static_cast<std::uint64_t>(entry.clock.time_since_epoch().count()));
-  AppendFixed(out, entry.origin.incarnation);
-  AppendVarint(out, entry.origin.number);
-  AppendSized(out, entry.data.view());
+void EncodeEntry(OutputQueue& out, const LogEntry& entry) {
+  out.AppendWith([&](std::string& head) {
+    head.push_back(static_cast<char>(entry.kind));
+    AppendVarint(head, Raw(entry.term));
+    AppendVarint(head, static_cast<std::uint64_t>(entry.clock.time_since_epoch().count()));
+    AppendFixed(head, entry.origin.incarnation);
+    AppendVarint(head, entry.origin.number);
+    AppendVarint(head, entry.data.size());
+  });
+  out.Append(entry.data);
 }
 
 std::optional<LogEntry> DecodeEntry(ByteReader& reader, const SharedBytes& whole, LogIndex index) {

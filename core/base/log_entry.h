@@ -6,6 +6,7 @@
 #include "core/base/bytes.h"
 #include "core/base/ids.h"
 #include "core/base/instant.h"
+#include "core/base/output_queue.h"
 
 namespace holdfast {
 // The numbers are stored.
@@ -33,7 +34,7 @@ struct LogEntry {
 };
 
 // The same bytes serve the log and the peer links. The index is left to the container.
-void EncodeEntry(std::string& out, const LogEntry& entry);
+void EncodeEntry(OutputQueue& out, const LogEntry& entry);
 // `reader` must be over part of `whole`, which the entry's data will share.
 std::optional<LogEntry> DecodeEntry(ByteReader& reader, const SharedBytes& whole, LogIndex index);
 }  // namespace holdfast

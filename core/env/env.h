@@ -6,6 +6,7 @@
 
 #include "core/base/instant.h"
 #include "core/base/logger.h"
+#include "core/base/output_queue.h"
 #include "core/base/worker.h"
 #include "core/storage/file_system.h"
 
@@ -22,7 +23,7 @@ enum class PeerChannel : std::uint8_t { kControl, kBulk };
 class Network {
  public:
   virtual ~Network() = default;
-  virtual void Send(const std::string& url, PeerChannel channel, std::string_view frame) = 0;
+  virtual void Send(const std::string& url, PeerChannel channel, const OutputQueue& frame) = 0;
   // To whoever is behind a --join name, by new connections each time.
   virtual void SendToAny(const std::string& name, std::string_view frame) = 0;
   // What has been sent may otherwise wait for the end of the turn.

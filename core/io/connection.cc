@@ -268,6 +268,7 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
 
   // Ends the connection for its owner, and discards input until the other side closes too.
   void Linger(const Error& why) {
+    if (input_ended_) return End(why);
     shutdown(socket_.native_handle(), SHUT_WR);
     ended_ = true;
     linger_ = std::make_unique<Timer>(loop_, [this] { Shut(); });

@@ -7,10 +7,10 @@
 #include <string_view>
 
 #include "core/base/cipher.h"
+#include "core/base/output_queue.h"
 #include "core/base/result.h"
 #include "core/base/url.h"
 #include "core/io/loop.h"
-#include "core/io/output_queue.h"
 
 namespace holdfast {
 // A TCP or Unix stream, with TLS if it has a Cipher. Handlers are only ever called from the loop,

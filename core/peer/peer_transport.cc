@@ -84,17 +84,24 @@ const std::string* PeerTransport::UrlOf(MemberId id) const {
 }
 
 void PeerTransport::BeginFrame(std::uint8_t kind, MemberId to) {
-  frame_.clear();
-  AppendFixed(frame_, kind);
-  AppendFixed(frame_, cluster_);
-  AppendFixed(frame_, self_);
-  AppendFixed(frame_, to);
+  frame_.AppendWith([&](std::string& head) {
+    AppendFixed(head, kind);
+    AppendFixed(head, cluster_);
+    AppendFixed(head, self_);
+    AppendFixed(head, to);
+  });
+}
+
+void PeerTransport::MakeFrame(MemberId to, const peer::PeerMessage& message) {
+  BeginFrame(kMessageFrame, to);
+  frame_.AppendWith([&](std::string& body) { static_cast<void>(message.AppendToString(&body)); });
 }
 
 void PeerTransport::SendFrame(const std::string& url, MemberId to, bool bulk) {
   if (const auto it = members_.find(to); it != members_.end())
     it->second.traffic.sent += frame_.size();
   network_.Send(url, bulk ? PeerChannel::kBulk : PeerChannel::kControl, frame_);
+  frame_.Drop(frame_.size());
 }
 
 void PeerTransport::CountReceived(const Envelope& envelope) {
@@ -122,14 +129,12 @@ void PeerTransport::Send(MemberId to, const peer::PeerMessage& message) {
 }
 
 void PeerTransport::SendToAny(const std::string& name, const peer::PeerMessage& message) {
-  BeginFrame(kMessageFrame, kNoMember);
-  static_cast<void>(message.AppendToString(&frame_));
-  network_.SendToAny(name, frame_);
+  MakeFrame(kNoMember, message);
+  network_.SendToAny(name, std::exchange(frame_, {}).Joined());
 }
 
 void PeerTransport::SendTo(const std::string& url, MemberId to, const peer::PeerMessage& message) {
-  BeginFrame(kMessageFrame, to);
-  static_cast<void>(message.AppendToString(&frame_));
+  MakeFrame(to, message);
   const bool bulk = message.has_forward() || message.has_install_snapshot() || message.has_rows() ||
                     message.has_status_response();
   SendFrame(url, to, bulk);

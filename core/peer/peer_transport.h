@@ -74,6 +74,7 @@ class PeerTransport {
   };
   [[nodiscard]] const std::string* UrlOf(MemberId id) const;
   void BeginFrame(std::uint8_t kind, MemberId to);
+  void MakeFrame(MemberId to, const peer::PeerMessage& message);
   void SendFrame(const std::string& url, MemberId to, bool bulk);
 
   Network& network_;
@@ -81,7 +82,7 @@ class PeerTransport {
   MemberId self_;
   std::map<MemberId, Address> members_;
   std::map<MemberId, std::string> unlisted_;
-  std::string frame_;
+  OutputQueue frame_;
   std::vector<peer::PeerMessage> own_;
 };
 }  // namespace holdfast

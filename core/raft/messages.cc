@@ -68,16 +68,15 @@ bool ReadEntries(ByteReader& reader, const SharedBytes& bytes, Term term, Append
 }
 }  // namespace
 
-void Encode(const Message& message, std::string& out) {
-  AppendVarint(out, message.body.index());
-  AppendVarint(out, Raw(message.term));
-  std::visit(
-      [&](const auto& body) {
-        ForFields(body, [&](auto field) { AppendVarint(out, ToNumber(field)); });
-      },
-      message.body);
+void Encode(const Message& message, OutputQueue& out) {
+  const auto append_number = [&](auto field) {
+    out.AppendWith([&](std::string& bytes) { AppendVarint(bytes, ToNumber(field)); });
+  };
+  append_number(message.body.index());
+  append_number(message.term);
+  std::visit([&](const auto& body) { ForFields(body, append_number); }, message.body);
   if (const auto* append = std::get_if<AppendEntries>(&message.body)) {
-    AppendVarint(out, append->entries.size());
+    append_number(append->entries.size());
     for (const LogEntry& entry : append->entries) EncodeEntry(out, entry);
   }
 }

@@ -69,7 +69,7 @@ struct Message {
       body;
 };
 
-void Encode(const Message& message, std::string& out);
+void Encode(const Message& message, OutputQueue& out);
 // Nothing if it is malformed. Entries share `bytes`.
 std::optional<Message> Decode(const SharedBytes& bytes, MemberId sender);
 }  // namespace holdfast::raft

@@ -6,6 +6,7 @@ namespace holdfast {
 namespace {
 constexpr Duration kConfirmTailAfter = 100ms;
 constexpr Duration kFullDiskRetry = 100ms;
+constexpr std::size_t kUsualBatchBytes = 128 << 10;  // Large entries are not copied into it.
 
 // Not on the log's worker: each can take ten milliseconds, for which every write would wait.
 void RemoveSegments(const Env& env, std::vector<std::string> names) {
@@ -29,7 +30,7 @@ bool WalWriter::CollectSync() {
   if (result.ok()) {
     if (std::exchange(full_, false))
       events_.Announce(event::kDisk, LogLevel::kInfo, "the disk has room again");
-    bytes_written_ += batch_->bytes.size();
+    bytes_written_ += batch_->size();
     sync_times_.Add(raft_.now() - began_);
     batch_.reset();
     finished_ = raft_.now();
@@ -58,10 +59,10 @@ void WalWriter::Flush(const std::optional<raft::Write>& write) {
   const RaftLog& log = raft_.log();
   batch_ = std::make_shared<storage::WalBatch>(storage::WalBatchHead{
       write->hard_state, write->previous, log.IdAt(write->last), write->committed});
-  batch_->bytes.reserve(batch_->bytes.size() +
-                        log.BytesBetween(write->previous.index, write->last));
+  batch_->body.buffer().reserve(
+      std::min(log.BytesBetween(write->previous.index, write->last), kUsualBatchBytes));
   for (LogIndex index = write->previous.index + 1; index <= write->last; ++index) {
-    EncodeEntry(batch_->bytes, log.At(index));
+    EncodeEntry(batch_->body, log.At(index));
   }
   Submit();
 }

@@ -4,9 +4,11 @@
 #include <fmt/core.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 #include <filesystem>
 #include <system_error>
 
@@ -47,6 +49,17 @@ class Descriptor {
   int number_;
 };
 
+// What is left of the pieces once `size` bytes of them are written.
+std::span<iovec> After(std::span<iovec> pieces, std::size_t size) {
+  for (; !pieces.empty() && size >= pieces.front().iov_len; pieces = pieces.subspan(1)) {
+    size -= pieces.front().iov_len;
+  }
+  if (size == 0) return pieces;
+  pieces.front() = {static_cast<char*>(pieces.front().iov_base) + size,
+                    pieces.front().iov_len - size};
+  return pieces;
+}
+
 class RealFile : public storage::File {
  public:
   RealFile(Descriptor descriptor, std::string name, bool cached = false)
@@ -66,21 +79,31 @@ class RealFile : public storage::File {
     bytes.resize(done);
     if (cached_) return bytes;
     // What is read is kept in memory or only checked, and the next check should reach the disk.
-    ::posix_fadvise(descriptor_.get(), static_cast<off_t>(offset), static_cast<off_t>(size),
-                    POSIX_FADV_DONTNEED);
+    Uncache(offset, size);
     return bytes;
   }
 
-  Status Write(std::uint64_t offset, std::string_view bytes) override {
-    while (!bytes.empty()) {
+  Status WritePieces(std::uint64_t offset, std::span<const std::string_view> pieces) override {
+    std::vector<iovec> all;
+    all.reserve(pieces.size());
+    for (const std::string_view piece : pieces) {
+      if (!piece.empty()) all.push_back({const_cast<char*>(piece.data()), piece.size()});
+    }
+    for (std::span<iovec> left(all); !left.empty();) {
+      const auto count = static_cast<int>(std::min<std::size_t>(left.size(), IOV_MAX));
       const ssize_t put =
-          ::pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+          ::pwritev(descriptor_.get(), left.data(), count, static_cast<off_t>(offset));
       if (put < 0 && errno == EINTR) continue;
       if (put <= 0) return Failure("write", name_, put == 0 ? ENOSPC : errno);
       offset += static_cast<std::uint64_t>(put);
-      bytes.remove_prefix(static_cast<std::size_t>(put));
+      left = After(left, static_cast<std::size_t>(put));
     }
     return {};
+  }
+
+  void Uncache(std::uint64_t offset, std::size_t size) override {
+    ::posix_fadvise(descriptor_.get(), static_cast<off_t>(offset), static_cast<off_t>(size),
+                    POSIX_FADV_DONTNEED);
   }
 
   Status Truncate(std::uint64_t size) override {

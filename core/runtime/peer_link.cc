@@ -19,17 +19,20 @@ OutboundLink::OutboundLink(LinkEnv& env, std::string text, Url url)
       url_(std::move(url)),
       timer_(env.loop, [this] { OnTimer(); }) {}
 
-void OutboundLink::Send(std::string_view frame) {
+void OutboundLink::Send(const OutputQueue& frame) {
   used_ = true;
   std::string length;
   AppendFixed(length, static_cast<std::uint32_t>(frame.size()));
   if (open_) {
     if (connection_->unsent() > kMaxUnsentBytes) return;
     connection_->Write(length);
-    connection_->Write(frame);
+    frame.ForEach(frame.size(), [this](const OutputBytes& bytes) {
+      connection_->Write(bytes);
+      return true;
+    });
     return;
   }
-  if (waiting_.size() < kMaxWaitingBytes) waiting_.append(length).append(frame);
+  if (waiting_.size() < kMaxWaitingBytes) waiting_.append(length).append(frame.Joined());
   if (!connection_ && !pausing_) Connect();
 }
 

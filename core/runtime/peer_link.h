@@ -28,7 +28,7 @@ class OutboundLink : private Connection::Handler {
 
   OutboundLink(LinkEnv& env, std::string text, Url url);
 
-  void Send(std::string_view frame);
+  void Send(const OutputQueue& frame);
   void Flush() {
     if (open_) connection_->SendNow();
   }

@@ -52,7 +52,7 @@ bool PeerNetwork::DropNonMember() {
   return true;
 }
 
-void PeerNetwork::Send(const std::string& url, PeerChannel channel, std::string_view frame) {
+void PeerNetwork::Send(const std::string& url, PeerChannel channel, const OutputQueue& frame) {
   auto it = outbound_.find(url);
   if (it == outbound_.end()) {
     if (outbound_.size() >= std::min(kMaxDestinations, descriptors_ / 2)) return;

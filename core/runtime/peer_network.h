@@ -24,7 +24,7 @@ class PeerNetwork : public Network {
   Status ListenOn(const Url& url);
   void Recheck();
 
-  void Send(const std::string& url, PeerChannel channel, std::string_view frame) override;
+  void Send(const std::string& url, PeerChannel channel, const OutputQueue& frame) override;
   void SendToAny(const std::string& name, std::string_view frame) override {
     joins_.Send(name, frame);
   }

@@ -1,6 +1,7 @@
 #pragma once
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,7 +19,12 @@ class File {
   // Shorter than `size` only at the end of the file.
   virtual Result<std::string> Read(std::uint64_t offset, std::size_t size) = 0;
   // After a crash, any part of what was written since the last Sync may be missing or garbage.
-  virtual Status Write(std::uint64_t offset, std::string_view bytes) = 0;
+  virtual Status WritePieces(std::uint64_t offset, std::span<const std::string_view> pieces) = 0;
+  Status Write(std::uint64_t offset, std::string_view bytes) {
+    return WritePieces(offset, {&bytes, 1});
+  }
+  // Advises that these bytes, which are synced, need not stay in the kernel's cache.
+  virtual void Uncache(std::uint64_t /*offset*/, std::size_t /*size*/) {}
   virtual Status Truncate(std::uint64_t size) = 0;
   // After a failure nothing is known about the unsynced bytes, so it must not be tried again.
   virtual Status Sync() = 0;

@@ -8,6 +8,8 @@
 namespace holdfast::storage {
 namespace {
 constexpr std::string_view kLogMagic = "HOLDFSTL";
+// The kernel can reuse the pages of such a batch for the next, which is quicker than new ones.
+constexpr std::size_t kLargeBatchBytes = 256 << 10;
 
 std::string SegmentPreamble(std::uint64_t directory, std::uint64_t number) {
   std::string body;
@@ -99,18 +101,15 @@ Status Wal::Check(FileSystem& files, std::uint64_t directory, std::uint64_t numb
   return !second.ok() && second.error().message == first.error().message ? second : Status();
 }
 
-Status Wal::Create(const WalBatchHead& first) {
-  WalBatch empty(first);
-  return BeginSegment(empty);
-}
+Status Wal::Create(const WalBatchHead& first) { return BeginSegment(WalBatch(first)); }
 
 // A segment appears with its first batch already in it, so none is ever empty.
-Status Wal::BeginSegment(WalBatch& first) {
+Status Wal::BeginSegment(const WalBatch& first) {
   const std::uint64_t number = segments_.empty() ? 1 : segments_.back().number + 1;
   const std::string name = NumberedName(kLogPrefix, number);
   std::string bytes = SegmentPreamble(directory_, number);
-  first.Finalize(Salt(number), bytes.size());
-  bytes += first.bytes;
+  bytes += first.FrameAt(Salt(number), bytes.size());
+  bytes += first.body.Joined();
   HOLDFAST_TRY(WriteWhole(files_, name, bytes));
   HOLDFAST_ASSIGN(auto file, files_.Open(name));
   file_ = std::move(file);
@@ -129,16 +128,19 @@ void Wal::ZeroAhead(std::uint64_t end, std::size_t batch_bytes) {
   static_cast<void>(file_->Write(end, std::string(ahead, '\0')));
 }
 
-Status Wal::Append(WalBatch& batch) {
+Status Wal::Append(const WalBatch& batch) {
   // Part of a failed write must be overwritten first: it would be damage once a segment followed
   // it.
   if ((full_ || size_ >= segment_bytes_) && !torn_) return BeginSegment(batch);
   torn_ = true;
-  batch.Finalize(Salt(segments_.back().number), size_);
-  HOLDFAST_TRY(file_->Write(size_, batch.bytes));
-  ZeroAhead(size_ + batch.bytes.size(), batch.bytes.size());
+  const std::string frame = batch.FrameAt(Salt(segments_.back().number), size_);
+  std::vector<std::string_view> pieces = batch.body.Pieces();
+  pieces.insert(pieces.begin(), frame);
+  HOLDFAST_TRY(file_->WritePieces(size_, pieces));
+  ZeroAhead(size_ + batch.size(), batch.size());
   HOLDFAST_TRY(file_->Sync());
-  size_ += batch.bytes.size();
+  if (batch.size() >= kLargeBatchBytes) file_->Uncache(size_, batch.size());
+  size_ += batch.size();
   torn_ = false;
   return {};
 }
@@ -235,7 +237,7 @@ Status Wal::Rebuild(EntryId snapshot, const WalContents& contents) {
   const EntryId last =
       entries.empty() ? snapshot : EntryId{entries.back().term, entries.back().index};
   WalBatch batch({contents.hard_state, snapshot, last, std::min(contents.committed, last.index)});
-  for (const LogEntry& entry : entries) EncodeEntry(batch.bytes, entry);
+  for (const LogEntry& entry : entries) EncodeEntry(batch.body, entry);
   // The old last segment may end in a torn write, which is damage once a segment follows it. A
   // crash before the old ones are gone therefore leads back here, and loses nothing.
   HOLDFAST_TRY(BeginSegment(batch));

@@ -40,7 +40,7 @@ class Wal {
 
   // Writes and syncs: Raft acknowledges nothing before this returns (thesis, 3.8). If the disk was
   // full, the same batch may be given again.
-  Status Append(WalBatch& batch);
+  Status Append(const WalBatch& batch);
   // The next batch begins a segment, so that a snapshot taken now can free all earlier ones.
   void EndSegment() { full_ = true; }
   // Gives up the segments that a synced snapshot at `index` has made needless, and returns their
@@ -57,7 +57,7 @@ class Wal {
   };
   class Replay;
 
-  Status BeginSegment(WalBatch& first);
+  Status BeginSegment(const WalBatch& first);
   void ZeroAhead(std::uint64_t end, std::size_t batch_bytes);
   Status ReadSegment(std::uint64_t number, bool last, Replay& replay);
   [[nodiscard]] std::uint64_t Salt(std::uint64_t number) const;

@@ -23,21 +23,25 @@ EntryId ReadEntryId(ByteReader& reader) {
 }
 }  // namespace
 
-WalBatch::WalBatch(const WalBatchHead& head)
-    : previous(head.previous.index), bytes(sizeof(Frame), '\0') {
-  AppendVarint(bytes, Raw(head.hard_state.term));
-  AppendFixed(bytes, head.hard_state.vote);
-  AppendEntryId(bytes, head.hard_state.lost_through);
-  AppendEntryId(bytes, head.previous);
-  AppendEntryId(bytes, head.last);
-  AppendVarint(bytes, Raw(head.committed));
+WalBatch::WalBatch(const WalBatchHead& head) : previous(head.previous.index) {
+  body.AppendWith([&](std::string& bytes) {
+    AppendVarint(bytes, Raw(head.hard_state.term));
+    AppendFixed(bytes, head.hard_state.vote);
+    AppendEntryId(bytes, head.hard_state.lost_through);
+    AppendEntryId(bytes, head.previous);
+    AppendEntryId(bytes, head.last);
+    AppendVarint(bytes, Raw(head.committed));
+  });
 }
 
-void WalBatch::Finalize(std::uint64_t salt, std::uint64_t offset) {
-  const std::string_view body = std::string_view(bytes).substr(sizeof(Frame));
-  const Frame frame{salt + offset, body.size(), Checksum(body, salt + offset)};
-  std::memcpy(bytes.data(), &frame, sizeof frame);
+std::string WalBatch::FrameAt(std::uint64_t salt, std::uint64_t offset) const {
+  std::string frame;
+  AppendFixed(frame,
+              Frame{salt + offset, body.size(), ChecksumOfPieces(body.Pieces(), salt + offset)});
+  return frame;
 }
+
+std::size_t WalBatch::size() const { return sizeof(Frame) + body.size(); }
 
 std::optional<ReadBatch> DecodeBatch(const SharedBytes& segment, std::uint64_t salt,
                                      std::size_t offset) {

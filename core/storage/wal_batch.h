@@ -18,15 +18,17 @@ struct WalBatchHead {
   LogIndex committed;
 };
 
-// A batch being built: the head, then each entry through EncodeEntry(bytes, entry).
+// A batch being built: the head, then each entry through EncodeEntry(body, entry).
 struct WalBatch {
   explicit WalBatch(const WalBatchHead& head);
-  // Fills in the frame. `salt` differs for each file, so that no value stored by a user, nor a
-  // block left over from another file, can pass for a batch.
-  void Finalize(std::uint64_t salt, std::uint64_t offset);
+  // What goes before the body. `salt` differs for each file, so that no value stored by a user, nor
+  // a block left over from another file, can pass for a batch.
+  [[nodiscard]] std::string FrameAt(std::uint64_t salt, std::uint64_t offset) const;
+  // With the frame.
+  [[nodiscard]] std::size_t size() const;
 
   LogIndex previous;
-  std::string bytes;
+  OutputQueue body;
 };
 
 struct ReadBatch {

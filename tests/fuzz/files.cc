@@ -40,7 +40,7 @@ std::string DataAt(std::uint64_t index) { return "entry " + std::to_string(index
 
 WalBatch BatchAt(std::uint64_t index) {
   WalBatch batch({{Term(1), {}, {}}, IdAt(index - 1), IdAt(index), LogIndex(index - 1)});
-  EncodeEntry(batch.bytes,
+  EncodeEntry(batch.body,
               {Term(1), LogIndex(index), EntryKind::kCommand, {}, {}, SharedBytes(DataAt(index))});
   return batch;
 }
@@ -75,8 +75,6 @@ void FuzzDamagedLog(std::string_view input) {
 
 const Target damaged_log("log_damage", FuzzDamagedLog, DamageSeeds);
 
-constexpr std::size_t kBatchFrameBytes = 24;
-
 void FuzzBatches(std::string_view input) {
   const EntryId snapshot = IdAt(TakeByte(input) % 4);
   sim::FakeDisk files;
@@ -84,7 +82,8 @@ void FuzzBatches(std::string_view input) {
   HOLDFAST_CHECK(log.Create().ok());
   for (const std::string& body : Split(input)) {
     WalBatch batch({});
-    batch.bytes.replace(kBatchFrameBytes, std::string::npos, body);
+    batch.body = {};
+    batch.body.Append(body);
     HOLDFAST_CHECK(log.Append(batch).ok());
   }
   Reopen(files, snapshot);
@@ -93,7 +92,7 @@ void FuzzBatches(std::string_view input) {
 const Target batches("log_batches", FuzzBatches, [] {
   Texts bodies;
   for (const std::uint64_t index : {1, 2, 3, 2}) {
-    bodies.push_back(BatchAt(index).bytes.substr(kBatchFrameBytes));
+    bodies.push_back(BatchAt(index).body.Joined());
   }
   return Texts{"\0"s + Join(bodies), "\2" + Join(bodies)};
 });

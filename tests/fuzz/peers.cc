@@ -19,9 +19,9 @@ std::string Frame(char kind, ClusterId cluster, MemberId from, MemberId to, std:
 }
 
 std::string Encoded(const raft::Message& message) {
-  std::string out;
+  OutputQueue out;
   raft::Encode(message, out);
-  return out;
+  return out.Joined();
 }
 
 // Raft trusts its members not to lie, so its messages are only decoded.

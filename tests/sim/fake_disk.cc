@@ -10,9 +10,11 @@ class FakeDisk::OpenFile : public storage::File {
   Result<std::string> Read(std::uint64_t offset, std::size_t size) override {
     return inode_->bytes.substr(std::min<std::size_t>(offset, inode_->bytes.size()), size);
   }
-  Status Write(std::uint64_t offset, std::string_view bytes) override {
+  Status WritePieces(std::uint64_t offset, std::span<const std::string_view> pieces) override {
     HOLDFAST_TRY(disk_.Change());
-    if (disk_.full) bytes = bytes.substr(0, bytes.size() / 2);
+    std::string bytes;
+    for (const std::string_view piece : pieces) bytes += piece;
+    if (disk_.full) bytes.resize(bytes.size() / 2);
     disk_.written_bytes += bytes.size();
     inode_->bytes.resize(std::max<std::size_t>(inode_->bytes.size(), offset + bytes.size()));
     inode_->bytes.replace(offset, bytes.size(), bytes);

@@ -6,8 +6,8 @@ namespace holdfast::sim {
 class FakeNetwork::Port : public Network {
  public:
   Port(FakeNetwork& network, std::size_t index) : network_(network), index_(index) {}
-  void Send(const std::string& url, PeerChannel channel, std::string_view frame) override {
-    network_.Send(index_, url, channel, frame);
+  void Send(const std::string& url, PeerChannel channel, const OutputQueue& frame) override {
+    network_.Send(index_, url, channel, frame.Joined());
   }
   // A load balancer, which may choose any host, the caller too.
   void SendToAny(const std::string& /*name*/, std::string_view frame) override {

@@ -20,7 +20,7 @@ class LogFileTest : public testing::Test {
         values.empty() ? previous : EntryId{Term(term), previous.index + values.size()};
     WalBatch batch({{Term(term), MemberId{9}, {}}, previous, last, previous.index});
     for (const std::string& value : values) {
-      EncodeEntry(batch.bytes, {Term(term), {}, EntryKind::kCommand, {}, {}, SharedBytes(value)});
+      EncodeEntry(batch.body, {Term(term), {}, EntryKind::kCommand, {}, {}, SharedBytes(value)});
     }
     end = last;
     return log.Append(batch);

@@ -54,10 +54,10 @@ class RaftTest : public testing::Test {
         reads[id].insert(reads[id].end(), ready.read_indexes.begin(), ready.read_indexes.end());
         for (const Message& message : ready.messages) {
           if (cut.contains(id) || cut.contains(message.peer) || drop(message)) continue;
-          std::string bytes;
+          OutputQueue bytes;
           Encode(message, bytes);
           nodes.at(message.peer).SetTime(now);
-          nodes.at(message.peer).Step(Decode(SharedBytes(bytes), id).value());
+          nodes.at(message.peer).Step(Decode(SharedBytes(bytes.Joined()), id).value());
           busy = true;
         }
       }

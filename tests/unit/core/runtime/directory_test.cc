@@ -20,6 +20,16 @@ class DirectoryTest : public testing::Test {
   std::unique_ptr<storage::FileSystem> files_ = OpenDirectory(path_, DirectoryUse::kOwn).value();
 };
 
+TEST_F(DirectoryTest, MorePiecesThanOneSystemCallTakesAreWrittenInOrder) {
+  std::vector<std::string> numbers{""};
+  std::string all;
+  for (int number = 0; number < 3000; ++number) all += numbers.emplace_back(std::to_string(number));
+  const std::vector<std::string_view> pieces(numbers.begin(), numbers.end());
+  const auto file = files_->Create("pieces").value();
+  ASSERT_TRUE(file->WritePieces(5, pieces).ok());
+  EXPECT_EQ(file->Read(5, all.size() + 1).value(), all);
+}
+
 TEST_F(DirectoryTest, ALargeFileIsRemoved) {
   ASSERT_TRUE(files_->Remove("large").ok());
   EXPECT_TRUE(files_->List()->empty());

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/base/bytes.h"
@@ -21,18 +22,18 @@ struct OutputBytes {
   const SharedBytes* owner = nullptr;  // Holds `view`.
 };
 
-// Bytes that wait to be sent. Large shared ones are kept by reference, and the rest are copied.
+// Bytes that wait to be sent or stored. Large shared ones are kept by reference, and the rest are
+// copied.
 class OutputQueue {
  public:
   void Append(const OutputBytes& bytes);
-  // Appends what `write` appends to the string that it is given, and returns its result.
+  // Appends what `write` appends to the string that it is given.
   template <typename Write>
-  auto AppendWith(const Write& write) {
+  void AppendWith(const Write& write) {
     const std::size_t before = copied_.size();
-    auto result = write(copied_);
+    write(copied_);
     size_ += copied_.size() - before;
     copied_after_ += copied_.size() - before;
-    return result;
   }
   // Removes the first `size` bytes.
   void Drop(std::size_t size);
@@ -55,6 +56,22 @@ class OutputQueue {
     give(copied, nullptr);
   }
 
+  // All of it, in order. They are valid until the queue changes.
+  [[nodiscard]] std::vector<std::string_view> Pieces() const {
+    std::vector<std::string_view> pieces;
+    ForEach(size_, [&](const OutputBytes& bytes) {
+      pieces.push_back(bytes.view);
+      return true;
+    });
+    return pieces;
+  }
+  [[nodiscard]] std::string Joined() const {
+    std::string all;
+    all.reserve(size_);
+    for (const std::string_view piece : Pieces()) all += piece;
+    return all;
+  }
+
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }
   // Where it copies to. While the queue is empty, this may be swapped for another empty string.
@@ -73,4 +90,44 @@ class OutputQueue {
   std::size_t shared_start_ = 0;
   std::size_t size_ = 0;
 };
+
+inline void OutputQueue::Append(const OutputBytes& bytes) {
+  // Fewer are copied faster than the kernel gathers them.
+  constexpr std::size_t kMinSharedBytes = 2048;
+  size_ += bytes.view.size();
+  if (bytes.owner != nullptr && bytes.view.size() >= kMinSharedBytes) {
+    shared_.push_back({std::exchange(copied_after_, 0), bytes.owner->Slice(bytes.view)});
+    return;
+  }
+  copied_.append(bytes.view);
+  copied_after_ += bytes.view.size();
+}
+
+inline void OutputQueue::Drop(std::size_t size) {
+  size_ -= size;
+  const auto take = [&size](std::size_t most) {
+    const std::size_t taken = std::min(size, most);
+    size -= taken;
+    return taken;
+  };
+  for (; shared_start_ < shared_.size(); ++shared_start_) {
+    Shared& shared = shared_[shared_start_];
+    const std::size_t copied = take(shared.copied_before);
+    shared.copied_before -= copied;
+    copied_start_ += copied;
+    const std::string_view rest = shared.bytes.view().substr(take(shared.bytes.size()));
+    shared.bytes = rest.empty() ? SharedBytes() : shared.bytes.Slice(rest);
+    if (!rest.empty()) break;
+  }
+  copied_start_ += size;
+  copied_after_ -= size;
+  if (copied_start_ > copied_.size() / 2) copied_.erase(0, std::exchange(copied_start_, 0));
+  if (shared_start_ == shared_.size()) {
+    shared_ = std::vector<Shared>();  // An idle connection holds no memory.
+    shared_start_ = 0;
+  } else if (shared_start_ > shared_.size() / 2) {
+    shared_.erase(shared_.begin(),
+                  shared_.begin() + static_cast<std::ptrdiff_t>(std::exchange(shared_start_, 0)));
+  }
+}
 }  // namespace holdfast

@@ -1,4 +1,4 @@
-#include "core/io/output_queue.h"
+#include "core/base/output_queue.h"
 
 #include <gtest/gtest.h>
 

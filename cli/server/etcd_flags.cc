@@ -136,7 +136,7 @@ constexpr auto kEtcdProxy = std::to_array<Setting>({
   Ignored("permit-without-stream", kSwitch, kOwnUpstream),
   Ignored("endpoints-auto-sync-interval", kText, kOwnUpstream),
   Ignored("max-recv-bytes", kText, "answers of any size are passed on"),
-  Ignored("experimental-serializable-ordering", kSwitch, "reads never go back, even in front of etcd"),
+  AlwaysOn(Ignored("experimental-serializable-ordering", kSwitch, "reads never go back, even in front of etcd")),
   Ignored("experimental-enable-grpc-logging", kSwitch, "requests are not logged one by one"),
   Ignored("resolver-ttl", kText, "members list their proxies by themselves"),
   Refused("resolver-prefix", kText, "", "proxies do not register under a key; see `holdfast status`"),

@@ -16,8 +16,7 @@ MAY_BE_IGNORED = {
         compaction-sleep-interval initial-election-tick-advance raft-read-timeout raft-write-timeout
         max-learners downgrade-check-time socket-reuse-address v2-deprecation client-cert-file
         client-key-file dial-keepalive-time dial-keepalive-timeout permit-without-stream
-        endpoints-auto-sync-interval max-recv-bytes grpc-keepalive-min-time
-        grpc-keepalive-interval grpc-keepalive-timeout auth-token serializable-ordering""",
+        endpoints-auto-sync-interval max-recv-bytes""",
     "lowers a guard": "unsafe-no-fsync enable-pprof",
     "is about logs, metrics or traces": """
         metrics logger log-package-levels log-rotation-config-json warning-apply-duration

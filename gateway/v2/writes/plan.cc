@@ -1,4 +1,4 @@
-#include "gateway/v2/plan.h"
+#include "gateway/v2/writes/plan.h"
 #include "gateway/rpc/requests.h"
 
 #include <fmt/core.h>

@@ -1,7 +1,7 @@
 // The errors with which v2 refuses a write.
 #include <fmt/core.h>
 
-#include "gateway/v2/plan.h"
+#include "gateway/v2/writes/plan.h"
 
 namespace holdfast::gateway::v2 {
 namespace {

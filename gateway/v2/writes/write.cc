@@ -3,8 +3,8 @@
 #include "core/api/lease_ttl.h"
 #include "gateway/rpc/requests.h"
 #include "gateway/v2/api.h"
-#include "gateway/v2/plan.h"
 #include "gateway/v2/replies.h"
+#include "gateway/v2/writes/plan.h"
 
 namespace holdfast::gateway::v2 {
 namespace {

@@ -167,7 +167,8 @@ std::optional<Role> RoleOf(const X509* certificate) {
 
 // Fills in what `holder` leaves out.
 Result<Issued> Plan(const Holder& holder, X509* last, const std::vector<Crl>& crls) {
-  const std::optional<Role> last_role = last == nullptr ? std::nullopt : RoleOf(last);
+  std::optional<Role> last_role;
+  if (last != nullptr) last_role = RoleOf(last);
   if (last != nullptr && !last_role && !holder.role) {
     return Invalid(Quoted(holder.name) +
                    " has a certificate from another tool; to replace it and its key, give --role");
@@ -184,7 +185,7 @@ Result<Issued> Plan(const Holder& holder, X509* last, const std::vector<Crl>& cr
                        : "a client's certificate takes no host; to change its role, give --role");
   }
   // Certificates are public, so whoever holds the old key must not be given a new role with it.
-  plan.new_key = holder.new_key || plan.role != last_role ||
+  plan.new_key = holder.new_key || !last_role || plan.role != last_role.value_or(usual) ||
                  std::ranges::any_of(crls, [&](const Crl& crl) { return IsRevoked(last, crl); });
   return plan;
 }

@@ -281,9 +281,10 @@ TEST_F(RaftTest, TheClockStandsStillWithoutALeader) {
 }
 
 TEST(RaftMessageTest, NoCutOffMessageDecodes) {
-  std::string bytes;
+  OutputQueue encoded;
   LogEntry entry{Term(2), LogIndex(8), EntryKind::kCommand, {}, {1, 2}, SharedBytes("data")};
-  Encode({kA, Term(2), AppendEntries{{Term(1), LogIndex(7)}, LogIndex(7), {entry}}}, bytes);
+  Encode({kA, Term(2), AppendEntries{{Term(1), LogIndex(7)}, LogIndex(7), {entry}}}, encoded);
+  const std::string bytes = encoded.Joined();
   EXPECT_EQ(std::get<AppendEntries>(Decode(SharedBytes(bytes), kB).value().body)
                 .entries.at(0)
                 .data.view(),

@@ -19,8 +19,11 @@ class BytesFile final : public storage::File {
   Result<std::string> Read(std::uint64_t offset, std::size_t size) override {
     return offset < bytes_.size() ? bytes_.substr(offset, size) : "";
   }
-  Status Write(std::uint64_t offset, std::string_view bytes) override {
-    bytes_.replace(offset, bytes.size(), bytes);
+  Status WritePieces(std::uint64_t offset, std::span<const std::string_view> pieces) override {
+    for (const std::string_view piece : pieces) {
+      bytes_.replace(offset, piece.size(), piece);
+      offset += piece.size();
+    }
     return {};
   }
   Status Truncate(std::uint64_t size) override {

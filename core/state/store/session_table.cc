@@ -64,6 +64,11 @@ Result<Outcome> SessionTable::Once(const SessionStamp& stamp, std::string_view u
     return DecodeAnswer(kept->second);
   }
 
+  Result<Outcome> answer = apply();
+  // The entry is not applied yet, and members reach this point at different paces.
+  if (!answer.ok() && answer.error() == errors::kDeletionUnfinished) return answer;
+  if (!sessions_.all().contains(stamp.session)) return answer;  // The user has deleted itself.
+
   session.floor = std::max(session.floor, std::min(stamp.floor, stamp.sequence));
   while (!session.answers.empty() && session.answers.begin()->first < session.floor) {
     ForgetOldest(session);
@@ -74,11 +79,7 @@ Result<Outcome> SessionTable::Once(const SessionStamp& stamp, std::string_view u
     by_deadline_.emplace(session.deadline, session.id);
   }
 
-  Result<Outcome> answer = apply();
-  if (!sessions_.all().contains(stamp.session)) return answer;  // The user has deleted itself.
-  if (answer.ok() ? answer->partial
-                  : answer.error() == errors::kCostChanged ||
-                        answer.error() == errors::kDeletionUnfinished) {
+  if (answer.ok() ? answer->partial : answer.error() == errors::kCostChanged) {
     // It is tried again with the same stamp.
     Rehash(session);
     return answer;

@@ -330,9 +330,12 @@ void Chaos::RollBackDirectory(std::size_t /*victim*/) {
   });
   if (copies_.empty()) {
     const std::size_t host = (*leader + 1) % cluster_.size();
-    if (const auto member = cluster_.host(host).view(); member && budget_.Unspent())
-      copies_[host] = {cluster_.host(host).disk.Copy(), member->id,
-                       member->raft.log().last_index()};
+    const auto member = cluster_.host(host).view();
+    // The copy of an only voter needs no peer to lead, so nobody could stop it in time.
+    if (!member || !budget_.Unspent() || member->raft.applied_membership().voters() < 2 ||
+        member->raft.membership().voters() < 2)
+      return;
+    copies_[host] = {cluster_.host(host).disk.Copy(), member->id, member->raft.log().last_index()};
     return;
   }
   const std::size_t victim = copies_.begin()->first;

@@ -1,7 +1,6 @@
 """Snapshots that a real etcd saves here and now. tests/integration has recorded ones."""
 
 import json
-import os
 import subprocess
 
 import harness
@@ -36,10 +35,11 @@ def test_a_restore_needs_less_memory_than_the_state(make_cluster, tmp_path):
     etcdctl(etcd, "snapshot", "save", file)
     etcd.kill()
     assert file.stat().st_size > 100_000_000
-    with subprocess.Popen([harness.PROGRAM, "snapshot", "restore", file, "-o", "json",
-                           "--data-dir", tmp_path / "data"], stdout=subprocess.PIPE,
-                          env=harness.environment()) as restore:
-        summary = json.load(restore.stdout)
-        most = os.wait4(restore.pid, 0)[2].ru_maxrss * 1024
+    # A child of this process would inherit its peak.
+    peak = tmp_path / "peak"
+    summary = json.loads(subprocess.check_output(
+        ["time", "--format=%M", "--output", peak, harness.PROGRAM, "snapshot", "restore", file,
+         "-o", "json", "--data-dir", tmp_path / "data"], env=harness.environment()))
+    most = int(peak.read_text()) * 1024
     assert summary["keys"] == 10_000
     assert most < 64 << 20 < summary["state_bytes"]

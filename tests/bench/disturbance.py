@@ -126,6 +126,8 @@ def effects_on(suite, program):
                 proxy.kill()
             effects["a backup"] = jobs.effect_of(jobs.back_up)
             effects["a scrub of all members"] = jobs.effect_of(jobs.scrub)
+            # The disk may still have been busy with the load at first.
+            effects[CALM] = min(effects[CALM], jobs.calmest(), key=lambda effect: effect.p99_ms)
             effects["a new member catching up"] = jobs.effect_of(jobs.catch_up)
             jobs.dismiss_newcomer()
             if not program.is_etcd:  # etcd's state is on its disk already.

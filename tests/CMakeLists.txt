@@ -24,6 +24,9 @@ endif()
 
 target_link_libraries(client_test PRIVATE holdfast_gateway)  # To have a server to call.
 
+# Only for the linter. Its test compiles it, and so also runs with a build that has no tests.
+add_library(made_up_names MODULE EXCLUDE_FROM_ALL integration/clients/made_up_names.cc)
+
 # Folders with programs of their own.
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list ${lists})

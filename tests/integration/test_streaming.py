@@ -204,8 +204,9 @@ def test_a_v2_listing_waits_for_its_reader_and_shows_one_revision(cluster):
     member = cluster.members[0]
     put_all(member, ((f"/k/a-{number:04}", value(number)) for number in range(KEYS)), 50)
     member.put("/k/a/x", "comes first")
+    compacted = begin(member, "GET", "/v2/keys/k?recursive=true")
     rise = memory_rise(member)
-    slow, compacted = (begin(member, "GET", "/v2/keys/k?recursive=true") for _ in range(2))
+    slow = begin(member, "GET", "/v2/keys/k?recursive=true")
     revision = member.put("/k/a-3999", "later")
     first, *rest = json.load(slow.file)["node"]["nodes"]
     assert first["nodes"][0]["value"] == "comes first" and is_filled(rest)

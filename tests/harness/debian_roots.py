@@ -41,6 +41,7 @@ mkdir dev/pts dev/shm
 mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts
 ln -s pts/ptmx dev/ptmx
 ln -s /proc/self/fd dev/fd
+ln -s fd/0 dev/stdin
 if [ "$online" = yes ]; then
   for name in hosts resolv.conf; do
     touch etc/$name

@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <system_error>
 
@@ -34,13 +35,15 @@ Result<std::unique_ptr<storage::File>> Unpack(int descriptor, const std::string&
   HOLDFAST_ASSIGN(auto unpacked, CreateTemporaryFile());
   std::string bytes(kUnpackStepBytes, '\0');
   std::uint64_t size = 0;
-  for (int got = 0; (got = gzread(packed.get(), bytes.data(), kUnpackStepBytes)) > 0;) {
-    const std::string_view piece(bytes.data(), static_cast<std::size_t>(got));
+  int problem = Z_OK;
+  // Newer versions of zlib forget at the next read that the stream was cut short.
+  for (int got = 1; got > 0 && problem == Z_OK;) {
+    got = gzread(packed.get(), bytes.data(), kUnpackStepBytes);
+    gzerror(packed.get(), &problem);
+    const std::string_view piece(bytes.data(), static_cast<std::size_t>(std::max(got, 0)));
     HOLDFAST_TRY(unpacked->Write(size, piece));
     size += piece.size();
   }
-  int problem = Z_OK;
-  gzerror(packed.get(), &problem);
   if (problem == Z_OK) return unpacked;
   if (problem == Z_ERRNO) return CannotUse("read", name);
   return storage::Damage(name, problem == Z_BUF_ERROR

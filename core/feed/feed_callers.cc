@@ -30,7 +30,7 @@ Status FeedCallers::RequestGrant(std::uint64_t id, bool open) {
   if (!std::exchange(it->second.wants_grant, true)) {
     if (open) Identify(id);
   } else if (it->second.known && !it->second.refreshing) {
-    Refresh(id, it->second);
+    Refresh(id);
   }
   return {};
 }
@@ -41,38 +41,36 @@ void FeedCallers::IdentifyAll() {
   }
 }
 
-void FeedCallers::Identify(std::uint64_t id) {
+void FeedCallers::AskHost(std::uint64_t id, std::function<void(Caller&, Host::Identified)> then) {
   ++*identifying_;
-  auto done = [this, alive = std::weak_ptr(identifying_), id](Host::Identified known) {
+  auto done = [this, alive = std::weak_ptr(identifying_), id,
+               then = std::move(then)](Host::Identified known) {
     if (alive.expired()) return;
     --*identifying_;
     identified_();
-    const auto it = callers_.find(id);
-    if (it == callers_.end()) return;
-    if (!known.ok()) return SendGrant(id, it->second, known.error());
-    it->second.known = std::move(*known);
-    SendGrant(id, it->second, it->second.known->identity());
+    if (const auto it = callers_.find(id); it != callers_.end()) then(it->second, std::move(known));
   };
   host_.Identify(callers_.at(id).credentials, std::move(done));
 }
 
+void FeedCallers::Identify(std::uint64_t id) {
+  AskHost(id, [this, id](Caller& caller, Host::Identified known) {
+    if (!known.ok()) return SendGrant(id, caller, known.error());
+    caller.known = std::move(*known);
+    SendGrant(id, caller, caller.known->identity());
+  });
+}
+
 // A failure changes nothing: the watches of an expired login go on, and Recheck finds a revocation.
-void FeedCallers::Refresh(std::uint64_t id, Caller& caller) {
-  caller.refreshing = true;
-  ++*identifying_;
-  auto done = [this, alive = std::weak_ptr(identifying_), id](Host::Identified known) {
-    if (alive.expired()) return;
-    --*identifying_;
-    identified_();
-    const auto it = callers_.find(id);
-    if (it == callers_.end() || !std::exchange(it->second.refreshing, false)) return;
-    if (!it->second.known || !known.ok()) return;
+void FeedCallers::Refresh(std::uint64_t id) {
+  callers_.at(id).refreshing = true;
+  AskHost(id, [this, id](Caller& caller, Host::Identified known) {
+    if (!std::exchange(caller.refreshing, false) || !caller.known || !known.ok()) return;
     const Result<IdentityPtr> rights = (*known)->identity();
-    if (!rights.ok() || **rights != *it->second.granted) return;
-    it->second.known = std::move(*known);
-    SendGrant(id, it->second, rights);
-  };
-  host_.Identify(caller.credentials, std::move(done));
+    if (!rights.ok() || **rights != *caller.granted) return;
+    caller.known = std::move(*known);
+    SendGrant(id, caller, rights);
+  });
 }
 
 void FeedCallers::Recheck() {

@@ -44,8 +44,10 @@ class FeedCallers {
   [[nodiscard]] bool identifying() const { return *identifying_ > 0; }
 
  private:
+  // Has the host identify the caller, and calls `then` unless it has been forgotten meanwhile.
+  void AskHost(std::uint64_t id, std::function<void(Caller&, Host::Identified)> then);
   void Identify(std::uint64_t id);
-  void Refresh(std::uint64_t id, Caller& caller);
+  void Refresh(std::uint64_t id);
   void SendGrant(std::uint64_t id, Caller& caller, const Result<IdentityPtr>& identity);
 
   Host& host_;

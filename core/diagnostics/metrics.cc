@@ -78,6 +78,11 @@ void MeasureReplica(const ReplicaView& replica, const ReplicaCounters& counters,
   samples.Gauge("etcd_server_proposals_pending", "Writes that wait to be applied.",
                 node.proposals().size());
   samples.Gauge("holdfast_reads_pending", "Reads that wait for a ReadIndex.", node.pending_reads());
+  samples.Counter("holdfast_early_commits_total",
+                  "Entries that it committed before the leader said so.", raft.early_commits());
+  samples.Counter("holdfast_quorum_reads_total",
+                  "ReadIndex requests that it confirmed without the leader's heartbeats.",
+                  raft.quorum_reads());
   samples.Counter("holdfast_snapshots_saved_total", "Snapshots of its own state.",
                   node.snapshots_saved());
   samples.Counter("holdfast_snapshots_installed_total", "Snapshots taken from peers.",

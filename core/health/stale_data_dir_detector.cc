@@ -30,8 +30,12 @@ bool StaleDataDirDetector::OnPing(MemberId from, const peer::Ping& ping) {
   Remember(from, disk.incarnation(), {Term(disk.term()), LogIndex(disk.index())});
   Peer& peer = Find(from);
   peer.pinged = true;
-  peer.incarnation = disk.incarnation();
+  if (std::exchange(peer.incarnation, disk.incarnation()) != disk.incarnation()) {
+    peer.incarnation_heard = raft_.now();
+    peer.latest_run = false;
+  }
   if (ping.heard_incarnation() == raft_.incarnation()) {
+    peer.latest_run |= Instant(Duration(ping.echo())) > peer.incarnation_heard;
     peer.log = {Term(ping.term()), {Term(ping.last_log_term()), LogIndex(ping.last_log_index())}};
     peer.members.assign(ping.members().begin(), ping.members().end());
   }
@@ -59,6 +63,13 @@ bool StaleDataDirDetector::OnRaftMessage(const raft::Message& message) {
     if (response->synced > LogIndex())
       Remember(message.peer, response->incarnation, {message.term, response->synced});
     return true;
+  }
+  // A leader that came back from an old copy votes by where this log ended when it asked. So what
+  // its earlier run had synced must not count towards a commit after that.
+  if (const auto* notice = std::get_if<raft::LeaderSynced>(&message.body)) {
+    Remember(message.peer, notice->incarnation, {message.term, notice->synced});
+    const Peer& leader = Find(message.peer);
+    return leader.latest_run && leader.incarnation == notice->incarnation;
   }
   const bool vote = std::holds_alternative<raft::RequestVote>(message.body) ||
                     std::holds_alternative<raft::RequestVoteResponse>(message.body);

@@ -32,8 +32,9 @@ class StaleDataDirDetector {
   // Returns true if this ping is the first to show that the directory is an old copy.
   bool OnPing(MemberId from, const peer::Ping& ping);
   void OnRefused(MemberId id) { Find(id).refused = true; }
-  // Returns false if the message is about a vote, and must be dropped until peers have had a chance
-  // to speak. Its sender repeats it.
+  // Returns false if the message must be dropped. One about a vote is, until peers have had a
+  // chance to speak, and its sender repeats it. So is a LeaderSynced that may be from an earlier
+  // run.
   bool OnRaftMessage(const raft::Message& message);
   void FillPing(MemberId to, peer::Ping& ping) const;
 
@@ -56,6 +57,9 @@ class StaleDataDirDetector {
     // run.
     std::map<std::uint64_t, Position> runs;
     std::uint64_t incarnation = 0;
+    Instant incarnation_heard;
+    // That run has answered a ping that left after then, so it outlived every other that was heard.
+    bool latest_run = false;
     bool pinged = false;
     bool refused = false;
     int votes_dropped = 0;

@@ -119,7 +119,9 @@ void PeerTransport::Send(const raft::Message& message) {
   if (url == nullptr) return;
   BeginFrame(kRaftFrame, message.peer);
   raft::Encode(message, frame_);
-  const bool bulk = std::holds_alternative<raft::AppendEntries>(message.body);
+  // LeaderSynced must not overtake the entries that it is about.
+  const bool bulk = std::holds_alternative<raft::AppendEntries>(message.body) ||
+                    std::holds_alternative<raft::LeaderSynced>(message.body);
   SendFrame(*url, message.peer, bulk);
 }
 

@@ -36,13 +36,17 @@ void Raft::On(MemberId from, AppendEntries& append) {
     log_.Append(std::move(entry));
   }
   follower.match_index = std::max(follower.match_index, end);
-  // It commits no further than its log is known to match the leader's (thesis, figure 3.1).
-  committed_ = std::max(committed_, std::min(append.committed, follower.match_index));
+  LearnCommitted(follower, append.committed);
+}
+
+// It commits no further than its log is known to match the leader's (thesis, figure 3.1).
+void Raft::LearnCommitted(const Follower& follower, LogIndex committed) {
+  committed_ = std::max(committed_, std::min(committed, follower.match_index));
 }
 
 void Raft::On(MemberId from, const Heartbeat& heartbeat) {
   Follower& follower = Follow(from);
-  committed_ = std::max(committed_, std::min(heartbeat.committed, follower.match_index));
+  LearnCommitted(follower, heartbeat.committed);
   follower.ack_due = true;
   if (heartbeat.round < follower.round) return;
   follower.round = heartbeat.round;
@@ -57,15 +61,18 @@ void Raft::TickFollower(Follower& follower) {
     follower.vote_due = false;
     Send(hard_state_.vote, RequestVoteResponse{false, true});
   }
-  if (follower.leader != kNoMember) {
-    const LogIndex synced =
-        hard_state_synced() ? std::min(follower.match_index, synced_) : LogIndex();
-    if (follower.ack_due || synced > follower.acked) {
-      follower.ack_due = false;
-      follower.acked = synced;
-      Send(follower.leader, AppendResponse{incarnation_, synced, follower.round});
-    }
+  // Within a term it never reports less than it has counted, which MostCommittedBefore relies on.
+  acknowledged_ = std::max(acknowledged_, {term(), SyncedInTerm().second});
+  const LogIndex synced = acknowledged_.second;
+  if (follower.leader != kNoMember && (follower.ack_due || synced > follower.acked)) {
+    const AppendResponse response{incarnation_, synced, follower.round};
+    Send(follower.leader, response);
+    if (synced > follower.acked) ShareAcknowledgement(follower, response);
+    follower.ack_due = false;
+    follower.acked = synced;
   }
+  CommitEarly(follower);
+  FinishQuorumReads(follower);
   if (now_ < CampaignTime(follower)) return;
   if (MayCampaign()) {
     StartPreVote();

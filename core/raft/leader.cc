@@ -42,9 +42,10 @@ bool Raft::accepting() const {
 // One server at a time (thesis, 4.1). The wait for an entry of its own term is Ongaro's correction
 // of 2015 to that section: two leaders' uncommitted changes could otherwise have disjoint
 // majorities.
-bool Raft::may_change_membership() const {
-  return accepting() &&
-         committed_ >= std::max(leading()->term_start_index, log_.membership_index());
+bool Raft::may_change_membership() const { return accepting() && MembershipSettled(*leading()); }
+
+bool Raft::MembershipSettled(const Leader& leader) const {
+  return committed_ >= std::max(leader.term_start_index, log_.membership_index());
 }
 
 void Raft::Propose(EntryKind kind, Origin origin, SharedBytes data) {
@@ -99,6 +100,7 @@ void Raft::TickLeader(Leader& leader) {
     if (committed_ > before) progress.outside_last_quorum = progress.match < committed_;
     Replicate(id, progress);
   }
+  AnnounceSynced(leader);
   SendTimeoutNow(leader);
   // CheckQuorum (thesis, 6.2). It waits until the others can have elected somebody, or a stall that
   // ends just after the timeout would cost an election that nobody needed.

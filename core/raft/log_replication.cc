@@ -14,10 +14,12 @@ constexpr Duration kUnhurriedSpacing = 4ms;
 
 void Raft::On(MemberId from, const AppendResponse& response) {
   auto* leader = std::get_if<Leader>(&role_);
-  if (leader == nullptr || !leader->followers.contains(from)) return;
+  if (leader == nullptr) return OnSharedAcknowledgement(from, response);
+  if (!leader->followers.contains(from)) return;
   if (response.incarnation == 0 || response.synced > log_.last_index())
     return;  // Meant for an earlier term.
   Progress& progress = leader->followers[from];
+  if (progress.incarnation != response.incarnation) progress.earlier_runs_end = log_.last_index();
   if (const std::uint64_t old = std::exchange(progress.incarnation, response.incarnation);
       old != 0 && old != response.incarnation) {
     // In the thesis matchIndex never falls. But this follower has restarted, and may have lost

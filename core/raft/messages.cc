@@ -20,6 +20,9 @@ void ForFields(Body& m, Visit visit) {
   if constexpr (std::is_same_v<Type, AppendReject>) each(m.previous, m.hint.term, m.hint.index);
   if constexpr (std::is_same_v<Type, ReadIndexRequest>) each(m.id);
   if constexpr (std::is_same_v<Type, ReadIndexResponse>) each(m.id, m.index);
+  if constexpr (std::is_same_v<Type, LeaderSynced>) each(m.incarnation, m.committed, m.synced);
+  if constexpr (std::is_same_v<Type, QuorumReadRequest>) each(m.id);
+  if constexpr (std::is_same_v<Type, QuorumReadResponse>) each(m.id, m.index, m.committed);
 }
 
 template <typename Field>

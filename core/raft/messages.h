@@ -34,7 +34,8 @@ struct Heartbeat {
   std::uint64_t round = 0;
 };
 
-// A follower's answer to AppendEntries and to Heartbeat.
+// A follower's answer to AppendEntries and to Heartbeat. For early commits, the other followers get
+// it too.
 struct AppendResponse {
   std::uint64_t incarnation = 0;  // Changes when the follower restarts.
   LogIndex synced;                // Up to here its disk holds the leader's entries.
@@ -60,12 +61,32 @@ struct ReadIndexResponse {
   LogIndex index;
 };
 
+// Lets a follower commit up to `synced`, once it knows that a majority holds that much.
+struct LeaderSynced {
+  std::uint64_t incarnation = 0;
+  LogIndex committed;
+  LogIndex synced;  // The entries between the two are of this term, and none is a membership.
+};
+
+// A follower asks the leader for a read index, and the voters whether the term still stands.
+struct QuorumReadRequest {
+  std::uint64_t id = 0;
+};
+
+struct QuorumReadResponse {
+  std::uint64_t id = 0;
+  // Both are zero unless it is the leader's. The index may not be committed yet.
+  LogIndex index;
+  LogIndex committed;
+};
+
 struct Message {
   MemberId peer{};  // The receiver on the way out, the sender on the way in. Not encoded.
   Term term;
   // The position of each is its number on the wire.
   std::variant<RequestVote, RequestVoteResponse, AppendEntries, Heartbeat, AppendResponse,
-               AppendReject, TimeoutNow, StepDown, ReadIndexRequest, ReadIndexResponse>
+               AppendReject, TimeoutNow, StepDown, ReadIndexRequest, ReadIndexResponse,
+               LeaderSynced, QuorumReadRequest, QuorumReadResponse>
       body;
 };
 

@@ -25,7 +25,9 @@ struct Timing {
   Duration campaign_delay{};
   // It should lead only if nobody else can, so it takes no short cut to a campaign.
   bool last_resort = false;
-  Duration round_trip{};  // To the farthest voter.
+  Duration round_trip{};          // To the farthest voter.
+  Duration commit_round_trip{};   // In which the leader can hear from a majority, at best.
+  bool reaches_majority = false;  // This member has working links to a majority of the voters.
 
   // How long a caller waits for a write or a ReadIndex.
   [[nodiscard]] Duration request_timeout() const { return 5s + 4 * election; }
@@ -76,6 +78,8 @@ class Raft {
   static constexpr std::size_t kMaxPendingReads = 16384;
   // A commit that takes longer than this, and two round trips, stops the replicated clock.
   static constexpr Duration kCommitAllowance = 250ms;
+  // With a commit_round_trip below this, messages to save one would cost more than they gain.
+  static constexpr Duration kFarRoundTrip = 1ms;
 
   // `incarnation` tells this run of the member from its others. It is random, and not zero.
   Raft(MemberId self, std::uint64_t incarnation, Recovered recovered, Instant now);
@@ -96,7 +100,8 @@ class Raft {
 
   // For the leader, while accepting().
   void Propose(EntryKind kind, Origin origin, SharedBytes data);
-  // Asks for the index that a read beginning now must wait for. The request may be lost.
+  // Asks for the index that a read beginning now must wait for. The request may be lost. Ids must
+  // not fall, and an answer will do for all lower ones too.
   void ReadIndex(std::uint64_t id);
   // For the leader. It takes no proposals until the voter has taken over, or has failed to in time.
   void TransferLeadership(MemberId transferee);
@@ -143,8 +148,14 @@ class Raft {
   [[nodiscard]] LogIndex synced() const { return synced_; }
   // The replicated clock: exact on the leader, an estimate elsewhere.
   [[nodiscard]] ClusterTime clock() const;
+  // The entries that it has committed, and the reads that it has confirmed, by its own count while
+  // it followed.
+  [[nodiscard]] std::uint64_t early_commits() const { return early_commits_; }
+  [[nodiscard]] std::uint64_t quorum_reads() const { return quorum_reads_; }
 
  private:
+  friend class RaftInspector;
+
   // HardState::lost_through while it abstains. No log is as up to date, so it grants no vote.
   static constexpr EntryId kUnknownEnd{Term(INT64_MAX), LogIndex(0)};
 
@@ -175,11 +186,13 @@ class Raft {
   Follower& Follow(MemberId leader);
   void On(MemberId from, AppendEntries& append);
   void On(MemberId from, const Heartbeat& heartbeat);
+  void LearnCommitted(const Follower& follower, LogIndex committed);
   void TickFollower(Follower& follower);
 
   // leader.cc
   void BecomeLeader();
   void TrackMembers(Leader& leader);
+  [[nodiscard]] bool MembershipSettled(const Leader& leader) const;
   void SendHeartbeats(Leader& leader);
   void StepDownNow();
   void TickLeader(Leader& leader);
@@ -192,6 +205,23 @@ class Raft {
 
   // commit_rule.cc
   void AdvanceCommitIndex(Leader& leader);
+
+  // early_commit.cc
+  [[nodiscard]] bool FollowersMayCount() const;
+  [[nodiscard]] bool WantsEarlyCommits() const;
+  void AnnounceSynced(Leader& leader);
+  void On(MemberId from, const LeaderSynced& notice);
+  void ShareAcknowledgement(const Follower& follower, const AppendResponse& response);
+  void OnSharedAcknowledgement(MemberId from, const AppendResponse& response);
+  void CommitEarly(Follower& follower);
+  [[nodiscard]] LogIndex MostCommittedAnywhere(const Leader& leader) const;
+  [[nodiscard]] LogIndex MostCommittedBefore(const Leader& leader, const PendingRead& read) const;
+
+  // quorum_read.cc
+  bool StartQuorumRead(Follower& follower, std::uint64_t id);
+  void On(MemberId from, const QuorumReadRequest& request);
+  void On(MemberId from, const QuorumReadResponse& response);
+  void FinishQuorumReads(Follower& follower);
 
   // read_index.cc
   void On(MemberId from, const ReadIndexRequest& request);
@@ -229,6 +259,11 @@ class Raft {
   LogIndex synced_;
   LogIndex written_;
   std::optional<HardState> writing_;
+  // The latest term in which this run followed, and the most that it synced of that leader's log.
+  std::pair<Term, LogIndex> acknowledged_;
+
+  std::uint64_t early_commits_ = 0;
+  std::uint64_t quorum_reads_ = 0;
 
   std::vector<Message> outbox_;
   std::vector<ReadIndexResponse> read_indexes_;

@@ -1,6 +1,7 @@
 // ReadIndex (thesis, 6.4): a read is linearizable if it waits for the leader's commit index, and
 // the leader has shown since the read began that it still leads. It shows that by a numbered round
-// of heartbeats that a majority answers. No clock is involved.
+// of heartbeats that a majority answers. No clock is involved. Where followers commit early, the
+// leader first waits until it has committed all that they can have.
 //
 // The wait until that index is applied is in core/replication/read_index_batcher.cc.
 #include <algorithm>
@@ -17,7 +18,7 @@ constexpr Duration kRoundSpacing = 2ms;
 void Raft::ReadIndex(std::uint64_t id) {
   if (leading() != nullptr) {
     On(self_, ReadIndexRequest{id});
-  } else if (leader() != kNoMember) {
+  } else if (leader() != kNoMember && !StartQuorumRead(std::get<Follower>(role_), id)) {
     Send(leader(), ReadIndexRequest{id});
   }
 }
@@ -30,7 +31,7 @@ void Raft::On(MemberId from, const ReadIndexRequest& request) {
   auto* leader = std::get_if<Leader>(&role_);
   if (leader == nullptr || leader->reads.size() >= kMaxPendingReads) return;
   // A round that has left may have been answered before the read began, and proves nothing.
-  leader->reads.push_back({from, request.id, leader->round + 1});
+  leader->reads.push_back({from, request.id, leader->round + 1, MostCommittedAnywhere(*leader)});
 }
 
 Instant Raft::NextRound(const Leader& leader) const {
@@ -71,6 +72,7 @@ void Raft::AnswerReads(Leader& leader) {
   for (; !leader.reads.empty() && leader.reads.front().round <= confirmed;
        leader.reads.pop_front()) {
     const PendingRead& read = leader.reads.front();
+    if (committed_ < read.index && committed_ < MostCommittedBefore(leader, read)) return;
     if (read.asker == self_) {
       read_indexes_.push_back({read.id, committed_});
     } else {

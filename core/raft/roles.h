@@ -6,6 +6,7 @@
 
 #include "core/base/ids.h"
 #include "core/base/instant.h"
+#include "core/raft/messages.h"
 
 // The state that a member has only while it is in one role.
 namespace holdfast::raft {
@@ -21,6 +22,16 @@ struct Follower {
   std::uint64_t round = 0;
   bool ack_due = false;
   bool vote_due = false;  // Its vote is sent once it is on disk.
+
+  // For early commits: how far the leader allows them, and what each voter has synced of its log.
+  LogIndex announced;
+  std::map<MemberId, LogIndex> synced;
+
+  // For quorum reads: the latest that it asked for, the latest that each voter has answered, and
+  // the leader's answers that are not yet confirmed or not yet committed.
+  std::uint64_t last_read_id = 0;
+  std::map<MemberId, std::uint64_t> answered;
+  std::deque<ReadIndexResponse> reads;
 };
 
 struct Candidate {
@@ -42,12 +53,14 @@ struct Progress {
   bool snapshotting = false;  // Probes are bound to fail until it has arrived.
   Instant next_probe;
   LogIndex told_committed;
+  LogIndex told_synced;
   LogIndex awaited_commit;           // Its own callers wait until it knows that this is committed.
   bool outside_last_quorum = false;  // The latest commit did not need it.
   Instant last_sent;
   Instant last_commit_update;   // An append with no entries, only to tell of a commit.
   Instant held_until = kNever;  // Something waits to be sent until then, or an acknowledgement.
   std::uint64_t incarnation = 0;
+  LogIndex earlier_runs_end;  // Its other incarnations can have held no more than this.
   std::uint64_t round = 0;
   Instant heard;
   // Set once it has been removed. It is served until then, so that it learns of that.
@@ -58,11 +71,13 @@ struct PendingRead {
   MemberId asker{};
   std::uint64_t id = 0;
   std::uint64_t round = 0;  // Sent after the request came.
+  LogIndex index;           // No member had committed more when the request came.
 };
 
 struct Leader {
   std::map<MemberId, Progress> followers;
   LogIndex term_start_index;  // The entry that opened this term.
+  LogIndex announced;         // Followers may have committed up to here, without its knowing.
   // When it won the election, or last woke from a long pause. The replicated clock then read
   // `clock_base`.
   ClusterTime clock_base;

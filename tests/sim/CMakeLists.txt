@@ -1,6 +1,6 @@
 # The simulator: real members over a fake network and disk.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(FILTER sources EXCLUDE REGEX "^(proxy|real_disk)/")
+list(FILTER sources EXCLUDE REGEX "^(model|proxy|real_disk)/")
 set(tests ${sources})
 list(FILTER tests INCLUDE REGEX "_test\\.cc$")
 list(FILTER sources EXCLUDE REGEX "(_test|^main|^simulation|^free_lists)\\.cc$")

@@ -285,6 +285,12 @@ std::span<const std::string_view> ExpectedEffects() {
       "learner listed",
       "backup saved",
       "import",
+      "early commit",
+      "early commit among over three voters",
+      "early commit at a learner",
+      "quorum read",
+      "quorum read among over three voters",
+      "quorum read at a learner",
       // The operator's work.
       "voter added",
       "voter demoted",

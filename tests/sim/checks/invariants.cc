@@ -3,10 +3,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/checksum.h"
 
 namespace holdfast::sim {
+namespace {
+const char* ByPlace(const raft::Raft& raft, const char* among_few, const char* among_many,
+                    const char* at_learner) {
+  if (!raft.membership().IsVoter(raft.self())) return at_learner;
+  return raft.membership().quorum() > 2 ? among_many : among_few;
+}
+}  // namespace
+
 void Invariants::CheckLeader(const Host& host, const raft::Raft& raft) {
   const RaftLog& log = raft.log();
   if (log.membership_index() > seen_.commit_index)
@@ -24,10 +33,22 @@ void Invariants::CheckLeader(const Host& host, const raft::Raft& raft) {
   }
 }
 
+void Invariants::CountShortcuts(const raft::Raft& raft, Checked& checked) {
+  if (std::exchange(checked.early_commits, raft.early_commits()) < raft.early_commits()) {
+    scheduler_.Count(ByPlace(raft, "early commit", "early commit among over three voters",
+                             "early commit at a learner"));
+  }
+  if (std::exchange(checked.quorum_reads, raft.quorum_reads()) < raft.quorum_reads()) {
+    scheduler_.Count(ByPlace(raft, "quorum read", "quorum read among over three voters",
+                             "quorum read at a learner"));
+  }
+}
+
 void Invariants::CheckCommitted(const Host& host, const Host::View& member) {
   const RaftLog& log = member.raft.log();
   Checked& checked = checked_[&host];
   if (checked.incarnation != member.incarnation) checked = {member.incarnation, {}};
+  CountShortcuts(member.raft, checked);
   for (checked.index = std::max(checked.index, log.base());
        checked.index < member.raft.committed();) {
     const LogEntry& entry = log.At(++checked.index);

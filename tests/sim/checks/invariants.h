@@ -60,7 +60,10 @@ class Invariants {
   struct Checked {
     std::uint64_t incarnation = 0;
     LogIndex index;
+    std::uint64_t early_commits = 0;
+    std::uint64_t quorum_reads = 0;
   };
+  void CountShortcuts(const raft::Raft& raft, Checked& checked);
   struct Seen {
     ClusterId cluster{};
     std::map<Term, const Host*> leaders;

@@ -104,6 +104,10 @@ std::optional<std::string> Simulate(std::uint64_t seed, Counts& counts) {
   Cluster cluster(random.Next(), random.Percent(80) ? 3 : 5, options);
   Scheduler& scheduler = cluster.scheduler;
   cluster.VaryPaces();
+  if (random.Percent(50)) {
+    cluster.network.Everywhere(
+        [&](Path& path) { path.jitter = path.delay = random.Between(1ms, 10ms); });
+  }
   if (!cluster.Start()) return "the cluster did not start\n";
   Workload::Options load;
   if (random.Percent(50) && !(load.tenant = EnableAuth(cluster))) return "auth did not come on\n";
@@ -152,7 +156,7 @@ int main(int argc, char** argv) {
   static constexpr auto kExpected = std::to_array<std::string_view>(
       {"put", "read", "watch", "watch progress", "lease renewed", "anonymous caller denied",
        "guest allowed", "guest denied", "revoked token denied at a proxy", "proxy killed",
-       "endpoint reused", "stranger at an advertised URL", "successor followed",
-       "stranger refused"});
+       "endpoint reused", "stranger at an advertised URL", "successor followed", "stranger refused",
+       "early commit", "quorum read"});
   return holdfast::sim::RunSeeds(argc, argv, holdfast::sim::Simulate, kExpected);
 }

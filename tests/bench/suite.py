@@ -29,9 +29,11 @@ class Suite:
         with_etcd = self.args.long_etcd or self.args.full
         return (self.holdfast, self.etcd) if with_etcd else (self.holdfast,)
 
-    def _new_cluster(self, program, size=3, tls=False, launcher=(), flags=()):
+    def new_cluster(self, program, size=3, tls=False, launcher=(), flags=(), relayed=False):
+        """It is not started."""
         cluster = Cluster(size, [f"--quota-backend-bytes={QUOTA}", *flags], start=False,
-                          tls=tls and OpensslAuthority, program=program, parent=self.folder)
+                          tls=tls and OpensslAuthority, program=program, relayed=relayed,
+                          parent=self.folder)
         if tls:
             cluster.authority.issue("shop")
         for member in cluster.members:
@@ -40,14 +42,14 @@ class Suite:
 
     @contextlib.contextmanager
     def cluster(self, program, **options):
-        with self._new_cluster(program, **options) as cluster:
+        with self.new_cluster(program, **options) as cluster:
             yield cluster.start(TIMEOUT)
 
     @contextlib.contextmanager
     def loaded(self, program, **data_set):
         """A cluster that holds the data set, and whose files are kept for the next part."""
         if program not in self._loaded:
-            self._loaded[program] = self._new_cluster(program)
+            self._loaded[program] = self.new_cluster(program)
         cluster = self._loaded[program]
         try:
             bench(cluster, cluster.start(TIMEOUT).leader(), "load", **data_set)

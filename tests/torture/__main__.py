@@ -15,7 +15,7 @@ from harness.waiting import holds_within
 from . import history as histories
 from . import resources
 from .checker import Checker
-from .deployment import TIMEOUT, running_deployment
+from .deployment import TIMEOUT, draw_delays, running_deployment
 from .nemesis import Nemesis
 from .workload import Workload, txn
 
@@ -54,6 +54,12 @@ def judge_coverage(checker, nemesis):
     print("faults that had an effect:", dict(nemesis.effects))
 
 
+def judge_shortcuts(cluster, checker):
+    for name in ("holdfast_early_commits_total", "holdfast_quorum_reads_total"):
+        if not any(member.node.metric(name) for member in cluster.members):
+            checker.report("untested", f"the links are delayed, and {name} is 0 on every member")
+
+
 def judge_resources(checker, series, seconds):
     medians, risen = resources.compare(series, seconds)
     for (role, resource), figures in medians.items():
@@ -64,7 +70,7 @@ def judge_resources(checker, series, seconds):
         checker.report("not level", f"the {resource} of {role} rose")
 
 
-def torture(folder, seconds, seed, checker):
+def torture(folder, seconds, seed, round_trip, checker):
     generator = random.Random(seed)
     history = histories.History(folder / "history.jsonl.gz", checker)
 
@@ -74,7 +80,8 @@ def torture(folder, seconds, seed, checker):
         say(f"[{history.now():.1f}] {text}")
 
     scrub_seconds = min(20, max(3, round(seconds / 20)))
-    with running_deployment(folder, checker.report, scrub_seconds) as cluster:
+    delays = draw_delays(round_trip, generator)
+    with running_deployment(folder, checker.report, scrub_seconds, delays) as cluster:
         with Workload(cluster, history, checker, random.Random(generator.random())) as workload:
             client = workload.client(cluster.root)
             nemesis = Nemesis(cluster, client, checker, generator, note)
@@ -82,6 +89,8 @@ def torture(folder, seconds, seed, checker):
                 nemesis.run(seconds)
             workload.stop_calls()
             wind_down(cluster, client, checker)
+        if delays:
+            judge_shortcuts(cluster, checker)
     history.close()
     starts = sum(node.starts for node in cluster.nodes)
     print(f"ran for {history.now():.0f} s, with {starts} starts of a process")
@@ -95,6 +104,8 @@ def parse_arguments():
                         help="how long to go on, at least (default: 3600)")
     parser.add_argument("--seed", type=int, default=random.randrange(10**9),
                         help="draws the faults and the requests, but cannot repeat their timing")
+    parser.add_argument("--round-trip-ms", type=float, default=10,
+                        help="between members, on average; 0 delays nothing (default: 10)")
     parser.add_argument("--keep", action="store_true",
                         help="keep the logs and the history of a run that passes")
     parser.add_argument("--judge", type=Path, metavar="HISTORY",
@@ -114,7 +125,8 @@ def main():
         folder = Path(tempfile.mkdtemp(prefix="holdfast-torture-"))
         say(f"seed {arguments.seed}; the logs and the history are in {folder}")
         try:
-            torture(folder, arguments.seconds, arguments.seed, checker)
+            torture(folder, arguments.seconds, arguments.seed, arguments.round_trip_ms / 1000,
+                    checker)
         except RunError as error:
             say(f"the run could not be made: {error}")
             return 1 if checker.violations else 2

@@ -1,10 +1,12 @@
 """Five members and three proxies with mutual TLS, each in a network namespace of its own."""
 
+import itertools
 import shutil
 import signal
 from contextlib import ExitStack, contextmanager, suppress
 
 import harness
+from faults.delay import delayed_links
 from faults.disk import Disk
 from faults.network import private_network
 from faults.run import RunError
@@ -145,11 +147,19 @@ class Deployment:
         return None if holds_within(whole, TIMEOUT, 0.3) else self.problem()
 
 
+def draw_delays(round_trip, random):
+    """Each direction between two members gets its own, so that news can overtake by a detour."""
+    links = itertools.permutations(range(MEMBERS), 2) if round_trip else ()
+    return {link: round_trip / 2 * random.uniform(0.2, 1.8) for link in links}
+
+
 @contextmanager
-def running_deployment(folder, report, scrub_seconds):
+def running_deployment(folder, report, scrub_seconds, delays):
     """Only the calling thread, and those that it starts within, can reach the cluster."""
     with ExitStack() as stack:
         network = stack.enter_context(private_network(MEMBERS + PROXIES))
+        if delays:
+            stack.enter_context(delayed_links(network, delays))
         cluster = stack.enter_context(harness.Cluster(0, tls=True, parent=folder, keep=True))
         deployment = Deployment(cluster, network, report, scrub_seconds)
         for member in deployment.members:

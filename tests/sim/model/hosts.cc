@@ -43,8 +43,9 @@ Hosts::Id Hosts::MessageId(MemberId from, raft::Message message) {
     for (LogEntry& entry : append->entries) entry.clock = {};
   }
   message.peer = from;
-  std::string key(1, static_cast<char>(Raw(from)));
-  raft::Encode(message, key);
+  OutputQueue encoded;
+  raft::Encode(message, encoded);
+  const std::string key = static_cast<char>(Raw(from)) + encoded.Joined();
   const auto [known, fresh] = message_ids_.try_emplace(key, messages_.size());
   if (fresh) messages_.push_back(std::move(message));
   return known->second;

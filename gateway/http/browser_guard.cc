@@ -48,10 +48,28 @@ bool IsSameOrigin(std::string_view origin, std::string_view authority) {
   return mark != std::string_view::npos && EqualsIgnoringCase(origin.substr(mark + 3), authority);
 }
 
-bool IsOriginAllowed(const GatewayOptions& options, std::string_view origin) {
+// A browser shows its client certificate on behalf of any page.
+bool HasCertificate(Exchange& exchange) {
+  return !exchange.credentials()->certificate_name.empty();
+}
+
+bool IsFromAnotherSite(Exchange& exchange) {
+  const RequestHead& request = exchange.request();
+  // Images, scripts and links carry no Origin, but browsers still say where they come from.
+  const std::string_view site = request[Field::kFetchSite];
+  if (site == "cross-site" || site == "same-site") return true;
+  if (!request.Has(Field::kOrigin)) return false;
+  const std::string_view origin = request[Field::kOrigin];
+  // Anybody on the network can serve a page in plain text under our host's name. The scheme is not
+  // compared otherwise, because a load balancer may change it.
+  const bool plain_text = site != "same-origin" && !origin.starts_with("https://");
+  return !IsSameOrigin(origin, request[Field::kHost]) || (plain_text && HasCertificate(exchange));
+}
+
+bool IsOriginAllowed(const GatewayOptions& options, std::string_view origin, bool certificate) {
   return std::any_of(options.cors.begin(), options.cors.end(), [&](std::string_view allowed) {
     if (allowed.ends_with('/')) allowed.remove_suffix(1);
-    return allowed == "*" || (!origin.empty() && EqualsIgnoringCase(allowed, origin));
+    return allowed == "*" ? !certificate : !origin.empty() && EqualsIgnoringCase(allowed, origin);
   });
 }
 
@@ -69,17 +87,13 @@ bool AdmitBrowser(const GatewayOptions& options, const ListenPort& port, bool ch
     return Refuse(exchange, "the host name " + Quoted(HostName(host)) +
                                 " is not allowed: use localhost, or add it to --host-whitelist");
   }
-  // Images, scripts and links carry no Origin, but browsers still say where they come from.
+  if (!IsFromAnotherSite(exchange)) return true;
   const std::string_view origin = request[Field::kOrigin];
-  const std::string_view site = request[Field::kFetchSite];
-  const bool foreign = request.Has(Field::kOrigin) ? !IsSameOrigin(origin, host)
-                                                   : site == "cross-site" || site == "same-site";
-  if (!foreign) return true;
   // A link in an alert or a wiki may lead to the console, whose page holds no data and cannot be
   // framed.
   const bool console = request.path() == "/ui" || request.path() == "/ui/";
   if (console && request.method() == "GET" && !request.Has(Field::kOrigin)) return true;
-  if (!IsOriginAllowed(options, origin)) {
+  if (!IsOriginAllowed(options, origin, HasCertificate(exchange))) {
     return Refuse(exchange, origin.empty() ? "a request made by another site's page is not allowed"
                                            : "cross-origin requests from " + Quoted(origin) +
                                                  " are not allowed: add the origin to --cors");

@@ -1,10 +1,10 @@
 # holdfast_embed(TARGET FOLDER)
 #
-# Builds the files in FOLDER into TARGET, as gateway::UiFiles(). This same file, run as a script,
+# Builds the files under FOLDER into TARGET, as gateway::UiFiles(). This same file, run as a script,
 # writes the source.
 if(NOT CMAKE_SCRIPT_MODE_FILE)
   function(holdfast_embed target folder)
-    file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*)
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*)
     set(source ${HOLDFAST_GENERATED}/${folder}.cc)
     add_custom_command(
       OUTPUT ${source}
@@ -17,7 +17,7 @@ if(NOT CMAKE_SCRIPT_MODE_FILE)
   return()
 endif()
 
-file(GLOB names RELATIVE ${FOLDER} ${FOLDER}/*)
+file(GLOB_RECURSE names RELATIVE ${FOLDER} ${FOLDER}/*)
 foreach(name ${names})
   file(READ ${FOLDER}/${name} hex HEX)
   file(SIZE ${FOLDER}/${name} size)

@@ -21,6 +21,7 @@ constexpr std::string_view kPolicy =
 std::string_view TypeOf(std::string_view name) {
   if (name.ends_with(".html")) return "text/html; charset=utf-8";
   if (name.ends_with(".css")) return "text/css; charset=utf-8";
+  if (name.ends_with(".md") || name.ends_with(".txt")) return "text/plain; charset=utf-8";
   if (name.ends_with(".js")) return "text/javascript; charset=utf-8";
   return name.ends_with(".svg") ? "image/svg+xml" : "application/octet-stream";
 }
@@ -45,6 +46,7 @@ void ServeUi(Exchange& exchange) {
   exchange.AddHeader("x-content-type-options", "nosniff");
   exchange.AddHeader("referrer-policy", "no-referrer");
   exchange.AddHeader("cross-origin-opener-policy", "same-origin");
+  exchange.AddHeader("cross-origin-resource-policy", "same-origin");
   exchange.AddHeader("cache-control", "no-cache");
   exchange.AddHeader("etag", tag);
   if (request[Field::kIfNoneMatch] == tag) return exchange.Respond(304, {}, {});

@@ -254,6 +254,10 @@ constexpr std::array kMethods{
     Row<holdfastpb::AuthInitRequest, holdfastpb::TokenResponse>(
         kAuthInit, kUnary, kShort, "/holdfastpb.Access/AuthInit", {}, kRoot, kWrites, kWithSession,
         kAnyLevel, kVotersOnly, kWithSoundStore),
+    // A second attempt is refused like any other use of the token.
+    Row<holdfastpb::LogOutRequest, holdfastpb::LogOutResponse>(
+        kLogOut, kUnary, kShort, "/holdfastpb.Access/LogOut", {}, kAnyUser, kWrites, kIdempotent,
+        kLogOutLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TenantAddRequest, holdfastpb::TenantAddResponse>(
         kTenantAdd, kUnary, kShort, "/holdfastpb.Access/TenantAdd", {}, kRoot, kWrites,
         kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),

@@ -79,6 +79,7 @@ enum class Method : std::uint8_t {
   kOpenSession,
   // holdfastpb.Access
   kAuthInit,
+  kLogOut,
   kTenantAdd,
   kTenantSet,
   kTenantGet,

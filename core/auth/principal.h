@@ -22,10 +22,13 @@ struct Principal {
   std::string user;
   std::uint64_t serial = 0;          // Which of the user's passwords, or which token.
   std::vector<std::string> proxies;  // On whose word a certificate's name is taken.
+  std::uint64_t login = 0;           // The id of the login whose token was shown, if one was.
 
   bool operator==(const Principal&) const = default;
 };
 
+// Without what members at that feature level cannot read.
+Principal AtFeatureLevel(Principal principal, std::uint32_t level);
 void AppendPrincipal(std::string& out, const Principal& principal);
 // Fails the reader if it is malformed.
 Principal ReadPrincipal(ByteReader& reader);

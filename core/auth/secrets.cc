@@ -82,12 +82,13 @@ bool VerifyPassword(const std::string& password, const std::string& hash) {
          CheckPasswordForm(counted).ok();
 }
 
-std::string SignLogin(std::string_view signing_key, const Login& login) {
+std::string SignLogin(std::string_view signing_key, const Login& login, std::string_view nonce) {
   std::string claims;
   AppendSized(claims, login.user);
   AppendVarint(claims, login.serial);
   AppendVarint(claims, static_cast<std::uint64_t>(login.expires.time_since_epoch().count()));
   AppendVarint(claims, static_cast<std::uint64_t>(login.idle_ttl.count()));
+  claims += nonce;
   return std::string(kLoginPrefix) + absl::WebSafeBase64Escape(Hmac(signing_key, claims) + claims);
 }
 

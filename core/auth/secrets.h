@@ -17,6 +17,7 @@ std::string Hmac(std::string_view key, std::string_view bytes);
 
 constexpr std::size_t kSaltBytes = 16;
 constexpr std::size_t kSigningKeyBytes = 32;
+constexpr std::size_t kLoginNonceBytes = 8;
 
 // bcrypt would silently ignore what follows a zero byte, or the 72nd.
 Status CheckPasswordForm(std::string_view password);
@@ -33,7 +34,9 @@ struct Login {
   Duration idle_ttl{};       // For how long each use extends it. With zero, none does.
   std::uint64_t id = 0;      // Taken from the signature, so only VerifyLogin sets it.
 };
-std::string SignLogin(std::string_view signing_key, const Login& login);
+// `nonce` tells apart the logins that a user begins at the same time, as each can be ended alone.
+std::string SignLogin(std::string_view signing_key, const Login& login,
+                      std::string_view nonce = {});
 // Empty unless that key signed it.
 std::optional<Login> VerifyLogin(std::string_view signing_key, std::string_view token);
 

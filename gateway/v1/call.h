@@ -86,6 +86,10 @@ void TakeLock(V1Call& call);
 void GetLock(V1Call& call);
 void ReleaseLock(V1Call& call);
 
+// login.cc
+void LogIn(V1Call& call);
+void LogOut(V1Call& call);
+
 // admin.cc
 void ListTenants(V1Call& call);
 void GetTenant(V1Call& call);

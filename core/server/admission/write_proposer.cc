@@ -28,8 +28,10 @@ std::string WriteProposer::Encode(const Request& request, std::string_view bytes
                                   std::string_view extra, const RequestCost& cost) const {
   const std::optional<Op> op = OpOf(request.method());
   HOLDFAST_CHECK(op.has_value());
-  Command command{*op, request.caller->principal, request.call->info().stamp, extra, bytes};
-  if (member_.consensus.status().feature_level >= kIsolationLevel) {
+  const std::uint32_t level = member_.consensus.status().feature_level;
+  Command command{*op, AtFeatureLevel(request.caller->principal, level), request.call->info().stamp,
+                  extra, bytes};
+  if (level >= kIsolationLevel) {
     command.limits = LimitsFor(cost, member_.options.quota_bytes);
   }
   return EncodeCommand(command);

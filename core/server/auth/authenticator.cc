@@ -109,8 +109,9 @@ Result<Caller> Authenticator::FromToken(const std::string& token) {
   } else {
     if (tables.enabled) login = VerifyLogin(tables.signing_key, token);
     if (!login) return errors::kInvalidToken.Because("this cluster did not issue the token");
-    caller = {
-        {Proof::kPassword, login->user, login->serial, {}}, nullptr, logins_.DeadlineOf(*login)};
+    caller = {{Proof::kPassword, login->user, login->serial, {}, login->id},
+              nullptr,
+              logins_.DeadlineOf(*login)};
   }
   if (member_.consensus.clock() >= caller.expires) {
     return errors::kInvalidToken.Because("the token has expired");

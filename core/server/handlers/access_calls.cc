@@ -146,7 +146,8 @@ void IssueLogin(LocalMember& member, Call& call, const std::string& user,
           ? Login{user, principal->serial, LoginExtender::DeadlineFrom(now, ttl), ttl}
           : Login{user, principal->serial, now + ttl};
   pb::AuthenticateResponse response;
-  response.set_token(SignLogin(member.store.access.tables().signing_key, login));
+  response.set_token(SignLogin(member.store.access.tables().signing_key, login,
+                               member.env.random_bytes(kLoginNonceBytes)));
   member.Reply(call, response.SerializeAsString());
 }
 }  // namespace
@@ -166,6 +167,22 @@ void ServeAuthenticate(HandlerContext& context, const CallPtr& call) {
               if (!call->done()) IssueLogin(context.member, *call, user, principal);
             });
       });
+}
+
+void ServeLogOut(HandlerContext& context, const Request& request) {
+  const AccessTables& tables = context.member.store.access.tables();
+  if (!tables.enabled) return request.call->Finish(errors::kAuthNotEnabled);
+  const std::optional<Login> login =
+      VerifyLogin(tables.signing_key, request.call->info().credentials->token);
+  if (!login) {
+    return request.call->Finish(errors::kBadArgument.Because(
+        "only a token from logging in can be logged out; revoke a long-lived one"));
+  }
+  // The margin covers an extension that some member has yet to get into the log.
+  std::string expires;
+  AppendTime(expires,
+             std::max(login->expires, context.member.consensus.clock() + 2 * login->idle_ttl));
+  context.writes.ProposeAudited(request, {}, expires, {}, nullptr);
 }
 
 void ServeAccessQuery(HandlerContext& context, Request request) {

@@ -64,6 +64,7 @@ void ServeMetrics(HandlerContext& context, const WatchHub::Counts& watches, std:
 
 // access_calls.cc
 void ServeAuthenticate(HandlerContext& context, const CallPtr& call);
+void ServeLogOut(HandlerContext& context, const Request& request);
 void ServeAccessQuery(HandlerContext& context, Request request);
 void ServeAccessChange(HandlerContext& context, Request request);
 }  // namespace holdfast

@@ -71,6 +71,8 @@ void Dispatch(HandlerContext& context, Request request) {
     case kVerify:
     case kClusterInit:
       return ServeClusterChange(context, std::move(request));
+    case kLogOut:
+      return ServeLogOut(context, request);
     case kAlarm:
       return ServeAlarm(context, std::move(request));
     case kDefragment:

@@ -108,9 +108,11 @@ void KeepAlives::Turn() {
     for (std::size_t room = kMaxInCommand; room > 0 && next != ready.end(); ++next) {
       Stream& stream = **next;
       std::vector<Queued>& taken = batch.parts.emplace_back(*next, std::vector<Queued>()).second;
+      const Principal principal =
+          AtFeatureLevel(stream.caller->principal, member_.status().feature_level);
       for (; room > 0 && !stream.queued.empty(); --room, stream.queued.pop_front()) {
         taken.push_back(stream.queued.front());
-        AppendRenewal(renewals, stream.caller->principal, taken.back().id);
+        AppendRenewal(renewals, principal, taken.back().id);
       }
     }
     Propose(std::move(batch), renewals);

@@ -108,15 +108,23 @@ constexpr std::array kHandlers{
     Handler{Op::kImport, Method::kImport, Parsed<ApplyImport>, true},
     Handler{Op::kCompactUnowned, std::nullopt, Parsed<ApplyCompactUnowned>, true},
     Handler{Op::kExtendLogins, std::nullopt, ApplyExtendLogins},
+    Handler{Op::kLogOut, Method::kLogOut, ApplyLogOut},
 };
 
-constexpr bool InOpOrder() {
-  for (std::size_t i = 0; i < kHandlers.size(); ++i) {
-    if (static_cast<std::size_t>(kHandlers[i].op) != i + 1) return false;
+// By the number of the op.
+constexpr auto kHandlerOf = [] {
+  std::array<std::optional<Handler>, UINT8_MAX + 1> table{};
+  for (const Handler& handler : kHandlers) table[static_cast<std::size_t>(handler.op)] = handler;
+  return table;
+}();
+
+constexpr bool HandlesEveryKnownOp() {
+  for (std::size_t op = 0; op < kHandlerOf.size(); ++op) {
+    if (kHandlerOf[op].has_value() != IsKnown(static_cast<Op>(op))) return false;
   }
-  return kHandlers.back().op == Op::kLast;
+  return true;
 }
-static_assert(InOpOrder());
+static_assert(HandlesEveryKnownOp());
 
 // Renewals wait for the end of an import too: the source cluster may still end the lease.
 bool RefusedDuringImport(const Handler& handler) {
@@ -127,7 +135,7 @@ bool RefusedDuringImport(const Handler& handler) {
 
 Result<Outcome> Run(ApplyContext context) {
   const Command& command = context.command;
-  const Handler& handler = kHandlers.at(static_cast<std::size_t>(command.op) - 1);
+  const Handler& handler = kHandlerOf.at(static_cast<std::size_t>(command.op)).value();
   if (handler.method) {
     HOLDFAST_TRY(Authorize(context.who, *handler.method, command.request));
   } else if (command.principal.proof != Proof::kMember) {

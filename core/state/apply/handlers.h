@@ -60,6 +60,7 @@ Status ApplyRoleGrantPermission(ApplyContext& context,
                                 const etcdserverpb::AuthRoleGrantPermissionRequest& request);
 Status ApplyRoleRevokePermission(ApplyContext& context,
                                  const etcdserverpb::AuthRoleRevokePermissionRequest& request);
+Status ApplyLogOut(ApplyContext& context);
 // Also removes every token, grant and session that refers to the user.
 void EraseUser(Store& store, const std::string& name);
 

@@ -1,4 +1,4 @@
-// The commands of etcd's Auth API.
+// The commands of etcd's Auth API, and LogOut.
 #include "core/api/errors.h"
 #include "core/state/apply/handlers.h"
 
@@ -58,6 +58,28 @@ Status ApplyUserChangePassword(ApplyContext& context,
   if (!user.no_password) user.password_hash = DecodeSecrets(context.command.extra).password_hash;
   user.serial = access.Revise();
   access.PutUser(request.name(), std::move(user));
+  return {};
+}
+
+// A login is remembered until neither its token nor an extension could keep it valid. A user who
+// has ended too many has all its logins ended, so that logging out never fails for lack of room.
+Status ApplyLogOut(ApplyContext& context) {
+  constexpr std::size_t kMaxEndedLogins = 1000;
+  Store& store = context.store;
+  const Principal& principal = context.command.principal;
+  if (!store.access.tables().enabled) return errors::kAuthNotEnabled;
+  if (principal.proof != Proof::kPassword || principal.login == 0) return errors::kInvalidToken;
+  User user = store.access.tables().users.at(principal.user);
+  std::erase_if(user.ended_logins, [&](const auto& ended) {
+    return std::max(ended.second, store.logins.DeadlineOf(ended.first)) < context.entry.clock;
+  });
+  ByteReader extra(context.command.extra);
+  user.ended_logins[principal.login] = ReadTime(extra);
+  if (user.ended_logins.size() > kMaxEndedLogins) {
+    user.ended_logins.clear();
+    user.serial = store.access.Revise();
+  }
+  store.access.PutUser(principal.user, std::move(user));
   return {};
 }
 

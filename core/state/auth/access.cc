@@ -220,6 +220,8 @@ Result<IdentityPtr> Access::Identify(const Principal& principal) const {
     case Proof::kPassword:
       if (const User* user = FindIn(tables_.users, principal.user);
           user != nullptr && user->serial == principal.serial) {
+        if (user->ended_logins.contains(principal.login))
+          return errors::kInvalidToken.Because("the user has logged out");
         return RightsOf(principal.user);
       }
       return errors::kInvalidToken.Because("the user is gone, or its logins were ended");

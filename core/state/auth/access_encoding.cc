@@ -6,6 +6,10 @@
 
 namespace holdfast {
 namespace {
+// The flags of a user.
+constexpr std::uint64_t kNoPassword = 1;
+constexpr std::uint64_t kHasEndedLogins = 2;
+
 template <typename Number>
 void AppendAsVarint(std::string& out, Number number) {
   AppendVarint(out, static_cast<std::uint64_t>(number));
@@ -23,10 +27,17 @@ void AppendUserRow(std::string& out, const ByName<User>::value_type& named) {
   const auto& [name, user] = named;
   AppendSized(out, name);
   AppendSized(out, user.password_hash);
-  AppendAsVarint(out, user.no_password);
+  AppendVarint(out, (user.no_password ? kNoPassword : 0) |
+                        (user.ended_logins.empty() ? 0 : kHasEndedLogins));
   AppendVarint(out, user.serial);
   AppendVarint(out, user.roles.size());
   for (const std::string& role : user.roles) AppendSized(out, role);
+  if (user.ended_logins.empty()) return;
+  AppendVarint(out, user.ended_logins.size());
+  for (const auto& [id, expires] : user.ended_logins) {
+    AppendFixed(out, id);
+    AppendTime(out, expires);
+  }
 }
 
 void AppendRoleRow(std::string& out, const ByName<Role>::value_type& named) {
@@ -134,8 +145,15 @@ std::optional<AccessTables> DecodeAccess(std::string_view encoded) {
   tables.signing_key = text();
   ReadAll(reader, [&] {
     User& user = tables.users[text()];
-    user = {text(), reader.Varint() != 0, reader.Varint(), {}};
+    std::string password_hash = text();
+    const std::uint64_t flags = reader.Varint();
+    user = {std::move(password_hash), (flags & kNoPassword) != 0, reader.Varint(), {}};
     ReadAll(reader, [&] { user.roles.insert(text()); });
+    if ((flags & kHasEndedLogins) == 0) return;
+    ReadAll(reader, [&] {
+      ClusterTime& expires = user.ended_logins[reader.Fixed<std::uint64_t>()];
+      expires = ReadTime(reader);
+    });
   });
   ReadAll(reader, [&] {
     Role& role = tables.roles[text()];

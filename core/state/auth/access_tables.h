@@ -37,6 +37,8 @@ struct User {
   bool no_password = false;   // The user may never be given a password.
   std::uint64_t serial = 0;   // Changes whenever its logins must end.
   std::set<std::string, std::less<>> roles;
+  // The logins that it has logged out of, each with a time by which its token expires.
+  std::map<std::uint64_t, ClusterTime> ended_logins{};
 };
 
 // A tenant also has a user and a role of the same name.

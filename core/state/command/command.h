@@ -45,8 +45,19 @@ enum class Op : std::uint8_t {
   kImport = 30,          // From feature level 3.
   kCompactUnowned = 31,  // From feature level 4. Compacts the keys that are no tenant's.
   kExtendLogins = 32,    // From feature level 4.
-  kLast = kExtendLogins,
+  // From feature level 5. The numbers have gaps.
+  kLogOut = 65,
 };
+
+constexpr bool IsKnown(Op op) {
+  if (op >= Op::kPut && op <= Op::kExtendLogins) return true;
+  switch (op) {
+    case Op::kLogOut:
+      return true;
+    default:
+      return false;
+  }
+}
 
 // Its result depends on how many keys a tenant or the store has, so it waits for sliced deletions.
 constexpr bool CountsAllKeys(Op op) {

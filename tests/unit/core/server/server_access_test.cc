@@ -49,7 +49,7 @@ TEST_F(AccessTest, EveryMethodIsRefusedUnlessItIsListedHere) {
   const std::set kOpen{kAuthenticate, kMemberList, kHealth, kMetrics, kWatch,
                        kFeed,         kSurvey,     kRelay,  kFetch,   kStatus};
   const std::set kForAnyUser{kLeaseGrant,  kLeaseRevoke, kLeaseKeepAlive, kLeaseTimeToLive,
-                             kLeaseLeases, kOpenSession, kDescribe};
+                             kLeaseLeases, kOpenSession, kDescribe,       kLogOut};
   const std::map<Method, std::string> requests{
       {kRange, "key: 'a'"},       {kRangeStream, "key: 'a'"},     {kPut, "key: 'a'"},
       {kDeleteRange, "key: 'a'"}, {kTxn, "compare { key: 'a' }"}, {kAlarm, "action: ACTIVATE"}};
@@ -192,6 +192,69 @@ TEST_F(AccessTest, AnExtendedLoginOutlivesASnapshotButNoRevocation) {
     EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", login), kBadToken) << request;
     EXPECT_TRUE(Has(watch->Outcome(), "canceled: true"));
   }
+}
+
+TEST_F(AccessTest, LoggingOutEndsOneLoginAndItsWatchesEvenAtAMemberThatLags) {
+  const Credentials lasting = AddTenant("a", "password: 'secret'");
+  const Credentials ended = LogIn("a", "secret");
+  const Credentials other = LogIn("a", "secret");
+  const TextCallPtr watch = Watch("key: 'a/k'", ended);
+  const TextCallPtr other_watch = Watch("key: 'a/k'", other);
+  Node slow(log_, 2);
+  slow.Settle();
+  slow.lagging = true;
+  EXPECT_EQ(node_.Ask(kLogOut, "", ended), "");
+  const TextCallPtr late = slow.Run(kPut, "key: 'a/k'", ended);
+  slow.lagging = false;
+  slow.Settle();
+  EXPECT_EQ(late->Outcome(), kBadToken);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", ended), kBadToken);
+  EXPECT_TRUE(Has(watch->Outcome(), "canceled: true"));
+  EXPECT_FALSE(Has(other_watch->Outcome(), "canceled: true"));
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", other), "");
+  EXPECT_EQ(node_.Ask(kLogOut, "", lasting), errors::kBadArgument.message);
+
+  std::string snapshot;
+  for (const auto state = node_.machine.Pin(); state->Next(1 << 20, snapshot);) continue;
+  KvStateMachine copy;
+  const auto loader = copy.Load();
+  ASSERT_TRUE(loader->Add(snapshot).ok() && loader->Finish().ok());
+  loader->Install();
+  EXPECT_EQ(copy.store().access.tables().users.at("a").ended_logins.size(), 1U);
+}
+
+TEST_F(AccessTest, EndedLoginsAreForgottenOnlyOnceTheyHaveExpiredOrAllAreEnded) {
+  AddTenant("a", "password: 'secret'");
+  const auto remembered = [&] {
+    return node_.machine.store().access.tables().users.at("a").ended_logins.size();
+  };
+  const Credentials first = LogIn("a", "secret");
+  node_.Ask(kLogOut, "", first);
+  node_.Pass(300s);
+  node_.Ask(kLogOut, "", LogIn("a", "secret"));
+  EXPECT_EQ(remembered(), 2U);
+  node_.Pass(601s);
+  const Credentials kept = LogIn("a", "secret");
+  for (int i = 0; i < 1000; ++i) ASSERT_EQ(node_.Ask(kLogOut, "", LogIn("a", "secret")), "");
+  EXPECT_EQ(remembered(), 1000U);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", first), kBadToken);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", kept), "");
+  const Credentials last = LogIn("a", "secret");
+  EXPECT_EQ(node_.Ask(kLogOut, "", last), "");
+  EXPECT_EQ(remembered(), 0U);
+  for (const Credentials& login : {kept, last})
+    EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", login), kBadToken);
+}
+
+TEST_F(AccessTest, BelowFeatureLevelFiveNoCommandNamesALogin) {
+  AddTenant("a", "password: 'secret'");
+  const Credentials login = LogIn("a", "secret");
+  node_.member_status.feature_level = 4;
+  EXPECT_EQ(node_.Ask(kLogOut, "", login), errors::kNotCapable.message);
+  node_.Ask(kPut, "key: 'a/k'", login);
+  const Command put = DecodeCommand(log_.entries.back().data.view()).value();
+  EXPECT_EQ(put.principal.user, "a");
+  EXPECT_EQ(put.principal.login, 0U);
 }
 
 TEST_F(AccessTest, UseExtendsNeitherAJwtLoginNorAnyBelowFeatureLevelFour) {

@@ -75,12 +75,19 @@ Result<Arguments> Arguments::Parse(const Route& route,
     const std::size_t equals = pair.find('=');
     const Result<std::string> name = Decoded(pair.substr(0, equals));
     HOLDFAST_TRY(name);
-    const auto parameter = std::find_if(route.parameters.begin(), route.parameters.end(),
-                                        [&](const Parameter& each) { return each.name == *name; });
-    if (parameter == route.parameters.end()) return UnknownParameter(route, *name);
     const Result<std::string> text =
         Decoded(equals == std::string_view::npos ? "" : pair.substr(equals + 1));
     HOLDFAST_TRY(text);
+    // Browsers and most libraries cannot send a path that ends in "." or "..", however it is
+    // encoded.
+    if (*name == "key" && route.pattern.ends_with("{key}")) {
+      if (!arguments.segments_.back().empty()) return Invalid("the key is given twice");
+      arguments.segments_.back() = *text;
+      continue;
+    }
+    const auto parameter = std::find_if(route.parameters.begin(), route.parameters.end(),
+                                        [&](const Parameter& each) { return each.name == *name; });
+    if (parameter == route.parameters.end()) return UnknownParameter(route, *name);
     const Result<std::int64_t> number = NumberOf(*parameter, *text);
     HOLDFAST_TRY(number);
     if (!arguments.values_.emplace(parameter->name, Value{*text, *number}).second) {

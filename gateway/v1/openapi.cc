@@ -157,6 +157,9 @@ json::array ParametersOf(const Route& route) {
     parameters.push_back(ParameterOf(part.substr(1, part.size() - 2), "path", "string",
                                      "Percent-decoded, byte for byte."));
   }
+  if (route.pattern.ends_with("{key}")) {
+    parameters.push_back(ParameterOf("key", "query", "string", "The key, if the path has none."));
+  }
   for (const Parameter& each : route.parameters) {
     const std::string_view type = each.kind == Parameter::kFlag     ? "boolean"
                                   : each.kind == Parameter::kNumber ? "integer"

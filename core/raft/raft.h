@@ -79,7 +79,7 @@ class Raft {
   // A commit that takes longer than this, and two round trips, stops the replicated clock.
   static constexpr Duration kCommitAllowance = 250ms;
   // With a commit_round_trip below this, messages to save one would cost more than they gain.
-  static constexpr Duration kFarRoundTrip = 1ms;
+  static constexpr Duration kFarRoundTrip = 500us;
 
   // `incarnation` tells this run of the member from its others. It is random, and not zero.
   Raft(MemberId self, std::uint64_t incarnation, Recovered recovered, Instant now);

@@ -1,26 +1,12 @@
 #pragma once
 #include <algorithm>
-#include <chrono>
-#include <ctime>
 #include <functional>
 #include <utility>
 
 #include "core/io/loop.h"
 
 namespace holdfast::cli {
-// Unlike Now(), this clock runs on while the host is suspended, as a lease does.
-struct BootClock {
-  using duration = Duration;
-};
-using BootTime = std::chrono::time_point<BootClock, Duration>;
-
-inline BootTime BootNow() {
-  timespec now{};
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  return BootTime(now.tv_sec * 1s + std::chrono::floor<Duration>(now.tv_nsec * 1ns));
-}
-
-// A Timer on that clock. If its time passes in a suspend, it fires within 50 ms of the resume.
+// A Timer on BootNow(). If its time passes in a suspend, it fires within 50 ms of the resume.
 class BootTimer {
  public:
   BootTimer(Loop& loop, std::function<void()> fire, std::function<BootTime()> clock = BootNow)

@@ -35,7 +35,10 @@ Result<pb::RangeResponse> Read(Session& session, bool prefix, bool keys_only) {
   Select(request, session.words.empty() ? "" : session.words[0], prefix);
   request.set_keys_only(keys_only);
   request.set_revision(session.values.Number("revision"));
-  request.set_serializable(session.values.Switch("stale"));
+  Freshness freshness{.min_revision = Revision(session.values.Number("min-revision"))};
+  if (session.values.Given("max-stale")) freshness.max_stale = session.values.Time("max-stale");
+  session.client.set_freshness(freshness);
+  request.set_serializable(session.values.Switch("stale") && !freshness.given());
   return ReadAllPages(session, request, session.values.Number("limit"));
 }
 
@@ -233,6 +236,10 @@ constexpr Setting kRevision{"revision", Kind::kNumber, "", "Read the past, as of
                             "",         "rev"};
 constexpr Setting kStale{"stale", Kind::kSwitch, "false",
                          "Read the endpoint's own copy, which works without a quorum."};
+constexpr Setting kMaxStale{"max-stale", Kind::kDuration, "",
+                            "Read the endpoint's own copy if it is at most this old."};
+constexpr Setting kMinRevision{"min-revision", Kind::kNumber, "",
+                               "Read the endpoint's own copy if it has reached this revision."};
 constexpr Setting kIfRevision{"if-revision", Kind::kNumber, "",
                               "Only if the key was last modified at this revision; else exit 4."};
 }  // namespace
@@ -241,7 +248,7 @@ constexpr Setting kIfRevision{"if-revision", Kind::kNumber, "",
 std::vector<Command> KeyCommands() { return {
   {"get", "KEY", 1, 1, "Print a value, or all under a prefix. Exit 3 if the key is missing.",
    "holdfast get app/db\nholdfast get app/ --prefix -o json\nholdfast get app/logo > logo.png",
-   InSession<Get>, {kPrefix, kLimit, kRevision, kStale}},
+   InSession<Get>, {kPrefix, kLimit, kRevision, kStale, kMaxStale, kMinRevision}},
   {"put", "KEY [VALUE]", 1, 2, "Store a value, from the command line, a file or standard input.",
    "holdfast put app/db postgres://db1\nholdfast put app/logo --file logo.png\n"
    "date | holdfast put app/seen --ttl 30s",
@@ -255,7 +262,7 @@ std::vector<Command> KeyCommands() { return {
    "holdfast del app/db\nholdfast del app/ --prefix", InSession<Delete>,
    {kPrefix, {"all", Kind::kSwitch, "false", "Delete every key."}, kIfRevision}},
   {"ls", "[PREFIX]", 0, 1, "List keys.", "holdfast ls\nholdfast ls app/ --limit 10",
-   InSession<ListKeys>, {kLimit, kRevision, kStale}},
+   InSession<ListKeys>, {kLimit, kRevision, kStale, kMaxStale, kMinRevision}},
   {"watch", "KEY", 1, 1, "Print changes as they come, through failovers, with no gap.",
    "holdfast watch app/ --prefix\nholdfast watch app/db --from 2 -o json", InSession<Watch>,
    {kPrefix,

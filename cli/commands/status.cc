@@ -48,7 +48,7 @@ std::string Digests(const hf::DescribeResponse& view) {
 }
 
 std::string Lag(const hf::MemberView& member) {
-  if (!member.reachable()) return "";
+  if (!member.reachable() && member.lag_us() == 0) return "";
   const std::string entries = std::to_string(member.lag());
   // A follower is always a ping's worth behind, and the time would only be noise.
   if (Duration(member.lag_us()) < 1s) return entries;

@@ -391,6 +391,17 @@ Result<ProxyConfig> ReadProxyConfig(const conf::Values& values, const Host& host
   proxy.guard_listener = shows_certificate && !DemandsCertificates(config.client_tls, listened) &&
                          !values.Switch("allow-open-listener");
   proxy.cache_prefixes = values.List("cache-prefix");
+  for (const std::string& rule : values.List("max-stale-prefix")) {
+    const std::size_t equals = rule.rfind('=');
+    const auto time = conf::ParseDuration(rule.substr(equals + 1));
+    if (equals == std::string::npos || !time) {
+      return UsageError("--max-stale-prefix takes PREFIX=TIME, such as config/=2s, not " +
+                        Quoted(rule));
+    }
+    if (!proxy.default_max_stale.emplace(rule.substr(0, equals), *time).second) {
+      return UsageError("--max-stale-prefix gives " + Quoted(rule.substr(0, equals)) + " twice");
+    }
+  }
   proxy.cache_bytes = Size(values, "cache-bytes");
   proxy.watch_progress_interval = ProgressInterval(values);
   config.data_dir = values.Text("data-dir");

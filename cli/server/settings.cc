@@ -156,6 +156,8 @@ const auto kProxy = std::to_array<Setting>({
   {"name", kText, "", "How members list this proxy. The host's name if not given.", "NAME"},
   {"zone", kText, "", "Prefer members in this availability zone.", "NAME"},
   {"cache-prefix", kTexts, "", "Keep this prefix in the mirror, read or not.", "PREFIX"},
+  {"max-stale-prefix", kTexts, "",
+   "Let reads under this prefix be so old, unless they give a max_stale.", "PREFIX=TIME"},
   {"cache-bytes", kBytes, DefaultSize(ProxyOptions().cache_bytes),
    "The mirror's budget. With 0, every read is forwarded."},
   {"token", kSecret, "", "The proxy's own token, for filling --cache-prefix with auth on.", "TOKEN"},

@@ -68,7 +68,7 @@ constexpr MethodInfo Row(Method method, CallShape shape, CallDuration duration,
 }
 
 constexpr std::array kMethods{
-    // A learner refuses the ranges that are not serializable.
+    // A learner refuses the ranges that are neither serializable nor have a Freshness.
     Row<pb::RangeRequest, pb::RangeResponse>(kRange, kUnary, kShort, "/etcdserverpb.KV/Range",
                                              {"/kv/range"}, kPerRequest, kReads, kIdempotent,
                                              kAnyLevel, kLearnersToo, kWithSoundStore),
@@ -149,7 +149,7 @@ constexpr std::array kMethods{
                                                kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<pb::SnapshotRequest, pb::SnapshotResponse>(
         kSnapshot, kServerStream, kGrowsWithStore, "/etcdserverpb.Maintenance/Snapshot",
-        {"/maintenance/snapshot"}, kRoot, kReads, kIdempotent, kAnyLevel, kVotersOnly,
+        {"/maintenance/snapshot"}, kRoot, kReads, kIdempotent, kAnyLevel, kLearnersToo,
         kWithSoundStore),
     Row<pb::MoveLeaderRequest, pb::MoveLeaderResponse>(
         kMoveLeader, kUnary, kShort, "/etcdserverpb.Maintenance/MoveLeader",

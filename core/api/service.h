@@ -2,12 +2,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "core/api/methods.h"
 #include "core/base/bytes.h"
+#include "core/base/ids.h"
 #include "core/base/instant.h"
 #include "core/base/result.h"
 
@@ -39,6 +41,21 @@ struct SessionStamp {
   std::uint64_t floor = 0;  // Numbers below this will not be sent again.
 };
 
+// What lets a node answer a linearizable Range from its own copy, with no ReadIndex.
+struct Freshness {
+  [[nodiscard]] bool given() const { return max_stale || min_revision > Revision(); }
+  // `age` is the time since the node sent the last ReadIndex request whose index the copy has
+  // reached. It must be measured after the call arrived.
+  [[nodiscard]] bool MetBy(Revision revision, Duration age) const {
+    return given() && revision >= min_revision && (!max_stale || age < *max_stale);
+  }
+
+  std::optional<Duration> max_stale{};
+  Revision min_revision{};
+  // A proxy may fill in max_stale. Only for a client's own reads, and so not for those of a lock.
+  bool takes_default = false;
+};
+
 struct CallInfo {
   Method method{};
   // Never null. A transport reuses the object while they stay the same, so its address can key a
@@ -48,6 +65,7 @@ struct CallInfo {
   bool require_leader = false;
   SessionStamp stamp;
   bool takes_parts = false;  // Whether Call::Announce may be used.
+  Freshness freshness{};
 };
 
 // The service's end of a call that stays open.
@@ -113,6 +131,7 @@ class Call {
   }
   // Marks the answer as read from a copy that has been out of touch for this long.
   void set_staleness(Duration staleness) { staleness_ = staleness; }
+  void set_max_stale(Duration max_stale) { info_.freshness.max_stale = max_stale; }
 
   // For the transport, which holds the call alive across each of these.
 

@@ -7,8 +7,10 @@
 
 #include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
+#include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/api/local_call.h"
+#include "core/api/wire_scan.h"
 
 namespace holdfast::client {
 namespace {
@@ -69,6 +71,10 @@ class Client::Attempt final : public Client::Pending {
     CallInfo info = InfoFor(method, std::move(credentials));
     info.require_leader = timeout_ == Duration{};
     if (!info.require_leader) info.deadline = Now() + timeout_;
+    if (method == Method::kRange &&
+        wire::FindNumber(request, etcdserverpb::RangeRequest::kSerializableFieldNumber) == 0) {
+      info.freshness = client_.freshness_;
+    }
     const bool streams = InfoOf(method).shape == CallShape::kBothStream;
     call_ = std::make_shared<LocalCall>(info, streams ? "" : request, std::move(handlers));
     client_.last_used_ = endpoint_ = client_.current_;

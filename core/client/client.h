@@ -49,6 +49,9 @@ class Client {
   Result<std::string> Ask(Method method, std::string request);
 
   void set_timeout(Duration timeout) { options_.timeout = timeout; }
+  // For the Range calls that are not serializable. Until it is set, they are linearizable,
+  // whatever a proxy's default.
+  void set_freshness(const Freshness& freshness) { freshness_ = freshness; }
 
   // For a refusal that came inside a stream. False if logging in again cannot help.
   bool ForgetLogin();
@@ -60,6 +63,7 @@ class Client {
 
   Loop& loop_;
   ClientOptions options_;
+  Freshness freshness_{.max_stale = Duration()};
   std::vector<std::unique_ptr<Service>> endpoints_;
   std::size_t current_ = 0;
   std::size_t last_used_ = 0;

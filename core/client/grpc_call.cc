@@ -56,6 +56,16 @@ void GrpcCall::Start() {
     headers.push_back({"authorization", basic});
   }
   if (info.require_leader) headers.push_back({"hasleader", "true"});
+  std::string max_stale;
+  std::string min_revision;
+  if (info.freshness.max_stale) {
+    max_stale = std::to_string(info.freshness.max_stale->count()) + "us";
+    headers.push_back({"holdfast-max-stale", max_stale});
+  }
+  if (info.freshness.min_revision > Revision()) {
+    min_revision = std::to_string(Raw(info.freshness.min_revision));
+    headers.push_back({"holdfast-min-revision", min_revision});
+  }
   const Instant deadline = info.takes_parts ? kNever : info.deadline;
   const std::string timeout = deadline != kNever ? GrpcTimeout(deadline - Now()) : "";
   if (!timeout.empty()) headers.push_back({"grpc-timeout", timeout});

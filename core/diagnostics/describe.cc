@@ -46,6 +46,26 @@ bool DescribeLag(const ReplicaView& replica, LogIndex committed, LogIndex applie
   return led && Duration(view.lag_us()) < 1s + replica.raft.timing().election;
 }
 
+Instant LastHeard(const FailureDetector::Link& link) {
+  return link.their_clock != 0 ? link.their_clock_at : link.changed;
+}
+
+// A learner is what a lost region is recovered from, so its lag matters most when it is cut off.
+// Nobody knows it then, but it cannot have what was written since the silence began.
+void DescribeSilentLearner(const ReplicaView& replica, LogIndex committed, MemberId learner,
+                           holdfastpb::MemberView& view) {
+  std::optional<Instant> heard;
+  for (const auto& [id, link] : replica.peers.all()) {
+    if (learner == replica.raft.self() ? !replica.raft.membership().IsVoter(id) : id != learner)
+      continue;
+    heard = std::max(heard.value_or(Instant::min()), LastHeard(link));
+    const LogIndex applied(link.health_report.applied());
+    if (id == learner && link.their_clock != 0 && applied < committed)
+      view.set_lag(committed - applied);
+  }
+  if (heard) view.set_lag_us((replica.raft.now() - *heard).count());
+}
+
 std::uint32_t RecentElections(const ReplicaView& replica) {
   const std::int64_t since = (replica.env.WallTime(replica.raft.now()) - kRecently).count();
   std::uint32_t count = 0;
@@ -98,6 +118,7 @@ void DescribeCluster(const ReplicaView& replica, holdfastpb::DescribeResponse& o
     const FailureDetector::Link* link = replica.peers.Up(member.id);
     if (link == nullptr && member.id != replica.raft.self()) {
       out.add_warnings(replica.raft.membership().NameOf(member.id) + " is out of touch");
+      if (member.learner) DescribeSilentLearner(replica, committed, member.id, view);
       continue;
     }
     const peer::HealthReport& report =
@@ -108,6 +129,8 @@ void DescribeCluster(const ReplicaView& replica, holdfastpb::DescribeResponse& o
     view.set_applied_index(report.applied());
     const LogIndex applied = link != nullptr ? LogIndex(report.applied()) : replica.raft.applied();
     view.set_sound(DescribeLag(replica, committed, applied, view) && !report.unfit_to_lead());
+    if (member.learner && link == nullptr && replica.raft.leader() == kNoMember)
+      DescribeSilentLearner(replica, committed, member.id, view);
     for (const std::uint64_t silent : report.silent()) view.add_links()->set_peer_id(silent);
     view.set_version(report.version());
     view.set_feature_level(report.feature_level());

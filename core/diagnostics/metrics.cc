@@ -49,6 +49,12 @@ void MeasureCluster(const ReplicaView& replica, Samples& samples) {
                 view.failures_tolerated());
   samples.Gauge("holdfast_critical_zones", "Zones whose loss would stop the cluster now.",
                 view.critical_zones_size());
+  for (const holdfastpb::MemberView& member : view.members()) {
+    if (member.role() != "learner") continue;
+    samples.Gauge(
+        "holdfast_learner_lag_seconds", "The age of the oldest write that a learner may lack.",
+        ToSeconds(Duration(member.lag_us())), {{"learner", fmt::format("{:x}", member.id())}});
+  }
 }
 }  // namespace
 

@@ -49,6 +49,8 @@ struct Env {
   std::function<Duration()> wall_clock{};
   // The state of its certificates, which may change between turns. Null without TLS.
   const holdfastpb::TlsView* tls = nullptr;
+  // For any thread. Without it, no copy is ever known to be fresh enough for a max_stale.
+  std::function<BootTime()> boot_clock{};
 
   [[nodiscard]] Duration WallTime(Instant now) const {
     return wall_clock ? wall_clock() : now.time_since_epoch();

@@ -58,6 +58,18 @@ void ToWire(const KeyRange& range, holdfastpb::FeedRange& out) {
 
 KeyRange FromWire(const holdfastpb::FeedRange& range) { return {range.begin(), range.end()}; }
 
+void ToWire(const Freshness& freshness, holdfastpb::FeedFreshness& out) {
+  out.set_bounded(freshness.max_stale.has_value());
+  out.set_max_stale_us(freshness.max_stale.value_or(Duration()).count());
+  out.set_min_revision(Raw(freshness.min_revision));
+}
+
+Freshness FromWire(const holdfastpb::FeedFreshness& freshness) {
+  Freshness out{.min_revision = Revision(freshness.min_revision())};
+  if (freshness.bounded()) out.max_stale = Duration(freshness.max_stale_us());
+  return out;
+}
+
 void ToWire(const wire::Header& header, etcdserverpb::ResponseHeader& out) {
   out.set_cluster_id(Raw(header.cluster));
   out.set_member_id(Raw(header.member));

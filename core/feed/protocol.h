@@ -36,6 +36,8 @@ void ToWire(const Error& error, holdfastpb::FeedError& out);
 Error FromWire(const holdfastpb::FeedError& error);
 void ToWire(const KeyRange& range, holdfastpb::FeedRange& out);
 KeyRange FromWire(const holdfastpb::FeedRange& range);
+void ToWire(const Freshness& freshness, holdfastpb::FeedFreshness& out);
+Freshness FromWire(const holdfastpb::FeedFreshness& freshness);
 void ToWire(const wire::Header& header, etcdserverpb::ResponseHeader& out);
 
 // Appends a FeedChange as `field`. `previous` may be null.

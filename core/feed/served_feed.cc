@@ -212,6 +212,7 @@ Status ServedFeed::Forward(holdfastpb::FeedUp& up) {
     CallInfo info = InfoFor(method->method, caller->credentials);
     info.stamp = {request.session(), request.sequence(), request.floor()};
     info.takes_parts = request.takes_parts();
+    if (request.has_freshness()) info.freshness = FromWire(request.freshness());
     const bool streams = method->shape == CallShape::kBothStream;
     const auto call =
         std::make_shared<Forwarded>(*this, request.id(), std::move(info),

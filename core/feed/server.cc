@@ -63,6 +63,7 @@ void Server::Relay(const CallPtr& call) {
   handlers.finish = [call](const Status& status) { call->Finish(status); };
   handlers.has_room = [call] { return call->HasRoom(); };
   CallInfo info = InfoFor(method->method, std::move(credentials));
+  info.freshness = FromWire(request.freshness());
   info.takes_parts =
       request.takes_parts() && (method->method == Method::kRange || request.takes_any_parts());
   const auto inner = std::make_shared<LocalCall>(

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <ctime>
+
 #include "core/io/loop_impl.h"
 
 #include <boost/asio/executor_work_guard.hpp>
@@ -56,6 +58,12 @@ class ThreadWorker final : public Worker {
 }  // namespace
 
 Instant Now() { return std::chrono::time_point_cast<Duration>(std::chrono::steady_clock::now()); }
+
+BootTime BootNow() {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return BootTime(now.tv_sec * 1s + std::chrono::floor<Duration>(now.tv_nsec * 1ns));
+}
 
 // Asio queues a posted handler behind those of every socket that was ready with this one.
 void Loop::Impl::ScheduleEndOfTurn() {

@@ -8,6 +8,7 @@
 namespace holdfast {
 // The monotonic clock.
 Instant Now();
+BootTime BootNow();
 
 // An event loop. Everything made on it is for its thread alone, unless it says otherwise.
 class Loop {

@@ -116,6 +116,7 @@ void RpcServer::BeginTurn(Instant now) {
     if (!publisher_.AnswerQuestions()) break;
     member_.NoteCaller();
   }
+  publisher_.Refresh();
   answers_follow_ = false;
 }
 
@@ -132,7 +133,7 @@ Instant RpcServer::EndTurn(Instant now) {
   const bool waiters_left = deletions_.Turn();
   InvalidateStreamsIfDamaged();
   if (waiters_left) return now;
-  next = std::min(next, queue_.next_turn());
+  next = std::min({next, queue_.next_turn(), publisher_.next_refresh()});
   return member_.keys().has_garbage() ? std::min(next, std::max(now, next_collection_)) : next;
 }
 

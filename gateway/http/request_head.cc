@@ -36,6 +36,8 @@ const std::array<std::vector<KnownHeader>, kLongestName>& KnownHeaders() {
              {"grpc-metadata-token", kToken},
              {"grpc-timeout", kGrpcTimeout},
              {"hasleader", kHasLeader},
+             {"holdfast-max-stale", kMaxStale},
+             {"holdfast-min-revision", kMinRevision},
              {"if-match", kIfMatch},
              {"if-none-match", kIfNoneMatch},
              {"last-event-id", kLastEventId},

@@ -29,6 +29,8 @@ enum class Field : std::uint8_t {
   kIfMatch,
   kIfNoneMatch,
   kLastEventId,
+  kMaxStale,
+  kMinRevision,
   kOrigin,
   kToken,
   kTransferEncoding,

@@ -6,6 +6,7 @@
 #include "core/base/logger.h"
 #include "core/base/text.h"
 #include "gateway/http/memory_charge.h"
+#include "gateway/rpc/freshness.h"
 #include "gateway/rpc/service_client.h"
 
 namespace holdfast::gateway {
@@ -150,6 +151,13 @@ void RpcResponder::Serve(std::string request) {
   info.method = target_.info != nullptr ? target_.info->method : Method::kHealth;
   info.deadline = deadline_;
   info.takes_parts = true;
+  if (info.method == Method::kRange || info.method == Method::kRangeStream ||
+      info.method == Method::kTxn) {
+    const Result<Freshness> freshness = FreshnessOf(exchange_.request());
+    if (!freshness.ok()) return Fail(freshness.error());
+    info.freshness = *freshness;
+    if (freshness->given()) MakeLinearizable(info.method, request);
+  }
   call_ = std::make_shared<ClientCall>(*this, std::move(info), std::move(request));
   target_.info != nullptr ? backend_.service.Serve(call_) : target_.serve(backend_, call_);
 }

@@ -167,7 +167,9 @@ ServiceClient::ServiceClient(const Backend& backend, const CallInfo& caller, Ans
 
 CallInfo ServiceClient::Describe(Method method, Duration limit) const {
   const Instant deadline = limit == Duration::max() ? kNever : Now() + limit;
-  return {method, credentials_, deadline, require_leader_, {}};
+  CallInfo info{method, credentials_, deadline, require_leader_, {}};
+  info.freshness = freshness_;
+  return info;
 }
 
 void ServiceClient::Ask(Method method, std::string request,

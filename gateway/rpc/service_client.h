@@ -75,6 +75,9 @@ class ServiceClient {
   // Says that the client has room again.
   void NotifyRoom();
 
+  // For the calls that follow.
+  void set_freshness(const Freshness& freshness) { freshness_ = freshness; }
+
   void Cancel();
   // The staleness of the last answer.
   [[nodiscard]] Duration staleness() const;
@@ -89,6 +92,7 @@ class ServiceClient {
   const Backend& backend_;
   std::shared_ptr<const Credentials> credentials_;
   bool require_leader_;
+  Freshness freshness_;
   AnswerClient client_;
   std::shared_ptr<DeferredCall> call_;
 };

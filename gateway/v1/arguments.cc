@@ -1,5 +1,3 @@
-#include <absl/time/time.h>
-
 #include <algorithm>
 
 #include "core/base/logger.h"
@@ -49,18 +47,6 @@ Result<std::int64_t> NumberOf(const Parameter& parameter, std::string_view text)
                  ", not " + Quoted(text));
 }
 }  // namespace
-
-std::optional<Duration> ParseDuration(std::string_view text) {
-  constexpr std::int64_t kMaxSeconds = 100'000'000'000;
-  std::string with_unit(text);
-  if (ParseInteger<std::uint64_t>(text)) with_unit += 's';
-  absl::Duration time;
-  if (!absl::ParseDuration(with_unit, &time) || time < absl::ZeroDuration() ||
-      time > absl::Seconds(kMaxSeconds)) {
-    return std::nullopt;
-  }
-  return absl::ToChronoMicroseconds(time);
-}
 
 Result<Arguments> Arguments::Parse(const Route& route,
                                    const std::vector<std::string_view>& segments,

@@ -237,7 +237,11 @@ void GetKeys(V1Call& call) {
   const Arguments& arguments = call.arguments();
   pb::RangeRequest request;
   request.set_revision(arguments.Number("revision").value_or(0));
-  request.set_serializable(arguments.Flag("stale"));
+  const Freshness freshness{.max_stale = arguments.Time("max_stale"),
+                            .min_revision = Revision(arguments.Number("min_revision").value_or(0)),
+                            .takes_default = true};
+  call.service().set_freshness(freshness);
+  request.set_serializable(arguments.Flag("stale") && !freshness.given());
   if (arguments.Flag("prefix") || arguments.Flag("keys")) return ListKeys(call, std::move(request));
   if (arguments.Number("limit") || arguments.Text("cursor")) {
     return call.Refuse({400, "limit and cursor are for listings: add prefix"});

@@ -66,6 +66,8 @@ const std::vector<Route>& AllRoutes() {
         {"limit", kNumber, "List at most this many, with a cursor for the rest."},
         {"cursor", kText, "Go on with a listing, in the same snapshot."},
         {"revision", kNumber, "Read as of this revision."},
+        {"max_stale", kDuration, "Answer from this node's own copy if it is at most this old."},
+        {"min_revision", kNumber, "Answer from this node's own copy if it has come this far."},
         kStale},
        "", "KeyOrList", GetKeys},
       {"PUT", "/v1/kv/{key}", "Store the body as the key's value",

@@ -9,6 +9,7 @@
 
 #include "core/base/ids.h"
 #include "gateway/common/backend.h"
+#include "gateway/common/duration.h"
 #include "gateway/http/exchange.h"
 #include "gateway/http/problem.h"
 
@@ -70,10 +71,6 @@ class Arguments {
   std::vector<std::string> segments_;
   std::map<std::string_view, Value> values_;
 };
-
-// Parses "30s", "1h30m" or a bare number of seconds. Returns nothing if it is negative or longer
-// than any lease.
-std::optional<Duration> ParseDuration(std::string_view text);
 
 // The 404 for a path that matches no route.
 Problem NothingAt(std::string_view path);

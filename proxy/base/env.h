@@ -30,6 +30,8 @@ struct ProxyEnv {
   const holdfastpb::TlsView* tls = nullptr;
   // If set, is told the members whenever they may have changed.
   std::function<void(const KnownMembers&)> remember{};
+  // Without it, the cache is never known to be fresh enough for a max_stale.
+  std::function<BootTime()> boot_clock{};
 };
 
 namespace proxy {

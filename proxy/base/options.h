@@ -1,5 +1,6 @@
 #pragma once
 #include <cstddef>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,7 @@
 #include "core/watch/watch_hub.h"
 
 namespace holdfast {
-// A Holdfast cluster, and its voters' client URLs.
+// A Holdfast cluster, and its members' client URLs.
 struct KnownMembers {
   ClusterId cluster{};
   std::vector<std::string> urls;
@@ -33,6 +34,8 @@ struct ProxyOptions {
   bool guard_listener = false;
   // Kept in the cache whether or not they are read.
   std::vector<std::string> cache_prefixes;
+  // By prefix, the max_stale of the clients' reads that give none.
+  std::map<std::string, Duration> default_max_stale;
   // The cache's budget. With 0, every read is forwarded.
   std::size_t cache_bytes = 64 << 20;
   Duration watch_progress_interval = WatchOptions().progress_interval;

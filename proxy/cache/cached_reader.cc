@@ -12,6 +12,21 @@ constexpr Duration kMaxSnapshotAge = 60s;
 // Longer keys are not worth a subscription, nor the memory while they wait.
 constexpr std::size_t kMaxRequestBytes = 4096;
 
+// That of the longest prefix that covers the range, or of a stricter one for a part of it.
+std::optional<Duration> DefaultMaxStale(const ProxyOptions& options, const KeyRange& range) {
+  std::optional<Duration> bound;
+  // A prefix sorts before those that it covers.
+  for (const auto& [prefix, max_stale] : options.default_max_stale) {
+    const KeyRange keys = KeyRange::WithPrefix(prefix);
+    if (keys.Covers(range)) {
+      bound = max_stale;
+    } else if (bound && keys.Overlaps(range)) {
+      bound = std::min(*bound, max_stale);
+    }
+  }
+  return bound;
+}
+
 class RoomListener final : public CallListener {
  public:
   explicit RoomListener(std::weak_ptr<const std::function<void()>> wake) : wake_(std::move(wake)) {}
@@ -41,7 +56,9 @@ std::optional<CachedReader::Allowed> CachedReader::Allow(const Call& call,
 }
 
 void CachedReader::Serve(CallPtr call) {
-  if (env_.options.cache_bytes == 0 || call->request().size() > kMaxRequestBytes) {
+  const bool caches = env_.options.cache_bytes > 0;
+  if ((!caches && env_.options.default_max_stale.empty()) ||
+      call->request().size() > kMaxRequestBytes) {
     return Miss(std::move(call));
   }
   Result<RangeQuery> query = RangeQuery::Parse(call->request());
@@ -51,16 +68,30 @@ void CachedReader::Serve(CallPtr call) {
   const std::optional<Allowed> allowed = Allow(*call, *query);
   if (!allowed || (call->info().require_leader && upstream_.outage())) return Miss(std::move(call));
   const KeyRange& range = allowed->RangeOf(*query);
+  const Freshness& freshness = call->info().freshness;
+  if (freshness.takes_default && !freshness.max_stale && !query->serializable) {
+    if (const auto bound = DefaultMaxStale(env_.options, range)) call->set_max_stale(*bound);
+  }
+  if (!caches) return Miss(std::move(call));
+  const Duration max_stale = freshness.max_stale.value_or(Duration());
+  read_index_.OnBoundedRead(max_stale);
   if (!cache_.Has(range)) {
     const Result<CallerPtr> caller =
         allowed->caller ? allowed->caller : callers_.Find(call->info().credentials);
     const bool whole = range.single() || (query->limit <= 0 && !query->count_only);
-    if (caller.ok()) cache_.NoteMiss(range, *caller, whole);
+    // Such a caller wants to be spared round trips, however seldom it reads.
+    const bool eager = max_stale > Duration() || (freshness.given() && !freshness.max_stale);
+    using enum RangeCache::Demand;
+    const auto if_whole = eager ? kAtOnce : kIfOften;
+    const auto if_part = eager && !query->count_only ? kIfOften : kNone;
+    if (caller.ok()) cache_.NoteMiss(range, *caller, whole ? if_whole : if_part);
     return Miss(std::move(call));
   }
-  if (query->serializable) {
-    // A large answer may have shown a client a revision that the feed has not reached.
-    const bool current = upstream_.shown() == upstream_.header().revision;
+  // A large answer may have shown a client a revision that the feed has not reached.
+  const bool current = upstream_.shown() == upstream_.header().revision;
+  if (query->serializable || (current && freshness.given() &&
+                              freshness.MetBy(upstream_.header().revision, read_index_.Age()))) {
+    call->set_staleness(upstream_.staleness());
     if (!current || !Answer(call, std::move(*query), *allowed)) Miss(std::move(call));
   } else if (waiting_.size() >= kMaxWaiting) {
     call->Finish(errors::kTooManyRequests.Because("too many reads wait in the proxy"));
@@ -90,6 +121,7 @@ void CachedReader::Turn() {
 
 bool CachedReader::Answer(const CallPtr& call, RangeQuery query, const Allowed& allowed) {
   if (large_.size() >= kMaxLargeReads && !query.range.single()) return false;
+  if (call->info().freshness.min_revision > upstream_.header().revision) return false;
   if (const CallerPtr& caller = allowed.caller) {
     if (const Status rate = caller->usage->rate.Charge(*caller->identity, env_.now()); !rate.ok()) {
       call->Finish(rate);
@@ -99,7 +131,6 @@ bool CachedReader::Answer(const CallPtr& call, RangeQuery query, const Allowed& 
   KeyRange range = allowed.RangeOf(query);
   std::optional<RecordSet::Snapshot> records = cache_.Read(range);
   if (!records) return false;
-  if (query.serializable) call->set_staleness(upstream_.staleness());
   auto read = std::make_unique<MirrorRead>(call, std::move(query), std::move(*records),
                                            allowed.hidden, upstream_.header());
   const MirrorRead::State state = read->Step();

@@ -10,9 +10,9 @@
 #include "proxy/upstream/read_index_batcher.h"
 
 namespace holdfast::proxy {
-// Answers Range from the cache: at once if it is serializable, and otherwise after a ReadIndex. All
-// else goes upstream, what it would refuse included, so that the cluster words and records that.
-// So do large reads while 64 are under way.
+// Answers Range from the cache: at once if it is serializable or the cache meets its Freshness, and
+// otherwise after a ReadIndex. All else goes upstream, what it would refuse included, so that the
+// cluster words and records that. So do large reads while 64 are under way.
 class CachedReader {
  public:
   CachedReader(const Env& env, UpstreamConnection& upstream, Callers& callers,

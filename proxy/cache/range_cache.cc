@@ -86,7 +86,7 @@ void RangeCache::DropDamaged(const KeyRange& range) {
   if (CachedRange* cached = FindReady(range)) Unload(*cached);
 }
 
-void RangeCache::NoteMiss(const KeyRange& range, const CallerPtr& caller, bool whole) {
+void RangeCache::NoteMiss(const KeyRange& range, const CallerPtr& caller, Demand demand) {
   const Result<IdentityPtr> rights = callers_.Rights(*caller);
   bool coming = false;
   ranges_.ForEachHolding(range.begin, [&](CachedRange& cached) {
@@ -98,13 +98,15 @@ void RangeCache::NoteMiss(const KeyRange& range, const CallerPtr& caller, bool w
     }
     coming = coming || cached.stage != Stage::kEmpty;
   });
-  if (coming || !whole || ranges_.size() >= kMaxRanges) return;
+  if (coming || demand == Demand::kNone || ranges_.size() >= kMaxRanges) return;
   if (misses_.size() >= kMaxMisses || env_.now() >= next_miss_reset_) {
     misses_.clear();
     next_miss_reset_ = env_.now() + kMissPeriod;
   }
   std::uint8_t& misses = misses_[HashOf(range)];
-  if (++misses < kOften) return;
+  // A scan of many keys must leave room for those that are read often.
+  const bool at_once = demand == Demand::kAtOnce && ranges_.size() < kMaxRanges / 2;
+  if (++misses < kOften && !at_once) return;
   misses = 0;
   CachedRange& cached = FindOrAdd(range);
   cached.read_at = env_.now();

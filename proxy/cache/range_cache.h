@@ -27,8 +27,10 @@ class RangeCache {
   void Release(RecordSet::Blocks blocks);
   // Drops what Read would use for `range`, in which a record was found damaged.
   void DropDamaged(const KeyRange& range);
-  // `caller` may read `range`, and had to go upstream for it. With `whole`, it wanted all of it.
-  void NoteMiss(const KeyRange& range, const CallerPtr& caller, bool whole);
+  // Whether a miss is a reason to cache its range.
+  enum class Demand : std::uint8_t { kNone, kIfOften, kAtOnce };
+  // `caller` may read `range`, and had to go upstream for it.
+  void NoteMiss(const KeyRange& range, const CallerPtr& caller, Demand demand);
   // Each watch is added and removed once.
   void AddWatch(const KeyRange& range, const CallerPtr& caller);
   void RemoveWatch(const KeyRange& range);

@@ -196,6 +196,7 @@ void Forwarder::SendOnFeed(std::uint64_t id, const Entry& entry) {
   request.set_session(stamp.session);
   request.set_sequence(stamp.sequence);
   request.set_floor(stamp.floor);
+  if (info.freshness.given()) feed::ToWire(info.freshness, *request.mutable_freshness());
   const bool may_be_large = info.method == Method::kTxn || info.method == Method::kDeleteRange;
   request.set_takes_parts(may_be_large && info.takes_parts &&
                           entry.idempotency != Idempotency::kIdempotent);

@@ -22,6 +22,7 @@ Relay::Relay(const Env& env, UpstreamConnection& upstream, Call& client, const C
   request.set_cluster_id(Raw(upstream.header().cluster));
   request.set_takes_parts(client.info().takes_parts);
   request.set_takes_any_parts(!server_stream_);
+  feed::ToWire(client.info().freshness, *request.mutable_freshness());
 
   LocalCall::Handlers handlers;
   handlers.finish = [this, ended = std::move(ended)](const Status& status) {

@@ -164,6 +164,7 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
     downstream_.server().EndAll(
         Error(Code::kDataLoss, "holdfast: the cluster was replaced or restored"));
     forwarder_.OnReset();
+    read_index_.OnReset();
     subscriptions_.OnReset();
     callers_.OnReset();
     cache_.Review();

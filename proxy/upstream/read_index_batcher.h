@@ -1,6 +1,8 @@
 #pragma once
 #include <cstdint>
+#include <deque>
 
+#include "core/freshness/refresh_schedule.h"
 #include "proxy/upstream/upstream_connection.h"
 
 namespace holdfast::proxy {
@@ -19,8 +21,15 @@ class ReadIndexBatcher {
   [[nodiscard]] bool waiting() const { return !Passed(wanted_); }
   [[nodiscard]] std::uint64_t sent() const { return sent_; }
 
+  // The time since the last request that has passed was sent, by a fresh reading of the clock.
+  // Duration::max() if there is none.
+  [[nodiscard]] Duration Age() const;
+  // Has requests sent ahead of the next such reads.
+  void OnBoundedRead(Duration max_stale) { refreshes_.OnRead(env_.now(), max_stale); }
+
   void OnAnswer(std::uint64_t passed, std::uint64_t failed);
-  void OnLost() { settled_ = sent_; }
+  void OnLost();
+  void OnReset() { current_at_ = BootTime::min(); }
   void Turn();
 
  private:
@@ -32,5 +41,8 @@ class ReadIndexBatcher {
   std::uint64_t passed_ = 0;
   Instant sent_at_;
   Instant retry_at_;
+  std::deque<BootTime> unsettled_;  // When each request after `settled_` was sent.
+  BootTime current_at_ = BootTime::min();
+  RefreshSchedule refreshes_;
 };
 }  // namespace holdfast::proxy

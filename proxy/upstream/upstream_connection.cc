@@ -32,6 +32,13 @@ constexpr Duration kSlowestRebalance = 8min;
 constexpr Duration kRebalanceLimit = 3s;
 // Each rebalance costs every member a handshake, so the more proxies there are, the rarer it is.
 constexpr Duration kRebalancePerFeed = 200ms;
+// While a proxy is away, each change that it follows crosses zones once more, so it looks sooner.
+constexpr Duration kFirstReturn = 2s;
+constexpr Duration kReturnPerFeed = 10ms;
+
+Duration PerFeed(Duration each, const UpstreamStatus& server) {
+  return each * static_cast<std::int64_t>(std::min<std::uint64_t>(server.feeds, 10000));
+}
 }  // namespace
 
 UpstreamConnection::UpstreamConnection(const Env& env, Listener& listener)
@@ -75,6 +82,15 @@ Status UpstreamConnection::OnMessage(const holdfastpb::FeedDown& down, bool firs
       }
       rebalances_ = 0;
       rebalance_at_ = std::min(rebalance_at_, NextRebalance());
+    }
+    const bool member_returned =
+        !first && std::ranges::any_of(state.sound_members(), [&](std::uint64_t id) {
+          return std::ranges::count(state_.sound_members(), id) == 0;
+        });
+    // However near it may be, as the proxy may never have met it.
+    if (member_returned && Away(Duration())) {
+      rebalances_ = 0;
+      rebalance_at_ = std::min(rebalance_at_, NextReturn());
     }
     for (const std::uint64_t id : state.ancestors()) selector_.binding().AddAncestor(ClusterId{id});
     if (env_.remember) {
@@ -141,6 +157,7 @@ void UpstreamConnection::Connect(const UpstreamStatus& server) {
     state_.Clear();
   }
   server_ = server;
+  nearest_ = std::min(nearest_, server.round_trip);
   service_ = std::move(service);
   connected_at_ = env_.now();
   ++generation_;
@@ -283,13 +300,22 @@ void UpstreamConnection::Rebalance() {
   rebalance_at_ = NextRebalance();
 }
 
-Instant UpstreamConnection::NextRebalance() {
+bool UpstreamConnection::Away(Duration nearest) const {
   const std::string& zone = env_.options.zone;
-  const bool away = !zone.empty() && server_->zone != zone;
-  const auto feeds = static_cast<std::int64_t>(std::min<std::uint64_t>(server_->feeds, 10000));
-  return env_.Jittered(std::max(
-      Doubled(kFirstRebalance, rebalances_, away ? kOutOfZoneRebalance : kSlowestRebalance),
-      kRebalancePerFeed * feeds));
+  return zone.empty() ? MuchFarther(server_->round_trip, nearest) : server_->zone != zone;
+}
+
+Instant UpstreamConnection::NextRebalance() {
+  const bool away = Away(nearest_);
+  const bool out_of_zone = away && !env_.options.zone.empty();
+  const Instant next = env_.Jittered(std::max(
+      Doubled(kFirstRebalance, rebalances_, out_of_zone ? kOutOfZoneRebalance : kSlowestRebalance),
+      PerFeed(kRebalancePerFeed, *server_)));
+  return away ? std::min(next, NextReturn()) : next;
+}
+
+Instant UpstreamConnection::NextReturn() {
+  return env_.Jittered(Doubled(kFirstReturn + PerFeed(kReturnPerFeed, *server_), rebalances_, 24h));
 }
 
 Service& UpstreamConnection::bulk() {

@@ -91,6 +91,9 @@ class UpstreamConnection {
   void Search(bool waiting);
   void Rebalance();
   Instant NextRebalance();
+  Instant NextReturn();
+  // Whether it is outside its zone or, with none, much farther from its upstream than `nearest`.
+  [[nodiscard]] bool Away(Duration nearest) const;
 
   const Env& env_;
   Listener& listener_;
@@ -122,6 +125,7 @@ class UpstreamConnection {
   int timeouts_ = 0;           // Lately. Each doubles the timeout.
   int short_connections_ = 0;  // In a row. Each doubles the pause before the next.
   int rebalances_ = 0;         // Since the last move. Each doubles the time to the next.
+  Duration nearest_ = 1h;      // The shortest round trip to any upstream that it has had.
   Instant overdue_at_ = kNever;
   Instant timed_out_at_;
   Instant connected_at_;

@@ -26,25 +26,6 @@ constexpr Duration kNoise = 5ms;
 bool InZone(const UpstreamStatus& server, std::string_view zone) {
   return !zone.empty() && server.zone == zone;
 }
-
-// A learner serves no feed, but its MemberList names its cluster and the voters.
-Result<UpstreamStatus> ReadLearnersMembers(const UnaryCall& list, const Url& url) {
-  HOLDFAST_TRY(list.status());
-  etcdserverpb::MemberListResponse answer;
-  HOLDFAST_TRY(ParseMessage(list.answer(), answer));
-  UpstreamStatus server;
-  server.url = url;
-  server.learner = true;
-  server.problem = "it is a learner";
-  server.cluster = ClusterId{answer.header().cluster_id()};
-  if (server.cluster == ClusterId{}) return Error(Code::kUnavailable, "it has no cluster yet");
-  for (const etcdserverpb::Member& member : answer.members()) {
-    if (member.islearner()) continue;
-    server.member_urls.insert(server.member_urls.end(), member.clienturls().begin(),
-                              member.clienturls().end());
-  }
-  return server;
-}
 }  // namespace
 
 Status ReadEtcdStatus(const UnaryCall& status, UpstreamStatus& server) {
@@ -102,11 +83,13 @@ const UpstreamStatus& Choose(const std::vector<UpstreamStatus>& servers, std::st
   return *best;
 }
 
+bool MuchFarther(Duration round_trip, Duration other) { return round_trip > 2 * (other + kNoise); }
+
 bool WorthMoving(const UpstreamStatus& current, const UpstreamStatus& best, std::string_view zone,
                  Random& random) {
   if (best.node == current.node) return false;
   if (InZone(best, zone) != InZone(current, zone)) return InZone(best, zone);
-  if (current.round_trip > 2 * (best.round_trip + kNoise)) return true;
+  if (MuchFarther(current.round_trip, best.round_trip)) return true;
   if (current.feeds < best.feeds + 2 + current.feeds / 10) return false;
   return random.Below(3 * current.feeds) < current.feeds - best.feeds;
 }
@@ -151,12 +134,6 @@ std::vector<UpstreamStatus> UpstreamSelector::Turn(bool only_healthy, bool urgen
     env_.wake();
     found = Eligible(only_healthy);
   }
-  const std::size_t known = candidates_.size();
-  for (const UpstreamStatus& server : found) {
-    if (server.learner) AddAdvertised(server.member_urls);
-  }
-  if (candidates_.size() > known) env_.wake();
-  std::erase_if(found, [](const UpstreamStatus& server) { return server.learner; });
   if (found.empty()) {
     first_found_ = kNever;
     return found;
@@ -229,15 +206,7 @@ void UpstreamSelector::Ask(Candidate& candidate, Method method) {
 // etcd has no Survey, so it is asked for its Status and then its MemberList.
 void UpstreamSelector::OnAnswer(Candidate& candidate, const UnaryCall& query) {
   const Method method = query.info().method;
-  if (method == Method::kSurvey && !query.status().ok() &&
-      query.status().error() == errors::kNotForLearner) {
-    candidate.etcd_status = {};
-    return Ask(candidate, Method::kMemberList);
-  }
   if (method == Method::kMemberList) {
-    if (!candidate.etcd_status.etcd) {
-      return Note(candidate, ReadLearnersMembers(query, candidate.url));
-    }
     ReadEtcdMembers(query, candidate.etcd_status);
     return Note(candidate, std::move(candidate.etcd_status));
   }

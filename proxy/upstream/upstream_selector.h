@@ -19,6 +19,8 @@ void ReadEtcdMembers(const UnaryCall& list, UpstreamStatus& server);
 // near, then one with few feeds.
 const UpstreamStatus& Choose(const std::vector<UpstreamStatus>& servers, std::string_view zone,
                              Random& random);
+// Whether the difference alone is worth a move.
+bool MuchFarther(Duration round_trip, Duration other);
 // Whether a proxy that is well served by `current` should still go to `best`. Of many proxies that
 // ask at once, about as many are told to as would even out the load.
 bool WorthMoving(const UpstreamStatus& current, const UpstreamStatus& best, std::string_view zone,

@@ -13,8 +13,7 @@ namespace holdfast::proxy {
 struct UpstreamStatus {
   Url url;
   bool etcd = false;
-  bool learner = false;  // It only leads to the voters.
-  ClusterId cluster{};   // Zero for an etcd that tells an anonymous caller nothing.
+  ClusterId cluster{};  // Zero for an etcd that tells an anonymous caller nothing.
   // These three are as in SurveyResponse.
   std::vector<ClusterId> ancestors;
   ClusterId imported_from{};

@@ -42,5 +42,6 @@ struct ServerEnv {
   Worker& hasher;  // Runs bcrypt.
   // Secure in production, seeded in the simulator.
   std::function<std::string(std::size_t)> random_bytes;
+  std::function<BootTime()> boot_clock{};  // As in Env.
 };
 }  // namespace holdfast

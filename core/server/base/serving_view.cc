@@ -42,7 +42,7 @@ Status ServingView::CheckCall(const Call& call) const {
     return Error(Code::kAlreadyExists, "this member is in a cluster already");
   }
   if (call.info().require_leader && status().leader == kNoMember) return errors::kNoLeader;
-  if (status().learner && InfoOf(method).answered_by != AnsweredBy::kLearnersToo) {
+  if (IsLearnerTo(call.info()) && InfoOf(method).answered_by != AnsweredBy::kLearnersToo) {
     return errors::kNotForLearner;
   }
   // A relay wraps a request that is measured once it is unwrapped.

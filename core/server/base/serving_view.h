@@ -37,6 +37,11 @@ class ServingView {
   // If the state does not allow the call, sends the caller to another member and returns true. Ask
   // after each wait, and between reading the store and answering.
   bool RedirectIfUnable(Call& call) const;
+  // A learner refuses most calls, as etcd's does, but serves all that a proxy forwards. That keeps
+  // the proxies of its zone from fetching each change from another.
+  [[nodiscard]] bool IsLearnerTo(const CallInfo& call) const {
+    return status().learner && !call.credentials->via;
+  }
   // What else can be refused without knowing the caller.
   Status CheckCall(const Call& call) const;
 

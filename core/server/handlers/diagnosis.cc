@@ -22,6 +22,7 @@ using enum Severity;
 
 constexpr Duration kSlowSync = 100ms;
 constexpr Duration kClockTolerance = 2s;
+constexpr Duration kLearnerLagLimit = 5s;
 constexpr std::uint32_t kManyElections = 5;
 constexpr std::uint64_t kManyRepairs = 3;
 constexpr std::int64_t kProxyLagLimit = 10'000;
@@ -131,6 +132,15 @@ void Diagnosis::Member(const hf::MemberView& member) {
                 "member " + name + " was added, and has never started",
                 fmt::format("Start it, or run `holdfast member remove {:x}`.", member.id()));
   }
+  const bool learner_behind =
+      member.role() == "learner" && Duration(member.lag_us()) >= kLearnerLagLimit;
+  if (learner_behind) {
+    Find(kWarning, "learner-behind",
+         fmt::format("learner {} may lack the writes of the last {} s", name,
+                     Duration(member.lag_us()) / 1s),
+         "A recovery from it would lose them. If it has just started, wait. Otherwise check its "
+         "link to the voters, and its disk.");
+  }
   if (!member.reachable()) {
     std::string remedy =
         "Start it, or check the network to " + absl::StrJoin(member.peer_urls(), ", ") + ".";
@@ -147,7 +157,7 @@ void Diagnosis::Member(const hf::MemberView& member) {
          member.trouble().starts_with("its disk")
              ? "Free some space on its disk, or replace the disk. It then catches up by itself."
              : "This should pass by itself. If it lasts, read that member's log.");
-  } else if (!member.sound() && view_.leader() != 0) {
+  } else if (!member.sound() && view_.leader() != 0 && !learner_behind) {
     Find(kWarning, "member-behind", fmt::format("{} is {} log entries behind", name, member.lag()),
          "If it has just started, wait. Otherwise check its CPU, its disk and its link.");
   } else if (Duration(member.sync_us()) > kSlowSync) {

@@ -63,6 +63,8 @@ const holdfastpb::FeedState& FeedServer::state() {
   state_.clear_ancestors();
   for (const ClusterId id : status.ancestors) state_.add_ancestors(Raw(id));
   state_.mutable_member_urls()->Assign(facts_->member_urls.begin(), facts_->member_urls.end());
+  state_.clear_sound_members();
+  for (const MemberId id : facts_->sound_members) state_.add_sound_members(Raw(id));
   return state_;
 }
 
@@ -82,7 +84,6 @@ std::shared_ptr<const feed::RangeSubscription> FeedServer::Subscribe(
 
 void FeedServer::Survey(Call& call) {
   const MemberFacts& facts = *member_.version.facts;
-  if (facts.status.learner) return call.Finish(errors::kNotForLearner);
   holdfastpb::SurveyResponse out;
   server_.Survey(out);
   out.set_feeds(facts.feeds);

@@ -165,7 +165,14 @@ void RangeCalls::Serve(Request request) {
   Result<RangeQuery> query = RangeQuery::Parse(request.bytes());
   HOLDFAST_TRY_OR_FINISH(request.call, query);
   if (query->serializable) return Read(std::move(request), std::move(*query));
-  if (member_.status().learner) return request.call->Finish(errors::kNotForLearner);
+  const CallInfo& info = request.call->info();
+  // A revision that this member has yet to reach may be in the past elsewhere.
+  if (member_.Meets(info.freshness) && query->revision <= member_.version.keys.revision()) {
+    return Read(std::move(request), std::move(*query));
+  }
+  if (member_.IsLearnerTo(info) && !info.freshness.given()) {
+    return request.call->Finish(errors::kNotForLearner);
+  }
   authorizer_.AfterReadIndex(std::move(request),
                              [this, query = std::move(*query)](Request ready) mutable {
                                Read(std::move(ready), std::move(query));
@@ -174,6 +181,10 @@ void RangeCalls::Serve(Request request) {
 
 void RangeCalls::Read(Request request, RangeQuery query) {
   const MvccView& keys = member_.version.keys;
+  if (request.call->info().freshness.min_revision > keys.revision()) {
+    return request.call->Finish(
+        errors::kFutureRevision.Because("the cluster has not reached min_revision"));
+  }
   if (request.who().jailed) query.range = request.who().Locate(query.range);
   HOLDFAST_TRY_OR_FINISH(request.call, keys.CheckReadable(query.range, query.revision));
   if (query.revision == Revision()) query.revision = keys.revision();

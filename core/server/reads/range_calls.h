@@ -8,7 +8,7 @@ namespace holdfast {
 // Serves Range and RangeStream: a small one at once, and a large one in slices.
 class RangeCalls {
  public:
-  RangeCalls(const ReaderView& member, Authorizer& authorizer, FairQueue& queue,
+  RangeCalls(ReaderView& member, Authorizer& authorizer, FairQueue& queue,
              IncrementalCallScheduler& incremental)
       : member_(member), authorizer_(authorizer), queue_(queue), incremental_(incremental) {}
 
@@ -18,7 +18,7 @@ class RangeCalls {
   void Read(Request request, RangeQuery query);
   void ReadOneKey(const Request& request, const RangeQuery& query);
 
-  const ReaderView& member_;
+  ReaderView& member_;
   Authorizer& authorizer_;
   FairQueue& queue_;
   IncrementalCallScheduler& incremental_;

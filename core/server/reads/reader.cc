@@ -58,8 +58,10 @@ void Reader::BeginTurn(Instant now) {
   beginning_ = true;
   // Calls that come meanwhile may follow a newer version, and so wait for the next turn.
   std::vector<CallPtr> arrived = std::exchange(arrived_, {});
+  const BootTime current_at = link_.current_at();
   link_.Receive(messages_);
   for (ReaderLink::Message& message : messages_) Take(std::move(message));
+  member_.OnCurrentAt(current_at);
   messages_.clear();
   InvalidateStreamsIfDamaged();
   for (CallPtr& call : arrived) Start(std::move(call));
@@ -111,6 +113,7 @@ void Reader::OnVersion(StateVersion version) {
   if (replaced) {
     // Watches check their permissions again here, and feeds end.
     invalidated_ = false;
+    member_.OnKeysReplaced();
     watches_.HistoryReplaced();
     feeds_.HistoryReplaced();
   } else {

@@ -1,4 +1,5 @@
 #pragma once
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -24,7 +25,9 @@ struct MemberFacts {
   ClusterId imported_from{};
   std::size_t feeds = 0;  // Of all Readers.
   std::string zone;
-  std::vector<std::string> member_urls;  // The client URLs of all but the learners.
+  std::vector<std::string> member_urls;  // Their client URLs.
+  std::vector<MemberId> sound_members{};
+  std::function<BootTime()> boot_clock{};
 };
 
 // The member's state as of one moment.
@@ -45,11 +48,13 @@ struct StateVersion {
 };
 
 struct ReaderQuestion {
-  // These are as in Consensus and CallerSource. The last only asks for a turn, to notice damage.
-  enum class Kind : std::uint8_t { kReadIndex, kIdentify, kCatchUp, kWake };
+  // The first three are as in Consensus and CallerSource. The others get no answer: kWake asks for
+  // a turn, to notice damage, and kBoundedRead tells of a read with a `max_stale`.
+  enum class Kind : std::uint8_t { kReadIndex, kIdentify, kCatchUp, kWake, kBoundedRead };
   Kind kind;
   std::uint64_t id = 0;
   std::shared_ptr<const Credentials> credentials{};
+  Duration max_stale{};
 };
 
 // It comes after a version that is as new as the state that gave it.
@@ -83,6 +88,8 @@ class ReaderLink {
   // be sent.
   static void SendAll(std::vector<std::pair<ReaderLink*, StateVersion>>& versions, bool urgent);
   std::vector<ReaderQuestion> TakeQuestions();
+  // The versions sent so far hold every write that was acknowledged before this time.
+  void set_current_at(BootTime time) { current_at_ = time; }
   [[nodiscard]] Load load() const;
   void DescribeProxies(holdfastpb::DescribeResponse& out) const;
 
@@ -90,6 +97,8 @@ class ReaderLink {
   void Ask(ReaderQuestion question);
   // Replaces `messages`.
   void Receive(std::vector<Message>& messages);
+  // It holds for the versions that a later Receive brings.
+  [[nodiscard]] BootTime current_at() const { return current_at_; }
   // Returns whether it follows, and messages are waiting.
   bool Report(const Load& load);
   void ReportProxies(holdfastpb::DescribeResponse proxies);
@@ -100,6 +109,7 @@ class ReaderLink {
 
   const std::function<void()> wake_reader_;
   const std::function<void()> wake_member_;
+  std::atomic<BootTime> current_at_ = BootTime::min();
   mutable std::mutex mutex_;
   std::vector<Message> messages_;
   bool reader_woken_ = false;

@@ -40,6 +40,24 @@ void ReaderView::FlushReads() {
       });
 }
 
+bool ReaderView::Meets(const Freshness& freshness) {
+  Duration age = Duration::max();
+  if (const Duration bound = freshness.max_stale.value_or(Duration()); bound > Duration()) {
+    if (bound < reported_bound_ || now >= next_report_) {
+      reported_bound_ = bound;
+      next_report_ = now + std::min<Duration>(bound / 8, 1s);
+      link_.Ask({.kind = ReaderQuestion::Kind::kBoundedRead, .max_stale = bound});
+    }
+    // Not by `now`: the process may have been stopped since the turn began.
+    if (current_at_ > replaced_at_) age = version.facts->boot_clock() - current_at_;
+  }
+  return freshness.MetBy(version.keys.revision(), age);
+}
+
+void ReaderView::OnKeysReplaced() {
+  if (version.facts->boot_clock) replaced_at_ = version.facts->boot_clock();
+}
+
 CallerPtr ReaderView::Known(const CredentialsPtr& credentials) {
   const auto found = cache_.find(CacheKey(*credentials));
   if (found == cache_.end() || clock() >= found->second.second->cached_until) return nullptr;

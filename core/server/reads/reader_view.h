@@ -34,6 +34,12 @@ class ReaderView final : public ServingView, public CallerSource {
   [[nodiscard]] std::uint64_t generation() const override { return generation_; }
 
   void FlushReads();
+  // Whether the version may answer a read with no ReadIndex. It also has the member expect more.
+  bool Meets(const Freshness& freshness);
+  // Call it after taking in the versions, with what the link said before they were received.
+  void OnCurrentAt(BootTime time) { current_at_ = time; }
+  // A store that has been reloaded may be behind the one that a ReadIndex found current.
+  void OnKeysReplaced();
   void OnAnswer(ReaderAnswer answer);
   // Returns whether the rights of any of its callers have changed.
   bool OnAccessChanged(const std::vector<StateVersion::NewRights>& changes);
@@ -62,5 +68,11 @@ class ReaderView final : public ServingView, public CallerSource {
   absl::flat_hash_map<const Credentials*, std::pair<CredentialsPtr, CallerPtr>> cache_;
   std::size_t cache_bytes_ = 0;
   std::uint64_t generation_ = 0;
+  BootTime current_at_ = BootTime::min();
+  BootTime replaced_at_ = BootTime::min();
+  // The member has been told of a read with this bound, and needs no news of looser ones until
+  // then.
+  Duration reported_bound_{};
+  Instant next_report_;
 };
 }  // namespace holdfast

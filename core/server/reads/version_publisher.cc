@@ -47,17 +47,18 @@ bool VersionPublisher::RefreshFacts() {
   MemberFacts facts{member_.options, &member_.audit,      member_.usage, status, auth_enabled,
                     over_quota,      store.imported_from, load().feeds,  {},     {}};
   facts.status.committed = facts.status.applied = {};
+  facts.boot_clock = member_.env.boot_clock;
   next_members_ = member_.now + kMembersPeriod;
   holdfastpb::DescribeResponse cluster;
   member_.consensus.Describe(cluster);
   for (const holdfastpb::MemberView& member : cluster.members()) {
     if (MemberId{member.id()} == status.self) facts.zone = member.zone();
-    if (member.role() == "learner") continue;
+    if (member.sound()) facts.sound_members.push_back(MemberId{member.id()});
     facts.member_urls.insert(facts.member_urls.end(), member.client_urls().begin(),
                              member.client_urls().end());
   }
   if (same && facts.feeds == facts_->feeds && facts.zone == facts_->zone &&
-      facts.member_urls == facts_->member_urls) {
+      facts.member_urls == facts_->member_urls && facts.sound_members == facts_->sound_members) {
     return false;
   }
   facts_ = std::make_shared<const MemberFacts>(std::move(facts));
@@ -120,7 +121,8 @@ bool VersionPublisher::AnswerQuestions() {
         answer(status.ok() ? Result<CallerPtr>(CallerPtr()) : status.error());
       };
       using enum ReaderQuestion::Kind;
-      if (question.kind == kReadIndex) member_.ReadIndex(confirm);
+      if (question.kind == kReadIndex) ReadIndex(confirm);
+      if (question.kind == kBoundedRead) refreshes_.OnRead(member_.now, question.max_stale);
       if (question.kind == kCatchUp) authenticator_.CatchUp(confirm);
       if (question.kind == kIdentify) {
         authenticator_.Identify(std::move(question.credentials), nullptr, answer);
@@ -128,6 +130,29 @@ bool VersionPublisher::AnswerQuestions() {
     }
   }
   return any;
+}
+
+void VersionPublisher::ReadIndex(std::function<void(const Status&)> done) {
+  refreshes_.OnRequest(member_.now);
+  const BootTime sent = member_.env.boot_clock ? member_.env.boot_clock() : BootTime::min();
+  member_.ReadIndex([this, sent, done = std::move(done)](const Status& status) {
+    if (status.ok() && sent > current_at_) {
+      current_at_ = sent;
+      Publish();
+      for (const Linked& reader : readers_) reader.link->set_current_at(sent);
+    }
+    done(status);
+  });
+}
+
+Instant VersionPublisher::next_refresh() const {
+  const MemberStatus& status = member_.status();
+  const bool able = status.state == MemberState::kServing && status.leader != kNoMember;
+  return able ? refreshes_.Due(member_.now) : kNever;
+}
+
+void VersionPublisher::Refresh() {
+  if (next_refresh() <= member_.now) ReadIndex([](const Status& /*status*/) {});
 }
 
 void VersionPublisher::Answer(Linked& reader, std::uint64_t id, Result<CallerPtr> caller) {

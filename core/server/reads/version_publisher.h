@@ -2,6 +2,7 @@
 #include <list>
 #include <map>
 
+#include "core/freshness/refresh_schedule.h"
 #include "core/server/auth/authenticator.h"
 #include "core/server/reads/reader_link.h"
 #include "core/state/machine/kv_state_machine.h"
@@ -18,6 +19,9 @@ class VersionPublisher {
   void Add(std::shared_ptr<ReaderLink> link);
   // Returns whether there were any.
   bool AnswerQuestions();
+  // Sends a ReadIndex request if one is due ahead of the reads that have a max_stale.
+  void Refresh();
+  [[nodiscard]] Instant next_refresh() const;
   // Sends a version, if anything has changed.
   void Publish();
   void OnCorruption();
@@ -38,6 +42,8 @@ class VersionPublisher {
     std::size_t sweep_at = 0;
   };
 
+  // Once it succeeds, every Reader learns how fresh that makes its copy.
+  void ReadIndex(std::function<void(const Status&)> done);
   void Answer(Linked& reader, std::uint64_t id, Result<CallerPtr> caller);
   CallerPtr Register(Linked& reader, const Caller& caller);
   std::vector<StateVersion::NewRights> NewRights(Linked& reader) const;
@@ -50,6 +56,8 @@ class VersionPublisher {
   const KvStateMachine& machine_;
   Authenticator& authenticator_;
   std::list<Linked> readers_;
+  RefreshSchedule refreshes_;
+  BootTime current_at_ = BootTime::min();
 
   // As last sent.
   std::shared_ptr<const MemberFacts> facts_;

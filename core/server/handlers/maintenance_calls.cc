@@ -108,7 +108,7 @@ void AnswerStatus(const LocalMember& member, Call& call, bool brief) {
   response.set_raftindex(Raw(member_status.committed));
   response.set_raftterm(Raw(member_status.term));
   response.set_raftappliedindex(Raw(member_status.applied));
-  response.set_islearner(member_status.learner);
+  response.set_islearner(member.IsLearnerTo(call.info()));
   if (member_status.leader == kNoMember)
     response.add_errors(std::string(errors::kNoLeader.message));
   if (!MayAnswer(member.state(), Method::kRange)) response.add_errors(member.problem());

@@ -21,6 +21,14 @@ tests:
     promql_expr_test:
       - {expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})', eval_time: 28m, exp_samples: []}
 
+  - name: a learner falls behind
+    interval: 1m
+    input_series:
+      - {series: 'up{job="holdfast", instance="m1"}', values: 1x30}
+      - {series: 'holdfast_learner_lag_seconds{job="holdfast", instance="m1", learner="d"}', values: 0+60x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 30m, exp_samples: [{labels: '{alertname="HoldfastLearnerBehind"}', value: 1}]}
+
   - name: a dead member is not also a broken link
     interval: 1m
     input_series:

@@ -29,6 +29,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: One more failure would stop the cluster.
+      - alert: HoldfastLearnerBehind
+        expr: max by (job, learner) (holdfast_learner_lag_seconds{job="holdfast"}) > 30
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: Learner {{ $labels.learner }} may lack the writes of the last {{ $value | humanizeDuration }}.
       - alert: HoldfastFrequentElections
         expr: max by (job) (increase(etcd_server_leader_changes_seen_total{job="holdfast"}[15m])) > 5
         labels: {severity: warning}

@@ -1,7 +1,8 @@
 // The clients for fleet.py, many to a process, all watching the key "config".
 //
 //   crowd proxies COUNT URL...   each is a real proxy with its own connection, and holds a lease
-//   crowd watchers COUNT URL     each is a gRPC stream, a hundred to a connection
+//   crowd zoned COUNT URL...     the same with no lease, in the zones a, b and so on, one for each
+//   URL crowd watchers COUNT URL     each is a gRPC stream, a hundred to a connection
 //
 // It prints "ready" once all watch, and then, for each write, the monotonic clock in microseconds
 // at which the last of them had it. Any error ends it.
@@ -37,8 +38,11 @@ void Say(const std::string& line) {
 
 class Crowd final : private Logger {
  public:
-  Crowd(bool proxies, std::size_t count, std::vector<Url> urls)
-      : proxies_(proxies), count_(count), urls_(std::move(urls)) {}
+  Crowd(std::string_view kind, std::size_t count, std::vector<Url> urls)
+      : proxies_(kind != "watchers"),
+        zoned_(kind == "zoned"),
+        count_(count),
+        urls_(std::move(urls)) {}
 
   void Run() {
     for (std::size_t i = 0; i < kStartingAtOnce; ++i) StartOne();
@@ -68,13 +72,14 @@ class Crowd final : private Logger {
       ProxyOptions options;
       options.endpoints = urls_;
       options.name = fmt::format("host-{}", started_);
+      if (zoned_) options.zone = {static_cast<char>('a' + started_ % urls_.size())};
       services_.push_back(StartProxy(loop_, *this, std::move(options), nullptr));
     } else if (started_ % kStreamsPerConnection == 0) {
       services_.push_back(client::OpenEndpoint(loop_, {.url = urls_.front(), .tls = nullptr}));
     }
     ++started_;
     Service& service = *services_.back();
-    if (!proxies_) return Watch(service);
+    if (!proxies_ || zoned_) return Watch(service);
     pb::LeaseGrantRequest grant;
     grant.set_ttl(kLeaseSeconds);
     Open(service, Method::kLeaseGrant, grant.SerializeAsString(),
@@ -129,6 +134,7 @@ class Crowd final : private Logger {
   }
 
   bool proxies_;
+  bool zoned_;
   std::size_t count_;
   std::vector<Url> urls_;
   Loop loop_;
@@ -147,12 +153,12 @@ class Crowd final : private Logger {
 
 int main(int argc, char** argv) {
   using namespace holdfast;
-  if (argc < 4) Quit("usage: crowd proxies|watchers COUNT URL...");
+  if (argc < 4) Quit("usage: crowd proxies|zoned|watchers COUNT URL...");
   std::vector<Url> urls;
   for (int i = 3; i < argc; ++i) {
     const Result<Url> url = ParseUrl(argv[i]);
     if (!url.ok()) Quit(url.error().ToString());
     urls.push_back(*url);
   }
-  Crowd(std::string_view(argv[1]) == "proxies", std::stoul(argv[2]), std::move(urls)).Run();
+  Crowd(argv[1], std::stoul(argv[2]), std::move(urls)).Run();
 }

@@ -35,7 +35,7 @@ def crowd(kind, count, servers):
         return int(line()) / 1e6 - sent
 
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    if kind == "proxies" and files < 2 * count:
+    if kind != "watchers" and files < 2 * count:
         raise Failure(f"{count} feeds need a limit of {2 * count} open files, not {files}")
     command = [CROWD, kind, str(count), *(server.url for server in servers)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:

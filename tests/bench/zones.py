@@ -160,6 +160,7 @@ class RoundTrips:
 
 class Bytes:
     IDLE_SECONDS, WRITES, VALUE_BYTES, PROXIES = 4, 30, 256, 1000
+    ZONES = "abc"
 
     @classmethod
     def count(cls, cluster, write=None):
@@ -179,22 +180,41 @@ class Bytes:
         return (busy - idle / seconds * busy_seconds) / cls.WRITES
 
     @classmethod
+    def count_with_proxies(cls, cluster, proxies):
+        """The relays see only members, so this fails unless each proxy is in its member's zone."""
+        def all_in_their_zones():
+            return all(
+                member.metric("holdfast_feeds") == len(range(member.index, proxies, len(cls.ZONES)))
+                for member in cluster.members) and all(
+                each["upstream"] == cluster.members[cls.ZONES.index(each["zone"])].name
+                for each in leader.http("GET", "/v1/status").json["proxies"])
+
+        leader = cluster.members[0]
+        with crowd("zoned", proxies, cluster.members) as write:
+            wait_for(all_in_their_zones, "every proxy to use its zone's member", interval=0.5)
+            counts = cls.count(cluster), cls.count(cluster, lambda: write(leader))
+            if not all_in_their_zones():
+                raise Failure("a proxy left its zone")
+        return counts
+
+    @classmethod
     def measure(cls, suite):
         proxies = suite.scaled(cls.PROXIES)
         rows = {name: ["", ""] for name in (
             "an idle second", "a write at the leader", "a write at a follower",
+            f"an idle second with {proxies:,} proxies",
             f"a write at the leader that {proxies:,} proxies watch")}
-        idle, at_leader, at_follower, watched = rows.values()
+        idle, at_leader, at_follower, idle_proxies, watched = rows.values()
         for column, program in enumerate((suite.holdfast, suite.etcd)):
-            with zoned_cluster(suite, program, "abc") as cluster:
+            with zoned_cluster(suite, program, cls.ZONES) as cluster:
                 leader, follower, _ = cluster.members
                 idle[column] = figure(cls.count(cluster))
                 for row, node in ((at_leader, leader), (at_follower, follower)):
                     row[column] = figure(
                         cls.count(cluster, lambda: node.put("config", "v" * cls.VALUE_BYTES)))
                 if not program.is_etcd:
-                    with crowd("proxies", proxies, cluster.members) as write:
-                        watched[column] = figure(cls.count(cluster, lambda: write(leader)))
+                    idle_proxies[column], watched[column] = map(
+                        figure, cls.count_with_proxies(cluster, proxies))
         table = Table(["bytes between three zones, for", "Holdfast", "etcd"])
         for name, cells in rows.items():
             table.add(name, *cells)

@@ -119,7 +119,8 @@ bool Host::Start() {
   auto member = Member::Open(
       options, frontend,
       {network_, disk, *workers_[0], *workers_[1], *workers_[2], log, log, random_bytes,
-       [this] { Wake(); }, [this] { return scheduler_.wall_time() + wall_clock_offset; }},
+       [this] { Wake(); }, [this] { return scheduler_.wall_time() + wall_clock_offset; }, nullptr,
+       [this] { return BootTime(scheduler_.now().time_since_epoch()); }},
       scheduler_.now() + clock_offset_);
   woken_ = false;
   if (!member.ok()) {

@@ -126,5 +126,6 @@ def test_a_proxy_that_is_given_only_a_learner_finds_the_voters(make_cluster):
     learner.start(cluster.initial_cluster())
     proxy = cluster.proxy(upstream=[learner])
     proxy.put("k", "v")
+    learner.kill()
+    proxy.put("k", "w")
     assert f"upstream is {voter.url}" in proxy.log()
-    assert f"upstream is {learner.url}" not in proxy.log()

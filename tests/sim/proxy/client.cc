@@ -80,8 +80,10 @@ void Client::Get(const std::string& key, Read read,
     }
     done(found);
   };
+  CallInfo info = InfoFor(Method::kRange, credentials_);
+  info.freshness = freshness;
   *slot = std::make_shared<UnaryCall>(
-      InfoFor(Method::kRange, credentials_), request.SerializeAsString(),
+      std::move(info), request.SerializeAsString(),
       [&scheduler = cluster_.scheduler, ended] { scheduler.After({}, ended); });
   server_.Serve(*slot);
 }

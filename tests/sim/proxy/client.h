@@ -54,6 +54,8 @@ class Client : public Service {
   // A proxy's, without "holdfast_proxy_".
   double Metric(const std::string& name);
 
+  Freshness freshness;  // Of its reads.
+
  private:
   Cluster& cluster_;
   Service& server_;

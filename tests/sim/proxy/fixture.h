@@ -28,6 +28,15 @@ class ProxyFixture : public testing::Test {
     Wait();
     return proxy;
   }
+  void AddLearner(const std::string& zone) {
+    Host& learner = cluster.AddHost();
+    learner.options.zone = zone;
+    Wait(6s);
+    const std::string request = "isLearner: true peerURLs: '" + learner.url() + "'";
+    ASSERT_TRUE(Direct().Call(Method::kMemberAdd, request).ok());
+    learner.Start();
+    Wait(3s);
+  }
   static std::size_t UpstreamOf(const ProxyHost& proxy) {
     return std::stoul(proxy.upstream().substr(1));
   }

@@ -8,9 +8,14 @@ void ProxyHost::Start() {
   ++life_;
   upstream_.clear();
   Logger& log = *this;
-  proxy_ =
-      MakeProxy(options, ProxyEnv{log, [this](const Url& url) { return fleet_.Dial(*this, url); },
-                                  [this] { Wake(); }, scheduler_.random.Next()});
+  proxy_ = MakeProxy(options,
+                     ProxyEnv{log,
+                              [this](const Url& url) { return fleet_.Dial(*this, url); },
+                              [this] { Wake(); },
+                              scheduler_.random.Next(),
+                              nullptr,
+                              {},
+                              [this] { return BootTime(scheduler_.now().time_since_epoch()); }});
   Wake();
 }
 
@@ -55,7 +60,8 @@ void ProxyHost::Wake() {
 void ProxyHost::Turn() {
   woken_ = false;
   if (!up()) return;
-  const Instant due = proxy_->Turn(scheduler_.now());
+  Instant due = proxy_->Turn(scheduler_.now() + clock_offset_);
+  if (due != kNever) due -= clock_offset_;
   if (due >= timer_at_) return;
   timer_at_ = due;
   scheduler_.At(due, [this, due] {

@@ -22,6 +22,8 @@ class ProxyHost : public Service, private Logger {
   void Start();
   void Kill();
   void Pause(Duration time) { paused_until_ = std::max(paused_until_, scheduler_.now() + time); }
+  // Moves its monotonic clock, and not the one that counts suspends.
+  void JumpClock(Duration forward) { clock_offset_ += forward; }
 
   void Serve(CallPtr call) override;
   // Runs `work` now, or when a pause ends.
@@ -51,6 +53,7 @@ class ProxyHost : public Service, private Logger {
   std::string upstream_;
   std::uint64_t life_ = 0;
   Instant paused_until_;
+  Duration clock_offset_{};
   Instant timer_at_ = kNever;
   bool woken_ = false;
 };

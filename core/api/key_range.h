@@ -32,4 +32,12 @@ struct KeyRange {
   [[nodiscard]] std::string WireKey() const { return begin.empty() ? std::string(1, '\0') : begin; }
   [[nodiscard]] std::string WireEnd() const { return end.empty() ? std::string(1, '\0') : end; }
 };
+
+// The start of `key`, through the first `separator` after its first `prefix_size` bytes. Empty if
+// there is none, or if the separator is empty.
+inline std::string_view FolderOf(std::string_view key, std::size_t prefix_size,
+                                 std::string_view separator) {
+  const std::size_t found = separator.empty() ? key.npos : key.find(separator, prefix_size);
+  return key.substr(0, found == key.npos ? 0 : found + separator.size());
+}
 }  // namespace holdfast

@@ -56,6 +56,13 @@ Message ForKeys(std::string key, std::string end = {}) {
   return request;
 }
 
+// Asks for only the first key of each folder under `prefix`. etcd and older members ignore it.
+inline void SetLevel(pb::RangeRequest& request, std::string_view prefix, std::string separator) {
+  if (separator.empty()) return;
+  request.set_separator(std::move(separator));
+  request.set_prefix_size(static_cast<std::uint32_t>(prefix.size()));
+}
+
 inline pb::RangeRequest& AddRange(Operations& operations, std::string key, std::string end = {}) {
   return *operations.Add()->mutable_request_range() = ForKeys(std::move(key), std::move(end));
 }

@@ -78,12 +78,14 @@ void CachedReader::Serve(CallPtr call) {
   if (!cache_.Has(range)) {
     const Result<CallerPtr> caller =
         allowed->caller ? allowed->caller : callers_.Find(call->info().credentials);
-    const bool whole = range.single() || (query->limit <= 0 && !query->count_only);
+    // These cost far less than the keys that they cover.
+    const bool summary = query->count_only || !query->separator.empty();
+    const bool whole = range.single() || (query->limit <= 0 && !summary);
     // Such a caller wants to be spared round trips, however seldom it reads.
     const bool eager = max_stale > Duration() || (freshness.given() && !freshness.max_stale);
     using enum RangeCache::Demand;
     const auto if_whole = eager ? kAtOnce : kIfOften;
-    const auto if_part = eager && !query->count_only ? kIfOften : kNone;
+    const auto if_part = eager && !summary ? kIfOften : kNone;
     if (caller.ok()) cache_.NoteMiss(range, *caller, whole ? if_whole : if_part);
     return Miss(std::move(call));
   }

@@ -1,5 +1,7 @@
 #include "proxy/cache/mirror_read.h"
 
+#include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/api/errors.h"
@@ -33,17 +35,42 @@ void MirrorRead::Rewind() {
   wire::AppendHeader(out_, header_);
 }
 
+void MirrorRead::SkipFolder(std::string_view folder) {
+  const auto inside = [folder](const RecordPtr& record) {
+    return record->key().starts_with(folder);
+  };
+  // The first block that ends outside the folder.
+  const std::size_t first = block_;
+  for (std::size_t high = records_.blocks(); block_ < high;) {
+    const std::size_t middle = std::midpoint(block_, high);
+    const std::span<const RecordPtr> block = records_.block(middle);
+    !block.empty() && inside(block.back()) ? block_ = middle + 1 : high = middle;
+  }
+  if (block_ == records_.blocks()) return;
+  if (block_ != first) index_ = 0;
+  const std::span<const RecordPtr> rest = records_.block(block_).subspan(index_);
+  index_ += static_cast<std::size_t>(std::ranges::partition_point(rest, inside) - rest.begin());
+}
+
 MirrorRead::State MirrorRead::Read() {
   const std::size_t full = out_.size() + kStepBytes;
   std::size_t work = 0;
-  for (; block_ < records_.blocks() && answer_->wants_more(); ++block_, index_ = 0) {
+  while (block_ < records_.blocks() && answer_->wants_more()) {
     const std::span<const RecordPtr> block = records_.block(block_);
-    for (; index_ < block.size() && answer_->wants_more(); ++index_) {
+    std::string_view folder;
+    for (; index_ < block.size() && answer_->wants_more() && folder.empty(); ++index_) {
       if (work >= kStepBytes) return State::kReading;
       const Record& record = *block[index_];
       if (!record.intact()) return State::kDamaged;
       work += kRecordCost + record.encoded().size();
       answer_->Add(record, out_);
+      folder = answer_->Folder(record);
+    }
+    if (folder.empty()) {
+      ++block_;
+      index_ = 0;
+    } else {
+      SkipFolder(folder);
     }
   }
   if (!answer_->Drain(out_, full)) return State::kReading;

@@ -36,6 +36,8 @@ class MirrorRead {
   enum class Mode : std::uint8_t { kGathering, kMeasuring, kSendingParts };
 
   void Rewind();
+  // Moves on from the position, which follows a record of the folder, to the first record outside.
+  void SkipFolder(std::string_view folder);
   // Returns kDone once `out_` has the end of the answer.
   State Read();
 

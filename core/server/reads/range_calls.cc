@@ -92,6 +92,7 @@ class RangeCall : public IncrementalCall {
   // free.
   void Reserve(const Call& call) {
     if (query_.limit != 0 || query_.keys_only || query_.filters()) return;
+    if (!query_.separator.empty()) return;
     const Totals all = keys_->Sum(query_.range);
     const auto most = static_cast<std::size_t>(all.bytes + all.keys * kRecordFraming);
     const std::size_t held =

@@ -44,7 +44,14 @@ Result<RangeQuery> RangeQuery::From(const RangeRequest& request) {
 Result<RangeQuery> RangeQuery::Parse(std::string_view request) {
   RangeRequest message;
   HOLDFAST_TRY(ParseMessage(request, message));
-  return From(message);
+  Result<RangeQuery> query = From(message);
+  if (!query.ok() || message.separator().empty()) return query;
+  if (!query->in_key_order() || query->filters() || query->count_only) {
+    return errors::kBadArgument.Because("a separator cannot go with a sort, a filter or a count");
+  }
+  query->separator = message.separator();
+  query->prefix_size = message.prefix_size();
+  return query;
 }
 
 void AppendRecord(std::string& out, std::uint32_t field, const Record& record,
@@ -85,7 +92,8 @@ void RangeAnswer::Add(const Record& record, std::string& out) {
   if (query_.filters() && !Passes(record)) return;
   more_ = ++taken_ > query_.limit && query_.limit > 0;
   if (!sorts()) {
-    if (!more_) AppendRecord(out, query_.records_field, record, prefix_size_, !query_.keys_only);
+    const bool with_value = !query_.keys_only && Folder(record).empty();
+    if (!more_) AppendRecord(out, query_.records_field, record, prefix_size_, with_value);
     return;
   }
   const auto order = [this](const RecordPtr& left, const RecordPtr& right) {
@@ -117,6 +125,6 @@ bool RangeAnswer::Drain(std::string& out, std::size_t size) {
 void RangeAnswer::Finish(std::int64_t count, std::string& out) {
   Drain(out, std::numeric_limits<std::size_t>::max());
   wire::AppendNumber(out, kMoreField, more_);
-  wire::AppendNumber(out, kCountField, count);
+  if (query_.separator.empty()) wire::AppendNumber(out, kCountField, count);
 }
 }  // namespace holdfast

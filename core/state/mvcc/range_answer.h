@@ -19,6 +19,7 @@ struct RangeQuery {
 
   // Fails with etcd's error for an empty key or an unknown sort option.
   static Result<RangeQuery> From(const etcdserverpb::RangeRequest& request);
+  // Unlike From, which transactions use, it takes the separator too.
   static Result<RangeQuery> Parse(std::string_view request);
 
   [[nodiscard]] bool in_key_order() const { return sort_by == Target::kKey && !descending; }
@@ -43,6 +44,8 @@ struct RangeQuery {
   bool count_only = false;
   Revision min_mod, max_mod, min_create, max_create;  // 0 for no bound.
   std::uint32_t records_field = 2;  // That of a RangeResponse, unless they go in another message.
+  std::string separator{};          // As in the request, and so is `prefix_size`.
+  std::size_t prefix_size = 0;
 };
 
 // Appends `record` as a mvccpb.KeyValue in `field`, without the first `prefix_size` key bytes.
@@ -62,6 +65,10 @@ class RangeAnswer {
   // Takes the live records of the range in key order, while wants_more() holds. Appends those whose
   // position in the answer is already known.
   void Add(const Record& record, std::string& out);
+  // The folder that the record is in, or nothing. The reader adds only a folder's first record.
+  [[nodiscard]] std::string_view Folder(const Record& record) const {
+    return FolderOf(record.key(), prefix_size_ + query_.prefix_size, query_.separator);
+  }
   // Says that the range has other records than those that were added.
   void NoteMore() { more_ = true; }
   // After the last Add: appends the records that were held back for sorting, until `out` has

@@ -6,6 +6,7 @@ namespace holdfast {
 namespace {
 // Looking at a key takes about as long as copying this many bytes.
 constexpr std::size_t kVisitCost = 128;
+constexpr std::size_t kSeekCost = 16 * kVisitCost;
 // Verifying a record's checksum is this many times quicker than copying it.
 constexpr std::size_t kCheckSpeed = 4;
 }  // namespace
@@ -23,6 +24,35 @@ void RangeRead::Scan(std::size_t size, std::string& out) {
         if (mvcc_.VerifyChecksum(record, part)) answer_.Add(record, out);
         return true;
       }));
+}
+
+void RangeRead::ScanLevel(std::size_t size, std::string& out) {
+  const std::size_t start = out.size();
+  std::size_t work = 0;
+  const auto has_room = [&] { return answer_.wants_more() && out.size() - start + work <= size; };
+  std::string_view folder;
+  const auto visit = [&](const Record& record) {
+    if (!has_room()) return false;
+    folder = answer_.Folder(record);
+    const bool whole = folder.empty() && query_.reads_values();
+    work += kVisitCost + (record.key().size() + (whole ? record.value_size() : 0)) / kCheckSpeed;
+    if (mvcc_.VerifyChecksum(record, whole ? RecordPart::kWhole : RecordPart::kMetadata)) {
+      answer_.Add(record, out);
+    } else {
+      folder = {};  // A damaged key could send the seek backwards.
+    }
+    return folder.empty();
+  };
+  while (!scanned_ && has_room()) {
+    folder = {};
+    const std::size_t budget = (size - work) / kVisitCost + 1;
+    GoOnFrom(mvcc_.ScanSome(rest_ ? *rest_ : query_.range, revision_, budget, visit));
+    if (folder.empty()) break;
+    work += kSeekCost;
+    rest_->begin = KeyRange::WithPrefix(folder).end;
+    scanned_ = rest_->begin.empty() || rest_->empty();
+  }
+  scanned_ = scanned_ || !answer_.wants_more();
 }
 
 void RangeRead::Count(std::size_t size) {
@@ -48,6 +78,7 @@ void RangeRead::SeekOldest(std::size_t size, std::string& out) {
 }
 
 void RangeRead::Advance(std::size_t size, std::string& out) {
+  if (!query_.separator.empty()) return ScanLevel(size, out);
   if (seeking_oldest_) SeekOldest(size, out);
   if (seeking_oldest_ || scanned_) return;
   if (!found_oldest_ && (!rest_ || answer_.wants_more())) Scan(size, out);

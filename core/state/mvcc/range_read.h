@@ -30,6 +30,8 @@ class RangeRead {
   // One slice of the search for the only record that the query wants.
   void SeekOldest(std::size_t size, std::string& out);
   void Scan(std::size_t size, std::string& out);
+  // Scans for a query with a separator: it seeks past each folder, and counts nothing.
+  void ScanLevel(std::size_t size, std::string& out);
   void Count(std::size_t size);
   void GoOnFrom(std::optional<std::string> next);
 

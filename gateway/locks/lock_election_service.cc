@@ -72,6 +72,7 @@ class LockElectionCall final : public CallListener {
   Status Lock(const v3lockpb::LockRequest& request) {
     LockSpec spec;
     spec.name = request.name();
+    spec.lock_keys_only = request.lock_keys_only();
     spec.lease = LeaseId{request.lease()};
     waiter_ =
         locks_.Acquire(call_->info(), std::move(spec), [this](const Result<AcquiredLock>& lock) {

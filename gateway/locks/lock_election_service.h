@@ -11,6 +11,7 @@
 #include "core/base/ids.h"
 #include "gateway/common/backend.h"
 #include "gateway/locks/join_limit.h"
+#include "gateway/locks/lock_keys.h"
 #include "gateway/locks/lock_queue.h"
 
 // Locks and elections, built from transactions and watches with the caller's own credentials.
@@ -26,6 +27,8 @@ struct LockSpec {
   std::int64_t ttl = 60;
   std::optional<std::string> value;  // If unset, a key that already exists keeps its value.
   Instant give_up = kNever;          // At this time the wait fails with kStillHeld.
+  // Whether only the keys that pass IsLockKey count. In etcd's API, every key under the name does.
+  bool lock_keys_only = false;
 };
 
 // At the revision of `acquired_header`, the key was the oldest in its queue.
@@ -40,10 +43,6 @@ struct AcquiredLock {
 
 inline constexpr ErrorKind kStillHeld{Code::kAborted, "holdfast: the lock is held by another"};
 inline constexpr ErrorKind kLockKeyLost{Code::kFailedPrecondition, "mutex: session is expired"};
-
-std::string QueueKey(std::string_view name, LeaseId lease);
-// Returns the request that reads the oldest key of a queue, which is the holder's.
-etcdserverpb::RangeRequest HolderRequest(std::string_view name);
 
 class LockWaiter;
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/api/key_range.h"
+#include "gateway/locks/lock_keys.h"
 #include "gateway/rpc/requests.h"
 
 namespace holdfast::gateway {
@@ -20,16 +21,18 @@ std::optional<QueuedKey> LockQueue::Place::Older() const {
 
 std::shared_ptr<LockQueue::Place> LockQueue::Join(const Backend& backend, Index& index,
                                                   const CallInfo& caller, const std::string& name,
-                                                  const QueuedKey& own,
+                                                  bool lock_keys_only, const QueuedKey& own,
                                                   std::vector<QueuedKey> others, Done done) {
   // The copy may be ahead of the caller, and have lost the others, or behind, and lack its own.
   others.push_back(own);
   std::shared_ptr<LockQueue> queue;
   for (const QueuedKey& member : others) {
-    const auto found = index.find({member, name.size(), caller.require_leader});
+    const auto found = index.find({member, name.size(), lock_keys_only, caller.require_leader});
     if (!queue && found != index.end()) queue = found->second->shared_from_this();
   }
-  if (!queue) queue = std::make_shared<LockQueue>(backend, index, name, caller.require_leader);
+  if (!queue)
+    queue =
+        std::make_shared<LockQueue>(backend, index, name, lock_keys_only, caller.require_leader);
   auto place = std::make_shared<Place>();
   place->queue_ = queue;
   place->caller_ = caller;
@@ -44,11 +47,16 @@ std::shared_ptr<LockQueue::Place> LockQueue::Join(const Backend& backend, Index&
   return place;
 }
 
-LockQueue::LockQueue(const Backend& backend, Index& index, std::string name, bool require_leader)
-    : backend_(backend), index_(index), name_(std::move(name)), require_leader_(require_leader) {}
+LockQueue::LockQueue(const Backend& backend, Index& index, std::string name, bool lock_keys_only,
+                     bool require_leader)
+    : backend_(backend),
+      index_(index),
+      name_(std::move(name)),
+      lock_keys_only_(lock_keys_only),
+      require_leader_(require_leader) {}
 
 LockQueue::IndexKey LockQueue::KeyOf(const QueuedKey& member) const {
-  return {member, name_.size(), require_leader_};
+  return {member, name_.size(), lock_keys_only_, require_leader_};
 }
 
 void LockQueue::Load() {
@@ -56,9 +64,7 @@ void LockQueue::Load() {
   if (waiters_.empty()) return;
   reader_ = waiters_.rbegin()->second;  // The newest credentials should last longest.
   service_.emplace(backend_, reader_.lock()->caller_);
-  const KeyRange range = KeyRange::WithPrefix(name_ + "/");
-  pb::RangeRequest request = ForKeys(range.begin, range.WireEnd());
-  request.set_keys_only(true);
+  const pb::RangeRequest request = QueueRequest(name_, lock_keys_only_);
   const auto revision = std::make_shared<std::int64_t>();
   const auto on_fields = [this, revision](std::uint32_t, std::string_view fields) {
     pb::RangeResponse part;
@@ -109,6 +115,7 @@ void LockQueue::OnError(const Error& error) {
 }
 
 void LockQueue::Add(const mvccpb::KeyValue& kv) {
+  if (lock_keys_only_ && !IsLockKey(name_, kv)) return Remove(kv.key());
   if (!created_.emplace(kv.key(), kv.create_revision()).second) return;
   const QueuedKey member = QueuedKey::Of(kv);
   by_age_.emplace(member, index_.emplace(KeyOf(member), this));

@@ -36,6 +36,7 @@ class LockQueue : public std::enable_shared_from_this<LockQueue> {
 
     QueuedKey member;
     std::size_t name_size;  // The keys of the lock "a/b" are in the queue of "a" too.
+    bool lock_keys_only;
     bool require_leader;
   };
   using Index = std::multimap<IndexKey, LockQueue*>;
@@ -65,10 +66,12 @@ class LockQueue : public std::enable_shared_from_this<LockQueue> {
   // is read with the credentials of any one waiter, which alone fails if they are refused. `index`
   // must outlive the result.
   static std::shared_ptr<Place> Join(const Backend& backend, Index& index, const CallInfo& caller,
-                                     const std::string& name, const QueuedKey& own,
-                                     std::vector<QueuedKey> others, Done done);
+                                     const std::string& name, bool lock_keys_only,
+                                     const QueuedKey& own, std::vector<QueuedKey> others,
+                                     Done done);
 
-  LockQueue(const Backend& backend, Index& index, std::string name, bool require_leader);
+  LockQueue(const Backend& backend, Index& index, std::string name, bool lock_keys_only,
+            bool require_leader);
   ~LockQueue() { Clear(); }
 
  private:
@@ -90,6 +93,7 @@ class LockQueue : public std::enable_shared_from_this<LockQueue> {
   const Backend& backend_;
   Index& index_;
   const std::string name_;
+  const bool lock_keys_only_;  // As in LockSpec.
   const bool require_leader_;
   std::optional<ServiceClient> service_;  // Unset while nobody waits after a failure.
   std::weak_ptr<Place> reader_;           // Whose credentials it has.

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "core/api/key_range.h"
 #include "core/api/lease_ttl.h"
-#include "core/base/text.h"
 #include "gateway/rpc/requests.h"
 
 namespace holdfast::gateway {
@@ -12,13 +10,6 @@ namespace {
 // If every attempt fails, the key is deleted when its lease ends.
 constexpr int kWithdrawAttempts = 120;
 constexpr Duration kWithdrawPause = 500ms;
-
-template <typename Ranged>
-void SetQueueRange(Ranged& request, std::string_view name) {
-  const KeyRange range = KeyRange::WithPrefix(std::string(name) + "/");
-  request.set_key(range.begin);
-  request.set_range_end(range.WireEnd());
-}
 
 // The key that a transaction's range at `index` found, or null.
 const mvccpb::KeyValue* FoundKey(const pb::TxnResponse& txn, int index) {
@@ -32,21 +23,6 @@ bool IsTransient(const Error& error) {
          error.code == Code::kResourceExhausted;
 }
 }  // namespace
-
-std::string QueueKey(std::string_view name, LeaseId lease) {
-  std::string key = std::string(name) + "/";
-  AppendInteger(key, Raw(lease), 16);
-  return key;
-}
-
-pb::RangeRequest HolderRequest(std::string_view name) {
-  pb::RangeRequest request;
-  SetQueueRange(request, name);
-  request.set_sort_target(pb::RangeRequest::CREATE);
-  request.set_sort_order(pb::RangeRequest::ASCEND);
-  request.set_limit(1);
-  return request;
-}
 
 LockWaiter::LockWaiter(const Backend& backend, LockQueue::Index& queues, const CallInfo& caller,
                        LockSpec spec, std::function<void(const Result<AcquiredLock>&)> done,
@@ -129,7 +105,8 @@ void LockWaiter::OnEnqueued(const TxnAnswer& answer) {
   std::vector<QueuedKey> others;
   for (const mvccpb::KeyValue& kv : answer->responses(1).response_range().kvs()) {
     if (kv.key() != lock_.key) others.push_back(QueuedKey::Of(kv));
-    if (kv.create_revision() < Raw(lock_.created)) older_ = QueuedKey::Of(kv);
+    const bool counts = !spec_.lock_keys_only || IsLockKey(spec_.name, kv);
+    if (counts && kv.create_revision() < Raw(lock_.created)) older_ = QueuedKey::Of(kv);
   }
   if (!adopted_ || spec_.value.value_or(old->value()) == old->value()) {
     return others.empty() ? Succeed(answer->header()) : Await(std::move(others));
@@ -144,12 +121,30 @@ void LockWaiter::OnEnqueued(const TxnAnswer& answer) {
   });
 }
 
+void LockWaiter::FindOlder(std::function<void(const Status&)> then) {
+  FindHolder(service_, spec_.name, [this, then = std::move(then)](const FoundHolder& holder) {
+    if (!holder.ok()) return then(holder.error());
+    if (*holder && (*holder)->create_revision() < Raw(lock_.created)) {
+      older_ = QueuedKey::Of(**holder);
+    }
+    then({});
+  });
+}
+
 void LockWaiter::Await(std::vector<QueuedKey> others) {
+  // The keys that it has seen may all be of no account.
+  if (spec_.lock_keys_only && !older_) {
+    return FindOlder([this](const Status& status) {
+      if (!status.ok()) return Fail(status.error());
+      older_ ? Await({*older_}) : Confirm();
+    });
+  }
   if (older_ && Now() >= spec_.give_up) return Fail(kStillHeld);
   if (own_lease_ && !std::exchange(waited_, true)) RenewAfter(lease_sent_);
   timer_.Set(spec_.give_up);
-  place_ = LockQueue::Join(backend_, queues_, caller_, spec_.name, {Raw(lock_.created), lock_.key},
-                           std::move(others), [this](const Result<LockQueue::Outcome>& outcome) {
+  place_ = LockQueue::Join(backend_, queues_, caller_, spec_.name, spec_.lock_keys_only,
+                           {Raw(lock_.created), lock_.key}, std::move(others),
+                           [this](const Result<LockQueue::Outcome>& outcome) {
                              if (!outcome.ok()) return Fail(outcome.error());
                              *outcome == LockQueue::Outcome::kOldest ? Confirm() : OnKeyLost();
                            });
@@ -232,6 +227,13 @@ void LockWaiter::Withdraw() {
     return service_.Revoke(Raw(spec_.lease), [this](const Status& status) { OnWithdrawn(status); });
   }
   if (lock_.created == Revision()) return FindKey();
+  // No compare can tell a lock's keys from the others.
+  if (spec_.lock_keys_only && !older_) {
+    return FindOlder([this](const Status& status) {
+      if (!status.ok()) return OnWithdrawn(status);
+      older_ ? Withdraw() : OnOldest();
+    });
+  }
   pb::TxnRequest txn;
   // Showing that one older key is still there spares the store a scan of the queue.
   const std::optional<QueuedKey> older = std::exchange(older_, std::nullopt);
@@ -249,15 +251,18 @@ void LockWaiter::Withdraw() {
   removal.add_success()->mutable_request_delete_range()->set_key(lock_.key);
   service_.Ask<pb::TxnResponse>(Method::kTxn, txn, [this, older](const TxnAnswer& answer) {
     if (answer.ok() && older) return answer->succeeded() ? OnWithdrawn({}) : Withdraw();
-    // The key became the oldest just as the wait ran out. It was not deleted, so the caller must be
-    // told that it holds the lock.
-    if (answer.ok() && answer->succeeded() && done_ && failure_ == kStillHeld) {
-      withdrawing_ = writing_ = false;
-      failure_.reset();
-      return Confirm();
-    }
+    if (answer.ok() && answer->succeeded()) return OnOldest();
     OnWithdrawn(answer.ok() ? Status() : answer.error());
   });
+}
+
+// The key was not deleted, as none is older. If that came about just as the wait ran out, the
+// caller must be told that it holds the lock.
+void LockWaiter::OnOldest() {
+  if (!done_ || failure_ != kStillHeld) return OnWithdrawn({});
+  withdrawing_ = writing_ = false;
+  failure_.reset();
+  Confirm();
 }
 
 // Reads the key, to learn whether a put with an unknown outcome made it.

@@ -33,6 +33,8 @@ class LockWaiter {
   void GrantLease();
   void Enqueue();
   void OnEnqueued(const TxnAnswer& answer);
+  // Sets `older_` if another key holds the lock.
+  void FindOlder(std::function<void(const Status&)> then);
   void Await(std::vector<QueuedKey> others);
   void Confirm();
   void OnKeyLost();
@@ -43,6 +45,7 @@ class LockWaiter {
   void Succeed(const etcdserverpb::ResponseHeader& header);
   void Fail(const Error& error);
   void Withdraw();
+  void OnOldest();
   void FindKey();
   void OnWithdrawn(const Status& status);
   void Report(const Result<AcquiredLock>& outcome);

@@ -127,6 +127,7 @@ void TakeLock(V1Call& call) {
   LockSpec spec;
   spec.name = arguments.segment();
   spec.lease = arguments.Lease();
+  spec.lock_keys_only = true;
   spec.ttl = arguments.Seconds("ttl").value_or(spec.ttl);
   if (std::string body = call.TakeBodyUncounted(); !body.empty()) spec.value = std::move(body);
   if (const auto wait = arguments.Time("wait")) spec.give_up = Now() + *wait;
@@ -140,13 +141,13 @@ void TakeLock(V1Call& call) {
 
 void GetLock(V1Call& call) {
   const std::string& name = call.arguments().segment();
-  call.Ask<pb::RangeResponse>(
-      Method::kRange, HolderRequest(name), [&call, &name](const pb::RangeResponse& queue) {
-        if (queue.kvs().empty()) return call.Refuse({404, "nobody holds the lock " + Quoted(name)});
-        const mvccpb::KeyValue& front = queue.kvs(0);
-        call.Reply(LockJson(name, front.key(), LeaseId{front.lease()},
-                            Revision(front.create_revision()), &front.value()));
-      });
+  FindHolder(call.service(), name, [&call, &name](const FoundHolder& holder) {
+    if (!holder.ok()) return call.Refuse(holder.error());
+    if (!*holder) return call.Refuse({404, "nobody holds the lock " + Quoted(name)});
+    const mvccpb::KeyValue& front = **holder;
+    call.Reply(LockJson(name, front.key(), LeaseId{front.lease()},
+                        Revision(front.create_revision()), &front.value()));
+  });
 }
 
 void ReleaseLock(V1Call& call) {

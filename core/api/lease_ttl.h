@@ -8,6 +8,10 @@
 // An answered renewal holds for the TTL that it states, counted from the answer, as clients count.
 // The log counts from the renewal's entry, which is earlier. Two rules close the gap.
 namespace holdfast {
+// etcd's bounds, in seconds.
+constexpr std::int64_t kMinLeaseTtl = 2;
+constexpr std::int64_t kMaxLeaseTtl = 9'000'000'000;
+
 // The leader expires a lease only this long after its deadline, which covers a prompt answer.
 constexpr Duration kLeaseGrace = 300ms;
 

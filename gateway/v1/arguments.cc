@@ -32,6 +32,10 @@ Result<std::int64_t> NumberOf(const Parameter& parameter, std::string_view text)
       if (const auto number = ParseInteger<std::int64_t>(text); number > 0) return *number;
       expected = "a whole number, 1 or more";
       break;
+    case Parameter::kNumberOrZero:
+      if (const auto number = ParseInteger<std::int64_t>(text); number >= 0) return *number;
+      expected = "a whole number, 0 or more";
+      break;
     case Parameter::kDuration:
       if (const auto time = ParseDuration(text)) return time->count();
       expected = "a length of time, such as 30s or 5m";

@@ -24,6 +24,7 @@ class V1Call final : public Responder {
   void OnDrain() override;
 
   [[nodiscard]] const Arguments& arguments() const { return arguments_; }
+  [[nodiscard]] const Backend& backend() const { return backend_; }
   [[nodiscard]] Exchange& exchange() { return exchange_; }
   [[nodiscard]] std::string TakeBody() { return body_.TakeAndKeepCounting(); }
   // Stops counting the body against the memory limit, so that the waiters for a lock do not keep
@@ -31,7 +32,7 @@ class V1Call final : public Responder {
   [[nodiscard]] std::string TakeBodyUncounted() { return body_.Take(); }
   [[nodiscard]] ServiceClient& service() { return service_; }
   [[nodiscard]] LockElectionService& locks() { return locks_; }
-  // Keeps a place in a lock's queue for as long as the client waits.
+  // Keeps what the client waits for, such as a place in a lock's queue. A drain ends the wait.
   void Hold(std::shared_ptr<void> waiter) { waiter_ = std::move(waiter); }
 
   // Calls the Service, and answers the client itself if that fails.
@@ -75,6 +76,10 @@ void GetKeys(V1Call& call);
 void PutKey(V1Call& call);
 void DeleteKeys(V1Call& call);
 void RunTxn(V1Call& call);
+
+// await_change.cc
+// Runs `answer` at once, or with ?after when the keys that `read` names have changed.
+void AwaitChange(V1Call& call, const pb::RangeRequest& read, std::function<void()> answer);
 
 // leases.cc
 void GrantLease(V1Call& call);

@@ -2,6 +2,7 @@
 
 #include <absl/strings/escaping.h>
 
+#include "core/api/key_range.h"
 #include "core/api/node.pb.h"
 #include "core/api/wire_scan.h"
 #include "core/base/bytes.h"
@@ -55,6 +56,11 @@ ListWriter::ListWriter(std::string& out, bool with_values, std::int64_t revision
   out_ += R"({"kvs":[)";
 }
 
+void ListWriter::SetLevel(std::string prefix, std::string separator) {
+  prefix_ = std::move(prefix);
+  separator_ = std::move(separator);
+}
+
 bool ListWriter::OnFields(std::uint32_t number, std::string_view fields) {
   if (number != pb::RangeResponse::kKvsFieldNumber) {
     if (!rest_.MergeFromString(std::string(fields))) return false;
@@ -62,9 +68,16 @@ bool ListWriter::OnFields(std::uint32_t number, std::string_view fields) {
     return true;
   }
   return wire::ForEachField(fields, [this](std::uint64_t, std::string_view kv, std::uint64_t) {
-    out_ += std::exchange(listed_, true) ? ",{" : "{";
     if (!ParseFields(kv, last_)) return false;
-    AppendKeyValue(out_, last_, with_values_);
+    if (!folder_.empty() && last_.key().starts_with(folder_)) return true;
+    folder_ = FolderOf(last_.key(), prefix_.size(), separator_);
+    out_ += std::exchange(listed_, true) ? ",{" : "{";
+    if (folder_.empty()) {
+      AppendKeyValue(out_, last_, with_values_);
+    } else {
+      AppendBytesMember(out_, "key", folder_);
+      out_ += R"(,"folder":true)";
+    }
     out_ += '}';
     return true;
   });
@@ -73,7 +86,8 @@ bool ListWriter::OnFields(std::uint32_t number, std::string_view fields) {
 void ListWriter::Close(bool cursor) {
   out_ += ']';
   AppendNumber(out_, "revision", revision_);
-  AppendNumber(out_, "count", rest_.count());
+  if (separator_.empty()) AppendNumber(out_, "count", rest_.count());
+  if (!folder_.empty() && !KeyAfter(folder_, prefix_, separator_)) rest_.set_more(false);
   out_ += rest_.more() ? R"(,"more":true)" : R"(,"more":false)";
   if (cursor && rest_.more() && listed_) {
     AppendJsonString(out_ += R"(,"cursor":)", Cursor{Revision(revision_), last_.key()}.ToString());
@@ -81,9 +95,20 @@ void ListWriter::Close(bool cursor) {
   out_ += '}';
 }
 
-std::string ListJson(const pb::RangeResponse& range, bool with_values) {
+std::optional<std::string> KeyAfter(std::string_view key, std::string_view prefix,
+                                    std::string_view separator) {
+  if (!key.starts_with(prefix)) return std::nullopt;
+  const std::string_view folder = FolderOf(key, prefix.size(), separator);
+  std::string next = folder.empty() ? std::string(key) + '\0' : KeyRange::WithPrefix(folder).end;
+  if (next.empty() || !next.starts_with(prefix)) return std::nullopt;
+  return next;
+}
+
+std::string ListJson(const pb::RangeResponse& range, bool with_values, std::string prefix,
+                     std::string separator) {
   std::string out;
   ListWriter writer(out, with_values);
+  writer.SetLevel(std::move(prefix), std::move(separator));
   HOLDFAST_CHECK(ScanMessage(range.SerializeAsString(), writer));
   writer.Close(/*cursor=*/false);
   return out;

@@ -23,7 +23,13 @@ std::string LeaseText(LeaseId lease);
 std::optional<LeaseId> ParseLease(std::string_view text);
 
 std::string KeyValueJson(const mvccpb::KeyValue& kv);
-std::string ListJson(const etcdserverpb::RangeResponse& range, bool with_values = true);
+// With a separator, it lists one level under the prefix.
+std::string ListJson(const etcdserverpb::RangeResponse& range, bool with_values = true,
+                     std::string prefix = {}, std::string separator = {});
+// Where the listing of `prefix` goes on after `key`, and after its folder if it is in one. Returns
+// nothing if no key can follow.
+std::optional<std::string> KeyAfter(std::string_view key, std::string_view prefix,
+                                    std::string_view separator);
 std::string DeletedJson(std::int64_t deleted, Revision revision);
 std::string EventJson(const mvccpb::Event& event);
 // Appends the same without its closing brace.
@@ -43,6 +49,9 @@ class ListWriter final : public FieldVisitor {
   // `revision`, unless it is 0, is shown in place of the header's.
   ListWriter(std::string& out, bool with_values, std::int64_t revision = 0);
 
+  // Lists one level under `prefix`, whether or not the server has left out the rest of each folder.
+  void SetLevel(std::string prefix, std::string separator);
+
   bool OnFields(std::uint32_t number, std::string_view fields) override;
   // With `cursor`, an answer that has more keys says where they begin.
   void Close(bool cursor);
@@ -56,6 +65,9 @@ class ListWriter final : public FieldVisitor {
   etcdserverpb::RangeResponse rest_;  // All but the keys.
   mvccpb::KeyValue last_;
   bool listed_ = false;  // Whether there has been a key.
+  std::string prefix_;
+  std::string separator_;
+  std::string folder_;  // That of the last key, if it is in one.
 };
 
 // Does the same for TxnJson and a TxnResponse.

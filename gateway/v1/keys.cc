@@ -1,10 +1,12 @@
 // /v1/kv and /v1/txn.
 #include <algorithm>
 
+#include "core/api/errors.h"
 #include "core/api/key_range.h"
 #include "core/base/logger.h"
 #include "core/base/text.h"
 #include "gateway/json/transcode.h"
+#include "gateway/rpc/renewing_put.h"
 #include "gateway/rpc/requests.h"
 #include "gateway/v1/call.h"
 #include "gateway/v1/json.h"
@@ -26,6 +28,11 @@ struct ETags {
 
 struct Conditions {
   [[nodiscard]] bool given() const { return match.given || none_match.given; }
+  // `mod_revision` is 0 if the key does not exist.
+  [[nodiscard]] bool Hold(std::int64_t mod_revision) const {
+    if (mod_revision == 0) return !match.given;
+    return (!match.given || match.Match(mod_revision)) && !none_match.Match(mod_revision);
+  }
 
   ETags match;
   ETags none_match;
@@ -129,29 +136,39 @@ void ListKeys(V1Call& call, pb::RangeRequest request) {
   const Arguments& arguments = call.arguments();
   if (arguments.Flag("raw"))
     return call.Refuse({400, "raw gives one value, so it cannot go with prefix or keys"});
+  const std::string separator = arguments.Text("separator").value_or("");
+  if (arguments.Flag("count") && (!separator.empty() || arguments.Number("limit"))) {
+    return call.Refuse({400, "count lists no keys, so it cannot go with separator or limit"});
+  }
   KeyRange range = KeyRange::WithPrefix(arguments.segment());
   if (const auto text = arguments.Text("cursor")) {
     const std::optional<Cursor> cursor = Cursor::Parse(*text);
-    if (!cursor || !range.Contains(cursor->after) ||
-        (request.revision() != 0 && request.revision() != Raw(cursor->revision))) {
+    const auto next =
+        cursor ? KeyAfter(cursor->after, arguments.segment(), separator) : std::nullopt;
+    if (!next || (request.revision() != 0 && request.revision() != Raw(cursor->revision))) {
       return call.Refuse(
           {400, "the cursor is not one that a listing of this prefix and revision gave"});
     }
-    range.begin = cursor->after + '\0';
+    range.begin = *next;
     request.set_revision(Raw(cursor->revision));
   }
   request.set_key(range.WireKey());
   request.set_range_end(range.WireEnd());
   request.set_limit(arguments.Number("limit").value_or(0));
   request.set_keys_only(arguments.Flag("keys"));
+  request.set_count_only(arguments.Flag("count"));
+  SetLevel(request, arguments.segment(), separator);
   const auto list =
       std::make_shared<ListWriter>(call.json(), !request.keys_only(), request.revision());
+  list->SetLevel(arguments.segment(), separator);
   const auto write = [&call, list](std::uint32_t number, std::string_view fields) {
     if (!list->OnFields(number, fields)) return false;
     if (number == pb::RangeResponse::kHeaderFieldNumber) AddRevision(call, list->revision());
     return true;
   };
-  call.Stream(Method::kRange, request, write, [list] { list->Close(/*cursor=*/true); });
+  AwaitChange(call, request, [&call, request, write, list] {
+    call.Stream(Method::kRange, request, write, [list] { list->Close(/*cursor=*/true); });
+  });
 }
 
 // Runs `op` if the conditions hold. A transaction cannot say "or", so each ETag of If-Match gets
@@ -227,6 +244,19 @@ void Store(V1Call& call, const Conditions& conditions, LeaseId lease) {
   });
 }
 
+void StoreOrRenew(V1Call& call, const Conditions& conditions, std::int64_t ttl) {
+  RenewingPut put{call.arguments().segment(), call.TakeBody(), ttl, nullptr};
+  if (conditions.given()) put.condition = std::bind_front(&Conditions::Hold, conditions);
+  const auto ask = [&call](Method method, std::string request, auto done) {
+    call.service().Ask(method, std::move(request), std::move(done));
+  };
+  PutOrRenew(std::move(put), ask, [&call](const Result<RenewedKey>& key) {
+    if (!key.ok()) return call.Refuse(key.error());
+    if (!key->stored) return RefuseCondition(call, key->mod_revision);
+    ReplyStored(call, key->mod_revision, key->lease);
+  });
+}
+
 void ReplyDeleted(V1Call& call, std::int64_t deleted, std::int64_t revision) {
   if (deleted == 0 && !call.arguments().Flag("prefix")) return RefuseMissing(call, {}, revision);
   call.Reply(DeletedJson(deleted, Revision(revision)));
@@ -242,35 +272,49 @@ void GetKeys(V1Call& call) {
                             .takes_default = true};
   call.service().set_freshness(freshness);
   request.set_serializable(arguments.Flag("stale") && !freshness.given());
-  if (arguments.Flag("prefix") || arguments.Flag("keys")) return ListKeys(call, std::move(request));
+  if (arguments.Flag("prefix") || arguments.Flag("keys") || arguments.Flag("count") ||
+      arguments.Text("separator")) {
+    return ListKeys(call, std::move(request));
+  }
   if (arguments.Number("limit") || arguments.Text("cursor")) {
     return call.Refuse({400, "limit and cursor are for listings: add prefix"});
   }
   const std::optional<Conditions> conditions = ConditionsOnKey(call);
   if (!conditions) return;
   request.set_key(arguments.segment());
-  call.Ask<pb::RangeResponse>(
-      Method::kRange, request,
-      [&call, request, conditions = *conditions](const pb::RangeResponse& found) {
-        const std::int64_t revision =
-            request.revision() != 0 ? request.revision() : found.header().revision();
-        if (found.kvs().empty()) return RefuseMissing(call, request, revision);
-        AddRevision(call, revision);
-        ReplyWithKey(call, found.kvs(0), conditions);
-      });
+  const auto reply = [&call, request, conditions = *conditions](const pb::RangeResponse& found) {
+    const std::int64_t revision =
+        request.revision() != 0 ? request.revision() : found.header().revision();
+    if (found.kvs().empty()) return RefuseMissing(call, request, revision);
+    AddRevision(call, revision);
+    ReplyWithKey(call, found.kvs(0), conditions);
+  };
+  if (!arguments.Number("after") && !arguments.Time("wait"))
+    return call.Ask<pb::RangeResponse>(Method::kRange, request, reply);
+  AwaitChange(call, request, [&call, request, reply] {
+    call.Ask<pb::RangeResponse>(Method::kRange, request, reply);
+  });
 }
 
 void PutKey(V1Call& call) {
   const std::optional<Conditions> conditions = ConditionsOnKey(call);
   if (!conditions) return;
   const std::optional<std::int64_t> ttl = call.arguments().Seconds("ttl");
+  if (call.arguments().Flag("renew")) {
+    return ttl ? StoreOrRenew(call, *conditions, *ttl) : call.Refuse({400, "renew needs a ttl"});
+  }
   if (!ttl) return Store(call, *conditions, call.arguments().Lease());
   pb::LeaseGrantRequest grant;
   grant.set_ttl(*ttl);
-  call.Ask<pb::LeaseGrantResponse>(Method::kLeaseGrant, grant,
-                                   [&call, conditions = *conditions](const auto& lease) {
-                                     Store(call, conditions, LeaseId{lease.id()});
-                                   });
+  const auto store = [&call, conditions = *conditions](const auto& lease) {
+    if (lease.ok()) return Store(call, conditions, LeaseId{lease->id()});
+    Problem problem(lease.error());
+    if (lease.error() == errors::kOverQuota) {
+      problem.detail += "; each PUT with ttl takes a new lease, unless you add &renew";
+    }
+    call.Refuse(problem);
+  };
+  call.service().Ask<pb::LeaseGrantResponse>(Method::kLeaseGrant, grant, store);
 }
 
 void DeleteKeys(V1Call& call) {

@@ -19,7 +19,8 @@ using google::protobuf::FieldDescriptor;
 // JSON type, "bytes", the name of a schema, or one of those in brackets for a list.
 constexpr std::string_view kSchemas = R"({
   "KeyValue": {"key": "bytes", "value": "bytes", "mod_revision": "integer",
-               "create_revision": "integer", "version": "integer", "lease": "string"},
+               "create_revision": "integer", "version": "integer", "lease": "string",
+               "folder": "boolean"},
   "List": {"kvs": ["KeyValue"], "revision": "integer", "count": "integer", "more": "boolean",
            "cursor": "string"},
   "Stored": {"key": "bytes", "mod_revision": "integer", "revision": "integer", "lease": "string"},
@@ -161,9 +162,10 @@ json::array ParametersOf(const Route& route) {
     parameters.push_back(ParameterOf("key", "query", "string", "The key, if the path has none."));
   }
   for (const Parameter& each : route.parameters) {
-    const std::string_view type = each.kind == Parameter::kFlag     ? "boolean"
-                                  : each.kind == Parameter::kNumber ? "integer"
-                                                                    : "string";
+    const bool number = each.kind == Parameter::kNumber || each.kind == Parameter::kNumberOrZero;
+    const std::string_view type = each.kind == Parameter::kFlag ? "boolean"
+                                  : number                      ? "integer"
+                                                                : "string";
     parameters.push_back(ParameterOf(each.name, "query", type, each.help));
   }
   if (route.pattern == "/v1/kv/{key}") {
@@ -210,7 +212,8 @@ json::object OperationOf(const Route& route) {
     for (const std::string_view raw : {"text/plain", "application/octet-stream"}) {
       AddContent(AddResponse(operation, "200", "Done."), raw, kBytesSchema);
     }
-    AddResponse(operation, "304", "The key still has the ETag in If-None-Match.");
+    AddResponse(operation, "304",
+                "The ETag in If-None-Match holds, or nothing changed in the wait.");
   }
   AddContent(AddResponse(operation, "default", "An error, with its cause."),
              "application/problem+json", "Problem");

@@ -20,7 +20,7 @@ class V1Call;
 class LockElectionService;
 
 struct Parameter {
-  enum Kind : std::uint8_t { kFlag, kNumber, kDuration, kLease, kText };
+  enum Kind : std::uint8_t { kFlag, kNumber, kNumberOrZero, kDuration, kLease, kText };
 
   std::string_view name;
   Kind kind;

@@ -7,15 +7,12 @@
 #include <string>
 #include <string_view>
 
+#include "core/api/lease_ttl.h"
 #include "core/base/ids.h"
 #include "core/base/instant.h"
 #include "core/state/lease/pinnable_map.h"
 
 namespace holdfast {
-// etcd's bounds, in seconds.
-constexpr std::int64_t kMinLeaseTtl = 2;
-constexpr std::int64_t kMaxLeaseTtl = 9'000'000'000;
-
 struct Lease {
   std::int64_t ttl = 0;  // In seconds.
   ClusterTime deadline;

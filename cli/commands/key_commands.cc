@@ -4,10 +4,12 @@
 #include <optional>
 
 #include "cli/client/resuming_watch.h"
+#include "cli/commands/keys/keys.h"
 #include "cli/commands/txn_text.h"
 #include "cli/common/console.h"
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/lease.pb.h"
+#include "gateway/rpc/renewing_put.h"
 
 namespace holdfast::cli {
 namespace {
@@ -30,16 +32,22 @@ Result<pb::RangeResponse> ReadAllPages(Session& session, pb::RangeRequest reques
   return all;
 }
 
-Result<pb::RangeResponse> Read(Session& session, bool prefix, bool keys_only) {
+pb::RangeRequest ReadRequest(Session& session, bool prefix, bool keys_only) {
   pb::RangeRequest request;
   Select(request, session.words.empty() ? "" : session.words[0], prefix);
   request.set_keys_only(keys_only);
   request.set_revision(session.values.Number("revision"));
   Freshness freshness{.min_revision = Revision(session.values.Number("min-revision"))};
   if (session.values.Given("max-stale")) freshness.max_stale = session.values.Time("max-stale");
-  session.client.set_freshness(freshness);
+  // A copy that is fresh enough might still lack the change that was waited for.
+  if (session.values.Number("after") == 0) session.client.set_freshness(freshness);
   request.set_serializable(session.values.Switch("stale") && !freshness.given());
-  return ReadAllPages(session, request, session.values.Number("limit"));
+  return request;
+}
+
+Result<pb::RangeResponse> Read(Session& session, bool prefix, bool keys_only) {
+  return ReadAllPages(session, ReadRequest(session, prefix, keys_only),
+                      session.values.Number("limit"));
 }
 
 Outcome ShowList(Session& session, const pb::RangeResponse& list, bool keys_only) {
@@ -59,6 +67,8 @@ Outcome ShowList(Session& session, const pb::RangeResponse& list, bool keys_only
 
 Outcome Get(Session& session) {
   const bool prefix = session.values.Switch("prefix");
+  HOLDFAST_ASSIGN(const bool changed, AwaitChange(session, prefix));
+  if (!changed) return Exit::kConditionFailed;
   HOLDFAST_ASSIGN(const auto list, Read(session, prefix, /*keys_only=*/false));
   if (prefix) return ShowList(session, list, /*keys_only=*/false);
   if (list.kvs().empty()) return Error(Code::kNotFound, "no such key", Quoted(session.words[0]));
@@ -69,6 +79,18 @@ Outcome Get(Session& session) {
 }
 
 Outcome ListKeys(Session& session) {
+  const conf::Values& values = session.values;
+  if (values.Switch("count") && (values.Given("separator") || values.Given("limit"))) {
+    return UsageError("--count lists no keys, so it cannot go with --separator or --limit");
+  }
+  if (values.Given("separator") && values.Text("separator").empty()) {
+    return UsageError("--separator must not be empty");
+  }
+  HOLDFAST_ASSIGN(const bool changed, AwaitChange(session, /*prefix=*/true));
+  if (!changed) return Exit::kConditionFailed;
+  if (values.Switch("count") || values.Given("separator")) {
+    return Browse(session, ReadRequest(session, /*prefix=*/true, /*keys_only=*/true));
+  }
   HOLDFAST_ASSIGN(const auto list, Read(session, /*prefix=*/true, /*keys_only=*/true));
   return ShowList(session, list, /*keys_only=*/true);
 }
@@ -124,6 +146,31 @@ Result<std::int64_t> LeaseToAttach(Session& session) {
   return granted->id();
 }
 
+Outcome ShowStored(Session& session, std::int64_t revision, std::int64_t lease) {
+  return session.Say("OK", fmt::format(R"({{"revision":{}{}}})", revision,
+                                       lease == 0 ? "" : R"(,"lease":")" + LeaseText(lease) + '"'));
+}
+
+Outcome PutOrRenew(Session& session, std::string value, std::optional<std::int64_t> condition) {
+  const conf::Values& values = session.values;
+  if (!values.Given("ttl") || Seconds(values.Time("ttl")) == 0 || values.Given("lease")) {
+    return UsageError("--renew needs a --ttl that is longer than 0, and no --lease");
+  }
+  gateway::RenewingPut put{session.words[0], std::move(value), Seconds(values.Time("ttl")),
+                           nullptr};
+  if (condition) put.condition = [&](std::int64_t revision) { return revision == *condition; };
+  Result<gateway::RenewedKey> key = gateway::RenewedKey();
+  gateway::PutOrRenew(
+      std::move(put),
+      [&](Method method, std::string request, const auto& done) {
+        done(session.client.Ask(method, std::move(request)));
+      },
+      [&](const auto& outcome) { key = outcome; });
+  HOLDFAST_TRY(key);
+  if (!key->stored) return ConditionFailed(session, condition.value_or(0));
+  return ShowStored(session, key->mod_revision, Raw(key->lease));
+}
+
 Outcome Put(Session& session) {
   std::optional<std::int64_t> condition = Condition(session.values);
   if (session.values.Switch("if-absent")) {
@@ -131,6 +178,7 @@ Outcome Put(Session& session) {
     condition = 0;
   }
   HOLDFAST_ASSIGN(auto value, ValueToPut(session));
+  if (session.values.Switch("renew")) return PutOrRenew(session, std::move(value), condition);
   const auto lease = LeaseToAttach(session);
   HOLDFAST_TRY(lease);
   pb::RequestOp operation;
@@ -140,9 +188,7 @@ Outcome Put(Session& session) {
   put.set_lease(*lease);
   HOLDFAST_ASSIGN(const auto answer, Write(session, operation, condition));
   if (!answer.succeeded()) return ConditionFailed(session, condition.value_or(0));
-  return session.Say("OK",
-                     fmt::format(R"({{"revision":{}{}}})", answer.header().revision(),
-                                 *lease == 0 ? "" : R"(,"lease":")" + LeaseText(*lease) + '"'));
+  return ShowStored(session, answer.header().revision(), *lease);
 }
 
 Outcome Delete(Session& session) {
@@ -174,6 +220,8 @@ Outcome Watch(Session& session) {
   pb::WatchCreateRequest request;
   Select(request, session.words[0], values.Switch("prefix"));
   request.set_start_revision(values.Number("from"));
+  if (session.words.size() > 1) return RunOnChanges(session, request);
+  if (values.Given("debounce")) return UsageError("--debounce needs a command, after --");
   if (values.Switch("initial")) {
     if (values.Given("from")) return UsageError("give --initial or --from, not both");
     pb::RangeRequest range;
@@ -240,6 +288,10 @@ constexpr Setting kMaxStale{"max-stale", Kind::kDuration, "",
                             "Read the endpoint's own copy if it is at most this old."};
 constexpr Setting kMinRevision{"min-revision", Kind::kNumber, "",
                                "Read the endpoint's own copy if it has reached this revision."};
+constexpr Setting kAfter{"after", Kind::kNumber, "",
+                         "First wait until something has changed after this revision.", "REVISION"};
+constexpr Setting kWait{"wait", Kind::kDuration, "",
+                        "With --after: exit 4 if no change is seen within this time."};
 constexpr Setting kIfRevision{"if-revision", Kind::kNumber, "",
                               "Only if the key was last modified at this revision; else exit 4."};
 }  // namespace
@@ -248,26 +300,36 @@ constexpr Setting kIfRevision{"if-revision", Kind::kNumber, "",
 std::vector<Command> KeyCommands() { return {
   {"get", "KEY", 1, 1, "Print a value, or all under a prefix. Exit 3 if the key is missing.",
    "holdfast get app/db\nholdfast get app/ --prefix -o json\nholdfast get app/logo > logo.png",
-   InSession<Get>, {kPrefix, kLimit, kRevision, kStale, kMaxStale, kMinRevision}},
+   InSession<Get>, {kPrefix, kLimit, kAfter, kWait, kRevision, kStale, kMaxStale, kMinRevision}},
   {"put", "KEY [VALUE]", 1, 2, "Store a value, from the command line, a file or standard input.",
    "holdfast put app/db postgres://db1\nholdfast put app/logo --file logo.png\n"
    "date | holdfast put app/seen --ttl 30s",
    InSession<Put>,
    {{"file", Kind::kText, "", "Take the value from this file, byte for byte.", "FILE", "f"},
     {"ttl", Kind::kDuration, "", "Delete the key after this long, by a lease of its own."},
+    {"renew", Kind::kSwitch, "false",
+     "With --ttl: renew the key's own lease, and write only if the value or the TTL is new."},
     {"lease", Kind::kText, "", "Delete the key when this lease ends.", "ID"},
     {"if-absent", Kind::kSwitch, "false", "Only if the key does not exist; else exit 4."},
     kIfRevision}},
   {"del", "KEY", 0, 1, "Delete a key or a prefix, and print how many went.",
    "holdfast del app/db\nholdfast del app/ --prefix", InSession<Delete>,
    {kPrefix, {"all", Kind::kSwitch, "false", "Delete every key."}, kIfRevision}},
-  {"ls", "[PREFIX]", 0, 1, "List keys.", "holdfast ls\nholdfast ls app/ --limit 10",
-   InSession<ListKeys>, {kLimit, kRevision, kStale, kMaxStale, kMinRevision}},
-  {"watch", "KEY", 1, 1, "Print changes as they come, through failovers, with no gap.",
-   "holdfast watch app/ --prefix\nholdfast watch app/db --from 2 -o json", InSession<Watch>,
+  {"ls", "[PREFIX]", 0, 1, "List keys.",
+   "holdfast ls\nholdfast ls app/ --limit 10\nholdfast ls --separator /",
+   InSession<ListKeys>,
+   {{"separator", Kind::kText, "", "List one level, with the keys below it as folders.", "TEXT"},
+    {"count", Kind::kSwitch, "false", "Only count the keys."},
+    kLimit, kAfter, kWait, kRevision, kStale, kMaxStale, kMinRevision}},
+  {"watch", "KEY [-- COMMAND...]", 1, kAnyNumber,
+   "Print changes, or run a command after them, through failovers, with no gap.",
+   "holdfast watch app/ --prefix\nholdfast watch app/db --from 2 -o json\n"
+   "holdfast watch app/ --prefix --initial -- echo reload", InSession<Watch>,
    {kPrefix,
     {"from", Kind::kNumber, "", "Replay the history from this revision.", "REVISION", "rev"},
-    {"initial", Kind::kSwitch, "false", "First print what is there now, as puts."},
+    {"initial", Kind::kSwitch, "false", "First print what is there now, or run the command."},
+    {"debounce", Kind::kDuration, "200ms",
+     "Run the command once changes pause for this long, or after ten times as long."},
     {"once", Kind::kSwitch, "false", "Exit after the first change."}}},
   {"txn", "", 0, 0, "Do several steps at once, if conditions hold.",
    "holdfast txn --if 'value(app/db) = old' --then 'put app/db new' --else 'get app/db'\n"

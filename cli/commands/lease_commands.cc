@@ -93,7 +93,9 @@ std::vector<Command> LeaseCommands() { return {
    "holdfast lock jobs/backup --wait 1s -- sh -c 'echo $HOLDFAST_FENCING_TOKEN'",
    InSession<RunUnderLock>,
    {{"ttl", Kind::kDuration, "10s", "How long the lock outlives this process, should it die."},
-    {"wait", Kind::kDuration, "", "Exit 4 if the lock is not free within this time."}}},
+    {"wait", Kind::kDuration, "", "Exit 4 if the lock is not free within this time; 0s only tries."},
+    {"hold", Kind::kDuration, "",
+     "Keep the lock for at least this long, even if the command and this process end sooner."}}},
 }; }
 // clang-format on
 }  // namespace holdfast::cli

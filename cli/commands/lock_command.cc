@@ -13,17 +13,55 @@
 #include "core/api/etcd/lease.pb.h"
 #include "core/api/etcd/lock.pb.h"
 #include "gateway/json/transcode.h"
+#include "gateway/locks/lock_keys.h"
 
 namespace holdfast::cli {
 namespace {
 constexpr const char* kRenewalOverdue = "its lease could not be renewed in time";
+
+Exit HeldByAnother(const Session& session) {
+  Complain(Quoted(session.words[0]) + " is held by another");
+  return Exit::kConditionFailed;
+}
+
+Status RevokeLease(Session& session, std::int64_t lease) {
+  pb::LeaseRevokeRequest request;
+  request.set_id(lease);
+  HOLDFAST_TRY(session.Ask<pb::LeaseRevokeResponse>(Method::kLeaseRevoke, request));
+  return {};
+}
+
+// Puts the key in the lock's queue, and returns whether it is the oldest there. The Lock call has
+// no way not to wait.
+Result<bool> TryLock(Session& session, const std::string& key, std::int64_t lease) {
+  constexpr std::int64_t kQueuePageKeys = 1000;
+  const std::string& name = session.words[0];
+  pb::PutRequest put;
+  put.set_key(key);
+  put.set_lease(lease);
+  HOLDFAST_ASSIGN(const auto queued, session.Ask<pb::PutResponse>(Method::kPut, put));
+  pb::RangeRequest request = gateway::QueueRequest(name, /*lock_keys_only=*/true);
+  request.set_limit(kQueuePageKeys);
+  // No older key can appear, so the pages need not be of one revision.
+  for (;;) {
+    HOLDFAST_ASSIGN(const auto page, session.Ask<pb::RangeResponse>(Method::kRange, request));
+    for (const mvccpb::KeyValue& kv : page.kvs()) {
+      if (kv.create_revision() < queued.header().revision() && gateway::IsLockKey(name, kv)) {
+        return false;
+      }
+    }
+    if (!page.more() || page.kvs().empty()) return true;
+    request.set_key(page.kvs().rbegin()->key() + '\0');
+  }
+}
 
 // The lease cannot end sooner than its TTL after a renewal was sent. So when renewals stop being
 // answered, the command gets SIGTERM a fifth of the TTL before that, and SIGKILL a twentieth
 // before: it is gone before anybody else can be given the lock.
 class LockHolder {
  public:
-  LockHolder(Session& session, const pb::LeaseGrantResponse& lease, BootTime asked)
+  // `key` is empty, unless it has the lock already.
+  LockHolder(Session& session, const pb::LeaseGrantResponse& lease, BootTime asked, std::string key)
       : session_(session),
         argv_(session.words.begin() + 1, session.words.end()),
         lease_(lease.id()),
@@ -31,10 +69,15 @@ class LockHolder {
         subprocess_(session.loop, [this](int code) { OnSubprocessExit(code); }),
         renewer_(
             session, lease_, ttl_, [this](BootTime until) { Extend(until); },
-            [this](const Error& error) { Lose(error.ToString()); }) {
+            [this](const Error& error) { Lose(error.ToString()); }),
+        key_(std::move(key)) {
     Extend(asked + ttl_);
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
       session.loop.OnSignal(number, [this, number] { OnSignal(number); });
+    }
+    if (!key_.empty()) {
+      ReadKey();
+      return;
     }
     if (session.values.Given("wait")) wait_timer_.Set(Now() + session.values.Time("wait"));
     Acquire();
@@ -44,9 +87,8 @@ class LockHolder {
     while (!outcome_) session_.loop.Run();
     if (lost_ && BootNow() >= lease_valid_until_ - ttl_ / 5)
       return *outcome_;  // It is expiring by itself.
-    pb::LeaseRevokeRequest request;
-    request.set_id(lease_);
-    const auto revoked = session_.Ask<pb::LeaseRevokeResponse>(Method::kLeaseRevoke, request);
+    if (held_ && !lost_ && BootNow() < hold_until_) HoldOn();
+    const Status revoked = RevokeLease(session_, lease_);
     if (!revoked.ok() && !lost_) {
       Complain("the lock stays until its lease expires: " + revoked.error().ToString());
     }
@@ -54,11 +96,36 @@ class LockHolder {
   }
 
  private:
+  // Keeps the lock until `hold_until_`. If no lease can do that, this process stays.
+  void HoldOn() {
+    signalled_ = false;
+    const Status moved = MoveToHoldingLease();
+    if (moved.ok()) return;
+    Complain("staying to hold the lock, as it could not be left to a lease: " +
+             moved.error().ToString());
+    BootTimer over(session_.loop, [this] { session_.loop.Stop(); });
+    over.Set(hold_until_);
+    while (!signalled_ && BootNow() < hold_until_) session_.loop.Run();
+  }
+
+  Status MoveToHoldingLease() {
+    pb::LeaseGrantRequest grant;
+    grant.set_id(Raw(gateway::HoldingLease(LeaseId{lease_})));
+    grant.set_ttl(Seconds(hold_until_ - BootNow()));
+    HOLDFAST_TRY(session_.Ask<pb::LeaseGrantResponse>(Method::kLeaseGrant, grant));
+    pb::TxnRequest txn;
+    gateway::AddCompare(txn, key_, pb::Compare::LEASE).set_lease(lease_);
+    gateway::AddPut(*txn.mutable_success(), key_, "", grant.id()).set_ignore_value(true);
+    HOLDFAST_TRY(session_.Ask<pb::TxnResponse>(Method::kTxn, txn));
+    return {};
+  }
+
   // Asking again with the same lease keeps the place in the queue.
   void Acquire() {
     v3lockpb::LockRequest request;
     request.set_name(session_.words[0]);
     request.set_lease(lease_);
+    request.set_lock_keys_only(true);
     Ask<v3lockpb::LockResponse>(Method::kLock, request, [this](const auto& response) {
       key_ = response.key();
       ReadKey();
@@ -102,6 +169,7 @@ class LockHolder {
 
   void OnAcquired(const std::string& fencing_token) {
     wait_timer_.Set(kNever);
+    if (session_.values.Given("hold")) hold_until_ = BootNow() + session_.values.Time("hold");
     if (argv_.empty()) {
       std::string json = "{";
       gateway::AppendBytesMember(json, "key", key_);
@@ -145,6 +213,7 @@ class LockHolder {
 
   void OnSignal(int number) {
     if (subprocess_.running()) return subprocess_.Signal(number);
+    signalled_ = true;
     End(held_ ? Exit::kOk : static_cast<Exit>(128 + number));
   }
 
@@ -166,16 +235,15 @@ class LockHolder {
   std::unique_ptr<client::Client::Pending> call_;
   std::string key_;
   BootTime lease_valid_until_;
+  BootTime hold_until_;
+  bool signalled_ = false;
   bool held_ = false;
   bool lost_ = false;
   std::optional<Outcome> outcome_;
   Timer retry_{session_.loop, [this] { key_.empty() ? Acquire() : ReadKey(); }};
   BootTimer expiry_{session_.loop, [this] { Lose(kRenewalOverdue); }};
   BootTimer kill_timer_{session_.loop, [this] { subprocess_.Signal(SIGKILL); }};
-  Timer wait_timer_{session_.loop, [this] {
-                      Complain(Quoted(session_.words[0]) + " is held by another");
-                      End(Exit::kConditionFailed);
-                    }};
+  Timer wait_timer_{session_.loop, [this] { End(HeldByAnother(session_)); }};
 };
 }  // namespace
 
@@ -184,14 +252,19 @@ Outcome RunUnderLock(Session& session) {
   if (session.values.words_before_dashes() != 1) {
     return UsageError("put -- between the lock's name and the command");
   }
-  if (session.values.Given("wait") && session.values.Time("wait") == Duration{}) {
-    return UsageError("--wait must leave time to ask; try 1s");
-  }
   pb::LeaseGrantRequest request;
   request.set_ttl(Seconds(session.values.Time("ttl")));
   const BootTime asked = BootNow();
   const auto lease = session.Ask<pb::LeaseGrantResponse>(Method::kLeaseGrant, request);
   HOLDFAST_TRY(lease);
-  return LockHolder(session, *lease, asked).Run();
+  if (!session.values.Given("wait") || session.values.Time("wait") != Duration{}) {
+    return LockHolder(session, *lease, asked, {}).Run();
+  }
+  const std::string key = gateway::QueueKey(session.words[0], LeaseId{lease->id()});
+  const Result<bool> first = TryLock(session, key, lease->id());
+  if (first.ok() && *first) return LockHolder(session, *lease, asked, key).Run();
+  static_cast<void>(RevokeLease(session, lease->id()));  // Or else it expires.
+  HOLDFAST_TRY(first);
+  return HeldByAnother(session);
 }
 }  // namespace holdfast::cli

@@ -11,9 +11,6 @@
 
 namespace holdfast::cli {
 namespace {
-constexpr int kCannotRun = 127;
-constexpr int kSignalBase = 128;
-
 std::vector<char*> Pointers(std::vector<std::string>& texts) {
   std::vector<char*> pointers(texts.size() + 1);
   for (std::size_t i = 0; i < texts.size(); ++i) pointers[i] = texts[i].data();

@@ -10,10 +10,13 @@
 #include "core/io/loop.h"
 
 namespace holdfast::cli {
-// The command that runs under a lock. It has a process group of its own, so that a signal reaches
-// whatever it has started, and it is killed if this process dies.
+// The command that `lock` or `watch` runs. It has a process group of its own, so that a signal
+// reaches whatever it has started, and it is killed if this process dies.
 class Subprocess {
  public:
+  static constexpr int kCannotRun = 127;
+  static constexpr int kSignalBase = 128;
+
   // `on_exit` gets the exit code as a shell would give it: 128 plus a signal's number, or 127 if
   // the program could not be run. The child must live for as long as the loop runs.
   Subprocess(Loop& loop, std::function<void(int code)> on_exit);

@@ -1,0 +1,57 @@
+#include <fmt/core.h>
+
+#include <limits>
+
+#include "cli/client/resuming_watch.h"
+#include "cli/commands/keys/keys.h"
+#include "cli/commands/txn_text.h"
+#include "cli/common/console.h"
+#include "core/api/errors.h"
+
+namespace holdfast::cli {
+Result<bool> AwaitChange(Session& session, bool prefix) {
+  const conf::Values& values = session.values;
+  if (values.Given("wait") && !values.Given("after")) return UsageError("--wait needs --after");
+  if (!values.Given("after")) return true;
+  if (values.Given("revision")) return UsageError("give --after or --revision, not both");
+  if (values.Given("wait") && values.Time("wait") == Duration{}) {
+    return UsageError("--wait must leave time to ask; try 1s");
+  }
+  const std::int64_t after = values.Number("after");
+  if (after == 0) return true;
+
+  const std::string key = session.words.empty() ? "" : session.words[0];
+  pb::RangeRequest count;
+  Select(count, key, prefix);
+  count.set_count_only(true);
+  count.set_serializable(values.Switch("stale"));
+  HOLDFAST_ASSIGN(const auto now, session.Ask<pb::RangeResponse>(Method::kRange, count));
+  // A stale copy may only be behind.
+  if (after > (count.serializable() ? std::numeric_limits<std::int64_t>::max() - 1
+                                    : now.header().revision())) {
+    return errors::kFutureRevision.Because(
+        fmt::format("the cluster is at {}", now.header().revision()));
+  }
+
+  pb::WatchCreateRequest request;
+  Select(request, key, prefix);
+  request.set_start_revision(after + 1);
+  request.set_fragment(true);
+  std::optional<Result<bool>> changed;
+  const auto settle = [&](Result<bool> outcome) {
+    if (!changed) changed = std::move(outcome);
+    session.loop.Stop();
+  };
+  // What was compacted may have been a change.
+  const ResumingWatch watch(
+      session, request, [&](const pb::WatchResponse&) { settle(true); },
+      [&](const Error& error) { error == errors::kCompacted ? settle(true) : settle(error); });
+  Timer limit(session.loop, [&] { settle(false); });
+  if (values.Given("wait")) limit.Set(Now() + values.Time("wait"));
+  while (!changed) session.loop.Run();
+  if (changed->ok() && !**changed) {
+    Complain(fmt::format("no change was seen after revision {}", after));
+  }
+  return *changed;
+}
+}  // namespace holdfast::cli

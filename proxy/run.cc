@@ -27,7 +27,7 @@ class RunningProxy final : public Service {
                }),
         proxy_(MakeProxy(std::move(options),
                          {logger, [this](const Url& url) { return Dial(url); }, [this] { Wake(); },
-                          RandomSeed(), tls_view, std::move(remember), BootNow})) {
+                          RandomSeed(), tls_view, std::move(remember), BootNow, Now})) {
     Wake();
   }
 

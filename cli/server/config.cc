@@ -242,6 +242,7 @@ Status ReadStorage(const conf::Values& values, MemberConfig& config) {
   server.max_request_bytes = config.gateway.max_request_bytes;
   server.max_txn_ops = Size(values, "max-txn-ops");
   server.watch_progress_interval = ProgressInterval(values);
+  server.slow_request = values.Time("warning-unary-request-duration");
   server.bcrypt_cost = static_cast<int>(values.Number("bcrypt-cost"));
   HOLDFAST_TRY(ReadLoginConfig(values, server, config.warnings));
   config.runtime.member.snapshot_bytes = Size(values, "snapshot-log-bytes");
@@ -404,6 +405,7 @@ Result<ProxyConfig> ReadProxyConfig(const conf::Values& values, const Host& host
   }
   proxy.cache_bytes = Size(values, "cache-bytes");
   proxy.watch_progress_interval = ProgressInterval(values);
+  proxy.slow_request = values.Time("warning-unary-request-duration");
   config.data_dir = values.Text("data-dir");
   HOLDFAST_TRY(ReadSocketAccess(values, config.gateway));
   HOLDFAST_TRY(CheckDefaultToken(values, config.gateway));

@@ -45,7 +45,8 @@ constexpr std::string_view kNoDiscovery = "use --initial-cluster, --discovery-sr
 constexpr std::string_view kUnusedDiscovery = "it is for a discovery service, which is refused";
 constexpr std::string_view kOneStore = "--enable-v2 serves v3's keys, and there is no v2 store";
 constexpr std::string_view kNoV2Proxy = "it tunes etcd's v2 proxy; run `holdfast proxy`";
-constexpr std::string_view kNoSlowLog = "slow requests are not logged one by one";
+constexpr std::string_view kNoSlowLog =
+    "slow requests are logged by --warning-unary-request-duration";
 constexpr std::string_view kAlwaysCompared =
     "a member checks its files when it starts, and members compare their states all the time";
 constexpr std::string_view kOwnUpstream = "the proxy watches its upstream and follows the members";
@@ -92,7 +93,6 @@ const auto kServer = std::to_array<Setting>({
   Ignored("log-package-levels", kText, "there is one logger; see --log-level"),
   Ignored("log-rotation-config-json", kText, kNoRotation),
   Graduated("warning-apply-duration", kText, kNoSlowLog),
-  Graduated("warning-unary-request-duration", kText, kNoSlowLog),
   Graduated("enable-distributed-tracing", kSwitch, kNoTracing),
   Graduated("distributed-tracing-address", kText, kNoTracing),
   Graduated("distributed-tracing-service-name", kText, kNoTracing),

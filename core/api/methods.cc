@@ -13,6 +13,7 @@
 #include "core/api/feed.pb.h"
 #include "core/api/import.pb.h"
 #include "core/api/node.pb.h"
+#include "core/api/reports/top.pb.h"
 #include "core/api/tenant.pb.h"
 #include "core/api/wire_scan.h"
 #include "core/base/feature_level.h"
@@ -315,6 +316,9 @@ constexpr std::array kMethods{
         kNotIdempotent, kAnyLevel, kLearnersToo, kUnlessExpelled),
     Row<holdfastpb::EventsRequest, holdfastpb::EventsResponse>(
         kEvents, kUnary, kShort, "/holdfastpb.Node/Events", {}, kRoot, kReads, kIdempotent,
+        kAnyLevel, kLearnersToo, kOnceCaughtUp),
+    Row<holdfastpb::TopRequest, holdfastpb::TopResponse>(
+        kTop, kUnary, kShort, "/holdfastpb.Usage/Top", {}, kPerRequest, kReads, kIdempotent,
         kAnyLevel, kLearnersToo, kOnceCaughtUp),
     Row<holdfastpb::ImportRequest, holdfastpb::ImportResponse>(
         kImport, kUnary, kShort, "/holdfastpb.Migration/Import", {}, kRoot, kWrites, kWithSession,

@@ -102,6 +102,8 @@ enum class Method : std::uint8_t {
   kClusterInit,
   // holdfastpb.Node
   kEvents,
+  // holdfastpb.Usage
+  kTop,
   // holdfastpb.Migration
   kImport,
 };

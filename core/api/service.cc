@@ -5,6 +5,7 @@ namespace holdfast {
 
 void Call::Finish(const Status& status) {
   if (std::exchange(done_, true)) return;
+  if (const auto account = std::move(usage_.account)) account->OnEnd(*this, &status);
   const auto listener = std::move(listener_);
   DoFinish(status);
 }
@@ -36,6 +37,7 @@ void Call::NotifyRoom() {
 
 void Call::Cancel() {
   if (std::exchange(done_, true)) return;
+  if (const auto account = std::move(usage_.account)) account->OnEnd(*this, nullptr);
   if (const auto listener = std::move(listener_)) listener->OnCancel();
 }
 }  // namespace holdfast

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/api/methods.h"
+#include "core/api/reports/call_usage.h"
 #include "core/base/bytes.h"
 #include "core/base/ids.h"
 #include "core/base/instant.h"
@@ -104,10 +105,12 @@ class Call {
   }
   // Always takes the message. A stream stays bounded by sending only while it HasRoom().
   void Send(std::string_view message) {
+    usage_.sent_bytes += message.size();
     if (!done_) DoSend(message);
   }
   // Sends the two as one message. The transport keeps `tail` rather than copies it.
   void Send(std::string_view head, const SharedBytes& tail) {
+    usage_.sent_bytes += head.size() + tail.size();
     if (!done_) DoSendShared(head, tail);
   }
   // Says that the answer to a read is large. A transport that would not carry it ends the call.
@@ -132,6 +135,8 @@ class Call {
   // Marks the answer as read from a copy that has been out of touch for this long.
   void set_staleness(Duration staleness) { staleness_ = staleness; }
   void set_max_stale(Duration max_stale) { info_.freshness.max_stale = max_stale; }
+  [[nodiscard]] CallUsage& usage() { return usage_; }
+  [[nodiscard]] const CallUsage& usage() const { return usage_; }
 
   // For the transport, which holds the call alive across each of these.
 
@@ -157,6 +162,7 @@ class Call {
   CallInfo info_;
   std::string request_;
   std::shared_ptr<CallListener> listener_;
+  CallUsage usage_;
   Duration staleness_{};
   bool done_ = false;
 };

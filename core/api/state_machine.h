@@ -28,6 +28,14 @@ struct Outcome {
   bool partial = false;                  // The command did a part, and is to be proposed again.
 };
 
+// What one member's StateMachine::ReportUsage gave, or why that is not known.
+struct UsageAnswer {
+  std::string member;
+  std::string report{};
+  std::string problem{};
+};
+using UsageAnswered = std::function<void(const Result<std::vector<UsageAnswer>>&)>;
+
 // The whole state as it was at one log index, read in slices while the state moves on. It stays
 // valid after a StateLoader has replaced the state.
 class StateReader {
@@ -115,5 +123,7 @@ class StateMachine {
   [[nodiscard]] virtual std::vector<std::string> alarms() const = 0;
   // Adds those whose feeds end at this member.
   virtual void DescribeProxies(holdfastpb::DescribeResponse& out) const = 0;
+  // Answers an encoded TopRequest with an encoded TopResponse, for this member and its proxies.
+  [[nodiscard]] virtual std::string ReportUsage(std::string_view question) const = 0;
 };
 }  // namespace holdfast

@@ -9,6 +9,7 @@
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/api/parse.h"
+#include "core/api/reports/top.pb.h"
 #include "core/api/tenant.pb.h"
 #include "core/base/logger.h"
 
@@ -81,6 +82,11 @@ Status CheckPermission(const Identity& who, const holdfastpb::ExplainRequest& ex
   return CheckIsSelf(who, explain.user());
 }
 
+// With no user named, a caller is shown only its own use.
+Status CheckPermission(const Identity& who, const holdfastpb::TopRequest& top) {
+  return top.user().empty() ? Status() : CheckIsSelf(who, top.user());
+}
+
 // `etcdctl endpoint health` lists the alarms.
 Status CheckPermission(const Identity& who, const pb::AlarmRequest& alarm) {
   return alarm.action() == pb::AlarmRequest::GET ? Status() : NeedsRoot(who, "changing an alarm");
@@ -110,6 +116,8 @@ Status CheckRequest(const Identity& who, Method method, std::string_view request
       return ParseAndCheck<pb::CompactionRequest>(who, request);
     case kAlarm:
       return ParseAndCheck<pb::AlarmRequest>(who, request);
+    case kTop:
+      return ParseAndCheck<holdfastpb::TopRequest>(who, request);
     case kUserGet:
       return ParseAndCheck<pb::AuthUserGetRequest>(who, request);
     case kRoleGet:

@@ -29,6 +29,9 @@ class Diagnostics {
   void Measure(holdfastpb::MetricsResponse& out) const;
   void CollectPeerStatus(std::function<void()> done) { collector_.Ask(std::move(done)); }
   void DescribePeerStatus(holdfastpb::DescribeResponse& out) const { collector_.Describe(out); }
+  void CollectUsage(std::string asker, const std::string& question, UsageAnswered done) {
+    collector_.AskUsage(std::move(asker), question, std::move(done));
+  }
   void ListEvents(const holdfastpb::EventsRequest& request, holdfastpb::EventsResponse& out) const;
 
  private:

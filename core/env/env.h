@@ -51,6 +51,8 @@ struct Env {
   const holdfastpb::TlsView* tls = nullptr;
   // For any thread. Without it, no copy is ever known to be fresh enough for a max_stale.
   std::function<BootTime()> boot_clock{};
+  // The monotonic clock, only for timing calls within a turn. Nothing is decided by it.
+  Instant (*read_clock)() = nullptr;
 
   [[nodiscard]] Duration WallTime(Instant now) const {
     return wall_clock ? wall_clock() : now.time_since_epoch();

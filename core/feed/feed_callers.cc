@@ -99,6 +99,14 @@ void FeedCallers::SendGrant(std::uint64_t id, Caller& caller, const Result<Ident
   wire::AppendBytes(notices_, holdfastpb::FeedDown::kGrantsFieldNumber, grant.SerializeAsString());
 }
 
+std::set<std::string_view> FeedCallers::Users() const {
+  std::set<std::string_view> users;
+  for (const auto& [id, caller] : callers_) {
+    if (caller.granted) users.insert(caller.granted->user);
+  }
+  return users;
+}
+
 const FeedCallers::Caller* FeedCallers::Find(std::uint64_t id) const {
   const auto it = callers_.find(id);
   return it == callers_.end() ? nullptr : &it->second;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "core/feed/protocol.h"
@@ -41,6 +42,8 @@ class FeedCallers {
   // Both return null if there is none. FindReader tries `id` first, and sets it to what it finds.
   [[nodiscard]] const Caller* Find(std::uint64_t id) const;
   const Caller* FindReader(const KeyRange& range, std::uint64_t& id) const;
+  // Those whose credentials the proxy has shown.
+  [[nodiscard]] std::set<std::string_view> Users() const;
   [[nodiscard]] bool identifying() const { return *identifying_ > 0; }
 
  private:

@@ -8,6 +8,7 @@
 #include "core/api/key_range.h"
 #include "core/api/service.h"
 #include "core/auth/identity.h"
+#include "core/usage/usage_meter.h"
 
 namespace holdfast::feed {
 // A caller that the host has identified.
@@ -55,5 +56,6 @@ class Host {
   virtual void ReadIndex(std::function<void(const Status&)> done) = 0;
   // Asks for a turn soon.
   virtual void Wake() = 0;
+  virtual UsageMeter& meter() = 0;
 };
 }  // namespace holdfast::feed

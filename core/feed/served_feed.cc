@@ -69,9 +69,10 @@ class ServedFeed::Forwarded final : public Call {
                  method != Method::kLeaseKeepAlive &&
                  IdempotencyOf(method, request()) == Idempotency::kIdempotent;
     if (!use_relay_) answer_ = message;
+    usage().counted_elsewhere |= use_relay_;
   }
   void DoAnnounceLarge() override {
-    use_relay_ = true;
+    use_relay_ = usage().counted_elsewhere = true;
     Finish({});
   }
   void DoFinish(const Status& status) override { feed_.Answer(id_, answer_, status, use_relay_); }
@@ -129,6 +130,7 @@ Status ServedFeed::Take(holdfastpb::FeedUp& up) {
       std::shared_ptr(call->second)->OnPartTaken();
     }
   }
+  if (up.has_usage() && open) OnUsage(up.usage());
   for (const std::uint64_t id : up.forget_callers()) callers_->Forget(id);
   if (up.barrier() != 0) RequestReadIndex(up.barrier());
   if (phase_ == Phase::kOpening && !up.more()) phase_ = Phase::kWaiting;
@@ -164,6 +166,16 @@ Status ServedFeed::OnHello(const holdfastpb::FeedHello& hello) {
     }
   });
   return {};
+}
+
+void ServedFeed::OnUsage(std::string_view report) {
+  const UsageMeter& meter = server_->host.meter();
+  if (!usage_) usage_.emplace(meter.ledger(), call_->info().credentials->address);
+  const std::set<std::string_view> users = callers_->Users();
+  const bool auth_enabled = server_->host.state().auth_enabled();
+  usage_->Read(report, meter.now(), [&](const std::string& user) {
+    return user.empty() ? !auth_enabled : users.contains(user);
+  });
 }
 
 bool ServedFeed::CaughtUp() const {
@@ -356,6 +368,7 @@ void ServedFeed::Fail(const Error& error) {
 }
 
 void ServedFeed::Close() {
+  usage_.reset();
   subscriptions_.reset();
   callers_.reset();
   server_->unsent_bytes -= unsent_bytes_;

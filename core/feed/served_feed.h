@@ -8,6 +8,7 @@
 
 #include "core/api/node.pb.h"
 #include "core/feed/feed_subscriptions.h"
+#include "core/usage/proxy_reports.h"
 
 // The inside of feed::Server.
 namespace holdfast::feed {
@@ -54,6 +55,7 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
 
   Status Take(holdfastpb::FeedUp& up);
   Status OnHello(const holdfastpb::FeedHello& hello);
+  void OnUsage(std::string_view report);
   [[nodiscard]] bool CaughtUp() const;
   void Open();
   // Queues all that the proxy has yet to be told, to go after the changes through `revision`.
@@ -83,6 +85,7 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
   std::string notices_;                 // Not yet queued.
   std::optional<FeedCallers> callers_;  // These two are empty once it is closed.
   std::optional<FeedSubscriptions> subscriptions_;
+  std::optional<UsageReportReader> usage_;  // From its first report until it is closed.
   std::map<std::uint64_t, std::shared_ptr<Forwarded>> calls_;
   std::vector<std::shared_ptr<Forwarded>> answered_;
 

@@ -82,6 +82,9 @@ class Replica final : private Consensus {
     diagnostics_.CollectPeerStatus(std::move(done));
   }
   void DescribePeerStatus(holdfastpb::DescribeResponse& out) const override;
+  void CollectUsage(std::string asker, std::string question, UsageAnswered done) override {
+    diagnostics_.CollectUsage(std::move(asker), question, std::move(done));
+  }
   void ListEvents(const holdfastpb::EventsRequest& request,
                   holdfastpb::EventsResponse& out) const override {
     diagnostics_.ListEvents(request, out);

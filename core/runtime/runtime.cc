@@ -61,7 +61,7 @@ class RealRuntime : public Runtime {
     auto member = Member::Open(
         options.member, server,
         {network_, *files_, *log_worker_, *snapshot_worker_, *hasher_, log_, audit,
-         SecureRandomBytes, [this] { turns_.Wake(); }, WallClock, options.tls, BootNow},
+         SecureRandomBytes, [this] { turns_.Wake(); }, WallClock, options.tls, BootNow, Now},
         Now());
     if (!member.ok()) return Unusable("data", options.data_dir, member.error());
     member_ = std::move(*member);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/api/errors.h"
+#include "core/server/handlers/top_calls.h"
 
 namespace holdfast {
 namespace {
@@ -44,6 +45,7 @@ void RpcServer::Serve(CallPtr call) {
     StartReaders();
     return reader_->Serve(std::move(call));
   }
+  if (method != Method::kHealth && method != Method::kMetrics) member_.meter.Begin(*call);
   if (method == Method::kLeaseKeepAlive) return keep_alives_.Serve(call);
   if (IsProbeOfAlarms(*call)) return ServeAlarmList(member_, call);
   if (InfoOf(method).permission == Permission::kAnybody) {
@@ -98,6 +100,7 @@ void RpcServer::Publish() {
 
 void RpcServer::BeginTurn(Instant now) {
   member_.now = now;
+  member_.meter.BeginTurn(now);
   reader_turn_follows_ = answers_follow_ = true;
   StartReaders();
   InvalidateStreamsIfDamaged();
@@ -132,6 +135,8 @@ Instant RpcServer::EndTurn(Instant now) {
   next = std::min(next, incremental_.Turn());
   const bool waiters_left = deletions_.Turn();
   InvalidateStreamsIfDamaged();
+  // The member has a turn with each heartbeat, which is soon enough for the meter.
+  member_.meter.EndTurn();
   if (waiters_left) return now;
   next = std::min({next, queue_.next_turn(), publisher_.next_refresh()});
   return member_.keys().has_garbage() ? std::min(next, std::max(now, next_collection_)) : next;
@@ -160,6 +165,10 @@ void RpcServer::OnCorruption() {
 // A read finds damage when it verifies a record's checksum.
 void RpcServer::InvalidateStreamsIfDamaged() {
   if (member_.store.keys->damage() && !invalidated_) OnCorruption();
+}
+
+std::string RpcServer::ReportUsage(std::string_view question) const {
+  return ReportOwnUsage(member_, question);
 }
 
 Duration RpcServer::rest() const { return member_.RestFor({}); }

@@ -46,6 +46,7 @@ class RpcServer final : public Service, private StateObserver {
   void DescribeProxies(holdfastpb::DescribeResponse& out) const override {
     publisher_.DescribeProxies(out);
   }
+  [[nodiscard]] std::string ReportUsage(std::string_view question) const override;
   [[nodiscard]] Duration rest() const override;
 
   void ServeWithoutPermission(CallPtr call);

@@ -181,9 +181,13 @@ Status Stream::Admit(const WatchPermit& permit) {
 
 void Stream::Create(Request& request) {
   Watch& requested = request.watch;
+  UsageMeter* const meter = hub_->host.meter;
   if (requested.permit) {
-    if (const Status status = Admit(*requested.permit); !status.ok())
+    if (const Status status = Admit(*requested.permit); !status.ok()) {
       request.denial = status.error();
+      if (meter != nullptr && status.error().code != Code::kUnavailable)
+        meter->CountRefusedWatch(*call_->info().credentials, requested.permit->user);
+    }
   }
   if (request.denial) {
     if (request.denial->code == Code::kUnavailable) return call_->Finish(*request.denial);
@@ -201,6 +205,10 @@ void Stream::Create(Request& request) {
   }
   Watch& watch = watches_[requested.id] = std::move(requested);
   watch.stream = this;
+  if (meter != nullptr) {
+    watch.metered = meter->CountWatch(*call_->info().credentials, **watch.permit->identity(),
+                                      watch.permit->range);
+  }
   watch.view.hidden = watch.permit->hidden;
   if (watch.next == Revision(0)) watch.next = hub_->dispatched + 1;
   ++hub_->counts.watches;
@@ -288,6 +296,7 @@ void Stream::SendHistory(Watch& watch, std::vector<Change>& changes, HistoryCurs
   }
   budget -= static_cast<std::int64_t>(count + bytes / kBytesPerChange);
   const EventBatch batch({changes.data(), count}, watch.view);
+  if (large_) watch.metered.CountSent(bytes);
   if (!large_) {
     if (Send(watch, batch)) watch.next = next.revision;
   } else if (large_->Add(batch, std::move(next.after))) {
@@ -313,6 +322,7 @@ bool Stream::Send(Watch& watch, const EventBatch& batch) {
     SendEvents(*call_, hub_->header, watch.id, piece.bytes, FragmentBytes(watch));
     watch.quiet = false;
     hub_->counts.events_sent += piece.events;
+    watch.metered.CountSent(piece.bytes.size());
   }
   return true;
 }

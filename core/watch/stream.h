@@ -36,6 +36,7 @@ struct Watch {
   std::int64_t id = 0;
   std::unique_ptr<WatchPermit> permit;
   std::unique_ptr<std::size_t, ReleaseBytes> charge;
+  MeteredWatch metered;
   View view;
   bool fragment = false;
   bool progress_notify = false;

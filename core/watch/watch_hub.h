@@ -9,6 +9,7 @@
 #include "core/api/history.h"
 #include "core/api/service.h"
 #include "core/api/wire.h"
+#include "core/usage/usage_meter.h"
 #include "core/watch/watch_permit.h"
 #include "core/watch/watch_usage.h"
 
@@ -42,6 +43,8 @@ class WatchHub {
     std::function<void()> wake;
     // The hubs of one member share it.
     std::shared_ptr<WatchUsage> usage = std::make_shared<WatchUsage>();
+    // Null if watches are not metered.
+    UsageMeter* meter = nullptr;
   };
 
   WatchHub(const History& history, Host host, const WatchOptions& options);

@@ -8,6 +8,7 @@
 #include "core/api/local_call.h"
 #include "core/base/logger.h"
 #include "core/base/random.h"
+#include "core/usage/usage_meter.h"
 #include "proxy/base/options.h"
 #include "proxy/base/turn_clock.h"
 
@@ -32,6 +33,7 @@ struct ProxyEnv {
   std::function<void(const KnownMembers&)> remember{};
   // Without it, the cache is never known to be fresh enough for a max_stale.
   std::function<BootTime()> boot_clock{};
+  ReadClock read_clock = nullptr;  // Only for timing calls within a turn.
 };
 
 namespace proxy {
@@ -63,6 +65,8 @@ struct Env : ProxyEnv {
   std::uint64_t id = random.Next();
   std::shared_ptr<const Credentials> anonymous = WithToken("");
   std::shared_ptr<const Credentials> own = WithToken(options.token);
+  std::shared_ptr<UsageMeter> meter = std::make_shared<UsageMeter>(
+      std::make_shared<UsageLedger>(log, options.slow_request, read_clock));
 };
 }  // namespace proxy
 }  // namespace holdfast

@@ -39,5 +39,6 @@ struct ProxyOptions {
   // The cache's budget. With 0, every read is forwarded.
   std::size_t cache_bytes = 64 << 20;
   Duration watch_progress_interval = WatchOptions().progress_interval;
+  Duration slow_request = 300ms;  // A call that takes this long is logged. Zero logs none.
 };
 }  // namespace holdfast

@@ -67,6 +67,8 @@ void CachedReader::Serve(CallPtr call) {
   }
   const std::optional<Allowed> allowed = Allow(*call, *query);
   if (!allowed || (call->info().require_leader && upstream_.outage())) return Miss(std::move(call));
+  env_.meter->Attribute(*call,
+                        allowed->caller ? *allowed->caller->identity : *callers_.everybody());
   const KeyRange& range = allowed->RangeOf(*query);
   const Freshness& freshness = call->info().freshness;
   if (freshness.takes_default && !freshness.max_stale && !query->serializable) {
@@ -98,6 +100,7 @@ void CachedReader::Serve(CallPtr call) {
   } else if (waiting_.size() >= kMaxWaiting) {
     call->Finish(errors::kTooManyRequests.Because("too many reads wait in the proxy"));
   } else {
+    env_.meter->Enter(*call, CallStage::kReadIndex);
     waiting_.push_back({std::move(call), std::move(*query), read_index_.Ask(), env_.now()});
   }
 }
@@ -135,7 +138,10 @@ bool CachedReader::Answer(const CallPtr& call, RangeQuery query, const Allowed& 
   if (!records) return false;
   auto read = std::make_unique<MirrorRead>(call, std::move(query), std::move(*records),
                                            allowed.hidden, upstream_.header());
-  const MirrorRead::State state = read->Step();
+  MirrorRead::State state{};
+  const auto step = [&] { state = read->Step(); };
+  env_.meter->Enter(*call, CallStage::kReading);
+  range.single() ? step() : env_.meter->TimeSlice(*call, step);
   if (state == MirrorRead::State::kDamaged) {
     cache_.DropDamaged(range);
     return false;
@@ -156,6 +162,8 @@ void CachedReader::StepLargeReads() {
     const auto it = next++;
     MirrorRead& read = *it->read;
     if (!read.blocked()) it->had_room = env_.now();
+    env_.meter->Enter(*read.call(),
+                      read.blocked() ? CallStage::kClient : CallStage::kBetweenSlices);
     if (env_.clock.Reached(it->had_room + kMaxSnapshotAge)) {
       read.call()->Finish(
           errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
@@ -176,7 +184,8 @@ void CachedReader::StepLargeReads() {
 }
 
 bool CachedReader::Step(LargeRead& large) {
-  const MirrorRead::State state = large.read->Step();
+  MirrorRead::State state{};
+  env_.meter->TimeSlice(*large.read->call(), [&] { state = large.read->Step(); });
   if (state == MirrorRead::State::kDamaged) {
     cache_.DropDamaged(large.range);
     if (large.read->sending()) {

@@ -40,6 +40,7 @@ bool NeedsMajority(const Call& call) {
 void Forwarder::Forward(CallPtr call, bool large) {
   Result<CallerPtr> found = callers_.Find(call->info().credentials);
   if (!found.ok()) return call->Finish(found.error());
+  if (const Identity* who = callers_.KnownRights(**found)) env_.meter->Attribute(*call, *who);
   const Usage& usage = *(*found)->usage;
   // A flood of other calls must not let leases run out.
   const std::size_t spare = call->info().method == Method::kLeaseKeepAlive ? kRenewalRoom : 0;
@@ -48,6 +49,8 @@ void Forwarder::Forward(CallPtr call, bool large) {
       usage.calls >= (feed::kMaxCalls + spare) / Usage::kShare || (heavy && spare == 0)) {
     return call->Finish(errors::kTooManyRequests.Because("too many calls wait in the proxy"));
   }
+  env_.meter->Enter(*call, CallStage::kUpstream);
+  call->usage().counted_elsewhere = true;
   Admit(std::move(call), std::move(*found), large);
 }
 

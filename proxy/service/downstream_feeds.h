@@ -42,6 +42,7 @@ class DownstreamFeeds final : private feed::Host {
       const KeyRange& range, bool previous, const feed::KnownCaller* caller) override;
   void ReadIndex(std::function<void(const Status&)> done) override;
   void Wake() override { env_.wake(); }
+  UsageMeter& meter() override { return *env_.meter; }
 
   const Env& env_;
   UpstreamConnection& upstream_;

@@ -3,6 +3,7 @@
 #include "core/api/node.pb.h"
 #include "core/api/reports/samples.h"
 #include "core/api/reports/tls_view.h"
+#include "core/usage/proxy_reports.h"
 #include "proxy/cache/cached_reader.h"
 #include "proxy/forward/etcd_forwarder.h"
 #include "proxy/forward/keep_alives.h"
@@ -33,6 +34,7 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
 
   Instant Turn(Instant now) override {
     clock_.BeginTurn(now);
+    env_.meter->BeginTurn(now);
     // The upstream's messages come first, so that new calls are served from the newest state.
     upstream_.Receive();
     guard_.Turn(upstream_.etcd());
@@ -50,6 +52,7 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
     forwarder_.Turn();
     etcd_.Turn();
     read_index_.Turn();
+    ReportUsage();
     callers_.Turn();
     upstream_.Send(forwarder_.size() > 0 || read_index_.waiting() || watches_.waiting() ||
                    etcd_.waiting() || (called && !upstream_.healthy()) || !unrouted_.empty());
@@ -84,6 +87,9 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
       return Forward(AnswerDescribe(call, env_, upstream_, downstream_.server()));
     }
     if (upstream_.server()->etcd) return etcd_.Forward(std::move(buffered));
+    const bool from_proxy =
+        method == Method::kSurvey || method == Method::kFeed || method == Method::kRelay;
+    if (!from_proxy && InfoOf(method).shape != CallShape::kBothStream) env_.meter->Begin(*call);
     switch (method) {
       case Method::kRange:
         return reader_.Serve(call);
@@ -109,6 +115,16 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
     if (!call) return;
     if (upstream_.server()->etcd) return etcd_.Forward(BufferedCall(std::move(call)));
     forwarder_.Forward(std::move(call));
+  }
+
+  // It asks for no turn, as the feed's pings bring one every second.
+  void ReportUsage() {
+    env_.meter->EndTurn();
+    feed::FeedClient* const client = upstream_.feed();
+    if (client == nullptr) return;
+    if (auto report =
+            usage_reports_.Next(*env_.meter->ledger(), env_.now(), upstream_.generation()))
+      client->Out(report->size()).set_usage(*report);
   }
 
   void OnOpening(feed::FeedClient& client) override {
@@ -206,6 +222,8 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
     add("watches_behind", "Watches that are catching up or not being read.", watches.behind);
     add("watch_events_total", "Events sent to watches.", watches.events_sent);
     add("feeds", "Proxies whose upstream this one is.", downstream_.server().size());
+    samples.Counter("holdfast_slow_requests_total", "Calls that were slow, logged or not.",
+                    env_.meter->ledger()->slow_calls());
     MeasureTls(env_.tls, samples);
     call.Reply(out.SerializeAsString());
   }
@@ -215,6 +233,7 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
   Env env_;
   ListenerGuard guard_{env_};
   std::vector<BufferedCall> unrouted_;
+  UsageReportWriter usage_reports_;
   UpstreamConnection upstream_{env_, *this};
   Callers callers_{env_, upstream_};
   ReadIndexBatcher read_index_{env_, upstream_};

@@ -116,7 +116,9 @@ WatchServer::WatchServer(const Env& env, UpstreamConnection& upstream, Callers& 
       subscriptions_(subscriptions),
       cache_(cache),
       forwarder_(forwarder),
-      hub_(subscriptions.history(), {[&upstream] { return upstream.header(); }, env.Waker()},
+      hub_(subscriptions.history(),
+           {[&upstream] { return upstream.header(); }, env.Waker(), std::make_shared<WatchUsage>(),
+            env.meter.get()},
            {.progress_interval = env.options.watch_progress_interval}) {}
 
 void WatchServer::Serve(CallPtr call) {

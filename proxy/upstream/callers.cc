@@ -1,6 +1,7 @@
 #include "proxy/upstream/callers.h"
 
 #include "core/api/errors.h"
+#include "core/usage/request_keys.h"
 
 namespace holdfast::proxy {
 namespace {
@@ -8,13 +9,6 @@ constexpr std::size_t kMaxCredentialBytes = 64 << 10;
 constexpr Duration kIdleLimit = 10min;
 constexpr Duration kCallerSweepPeriod = 10s;
 constexpr Duration kFullSweepPeriod = 100ms;
-
-// All the connections of one host count as one caller.
-std::string_view WithoutPort(std::string_view address) {
-  const std::size_t colon = address.find_last_not_of("0123456789");
-  return colon != std::string_view::npos && address[colon] == ':' ? address.substr(0, colon)
-                                                                  : address;
-}
 
 void MakeKey(const Credentials& credentials, std::string& key) {
   key.clear();

@@ -54,6 +54,10 @@ class Callers {
   // Whether Rights can answer. If not, it asks the upstream.
   bool Identify(Caller& caller);
   [[nodiscard]] Result<IdentityPtr> Rights(const Caller& caller) const;
+  // The same, or null, without the cost of an error.
+  [[nodiscard]] const Identity* KnownRights(const Caller& caller) const {
+    return open_ ? everybody_.get() : caller.identity.get();
+  }
   // Makes sure that the feed, which is open, knows its id.
   void Register(Caller& caller) { Register(caller, *upstream_.feed()); }
   // Null while auth is on, or that is not known yet. Otherwise, the rights that everybody has.

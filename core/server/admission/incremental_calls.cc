@@ -51,6 +51,7 @@ void IncrementalCallScheduler::Add(Request request, std::unique_ptr<IncrementalC
     if (work->applied()) return work->EndApplied(*request.call);
     return request.call->Finish(errors::kTooManyRequests.Because("too many large reads are open"));
   }
+  member_.meter.Enter(*request.call, CallStage::kBetweenSlices);
   request.call->Listen(std::make_shared<WakeOnRoom>(member_));
   calls.push_back({std::move(request), std::move(work), member_.now, member_.now});
   member_.Wake();
@@ -86,6 +87,7 @@ bool IncrementalCallScheduler::Ready(Running& running) {
     call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
   }
   if (!call.done()) work.Check(call);
+  member_.meter.Enter(call, stalled ? CallStage::kClient : CallStage::kBetweenSlices);
   if (stalled) return false;
   running.last_progress = member_.now;
   if (work.only_waits() && !call.done()) work.Step(call);
@@ -113,8 +115,9 @@ bool IncrementalCallScheduler::Turn(std::list<Running>& calls, bool check_all) {
     running.last_step = ++steps_;
     ++running.steps;
     if (Paced(running)) ++paced_steps_;
-    running.work->Step(*running.request.call);
-    if (running.request.call->done()) fill(/*all=*/false);
+    Call& call = *running.request.call;
+    member_.meter.TimeSlice(call, [&] { running.work->Step(call); });
+    if (call.done()) fill(/*all=*/false);
   }
   return any;
 }

@@ -78,6 +78,7 @@ void WriteProposer::Send(Request request, const RequestCost& cost, FairQueue::Us
                          Intercept intercept) {
   std::string command = Encode(request, request.bytes(), {}, cost);
   CallPtr call = request.call;
+  member_.meter.Enter(*call, CallStage::kCommit);
   member_.consensus.Propose(
       std::move(command), std::move(call), /*urgent=*/HasLittleInFlight(*queue),
       [this, queue, cost, request = std::move(request),
@@ -97,6 +98,7 @@ void WriteProposer::ProposeAudited(const Request& request, std::string_view byte
                                    std::function<Status(std::string&)> finish,
                                    Intercept intercept) {
   FairQueue::UserQueue* queue = fair_queue_.BeginWrite(request.who(), bytes.size(), 0);
+  member_.meter.Enter(*request.call, CallStage::kCommit);
   member_.consensus.Propose(
       Encode(request, bytes, extra, {}), request.call, /*urgent=*/HasLittleInFlight(*queue),
       [this, queue, request, size = bytes.size(), description = std::move(description),

@@ -21,6 +21,7 @@ void Authorizer::AuthenticateAndCheck(const CallPtr& call, bool current, const N
 }
 
 void Authorizer::CheckPermission(CallPtr call, CallerPtr caller, bool current, const Next& next) {
+  member_.meter.Attribute(*call, *caller->identity);
   const Status allowed = Authorize(*caller->identity, call->info().method, call->request());
   if (allowed.ok()) {
     return next({std::move(call), std::move(caller), callers_.generation()});
@@ -28,8 +29,10 @@ void Authorizer::CheckPermission(CallPtr call, CallerPtr caller, bool current, c
   if (current || allowed.error() != errors::kPermissionDenied) {
     return Refuse(*call, caller->identity->user, allowed.error());
   }
+  member_.meter.Enter(*call, CallStage::kReadIndex);
   callers_.CatchUp([this, call = std::move(call), next](const Status& confirmed) {
     HOLDFAST_TRY_OR_FINISH(call, confirmed);
+    member_.meter.Enter(*call, CallStage::kQueued);
     AuthenticateAndCheck(call, /*current=*/true, next);
   });
 }
@@ -53,6 +56,7 @@ bool Authorizer::Review(Request& request) {
 
 void Authorizer::AfterReadIndexUnlessLeaderless(Request request, Next then) {
   if (member_.damaged()) return then(std::move(request));
+  member_.meter.Enter(*request.call, CallStage::kReadIndex);
   const std::uint64_t id = ++last_id_;
   unconfirmed_.emplace(id, Unconfirmed{std::move(request), std::move(then), member_.now});
   member_.ReadIndex([this, id](const Status& status) { Resume(id, status); });
@@ -76,6 +80,7 @@ void Authorizer::Resume(std::uint64_t id, const Status& confirmed) {
   if (node.empty()) return;
   Request& request = node.mapped().request;
   HOLDFAST_TRY_OR_FINISH(request.call, confirmed);
+  member_.meter.Enter(*request.call, CallStage::kQueued);
   if (Review(request)) node.mapped().then(std::move(request));
 }
 

@@ -23,9 +23,11 @@ class Authorizer {
   // Runs `next` once the state holds every acknowledged write, if the caller is still allowed.
   template <typename Then>
   void AfterReadIndex(Request request, Then then) {
+    member_.meter.Enter(*request.call, CallStage::kReadIndex);
     member_.ReadIndex(
         [this, request = std::move(request), then = std::move(then)](const Status& status) mutable {
           if (!status.ok()) return request.call->Finish(status);
+          member_.meter.Enter(*request.call, CallStage::kReading);
           if (Review(request)) then(std::move(request));
         });
   }

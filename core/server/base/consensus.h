@@ -71,6 +71,9 @@ class Consensus {
   // Describe gave. It needs no majority, and takes a second at most.
   virtual void CollectPeerStatus(std::function<void()> done) = 0;
   virtual void DescribePeerStatus(holdfastpb::DescribeResponse& out) const = 0;
+  // Puts the question to the StateMachine::ReportUsage of every member, this one too, in the same
+  // way. `asker` is a user, or empty for root. One that asks too often is refused.
+  virtual void CollectUsage(std::string asker, std::string question, UsageAnswered done) = 0;
   // From the cluster's record of events.
   virtual void ListEvents(const holdfastpb::EventsRequest& request,
                           holdfastpb::EventsResponse& out) const = 0;

@@ -9,7 +9,9 @@ namespace holdfast {
 // The member as the code that answers calls on its own thread sees it: its store and its log.
 struct LocalMember final : ServingView {
   LocalMember(const ServerOptions& settings, Store& state, Consensus& log, ServerEnv environment)
-      : ServingView(settings, environment.audit, std::make_shared<SharedUsage>()),
+      : ServingView(settings, environment.audit,
+                    std::make_shared<SharedUsage>(std::make_shared<UsageLedger>(
+                        environment.log, settings.slow_request, environment.read_clock))),
         consensus(log),
         env(std::move(environment)),
         store(state) {}

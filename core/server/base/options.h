@@ -26,6 +26,7 @@ struct ServerOptions {
   std::int64_t auto_compaction_revisions = 0;
 
   Duration watch_progress_interval = 10min;
+  Duration slow_request = 300ms;  // A call that takes this long is logged. Zero logs none.
 
   // A deletion of more keys is carried out in slices of this many. Only tests change it.
   std::size_t slice_keys = 2048;
@@ -43,5 +44,6 @@ struct ServerEnv {
   // Secure in production, seeded in the simulator.
   std::function<std::string(std::size_t)> random_bytes;
   std::function<BootTime()> boot_clock{};  // As in Env.
+  Instant (*read_clock)() = nullptr;       // As in Env.
 };
 }  // namespace holdfast

@@ -8,6 +8,7 @@
 #include "core/server/base/options.h"
 #include "core/server/base/shared_usage.h"
 #include "core/state/mvcc/mvcc_store.h"
+#include "core/usage/usage_meter.h"
 
 namespace holdfast {
 constexpr std::string_view kStateDamaged = "this member's state is damaged, and is being reloaded";
@@ -56,6 +57,7 @@ class ServingView {
   const ServerOptions options;
   Logger& audit;
   const std::shared_ptr<SharedUsage> usage;
+  UsageMeter meter{usage->ledger};
   Instant now;  // As of the latest turn.
 
  private:

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/auth/rate_limit.h"
+#include "core/usage/usage_ledger.h"
 #include "core/watch/watch_usage.h"
 
 namespace holdfast {
@@ -26,8 +27,11 @@ class RateLimits {
   std::map<std::string, RateLimit> by_user_;
 };
 
-// What the quotas of tenants count, over all the threads of one member.
+// What the quotas of tenants and `holdfast top` count, over all the threads of one member.
 struct SharedUsage {
+  explicit SharedUsage(std::shared_ptr<UsageLedger> counts) : ledger(std::move(counts)) {}
+
+  const std::shared_ptr<UsageLedger> ledger;
   RateLimits calls;
   // Any caller can fetch pages of keys, so --rate limits those as it does other reads.
   RateLimits fetches;

@@ -3,6 +3,7 @@
 #include "core/api/errors.h"
 #include "core/server/handlers/calls.h"
 #include "core/server/handlers/import_calls.h"
+#include "core/server/handlers/top_calls.h"
 #include "core/state/apply/apply.h"
 
 namespace holdfast {
@@ -91,6 +92,8 @@ void Dispatch(HandlerContext& context, Request request) {
       return ServeFromOwnStore(context, std::move(request), ServeDescribe);
     case kEvents:
       return ServeFromOwnStore(context, std::move(request), ServeEvents);
+    case kTop:
+      return ServeFromOwnStore(context, std::move(request), ServeTop);
     default:
       return ServeIfAboutAccess(context, std::move(request));
   }

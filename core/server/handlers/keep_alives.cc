@@ -152,6 +152,7 @@ void KeepAlives::Answer(const Batch& batch, const Outcome& outcome) {
         wire::AppendHeader(message, member_.HeaderAt(outcome.revision));
         wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kIDFieldNumber, Raw(id));
         wire::AppendNumber(message, pb::LeaseKeepAliveResponse::kTTLFieldNumber, *ttl);
+        if (!stream->is_grant()) member_.meter.CountMessage(*stream->call, message.size(), elapsed);
         stream->call->Send(message);
       }
     }

@@ -8,8 +8,10 @@
 #include "core/server/handlers/calls.h"
 #include "core/server/handlers/diagnosis.h"
 #include "core/server/handlers/sliced_answer.h"
+#include "core/server/handlers/top_calls.h"
 #include "core/state/controllers/space_quota.h"
 #include "core/state/machine/kv_state_machine.h"
+#include "core/usage/heavy_users.h"
 
 namespace holdfast {
 namespace {
@@ -105,8 +107,10 @@ void RedactForNonRoot(hf::DescribeResponse& response) {
   }
 }
 
-std::string DescribeFor(const LocalMember& member, const Identity& who, const QuotaSurvey& survey) {
+std::string DescribeFor(const LocalMember& member, const Identity& who, const QuotaSurvey& survey,
+                        const hf::TopResponse& top) {
   hf::DescribeResponse response = DescribeOwnState(member);
+  for (hf::Finding& finding : FindHeavyUsers(top)) *response.add_findings() = std::move(finding);
   member.consensus.Describe(response);
   member.consensus.DescribePeerStatus(response);
   hf::Viewer& viewer = *response.mutable_viewer();
@@ -167,6 +171,8 @@ std::string MeasureMember(const LocalMember& member, const WatchHub::Counts& wat
   samples.Gauge("holdfast_leases", "Leases.", store.leases.all().size());
   samples.Gauge("holdfast_sessions", "Sessions of proxies.", store.sessions.size());
   samples.Gauge("holdfast_feeds", "Proxies whose feeds end at this member.", feeds);
+  samples.Counter("holdfast_slow_requests_total", "Calls that were slow, logged or not.",
+                  member.usage->ledger->slow_calls());
   for (const Alarm alarm : {Alarm::kNoSpace, Alarm::kCorrupt}) {
     samples.Gauge("holdfast_alarm", "Whether the alarm is raised.", store.Alarmed(alarm),
                   {{"alarm", AlarmName(alarm)}});
@@ -198,17 +204,33 @@ void ServeHealth(LocalMember& member, const CallPtr& call) {
 }
 
 void ServeDescribe(HandlerContext& context, const Request& request) {
+  struct Gathered {
+    int awaited = 2;
+    IdentityPtr viewer;
+    hf::TopResponse top;  // As `viewer` may see it.
+  };
+  const auto gathered = std::make_shared<Gathered>();
+  gathered->viewer = request.caller->identity;
   // The member may hear from a leader during this wait, and learn that auth is on.
-  context.member.consensus.CollectPeerStatus([&context, waiting = request]() mutable {
-    if (!context.authorizer.Review(waiting)) return;
+  auto answer = [&context, gathered, waiting = request]() mutable {
+    if (--gathered->awaited > 0 || !context.authorizer.Review(waiting)) return;
     AnswerInSlices(context, waiting,
-                   [&member = context.member, survey = QuotaSurvey()](
+                   [&member = context.member, gathered, survey = QuotaSurvey()](
                        const Identity& who, AnswerParts& parts) mutable -> Result<bool> {
                      if (who.root && !survey.Step(member.store)) return false;
-                     parts.push_back(DescribeFor(member, who, survey));
+                     if (who != *gathered->viewer) gathered->top.Clear();
+                     parts.push_back(DescribeFor(member, who, survey, gathered->top));
                      return true;
                    });
-  });
+  };
+  context.member.consensus.CollectPeerStatus(answer);
+  hf::TopRequest ask;
+  ask.set_within_us(kHeavyUseWindow.count());
+  CollectTop(context.member, gathered->viewer, std::move(ask),
+             [gathered, answer](Result<hf::TopResponse> top) mutable {
+               if (top.ok()) gathered->top = std::move(*top);
+               answer();
+             });
 }
 
 void ServeEvents(HandlerContext& context, const Request& request) {

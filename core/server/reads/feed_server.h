@@ -44,6 +44,7 @@ class FeedServer final : private feed::Host {
     member_.ReadIndex(std::move(done));
   }
   void Wake() override { member_.Wake(); }
+  UsageMeter& meter() override { return member_.meter; }
 
   void Survey(Call& call);
 

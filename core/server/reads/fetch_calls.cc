@@ -87,6 +87,7 @@ Result<std::string> Fetch(const ReaderView& member, const Request& call) {
 void FetchCalls::Serve(const CallPtr& call) {
   member_.Identify(call->info().credentials, call, [this, call](Result<CallerPtr> caller) {
     HOLDFAST_TRY_OR_FINISH(call, caller);
+    member_.meter.Attribute(*call, *(*caller)->identity);
     if (ready_.size() + blocked_.size() >= kMaxWaiting)
       return call->Finish(errors::kTooManyRequests);
     ready_.push_back({call, std::move(*caller)});
@@ -105,7 +106,8 @@ bool FetchCalls::Turn() {
     Request request = std::move(ready_.front());
     ready_.pop_front();
     WorkCounter::Add(kLeastWork);
-    Answer(std::move(request));
+    const CallPtr call = request.call;
+    member_.meter.TimeSlice(*call, [&] { Answer(std::move(request)); });
   }
   return !ready_.empty();
 }

@@ -193,7 +193,10 @@ void RangeCalls::Read(Request request, RangeQuery query) {
   const bool now = queue_.MayReadNow(request.who());
   if (now && query.range.single() && !stream) return ReadOneKey(request, query);
   auto call = std::make_unique<RangeCall>(member_, request.who(), std::move(query), stream);
-  if (now) queue_.CountRead(request.who(), call->FirstStep(*request.call));
+  if (now) {
+    member_.meter.TimeSlice(
+        *request.call, [&] { queue_.CountRead(request.who(), call->FirstStep(*request.call)); });
+  }
   if (!request.call->done()) incremental_.Add(std::move(request), std::move(call));
 }
 

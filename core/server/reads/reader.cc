@@ -22,10 +22,10 @@ Reader::Reader(ReaderLink& link, StateVersion first, Service& service, std::func
               [this] {
                 if (!beginning_) wake_();
               }),
-      watches_(
-          member_.version.keys,
-          {[this] { return member_.Header(); }, [this] { member_.Wake(); }, member_.usage->watches},
-          {.progress_interval = member_.options.watch_progress_interval}),
+      watches_(member_.version.keys,
+               {[this] { return member_.Header(); }, [this] { member_.Wake(); },
+                member_.usage->watches, &member_.meter},
+               {.progress_interval = member_.options.watch_progress_interval}),
       feeds_(member_, service) {}
 
 void Reader::Serve(CallPtr call) {
@@ -41,8 +41,9 @@ void Reader::Serve(CallPtr call) {
 void Reader::Start(CallPtr call) {
   if (call->done() || member_.RedirectIfUnable(*call)) return;
   const Method method = call->info().method;
-  if (method == Method::kFetch) return fetches_.Serve(call);
   if (method == Method::kRelay || method == Method::kSurvey) return feeds_.Serve(std::move(call));
+  member_.meter.Begin(*call);
+  if (method == Method::kFetch) return fetches_.Serve(call);
   authorizer_.Admit(std::move(call), enqueue_);
 }
 
@@ -55,6 +56,7 @@ void Reader::Take(ReaderLink::Message message) {
 
 void Reader::BeginTurn(Instant now) {
   member_.now = now;
+  member_.meter.BeginTurn(now);
   beginning_ = true;
   // Calls that come meanwhile may follow a newer version, and so wait for the next turn.
   std::vector<CallPtr> arrived = std::exchange(arrived_, {});
@@ -76,7 +78,7 @@ Instant Reader::EndTurn(Instant now) {
   next = std::min(next, incremental_.Turn());
   queue_.BeginTurn();
   InvalidateStreamsIfDamaged();
-  next = std::min({next, queue_.next_turn(), Report()});
+  next = std::min({next, queue_.next_turn(), Report(), member_.meter.EndTurn()});
   return fetches_left || !arrived_.empty() ? now : next;
 }
 

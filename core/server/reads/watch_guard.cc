@@ -70,6 +70,7 @@ class Watcher : public std::enable_shared_from_this<Watcher> {
 
   void Refuse(std::string_view user, const Error& error, const Done& done) const {
     AuditRefusal(member_.audit, call_, user, error);
+    if (error.code != Code::kUnavailable) member_.meter.CountRefusedWatch(*call_.credentials, user);
     done(error);
   }
 

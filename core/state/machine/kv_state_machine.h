@@ -29,6 +29,7 @@ class StateObserver {
   // These are the parts of StateMachine that only a server can do.
   virtual void SetCorruptAlarm(bool /*raised*/) {}
   virtual void DescribeProxies(holdfastpb::DescribeResponse& /*out*/) const {}
+  [[nodiscard]] virtual std::string ReportUsage(std::string_view /*question*/) const { return {}; }
   [[nodiscard]] virtual Duration rest() const { return {}; }
 };
 
@@ -63,6 +64,9 @@ class KvStateMachine final : public StateMachine {
   [[nodiscard]] std::vector<std::string> alarms() const override;
   void DescribeProxies(holdfastpb::DescribeResponse& out) const override {
     observer_->DescribeProxies(out);
+  }
+  [[nodiscard]] std::string ReportUsage(std::string_view question) const override {
+    return observer_->ReportUsage(question);
   }
 
   // The server reads this store, and sweeps its compacted history. It stays the same object

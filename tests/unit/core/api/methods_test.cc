@@ -31,7 +31,7 @@ TEST(MethodsTest, EachStateAnswersOnlyWhatItCanKnow) {
   EXPECT_THAT(Where(kDegraded, false), UnorderedElementsAre(kWatch, kLeaseKeepAlive));
   EXPECT_THAT(Where(kRepairing, true),
               UnorderedElementsAre(kHealth, kClusterInit, kMetrics, kStatus, kDescribe, kMemberList,
-                                   kResync, kVerify, kEvents));
+                                   kResync, kVerify, kEvents, kTop));
   EXPECT_THAT(Where(kFenced, true), UnorderedElementsAre(kHealth, kMetrics, kStatus, kSurvey));
   EXPECT_THAT(Where(kRemoved, true), UnorderedElementsAre(kHealth, kMetrics, kStatus));
 }

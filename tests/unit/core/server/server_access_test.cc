@@ -48,8 +48,9 @@ class AccessTest : public testing::Test {
 TEST_F(AccessTest, EveryMethodIsRefusedUnlessItIsListedHere) {
   const std::set kOpen{kAuthenticate, kMemberList, kHealth, kMetrics, kWatch,
                        kFeed,         kSurvey,     kRelay,  kFetch,   kStatus};
-  const std::set kForAnyUser{kLeaseGrant,  kLeaseRevoke, kLeaseKeepAlive, kLeaseTimeToLive,
-                             kLeaseLeases, kOpenSession, kDescribe,       kLogOut};
+  const std::set kForAnyUser{kLeaseGrant,      kLeaseRevoke, kLeaseKeepAlive,
+                             kLeaseTimeToLive, kLeaseLeases, kOpenSession,
+                             kDescribe,        kLogOut,      kTop};
   const std::map<Method, std::string> requests{
       {kRange, "key: 'a'"},       {kRangeStream, "key: 'a'"},     {kPut, "key: 'a'"},
       {kDeleteRange, "key: 'a'"}, {kTxn, "compare { key: 'a' }"}, {kAlarm, "action: ACTIVATE"}};

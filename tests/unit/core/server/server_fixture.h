@@ -94,6 +94,9 @@ class Node : public Consensus {
   void Measure(holdfastpb::MetricsResponse& /*out*/) const override {}
   void CollectPeerStatus(std::function<void()> done) override { done(); }
   void DescribePeerStatus(holdfastpb::DescribeResponse& /*out*/) const override {}
+  void CollectUsage(std::string /*asker*/, std::string question, UsageAnswered done) override {
+    done(std::vector<UsageAnswer>{{"self", machine.ReportUsage(question)}});
+  }
   void ListEvents(const holdfastpb::EventsRequest& /*request*/,
                   holdfastpb::EventsResponse& /*out*/) const override {}
   void RecordEvent(std::string_view /*kind*/, LogLevel level, const std::string& text) override {

@@ -1,0 +1,15 @@
+#pragma once
+#include <vector>
+
+#include "core/api/node.pb.h"
+#include "core/api/reports/top.pb.h"
+#include "core/base/instant.h"
+
+namespace holdfast {
+// How far back the doctor looks.
+constexpr Duration kHeavyUseWindow = 10s;
+
+// Names the users who keep making large reads, in the use of the last kHeavyUseWindow. Any number
+// of small calls is no finding, as those are queued fairly, and nor are a few large ones.
+std::vector<holdfastpb::Finding> FindHeavyUsers(const holdfastpb::TopResponse& top);
+}  // namespace holdfast

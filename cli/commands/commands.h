@@ -9,6 +9,7 @@
 namespace holdfast::cli {
 Outcome RunUnderLock(Session& session);
 Outcome Doctor(Session& session);
+Outcome ShowTop(Session& session);
 Outcome ShowStatus(Session& session);
 
 // Asks a member or a proxy for its view of the cluster. etcd fills in only a few fields.

@@ -5,6 +5,7 @@
 #include "cli/common/console.h"
 #include "core/api/node.pb.h"
 #include "core/base/event_kinds.h"
+#include "core/usage/usage_tables.h"
 
 namespace holdfast::cli {
 namespace {
@@ -71,6 +72,12 @@ std::vector<Command> DiagnosticCommands() { return {
    "holdfast doctor\nholdfast doctor --quiet --endpoints m1:2379,m2:2379,m3:2379",
    InSession<Doctor>,
    {{"quiet", Kind::kSwitch, "false", "Print nothing when all is well, as cron likes it."}}},
+  {"top", "", 0, 0, "Show who uses the cluster most: tenants, callers and prefixes.",
+   "holdfast top\nholdfast top --since 10s --sort refusals --limit 5", InSession<ShowTop>,
+   {{"since", Kind::kDuration, "1m", "How far to look back, up to 1m."},
+    {"sort", Kind::kChoice, "load", "What puts a row first.", kUsageOrders},
+    {"limit", Kind::kNumber, "20", "The most rows in each table, up to 1000."},
+    {"tenant", Kind::kText, "", "Only this tenant or user."}}},
   {"events", "", 0, 0, "Show what the cluster did and why: elections, repairs, joins and more.",
    "holdfast events --since 1h\nholdfast events --kind election --follow", InSession<Events>,
    {{"since", Kind::kDuration, "0s", "Only those no older than this; 0 for all."},

@@ -11,6 +11,7 @@
 #include "core/api/code_names.h"
 #include "core/api/node.pb.h"
 #include "core/api/reports/samples.h"
+#include "core/api/reports/top.pb.h"
 #include "core/api/tenant.pb.h"
 #include "core/base/version.h"
 
@@ -116,6 +117,36 @@ void TenantMetrics::Add(const hf::TenantListResponse& list) {
     samples.Gauge("holdfast_tenant_history_bytes", "Memory that compacting its keys would free.",
                   tenant.history_bytes(), {{"tenant", tenant.name()}});
   }
+  Append(metrics);
+}
+
+// Each member has its own series, so that a restart is a reset that Prometheus can see.
+void TenantMetrics::Add(const hf::TopResponse& top) {
+  hf::MetricsResponse metrics;
+  Samples samples(metrics);
+  for (const hf::UsageSource& member : top.members()) {
+    samples.Gauge("holdfast_tenant_calls_reported", "Whether the member's counts are on this page.",
+                  member.problem().empty(), {{"member", member.name()}});
+  }
+  for (const hf::UsageRow& use : top.tenants()) {
+    if (!use.tenant()) continue;
+    const Samples::Labels labels{{"member", use.member()}, {"tenant", use.user()}};
+    const auto count = [&](const std::string& name, std::string_view help, auto value) {
+      samples.Counter("holdfast_tenant_" + name + "_total", help, value, labels);
+    };
+    count("calls", "Calls at the member and its proxies.", use.calls());
+    count("refusals", "Calls that were denied, over a quota, or too many.", use.refusals());
+    count("slow_calls", "Calls that were slow.", use.slow_calls());
+    count("received_bytes", "Bytes of requests.", use.received_bytes());
+    count("sent_bytes", "Bytes of answers and events.", use.sent_bytes());
+    count("call_seconds", "Time from arrival to answer.", ToSeconds(Duration(use.time_us())));
+    count("reading_seconds", "Time spent reading keys.", ToSeconds(Duration(use.reading_us())));
+    samples.Gauge("holdfast_tenant_watches", "Open watches.", use.watches(), labels);
+  }
+  Append(metrics);
+}
+
+void TenantMetrics::Append(const hf::MetricsResponse& metrics) {
   const std::string text = Render(metrics);
   for (std::size_t start = 0; start < text.size();) {
     const std::size_t lines = text.find('\n', text.find("# TYPE ", start)) + 1;

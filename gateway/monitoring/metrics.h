@@ -6,7 +6,9 @@
 #include "gateway/common/counters.h"
 
 namespace holdfastpb {
+class MetricsResponse;
 class TenantListResponse;
+class TopResponse;
 }  // namespace holdfastpb
 
 namespace holdfast {
@@ -25,9 +27,13 @@ std::string RenderMetrics(const Counters& counters, const std::string& response)
 class TenantMetrics {
  public:
   void Add(const holdfastpb::TenantListResponse& list);
+  // Takes totals, and leaves out the users that are not tenants.
+  void Add(const holdfastpb::TopResponse& top);
   [[nodiscard]] std::string Text() const;
 
  private:
+  void Append(const holdfastpb::MetricsResponse& metrics);
+
   std::map<std::string, std::string> lines_;  // By the comments that introduce their metric.
 };
 

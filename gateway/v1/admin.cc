@@ -1,9 +1,8 @@
-// /v1/tenants, /v1/status, /v1/events and /v1/metrics.
+// /v1/tenants, /v1/status and /v1/events.
 #include "core/api/node.pb.h"
 #include "core/api/tenant.pb.h"
 #include "core/base/event_kinds.h"
 #include "gateway/json/document.h"
-#include "gateway/monitoring/metrics.h"
 #include "gateway/v1/call.h"
 #include "gateway/v1/json.h"
 
@@ -133,31 +132,5 @@ void GetEvents(V1Call& call) {
   if (!request.kind().empty() && !IsEventKind(request.kind()))
     return call.Refuse({400, "kind is one of " + std::string(kEventKinds)});
   AskAndReply<hf::EventsResponse>(call, Method::kEvents, request);
-}
-
-void GetTenantMetrics(V1Call& call) {
-  const auto page = std::make_shared<TenantMetrics>();
-  const auto reply = [&call, page] { call.exchange().Respond(200, kMetricsType, page->Text()); };
-  if (const std::optional<std::string> name = call.arguments().Text("tenant")) {
-    hf::TenantGetRequest request;
-    request.set_name(*name);
-    return call.Ask<hf::TenantResponse>(Method::kTenantGet, request,
-                                        [page, reply](const auto& answer) {
-                                          hf::TenantListResponse list;
-                                          *list.add_tenants() = answer.tenant();
-                                          page->Add(list);
-                                          reply();
-                                        });
-  }
-  const auto add = [page](std::uint32_t, std::string_view fields) {
-    hf::TenantListResponse list;
-    if (!ParseFields(fields, list)) return false;
-    page->Add(list);
-    return true;
-  };
-  call.service().Read(Method::kTenantList, {}, add, [&call, reply](const Status& status) {
-    call.service().Cancel();
-    status.ok() ? reply() : call.Refuse(status.error());
-  });
 }
 }  // namespace holdfast::gateway

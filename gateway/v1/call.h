@@ -105,5 +105,8 @@ void CreateToken(V1Call& call);
 void RevokeToken(V1Call& call);
 void GetStatus(V1Call& call);
 void GetEvents(V1Call& call);
+
+// usage.cc
+void GetTop(V1Call& call);
 void GetTenantMetrics(V1Call& call);
 }  // namespace holdfast::gateway

@@ -128,8 +128,9 @@ void AddSchemas(json::object& schemas) {
                (list ? field.value().at(0) : field.value()).as_string(), list);
     }
   }
-  for (const Method method : {Method::kTenantAdd, Method::kTenantList, Method::kTenantRemove,
-                              Method::kTokenCreate, Method::kTokenRevoke, Method::kEvents}) {
+  for (const Method method :
+       {Method::kTenantAdd, Method::kTenantList, Method::kTenantRemove, Method::kTokenCreate,
+        Method::kTokenRevoke, Method::kEvents, Method::kTop}) {
     const Descriptor& answer = *InfoOf(method).response();
     AddMessage(schemas, answer.name(), answer);
   }

@@ -274,14 +274,29 @@ constexpr std::array kMethods{
     Row<holdfastpb::TenantRemoveRequest, holdfastpb::TenantRemoveResponse>(
         kTenantRemove, kUnary, kGrowsWithStore, "/holdfastpb.Access/TenantRemove", {}, kRoot,
         kWrites, kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::TenantPutRequest, holdfastpb::TenantAddResponse>(
+        kTenantPut, kUnary, kShort, "/holdfastpb.Access/TenantPut", {}, kRoot, kWrites,
+        kWithSession, kTenantApplyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::TenantApplyRequest, holdfastpb::TenantApplyResponse>(
+        kTenantApply, kUnary, kShort, "/holdfastpb.Access/TenantApply", {}, kRoot, kWrites,
+        kWithSession, kTenantApplyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::TenantApplyRequest, holdfastpb::TenantApplyResponse>(
+        kTenantPlan, kUnary, kShort, "/holdfastpb.Access/TenantPlan", {}, kRoot, kReads,
+        kIdempotent, kTenantApplyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::TenantGetRequest, holdfastpb::TenantExportResponse>(
+        kTenantExport, kUnary, kShort, "/holdfastpb.Access/TenantExport", {}, kPerRequest, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TokenCreateRequest, holdfastpb::TokenResponse>(
-        kTokenCreate, kUnary, kShort, "/holdfastpb.Access/TokenCreate", {}, kRoot, kWrites,
+        kTokenCreate, kUnary, kShort, "/holdfastpb.Access/TokenCreate", {}, kPerRequest, kWrites,
         kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::TokenCreateRequest, holdfastpb::TokenResponse>(
+        kTokenIssue, kUnary, kShort, "/holdfastpb.Access/TokenIssue", {}, kPerRequest, kWrites,
+        kWithSession, kTenantApplyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TokenListRequest, holdfastpb::TokenListResponse>(
-        kTokenList, kUnary, kShort, "/holdfastpb.Access/TokenList", {}, kRoot, kReads, kIdempotent,
-        kAnyLevel, kVotersOnly, kWithSoundStore),
+        kTokenList, kUnary, kShort, "/holdfastpb.Access/TokenList", {}, kPerRequest, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::TokenRevokeRequest, holdfastpb::TokenRevokeResponse>(
-        kTokenRevoke, kUnary, kShort, "/holdfastpb.Access/TokenRevoke", {}, kRoot, kWrites,
+        kTokenRevoke, kUnary, kShort, "/holdfastpb.Access/TokenRevoke", {}, kPerRequest, kWrites,
         kWithSession, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::ProxyGrantRequest, holdfastpb::ProxyGrantsResponse>(
         kProxyGrant, kUnary, kShort, "/holdfastpb.Access/ProxyGrant", {}, kRoot, kWrites,

@@ -37,12 +37,20 @@ KeySet ReadSet(ByteReader& reader) {
 }
 }  // namespace
 
+Status Identity::CheckNotReadOnly() const {
+  if (!read_only) return {};
+  return errors::kPermissionDenied.Because(
+      fmt::format("this token of user {} is read-only", Quoted(user)));
+}
+
 Status Identity::Check(Right right, std::string_view key) const {
+  if (read_only && right == Right::kWrite) return CheckNotReadOnly();
   if (root || (right == Right::kRead ? readable : writable).Contains(key)) return {};
   return Denial(*this, right, KeyRange::FromWire(key, {}));
 }
 
 Status Identity::Check(Right right, const KeyRange& range) const {
+  if (read_only && right == Right::kWrite) return CheckNotReadOnly();
   if (root || (right == Right::kRead ? readable : writable).Covers(range)) return {};
   return Denial(*this, right, range);
 }
@@ -72,6 +80,8 @@ std::string EncodeIdentity(const Identity& identity) {
   AppendSized(out, identity.prefix);
   AppendVarint(out, identity.jailed ? 1 : 0);
   AppendQuotas(out, identity.quotas);
+  // A proxy that does not read this still cannot write: members judge every write.
+  if (identity.read_only) AppendVarint(out, 1);
   return out;
 }
 
@@ -89,6 +99,7 @@ IdentityPtr DecodeIdentity(std::string_view encoded) {
   identity->prefix = reader.Sized();
   identity->jailed = reader.Varint() != 0;
   identity->quotas = ReadQuotas(reader);
+  identity->read_only = !reader.empty() && reader.Varint() != 0;
   return reader.ok() ? identity : nullptr;
 }
 

@@ -35,9 +35,11 @@ struct Identity {
   std::vector<std::string> roles;
   KeySet readable;
   KeySet writable;
-  std::string prefix;  // A tenant's own keys; empty for other users.
+  std::string prefix;  // A tenant's first prefix; empty for other users.
   bool jailed = false;
   Quotas quotas;
+  // It showed a read-only token, so it may change nothing, even if it is root.
+  bool read_only = false;
 
   bool operator==(const Identity&) const = default;
   [[nodiscard]] bool tenant() const { return !prefix.empty(); }
@@ -47,6 +49,8 @@ struct Identity {
   // These take keys as they are stored. A denial names the user, the key and the missing right.
   Status Check(Right right, std::string_view key) const;
   Status Check(Right right, const KeyRange& range) const;
+  // errors::kPermissionDenied if it showed a read-only token.
+  Status CheckNotReadOnly() const;
   // The keys that the caller means by `range`, as they are stored.
   [[nodiscard]] KeyRange Locate(const KeyRange& range) const;
   // errors::kOverQuota if it may not add a watch to the `open` ones that it has on this node.

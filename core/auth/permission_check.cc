@@ -58,7 +58,7 @@ Status CheckPermission(const Identity& who, const pb::TxnRequest& txn) {
   return {};
 }
 
-// A tenant compacts its own prefix, and nothing else.
+// A tenant compacts its own prefixes, and nothing else.
 Status CheckPermission(const Identity& who, const pb::CompactionRequest& /*compaction*/) {
   if (!who.tenant()) return NeedsRoot(who, "compacting the whole store");
   return who.Check(Right::kWrite, KeyRange::WithPrefix(who.prefix));
@@ -85,6 +85,20 @@ Status CheckPermission(const Identity& who, const holdfastpb::ExplainRequest& ex
 // With no user named, a caller is shown only its own use.
 Status CheckPermission(const Identity& who, const holdfastpb::TopRequest& top) {
   return top.user().empty() ? Status() : CheckIsSelf(who, top.user());
+}
+
+Status CheckOwnsTokens(const Identity& who, std::string_view user) {
+  if (who.tenant() && user == who.user) return {};
+  return NeedsRoot(who, who.tenant() ? "managing another user's tokens" : "managing tokens");
+}
+Status CheckPermission(const Identity& who, const holdfastpb::TokenCreateRequest& create) {
+  return CheckOwnsTokens(who, create.user());
+}
+Status CheckPermission(const Identity& who, const holdfastpb::TokenListRequest& list) {
+  return CheckOwnsTokens(who, list.user());
+}
+Status CheckPermission(const Identity& who, const holdfastpb::TokenRevokeRequest& revoke) {
+  return CheckOwnsTokens(who, revoke.user());
 }
 
 // `etcdctl endpoint health` lists the alarms.
@@ -123,16 +137,33 @@ Status CheckRequest(const Identity& who, Method method, std::string_view request
     case kRoleGet:
       return ParseAndCheck<pb::AuthRoleGetRequest>(who, request);
     case kTenantGet:
+    case kTenantExport:
       return ParseAndCheck<holdfastpb::TenantGetRequest>(who, request);
+    case kTokenCreate:
+    case kTokenIssue:
+      return ParseAndCheck<holdfastpb::TokenCreateRequest>(who, request);
+    case kTokenList:
+      return ParseAndCheck<holdfastpb::TokenListRequest>(who, request);
+    case kTokenRevoke:
+      return ParseAndCheck<holdfastpb::TokenRevokeRequest>(who, request);
     case kExplain:
       return ParseAndCheck<holdfastpb::ExplainRequest>(who, request);
     default:
       return NeedsRoot(who, ActionName(method));
   }
 }
+
+bool SuitsReadOnlyToken(Method method, std::string_view request) {
+  // A snapshot holds the key that signs logins, and whoever has that can log in as root.
+  if (method == Method::kSnapshot) return false;
+  // A proxy shares a session between all the tokens of a user.
+  return method == Method::kOpenSession || InfoOf(method).permission == Permission::kAnybody ||
+         !IsWrite(method, request);
+}
 }  // namespace
 
 Status Authorize(const Identity& who, Method method, std::string_view request) {
+  if (who.read_only && !SuitsReadOnlyToken(method, request)) return who.CheckNotReadOnly();
   if (who.root) return {};
   const Permission permission = InfoOf(method).permission;
   if (permission == Permission::kAnybody) return {};

@@ -35,7 +35,8 @@ Replica::Replica(const MemberOptions& options, const ServerOptions& server, cons
                 events_),
       diagnostics_(options, env, node_, *machine_, peers_, health_, transport_, events_),
       server_(server, *machine_, *this,
-              {env.log, env.audit, env.hasher, env.random_bytes, env.boot_clock, env.read_clock}) {
+              {env.log, env.audit, env.hasher, env.random_bytes, env.boot_clock, env.read_clock,
+               [this] { return env_.WallTime(now_); }}) {
   status_.cluster = transport_.cluster();
   status_.ancestors = AncestorsOf(identity_.record);
   status_.self = raft_.self();

@@ -128,7 +128,9 @@ Principal Authenticator::FromCertificate(const Credentials& credentials) {
   for (const Credentials* hop = credentials.via.get(); hop != nullptr; hop = hop->via.get()) {
     std::string name = hop->token.empty() ? hop->certificate_name : std::string();
     if (const Result<Caller> proxy = FromToken(hop->token); proxy.ok()) {
-      name = proxy->principal.user;
+      // Speaking for others would let a read-only token write.
+      const Result<IdentityPtr> rights = RightsOf(*proxy);
+      if (rights.ok() && !(*rights)->read_only) name = proxy->principal.user;
     }
     principal.proxies.push_back(std::move(name));
   }

@@ -45,5 +45,7 @@ struct ServerEnv {
   std::function<std::string(std::size_t)> random_bytes;
   std::function<BootTime()> boot_clock{};  // As in Env.
   Instant (*read_clock)() = nullptr;       // As in Env.
+  // Since 1970.
+  std::function<Duration()> wall_time = [] { return Duration(); };
 };
 }  // namespace holdfast

@@ -5,6 +5,7 @@
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/parse.h"
 #include "core/api/tenant.pb.h"
+#include "core/base/feature_level.h"
 #include "core/server/auth/audit.h"
 #include "core/server/auth/login_extender.h"
 #include "core/server/handlers/calls.h"
@@ -64,13 +65,40 @@ Status TakePassword(AccessChange& change) {
   return {};
 }
 
+// What the change asks for that older members would ignore or refuse. Empty for nothing.
+std::string_view NewerFeatureOf(const AccessChange& change) {
+  const Message* message = change.message.get();
+  const holdfastpb::TenantSettings* settings = nullptr;
+  if (const auto* add = dynamic_cast<const holdfastpb::TenantAddRequest*>(message)) {
+    settings = &add->settings();
+  } else if (const auto* set = dynamic_cast<const holdfastpb::TenantSetRequest*>(message)) {
+    settings = &set->settings();
+  } else if (const auto* token = dynamic_cast<const holdfastpb::TokenCreateRequest*>(message)) {
+    if (token->read_only() || !token->label().empty()) return "a label or a read-only token";
+  }
+  if (settings != nullptr && settings->grant_write_size() + settings->revoke_write_size() > 0) {
+    return "a further writable prefix";
+  }
+  return change.request.who().root ? "" : "a tenant's management of its own tokens";
+}
+
+Status AddTime(const LocalMember& member, AccessChange& change) {
+  const std::uint32_t level = member.consensus.status().feature_level;
+  if (level >= kTenantApplyLevel) {
+    change.secrets.time = std::chrono::floor<std::chrono::seconds>(member.env.wall_time()).count();
+    return {};
+  }
+  const std::string_view feature = NewerFeatureOf(change);
+  return feature.empty() ? Status() : NeedsFeatureLevel(feature, kTenantApplyLevel, level);
+}
+
 void MakeSecrets(const ServerEnv& env, AccessChange& change) {
   const Method method = change.request.method();
   if (method == Method::kAuthEnable || method == Method::kAuthInit) {
     change.secrets.signing_key = env.random_bytes(kSigningKeyBytes);
   }
-  if (method == Method::kAuthInit || method == Method::kTenantAdd ||
-      method == Method::kTokenCreate) {
+  if (method == Method::kAuthInit || method == Method::kTenantAdd || method == Method::kTenantPut ||
+      method == Method::kTokenCreate || method == Method::kTokenIssue) {
     change.token = MakeToken(env.random_bytes(kTokenRandomBytes));
     change.secrets.token = PrintOf(change.token).value_or(TokenPrint());
   }
@@ -89,6 +117,31 @@ Status RevealToken(const AccessChange& change, std::string& body) {
   }
   wire::AppendBytes(body, holdfastpb::TokenResponse::kTokenFieldNumber, change.token);
   return {};
+}
+
+template <typename Response>
+void DescribeTenantIn(const LocalMember& member, std::string& body) {
+  Response response;
+  if (!response.ParseFromString(body)) return;
+  const std::string name = response.tenant().name();
+  if (!member.store.access.tables().tenants.contains(name)) return;
+  *response.mutable_tenant() = DescribeTenant(member.store, name, member.consensus.clock());
+  body = response.SerializeAsString();
+}
+
+// A command's own answer never changes between releases, so the rest is added from the state.
+void AddDescription(const LocalMember& member, const AccessChange& change, std::string& body) {
+  const Method method = change.request.method();
+  const std::uint64_t id = change.secrets.token.id;
+  if (method == Method::kTenantAdd || method == Method::kTenantPut) {
+    DescribeTenantIn<holdfastpb::TenantAddResponse>(member, body);
+  } else if (method == Method::kTenantSet) {
+    DescribeTenantIn<holdfastpb::TenantResponse>(member, body);
+  } else if (const Token* token = FindIn(member.store.access.tables().tokens, id);
+             token != nullptr && !change.token.empty()) {
+    wire::AppendBytes(body, holdfastpb::TokenResponse::kDetailsFieldNumber,
+                      DescribeToken(id, *token, member.consensus.clock()).SerializeAsString());
+  }
 }
 
 // A tenant's leases may take several commands to revoke. `deleted` counts the keys that went with
@@ -128,7 +181,10 @@ void Propose(HandlerContext& context, const std::shared_ptr<const AccessChange>&
   }
   context.writes.ProposeAudited(change->request, change->message->SerializeAsString(),
                                 EncodeSecrets(change->secrets), change->message->ShortDebugString(),
-                                [change](std::string& body) { return RevealToken(*change, body); });
+                                [&member = context.member, change](std::string& body) {
+                                  AddDescription(member, *change, body);
+                                  return RevealToken(*change, body);
+                                });
 }
 
 void IssueLogin(LocalMember& member, Call& call, const std::string& user,
@@ -209,6 +265,7 @@ void ServeAccessChange(HandlerContext& context, Request request) {
   // A later client's field could be a secret, which must reach neither log.
   change->message->DiscardUnknownFields();
   HOLDFAST_TRY_OR_FINISH(call, TakePassword(*change));
+  HOLDFAST_TRY_OR_FINISH(call, AddTime(context.member, *change));
   MakeSecrets(context.member.env, *change);
   const std::optional<std::string> password = std::exchange(change->password, std::nullopt);
   if (!password) return Propose(context, change);

@@ -26,6 +26,9 @@ struct HandlerContext {
 inline constexpr ErrorKind kNotServedByMember{Code::kUnimplemented,
                                               "holdfast: not served by a member"};
 
+// The refusal of `feature` by a cluster at `level`.
+Error NeedsFeatureLevel(std::string_view feature, std::uint32_t needed, std::uint32_t level);
+
 // dispatch.cc: calls the handler of the request's method.
 void Dispatch(HandlerContext& context, Request request);
 

@@ -103,13 +103,14 @@ void Diagnosis::Quorum() {
 
 void Diagnosis::Store(std::int64_t kept_bytes) {
   constexpr const char* kMakeRoom =
-      "Delete keys, or raise --quota-backend-bytes. With --compact-when-full=false, also compact.";
+      "Delete keys, or raise --quota-backend-bytes. With --compact-when-full=false, also run "
+      "`holdfast compact --all`.";
   const bool full = std::ranges::count(view_.alarms(), "NOSPACE") > 0;
   const double used = static_cast<double>(kept_bytes) /
                       static_cast<double>(std::max<std::int64_t>(view_.quota_bytes(), 1));
   if (full) {
     Find(kCritical, "no-space", "the NOSPACE alarm is raised, so writes are refused",
-         fmt::format("{} The alarm then ends by itself. If an operator raised it, run `etcdctl "
+         fmt::format("{} The alarm then ends by itself. If an operator raised it, run `holdfast "
                      "alarm disarm`.",
                      kMakeRoom));
   } else if (view_.quota_bytes() > 0 && used >= kNearlyFull) {

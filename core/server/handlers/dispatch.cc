@@ -10,10 +10,7 @@ namespace holdfast {
 namespace {
 Status CheckFeatureLevel(Method method, std::uint32_t level) {
   if (level >= InfoOf(method).feature_level) return {};
-  return errors::kNotCapable.Because(
-      fmt::format("{} needs feature level {}, and the cluster is at {}; upgrade every member, and "
-                  "lift any --max-feature-level",
-                  ActionName(method), InfoOf(method).feature_level, level));
+  return NeedsFeatureLevel(ActionName(method), InfoOf(method).feature_level, level);
 }
 
 // These calls do not pass through the log, where permissions are checked again. A member that lags
@@ -34,6 +31,13 @@ void ServeIfAboutAccess(HandlerContext& context, Request request) {
   request.call->Finish(kNotServedByMember);
 }
 }  // namespace
+
+Error NeedsFeatureLevel(std::string_view feature, std::uint32_t needed, std::uint32_t level) {
+  return errors::kNotCapable.Because(
+      fmt::format("{} needs feature level {}, and the cluster is at {}; upgrade every member, and "
+                  "lift any --max-feature-level",
+                  feature, needed, level));
+}
 
 void Dispatch(HandlerContext& context, Request request) {
   if (!context.authorizer.Review(request)) return;

@@ -9,8 +9,10 @@
 #include "core/server/handlers/diagnosis.h"
 #include "core/server/handlers/sliced_answer.h"
 #include "core/server/handlers/top_calls.h"
+#include "core/server/handlers/viewer.h"
 #include "core/state/controllers/space_quota.h"
 #include "core/state/machine/kv_state_machine.h"
+#include "core/state/store/tenant_quota.h"
 #include "core/usage/heavy_users.h"
 
 namespace holdfast {
@@ -48,7 +50,7 @@ class QuotaSurvey {
       if (quotas.max_leases > 0)
         Add({name, "leases", store.leases.OwnedBy(name), quotas.max_leases});
       if (quotas.max_bytes == 0 && quotas.max_keys == 0) continue;
-      const Totals used = store.keys->tree().Sum(KeyRange::WithPrefix(tenant.prefix));
+      const Totals used = UsageOf(store, tenant);
       if (quotas.max_bytes > 0) Add({name, "bytes", used.bytes, quotas.max_bytes});
       if (quotas.max_keys > 0) Add({name, "keys", used.keys, quotas.max_keys});
     }
@@ -107,17 +109,13 @@ void RedactForNonRoot(hf::DescribeResponse& response) {
   }
 }
 
-std::string DescribeFor(const LocalMember& member, const Identity& who, const QuotaSurvey& survey,
-                        const hf::TopResponse& top) {
+std::string DescribeFor(const LocalMember& member, const Principal& principal, const Identity& who,
+                        const QuotaSurvey& survey, const hf::TopResponse& top) {
   hf::DescribeResponse response = DescribeOwnState(member);
   for (hf::Finding& finding : FindHeavyUsers(top)) *response.add_findings() = std::move(finding);
   member.consensus.Describe(response);
   member.consensus.DescribePeerStatus(response);
-  hf::Viewer& viewer = *response.mutable_viewer();
-  viewer.set_user(who.user);
-  viewer.set_root(who.root);
-  viewer.set_tenant(who.tenant());
-  if (!who.jailed) viewer.set_prefix(who.prefix);
+  *response.mutable_viewer() = DescribeViewer(member, principal, who);
 
   if (!who.root) RedactForNonRoot(response);
   const SpaceQuota quota{member.options.quota_bytes, member.options.compact_when_full};
@@ -214,14 +212,15 @@ void ServeDescribe(HandlerContext& context, const Request& request) {
   // The member may hear from a leader during this wait, and learn that auth is on.
   auto answer = [&context, gathered, waiting = request]() mutable {
     if (--gathered->awaited > 0 || !context.authorizer.Review(waiting)) return;
-    AnswerInSlices(context, waiting,
-                   [&member = context.member, gathered, survey = QuotaSurvey()](
-                       const Identity& who, AnswerParts& parts) mutable -> Result<bool> {
-                     if (who.root && !survey.Step(member.store)) return false;
-                     if (who != *gathered->viewer) gathered->top.Clear();
-                     parts.push_back(DescribeFor(member, who, survey, gathered->top));
-                     return true;
-                   });
+    AnswerInSlices(
+        context, waiting,
+        [&member = context.member, caller = waiting.caller, gathered, survey = QuotaSurvey()](
+            const Identity& who, AnswerParts& parts) mutable -> Result<bool> {
+          if (who.root && !survey.Step(member.store)) return false;
+          if (who != *gathered->viewer) gathered->top.Clear();
+          parts.push_back(DescribeFor(member, caller->principal, who, survey, gathered->top));
+          return true;
+        });
   };
   context.member.consensus.CollectPeerStatus(answer);
   hf::TopRequest ask;

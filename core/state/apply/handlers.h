@@ -63,14 +63,22 @@ Status ApplyRoleRevokePermission(ApplyContext& context,
 Status ApplyLogOut(ApplyContext& context);
 // Also removes every token, grant and session that refers to the user.
 void EraseUser(Store& store, const std::string& name);
+User UserOrNew(const Access& access, std::string_view name);
+
+// token_commands.cc
+Status ApplyAuthInit(ApplyContext& context);
+Status ApplyTokenCreate(ApplyContext& context, const holdfastpb::TokenCreateRequest& request);
+Status ApplyTokenRevoke(ApplyContext& context, const holdfastpb::TokenRevokeRequest& request);
+Status CheckTokenSeconds(std::int64_t seconds);
+// Stores the command's token, and returns its id.
+std::string AddToken(ApplyContext& context, std::string_view user, std::int64_t ttl);
 
 // tenant_commands.cc
-Status ApplyAuthInit(ApplyContext& context);
 Status ApplyTenantAdd(ApplyContext& context, holdfastpb::TenantAddRequest& request);
 Status ApplyTenantSet(ApplyContext& context, const holdfastpb::TenantSetRequest& request);
 Status ApplyTenantRemove(ApplyContext& context, const holdfastpb::TenantRemoveRequest& request);
-Status ApplyTokenCreate(ApplyContext& context, const holdfastpb::TokenCreateRequest& request);
-Status ApplyTokenRevoke(ApplyContext& context, const holdfastpb::TokenRevokeRequest& request);
+Status ApplyTenantApply(ApplyContext& context, const holdfastpb::TenantApplyRequest& request);
+Status ApplyTenantPut(ApplyContext& context, const holdfastpb::TenantPutRequest& request);
 Status ApplyProxyGrant(ApplyContext& context, const holdfastpb::ProxyGrantRequest& request);
 Status ApplyProxyRevoke(ApplyContext& context, const holdfastpb::ProxyGrantRequest& request);
 }  // namespace holdfast

@@ -242,7 +242,19 @@ Status ApplyDeleteRange(ApplyContext& context) {
 
 Status ApplyCompact(ApplyContext& context, const pb::CompactionRequest& request) {
   const std::string_view prefix = context.who.root ? context.command.extra : context.who.prefix;
-  return context.store.keys->Compact(KeyRange::WithPrefix(prefix), Revision(request.revision()));
+  MvccStore& keys = *context.store.keys;
+  const Revision revision(request.revision());
+  Status status = keys.Compact(KeyRange::WithPrefix(prefix), revision);
+  // A tenant's first prefix stands for all that it owns.
+  const Access::NamedTenant* owner = context.store.access.TenantOwning(prefix);
+  if (owner == nullptr || owner->second.prefix != prefix) return status;
+  for (const std::string& further : owner->second.further_prefixes) {
+    const KeyRange range = KeyRange::WithPrefix(further);
+    if (context.who.Check(Right::kWrite, range).ok() && keys.Compact(range, revision).ok()) {
+      status = {};
+    }
+  }
+  return status;
 }
 
 Status ApplyCompactUnowned(ApplyContext& context, const pb::CompactionRequest& request) {

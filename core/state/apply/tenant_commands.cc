@@ -1,5 +1,4 @@
-// The commands of holdfastpb.Access.
-#include <absl/strings/numbers.h>
+// The commands that change tenants, and the grants of proxies.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,58 +7,57 @@
 #include "core/base/logger.h"
 #include "core/state/apply/handlers.h"
 #include "core/state/store/access_queries.h"
+#include "core/state/store/tenant_plan.h"
 
 namespace holdfast {
 namespace {
 namespace hf = holdfastpb;
 
-constexpr std::size_t kMaxNameBytes = 64;
-constexpr std::size_t kMaxPrefixBytes = 1024;
-constexpr std::int64_t kMaxSeconds = 9'000'000'000;
 // The most leases, together with their keys, that one command ends when a tenant is removed.
 constexpr std::int64_t kRemovalWork = 4096;
-
-Role::key_type PrefixKeys(const std::string& prefix) {
-  const KeyRange range = KeyRange::WithPrefix(prefix);
-  return {range.WireKey(), range.WireEnd()};
-}
-
-Status CheckSeconds(std::int64_t seconds) {
-  if (seconds >= 0 && seconds <= kMaxSeconds) return {};
-  return errors::kBadArgument.Because(fmt::format("a time is 0 to {} seconds", kMaxSeconds));
-}
 
 Status CheckNewTenant(const Access& access, const hf::TenantAddRequest& request) {
   const AccessTables& tables = access.tables();
   const std::string& name = request.name();
-  const auto plain = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
-           std::string_view("._-@").find(c) != std::string_view::npos;
-  };
-  if (name.empty() || name.size() > kMaxNameBytes || !std::ranges::all_of(name, plain)) {
-    return errors::kBadArgument.Because("a tenant's name is 1 to 64 letters, digits and . _ - @");
-  }
-  if (request.prefix().empty() || request.prefix().size() > kMaxPrefixBytes) {
-    return errors::kBadArgument.Because("a tenant needs a prefix of 1 to 1024 bytes");
-  }
+  HOLDFAST_TRY(CheckTenantName(name));
+  HOLDFAST_TRY(CheckPrefixes({request.prefix(), false, {}}));
   if (name == kRoot || tables.users.contains(name) || tables.roles.contains(name)) {
     return errors::kTenantConflict.Because(
-        fmt::format("{} is the name of a user or a role that is not a tenant", Quoted(name)));
+        fmt::format("{} is the name of a user or a role that is not a tenant; `holdfast tenant "
+                    "apply` can adopt it",
+                    Quoted(name)));
   }
-  if (const Access::NamedTenant* other = access.TenantOverlapping(request.prefix())) {
-    return errors::kTenantConflict.Because(
-        fmt::format("prefix {} overlaps {} of tenant {}", Quoted(request.prefix()),
-                    Quoted(other->second.prefix), Quoted(other->first)));
+  HOLDFAST_TRY(CheckUnowned(access, request.prefix(), [](const std::string&) { return false; }));
+  return CheckTokenSeconds(request.token_ttl());
+}
+
+Status ChangePrefixes(const Access& access, const hf::TenantSettings& settings,
+                      const std::string& name, Tenant& tenant, Role& role) {
+  std::set<std::string> further(tenant.further_prefixes.begin(), tenant.further_prefixes.end());
+  for (const std::string& prefix : settings.revoke_write()) {
+    if (further.erase(prefix) == 0) {
+      return errors::kGrantNotFound.Because(Quoted(prefix) +
+                                            " is not one of the tenant's write prefixes");
+    }
+    role.erase(PrefixKeys(prefix));
   }
-  return CheckSeconds(request.token_ttl());
+  for (const std::string& prefix : settings.grant_write()) {
+    if (prefix != tenant.prefix) further.insert(prefix);
+    role[PrefixKeys(prefix)] = PermissionType::kReadWrite;
+  }
+  tenant.further_prefixes.assign(further.begin(), further.end());
+  HOLDFAST_TRY(CheckPrefixes(tenant));
+  for (const std::string& prefix : further) {
+    HOLDFAST_TRY(
+        CheckUnowned(access, prefix, [&](const std::string& owner) { return owner == name; }));
+  }
+  return {};
 }
 
 // The caller passes copies, so that a refusal leaves the tables unchanged.
 Status ApplySettings(const hf::TenantSettings& settings, Tenant& tenant, Role& role) {
-  if (std::min({settings.max_bytes(), settings.max_keys(), settings.max_watches(),
-                settings.max_leases(), settings.rate()}) < 0) {
-    return errors::kBadArgument.Because("a quota cannot be negative; 0 means no limit");
-  }
+  HOLDFAST_TRY(CheckQuotaSigns({settings.max_bytes(), settings.max_keys(), settings.max_watches(),
+                                settings.max_leases(), settings.rate()}));
   if (settings.has_jail()) tenant.jailed = settings.jail();
   if (settings.has_max_bytes()) tenant.quotas.max_bytes = settings.max_bytes();
   if (settings.has_max_keys()) tenant.quotas.max_keys = settings.max_keys();
@@ -86,11 +84,6 @@ Status ApplySettings(const hf::TenantSettings& settings, Tenant& tenant, Role& r
   return {};
 }
 
-User UserOrNew(const Access& access, std::string_view name) {
-  const User* user = FindIn(access.tables().users, name);
-  return user != nullptr ? *user : User();
-}
-
 // Creates or changes a tenant, with its user and its role.
 Status SaveTenant(ApplyContext& context, const std::string& name, Tenant tenant,
                   const hf::TenantSettings& settings) {
@@ -100,12 +93,14 @@ Status SaveTenant(ApplyContext& context, const std::string& name, Tenant tenant,
   Role role =
       present != nullptr ? *present : Role{{PrefixKeys(tenant.prefix), PermissionType::kReadWrite}};
   HOLDFAST_TRY(ApplySettings(settings, tenant, role));
+  Secrets secrets = DecodeSecrets(context.command.extra);
+  if (secrets.time) HOLDFAST_TRY(ChangePrefixes(access, settings, name, tenant, role));
 
   const std::uint64_t revision = access.Revise();
   User user = UserOrNew(access, name);
   if (present == nullptr) user.roles.insert(name);
   if (created || settings.has_password()) {
-    user.password_hash = DecodeSecrets(context.command.extra).password_hash;
+    user.password_hash = std::move(secrets.password_hash);
     user.serial = revision;
   }
   access.PutTenant(name, std::move(tenant));
@@ -114,20 +109,26 @@ Status SaveTenant(ApplyContext& context, const std::string& name, Tenant tenant,
   return {};
 }
 
-// Returns the new token's id.
-std::string AddToken(ApplyContext& context, std::string_view user, std::int64_t ttl) {
-  TokenPrint hashed = DecodeSecrets(context.command.extra).token;
-  const ClusterTime expires =
-      ttl == 0 ? ClusterTime::max() : context.entry.clock + std::chrono::seconds(ttl);
-  context.store.access.PutToken(hashed.id, {std::string(user), std::move(hashed.hash), expires});
-  return TokenIdText(hashed.id);
-}
-
-Status AnswerWithToken(ApplyContext& context, std::string_view user, std::int64_t ttl) {
-  hf::TokenResponse response;
-  response.set_token_id(AddToken(context, user, ttl));
-  context.body = response.SerializeAsString();
-  return {};
+// Passwords, tokens, logins, leases and keys stay as they are, except that a tenant that is removed
+// loses its user.
+void CarryOut(Store& store, TenantPlan& plan) {
+  Access& access = store.access;
+  for (const std::string& name : plan.removed) {
+    EraseUser(store, name);
+    access.EraseRole(name);
+  }
+  if (plan.saved.empty()) return;
+  const std::uint64_t revision = access.Revise();
+  // A prefix may pass from one of them to another.
+  for (const auto& [name, rows] : plan.saved) access.EraseTenant(name);
+  for (auto& [name, rows] : plan.saved) {
+    User user = UserOrNew(access, name);
+    if (!access.tables().users.contains(name)) user.serial = revision;
+    user.roles = std::move(rows.roles);
+    access.PutTenant(name, std::move(rows.tenant));
+    access.PutRole(name, std::move(rows.role));
+    access.PutUser(name, std::move(user));
+  }
 }
 
 // One lease of any size is quick to end, since its keys are deleted in slices.
@@ -146,21 +147,6 @@ std::int64_t RevokeSomeLeases(Store& store, const std::string& tenant) {
   return keys;
 }
 }  // namespace
-
-Status ApplyAuthInit(ApplyContext& context) {
-  Access& access = context.store.access;
-  if (access.tables().enabled) {
-    return errors::kAuthAlreadyOn.Because("`holdfast token create root` gives another root token");
-  }
-  Secrets secrets = DecodeSecrets(context.command.extra);
-  access.Enable(std::move(secrets.signing_key));
-  User root = UserOrNew(access, kRoot);
-  root.roles.emplace(kRoot);
-  root.serial = access.Revise();
-  if (!secrets.password_hash.empty()) root.password_hash = std::move(secrets.password_hash);
-  access.PutUser(std::string(kRoot), std::move(root));
-  return AnswerWithToken(context, kRoot, 0);
-}
 
 Status ApplyTenantAdd(ApplyContext& context, hf::TenantAddRequest& request) {
   const AccessTables& tables = context.store.access.tables();
@@ -182,7 +168,8 @@ Status ApplyTenantAdd(ApplyContext& context, hf::TenantAddRequest& request) {
     response.set_created(true);
     response.set_token_id(AddToken(context, request.name(), request.token_ttl()));
   }
-  DescribeTenant(context.store, request.name(), context.entry.clock, *response.mutable_tenant());
+  DescribeTenantForLog(context.store, request.name(), context.entry.clock,
+                       *response.mutable_tenant());
   context.body = response.SerializeAsString();
   return {};
 }
@@ -192,7 +179,8 @@ Status ApplyTenantSet(ApplyContext& context, const hf::TenantSetRequest& request
   if (tenant == nullptr) return NoSuchTenant(request.name());
   HOLDFAST_TRY(SaveTenant(context, request.name(), *tenant, request.settings()));
   hf::TenantResponse response;
-  DescribeTenant(context.store, request.name(), context.entry.clock, *response.mutable_tenant());
+  DescribeTenantForLog(context.store, request.name(), context.entry.clock,
+                       *response.mutable_tenant());
   context.body = response.SerializeAsString();
   return {};
 }
@@ -211,17 +199,21 @@ Status ApplyTenantRemove(ApplyContext& context, const hf::TenantRemoveRequest& r
   }
 
   std::int64_t deleted = 0;
-  if (request.purge()) {
-    deleted += DeleteRange(store, KeyRange::WithPrefix(tenant->prefix));
+  auto purged = tenant->prefixes();
+  if (!request.purge()) purged.clear();
+  for (const std::string_view prefix : purged) {
+    deleted += DeleteRange(store, KeyRange::WithPrefix(prefix));
   }
   const LeaseTable::Ids owned = store.leases.IdsOf(request.name());
-  for (const LeaseId id : owned)
-    deleted += DropLease(store, id, request.purge() ? tenant->prefix : "");
+  for (const LeaseId id : owned) deleted += DropLease(store, id, purged);
   if (request.purge()) {
     // The next tenant of this prefix must find nothing in its history. Deletions at the compaction
     // revision can still be watched, and name their keys, so it must be one revision later.
     store.keys->Commit();
     store.keys->Rebase(context.command.limits ? 1 : 0, KeyRange::WithPrefix(tenant->prefix));
+    for (const std::string& prefix : tenant->further_prefixes) {
+      store.keys->Rebase(0, KeyRange::WithPrefix(prefix));
+    }
   }
   EraseUser(store, request.name());
   store.access.EraseRole(request.name());
@@ -231,48 +223,24 @@ Status ApplyTenantRemove(ApplyContext& context, const hf::TenantRemoveRequest& r
   return {};
 }
 
-Status ApplyTokenCreate(ApplyContext& context, const hf::TokenCreateRequest& request) {
-  Access& access = context.store.access;
-  HOLDFAST_TRY(CheckSeconds(request.ttl()));
-  HOLDFAST_TRY(CheckSeconds(request.overlap()));
-  if (!access.tables().users.contains(request.user())) return errors::kUserNotFound;
-  access.Revise();
-  if (request.rotate() && request.overlap() == 0) {
-    access.EraseTokensOf(request.user());
-  } else if (request.rotate()) {
-    const ClusterTime end = context.entry.clock + std::chrono::seconds(request.overlap());
-    const Access::TokenIds ids = access.TokensOf(request.user());
-    for (const std::uint64_t id : ids) {
-      const Token& token = access.tables().tokens.at(id);
-      if (token.expires > end) access.PutToken(id, {token.user, token.hash, end});
-    }
-  }
-  return AnswerWithToken(context, request.user(), request.ttl());
+Status ApplyTenantApply(ApplyContext& context, const hf::TenantApplyRequest& request) {
+  HOLDFAST_ASSIGN(TenantPlan plan, PlanTenants(context.store, request));
+  CarryOut(context.store, plan);
+  if (context.wanted > 0) context.body = plan.report.SerializeAsString();
+  return {};
 }
 
-Status ApplyTokenRevoke(ApplyContext& context, const hf::TokenRevokeRequest& request) {
-  Access& access = context.store.access;
-  if (request.all() != request.token_id().empty()) {
-    return errors::kBadArgument.Because("name one token to revoke, or ask for all");
-  }
-  if (!access.tables().users.contains(request.user())) return errors::kUserNotFound;
-  hf::TokenRevokeResponse response;
-  if (request.all()) {
-    User user = access.tables().users.at(request.user());
-    user.serial = access.Revise();
-    access.PutUser(request.user(), std::move(user));
-    response.set_revoked(static_cast<std::int64_t>(access.EraseTokensOf(request.user())));
-  } else {
-    std::uint64_t id = 0;
-    if (!absl::SimpleHexAtoi(request.token_id(), &id) || TokenIdText(id) != request.token_id() ||
-        !access.TokensOf(request.user()).contains(id)) {
-      return errors::kTokenNotFound.Because(
-          fmt::format("user {} has no token with that id", Quoted(request.user())));
-    }
-    access.Revise();
-    access.EraseToken(id);
-    response.set_revoked(1);
-  }
+Status ApplyTenantPut(ApplyContext& context, const hf::TenantPutRequest& request) {
+  HOLDFAST_TRY(CheckTokenSeconds(request.token_ttl()));
+  hf::TenantApplyRequest document;
+  *document.add_tenants() = request.tenant();
+  HOLDFAST_ASSIGN(TenantPlan plan, PlanTenants(context.store, document));
+  const std::string& name = request.tenant().name();
+  hf::TenantAddResponse response;
+  response.set_created(!context.store.access.tables().tenants.contains(name));
+  CarryOut(context.store, plan);
+  if (response.created()) response.set_token_id(AddToken(context, name, request.token_ttl()));
+  response.mutable_tenant()->set_name(name);
   context.body = response.SerializeAsString();
   return {};
 }

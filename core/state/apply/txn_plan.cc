@@ -192,10 +192,12 @@ const Record* TxnPlan::Replaced(const PlannedPut& put) const {
 }
 
 Totals TxnPlan::ChangeOf(const Access::NamedTenant& tenant) const {
-  const KeyRange own = KeyRange::WithPrefix(tenant.second.prefix);
   Totals change;
-  for (const KeyRange& range : deleted_.ranges()) {
-    change = change - store_.keys->tree().Sum(Overlap(range, own));
+  for (const std::string_view prefix : tenant.second.prefixes()) {
+    const KeyRange own = KeyRange::WithPrefix(prefix);
+    for (const KeyRange& range : deleted_.ranges()) {
+      change = change - store_.keys->tree().Sum(Overlap(range, own));
+    }
   }
   for (const PlannedPut& growth : puts_) {
     if (growth.tenant != &tenant) continue;

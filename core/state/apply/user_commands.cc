@@ -11,6 +11,11 @@ void EraseUser(Store& store, const std::string& name) {
   store.access.EraseUser(name);
 }
 
+User UserOrNew(const Access& access, std::string_view name) {
+  const User* user = FindIn(access.tables().users, name);
+  return user != nullptr ? *user : User();
+}
+
 Status ApplyAuthEnable(ApplyContext& context) {
   Access& access = context.store.access;
   if (access.tables().enabled) return {};

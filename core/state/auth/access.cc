@@ -33,8 +33,7 @@ Access::Access(AccessTables tables) : tables_(std::move(tables)) {
   for (const auto& [name, user] : tables_.users) {
     for (const std::string& role : user.roles) holders_.emplace(role, name);
   }
-  for (const NamedTenant& tenant : tables_.tenants)
-    by_prefix_.emplace(tenant.second.prefix, &tenant);
+  for (const NamedTenant& tenant : tables_.tenants) IndexTenant(tenant);
   for (const auto& [id, token] : tables_.tokens) IndexToken(id, token);
   for (const auto& [proxy, user] : tables_.proxy_grants) grants_by_user_.emplace(user, proxy);
 }
@@ -48,6 +47,7 @@ void Access::NoteChange() {
 void Access::NoteChangeTo(const std::string& user) {
   NoteChange();
   rights_.erase(user);
+  read_only_rights_.erase(user);
   changes_.emplace_back(generation_, user);
   if (changes_.size() <= kMaxChanges) return;
   changes_known_since_ = changes_.front().first;
@@ -140,8 +140,7 @@ void Access::EraseRole(const std::string& name) {
 
 void Access::PutTenant(const std::string& name, Tenant tenant) {
   EraseTenant(name);
-  const NamedTenant& stored = *tables_.tenants.emplace(name, std::move(tenant)).first;
-  by_prefix_.emplace(stored.second.prefix, &stored);
+  IndexTenant(*tables_.tenants.emplace(name, std::move(tenant)).first);
   encoding_.tenants.Invalidate(name);
   NoteChangeTo(name);
 }
@@ -149,9 +148,15 @@ void Access::PutTenant(const std::string& name, Tenant tenant) {
 void Access::EraseTenant(const std::string& name) {
   const auto tenant = tables_.tenants.find(name);
   if (tenant == tables_.tenants.end()) return;
-  by_prefix_.erase(tenant->second.prefix);
-  tables_.tenants.erase(tenant);
+  for (const std::string_view prefix : tenant->second.prefixes()) by_prefix_.erase(prefix);
   encoding_.tenants.Invalidate(name);
+  NoteChangeTo(name);
+  tables_.tenants.erase(tenant);
+}
+
+void Access::IndexTenant(const NamedTenant& tenant) {
+  for (const std::string_view prefix : tenant.second.prefixes())
+    by_prefix_.emplace(prefix, &tenant);
 }
 
 void Access::IndexToken(std::uint64_t id, const Token& token) {
@@ -228,7 +233,9 @@ Result<IdentityPtr> Access::Identify(const Principal& principal) const {
     case Proof::kToken:
       if (const Token* token = FindIn(tables_.tokens, principal.serial);
           token != nullptr && token->user == principal.user) {
-        if (IdentityPtr rights = RightsOf(principal.user)) return rights;
+        if (IdentityPtr rights = RightsOf(principal.user)) {
+          return token->read_only ? ReadOnly(*rights) : rights;
+        }
       }
       return errors::kInvalidToken.Because("the token has been revoked, or has expired");
     case Proof::kCertificate:
@@ -281,6 +288,20 @@ IdentityPtr Access::RightsOf(std::string_view user) const {
   return identity;
 }
 
+IdentityPtr Access::ReadOnly(const Identity& rights) const {
+  IdentityPtr& known = read_only_rights_[rights.user];
+  if (known != nullptr) return known;
+  Identity limited = rights;
+  limited.writable = {};
+  limited.read_only = true;
+  known = std::make_shared<const Identity>(std::move(limited));
+  return known;
+}
+
+std::vector<std::string> Access::HoldersOf(const std::string& role) const {
+  return PairedWith(holders_, role);
+}
+
 const Access::TokenIds& Access::TokensOf(std::string_view user) const {
   static const TokenIds none;
   const TokenIds* ids = FindIn(tokens_by_user_, user);
@@ -293,12 +314,6 @@ const Access::NamedTenant* Access::TenantOwning(std::string_view key) const {
   if (nearest == by_prefix_.begin()) return nullptr;
   --nearest;
   return key.starts_with(nearest->first) ? nearest->second : nullptr;
-}
-
-const Access::NamedTenant* Access::TenantOverlapping(std::string_view prefix) const {
-  const auto above = by_prefix_.lower_bound(prefix);
-  if (above != by_prefix_.end() && above->first.starts_with(prefix)) return above->second;
-  return TenantOwning(prefix);
 }
 
 std::vector<KeyRange> Access::UnownedRanges() const {

@@ -41,7 +41,10 @@ class Access {
                      std::optional<PermissionType> type);
   // Also takes it from the users who hold it.
   void EraseRole(const std::string& name);
+  // Its prefixes may overlap no other tenant's.
   void PutTenant(const std::string& name, Tenant tenant);
+  // Leaves its user and its role.
+  void EraseTenant(const std::string& name);
   void PutToken(std::uint64_t id, Token token);
   void EraseToken(std::uint64_t id);
   // Returns how many there were.
@@ -65,10 +68,11 @@ class Access {
   // Null if there is no such user.
   [[nodiscard]] IdentityPtr RightsOf(std::string_view user) const;
   [[nodiscard]] const TokenIds& TokensOf(std::string_view user) const;
+  // The users who hold it.
+  [[nodiscard]] std::vector<std::string> HoldersOf(const std::string& role) const;
   // The tenant whose prefix holds `key`, or null.
   [[nodiscard]] const NamedTenant* TenantOwning(std::string_view key) const;
-  // A tenant that owns any key with this prefix, or null.
-  [[nodiscard]] const NamedTenant* TenantOverlapping(std::string_view prefix) const;
+  // It has a tenant once for each of its prefixes.
   [[nodiscard]] const TenantsByPrefix& tenants_by_prefix() const { return by_prefix_; }
   // The keys that are in no tenant's prefix, in order.
   [[nodiscard]] std::vector<KeyRange> UnownedRanges() const;
@@ -98,9 +102,10 @@ class Access {
   void NoteChangeTo(const std::string& user);
   void NoteChangeToRole(const std::string& role);
   void NoteChangeToAll();
-  void EraseTenant(const std::string& name);
+  void IndexTenant(const NamedTenant& tenant);
   void IndexToken(std::uint64_t id, const Token& token);
   [[nodiscard]] const Digests& digests() const;
+  [[nodiscard]] IdentityPtr ReadOnly(const Identity& rights) const;
   [[nodiscard]] Result<IdentityPtr> IdentifyCertificate(const Principal& principal) const;
 
   AccessTables tables_;
@@ -116,6 +121,7 @@ class Access {
 
   IdentityPtr root_identity_;
   mutable ByName<IdentityPtr> rights_;
+  mutable ByName<IdentityPtr> read_only_rights_;
   mutable AccessEncoding encoding_;
   mutable std::optional<std::size_t> bytes_;
   mutable std::optional<Digests> digests_;

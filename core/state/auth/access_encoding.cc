@@ -9,6 +9,9 @@ namespace {
 // The flags of a user.
 constexpr std::uint64_t kNoPassword = 1;
 constexpr std::uint64_t kHasEndedLogins = 2;
+// The flags of a tenant's row.
+constexpr std::uint64_t kJailed = 1;
+constexpr std::uint64_t kHasFurtherPrefixes = 2;
 
 template <typename Number>
 void AppendAsVarint(std::string& out, Number number) {
@@ -54,13 +57,25 @@ void AppendTenantRow(std::string& out, const ByName<Tenant>::value_type& named) 
   const auto& [name, tenant] = named;
   AppendSized(out, name);
   AppendSized(out, tenant.prefix);
-  AppendAsVarint(out, tenant.jailed);
+  const bool several = !tenant.further_prefixes.empty();
+  AppendVarint(out, (tenant.jailed ? kJailed : 0) | (several ? kHasFurtherPrefixes : 0));
   AppendQuotas(out, tenant.quotas);
+  if (!several) return;
+  AppendVarint(out, tenant.further_prefixes.size());
+  for (const std::string& prefix : tenant.further_prefixes) AppendSized(out, prefix);
 }
 
 void AppendTokenRow(std::string& out, const std::pair<const std::uint64_t, Token>& numbered) {
   const auto& [id, token] = numbered;
   AppendVarint(out, id);
+  // No user's name is empty, so an empty one marks the fields that older tokens lack.
+  if (token.created != 0 || !token.label.empty() || token.read_only || token.issued_by != 0) {
+    AppendSized(out, "");
+    AppendAsVarint(out, token.created);
+    AppendSized(out, token.label);
+    AppendAsVarint(out, token.read_only);
+    AppendVarint(out, token.issued_by);
+  }
   AppendSized(out, token.user);
   AppendSized(out, token.hash);
   AppendTime(out, token.expires);
@@ -164,11 +179,25 @@ std::optional<AccessTables> DecodeAccess(std::string_view encoded) {
   });
   ReadAll(reader, [&] {
     Tenant& tenant = tables.tenants[text()];
-    tenant = {text(), reader.Varint() != 0, ReadQuotas(reader)};
+    tenant.prefix = text();
+    const std::uint64_t flags = reader.Varint();
+    tenant.jailed = (flags & kJailed) != 0;
+    tenant.quotas = ReadQuotas(reader);
+    if ((flags & kHasFurtherPrefixes) == 0) return;
+    ReadAll(reader, [&] { tenant.further_prefixes.push_back(text()); });
   });
   ReadAll(reader, [&] {
     Token& token = tables.tokens[reader.Varint()];
-    token = {text(), text(), ReadTime(reader)};
+    token.user = text();
+    if (token.user.empty()) {
+      token.created = static_cast<std::int64_t>(reader.Varint());
+      token.label = text();
+      token.read_only = reader.Varint() != 0;
+      token.issued_by = reader.Varint();
+      token.user = text();
+    }
+    token.hash = text();
+    token.expires = ReadTime(reader);
   });
   ReadAll(reader, [&] { tables.proxy_grants.insert(pair()); });
   if (!reader.ok() || !reader.empty()) return std::nullopt;

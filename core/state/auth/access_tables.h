@@ -1,9 +1,12 @@
 #pragma once
+#include <absl/container/inlined_vector.h>
+
 #include <cstdint>
 #include <map>
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/auth/identity.h"
 #include "core/base/instant.h"
@@ -46,12 +49,26 @@ struct Tenant {
   std::string prefix;
   bool jailed = false;
   Quotas quotas;
+  // Sorted. It owns these as it does `prefix`: no two prefixes of any tenants overlap.
+  std::vector<std::string> further_prefixes{};
+
+  // All that it owns, with `prefix` first.
+  [[nodiscard]] absl::InlinedVector<std::string_view, 4> prefixes() const {
+    absl::InlinedVector<std::string_view, 4> all{prefix};
+    all.insert(all.end(), further_prefixes.begin(), further_prefixes.end());
+    return all;
+  }
 };
 
 struct Token {
   std::string user;
   std::string hash;
   ClusterTime expires = ClusterTime::max();
+  // The rest is recorded from feature level 5.
+  std::int64_t created = 0;  // In seconds since 1970.
+  std::string label{};
+  bool read_only = false;
+  std::uint64_t issued_by = 0;  // The token with which a tenant created it.
 };
 
 using ProxyGrant = std::pair<std::string, std::string>;  // The proxy, and the user.

@@ -62,14 +62,17 @@ std::string EncodeSecrets(const Secrets& secrets) {
   AppendVarint(out, secrets.token.id);
   AppendSized(out, secrets.token.hash);
   AppendSized(out, secrets.signing_key);
+  if (secrets.time) AppendVarint(out, static_cast<std::uint64_t>(*secrets.time));
   return out;
 }
 
 Secrets DecodeSecrets(std::string_view extra) {
   ByteReader reader(extra);
-  return {std::string(reader.Sized()),
-          {reader.Varint(), std::string(reader.Sized())},
-          std::string(reader.Sized())};
+  Secrets secrets{std::string(reader.Sized()),
+                  {reader.Varint(), std::string(reader.Sized())},
+                  std::string(reader.Sized())};
+  if (reader.ok() && !reader.empty()) secrets.time = static_cast<std::int64_t>(reader.Varint());
+  return secrets;
 }
 
 void AppendRenewal(std::string& out, const Principal& principal, LeaseId lease) {

@@ -46,12 +46,18 @@ enum class Op : std::uint8_t {
   kCompactUnowned = 31,  // From feature level 4. Compacts the keys that are no tenant's.
   kExtendLogins = 32,    // From feature level 4.
   // From feature level 5. The numbers have gaps.
+  kTenantApply = 50,
+  kTenantPut = 51,
+  kTokenIssue = 52,
   kLogOut = 65,
 };
 
 constexpr bool IsKnown(Op op) {
   if (op >= Op::kPut && op <= Op::kExtendLogins) return true;
   switch (op) {
+    case Op::kTenantApply:
+    case Op::kTenantPut:
+    case Op::kTokenIssue:
     case Op::kLogOut:
       return true;
     default:
@@ -96,6 +102,9 @@ struct Secrets {
   std::string password_hash;
   TokenPrint token;
   std::string signing_key;
+  // The proposer's clock, in seconds since 1970. Every change to access has it from feature level
+  // 5, and is then applied by that level's rules.
+  std::optional<std::int64_t> time{};
 };
 std::string EncodeSecrets(const Secrets& secrets);
 Secrets DecodeSecrets(std::string_view extra);

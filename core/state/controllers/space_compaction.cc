@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/state/store/tenant_quota.h"
+
 namespace holdfast {
 namespace {
 constexpr std::size_t kChangesPerStep = 16 << 10;
@@ -40,10 +42,16 @@ bool SpaceCompaction::Survey::Step(const Store& store) {
   for (auto next = tenants.lower_bound(next_key); next != tenants.end(); ++next) {
     if (budget-- == 0) return false;
     const auto& [name, tenant] = *next->second;
-    const KeyRange range = KeyRange::WithPrefix(tenant.prefix);
-    add_unowned({next_key, tenant.prefix});
-    Weigh(name, tenant.prefix, keys->tree().Sum(range).history(),
-          keys->compact_revisions().Lowest(range));
+    const KeyRange range = KeyRange::WithPrefix(next->first);
+    add_unowned({next_key, range.begin});
+    if (next->first == tenant.prefix) {
+      Revision compacted = keys->revision();
+      for (const std::string_view own : tenant.prefixes()) {
+        compacted =
+            std::min(compacted, keys->compact_revisions().Lowest(KeyRange::WithPrefix(own)));
+      }
+      Weigh(name, tenant.prefix, UsageOf(store, tenant).history(), compacted);
+    }
     next_key = range.end;
     keys_left = !range.end.empty();
   }
@@ -77,9 +85,8 @@ SpaceCompaction::Decision SpaceCompaction::Step(const Store& store, std::int64_t
   const Revision from = search.all_freed ? search.compacted : Revision();
   search.resume = keys.ScanChanges(from, search.resume, [&](const Change& change) {
     if (budget-- == 0) return false;
-    const std::string_view key = change.record->key();
-    const bool owned = search.tenant.empty() ? store.access.TenantOwning(key) == nullptr
-                                             : key.starts_with(search.prefix);
+    const Access::NamedTenant* owner = store.access.TenantOwning(change.record->key());
+    const bool owned = owner == nullptr ? search.tenant.empty() : owner->first == search.tenant;
     if (owned) search.wanted -= BytesFreedBy(change);
     if (search.wanted <= 0) revision = change.record->mod_revision();
     return search.wanted > 0;

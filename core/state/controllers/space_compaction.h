@@ -6,7 +6,7 @@
 #include "core/state/store/store.h"
 
 namespace holdfast {
-// Chooses the history to drop when writes need room. Each tenant owns the history of its prefix,
+// Chooses the history to drop when writes need room. Each tenant owns the history of its prefixes,
 // and all other keys count as one more owner. The owners have equal shares of the room that the
 // live keys leave. The one furthest beyond its share loses its oldest history, down to that share
 // at most.
@@ -21,7 +21,7 @@ class SpaceCompaction {
     };
     Kind kind{};
     std::string tenant{};  // Empty for the keys of no tenant.
-    std::string prefix{};  // The tenant's.
+    std::string prefix{};  // The tenant's first, which stands for them all.
     Revision revision{};
   };
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "core/state/store/tenant_quota.h"
+
 namespace holdfast {
 namespace {
 // A tenant with much history waits sooner than others, so that it cannot make them wait.
 std::int64_t AllowedExcess(const Store& store, const Identity& who, std::int64_t quota) {
-  const bool churns =
-      who.tenant() &&
-      store.keys->tree().Sum(KeyRange::WithPrefix(who.prefix)).history() > quota / 8;
+  const bool churns = UsageOf(store, who).history() > quota / 8;
   return churns ? quota / 8 : quota / 4;
 }
 }  // namespace

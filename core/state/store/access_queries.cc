@@ -6,13 +6,16 @@
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/parse.h"
 #include "core/base/logger.h"
+#include "core/state/store/tenant_plan.h"
+#include "core/state/store/tenant_quota.h"
 
 namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 constexpr std::size_t kRowsOfTenant = 8;
 
-void DescribeToken(std::uint64_t id, const Token& token, ClusterTime now, holdfastpb::Token& out) {
+void DescribeTokenForLog(std::uint64_t id, const Token& token, ClusterTime now,
+                         holdfastpb::Token& out) {
   out.set_id(TokenIdText(id));
   out.set_user(token.user);
   if (token.expires == ClusterTime::max()) return;
@@ -25,10 +28,28 @@ void AddGrant(const ProxyGrant& grant, holdfastpb::ProxyGrantsResponse& out) {
   listed.set_user(grant.second);
 }
 
-void DescribeWithHistory(const Store& store, const std::string& name, ClusterTime now,
-                         holdfastpb::Tenant& out) {
-  DescribeTenant(store, name, now, out);
-  out.set_history_bytes(store.keys->tree().Sum(KeyRange::WithPrefix(out.prefix())).history());
+void AddAllGrants(const AccessTables& tables, const std::string& user, holdfastpb::Tenant& out) {
+  const Role everything{{PrefixKeys(""), PermissionType::kReadWrite}};
+  for (const std::string& name : tables.users.at(user).roles) {
+    const Role* role = name == kRoot ? &everything : FindIn(tables.roles, name);
+    if (role == nullptr) continue;
+    for (const Role::value_type& held : *role) {
+      const holdfastpb::KeyGrant grant = DescribeGrant(held);
+      holdfastpb::HeldGrant& listed = *out.add_all_grants();
+      listed.set_role(name);
+      listed.set_permission(grant.permission());
+      listed.set_key(grant.key());
+      listed.set_prefix(grant.prefix());
+      listed.set_range_end(grant.range_end());
+    }
+  }
+}
+
+Result<std::string> PlanOnly(const Store& store, std::string_view bytes) {
+  holdfastpb::TenantApplyRequest request;
+  HOLDFAST_TRY(ParseMessage(bytes, request));
+  HOLDFAST_ASSIGN(const TenantPlan plan, PlanTenants(store, request));
+  return plan.report.SerializeAsString();
 }
 
 Result<std::string> GetUser(const AccessTables& tables, std::string_view bytes) {
@@ -62,7 +83,7 @@ Result<std::string> GetTenant(const Store& store, std::string_view bytes, Cluste
   HOLDFAST_TRY(ParseMessage(bytes, request));
   if (!store.access.tables().tenants.contains(request.name())) return NoSuchTenant(request.name());
   holdfastpb::TenantResponse response;
-  DescribeWithHistory(store, request.name(), now, *response.mutable_tenant());
+  *response.mutable_tenant() = DescribeTenant(store, request.name(), now);
   return response.SerializeAsString();
 }
 
@@ -115,8 +136,8 @@ Error NoSuchTenant(std::string_view name) {
   return errors::kTenantNotFound.Because("there is no tenant " + Quoted(name));
 }
 
-void DescribeTenant(const Store& store, const std::string& name, ClusterTime now,
-                    holdfastpb::Tenant& out) {
+void DescribeTenantForLog(const Store& store, const std::string& name, ClusterTime now,
+                          holdfastpb::Tenant& out) {
   const AccessTables& tables = store.access.tables();
   const Tenant& tenant = tables.tenants.at(name);
   out.set_name(name);
@@ -135,14 +156,46 @@ void DescribeTenant(const Store& store, const std::string& name, ClusterTime now
   }
   out.set_has_password(!tables.users.at(name).password_hash.empty());
   for (const std::uint64_t id : store.access.TokensOf(name)) {
-    DescribeToken(id, tables.tokens.at(id), now, *out.add_tokens());
+    DescribeTokenForLog(id, tables.tokens.at(id), now, *out.add_tokens());
   }
-  const KeyRange own = KeyRange::WithPrefix(tenant.prefix);
-  const Totals used = store.keys->tree().Sum(own);
+  const Totals used = UsageOf(store, tenant);
   out.set_used_bytes(used.bytes);
   out.set_used_keys(used.keys);
   out.set_used_leases(store.leases.OwnedBy(name));
-  out.set_compacted_revision(Raw(store.keys->compact_revisions().Highest(own)));
+  Revision compacted;
+  for (const std::string_view own : tenant.prefixes()) {
+    compacted =
+        std::max(compacted, store.keys->compact_revisions().Highest(KeyRange::WithPrefix(own)));
+  }
+  out.set_compacted_revision(Raw(compacted));
+}
+
+holdfastpb::Tenant DescribeTenant(const Store& store, const std::string& name, ClusterTime now) {
+  const AccessTables& tables = store.access.tables();
+  holdfastpb::Tenant out;
+  DescribeTenantForLog(store, name, now, out);
+  out.set_history_bytes(UsageOf(store, tables.tenants.at(name)).history());
+  holdfastpb::TenantDefinition definition = DefinitionOf(name, RowsOf(tables, name));
+  out.mutable_read_prefixes()->Swap(definition.mutable_read_prefixes());
+  out.mutable_write_prefixes()->Swap(definition.mutable_write_prefixes());
+  out.mutable_grants()->Swap(definition.mutable_grants());
+  out.mutable_roles()->Swap(definition.mutable_roles());
+  AddAllGrants(tables, name, out);
+  out.clear_tokens();
+  for (const std::uint64_t id : store.access.TokensOf(name)) {
+    *out.add_tokens() = DescribeToken(id, tables.tokens.at(id), now);
+  }
+  return out;
+}
+
+holdfastpb::Token DescribeToken(std::uint64_t id, const Token& token, ClusterTime now) {
+  holdfastpb::Token out;
+  DescribeTokenForLog(id, token, now, out);
+  out.set_label(token.label);
+  out.set_created(token.created);
+  out.set_read_only(token.read_only);
+  if (token.issued_by != 0) out.set_issued_by(TokenIdText(token.issued_by));
+  return out;
 }
 
 std::string ListProxyGrants(const AccessTables& tables) {
@@ -168,15 +221,33 @@ Result<std::string> AccessQuery::ListTokens(const Access& access, ClusterTime no
   holdfastpb::TokenListResponse response;
   if (request.user().empty()) {
     VisitSlice(tokens, next_token_, [&](const auto& token) {
-      DescribeToken(token.first, token.second, now, *response.add_tokens());
+      *response.add_tokens() = DescribeToken(token.first, token.second, now);
       return 1;
     });
   } else {
     if (!access.tables().users.contains(request.user())) return errors::kUserNotFound;
     VisitSlice(access.TokensOf(request.user()), next_token_, [&](std::uint64_t id) {
-      DescribeToken(id, tokens.at(id), now, *response.add_tokens());
+      *response.add_tokens() = DescribeToken(id, tokens.at(id), now);
       return 1;
     });
+  }
+  return response.SerializeAsString();
+}
+
+Result<std::string> AccessQuery::ExportTenants(const AccessTables& tables) {
+  holdfastpb::TenantGetRequest request;
+  HOLDFAST_TRY(ParseMessage(request_, request));
+  holdfastpb::TenantExportResponse response;
+  const auto add = [&](const std::string& name) {
+    const TenantRows rows = RowsOf(tables, name);
+    *response.add_tenants() = DefinitionOf(name, rows);
+    return kRowsOfTenant + rows.role.size();
+  };
+  if (request.name().empty()) {
+    VisitSlice(tables.tenants, next_name_, [&](const auto& tenant) { return add(tenant.first); });
+  } else {
+    if (!tables.tenants.contains(request.name())) return NoSuchTenant(request.name());
+    add(request.name());
   }
   return response.SerializeAsString();
 }
@@ -210,8 +281,10 @@ Result<std::string> AccessQuery::Step(const Store& store, ClusterTime now) {
     case Method::kTenantList: {
       holdfastpb::TenantListResponse response;
       VisitSlice(tables.tenants, next_name_, [&](const auto& tenant) {
-        DescribeWithHistory(store, tenant.first, now, *response.add_tenants());
-        return kRowsOfTenant + store.access.TokensOf(tenant.first).size();
+        holdfastpb::Tenant& listed = *response.add_tenants();
+        listed = DescribeTenant(store, tenant.first, now);
+        return kRowsOfTenant * tenant.second.prefixes().size() +
+               static_cast<std::size_t>(listed.tokens_size() + listed.all_grants_size());
       });
       return response.SerializeAsString();
     }
@@ -221,6 +294,10 @@ Result<std::string> AccessQuery::Step(const Store& store, ClusterTime now) {
       return GetRole(tables, request_);
     case Method::kTenantGet:
       return GetTenant(store, request_, now);
+    case Method::kTenantPlan:
+      return PlanOnly(store, request_);
+    case Method::kTenantExport:
+      return ExportTenants(tables);
     case Method::kTokenList:
       return ListTokens(store.access, now);
     case Method::kProxyGrants: {

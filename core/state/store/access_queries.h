@@ -25,6 +25,7 @@ class AccessQuery {
   template <typename Table, typename Key, typename Visit>
   void VisitSlice(const Table& table, Key& next, const Visit& visit);
   Result<std::string> ListTokens(const Access& access, ClusterTime now);
+  Result<std::string> ExportTenants(const AccessTables& tables);
 
   Method method_;
   std::string_view request_;
@@ -34,9 +35,13 @@ class AccessQuery {
   bool done_ = false;
 };
 
-// The tenant must exist. It leaves out history_bytes, which differs between members.
-void DescribeTenant(const Store& store, const std::string& name, ClusterTime now,
-                    holdfastpb::Tenant& out);
+// The tenant must exist. Sessions keep a command's answer, so this part of the description is the
+// same on every member and in every release.
+void DescribeTenantForLog(const Store& store, const std::string& name, ClusterTime now,
+                          holdfastpb::Tenant& out);
+// The whole description.
+holdfastpb::Tenant DescribeTenant(const Store& store, const std::string& name, ClusterTime now);
+holdfastpb::Token DescribeToken(std::uint64_t id, const Token& token, ClusterTime now);
 // A ProxyGrantsResponse without its header.
 std::string ListProxyGrants(const AccessTables& tables);
 Error NoSuchTenant(std::string_view name);

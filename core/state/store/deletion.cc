@@ -47,11 +47,12 @@ std::int64_t DeleteRange(Store& store, const KeyRange& range) {
   return std::ssize(records);
 }
 
-std::int64_t DropLease(Store& store, LeaseId id, std::string_view purged_prefix) {
+std::int64_t DropLease(Store& store, LeaseId id,
+                       std::span<const std::string_view> purged_prefixes) {
   WorkCounter::Add(1);
   KeyNames keys = store.leases.Remove(id).keys;
-  if (!purged_prefix.empty()) {
-    const KeyRange purged = KeyRange::WithPrefix(purged_prefix);
+  for (const std::string_view prefix : purged_prefixes) {
+    const KeyRange purged = KeyRange::WithPrefix(prefix);
     const auto first = keys.lower_bound(purged.begin);
     keys.erase(first, purged.end.empty() ? keys.end() : keys.lower_bound(purged.end));
   }

@@ -1,5 +1,6 @@
 #pragma once
 #include <cstdint>
+#include <span>
 
 #include "core/state/store/store.h"
 
@@ -13,8 +14,9 @@
 namespace holdfast {
 // These two do not commit, and return how many keys there were.
 std::int64_t DeleteRange(Store& store, const KeyRange& range);
-// It removes the lease too. The same command may have deleted the keys with `purged_prefix`.
-std::int64_t DropLease(Store& store, LeaseId id, std::string_view purged_prefix = {});
+// It removes the lease too. The same command may have deleted the keys with those prefixes.
+std::int64_t DropLease(Store& store, LeaseId id,
+                       std::span<const std::string_view> purged_prefixes = {});
 // Whether DropLease would take long, as it must first sort the keys from those of another deletion.
 bool LeaseMeetsDeletion(const Store& store, const Lease& lease);
 

@@ -11,6 +11,7 @@
 namespace holdfast {
 Status AuthorizeLease(const Store& store, const Identity& who, LeaseId id, const Lease& lease,
                       LeaseUse use) {
+  if (use != LeaseUse::kSee && use != LeaseUse::kListKeys) HOLDFAST_TRY(who.CheckNotReadOnly());
   if (who.root) return {};
   // It names neither the owner nor the key, which the caller has no right to know.
   const auto denial = [&](std::string_view reason) {

@@ -15,14 +15,28 @@ constexpr std::int64_t kHeldPerFreeByte = 4;
 constexpr std::int64_t kLeastHeldDivisor = 64;
 }  // namespace
 
+Totals UsageOf(const Store& store, const Tenant& tenant) {
+  Totals used;
+  for (const std::string_view prefix : tenant.prefixes()) {
+    used += store.keys->tree().Sum(KeyRange::WithPrefix(prefix));
+  }
+  return used;
+}
+
+Totals UsageOf(const Store& store, const Identity& who) {
+  const Tenant* tenant = who.tenant() ? FindIn(store.access.tables().tenants, who.user) : nullptr;
+  return tenant != nullptr ? UsageOf(store, *tenant) : Totals();
+}
+
 Status CheckKeyQuotas(const Store& store, const Access::NamedTenant& tenant, const Totals& change) {
   if (change.keys <= 0 && change.bytes <= 0) return {};
-  const KeyRange own = KeyRange::WithPrefix(tenant.second.prefix);
-  const Totals used = store.keys->tree().Sum(own);
+  const Totals used = UsageOf(store, tenant.second);
   const auto check = [&](std::int64_t now, std::int64_t more, std::int64_t limit,
                          std::string_view unit) -> Status {
     if (limit == 0 || more <= 0 || now + more <= limit) return {};
-    if (store.keys->Deleting(own)) return errors::kDeletionUnfinished;
+    for (const std::string_view prefix : tenant.second.prefixes()) {
+      if (store.keys->Deleting(KeyRange::WithPrefix(prefix))) return errors::kDeletionUnfinished;
+    }
     return errors::kOverQuota.Because(
         fmt::format("tenant {} may hold {} {}, and this write would make it {}",
                     Quoted(tenant.first), limit, unit, now + more));
@@ -45,7 +59,7 @@ Status CheckClusterShare(const Store& store, const Identity& who, SpaceRequest r
   const std::int64_t free = quota - used - request.bytes;
   if (free > quota / (kHeldPerFreeByte + 1)) return {};  // Even if the tenant held all the rest.
 
-  const Totals keys = store.keys->tree().Sum(KeyRange::WithPrefix(who.prefix));
+  const Totals keys = UsageOf(store, who);
   const LeaseTable::Usage leases = store.leases.UsageOf(who.user);
   std::int64_t held = request.with_history ? keys.held : keys.live();
   if (request.for_locks) held = std::min(held, leases.keys * (kMaxLockBytes + Totals::kOverhead));

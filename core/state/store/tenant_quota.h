@@ -5,6 +5,11 @@
 
 // The limits on what a tenant may store: its own quotas, and its share of the cluster's.
 namespace holdfast {
+// The totals of all its prefixes.
+Totals UsageOf(const Store& store, const Tenant& tenant);
+// The same for a caller, or zeros if it is no tenant.
+Totals UsageOf(const Store& store, const Identity& who);
+
 // A change passes if it leaves the tenant within --max-keys and --max-bytes, or no further over.
 Status CheckKeyQuotas(const Store& store, const Access::NamedTenant& tenant, const Totals& change);
 // Whether the caller may have one more lease.

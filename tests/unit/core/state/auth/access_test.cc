@@ -99,10 +99,11 @@ void ChangeAtRandom(Access& access, Random& random) {
     case 4:
       return access.EraseRole(one);
     case 5:
-      return access.PutTenant(one, {one + "/" + filler, true, {}});
+      return access.PutTenant(one, {one + "/" + filler, true, {}, {"further" + one + "/"}});
     case 6:
-    case 7:
       return access.PutToken(random.Below(100), {one, filler, time});
+    case 7:
+      return access.PutToken(random.Below(100), {one, filler, time, 1234, other, true, 5});
     case 8:
       return access.EraseToken(random.Below(100));
     case 9:
@@ -137,7 +138,8 @@ TEST(AccessTest, SizeDigestsAndIndexesAreThoseOfTheWholeTablesAfterAnyChanges) {
     }
     ASSERT_EQ(access.next_token_expiry(), next_expiry);
     ASSERT_EQ(access.TokensOf("7"), ids);
-    ASSERT_EQ(access.TenantOverlapping("7/") != nullptr, tables.tenants.contains("7"));
+    const Access::NamedTenant* owner = access.TenantOwning("further7/key");
+    ASSERT_EQ(owner != nullptr, tables.tenants.contains("7"));
   }
 }
 

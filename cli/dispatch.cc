@@ -146,8 +146,8 @@ const std::vector<Command>& AllCommands() {
     std::vector<Command> commands;
     for (const auto& part :
          {ServerCommands(), KeyCommands(), LeaseCommands(), ClusterCommands(), DiagnosticCommands(),
-          RepairCommands(), BenchCommands(), BackupCommands(), ImportCommands(), AccessCommands(),
-          CertCommands(), OwnCommands()}) {
+          RepairCommands(), MaintenanceCommands(), BenchCommands(), BackupCommands(),
+          ImportCommands(), AccessCommands(), CertCommands(), OwnCommands()}) {
       commands.insert(commands.end(), part.begin(), part.end());
     }
     return commands;

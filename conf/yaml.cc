@@ -147,12 +147,16 @@ std::string SettingName(std::string written) {
   return written;
 }
 
+std::vector<YAML::Node> ParseYaml(const std::string& text) {
+  ProgressCheck::Run(text);
+  return YAML::LoadAll(text);
+}
+
 Result<std::vector<YamlEntry>> ReadYaml(const std::string& path) {
   HOLDFAST_ASSIGN(const auto text, ReadText(path));
   Flattener flattener(path);
   try {
-    ProgressCheck::Run(text);
-    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    const std::vector<YAML::Node> documents = ParseYaml(text);
     // A failed template leaves such a file, and the defaults would found a new, empty cluster.
     if (documents.empty())
       return Invalid(fmt::format("the settings file {} is empty", Quoted(path)));

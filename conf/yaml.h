@@ -4,6 +4,10 @@
 
 #include "core/base/result.h"
 
+namespace YAML {
+class Node;
+}  // namespace YAML
+
 namespace holdfast::conf {
 struct YamlEntry {
   std::string name;                // As its flag is named.
@@ -13,6 +17,9 @@ struct YamlEntry {
 
 // Reads a file in the shape of etcd's --config-file, and flattens its sections into flags' names.
 Result<std::vector<YamlEntry>> ReadYaml(const std::string& path);
+
+// Throws YAML::Exception if the text is not valid.
+std::vector<YAML::Node> ParseYaml(const std::string& text);
 
 // In lower case, with dashes for underscores.
 std::string SettingName(std::string written);

@@ -55,6 +55,7 @@ std::vector<Command> LeaseCommands();
 std::vector<Command> ClusterCommands();
 std::vector<Command> DiagnosticCommands();
 std::vector<Command> RepairCommands();
+std::vector<Command> MaintenanceCommands();
 std::vector<Command> BackupCommands();
 std::vector<Command> AccessCommands();
 std::vector<Command> CertCommands();

@@ -43,8 +43,8 @@ Result<std::unique_ptr<storage::File>> FetchSnapshot(ClusterClient& source) {
 void SayNotCopied(std::string_view why, const Accounts& accounts) {
   const auto name = [](std::string* out, const auto& user) { *out += user.first; };
   Progress::Say(fmt::format(
-      "Passwords are not copied, as {}. Set them at the target with `etcdctl user passwd`: {}", why,
-      absl::StrJoin(accounts.users, ", ", name)));
+      "Passwords are not copied, as {}. Set them at the target with `holdfast user passwd`: {}",
+      why, absl::StrJoin(accounts.users, ", ", name)));
 }
 }  // namespace
 

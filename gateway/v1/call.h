@@ -7,6 +7,7 @@
 #include "gateway/http/problem.h"
 #include "gateway/http/response_body.h"
 #include "gateway/rpc/service_client.h"
+#include "gateway/v1/json.h"
 #include "gateway/v1/routes.h"
 
 namespace holdfast::gateway {
@@ -71,6 +72,17 @@ class V1Call final : public Responder {
   bool draining_ = false;
 };
 
+// Answers with the response in JSON, without its header.
+template <typename Response, typename Message>
+void AskAndReply(V1Call& call, Method method, const Message& request,
+                 Duration limit = kHttpTimeout) {
+  const auto reply = [&call](Response& answer) {
+    answer.clear_header();
+    call.Reply(MessageJson(answer));
+  };
+  call.Ask<Response>(method, request, reply, limit);
+}
+
 // keys.cc
 void GetKeys(V1Call& call);
 void PutKey(V1Call& call);
@@ -95,14 +107,31 @@ void ReleaseLock(V1Call& call);
 void LogIn(V1Call& call);
 void LogOut(V1Call& call);
 
-// admin.cc
+// tenants.cc
 void ListTenants(V1Call& call);
 void GetTenant(V1Call& call);
-void AddTenant(V1Call& call);
+void ApplyTenants(V1Call& call);
+void PutTenant(V1Call& call);
 void ChangeTenant(V1Call& call);
 void RemoveTenant(V1Call& call);
+void ListTokens(V1Call& call);
 void CreateToken(V1Call& call);
 void RevokeToken(V1Call& call);
+void RevokeAllTokens(V1Call& call);
+
+// maintenance.cc
+void ListAlarms(V1Call& call);
+void ClearAlarms(V1Call& call);
+void CompactHistory(V1Call& call);
+void VerifyReplicas(V1Call& call);
+void ListMembers(V1Call& call);
+void AddMember(V1Call& call);
+void UpdateMember(V1Call& call);
+void PromoteMember(V1Call& call);
+void ResyncMember(V1Call& call);
+void RemoveMember(V1Call& call);
+
+// admin.cc
 void GetStatus(V1Call& call);
 void GetEvents(V1Call& call);
 

@@ -10,6 +10,9 @@
 #include "core/base/result.h"
 #include "gateway/common/field_scanner.h"
 
+namespace etcdserverpb {
+class AlarmResponse;
+}  // namespace etcdserverpb
 namespace holdfastpb {
 class DescribeResponse;
 }  // namespace holdfastpb
@@ -35,6 +38,7 @@ std::string EventJson(const mvccpb::Event& event);
 // Appends the same without its closing brace.
 void AppendOpenEvent(std::string& out, const mvccpb::Event& event);
 std::string StatusJson(const holdfastpb::DescribeResponse& status);
+std::string AlarmsJson(const etcdserverpb::AlarmResponse& response);
 // Formats any other message, such as a holdfastpb.Tenant.
 std::string MessageJson(const google::protobuf::Message& message);
 

@@ -49,6 +49,12 @@ constexpr std::string_view kSchemas = R"({
   "Revoked": {"lease": "string", "revision": "integer"},
   "Lock": {"lock": "bytes", "key": "bytes", "value": "bytes", "lease": "string",
            "fencing_token": "integer"},
+  "AlarmList": {"alarms": ["Alarm"]},
+  "Alarm": {"alarm": "string", "member_id": "string"},
+  "Compacted": {"compacted_revision": "integer"},
+  "MemberList": {"members": ["Member"]},
+  "Member": {"id": "string", "name": "string", "peer_urls": ["string"], "client_urls": ["string"],
+             "learner": "boolean"},
   "NewTenant": {"prefix": "bytes"},
   "Status": {},
   "Problem": {"title": "string", "status": "integer", "detail": "string",
@@ -70,6 +76,7 @@ constexpr std::string_view kSkeleton = R"({
       "Text": {"type": "string"},
       "KeyOrList": {"anyOf": [{"$ref": "#/components/schemas/KeyValue"},
                               {"$ref": "#/components/schemas/List"}]},
+      "Empty": {"type": "object"},
       "OpenApi": {"type": "object"}}}
 })";
 
@@ -129,7 +136,8 @@ void AddSchemas(json::object& schemas) {
     }
   }
   for (const Method method :
-       {Method::kTenantAdd, Method::kTenantList, Method::kTenantRemove, Method::kTokenCreate,
+       {Method::kTenantAdd, Method::kTenantList, Method::kTenantRemove, Method::kTenantApply,
+        Method::kTenantExport, Method::kTokenList, Method::kVerify, Method::kTokenCreate,
         Method::kTokenRevoke, Method::kEvents, Method::kTop}) {
     const Descriptor& answer = *InfoOf(method).response();
     AddMessage(schemas, answer.name(), answer);
@@ -138,6 +146,8 @@ void AddSchemas(json::object& schemas) {
       *InfoOf(Method::kTenantSet).request()->FindFieldByName("settings")->message_type();
   AddMessage(schemas, "TenantSettings", settings);
   AddMessage(schemas, "NewTenant", settings);
+  AddMessage(schemas, "NewTenant",
+             *InfoOf(Method::kTenantPut).request()->FindFieldByName("tenant")->message_type());
   const Descriptor& status = *InfoOf(Method::kDescribe).response();
   AddMessage(schemas, "Status", *status.FindFieldByName("header")->message_type());
   AddMessage(schemas, "Status", status);

@@ -1,10 +1,17 @@
+#include <absl/strings/str_join.h>
+#include <absl/time/time.h>
 #include <fmt/core.h>
 
 #include "cli/client/invocation.h"
 #include "cli/common/console.h"
+#include "cli/tenants/changes.h"
+#include "cli/tenants/document_file.h"
 #include "conf/units.h"
 #include "core/api/errors.h"
+#include "core/api/etcd/auth.pb.h"
 #include "core/api/tenant.pb.h"
+#include "core/base/text.h"
+#include "gateway/tenants/requests.h"
 
 namespace holdfast::cli {
 namespace {
@@ -80,6 +87,8 @@ Status ReadSettings(const conf::Values& values, hf::TenantSettings& settings) {
   if (values.Given("rate")) settings.set_rate(values.Number("rate"));
   for (const std::string& prefix : values.List("read")) settings.add_grant_read(prefix);
   for (const std::string& prefix : values.List("revoke-read")) settings.add_revoke_read(prefix);
+  for (const std::string& prefix : values.List("write")) settings.add_grant_write(prefix);
+  for (const std::string& prefix : values.List("revoke-write")) settings.add_revoke_write(prefix);
   if (values.Switch("no-password")) settings.set_password("");
   if (!values.Given("password-file")) return {};
   if (settings.has_password()) return UsageError("give --password-file or --no-password, not both");
@@ -101,6 +110,19 @@ std::string Expiry(const hf::Token& token) {
   return token.ttl() == 0 ? "never" : "in " + conf::FormatDuration(token.ttl() * 1s);
 }
 
+std::string Creation(const hf::Token& token) {
+  if (token.created() == 0) return "unknown";
+  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixSeconds(token.created()),
+                          absl::UTCTimeZone());
+}
+
+std::string TokenText(const hf::Token& token) {
+  std::string text = fmt::format("{}, expires {}", token.id(), Expiry(token));
+  if (token.created() != 0) text += ", created " + Creation(token);
+  if (token.read_only()) text += ", read-only";
+  return token.label().empty() ? text : text + ", label " + token.label();
+}
+
 Outcome ShowTenant(Session& session, const Result<hf::TenantResponse>& answer) {
   HOLDFAST_TRY(answer);
   const hf::Tenant& tenant = answer->tenant();
@@ -118,10 +140,13 @@ Outcome ShowTenant(Session& session, const Result<hf::TenantResponse>& answer) {
              {"max-watches", limit(tenant.max_watches())},
              {"rate", limit(tenant.rate())},
              {"password", tenant.has_password() ? "yes" : "no"}}};
+  for (const std::string& prefix : tenant.write_prefixes()) grid.rows.push_back({"writes", prefix});
   for (const std::string& prefix : tenant.read_prefixes()) grid.rows.push_back({"reads", prefix});
-  for (const hf::Token& token : tenant.tokens()) {
-    grid.rows.push_back({"token", fmt::format("{}, expires {}", token.id(), Expiry(token))});
+  for (const std::string& role : tenant.roles()) grid.rows.push_back({"role", role});
+  for (const hf::HeldGrant& grant : tenant.all_grants()) {
+    grid.rows.push_back({"grant", fmt::format("{}, by role {}", GrantText(grant), grant.role())});
   }
+  for (const hf::Token& token : tenant.tokens()) grid.rows.push_back({"token", TokenText(token)});
   return session.Show(grid, MessageJson(tenant));
 }
 
@@ -133,6 +158,8 @@ Outcome TenantAdd(Session& session) {
   request.set_token_ttl(Seconds(session.values.Time("token-ttl")));
   HOLDFAST_TRY(ReadSettings(session.values, *request.mutable_settings()));
   auto answer = session.Ask<hf::TenantAddResponse>(Method::kTenantAdd, request);
+  if (answer.ok())
+    HOLDFAST_TRY(gateway::CheckWritePrefixesTaken(request.settings(), answer->tenant()));
   if (answer.ok() && !answer->created()) {
     const auto further = CreateFurtherToken(session, request.name(), request.token_ttl(),
                                             Quoted(request.name()) + " already exists");
@@ -147,7 +174,10 @@ Outcome TenantSet(Session& session) {
   hf::TenantSetRequest request;
   request.set_name(session.words[0]);
   HOLDFAST_TRY(ReadSettings(session.values, *request.mutable_settings()));
-  return ShowTenant(session, session.Ask<hf::TenantResponse>(Method::kTenantSet, request));
+  const auto answer = session.Ask<hf::TenantResponse>(Method::kTenantSet, request);
+  if (answer.ok())
+    HOLDFAST_TRY(gateway::CheckWritePrefixesTaken(request.settings(), answer->tenant()));
+  return ShowTenant(session, answer);
 }
 
 Outcome TenantShow(Session& session) {
@@ -160,11 +190,34 @@ Outcome TenantList(Session& session) {
   HOLDFAST_ASSIGN(const auto list, session.Ask<hf::TenantListResponse>(Method::kTenantList));
   Grid grid{{"TENANT", "PREFIX", "JAIL", "KEYS", "BYTES", "LEASES"}, {}};
   for (const hf::Tenant& tenant : list.tenants()) {
-    grid.rows.push_back({tenant.name(), tenant.prefix(), tenant.jail() ? "yes" : "no",
+    std::string prefixes = tenant.prefix();
+    for (const std::string& further : tenant.write_prefixes()) prefixes += "," + further;
+    grid.rows.push_back({tenant.name(), prefixes, tenant.jail() ? "yes" : "no",
                          OutOf(tenant.used_keys(), tenant.max_keys()), BytesOf(tenant),
                          OutOf(tenant.used_leases(), tenant.max_leases())});
   }
   return session.Show(grid, MessageJson(list));
+}
+
+Outcome TenantExport(Session& session) {
+  hf::TenantGetRequest request;
+  if (!session.words.empty()) request.set_name(session.words[0]);
+  HOLDFAST_ASSIGN(auto all, session.Ask<hf::TenantExportResponse>(Method::kTenantExport, request));
+  all.clear_header();
+  return Print(session.format == Format::kJson ? MessageJson(all) + '\n' : TenantsYaml(all));
+}
+
+Outcome TenantApply(Session& session) {
+  const std::vector<std::string> files = session.values.List("file");
+  if (files.empty()) return UsageError("-f must name the document; - is standard input");
+  hf::TenantApplyRequest request;
+  for (const std::string& file : files) HOLDFAST_TRY(ReadTenantFile(file, request));
+  request.set_prune(session.values.Switch("prune"));
+  const bool dry_run = session.values.Switch("dry-run");
+  const Method method = dry_run ? Method::kTenantPlan : Method::kTenantApply;
+  HOLDFAST_ASSIGN(const auto report, session.Ask<hf::TenantApplyResponse>(method, request));
+  return Print(session.format == Format::kJson ? MessageJson(report) + '\n'
+                                               : ChangesText(report, dry_run));
 }
 
 Outcome TenantRemove(Session& session) {
@@ -184,17 +237,27 @@ Outcome TokenCreate(Session& session) {
   request.set_ttl(Seconds(session.values.Time("ttl")));
   request.set_rotate(kRotate);
   if (kRotate) request.set_overlap(Seconds(session.values.Time("overlap")));
-  return ShowToken(session, session.Ask<hf::TokenResponse>(Method::kTokenCreate, request),
-                   request.user());
+  request.set_label(session.values.Text("label"));
+  request.set_read_only(session.values.Switch("read-only"));
+  if (!IsUtf8(request.label())) return UsageError("--label must be UTF-8");
+  const auto answer = session.Ask<hf::TokenResponse>(gateway::MethodFor(request), request);
+  HOLDFAST_TRY(answer);
+  const hf::Token& made = answer->details();
+  // A minute covers the time between the creation and the answer.
+  if (made.ttl() != 0 && (request.ttl() == 0 || made.ttl() + 60 < request.ttl())) {
+    Complain(fmt::format("it expires {}, with the token that created it", Expiry(made)));
+  }
+  return ShowToken(session, answer, request.user());
 }
 
 Outcome TokenList(Session& session) {
   hf::TokenListRequest request;
   if (!session.words.empty()) request.set_user(session.words[0]);
   HOLDFAST_ASSIGN(const auto list, session.Ask<hf::TokenListResponse>(Method::kTokenList, request));
-  Grid grid{{"USER", "ID", "EXPIRES"}, {}};
+  Grid grid{{"USER", "ID", "EXPIRES", "CREATED", "KIND", "LABEL"}, {}};
   for (const hf::Token& token : list.tokens()) {
-    grid.rows.push_back({token.user(), token.id(), Expiry(token)});
+    grid.rows.push_back({token.user(), token.id(), Expiry(token), Creation(token),
+                         token.read_only() ? "read-only" : "full", token.label()});
   }
   return session.Show(grid, MessageJson(list));
 }
@@ -210,6 +273,26 @@ Outcome TokenRevoke(Session& session) {
   return session.Say(fmt::format("{} revoked", answer->revoked()), MessageJson(*answer));
 }
 
+Outcome UserList(Session& session) {
+  HOLDFAST_ASSIGN(const auto list, session.Ask<pb::AuthUserListResponse>(Method::kUserList));
+  Grid grid{{"USER"}, {}};
+  for (const std::string& user : list.users()) grid.rows.push_back({user});
+  return session.Show(grid, MessageJson(list));
+}
+
+Outcome UserPassword(Session& session) {
+  if (!session.values.Given("password-file")) {
+    return UsageError("--password-file must name the new password; - is standard input");
+  }
+  pb::AuthUserChangePasswordRequest request;
+  request.set_name(session.words[0]);
+  HOLDFAST_ASSIGN(*request.mutable_password(), ReadSecret(session.values.Text("password-file")));
+  return session.AskAndConfirm<pb::AuthUserChangePasswordResponse>(Method::kUserChangePassword,
+                                                                   request);
+}
+
+constexpr Setting kLabel{"label", Kind::kText, "", "What it is for.", "TEXT"};
+constexpr Setting kReadOnly{"read-only", Kind::kSwitch, "false", "It may change nothing."};
 constexpr Setting kPasswordFile{"password-file", Kind::kText, "",
                                 "Also give it the password in this file; - is standard input.",
                                 "FILE"};
@@ -227,6 +310,8 @@ const std::vector<Setting> kTenantOptions{
     {"rate", Kind::kNumber, "", "The most reads and writes a second, on each member or proxy."},
     {"read", Kind::kTexts, "", "Let it read another prefix.", "PREFIX"},
     {"revoke-read", Kind::kTexts, "", "Take that back.", "PREFIX"},
+    {"write", Kind::kTexts, "", "Let it own a further prefix.", "PREFIX"},
+    {"revoke-write", Kind::kTexts, "", "Take that back. The keys stay.", "PREFIX"},
     kPasswordFile,
     {"no-password", Kind::kSwitch, "false", "Take its password away."},
 };
@@ -253,22 +338,39 @@ std::vector<Command> AccessCommands() { return {
   {"tenant set", "NAME", 1, 1, "Change the settings that are given.",
    "holdfast tenant set shop --max-keys 1000 --read shared/", InSession<TenantSet>,
    {kTenantOptions.begin() + 2, kTenantOptions.end()}},
-  {"tenant show", "NAME", 1, 1, "Show a tenant, its quotas and what it uses.",
+  {"tenant show", "NAME", 1, 1, "Show a tenant: its grants, its quotas and what it uses.",
    "holdfast tenant show shop", InSession<TenantShow>},
   {"tenant list", "", 0, 0, "List the tenants.", "holdfast tenant list", InSession<TenantList>},
+  {"tenant export", "[NAME]", 0, 1, "Print the tenants' definitions, which hold no secrets.",
+   "holdfast tenant export > tenants.yaml", InSession<TenantExport>},
+  {"tenant apply", "-f FILE", 0, 0, "Make the tenants as a document defines them, all or nothing.",
+   "holdfast tenant apply -f tenants.yaml --dry-run\nholdfast tenant apply -f tenants.yaml --prune",
+   InSession<TenantApply>,
+   {{"file", Kind::kTexts, "", "The document, in YAML or JSON. Several count as one.", "FILE", "f"},
+    {"dry-run", Kind::kSwitch, "false", "Only show what would change."},
+    {"prune", Kind::kSwitch, "false", "Remove the tenants that it leaves out. Their keys stay."}}},
   {"tenant remove", "NAME", 1, 1, "Remove a tenant, with its tokens and leases.",
    "holdfast tenant remove shop --purge", InSession<TenantRemove>,
    {{"purge", Kind::kSwitch, "false", "Delete all its keys too."}}},
   {"token create", "USER", 1, 1, "Print a further token for a tenant or any user.",
-   "holdfast token create shop --ttl 90d", InSession<TokenCreate<false>>, {kTtl}},
+   "holdfast token create shop --ttl 90d\nholdfast token create shop --label dashboard --read-only",
+   InSession<TokenCreate<false>>, {kTtl, kLabel, kReadOnly}},
   {"token rotate", "USER", 1, 1, "Print a new token, and end the others after an overlap.",
    "holdfast token rotate shop --overlap 10m", InSession<TokenCreate<true>>,
-   {kTtl, {"overlap", Kind::kDuration, "1h", "How long the user's other tokens still work."}}},
+   {kTtl,
+    {"label", Kind::kText, "", "Replace only the tokens with this label.", "TEXT"},
+    {"read-only", Kind::kSwitch, "false", "Replace only the read-only tokens."},
+    {"overlap", Kind::kDuration, "1h", "How long the replaced tokens still work."}}},
   {"token list", "[USER]", 0, 1, "List tokens by their ids.", "holdfast token list shop",
    InSession<TokenList>},
   {"token revoke", "USER [ID]", 1, 2, "End a token at once.", "holdfast token revoke shop --all",
    InSession<TokenRevoke>,
    {{"all", Kind::kSwitch, "false", "Revoke all of the user's tokens, and end its logins."}}},
+  {"user list", "", 0, 0, "List all users, whether they are tenants or not.", "holdfast user list",
+   InSession<UserList>},
+  {"user passwd", "USER --password-file FILE", 1, 1, "Set a user's password, and end its logins.",
+   "holdfast user passwd shop --password-file password.txt", InSession<UserPassword>,
+   {{"password-file", Kind::kText, "", "The new password; - is standard input.", "FILE"}}},
 }; }
 // clang-format on
 }  // namespace holdfast::cli

@@ -8,12 +8,13 @@ import harness
 from harness import b64
 
 from .fleet import crowd
-from .http_load import (LAST, Streams, add_tenants, count_keys, discard, each, fill, send,
-                        write_history)
+from .http_load import (LAST, Streams, add_tenants, count_keys, discard, each, fill, put_all,
+                        send, write_history)
 from .suite import cpu_seconds, settle
 from .tables import Table, figure, ratio
 
 REPEATS = 5  # Of a request that goes over all the items.
+FOLDERS = 100
 REQUESTS = 500  # Of a request that touches one.
 
 
@@ -51,6 +52,14 @@ def keys(meter, member, size):
         member, "POST", "/v3/kv/txn",
         {"compare": [{**everything, "target": "VERSION", "result": "GREATER", "version": 0}]}))
     meter.cost("deleting, for each", size, lambda: discard(member, "DELETE", "/v1/kv/big/?prefix"))
+
+
+def keys_in_folders(meter, member, size):
+    put_all(member, [f"tree/{n % FOLDERS:03}/{n:07}" for n in range(size)], "v" * 100)
+    for name, query in ((f"browsing {FOLDERS} folders", "separator=/"), ("counting them", "count")):
+        meter.requests(name, lambda n, query=query: send(member, "GET", f"/v1/kv/tree/?{query}"))
+    meter.requests("a page of 100 keys in one folder",
+                   lambda n: send(member, "GET", "/v1/kv/tree/000/?separator=/&limit=100"))
 
 
 def watchers(meter, member, size):
@@ -118,8 +127,8 @@ def proxies(meter, member, size):
         meter.get("the status, for each", size, "/v1/status")
 
 
-USUAL_SIZES = {keys: 100_000, watchers: 500, waiters: 500, leases: 2000, tenants: 1000,
-               tokens: 1000, proxies: 200}
+USUAL_SIZES = {keys: 100_000, keys_in_folders: 100_000, watchers: 500, waiters: 500, leases: 2000,
+               tenants: 1000, tokens: 1000, proxies: 200}
 
 
 def costs_at(suite, operations, size):
@@ -135,6 +144,6 @@ def measure(suite):
         size = suite.scaled(usual)
         small, large = costs_at(suite, operations, size), costs_at(suite, operations, 10 * size)
         for name, cost in small.items():
-            table.add(f"{size:,} {operations.__name__}", name, figure(cost), figure(large[name]),
-                      ratio(large[name] / cost))
+            table.add(f"{size:,} {operations.__name__.replace('_', ' ')}", name, figure(cost),
+                      figure(large[name]), ratio(large[name] / cost))
     return table

@@ -74,5 +74,31 @@ TEST_F(OldestKeyTest, TheHolderOfALockIsFoundWithoutScanningItsQueue) {
   }
   EXPECT_LT(WorkCounter::count() - before, 100 * kWaiters / 20);
 }
+
+TEST(SeparatorTest, ALevelCostsTheSameHoweverManyKeysItsFoldersHold) {
+  MvccStore mvcc;
+  RangeQuery query;
+  query.range = KeyRange::WithPrefix("a/");
+  query.separator = "/";
+  query.prefix_size = 2;
+  const auto steps_with = [&](int keys) {
+    for (int i = 0; i < keys; ++i) {
+      mvcc.Put("a/" + std::to_string(i % 100) + "/" + std::to_string(i), "v", kNoLease);
+    }
+    mvcc.Commit();
+    RangeRead read(mvcc, query);
+    std::string answer;
+    int steps = 1;
+    while (!read.Step(4096, answer)) ++steps;
+    read.Finish(answer);
+    etcdserverpb::RangeResponse response;
+    EXPECT_TRUE(response.ParseFromString(answer));
+    EXPECT_EQ(response.kvs_size(), 100);
+    return steps;
+  };
+  const int few = steps_with(100);
+  EXPECT_GT(few, 1) << "a level is read in slices";
+  EXPECT_EQ(steps_with(50'000), few);
+}
 }  // namespace
 }  // namespace holdfast

@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "core/api/etcd/maintenance.pb.h"
+#include "core/api/wire_scan.h"
 #include "core/auth/secrets.h"
 #include "core/base/logger.h"
 
@@ -92,15 +92,14 @@ Status CheckVersion(const BoltFile& file) {
 Status LoadLeases(const BoltFile& file, LeaseTable& leases) {
   return file.Scan("lease", [&](std::string_view /*id*/, std::string_view value) -> Status {
     // A message of three numbers: the id, the TTL, and what was left at the last checkpoint.
-    std::map<std::uint64_t, std::int64_t> fields;
-    ByteReader reader(value);
-    while (!reader.empty()) {
-      const std::uint64_t tag = reader.Varint();
-      if (tag % 8 != 0) reader.Fail();
-      fields[tag / 8] = static_cast<std::int64_t>(reader.Varint());
-    }
+    std::array<std::int64_t, 4> fields{};
+    const bool whole = wire::ForEachField(
+        value, [&](std::uint64_t field, std::string_view bytes, std::uint64_t number) {
+          if (field < fields.size()) fields[field] = static_cast<std::int64_t>(number);
+          return bytes.empty();
+        });
     const LeaseId id{fields[1]};
-    if (!reader.ok() || id == kNoLease || leases.Find(id) != nullptr) {
+    if (!whole || id == kNoLease || leases.Find(id) != nullptr) {
       return file.Damage("a lease cannot be read");
     }
     const std::int64_t ttl = std::clamp(fields[2], kMinLeaseTtl, kMaxLeaseTtl);

@@ -6,7 +6,7 @@
 
 #include "cli/common/console.h"
 #include "core/api/errors.h"
-#include "core/client/http2_client.h"
+#include "core/client/http_get.h"
 
 namespace holdfast::cli::importing {
 namespace {
@@ -17,51 +17,17 @@ constexpr std::size_t kMaxReplyBytes = 64 << 10;
 // What an endpoint has told. A later one counts over an earlier one.
 enum class V2Keys : std::uint8_t { kUnknown, kNotServed, kNoneListed, kNeedLogin, kListed };
 
-// One GET of the v2 root. With HTTP/1.0, the reply ends with the connection.
-class V2Listing final : private Connection::Handler {
- public:
-  V2Listing(Loop& loop, const Url& url, const tls::Context* tls)
-      : loop_(loop),
-        host_(url.unix_socket ? "localhost" : url.Address()),
-        connection_(Dial(loop, url)) {
-    connection_->Start(*this, url.tls ? tls->Connect(client::ServerName(url)) : nullptr);
-  }
-
-  V2Keys Await() {
-    Timer timeout(loop_, [this] { End(); });
-    timeout.Set(Now() + kV2Timeout);
-    while (connection_ != nullptr) loop_.Run();
-    const auto has = [this](std::string_view text) {
-      return reply_.find(text) != std::string::npos;
-    };
-    const std::string status =
-        reply_.starts_with("HTTP/1.") && reply_.size() > 12 ? reply_.substr(9, 3) : "";
-    if (status == "404") return V2Keys::kNotServed;
-    if (status == "401") return V2Keys::kNeedLogin;
-    if (status != "200" || !has(R"("node":{)")) return V2Keys::kUnknown;
-    return has(R"("nodes":[{)") ? V2Keys::kListed : V2Keys::kNoneListed;
-  }
-
- private:
-  void OnOpen() override {
-    const std::string request = fmt::format("GET /v2/keys/ HTTP/1.0\r\nHost: {}\r\n\r\n", host_);
-    connection_->Write(std::string_view(request));
-  }
-  void OnData(std::string_view bytes) override {
-    reply_ += bytes;
-    if (reply_.size() > kMaxReplyBytes) End();
-  }
-  void OnClosed(const Error& /*why*/) override { End(); }
-  void End() {
-    connection_.reset();
-    loop_.Stop();
-  }
-
-  Loop& loop_;
-  std::string host_;
-  std::unique_ptr<Connection> connection_;
-  std::string reply_;
-};
+V2Keys ListV2Root(Loop& loop, const Url& url, std::shared_ptr<const tls::Context> tls) {
+  const client::HttpResponse reply =
+      client::GetOverHttp1(loop, {url, "/v2/keys/", std::move(tls), kV2Timeout, kMaxReplyBytes});
+  const auto has = [&](std::string_view text) {
+    return reply.body.find(text) != std::string::npos;
+  };
+  if (reply.status == "404") return V2Keys::kNotServed;
+  if (reply.status == "401") return V2Keys::kNeedLogin;
+  if (reply.status != "200" || !has(R"("node":{)")) return V2Keys::kUnknown;
+  return has(R"("nodes":[{)") ? V2Keys::kListed : V2Keys::kNoneListed;
+}
 }  // namespace
 
 Status CheckV2Keys(Loop& loop, const DialConfig& source, bool skip) {
@@ -73,7 +39,7 @@ Status CheckV2Keys(Loop& loop, const DialConfig& source, bool skip) {
   }
   V2Keys found = V2Keys::kUnknown;
   for (const Url& url : source.endpoints) {
-    found = std::max(found, V2Listing(loop, url, context.get()).Await());
+    found = std::max(found, ListV2Root(loop, url, context));
   }
   if (found == V2Keys::kUnknown) {
     Complain("the source did not say whether it has v2 keys; any that it has are not copied");

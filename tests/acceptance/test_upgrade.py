@@ -104,3 +104,21 @@ def test_a_rolling_upgrade_under_load_loses_nothing(make_cluster, proxy_first):
     assert upper.v3("kv/range", {"key": lock})["kvs"][0]["lease"] == str(LEASE)
     load.assert_unnoticed(watch)
     wait_for(lambda: m1.cli("verify", check=False).returncode == 0, "equal replicas")
+
+
+@pytest.mark.long
+@pytest.mark.xdist_group("release")
+def test_top_names_a_member_that_is_not_yet_upgraded(make_cluster):
+    cluster = make_cluster(3, start=False)
+    new, _, old = cluster.members
+    old.program = release(LAST_RELEASE)
+    cluster.start()
+    old_proxy = cluster.proxy(program=old.program, upstream=[new])
+    old_proxy.put("app/k", "v")
+    view = wait_for(lambda: (view := new.http("GET", "/v1/top").json).get("prefixes") and view)
+    assert [row["prefix"] for row in view["prefixes"]] == ["app/"]
+    assert not view["complete"]
+    assert [member["problem"] for member in view["members"]] == [
+        "", "", "its version does not count use"]
+    assert "older Holdfast" in old.cli("top", check=False).stderr
+    assert "app/" in old.cli("top", "--endpoints", new.url).stdout

@@ -20,7 +20,7 @@ MAY_BE_IGNORED = {
     "lowers a guard": "unsafe-no-fsync enable-pprof",
     "is about logs, metrics or traces": """
         metrics logger log-package-levels log-rotation-config-json warning-apply-duration
-        warning-unary-request-duration enable-grpc-logging enable-distributed-tracing
+        enable-grpc-logging enable-distributed-tracing
         distributed-tracing-address distributed-tracing-service-name
         distributed-tracing-instance-id distributed-tracing-sampling-rate""",
     "acts only beside a flag that is refused": """

@@ -151,6 +151,10 @@ void ListKeys(V1Call& call, pb::RangeRequest request) {
     }
     range.begin = *next;
     request.set_revision(Raw(cursor->revision));
+  } else if (const auto name = arguments.Text("start_after")) {
+    const auto next = KeyAfter(*name, arguments.segment(), separator);
+    if (!next) return call.Refuse({400, "no name under this prefix can follow start_after"});
+    range.begin = *next;
   }
   request.set_key(range.WireKey());
   request.set_range_end(range.WireEnd());
@@ -276,8 +280,8 @@ void GetKeys(V1Call& call) {
       arguments.Text("separator")) {
     return ListKeys(call, std::move(request));
   }
-  if (arguments.Number("limit") || arguments.Text("cursor")) {
-    return call.Refuse({400, "limit and cursor are for listings: add prefix"});
+  if (arguments.Number("limit") || arguments.Text("cursor") || arguments.Text("start_after")) {
+    return call.Refuse({400, "limit, cursor and start_after are for listings: add prefix"});
   }
   const std::optional<Conditions> conditions = ConditionsOnKey(call);
   if (!conditions) return;

@@ -72,6 +72,7 @@ const std::vector<Route>& AllRoutes() {
         {"wait", kDuration, "With after: answer 304 if nothing changes in this time."},
         {"limit", kNumber, "List at most this many, with a cursor for the rest."},
         {"cursor", kText, "Go on with a listing, in the same snapshot."},
+        {"start_after", kText, "Begin a listing after this key or folder."},
         {"revision", kNumber, "Read as of this revision."},
         {"max_stale", kDuration, "Answer from this node's own copy if it is at most this old."},
         {"min_revision", kNumber, "Answer from this node's own copy if it has come this far."},

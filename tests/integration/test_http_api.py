@@ -62,6 +62,23 @@ def test_the_key_is_the_rest_of_the_path_byte_for_byte(api):
     api.ask(400, "GET", "/v1/kv/100%")
 
 
+def test_a_key_may_be_given_in_the_query(api):
+    api.ask(200, "PUT", "/v1/kv/?key=..", "dots")
+    assert api.member.get("..") == "dots"
+    assert api.ask(200, "GET", "/v1/kv/?raw&key=%2E.").text == "dots"
+    assert "twice" in api.ask(400, "DELETE", "/v1/kv/a?key=..").text
+
+
+def test_a_listing_may_start_after_a_key_or_a_folder(api):
+    api.put_together("s/a", "s/b/1", "s/b/2", "s/c")
+    for query, names in (("keys&start_after=s/b/1", ["s/b/2", "s/c"]),
+                         ("separator=/&start_after=s/a", ["s/b/", "s/c"]),
+                         ("separator=/&start_after=s/b/", ["s/c"])):
+        assert [kv["key"] for kv in api.ask(200, "GET", f"/v1/kv/s/?{query}").json["kvs"]] == names
+    for path in ("s/?keys&start_after=r", "s/a?start_after=s/a"):
+        api.ask(400, "GET", f"/v1/kv/{path}")
+
+
 def test_bytes_that_are_not_text_come_as_base64_or_raw(api):
     api.put("bin%FF%00", b"\xff<html>")
     found = api.ask(200, "GET", "/v1/kv/bin%FF%00").json

@@ -9,6 +9,9 @@ install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 foreach(folder acceptance conformance differential faults fuzz torture)
   install(FILES tests/${folder}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/tests/${folder})
 endforeach()
+# The program contains these libraries, so their licences go with it.
+install(DIRECTORY gateway/ui/assets/third_party DESTINATION ${CMAKE_INSTALL_DOCDIR}
+        FILES_MATCHING PATTERN *.txt PATTERN *.md)
 install(DIRECTORY conf/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/conf)
 
 # These are made while installing, since --prefix is not known earlier and the program prints most.

@@ -1,126 +1,115 @@
-// The frame around the views: signing in, the choice of view, and whether what is shown is current.
-import * as api from "./api.js";
-import {drawCluster} from "./cluster.js";
-import {byId, html, setBadge, show} from "./dom.js";
-import {runEvents} from "./events.js";
-import {clock, label, plural} from "./format.js";
-import {runKeys} from "./keys.js";
-import {runTenants} from "./tenants.js";
+// The frame around the views: who is looking, which view, and whether the cluster answers.
+import {call, session, signOut} from "./lib/api.js";
+import {bytesOf} from "./lib/bytes.js";
+import {dropAllDrafts} from "./lib/drafts.js";
+import {plural} from "./lib/format.js";
+import {useLive} from "./lib/live.js";
+import {href, place} from "./lib/place.js";
+import {html, render, useEffect, useErrorBoundary, useMemo, useState} from "./lib/preact.js";
+import {rightsOf} from "./lib/rights.js";
+import {Outage, rememberMembers} from "./parts/outage.js";
+import {FullQuotas} from "./parts/quotas.js";
+import {label} from "./parts/text.js";
+import {empty, Notice} from "./parts/widgets.js";
+import {Cluster} from "./views/cluster.js";
+import {Doctor, problemsOf} from "./views/doctor.js";
+import {Events} from "./views/events.js";
+import {Hosts} from "./views/hosts.js";
+import {Keys} from "./views/keys/keys.js";
+import {SignIn} from "./views/sign_in.js";
+import {Tenants} from "./views/tenants/tenants.js";
+import {Top} from "./views/top.js";
 
-// Each runs until its signal is aborted. The cluster's needs nothing but the status.
-const VIEWS = {cluster: () => {}, events: runEvents, keys: runKeys, tenants: runTenants};
+const VIEWS = {
+  cluster: {title: "Cluster", View: Cluster},
+  keys: {title: "Keys", View: Keys, start: (rights) => ({in: bytesOf(rights, "prefix")})},
+  tenants: {title: "Tenants", View: Tenants, allowed: (rights) => rights.root || rights.tenant},
+  top: {title: "Top", View: Top, allowed: (rights) => !rights.etcd},
+  hosts: {title: "Hosts", View: Hosts, allowed: (rights) => rights.root},
+  events: {title: "Events", View: Events, allowed: (rights) => rights.root},
+  doctor: {title: "Doctor", View: Doctor},
+};
 const THEMES = ["auto", "light", "dark"];
+const THEME_ITEM = "holdfast-theme";
 
-let viewer = null;  // Null until the status has said who is looking.
-let lastAnswer = null;
-let session = new AbortController();
-let view = new AbortController();
+const isAllowed = (view, rights) => view.allowed?.(rights) ?? true;
 
-function route() {
-  view.abort();
-  view = new AbortController();
-  const asked = location.hash.slice(1);
-  const name = Object.hasOwn(VIEWS, asked) ? asked : "cluster";
-  for (const each of Object.keys(VIEWS)) byId(`${each}-view`).hidden = !viewer || each !== name;
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = viewer && link.hash === `#${name}` ? "page" : null;
-  }
-  if (viewer) VIEWS[name](view.signal, viewer);
+function healthOf({data, error, overdue}) {
+  if (error?.status === 401 || error?.status === 403) return ["note", "Signed out"];
+  if (error) return ["critical", error.status === 0 ? "Disconnected" : "Unavailable"];
+  if (overdue) return ["critical", "No answer"];
+  if (!data) return ["note", "Connecting"];
+  if (data.leader === "0") return ["critical", "No leader"];
+  if (data.viewer?.full_quotas.length > 0) return ["critical", "Quota full"];
+  const problems = problemsOf(data);
+  return problems.length > 0 ? [problems[0].severity, plural(problems.length, "problem")] : ["good", "Healthy"];
 }
 
-function setHealth(tone, text) {
-  setBadge("health", tone, text);
-  document.title = `${text} · Holdfast`;
-}
-
-function setBanner(...children) {
-  byId("banner").hidden = children.length === 0;
-  document.body.classList.toggle("stale", children.length > 0);
-  show("banner", children);
-}
-
-function onStatus(status) {
-  lastAnswer = new Date();
-  setBanner();
-  const problems = status.findings.filter((finding) => finding.severity !== "note");
-  if (status.leader === "0") setHealth("critical", "No leader");
-  else if (problems.length > 0) setHealth(problems[0].severity, plural(problems.length, "problem"));
-  else setHealth("good", "Healthy");
-  drawCluster(status);
-
-  // In front of etcd, a proxy cannot tell.
-  const now = status.viewer ?? {user: ""};
-  if (JSON.stringify(now) === JSON.stringify(viewer)) return;
-  viewer = now;
-  show("viewer", label(viewer.user));
-  byId("switch-user").hidden = !api.signedIn();
-  byId("sign-in").hidden = true;
-  route();
-}
-
-function askToSignIn(problem) {
-  session.abort();
-  api.signOut();
-  viewer = lastAnswer = null;
-  route();
-  setBanner();
-  setHealth("note", "Signed out");
-  show("viewer");
-  show("sign-in-problem", problem);
-  byId("sign-in-problem").hidden = !problem;
-  byId("switch-user").hidden = true;
-  if (!byId("sign-in").hidden) return;
-  byId("sign-in").hidden = false;
-  byId("by-token").elements.token.focus();
-}
-
-function onStatusError(error) {
-  if (error.status === 401 || error.status === 403) {
-    const expected = error.status === 401 && !api.signedIn();
-    return askToSignIn(expected ? "" : `Not accepted: ${error.message}`);
-  }
-  const title = error.status === 0 ? "Disconnected" : "Unavailable";
-  setHealth("critical", title);
-  setBanner(html("strong", {}, `${title}: `), `${error.message}. `,
-    lastAnswer && `What you see is from ${clock(lastAnswer)}. `, "Trying again…");
-}
-
-function connect() {
-  session.abort();
-  session = new AbortController();
-  api.poll("v1/status", session.signal, onStatus, onStatusError);
-}
-
-function onSignIn(id, signIn) {
-  byId(id).addEventListener("submit", async (event) => {
-    event.preventDefault();
-    try {
-      await signIn(event.target.elements);
-      event.target.reset();
-      connect();
-    } catch (error) {
-      const outage = error.status === 0 || error.status >= 500;
-      askToSignIn(`${outage ? "Cannot sign in now" : "Not accepted"}: ${error.message}`);
-    }
-  });
-}
-
-function setTheme(theme) {
+function ThemeButton() {
+  const [theme, setTheme] = useState(localStorage.getItem(THEME_ITEM) ?? THEMES[0]);
   document.documentElement.dataset.theme = theme;
-  show("theme", `Theme: ${theme}`);
+  function onClick() {
+    const next = THEMES[(THEMES.indexOf(theme) + 1) % THEMES.length];
+    localStorage.setItem(THEME_ITEM, next);
+    setTheme(next);
+  }
+  return html`<button id="theme" type="button" class="quiet" onClick=${onClick}>Theme: ${theme}</button>`;
 }
 
-onSignIn("by-token", ({token}) => api.useToken(token.value.trim()));
-onSignIn("by-password", ({user, password}) => api.usePassword(user.value, password.value));
-byId("switch-user").addEventListener("click", () => {
-  api.signOut();
-  location.reload();  // So that nothing of this user's stays in the page.
-});
-byId("theme").addEventListener("click", () => {
-  const next = THEMES[(THEMES.indexOf(document.documentElement.dataset.theme) + 1) % THEMES.length];
-  localStorage.setItem("holdfast-theme", next);
-  setTheme(next);
-});
-window.addEventListener("hashchange", route);
-setTheme(localStorage.getItem("holdfast-theme") ?? THEMES[0]);
-connect();
+function Header({current, rights, health: [tone, text], signedIn}) {
+  function leave() {
+    dropAllDrafts();
+    signOut();
+  }
+  return html`
+    <header>
+      <span class="brand"><img src="icon.svg" alt="" width="26" height="26" />Holdfast</span>
+      <nav aria-label="Sections">
+        ${rights && Object.entries(VIEWS).filter(([, view]) => isAllowed(view, rights)).map(([name, view]) => html`
+          <a key=${name} href=${href(name, view.start?.(rights))} aria-current=${view === current ? "page" : null}>${view.title}</a>`)}
+      </nav>
+      <a id="health" class="badge dot ${tone}" href="#doctor"><span role="status">${text}</span></a>
+      <div class="account">
+        ${rights?.user && html`<span id="viewer">${label(rights.user)}${rights.read_only && " (read-only)"}</span>`}
+        ${signedIn && html`<button type="button" class="quiet" onClick=${leave}>Sign out</button>`}
+        <${ThemeButton} />
+      </div>
+    </header>`;
+}
+
+function Page({view, ...props}) {
+  const [error, retry] = useErrorBoundary((thrown) => reportError(thrown));
+  useEffect(() => void (error && retry()), [props.params]);
+  if (error) return html`<${Notice} tone="critical" title="The console cannot show this page.">${error.message}<//>`;
+  if (!isAllowed(view, props.rights)) return html`<${Notice} tone="warning" title="You may not see this page." />`;
+  return html`<${view.View} ...${props} />`;
+}
+
+function App() {
+  const {id, signedIn, note} = session.use();
+  const {view: name, params} = place.use();
+  const source = useLive(({signal}) => call("GET", "status", {signal}), [id]);
+  const {data: status, error} = source;
+  const rights = useMemo(() => status && rightsOf(status), [status]);
+  const view = Object.hasOwn(VIEWS, name) ? VIEWS[name] : VIEWS.cluster;
+  const health = healthOf(source);
+  useEffect(() => void (status && rememberMembers(status)), [status]);
+  useEffect(() => void (document.title = `${view.title} · ${health[1]} · Holdfast`));
+
+  const refused = error?.status === 401 || error?.status === 403;
+  const outage = !refused && (error || source.overdue);
+  let content = !outage && empty("Connecting…");
+  if (status) {
+    content = html`
+      <${FullQuotas} rights=${rights} />
+      <${Page} key=${`${id} ${view.title}`} view=${view} params=${params} status=${status} rights=${rights} />`;
+  } else if (refused || note) {
+    content = html`<${SignIn} note=${error?.status === 403 ? {tone: "critical", text: error.message} : note} />`;
+  }
+  return html`
+    <${Header} current=${view} rights=${rights} health=${health} signedIn=${signedIn} />
+    <main class=${outage && status ? "old" : null}>${content}</main>
+    ${outage && html`<${Outage} source=${source} />`}`;
+}
+
+render(html`<${App} />`, document.getElementById("app"));

@@ -1,21 +1,16 @@
-// The cluster view: all of it is drawn from one answer of /v1/status.
-import {badge, empty, html, notice, show, span, table} from "./dom.js";
-import {duration, label, number, plural, size} from "./format.js";
+// The cluster: all of it is drawn from one answer of /v1/status.
+import {duration, number, plural, size} from "../lib/format.js";
+import {byName, conditionOf, nameOf, originsOf} from "../lib/members.js";
+import {html} from "../lib/preact.js";
+import {label} from "../parts/text.js";
+import {badge, Card, empty, muted, table} from "../parts/widgets.js";
+import {finding, problemsOf} from "./doctor.js";
 import {drawMap} from "./map.js";
-import {conditionOf, nameOf} from "./members.js";
 
 const MAX_PROXY_ROWS = 200;
-const SEVERITIES = {critical: "Critical", warning: "Warning", note: "Note"};
-
-function finding({severity, problem, remedy}) {
-  // Remedies put commands between backticks.
-  const parts = remedy.split("`").map((part, i) => i % 2 === 1 ? html("code", {}, part) : part);
-  return notice(severity, SEVERITIES[severity] ?? severity, problem[0].toUpperCase() + problem.slice(1), parts);
-}
 
 const figure = (title, value, detail, tone = "") =>
-  html("div", {class: "card"}, html("dt", {}, title), html("dd", {class: `figure ${tone}`}, value),
-    html("dd", {class: "aside"}, detail));
+  html`<div class="card"><dt>${title}</dt><dd class="figure ${tone}">${value}</dd><dd class="aside">${detail}</dd></div>`;
 
 function margin(status) {
   const spare = status.failures_tolerated;
@@ -50,47 +45,51 @@ function figures(status) {
 
 function memberRow(member, status) {
   const {tone, text} = conditionOf(member, status);
-  const answering = member.id === status.member_id;
   const measured = [
     number(member.lag),
-    answering ? span("muted", "answering") : duration(member.round_trip_us),
+    member.id === status.member_id ? muted("answering") : duration(member.round_trip_us),
     duration(member.sync_us),
-    span("mono", member.digest.slice(0, 8) || "–"),
+    html`<span class="mono">${member.digest.slice(0, 8) || "–"}</span>`,
     member.version,
   ];
   return [
-    html("strong", {}, label(nameOf(member))), label(member.zone), member.role, badge(tone, text),
-    ...measured.map((cell) => member.reachable ? cell : span("muted", "–")),
-    span("mono muted", member.client_urls.join(" ")),
+    html`<strong>${label(nameOf(member))}</strong>`, label(member.zone), member.role, badge(tone, text),
+    ...measured.map((cell) => member.reachable ? cell : muted("–")),
+    originsOf(member).map((origin) => html`<a class="mono" href="${origin}/ui/">${origin}</a>${" "}`),
   ];
 }
 
 function proxies(status) {
-  if (status.viewer && !status.viewer.root) return empty("Only root may list the proxies.");
   if (status.proxies.length === 0) return empty("No proxy is connected.");
   const shown = status.proxies.toSorted((a, b) => a.name.localeCompare(b.name)).slice(0, MAX_PROXY_ROWS);
   const more = status.proxies.length - shown.length;
   return [
     table(["Proxy", "Zone", "Upstream", "Revisions behind", "Version", "Address"], shown.map((proxy) => [
-      html("strong", {}, label(proxy.name)), label(proxy.zone), label(proxy.upstream), number(proxy.lag),
-      label(proxy.version), span("mono muted", proxy.address),
+      html`<strong>${label(proxy.name)}</strong>`, label(proxy.zone), label(proxy.upstream), number(proxy.lag),
+      label(proxy.version), html`<span class="mono muted">${proxy.address}</span>`,
     ])),
     more > 0 && empty(`And ${number(more)} more, which holdfast status lists.`),
   ];
 }
 
-export function drawCluster(status) {
-  const members = status.members.toSorted((a, b) => nameOf(a).localeCompare(nameOf(b), "en", {numeric: true}));
-  const isNote = ({severity}) => severity === "note";
-  show("findings", status.findings.filter((each) => !isNote(each)).map(finding));
-  show("notes", status.findings.filter(isNote).map(finding));
-  show("figures", figures(status));
-  show("map", members.length > 0 ? drawMap(members, status) : empty(`The upstream is ${status.version}.`));
+const LEGEND = html`
+  <span class="legend" aria-hidden="true">
+    <span class="lead">leader's link</span><span>other link</span><span class="down">broken</span><span class="feed">proxy's feed</span>
+  </span>`;
+
+export function Cluster({status, rights}) {
+  const members = byName(status.members);
   const {timeouts} = status;
-  show("timeouts", timeouts && `heartbeat ${duration(timeouts.heartbeat_us)} · election timeout ` +
-    `${duration(timeouts.election_us)} · ${timeouts.reason.split(":")[0]}`);
-  show("members", table(
-    ["Member", "Zone", "Role", "State", "Lag", "Round trip", "Disk sync", "Digest", "Version", "Client URLs"],
-    members.map((member) => memberRow(member, status))));
-  show("proxies", proxies(status));
+  const timing = timeouts && `heartbeat ${duration(timeouts.heartbeat_us)} · election timeout ` +
+    `${duration(timeouts.election_us)} · ${timeouts.reason.split(":")[0]}`;
+  return html`
+    <div id="findings">${problemsOf(status).map(finding)}</div>
+    <dl id="figures">${figures(status)}</dl>
+    ${members.length === 0 ? empty(`The upstream is ${status.version}.`) : html`
+      <${Card} id="map" title="Zones, members and proxies" aside=${LEGEND}><div class="scroll">${drawMap(members, status)}</div><//>
+      <${Card} id="members" title="Members" aside=${timing}>
+        ${table(["Member", "Zone", "Role", "State", "Lag", "Round trip", "Disk sync", "Digest", "Version", "Console"],
+          members.map((member) => memberRow(member, status)), members.map((member) => member.id))}
+      <//>`}
+    ${rights.root && html`<${Card} id="proxies" title="Proxies">${proxies(status)}<//>`}`;
 }

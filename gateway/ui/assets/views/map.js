@@ -1,8 +1,8 @@
 // The picture of the cluster. Zones stand in two rows that face each other. All links run in the band
 // between the rows, so none crosses a member, and proxies hang on the outer side of their upstream.
-import {svg} from "./dom.js";
-import {duration, number} from "./format.js";
-import {conditionOf, nameOf} from "./members.js";
+import {duration, number} from "../lib/format.js";
+import {conditionOf, nameOf} from "../lib/members.js";
+import {h as svg} from "../lib/preact.js";
 
 const CARD = {width: 200, height: 62, gap: 14};
 const ZONE = {padding: 14, title: 18, gap: 56};
@@ -139,7 +139,7 @@ export function drawMap(members, status) {
   const {places, width, height} = arrange(groups, (member) => proxiesOf(member).length > 0);
   const attributes = {
     viewBox: `0 0 ${width} ${height}`,
-    "--width": `${width}px`,
+    style: {"--width": `${width}px`},
     role: "img",
     "aria-label": "The members in their zones, with their links and proxies. The tables below say the same.",
   };

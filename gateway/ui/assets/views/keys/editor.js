@@ -1,0 +1,128 @@
+// Editing a value, or writing a new key. A save is conditional on the revision that was opened.
+import {encode, fromArray} from "../../lib/bytes.js";
+import {draftOf} from "../../lib/drafts.js";
+import {number, size} from "../../lib/format.js";
+import {refreshAll} from "../../lib/live.js";
+import {go} from "../../lib/place.js";
+import {html, useState} from "../../lib/preact.js";
+import {formOf, toBytes, toText} from "../../lib/value_text.js";
+import {useAction, useFocus} from "../../parts/actions.js";
+import {Diff} from "../../parts/diff.js";
+import {name as shown} from "../../parts/text.js";
+import {Value} from "../../parts/value.js";
+import {Notice} from "../../parts/widgets.js";
+import {paneHref} from "./pane.js";
+import {putIfAt} from "./store.js";
+
+const FORMS = {lf: "Text", crlf: "Text with CRLF", escaped: "Bytes, with \\xNN"};
+const MAX_FILE_BYTES = 16 << 20;
+
+export const draftOfKey = (name, rights) => draftOf([rights.user, "key", name]);
+
+const holding = (bytes, form = formOf(bytes)) => ({form, text: toText(bytes, form)});
+const basedOn = (key) => ({revision: key?.revision ?? 0, lease: key?.lease});
+
+function inForm({text, form}, wanted) {
+  if (form !== "escaped" && wanted !== "escaped") return {form: wanted};
+  const bytes = toBytes(text, form);
+  if (wanted !== "escaped" && formOf(bytes) === "escaped") throw new Error("this value is not plain text with one kind of line end");
+  return holding(bytes, wanted);
+}
+
+async function contentOf(file) {
+  if (file.size > MAX_FILE_BYTES) throw new Error(`the file has ${size(file.size)}, which is too much for a value`);
+  return holding(fromArray(new Uint8Array(await file.arrayBuffer())));
+}
+
+const Conflict = ({conflict: {name, current, mine}, created}) => html`
+  <div id="conflict">
+    <${Notice} tone="warning" title=${!current ? "Not saved: the key was deleted after you opened it."
+      : created ? "Not saved: the key exists already." : "Not saved: the key was changed after you opened it."}>
+      ${current ? "What you typed is still above. Take over what you want of the other version, and save again to replace it."
+        : "What you typed is still above. Save again to create the key anew, with no lease."}
+    <//>
+    ${current && html`
+      <h3>The other version, at revision ${number(current.revision)}</h3>
+      <${Value} bytes=${current.value} of=${name} />
+      <h3>From that to what you tried to save</h3>
+      <${Diff} before=${current.value} after=${mine} />`}
+  </div>`;
+
+// `opened` is the first state: {text, form, revision, lease}, and for a new key its `name` in `folder`.
+function Editor({draft, opened, folder, fixedName, changedMeanwhile}) {
+  const [state, setState] = useState(() => draft.read() ?? opened());
+  const [lastConflict, setConflict] = useState();
+  const {run, busy, failure} = useAction();
+  const first = useFocus();
+  const name = fixedName ?? folder + encode(state.name);
+  const conflict = lastConflict?.name === name && lastConflict;
+
+  function change(changes) {
+    const next = {...state, ...changes};
+    draft.write(next);
+    setState(next);
+  }
+
+  function leave(key) {
+    draft.drop();
+    go(paneHref({key}), {replace: true});
+  }
+
+  // Only a conflict that is on the page may be overwritten.
+  const save = () => run(async () => {
+    const mine = toBytes(state.text, state.form);
+    const {done, current} = await putIfAt(name, conflict ? basedOn(conflict.current) : state, mine);
+    // The same value may be that of an earlier try, whose answer was lost.
+    if (!done && current?.value !== mine) return setConflict({name, current, mine});
+    draft.drop();
+    const here = location.hash;
+    await refreshAll();
+    if (location.hash === here && first.current) leave(name);
+  });
+
+  function onSubmit(event) {
+    event.preventDefault();
+    save();
+  }
+
+  function onKeyDown(event) {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
+  }
+
+  return html`
+    <form id="editor" onSubmit=${onSubmit} onKeyDown=${onKeyDown}>
+      ${!fixedName && html`
+        <label class="key-name">Name
+          <span class="mono">${shown(folder, 60)}<input name="name" ref=${first} value=${state.name} readOnly=${busy} required
+            autocomplete="off" autocapitalize="none" spellcheck=${false} onInput=${(event) => change({name: event.target.value})} /></span>
+        </label>`}
+      <textarea name="value" aria-label="Value" ref=${fixedName && first} value=${state.text} readOnly=${busy}
+        autocapitalize="none" spellcheck=${false} onInput=${(event) => change({text: event.target.value})}></textarea>
+      ${!conflict && !busy && changedMeanwhile?.(state) && html`
+        <${Notice} tone="warning" title="Somebody has changed this key since you opened it.">Saving will show both versions first.<//>`}
+      ${failure}
+      <div class="strip">
+        <button class="primary" aria-busy=${busy} aria-keyshortcuts="Control+Enter">${conflict ? "Save mine" : "Save"}</button>
+        <button type="button" onClick=${() => leave(fixedName)}>Discard</button>
+        <span class="muted">${state.lease && !conflict && "The key stays on its lease."}</span>
+        <select name="form" aria-label="Form of the value" value=${state.form}
+          onChange=${({target: {value}}) => run(async () => change(inForm(state, value)))}>
+          ${Object.entries(FORMS).map(([form, title]) => html`<option value=${form}>${title}</option>`)}
+        </select>
+        <label class="button">Load a file
+          <input name="file" type="file" class="unseen"
+            onChange=${({target}) => run(async () => change(await contentOf(target.files[0]).finally(() => target.value = "")))} />
+        </label>
+      </div>
+    </form>
+    ${conflict && html`<${Conflict} conflict=${conflict} created=${state.revision === 0} />`}`;
+}
+
+export const EditKey = ({name, current, rights}) => html`
+  <${Editor} draft=${draftOfKey(name, rights)} fixedName=${name}
+    opened=${() => ({...holding(current?.value ?? ""), ...basedOn(current)})}
+    changedMeanwhile=${({revision}) => revision !== basedOn(current).revision} />`;
+
+export const NewKey = ({target: folder, rights}) => html`
+  <${Editor} draft=${draftOf([rights.user, "new key", folder])} folder=${folder}
+    opened=${() => ({name: "", ...holding(""), ...basedOn(null)})} />`;

@@ -11,7 +11,8 @@ import threading
 import pytest
 
 import harness
-from harness import chromium, defer
+from harness import defer
+from harness.browsers import chromium_flags, installed
 
 PAGE = """<!doctype html><script>
 let sent = Promise.resolve();
@@ -81,7 +82,8 @@ def site():
 def visit(site, tmp_path, node, script):
     site.page = PAGE % (node.address, script)
     browser = subprocess.Popen(
-        [*chromium.command(tmp_path), "--remote-debugging-port=0", site.origin],
+        [installed("chromium"), *chromium_flags(tmp_path), "--remote-debugging-port=0",
+         site.origin],
         stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=harness.environment(),
         start_new_session=True)
     defer(browser.wait)

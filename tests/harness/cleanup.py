@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 _deferred = contextlib.ExitStack()
+_spared = set()
 
 
 def defer(function, *arguments):
@@ -15,6 +16,16 @@ def defer(function, *arguments):
 
 def run_deferred():
     _deferred.close()
+
+
+@contextlib.contextmanager
+def sparing(*pids):
+    """Lets these processes and theirs outlive a test, for a fixture that ends them itself."""
+    _spared.update(pids)
+    try:
+        yield
+    finally:
+        _spared.difference_update(pids)
 
 
 def descendants(pid):
@@ -28,6 +39,7 @@ def descendants(pid):
 
 def kill_descendants():
     """Kills every process that this one has started, directly or not."""
-    for pid in descendants(os.getpid()):
+    spared = _spared.union(*map(descendants, _spared))
+    for pid in set(descendants(os.getpid())) - spared:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)

@@ -7,6 +7,7 @@ import pytest
 from harness import HOLDFAST, b64, defer, wait_for
 from harness.proxy_load import Load, Watch
 from harness.releases import release
+from harness.tenants import Operator
 from harness.writer import Writer
 
 LAST_RELEASE = "a93eb9b1bda5371a8df6e4b06ac5bed4b9c5ecf1"
@@ -122,3 +123,37 @@ def test_top_names_a_member_that_is_not_yet_upgraded(make_cluster):
         "", "", "its version does not count use"]
     assert "older Holdfast" in old.cli("top", check=False).stderr
     assert "app/" in old.cli("top", "--endpoints", new.url).stdout
+
+
+@pytest.mark.long
+@pytest.mark.xdist_group("release")
+def test_tenants_are_the_same_on_both_builds_and_nothing_new_is_silently_dropped(make_cluster):
+    old = release(LAST_RELEASE)
+    cluster = make_cluster(3, program=old)
+    m1, m2, m3 = cluster.members
+    switch(m1, HOLDFAST)
+    ops = Operator(cluster)
+    # A proxy's session keeps each answer in the replicated state.
+    for number, member in enumerate((m1, m3)):
+        ops.node = cluster.proxy(upstream=[member])
+        name = f"t{number}"
+        token = ops.out("tenant", "add", name, "--prefix", f"{name}/", "--read", "shared/")
+        ops.cli("tenant", "set", name, "--max-keys", "5")
+        for words, shown in ((("token", "create", name, "--read-only"), ops.root),
+                             (("tenant", "set", name, "--write", "more/"), ops.root),
+                             (("token", "rotate", name), token)):
+            assert ops.cli(*words, token=shown, check=False).returncode != 0, words
+        assert len(ops.json("token", "list", name)["tokens"]) == 1
+        assert ops.json("verify")["equal"]
+
+    for member in m2, m3:
+        assert member.stop() == 0
+        member.program = HOLDFAST
+        member.start().wait_ready()
+    ops.node = m1
+    wait_for(lambda: ops.apply([], check=False).returncode == 0, "the level to rise")
+    reader = ops.out("token", "create", "t1", "--read-only")
+    ops.node = cluster.proxy("--cache-prefix", "t1/", program=old)
+    ops.http("PUT", "/v1/kv/t1/k", "v", token=token)
+    assert ops.node.get("t1/k", token=reader) == "v"
+    ops.http("PUT", "/v1/kv/t1/k", "w", token=reader, status=403)

@@ -68,6 +68,10 @@ const std::vector<Sample>& Samples() {
     add(kUserGrantRole, "user: 'u' role: 'r'");
     add(kAuthInit, "");
     add(kTenantAdd, "name: 't' prefix: 't/'");
+    add(kTenantApply,
+        "tenants { name: 't' prefix: 't/' write_prefixes: 'w/' roles: 'r' "
+        "grants { permission: 'read' key: 'a' prefix: true } } prune: true");
+    add(kTokenIssue, "user: 't' label: 'l' read_only: true rotate: true");
     add(kTokenCreate, "user: 'u'");
     add(kTenantRemove, "name: 't' purge: true");
     return all;

@@ -380,7 +380,23 @@ def test_every_operation_answers_in_its_schema(document, api):
     call("get", "/v1/tenants")
     call("get", "/v1/tenants/{name}", name="t")
     call("delete", "/v1/tenants/{name}/tokens/{id}", name="t", id=token)
+    call("get", "/v1/tenants/{name}/tokens", name="t")
+    call("delete", "/v1/tenants/{name}/tokens", "?all", name="t")
+    call("put", "/v1/tenants", body={"tenants": [{"name": "t", "prefix": "u/", "grants": [
+        {"permission": "read", "key": "k"}]}]})
     call("delete", "/v1/tenants/{name}", name="t")
+    call("get", "/v1/alarms")
+    call("delete", "/v1/alarms")
+    call("post", "/v1/compact", "?all")
+    call("post", "/v1/verify")
+    call("get", "/v1/members")
+    added = call("post", "/v1/members", f"?learner&peer_urls=http://{harness.HOST}:"
+                                        f"{harness.free_port()}")["id"]
+    call("patch", "/v1/members/{id}", f"?peer_urls=http://{harness.HOST}:{harness.free_port()}",
+         id=added)
+    call("delete", "/v1/members/{id}", id=added)
+    # These need a second member that runs. tenants/test_runbook.py has one.
+    left -= {("post", "/v1/members/{id}/promote"), ("post", "/v1/members/{id}/resync")}
     call("get", "/v1/status")
     call("get", "/v1/events")
     assert (api.ask(200, "GET", "/v1/metrics").headers.get_content_type()

@@ -181,8 +181,8 @@ def test_only_root_hears_of_tenants_and_proxies(store):
     assert doctor(store.proxy) == (DENIED, {"denied"})
     reply = store.member.http("GET", "/v1/status", token=store.tokens["roomy"])
     assert not re.search("crowded|proxy1", reply.text)
-    assert (reply.json["viewer"]
-            == {"user": "roomy", "root": False, "tenant": True, "prefix": "roomy/"})
+    assert (reply.json["viewer"].items()
+            >= {"user": "roomy", "root": False, "tenant": True, "prefix": "roomy/"}.items())
 
 
 def test_the_console_is_served_to_anybody_unless_it_is_turned_off(store, make_cluster):

@@ -90,8 +90,10 @@ Status SaveTenant(ApplyContext& context, const std::string& name, Tenant tenant,
   Access& access = context.store.access;
   const bool created = !access.tables().tenants.contains(name);
   const Role* present = FindIn(access.tables().roles, name);
-  Role role =
-      present != nullptr ? *present : Role{{PrefixKeys(tenant.prefix), PermissionType::kReadWrite}};
+  Role role = present != nullptr ? *present : Role();
+  for (const std::string_view prefix : tenant.prefixes()) {
+    if (present == nullptr) role[PrefixKeys(prefix)] = PermissionType::kReadWrite;
+  }
   HOLDFAST_TRY(ApplySettings(settings, tenant, role));
   Secrets secrets = DecodeSecrets(context.command.extra);
   if (secrets.time) HOLDFAST_TRY(ChangePrefixes(access, settings, name, tenant, role));

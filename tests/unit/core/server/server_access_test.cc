@@ -166,6 +166,41 @@ TEST_F(AccessTest, EachUseExtendsALoginOnEveryMemberWithFewWrites) {
   EXPECT_EQ(node_.machine.store().logins.size(), 0U);
 }
 
+// A new method that writes is refused without anybody having to think of it.
+TEST_F(AccessTest, AReadOnlyTokenOfRootMakesNoCallThatWrites) {
+  const Credentials reader =
+      Bearer(node_.Run(kTokenIssue, "user: 'root' read_only: true", root_)->Field("token"));
+  const std::size_t entries = log_.entries.size();
+  for (const MethodInfo& info : AllMethods()) {
+    if (info.permission == Permission::kAnybody || info.method == kOpenSession) continue;
+    if (info.effect != Effect::kWrites && info.method != kSnapshot) continue;
+    EXPECT_EQ(node_.Ask(info.method, "", reader), kDenied) << info.path;
+  }
+  EXPECT_EQ(node_.Ask(kAlarm, "action: ACTIVATE alarm: NOSPACE", reader), kDenied);
+  EXPECT_EQ(log_.entries.size(), entries);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a'", reader), "");
+}
+
+TEST_F(AccessTest, ATenantGainsNoTimeByRotatingItsTokens) {
+  const auto rotate = [this](const std::string& fields, const Credentials& shown) {
+    return Bearer(
+        node_.Run(kTokenCreate, "user: 'a' rotate: true " + fields, shown)->Field("token"));
+  };
+  AddTenant("a");
+  const Credentials first = rotate("ttl: 1000", root_);
+  const Credentials second = rotate("overlap: 100 ttl: 5000", first);
+  const Credentials late = rotate("overlap: 10", first);
+  node_.Pass(99s);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", late), "");
+  node_.Pass(2s);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", first), kBadToken);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", late), kBadToken);
+  node_.Pass(890s);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", second), "");
+  node_.Pass(10s);
+  EXPECT_EQ(node_.Ask(kRange, "key: 'a/k'", second), kBadToken);
+}
+
 TEST_F(AccessTest, AnExtendedLoginOutlivesASnapshotButNoRevocation) {
   for (const auto& [method, request] : {std::pair{kUserChangePassword, "name: 'a' password: 'new'"},
                                         {kTokenRevoke, "user: 'a' all: true"},

@@ -34,6 +34,17 @@ TEST_F(SpaceCompactionTest, TakesTheOldestOfTheLargestHistoryAndASixteenthOfTheQ
   EXPECT_EQ(decision.revision, Revision(12 + 12));
 }
 
+TEST_F(SpaceCompactionTest, ATenantWithSeveralPrefixesIsOneOwner) {
+  store_.access.PutTenant("a", {"a/", false, {}, {"0/", "z/"}});
+  Overwrite("0/k", 41);
+  Overwrite("z/k", 41);
+  Overwrite("k", 61);
+  const auto decision = Step(2000);
+  EXPECT_EQ(decision.tenant, "a");
+  EXPECT_EQ(decision.prefix, "a/");
+  EXPECT_EQ(decision.revision, Revision(2 + 11));
+}
+
 TEST_F(SpaceCompactionTest, TakesNobodyBelowItsShare) {
   Overwrite("a/k", 79);
   Overwrite("k", 80);

@@ -50,17 +50,18 @@ class Follower {
     clearTimeout(overdue);
     if (signal.aborted) return;
     const {error} = outcome;
-    // In an outage, what was last known is better than nothing.
-    this.update(error?.outage ? {...this.state, error, overdue: false} : outcome);
+    // Until such an error passes, what was last known is better than nothing.
+    const passing = error?.outage || error?.status === 429;
+    this.update(passing ? {...this.state, error, overdue: false} : outcome);
     if (error?.outage) await (copy ?? this.readOwnCopy(signal));
     if (signal.aborted) return;
     round.abort();
     // Each denial would be one more line in the audit log.
     if (error?.status === 401 || error?.status === 403) return;
     const {every, costly} = this.options;
-    if ((every === Infinity || outcome.data?.final) && !error?.outage) return;
+    if ((every === Infinity || outcome.data?.final) && !passing) return;
     const took = Date.now() - asked;
-    const pause = error?.outage ? 1000 : Math.max(every - took, costly ? 4 * took : 0);
+    const pause = passing ? 1000 : Math.max(every - took, costly ? 4 * took : 0);
     this.next = setTimeout(() => this.ask(), Math.max(pause, document.hidden ? HIDDEN_PAUSE_MS : 0));
   }
 

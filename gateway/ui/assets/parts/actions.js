@@ -33,7 +33,7 @@ export function useFocus({ifLost = false} = {}, subject = []) {
   const ref = useRef();
   useLayoutEffect(() => {
     const lost = document.activeElement === document.body || !document.activeElement.checkVisibility();
-    if (lost || !ifLost) ref.current?.focus({preventScroll: ifLost});
+    if (lost || !ifLost) ref.current?.focus();
   }, subject);
   return ref;
 }
@@ -45,7 +45,9 @@ export function Dialog({title, onClose, children}) {
     dialog.showModal();
     return () => dialog.close();  // That returns the focus.
   }, []);
-  return html`<dialog ref=${ref} aria-labelledby="dialog-title" onClose=${onClose}><h2 id="dialog-title">${title}</h2>${children}</dialog>`;
+  // One that is taken off the page has not been dismissed.
+  const onClosed = () => ref.current && onClose();
+  return html`<dialog ref=${ref} aria-labelledby="dialog-title" onClose=${onClosed}><h2 id="dialog-title">${title}</h2>${children}</dialog>`;
 }
 
 // Asks before it runs the async `action`, and stays open if that fails.

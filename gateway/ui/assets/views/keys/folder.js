@@ -66,7 +66,7 @@ export function Folder({folder, params, rights}) {
     const lost = document.activeElement === document.body || document.activeElement === names.current;
     if (arrived.current && lost) (names.current.querySelector("a") ?? names.current).focus({preventScroll: true});
     arrived.current = true;
-  }, [Boolean(page), folder, after]);
+  }, [Boolean(page), folder, after, Boolean(params.key || params.do)]);
 
   function draw({entries}) {
     if (entries.length === 0) return empty(nothing(page, params));

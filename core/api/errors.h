@@ -118,6 +118,9 @@ inline constexpr ErrorKind kAnswerTooLarge{Code::kResourceExhausted,
                                            "holdfast: the answer would be too large"};
 inline constexpr ErrorKind kAuthAlreadyOn{Code::kFailedPrecondition,
                                           "holdfast: authentication is already enabled"};
+inline constexpr ErrorKind kKeysChanged{Code::kAborted, "holdfast: the keys have changed"};
+inline constexpr ErrorKind kLoadNotFound{
+    Code::kAborted, "holdfast: the load has ended, or had no new keys for two minutes"};
 // Inside a member: the command changed nothing, and its proposer estimates its cost again.
 inline constexpr ErrorKind kCostChanged{Code::kResourceExhausted,
                                         "holdfast: the request's keys grew while it waited"};

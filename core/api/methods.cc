@@ -11,6 +11,7 @@
 #include "core/api/etcd/maintenance.pb.h"
 #include "core/api/etcd/watch.pb.h"
 #include "core/api/feed.pb.h"
+#include "core/api/history/history.pb.h"
 #include "core/api/import.pb.h"
 #include "core/api/node.pb.h"
 #include "core/api/reports/top.pb.h"
@@ -335,6 +336,24 @@ constexpr std::array kMethods{
     Row<holdfastpb::TopRequest, holdfastpb::TopResponse>(
         kTop, kUnary, kShort, "/holdfastpb.Usage/Top", {}, kPerRequest, kReads, kIdempotent,
         kAnyLevel, kLearnersToo, kOnceCaughtUp),
+    Row<holdfastpb::ListChangesRequest, holdfastpb::ListChangesResponse>(
+        kListChanges, kUnary, kShort, "/holdfastpb.History/ListChanges", {}, kPerRequest, kReads,
+        kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::RevisionAtRequest, holdfastpb::RevisionAtResponse>(
+        kRevisionAt, kUnary, kShort, "/holdfastpb.History/RevisionAt", {}, kPerRequest, kReads,
+        kIdempotent, kHistoryLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::RewriteRequest, holdfastpb::RewriteResponse>(
+        kPlanRevert, kUnary, kGrowsWithStore, "/holdfastpb.History/PlanRevert", {}, kPerRequest,
+        kReads, kIdempotent, kHistoryLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::RewriteRequest, holdfastpb::RewriteResponse>(
+        kRevert, kUnary, kGrowsWithStore, "/holdfastpb.History/Revert", {}, kPerRequest, kWrites,
+        kWithSession, kHistoryLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::StageLoadRequest, holdfastpb::StageLoadResponse>(
+        kStageLoad, kUnary, kShort, "/holdfastpb.History/StageLoad", {}, kPerRequest, kWrites,
+        kWithSession, kHistoryLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::RewriteRequest, holdfastpb::RewriteResponse>(
+        kLoad, kUnary, kGrowsWithStore, "/holdfastpb.History/Load", {}, kPerRequest, kWrites,
+        kWithSession, kHistoryLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::ImportRequest, holdfastpb::ImportResponse>(
         kImport, kUnary, kShort, "/holdfastpb.Migration/Import", {}, kRoot, kWrites, kWithSession,
         kImportLevel, kVotersOnly, kWithSoundStore),

@@ -109,6 +109,13 @@ enum class Method : std::uint8_t {
   kEvents,
   // holdfastpb.Usage
   kTop,
+  // holdfastpb.History
+  kListChanges,
+  kRevisionAt,
+  kPlanRevert,
+  kRevert,
+  kStageLoad,
+  kLoad,
   // holdfastpb.Migration
   kImport,
 };

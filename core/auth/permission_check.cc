@@ -8,6 +8,7 @@
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/maintenance.pb.h"
+#include "core/api/history/history.pb.h"
 #include "core/api/parse.h"
 #include "core/api/reports/top.pb.h"
 #include "core/api/tenant.pb.h"
@@ -56,6 +57,30 @@ Status CheckPermission(const Identity& who, const pb::TxnRequest& txn) {
     }
   }
   return {};
+}
+
+Status CheckKeyOrPrefix(const Identity& who, Right right, const std::string& key, bool prefix) {
+  return prefix ? who.Check(right, who.Locate(KeyRange::WithPrefix(key)))
+                : CheckKeys(who, right, key, {});
+}
+
+Status CheckPermission(const Identity& who, const holdfastpb::ListChangesRequest& list) {
+  return CheckKeyOrPrefix(who, Right::kRead, list.key(), list.prefix());
+}
+
+Status CheckPermission(const Identity& who, const holdfastpb::RevisionAtRequest& at) {
+  return CheckKeyOrPrefix(who, Right::kRead, at.key(), at.prefix());
+}
+
+// Its answer tells how the keys differ, so it needs the right to read them too.
+Status CheckPermission(const Identity& who, const holdfastpb::RewriteRequest& rewrite) {
+  HOLDFAST_TRY(CheckKeyOrPrefix(who, Right::kWrite, rewrite.key(), rewrite.prefix()));
+  return CheckKeyOrPrefix(who, Right::kRead, rewrite.key(), rewrite.prefix());
+}
+
+Status CheckPermission(const Identity& who, const holdfastpb::StageLoadRequest& stage) {
+  HOLDFAST_TRY(CheckKeyOrPrefix(who, Right::kWrite, stage.prefix(), /*prefix=*/true));
+  return CheckKeyOrPrefix(who, Right::kRead, stage.prefix(), /*prefix=*/true);
 }
 
 // A tenant compacts its own prefixes, and nothing else.
@@ -128,6 +153,16 @@ Status CheckRequest(const Identity& who, Method method, std::string_view request
       return ParseAndCheck<pb::TxnRequest>(who, request);
     case kCompact:
       return ParseAndCheck<pb::CompactionRequest>(who, request);
+    case kListChanges:
+      return ParseAndCheck<holdfastpb::ListChangesRequest>(who, request);
+    case kRevisionAt:
+      return ParseAndCheck<holdfastpb::RevisionAtRequest>(who, request);
+    case kPlanRevert:
+    case kRevert:
+    case kLoad:
+      return ParseAndCheck<holdfastpb::RewriteRequest>(who, request);
+    case kStageLoad:
+      return ParseAndCheck<holdfastpb::StageLoadRequest>(who, request);
     case kAlarm:
       return ParseAndCheck<pb::AlarmRequest>(who, request);
     case kTop:

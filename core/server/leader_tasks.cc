@@ -34,10 +34,12 @@ void LeaderTasks::Expire() {
   std::string request;
   AppendTime(request, *cutoff);
   expiring_ = true;
-  ProposeInternal(member_.consensus, Op::kExpire, request, {},
-                  [this](const Result<Outcome>& outcome) {
-                    expiring_ = false;
-                    if (outcome.ok()) member_.consensus.Wake();  // More may be due.
-                  });
+  ProposeInternal(
+      member_.consensus, Op::kExpire, request, {},
+      [this](const Result<Outcome>& outcome) {
+        expiring_ = false;
+        if (outcome.ok()) member_.consensus.Wake();  // More may be due.
+      },
+      member_.env.wall_time());
 }
 }  // namespace holdfast

@@ -60,7 +60,8 @@ std::optional<RequestKeys> KeysOfRequest(Method method, std::string_view request
   if (method == Method::kRange || method == Method::kRangeStream ||
       method == Method::kDeleteRange) {
     keys = KeysIn(request, 2);
-  } else if (method == Method::kPut) {
+  } else if (method == Method::kPut ||
+             (method >= Method::kListChanges && method <= Method::kLoad)) {
     keys = KeysIn(request, 0);
   } else if (method == Method::kTxn) {
     keys = KeysOfTxn(request);

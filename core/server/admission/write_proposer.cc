@@ -7,9 +7,13 @@
 #include "core/server/auth/audit.h"
 #include "core/state/apply/apply.h"
 #include "core/state/store/tenant_quota.h"
+#include "core/usage/request_keys.h"
 
 namespace holdfast {
 namespace {
+// A proxy names its caller's address, and could make it any length.
+constexpr std::size_t kMaxAddress = 64;
+
 // A user with so little in flight is not the cause of any overload, so its writes may skip the
 // queue.
 bool HasLittleInFlight(const FairQueue::UserQueue& queue) {
@@ -34,6 +38,13 @@ std::string WriteProposer::Encode(const Request& request, std::string_view bytes
   if (level >= kIsolationLevel) {
     command.limits = LimitsFor(cost, member_.options.quota_bytes);
   }
+  if (level >= kHistoryLevel) {
+    command.time = member_.env.wall_time();
+    if (command.principal.proof == Proof::kNone) {
+      command.address =
+          WithoutPort(request.call->info().credentials->address).substr(0, kMaxAddress);
+    }
+  }
   return EncodeCommand(command);
 }
 
@@ -57,7 +68,8 @@ void WriteProposer::ProposeGrowth(Request request,
           });
 }
 
-void WriteProposer::Propose(Request request, const RequestCost& cost, Intercept intercept) {
+void WriteProposer::Propose(Request request, const RequestCost& cost, Intercept intercept,
+                            std::string_view extra) {
   if (const Status share = CheckShare(request, cost.stored); !share.ok()) {
     return share.error() == errors::kDeletionUnfinished ? deletions_.Hold(std::move(request))
                                                         : request.call->Finish(share);
@@ -65,18 +77,19 @@ void WriteProposer::Propose(Request request, const RequestCost& cost, Intercept 
   FairQueue::UserQueue* queue =
       fair_queue_.BeginWrite(request.who(), request.bytes().size(), cost.work);
   if (cost.stored == 0 || space_.TryReserve(request.who(), cost.stored)) {
-    return Send(std::move(request), cost, queue, std::move(intercept));
+    return Send(std::move(request), cost, queue, std::move(intercept), extra);
   }
-  space_.Reserve(request, cost.stored, [=, this](const Status& reserved) {
-    if (reserved.ok()) return Send(request, cost, queue, intercept);
-    FairQueue::EndWrite(queue, request.bytes().size(), cost.work);
-    request.call->Finish(reserved);
-  });
+  space_.Reserve(request, cost.stored,
+                 [=, this, extra = std::string(extra)](const Status& reserved) {
+                   if (reserved.ok()) return Send(request, cost, queue, intercept, extra);
+                   FairQueue::EndWrite(queue, request.bytes().size(), cost.work);
+                   request.call->Finish(reserved);
+                 });
 }
 
 void WriteProposer::Send(Request request, const RequestCost& cost, FairQueue::UserQueue* queue,
-                         Intercept intercept) {
-  std::string command = Encode(request, request.bytes(), {}, cost);
+                         Intercept intercept, std::string_view extra) {
+  std::string command = Encode(request, request.bytes(), extra, cost);
   CallPtr call = request.call;
   member_.meter.Enter(*call, CallStage::kCommit);
   member_.consensus.Propose(

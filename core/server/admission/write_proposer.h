@@ -27,8 +27,10 @@ class WriteProposer {
   void ProposeGrowth(Request request,
                      std::function<void(const Request&, const Outcome&)> answer = nullptr);
   // The same for one whose cost has been estimated. It waits for its room in the store. If it would
-  // cost much more by the time that it is applied, it fails with errors::kCostChanged.
-  void Propose(Request request, const RequestCost& cost, Intercept intercept);
+  // cost much more by the time that it is applied, it fails with errors::kCostChanged. `extra` is
+  // as in Command.
+  void Propose(Request request, const RequestCost& cost, Intercept intercept,
+               std::string_view extra = {});
   // Proposes `bytes` in the request's place, and writes `description` and the outcome to the audit
   // log. `finish`, if there is one, may add to the body of the answer. `intercept` is as above, and
   // runs before it.
@@ -44,7 +46,7 @@ class WriteProposer {
   Status CheckShare(const Request& request, std::int64_t stored) const;
   // The write has been counted in `queue`, and its space has been reserved.
   void Send(Request request, const RequestCost& cost, FairQueue::UserQueue* queue,
-            Intercept intercept);
+            Intercept intercept, std::string_view extra);
 
   LocalMember& member_;
   Authorizer& authorizer_;

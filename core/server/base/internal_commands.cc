@@ -6,9 +6,10 @@
 
 namespace holdfast {
 void ProposeInternal(Consensus& consensus, Op op, std::string_view request, std::string_view extra,
-                     std::function<void(Result<Outcome>)> done) {
+                     std::function<void(Result<Outcome>)> done, Duration time) {
   Command command{op, MemberPrincipal(), {}, extra, request};
   if (consensus.status().feature_level >= kIsolationLevel) command.limits.emplace();
+  if (consensus.status().feature_level >= kHistoryLevel) command.time = time;
   consensus.Propose(EncodeCommand(command), nullptr, /*urgent=*/true, std::move(done));
 }
 

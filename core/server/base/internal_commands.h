@@ -7,8 +7,9 @@
 
 // The commands that a member proposes on its own behalf. They may pass a full queue.
 namespace holdfast {
+// `time` is for a command that makes revisions, as in Command.
 void ProposeInternal(Consensus& consensus, Op op, std::string_view request, std::string_view extra,
-                     std::function<void(Result<Outcome>)> done);
+                     std::function<void(Result<Outcome>)> done, Duration time = {});
 
 void ProposeAlarm(Consensus& consensus, Alarm alarm, MemberId member, bool raised,
                   std::function<void()> done);

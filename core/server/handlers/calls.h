@@ -40,6 +40,7 @@ void ServeCompact(HandlerContext& context, Request request);
 
 // lease_calls.cc
 void ServeLeaseGrant(HandlerContext& context, Request request);
+void ServeLeaseRevoke(HandlerContext& context, Request request);
 void ServeTimeToLive(HandlerContext& context, Request request);
 void ServeLeaseList(HandlerContext& context, Request request);
 

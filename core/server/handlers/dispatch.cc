@@ -2,6 +2,7 @@
 
 #include "core/api/errors.h"
 #include "core/server/handlers/calls.h"
+#include "core/server/handlers/history/calls.h"
 #include "core/server/handlers/import_calls.h"
 #include "core/server/handlers/top_calls.h"
 #include "core/state/apply/apply.h"
@@ -58,9 +59,21 @@ void Dispatch(HandlerContext& context, Request request) {
       return ServeTxn(context, std::move(request));
     case kCompact:
       return ServeCompact(context, std::move(request));
+    case kListChanges:
+      return ServeListChanges(context, std::move(request));
+    case kRevisionAt:
+      return ServeRevisionAt(context, std::move(request));
+    case kPlanRevert:
+      return ServePlanRevert(context, std::move(request));
+    case kRevert:
+    case kLoad:
+      return ServeRewrite(context, std::move(request));
+    case kStageLoad:
+      return ServeStageLoad(context, std::move(request));
     case kLeaseGrant:
       return ServeLeaseGrant(context, std::move(request));
     case kLeaseRevoke:
+      return ServeLeaseRevoke(context, std::move(request));
     case kOpenSession:
       return context.writes.Propose(std::move(request));
     case kLeaseTimeToLive:

@@ -7,6 +7,7 @@
 #include "core/api/parse.h"
 #include "core/server/handlers/calls.h"
 #include "core/server/handlers/sliced_answer.h"
+#include "core/state/store/deletion.h"
 #include "core/state/store/lease_rules.h"
 
 namespace holdfast {
@@ -31,6 +32,7 @@ class TimeToLive {
       return true;
     }
     if (!Allowed(who, *lease, LeaseUse::kSee)) return true;
+    if (with_keys_ && LeaseMeetsRewrite(context_.member.store, id_)) return false;
     if (parts.empty()) {
       const auto left = std::chrono::floor<std::chrono::seconds>(lease->deadline -
                                                                  context_.member.consensus.clock());
@@ -139,6 +141,14 @@ void ServeLeaseGrant(HandlerContext& context, Request request) {
       [&context, proposed = context.member.now](const Request& grant, const Outcome& outcome) {
         context.keep_alives.AnswerGrant(grant, outcome, proposed);
       });
+}
+
+void ServeLeaseRevoke(HandlerContext& context, Request request) {
+  pb::LeaseRevokeRequest revoke;
+  const bool waits = context.member.keys().deleting() &&
+                     ParseMessage(request.bytes(), revoke).ok() &&
+                     LeaseMeetsRewrite(context.member.store, LeaseId{revoke.id()});
+  waits ? context.deletions.Hold(std::move(request)) : context.writes.Propose(std::move(request));
 }
 
 void ServeTimeToLive(HandlerContext& context, Request request) {

@@ -38,11 +38,15 @@ class RangeCall : public IncrementalCall {
   }
 
   void Step(Call& call) override {
+    if (only_waits()) return;
     if (!std::exchange(sized_, true) && mode_ == Mode::kGathering) Reserve(call);
     Step(call, kSliceBytes);
   }
 
   void Check(Call& call) override {
+    if (only_waits() && &*keys_ != &member_.keys()) {
+      return member_.Redirect(call, "this member has been sent a snapshot");
+    }
     const bool full = member_.version.facts->over_quota;
     if (member_.now - began_ > (full && !root_ ? kMaxPinAgeWhenFull : kMaxPinAge)) {
       const MvccView& keys = member_.version.keys;
@@ -57,6 +61,9 @@ class RangeCall : public IncrementalCall {
   }
 
   [[nodiscard]] bool sends_early() const override { return mode_ == Mode::kSendingParts; }
+  [[nodiscard]] bool only_waits() const override {
+    return !sized_ && keys_->Rewriting(query_.range, query_.revision);
+  }
 
  private:
   // A Range begins by gathering, and goes on to the next two if its answer proves large.
@@ -190,7 +197,8 @@ void RangeCalls::Read(Request request, RangeQuery query) {
   HOLDFAST_TRY_OR_FINISH(request.call, keys.CheckReadable(query.range, query.revision));
   if (query.revision == Revision()) query.revision = keys.revision();
   const bool stream = request.method() == Method::kRangeStream;
-  const bool now = queue_.MayReadNow(request.who());
+  const bool now =
+      !keys.store().Rewriting(query.range, query.revision) && queue_.MayReadNow(request.who());
   if (now && query.range.single() && !stream) return ReadOneKey(request, query);
   auto call = std::make_unique<RangeCall>(member_, request.who(), std::move(query), stream);
   if (now) {

@@ -111,6 +111,9 @@ constexpr std::array kHandlers{
     Handler{Op::kImport, Method::kImport, Parsed<ApplyImport>, true},
     Handler{Op::kCompactUnowned, std::nullopt, Parsed<ApplyCompactUnowned>, true},
     Handler{Op::kExtendLogins, std::nullopt, ApplyExtendLogins},
+    Handler{Op::kRevert, Method::kRevert, Parsed<ApplyRewrite>, true},
+    Handler{Op::kStageLoad, Method::kStageLoad, Parsed<ApplyStageLoad>, true},
+    Handler{Op::kLoad, Method::kLoad, Parsed<ApplyRewrite>, true},
     Handler{Op::kLogOut, Method::kLogOut, ApplyLogOut},
 };
 
@@ -136,6 +139,42 @@ bool RefusedDuringImport(const Handler& handler) {
   return handler.touches_keys || handler.op == Op::kRenew;
 }
 
+holdfastpb::Author::Kind AuthorKindOf(const Command& command) {
+  using holdfastpb::Author;
+  if (command.op == Op::kImport) return Author::IMPORT;
+  switch (command.principal.proof) {
+    case Proof::kPassword:
+      return Author::PASSWORD;
+    case Proof::kToken:
+      return Author::TOKEN;
+    case Proof::kCertificate:
+      return Author::CERTIFICATE;
+    case Proof::kMember:
+      return Author::EXPIRY;
+    default:
+      return Author::ANONYMOUS;
+  }
+}
+
+// Once revisions have stamps, all do. A proposer that has yet to hear of the level gives no time.
+void StampRevisions(MvccStore& keys, Revision before, const Command& command) {
+  using holdfastpb::Author;
+  if (keys.revision() == before || std::max(command.time, keys.summary().time) == Duration())
+    return;
+  thread_local std::string author;  // Reused, to spare its allocation.
+  author.clear();
+  const Principal& principal = command.principal;
+  wire::AppendNumber(author, Author::kKindFieldNumber, AuthorKindOf(command));
+  if (!principal.user.empty()) wire::AppendBytes(author, Author::kUserFieldNumber, principal.user);
+  if (principal.proof == Proof::kToken) {
+    wire::AppendNumber(author, Author::kTokenIdFieldNumber, principal.serial);
+  }
+  if (!command.address.empty()) {
+    wire::AppendBytes(author, Author::kAddressFieldNumber, command.address);
+  }
+  keys.Stamp(before, command.time, author);
+}
+
 Result<Outcome> Run(ApplyContext context) {
   const Command& command = context.command;
   const Handler& handler = kHandlerOf.at(static_cast<std::size_t>(command.op)).value();
@@ -148,8 +187,12 @@ Result<Outcome> Run(ApplyContext context) {
   if (context.store.importing && RefusedDuringImport(handler)) return errors::kImporting;
   if (context.store.keys->deleting() && CountsAllKeys(command.op))
     return errors::kDeletionUnfinished;
+  const MvccStore* const keys = context.store.keys.get();
+  const Revision before = keys->revision();
   HOLDFAST_TRY(handler.apply(context));
   context.store.keys->Commit();
+  // The copy that an import swaps in has no history.
+  if (context.store.keys.get() == keys) StampRevisions(*context.store.keys, before, command);
   return Outcome{context.store.keys->revision(), std::move(context.body), false,
                  std::move(context.large), context.partial};
 }

@@ -5,6 +5,7 @@
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/etcd/kv.pb.h"
 #include "core/api/etcd/lease.pb.h"
+#include "core/api/history/history.pb.h"
 #include "core/api/import.pb.h"
 #include "core/api/tenant.pb.h"
 #include "core/state/apply/apply.h"
@@ -39,6 +40,10 @@ Status ApplyLeaseGrant(ApplyContext& context, const etcdserverpb::LeaseGrantRequ
 Status ApplyLeaseRevoke(ApplyContext& context, const etcdserverpb::LeaseRevokeRequest& request);
 Status ApplyRenew(ApplyContext& context);
 Status ApplyExpire(ApplyContext& context);
+
+// rewrite_commands.cc
+Status ApplyRewrite(ApplyContext& context, const holdfastpb::RewriteRequest& request);
+Status ApplyStageLoad(ApplyContext& context, const holdfastpb::StageLoadRequest& request);
 
 // import_commands.cc
 Status ApplyImport(ApplyContext& context, const holdfastpb::ImportRequest& step);

@@ -11,9 +11,6 @@ namespace holdfast {
 namespace {
 namespace pb = etcdserverpb;
 
-// One expiry stops after this many leases and keys, or sessions, and leaves the rest to the next.
-constexpr std::int64_t kExpiryWork = 4096;
-
 // Returns a positive id, which is unlikely to match one from another cluster or from this one's
 // past.
 LeaseId FreeLeaseId(const LeaseTable& leases, EntryInfo entry) {
@@ -35,6 +32,20 @@ Renewed Renew(Store& store, const Renewal& renewal, ClusterTime now) {
   }
   store.leases.Renew(renewal.lease, now);
   return lease->ttl;
+}
+
+// A batch cannot stop halfway, so this is asked first.
+bool AnyRenewalMustWait(const Store& store, std::string_view renewals) {
+  for (ByteReader reader(renewals); store.keys->deleting() && !reader.empty();) {
+    const auto [principal, id] = ReadRenewal(reader);
+    if (!LeaseMeetsRewrite(store, id)) continue;
+    const Result<IdentityPtr> who = store.access.Identify(principal);
+    if (!who.ok()) continue;
+    const Status allowed =
+        AuthorizeLease(store, **who, id, *store.leases.Find(id), LeaseUse::kRenew);
+    if (!allowed.ok() && allowed.error() == errors::kDeletionUnfinished) return true;
+  }
+  return false;
 }
 }  // namespace
 
@@ -62,12 +73,17 @@ Status ApplyLeaseRevoke(ApplyContext& context, const pb::LeaseRevokeRequest& req
   const Lease* lease = context.store.leases.Find(id);
   if (lease == nullptr) return errors::kLeaseNotFound;
   HOLDFAST_TRY(AuthorizeLease(context.store, context.who, id, *lease, LeaseUse::kRevoke));
-  if (LeaseMeetsDeletion(context.store, *lease)) return errors::kDeletionUnfinished;
+  if (LeaseMeetsDeletion(context.store, *lease) || LeaseMeetsRewrite(context.store, id)) {
+    return errors::kDeletionUnfinished;
+  }
   DropLease(context.store, id);
   return {};
 }
 
 Status ApplyRenew(ApplyContext& context) {
+  if (AnyRenewalMustWait(context.store, context.command.request)) {
+    return errors::kDeletionUnfinished;
+  }
   for (ByteReader reader(context.command.request); !reader.empty();) {
     const Renewal renewal = ReadRenewal(reader);
     if (!reader.ok()) break;
@@ -83,6 +99,7 @@ Status ApplyExpire(ApplyContext& context) {
   Store& store = context.store;
   ByteReader reader(context.command.request);
   const ClusterTime cutoff = std::min(ReadTime(reader), context.entry.clock);
+  if (DueLeasesMeetRewrite(store, cutoff)) return errors::kDeletionUnfinished;
   for (std::int64_t work = 0; work < kExpiryWork && store.LeasesExpire();) {
     const std::optional<LeaseId> due = store.leases.Due(cutoff);
     if (!due) break;
@@ -94,6 +111,7 @@ Status ApplyExpire(ApplyContext& context) {
   }
   store.sessions.Expire(cutoff, kExpiryWork);
   store.logins.Expire(cutoff, kExpiryWork);
+  store.loads.Expire(cutoff, *store.keys);
   store.access.ExpireTokens(cutoff);
   return {};
 }

@@ -158,6 +158,8 @@ class CostEstimator {
     const Lease* lease = who_.root || id == kNoLease ? nullptr : store_.leases.Find(id);
     if (lease == nullptr || (who_.tenant() && lease->owner == who_.user)) return;
     cost_.work += static_cast<std::int64_t>(lease->keys.size()) * kSkipWork;
+    // It may have more keys on a member that has got further, so the command must wait.
+    if (!options_.local && LeaseMeetsRewrite(store_, id)) cost_.work += options_.max_work + 1;
   }
 
   // Each transaction around an answer copies it once.

@@ -7,14 +7,16 @@ namespace holdfast {
 namespace {
 constexpr std::uint64_t kPlainFormat = 1;
 constexpr std::uint64_t kFormatWithLimits = 2;
+constexpr std::uint64_t kFormatWithTime = 3;
 constexpr std::uint64_t kMaxLimit = std::numeric_limits<std::int64_t>::max();
-constexpr std::size_t kUsualPreamble = 64;
+constexpr std::size_t kUsualPreamble = 80;
 }  // namespace
 
 std::string EncodeCommand(const Command& command) {
   std::string out;
   out.reserve(kUsualPreamble + command.extra.size() + command.request.size());
-  AppendVarint(out, command.limits ? kFormatWithLimits : kPlainFormat);
+  const bool timed = command.limits && command.time > Duration();
+  AppendVarint(out, timed ? kFormatWithTime : (command.limits ? kFormatWithLimits : kPlainFormat));
   AppendVarint(out, static_cast<std::uint64_t>(command.op));
   AppendPrincipal(out, command.principal);
   AppendVarint(out, command.stamp.session);
@@ -27,6 +29,10 @@ std::string EncodeCommand(const Command& command) {
       AppendVarint(out, static_cast<std::uint64_t>(limit));
     }
   }
+  if (timed) {
+    AppendVarint(out, static_cast<std::uint64_t>(command.time.count()));
+    AppendSized(out, command.address);
+  }
   AppendSized(out, command.extra);
   out.append(command.request);
   return out;
@@ -35,7 +41,7 @@ std::string EncodeCommand(const Command& command) {
 std::optional<Command> DecodeCommand(std::string_view data) {
   ByteReader reader(data);
   const std::uint64_t format = reader.Varint();
-  if (format != kPlainFormat && format != kFormatWithLimits) return std::nullopt;
+  if (format < kPlainFormat || format > kFormatWithTime) return std::nullopt;
   const std::uint64_t op = reader.Varint();
   if (op > UINT8_MAX || !IsKnown(static_cast<Op>(op))) return std::nullopt;
   Command command{.op = static_cast<Op>(op), .principal = ReadPrincipal(reader)};
@@ -44,11 +50,13 @@ std::optional<Command> DecodeCommand(std::string_view data) {
     command.stamp.sequence = reader.Varint();
     command.stamp.floor = reader.Varint();
   }
-  if (format == kFormatWithLimits) {
-    const auto limit = [&] {
-      return static_cast<std::int64_t>(std::min(reader.Varint(), kMaxLimit));
-    };
-    command.limits = Limits{limit(), limit(), limit()};
+  const auto number = [&] {
+    return static_cast<std::int64_t>(std::min(reader.Varint(), kMaxLimit));
+  };
+  if (format >= kFormatWithLimits) command.limits = Limits{number(), number(), number()};
+  if (format >= kFormatWithTime) {
+    command.time = Duration(number());
+    command.address = reader.Sized();
   }
   command.extra = reader.Sized();
   command.request = reader.rest();

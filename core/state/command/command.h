@@ -46,6 +46,9 @@ enum class Op : std::uint8_t {
   kCompactUnowned = 31,  // From feature level 4. Compacts the keys that are no tenant's.
   kExtendLogins = 32,    // From feature level 4.
   // From feature level 5. The numbers have gaps.
+  kRevert = 33,
+  kStageLoad = 34,
+  kLoad = 35,
   kTenantApply = 50,
   kTenantPut = 51,
   kTokenIssue = 52,
@@ -55,6 +58,9 @@ enum class Op : std::uint8_t {
 constexpr bool IsKnown(Op op) {
   if (op >= Op::kPut && op <= Op::kExtendLogins) return true;
   switch (op) {
+    case Op::kRevert:
+    case Op::kStageLoad:
+    case Op::kLoad:
     case Op::kTenantApply:
     case Op::kTenantPut:
     case Op::kTokenIssue:
@@ -82,11 +88,16 @@ struct Command {
   Op op{};
   Principal principal{};
   SessionStamp stamp{};
-  // What the proposer adds: Secrets for a change to access, or the prefix of a member's compaction.
+  // What the proposer adds: Secrets for a change to access, the prefix of a member's compaction, or
+  // a RewritePlan.
   std::string_view extra{};
   std::string_view request{};  // As the caller sent it, but never with a password.
   // Every command has them from feature level 4, and is then applied by that level's rules.
   std::optional<Limits> limits{};
+  // From feature level 5, with `limits`: the proposer's time since 1970, and where an anonymous
+  // caller called from.
+  Duration time{};
+  std::string_view address{};
 };
 
 std::string EncodeCommand(const Command& command);

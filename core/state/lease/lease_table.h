@@ -57,6 +57,7 @@ class LeaseTable {
   [[nodiscard]] std::int64_t OwnedBy(std::string_view user) const { return UsageOf(user).leases; }
   // The lease that has been due the longest, if any is by `time`.
   [[nodiscard]] std::optional<LeaseId> Due(ClusterTime time) const;
+  [[nodiscard]] const auto& by_deadline() const { return by_deadline_; }
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
   [[nodiscard]] std::int64_t attached_keys() const { return attached_keys_; }
   // The digest leaves out the keys, as their records name their lease.

@@ -70,6 +70,7 @@ class ScannedState : public StateScan {
         hash = Checksum(part, hash);
       rows_.push_back({Table::kKeys, "the import", hash});
     }
+    if (!store.loads.empty()) rows_.push_back({Table::kKeys, "the loads", store.loads.digest()});
     for (const auto& [alarm, member] : store.alarms) {
       const std::string name = fmt::format("{} of {}", AlarmName(alarm), Hex(member));
       rows_.push_back({Table::kAlarms, name, Checksum(name)});
@@ -101,7 +102,13 @@ class ScannedState : public StateScan {
     const auto hash = [&](const Record& record) {
       visit(Table::kKeys, record.key(), Checksum(record.encoded()));
     };
-    if (!copy_.Step(size, hash) && !keys_->Step(size, hash)) keys_.reset();
+    const auto hash_with_stamp = [&, &keys = *keys_](const Record& record) {
+      const RevisionStamp stamp = keys.NewStamp(record).value_or(RevisionStamp());
+      const auto time = static_cast<std::uint64_t>(stamp.time.count());
+      visit(Table::kKeys, record.key(),
+            Checksum(record.encoded(), time == 0 ? 0 : Checksum(stamp.author, time)));
+    };
+    if (!copy_.Step(size, hash) && !keys_->Step(size, hash_with_stamp)) keys_.reset();
     return true;
   }
 
@@ -180,7 +187,7 @@ std::size_t KvStateMachine::bytes() const {
 
 // With auth on there may be logins, which expire by the clock but need not be in the store.
 bool KvStateMachine::NeedsClock() const {
-  return !store_.leases.all().empty() || store_.sessions.size() > 0 ||
+  return !store_.leases.all().empty() || store_.sessions.size() > 0 || !store_.loads.empty() ||
          store_.access.tables().enabled || store_.access.next_token_expiry() != ClusterTime::max();
 }
 
@@ -191,6 +198,8 @@ std::unique_ptr<StateScan> KvStateMachine::Scan() {
 
 Revision KvStateMachine::Rebase(std::int64_t jump) {
   store_.keys->Rebase(jump);
+  store_.keys->ForgetStamps();
+  store_.loads = {};
   store_.sessions = {};
   store_.alarms.clear();
   store_.manual_alarms.clear();

@@ -275,6 +275,8 @@ class KeyTree::Path {
     const auto account = [&](Node& node) {
       node.totals += change;
       node.changed = std::max(node.changed, revision);
+      // A sliced rewrite adds keys that are older than some which are there.
+      if (change.keys > 0) node.oldest = std::min(node.oldest, revision);
       if (change.keys != 0) node.key_set_changed = std::max(node.key_set_changed, revision);
     };
     account(*leaf_);

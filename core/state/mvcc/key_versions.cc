@@ -59,6 +59,15 @@ void KeyVersions::VisitFrom(Revision revision,
   visit(*newest_, before);
 }
 
+void KeyVersions::VisitBack(Revision revision, absl::FunctionRef<bool(const Record&)> visit) const {
+  if ((newest_->mod_revision() <= revision && !visit(*newest_)) || !older_) return;
+  const auto first = older_->records.begin() + static_cast<std::ptrdiff_t>(older_->first);
+  auto after = std::partition_point(first, older_->records.end(), [&](const RecordPtr& old) {
+    return old->mod_revision() <= revision;
+  });
+  while (after != first && visit(**std::prev(after))) --after;
+}
+
 Totals KeyVersions::totals() const {
   const bool live = !newest_->deleted();
   return {live ? 1 : 0, live ? PayloadSize(*newest_) : 0,

@@ -60,6 +60,8 @@ class KeyVersions {
   // `visit` returns false.
   void VisitFrom(Revision revision,
                  absl::FunctionRef<bool(const Record& record, const Record* before)> visit) const;
+  // Visits the versions up to `revision`, the newest first, until `visit` returns false.
+  void VisitBack(Revision revision, absl::FunctionRef<bool(const Record&)> visit) const;
   [[nodiscard]] Totals totals() const;
 
  private:

@@ -56,4 +56,10 @@ bool MvccIterator::Step(std::size_t size, absl::FunctionRef<void(const Record&)>
   });
   return more;
 }
+
+std::optional<RevisionStamp> MvccIterator::NewStamp(const Record& record) {
+  const Revision revision = record.mod_revision();
+  if (!in_changes_ || std::exchange(stamped_, revision) == revision) return std::nullopt;
+  return mvcc_->stamps().Find(revision);
+}
 }  // namespace holdfast

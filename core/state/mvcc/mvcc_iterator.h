@@ -16,6 +16,8 @@ class MvccIterator {
 
   // Visits about `size` bytes of records. Returns false once it has visited all.
   bool Step(std::size_t size, absl::FunctionRef<void(const Record&)> visit);
+  // Inside `visit`: the record's stamp, if it is the first change of a revision that has one.
+  std::optional<RevisionStamp> NewStamp(const Record& record);
   // Whether any record, visited or not, has failed its checksum.
   [[nodiscard]] bool damaged() const { return mvcc_->damage().has_value(); }
 
@@ -28,5 +30,6 @@ class MvccIterator {
   bool in_changes_;
   KeyRange keys_left_;
   std::uint64_t resume_ = 0;
+  Revision stamped_;
 };
 }  // namespace holdfast

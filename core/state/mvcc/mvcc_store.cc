@@ -1,5 +1,7 @@
 #include "core/state/mvcc/mvcc_store.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <boost/container/static_vector.hpp>
 #include <limits>
@@ -18,9 +20,19 @@ constexpr std::uint64_t kChainFactor = 0x9e3779b97f4a7c15;
 // A thread that is further behind than this many sliced deletions sends all its watchers to catch
 // up.
 constexpr std::size_t kFinishedDeletionsKept = 16;
+// The positions that a rewrite takes, however many keys it has. The chain depends on this number.
+constexpr std::size_t kRewritePositions = 1 << 24;
 
 const Record* IfLive(const Record* record) {
   return record != nullptr && !record->deleted() ? record : nullptr;
+}
+
+// `fields` lacks the create revision and the version, which follow from what the key held.
+RecordPtr NextVersion(const Record* old, Record::Fields fields) {
+  const Record::Fields before = old != nullptr ? old->fields() : Record::Fields{};
+  fields.create_revision = old != nullptr ? before.create_revision : fields.mod_revision;
+  fields.version = before.version + 1;
+  return Record::Make(fields);
 }
 
 // What `changes` later changes multiply the chain by.
@@ -78,9 +90,7 @@ Change MvccStore::Write(std::string_view key, absl::FunctionRef<RecordPtr(const 
 
 Change MvccStore::Put(std::string_view key, std::string_view value, LeaseId lease) {
   return Write(key, [&](const Record* old) {
-    Record::Fields fields = old != nullptr ? old->fields() : Record::Fields{};
-    if (old == nullptr) fields.create_revision = latest_;
-    return Record::Make({key, value, fields.create_revision, latest_, fields.version + 1, lease});
+    return NextVersion(old, {key, value, {}, latest_, 0, lease});
   });
 }
 
@@ -104,12 +114,16 @@ void MvccStore::BeginDeletion(KeyNames keys) {
   Begin(std::move(deletion), count);
 }
 
-void MvccStore::Begin(SlicedDeletion deletion, std::size_t keys) {
-  const std::lock_guard lock(mutex_);
+void MvccStore::TakePositions(SlicedDeletion& deletion, std::size_t count) {
   deletion.revision = latest_ = summary_.revision + 1;
   deletion.first = deletion.next = next_position_;
-  deletion.end = next_position_ += keys;
-  summary_.chain *= ChainFactor(keys);
+  deletion.end = next_position_ += count;
+  summary_.chain *= ChainFactor(count);
+}
+
+void MvccStore::Begin(SlicedDeletion deletion, std::size_t keys) {
+  const std::lock_guard lock(mutex_);
+  TakePositions(deletion, keys);
   deletions_.push_back(std::move(deletion));
   ++unfinished_;
 }
@@ -128,21 +142,29 @@ bool MvccStore::DeletingWholeRange(const KeyRange& range) const {
 }
 
 Change MvccStore::WriteTombstone(std::string_view key, const SlicedDeletion& deletion,
-                                 OnDeleted deleted) {
+                                 OnWritten written) {
   const Change change = Index(
       key, [&](const Record* /*old*/) { return Record::MakeDeletion(key, deletion.revision); });
-  IfLive(change.previous) != nullptr ? deleted(*change.previous) : ReportMissing(key);
+  IfLive(change.previous) != nullptr ? written(change) : ReportMissing(key);
   return change;
 }
 
-void MvccStore::DeleteEarly(std::string_view key, OnDeleted deleted) {
-  const KeyVersions* versions = deleting() ? tree_.Find(key) : nullptr;
-  if (versions == nullptr) return;
+void MvccStore::DeleteEarly(std::string_view key, OnWritten written) {
+  if (!deleting()) return;
   for (SlicedDeletion& deletion : deletions_) {
-    if (!deletion.Deletes(versions->newest())) continue;
-    const std::lock_guard lock(mutex_);
-    deletion.early.emplace(key, WriteTombstone(key, deletion, deleted));
-    return;
+    if (deletion.finished() || !deletion.rest.Contains(key) || deletion.early.contains(key))
+      continue;
+    if (deletion.rewrite) {
+      Rewrite& rewrite = *deletion.rewrite;
+      const std::optional<KeyEdit> edit = rewrite.EditOf(*this, key, deletion.revision - 1);
+      if (!edit || rewrite.Skips(*edit)) continue;
+      const std::lock_guard lock(mutex_);
+      deletion.early.emplace(key, WriteEdit(*edit, deletion.revision, rewrite, written));
+    } else if (const KeyVersions* versions = tree_.Find(key);
+               versions != nullptr && deletion.Deletes(versions->newest())) {
+      const std::lock_guard lock(mutex_);
+      deletion.early.emplace(key, WriteTombstone(key, deletion, written));
+    }
   }
 }
 
@@ -168,12 +190,17 @@ std::vector<std::string_view> MvccStore::NextKeys(const SlicedDeletion& deletion
   return keys;
 }
 
-void MvccStore::ContinueDeletion(std::size_t budget, OnDeleted deleted) {
-  if (!deleting() || damage()) return;
-  SlicedDeletion& deletion = deletions_[deletions_.size() - unfinished_];
+MvccStore::Log::iterator MvccStore::Place(SlicedDeletion& deletion, const Change& change,
+                                          Log::iterator place) {
+  change.record->set_position(deletion.next++);
+  deletion.chain = deletion.chain * kChainFactor + change.record->checksum();
+  return std::next(log_.insert(place, {change.record, change.previous}));
+}
+
+std::optional<std::string> MvccStore::DeleteSlice(SlicedDeletion& deletion, std::size_t budget,
+                                                  OnWritten written) {
   std::optional<std::string> next;
   const std::vector<std::string_view> keys = NextKeys(deletion, budget, next);
-  const std::lock_guard lock(mutex_);
   const std::uint64_t limit = WorkCounter::count() + 2 * budget;  // Large values count for more.
   auto place = log_.lower_bound(deletion.next);
   for (const std::string_view key : keys) {
@@ -181,27 +208,140 @@ void MvccStore::ContinueDeletion(std::size_t budget, OnDeleted deleted) {
       next = key;
       break;
     }
-    if (deletion.finished()) return ReportDamage("the index has more keys than its totals say");
+    if (deletion.finished()) {
+      ReportDamage("the index has more keys than its totals say");
+      break;
+    }
     const auto early = deletion.early.find(key);
-    const Change change =
-        early != deletion.early.end() ? early->second : WriteTombstone(key, deletion, deleted);
-    change.record->set_position(deletion.next++);
-    place = std::next(log_.insert(place, {change.record, change.previous}));
-    deletion.chain = deletion.chain * kChainFactor + change.record->checksum();
+    const bool owed = early == deletion.early.end();
+    place = Place(deletion, owed ? WriteTombstone(key, deletion, written) : early->second, place);
   }
   if (deletion.keys) {
     deletion.keys->erase(deletion.keys->begin(),
                          next ? deletion.keys->lower_bound(*next) : deletion.keys->end());
   }
-  if (!deletion.finished()) {
-    if (!next) return ReportDamage("the index has fewer keys than its totals say");
+  if (deletion.finished()) return std::nullopt;
+  if (!next) ReportDamage("the index has fewer keys than its totals say");
+  return next;
+}
+
+Change MvccStore::WriteEdit(const KeyEdit& edit, Revision revision, Rewrite& rewrite,
+                            OnWritten written) {
+  WorkCounter::Add(1);
+  rewrite.growth = rewrite.growth - edit.growth();
+  const Change change = Index(edit.key(), [&](const Record* old) {
+    if (edit.to == nullptr) return Record::MakeDeletion(edit.key(), revision);
+    const Record::Fields to = edit.to->fields();
+    return NextVersion(old, {to.key, to.value, {}, revision, 0, to.lease});
+  });
+  written({change.record, IfLive(change.previous)});
+  return change;
+}
+
+std::optional<std::string> MvccStore::RewriteSlice(SlicedDeletion& deletion, Rewrite& rewrite,
+                                                   std::size_t budget, OnWritten written) {
+  std::vector<KeyEdit> edits;
+  std::optional<std::string> next =
+      rewrite.Scan(*this, deletion.rest, deletion.revision - 1, budget, [&](const KeyEdit& edit) {
+        if (!rewrite.Skips(edit)) edits.push_back(edit);
+      });
+  if (edits.size() >= deletion.end - deletion.next) {
+    ReportDamage("a rewrite has more keys than its plan says");
+  }
+  if (damage()) return next;
+  auto place = log_.lower_bound(deletion.next);
+  for (const KeyEdit& edit : edits) {
+    const auto early = deletion.early.find(edit.key());
+    const bool owed = early == deletion.early.end();
+    place =
+        Place(deletion, owed ? WriteEdit(edit, deletion.revision, rewrite, written) : early->second,
+              place);
+  }
+  return next;
+}
+
+void MvccStore::Finish(SlicedDeletion& deletion) {
+  summary_.chain += deletion.chain * ChainFactor(next_position_ - deletion.end);
+  deletion.next = deletion.end;
+  deletion.early.clear();
+  if (deletion.rewrite && deletion.rewrite->loaded) Discard(std::move(deletion.rewrite->loaded));
+  deletion.rewrite.reset();
+}
+
+void MvccStore::ContinueDeletion(std::size_t budget, OnWritten written) {
+  if (!deleting() || damage()) return;
+  const std::lock_guard lock(mutex_);
+  SlicedDeletion& deletion = deletions_[deletions_.size() - unfinished_];
+  std::optional<std::string> next = deletion.rewrite
+                                        ? RewriteSlice(deletion, *deletion.rewrite, budget, written)
+                                        : DeleteSlice(deletion, budget, written);
+  if (damage()) return;
+  if (next) {
     deletion.rest.begin = std::move(*next);
     return;
   }
-  summary_.chain += deletion.chain * ChainFactor(next_position_ - deletion.end);
-  deletion.early.clear();
+  if (deletion.rewrite) --rewrites_;
+  Finish(deletion);
   ++deletions_finished_;
   if (deletions_.size() - --unfinished_ > kFinishedDeletionsKept) deletions_.pop_front();
+}
+
+void MvccStore::BeginRewrite(const KeyRange& range, Rewrite rewrite, bool at_once,
+                             OnWritten written) {
+  SlicedDeletion whole{{}, range};
+  Rewrite& held = whole.rewrite.emplace(std::move(rewrite));
+  if (!at_once) {
+    ++rewrites_;
+    return Begin(std::move(whole), kRewritePositions);
+  }
+  const std::lock_guard lock(mutex_);
+  TakePositions(whole, kRewritePositions);
+  RewriteSlice(whole, held, std::numeric_limits<std::size_t>::max(), written);
+  Finish(whole);
+}
+
+bool MvccStore::AnyRewrite(
+    absl::FunctionRef<bool(const SlicedDeletion&, const Rewrite&)> test) const {
+  return rewrites_ > 0 && std::ranges::any_of(deletions_, [&](const SlicedDeletion& each) {
+           return each.rewrite && test(each, *each.rewrite);
+         });
+}
+
+bool MvccStore::Rewriting(const KeyRange& range, Revision revision) const {
+  if (rewrites_ == 0) return false;
+  const std::shared_lock lock(mutex_);
+  return AnyRewrite([&](const SlicedDeletion& slices, const Rewrite& /*rewrite*/) {
+    return slices.revision <= revision && slices.Meets(range);
+  });
+}
+
+Totals MvccStore::PendingGrowth(const KeyRange& range) const {
+  Totals all;
+  AnyRewrite([&](const SlicedDeletion& slices, const Rewrite& rewrite) {
+    if (slices.Meets(range)) all += rewrite.growth;
+    return false;
+  });
+  return all;
+}
+
+void MvccStore::Stamp(Revision before, Duration time, std::string_view author) {
+  for (Revision revision = before + 1; revision <= summary_.revision; ++revision) {
+    summary_.time = std::max(summary_.time, time);
+    summary_.chain += stamps_.Add({revision, summary_.time, author});
+  }
+}
+
+void MvccStore::ForgetStamps() {
+  stamps_ = {};
+  summary_.time = {};
+}
+
+bool MvccStore::RestoreStamp(const RevisionStamp& stamp) {
+  const bool fits = stamp.revision > Revision() && stamp.revision <= revision() &&
+                    stamp.time > Duration() && stamp.time <= summary_.time &&
+                    stamps_.Follows(stamp);
+  if (fits) stamps_.Add(stamp);
+  return fits;
 }
 
 const Record* MvccStore::LiveAt(const KeyVersions& versions, Revision revision) const {
@@ -259,8 +399,8 @@ std::optional<Change> MvccStore::Restore(const RecordPtr& record) {
 }
 
 void MvccStore::TakeReplaced(std::shared_ptr<MvccStore> old) {
-  replaced_stores_ = std::exchange(old->replaced_stores_, {});
-  replaced_stores_.push_back(std::move(old));
+  for (auto& each : std::exchange(old->replaced_stores_, {})) Discard(std::move(each));
+  Discard(std::move(old));
 }
 
 bool MvccStore::FreeSome(std::size_t budget) {
@@ -336,6 +476,8 @@ void MvccStore::CollectGarbage(std::size_t budget) {
   }
   if (damage() || deleting() || !(pass_ || pass_due_)) return;
   if (!pass_) BeginPass();
+  std::vector<Revision> emptied;
+  const absl::Cleanup erase_stamps = [&] { stamps_.Erase(emptied); };
   const std::lock_guard lock(mutex_);
   auto change = Seek(pass_->from, pass_->resume);
   for (; change != log_.end() && change->record->mod_revision() <= pass_->last; --budget) {
@@ -356,8 +498,13 @@ void MvccStore::CollectGarbage(std::size_t budget) {
       ++change;
       continue;
     }
+    const Revision revision = record.mod_revision();
     if (record.deleted()) tree_.DropIfOnly(record);
     change = log_.erase(change);
+    if ((change == log_.end() || change->record->mod_revision() != revision) &&
+        (change == log_.begin() || std::prev(change)->record->mod_revision() != revision)) {
+      emptied.push_back(revision);
+    }
   }
   pass_.reset();
 }
@@ -373,6 +520,16 @@ std::uint64_t MvccStore::ScanChanges(Revision from, std::uint64_t resume,
     if (!visit({change->record.get(), change->replaced})) return change->position();
   }
   return 0;
+}
+
+bool MvccStore::ScanChangesBack(Revision from, std::uint64_t before,
+                                absl::FunctionRef<bool(const Record&)> visit) const {
+  auto after = before != 0 ? log_.lower_bound(before) : log_.upper_bound(from);
+  for (; after != log_.begin(); --after) {
+    WorkCounter::Add(1);
+    if (!visit(*std::prev(after)->record)) return false;
+  }
+  return true;
 }
 
 Status CheckReadable(const CompactRevisions& compacted, Revision newest, const KeyRange& range,

@@ -13,6 +13,7 @@
 #include "core/base/result.h"
 #include "core/state/mvcc/compact_revisions.h"
 #include "core/state/mvcc/key_tree.h"
+#include "core/state/mvcc/revision_stamps.h"
 #include "core/state/mvcc/shared_mutex.h"
 #include "core/state/mvcc/sliced_deletion.h"
 
@@ -78,6 +79,7 @@ class MvccStore {
     Revision revision{1};
     CompactRevisions compact_revisions;
     std::uint64_t chain = 0;  // A hash of every change ever made, in order.
+    Duration time{};          // Of the latest stamp, or 0 if there has been none.
   };
 
   MvccStore() = default;
@@ -93,6 +95,10 @@ class MvccStore {
   std::int64_t BeginDeletion(const KeyRange& range);
   void BeginDeletion(KeyNames keys);
   void Commit() { summary_.revision = latest_; }
+  // Stamps the committed revisions after `before`. Their time is never before an earlier stamp's.
+  void Stamp(Revision before, Duration time, std::string_view author);
+  // For a restore, after which the stamps begin anew.
+  void ForgetStamps();
   // Fails with etcd's errors if `revision` is in the future, or would compact nothing.
   Status Compact(const KeyRange& range, Revision revision);
   // Adds `jump` to the revision and compacts `range` up to the new one, which drops its deletions
@@ -107,8 +113,18 @@ class MvccStore {
   // Whether everything that has been compacted in `range` has also been freed.
   [[nodiscard]] bool garbage_collected(const KeyRange& range) const;
 
-  // Sliced deletions. `deleted` sees each record as it gets its tombstone.
-  using OnDeleted = absl::FunctionRef<void(const Record&)>;
+  // Sliced deletions and rewrites. `written` sees each change as it enters the index.
+  using OnWritten = absl::FunctionRef<void(const Change&)>;
+
+  // Begins one in a range in which no other is under way. With `at_once` it finishes it too.
+  void BeginRewrite(const KeyRange& range, Rewrite rewrite, bool at_once, OnWritten written);
+  // Any thread. Whether a rewrite of `revision` or before may have keys left in `range`, which then
+  // cannot be read yet.
+  [[nodiscard]] bool Rewriting(const KeyRange& range, Revision revision) const;
+  // Visits the unfinished rewrites, until `test` is true of one.
+  bool AnyRewrite(absl::FunctionRef<bool(const SlicedDeletion&, const Rewrite&)> test) const;
+  // At most what the unfinished rewrites have yet to add in `range`.
+  [[nodiscard]] Totals PendingGrowth(const KeyRange& range) const;
 
   [[nodiscard]] bool deleting() const { return unfinished_ > 0; }
   // Any thread. Whether one of `revision` or before may have keys left in `range`. If so, tree()
@@ -120,9 +136,9 @@ class MvccStore {
   [[nodiscard]] std::uint64_t deletions_begun() const { return deletions_finished_ + unfinished_; }
   [[nodiscard]] std::uint64_t deletions_finished() const { return deletions_finished_; }
   // Goes on with the oldest, for about `budget` keys.
-  void ContinueDeletion(std::size_t budget, OnDeleted deleted);
-  // Writes the tombstone that is owed to `key`, if any. It must come before a Put of that key.
-  void DeleteEarly(std::string_view key, OnDeleted deleted);
+  void ContinueDeletion(std::size_t budget, OnWritten written);
+  // Writes the change that is owed to `key`, if any. It must come before a Put of that key.
+  void DeleteEarly(std::string_view key, OnWritten written);
 
   // Reading.
 
@@ -135,6 +151,12 @@ class MvccStore {
   // A change has the version that it replaced for as long as that is in memory.
   std::uint64_t ScanChanges(Revision from, std::uint64_t resume,
                             absl::FunctionRef<bool(const Change&)> visit) const;
+  // The same backwards, from the last of `from`, or if `before` is not 0 from below that position.
+  // Returns whether it reached the first change.
+  bool ScanChangesBack(Revision from, std::uint64_t before,
+                       absl::FunctionRef<bool(const Record&)> visit) const;
+  // A stamp is freed with the last change of its revision, so pins keep it too.
+  [[nodiscard]] const RevisionStamps& stamps() const { return stamps_; }
 
   Status CheckReadable(const KeyRange& range, Revision revision) const {
     return holdfast::CheckReadable(compact_revisions(), summary_.revision, range, revision);
@@ -183,6 +205,11 @@ class MvccStore {
   std::optional<Change> Restore(const RecordPtr& record);
   // Takes the store that this one replaces. CollectGarbage frees it in slices once it has no pins.
   void TakeReplaced(std::shared_ptr<MvccStore> old);
+  // Takes any other store, to be freed in the same way.
+  void Discard(std::shared_ptr<MvccStore> other) { replaced_stores_.push_back(std::move(other)); }
+  // The first comes before any stamp. The second returns false for a stamp that is out of order.
+  void RestoreTime(Duration time) { summary_.time = time; }
+  bool RestoreStamp(const RevisionStamp& stamp);
 
  private:
   friend class MvccView;
@@ -224,8 +251,20 @@ class MvccStore {
   Change Write(std::string_view key, absl::FunctionRef<RecordPtr(const Record*)> make);
   void Append(const Change& change);
   void Begin(SlicedDeletion deletion, std::size_t keys);
+  void TakePositions(SlicedDeletion& deletion, std::size_t count);
+  // These do a slice, and return the key at which the next begins.
+  std::optional<std::string> DeleteSlice(SlicedDeletion& deletion, std::size_t budget,
+                                         OnWritten written);
+  std::optional<std::string> RewriteSlice(SlicedDeletion& deletion, Rewrite& rewrite,
+                                          std::size_t budget, OnWritten written);
+  // Adds a change of `deletion` to the history, before `place`. Returns the place of the next.
+  Log::iterator Place(SlicedDeletion& deletion, const Change& change, Log::iterator place);
+  // After its last slice.
+  void Finish(SlicedDeletion& deletion);
+  // Writes an edit to the index.
+  Change WriteEdit(const KeyEdit& edit, Revision revision, Rewrite& rewrite, OnWritten written);
   // Writes the tombstone of a key to the index.
-  Change WriteTombstone(std::string_view key, const SlicedDeletion& deletion, OnDeleted deleted);
+  Change WriteTombstone(std::string_view key, const SlicedDeletion& deletion, OnWritten written);
   // The next `budget` or so of the keys of `deletion`. `next` is set to the key that follows them.
   std::vector<std::string_view> NextKeys(const SlicedDeletion& deletion, std::size_t budget,
                                          std::optional<std::string>& next) const;
@@ -258,6 +297,8 @@ class MvccStore {
   std::deque<SlicedDeletion> deletions_;  // The last `unfinished_`, and a few before them.
   std::size_t unfinished_ = 0;
   std::uint64_t deletions_finished_ = 0;
+  std::atomic<std::size_t> rewrites_ = 0;  // Among the unfinished. It spares readers the lock.
+  RevisionStamps stamps_;
 
   mutable std::once_flag first_damage_;
   mutable std::optional<std::string> damage_;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/api/history.h"
+#include "core/state/mvcc/rewrite.h"
 
 namespace holdfast {
 using KeyNames = absl::btree_set<std::string, std::less<>>;
@@ -13,6 +14,9 @@ using KeyNames = absl::btree_set<std::string, std::less<>>;
 // A deletion of too many keys for one turn. It takes its revision at once, and a position in the
 // history for each key. From then on its keys read as deleted. Their tombstones are then written in
 // key order, a slice in each turn, to just the state that deleting them at once would have given.
+//
+// A large Rewrite is carried out in the same way, except that its keys cannot be read until they
+// have been written. It takes more positions than it needs.
 struct SlicedDeletion {
   Revision revision;
   KeyRange span;  // It holds all the keys.
@@ -27,6 +31,7 @@ struct SlicedDeletion {
   // The tombstones that were needed out of turn. They are in the index, but not yet in the history.
   std::map<std::string, Change, std::less<>> early{};
   std::uint64_t chain = 0;  // Its changes' part of MvccStore::Summary::chain so far.
+  std::optional<Rewrite> rewrite{};
 
   [[nodiscard]] bool finished() const { return next == end; }
   // Whether it may have keys left in `range`.
@@ -38,7 +43,7 @@ struct SlicedDeletion {
   }
   // Whether it has yet to write the tombstone of `record`, which is its key's last version by then.
   [[nodiscard]] bool Deletes(const Record& record) const {
-    return !finished() && !record.deleted() && record.position() < first &&
+    return !finished() && !rewrite && !record.deleted() && record.position() < first &&
            rest.Contains(record.key()) && (!keys || keys->contains(record.key()));
   }
 };

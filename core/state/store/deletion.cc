@@ -9,9 +9,15 @@ namespace {
 // A deleted value's checksum is verified, which for this many bytes takes as long as a small key.
 constexpr std::size_t kBytesPerKey = 1024;
 
-auto Detacher(Store& store) {
-  return [&store](const Record& record) {
-    if (record.lease() != kNoLease) store.leases.Detach(record.lease(), record.key());
+void Detach(Store& store, const Record& record) {
+  if (record.lease() != kNoLease) store.leases.Detach(record.lease(), record.key());
+}
+
+auto LeaseUpdater(Store& store) {
+  return [&store](const Change& change) {
+    if (change.previous != nullptr) Detach(store, *change.previous);
+    const LeaseId lease = change.record->lease();
+    if (lease != kNoLease) store.leases.Attach(lease, change.record->key());
   };
 }
 
@@ -42,7 +48,7 @@ std::int64_t DeleteRange(Store& store, const KeyRange& range) {
       RecordPart::kMetadata);  // Delete checks the whole record.
   for (const Record* record : records) {
     keys.Delete(record->key());
-    Detacher(store)(*record);
+    Detach(store, *record);
   }
   return std::ssize(records);
 }
@@ -74,8 +80,32 @@ bool LeaseMeetsDeletion(const Store& store, const Lease& lease) {
   return lease.keys.size() > store.slice_keys && MayHoldDeletedKeys(store, lease.keys);
 }
 
+void RewriteKeys(Store& store, const KeyRange& range, Rewrite rewrite, std::size_t work) {
+  const bool at_once = work / 2 <= store.slice_keys;
+  store.keys->BeginRewrite(range, std::move(rewrite), at_once, LeaseUpdater(store));
+}
+
+bool LeaseMeetsRewrite(const Store& store, LeaseId id) {
+  return store.keys->AnyRewrite([&](const SlicedDeletion& slices, const Rewrite& rewrite) {
+    const Lease* lease = store.leases.Find(id);
+    if (lease == nullptr) return false;
+    const auto key = lease->keys.lower_bound(slices.rest.begin);
+    return rewrite.leases.contains(id) || (key != lease->keys.end() && slices.rest.Contains(*key));
+  });
+}
+
+bool DueLeasesMeetRewrite(const Store& store, ClusterTime cutoff) {
+  if (!store.keys->deleting()) return false;
+  std::int64_t left = kExpiryWork;
+  for (const auto& [deadline, id] : store.leases.by_deadline()) {
+    if (deadline > cutoff || left-- == 0) break;
+    if (LeaseMeetsRewrite(store, id)) return true;
+  }
+  return false;
+}
+
 void ContinueDeletion(Store& store) {
-  store.keys->ContinueDeletion(store.slice_keys, Detacher(store));
+  store.keys->ContinueDeletion(store.slice_keys, LeaseUpdater(store));
 }
 
 void FinishDeletions(Store& store, const KeyRange& range) {
@@ -85,6 +115,6 @@ void FinishDeletions(Store& store, const KeyRange& range) {
 }
 
 void FinishDeletionOf(Store& store, std::string_view key) {
-  store.keys->DeleteEarly(key, Detacher(store));
+  store.keys->DeleteEarly(key, LeaseUpdater(store));
 }
 }  // namespace holdfast

@@ -7,6 +7,7 @@
 #include "core/api/errors.h"
 #include "core/base/logger.h"
 #include "core/state/mvcc/work_counter.h"
+#include "core/state/store/deletion.h"
 
 namespace holdfast {
 Status AuthorizeLease(const Store& store, const Identity& who, LeaseId id, const Lease& lease,
@@ -28,6 +29,7 @@ Status AuthorizeLease(const Store& store, const Identity& who, LeaseId id, const
   }
   if (use == LeaseUse::kSee) return {};
   const bool reads = use == LeaseUse::kListKeys;
+  if (!reads && LeaseMeetsRewrite(store, id)) return errors::kDeletionUnfinished;
   const KeySet& allowed = reads ? who.readable : who.writable;
   // One grant usually covers them all, and each put on the lease need not look at every key.
   if (lease.keys.empty() || allowed.Covers({*lease.keys.begin(), *lease.keys.rbegin() + '\0'})) {

@@ -29,6 +29,11 @@ enum RowKind : std::uint8_t {
   kManualAlarmRow = 12,
   kImportedFromRow = 13,
   kLoginRow = 14,
+  // From feature level 5.
+  kLatestTimeRow = 15,
+  kStampsRow = 16,
+  kLoadRow = 17,
+  kLoadedRow = 18,
 };
 
 void AppendRow(std::string& out, RowKind kind, std::string_view row) {
@@ -90,12 +95,14 @@ Result<MvccStore::Summary> DecodeBegin(std::string_view row) {
 }  // namespace
 
 StateWriter::StateWriter(const Store& store)
-    : begin_{MakeRow(kBeginRow, EncodeBegin(store.keys->summary()))},
+    : mvcc_(store.keys),
+      begin_{MakeRow(kBeginRow, EncodeBegin(store.keys->summary()))},
       access_pages_(store.access.Pages()),
       leases_(store.leases.Pin(EncodeLease)),
       sessions_(store.sessions.Pin()),
       logins_(store.logins.Pin()),
       copy_(store.importing, store.keys),
+      loads_(store.loads),
       keys_(std::in_place, store.keys, store.keys->revision()),
       digest_(store.digest()) {
   // A buffer that grew by doubling would copy half of the tables in one turn.
@@ -114,6 +121,11 @@ StateWriter::StateWriter(const Store& store)
     std::string row;
     AppendFixed(row, store.imported_from);
     alarms_.push_back(MakeRow(kImportedFromRow, row));
+  }
+  if (const Duration time = store.keys->summary().time; time != Duration()) {
+    std::string row;
+    AppendFixed(row, time.count());
+    begin_.push_back(MakeRow(kLatestTimeRow, row));
   }
   if (store.importing) {
     import_.push_back(MakeRow(kImportRow, store.importing->Encode()));
@@ -152,21 +164,42 @@ bool StateWriter::AppendTables(std::size_t size, std::string& chunk) {
          AppendCopied(import_, size, chunk);
 }
 
+bool StateWriter::AppendLoads(std::size_t size, std::string& chunk) {
+  return loads_.Step(
+      size, [&](std::string_view row) { AppendRow(chunk, kLoadRow, row); },
+      [&](const Record& record) {
+        mvcc_->VerifyChecksum(record);
+        AppendRow(chunk, kLoadedRow, record.encoded());
+      });
+}
+
+bool StateWriter::AppendKeys(MvccIterator& keys, std::size_t size, std::string& chunk) {
+  StampsRow stamps;
+  const bool more = keys.Step(size, [&](const Record& record) {
+    AppendRow(chunk, kRecordRow, record.encoded());
+    if (const std::optional<RevisionStamp> stamp = keys.NewStamp(record)) stamps.Add(*stamp);
+  });
+  if (!stamps.bytes().empty()) AppendRow(chunk, kStampsRow, stamps.bytes());
+  return more;
+}
+
 bool StateWriter::Next(std::size_t size, std::string& chunk) {
   if (!keys_) return false;
   const std::size_t start = chunk.size();
-  const auto append = [&](const Record& record) { AppendRow(chunk, kRecordRow, record.encoded()); };
   const auto copied = [&](const Record& record) { AppendRow(chunk, kCopiedRow, record.encoded()); };
   const bool in_tables = AppendTables(size, chunk);
-  const bool more = in_tables || copy_.Step(size, copied) || keys_->Step(size, append);
+  const bool more = in_tables || copy_.Step(size, copied) || AppendLoads(size, chunk) ||
+                    AppendKeys(*keys_, size, chunk);
   if (!in_tables && keys_->damaged()) {
     // The snapshot then lacks its last row, and so cannot be loaded.
     keys_.reset();
+    mvcc_.reset();
     chunk.resize(start);
     return false;
   }
   if (!more) {
     keys_.reset();
+    mvcc_.reset();
     AppendEnd(chunk, digest_);
   } else if (chunk.size() == start) {
     // This slice has completed no row, and a chunk may not be empty.
@@ -266,6 +299,15 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
       copy.Add(std::move(record));
       return {};
     }
+    case kLatestTimeRow:
+      built_.keys->RestoreTime(Duration(reader.Fixed<std::int64_t>()));
+      return {};
+    case kStampsRow:
+      return AddStamps(row);
+    case kLoadRow:
+      return built_.loads.RestoreLoad(row) ? Status() : Damaged("a load cannot be read");
+    case kLoadedRow:
+      return built_.loads.RestoreRecord(row) ? Status() : Damaged("a load's key cannot be read");
     case kFillerRow:
       return {};
     case kEndRow:
@@ -274,6 +316,13 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
     default:
       return Damaged(fmt::format("it has a row of unknown kind {}", kind));
   }
+}
+
+Status StateBuilder::AddStamps(std::string_view row) {
+  const std::optional<std::vector<RevisionStamp>> stamps = StampsRow::Decode(row);
+  const auto restore = [&](const RevisionStamp& stamp) { return built_.keys->RestoreStamp(stamp); };
+  if (stamps && std::ranges::all_of(*stamps, restore)) return {};
+  return Damaged("the time of a revision cannot be read");
 }
 
 // Keys are attached to leases record by record, as one pass over all of them at the end would be a
@@ -304,6 +353,8 @@ void StateBuilder::MoveInto(Store& store) {
   store.leases = std::move(built_.leases);
   store.sessions = std::move(built_.sessions);
   store.logins = std::move(built_.logins);
+  store.loads.Expire(ClusterTime::max(), *store.keys);
+  store.loads = std::move(built_.loads);
   store.access.ReplaceWith(std::move(built_.access));
   store.alarms = std::move(built_.alarms);
   store.manual_alarms = std::move(built_.manual_alarms);

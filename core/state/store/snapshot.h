@@ -31,7 +31,10 @@ class StateWriter {
   bool AppendAccess(std::size_t size, std::string& chunk);
   static bool AppendCopied(std::deque<std::string>& rows, std::size_t size, std::string& chunk);
   bool AppendTables(std::size_t size, std::string& chunk);
+  bool AppendLoads(std::size_t size, std::string& chunk);
+  static bool AppendKeys(MvccIterator& keys, std::size_t size, std::string& chunk);
 
+  std::shared_ptr<const MvccStore> mvcc_;
   std::deque<std::string> begin_;
   std::vector<AccessPage> access_pages_;
   std::size_t next_access_page_ = 0;
@@ -42,6 +45,7 @@ class StateWriter {
   LoginTable::Map::Reader logins_;
   std::deque<std::string> import_;
   ImportedKeysIterator copy_;
+  LoadTable::Reader loads_;
   std::optional<MvccIterator> keys_;
   std::uint64_t digest_;
 };
@@ -63,6 +67,7 @@ class StateBuilder {
 
  private:
   Status AddRow(std::uint64_t kind, std::string_view row);
+  Status AddStamps(std::string_view row);
   void UpdateLeaseOf(const Change& change);
 
   Store built_;

@@ -21,7 +21,7 @@ bool Store::Alarmed(Alarm alarm) const {
 
 std::int64_t Store::bytes() const {
   return keys->tree().totals().held + leases.bytes() + static_cast<std::int64_t>(access.bytes()) +
-         (importing ? importing->bytes() : 0);
+         (importing ? importing->bytes() : 0) + loads.bytes() + keys->PendingGrowth({}).held;
 }
 
 std::array<std::uint64_t, 6> Store::digests() const {
@@ -32,7 +32,7 @@ std::array<std::uint64_t, 6> Store::digests() const {
     if (manual_alarms.contains({alarm, member})) raised += 'm';
   }
   const std::uint64_t all_keys =
-      keys->digest() + (importing ? importing->digest() : 0) + Raw(imported_from);
+      keys->digest() + (importing ? importing->digest() : 0) + Raw(imported_from) + loads.digest();
   return {all_keys,
           leases.digest(),
           access.users_digest(),

@@ -13,6 +13,7 @@
 #include "core/state/mvcc/mvcc_store.h"
 #include "core/state/mvcc/range_check.h"
 #include "core/state/store/import.h"
+#include "core/state/store/load_table.h"
 #include "core/state/store/login_table.h"
 #include "core/state/store/session_table.h"
 
@@ -32,6 +33,7 @@ struct Store {
   LeaseTable leases;
   SessionTable sessions;
   LoginTable logins;
+  LoadTable loads;
   Access access;
   std::set<std::pair<Alarm, MemberId>> alarms;
   // The NOSPACE alarms that an operator raised, which only an operator clears.
@@ -53,8 +55,8 @@ struct Store {
   [[nodiscard]] std::int64_t live_bytes() const {
     return bytes() - keys->tree().totals().history();
   }
-  // The digests of the keys (with any import), leases, users, tenants, sessions (with logins)
-  // and alarms. It takes constant time.
+  // The digests of the keys (with any import or loads), leases, users, tenants, sessions (with
+  // logins) and alarms. It takes constant time.
   [[nodiscard]] std::array<std::uint64_t, 6> digests() const;
   // One digest of all of those.
   [[nodiscard]] std::uint64_t digest() const;

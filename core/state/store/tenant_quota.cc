@@ -13,6 +13,17 @@ constexpr std::int64_t kHeldPerFreeByte = 4;
 // Every tenant counts as holding this part of the quota at least, so that some room is always left
 // for root, however many tenants there are.
 constexpr std::int64_t kLeastHeldDivisor = 64;
+
+bool RewriteMayAddTo(const Store& store, const Identity& who) {
+  return store.keys->AnyRewrite([&](const SlicedDeletion& slices, const Rewrite& rewrite) {
+    const auto meets = [&](std::string_view prefix) {
+      return slices.Meets(KeyRange::WithPrefix(prefix));
+    };
+    const Tenant* tenant = FindIn(store.access.tables().tenants, who.user);
+    return !rewrite.leases.empty() ||
+           (tenant != nullptr && std::ranges::any_of(tenant->prefixes(), meets));
+  });
+}
 }  // namespace
 
 Totals UsageOf(const Store& store, const Tenant& tenant) {
@@ -30,7 +41,10 @@ Totals UsageOf(const Store& store, const Identity& who) {
 
 Status CheckKeyQuotas(const Store& store, const Access::NamedTenant& tenant, const Totals& change) {
   if (change.keys <= 0 && change.bytes <= 0) return {};
-  const Totals used = UsageOf(store, tenant.second);
+  Totals used = UsageOf(store, tenant.second);
+  for (const std::string_view prefix : tenant.second.prefixes()) {
+    used += store.keys->PendingGrowth(KeyRange::WithPrefix(prefix));
+  }
   const auto check = [&](std::int64_t now, std::int64_t more, std::int64_t limit,
                          std::string_view unit) -> Status {
     if (limit == 0 || more <= 0 || now + more <= limit) return {};
@@ -59,11 +73,12 @@ Status CheckClusterShare(const Store& store, const Identity& who, SpaceRequest r
   const std::int64_t free = quota - used - request.bytes;
   if (free > quota / (kHeldPerFreeByte + 1)) return {};  // Even if the tenant held all the rest.
 
+  if (RewriteMayAddTo(store, who)) return errors::kDeletionUnfinished;
   const Totals keys = UsageOf(store, who);
   const LeaseTable::Usage leases = store.leases.UsageOf(who.user);
   std::int64_t held = request.with_history ? keys.held : keys.live();
   if (request.for_locks) held = std::min(held, leases.keys * (kMaxLockBytes + Totals::kOverhead));
-  held += leases.bytes + request.bytes;
+  held += leases.bytes + store.loads.BytesOf(who.user) + request.bytes;
   if (std::max(held, quota / kLeastHeldDivisor) / kHeldPerFreeByte <= free) return {};
   if (store.keys->deleting()) return errors::kDeletionUnfinished;
   return errors::kOverQuota.Because(

@@ -19,7 +19,7 @@ class MvccViewTest : public testing::Test {
     while (mvcc->has_garbage()) mvcc->CollectGarbage(100);
   }
   void FinishDeletions() {
-    while (mvcc->deleting()) mvcc->ContinueDeletion(100, [](const Record&) {});
+    while (mvcc->deleting()) mvcc->ContinueDeletion(100, [](const Change&) {});
   }
   static std::string Name(const Change& change) {
     return fmt::format("{}{}@{}<{}", change.record->deleted() ? "-" : "", change.record->key(),
@@ -75,7 +75,7 @@ TEST_F(MvccViewTest, OnlyTheRangesOfAnUnfinishedDeletionWaitForIt) {
   EXPECT_EQ(mvcc->BeginDeletion(KeyRange{"a", "c"}), 2);
   mvcc->Commit();
   Put("c");
-  mvcc->DeleteEarly("b", [](const Record&) {});
+  mvcc->DeleteEarly("b", [](const Change&) {});
   Put("b");
   const MvccView view = View();
   EXPECT_EQ(ReadAll(view, {{"c", "d"}}, 2), (Names{"c@4<0", "c@6<4"}));

@@ -145,9 +145,9 @@ const std::vector<Command>& AllCommands() {
   static const std::vector<Command> all = [] {
     std::vector<Command> commands;
     for (const auto& part :
-         {ServerCommands(), KeyCommands(), LeaseCommands(), ClusterCommands(), DiagnosticCommands(),
-          RepairCommands(), MaintenanceCommands(), BenchCommands(), BackupCommands(),
-          ImportCommands(), AccessCommands(), CertCommands(), OwnCommands()}) {
+         {ServerCommands(), KeyCommands(), HistoryCommands(), LeaseCommands(), ClusterCommands(),
+          DiagnosticCommands(), RepairCommands(), MaintenanceCommands(), BenchCommands(),
+          BackupCommands(), ImportCommands(), AccessCommands(), CertCommands(), OwnCommands()}) {
       commands.insert(commands.end(), part.begin(), part.end());
     }
     return commands;

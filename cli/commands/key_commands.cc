@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "cli/client/moment_flag.h"
 #include "cli/client/resuming_watch.h"
 #include "cli/commands/keys/keys.h"
 #include "cli/commands/txn_text.h"
@@ -32,11 +33,14 @@ Result<pb::RangeResponse> ReadAllPages(Session& session, pb::RangeRequest reques
   return all;
 }
 
-pb::RangeRequest ReadRequest(Session& session, bool prefix, bool keys_only) {
+Result<pb::RangeRequest> ReadRequest(Session& session, bool prefix, bool keys_only) {
   pb::RangeRequest request;
-  Select(request, session.words.empty() ? "" : session.words[0], prefix);
+  const std::string key = session.words.empty() ? "" : session.words[0];
+  Select(request, key, prefix);
   request.set_keys_only(keys_only);
-  request.set_revision(session.values.Number("revision"));
+  HOLDFAST_ASSIGN(const std::int64_t revision,
+                  RevisionAtFlag(session, "revision", key, prefix, session.values.Switch("stale")));
+  request.set_revision(revision);
   Freshness freshness{.min_revision = Revision(session.values.Number("min-revision"))};
   if (session.values.Given("max-stale")) freshness.max_stale = session.values.Time("max-stale");
   // A copy that is fresh enough might still lack the change that was waited for.
@@ -46,8 +50,8 @@ pb::RangeRequest ReadRequest(Session& session, bool prefix, bool keys_only) {
 }
 
 Result<pb::RangeResponse> Read(Session& session, bool prefix, bool keys_only) {
-  return ReadAllPages(session, ReadRequest(session, prefix, keys_only),
-                      session.values.Number("limit"));
+  HOLDFAST_ASSIGN(const auto request, ReadRequest(session, prefix, keys_only));
+  return ReadAllPages(session, request, session.values.Number("limit"));
 }
 
 Outcome ShowList(Session& session, const pb::RangeResponse& list, bool keys_only) {
@@ -89,7 +93,8 @@ Outcome ListKeys(Session& session) {
   HOLDFAST_ASSIGN(const bool changed, AwaitChange(session, /*prefix=*/true));
   if (!changed) return Exit::kConditionFailed;
   if (values.Switch("count") || values.Given("separator")) {
-    return Browse(session, ReadRequest(session, /*prefix=*/true, /*keys_only=*/true));
+    HOLDFAST_ASSIGN(const auto request, ReadRequest(session, /*prefix=*/true, /*keys_only=*/true));
+    return Browse(session, request);
   }
   HOLDFAST_ASSIGN(const auto list, Read(session, /*prefix=*/true, /*keys_only=*/true));
   return ShowList(session, list, /*keys_only=*/true);
@@ -219,7 +224,9 @@ Outcome Watch(Session& session) {
   const conf::Values& values = session.values;
   pb::WatchCreateRequest request;
   Select(request, session.words[0], values.Switch("prefix"));
-  request.set_start_revision(values.Number("from"));
+  HOLDFAST_ASSIGN(const std::int64_t from,
+                  RevisionFromFlag(session, "from", session.words[0], values.Switch("prefix")));
+  request.set_start_revision(from);
   if (session.words.size() > 1) return RunOnChanges(session, request);
   if (values.Given("debounce")) return UsageError("--debounce needs a command, after --");
   if (values.Switch("initial")) {
@@ -280,8 +287,9 @@ Outcome Txn(Session& session) {
 
 constexpr Setting kPrefix{"prefix", Kind::kSwitch, "false", "Take every key that starts with KEY."};
 constexpr Setting kLimit{"limit", Kind::kNumber, "0", "At most so many keys; 0 for all."};
-constexpr Setting kRevision{"revision", Kind::kNumber, "", "Read the past, as of this revision.",
-                            "",         "rev"};
+constexpr Setting kRevision{"revision", Kind::kText,
+                            "",         "Read the past, as of this revision, time or time ago.",
+                            "MOMENT",   "rev"};
 constexpr Setting kStale{"stale", Kind::kSwitch, "false",
                          "Read the endpoint's own copy, which works without a quorum."};
 constexpr Setting kMaxStale{"max-stale", Kind::kDuration, "",
@@ -326,7 +334,8 @@ std::vector<Command> KeyCommands() { return {
    "holdfast watch app/ --prefix\nholdfast watch app/db --from 2 -o json\n"
    "holdfast watch app/ --prefix --initial -- echo reload", InSession<Watch>,
    {kPrefix,
-    {"from", Kind::kNumber, "", "Replay the history from this revision.", "REVISION", "rev"},
+    {"from", Kind::kText, "", "Replay the history from this revision, time or time ago.",
+     "MOMENT", "rev"},
     {"initial", Kind::kSwitch, "false", "First print what is there now, or run the command."},
     {"debounce", Kind::kDuration, "200ms",
      "Run the command once changes pause for this long, or after ten times as long."},

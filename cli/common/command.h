@@ -51,6 +51,7 @@ struct Command {
 // Each of these is defined beside the commands that it lists.
 std::vector<Command> ServerCommands();
 std::vector<Command> KeyCommands();
+std::vector<Command> HistoryCommands();
 std::vector<Command> LeaseCommands();
 std::vector<Command> ClusterCommands();
 std::vector<Command> DiagnosticCommands();

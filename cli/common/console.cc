@@ -58,18 +58,27 @@ std::string Printable(std::string_view text) {
   return shown;
 }
 
-Result<std::string> ReadInput(const std::string& path) {
+Status ReadInputInBlocks(const std::string& path,
+                         absl::FunctionRef<Status(std::string_view)> take) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened(
       path == "-" ? nullptr : std::fopen(path.c_str(), "rbe"), std::fclose);
   std::FILE* file = path == "-" ? stdin : opened.get();
-  std::string text;
   std::array<char, 65536> block{};
   while (file != nullptr && std::ferror(file) == 0) {
-    if (text.size() > kMaxInputBytes) return UsageError(Quoted(path) + " is larger than 1 GiB");
-    if (std::feof(file) != 0) return text;
-    text.append(block.data(), std::fread(block.data(), 1, block.size(), file));
+    if (std::feof(file) != 0) return {};
+    const std::size_t size = std::fread(block.data(), 1, block.size(), file);
+    if (std::ferror(file) == 0) HOLDFAST_TRY(take({block.data(), size}));
   }
   return UsageError(fmt::format("cannot read {}: {}", Quoted(path), SystemReason()));
+}
+
+Result<std::string> ReadInput(const std::string& path) {
+  std::string text;
+  HOLDFAST_TRY(ReadInputInBlocks(path, [&](std::string_view block) -> Status {
+    if (text.append(block).size() <= kMaxInputBytes) return {};
+    return UsageError(Quoted(path) + " is larger than 1 GiB");
+  }));
+  return text;
 }
 
 Result<std::string> ReadSecret(const std::string& path) {

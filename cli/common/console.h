@@ -1,4 +1,6 @@
 #pragma once
+#include <absl/functional/function_ref.h>
+
 #include <string>
 #include <string_view>
 
@@ -34,7 +36,9 @@ std::string Printable(std::string_view text);
 
 // The whole of a file of at most 1 GiB. "-" is standard input.
 Result<std::string> ReadInput(const std::string& path);
-// The same, without white space at either end. It may not be empty.
+// Gives `take` a file of any size, a block at a time, until that fails.
+Status ReadInputInBlocks(const std::string& path, absl::FunctionRef<Status(std::string_view)> take);
+// ReadInput, without white space at either end. It may not be empty.
 Result<std::string> ReadSecret(const std::string& path);
 // From --token or --token-file; empty if there is neither.
 Result<std::string> ReadToken(const conf::Values& values, const std::string& flag = "token");

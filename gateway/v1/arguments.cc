@@ -44,6 +44,10 @@ Result<std::int64_t> NumberOf(const Parameter& parameter, std::string_view text)
       if (const auto lease = ParseLease(text)) return Raw(*lease);
       expected = "a lease id, in hex";
       break;
+    case Parameter::kMoment:
+      if (const auto moment = Moment::Parse(text)) return moment->revision;
+      expected = kMomentForms;
+      break;
     case Parameter::kText:
       if (!text.empty()) return 0;
   }
@@ -80,7 +84,8 @@ Result<Arguments> Arguments::Parse(const Route& route,
     if (parameter == route.parameters.end()) return UnknownParameter(route, *name);
     const Result<std::int64_t> number = NumberOf(*parameter, *text);
     HOLDFAST_TRY(number);
-    if (!arguments.values_.emplace(parameter->name, Value{*text, *number}).second) {
+    const bool is_time = parameter->kind == Parameter::kMoment && *number == 0;
+    if (!arguments.values_.emplace(parameter->name, Value{*text, *number, is_time}).second) {
       return Invalid("the parameter " + Quoted(*name) + " is given twice");
     }
   }
@@ -104,6 +109,25 @@ std::optional<std::int64_t> Arguments::Seconds(std::string_view name) const {
   const auto time = Time(name);
   return time ? std::optional(std::chrono::ceil<std::chrono::seconds>(*time).count())
               : std::nullopt;
+}
+
+std::optional<std::string_view> Arguments::NextTime() const {
+  const auto found =
+      std::ranges::find_if(values_, [](const auto& each) { return each.second.is_time; });
+  return found == values_.end() || Text("cursor") ? std::nullopt : std::optional(found->first);
+}
+
+holdfastpb::RevisionAtRequest Arguments::QuestionFor(std::string_view name, bool prefix) const {
+  const Moment moment = Moment::Parse(values_.at(name).text).value_or(Moment());
+  holdfastpb::RevisionAtRequest request = moment.Question(segment(), prefix, name == "from");
+  request.set_serializable(Flag("stale"));
+  return request;
+}
+
+void Arguments::Resolve(std::string_view name, std::int64_t revision) {
+  Value& value = values_.at(name);
+  value.number = revision + (name == "from" ? 1 : 0);
+  value.is_time = false;
 }
 
 std::optional<std::string> Arguments::Text(std::string_view name) const {

@@ -38,7 +38,7 @@ class V1Call::Streamer final : public AnswerVisitor {
     call_.service_.Cancel();
     if (status.ok()) {
       close_();
-      call_.json() += '\n';
+      if (call_.route_.answer != kExportSchema) call_.json() += '\n';
       return call_.answer_.End();
     }
     if (!call_.answer_.begun()) return call_.Refuse(status.error());
@@ -59,7 +59,8 @@ V1Call::V1Call(const Backend& backend, LockElectionService& locks, Exchange& exc
       route_(route),
       arguments_(std::move(arguments)),
       body_(backend),
-      answer_(exchange, "application/json"),
+      answer_(exchange,
+              route.answer == kExportSchema ? "application/x-ndjson" : "application/json"),
       service_(backend, exchange) {
   exchange_.SetTimeout(Now() + backend.options.body_timeout);
   CheckSize(exchange.request().content_length());
@@ -86,8 +87,27 @@ void V1Call::OnBody(std::string_view bytes) {
 
 void V1Call::OnBodyEnd() {
   exchange_.SetTimeout(kNever);
-  route_.run(*this);
+  Run();
   if (draining_) OnDrain();
+}
+
+void V1Call::Run() {
+  const std::optional<std::string_view> name = arguments_.NextTime();
+  if (!name) return route_.run(*this);
+  const bool lists =
+      route_.run == GetKeys &&
+      (arguments_.Flag("keys") || arguments_.Flag("count") || arguments_.Text("separator"));
+  const bool prefix = lists || arguments_.Flag("prefix") || route_.run == ExportKeys;
+  service_.Ask<holdfastpb::RevisionAtResponse>(
+      Method::kRevisionAt, arguments_.QuestionFor(*name, prefix),
+      [this, name = *name](const auto& answer) {
+        // A history from a time before it begins is all of it.
+        if (!answer.ok() && !(name == "from" && answer.error() == errors::kCompacted)) {
+          return Refuse(answer.error());
+        }
+        arguments_.Resolve(name, answer.ok() ? answer->revision() : 0);
+        Run();
+      });
 }
 
 void V1Call::OnTimeout() { Refuse({408, BodyTooSlow().message}); }

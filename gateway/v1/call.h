@@ -59,6 +59,8 @@ class V1Call final : public Responder {
  private:
   class Streamer;
   bool CheckSize(std::uint64_t size);
+  // Turns the times among the arguments into revisions, and then runs the handler.
+  void Run();
 
   const Backend& backend_;
   LockElectionService& locks_;
@@ -92,6 +94,11 @@ void RunTxn(V1Call& call);
 // await_change.cc
 // Runs `answer` at once, or with ?after when the keys that `read` names have changed.
 void AwaitChange(V1Call& call, const pb::RangeRequest& read, std::function<void()> answer);
+
+// history.cc
+void GetHistory(V1Call& call);
+void RevertKeys(V1Call& call);
+void ExportKeys(V1Call& call);
 
 // leases.cc
 void GrantLease(V1Call& call);

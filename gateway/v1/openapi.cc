@@ -39,6 +39,20 @@ constexpr std::string_view kSchemas = R"({
   "Delete": {"key": "bytes", "prefix": "boolean", "all": "boolean"},
   "TxnResult": {"succeeded": "boolean", "revision": "integer", "results": ["OperationResult"]},
   "OperationResult": {"put": "Stored", "get": "List", "delete": "Deleted", "txn": "TxnResult"},
+  "History": {"changes": ["HistoryChange"], "revision": "integer", "compact_revision": "integer",
+              "more": "boolean", "cursor": "string"},
+  "HistoryChange": {"type": "string", "key": "bytes", "value": "bytes", "mod_revision": "integer",
+                    "create_revision": "integer", "version": "integer", "lease": "string",
+                    "time": "string", "caller": "Author"},
+  "Author": {"kind": "string", "user": "bytes", "token_id": "string", "address": "bytes"},
+  "Reverted": {"revision": "integer", "to": "integer", "created": "integer", "updated": "integer",
+               "deleted": "integer", "skipped": "integer", "dry_run": "boolean",
+               "changes": ["RevertChange"], "more": "boolean", "cursor": "string"},
+  "RevertChange": {"type": "string", "key": "bytes", "value": "bytes", "lease": "string",
+                   "prev_value": "bytes"},
+  "ExportedKey": {"key": "bytes", "value": "bytes", "lease": "string"},
+  "Loaded": {"revision": "integer", "created": "integer", "updated": "integer",
+             "unchanged": "integer", "leases_dropped": "integer"},
   "Lease": {"lease": "string", "ttl": "integer"},
   "LeaseList": {"leases": ["string"]},
   "LeaseDetail": {"lease": "string", "ttl": "integer", "remaining": "integer", "keys": ["Key"]},
@@ -185,7 +199,7 @@ json::array ParametersOf(const Route& route) {
     parameters.push_back(ParameterOf("If-None-Match", "header", "string",
                                      "Only if it has not, or with * does not exist."));
   }
-  if (route.run == nullptr) {
+  if (route.answer == "Event") {
     parameters.push_back(
         ParameterOf("Last-Event-ID", "header", "string", "Resume after this event."));
   }
@@ -203,21 +217,25 @@ json::object& AddResponse(json::object& operation, std::string_view status,
   return response;
 }
 
+std::string_view MediaTypeOf(std::string_view schema_name) {
+  if (schema_name == kBytesSchema) return "*/*";
+  if (schema_name == kExportSchema) return "application/x-ndjson";
+  return schema_name == kTextSchema ? "text/plain" : "application/json";
+}
+
 json::object OperationOf(const Route& route) {
   json::object operation{{"summary", json::string(route.summary)},
                          {"parameters", ParametersOf(route)}};
   if (!route.body.empty()) {
-    AddContent(Child(operation, "requestBody"),
-               route.body == kBytesSchema ? "*/*" : "application/json", route.body);
+    AddContent(Child(operation, "requestBody"), MediaTypeOf(route.body), route.body);
   }
-  if (route.run == nullptr) {
+  if (route.answer == "Event") {
     json::object& stream = AddResponse(operation, "200", "A stream of events.");
     AddContent(stream, "application/x-ndjson", route.answer);
     AddContent(stream, "text/event-stream", route.answer);
     AddResponse(operation, "101", "A WebSocket, with one event in each message.");
   } else {
-    AddContent(AddResponse(operation, "200", "Done."),
-               route.answer == kTextSchema ? "text/plain" : "application/json", route.answer);
+    AddContent(AddResponse(operation, "200", "Done."), MediaTypeOf(route.answer), route.answer);
   }
   if (route.method == "GET" && route.pattern == "/v1/kv/{key}") {
     for (const std::string_view raw : {"text/plain", "application/octet-stream"}) {

@@ -10,6 +10,7 @@
 #include "core/base/ids.h"
 #include "gateway/common/backend.h"
 #include "gateway/common/duration.h"
+#include "gateway/history/moment.h"
 #include "gateway/http/exchange.h"
 #include "gateway/http/problem.h"
 
@@ -20,7 +21,7 @@ class V1Call;
 class LockElectionService;
 
 struct Parameter {
-  enum Kind : std::uint8_t { kFlag, kNumber, kNumberOrZero, kDuration, kLease, kText };
+  enum Kind : std::uint8_t { kFlag, kNumber, kNumberOrZero, kDuration, kLease, kText, kMoment };
 
   std::string_view name;
   Kind kind;
@@ -36,11 +37,12 @@ struct Route {
   // Names of schemas in the OpenAPI document. No `body` means that one is refused.
   std::string_view body;
   std::string_view answer;
-  void (*run)(V1Call&);  // Null for the watch, which has a Responder of its own.
+  void (*run)(V1Call&);  // Null for the watch and the load, which have their own Responders.
 };
 
 constexpr std::string_view kBytesSchema = "Bytes";
 constexpr std::string_view kTextSchema = "Text";
+constexpr std::string_view kExportSchema = "ExportedKey";  // One to a line.
 
 const std::vector<Route>& AllRoutes();
 std::string OpenApiDocument();
@@ -63,10 +65,18 @@ class Arguments {
   [[nodiscard]] LeaseId Lease() const { return LeaseId{Number("lease").value_or(0)}; }
   [[nodiscard]] std::optional<std::string> Text(std::string_view name) const;
 
+  // A Parameter::kMoment is a Number once it is a revision. This gives the name of one that is
+  // still a time. A cursor holds its own revisions, so with one the times are left at 0.
+  [[nodiscard]] std::optional<std::string_view> NextTime() const;
+  [[nodiscard]] holdfastpb::RevisionAtRequest QuestionFor(std::string_view name, bool prefix) const;
+  // Takes the answer to that. `from` becomes the first revision from its time on.
+  void Resolve(std::string_view name, std::int64_t revision);
+
  private:
   struct Value {
     std::string text;
     std::int64_t number = 0;
+    bool is_time = false;
   };
   std::vector<std::string> segments_;
   std::map<std::string_view, Value> values_;
@@ -78,4 +88,6 @@ std::unique_ptr<Responder> RouteV1(const Backend& backend, LockElectionService& 
                                    Exchange& exchange);
 std::unique_ptr<Responder> ServeWatch(const Backend& backend, Exchange& exchange,
                                       const Arguments& arguments);
+std::unique_ptr<Responder> ServeLoad(const Backend& backend, Exchange& exchange,
+                                     const Arguments& arguments);
 }  // namespace holdfast::gateway

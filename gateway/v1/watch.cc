@@ -93,7 +93,11 @@ class WatchResponder final : public Responder {
       range_end_ = range.WireEnd();
     }
     if (!start && arguments.Flag("initial")) position_.listed = "";
-    position_.listed ? ListPage() : CheckStart(start.has_value());
+    if (!start && arguments.NextTime()) {
+      FindStart(arguments.QuestionFor("from", arguments.Flag("prefix")));
+    } else {
+      position_.listed ? ListPage() : CheckStart(start.has_value());
+    }
   }
 
   void OnRoom() override { service_.NotifyRoom(); }
@@ -114,6 +118,15 @@ class WatchResponder final : public Responder {
     request.set_revision(revision);
     request.set_serializable(stale_);
     return request;
+  }
+
+  void FindStart(const holdfastpb::RevisionAtRequest& request) {
+    service_.Ask<holdfastpb::RevisionAtResponse>(Method::kRevisionAt, request,
+                                                 [this](const auto& answer) {
+                                                   if (!answer.ok()) return Fail(answer.error());
+                                                   position_.revision = answer->revision();
+                                                   CheckStart(/*has_start=*/true);
+                                                 });
   }
 
   // Reads first, so that a denial or a compaction gets an HTTP status and not an error line.
@@ -303,7 +316,8 @@ Result<std::optional<WatchPosition>> StartOf(const RequestHead& request,
     if (std::optional<WatchPosition> position = WatchPosition::Parse(id)) return position;
     return Invalid("Last-Event-ID " + Quoted(id) + " is not an id that a watch gave");
   }
-  return from ? std::optional(WatchPosition{*from - 1, 0, std::nullopt}) : std::nullopt;
+  if (!from || arguments.NextTime()) return std::optional<WatchPosition>();
+  return std::optional(WatchPosition{*from - 1, 0, std::nullopt});
 }
 }  // namespace
 

@@ -180,12 +180,9 @@ raft::Timing LocalHealth::timing() const {
   const FailureDetector::Link* leader = peers_.Up(raft_.leader());
   const peer::HealthReport& leaders_report =
       leader != nullptr ? leader->health_report : health_report();
-  return {timeouts_.heartbeat(),
-          timeouts_.election(),
-          campaign_delay_,
-          health_report().unfit_to_lead() || penalty_.strikes(raft_.now()) > 1,
-          peers_.max_voter_rtt(),
-          Duration(leaders_report.min_quorum_rtt()),
-          peers_.reachable_voters() >= raft_.membership().quorum()};
+  return {
+      timeouts_.heartbeat(),  timeouts_.election(),
+      campaign_delay_,        health_report().unfit_to_lead() || penalty_.strikes(raft_.now()) > 1,
+      peers_.max_voter_rtt(), Duration(leaders_report.min_quorum_rtt())};
 }
 }  // namespace holdfast

@@ -57,19 +57,23 @@ bool StaleDataDirDetector::HasWaitedForVoters() const {
          });
 }
 
+bool StaleDataDirDetector::IsLatestRun(MemberId id, std::uint64_t incarnation) const {
+  const auto peer = peers_.find(id);
+  return peer != peers_.end() && peer->second.latest_run && peer->second.incarnation == incarnation;
+}
+
 bool StaleDataDirDetector::OnRaftMessage(const raft::Message& message) {
+  // A voter that came back from an old copy votes by where this log ended when it asked. So what
+  // its earlier run had synced must not count towards an early commit after that.
   if (const auto* response = std::get_if<raft::AppendResponse>(&message.body)) {
     // With nothing synced, its term may not be on its disk yet either.
     if (response->synced > LogIndex())
       Remember(message.peer, response->incarnation, {message.term, response->synced});
-    return true;
+    return raft_.leading() != nullptr || IsLatestRun(message.peer, response->incarnation);
   }
-  // A leader that came back from an old copy votes by where this log ended when it asked. So what
-  // its earlier run had synced must not count towards a commit after that.
   if (const auto* notice = std::get_if<raft::LeaderSynced>(&message.body)) {
     Remember(message.peer, notice->incarnation, {message.term, notice->synced});
-    const Peer& leader = Find(message.peer);
-    return leader.latest_run && leader.incarnation == notice->incarnation;
+    return IsLatestRun(message.peer, notice->incarnation);
   }
   const bool vote = std::holds_alternative<raft::RequestVote>(message.body) ||
                     std::holds_alternative<raft::RequestVoteResponse>(message.body);

@@ -33,9 +33,10 @@ class StaleDataDirDetector {
   bool OnPing(MemberId from, const peer::Ping& ping);
   void OnRefused(MemberId id) { Find(id).refused = true; }
   // Returns false if the message must be dropped. One about a vote is, until peers have had a
-  // chance to speak, and its sender repeats it. So is a LeaderSynced that may be from an earlier
-  // run.
+  // chance to speak, and its sender repeats it. So is one that a follower would count, if it may be
+  // from an earlier run.
   bool OnRaftMessage(const raft::Message& message);
+  [[nodiscard]] bool IsLatestRun(MemberId id, std::uint64_t incarnation) const;
   void FillPing(MemberId to, peer::Ping& ping) const;
 
   // While Raft abstains: how far its log may have come, once that is known. `caught_up` says that a

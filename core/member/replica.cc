@@ -121,6 +121,7 @@ void Replica::OnPing(MemberId from, const peer::Ping& ping) {
                          " shows. It does not vote or serve until it has caught up");
     UpdateStatus();
   }
+  if (!stale_dir_.IsLatestRun(from, ping.disk().incarnation())) node_.ForgetAcknowledgements(from);
   health_.OnPing(from, ping);
   const bool nearly_due = from == raft_.leader() && next_tick_ - now_ < TickInterval() * 3 / 4;
   if (peers_.OnPing(from, ping) || nearly_due) next_tick_ = {};

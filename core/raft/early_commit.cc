@@ -53,6 +53,11 @@ void Raft::OnSharedAcknowledgement(MemberId from, const AppendResponse& response
   follower->synced[from] = std::max(follower->synced[from], response.synced);
 }
 
+void Raft::ForgetAcknowledgements(MemberId voter) {
+  auto* follower = std::get_if<Follower>(&role_);
+  if (follower != nullptr) follower->synced.erase(voter);
+}
+
 void Raft::CommitEarly(Follower& follower) {
   const LogIndex allowed = std::min(follower.announced, follower.match_index);
   if (allowed <= committed_) return;
@@ -74,7 +79,8 @@ LogIndex Raft::MostCommittedAnywhere(const Leader& leader) const {
 LogIndex Raft::MostCommittedBefore(const Leader& leader, const PendingRead& read) const {
   return MajorityReached(log_.MembershipAt(committed_), [&](MemberId id) {
     const auto found = leader.followers.find(id);
-    if (found == leader.followers.end() || found->second.round < read.round) return read.index;
+    if (found == leader.followers.end()) return read.index;
+    if (found->second.round < read.round) return found->second.most_sent;
     return std::max(found->second.match, found->second.earlier_runs_end);
   });
 }

@@ -19,7 +19,7 @@ void Raft::On(MemberId from, const AppendResponse& response) {
   if (response.incarnation == 0 || response.synced > log_.last_index())
     return;  // Meant for an earlier term.
   Progress& progress = leader->followers[from];
-  if (progress.incarnation != response.incarnation) progress.earlier_runs_end = log_.last_index();
+  if (progress.incarnation != response.incarnation) progress.earlier_runs_end = progress.most_sent;
   if (const std::uint64_t old = std::exchange(progress.incarnation, response.incarnation);
       old != 0 && old != response.incarnation) {
     // In the thesis matchIndex never falls. But this follower has restarted, and may have lost
@@ -90,9 +90,12 @@ void Raft::Replicate(MemberId id, Progress& progress) {
   const auto send = [&](std::vector<LogEntry> entries) {
     const EntryId previous = log_.IdAt(progress.next - 1);
     progress.next = progress.next + entries.size();
+    if (!entries.empty()) progress.most_sent = std::max(progress.most_sent, progress.next - 1);
     progress.told_committed = committed_;
     Send(id, AppendEntries{previous, committed_, std::move(entries)});
   };
+  // A read must allow for a silent follower's having committed whatever it is sent.
+  if (WantsEarlyCommits() && now_ - progress.heard > timing_.election) progress.probing = true;
   if (!progress.probing && progress.match + 1 == progress.next)
     progress.next_probe = now_ + timing_.election / 2;
   if (const Instant due = NextAppend(progress); due > now_) {

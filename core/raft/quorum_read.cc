@@ -7,17 +7,19 @@
 #include "core/raft/raft.h"
 
 namespace holdfast::raft {
+bool Raft::IsMajority(MemberId one, MemberId other) const {
+  const Membership& voters = membership();
+  return voters.quorum() <= 2 && voters.IsVoter(one) && voters.IsVoter(other);
+}
+
 // False if the leader had better confirm the read.
 bool Raft::StartQuorumRead(Follower& follower, std::uint64_t id) {
-  const Membership& voters = membership();
-  const bool two_suffice =
-      voters.quorum() <= 2 && voters.IsVoter(self_) && voters.IsVoter(follower.leader);
-  if (two_suffice ? !FollowersMayCount() : !(WantsEarlyCommits() && timing_.reaches_majority))
-    return false;
+  const bool two_suffice = IsMajority(self_, follower.leader);
+  if (!(two_suffice ? FollowersMayCount() : WantsEarlyCommits())) return false;
   follower.last_read_id = id;
   Send(follower.leader, QuorumReadRequest{id});
   if (two_suffice) return true;
-  for (const MemberInfo& member : voters.members) {
+  for (const MemberInfo& member : membership().members) {
     if (!member.learner && member.id != self_ && member.id != follower.leader)
       Send(member.id, QuorumReadRequest{id});
   }
@@ -28,11 +30,12 @@ void Raft::On(MemberId from, const QuorumReadRequest& request) {
   auto* leader = std::get_if<Leader>(&role_);
   if (leader == nullptr) return Send(from, QuorumReadResponse{request.id, {}, {}});
   const LogIndex index = MostCommittedAnywhere(*leader);
-  // An index that is slow to commit would hold the read up, and a round of heartbeats may not.
-  const bool overdue = index > committed_ &&
-                       leader->uncommitted_since < now_ - timing_.heartbeat - timing_.round_trip;
-  if (committed_ < leader->term_start_index || overdue)
-    return On(from, ReadIndexRequest{request.id});
+  const bool knows_index = committed_ >= leader->term_start_index;
+  // Where the asker may have to wait for a disk or another voter, a round of heartbeats may be
+  // quicker. It takes whichever answer is complete first.
+  if (!knows_index || index > committed_ || !IsMajority(self_, from))
+    On(from, ReadIndexRequest{request.id});
+  if (!knows_index) return;
   Send(from, QuorumReadResponse{request.id, index, committed_});
   if (const auto asker = leader->followers.find(from); asker != leader->followers.end())
     asker->second.awaited_commit = std::max(asker->second.awaited_commit, index);

@@ -25,9 +25,8 @@ struct Timing {
   Duration campaign_delay{};
   // It should lead only if nobody else can, so it takes no short cut to a campaign.
   bool last_resort = false;
-  Duration round_trip{};          // To the farthest voter.
-  Duration commit_round_trip{};   // In which the leader can hear from a majority, at best.
-  bool reaches_majority = false;  // This member has working links to a majority of the voters.
+  Duration round_trip{};         // To the farthest voter.
+  Duration commit_round_trip{};  // In which the leader can hear from a majority, at best.
 
   // How long a caller waits for a write or a ReadIndex.
   [[nodiscard]] Duration request_timeout() const { return 5s + 4 * election; }
@@ -107,6 +106,8 @@ class Raft {
   void TransferLeadership(MemberId transferee);
   // There is evidence that the leader has died. Those who still hear it will refuse the pre-vote.
   void SuspectLeader();
+  // That voter may have restarted without what it had synced, so a follower stops counting it.
+  void ForgetAcknowledgements(MemberId voter);
   // Not in the thesis, where a member that has lost data must rejoin under a new id (3.8). Here it
   // keeps its id. After Abstain it neither votes nor campaigns. ResumeVoting gives the latest term
   // and last entry that it can have had, and from then on it votes as if it still held that entry.
@@ -218,6 +219,7 @@ class Raft {
   [[nodiscard]] LogIndex MostCommittedBefore(const Leader& leader, const PendingRead& read) const;
 
   // quorum_read.cc
+  [[nodiscard]] bool IsMajority(MemberId one, MemberId other) const;
   bool StartQuorumRead(Follower& follower, std::uint64_t id);
   void On(MemberId from, const QuorumReadRequest& request);
   void On(MemberId from, const QuorumReadResponse& response);

@@ -54,6 +54,7 @@ struct Progress {
   Instant next_probe;
   LogIndex told_committed;
   LogIndex told_synced;
+  LogIndex most_sent;                // It can hold no later entry of this term.
   LogIndex awaited_commit;           // Its own callers wait until it knows that this is committed.
   bool outside_last_quorum = false;  // The latest commit did not need it.
   Instant last_sent;

@@ -69,6 +69,7 @@ class RaftNode {
   // As in Raft.
   void TransferLeadership(MemberId to) { raft_.TransferLeadership(to); }
   void SuspectLeader() { raft_.SuspectLeader(); }
+  void ForgetAcknowledgements(MemberId voter) { raft_.ForgetAcknowledgements(voter); }
   void Abstain() { raft_.Abstain(); }
   void ResumeVoting(Term term, EntryId end) { raft_.ResumeVoting(term, end); }
 

@@ -79,7 +79,11 @@ void Authorizer::Resume(std::uint64_t id, const Status& confirmed) {
   const auto node = unconfirmed_.extract(id);
   if (node.empty()) return;
   Request& request = node.mapped().request;
-  HOLDFAST_TRY_OR_FINISH(request.call, confirmed);
+  // A leader that is heard, and yet can commit nothing, has the newest state there is to be had.
+  const MemberStatus& status = member_.status();
+  const bool stalled_leader = !confirmed.ok() && confirmed.error() == errors::kTimedOut &&
+                              status.leader == status.self && status.applied >= status.committed;
+  if (!stalled_leader) HOLDFAST_TRY_OR_FINISH(request.call, confirmed);
   member_.meter.Enter(*request.call, CallStage::kQueued);
   if (Review(request)) node.mapped().then(std::move(request));
 }

@@ -51,9 +51,11 @@ class KeyWriter {
   }
   void AddOne(const raft::Progress& progress) {
     const auto& [match, next, sent_after, probing, snapshotting, next_probe, told_committed,
-                 told_synced, awaited_commit, outside_last_quorum, last_sent, last_commit_update,
-                 held_until, incarnation, earlier_runs_end, round, heard, forget_at] = progress;
-    Add(match, next, probing, told_committed, told_synced, incarnation, earlier_runs_end, round);
+                 told_synced, most_sent, awaited_commit, outside_last_quorum, last_sent,
+                 last_commit_update, held_until, incarnation, earlier_runs_end, round, heard,
+                 forget_at] = progress;
+    Add(match, next, probing, told_committed, told_synced, most_sent, incarnation, earlier_runs_end,
+        round);
   }
   void AddOne(const raft::Leader& leader) {
     const auto& [followers, term_start, announced, clock_base, active_since, uncommitted_since,
@@ -91,8 +93,7 @@ void Node::Start(MemberId self, std::uint64_t incarnation) {
                     .election = 10h,
                     .campaign_delay = 10h,
                     .last_resort = true,
-                    .commit_round_trip = raft::Raft::kFarRoundTrip,
-                    .reaches_majority = true});
+                    .commit_round_trip = raft::Raft::kFarRoundTrip});
 }
 
 raft::Ready Node::EndTurn() {

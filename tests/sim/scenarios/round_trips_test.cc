@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "core/api/etcd/lease.pb.h"
+#include "core/api/etcd/maintenance.pb.h"
 #include "core/peer/peer_transport.h"
 #include "tests/sim/scenarios/story.h"
 #include "tests/sim/workload/watcher.h"
@@ -168,6 +169,38 @@ TEST_F(RoundTrips, ReadsGoOnWhileTheFollowersDisksAreFull) {
   EXPECT_NEAR(GetTrips(1), 2, kSlack);
 }
 
+TEST_F(RoundTrips, ReadsGoOnIfOneFollowerIsDownAndTheOthersDiskFills) {
+  BeginIn("abc");
+  ASSERT_TRUE(Put(0, "k", "v").ok());
+  host(2).Kill();
+  Pass(3s);
+  host(1).disk.full = true;
+  Pass(3s);
+  ASSERT_GT(raft(0).leading()->announced, raft(0).committed());
+  EXPECT_NEAR(GetTrips(0), 1, kSlack);
+  EXPECT_NEAR(GetTrips(1), 2, kSlack);
+}
+
+TEST_F(RoundTrips, ALeaderThatCanConfirmNoReadStillServesItsOwnStore) {
+  BeginIn("abc");
+  host(1).disk.full = host(2).disk.full = true;
+  Pass(3s);
+  host(2).Kill();
+  etcdserverpb::RangeRequest range;
+  range.set_key("k");
+  EXPECT_FALSE(Call<etcdserverpb::RangeResponse>(0, Method::kRange, range).ok());
+  EXPECT_TRUE(Call<etcdserverpb::HashResponse>(0, Method::kHash, etcdserverpb::HashRequest()).ok());
+}
+
+TEST_F(RoundTrips, AReadThatTheOtherFollowersIgnoreTakesTwo) {
+  BeginIn("abcde");
+  Filter([](std::size_t, std::size_t to, const raft::Message& message) {
+    return to == 0 || !Is<raft::QuorumReadRequest>(message);
+  });
+  ASSERT_TRUE(Put(0, "k", "v").ok());
+  EXPECT_NEAR(GetTrips(1), 2, kSlack);
+}
+
 TEST_F(RoundTrips, AReadSeesAWriteThatOnlyAFollowerKnowsToBeCommitted) {
   BeginIn("abc");
   // The leader hears nothing of m1's disk, and m2 can confirm reads but store nothing.
@@ -203,6 +236,38 @@ TEST_F(RoundTrips, WhatTheLeadersEarlierRunHadSyncedCommitsNothing) {
   ASSERT_TRUE(host(0).Start());
   Pass(5 * kTrip);
   ASSERT_LT(raft(0).log().last_index(), index);
+  for (std::string& frame : late) host(1).member().OnFrame(std::move(frame));
+  ASSERT_TRUE(Within(1s, [&] { return raft(1).synced() >= index; }));
+  Pass(10ms);
+  EXPECT_LT(raft(1).committed(), index);
+  network().filter = nullptr;
+}
+
+TEST_F(RoundTrips, WhatAFollowersEarlierRunHadSyncedCommitsNothing) {
+  BeginIn("abcde");
+  // Only m2 gets the next entry. m1 hears that it did, and the rest comes late.
+  std::vector<std::string> late;
+  network().filter = [&](std::size_t from, std::size_t to, std::string& frame) {
+    const std::optional<raft::Message> message = DecodeEnvelope(SharedBytes(frame))->raft;
+    if (!message || to == 2 ||
+        !(Is<raft::AppendEntries>(*message) || Is<raft::LeaderSynced>(*message)))
+      return true;
+    if (from == 0 && to == 1) late.push_back(frame);
+    return false;
+  };
+  const FakeDisk copy = host(2).disk.Copy();
+  ASSERT_TRUE(Within(5s, [&] { return raft(2).synced() > raft(1).log().last_index(); }));
+  const LogIndex index = raft(2).synced();
+  Pass(kTrip);
+
+  Filter([](std::size_t, std::size_t, const raft::Message& message) {
+    return !Is<raft::AppendEntries>(message);
+  });
+  host(2).Kill();
+  host(2).disk = copy;
+  ASSERT_TRUE(host(2).Start());
+  Pass(5 * kTrip);
+  ASSERT_LT(raft(2).log().last_index(), index);
   for (std::string& frame : late) host(1).member().OnFrame(std::move(frame));
   ASSERT_TRUE(Within(1s, [&] { return raft(1).synced() >= index; }));
   Pass(10ms);

@@ -6,6 +6,7 @@
 
 #include "cli/client/invocation.h"
 #include "cli/common/console.h"
+#include "cli/enrol/commands.h"
 #include "cli/server/etcd_name.h"
 #include "cli/server/settings.h"
 #include "conf/help.h"
@@ -147,7 +148,8 @@ const std::vector<Command>& AllCommands() {
     for (const auto& part :
          {ServerCommands(), KeyCommands(), HistoryCommands(), LeaseCommands(), ClusterCommands(),
           DiagnosticCommands(), RepairCommands(), MaintenanceCommands(), BenchCommands(),
-          BackupCommands(), ImportCommands(), AccessCommands(), CertCommands(), OwnCommands()}) {
+          BackupCommands(), ImportCommands(), AccessCommands(), CertCommands(), EnrolmentCommands(),
+          OwnCommands()}) {
       commands.insert(commands.end(), part.begin(), part.end());
     }
     return commands;

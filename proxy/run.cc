@@ -17,7 +17,8 @@ class RunningProxy final : public Service {
  public:
   RunningProxy(Loop& loop, Logger& logger, ProxyOptions options,
                std::shared_ptr<const tls::Context> tls, const holdfastpb::TlsView* tls_view,
-               std::function<void(const KnownMembers&)> remember)
+               std::function<void(const KnownMembers&)> remember,
+               std::function<void(const std::string&)> on_trust)
       : loop_(loop),
         tls_(std::move(tls)),
         timer_(loop,
@@ -25,9 +26,10 @@ class RunningProxy final : public Service {
                  alarm_ = kNever;
                  Wake();
                }),
-        proxy_(MakeProxy(std::move(options),
-                         {logger, [this](const Url& url) { return Dial(url); }, [this] { Wake(); },
-                          RandomSeed(), tls_view, std::move(remember), BootNow, Now})) {
+        proxy_(MakeProxy(
+            std::move(options),
+            {logger, [this](const Url& url) { return Dial(url); }, [this] { Wake(); }, RandomSeed(),
+             tls_view, std::move(remember), BootNow, Now, std::move(on_trust)})) {
     Wake();
   }
 
@@ -71,8 +73,9 @@ class RunningProxy final : public Service {
 std::unique_ptr<Service> StartProxy(Loop& loop, Logger& logger, ProxyOptions options,
                                     std::shared_ptr<const tls::Context> upstream_tls,
                                     const holdfastpb::TlsView* tls_view,
-                                    std::function<void(const KnownMembers&)> remember) {
+                                    std::function<void(const KnownMembers&)> remember,
+                                    std::function<void(const std::string&)> on_trust) {
   return std::make_unique<RunningProxy>(loop, logger, std::move(options), std::move(upstream_tls),
-                                        tls_view, std::move(remember));
+                                        tls_view, std::move(remember), std::move(on_trust));
 }
 }  // namespace holdfast

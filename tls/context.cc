@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <ctime>
@@ -15,6 +16,7 @@
 #include "core/base/instant.h"
 #include "tls/fitness.h"
 #include "tls/session.h"
+#include "tls/signing.h"
 
 namespace holdfast::tls {
 namespace {
@@ -28,6 +30,8 @@ constexpr std::time_t kInspectionPeriod = 10;
 constexpr Duration kSettleTime = 50ms;
 constexpr std::string_view kHttp2 = "\2h2";
 constexpr std::string_view kProtocols = "\2h2\10http/1.1";
+constexpr std::string_view kProtocolsWithEnrolment = "\16holdfast-enrol\2h2\10http/1.1";
+static_assert(kProtocolsWithEnrolment.substr(1, 016) == kEnrolmentProtocol);
 
 // Files that change together. Each group reloads alone, so a bad key cannot hold up a revocation.
 struct Source {
@@ -156,9 +160,10 @@ const unsigned char* Unsigned(std::string_view text) {
 }
 
 int ChooseProtocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* size,
-                   const unsigned char* offered, unsigned offered_size, void* /*argument*/) {
-  return SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, Unsigned(kProtocols),
-                               kProtocols.size(), offered, offered_size) == OPENSSL_NPN_NEGOTIATED
+                   const unsigned char* offered, unsigned offered_size, void* ours) {
+  const std::string_view protocols = *static_cast<const std::string_view*>(ours);
+  return SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, Unsigned(protocols),
+                               protocols.size(), offered, offered_size) == OPENSSL_NPN_NEGOTIATED
              ? SSL_TLSEXT_ERR_OK
              : SSL_TLSEXT_ERR_NOACK;
 }
@@ -192,28 +197,31 @@ Result<SslContext> Build(const Material& material, bool dials) {
     const int required = options.client_cert_auth ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0;
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER | required, nullptr);
   }
-  if (trust.use() == Use::kServer) SSL_CTX_set_alpn_select_cb(context, ChooseProtocol, nullptr);
-  if (trust.use() == Use::kClient && !options.http1)
-    SSL_CTX_set_alpn_protos(context, Unsigned(kHttp2), kHttp2.size());
+  if (trust.use() == Use::kServer) {
+    const std::string_view* ours = options.takes_enrolment ? &kProtocolsWithEnrolment : &kProtocols;
+    SSL_CTX_set_alpn_select_cb(context, ChooseProtocol, const_cast<std::string_view*>(ours));
+  }
+  if (trust.use() == Use::kClient && !options.http1) {
+    const std::string_view offered = trust.enrols() ? kProtocolsWithEnrolment : kHttp2;
+    SSL_CTX_set_alpn_protos(context, Unsigned(offered), offered.size());
+  }
   return owner;
 }
 
 // Returns a notice if the certificate ends soon. Puts its end in `report` if that is the first.
 std::string NoteExpiry(const X509* certificate, const std::string& path, std::time_t now,
-                       Report& report) {
-  std::tm parts{};
+                       std::time_t ahead, Report& report) {
   const ASN1_TIME* time = X509_get0_notAfter(certificate);
-  if (ASN1_TIME_to_tm(time, &parts) != 1) return {};
-  const std::time_t end = timegm(&parts);
+  const std::time_t end = SecondsOf(time);
+  if (end == 0) return {};
   std::string notice;
-  if (end <= now + kExpiryNotice) {
+  if (end <= now + ahead) {
     notice = fmt::format("the certificate of {} in {} {} on {}", Describe(certificate),
                          Quoted(path), end >= now ? "expires" : "expired", Describe(time));
   }
-  if (report.expires_at == 0 || end < report.expires_at) {
-    report.expires_at = end;
-    report.expiring = notice;
-  }
+  const bool first = report.expires_at == 0 || end < report.expires_at;
+  if (first) report.expires_at = end;
+  if (!notice.empty() && (first || report.expiring.empty())) report.expiring = notice;
   return notice;
 }
 
@@ -240,6 +248,17 @@ class FileContext final : public Context {
     return {};
   }
 
+  Status LoadForEnrolment(const EnrolmentDialling& dialling) {
+    Material material;
+    HOLDFAST_TRY(Assign(material.identity, ParseIdentity(dialling.certificate, "the certificate",
+                                                         dialling.key, "the key")));
+    if (!dialling.authorities.empty())
+      HOLDFAST_TRY(Assign(material.authorities, ParseCertificates(dialling.authorities, "ca.crt")));
+    material.trust =
+        std::make_shared<Trust>(use_, options_, material.authorities, material.crls, dialling.pin);
+    return Install(std::move(material));
+  }
+
   [[nodiscard]] std::unique_ptr<Cipher> Accept() const override {
     const std::lock_guard lock(mutex_);
     return NewSession(accepting_.get(), trust_, std::nullopt);
@@ -253,6 +272,20 @@ class FileContext final : public Context {
   [[nodiscard]] std::string client_certificate() const override {
     const std::lock_guard lock(mutex_);
     return ToPem(material_.identity_at(End::kClient).chain);
+  }
+
+  [[nodiscard]] bool Shows(const std::string& name) const override {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::any_of(std::array{End::kServer, End::kClient}, [&](End end) {
+      const Chain& chain = material_.identity_at(end).chain;
+      return !chain.empty() &&
+             NameField(X509_get_subject_name(chain[0].get()), NID_commonName) == name;
+    });
+  }
+
+  void Revoke(std::shared_ptr<const RevokedNames> names) override {
+    trust_->set_revoked(std::move(names));
+    ++generation_;
   }
 
   void Reload() override {
@@ -333,21 +366,31 @@ class FileContext final : public Context {
   // Brings report_ up to date, and logs what is new in it.
   void Inspect() {
     const std::time_t now = std::time(nullptr);
-    if (now < next_inspection_) return;
+    const std::uint64_t generation = generation_;
+    if (std::exchange(inspected_generation_, generation) == generation && now < next_inspection_)
+      return;
     Report report;
     const bool warn = now >= next_expiry_warning_;
-    const auto note = [&](const Chain& certificates, const std::string& path) {
+    const auto note = [&](const Chain& certificates, const std::string& path,
+                          std::time_t ahead = kExpiryNotice) {
       for (const Certificate& certificate : certificates) {
-        const std::string notice = NoteExpiry(certificate.get(), path, now, report);
+        const std::string notice = NoteExpiry(certificate.get(), path, now, ahead, report);
         if (warn && !notice.empty()) log_.Warn("TLS: " + notice);
       }
     };
-    note(material_.identity.chain, options_.cert_file);
+    const Chain& own = material_.identity.chain;
+    if (options_.renews_itself && !own.empty()) {
+      note({own[0]}, options_.cert_file, LifetimeOf(own[0].get()) / 4 / 1s);
+    } else {
+      note(own, options_.cert_file);
+    }
     note(material_.dialling_identity.chain, options_.client_cert_file);
     note(material_.authorities, options_.trusted_ca_file);
     if (warn) next_expiry_warning_ = now + kDay;
 
     report.unfit = FindUnfitness(material_);
+    if (const Verdict revoked = own.empty() ? std::nullopt : trust_->CheckName(own[0].get()))
+      report.unfit = revoked->cause;
     if (!report.unfit.empty() && report.unfit != report_.unfit)
       log_.Warn("TLS: others will refuse our certificate: " + report.unfit);
     for (const Source& source : sources_) {
@@ -372,6 +415,7 @@ class FileContext final : public Context {
   std::mutex reload_mutex_;  // Held across file reads, so connections never wait on it.
   std::vector<Source> sources_ = SourcesOf(use_, options_);
   std::time_t next_inspection_ = 0;
+  std::uint64_t inspected_generation_ = 0;
   std::time_t next_expiry_warning_ = 0;
   const std::shared_ptr<CurrentTrust> trust_ = std::make_shared<CurrentTrust>();
   Logger& log_;
@@ -406,6 +450,16 @@ Result<std::shared_ptr<Context>> Context::Load(Use use, Options options, Logger&
   HOLDFAST_TRY(Validate(use, options));
   const auto context = std::make_shared<FileContext>(use, std::move(options), log);
   HOLDFAST_TRY(context->Load());
+  return std::shared_ptr<Context>(context);
+}
+
+Result<std::shared_ptr<Context>> Context::ForEnrolment(const EnrolmentDialling& dialling,
+                                                       Logger& log) {
+  Options options;
+  options.own_authority_only = true;
+  options.min_version = Version::kTls13;
+  const auto context = std::make_shared<FileContext>(Use::kClient, std::move(options), log);
+  HOLDFAST_TRY(context->LoadForEnrolment(dialling));
   return std::shared_ptr<Context>(context);
 }
 }  // namespace holdfast::tls

@@ -1,5 +1,6 @@
 #pragma once
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -47,6 +48,10 @@ struct Options {
   bool http1 = false;  // A client then does not ask for HTTP/2.
   // Our own certificate is from auto-TLS, so nobody is expected to verify it.
   bool self_signed = false;
+  // Our certificate is short-lived, so it counts as expiring only in the last quarter of its life.
+  bool renews_itself = false;
+  // A server lets in callers who come to enrol: see Cipher::enrolling_certificate.
+  bool takes_enrolment = false;
   // Where we are dialled, as far as that is known. A new certificate must not lose any of these.
   std::vector<std::string> own_hosts;
   Version min_version = Version::kTls12;
@@ -58,7 +63,7 @@ struct Options {
 struct Report {
   // The first end among its certificates and trusted CAs, in seconds since 1970, or else zero.
   std::int64_t expires_at = 0;
-  std::string expiring;      // Whose that is, once it is within 30 days.
+  std::string expiring;      // Whose that is, once it is within 30 days or overdue for renewal.
   std::string unfit;         // Why the other side will refuse our certificate.
   std::string not_reloaded;  // Why a file that has changed is not in force.
   // Digests that do not depend on order, by which nodes can be compared. Empty for none.
@@ -68,10 +73,25 @@ struct Report {
   bool takes_revocations = false;  // A list is named, though it may not exist yet.
 };
 
+// Common names whose certificates are refused, each with the fingerprint of the one key that passes
+// all the same, if there is one.
+using RevokedNames = std::map<std::string, std::string>;
+
+// For dialling a member in order to enrol. The texts are PEM.
+struct EnrolmentDialling {
+  std::string certificate;  // Any that is for our key.
+  std::string key;
+  std::string authorities;  // May be empty.
+  std::string pin;          // The fingerprint of a further CA, which the member must show.
+};
+
 class Context {
  public:
   // The error names the file and what is wrong with it. `log` must outlive the context.
   static Result<std::shared_ptr<Context>> Load(Use use, Options options, Logger& log);
+  // Its connections accept any member, whatever its host and the clock, and nobody else.
+  static Result<std::shared_ptr<Context>> ForEnrolment(const EnrolmentDialling& dialling,
+                                                       Logger& log);
   virtual ~Context() = default;
 
   // For a connection that was accepted. A Cipher may outlive its context.
@@ -81,6 +101,10 @@ class Context {
   [[nodiscard]] virtual std::unique_ptr<Cipher> Connect(std::string_view host) const = 0;
   // What Connect shows, as PEM. Empty if it has no certificate.
   [[nodiscard]] virtual std::string client_certificate() const = 0;
+  // Whether one of its own certificates has this common name.
+  [[nodiscard]] virtual bool Shows(const std::string& name) const = 0;
+  // Replaces the names that the cluster has revoked. It does not block.
+  virtual void Revoke(std::shared_ptr<const RevokedNames> names) = 0;
 
   // Reads the files again, so it blocks: call it on a worker, about once a second. Files that are
   // bad or half written leave the old ones in force, with one line in the log. So does a
@@ -88,8 +112,8 @@ class Context {
   virtual void Reload() = 0;
   // As of the last Reload.
   [[nodiscard]] virtual Report report() const = 0;
-  // Rises each time that Reload takes new files. Whoever holds connections looks at it on a timer,
-  // and calls Cipher::Recheck on each of them when it has changed.
+  // Rises each time that Reload takes new files, and with each Revoke. Whoever holds connections
+  // looks at it on a timer, and calls Cipher::Recheck on each of them when it has changed.
   [[nodiscard]] virtual std::uint64_t generation() const = 0;
 };
 }  // namespace holdfast::tls

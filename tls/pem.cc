@@ -1,9 +1,11 @@
 #include "tls/pem.h"
 
+#include <absl/strings/escaping.h>
 #include <fmt/core.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include <array>
 #include <ctime>
 
 #include "core/base/logger.h"
@@ -70,6 +72,23 @@ Result<std::vector<Crl>> ParseCrls(std::string_view text, const std::string& pat
   return ParseAll(text, path, "revocation list", PEM_read_bio_X509_CRL, X509_CRL_free);
 }
 
+// OpenSSL's decoder may read ahead, so it is given one key at a time.
+Result<std::vector<Key>> ParseKeys(std::string_view text, const std::string& path) {
+  constexpr std::string_view kBegin = "-----BEGIN ";
+  std::vector<Key> keys;
+  for (std::size_t at = text.find(kBegin); at != std::string_view::npos;) {
+    const std::size_t next = text.find(kBegin, at + 1);
+    const Key key(PEM_read_bio_PrivateKey(Reader(text.substr(at, next - at)).get(), nullptr,
+                                          NoPassword, nullptr),
+                  EVP_PKEY_free);
+    if (key == nullptr) return BadFile(path, "holds something that is not a whole private key");
+    keys.push_back(key);
+    at = next;
+  }
+  if (keys.empty()) return BadFile(path, "holds no private key in PEM form");
+  return keys;
+}
+
 Result<Identity> ParseIdentity(std::string_view certificate, const std::string& certificate_path,
                                std::string_view key, const std::string& key_path) {
   HOLDFAST_ASSIGN(auto chain, ParseCertificates(certificate, certificate_path));
@@ -120,6 +139,17 @@ Chain ToChain(const STACK_OF(X509) * list) {
 std::string BytesOf(const ASN1_STRING* string) {
   const unsigned char* bytes = ASN1_STRING_get0_data(string);
   return {bytes, bytes + ASN1_STRING_length(string)};
+}
+
+std::int64_t SecondsOf(const ASN1_TIME* time) {
+  std::tm parts{};
+  return ASN1_TIME_to_tm(time, &parts) == 1 ? timegm(&parts) : 0;
+}
+
+std::string FingerprintOf(const X509* certificate) {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  HOLDFAST_CHECK(X509_pubkey_digest(certificate, EVP_sha256(), digest.data(), nullptr) == 1);
+  return absl::BytesToHexString(std::string(digest.begin(), digest.begin() + 20));
 }
 
 bool HasExtension(const X509* certificate, int nid) {

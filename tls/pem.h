@@ -1,6 +1,7 @@
 #pragma once
 #include <openssl/x509.h>
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -38,6 +39,7 @@ struct Identity {
 // Errors start with the file's name. A file that is cut short is an error, even after whole items.
 Result<std::vector<Certificate>> ParseCertificates(std::string_view text, const std::string& path);
 Result<std::vector<Crl>> ParseCrls(std::string_view text, const std::string& path);
+Result<std::vector<Key>> ParseKeys(std::string_view text, const std::string& path);
 Result<Identity> ParseIdentity(std::string_view certificate, const std::string& certificate_path,
                                std::string_view key, const std::string& key_path);
 Result<Identity> ReadIdentity(const std::string& certificate_path, const std::string& key_path);
@@ -49,6 +51,10 @@ std::string ToPem(const Crl& crl);
 // Shares the certificates of OpenSSL's list, which may be null.
 Chain ToChain(const STACK_OF(X509) * list);
 std::string BytesOf(const ASN1_STRING* string);
+// Since 1970, or zero if it cannot be read.
+std::int64_t SecondsOf(const ASN1_TIME* time);
+// Of its public key: the first 20 bytes of the SHA-256, in hex.
+std::string FingerprintOf(const X509* certificate);
 
 bool HasExtension(const X509* certificate, int nid);
 bool IsCritical(const X509* certificate, int nid);

@@ -114,11 +114,14 @@ class Session final : public Cipher {
   [[nodiscard]] bool established() const override { return established_; }
 
   [[nodiscard]] std::string peer_name() const override { return peer_name_; }
+  [[nodiscard]] std::string_view enrolling_certificate() const override { return enrolling_; }
 
   Status Recheck() override {
     const std::shared_ptr<const Trust> trust = trust_->get();
-    if (accepted_.empty() || accepted_by_.lock() == trust) return {};
-    const Verdict refusal = trust->Recheck(accepted_, dialled_ ? End::kServer : End::kClient);
+    if (accepted_.empty()) return {};
+    Verdict refusal = trust_->CheckName(accepted_[0].get());
+    if (!refusal && accepted_by_.lock() != trust)
+      refusal = trust->Recheck(accepted_, dialled_ ? End::kServer : End::kClient);
     if (refusal) {
       const bool revoked = refusal->code == X509_V_ERR_CERT_REVOKED;
       return Error(revoked ? Code::kUnauthenticated : Code::kUnavailable, "TLS session ended",
@@ -137,7 +140,16 @@ class Session final : public Cipher {
     X509* leaf = shown.at(0).get();
     if (trust->use() != Use::kServer) IgnoreKeyUsage(leaf);
     if (session.dialled_ && trust->options().skip_verify) return 1;
-    if (const Verdict refusal = trust->Judge(shown, session.dialled_)) {
+    if (!session.dialled_ && session.AgreedToEnrol()) {
+      // The handshake goes on to prove that the caller holds this key.
+      session.enrolling_ = ToPem({shown[0]});
+      return session.enrolling_.empty() ? 0 : 1;
+    }
+    Verdict refusal = trust->Judge(shown, session.dialled_);
+    if (trust->enrols() && !session.AgreedToEnrol())
+      refusal = {X509_V_ERR_INVALID_PURPOSE, "it is not a member that runs with --enrol"};
+    if (!refusal) refusal = session.trust_->CheckName(leaf);
+    if (refusal) {
       session.refusal_ = refusal->cause;
       X509_STORE_CTX_set_error(store, refusal->code);
       return 0;
@@ -150,6 +162,13 @@ class Session final : public Cipher {
   }
 
  private:
+  [[nodiscard]] bool AgreedToEnrol() const {
+    const unsigned char* name = nullptr;
+    unsigned size = 0;
+    SSL_get0_alpn_selected(ssl_.get(), &name, &size);
+    return std::string_view(reinterpret_cast<const char*>(name), size) == kEnrolmentProtocol;
+  }
+
   Error Fail(const std::string& cause) {
     ERR_clear_error();
     // A TLS 1.3 client hears that it was refused only after its own handshake is over.
@@ -193,6 +212,7 @@ class Session final : public Cipher {
   std::weak_ptr<const Trust> accepted_by_;
   Chain accepted_;  // What the other side showed, once it has passed.
   std::string peer_name_;
+  std::string enrolling_;
   std::optional<std::string> dialled_;
   std::string_view input_;  // With output_, valid during one call.
   std::string* output_ = nullptr;

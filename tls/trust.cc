@@ -17,11 +17,16 @@ Refusal Revoked(const X509* certificate) {
 }
 }  // namespace
 
-Trust::Trust(Use use, Options options, const Chain& authorities, std::vector<Crl> crls)
-    : use_(use), options_(std::move(options)), anchors_(X509_STORE_new()), crls_(std::move(crls)) {
+Trust::Trust(Use use, Options options, const Chain& authorities, std::vector<Crl> crls,
+             std::optional<std::string> pin)
+    : use_(use),
+      options_(std::move(options)),
+      anchors_(X509_STORE_new()),
+      crls_(std::move(crls)),
+      pin_(std::move(pin)) {
   HOLDFAST_CHECK(anchors_ != nullptr);
   for (const Certificate& anchor : authorities) X509_STORE_add_cert(anchors_.get(), anchor.get());
-  if (authorities.empty() && use != Use::kServer && !options_.skip_verify)
+  if (authorities.empty() && use != Use::kServer && !options_.skip_verify && !pin_)
     X509_STORE_set_default_paths(anchors_.get());
   for (const Crl& crl : crls_) {
     const STACK_OF(X509_REVOKED)* entries = X509_CRL_get_REVOKED(crl.get());
@@ -32,6 +37,7 @@ Trust::Trust(Use use, Options options, const Chain& authorities, std::vector<Crl
 }
 
 Verdict Trust::Judge(const Chain& shown, const std::optional<std::string>& dialled) const {
+  if (pin_) return JudgeIssuer(shown);
   const X509* leaf = shown[0].get();
   if (auto refusal = Verify(shown, {dialled ? End::kServer : End::kClient, std::time(nullptr)}))
     return refusal;
@@ -41,6 +47,37 @@ Verdict Trust::Judge(const Chain& shown, const std::optional<std::string>& diall
   return Refusal{X509_V_ERR_HOSTNAME_MISMATCH,
                  fmt::format("wrong name: the certificate of {} is not valid for {}",
                              Describe(leaf), Quoted(*dialled))};
+}
+
+// Dates do not count, so that a host whose clock is wrong can be told so.
+Verdict Trust::JudgeIssuer(const Chain& shown) const {
+  const Owned<X509_STORE, X509_STORE_free> pinned(X509_STORE_new());
+  HOLDFAST_CHECK(pinned != nullptr);
+  for (const Certificate& one : shown) {
+    if (FingerprintOf(one.get()) == pin_) X509_STORE_add_cert(pinned.get(), one.get());
+  }
+  const auto verify = [&](X509_STORE* anchors) {
+    return VerifyChain(shown, anchors, {End::kServer, {}},
+                       [this](const Chain& chain) { return CheckPeer(chain); });
+  };
+  ERR_set_mark();
+  Verdict refusal = verify(pinned.get());
+  if (refusal && refusal->code != X509_V_ERR_INVALID_PURPOSE) refusal = verify(anchors_.get());
+  ERR_pop_to_mark();
+  if (refusal && refusal->code != X509_V_ERR_INVALID_PURPOSE) {
+    refusal->cause +=
+        "; check the address, and if the cluster has a new CA, give this host a new "
+        "--enrol-token";
+  }
+  return refusal;
+}
+
+Verdict CurrentTrust::CheckName(const X509* certificate) const {
+  const std::lock_guard lock(mutex_);
+  if (revoked_ == nullptr || revoked_->empty()) return std::nullopt;
+  const auto found = revoked_->find(NameField(X509_get_subject_name(certificate), NID_commonName));
+  if (found == revoked_->end() || found->second == FingerprintOf(certificate)) return std::nullopt;
+  return Revoked(certificate);
 }
 
 Verdict Trust::Recheck(const Chain& shown, End end) const { return Verify(shown, {end, {}}); }

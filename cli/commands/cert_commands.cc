@@ -3,6 +3,7 @@
 
 #include "cli/common/command.h"
 #include "cli/common/console.h"
+#include "cli/enrol/commands.h"
 #include "core/base/text.h"
 #include "tls/authority.h"
 
@@ -55,6 +56,8 @@ Outcome Issue(const conf::Values& values) {
 }
 
 Outcome RevokeCertificate(const conf::Values& values) {
+  if (!values.Given("dir")) return Session::Run(values, RevokeInCluster);
+  if (values.Switch("undo")) return UsageError("--undo works only in a cluster, without --dir");
   HOLDFAST_ASSIGN(const auto folder, Folder(values));
   HOLDFAST_TRY(tls::Revoke(folder, values.words()[0]));
   return Print(fmt::format("Revoked. Copy {}/ca.crl to every member and proxy.\n", folder));
@@ -83,8 +86,12 @@ std::vector<Command> CertCommands() { return {
     {"new-key", Kind::kSwitch, "false", "Replace the key, which a renewal otherwise keeps."},
     {"valid-for", Kind::kDuration, conf::Default(tls::Holder().lifetime), "Its lifetime."}},
    Family::kLocal},
-  {"cert revoke", "--dir DIR NAME", 1, 1, "Add a name's certificates to DIR/ca.crl.",
-   "holdfast cert revoke --dir certs app", RevokeCertificate, {kDir}, Family::kLocal},
+  {"cert revoke", "NAME", 1, 1, "Have every member and proxy refuse a name's certificates.",
+   "holdfast cert revoke web7\n"
+   "holdfast cert revoke --dir certs app",
+   RevokeCertificate,
+   {{"undo", Kind::kSwitch, "false", "Accept them again."},
+    {"dir", Kind::kText, "", "Ask no cluster, and add them to DIR/ca.crl.", "DIR"}}},
 }; }
 // clang-format on
 }  // namespace holdfast::cli

@@ -21,8 +21,8 @@ void OverrideIfGiven(std::string& field, const conf::Values& values, const std::
 }
 
 DialConfig ReadDialConfig(const conf::Values& values, std::string_view endpoints_flag,
-                          const std::string& prefix) {
-  tls::Options options = TlsFilesAt(values.Text(prefix + "tls"));
+                          const std::string& prefix, const std::string& stem) {
+  tls::Options options = TlsFilesAt(stem.empty() ? values.Text(prefix + "tls") : stem);
   OverrideIfGiven(options.trusted_ca_file, values, prefix + "cacert");
   OverrideIfGiven(options.cert_file, values, prefix + "cert");
   OverrideIfGiven(options.key_file, values, prefix + "key");

@@ -26,7 +26,7 @@ struct DialConfig {
   std::vector<Url> endpoints;
   std::optional<tls::Options> tls;
 };
-// `prefix` goes before the names of the TLS flags.
+// `prefix` goes before the names of the TLS flags. `stem`, if there is one, stands in for --tls.
 DialConfig ReadDialConfig(const conf::Values& values, std::string_view endpoints_flag = "endpoints",
-                          const std::string& prefix = "");
+                          const std::string& prefix = "", const std::string& stem = "");
 }  // namespace holdfast::cli

@@ -17,6 +17,7 @@
 #include "cli/server/member_cache.h"
 #include "cli/server/readiness.h"
 #include "conf/help.h"
+#include "core/api/hosts/hosts.pb.h"
 #include "core/base/version.h"
 #include "core/io/connection.h"
 #include "core/runtime/files/data_directory.h"
@@ -44,15 +45,16 @@ class TimedAudit final : public Logger {
   Logger& sink_;
 };
 
-// Whatever the cause, a server that cannot start exits with Exit::kFailed.
+// A server that cannot start exits with Exit::kFailed, unless only other settings can help.
 Error CannotStart(const Error& cause) {
+  if (cause == kUsageError) return cause;
   return {Code::kInternal, "cannot start", cause.ToString()};
 }
 
 // The log, loop, TLS contexts and gateway that a member and a proxy both have.
 class Server {
  public:
-  // Must come first. Opens the log, and loads the certificates of the client ports.
+  // Must come first. Opens the log.
   Status Start(const ServerConfig& config) {
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);  // A write past the file size limit then fails like any other.
@@ -60,9 +62,47 @@ class Server {
     HOLDFAST_ASSIGN(auto log, OpenLog(config.log));
     log_ = std::move(log);
     for (const std::string& warning : config.warnings) log_->Warn(warning);
-    HOLDFAST_ASSIGN(auto tls, LoadTls(tls::Use::kServer, config.client_tls));
-    client_tls_ = tls;
     return {};
+  }
+
+  // Must come second. Enrols if need be, and loads the certificates of the client ports. `members`
+  // are client URLs that the settings may not have.
+  Status LoadOwnCertificate(const ServerConfig& config, const std::vector<std::string>& members) {
+    if (config.enrolment) {
+      HOLDFAST_ASSIGN(renewer_, Renewer::Open(loop_, *log_, *config.enrolment));
+      renewer_->SetMembers(members);
+      if (const Status held = renewer_->EnsureCertificate(); !held.ok()) {
+        const Error& error = held.error();
+        return error.code == Code::kPermissionDenied ? UsageError(error.ToString()) : error;
+      }
+    }
+    HOLDFAST_ASSIGN(client_tls_, LoadTls(tls::Use::kServer, config.client_tls));
+    return {};
+  }
+
+  // Null without --enrol.
+  Renewer* renewer() { return renewer_.get(); }
+  // `member` is null for a proxy.
+  void KeepRenewing(Service* member) {
+    if (renewer_) renewer_->Start(member, [this] { reload_timer_.Set(Now()); });
+  }
+
+  // Takes the cluster's encoded Trust.
+  void OnTrust(const std::string& encoded) {
+    holdfastpb::Trust trust;
+    if (!trust.ParseFromString(encoded)) return;
+    const auto names = std::make_shared<tls::RevokedNames>();
+    for (const auto& revoked : trust.revoked())
+      names->emplace(revoked.name(), revoked.except_key());
+    for (const auto& [use, context] : contexts_) context->Revoke(names);
+    if (after_reload) loop_.Post(after_reload);
+    if (!renewer_) return;
+    renewer_->SetRevoked(names);
+    renewer_->SetAuthorities({trust.authorities().begin(), trust.authorities().end()});
+  }
+
+  [[nodiscard]] bool Shows(const std::string& name) const {
+    return std::ranges::any_of(contexts_, [&](const auto& one) { return one.second->Shows(name); });
   }
 
   Loop& loop() { return loop_; }
@@ -136,6 +176,8 @@ class Server {
   void UpdateTlsView() {
     tls_view_.Clear();
     for (const auto& [use, context] : contexts_) AddToTlsView(use, *context, tls_view_);
+    if (renewer_ && !renewer_->problem().empty() && !tls_view_.expiring().empty())
+      tls_view_.mutable_expiring()->append(", and cannot be renewed: " + renewer_->problem());
   }
 
   void Reload() {
@@ -155,6 +197,7 @@ class Server {
   std::vector<std::pair<tls::Use, TlsContext>> contexts_;
   holdfastpb::TlsView tls_view_;
   TlsContext client_tls_;
+  std::unique_ptr<Renewer> renewer_;
   std::unique_ptr<Worker> reloader_;
   Timer reload_timer_{loop_, [this] { Reload(); }};
   std::unique_ptr<Gateway> gateway_;
@@ -192,6 +235,7 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
   HOLDFAST_TRY(CheckHoldsNoEtcdData(config.runtime.data_dir, config.runtime.wal_dir));
   Server server;
   HOLDFAST_TRY(server.Start(config));
+  HOLDFAST_TRY(server.LoadOwnCertificate(config, {}));
   HOLDFAST_TRY(FindFounders(config, server.log()));
   if (values.Switch("memory-mlock") && mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) != 0) {
     return Error(Code::kInternal, "--memory-mlock", std::system_category().message(errno));
@@ -219,6 +263,11 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
                               [peers](const std::string& host) { return peers->Connect(host); }};
   }
   config.runtime.tls = server.tls_view();
+  const std::unique_ptr<Worker> signing = server.renewer() ? StartWorker(server.loop()) : nullptr;
+  const CertificateEnv certificates{std::bind_front(&Server::OnTrust, &server),
+                                    std::bind_front(&Server::Shows, &server),
+                                    signing ? server.renewer()->signer() : nullptr, signing.get()};
+  config.runtime.certificates = &certificates;
   TimedAudit audit(server.audit ? *server.audit : server.log());
   const auto started =
       Runtime::Start(server.loop(), config.runtime, config.server, server.log(), audit);
@@ -232,6 +281,7 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
   HOLDFAST_TRY(server.Listen(config, runtime.service(),
                              "member " + Quoted(config.runtime.member.name),
                              std::bind_front(&Runtime::AddReader, &runtime)));
+  server.KeepRenewing(&runtime.service());
   server.Run([&](std::function<void()> done) { runtime.Stop(std::move(done)); });
 }
 
@@ -239,12 +289,19 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
 Status RunProxy(ProxyConfig config) {
   Server server;
   HOLDFAST_TRY(server.Start(config));
-  HOLDFAST_ASSIGN(const auto upstream_tls, server.LoadTls(tls::Use::kClient, config.upstream_tls));
   MemberCache members(server.loop(), server.log(), config.data_dir, config.proxy.endpoints);
   config.proxy.remembered = members.Load();
-  const auto proxy = StartProxy(server.loop(), server.log(), config.proxy, upstream_tls,
-                                server.tls_view(), std::bind_front(&MemberCache::Save, &members));
+  HOLDFAST_TRY(server.LoadOwnCertificate(config, config.proxy.remembered.urls));
+  HOLDFAST_ASSIGN(const auto upstream_tls, server.LoadTls(tls::Use::kClient, config.upstream_tls));
+  const auto remember = [&](const KnownMembers& known) {
+    members.Save(known);
+    if (Renewer* renewer = server.renewer()) renewer->SetMembers(known.urls);
+  };
+  const auto proxy =
+      StartProxy(server.loop(), server.log(), config.proxy, upstream_tls, server.tls_view(),
+                 remember, std::bind_front(&Server::OnTrust, &server));
   HOLDFAST_TRY(server.Listen(config, *proxy, "proxy " + Quoted(config.proxy.name)));
+  server.KeepRenewing(nullptr);
   server.Run([](const std::function<void()>& done) { done(); });
 }
 
@@ -253,15 +310,29 @@ Outcome Check(const conf::Values& values, const ServerConfig& config) {
   return Print(conf::Listing(values));
 }
 
+// An enrolled host needs no token, so its file may have been removed.
+Status ReadEnrolToken(const conf::Values& values, ServerConfig& config) {
+  if (!config.enrolment) return {};
+  const Result<std::string> token = ReadToken(values, "enrol-token");
+  if (token.ok()) config.enrolment->token = *token;
+  const bool enrolled = access((config.enrolment->host.stem + ".crt").c_str(), F_OK) == 0;
+  if (!token.ok() && !enrolled) return token.error();
+  if (!token.ok())
+    config.warnings.push_back("going on without a token: " + token.error().ToString());
+  return {};
+}
+
 Outcome Serve(const conf::Values& values) {
   HOLDFAST_ASSIGN(auto config, ReadMemberConfig(values, ThisHost()));
   if (values.Switch("check")) return Check(values, config);
+  HOLDFAST_TRY(ReadEnrolToken(values, config));
   return CannotStart(RunMember(values, std::move(config)).error());
 }
 
 Outcome Proxy(const conf::Values& values) {
   HOLDFAST_ASSIGN(auto config, ReadProxyConfig(values, ThisHost()));
   if (values.Switch("check")) return Check(values, config);
+  HOLDFAST_TRY(ReadEnrolToken(values, config));
   HOLDFAST_ASSIGN(auto token, ReadToken(values));
   config.proxy.token = std::move(token);
   HOLDFAST_ASSIGN(auto default_token, ReadToken(values, "default-token"));

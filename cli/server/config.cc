@@ -5,6 +5,7 @@
 
 #include "cli/common/command.h"
 #include "cli/common/dial_config.h"
+#include "cli/server/enrol_config.h"
 #include "cli/server/login_config.h"
 #include "cli/server/settings.h"
 #include "conf/units.h"
@@ -324,8 +325,9 @@ Result<MemberConfig> ReadMemberConfig(const conf::Values& values, const Host& ho
   if (data_dir.empty()) data_dir = member.name + ".etcd";
   config.runtime.wal_dir = values.Text("wal-dir");
 
-  config.client_tls = ReadClientPortTls(values, data_dir);
-  config.peer_tls = ReadPeerPortTls(values, data_dir);
+  const std::string stem = TlsStem(values, data_dir, member.name);
+  config.client_tls = ReadClientPortTls(values, data_dir, stem);
+  config.peer_tls = ReadPeerPortTls(values, data_dir, stem);
   const Urls clients = ListenUrls(values, "listen-client-urls", config.client_tls.has_value());
   config.gateway.listen_urls = Concatenated(clients, values.Urls("listen-client-http-urls"));
   config.runtime.listen_peer_urls =
@@ -348,25 +350,27 @@ Result<MemberConfig> ReadMemberConfig(const conf::Values& values, const Host& ho
   HOLDFAST_TRY(ReadSocketAccess(values, config.gateway));
   HOLDFAST_TRY(ReadTiming(values, member));
   HOLDFAST_TRY(ReadStorage(values, config));
+  HOLDFAST_TRY(ReadEnrolment(values, stem, config));
   return config;
 }
 
 Result<ProxyConfig> ReadProxyConfig(const conf::Values& values, const Host& host) {
   ProxyConfig config;
   ReadServerConfig(values, ProxyIoThreads(host), config);
-  DialConfig dial_config = ReadDialConfig(values);
+  const std::string name = values.Text("name").empty() ? host.name : values.Text("name");
+  const std::string stem = TlsStem(values, values.Text("data-dir"), name);
+  DialConfig dial_config = ReadDialConfig(values, "endpoints", "", stem);
   HOLDFAST_TRY(DiscoverEndpoints(values, host, dial_config));
   if (dial_config.endpoints.empty()) {
     return UsageError("a proxy needs --endpoints: the address of at least one member");
   }
   if (dial_config.tls) config.upstream_tls = TlsConfig{*dial_config.tls, {}, {}};
-  config.client_tls = ReadClientPortTls(values, values.Text("data-dir"));
+  config.client_tls = ReadClientPortTls(values, values.Text("data-dir"), stem);
   const Urls& listened = config.gateway.listen_urls =
       values.Urls("listen-addr", config.client_tls.has_value());
   const Urls all = Concatenated(listened, config.gateway.metrics_urls);
   // Plain text on this host with TLS to the cluster is a common wish, and --tls covers both sides.
-  if (!std::ranges::any_of(all, &Url::tls) && !values.Text("tls").empty() &&
-      !values.Switch("client-cert-auth")) {
+  if (!std::ranges::any_of(all, &Url::tls) && !stem.empty() && !values.Switch("client-cert-auth")) {
     config.client_tls.reset();
   }
   const Urls advertised =
@@ -383,7 +387,7 @@ Result<ProxyConfig> ReadProxyConfig(const conf::Values& values, const Host& host
 
   ProxyOptions& proxy = config.proxy;
   proxy.endpoints = std::move(dial_config.endpoints);
-  proxy.name = values.Text("name").empty() ? host.name : values.Text("name");
+  proxy.name = name;
   proxy.zone = values.Text("zone");
   proxy.advertise_urls = UrlTexts(advertised);
   config.gateway.advertised_hosts = HostsOf(advertised);
@@ -409,6 +413,7 @@ Result<ProxyConfig> ReadProxyConfig(const conf::Values& values, const Host& host
   config.data_dir = values.Text("data-dir");
   HOLDFAST_TRY(ReadSocketAccess(values, config.gateway));
   HOLDFAST_TRY(CheckDefaultToken(values, config.gateway));
+  HOLDFAST_TRY(ReadEnrolment(values, stem, config));
   // Like a port on loopback, it is for every user of the host.
   if (!config.gateway.socket_mode) config.gateway.socket_mode = 0666;
   return config;

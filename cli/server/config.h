@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/enrol/renewer.h"
 #include "cli/server/tls_config.h"
 #include "conf/values.h"
 #include "core/io/log.h"
@@ -35,6 +36,7 @@ struct ServerConfig {
   LogOptions log;
   GatewayOptions gateway;
   std::optional<TlsConfig> client_tls;
+  std::optional<RenewerOptions> enrolment;  // Without its token.
   std::vector<std::string> warnings;
 };
 

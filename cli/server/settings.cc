@@ -166,7 +166,7 @@ const auto kProxy = std::to_array<Setting>({
    "The token of callers who show no credentials. Only on loopback and Unix sockets.", "TOKEN"},
   {"default-token-file", kText, "", "A file that holds that token.", "FILE"},
   {"data-dir", kText, "default.proxy",
-   "Where it remembers the members, and where --auto-tls keeps its certificate.", "DIR"},
+   "Where it remembers the members, and where --enrol and --auto-tls keep its certificate.", "DIR"},
 });
 
 const auto kServing = std::to_array<Setting>({
@@ -260,6 +260,18 @@ const auto kPeerTls = std::to_array<Setting>({
    "Encrypt peer links with self-signed certificates, if none is given. Peers are not verified."},
 });
 
+const auto kEnrolment = std::to_array<Setting>({
+  {"enrol", kSwitch, "false",
+   "Mutual TLS on every link, with a certificate that the cluster issues and renews. The files are "
+   "DATA_DIR/tls/NAME, unless --tls says otherwise."},
+  {"enrol-token", kSecret, "",
+   "From `holdfast enrol-token create`, for the first certificate. It implies --enrol.", "TOKEN"},
+  {"enrol-token-file", kText, "", "A file that holds that token.", "FILE"},
+  {"enrol-endpoints", kAddresses, "",
+   "Members to enrol at. If not given, a proxy's --endpoints, or the hosts of a member's --join at "
+   "its own client port."},
+});
+
 constexpr std::array kUpstreamTls{kCaCert, kCert, kKey, kSkipVerify};
 // clang-format on
 }  // namespace
@@ -271,6 +283,7 @@ conf::Table ServeTable() {
           {"Storage", kStorage},
           {"Access", kAccess},
           {"Serving", kServing},
+          {"Enrolment", kEnrolment},
           {"TLS for clients", kClientPortTls},
           {"TLS between members", kPeerTls},
           EtcdServerGroup(),
@@ -280,6 +293,7 @@ conf::Table ServeTable() {
 conf::Table ProxyTable() {
   return {{"Proxy", kProxy},
           {"Serving", kServing},
+          {"Enrolment", kEnrolment},
           {"TLS for clients", kClientPortTls},
           {"TLS to the cluster", kUpstreamTls},
           EtcdProxyGroup(),

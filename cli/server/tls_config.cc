@@ -16,8 +16,8 @@ struct PortFlags {
 };
 
 std::optional<TlsConfig> ReadPortTls(const conf::Values& values, const PortFlags& port,
-                                     const std::string& data_dir) {
-  TlsConfig config{TlsFilesAt(values.Text("tls")), {}, {}};
+                                     const std::string& data_dir, const std::string& stem) {
+  TlsConfig config{TlsFilesAt(stem), {}, {}};
   tls::Options& options = config.options;
   OverrideIfGiven(options.cert_file, values, port.prefix + "cert-file");
   OverrideIfGiven(options.key_file, values, port.prefix + "key-file");
@@ -48,21 +48,22 @@ std::optional<TlsConfig> ReadPortTls(const conf::Values& values, const PortFlags
 }
 }  // namespace
 
-std::optional<TlsConfig> ReadClientPortTls(const conf::Values& values,
-                                           const std::string& data_dir) {
-  auto config = ReadPortTls(values, {"", "client"}, data_dir);
+std::optional<TlsConfig> ReadClientPortTls(const conf::Values& values, const std::string& data_dir,
+                                           const std::string& stem) {
+  auto config = ReadPortTls(values, {"", "client"}, data_dir, stem);
   if (!config) return config;
   tls::Options& options = config->options;
-  options.ignore_names = !values.Switch("client-cert-auth") &&
-                         (values.Given("client-cert-auth") || values.Text("tls").empty());
+  options.ignore_names =
+      !values.Switch("client-cert-auth") && (values.Given("client-cert-auth") || stem.empty());
   if (values.Switch("client-cert-optional") && !options.trusted_ca_file.empty()) {
     options.client_cert_auth = false;
   }
   return config;
 }
 
-std::optional<TlsConfig> ReadPeerPortTls(const conf::Values& values, const std::string& data_dir) {
-  auto config = ReadPortTls(values, {"peer-", "peer"}, data_dir);
+std::optional<TlsConfig> ReadPeerPortTls(const conf::Values& values, const std::string& data_dir,
+                                         const std::string& stem) {
+  auto config = ReadPortTls(values, {"peer-", "peer"}, data_dir, stem);
   if (!config) return config;
   tls::Options& options = config->options;
   options.client_cert_file = values.Text("peer-client-cert-file");

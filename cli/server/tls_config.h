@@ -16,9 +16,11 @@ struct TlsConfig {
   Duration self_signed_lifetime{};
 };
 
-// Each is empty if the settings ask for no TLS on that port.
-std::optional<TlsConfig> ReadClientPortTls(const conf::Values& values, const std::string& data_dir);
-std::optional<TlsConfig> ReadPeerPortTls(const conf::Values& values, const std::string& data_dir);
+// Each is empty if the settings ask for no TLS on that port. `stem` is from TlsStem.
+std::optional<TlsConfig> ReadClientPortTls(const conf::Values& values, const std::string& data_dir,
+                                           const std::string& stem);
+std::optional<TlsConfig> ReadPeerPortTls(const conf::Values& values, const std::string& data_dir,
+                                         const std::string& stem);
 
 // Fails unless the port has TLS settings exactly when one of its URLs uses TLS. Notes the hosts of
 // the URLs as those that its certificate is for. `flag` and `prefix` are for the error's text.

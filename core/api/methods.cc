@@ -12,6 +12,7 @@
 #include "core/api/etcd/watch.pb.h"
 #include "core/api/feed.pb.h"
 #include "core/api/history/history.pb.h"
+#include "core/api/hosts/hosts.pb.h"
 #include "core/api/import.pb.h"
 #include "core/api/node.pb.h"
 #include "core/api/reports/top.pb.h"
@@ -321,6 +322,27 @@ constexpr std::array kMethods{
     Row<holdfastpb::FetchRequest, holdfastpb::FetchResponse>(
         kFetch, kUnary, kShort, "/holdfastpb.Feed/Fetch", {}, kAnybody, kReads, kIdempotent,
         kAnyLevel, kLearnersToo, kWithSoundStore),
+    Row<holdfastpb::EnrolRequest, holdfastpb::EnrolResponse>(
+        kEnrol, kUnary, kShort, "/holdfastpb.Hosts/Enrol", {}, kAnybody, kWrites, kIdempotent,
+        kEnrolmentLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::HostListRequest, holdfastpb::HostListResponse>(
+        kHostList, kUnary, kShort, "/holdfastpb.Hosts/HostList", {}, kRoot, kReads, kIdempotent,
+        kEnrolmentLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::HostRevokeRequest, holdfastpb::HostRevokeResponse>(
+        kHostRevoke, kUnary, kShort, "/holdfastpb.Hosts/HostRevoke", {}, kRoot, kWrites,
+        kWithSession, kEnrolmentLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::EnrolTokenCreateRequest, holdfastpb::EnrolTokenResponse>(
+        kEnrolTokenCreate, kUnary, kShort, "/holdfastpb.Hosts/EnrolTokenCreate", {}, kRoot, kWrites,
+        kWithSession, kEnrolmentLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::EnrolTokenListRequest, holdfastpb::EnrolTokenListResponse>(
+        kEnrolTokenList, kUnary, kShort, "/holdfastpb.Hosts/EnrolTokenList", {}, kRoot, kReads,
+        kIdempotent, kEnrolmentLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::EnrolTokenRevokeRequest, holdfastpb::EnrolTokenResponse>(
+        kEnrolTokenRevoke, kUnary, kShort, "/holdfastpb.Hosts/EnrolTokenRevoke", {}, kRoot, kWrites,
+        kWithSession, kEnrolmentLevel, kVotersOnly, kWithSoundStore),
+    Row<holdfastpb::AuthorityReplaceRequest, holdfastpb::AuthorityReplaceResponse>(
+        kAuthorityReplace, kUnary, kShort, "/holdfastpb.Hosts/AuthorityReplace", {}, kRoot, kWrites,
+        kWithSession, kEnrolmentLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::ResyncRequest, holdfastpb::ResyncResponse>(
         kResync, kUnary, kShort, "/holdfastpb.Repair/Resync", {}, kRoot, kWrites, kNotIdempotent,
         kAnyLevel, kLearnersToo, kOnceCaughtUp),

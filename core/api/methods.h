@@ -101,6 +101,14 @@ enum class Method : std::uint8_t {
   kSurvey,
   kRelay,
   kFetch,
+  // holdfastpb.Hosts
+  kEnrol,
+  kHostList,
+  kHostRevoke,
+  kEnrolTokenCreate,
+  kEnrolTokenList,
+  kEnrolTokenRevoke,
+  kAuthorityReplace,
   // holdfastpb.Repair
   kResync,
   kVerify,

@@ -27,6 +27,8 @@ struct Credentials {
   // The credentials of the proxy that forwarded the call. `certificate_name` is then only that
   // proxy's word.
   std::shared_ptr<const Credentials> via;
+  // As Cipher::enrolling_certificate. It is never forwarded.
+  std::string enrolling_certificate{};
 };
 
 inline std::shared_ptr<const Credentials> WithToken(std::string token) {

@@ -21,6 +21,9 @@ class Cipher {
   [[nodiscard]] virtual bool established() const = 0;
   // The common name of the other side's verified certificate; empty if it showed none.
   [[nodiscard]] virtual std::string peer_name() const = 0;
+  // Not empty if the other side came to enrol, which is then all that it may do: the certificate,
+  // in PEM, whose key it has proved to hold. Nothing else in that certificate has been verified.
+  [[nodiscard]] virtual std::string_view enrolling_certificate() const = 0;
   // Judges that certificate against today's trust. Fails with Code::kUnauthenticated once it has
   // been revoked, and with Code::kUnavailable once its CA is no longer trusted.
   virtual Status Recheck() = 0;

@@ -23,7 +23,7 @@ constexpr std::size_t kDiagnosedBytes = 256;
 constexpr Duration kDeadlineStep = 50ms;
 constexpr Duration kPingPeriod =
     10s;  // etcd hangs up on those that ping more often than every 5 s.
-constexpr Duration kTrustPeriod = 1s;
+constexpr Duration kTrustPeriod = 500ms;
 
 std::string_view View(const std::uint8_t* bytes, std::size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};

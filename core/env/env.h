@@ -15,6 +15,8 @@ class TlsView;
 }  // namespace holdfastpb
 
 namespace holdfast {
+struct CertificateEnv;
+
 // Each peer gets a link for each channel, so that heartbeats and votes never queue behind a
 // snapshot.
 enum class PeerChannel : std::uint8_t { kControl, kBulk };
@@ -53,6 +55,7 @@ struct Env {
   std::function<BootTime()> boot_clock{};
   // The monotonic clock, only for timing calls within a turn. Nothing is decided by it.
   Instant (*read_clock)() = nullptr;
+  const CertificateEnv* certificates = nullptr;  // As in ServerEnv.
 
   [[nodiscard]] Duration WallTime(Instant now) const {
     return wall_clock ? wall_clock() : now.time_since_epoch();

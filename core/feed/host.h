@@ -45,6 +45,8 @@ class Host {
   [[nodiscard]] virtual LogIndex applied() const = 0;
   // All but `protocol` and `out_of_touch_us`.
   virtual const holdfastpb::FeedState& state() = 0;
+  // The encoded Trust, which is the same object until it changes. Null if there is none.
+  [[nodiscard]] virtual const std::shared_ptr<const std::string>& trust() const = 0;
   [[nodiscard]] virtual Duration out_of_touch() const = 0;
 
   virtual void Identify(std::shared_ptr<const Credentials> credentials,

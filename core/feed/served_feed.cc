@@ -311,6 +311,8 @@ void ServedFeed::QueueNotices(Revision revision) {
     out.set_protocol(kProtocol);
     if (!out.problem().empty()) out.set_out_of_touch_us(server_->host.out_of_touch().count());
     wire::AppendBytes(notices_, FeedDown::kStateFieldNumber, out.SerializeAsString());
+    if (std::exchange(trust_sent_, server_->trust) != server_->trust && trust_sent_)
+      wire::AppendBytes(notices_, FeedDown::kTrustFieldNumber, *trust_sent_);
   }
   wire::AppendNumber(notices_, FeedDown::kBarrierFieldNumber, std::exchange(passed_read_, 0));
   wire::AppendNumber(notices_, FeedDown::kFailedBarrierFieldNumber, std::exchange(failed_read_, 0));

@@ -94,6 +94,7 @@ class ServedFeed : public CallListener, public std::enable_shared_from_this<Serv
   std::uint64_t failed_read_ = 0;
   std::size_t pending_reads_ = 0;
   std::uint64_t state_sent_ = 0;
+  std::shared_ptr<const std::string> trust_sent_;
   std::uint64_t last_offer_ = 0;
   std::optional<Error> error_;
   bool pinged_ = false;

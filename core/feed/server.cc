@@ -110,7 +110,8 @@ Instant Server::Turn(Instant now) {
 
 void Server::NoteState() {
   static_cast<void>(server_->host.state().SerializeToString(&latest_state_));
-  if (latest_state_ == server_->state) return;
+  if (latest_state_ == server_->state && server_->trust == server_->host.trust()) return;
+  server_->trust = server_->host.trust();
   server_->state = latest_state_;
   ++server_->state_number;
   for (const auto& [number, feed] : feeds_) feed->Schedule();

@@ -19,9 +19,10 @@ struct FeedServerState {
       : host(owner), service(calls), dispatched(owner.history().revision()) {}
 
   Host& host;
-  Service& service;                // Takes the forwarded calls.
-  std::string state;               // The host's, encoded.
-  std::uint64_t state_number = 1;  // Rises when `state` changes.
+  Service& service;                          // Takes the forwarded calls.
+  std::string state;                         // The host's, encoded.
+  std::uint64_t state_number = 1;            // Rises when `state` or `trust` changes.
+  std::shared_ptr<const std::string> trust;  // The host's.
   Revision dispatched;
   RangeIndex<std::list<ServedFeed*>> subscribers;
   std::size_t weight = 0;         // Of all callers and subscriptions.

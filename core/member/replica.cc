@@ -36,7 +36,7 @@ Replica::Replica(const MemberOptions& options, const ServerOptions& server, cons
       diagnostics_(options, env, node_, *machine_, peers_, health_, transport_, events_),
       server_(server, *machine_, *this,
               {env.log, env.audit, env.hasher, env.random_bytes, env.boot_clock, env.read_clock,
-               [this] { return env_.WallTime(now_); }}) {
+               [this] { return env_.WallTime(now_); }, env.certificates}) {
   status_.cluster = transport_.cluster();
   status_.ancestors = AncestorsOf(identity_.record);
   status_.self = raft_.self();

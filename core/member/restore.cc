@@ -272,8 +272,11 @@ Result<StateSummary> SeedFromBackup(storage::FileSystem& folder, const std::stri
 
 Status CheckEmpty(storage::FileSystem& directory) {
   HOLDFAST_ASSIGN(const auto names, directory.List());
-  if (std::ranges::all_of(names, [](const std::string& found) { return found == "lost+found"; }))
-    return {};
+  // "tls" has the certificates of a member that runs with --enrol.
+  const auto harmless = [](const std::string& name) {
+    return name == "lost+found" || name == "tls";
+  };
+  if (std::ranges::all_of(names, harmless)) return {};
   return Error(Code::kFailedPrecondition, "the data directory is not empty");
 }
 

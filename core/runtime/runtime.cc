@@ -58,11 +58,11 @@ class RealRuntime : public Runtime {
 
   Status Open(const RuntimeOptions& options, const ServerOptions& server, Logger& audit) {
     for (const Url& url : options.listen_peer_urls) HOLDFAST_TRY(network_.ListenOn(url));
-    auto member = Member::Open(
-        options.member, server,
-        {network_, *files_, *log_worker_, *snapshot_worker_, *hasher_, log_, audit,
-         SecureRandomBytes, [this] { turns_.Wake(); }, WallClock, options.tls, BootNow, Now},
-        Now());
+    auto member = Member::Open(options.member, server,
+                               {network_, *files_, *log_worker_, *snapshot_worker_, *hasher_, log_,
+                                audit, SecureRandomBytes, [this] { turns_.Wake(); }, WallClock,
+                                options.tls, BootNow, Now, options.certificates},
+                               Now());
     if (!member.ok()) return Unusable("data", options.data_dir, member.error());
     member_ = std::move(*member);
     turns_.Wake();

@@ -17,6 +17,7 @@ class TlsView;
 }  // namespace holdfastpb
 
 namespace holdfast {
+struct CertificateEnv;
 struct ServerOptions;
 
 // Makes the TLS sessions of the peer links. Either may be empty when no peer URL needs it.
@@ -33,6 +34,7 @@ struct RuntimeOptions {
   std::vector<Url> listen_peer_urls;
   PeerCiphers ciphers;
   const holdfastpb::TlsView* tls = nullptr;  // As in Env.
+  const CertificateEnv* certificates = nullptr;
 
   // With a directory, a backup is saved there each interval, and the newest few are kept.
   std::string backup_dir;

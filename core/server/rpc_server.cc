@@ -59,6 +59,8 @@ void RpcServer::ServeWithoutPermission(CallPtr call) {
   switch (call->info().method) {
     case kAuthenticate:
       return ServeAuthenticate(handlers_, call);
+    case kEnrol:
+      return enrolment_.Serve(call);
     case kHealth:
       return ServeHealth(member_, call);
     case kMetrics: {
@@ -98,6 +100,13 @@ void RpcServer::Publish() {
   if (reader_) publisher_.Publish();
 }
 
+void RpcServer::AnnounceTrust() {
+  const HostTable::Row& trust = member_.store.hosts.trust();
+  if (trust == announced_trust_ || member_.env.certificates == nullptr) return;
+  announced_trust_ = trust;
+  member_.env.certificates->on_trust(trust ? *trust : std::string());
+}
+
 void RpcServer::BeginTurn(Instant now) {
   member_.now = now;
   member_.meter.BeginTurn(now);
@@ -129,6 +138,7 @@ Instant RpcServer::EndTurn(Instant now) {
     member_.NoteCaller();
   }
   Publish();
+  AnnounceTrust();
   reader_turn_follows_ = false;
   Instant next = reader_->EndTurn(now);
   CollectGarbage();

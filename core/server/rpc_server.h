@@ -3,6 +3,7 @@
 #include "core/server/base/consensus.h"
 #include "core/server/base/options.h"
 #include "core/server/handlers/calls.h"
+#include "core/server/handlers/hosts/enrolment.h"
 #include "core/server/handlers/keep_alives.h"
 #include "core/server/leader_tasks.h"
 #include "core/server/reads/reader.h"
@@ -52,6 +53,7 @@ class RpcServer final : public Service, private StateObserver {
   void ServeWithoutPermission(CallPtr call);
   void StartReaders();
   void Publish();
+  void AnnounceTrust();
   void EndStreams();
   void InvalidateStreamsIfDamaged();
   void CollectGarbage();
@@ -69,8 +71,10 @@ class RpcServer final : public Service, private StateObserver {
   WriteProposer writes_{member_, authorizer_, queue_, deletions_};
   IncrementalCallScheduler incremental_{member_, authorizer_};
   KeepAlives keep_alives_{member_, authorizer_};
-  HandlerContext handlers_{member_,      authorizer_, queue_,     writes_,
-                           incremental_, deletions_,  passwords_, keep_alives_};
+  Signing signing_{member_};
+  Enrolment enrolment_{member_, signing_};
+  HandlerContext handlers_{member_,    authorizer_, queue_,       writes_, incremental_,
+                           deletions_, passwords_,  keep_alives_, signing_};
   LeaderTasks leader_tasks_{member_};
   VersionPublisher publisher_{member_, machine_, authenticator_};
   std::vector<std::shared_ptr<ReaderLink>> new_links_;
@@ -85,6 +89,7 @@ class RpcServer final : public Service, private StateObserver {
   bool invalidated_ = false;  // The streams have been told of the damage in the present keys.
   Revision revision_before_turn_;
   LogIndex last_command_;
+  HostTable::Row announced_trust_;
   Instant next_collection_;
 };
 }  // namespace holdfast

@@ -4,6 +4,7 @@
 
 #include "core/base/text.h"
 #include "gateway/common/base64.h"
+#include "gateway/http/problem.h"
 
 namespace holdfast::gateway {
 Credentials ParseAuthorization(std::string_view header) {
@@ -48,6 +49,12 @@ void ClientConnection::Drain() {
   codec_ ? codec_->Drain() : timer_.Set(Now() + 4 * kDrainGrace);
 }
 
+std::unique_ptr<Responder> ClientConnection::Route(Exchange& exchange) {
+  if (enrolment_timer_ && exchange.request().path() != InfoOf(Method::kEnrol).path)
+    return Rejected(exchange, {403, "a connection that was made to enrol can do nothing else"});
+  return owner_.Route(exchange, port_);
+}
+
 std::shared_ptr<const Credentials> ClientConnection::CredentialsOf(const RequestHead& request) {
   const std::string_view token = request[Field::kToken];
   const std::string_view header = token.empty() ? request[Field::kAuthorization] : token;
@@ -57,6 +64,7 @@ std::shared_ptr<const Credentials> ClientConnection::CredentialsOf(const Request
     credentials.address = connection_->remote_address();
     if (const Cipher* cipher = connection_->cipher()) {
       credentials.certificate_name = cipher->peer_name();
+      credentials.enrolling_certificate = cipher->enrolling_certificate();
     }
     if (header.empty() && credentials.certificate_name.empty() && !port_.metrics_only &&
         (port_.loopback || port_.url.unix_socket))
@@ -127,6 +135,13 @@ void ClientConnection::ReportProtocolError(std::string_view cause) {
 
 void ClientConnection::OnOpen() {
   open_ = true;
+  if (const Cipher* cipher = connection_->cipher();
+      cipher != nullptr && !cipher->enrolling_certificate().empty()) {
+    // Anybody can make such a connection, so it is not kept.
+    constexpr Duration kEnrolmentTime = 30s;
+    enrolment_timer_ = std::make_unique<Timer>(loop_, [this] { Drop("the client took too long"); });
+    enrolment_timer_->Set(Now() + kEnrolmentTime);
+  }
   owner_.OnOpen(*this);
 }
 

@@ -61,7 +61,7 @@ class ClientConnection final : private Connection::Handler {
   [[nodiscard]] Loop& loop() { return loop_; }
   [[nodiscard]] Connection& connection() { return *connection_; }
   [[nodiscard]] const GatewayOptions& options() const { return options_; }
-  std::unique_ptr<Responder> Route(Exchange& exchange) { return owner_.Route(exchange, port_); }
+  std::unique_ptr<Responder> Route(Exchange& exchange);
   // Returns the same object while the header stays the same; see CallInfo::credentials.
   std::shared_ptr<const Credentials> CredentialsOf(const RequestHead& request);
   // Sets the time at which HttpCodec::OnTimer is called.
@@ -100,7 +100,8 @@ class ClientConnection final : private Connection::Handler {
   MemoryCharge unread_{MemoryCharge::Pool::kUnreadAnswers};
   std::size_t held_ = 0;  // The part of `unread_` that responders keep.
   std::size_t read_lately_ = 0;
-  std::unique_ptr<Timer> reading_timer_;  // Only while much is unread.
+  std::unique_ptr<Timer> reading_timer_;    // Only while much is unread.
+  std::unique_ptr<Timer> enrolment_timer_;  // Only if the client came to enrol.
   std::string first_bytes_;
   std::string authorization_;  // The header from which `credentials_` was made.
   std::shared_ptr<const Credentials> credentials_;

@@ -156,6 +156,11 @@ void AddSchemas(json::object& schemas) {
     const Descriptor& answer = *InfoOf(method).response();
     AddMessage(schemas, answer.name(), answer);
   }
+  for (const Method method : {Method::kHostList, Method::kHostRevoke, Method::kEnrolTokenCreate,
+                              Method::kEnrolTokenList}) {
+    const Descriptor& answer = *InfoOf(method).response();
+    AddMessage(schemas, answer.name(), answer);
+  }
   const Descriptor& settings =
       *InfoOf(Method::kTenantSet).request()->FindFieldByName("settings")->message_type();
   AddMessage(schemas, "TenantSettings", settings);

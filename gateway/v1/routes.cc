@@ -3,6 +3,7 @@
 #include "core/base/logger.h"
 #include "core/base/text.h"
 #include "gateway/v1/call.h"
+#include "gateway/v1/hosts.h"
 
 namespace holdfast::gateway {
 namespace {
@@ -188,6 +189,24 @@ const std::vector<Route>& AllRoutes() {
        {}, "", "MemberList", PromoteMember},
       {"POST", "/v1/members/{id}/resync", "Have a member reload its state from a peer",
        {}, "", "Empty", ResyncMember},
+      {"GET", "/v1/hosts", "List the enrolled hosts with their expiry, and the revoked names",
+       {}, "", "HostListResponse", ListHosts},
+      {"PUT", "/v1/hosts/{name}/revocation", "Refuse this name's certificates everywhere",
+       {}, "", "HostRevokeResponse", RevokeHost},
+      {"DELETE", "/v1/hosts/{name}/revocation", "Undo that",
+       {}, "", "HostRevokeResponse", UndoRevocation},
+      {"GET", "/v1/enrol-tokens", "List enrolment tokens",
+       {}, "", "EnrolTokenListResponse", ListEnrolTokens},
+      {"POST", "/v1/enrol-tokens", "Make an enrolment token",
+       {{"role", kText, "member, proxy or client. Required."},
+        {"name", kText, "The one name that it gives. Required for a client."},
+        {"ttl", kDuration, "How long it lasts. The default is 24h."},
+        {"uses", kNumber, "How many hosts it enrols. The default is any number."},
+        {"valid_for", kDuration, "The lifetime of their certificates."},
+        {"hosts", kText, "Further names and addresses for those, separated by commas."}},
+       "", "EnrolTokenResponse", CreateEnrolToken},
+      {"DELETE", "/v1/enrol-tokens/{id}", "Revoke an enrolment token; its hosts stay enrolled",
+       {}, "", "EnrolTokenResponse", RevokeEnrolToken},
       {"GET", "/v1/status", "Describe the cluster", {}, "", "Status", GetStatus},
       {"GET", "/v1/events", "List what the cluster did and why, the oldest first",
        {{"limit", kNumber, "Only the newest this many."},

@@ -34,6 +34,8 @@ struct ProxyEnv {
   // Without it, the cache is never known to be fresh enough for a max_stale.
   std::function<BootTime()> boot_clock{};
   ReadClock read_clock = nullptr;  // Only for timing calls within a turn.
+  // If set, is given the cluster's encoded Trust whenever that changes.
+  std::function<void(const std::string&)> on_trust{};
 };
 
 namespace proxy {

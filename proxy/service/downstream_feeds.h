@@ -35,6 +35,9 @@ class DownstreamFeeds final : private feed::Host {
   [[nodiscard]] const History& history() const override { return subscriptions_.history(); }
   [[nodiscard]] LogIndex applied() const override { return upstream_.applied(); }
   const holdfastpb::FeedState& state() override;
+  [[nodiscard]] const std::shared_ptr<const std::string>& trust() const override {
+    return upstream_.trust();
+  }
   [[nodiscard]] Duration out_of_touch() const override { return upstream_.staleness(); }
   void Identify(std::shared_ptr<const Credentials> credentials,
                 std::function<void(Identified)> done) override;

@@ -74,6 +74,10 @@ Status UpstreamConnection::OnMessage(const holdfastpb::FeedDown& down, bool firs
   if (Revision(down.revision()) < header_.revision || (first && !down.has_state())) {
     return Error(Code::kInternal, "holdfast: the upstream broke the feed's protocol");
   }
+  if ((first || !down.trust().empty()) && down.trust() != (trust_ ? *trust_ : std::string())) {
+    trust_ = std::make_shared<const std::string>(down.trust());
+    if (env_.on_trust) env_.on_trust(*trust_);
+  }
   if (down.has_state()) {
     const holdfastpb::FeedState& state = down.state();
     if (!std::ranges::equal(state.member_urls(), state_.member_urls())) {

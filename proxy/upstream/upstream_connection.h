@@ -67,6 +67,8 @@ class UpstreamConnection {
   // The revision is that through which every subscribed change has arrived.
   [[nodiscard]] const wire::Header& header() const { return header_; }
   [[nodiscard]] const holdfastpb::FeedState& state() const { return state_; }
+  // As in feed::Host.
+  [[nodiscard]] const std::shared_ptr<const std::string>& trust() const { return trust_; }
   [[nodiscard]] const std::vector<ClusterId>& ancestors() const {
     return selector_.binding().ancestors();
   }
@@ -109,6 +111,7 @@ class UpstreamConnection {
 
   wire::Header header_;
   holdfastpb::FeedState state_;
+  std::shared_ptr<const std::string> trust_;
   LogIndex applied_;
   Revision shown_;
   // An upstream may be damaged and the cluster sound, so the next one must still catch up to this.

@@ -16,7 +16,9 @@ std::vector<holdfastpb::Finding> FindTlsProblems(const std::string& who,
   add("certificate-unfit", " shows a certificate that others refuse: ", tls.unfit(),
       "Issue it again with the role that it needs, and replace the file.");
   add("certificate-expiring", ": ", tls.expiring(),
-      "Renew it and replace the file, which is then reloaded. Remove a CA that is no longer used.");
+      "Renew it and replace the file, which is then reloaded, or remove what keeps it from "
+      "renewing "
+      "itself. Remove a CA that is no longer used.");
   add("certificate-not-reloaded", " keeps its old TLS files: ", tls.not_reloaded(),
       "Correct the file. A restart would take it as it is, so restart only if that is meant.");
   return findings;
@@ -28,6 +30,9 @@ void MeasureTls(const holdfastpb::TlsView* tls, Samples& samples) {
                 "When the first of its certificates and trusted CAs ends; +Inf if it has none.",
                 view.expires_at() != 0 ? static_cast<double>(view.expires_at())
                                        : std::numeric_limits<double>::infinity());
+  samples.Gauge("holdfast_certificate_expiring",
+                "Whether a certificate or a CA ends within 30 days, or is overdue to renew itself.",
+                !view.expiring().empty());
   samples.Gauge("holdfast_certificate_unfit", "Whether others will refuse its certificate.",
                 !view.unfit().empty());
   samples.Gauge("holdfast_certificate_reload_failing",

@@ -22,10 +22,16 @@ void Audit(Logger& log, const AuditEntry& entry) {
   AppendField(line, "outcome", entry.error == nullptr ? "ok" : "failed");
   AppendField(line, "user", entry.user);
   AppendField(line, "address", entry.credentials.address);
-  // Only the last hop's address is one that this member saw for itself.
+  // Only the last hop's address and name are ones that this member saw for itself.
   const Credentials* proxy = entry.credentials.via.get();
-  while (proxy != nullptr && proxy->via != nullptr) proxy = proxy->via.get();
-  if (proxy != nullptr) AppendField(line, "proxy", proxy->address);
+  std::string below;
+  for (; proxy != nullptr && proxy->via != nullptr; proxy = proxy->via.get())
+    below += (below.empty() ? "" : ",") + proxy->certificate_name;
+  if (proxy != nullptr) {
+    AppendField(line, "proxy", proxy->address);
+    AppendField(line, "proxy_name", proxy->certificate_name);
+    AppendField(line, "lower_proxies", below);
+  }
   AppendField(line, "action", entry.action);
   AppendField(line, "request", entry.request);
   if (entry.error != nullptr) AppendField(line, "reason", entry.error->ToString());

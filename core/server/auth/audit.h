@@ -6,9 +6,9 @@
 
 namespace holdfast {
 struct AuditEntry {
-  std::string_view event;  // "login", "denied" or "change".
+  std::string_view event;  // "login", "denied", "change", "proxied" or "enrol".
   std::string_view user;
-  const Credentials& credentials;  // Only the addresses are written.
+  const Credentials& credentials;  // Only addresses and proxies' names are written.
   std::string_view action{};       // The method's name.
   std::string_view request{};      // In words, and without secrets.
   const Error* error = nullptr;

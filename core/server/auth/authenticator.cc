@@ -123,6 +123,10 @@ Result<Caller> Authenticator::FromToken(const std::string& token) {
 
 Principal Authenticator::FromCertificate(const Credentials& credentials) {
   if (credentials.certificate_name.empty()) return {};
+  // An enrolled host may have chosen its own name, before a user of that name was added.
+  if (member_.store.access.tables().users.contains(credentials.certificate_name) &&
+      member_.store.hosts.IsServer(credentials.certificate_name))
+    return {};
   Principal principal{Proof::kCertificate, credentials.certificate_name, 0, {}};
   // Only the next proxy vouches for each name, so every proxy in the chain needs the grant.
   for (const Credentials* hop = credentials.via.get(); hop != nullptr; hop = hop->via.get()) {
@@ -135,6 +139,31 @@ Principal Authenticator::FromCertificate(const Credentials& credentials) {
     principal.proxies.push_back(std::move(name));
   }
   return principal;
+}
+
+// Reads and writes are too many to audit. Who called through a proxy says what it could see.
+void Authenticator::AuditProxied(const Credentials& credentials, const Principal& principal) {
+  if (credentials.via == nullptr || principal.user.empty() ||
+      !member_.store.access.tables().enabled)
+    return;
+  if (member_.now >= proxied_until_ || proxied_.size() >= kMaxProxied) {
+    proxied_.clear();
+    proxied_until_ = member_.now + kProxiedPeriod;
+  }
+  std::string subject;
+  AppendPrincipal(subject, principal);
+  for (const Credentials* hop = credentials.via.get(); hop != nullptr; hop = hop->via.get()) {
+    AppendSized(subject, hop->certificate_name.empty()
+                             ? hop->address.substr(0, hop->address.rfind(':'))
+                             : hop->certificate_name);
+  }
+  if (!proxied_.insert(Sha256(subject)).second) return;
+  const std::string shown = principal.proof == Proof::kToken
+                                ? "token " + TokenIdText(principal.serial)
+                            : principal.proof == Proof::kPassword ? "password or login"
+                                                                  : "certificate";
+  Audit(member_.env.audit,
+        {.event = "proxied", .user = principal.user, .credentials = credentials, .request = shown});
 }
 
 void Authenticator::ClearCacheIfStaleOrFull() {
@@ -152,6 +181,7 @@ Result<CallerPtr> Authenticator::AttachRights(const CredentialsPtr& credentials,
   Result<IdentityPtr> identity = access.Identify(caller->principal);
   HOLDFAST_TRY(identity);
   caller->identity = std::move(identity).value();
+  AuditProxied(*credentials, caller->principal);
   CallerPtr complete = std::make_shared<const Caller>(std::move(caller).value());
   ClearCacheIfStaleOrFull();
   cache_bytes_ += feed::Weight(*credentials);

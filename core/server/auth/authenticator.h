@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 
 #include "core/server/auth/login_extender.h"
 #include "core/server/auth/passwords.h"
@@ -29,12 +30,16 @@ class Authenticator final : public CallerSource {
 
  private:
   static constexpr std::size_t kMaxCacheBytes = 16 << 20;  // Beyond it, the cache is cleared.
+  // What has been audited as seen through a proxy is forgotten after this long, or at this many.
+  static constexpr Duration kProxiedPeriod = 1h;
+  static constexpr std::size_t kMaxProxied = 1 << 18;
 
   // These find the principal without running bcrypt. AttachRights adds what it may do.
   Result<Caller> FromToken(const std::string& token);
   Principal FromCertificate(const Credentials& credentials);
   Result<Caller> FromCredentials(const Credentials& credentials);
   void ClearCacheIfStaleOrFull();
+  void AuditProxied(const Credentials& credentials, const Principal& principal);
   Result<CallerPtr> AttachRights(const CredentialsPtr& credentials, Result<Caller> caller);
   void IdentifyNow(const CredentialsPtr& credentials, CallPtr call, Done done);
 
@@ -46,5 +51,7 @@ class Authenticator final : public CallerSource {
   absl::flat_hash_map<const Credentials*, std::pair<CredentialsPtr, CallerPtr>> cache_;
   std::size_t cache_bytes_ = 0;
   std::uint64_t cache_generation_ = 0;
+  std::set<std::string> proxied_;  // Hashes.
+  Instant proxied_until_;
 };
 }  // namespace holdfast

@@ -9,6 +9,8 @@
 #include "core/base/worker.h"
 
 namespace holdfast {
+struct CertificateEnv;
+
 enum class CompactionMode : std::uint8_t { kPeriodic, kRevision };
 
 // One member's own settings, with etcd's defaults. They decide what it proposes, and never what
@@ -47,5 +49,7 @@ struct ServerEnv {
   Instant (*read_clock)() = nullptr;       // As in Env.
   // Since 1970.
   std::function<Duration()> wall_time = [] { return Duration(); };
+  // Without it, nobody enrols here, and revocations close no connection.
+  const CertificateEnv* certificates = nullptr;
 };
 }  // namespace holdfast

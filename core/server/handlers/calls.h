@@ -11,6 +11,8 @@
 // The handlers of the RPCs, a file for each service. Those that take a bare call need no
 // permission.
 namespace holdfast {
+class Signing;
+
 // What handlers may use. It outlives every callback that they leave.
 struct HandlerContext {
   LocalMember& member;
@@ -21,6 +23,7 @@ struct HandlerContext {
   DeletionWaiters& deletions;
   Passwords& passwords;
   KeepAlives& keep_alives;
+  Signing& signing;
 };
 
 inline constexpr ErrorKind kNotServedByMember{Code::kUnimplemented,
@@ -31,6 +34,7 @@ Error NeedsFeatureLevel(std::string_view feature, std::uint32_t needed, std::uin
 
 // dispatch.cc: calls the handler of the request's method.
 void Dispatch(HandlerContext& context, Request request);
+Status CheckFeatureLevel(Method method, std::uint32_t level);
 
 // kv_calls.cc. Ranges and watches are a Reader's: see core/server/reads.
 void ServePut(HandlerContext& context, Request request);

@@ -3,17 +3,13 @@
 #include "core/api/errors.h"
 #include "core/server/handlers/calls.h"
 #include "core/server/handlers/history/calls.h"
+#include "core/server/handlers/hosts/host_calls.h"
 #include "core/server/handlers/import_calls.h"
 #include "core/server/handlers/top_calls.h"
 #include "core/state/apply/apply.h"
 
 namespace holdfast {
 namespace {
-Status CheckFeatureLevel(Method method, std::uint32_t level) {
-  if (level >= InfoOf(method).feature_level) return {};
-  return NeedsFeatureLevel(ActionName(method), InfoOf(method).feature_level, level);
-}
-
 // These calls do not pass through the log, where permissions are checked again. A member that lags
 // may not know that auth is on, and its store would make a stale backup, so it catches up first.
 template <typename Handler>
@@ -38,6 +34,11 @@ Error NeedsFeatureLevel(std::string_view feature, std::uint32_t needed, std::uin
       fmt::format("{} needs feature level {}, and the cluster is at {}; upgrade every member, and "
                   "lift any --max-feature-level",
                   feature, needed, level));
+}
+
+Status CheckFeatureLevel(Method method, std::uint32_t level) {
+  if (level >= InfoOf(method).feature_level) return {};
+  return NeedsFeatureLevel(ActionName(method), InfoOf(method).feature_level, level);
 }
 
 void Dispatch(HandlerContext& context, Request request) {
@@ -91,6 +92,13 @@ void Dispatch(HandlerContext& context, Request request) {
       return ServeClusterChange(context, std::move(request));
     case kLogOut:
       return ServeLogOut(context, request);
+    case kHostList:
+    case kHostRevoke:
+    case kEnrolTokenCreate:
+    case kEnrolTokenList:
+    case kEnrolTokenRevoke:
+    case kAuthorityReplace:
+      return ServeHostCall(context, std::move(request));
     case kAlarm:
       return ServeAlarm(context, std::move(request));
     case kDefragment:

@@ -36,6 +36,9 @@ class FeedServer final : private feed::Host {
   // which is the host's uptime.
   [[nodiscard]] Duration out_of_touch() const override { return member_.now - last_led_; }
   const holdfastpb::FeedState& state() override;
+  [[nodiscard]] const std::shared_ptr<const std::string>& trust() const override {
+    return member_.version.facts->trust;
+  }
   void Identify(std::shared_ptr<const Credentials> credentials,
                 std::function<void(Identified)> done) override;
   std::shared_ptr<const feed::RangeSubscription> Subscribe(

@@ -28,6 +28,7 @@ struct MemberFacts {
   std::vector<std::string> member_urls;  // Their client URLs.
   std::vector<MemberId> sound_members{};
   std::function<BootTime()> boot_clock{};
+  std::shared_ptr<const std::string> trust{};  // As HostTable::trust.
 };
 
 // The member's state as of one moment.

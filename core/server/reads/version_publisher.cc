@@ -41,12 +41,14 @@ bool VersionPublisher::RefreshFacts() {
   const bool auth_enabled = store.access.tables().enabled;
   const bool same = facts_ && SameButForIndexes(facts_->status, status) &&
                     facts_->auth_enabled == auth_enabled && facts_->over_quota == over_quota &&
-                    facts_->imported_from == store.imported_from;
+                    facts_->imported_from == store.imported_from &&
+                    facts_->trust == store.hosts.trust();
   if (same && member_.now < next_members_) return false;
 
   MemberFacts facts{member_.options, &member_.audit,      member_.usage, status, auth_enabled,
                     over_quota,      store.imported_from, load().feeds,  {},     {}};
   facts.status.committed = facts.status.applied = {};
+  facts.trust = store.hosts.trust();
   facts.boot_clock = member_.env.boot_clock;
   next_members_ = member_.now + kMembersPeriod;
   holdfastpb::DescribeResponse cluster;

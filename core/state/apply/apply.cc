@@ -9,6 +9,7 @@
 #include "core/api/wire.h"
 #include "core/auth/permission_check.h"
 #include "core/state/apply/handlers.h"
+#include "core/state/apply/host_commands.h"
 
 namespace holdfast {
 namespace {
@@ -114,6 +115,12 @@ constexpr std::array kHandlers{
     Handler{Op::kRevert, Method::kRevert, Parsed<ApplyRewrite>, true},
     Handler{Op::kStageLoad, Method::kStageLoad, Parsed<ApplyStageLoad>, true},
     Handler{Op::kLoad, Method::kLoad, Parsed<ApplyRewrite>, true},
+    Handler{Op::kEnrol, std::nullopt, ApplyEnrol},
+    Handler{Op::kHostRevoke, Method::kHostRevoke, ApplyHostRevoke},
+    Handler{Op::kEnrolTokenCreate, Method::kEnrolTokenCreate, ApplyEnrolTokenCreate},
+    Handler{Op::kEnrolTokenRevoke, Method::kEnrolTokenRevoke, ApplyEnrolTokenRevoke},
+    Handler{Op::kAuthorityReplace, Method::kAuthorityReplace, ApplyAuthorityReplace},
+    Handler{Op::kRecordAuthorities, std::nullopt, ApplyRecordAuthorities},
     Handler{Op::kLogOut, Method::kLogOut, ApplyLogOut},
 };
 

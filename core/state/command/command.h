@@ -49,6 +49,12 @@ enum class Op : std::uint8_t {
   kRevert = 33,
   kStageLoad = 34,
   kLoad = 35,
+  kEnrol = 40,
+  kHostRevoke = 41,
+  kEnrolTokenCreate = 42,
+  kEnrolTokenRevoke = 43,
+  kAuthorityReplace = 44,
+  kRecordAuthorities = 45,
   kTenantApply = 50,
   kTenantPut = 51,
   kTokenIssue = 52,
@@ -57,6 +63,7 @@ enum class Op : std::uint8_t {
 
 constexpr bool IsKnown(Op op) {
   if (op >= Op::kPut && op <= Op::kExtendLogins) return true;
+  if (op >= Op::kEnrol && op <= Op::kRecordAuthorities) return true;
   switch (op) {
     case Op::kRevert:
     case Op::kStageLoad:

@@ -58,6 +58,7 @@ class ScannedState : public StateScan {
  public:
   explicit ScannedState(const Store& store)
       : access_pages_(store.access.Pages()),
+        hosts_(store.hosts.AllRows()),
         leases_(store.leases.Pin(HashLease)),
         sessions_(store.sessions.Pin()),
         logins_(store.logins.Pin()),
@@ -94,8 +95,8 @@ class ScannedState : public StateScan {
     const auto login = [&](std::uint64_t id, std::string_view row) {
       visit(Table::kSessions, "login " + Hex(id), Checksum(row));
     };
-    if (VisitAccess(size, visit) || leases_.Step(size, lease) || sessions_.Step(size, session) ||
-        logins_.Step(size, login)) {
+    if (VisitAccess(size, visit) || VisitHosts(size, visit) || leases_.Step(size, lease) ||
+        sessions_.Step(size, session) || logins_.Step(size, login)) {
       return true;
     }
     if (!keys_) return false;
@@ -131,8 +132,18 @@ class ScannedState : public StateScan {
     return true;
   }
 
+  bool VisitHosts(std::size_t size, const Visit& visit) {
+    if (hosts_.empty()) return false;
+    for (std::size_t spent = 0; spent <= size && !hosts_.empty(); hosts_.pop_back()) {
+      visit(Table::kUsers, "the enrolled hosts", Checksum(*hosts_.back()));
+      spent += hosts_.back()->size();
+    }
+    return true;
+  }
+
   std::vector<Row> rows_;
   std::vector<AccessPage> access_pages_;
+  std::vector<HostTable::Row> hosts_;
   LeaseTable::Map::Reader leases_;
   SessionTable::Map::Reader sessions_;
   LoginTable::Map::Reader logins_;

@@ -34,6 +34,7 @@ enum RowKind : std::uint8_t {
   kStampsRow = 16,
   kLoadRow = 17,
   kLoadedRow = 18,
+  kHostRow = 20,
 };
 
 void AppendRow(std::string& out, RowKind kind, std::string_view row) {
@@ -101,6 +102,7 @@ StateWriter::StateWriter(const Store& store)
       leases_(store.leases.Pin(EncodeLease)),
       sessions_(store.sessions.Pin()),
       logins_(store.logins.Pin()),
+      hosts_(store.hosts.AllRows()),
       copy_(store.importing, store.keys),
       loads_(store.loads),
       keys_(std::in_place, store.keys, store.keys->revision()),
@@ -147,6 +149,13 @@ bool StateWriter::AppendAccess(std::size_t size, std::string& chunk) {
   return true;
 }
 
+bool StateWriter::AppendHosts(std::size_t size, std::string& chunk) {
+  const std::size_t start = chunk.size();
+  for (; !hosts_.empty() && chunk.size() - start <= size; hosts_.pop_back())
+    AppendRow(chunk, kHostRow, *hosts_.back());
+  return chunk.size() > start;
+}
+
 bool StateWriter::AppendCopied(std::deque<std::string>& rows, std::size_t size,
                                std::string& chunk) {
   const std::size_t start = chunk.size();
@@ -159,9 +168,9 @@ bool StateWriter::AppendTables(std::size_t size, std::string& chunk) {
     return [&chunk, kind](auto /*id*/, std::string_view row) { AppendRow(chunk, kind, row); };
   };
   return AppendCopied(begin_, size, chunk) || AppendAccess(size, chunk) ||
-         AppendCopied(alarms_, size, chunk) || leases_.Step(size, as(kLeaseRow)) ||
-         sessions_.Step(size, as(kSessionRow)) || logins_.Step(size, as(kLoginRow)) ||
-         AppendCopied(import_, size, chunk);
+         AppendHosts(size, chunk) || AppendCopied(alarms_, size, chunk) ||
+         leases_.Step(size, as(kLeaseRow)) || sessions_.Step(size, as(kSessionRow)) ||
+         logins_.Step(size, as(kLoginRow)) || AppendCopied(import_, size, chunk);
 }
 
 bool StateWriter::AppendLoads(std::size_t size, std::string& chunk) {
@@ -269,6 +278,8 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
     case kImportedFromRow:
       built_.imported_from = reader.Fixed<ClusterId>();
       return {};
+    case kHostRow:
+      return built_.hosts.Restore(row) ? Status() : Damaged("a host cannot be read");
     case kLeaseRow:
       return built_.leases.Restore(row) ? Status() : Damaged("a lease cannot be read");
     case kSessionRow:
@@ -355,6 +366,7 @@ void StateBuilder::MoveInto(Store& store) {
   store.logins = std::move(built_.logins);
   store.loads.Expire(ClusterTime::max(), *store.keys);
   store.loads = std::move(built_.loads);
+  store.hosts = std::move(built_.hosts);
   store.access.ReplaceWith(std::move(built_.access));
   store.alarms = std::move(built_.alarms);
   store.manual_alarms = std::move(built_.manual_alarms);

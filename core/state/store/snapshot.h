@@ -29,6 +29,7 @@ class StateWriter {
  private:
   // Each does a slice of its part, and returns false if that part is done already.
   bool AppendAccess(std::size_t size, std::string& chunk);
+  bool AppendHosts(std::size_t size, std::string& chunk);
   static bool AppendCopied(std::deque<std::string>& rows, std::size_t size, std::string& chunk);
   bool AppendTables(std::size_t size, std::string& chunk);
   bool AppendLoads(std::size_t size, std::string& chunk);
@@ -43,6 +44,7 @@ class StateWriter {
   LeaseTable::Map::Reader leases_;
   SessionTable::Map::Reader sessions_;
   LoginTable::Map::Reader logins_;
+  std::vector<HostTable::Row> hosts_;
   std::deque<std::string> import_;
   ImportedKeysIterator copy_;
   LoadTable::Reader loads_;

@@ -35,7 +35,7 @@ std::array<std::uint64_t, 6> Store::digests() const {
       keys->digest() + (importing ? importing->digest() : 0) + Raw(imported_from) + loads.digest();
   return {all_keys,
           leases.digest(),
-          access.users_digest(),
+          access.users_digest() + hosts.digest(),
           access.tenants_digest(),
           sessions.digest() + logins.digest(),
           Checksum(raised)};

@@ -9,6 +9,7 @@
 
 #include "core/state/auth/access.h"
 #include "core/state/command/command.h"
+#include "core/state/hosts/host_table.h"
 #include "core/state/lease/lease_table.h"
 #include "core/state/mvcc/mvcc_store.h"
 #include "core/state/mvcc/range_check.h"
@@ -35,6 +36,7 @@ struct Store {
   LoginTable logins;
   LoadTable loads;
   Access access;
+  HostTable hosts;
   std::set<std::pair<Alarm, MemberId>> alarms;
   // The NOSPACE alarms that an operator raised, which only an operator clears.
   std::set<std::pair<Alarm, MemberId>> manual_alarms;
@@ -49,14 +51,15 @@ struct Store {
 
   [[nodiscard]] bool Alarmed(Alarm alarm) const;
   [[nodiscard]] bool LeasesExpire() const { return !importing && !Alarmed(Alarm::kCorrupt); }
-  // Roughly the memory of all that the quota counts. Sessions and logins have their own bounds.
+  // Roughly the memory of all that the quota counts. Sessions, logins and hosts have their own
+  // bounds.
   [[nodiscard]] std::int64_t bytes() const;
   // The same without history. Unlike bytes(), it is equal on every member that is not deleting().
   [[nodiscard]] std::int64_t live_bytes() const {
     return bytes() - keys->tree().totals().history();
   }
-  // The digests of the keys (with any import or loads), leases, users, tenants, sessions (with
-  // logins) and alarms. It takes constant time.
+  // The digests of the keys (with any import or loads), leases, users (with hosts), tenants,
+  // sessions (with logins) and alarms. It takes constant time.
   [[nodiscard]] std::array<std::uint64_t, 6> digests() const;
   // One digest of all of those.
   [[nodiscard]] std::uint64_t digest() const;

@@ -6,7 +6,8 @@ Each scene has a new cluster. It is played at the leader, and then through a pro
 import time
 
 from .effect import effect_of
-from .http_load import LAST, Streams, add_tenants, discard, each, fill, send, write_history
+from .http_load import (LAST, PATIENCE, Streams, add_tenants, discard, each, fill, send,
+                        write_history)
 from .load import Failure
 from .suite import start_proxy
 from .tables import Table, figure, ratio
@@ -38,6 +39,34 @@ def revoke(leader, nodes, size):
         lease = leader.v3("lease/grant", {"TTL": 3600})["ID"]
         fill(leader, f"{node.name}/", size, lease=lease)
         yield lambda: send(node, "POST", "/v3/lease/revoke", {"ID": lease})
+
+
+def revert(leader, nodes, size):
+    for node in nodes:
+        fill(leader, f"{node.name}/", size)
+        before = leader.put("mark", "")
+        fill(leader, f"{node.name}/", size, value_size=101)
+        yield lambda: discard(node, "POST", f"/v1/revert/{node.name}/?prefix&to={before}")
+
+
+def load(_, nodes, size):
+    lines = "".join(f'{{"key":"{n:07}","value":"{"v" * 100}"}}\n' for n in range(size)).encode()
+    for node in nodes:
+        yield lambda: node.gateway.request("POST", f"/v1/load/{node.name}/", lines, PATIENCE)
+
+
+def history(leader, nodes, size):
+    def pages():
+        path = "/v1/history/big/?prefix&limit=1000"
+        page = send(node, "GET", path)
+        while page["more"]:
+            page = send(node, "GET", f"{path}&cursor={page['cursor']}")
+
+    # The listing must first pass four times as many changes to other keys.
+    fill(leader, "big/", size)
+    fill(leader, "other/", 4 * size, value_size=1)
+    for node in nodes:
+        yield pages
 
 
 def tenants(leader, nodes, size):
@@ -84,6 +113,9 @@ def list_loops(leader, nodes, size):
 SCENES = (("listing {:,} keys", listing, 1_000_000),
           ("deleting {:,} keys", delete, 1_000_000),
           ("revoking a lease of {:,} keys", revoke, 500_000),
+          ("reverting {:,} keys", revert, 100_000),
+          ("loading {:,} keys", load, 100_000),
+          ("paging through {:,} changes", history, 100_000),
           ("listing {:,} tenants", tenants, 5000),
           ("{:,} waiters join one lock", lock_waiters, 5000),
           ("a put of 500 kB to {:,} watchers", fan_out, 100),

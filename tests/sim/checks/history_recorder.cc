@@ -15,6 +15,14 @@ Version VersionIn(const Record& record) {
           fields.version,           Raw(fields.lease)};
 }
 
+Version VersionAfter(const KeyEdit& edit, Revision revision) {
+  if (edit.to == nullptr) return VersionIn(*Record::MakeDeletion(edit.key(), revision));
+  const bool created = edit.from == nullptr;
+  return VersionIn(*Record::Make({edit.key(), edit.to->value(),
+                                  created ? revision : edit.from->create_revision(), revision,
+                                  created ? 1 : edit.from->version() + 1, edit.lease()}));
+}
+
 // The changes after a revision, by position. Those that sliced deletions have yet to write are
 // worked out here, and so are checked against what other members and watchers later have.
 std::map<std::uint64_t, Version> ChangesAfter(const MvccStore& store, Revision after) {
@@ -26,6 +34,14 @@ std::map<std::uint64_t, Version> ChangesAfter(const MvccStore& store, Revision a
   for (const SlicedDeletion& deletion : MvccInspector::DeletionsOf(store)) {
     if (deletion.finished() || deletion.revision <= after) continue;
     std::uint64_t position = deletion.next;
+    if (deletion.rewrite) {
+      deletion.rewrite->Scan(store, deletion.rest, deletion.revision - 1, SIZE_MAX,
+                             [&](const KeyEdit& edit) {
+                               if (deletion.rewrite->Skips(edit)) return;
+                               changes.emplace(position++, VersionAfter(edit, deletion.revision));
+                             });
+      continue;
+    }
     const auto add = [&](const Record& record) {
       const auto same = [&](const auto& change) {
         return change.second.revision == Raw(deletion.revision) &&

@@ -2,6 +2,8 @@
 
 #include "core/api/etcd/lease.pb.h"
 #include "core/api/etcd/watch.pb.h"
+#include "core/api/history/history.pb.h"
+#include "core/api/parse.h"
 #include "core/state/mvcc/work_counter.h"
 #include "tests/sim/scenarios/story.h"
 #include "tests/sim/sim_call.h"
@@ -130,6 +132,86 @@ TEST_F(LargeRequestsTest, MembersThatCrashInTheMiddleOfADeleteEndAlike) {
     EXPECT_EQ(Count(index), 1);
     EXPECT_EQ(host(index).store().digest(), host(0).store().digest());
   }
+}
+
+class LargeRevertTest : public LargeRequestsTest {
+ protected:
+  // Deletes all the keys, and begins to bring them back.
+  Sent& BeginRevert() {
+    const auto erase = All<pb::DeleteRangeRequest>();
+    const auto deleted = Call<pb::DeleteRangeResponse>(leader(), Method::kDeleteRange, erase);
+    EXPECT_TRUE(cluster().Settle());
+    holdfastpb::RewriteRequest request;
+    request.set_key("big/");
+    request.set_prefix(true);
+    request.set_to(deleted.value().header().revision() - 1);
+    revision = request.to() + 2;
+    host(follower()).store().slice_keys = 700;
+    Sent& sent = Send(Method::kRevert, request.SerializeAsString());
+    EXPECT_TRUE(Within(2s, [&] { return Deleting(leader()); }));
+    return sent;
+  }
+  void ExpectAllAlike(std::int64_t keys) {
+    ASSERT_TRUE(cluster().Settle());
+    for (std::size_t index = 0; index < 3; ++index) {
+      EXPECT_EQ(Count(index), keys);
+      ASSERT_TRUE(Within(2s, [&] { return !Deleting(index); }));
+      EXPECT_EQ(host(index).store().digest(), host(0).store().digest());
+    }
+  }
+
+  std::int64_t revision = 0;
+};
+
+TEST_F(LargeRevertTest, HoldsNobodyUpAndIsSeenWholeOrNotAtAll) {
+  const Sent& revert = BeginRevert();
+  auto create = All<pb::WatchCreateRequest>();
+  create.set_start_revision(revision);
+  const Sent& watch = Watch(create);
+  auto count = All<pb::RangeRequest>();
+  count.set_count_only(true);
+  const Sent& counted = Send(Method::kRange, count.SerializeAsString());
+  EXPECT_TRUE(Put(leader(), "neighbour", "1").ok());
+  EXPECT_TRUE(Put(leader(), Key(kKeys - 2), "again").ok());
+  EXPECT_TRUE(Deleting(leader()));
+  EXPECT_EQ(Get(follower(), Key(kKeys - 1)), "v");
+
+  ASSERT_TRUE(Within(5s, [&] { return revert.end && counted.end && watch.messages.size() > 1; }));
+  EXPECT_EQ(Parsed<pb::RangeResponse>(counted.messages.at(0)).value().count(), kKeys);
+  const auto answer = Parsed<holdfastpb::RewriteResponse>(revert.messages.at(0)).value();
+  EXPECT_EQ(answer.counts().created(), kKeys);
+  EXPECT_EQ(answer.header().revision(), revision);
+  const auto events = Parsed<pb::WatchResponse>(watch.messages[1]).value().events();
+  ASSERT_GE(events.size(), kKeys);
+  for (int number = 0; number < kKeys; ++number) {
+    ASSERT_EQ(events[number].kv().key(), Key(number));
+    ASSERT_EQ(events[number].kv().mod_revision(), revision);
+    ASSERT_EQ(events[number].kv().lease(), kLease);
+  }
+  ExpectAllAlike(kKeys);
+  EXPECT_EQ(Get(follower(), Key(kKeys - 2)), "again");
+  EXPECT_EQ(elections(), 0);
+}
+
+TEST_F(LargeRevertTest, ALeaseThatEndsMeanwhileTakesAllItsKeys) {
+  BeginRevert();
+  pb::LeaseRevokeRequest revoke;
+  revoke.set_id(kLease);
+  EXPECT_TRUE(Call<pb::LeaseRevokeResponse>(follower(), Method::kLeaseRevoke, revoke).ok());
+  ExpectAllAlike(0);
+}
+
+TEST_F(LargeRevertTest, MembersThatCrashInTheMiddleEndAlikeThoughItsHistoryIsCompacted) {
+  BeginRevert();
+  ASSERT_TRUE(Put(leader(), Key(kKeys - 2), "again").ok());
+  pb::CompactionRequest compaction;
+  compaction.set_revision(revision);
+  ASSERT_TRUE(Call<pb::CompactionResponse>(leader(), Method::kCompact, compaction).ok());
+  ASSERT_TRUE(Deleting(leader()));
+  for (std::size_t index = 0; index < 3; ++index) host(index).CutPower();
+  ASSERT_TRUE(cluster().Start());
+  ExpectAllAlike(kKeys);
+  EXPECT_EQ(Get(0, Key(kKeys - 2)), "again");
 }
 
 TEST_F(LargeRequestsTest, ATransactionAnswersWithTheKeysThatItDeletes) {

@@ -53,7 +53,9 @@ TEST_F(AccessTest, EveryMethodIsRefusedUnlessItIsListedHere) {
                              kDescribe,        kLogOut,      kTop};
   const std::map<Method, std::string> requests{
       {kRange, "key: 'a'"},       {kRangeStream, "key: 'a'"},     {kPut, "key: 'a'"},
-      {kDeleteRange, "key: 'a'"}, {kTxn, "compare { key: 'a' }"}, {kAlarm, "action: ACTIVATE"}};
+      {kDeleteRange, "key: 'a'"}, {kTxn, "compare { key: 'a' }"}, {kAlarm, "action: ACTIVATE"},
+      {kListChanges, "key: 'a'"}, {kRevisionAt, "prefix: true"},  {kPlanRevert, "key: 'a'"},
+      {kRevert, "key: 'a'"},      {kLoad, "prefix: true"}};
   node_.Ask(kUserAdd, "name: 'nobody' options { no_password: true }", root_);
   for (const MethodInfo& info : AllMethods()) {
     if (kOpen.contains(info.method)) continue;

@@ -328,11 +328,13 @@ void MvccStore::Stamp(Revision before, Duration time, std::string_view author) {
   for (Revision revision = before + 1; revision <= summary_.revision; ++revision) {
     summary_.time = std::max(summary_.time, time);
     summary_.chain += stamps_.Add({revision, summary_.time, author});
+    marks_.Add({revision, summary_.time, {}});
   }
 }
 
 void MvccStore::ForgetStamps() {
   stamps_ = {};
+  marks_ = {};
   summary_.time = {};
 }
 

@@ -157,6 +157,7 @@ class MvccStore {
                        absl::FunctionRef<bool(const Record&)> visit) const;
   // A stamp is freed with the last change of its revision, so pins keep it too.
   [[nodiscard]] const RevisionStamps& stamps() const { return stamps_; }
+  [[nodiscard]] const MinuteMarks& marks() const { return marks_; }
 
   Status CheckReadable(const KeyRange& range, Revision revision) const {
     return holdfast::CheckReadable(compact_revisions(), summary_.revision, range, revision);
@@ -210,6 +211,7 @@ class MvccStore {
   // The first comes before any stamp. The second returns false for a stamp that is out of order.
   void RestoreTime(Duration time) { summary_.time = time; }
   bool RestoreStamp(const RevisionStamp& stamp);
+  void RestoreMark(const RevisionStamp& mark) { marks_.Add(mark); }
 
  private:
   friend class MvccView;
@@ -299,6 +301,7 @@ class MvccStore {
   std::uint64_t deletions_finished_ = 0;
   std::atomic<std::size_t> rewrites_ = 0;  // Among the unfinished. It spares readers the lock.
   RevisionStamps stamps_;
+  MinuteMarks marks_;
 
   mutable std::once_flag first_damage_;
   mutable std::optional<std::string> damage_;

@@ -156,6 +156,17 @@ std::size_t RevisionStamps::bytes() const {
   return all;
 }
 
+void MinuteMarks::Add(const RevisionStamp& stamp) {
+  if (!marks_.empty() && stamp.time / 1min == marks_.back().time / 1min) return;
+  if (marks_.size() == kMaxMarks) marks_.pop_front();
+  marks_.push_back({stamp.revision, stamp.time, {}});
+}
+
+Revision MinuteMarks::Until(Duration time) const {
+  const auto later = std::ranges::upper_bound(marks_, time, {}, &RevisionStamp::time);
+  return later == marks_.begin() ? Revision() : std::prev(later)->revision;
+}
+
 void StampsRow::Add(const RevisionStamp& stamp) {
   AppendDifference(bytes_, last_, stamp);
   const auto [author, first] = authors_.try_emplace(stamp.author, authors_.size());

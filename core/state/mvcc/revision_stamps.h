@@ -2,6 +2,7 @@
 #include <absl/container/btree_set.h>
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <span>
@@ -88,6 +89,23 @@ class RevisionStamps {
   std::vector<Author> authors_;
   std::vector<std::uint32_t> free_ids_;
   mutable std::vector<Entry> decoded_;  // The block that was read last, until a change.
+};
+
+// The first revision of each of the latest minutes that had any, whatever has been compacted. A
+// range may be compacted up to a revision whose stamp has gone with another range's history. These
+// show whether a time is after that revision.
+class MinuteMarks {
+ public:
+  static constexpr std::size_t kMaxMarks = 7 * 24 * 60;
+
+  // Takes every stamp, in order.
+  void Add(const RevisionStamp& stamp);
+  // The last that was made by `time`, or 0.
+  [[nodiscard]] Revision Until(Duration time) const;
+  [[nodiscard]] const std::deque<RevisionStamp>& all() const { return marks_; }
+
+ private:
+  std::deque<RevisionStamp> marks_;  // Without authors.
 };
 
 // A row of a snapshot: some stamps, in order, with the authors that they name.

@@ -34,6 +34,7 @@ enum RowKind : std::uint8_t {
   kStampsRow = 16,
   kLoadRow = 17,
   kLoadedRow = 18,
+  kMarksRow = 19,
   kHostRow = 20,
 };
 
@@ -128,6 +129,9 @@ StateWriter::StateWriter(const Store& store)
     std::string row;
     AppendFixed(row, time.count());
     begin_.push_back(MakeRow(kLatestTimeRow, row));
+    StampsRow marks;
+    for (const RevisionStamp& mark : store.keys->marks().all()) marks.Add(mark);
+    begin_.push_back(MakeRow(kMarksRow, marks.bytes()));
   }
   if (store.importing) {
     import_.push_back(MakeRow(kImportRow, store.importing->Encode()));
@@ -314,7 +318,8 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
       built_.keys->RestoreTime(Duration(reader.Fixed<std::int64_t>()));
       return {};
     case kStampsRow:
-      return AddStamps(row);
+    case kMarksRow:
+      return AddStamps(row, /*marks=*/kind == kMarksRow);
     case kLoadRow:
       return built_.loads.RestoreLoad(row) ? Status() : Damaged("a load cannot be read");
     case kLoadedRow:
@@ -329,9 +334,12 @@ Status StateBuilder::AddRow(std::uint64_t kind, std::string_view row) {
   }
 }
 
-Status StateBuilder::AddStamps(std::string_view row) {
+Status StateBuilder::AddStamps(std::string_view row, bool marks) {
   const std::optional<std::vector<RevisionStamp>> stamps = StampsRow::Decode(row);
-  const auto restore = [&](const RevisionStamp& stamp) { return built_.keys->RestoreStamp(stamp); };
+  const auto restore = [&](const RevisionStamp& stamp) {
+    if (marks) built_.keys->RestoreMark(stamp);
+    return marks || built_.keys->RestoreStamp(stamp);
+  };
   if (stamps && std::ranges::all_of(*stamps, restore)) return {};
   return Damaged("the time of a revision cannot be read");
 }

@@ -69,7 +69,7 @@ class StateBuilder {
 
  private:
   Status AddRow(std::uint64_t kind, std::string_view row);
-  Status AddStamps(std::string_view row);
+  Status AddStamps(std::string_view row, bool marks);
   void UpdateLeaseOf(const Change& change);
 
   Store built_;

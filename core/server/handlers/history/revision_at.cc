@@ -29,7 +29,8 @@ Result<Revision> RevisionAt(const MvccStore& keys, const KeyRange& range, Durati
   const Revision compacted = keys.compact_revisions().Highest(range);
   // Revision 1 is the empty store, and so holds for all time before the next.
   const bool empty_then = !until && (after ? after->revision - 1 : keys.revision()) == Revision(1);
-  const Revision found = until ? until->revision : Revision(empty_then ? 1 : 0);
+  const Revision found =
+      std::max(until ? until->revision : Revision(empty_then ? 1 : 0), keys.marks().Until(time));
   if (found > Revision() && found >= compacted) return found;
   return errors::kCompacted.Because(
       "the history of these keys does not go back to that time, or has no times that early");

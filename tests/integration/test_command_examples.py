@@ -35,7 +35,8 @@ def run_all(folder, lines, **variables):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial/first-cluster.md",
-                                  "docs/reference/cli.md", "docs/guides/tls.md"])
+                                  "docs/reference/cli.md", "docs/guides/tls.md",
+                                  "docs/guides/history.md"])
 def test_in_plain_text(make_cluster, tmp_path, page):
     run_all(tmp_path, examples(page), HOLDFAST_ENDPOINTS=make_cluster(1).proxy().url)
 

@@ -20,7 +20,8 @@ ETCD_BODY = {"key": "YQ==", "ID": 1, "TTL": 60, "lease": 1, "revision": 1, "role
 PLAIN_BODIES = {("post", "/v1/txn"): '{"then": [{"get": {"key": "a"}}]}',
                 ("put", "/v1/tenants"): '{"tenants": []}',
                 ("put", "/v1/tenants/{name}"): '{"prefix": "p/"}'}
-PLAIN_QUERIES = {("post", "/v1/compact"): "?all", ("post", "/v1/members"): "?peer_urls=http://m:1",
+PLAIN_QUERIES = {("post", "/v1/revert/{key}"): "?to=1",
+                 ("post", "/v1/compact"): "?all", ("post", "/v1/members"): "?peer_urls=http://m:1",
                  ("patch", "/v1/members/{id}"): "?peer_urls=http://m:1",
                  ("post", "/v1/leases"): "?ttl=60", ("delete", "/v1/locks/{lock}"): "?lease=1"}
 V2_OPEN = ("members", "members/leader", "machines", "stats/self", "stats/leader")

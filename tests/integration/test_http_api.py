@@ -366,6 +366,10 @@ def test_every_operation_answers_in_its_schema(document, api):
     call("post", "/v1/txn", body={"if": [{"key": "k", "version": 0, "op": ">"}], "then": [
         {"put": {"key": "a", "value": ""}}, {"txn": {"then": [{"get": {"key": "k"}}]}},
         {"delete": {"key": "b"}}]})
+    call("get", "/v1/history/{key}", "?prefix&limit=1", key="")
+    call("post", "/v1/revert/{key}", "?to=1&dry_run", key="k")
+    call("get", "/v1/export/{key}", key="k")
+    call("post", "/v1/load/{key}", body='{"key": "", "value": ""}', key="loaded")
     call("get", "/v1/leases")
     call("get", "/v1/leases/{id}", id=lease)
     call("post", "/v1/leases/{id}/renew", id=lease)

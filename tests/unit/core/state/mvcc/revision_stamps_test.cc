@@ -77,7 +77,7 @@ TEST(RevisionStampsTest, AStampLastsAsLongAsAChangeOfItsRevisionAndNeverGoesBack
   };
   write({"a"}, 10s);
   write({"a", "b"}, 5s);
-  write({"a"}, 20s);
+  write({"a"}, 70s);
   ASSERT_TRUE(keys.Compact(KeyRange::WithPrefix("a"), Revision(4)).ok());
   while (keys.has_garbage()) keys.CollectGarbage(1);
   EXPECT_FALSE(keys.stamps().Find(Revision(2)));
@@ -86,6 +86,9 @@ TEST(RevisionStampsTest, AStampLastsAsLongAsAChangeOfItsRevisionAndNeverGoesBack
   while (keys.has_garbage()) keys.CollectGarbage(1);
   EXPECT_FALSE(keys.stamps().Find(Revision(3)));
   EXPECT_TRUE(keys.stamps().Find(Revision(4)));
+  EXPECT_EQ(keys.marks().Until(9s), Revision());
+  EXPECT_EQ(keys.marks().Until(69s), Revision(2));
+  EXPECT_EQ(keys.marks().Until(70s), Revision(4));
 }
 }  // namespace
 }  // namespace holdfast

@@ -22,7 +22,7 @@ Result<Response> AskForPages(Session& session, Method method, Request request, R
   std::optional<Response> all;
   for (std::int64_t count = 0;;) {
     request.set_limit(limit == 0 ? kRowsPerPage : std::min(kRowsPerPage, limit - count));
-    HOLDFAST_ASSIGN(Response page, session.Ask<Response>(method, request));
+    HOLDFAST_ASSIGN(Response page, AskPatiently<Response>(session, method, request));
     count += rows(page).size();
     request.set_cursor(page.cursor());
     if (all) {

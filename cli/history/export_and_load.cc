@@ -41,7 +41,7 @@ class Loader {
     request.set_prefix(true);
     request.set_load(id_);
     AllowForRewrite(session_);
-    return session_.Ask<hf::RewriteResponse>(Method::kLoad, request);
+    return AskPatiently<hf::RewriteResponse>(session_, Method::kLoad, request);
   }
 
   // If this fails, the cluster drops the staged keys after a while.
@@ -52,7 +52,7 @@ class Loader {
     request.set_abandon(true);
     session_.client.set_timeout(session_.options.timeout);
     if (id_ != 0)
-      static_cast<void>(session_.Ask<hf::StageLoadResponse>(Method::kStageLoad, request));
+      static_cast<void>(AskPatiently<hf::StageLoadResponse>(session_, Method::kStageLoad, request));
   }
 
   [[nodiscard]] const gateway::LoadReader& reader() const { return reader_; }
@@ -62,7 +62,7 @@ class Loader {
     for (auto& steps = reader_.steps(); !steps.empty(); steps.pop_front()) {
       hf::StageLoadRequest& step = steps.front();
       step.set_load(id_);
-      const auto staged = session_.Ask<hf::StageLoadResponse>(Method::kStageLoad, step);
+      const auto staged = AskPatiently<hf::StageLoadResponse>(session_, Method::kStageLoad, step);
       if (!staged.ok()) {
         return gateway::StepError(staged.error(), step.lines(0).number(), step.lines_size());
       }
@@ -97,7 +97,8 @@ Outcome ExportPrefix(Session& session) {
                                  /*prefix=*/true, request.serializable()));
   request.set_revision(revision);
   for (request.set_limit(16);;) {
-    HOLDFAST_ASSIGN(const auto page, session.Ask<pb::RangeResponse>(Method::kRange, request));
+    HOLDFAST_ASSIGN(const auto page,
+                    AskPatiently<pb::RangeResponse>(session, Method::kRange, request));
     std::string lines;
     for (const mvccpb::KeyValue& kv : page.kvs()) gateway::AppendExportLine(lines, kv, prefix);
     HOLDFAST_TRY(Print(lines));

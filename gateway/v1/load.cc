@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t kLoadStepBytes = 256 << 10;
 // JSON takes six bytes for a control character.
 constexpr std::size_t kMostJsonPerByte = 6;
+constexpr Duration kLoadRetryPause = 100ms;
 
 class LoadResponder final : public Responder {
  public:
@@ -48,6 +49,12 @@ class LoadResponder final : public Responder {
     std::string request;  // Without the load's id.
     std::int64_t first_line;
     int lines;
+  };
+  struct OpenCall {
+    Method method{};
+    std::string request;
+    std::function<void(const Result<std::string>&)> done;
+    Instant give_up;
   };
 
   void Take(const Status& read) {
@@ -87,6 +94,23 @@ class LoadResponder final : public Responder {
     if (ended_) reader_.keys() > 0 ? Commit() : AnswerEmpty();
   }
 
+  // A load's many calls may use up its tenant's rate.
+  void AskPatiently(Method method, std::string request,
+                    std::function<void(const Result<std::string>&)> done) {
+    call_ = {method, std::move(request), std::move(done), Now() + kHttpTimeout};
+    Ask();
+  }
+
+  void Ask() {
+    const auto answered = [this](const Result<std::string>& answer) {
+      const bool again =
+          !answer.ok() && answer.error() == errors::kTooManyRequests && Now() < call_.give_up;
+      again ? retry_.Set(Now() + kLoadRetryPause) : std::exchange(call_, {}).done(answer);
+    };
+    service_.Ask(call_.method, call_.request, answered,
+                 call_.method == Method::kLoad ? kRewriteTimeout : kHttpTimeout);
+  }
+
   void Stage() {
     Queued step = std::move(queue_.front());
     queue_.pop_front();
@@ -102,7 +126,7 @@ class LoadResponder final : public Responder {
       id_ = response->load();
       Next();
     };
-    service_.Ask(Method::kStageLoad, std::move(step.request), staged);
+    AskPatiently(Method::kStageLoad, std::move(step.request), staged);
   }
 
   void Commit() {
@@ -111,11 +135,12 @@ class LoadResponder final : public Responder {
     request.set_prefix(true);
     request.set_load(id_);
     busy_ = true;
-    const auto written = [this](const Result<holdfastpb::RewriteResponse>& response) {
+    const auto written = [this](const Result<std::string>& answer) {
       busy_ = false;
+      const auto response = Parsed<holdfastpb::RewriteResponse>(answer);
       response.ok() ? Answer(*response) : Fail(response.error());
     };
-    service_.Ask<holdfastpb::RewriteResponse>(Method::kLoad, request, written, kRewriteTimeout);
+    AskPatiently(Method::kLoad, request.SerializeAsString(), written);
   }
 
   // An empty file changes nothing, but its caller is still checked.
@@ -145,7 +170,7 @@ class LoadResponder final : public Responder {
     request.set_prefix(prefix_);
     request.set_load(id_);
     request.set_abandon(true);
-    service_.Ask(Method::kStageLoad, request.SerializeAsString(),
+    AskPatiently(Method::kStageLoad, request.SerializeAsString(),
                  [this, problem](const Result<std::string>& /*answer*/) {
                    RespondWithProblem(exchange_, problem);
                  });
@@ -163,6 +188,8 @@ class LoadResponder final : public Responder {
   bool busy_ = false;
   bool ended_ = false;
   std::optional<Problem> error_;
+  OpenCall call_;
+  Timer retry_{backend_.loop, [this] { Ask(); }};
 };
 }  // namespace
 

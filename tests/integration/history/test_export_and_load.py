@@ -101,6 +101,13 @@ def test_a_bad_line_is_named_and_nothing_is_written(tenant):
     assert tenant.kv(200, "GET", "?prefix").json["revision"] == revision
 
 
+def test_a_load_keeps_to_its_tenants_rate(tenant):
+    body = b"".join(b'{"key":"%04d","value":""}\n' % n for n in range(7000))
+    tenant.limit(rate=6)
+    assert load(tenant, "app/", body)["created"] == 7000
+    assert holdfast("export", f"{tenant.home}app/", stdin=b"", env=tenant.env).stdout == body
+
+
 def test_a_load_outlasts_the_restart_of_its_member_and_nothing_shows_until_its_end(make_cluster):
     cluster = make_cluster(1)
     member, proxy = cluster.members[0], cluster.proxy()

@@ -24,10 +24,18 @@ std::string WithoutPort(const std::string& address) {
 }  // namespace
 
 struct Enrolment::Attempt {
+  Attempt(CallPtr enrol, std::shared_ptr<std::set<std::string>> all)
+      : call(std::move(enrol)), under_way(std::move(all)) {
+    under_way->insert(credentials().address);
+  }
+  ~Attempt() { under_way->erase(credentials().address); }
+  Attempt(const Attempt&) = delete;
+  Attempt& operator=(const Attempt&) = delete;
+
   [[nodiscard]] const Credentials& credentials() const { return *call->info().credentials; }
 
   CallPtr call;
-  std::shared_ptr<const void> counted;
+  std::shared_ptr<std::set<std::string>> under_way;
   holdfastpb::EnrolRequest request{};
   holdfastpb::EnrolCommand command{};
   Authority authority{};  // To sign with.
@@ -37,9 +45,9 @@ struct Enrolment::Attempt {
 void Enrolment::Serve(const CallPtr& call) {
   HOLDFAST_TRY_OR_FINISH(call, CheckFeatureLevel(Method::kEnrol, member_.status().feature_level));
   HOLDFAST_TRY_OR_FINISH(call, signing_.Check());
-  if (under_way_.use_count() > kMaxUnderWay)
+  if (under_way_->size() >= kMaxUnderWay || under_way_->contains(call->info().credentials->address))
     return call->Finish(errors::kTooManyRequests.Because("too many hosts are enrolling here"));
-  const auto attempt = std::make_shared<Attempt>(Attempt{call, under_way_});
+  const auto attempt = std::make_shared<Attempt>(call, under_way_);
   if (const Status read = Read(*attempt); !read.ok()) {
     if (!Throttle(*attempt)) End(*attempt, read.error());
     return;
@@ -52,6 +60,7 @@ void Enrolment::Serve(const CallPtr& call) {
 
 Status Enrolment::Read(Attempt& attempt) const {
   const holdfastpb::EnrolRequest& request = attempt.request;
+  if (attempt.call->request().size() > kMaxRequestBytes) return errors::kRequestTooLarge;
   HOLDFAST_TRY(ParseMessage(attempt.call->request(), attempt.request));
   if (attempt.credentials().enrolling_certificate.empty()) {
     return kEnrolmentRefused.Because(

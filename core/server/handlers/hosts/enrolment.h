@@ -1,6 +1,7 @@
 #pragma once
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "core/auth/rate_limit.h"
@@ -11,8 +12,9 @@ namespace holdfast {
 // again, and only then signs.
 class Enrolment {
  public:
-  // Further callers get errors::kTooManyRequests.
-  static constexpr long kMaxUnderWay = 1024;
+  // One for each connection. Further callers get errors::kTooManyRequests.
+  static constexpr std::size_t kMaxUnderWay = 1024;
+  static constexpr std::size_t kMaxRequestBytes = 32 << 10;
   // Refusals a second, beyond which they are neither confirmed with the leader nor explained.
   static constexpr std::int64_t kRefusalsOfAddress = 10;
   static constexpr std::int64_t kRefusalsInAll = 100;
@@ -38,7 +40,8 @@ class Enrolment {
 
   LocalMember& member_;
   Signing& signing_;
-  std::shared_ptr<const void> under_way_ = std::make_shared<char>();  // Each attempt shares it.
+  // The connections that have an attempt, by address and port. Attempts may outlive this object.
+  std::shared_ptr<std::set<std::string>> under_way_ = std::make_shared<std::set<std::string>>();
   std::map<std::string, RateLimit> refusals_by_address_;
   RateLimit refusals_;
   std::size_t throttled_ = 0;  // Since the last line about that in the audit log.

@@ -108,8 +108,8 @@ tests:
   - name: certificates are neglected
     interval: 1m
     input_series:
-      - {series: 'holdfast_certificate_expiry_timestamp_seconds{job="holdfast", instance="m1"}', values: 31536000x30}
-      - {series: 'holdfast_certificate_expiry_timestamp_seconds{job="holdfast-proxy", instance="p"}', values: 172800x30}
+      - {series: 'holdfast_certificate_expiring{job="holdfast", instance="m1"}', values: 0x30}
+      - {series: 'holdfast_certificate_expiring{job="holdfast-proxy", instance="p"}', values: 1x30}
       - {series: 'holdfast_certificate_unfit{job="holdfast", instance="m1"}', values: 1x30}
       - {series: 'holdfast_certificate_reload_failing{job="holdfast", instance="m2"}', values: 1x30}
       - {series: 'holdfast_revoked_certificates{job="holdfast", instance="m1", port="client"}', values: 1x30}

@@ -111,11 +111,11 @@ groups:
   - name: holdfast-certificates
     rules:
       - alert: HoldfastCertificateExpiring
-        expr: holdfast_certificate_expiry_timestamp_seconds{job=~"holdfast|holdfast-proxy"} - time() < 14 * 86400
+        expr: holdfast_certificate_expiring{job=~"holdfast|holdfast-proxy"} == 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "A certificate or a CA of {{ $labels.instance }} ends within two weeks."
+          summary: "A certificate or a CA of {{ $labels.instance }} ends within 30 days, or is overdue to renew itself."
       - alert: HoldfastCertificateUnfit
         expr: holdfast_certificate_unfit{job=~"holdfast|holdfast-proxy"} == 1
         for: 1m

@@ -53,6 +53,7 @@ def test_an_expiring_member_shows_everywhere_until_it_is_renewed_as_the_guide_sa
     cluster.start()
     assert '"m3"' in wait_for_finding(other, "certificate-expiring", "expires on")
     assert member.metric(EXPIRY) == pytest.approx(time.time() + 2 * DAY, abs=3600)
+    assert [node.metric("holdfast_certificate_expiring") for node in (member, other)] == [1, 0]
     wait_for(lambda: "expires on" in events(other))
 
     key = (certs / "m3.key").read_text()

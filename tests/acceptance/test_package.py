@@ -155,6 +155,12 @@ def test_the_guide_leads_from_bare_machines_to_a_cluster_a_proxy_and_a_tenant(bu
 
     for zone in ("zone-1", "zone-2", "zone-3"):
         assert zone in output_of("holdfast status", printed)
+    listed = [line.split("\t") for line in output_of("holdfast cert list", printed).splitlines()]
+    assert {row[0]: (row[1], row[3]) for row in listed} == {
+        "root": ("client", "ok"), "app.example.com": ("proxy", "ok"),
+        **{name: ("member", "ok") for name in ("m1", "m2", "m3")}}
+    assert all("holdfast_*.deb" in line for step in steps.values() for line in step.splitlines()
+               if "scp " in line), "only the package is copied"
     assert app.output("holdfast --token-file shop.token get shop/greeting") == "hello"
     outside = app.run("holdfast --token-file shop.token put other/key v", check=False)
     assert outside.returncode == 6, outside.stdout
@@ -230,9 +236,9 @@ def check_a_restore_by_root(workstation, member):
     client = "holdfast --tls holdfast-certs/root --timeout 60s --dial-timeout 60s --endpoints"
     workstation.run(f"{client} m1.example.com:2379 snapshot save backup.db\n"
                     "scp backup.db m3.example.com:")
-    member.run("rm /var/lib/holdfast/*\n"
+    member.run("find /var/lib/holdfast -maxdepth 1 -type f -delete\n"
                "holdfast snapshot restore backup.db --data-dir /var/lib/holdfast\n"
-               "sed -i 's/^initial-cluster: .*,/initial-cluster: /' /etc/holdfast/member.yaml\n"
+               "sed -i 's/^join: .*/bootstrap: true/' /etc/holdfast/member.yaml\n"
                "systemctl start holdfast")
     assert workstation.output(f"{client} m3.example.com:2379 get shop/greeting") == "hello"
 
@@ -241,7 +247,7 @@ def check_removal(member):
     pid = property_of(member, "MainPID")
     member.run(f"apt-get remove -y holdfast\ntest ! -e /proc/{pid}\n"
                "grep zone-1 /etc/holdfast/member.yaml")
-    kept = "cat /var/lib/holdfast/* /etc/holdfast/certs/* | wc -c"
+    kept = "find /var/lib/holdfast -type f -exec cat {} + | wc -c"
     before = int(member.output(kept))
     member.run("apt-get purge -y holdfast\ntest ! -e /etc/holdfast/member.yaml")
     assert int(member.output(kept)) == before

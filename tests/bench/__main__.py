@@ -14,8 +14,8 @@ import time
 import traceback
 from pathlib import Path
 
-from . import (chart, console, disturbance, fleet, growth, idle, metering, neighbour, roles,
-               scaling, scenarios, threads, yardstick_table, zones)
+from . import (chart, console, disturbance, enrolment, fleet, growth, idle, metering, neighbour,
+               roles, scaling, scenarios, threads, yardstick_table, zones)
 from .suite import Suite
 from .tables import replace_table
 
@@ -24,7 +24,7 @@ PAGE = TESTS.parent / "docs" / "reference" / "performance.md"
 # `disturbance` goes on with the cluster that `scenarios` has loaded.
 PARTS = {"yardstick": yardstick_table, "scenarios": scenarios, "disturbance": disturbance,
          "neighbour": neighbour, "threads": threads, "roles": roles, "fleet": fleet,
-         "scaling": scaling, "growth": growth, "console": console,
+         "enrolment": enrolment, "scaling": scaling, "growth": growth, "console": console,
          "idle": idle, "metering": metering,
          "round-trips": zones.RoundTrips, "zone-bytes": zones.Bytes}
 

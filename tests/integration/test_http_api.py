@@ -401,6 +401,12 @@ def test_every_operation_answers_in_its_schema(document, api):
     call("delete", "/v1/members/{id}", id=added)
     # These need a second member that runs. tenants/test_runbook.py has one.
     left -= {("post", "/v1/members/{id}/promote"), ("post", "/v1/members/{id}/resync")}
+    call("put", "/v1/hosts/{name}/revocation", name="web")
+    call("get", "/v1/hosts")
+    call("delete", "/v1/hosts/{name}/revocation", name="web")
+    call("get", "/v1/enrol-tokens")
+    # These need a member that enrols hosts. enrolment/test_enrol_tokens.py has one.
+    left -= {("post", "/v1/enrol-tokens"), ("delete", "/v1/enrol-tokens/{id}")}
     call("get", "/v1/status")
     call("get", "/v1/events")
     assert (api.ask(200, "GET", "/v1/metrics").headers.get_content_type()

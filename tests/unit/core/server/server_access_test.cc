@@ -46,8 +46,8 @@ class AccessTest : public testing::Test {
 
 // A new method fails this until somebody decides who may call it.
 TEST_F(AccessTest, EveryMethodIsRefusedUnlessItIsListedHere) {
-  const std::set kOpen{kAuthenticate, kMemberList, kHealth, kMetrics, kWatch,
-                       kFeed,         kSurvey,     kRelay,  kFetch,   kStatus};
+  const std::set kOpen{kAuthenticate, kMemberList, kHealth, kMetrics, kWatch, kFeed,
+                       kSurvey,       kRelay,      kFetch,  kStatus,  kEnrol};
   const std::set kForAnyUser{kLeaseGrant,      kLeaseRevoke, kLeaseKeepAlive,
                              kLeaseTimeToLive, kLeaseLeases, kOpenSession,
                              kDescribe,        kLogOut,      kTop};

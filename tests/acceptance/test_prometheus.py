@@ -86,13 +86,15 @@ def test_names_that_are_not_ours_have_etcds_labels_and_buckets(member, proxy, ma
         assert set(complaints) - excused == set()
 
 
-def test_the_rules_pass_their_own_tests_and_read_only_what_exists(member, proxy):
+def test_the_rules_pass_their_own_tests_and_read_only_what_exists(cluster, member, proxy):
     stories = RULES.with_name("alerts-test.yml")
     for arguments in (("check", "rules", RULES), ("test", "rules", stories)):
         result = promtool(*arguments)
         assert result.returncode == 0, result.stdout
     for alert in re.findall(r"alert: (\w+)", RULES.read_text()):
         assert f'alertname="{alert}"' in stories.read_text()
+    learner = {"peerURLs": [cluster.new_url()], "isLearner": True}
+    wait_for(lambda: member.v3("cluster/member/add", learner), "a learner, for its metric")
     served = {name for node in (member, proxy)
               for name in shapes(node.http("GET", "/metrics").text)}
     used = set(re.findall(r"\b(?:etcd|holdfast|process|grpc)_\w+", RULES.read_text()))

@@ -69,6 +69,6 @@ struct UsageTables {
   UsageTable callers;
   UsageTable prefixes;
 };
-constexpr std::array kUsageTables{&UsageTables::users, &UsageTables::callers,
-                                  &UsageTables::prefixes};
+inline constexpr std::array kUsageTables{&UsageTables::users, &UsageTables::callers,
+                                         &UsageTables::prefixes};
 }  // namespace holdfast

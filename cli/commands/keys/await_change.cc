@@ -38,8 +38,8 @@ Result<bool> AwaitChange(Session& session, bool prefix) {
   request.set_start_revision(after + 1);
   request.set_fragment(true);
   std::optional<Result<bool>> changed;
-  const auto settle = [&](Result<bool> outcome) {
-    if (!changed) changed = std::move(outcome);
+  const auto settle = [&](auto outcome) {
+    if (!changed) changed.emplace(std::move(outcome));
     session.loop.Stop();
   };
   // What was compacted may have been a change.

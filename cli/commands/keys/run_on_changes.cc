@@ -129,8 +129,8 @@ class ChangeRunner {
     Schedule();
   }
 
-  void End(Outcome outcome) {
-    if (!outcome_) outcome_ = std::move(outcome);
+  void End(const Outcome& outcome) {
+    if (!outcome_) outcome_.emplace(outcome);
     session_.loop.Stop();
   }
 

@@ -40,13 +40,13 @@ bool NeedsMajority(const Call& call) {
 void Forwarder::Forward(CallPtr call, bool large) {
   Result<CallerPtr> found = callers_.Find(call->info().credentials);
   if (!found.ok()) return call->Finish(found.error());
-  if (const Identity* who = callers_.KnownRights(**found)) env_.meter->Attribute(*call, *who);
   const Usage& usage = *(*found)->usage;
   // A flood of other calls must not let leases run out.
   const std::size_t spare = call->info().method == Method::kLeaseKeepAlive ? kRenewalRoom : 0;
   const bool heavy = bytes_ >= kMaxBytes || usage.call_bytes >= kMaxBytes / Usage::kShare;
   if (entries_.size() >= feed::kMaxCalls + spare ||
       usage.calls >= (feed::kMaxCalls + spare) / Usage::kShare || (heavy && spare == 0)) {
+    if (const Identity* who = callers_.KnownRights(**found)) env_.meter->Attribute(*call, *who);
     return call->Finish(errors::kTooManyRequests.Because("too many calls wait in the proxy"));
   }
   env_.meter->Enter(*call, CallStage::kUpstream);
@@ -337,7 +337,9 @@ void Forwarder::Sweep() {
   for (auto next = entries_.begin(); next != entries_.end();) {
     const auto it = next++;
     const Entry& entry = it->second;
-    const Call& call = *entry.call;
+    Call& call = *entry.call;
+    const bool blocked = entry.relay && !call.done() && !call.HasRoom();
+    env_.meter->Enter(call, blocked ? CallStage::kClient : CallStage::kUpstream);
     if (call.done()) {
       Remove(it);
     } else if (upstream_.outage() && (!upstream_.responsive() || NeedsMajority(call))) {
@@ -373,6 +375,9 @@ CallPtr Forwarder::Remove(Position it) {
   Withdraw(it);
   Entry& entry = it->second;
   Unstamp(entry);
+  // The upstream has identified a new caller by the time that it answers.
+  if (const Identity* who = callers_.KnownRights(*entry.caller))
+    env_.meter->Attribute(*entry.call, *who);
   --entry.usage->calls;
   entry.usage->call_bytes -= entry.call->request().size();
   bytes_ -= entry.call->request().size();

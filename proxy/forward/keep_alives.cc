@@ -117,6 +117,7 @@ class KeepAlives::Stream final : public CallListener, public std::enable_shared_
     renewal.sent = owner_.env_.now();
     renewal.call =
         std::make_shared<UnaryCall>(std::move(info), std::move(request), [this] { Schedule(); });
+    if (renewal.call->info().method == Method::kLeaseGrant) owner_.env_.meter->Begin(*renewal.call);
     owner_.forwarder_.Forward(renewal.call);
   }
 

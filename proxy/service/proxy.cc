@@ -87,11 +87,9 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
       return Forward(AnswerDescribe(call, env_, upstream_, downstream_.server()));
     }
     if (upstream_.server()->etcd) return etcd_.Forward(std::move(buffered));
-    const bool from_proxy =
-        method == Method::kSurvey || method == Method::kFeed || method == Method::kRelay;
-    if (!from_proxy && InfoOf(method).shape != CallShape::kBothStream) env_.meter->Begin(*call);
     switch (method) {
       case Method::kRange:
+        env_.meter->Begin(*call);
         return reader_.Serve(call);
       case Method::kWatch:
         watches_.Serve(call);
@@ -106,6 +104,7 @@ class ProxyService final : public Proxy, private UpstreamConnection::Listener {
         downstream_.Accept(call);
         break;
       default:
+        env_.meter->Begin(*call);
         return forwarder_.Forward(call);
     }
     buffered.Replay();

@@ -46,8 +46,17 @@ RequestKeys KeysOfFetch(std::string_view fetch, std::string_view jail) {
   return keys;
 }
 
+// Field 2 of these requests says whether the key is a prefix. A load's steps always have one.
+RequestKeys KeysOfHistoryCall(Method method, std::string_view request) {
+  RequestKeys keys = KeysIn(request, 0);
+  keys.prefix = method == Method::kStageLoad || wire::FindNumber(request, 2) != 0;
+  return keys;
+}
+
 bool IsPrefixRange(const RequestKeys& keys) {
-  const auto [key, end] = keys;
+  if (keys.prefix) return true;
+  const std::string_view key = keys.key;
+  const std::string_view end = keys.end;
   return !key.empty() && key.size() == end.size() &&
          key.starts_with(end.substr(0, end.size() - 1)) &&
          static_cast<unsigned char>(key.back()) + 1 == static_cast<unsigned char>(end.back());
@@ -56,19 +65,36 @@ bool IsPrefixRange(const RequestKeys& keys) {
 
 std::optional<RequestKeys> KeysOfRequest(Method method, std::string_view request,
                                          std::string_view jail) {
+  using enum Method;
   RequestKeys keys;
-  if (method == Method::kRange || method == Method::kRangeStream ||
-      method == Method::kDeleteRange) {
-    keys = KeysIn(request, 2);
-  } else if (method == Method::kPut ||
-             (method >= Method::kListChanges && method <= Method::kLoad)) {
-    keys = KeysIn(request, 0);
-  } else if (method == Method::kTxn) {
-    keys = KeysOfTxn(request);
-  } else if (method == Method::kFetch) {
-    keys = KeysOfFetch(request, jail);
+  switch (method) {
+    case kRange:
+    case kRangeStream:
+    case kDeleteRange:
+      keys = KeysIn(request, 2);
+      break;
+    case kPut:
+      keys = KeysIn(request, 0);
+      break;
+    case kTxn:
+      keys = KeysOfTxn(request);
+      break;
+    case kFetch:
+      keys = KeysOfFetch(request, jail);
+      break;
+    case kListChanges:
+    case kRevisionAt:
+    case kPlanRevert:
+    case kRevert:
+    case kStageLoad:
+    case kLoad:
+      keys = KeysOfHistoryCall(method, request);
+      break;
+    default:
+      break;
   }
-  return keys.key.empty() && keys.end.empty() ? std::nullopt : std::optional(keys);
+  if (keys.key.empty() && keys.end.empty() && !keys.prefix) return std::nullopt;
+  return keys;
 }
 
 std::string_view CountedPrefix(const RequestKeys& keys, std::string_view own) {

@@ -9,6 +9,7 @@ namespace holdfast {
 struct RequestKeys {
   std::string_view key;
   std::string_view end;
+  bool prefix = false;  // The keys are all that begin with `key`, and there is no `end`.
 };
 
 // The keys that an encoded request names, as its caller names them. For a transaction, those of its

@@ -27,7 +27,9 @@ std::string DescribeSlowRequest(const Call& call, const Status* status, const Us
     Identity who;
     who.prefix = jail;
     who.jailed = !jail.empty();
-    line += " of " + DescribeKeys(who.Locate(KeyRange::FromWire(keys->key, keys->end)));
+    const KeyRange named =
+        keys->prefix ? KeyRange::WithPrefix(keys->key) : KeyRange::FromWire(keys->key, keys->end);
+    line += " of " + DescribeKeys(who.Locate(named));
   }
   const CallUsage& usage = call.usage();
   Duration time{};

@@ -42,6 +42,8 @@ void AddOpenWatches(const UsageTable& watches, std::string_view user, UsageTable
 
 void UsageLedger::Add(Instant now, UsageTables use) {
   const UsageTables watches = use.TakeWatches();
+  Trim(use.callers, kMaxRowsInPeriod, /*closing=*/false);
+  Trim(use.prefixes, kMaxRowsInPeriod, /*closing=*/false);
   const std::lock_guard lock(mutex_);
   watches_.Add(watches);
   if (use.empty()) return;

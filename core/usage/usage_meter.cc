@@ -20,6 +20,25 @@ bool IsRefusal(const Error& error) {
          error == errors::kAuthFailed || error == errors::kRequestTooLarge;
 }
 
+// The others wait on purpose, for a lock or for all members, or go through the whole store.
+bool MayBeSlow(const MethodInfo& method) {
+  using enum Method;
+  switch (method.method) {
+    case kRangeStream:
+    case kPlanRevert:
+    case kRevert:
+    case kLoad:
+      return true;
+    case kDescribe:
+    case kTop:
+    case kResync:
+    case kVerify:
+      return false;
+    default:
+      return method.duration == CallDuration::kShort;
+  }
+}
+
 std::string_view HostOf(const Credentials* credentials) {
   if (credentials == nullptr) return {};
   return WithoutPort(credentials->address).substr(0, UsageTables::kMaxNameBytes);
@@ -47,6 +66,10 @@ class UsageMeter::Account final : public CallAccount {
 
   void OnEnd(Call& call, const Status* status) override {
     if (meter != nullptr) meter->OnEnd(*this, call, status);
+  }
+  void Describe(const Identity& who) {
+    if (own != who.prefix) own = who.prefix;
+    jailed = who.jailed;
   }
   [[nodiscard]] std::string_view jail() const { return jailed ? own : std::string_view(); }
 
@@ -95,8 +118,31 @@ void UsageMeter::Begin(Call& call) {
 }
 
 void UsageMeter::Attribute(Call& call, const Identity& who) {
-  if (call.usage().account == unattributed_)
-    call.usage().account = AccountOf(*call.info().credentials, who);
+  if (call.usage().account != unattributed_) return;
+  const std::shared_ptr<const Credentials>& credentials = call.info().credentials;
+  const auto known = by_credentials_.find(credentials.get());
+  if (known != by_credentials_.end() && known->second.account->caller.user == who.user) {
+    known->second.account->Describe(who);
+    call.usage().account = known->second.account;
+    return;
+  }
+  const std::shared_ptr<Account>& account = AccountOf(*credentials, who);
+  if (by_credentials_.size() < kMaxCallers)
+    by_credentials_[credentials.get()] = {credentials, account};
+  call.usage().account = account;
+}
+
+void UsageMeter::BeginSlice(Call& call) {
+  ++call.usage().slices;
+  in_slice_ = true;
+  Enter(call, CallStage::kReading);
+}
+
+// The work may have moved the call on, as by proposing it.
+void UsageMeter::EndSlice(Call& call) {
+  if (!call.done() && call.usage().stage == CallStage::kReading)
+    Enter(call, CallStage::kBetweenSlices);
+  in_slice_ = false;
 }
 
 const std::shared_ptr<UsageMeter::Account>& UsageMeter::AccountOf(const Credentials& credentials,
@@ -121,23 +167,23 @@ const std::shared_ptr<UsageMeter::Account>& UsageMeter::AccountOf(const Credenti
 const std::shared_ptr<UsageMeter::Account>& UsageMeter::AccountOf(const Credentials& credentials,
                                                                   const Identity& who) {
   const std::shared_ptr<Account>& account = AccountOf(credentials, who.user);
-  if (account->own != who.prefix) account->own = who.prefix;
-  account->jailed = who.jailed;
+  account->Describe(who);
   return account;
 }
 
 UsageCounts& UsageMeter::CountsOf(Account& account, const RequestKeys& keys, std::size_t room) {
   const std::string_view own = account.jailed ? std::string_view() : account.own;
-  key_.assign(account.jail()).append(CountedPrefix(keys, own));
-  if (const auto found = account.by_prefix.find(key_); found != account.by_prefix.end())
-    return found->second.counts;
+  std::string_view prefix = CountedPrefix(keys, own);
+  if (account.jailed) prefix = key_.assign(account.own).append(prefix);
+  const auto found = account.by_prefix.find(absl::string_view(prefix.data(), prefix.size()));
+  if (found != account.by_prefix.end()) return found->second.counts;
   // A caller's first few always have room, as do notable ones, so that others cannot hide them.
   constexpr std::size_t kAssuredPrefixes = 4;
   const std::size_t held = account.by_prefix.size();
   const std::size_t most = room > kMaxPrefixesOfCaller ? 2 * kMaxPrefixes : kMaxPrefixes;
   if (held >= room || (held >= kAssuredPrefixes && prefixes_ >= most)) return account.rest.counts;
   ++prefixes_;
-  return account.by_prefix[key_].counts;
+  return account.by_prefix[std::string(prefix)].counts;
 }
 
 void UsageMeter::OnEnd(Account& account, Call& call, const Status* status) {
@@ -148,12 +194,11 @@ void UsageMeter::OnEnd(Account& account, Call& call, const Status* status) {
   // No turn need follow a call that ends outside one, so the next must not take this time.
   if (!in_turn_) arrivals_ = 0;
   if (stream && !refused) return;
-  if (!in_turn_ || in_slice_ || ends_++ % kCallsPerReading == 0) ReadTime();
+  if (!in_turn_ || ends_++ % kCallsPerReading == 0) ReadTime();
   Enter(call, usage.stage);
   const Duration time =
       stream ? Duration() : std::accumulate(usage.spent.begin(), usage.spent.end(), Duration());
-  const bool slow = ledger_->slow > Duration() && time >= ledger_->slow &&
-                    method.duration == CallDuration::kShort;
+  const bool slow = ledger_->slow > Duration() && time >= ledger_->slow && MayBeSlow(method);
   if (usage.counted_elsewhere && !slow) return;
 
   const bool known = &account != unattributed_.get();
@@ -211,6 +256,7 @@ void UsageMeter::CountRefusedWatch(const Credentials& credentials, std::string_v
 void UsageMeter::Flush() {
   UsageTables use;
   prefixes_ = 0;
+  by_credentials_.clear();
   for (auto next = accounts_.begin(); next != accounts_.end();) {
     const auto place = next++;
     Account& account = *place->second;

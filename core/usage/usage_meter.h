@@ -67,24 +67,20 @@ class UsageMeter {
   void Begin(Call& call);
   // Does nothing for a call that has not begun here.
   void Attribute(Call& call, const Identity& who);
-  void Enter(Call& call, CallStage stage) const {
+  void Enter(Call& call, CallStage stage) {
+    if (in_slice_) ReadTime();
     CallUsage& usage = call.usage();
     usage.spent[static_cast<std::size_t>(usage.stage)] += now_ - usage.stage_began;
     usage.stage = stage;
     usage.stage_began = now_;
   }
-  // Runs one slice of the call's work, and times it exactly.
+  // Runs one slice of the call's work, and times it exactly. Nothing else counts as reading, so
+  // that a call which waits behind another's work is never taken for a cause of load.
   template <typename Work>
   void TimeSlice(Call& call, const Work& work) {
-    ++call.usage().slices;
-    ReadTime();
-    Enter(call, CallStage::kReading);
-    in_slice_ = true;
+    BeginSlice(call);
     work();
-    in_slice_ = false;
-    if (call.done()) return;
-    ReadTime();
-    Enter(call, CallStage::kBetweenSlices);
+    EndSlice(call);
   }
   // Counts one answered message of a stream as a call.
   void CountMessage(Call& call, std::size_t sent_bytes, Duration time);
@@ -99,8 +95,14 @@ class UsageMeter {
 
  private:
   class Account;
+  struct KnownCredentials {
+    std::shared_ptr<const Credentials> held;  // So that no others get their address.
+    std::shared_ptr<Account> account;
+  };
 
   void ReadTime();
+  void BeginSlice(Call& call);
+  void EndSlice(Call& call);
   const std::shared_ptr<Account>& AccountOf(const Credentials& credentials, std::string_view user);
   const std::shared_ptr<Account>& AccountOf(const Credentials& credentials, const Identity& who);
   // `room` is how many prefixes the account may have, if this one is new.
@@ -111,6 +113,8 @@ class UsageMeter {
   const std::shared_ptr<UsageLedger> ledger_;
   const std::shared_ptr<Account> unattributed_;  // It counts nothing itself.
   absl::flat_hash_map<std::string, std::shared_ptr<Account>> accounts_;
+  // A quicker way to the accounts, for up to kMaxCallers. Each flush empties it.
+  absl::flat_hash_map<const Credentials*, KnownCredentials> by_credentials_;
   std::string key_;  // Reused.
   std::size_t prefixes_ = 0;
   Instant now_;

@@ -1,6 +1,7 @@
 #include "core/usage/usage_tables.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -53,16 +54,21 @@ std::uint64_t RankOf(const UsageCounts& counts, UsageOrder order) {
   return LoadOf(counts);
 }
 
+struct RankedRow {
+  std::uint64_t rank;
+  std::uint64_t load;
+  std::size_t place;  // In the table, so that equal rows go by name.
+  UsageTable::const_iterator row;
+};
+
 // Returns every row. The `most` busiest come first, in order.
-std::vector<UsageTable::const_iterator> Ranked(const UsageTable& table, std::size_t most,
-                                               UsageOrder order) {
-  std::vector<UsageTable::const_iterator> rows;
+std::vector<RankedRow> Ranked(const UsageTable& table, std::size_t most, UsageOrder order) {
+  std::vector<RankedRow> rows;
   rows.reserve(table.size());
-  for (auto row = table.begin(); row != table.end(); ++row) rows.push_back(row);
-  const auto busier = [order](const auto& a, const auto& b) {
-    const std::pair one(RankOf(a->second, order), LoadOf(a->second));
-    const std::pair other(RankOf(b->second, order), LoadOf(b->second));
-    return one != other ? one > other : a->first < b->first;
+  for (auto row = table.begin(); row != table.end(); ++row)
+    rows.push_back({RankOf(row->second, order), LoadOf(row->second), rows.size(), row});
+  const auto busier = [](const RankedRow& a, const RankedRow& b) {
+    return std::tie(a.rank, a.load, b.place) > std::tie(b.rank, b.load, a.place);
   };
   const auto sorted = static_cast<std::ptrdiff_t>(std::min(most, rows.size()));
   std::partial_sort(rows.begin(), rows.begin() + sorted, rows.end(), busier);
@@ -92,7 +98,7 @@ std::optional<UsageOrder> ParseUsageOrder(std::string_view name) {
 void KeepBusiest(UsageTable& table, std::size_t most, UsageOrder order) {
   if (table.size() <= most) return;
   const auto rows = Ranked(table, most, order);
-  for (std::size_t i = most; i < rows.size(); ++i) table.erase(rows[i]);
+  for (std::size_t i = most; i < rows.size(); ++i) table.erase(rows[i].row);
 }
 
 UsageTables UsageTables::FromWire(const holdfastpb::TopResponse& report) {
@@ -110,11 +116,12 @@ void UsageTables::ToWire(std::size_t most, UsageOrder order, holdfastpb::TopResp
   const auto write = [&](const UsageTable& table, auto& to, const auto& name) {
     auto rows = Ranked(table, most, order);
     rows.resize(std::min(most, rows.size()));
-    for (const auto& from : rows) {
+    for (const RankedRow& ranked : rows) {
+      const auto& [key, counts] = *ranked.row;
       UsageRow& row = *to.Add();
-      row.set_user(from->first.user);
-      name(from->first, row);
-      for (const CountField& field : kCountFields) (row.*field.set)(from->second.*field.count);
+      row.set_user(key.user);
+      name(key, row);
+      for (const CountField& field : kCountFields) (row.*field.set)(counts.*field.count);
     }
   };
   write(users, *out.mutable_tenants(), [](const UsageKey&, UsageRow&) {});

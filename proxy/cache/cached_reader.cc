@@ -140,7 +140,6 @@ bool CachedReader::Answer(const CallPtr& call, RangeQuery query, const Allowed& 
                                            allowed.hidden, upstream_.header());
   MirrorRead::State state{};
   const auto step = [&] { state = read->Step(); };
-  env_.meter->Enter(*call, CallStage::kReading);
   range.single() ? step() : env_.meter->TimeSlice(*call, step);
   if (state == MirrorRead::State::kDamaged) {
     cache_.DropDamaged(range);

@@ -83,7 +83,10 @@ void FairQueue::SubmitCostly(Request request, CostlyStep step) {
 
 void FairQueue::RunCostly(UserQueue& queue, Request request, const CostlyStep& step) const {
   const auto time_per_work = request.who().root ? kTimePerWorkOfRoot : kTimePerWork;
-  const auto time = std::chrono::ceil<Duration>(step(std::move(request)) * time_per_work);
+  const CallPtr call = request.call;
+  std::int64_t work = 0;
+  member_.meter.TimeSlice(*call, [&] { work = step(std::move(request)); });
+  const auto time = std::chrono::ceil<Duration>(work * time_per_work);
   queue.busy_until = std::max(queue.busy_until, member_.now) + std::min(time, kMaxBusy);
 }
 

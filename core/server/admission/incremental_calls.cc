@@ -87,7 +87,8 @@ bool IncrementalCallScheduler::Ready(Running& running) {
     call.Finish(errors::kDeadlineExceeded.Because("the client read nothing for a minute"));
   }
   if (!call.done()) work.Check(call);
-  member_.meter.Enter(call, stalled ? CallStage::kClient : CallStage::kBetweenSlices);
+  if (!work.only_waits())
+    member_.meter.Enter(call, stalled ? CallStage::kClient : CallStage::kBetweenSlices);
   if (stalled) return false;
   running.last_progress = member_.now;
   if (work.only_waits() && !call.done()) work.Step(call);

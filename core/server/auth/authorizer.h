@@ -27,7 +27,7 @@ class Authorizer {
     member_.ReadIndex(
         [this, request = std::move(request), then = std::move(then)](const Status& status) mutable {
           if (!status.ok()) return request.call->Finish(status);
-          member_.meter.Enter(*request.call, CallStage::kReading);
+          member_.meter.Enter(*request.call, CallStage::kQueued);
           if (Review(request)) then(std::move(request));
         });
   }

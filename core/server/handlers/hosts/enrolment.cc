@@ -134,6 +134,7 @@ void Enrolment::Decide(const AttemptPtr& attempt, bool current) {
   const auto known = table.FindHost(command.name());
   attempt->renewal = known && known->host().key() == command.key();
   const std::string request = command.SerializeAsString();
+  member_.meter.Enter(*call, CallStage::kCommit);
   member_.consensus.Propose(EncodeCommand({Op::kEnrol, MemberPrincipal(), {}, {}, request}), call,
                             /*urgent=*/false, [this, attempt](const Result<Outcome>& outcome) {
                               if (!outcome.ok()) return End(*attempt, outcome.error());

@@ -157,6 +157,53 @@ TEST_F(UsageMeterTest, ASlowCallSaysWhoWhatAndWhereTheTimeWent) {
                                   "250 ms waiting for the commit; 13 bytes in, 2 bytes out, OK"));
 }
 
+TEST_F(UsageMeterTest, OnlySlicesCountAsReadingAndASliceMayMoveItsCallOn) {
+  std::string request = Fields("shop/cart");
+  wire::AppendNumber(request, 2, true);
+  const CallPtr call = Begin(shop_, request, Method::kRevert);
+  meter_.TimeSlice(*call, [&] { Pass(10ms); });
+  Pass(20ms);
+  meter_.TimeSlice(*call, [&] {
+    Pass(30ms);
+    meter_.Enter(*call, CallStage::kCommit);
+  });
+  Pass(400ms);
+  call->Reply("");
+  ASSERT_THAT(lines_, ElementsAre(HasSubstr(R"(Revert of prefix "shop/cart" by)")));
+  EXPECT_THAT(lines_[0], HasSubstr("400 ms waiting for the commit, 40 ms reading, 20 ms giving"));
+  EXPECT_EQ(Recent().prefixes.at({"shop", "shop/cart"}).reading_us, 40'000);
+}
+
+TEST_F(UsageMeterTest, ACallThatWaitsOnPurposeIsNotSlow) {
+  const auto is_slow = [this](Method method) {
+    const std::uint64_t before = ledger_->slow_calls();
+    const CallPtr call = Begin(shop_, Fields("shop/k"), method);
+    Pass(1min);
+    call->Finish({});
+    return ledger_->slow_calls() > before;
+  };
+  using enum Method;
+  for (const Method method :
+       {kWatch, kLeaseKeepAlive, kSnapshot, kVerify, kResync, kDescribe, kTop})
+    EXPECT_FALSE(is_slow(method)) << InfoOf(method).path;
+  for (const Method method : {kRangeStream, kListChanges, kPlanRevert, kStageLoad, kLoad, kEnrol})
+    EXPECT_TRUE(is_slow(method)) << InfoOf(method).path;
+}
+
+TEST_F(UsageMeterTest, TheSameCredentialsCountUnderWhomeverTheyNameNow) {
+  const auto credentials = From("h:1");
+  for (const Identity& who : {Identity(), shop_, shop_}) {
+    UnaryCall call(InfoFor(Method::kRange, credentials), Fields("k"), [] {});
+    meter_.Begin(call);
+    meter_.Attribute(call, who);
+    call.Reply("");
+  }
+  const UsageTables use = Recent();
+  EXPECT_EQ(use.users.at({""}).calls, 1);
+  EXPECT_EQ(use.users.at({"shop"}).calls, 2);
+  EXPECT_EQ(credentials.use_count(), 1);
+}
+
 TEST_F(UsageMeterTest, SlowCallsLeaveOneLineForEachCallerInAPeriod) {
   const auto slow = [this](const Identity& who, int count) {
     std::vector<CallPtr> calls(count);
@@ -191,6 +238,29 @@ TEST_F(UsageMeterTest, OnlyRepeatedLargeReadsAreAFindingAndOnlyWhileTheyLast) {
   EXPECT_THAT(Findings()[0].problem(), HasSubstr(R"(under "shop/big/", from "10.0.0.1")"));
   Pass(kHeavyUseWindow + UsageLedger::kPeriod);
   EXPECT_THAT(Findings(), IsEmpty());
+}
+
+TEST_F(UsageMeterTest, MostOfTheLoadIsAFindingOnlyWhileOthersAreSlow) {
+  const auto wait = [this](const Identity& who) {
+    for (int i = 0; i < 4; ++i) {
+      const CallPtr call = Begin(who, Fields("k"));
+      Pass(300ms);
+      call->Reply("");
+    }
+  };
+  const Identity blog = TenantNamed("blog");
+  wait(blog);
+  EXPECT_THAT(Findings(), IsEmpty());
+  Pass(1min);
+  const std::string put = Fields("shop/logs/1", std::string(1 << 20, 'x'));
+  for (int i = 0; i < 128; ++i) Begin(shop_, put, Method::kPut)->Reply("");
+  wait(shop_);
+  EXPECT_THAT(Findings(), IsEmpty());
+  wait(blog);
+  ASSERT_THAT(Findings(), SizeIs(1));
+  EXPECT_THAT(Findings()[0].problem(),
+              HasSubstr(R"("shop" made most of the load: 132 calls, 128 MiB in and 0 MiB out, )"
+                        R"(most under "shop/logs/")"));
 }
 
 TEST_F(UsageMeterTest, AProxySpeaksOnlyForItsCallersAndItsWatchesEndWithItsFeed) {

@@ -90,7 +90,8 @@ holdfast_module(gateway/rpc USES gateway/http)
 holdfast_module(gateway/locks USES gateway/rpc)
 holdfast_module(gateway/monitoring USES gateway/rpc)
 holdfast_module(gateway/grpc USES gateway/monitoring LINKS ZLIB::ZLIB)
-holdfast_module(gateway/v1 USES gateway/json gateway/locks gateway/monitoring gateway/websocket
+holdfast_module(gateway/v1/bodies USES gateway/json gateway/rpc)
+holdfast_module(gateway/v1 USES gateway/v1/bodies gateway/locks gateway/monitoring gateway/websocket
                 gateway/tenants gateway/history LINKS absl::time)
 holdfast_module(gateway/v2 USES gateway/json gateway/rpc)
 holdfast_module(gateway/v3 USES gateway/json gateway/rpc gateway/websocket)

@@ -7,7 +7,7 @@
 #include "cli/common/output.h"
 #include "core/api/parse.h"
 #include "core/client/client.h"
-#include "gateway/v1/json.h"
+#include "gateway/v1/bodies/json.h"
 
 namespace holdfast::cli {
 namespace pb = etcdserverpb;

@@ -11,7 +11,7 @@
 #include "conf/units.h"
 #include "core/base/logger.h"
 #include "core/base/text.h"
-#include "gateway/v1/json.h"
+#include "gateway/v1/bodies/json.h"
 
 namespace holdfast::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include "cli/common/console.h"
 #include "core/base/logger.h"
 #include "core/base/text.h"
-#include "gateway/v1/json.h"
+#include "gateway/v1/bodies/json.h"
 
 namespace holdfast::cli {
 namespace {

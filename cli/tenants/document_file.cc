@@ -13,7 +13,7 @@
 #include "conf/yaml.h"
 #include "gateway/json/document.h"
 #include "gateway/tenants/requests.h"
-#include "gateway/v1/json.h"
+#include "gateway/v1/bodies/json.h"
 
 namespace holdfast::cli {
 namespace {

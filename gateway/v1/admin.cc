@@ -1,8 +1,8 @@
 // /v1/status and /v1/events.
 #include "core/api/node.pb.h"
 #include "core/base/event_kinds.h"
+#include "gateway/v1/bodies/json.h"
 #include "gateway/v1/call.h"
-#include "gateway/v1/json.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "core/base/logger.h"
 #include "core/base/text.h"
-#include "gateway/v1/json.h"
+#include "gateway/v1/bodies/json.h"
 #include "gateway/v1/routes.h"
 
 namespace holdfast::gateway {

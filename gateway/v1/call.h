@@ -7,7 +7,7 @@
 #include "gateway/http/problem.h"
 #include "gateway/http/response_body.h"
 #include "gateway/rpc/service_client.h"
-#include "gateway/v1/json.h"
+#include "gateway/v1/bodies/json.h"
 #include "gateway/v1/routes.h"
 
 namespace holdfast::gateway {

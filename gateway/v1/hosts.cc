@@ -2,7 +2,7 @@
 
 #include "core/api/hosts/hosts.pb.h"
 #include "core/base/text.h"
-#include "gateway/v1/json.h"
+#include "gateway/v1/bodies/json.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -8,8 +8,8 @@
 #include "gateway/json/transcode.h"
 #include "gateway/rpc/renewing_put.h"
 #include "gateway/rpc/requests.h"
+#include "gateway/v1/bodies/json.h"
 #include "gateway/v1/call.h"
-#include "gateway/v1/json.h"
 
 namespace holdfast::gateway {
 namespace {

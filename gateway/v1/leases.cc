@@ -5,8 +5,8 @@
 #include "gateway/json/transcode.h"
 #include "gateway/locks/lock_election_service.h"
 #include "gateway/rpc/requests.h"
+#include "gateway/v1/bodies/json.h"
 #include "gateway/v1/call.h"
-#include "gateway/v1/json.h"
 
 namespace holdfast::gateway {
 namespace {

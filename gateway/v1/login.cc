@@ -2,8 +2,8 @@
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/tenant.pb.h"
 #include "gateway/json/document.h"
+#include "gateway/v1/bodies/json.h"
 #include "gateway/v1/call.h"
-#include "gateway/v1/json.h"
 
 namespace holdfast::gateway {
 namespace {

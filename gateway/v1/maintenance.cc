@@ -91,15 +91,6 @@ void ChangeMember(V1Call& call, Method method, Request request) {
 }
 }  // namespace
 
-std::string AlarmsJson(const pb::AlarmResponse& response) {
-  json::array alarms;
-  for (const pb::AlarmMember& raised : response.alarms()) {
-    alarms.push_back(json::object{{"alarm", pb::AlarmType_Name(raised.alarm())},
-                                  {"member_id", fmt::format("{:x}", raised.memberid())}});
-  }
-  return "{\"alarms\":" + json::serialize(alarms) + '}';
-}
-
 void ListAlarms(V1Call& call) {
   call.Ask<pb::AlarmResponse>(Method::kAlarm, pb::AlarmRequest(),
                               [&call](const auto& raised) { call.Reply(AlarmsJson(raised)); });

@@ -3,8 +3,8 @@
 #include "core/api/tenant.pb.h"
 #include "core/base/text.h"
 #include "gateway/monitoring/metrics.h"
+#include "gateway/v1/bodies/json.h"
 #include "gateway/v1/call.h"
-#include "gateway/v1/json.h"
 
 namespace holdfast::gateway {
 namespace {

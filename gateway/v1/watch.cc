@@ -10,7 +10,7 @@
 #include "gateway/json/event_cache.h"
 #include "gateway/rpc/requests.h"
 #include "gateway/rpc/service_client.h"
-#include "gateway/v1/json.h"
+#include "gateway/v1/bodies/json.h"
 #include "gateway/v1/routes.h"
 #include "gateway/websocket/websocket.h"
 

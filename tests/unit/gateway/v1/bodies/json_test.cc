@@ -1,4 +1,4 @@
-#include "gateway/v1/json.h"
+#include "gateway/v1/bodies/json.h"
 
 #include <gtest/gtest.h>
 

@@ -8,7 +8,7 @@
 #include "core/base/logger.h"
 #include "gateway/common/base64.h"
 #include "gateway/json/document.h"
-#include "gateway/v1/json.h"
+#include "gateway/v1/bodies/json.h"
 
 namespace holdfast::gateway {
 namespace {

@@ -1,7 +1,12 @@
-#include "gateway/v1/json.h"
+#include "gateway/v1/bodies/json.h"
 
 #include <absl/strings/escaping.h>
+#include <fmt/core.h>
 
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+
+#include "core/api/etcd/maintenance.pb.h"
 #include "core/api/key_range.h"
 #include "core/api/node.pb.h"
 #include "core/api/wire_scan.h"
@@ -212,6 +217,15 @@ std::string MessageJson(const google::protobuf::Message& message) {
   HOLDFAST_CHECK(
       WireToJson(*message.GetDescriptor(), message.SerializeAsString(), Dialect::kV1, out));
   return out;
+}
+
+std::string AlarmsJson(const pb::AlarmResponse& response) {
+  boost::json::array alarms;
+  for (const pb::AlarmMember& raised : response.alarms()) {
+    alarms.push_back(boost::json::object{{"alarm", pb::AlarmType_Name(raised.alarm())},
+                                         {"member_id", fmt::format("{:x}", raised.memberid())}});
+  }
+  return "{\"alarms\":" + boost::json::serialize(alarms) + '}';
 }
 
 std::string StatusJson(const holdfastpb::DescribeResponse& status) {

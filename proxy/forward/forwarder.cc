@@ -313,8 +313,12 @@ void Forwarder::OnLost() {
   for (auto next = entries_.begin(); next != entries_.end();) {
     const auto it = next++;
     if (it->second.place == Place::kWaiting) continue;
+    // A member ends its feeds as it begins to resync. Asking once more does no harm, and the next
+    // upstream answers when the member is done.
+    const bool asks_again =
+        it->second.call->info().method == Method::kResync && !it->second.in_doubt;
     Withdraw(it);
-    if (it->second.idempotency == Idempotency::kNotIdempotent) {
+    if (it->second.idempotency == Idempotency::kNotIdempotent && !asks_again) {
       Fail(it, errors::kLeaderChanged.Because("the proxy lost its upstream"));
     } else {
       ++retries_;

@@ -31,16 +31,20 @@ Status CheckNewTenant(const Access& access, const hf::TenantAddRequest& request)
   return CheckTokenSeconds(request.token_ttl());
 }
 
-Status ChangePrefixes(const Access& access, const hf::TenantSettings& settings,
-                      const std::string& name, Tenant& tenant, Role& role) {
-  std::set<std::string> further(tenant.further_prefixes.begin(), tenant.further_prefixes.end());
+Status RevokePrefixes(const hf::TenantSettings& settings, Tenant& tenant, Role& role) {
   for (const std::string& prefix : settings.revoke_write()) {
-    if (further.erase(prefix) == 0) {
+    if (std::erase(tenant.further_prefixes, prefix) == 0) {
       return errors::kGrantNotFound.Because(Quoted(prefix) +
                                             " is not one of the tenant's write prefixes");
     }
     role.erase(PrefixKeys(prefix));
   }
+  return {};
+}
+
+Status GrantPrefixes(const Access& access, const hf::TenantSettings& settings,
+                     const std::string& name, Tenant& tenant, Role& role) {
+  std::set<std::string> further(tenant.further_prefixes.begin(), tenant.further_prefixes.end());
   for (const std::string& prefix : settings.grant_write()) {
     if (prefix != tenant.prefix) further.insert(prefix);
     role[PrefixKeys(prefix)] = PermissionType::kReadWrite;
@@ -94,9 +98,11 @@ Status SaveTenant(ApplyContext& context, const std::string& name, Tenant tenant,
   for (const std::string_view prefix : tenant.prefixes()) {
     if (present == nullptr) role[PrefixKeys(prefix)] = PermissionType::kReadWrite;
   }
-  HOLDFAST_TRY(ApplySettings(settings, tenant, role));
   Secrets secrets = DecodeSecrets(context.command.extra);
-  if (secrets.time) HOLDFAST_TRY(ChangePrefixes(access, settings, name, tenant, role));
+  // In this order, one command can turn a write prefix into a read prefix, or the reverse.
+  if (secrets.time) HOLDFAST_TRY(RevokePrefixes(settings, tenant, role));
+  HOLDFAST_TRY(ApplySettings(settings, tenant, role));
+  if (secrets.time) HOLDFAST_TRY(GrantPrefixes(access, settings, name, tenant, role));
 
   const std::uint64_t revision = access.Revise();
   User user = UserOrNew(access, name);

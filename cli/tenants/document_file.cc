@@ -11,6 +11,7 @@
 #include "cli/common/output.h"
 #include "conf/units.h"
 #include "conf/yaml.h"
+#include "core/base/text.h"
 #include "gateway/json/document.h"
 #include "gateway/tenants/requests.h"
 #include "gateway/v1/bodies/json.h"
@@ -31,6 +32,7 @@ class TenantFileReader {
       : name_(std::move(name)), request_(request) {}
 
   Status Read(const std::string& text) {
+    escapes_line_breaks_ = text.find("\\n") != std::string::npos;
     try {
       bool any = false;
       for (const YAML::Node& document : conf::ParseYaml(text)) {
@@ -41,8 +43,10 @@ class TenantFileReader {
       // A failed template leaves such a file, and --prune would remove every tenant.
       return any ? Status() : UsageError(name_ + " is empty; for no tenants, write `tenants: []`");
     } catch (const YAML::Exception& problem) {
-      return At(problem.mark, fmt::format("not valid YAML or JSON at column {}: {}",
-                                          problem.mark.column + 1, problem.msg));
+      const bool tabs = text.find("\n\t") != std::string::npos;
+      return At(problem.mark,
+                fmt::format("not valid YAML or JSON at column {}: {}{}", problem.mark.column + 1,
+                            problem.msg, tabs ? "; YAML is indented with spaces, not tabs" : ""));
     }
   }
 
@@ -92,15 +96,34 @@ class TenantFileReader {
     }
     if (!node.IsScalar()) return json::value();
     if (!IsUtf8(node.Scalar())) return At(node.Mark(), "this text is not UTF-8; save it as UTF-8");
-    // "a/, b/" or "a/*" would silently be one prefix that no key has.
-    const bool quoted = node.Tag() == "!";
-    if (!quoted && node.Scalar().find_first_of(" \t,*") != std::string::npos &&
-        !conf::ParseBytes(node.Scalar())) {
-      return At(node.Mark(), Quoted(node.Scalar()) +
-                                 " has a space, a comma or a star; write a list as [a, b], and a "
-                                 "prefix without *, or put this in quotes if it is meant");
+    if (const std::string_view slip = SlipIn(node); !slip.empty()) {
+      return At(node.Mark(), fmt::format("{} {}", Quoted(node.Scalar()), slip));
     }
     return json::value(json::string(node.Scalar()));
+  }
+
+  // YAML allows these, but each would silently be a prefix that no key has. Empty for none.
+  [[nodiscard]] std::string_view SlipIn(const YAML::Node& scalar) const {
+    const std::string& text = scalar.Scalar();
+    if (text.find('\n') != std::string::npos && !escapes_line_breaks_) {
+      return R"(has a line break; write a list as [a, b], or "\n" if it is meant)";
+    }
+    if (scalar.Tag() == "!" || scalar.Tag() == "tag:yaml.org,2002:str") return {};  // In quotes.
+    if (scalar.Tag() != "?") return "has a YAML tag, which means nothing here";
+    if (text.find_first_of(" \t,;*$") != std::string::npos && !conf::ParseBytes(text)) {
+      return "has a space or one of , ; * $; write a list as [a, b], a number without separators "
+             "and a prefix without *, or put this in quotes if it is meant";
+    }
+    if (text.starts_with('-') && !ParseInteger<std::int64_t>(text)) {
+      return "begins with a dash; put a space after it in a list, or this in quotes if it is meant";
+    }
+    // No-break spaces, and the block of Unicode that has curly quotes and zero-width spaces.
+    for (const std::string_view mark : {"\u00a0", "\u3000", "\ufeff", "\xe2\x80", "\xe2\x81"}) {
+      if (text.find(mark) != std::string::npos) {
+        return "has a curly quote or an invisible character; put it in plain quotes if it is meant";
+      }
+    }
+    return {};
   }
 
   Result<json::value> ConvertMap(const YAML::Node& map, int depth) {
@@ -128,6 +151,8 @@ class TenantFileReader {
   std::string name_;
   holdfastpb::TenantApplyRequest& request_;
   std::size_t expanded_ = 0;
+  // The parser does not tell a block of lines from quoted text, in which a break is an escape.
+  bool escapes_line_breaks_ = false;
 };
 
 // In quotes, unless every reader of YAML takes it for text.

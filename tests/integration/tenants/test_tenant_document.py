@@ -176,7 +176,11 @@ def test_quotas_compaction_and_purge_cover_all_of_a_tenants_prefixes(ops):
         ops.http("GET", f"/v1/kv/{key}?revision={old}", status=410)
     assert ops.http("GET", f"/v1/kv/other?revision={old}")["value"] == "old"
 
-    ops.http("PATCH", "/v1/tenants/shop", {"revoke_write": ["a/"]})
+    for change, reads, writes in (({"revoke_write": ["a/"], "grant_read": ["a/"]}, ["a/"], ["z/"]),
+                                  ({"revoke_read": ["a/"], "grant_write": ["a/"]}, [], ["a/", "z/"]),
+                                  ({"revoke_write": ["a/"]}, [], ["z/"])):
+        shop = ops.http("PATCH", "/v1/tenants/shop", change)
+        assert (shop["read_prefixes"], shop["write_prefixes"]) == (reads, writes)
     ops.http("PUT", "/v1/kv/a/k", "v", token=token, status=403)
     last = ops.node.put("a/k", "v", token=ops.root)
     assert ops.json("tenant", "remove", "shop", "--purge")["deleted"] == 3
@@ -234,6 +238,13 @@ def test_files_are_read_as_people_save_them(make_cluster, tmp_path):
             (EXAMPLE + "    max_keys: 1\n", ':17: "max_keys" is given twice'),
             (EXAMPLE.replace("catalog/", "a/, b/"), ":10: "),
             (EXAMPLE.replace("catalog/", "catalog/*"), ":10: "),
+            (EXAMPLE.replace("catalog", "${APP}"), ":10: "),
+            (EXAMPLE.replace("- catalog", "-catalog"), "begins with a dash"),
+            (EXAMPLE.replace("catalog/", "\u201ccatalog/\u201d"), "curly quote"),
+            (EXAMPLE.replace("catalog/", "catalog/\u00a0"), "invisible"),
+            (EXAMPLE.replace("catalog/", "!vault catalog/"), "tag"),
+            (EXAMPLE.replace("\n      - catalog/", " |\n      a/\n      b/"), "line break"),
+            (EXAMPLE.replace("  ", "\t"), "not tabs"),
             (EXAMPLE.replace("catalog", "café").encode("latin-1"), "not UTF-8"),
             (EXAMPLE.replace("    max_keys", "max_keys"), 'unexpected field "max_keys"'),
             (EXAMPLE.replace("    jail", "     jail"), ":4: not valid YAML"),
@@ -241,6 +252,11 @@ def test_files_are_read_as_people_save_them(make_cluster, tmp_path):
         result = apply(data)
         assert result.returncode == 2 and cause in result.stderr, (data, result.stderr)
     assert ops.json("tenant", "export")["tenants"] == exported["tenants"]
+
+    odd = ["a\n", "b\0", "c\x7f", "d\u0085", "\u201c", "\U0001f600", "-", "$", "no", "~", "1e3"]
+    ops.http("PUT", "/v1/tenants?prune", {"tenants": [{**SHOP, "write_prefixes": odd}]})
+    for form in (), ("-o", "json"):
+        assert apply(ops.out("tenant", "export", *form)).stdout == "0 changed, 1 unchanged\n"
 
 
 def test_it_waits_for_its_feature_level_and_then_outlives_restarts_and_backups(make_cluster,

@@ -126,6 +126,11 @@ void CreateToken(V1Call& call);
 void RevokeToken(V1Call& call);
 void RevokeAllTokens(V1Call& call);
 
+// users.cc
+void ListUsers(V1Call& call);
+void SetPassword(V1Call& call);
+void ExplainAccess(V1Call& call);
+
 // maintenance.cc
 void ListAlarms(V1Call& call);
 void ClearAlarms(V1Call& call);

@@ -70,6 +70,7 @@ constexpr std::string_view kSchemas = R"({
   "Member": {"id": "string", "name": "string", "peer_urls": ["string"], "client_urls": ["string"],
              "learner": "boolean"},
   "NewTenant": {"prefix": "bytes"},
+  "NewPassword": {"password": "string"},
   "Status": {},
   "Problem": {"title": "string", "status": "integer", "detail": "string",
               "did_you_mean": "bytes", "mod_revision": "integer"}
@@ -152,7 +153,7 @@ void AddSchemas(json::object& schemas) {
   for (const Method method :
        {Method::kTenantAdd, Method::kTenantList, Method::kTenantRemove, Method::kTenantApply,
         Method::kTenantExport, Method::kTokenList, Method::kVerify, Method::kTokenCreate,
-        Method::kTokenRevoke, Method::kEvents, Method::kTop}) {
+        Method::kTokenRevoke, Method::kUserList, Method::kExplain, Method::kEvents, Method::kTop}) {
     const Descriptor& answer = *InfoOf(method).response();
     AddMessage(schemas, answer.name(), answer);
   }

@@ -18,6 +18,7 @@ ETCD_BODY = {"key": "YQ==", "ID": 1, "TTL": 60, "lease": 1, "revision": 1, "role
              "perm": {"key": "YQ=="}, "create_request": {"key": "YQ=="},
              "leader": {"key": "YQ==", "rev": 1}, "success": [{"request_range": {"key": "YQ=="}}]}
 PLAIN_BODIES = {("post", "/v1/txn"): '{"then": [{"get": {"key": "a"}}]}',
+                ("put", "/v1/users/{name}/password"): '{"password": "p"}',
                 ("put", "/v1/tenants"): '{"tenants": []}',
                 ("put", "/v1/tenants/{name}"): '{"prefix": "p/"}'}
 PLAIN_QUERIES = {("post", "/v1/revert/{key}"): "?to=1",

@@ -388,6 +388,9 @@ def test_every_operation_answers_in_its_schema(document, api):
     call("delete", "/v1/tenants/{name}/tokens", "?all", name="t")
     call("put", "/v1/tenants", body={"tenants": [{"name": "t", "prefix": "u/", "grants": [
         {"permission": "read", "key": "k"}]}]})
+    call("get", "/v1/users")
+    call("get", "/v1/users/{name}/explain", "?key=k", name="t")
+    call("put", "/v1/users/{name}/password", body={"password": "p"}, name="t")
     call("delete", "/v1/tenants/{name}", name="t")
     call("get", "/v1/alarms")
     call("delete", "/v1/alarms")

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness import ROOT, wait_for
+from harness.migration.snapshots import log_in
 from harness.tenants import Operator
 
 RUNBOOK = (ROOT / "docs" / "guides" / "runbook.md").read_text()
@@ -68,9 +69,11 @@ def test_the_remedies_for_what_clients_see(make_cluster, through_proxy):
         assert disarm().count("NOSPACE") == 2
         assert put("shop/a").returncode == 0
 
-    follow(ops, "`corrupt cluster`", "member resync", "m3")
-    wait_for(lambda: follow(ops, "`corrupt cluster`", "verify", check=False).returncode == 0,
-             "equal replicas")
+    # One of them is the proxy's upstream.
+    for member in cluster.members:
+        follow(ops, "`corrupt cluster`", "member resync", member.name)
+        wait_for(lambda: follow(ops, "`corrupt cluster`", "verify", check=False).returncode == 0,
+                 "equal replicas")
     follow(ops, "The leader keeps changing", "events")
     follow(ops, "Two members", "status")
 
@@ -106,3 +109,26 @@ def test_members_and_history_are_managed_with_curl_through_a_proxy(make_cluster)
     for query in f"revision={second}", "all":
         assert ops.http("POST", f"/v1/compact?{query}") == {"compacted_revision": second}
     ops.http("GET", f"/v1/kv/k?revision={first}", status=410)
+
+
+@pytest.mark.parametrize("through_proxy", [False, True], ids=["member", "proxy"])
+def test_users_are_managed_with_curl(make_cluster, through_proxy):
+    ops = Operator(make_cluster(1, ["--bcrypt-cost=4"]), through_proxy)
+    shop = ops.out("tenant", "add", "shop", "--prefix", "shop/", "--read", "catalog/")
+    ops.v3("auth/user/add", {"name": "ann", "password": "old"})
+    assert ops.http("GET", "/v1/users") == {"users": ["ann", "root", "shop"]}
+
+    explain = "/v1/users/shop/explain?key=catalog/a"
+    assert ops.http("GET", explain, token=shop)["role"] == "shop"
+    assert not ops.http("GET", f"{explain}&write", token=shop)["allowed"]
+    ops.http("GET", "/v1/users/shop/explain", status=400)
+
+    path, login = "/v1/users/ann/password", log_in(ops.node, "ann", "old")
+    for body in "hunter2", '{"password": hunter2}', {"pass": "hunter2"}, {"password": ""}:
+        assert "hunter2" not in ops.http("PUT", path, body, status=400)["detail"]
+    ops.http("PUT", "/v1/users/nobody/password", {"password": "new"}, status=404)
+    for method, route in ("GET", "/v1/users"), ("GET", "/v1/users/ann/explain?key=k"), ("PUT", path):
+        ops.http(method, route, {"password": "new"} if method == "PUT" else None, shop, 403)
+    assert ops.http("PUT", path, {"password": "new"}) == {}
+    assert ops.node.http("GET", "/v1/status", **login).status == 401
+    assert ops.node.http("GET", "/v1/status", **log_in(ops.node, "ann", "new")).status == 200

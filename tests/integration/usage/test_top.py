@@ -108,8 +108,12 @@ def test_each_call_counts_once_wherever_it_was_answered(make_cluster):
     assert command(tokens.root, "--since=1h").returncode == USAGE
 
     page = lower.http("GET", "/v1/metrics", token=tokens.root).text
-    assert 'holdfast_tenant_refusals_total{member="m2",tenant="shop"} 3\n' in page
-    assert 'holdfast_tenant_watches{member="m1",tenant="blog"} 1\n' in page
+
+    def by_member(metric, tenant):
+        pattern = rf'^holdfast_tenant_{metric}{{member="m\d",tenant="{tenant}"}} (\d+)$'
+        return sorted(map(int, re.findall(pattern, page, re.M)))
+    # The proxies count with whichever member they have chosen.
+    assert by_member("refusals_total", "shop") == by_member("watches", "blog") == [1, 1, 3]
     assert 'tenant="root"' not in page
     page = m3.http("GET", "/v1/metrics?tenant=blog", token=tokens.blog).text
     assert "holdfast_tenant_calls_total" in page and "shop" not in page
@@ -120,10 +124,53 @@ def test_each_call_counts_once_wherever_it_was_answered(make_cluster):
     lower.kill()
     wait_for(lambda: count(top(m1, tokens.root), "tenants", "watches") == 3)
     m3.kill()
-    wait_for(lambda: top(upper, tokens.shop)["members"][2]
-             == {"name": "m3", "problem": "it did not answer"})
-    assert not top(upper, tokens.shop)["complete"]
+    missing = {"name": "m3", "problem": "it did not answer"}
+    wait_for(lambda: missing in upper.http("GET", "/v1/top", token=tokens.shop).json.get(
+        "members", []))
+    assert not top(m1, tokens.shop)["complete"]
     wait_for(lambda: 'member "m3" is not counted' in m1.cli("--token", tokens.root, "top").stderr)
+
+
+@pytest.mark.parametrize("proxied", [False, True], ids=["member", "proxy"])
+def test_history_leases_and_waiting_reads_count_under_their_keys(make_cluster, proxied):
+    cluster = make_cluster(1, ["--warning-unary-request-duration=1us"])
+    member = cluster.members[0]
+    node = cluster.proxy() if proxied else member
+
+    def ask(method, path, body=None, status=200):
+        reply = node.http(method, f"/v1/{path}", body)
+        assert reply.status == status, reply.text
+        return reply
+
+    loaded = ask("POST", "load/a/loaded", json.dumps({"key": "k", "value": "x" * 5000})).json
+    revision = loaded["revision"]
+    ask("GET", "history/a/history?prefix")
+    ask("GET", "export/a/export")
+    ask("POST", f"revert/a/revert?prefix&to={revision}&dry_run")
+    ask("POST", f"revert/a/revert?prefix&to={revision}")
+    # It counts its keys, and then watches them.
+    ask("GET", f"kv/a/wait?prefix&after={revision}&wait=100ms", status=304)
+    expected = {"a/loaded": 2, "a/history": 1, "a/export": 1, "a/revert": 2, "a/wait": 2}
+
+    def calls():
+        return {row["prefix"]: row["calls"] for row in top(node)["prefixes"]}
+    wait_for(lambda: calls() == expected)
+    view = top(node)
+    assert count(view, "prefixes", "received_bytes", prefix="a/loaded") > 5000
+    assert count(view, "prefixes", "slow_calls", prefix="a/wait") == 1
+
+    # A grant counts once, and asking adds a few calls. The watch is in the proxy's last report.
+    grants = 300
+    before = count(top(member), "tenants", "calls")
+    for _ in range(grants):
+        node.v3("lease/grant", {"TTL": 60})
+    assert Raw.get(node, "/v1/watch/a/last/?prefix").status == 200
+
+    def counted():
+        everybody, = top(member)["tenants"]
+        added = everybody["calls"] - before
+        return everybody["watches"] == 1 and added >= grants and added
+    assert wait_for(counted, interval=0.5) < 2 * grants
 
 
 @pytest.mark.parametrize("proxied", [False, True], ids=["member", "proxy"])
@@ -163,8 +210,6 @@ def test_a_slow_request_is_logged_once_and_without_its_value(make_cluster):
     cluster = make_cluster(1, [everything])
     member, proxy = cluster.members[0], cluster.proxy(everything)
     tokens = add_tenants(member)
-    # A proxy knows a caller's name from its first call on.
-    watch(proxy, "posts/", tokens.blog)
     for _ in range(3):
         member.put('shop/"\n', "a private value", token=tokens.shop)
         proxy.put("k", "a private value", token=tokens.blog)

@@ -1,8 +1,11 @@
-// Prints the nanoseconds that counting adds to one call: meter_cost CALLERS PREFIXES CALLS_A_TURN.
+// Prints the nanoseconds of CPU time that counting adds to one call:
+//   meter_cost CALLERS PREFIXES CALLS_A_TURN
 // It times the same calls with and without a UsageMeter, and takes the best of several rounds.
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ctime>
+#include <thread>
 #include <vector>
 
 #include "core/api/local_call.h"
@@ -30,13 +33,13 @@ struct Load {
 };
 
 double NanosecondsEach(const Load& load, UsageMeter* meter) {
-  const Instant began = Now();
-  Instant now = meter != nullptr ? std::max(began, meter->now()) : began;
+  const std::clock_t began = std::clock();
+  Instant now = meter != nullptr ? std::max(Now(), meter->now()) : Now();
   std::vector<CallPtr> calls;
   for (std::size_t done = 0; done < kCalls;) {
     if (meter != nullptr) meter->BeginTurn(now);
     for (const CallPtr& call : calls) {
-      if (meter != nullptr) meter->Enter(*call, CallStage::kReading);
+      if (meter != nullptr) meter->Enter(*call, CallStage::kQueued);
       call->Reply("value");
     }
     calls.clear();
@@ -51,10 +54,12 @@ double NanosecondsEach(const Load& load, UsageMeter* meter) {
     }
     if (meter != nullptr) meter->EndTurn();
   }
-  return 1000.0 * static_cast<double>((Now() - began).count()) / kCalls;
+  return 1e9 * static_cast<double>(std::clock() - began) / CLOCKS_PER_SEC / kCalls;
 }
 
 int Run(const std::vector<std::size_t>& counts) {
+  // Counts of references become atomic, as in a member, once there has been a second thread.
+  std::thread([] {}).join();
   Load load;
   load.calls_a_turn = counts[2];
   load.who.user = "shop";

@@ -50,6 +50,21 @@ std::string LockJson(std::string_view name, std::string_view key, LeaseId lease,
   return json + R"(,"lease":")" + LeaseText(lease) + R"(","fencing_token":)" +
          std::to_string(Raw(token)) + "}";
 }
+
+// A key that `lock --hold` has left to `lease` is still named after the lease that took the lock.
+void ReleaseHeldLock(V1Call& call, LeaseId lease) {
+  const std::string key = QueueKey(call.arguments().segment(), HoldingLease(lease));
+  pb::TxnRequest txn;
+  AddCompare(txn, key, pb::Compare::LEASE).set_lease(Raw(lease));
+  txn.add_success()->mutable_request_delete_range()->set_key(key);
+  call.service().Ask<pb::TxnResponse>(Method::kTxn, txn, [&call](const auto& answer) {
+    if (!answer.ok()) return call.Refuse(answer.error());
+    if (!answer->succeeded()) {
+      return call.Refuse({404, "that lease does not hold the lock; it may have expired"});
+    }
+    call.Reply(DeletedJson(1, Revision(answer->header().revision())));
+  });
+}
 }  // namespace
 
 void GrantLease(V1Call& call) {
@@ -155,10 +170,10 @@ void ReleaseLock(V1Call& call) {
   if (lease == kNoLease)
     return call.Refuse({400, "say which lease holds the lock, as in ?lease=ID"});
   const auto request = ForKeys<pb::DeleteRangeRequest>(QueueKey(call.arguments().segment(), lease));
-  call.Ask<pb::DeleteRangeResponse>(Method::kDeleteRange, request, [&call](const auto& answer) {
-    if (answer.deleted() == 0)
-      return call.Refuse({404, "that lease does not hold the lock; it may have expired"});
-    call.Reply(DeletedJson(answer.deleted(), Revision(answer.header().revision())));
-  });
+  call.Ask<pb::DeleteRangeResponse>(
+      Method::kDeleteRange, request, [&call, lease](const auto& answer) {
+        if (answer.deleted() == 0) return ReleaseHeldLock(call, lease);
+        call.Reply(DeletedJson(answer.deleted(), Revision(answer.header().revision())));
+      });
 }
 }  // namespace holdfast::gateway

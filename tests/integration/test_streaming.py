@@ -255,7 +255,7 @@ def take_turns(node, name, waiters, token=None):
 def test_waiters_at_several_nodes_share_a_watch_and_get_a_lock_in_turn(make_cluster):
     cluster = make_cluster()
     member, proxy = cluster.members[0], cluster.proxy()
-    member.put("busy/of-another-client", "")
+    holder = member.http("POST", "/v1/locks/busy?ttl=1h").json
     waiters = [queue_up((member, proxy)[number % 2], "busy") for number in range(120)]
     assert proxy.metric("holdfast_proxy_watches") < 15
     for leaver in waiters[::5]:
@@ -263,25 +263,25 @@ def test_waiters_at_several_nodes_share_a_watch_and_get_a_lock_in_turn(make_clus
     del waiters[::5]
     harness.wait_for(
         lambda: member.http("GET", "/v1/kv/busy/?keys").json["count"] == len(waiters) + 1)
-    member.http("DELETE", "/v1/kv/busy/of-another-client")
+    member.http("DELETE", f"/v1/kv/{holder['key']}")
     take_turns(member, "busy", waiters)
 
 
 def test_waiters_that_join_cost_an_observer_nothing(make_cluster):
     cluster = make_cluster()
     member, proxy = cluster.members[0], cluster.proxy()
-    member.put("busy/first", "leads")
+    first = member.http("POST", "/v1/locks/busy?ttl=1h", "leads").json
     observer = begin(proxy, "POST", "/v3/election/observe", json.dumps({"name": b64("busy")}))
 
     def next_leader():
         return json.loads(observer.file.readline())["result"]["kv"]["key"]
 
-    assert next_leader() == b64("busy/first")
+    assert next_leader() == b64(first["key"])
     waiters = [queue_up(member, "busy") for _ in range(20)]
-    member.put("busy/first", "still leads")
-    assert next_leader() == b64("busy/first")
+    member.http("PUT", f"/v1/kv/{first['key']}?lease={first['lease']}", "still leads")
+    assert next_leader() == b64(first["key"])
     assert proxy.metric("holdfast_proxy_watch_events_total") == 1
-    member.http("DELETE", "/v1/kv/busy/first")
+    member.http("DELETE", f"/v1/kv/{first['key']}")
     assert waiters[0].head() == 200
     assert next_leader() == b64(json.loads(waiters[0].body())["key"])
 

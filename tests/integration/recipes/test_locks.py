@@ -1,5 +1,6 @@
 """Locks that are only tried, that are held for a least time, or whose name has other keys."""
 
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import harness
@@ -81,9 +82,11 @@ def test_a_held_lock_keeps_its_place_and_then_ends_by_itself(tenant, tmp_path):
     after = tenant.lock(200, "GET", "job").json
     assert after["fencing_token"] == before["fencing_token"] and waiter.running()
     assert 500 < tenant.ask(200, "GET", f"/v1/leases/{after['lease']}").json["ttl"] <= 600
-    tenant.ask(200, "DELETE", f"/v1/leases/{after['lease']}")
+    tenant.lock(404, "DELETE", f"job?lease={tenant.grant('2s')}")
+    assert tenant.lock(200, "DELETE", f"job?lease={after['lease']}").json["deleted"] == 1
     assert waiter.wait() == 0
-    wait_for(lambda: not tenant.leases())
+    wait_for(lambda: tenant.leases() == {after["lease"]})
+    tenant.lock(404, "GET", "job")
 
 
 def test_with_no_second_lease_the_holder_stays(tenant, tmp_path):
@@ -94,3 +97,38 @@ def test_with_no_second_lease_the_holder_stays(tenant, tmp_path):
     tenant.lock(200, "GET", "job")
     assert holder.stop() == 0
     tenant.lock(404, "GET", "job")
+
+
+def test_no_two_kinds_of_caller_ever_hold_it_together(make_cluster, tmp_path):
+    cluster = make_cluster(1)
+    member, proxy = cluster.members[0], cluster.proxy()
+    inside = tmp_path / "inside"
+    job = ("--", "sh", "-c", 'mkdir "$0" && rmdir "$0" && echo alone', str(inside))
+
+    def with_etcdctl(node):
+        command = ("etcdctl", f"--endpoints={node.url}", "lock", "app", *job)
+        assert subprocess.run(command, capture_output=True, text=True).stdout == "alone\n"
+
+    def with_holdfast(node, *flags):
+        result = node.cli("lock", "app", *flags, *job, check=False)
+        assert result.stdout == "alone\n" or (flags and result.returncode == 4), result.stderr
+
+    def with_http(node, query=""):
+        lease = node.http("POST", "/v1/leases?ttl=10m").json["lease"]
+        reply = node.http("POST", f"/v1/locks/app?lease={lease}{query}")
+        assert reply.status in (200, 409), reply.text
+        if reply.status == 200:
+            inside.mkdir()
+            # etcd's clients wait for this key too, so it must go with the lease.
+            node.http("PUT", f"/v1/kv/app/0?lease={lease}")
+            assert node.http("GET", "/v1/locks/app").json["lease"] == lease
+            inside.rmdir()
+        node.http("DELETE", f"/v1/leases/{lease}")
+
+    callers = [(with_etcdctl,), (with_holdfast,), (with_holdfast, "--wait", "0s"), (with_http,),
+               (with_http, "&wait=0"), (with_http, "&wait=20ms")]
+    with ThreadPoolExecutor(6) as pool:
+        for each in [pool.submit(take, node, *terms) for node in (member, proxy) * 5
+                     for take, *terms in callers]:
+            each.result()
+    assert member.http("GET", "/v1/kv/app/?count").json["count"] == 0

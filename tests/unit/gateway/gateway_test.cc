@@ -153,15 +153,15 @@ TEST_F(GatewayTest, AnEvictionSaysGoaway) {
 
 constexpr std::string_view kQueuedBehindAnother =
     R"({"succeeded":true,"header":{"revision":7},"responses":[{"response_put":{}},
-        {"response_range":{"kvs":[{"key":"job/a","create_revision":7},
-                                  {"key":"job/b","create_revision":5}]}}]})";
+        {"response_range":{"kvs":[{"key":"job/a","create_revision":7,"lease":10},
+                                  {"key":"job/b","create_revision":5,"lease":11}]}}]})";
 
 TEST_F(GatewayTest, ALockWaiterThatReachesTheFrontAsItGivesUpIsToldThatItWon) {
   const Peer& client = Connect(Post("/v1/locks/job?lease=a&wait=0", ""));
   Answer(Method::kTxn, kQueuedBehindAnother);
   Answer(Method::kTxn, R"({"succeeded":false})");  // The other key has gone.
-  Answer(Method::kTxn, R"({"succeeded":true})");   // The withdrawal finds nobody ahead.
-  Answer(Method::kTxn, R"({"succeeded":true})");   // And the key is still there.
+  Answer(Method::kRange, R"({"kvs":[{"key":"job/a","create_revision":7,"lease":10}]})");
+  Answer(Method::kTxn, R"({"succeeded":true})");  // Its own, now the oldest, is still there.
   EXPECT_TRUE(Until([&] { return client.Heard(R"("fencing_token":7)"); })) << client.received;
 }
 
@@ -169,8 +169,9 @@ TEST_F(GatewayTest, AWaiterWhoseLastRenewalFailsIsNotToldThatItWon) {
   const Peer& client = Connect(Post("/v1/locks/job?ttl=1h", ""));
   Answer(Method::kLeaseGrant, R"({"ID":10,"TTL":3600})");
   Answer(Method::kTxn, kQueuedBehindAnother);
-  Answer(Method::kRange, R"({"header":{"revision":7},"kvs":[{"key":"job/a","create_revision":7},
-                                                            {"key":"job/b","create_revision":5}]})");
+  Answer(Method::kRange, R"({"header":{"revision":7},"kvs":[
+      {"key":"job/a","create_revision":7,"lease":10},
+      {"key":"job/b","create_revision":5,"lease":11}]})");
   Until([end = Now() + kLeaseGrace] { return Now() > end; });
   Answer(Method::kWatch, R"({"events":[{"type":"DELETE","kv":{"key":"job/b","mod_revision":8}}]})");
   Answer(Method::kTxn, R"({"succeeded":true})");

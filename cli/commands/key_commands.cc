@@ -299,7 +299,7 @@ constexpr Setting kMinRevision{"min-revision", Kind::kNumber, "",
 constexpr Setting kAfter{"after", Kind::kNumber, "",
                          "First wait until something has changed after this revision.", "REVISION"};
 constexpr Setting kWait{"wait", Kind::kDuration, "",
-                        "With --after: exit 4 if no change is seen within this time."};
+                        "With --after: exit 4 if nothing changes in this time; 0s only checks."};
 constexpr Setting kIfRevision{"if-revision", Kind::kNumber, "",
                               "Only if the key was last modified at this revision; else exit 4."};
 }  // namespace

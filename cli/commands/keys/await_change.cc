@@ -9,14 +9,29 @@
 #include "core/api/errors.h"
 
 namespace holdfast::cli {
+namespace {
+// Whether the keys that `count` counts are not as they were at `revision`.
+Result<bool> DifferFrom(Session& session, pb::RangeRequest count, std::int64_t revision) {
+  pb::RangeRequest newer = count;
+  newer.set_count_only(false);
+  newer.set_keys_only(true);
+  newer.set_min_mod_revision(revision + 1);
+  newer.set_limit(1);
+  HOLDFAST_ASSIGN(const auto now, session.Ask<pb::RangeResponse>(Method::kRange, newer));
+  if (!now.kvs().empty() || now.header().revision() <= revision) return !now.kvs().empty();
+  count.set_revision(revision);
+  const auto then = session.Ask<pb::RangeResponse>(Method::kRange, count);
+  if (!then.ok() && then.error() == errors::kCompacted) return true;
+  HOLDFAST_TRY(then);
+  return then->count() != now.count();
+}
+}  // namespace
+
 Result<bool> AwaitChange(Session& session, bool prefix) {
   const conf::Values& values = session.values;
   if (values.Given("wait") && !values.Given("after")) return UsageError("--wait needs --after");
   if (!values.Given("after")) return true;
   if (values.Given("revision")) return UsageError("give --after or --revision, not both");
-  if (values.Given("wait") && values.Time("wait") == Duration{}) {
-    return UsageError("--wait must leave time to ask; try 1s");
-  }
   const std::int64_t after = values.Number("after");
   if (after == 0) return true;
 
@@ -49,9 +64,10 @@ Result<bool> AwaitChange(Session& session, bool prefix) {
   Timer limit(session.loop, [&] { settle(false); });
   if (values.Given("wait")) limit.Set(Now() + values.Time("wait"));
   while (!changed) session.loop.Run();
-  if (changed->ok() && !**changed) {
-    Complain(fmt::format("no change was seen after revision {}", after));
-  }
-  return *changed;
+  if (!changed->ok() || **changed) return *changed;
+  // The watch may still be reading the history, or looking for a member.
+  HOLDFAST_ASSIGN(const bool differ, DifferFrom(session, count, after));
+  if (!differ) Complain(fmt::format("nothing has changed after revision {}", after));
+  return differ;
 }
 }  // namespace holdfast::cli

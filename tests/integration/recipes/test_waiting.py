@@ -51,18 +51,22 @@ def test_a_read_waits_for_a_put_or_a_delete_of_its_own_keys(tenant):
 
 
 def test_what_happened_before_the_request_counts_too(tenant):
+    tenant.put("other")
     seen = tenant.put("c/a")
     newest = tenant.put("other")
     for wait in ("0", "50ms"):
         assert revision_of(tenant.kv(304, "GET", f"c/?prefix&after={seen}&wait={wait}")) == newest
     tenant.kv(304, "GET", f"c/?prefix&after={newest + 9}&wait=0&stale")
-    tenant.cli("ls", f"{tenant.home}c/", "--after", seen, "--wait", "50ms", code=4)
+    for wait in ("0s", "50ms"):
+        tenant.cli("ls", f"{tenant.home}c/", "--after", seen, "--wait", wait, code=4)
+        assert tenant.cli("get", f"{tenant.home}c/a", "--after", seen - 1, "--wait", wait) == "v"
     assert tenant.kv(200, "GET", "none/?prefix&after=0").json["kvs"] == []
     tenant.kv(200, "DELETE", "c/a")
     for _ in ("with the history", "without it"):
         assert tenant.kv(200, "GET", f"c/?prefix&after={seen}&wait=0").json["kvs"] == []
         listed = tenant.cli("ls", f"{tenant.home}c/", "--after", seen, "-o", "json")
         assert json.loads(listed)["kvs"] == []
+        assert tenant.cli("ls", f"{tenant.home}c/", "--after", seen, "--wait", "0s") == ""
         tenant.compact()
 
 
@@ -118,8 +122,8 @@ def test_once_exits_as_the_command_does(tenant):
     watch = ("watch", "--from", tenant.put("-k"))
     key = f"{tenant.home}-k"
     assert "put" in tenant.cli(*watch, "--once", "--", key)
-    assert tenant.cli(*watch, "--once", "--", key, "--", "sh", "-c", "echo $0; exit 9", "a  b",
-                      code=9) == "a  b\n"
+    assert tenant.cli(*watch, "--once", "--", key, "--", "sh", "-c", 'echo "$0"; exit 9',
+                      "a  b", code=9) == "a  b\n"
     tenant.cli(*watch, "--", key, "--", "/no/such/program", code=127)
 
 
@@ -152,3 +156,30 @@ def test_no_change_is_missed_across_a_failover_and_a_compaction(make_cluster):
     wait_for(lambda: "has []" in watch.log()[seen:].partition("compacted")[2])
     third.put("c/k", "goes on")
     watch.wait_for_log("goes on]")
+
+
+def test_waits_at_a_proxy_outlast_its_member(make_cluster):
+    cluster = make_cluster(3)
+    proxy = cluster.proxy()
+    seen = proxy.put("c/k", "start")
+    for member in cluster.members:  # One of them is the proxy's.
+        def fail_over():
+            member.kill()
+            return wait_for(lambda: cluster.others(member)[0].put("c/k", member.name))
+
+        def read():
+            return wait_for(lambda: proxy.http("GET", f"/v1/kv/c/?prefix&after={seen}").json["kvs"])
+
+        kvs, _ = while_waiting(proxy, read, fail_over)
+        assert kvs[0]["value"] == member.name
+        member.start().wait_ready()
+        seen = proxy.put("other", "v")
+
+    watch = cluster.spawn("watch", harness.PROGRAM, "watch", "--prefix", "c/", "--initial", "--",
+                          "sh", "-c", 'echo "has [$(holdfast get c/k)]"',
+                          env={"HOLDFAST_ENDPOINTS": proxy.url})
+    watch.wait_for_log("has [")
+    proxy.kill()
+    cluster.members[0].put("c/k", "while it was down")
+    proxy.start().wait_ready()
+    watch.wait_for_log("has [while it was down]")

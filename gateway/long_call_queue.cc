@@ -10,7 +10,9 @@ namespace holdfast::gateway {
 bool IsLongCall(const RequestHead& request) {
   const std::string_view path = request.path();
   if (path.starts_with("/v1/")) {
-    return path.starts_with("/v1/watch/") ||
+    const std::string_view query = request.query();
+    const bool waits = query.starts_with("after=") || query.find("&after=") != query.npos;
+    return path.starts_with("/v1/watch/") || (path.starts_with("/v1/kv/") && waits) ||
            (path.starts_with("/v1/locks/") && request.method() == "POST");
   }
   if (path.starts_with("/v2/")) return request.query().find("wait=true") != std::string_view::npos;

@@ -85,7 +85,8 @@ class PutAttempts : public std::enable_shared_from_this<PutAttempts> {
       if (!lease.ok()) return GrantIfDenied(lease.error());
       const bool alone = lease->keys_size() == 1 && lease->keys(0) == put_.key;
       const bool fits = lease->grantedttl() == std::max(put_.ttl, kMinLeaseTtl);
-      alone&& fits ? Renew() : Grant();
+      if (!alone || !fits) return Grant();
+      Renew();
     });
   }
 

@@ -77,3 +77,15 @@ def test_without_renew_each_put_has_its_own_lease(tenant):
     tenant.limit(max_leases=2)
     assert len({tenant.kv(200, "PUT", "s?ttl=10m", "v").json["lease"] for _ in range(2)}) == 2
     assert "&renew" in tenant.kv(429, "PUT", "s?ttl=10m", "v").json["detail"]
+
+
+def test_a_caller_that_may_only_read_cannot_renew(tenant):
+    register(tenant)
+    token = tenant.as_root("POST", "/v1/tenants/shop/tokens?read_only").json["token"]
+    path = f"/v1/kv/{tenant.home}s?ttl=10m&renew"
+    assert tenant.node.http("PUT", path, "v", token=token).status == 403
+    reader = tenant.as_root("PUT", "/v1/tenants/reader", json.dumps(
+        {"prefix": "reader/", "grant_read": ["shop/"]})).json["token"]
+    assert tenant.node.http("GET", "/v1/kv/shop/s", token=reader).status == 200
+    assert tenant.node.http("PUT", "/v1/kv/shop/s?ttl=10m&renew", "v", token=reader).status == 403
+    assert tenant.as_root("GET", "/v1/leases").json["leases"] == list(tenant.leases())

@@ -13,7 +13,7 @@ Result<std::string> Decoded(std::string_view text) {
 }
 
 Error UnknownParameter(const Route& route, std::string_view name) {
-  std::string known;
+  std::string known = route.pattern.ends_with("{key}") ? "key" : "";
   for (const Parameter& each : route.parameters)
     known.append(known.empty() ? "" : ", ").append(each.name);
   return Invalid("unknown parameter " + Quoted(name) + "; " + std::string(route.method) + " " +

@@ -412,6 +412,9 @@ def test_every_operation_answers_in_its_schema(document, api):
     left -= {("post", "/v1/enrol-tokens"), ("delete", "/v1/enrol-tokens/{id}")}
     call("get", "/v1/status")
     call("get", "/v1/events")
+    call("get", "/v1/top")
+    # These need auth to be on. safety/test_logging_out.py has that.
+    left -= {("post", "/v1/login"), ("delete", "/v1/login")}
     assert (api.ask(200, "GET", "/v1/metrics").headers.get_content_type()
             in document["paths"]["/v1/metrics"]["get"]["responses"]["200"]["content"])
     left.remove(("get", "/v1/metrics"))

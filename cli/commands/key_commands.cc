@@ -38,14 +38,15 @@ Result<pb::RangeRequest> ReadRequest(Session& session, bool prefix, bool keys_on
   const std::string key = session.words.empty() ? "" : session.words[0];
   Select(request, key, prefix);
   request.set_keys_only(keys_only);
-  HOLDFAST_ASSIGN(const std::int64_t revision,
-                  RevisionAtFlag(session, "revision", key, prefix, session.values.Switch("stale")));
-  request.set_revision(revision);
   Freshness freshness{.min_revision = Revision(session.values.Number("min-revision"))};
   if (session.values.Given("max-stale")) freshness.max_stale = session.values.Time("max-stale");
-  // A copy that is fresh enough might still lack the change that was waited for.
-  if (session.values.Number("after") == 0) session.client.set_freshness(freshness);
   request.set_serializable(session.values.Switch("stale") && !freshness.given());
+  // A copy that is fresh enough might still lack the change that was waited for.
+  if (session.values.Number("after") != 0) freshness.max_stale = Duration();
+  session.client.set_freshness(freshness);
+  HOLDFAST_ASSIGN(const std::int64_t revision,
+                  RevisionAtFlag(session, "revision", key, prefix, request.serializable()));
+  request.set_revision(revision);
   return request;
 }
 

@@ -363,7 +363,7 @@ constexpr std::array kMethods{
         kIdempotent, kAnyLevel, kVotersOnly, kWithSoundStore),
     Row<holdfastpb::RevisionAtRequest, holdfastpb::RevisionAtResponse>(
         kRevisionAt, kUnary, kShort, "/holdfastpb.History/RevisionAt", {}, kPerRequest, kReads,
-        kIdempotent, kHistoryLevel, kVotersOnly, kWithSoundStore),
+        kIdempotent, kHistoryLevel, kLearnersToo, kWithSoundStore),
     Row<holdfastpb::RewriteRequest, holdfastpb::RewriteResponse>(
         kPlanRevert, kUnary, kGrowsWithStore, "/holdfastpb.History/PlanRevert", {}, kPerRequest,
         kReads, kIdempotent, kHistoryLevel, kVotersOnly, kWithSoundStore),

@@ -6,6 +6,12 @@
 #include <utility>
 
 namespace holdfast {
+namespace {
+// Reads that are more bounds apart than this are not prepared for. Otherwise two with a tight bound
+// could cause thousands of requests.
+constexpr std::int64_t kMostBoundsInGap = 100;
+}  // namespace
+
 void RefreshSchedule::OnRead(Instant now, Duration max_stale) {
   if (max_stale < kShortestPeriod) return;
   const auto power =
@@ -13,7 +19,7 @@ void RefreshSchedule::OnRead(Instant now, Duration max_stale) {
   Readers& readers = readers_.try_emplace(power, Readers{max_stale, now}).first->second;
   const Duration gap = now - std::exchange(readers.last_read, now);
   readers.max_stale = std::min(readers.max_stale, max_stale);
-  if (gap > kLongestGap) {
+  if (gap > kLongestGap || gap / kMostBoundsInGap > max_stale) {
     readers = {max_stale, now};
   } else if (gap >= readers.gap / 2) {
     readers.gap = std::max(gap, readers.gap - readers.gap / 8);

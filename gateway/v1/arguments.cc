@@ -105,6 +105,11 @@ std::optional<Duration> Arguments::Time(std::string_view name) const {
   return number ? std::optional(Duration(*number)) : std::nullopt;
 }
 
+Freshness Arguments::Bound() const {
+  return {.max_stale = Time("max_stale"),
+          .min_revision = Revision(Number("min_revision").value_or(0))};
+}
+
 std::optional<std::int64_t> Arguments::Seconds(std::string_view name) const {
   const auto time = Time(name);
   return time ? std::optional(std::chrono::ceil<std::chrono::seconds>(*time).count())
@@ -120,7 +125,7 @@ std::optional<std::string_view> Arguments::NextTime() const {
 holdfastpb::RevisionAtRequest Arguments::QuestionFor(std::string_view name, bool prefix) const {
   const Moment moment = Moment::Parse(values_.at(name).text).value_or(Moment());
   holdfastpb::RevisionAtRequest request = moment.Question(segment(), prefix, name == "from");
-  request.set_serializable(Flag("stale"));
+  request.set_serializable(Serializable());
   return request;
 }
 

@@ -17,6 +17,14 @@ CallInfo WaitingCaller(Exchange& exchange, bool stale) {
   return caller;
 }
 
+// The client's bound, for a copy that must also have reached `revision`. If it gave none, the read
+// is linearizable whatever a proxy's default.
+Freshness BoundFrom(const Arguments& arguments, std::int64_t revision) {
+  Freshness bound = arguments.Bound();
+  if (bound.given()) bound.min_revision = std::max(bound.min_revision, Revision(revision));
+  return bound;
+}
+
 // The call holds it, and drops it when the wait is over.
 class ChangeWaiter {
  public:
@@ -33,8 +41,12 @@ class ChangeWaiter {
     pb::RangeRequest count = read_;
     count.clear_separator();
     count.set_count_only(true);
+    reader_.set_freshness(BoundFrom(call.arguments(), after));
     reader_.Ask<pb::RangeResponse>(Method::kRange, count, [this](const auto& found) {
-      found.ok() ? Watch(found->header().revision()) : Fail(found.error());
+      if (found.ok()) return Watch(found->header().revision());
+      Fail(found.error() == errors::kFutureRevision
+               ? errors::kFutureRevision.Because("the cluster is behind after or min_revision")
+               : found.error());
     });
   }
 
@@ -45,8 +57,8 @@ class ChangeWaiter {
     }
     arrived_at_ = revision;
     watch_.Watch(CreateWatch(read_.key(), read_.range_end(), unchanged_through_ + 1),
-                 {[this](const pb::WatchResponse&, std::string_view) {
-                    OnChange();
+                 {[this](const pb::WatchResponse& head, std::string_view) {
+                    OnChange(head.header().revision());
                     return true;
                   },
                   [this](const pb::WatchResponse& head) { OnResponse(head); },
@@ -55,7 +67,7 @@ class ChangeWaiter {
   }
 
   void OnResponse(const pb::WatchResponse& head) {
-    if (head.compact_revision() != 0) return OnChange();
+    if (head.compact_revision() != 0) return OnChange(head.compact_revision());
     if (!head.created()) {
       unchanged_through_ = std::max(unchanged_through_, head.header().revision());
     } else if (unchanged_through_ < arrived_at_) {
@@ -70,7 +82,9 @@ class ChangeWaiter {
     watch_.Send(request);
   }
 
-  void OnChange() {
+  // A copy that has reached `revision` has the change.
+  void OnChange(std::int64_t revision) {
+    call_.service().set_freshness(BoundFrom(call_.arguments(), std::max(revision, arrived_at_)));
     changed_ = true;
     watch_.Cancel();
     timer_.Set(Now());
@@ -130,7 +144,6 @@ void AwaitChange(V1Call& call, const pb::RangeRequest& read, std::function<void(
   if (*after == std::numeric_limits<std::int64_t>::max()) {
     return call.Refuse(Error(errors::kFutureRevision));
   }
-  call.service().set_freshness({});  // A copy that is fresh enough might still lack the change.
   call.Hold(std::make_shared<ChangeWaiter>(call, read, *after, std::move(answer)));
 }
 }  // namespace holdfast::gateway

@@ -102,11 +102,15 @@ void RefuseMissing(V1Call& call, pb::RangeRequest request, std::int64_t revision
   const std::string similar = key.starts_with('/') ? key.substr(1) : "/" + key;
   AddAge(call.exchange(), call.service().staleness());
   AddRevision(call, revision);
+  const Problem missing(404, "the key " + Quoted(key) + " does not exist");
+  // The other key may be uncached or forbidden, and either costs a round trip.
+  if (call.arguments().Bound().given()) return call.Refuse(missing);
   request.set_key(similar);
   request.set_count_only(true);
+  request.set_serializable(true);  // That copy has just answered.
   call.service().Ask<pb::RangeResponse>(
-      Method::kRange, request, [&call, &key, similar](const auto& answer) {
-        Problem problem(404, "the key " + Quoted(key) + " does not exist");
+      Method::kRange, request, [&call, missing, similar](const auto& answer) {
+        Problem problem = missing;
         if (answer.ok() && answer->count() > 0) {
           problem.detail += ", but " + Quoted(similar) + " does: /v1/kv/" +
                             PercentEncoded(similar, " \"#<>?[\\]^`{|}");
@@ -271,11 +275,10 @@ void GetKeys(V1Call& call) {
   const Arguments& arguments = call.arguments();
   pb::RangeRequest request;
   request.set_revision(arguments.Number("revision").value_or(0));
-  const Freshness freshness{.max_stale = arguments.Time("max_stale"),
-                            .min_revision = Revision(arguments.Number("min_revision").value_or(0)),
-                            .takes_default = true};
+  Freshness freshness = arguments.Bound();
+  freshness.takes_default = true;
   call.service().set_freshness(freshness);
-  request.set_serializable(arguments.Flag("stale") && !freshness.given());
+  request.set_serializable(arguments.Serializable());
   if (arguments.Flag("prefix") || arguments.Flag("keys") || arguments.Flag("count") ||
       arguments.Text("separator")) {
     return ListKeys(call, std::move(request));

@@ -64,6 +64,9 @@ class Arguments {
   [[nodiscard]] std::optional<std::int64_t> Seconds(std::string_view name) const;
   [[nodiscard]] LeaseId Lease() const { return LeaseId{Number("lease").value_or(0)}; }
   [[nodiscard]] std::optional<std::string> Text(std::string_view name) const;
+  // From max_stale and min_revision, either of which overrides `stale`.
+  [[nodiscard]] Freshness Bound() const;
+  [[nodiscard]] bool Serializable() const { return Flag("stale") && !Bound().given(); }
 
   // A Parameter::kMoment is a Number once it is a revision. This gives the name of one that is
   // still a time. A cursor holds its own revisions, so with one the times are left at 0.

@@ -75,8 +75,7 @@ void CachedReader::Serve(CallPtr call) {
     if (const auto bound = DefaultMaxStale(env_.options, range)) call->set_max_stale(*bound);
   }
   if (!caches) return Miss(std::move(call));
-  const Duration max_stale = freshness.max_stale.value_or(Duration());
-  read_index_.OnBoundedRead(max_stale);
+  read_index_.OnBoundedRead(freshness.max_stale.value_or(Duration()));
   if (!cache_.Has(range)) {
     const Result<CallerPtr> caller =
         allowed->caller ? allowed->caller : callers_.Find(call->info().credentials);
@@ -84,7 +83,7 @@ void CachedReader::Serve(CallPtr call) {
     const bool summary = query->count_only || !query->separator.empty();
     const bool whole = range.single() || (query->limit <= 0 && !summary);
     // Such a caller wants to be spared round trips, however seldom it reads.
-    const bool eager = max_stale > Duration() || (freshness.given() && !freshness.max_stale);
+    const bool eager = AllowsOldCopy(freshness);
     using enum RangeCache::Demand;
     const auto if_whole = eager ? kAtOnce : kIfOften;
     const auto if_part = eager && !summary ? kIfOften : kNone;

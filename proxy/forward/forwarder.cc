@@ -26,6 +26,13 @@ bool PrecedesSession(const Error& error) {
          error == errors::kAuthFailed || error == errors::kRequestTooLarge ||
          error == errors::kTooManyOperations || error == errors::kNotForLearner;
 }
+
+// An upstream that has no leader may still have a copy that meets a read's bound.
+bool UnhealthyUpstreamMayAnswer(const Call& call) {
+  const CallInfo& info = call.info();
+  const bool reads = info.method == Method::kRange || info.method == Method::kRangeStream;
+  return (reads && !info.require_leader && AllowsOldCopy(info.freshness)) || !NeedsMajority(call);
+}
 }  // namespace
 
 bool NeedsMajority(const Call& call) {
@@ -93,7 +100,7 @@ bool Forwarder::TrySend(Position it) {
     Remove(it);
     return true;
   }
-  if (!upstream_.healthy() && (!upstream_.responsive() || NeedsMajority(call))) {
+  if (!upstream_.healthy() && !(upstream_.responsive() && UnhealthyUpstreamMayAnswer(call))) {
     if (!upstream_.outage()) return false;
     Fail(it, upstream_.OutageError(call));
     return true;
@@ -346,7 +353,8 @@ void Forwarder::Sweep() {
     env_.meter->Enter(call, blocked ? CallStage::kClient : CallStage::kUpstream);
     if (call.done()) {
       Remove(it);
-    } else if (upstream_.outage() && (!upstream_.responsive() || NeedsMajority(call))) {
+    } else if (upstream_.outage() &&
+               !(upstream_.responsive() && UnhealthyUpstreamMayAnswer(call))) {
       Fail(it, upstream_.OutageError(call));
     } else if (entry.relay && entry.relay->Stalled()) {
       Fail(it, errors::kDeadlineExceeded.Because("the client read nothing for a minute"));

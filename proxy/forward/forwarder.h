@@ -13,6 +13,10 @@
 namespace holdfast::proxy {
 // Whether a call is bound to fail while there is no majority.
 bool NeedsMajority(const Call& call);
+// A max_stale of 0 is how a read says that it is linearizable.
+inline bool AllowsOldCopy(const Freshness& freshness) {
+  return freshness.given() && freshness.max_stale != Duration();
+}
 
 // Takes calls to the upstream, and to the next one if that is lost.
 //

@@ -1,8 +1,8 @@
 // The clients for fleet.py, many to a process, all watching the key "config".
 //
 //   crowd proxies COUNT URL...   each is a real proxy with its own connection, and holds a lease
-//   crowd zoned COUNT URL...     the same with no lease, in the zones a, b and so on, one for each
-//   URL crowd watchers COUNT URL     each is a gRPC stream, a hundred to a connection
+//   crowd zoned COUNT URL...     the same with no lease, in the zones a, b and so on: one to a URL
+//   crowd watchers COUNT URL     each is a gRPC stream, a hundred to a connection
 //
 // It prints "ready" once all watch, and then, for each write, the monotonic clock in microseconds
 // at which the last of them had it. Any error ends it.

@@ -1,5 +1,6 @@
 """max_stale and min_revision on each surface. The simulator tests their timing."""
 
+import concurrent.futures
 import time
 
 import pytest
@@ -22,6 +23,7 @@ def grpc_read(node, request=proto(1, b"conf/k"), **metadata):
 def test_every_surface_reads_a_fresh_enough_copy_without_a_majority(make_cluster):
     cluster = make_cluster(3)
     member = cluster.members[0]
+    member.put("uncached", "u")
     revision = member.put("conf/k", "v")
     upper = cluster.proxy("--cache-prefix=conf/", "--max-stale-prefix=conf/=1h", upstream=[member])
     lower = cluster.proxy("--cache-prefix=conf/", upstream=[upper])
@@ -38,6 +40,8 @@ def test_every_surface_reads_a_fresh_enough_copy_without_a_majority(make_cluster
         for query in ("max_stale=1h", f"min_revision={revision}", "max_stale=3600&min_revision=1"):
             assert read(node, f"raw&{query}").text == "v"
             assert read(node, f"prefix&{query}", "conf/").json["count"] == 1
+            assert read(node, f"count&{query}", "conf/").json["count"] == 1
+            assert "conf/k" in read(node, f"separator=/&{query}", "conf/").text
             assert read(node, query, "conf/missing").status == 404
         assert grpc_read(node, holdfast_max_stale="1h").code == 0
         assert grpc_read(node, holdfast_min_revision=str(revision)).code == 0
@@ -46,10 +50,15 @@ def test_every_surface_reads_a_fresh_enough_copy_without_a_majority(make_cluster
         assert node.cli("ls", "conf/", "--min-revision", revision).stdout.split() == ["conf/k"]
     assert read(upper, "raw").text == upper.get("conf/k") == "v"
     assert upper.cli("get", "conf/k").stdout.strip() == "v"
+    assert read(upper, "", "conf/missing").status == 404
 
-    # Each of these needs a majority. The default is not that of the proxy below, nor of a lock.
+    # What a proxy does not cache, its member still answers.
     for proxy in (upper, lower):
         wait_for(lambda: "no majority is in reach" in proxy.log(), "the outage")
+        for query in ("max_stale=1h", f"min_revision={revision}", "max_stale=1h&revision=2"):
+            assert read(proxy, f"raw&{query}", "uncached").text == "u"
+
+    # Each of these needs a majority. The default is not that of the proxy below, nor of a lock.
     for node, key, query in ((upper, "conf/k", "max_stale=0"), (upper, "other", ""),
                              (lower, "conf/k", ""), (upper, "conf/k", "stale&max_stale=1ms"),
                              (upper, "conf/k", f"stale&min_revision={revision + 1}")):
@@ -62,6 +71,27 @@ def test_every_surface_reads_a_fresh_enough_copy_without_a_majority(make_cluster
     txn = {"success": [{"request_range": {"key": b64("conf/k"), "serializable": True}}]}
     with pytest.raises(harness.ApiError, match="no leader"):
         upper.v3("kv/txn", txn, headers={"Holdfast-Max-Stale": "1ms"})
+
+
+def test_a_waiting_read_with_a_bound_has_its_change_without_a_read_index(make_cluster):
+    cluster = make_cluster(1)
+    member = cluster.members[0]
+    revision = member.put("conf/k", "0")
+    proxy = cluster.proxy("--cache-prefix=conf/")
+    wait_for(lambda: proxy.get("conf/k") and proxy.metric("holdfast_proxy_cache_hits_total"),
+             "a ReadIndex")
+    requests = proxy.metric("holdfast_proxy_barriers_total")
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        for value, bound in enumerate(("max_stale=1h", "min_revision=1") * 3, 1):
+            assert read(proxy, f"after={revision}&wait=0&{bound}").status == 304
+            waiting = pool.submit(read, proxy, f"prefix&after={revision}&{bound}", "conf/")
+            revision = member.put("conf/k", str(value))
+            assert waiting.result().json["kvs"][0]["value"] == str(value)
+    assert proxy.metric("holdfast_proxy_barriers_total") == requests
+    for query in (f"after={revision + 1}&max_stale=1h", f"after=1&min_revision={revision + 1}"):
+        assert read(proxy, query).status == 400
+    late = proxy.cli("get", "conf/k", "--after", 1, "--min-revision", revision + 1, check=False)
+    assert late.returncode != 0 and "min_revision" in late.stderr
 
 
 @pytest.mark.parametrize("proxied", [False, True], ids=["member", "proxy"])

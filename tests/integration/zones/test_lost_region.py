@@ -52,6 +52,8 @@ def test_a_learner_in_another_region_takes_over_with_tenants_and_tokens(make_clu
     for node in (learner, late_proxy):
         wait_for(lambda: node.http("GET", "/v1/kv/shop/k?raw&stale", token=shop).text == "v",
                  f"a stale read at {node.name}")
+        past = node.http("GET", "/v1/kv/shop/k?raw&stale&revision=1ms", token=shop)
+        assert past.text == "v"
     wait_for(lambda: late_proxy.http("GET", "/v1/kv/shop/k?max_stale=2s", token=shop).status == 503,
              "a bounded read to be refused")
     wait_for(lambda: "learner-behind" in findings(learner, root), "the learner to see its lag")

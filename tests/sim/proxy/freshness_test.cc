@@ -211,6 +211,17 @@ TEST_P(FarFreshnessTest, NothingIsSentWithoutReaders) {
   EXPECT_EQ(ReadIndexRequests(), requests);
 }
 
+TEST_P(FarFreshnessTest, RareReadsWithATightBoundCauseOnlyTheirOwnRequests) {
+  Client client(cluster, *node_);
+  client.freshness.max_stale = 30ms;
+  const std::uint64_t requests = ReadIndexRequests();
+  for (int visit = 0; visit < 3; ++visit) {
+    TimeToRead(client);
+    Wait(5s);
+  }
+  EXPECT_LE(ReadIndexRequests() - requests, 3U);
+}
+
 INSTANTIATE_TEST_SUITE_P(Far, FarFreshnessTest, testing::Values(Place::kLearner, Place::kProxy));
 
 using DefaultFreshnessTest = ProxyFixture;

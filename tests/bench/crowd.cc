@@ -72,7 +72,7 @@ class Crowd final : private Logger {
       ProxyOptions options;
       options.endpoints = urls_;
       options.name = fmt::format("host-{}", started_);
-      if (zoned_) options.zone = {static_cast<char>('a' + started_ % urls_.size())};
+      if (zoned_) options.zone.push_back(static_cast<char>('a' + started_ % urls_.size()));
       services_.push_back(StartProxy(loop_, *this, std::move(options), nullptr));
     } else if (started_ % kStreamsPerConnection == 0) {
       services_.push_back(client::OpenEndpoint(loop_, {.url = urls_.front(), .tls = nullptr}));

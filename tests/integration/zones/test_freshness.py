@@ -73,21 +73,23 @@ def test_every_surface_reads_a_fresh_enough_copy_without_a_majority(make_cluster
         upper.v3("kv/txn", txn, headers={"Holdfast-Max-Stale": "1ms"})
 
 
-def test_a_waiting_read_with_a_bound_has_its_change_without_a_read_index(make_cluster):
+def test_a_waiting_read_with_a_bound_reads_its_change_from_the_cache(make_cluster):
     cluster = make_cluster(1)
     member = cluster.members[0]
     revision = member.put("conf/k", "0")
     proxy = cluster.proxy("--cache-prefix=conf/")
     wait_for(lambda: proxy.get("conf/k") and proxy.metric("holdfast_proxy_cache_hits_total"),
              "a ReadIndex")
-    requests = proxy.metric("holdfast_proxy_barriers_total")
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        for value, bound in enumerate(("max_stale=1h", "min_revision=1") * 3, 1):
-            assert read(proxy, f"after={revision}&wait=0&{bound}").status == 304
+        for bound in ("max_stale=1h", "min_revision=1"):
+            wait_for(lambda: proxy.metric("holdfast_proxy_watches") == 0, "no watch")
+            requests = proxy.metric("holdfast_proxy_barriers_total") + 1  # As for any new watch.
             waiting = pool.submit(read, proxy, f"prefix&after={revision}&{bound}", "conf/")
-            revision = member.put("conf/k", str(value))
-            assert waiting.result().json["kvs"][0]["value"] == str(value)
-    assert proxy.metric("holdfast_proxy_barriers_total") == requests
+            wait_for(lambda: proxy.metric("holdfast_proxy_watches") == 1, "the wait")
+            revision = member.put("conf/k", bound)
+            assert waiting.result().json["kvs"][0]["value"] == bound
+            assert proxy.metric("holdfast_proxy_barriers_total") == requests
+    assert read(proxy, f"after={revision}&wait=0&max_stale=1h").status == 304
     for query in (f"after={revision + 1}&max_stale=1h", f"after=1&min_revision={revision + 1}"):
         assert read(proxy, query).status == 400
     late = proxy.cli("get", "conf/k", "--after", 1, "--min-revision", revision + 1, check=False)

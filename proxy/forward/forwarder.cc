@@ -336,8 +336,13 @@ void Forwarder::OnLost() {
 
 void Forwarder::OnReset() {
   // In another history, a session's number could be somebody else's.
-  while (!entries_.empty()) {
-    Fail(entries_.begin(), errors::kLeaderChanged.Because("the cluster was replaced or restored"));
+  for (auto it = entries_.begin(); it != entries_.end();) {
+    const std::uint64_t id = it->first;
+    // A resync of the upstream is itself a cause of this, and has no session.
+    if (it->second.place != Place::kWaiting || it->second.call->info().method != Method::kResync) {
+      Fail(it, errors::kLeaderChanged.Because("the cluster was replaced or restored"));
+    }
+    it = entries_.upper_bound(id);
   }
   sessions_.clear();
 }

@@ -19,6 +19,7 @@ ETCD_BODY = {"key": "YQ==", "ID": 1, "TTL": 60, "lease": 1, "revision": 1, "role
              "leader": {"key": "YQ==", "rev": 1}, "success": [{"request_range": {"key": "YQ=="}}]}
 PLAIN_BODIES = {("post", "/v1/txn"): '{"then": [{"get": {"key": "a"}}]}',
                 ("put", "/v1/users/{name}/password"): '{"password": "p"}',
+                ("post", "/v1/login"): '{"name": "app", "password": "wrong"}',
                 ("put", "/v1/tenants"): '{"tenants": []}',
                 ("put", "/v1/tenants/{name}"): '{"prefix": "p/"}'}
 PLAIN_QUERIES = {("post", "/v1/revert/{key}"): "?to=1",
@@ -54,6 +55,9 @@ def test_every_plain_route_needs_an_identity(nodes):
     for node in nodes:
         for pattern, operations in node.http("GET", "/v1/openapi.json").json["paths"].items():
             for method in operations if pattern not in OPEN else ():
+                if pattern == "/v1/members" and method in ("get", "head"):  # As open as etcd's.
+                    assert nodes[0].peer_url not in node.http("GET", pattern).text
+                    continue
                 path = re.sub(r"\{\w+\}", "a", pattern)
                 path += PLAIN_QUERIES.get((method, pattern), "")
                 for token in (None, "forged"):

@@ -32,6 +32,10 @@ def assert_credentials_work(member, record):
         assert member.get(f"{part}/history", token=login["token"]) == "d"
         with pytest.raises(ApiError, match="permission denied"):
             member.put(f"{part}/history", "", token=login["token"])
+    document = member.cli("--token", tokens["root"], "tenant", "export").stdout
+    assert "name: early-shop\n    prefix: early/shop/\n" in document and "jail: true" in document
+    wait_for(lambda: member.cli("--token", tokens["root"], "tenant", "apply", "-f", "-", "--prune",
+                                stdin=document, check=False).stdout == "0 changed, 4 unchanged\n")
 
 
 @pytest.mark.parametrize("release", RELEASES)

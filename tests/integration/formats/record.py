@@ -45,6 +45,8 @@ def current_answers(node, root):
 
     def tenant(name):
         answer = node.http("GET", f"/v1/tenants/{name}", token=root).json
+        answer["tokens"] = [{field: token[field] for field in ("id", "user", "ttl")}
+                            for token in answer["tokens"]]
         return {field: answer[field] for field in TENANT_FIELDS}
 
     tenants = node.http("GET", "/v1/tenants", token=root).json["tenants"]

@@ -126,9 +126,11 @@ def test_users_are_managed_with_curl(make_cluster, through_proxy):
     path, login = "/v1/users/ann/password", log_in(ops.node, "ann", "old")
     for body in "hunter2", '{"password": hunter2}', {"pass": "hunter2"}, {"password": ""}:
         assert "hunter2" not in ops.http("PUT", path, body, status=400)["detail"]
-    ops.http("PUT", "/v1/users/nobody/password", {"password": "new"}, status=404)
-    for method, route in ("GET", "/v1/users"), ("GET", "/v1/users/ann/explain?key=k"), ("PUT", path):
-        ops.http(method, route, {"password": "new"} if method == "PUT" else None, shop, 403)
+    assert "not found" in ops.http("PUT", "/v1/users/nobody/password", {"password": "new"},
+                                   status=409)["detail"]
+    for route in "/v1/users", "/v1/users/ann/explain?key=k":
+        ops.http("GET", route, token=shop, status=403)
+    ops.http("PUT", path, {"password": "new"}, token=shop, status=403)
     assert ops.http("PUT", path, {"password": "new"}) == {}
     assert ops.node.http("GET", "/v1/status", **login).status == 401
     assert ops.node.http("GET", "/v1/status", **log_in(ops.node, "ann", "new")).status == 200

@@ -176,9 +176,10 @@ def test_quotas_compaction_and_purge_cover_all_of_a_tenants_prefixes(ops):
         ops.http("GET", f"/v1/kv/{key}?revision={old}", status=410)
     assert ops.http("GET", f"/v1/kv/other?revision={old}")["value"] == "old"
 
-    for change, reads, writes in (({"revoke_write": ["a/"], "grant_read": ["a/"]}, ["a/"], ["z/"]),
-                                  ({"revoke_read": ["a/"], "grant_write": ["a/"]}, [], ["a/", "z/"]),
-                                  ({"revoke_write": ["a/"]}, [], ["z/"])):
+    for change, reads, writes in (
+            ({"revoke_write": ["a/"], "grant_read": ["a/"]}, ["a/"], ["z/"]),
+            ({"revoke_read": ["a/"], "grant_write": ["a/"]}, [], ["a/", "z/"]),
+            ({"revoke_write": ["a/"]}, [], ["z/"])):
         shop = ops.http("PATCH", "/v1/tenants/shop", change)
         assert (shop["read_prefixes"], shop["write_prefixes"]) == (reads, writes)
     ops.http("PUT", "/v1/kv/a/k", "v", token=token, status=403)

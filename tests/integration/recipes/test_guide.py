@@ -17,7 +17,8 @@ class Guide:
         self.tenant, self.folder = tenant, folder
         curl = shutil.which("curl")
         for name, script in {
-                "curl": f'exec {curl} -H "Authorization: Bearer $HOLDFAST_TOKEN" "$@"',
+                "curl": f'echo "$@" >> curl.log; '
+                        f'exec {curl} -H "Authorization: Bearer $HOLDFAST_TOKEN" "$@"',
                 "sleep": f"echo >> sleep.calls; exec {shutil.which('sleep')} 0.01",
                 "systemctl": "echo >> systemctl.calls",
                 "report.sh": "echo >> report.calls"}.items():
@@ -58,6 +59,14 @@ def test_reloading(guide, tenant):
         process.kill()
     saved = json.loads((guide.folder / "config.json").read_text())
     assert (saved["kvs"], saved["revision"]) == ([], deleted)
+
+
+def test_the_reloading_loop_keeps_up_while_nothing_changes(guide, tenant):
+    guide.start(guide.scripts("Reload")[1].replace("wait=1m", "wait=20ms"))
+    wait_for(lambda: guide.calls("systemctl") == 1)
+    newest = tenant.put("other")
+    wait_for(lambda: f"after={newest}&" in (guide.folder / "curl.log").read_text())
+    assert guide.calls("systemctl") == 1
 
 
 def test_browsing(guide, tenant):

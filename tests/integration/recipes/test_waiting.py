@@ -83,6 +83,44 @@ def test_mistakes_are_refused_before_the_wait(tenant):
         tenant.cli(*words, code=2)
 
 
+def test_a_waiting_read_counts_as_a_watch(tenant):
+    tenant.limit(max_watches=1)
+    read = f"k?after={tenant.put('k')}"
+    woken, _ = while_waiting(tenant.node, lambda: tenant.kv(200, "GET", read),
+                             lambda: [tenant.kv(429, "GET", read), tenant.put("k", "new")])
+    assert woken.json["value"] == "new"
+
+
+def test_no_304_covers_a_change(make_cluster):
+    cluster = make_cluster(3)
+    leader = cluster.leader()
+    nodes = (cluster.others(leader)[0], cluster.proxy(), cluster.proxy("--cache-prefix", "c/"))
+    changes = [leader.put("c/k", "v")]
+
+    def write():
+        for n in range(300):
+            changes.append(leader.put("c/k", "v")) if n % 10 == 0 else leader.put("other", "v")
+
+    def poll(node, wait):
+        seen, unchanged = changes[0], []
+        while not (writer.done() and unchanged):
+            acknowledged = changes[-1]
+            reply = node.http("GET", f"/v1/kv/c/?prefix&after={seen}&wait={wait}")
+            assert reply.status in (200, 304) and revision_of(reply) >= acknowledged, reply.text
+            if reply.status == 304:
+                unchanged.append(range(seen + 1, revision_of(reply) + 1))
+            else:
+                assert reply.json["kvs"][0]["mod_revision"] > seen
+            seen = revision_of(reply)
+        return unchanged
+
+    with ThreadPoolExecutor(7) as pool:
+        writer = pool.submit(write)
+        for each in [pool.submit(poll, node, wait) for node in nodes for wait in ("0", "3ms")]:
+            assert not [change for span in each.result() for change in changes if change in span]
+        writer.result()
+
+
 def test_a_server_that_stops_ends_the_wait(make_cluster):
     member = make_cluster(1).members[0]
     path = f"/v1/kv/k?after={member.put('k', 'v')}"

@@ -2,6 +2,8 @@
 #include <google/protobuf/text_format.h>
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "core/api/errors.h"
 #include "core/api/etcd/auth.pb.h"
 #include "core/api/etcd/lease.pb.h"
@@ -173,14 +175,27 @@ class RewriteTrial {
     pins_.emplace_back(quick_.keys);
     if (target->rewrite.loaded) pins_.emplace_back(target->rewrite.loaded);
     planner_.emplace(*target, quick_.keys->revision());
+    ended_.clear();
+    Plan();
+  }
+
+  void Plan() {
+    for (const LeaseId id : {LeaseId{1}, LeaseId{2}, LeaseId{3}}) {
+      if (!CheckLeaseToReturnTo(quick_, *who_, id).ok()) ended_.insert(id);
+    }
     while (!planner_->Step(quick_, *who_, [](const KeyEdit&) {})) continue;
+  }
+
+  // A lease that had ended, and was granted again after the planning began, may count as either.
+  bool Lives(LeaseId id) const {
+    return CheckLeaseToReturnTo(quick_, *who_, id).ok() &&
+           (!ended_.contains(id) || planner_->rewrite().leases.contains(id));
   }
 
   void GoOnPlanning() {
     if (random_.Percent(30)) {
       planner_->CatchUp(quick_);
-      while (!planner_->Step(quick_, *who_, [](const KeyEdit&) {})) continue;
-      return;
+      return Plan();
     }
     const KeyRange range = KeyRange::WithPrefix(asked_.key());
     const Keys before = KeysAt(*quick_.keys, range, quick_.keys->revision());
@@ -212,7 +227,7 @@ class RewriteTrial {
     for (const auto& [key, held] : KeysAt(*quick_.keys, range, Revision(asked_.to()))) {
       const auto now = before.find(key);
       if (held.second == kNoLease || (now != before.end() && now->second == held) ||
-          CheckLeaseToReturnTo(quick_, *who_, held.second).ok()) {
+          Lives(held.second)) {
         after[key] = held;
         continue;
       }
@@ -324,6 +339,7 @@ class RewriteTrial {
   IdentityPtr who_;
   holdfastpb::RewriteRequest asked_;
   std::optional<RewritePlanner> planner_;
+  std::set<LeaseId> ended_;
   std::list<MvccStore::Pin> pins_;
   std::optional<StateWriter> writer_;
   std::optional<StateBuilder> builder_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/api/errors.h"
+#include "core/api/history/limits.h"
 #include "core/api/parse.h"
 #include "core/state/mvcc/range_answer.h"
 
@@ -107,7 +108,8 @@ bool Forwarder::TrySend(Position it) {
   }
   if (upstream_.feed() == nullptr || !env_.clock.Reached(entry.not_before)) return false;
   // A message over the upstream's limit would end the whole feed.
-  if (call.request().size() > upstream_.state().max_request_bytes()) {
+  if (call.request().size() >
+      upstream_.state().max_request_bytes() + RequestBytesAllowance(call.info().method)) {
     Fail(it, errors::kRequestTooLarge);
     return true;
   }

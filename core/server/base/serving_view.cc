@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/api/errors.h"
+#include "core/api/history/limits.h"
 
 namespace holdfast {
 wire::Header ServingView::HeaderAt(Revision revision) const {
@@ -46,7 +47,8 @@ Status ServingView::CheckCall(const Call& call) const {
     return errors::kNotForLearner;
   }
   // A relay wraps a request that is measured once it is unwrapped.
-  if (call.request().size() > options.max_request_bytes && method != Method::kRelay) {
+  if (call.request().size() > options.max_request_bytes + RequestBytesAllowance(method) &&
+      method != Method::kRelay) {
     return errors::kRequestTooLarge.Because(
         fmt::format("it has {} bytes, and --max-request-bytes is {}", call.request().size(),
                     options.max_request_bytes));

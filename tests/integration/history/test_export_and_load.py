@@ -48,6 +48,16 @@ def test_keys_move_byte_for_byte(tenant):
     assert load(tenant, "none/", b"")["revision"] == again["revision"]
 
 
+def test_the_largest_value_that_a_put_takes_can_be_loaded(tenant):
+    value = b"v" * (1536 * 1024 - len(f"{tenant.home}a/k") - 6)
+    tenant.kv(413, "PUT", "a/k", value + b"v")
+    tenant.put("a/k", value)
+    exported = export(tenant, "a/").body
+    assert load(tenant, "a/longer/prefix/", exported)["created"] == 1
+    assert load_by_command(tenant, "another/", exported).returncode == 0
+    assert tenant.kv(200, "GET", "another/k?raw").body == value
+
+
 def test_a_lease_is_exported_but_not_restored(tenant):
     lease = tenant.kv(200, "PUT", "app/k?ttl=1h", "v").json["lease"]
     exported = export(tenant, "app/")

@@ -8,6 +8,7 @@
 #include "core/api/key_range.h"
 #include "gateway/history/json.h"
 #include "gateway/history/load_reader.h"
+#include "gateway/http/problem.h"
 #include "gateway/rpc/requests.h"
 
 namespace holdfast::cli {
@@ -96,9 +97,14 @@ Outcome ExportPrefix(Session& session) {
                   RevisionAtFlag(session, "revision", prefix,
                                  /*prefix=*/true, request.serializable()));
   request.set_revision(revision);
-  for (request.set_limit(16);;) {
-    HOLDFAST_ASSIGN(const auto page,
-                    AskPatiently<pb::RangeResponse>(session, Method::kRange, request));
+  request.set_limit(16);
+  for (bool begun = false;; begun = true) {
+    const auto read = AskPatiently<pb::RangeResponse>(session, Method::kRange, request);
+    // As over HTTP. A load would otherwise take the lines so far for the whole export.
+    if (!read.ok() && begun)
+      HOLDFAST_TRY(Print("{" + gateway::Problem(read.error()).Members() + "}\n"));
+    HOLDFAST_TRY(read);
+    const pb::RangeResponse& page = *read;
     std::string lines;
     for (const mvccpb::KeyValue& kv : page.kvs()) gateway::AppendExportLine(lines, kv, prefix);
     HOLDFAST_TRY(Print(lines));

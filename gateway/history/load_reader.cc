@@ -42,6 +42,12 @@ Status ReadField(std::string_view name, const boost::json::value& given, Exporte
   return {};
 }
 
+std::string_view AdviceOn(std::string_view text) {
+  if (text.find("}{") != std::string_view::npos) return "; curl needs --data-binary, not -d";
+  if (Trimmed(text) == "{") return "; `jq -c .` puts each object on one line";
+  return Trimmed(text).starts_with('[') ? "; `jq -c '.[]'` turns an array into lines" : "";
+}
+
 Result<ExportedKey> ReadExportedKey(std::string_view text) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
       text.find('\0') != std::string_view::npos) {
@@ -50,12 +56,14 @@ Result<ExportedKey> ReadExportedKey(std::string_view text) {
   if (!IsUtf8(text)) return Invalid("it is not UTF-8; binary data goes in value_base64");
   JsonDocument document;
   if (!document.Parse(text).ok()) {
-    return Invalid(
-        R"(it is not one JSON object, such as {"key":"a","value":"b"}: it begins )" +
-        Quoted(text.substr(0, 40)) +
-        (text.find("}{") != std::string_view::npos ? "; curl needs --data-binary, not -d" : ""));
+    return Invalid(R"(it is not one JSON object, such as {"key":"a","value":"b"}: it begins )" +
+                   Quoted(text.substr(0, 40)) + std::string(AdviceOn(text)));
   }
   if (!document.RefuseRepeatedNames(text).ok()) return Invalid("it has the same field twice");
+  if (const boost::json::value* detail = document.root().if_contains("detail");
+      detail != nullptr && detail->is_string() && document.root().contains("status")) {
+    return Invalid("the export failed here, with " + Quoted(std::string(detail->get_string())));
+  }
   ExportedKey read;
   for (const boost::json::key_value_pair& field : document.root()) {
     HOLDFAST_TRY(ReadField(field.key(), field.value(), read));

@@ -1,8 +1,9 @@
 """Moving a prefix as lines of JSON."""
 
 import json
+import subprocess
 
-from harness import holdfast, wait_for
+from harness import HOLDFAST, holdfast, wait_for
 from harness.sockets import Raw
 
 ODD = {"": b"the prefix itself", "a": b"", "b%FF%00": bytes(range(256)), "c/d": 'é"\\\r\n'.encode(),
@@ -84,7 +85,8 @@ def test_files_as_people_save_them(tenant):
 def test_a_bad_line_is_named_and_nothing_is_written(tenant):
     revision = tenant.put("k")
     start = b"".join(b'{"key":"%d","value":""}\r\n' % n for n in range(3000)) + b"\r\n"
-    for line, cause in ((b'{"key":"a","val', "not one JSON object"), (b"[]", "not one JSON object"),
+    for line, cause in ((b'{"key":"a","val', "not one JSON object"), (b"[]", "jq -c '.[]'"),
+                        (b"{", "jq -c ."),
                         (b'{"key":"a"}', "no value"), (b'{"value":""}', "no key"),
                         (b'{"key":"a","value":5}', "must be a string"),
                         (b'{"key":"a","value_base64":"!"}', "not base64"),
@@ -109,6 +111,21 @@ def test_a_bad_line_is_named_and_nothing_is_written(tenant):
         tenant.limit(max_keys=limit)
         assert "may hold" in load(tenant, "app/", GOOD, 429)["detail"]
     assert tenant.kv(200, "GET", "?prefix").json["revision"] == revision
+
+
+def test_an_export_that_fails_midway_does_not_load(tenant):
+    load(tenant, "app/", b"".join(b'{"key":"%d","value":"%s"}\n' % (n, b"v" * 100_000)
+                                  for n in range(20)))
+    # Its first page does not fit the pipe, so it cannot ask for the second until that is read.
+    with subprocess.Popen([HOLDFAST, "export", f"{tenant.home}app/"], env=tenant.env, bufsize=0,
+                          stdout=subprocess.PIPE) as exporting:
+        start = exporting.stdout.read(1)
+        tenant.compact()
+        cut_short = start + exporting.stdout.read()
+    assert exporting.returncode == 1
+    detail = load(tenant, "copy/", cut_short, 400)["detail"]
+    assert "line 17: the export failed" in detail and "compacted" in detail
+    assert tenant.count("copy/") == 0
 
 
 def test_a_load_keeps_to_its_tenants_rate(tenant):

@@ -42,7 +42,8 @@ Result<pb::RangeRequest> ReadRequest(Session& session, bool prefix, bool keys_on
   if (session.values.Given("max-stale")) freshness.max_stale = session.values.Time("max-stale");
   request.set_serializable(session.values.Switch("stale") && !freshness.given());
   // A copy that is fresh enough might still lack the change that was waited for.
-  if (session.values.Number("after") != 0) freshness.max_stale = Duration();
+  const bool waited = session.values.Given("after") && session.values.Text("after") != "0";
+  if (waited) freshness.max_stale = Duration();
   session.client.set_freshness(freshness);
   HOLDFAST_ASSIGN(const std::int64_t revision,
                   RevisionAtFlag(session, "revision", key, prefix, request.serializable()));
@@ -297,8 +298,9 @@ constexpr Setting kMaxStale{"max-stale", Kind::kDuration, "",
                             "Read the endpoint's own copy if it is at most this old."};
 constexpr Setting kMinRevision{"min-revision", Kind::kNumber, "",
                                "Read the endpoint's own copy if it has reached this revision."};
-constexpr Setting kAfter{"after", Kind::kNumber, "",
-                         "First wait until something has changed after this revision.", "REVISION"};
+constexpr Setting kAfter{"after", Kind::kText, "",
+                         "First wait for a change after this revision, time or time ago.",
+                         "MOMENT"};
 constexpr Setting kWait{"wait", Kind::kDuration, "",
                         "With --after: exit 4 if nothing changes in this time; 0s only checks."};
 constexpr Setting kIfRevision{"if-revision", Kind::kNumber, "",

@@ -32,10 +32,6 @@ Result<std::int64_t> NumberOf(const Parameter& parameter, std::string_view text)
       if (const auto number = ParseInteger<std::int64_t>(text); number > 0) return *number;
       expected = "a whole number, 1 or more";
       break;
-    case Parameter::kNumberOrZero:
-      if (const auto number = ParseInteger<std::int64_t>(text); number >= 0) return *number;
-      expected = "a whole number, 0 or more";
-      break;
     case Parameter::kDuration:
       if (const auto time = ParseDuration(text)) return time->count();
       expected = "a length of time, such as 30s or 5m";
@@ -44,6 +40,9 @@ Result<std::int64_t> NumberOf(const Parameter& parameter, std::string_view text)
       if (const auto lease = ParseLease(text)) return Raw(*lease);
       expected = "a lease id, in hex";
       break;
+    case Parameter::kMomentOrZero:
+      if (text == "0") return 0;
+      [[fallthrough]];
     case Parameter::kMoment:
       if (const auto moment = Moment::Parse(text)) return moment->revision;
       expected = kMomentForms;
@@ -84,7 +83,9 @@ Result<Arguments> Arguments::Parse(const Route& route,
     if (parameter == route.parameters.end()) return UnknownParameter(route, *name);
     const Result<std::int64_t> number = NumberOf(*parameter, *text);
     HOLDFAST_TRY(number);
-    const bool is_time = parameter->kind == Parameter::kMoment && *number == 0;
+    const bool is_time =
+        *number == 0 && *text != "0" &&
+        (parameter->kind == Parameter::kMoment || parameter->kind == Parameter::kMomentOrZero);
     if (!arguments.values_.emplace(parameter->name, Value{*text, *number, is_time}).second) {
       return Invalid("the parameter " + Quoted(*name) + " is given twice");
     }

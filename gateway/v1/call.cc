@@ -101,8 +101,9 @@ void V1Call::Run() {
   service_.Ask<holdfastpb::RevisionAtResponse>(
       Method::kRevisionAt, arguments_.QuestionFor(*name, prefix),
       [this, name = *name](const auto& answer) {
-        // A history from a time before it begins is all of it.
-        if (!answer.ok() && !(name == "from" && answer.error() == errors::kCompacted)) {
+        // If the time is before the history begins, all of the history follows it.
+        const bool lower_bound = name == "from" || name == "after";
+        if (!answer.ok() && !(lower_bound && answer.error() == errors::kCompacted)) {
           return Refuse(answer.error());
         }
         arguments_.Resolve(name, answer.ok() ? answer->revision() : 0);

@@ -193,7 +193,7 @@ json::array ParametersOf(const Route& route) {
     parameters.push_back(ParameterOf("key", "query", "string", "The key, if the path has none."));
   }
   for (const Parameter& each : route.parameters) {
-    const bool number = each.kind == Parameter::kNumber || each.kind == Parameter::kNumberOrZero;
+    const bool number = each.kind == Parameter::kNumber;
     const std::string_view type = each.kind == Parameter::kFlag ? "boolean"
                                   : number                      ? "integer"
                                                                 : "string";

@@ -70,7 +70,7 @@ const std::vector<Route>& AllRoutes() {
         {"keys", kFlag, "List without values. It implies prefix."},
         {"separator", kText, "List one level, with the keys below it as folders. It implies prefix."},
         {"count", kFlag, "Only count the keys. It implies prefix."},
-        {"after", kNumberOrZero, "First wait until something has changed after this revision."},
+        {"after", kMomentOrZero, "First wait for a change after this revision, time or time ago."},
         {"wait", kDuration, "With after: answer 304 if nothing changes in this time."},
         {"limit", kNumber, "List at most this many, with a cursor for the rest."},
         {"cursor", kText, "Go on with a listing, in the same snapshot."},

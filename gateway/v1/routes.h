@@ -21,7 +21,7 @@ class V1Call;
 class LockElectionService;
 
 struct Parameter {
-  enum Kind : std::uint8_t { kFlag, kNumber, kNumberOrZero, kDuration, kLease, kText, kMoment };
+  enum Kind : std::uint8_t { kFlag, kNumber, kDuration, kLease, kText, kMoment, kMomentOrZero };
 
   std::string_view name;
   Kind kind;

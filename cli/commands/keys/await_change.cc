@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "cli/client/moment_flag.h"
 #include "cli/client/resuming_watch.h"
 #include "cli/commands/keys/keys.h"
 #include "cli/commands/txn_text.h"
@@ -32,10 +33,13 @@ Result<bool> AwaitChange(Session& session, bool prefix) {
   if (values.Given("wait") && !values.Given("after")) return UsageError("--wait needs --after");
   if (!values.Given("after")) return true;
   if (values.Given("revision")) return UsageError("give --after or --revision, not both");
-  const std::int64_t after = values.Number("after");
+  const std::string key = session.words.empty() ? "" : session.words[0];
+  const Result<std::int64_t> moment =
+      RevisionAtFlag(session, "after", key, prefix, values.Switch("stale"));
+  if (!moment.ok() && moment.error() != errors::kCompacted) return moment.error();
+  const std::int64_t after = moment.ok() ? *moment : 0;
   if (after == 0) return true;
 
-  const std::string key = session.words.empty() ? "" : session.words[0];
   pb::RangeRequest count;
   Select(count, key, prefix);
   count.set_count_only(true);

@@ -116,6 +116,10 @@ def test_reads_and_watches_take_a_time(tenant):
         assert watch.json["value"] == value
         assert tenant.cli("watch", f"{tenant.home}app/k", "--once", "--from", moment).endswith(
             f"\t{value}\n")
+    for moment, status, code in ((b, 200, 0), (c, 304, 4)):
+        tenant.kv(status, "GET", f"app/?prefix&after={moment}&wait=0")
+        tenant.cli("ls", f"{tenant.home}app/", "--after", moment, "--wait", "1s" if code else "1m",
+                   code=code)
 
     for wrong in ("2026-01-31T14:05:00", "2026-01-31", "yesterday", "-5m", "0"):
         assert "with its zone" in tenant.kv(400, "GET", f"app/k?revision={wrong}").json["detail"]
@@ -125,6 +129,8 @@ def test_reads_and_watches_take_a_time(tenant):
     tenant.kv(410, "GET", f"app/k?revision={b}")
     tenant.ask(410, "GET", f"/v1/watch/{tenant.home}app/k?from={b}")
     assert tenant.kv(200, "GET", "app/k?raw&revision=0s").text == "c"
+    assert tenant.kv(200, "GET", f"app/k?raw&after={b}").text == "c"
+    assert tenant.cli("get", f"{tenant.home}app/k", "--after", b) == "c"
     assert len(history(tenant, "?prefix&from=1h")["changes"]) == 1
 
 

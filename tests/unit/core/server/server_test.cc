@@ -303,6 +303,7 @@ TEST_F(FrontendTest, ALearnerServesOnlyItsOwnCopy) {
   EXPECT_EQ(node_.Ask(kRange, "key: 'a' serializable: true"), "");
   EXPECT_EQ(node_.Ask(kRange, "key: 'a'"), errors::kNotForLearner.message);
   EXPECT_EQ(node_.Ask(kPut, "key: 'a'"), errors::kNotForLearner.message);
+  EXPECT_NE(node_.Ask(kRevisionAt, "key: 'a' serializable: true"), errors::kNotForLearner.message);
 }
 
 TEST_F(FrontendTest, TheCorruptAlarmStopsWritesAndExpiries) {

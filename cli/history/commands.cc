@@ -35,6 +35,11 @@ Result<Response> AskForPages(Session& session, Method method, Request request, R
   }
 }
 
+// For a command that has found nothing.
+void SuggestPrefix(const std::string& key, bool prefix) {
+  if (!prefix && key.ends_with('/')) Complain("that is one key: add --prefix for those under it");
+}
+
 std::string CallerText(const hf::ListChangesResponse::Change& change) {
   const hf::Author& author = change.author();
   if (change.time() == 0) return "-";
@@ -71,6 +76,7 @@ Outcome ShowHistory(Session& session) {
   HOLDFAST_ASSIGN(const auto all, AskForPages<hf::ListChangesResponse>(
                                       session, Method::kListChanges, request,
                                       [](auto& page) -> auto& { return *page.mutable_changes(); }));
+  if (all.changes().empty()) SuggestPrefix(request.key(), request.prefix());
   if (session.format == Format::kJson) {
     return session.Show({}, gateway::HistoryJson(all, !request.keys_only()));
   }
@@ -142,6 +148,7 @@ Outcome Revert(Session& session) {
     return Exit::kConditionFailed;
   }
   HOLDFAST_TRY(answer);
+  if (answer->counts().ByteSizeLong() == 0) SuggestPrefix(request.key(), request.prefix());
   if (dry_run) return ShowDryRun(session, *answer);
   return session.Say(fmt::format("{}; now at revision {}", CountsText(answer->counts()),
                                  answer->header().revision()),

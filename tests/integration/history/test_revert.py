@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from harness import wait_for
+from harness import holdfast, wait_for
 from harness.sockets import Raw
 from harness.tenants import Operator
 
@@ -86,6 +86,9 @@ def test_it_fails_cleanly(tenant):
     tenant.ask(400, "POST", "/v1/revert/?prefix&to=1")
     tenant.cli("revert", "--prefix", "", "--to", 1, code=2)
     tenant.cli("revert", f"{tenant.home}app/a", code=2)
+    for forgetful in ("history", "revert"):
+        assert "add --prefix" in holdfast(forgetful, f"{tenant.home}app/", "--to", then,
+                                          env=tenant.env).stderr
     assert tenant.kv(200, "GET", "?prefix").json["revision"] == revision
 
     tenant.compact()

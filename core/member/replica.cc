@@ -1,6 +1,7 @@
 #include "core/member/replica.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "core/api/errors.h"
 #include "core/cluster/bootstrap.h"
@@ -9,6 +10,25 @@ namespace holdfast {
 namespace {
 constexpr Duration kClockEntryInterval = 500ms;
 constexpr Duration kIdleClockEntryInterval = 2s;
+constexpr Duration kMaxWallClockDifference = 1min;
+
+// This member's time since 1970, unless a majority of the voters say that it is far off. Revisions'
+// times never go back, so one write by a clock that is a year ahead would spoil a year of them.
+Duration AgreedWallTime(Duration own, Instant now, const FailureDetector& peers,
+                        const Membership& membership) {
+  std::vector<Duration> differing;
+  for (const auto& [id, link] : peers.all()) {
+    const Duration reported(link.health_report.wall_time());
+    const Duration theirs = reported + (now - link.their_clock_at);
+    if (link.up && reported > 0s && std::chrono::abs(theirs - own) > kMaxWallClockDifference &&
+        membership.IsVoter(id)) {
+      differing.push_back(theirs);
+    }
+  }
+  if (differing.empty() || differing.size() < membership.quorum()) return own;
+  std::ranges::sort(differing);
+  return differing[(differing.size() - 1) / 2];
+}
 }  // namespace
 
 Replica::Replica(const MemberOptions& options, const ServerOptions& server, const Env& env,
@@ -34,9 +54,11 @@ Replica::Replica(const MemberOptions& options, const ServerOptions& server, cons
       repairer_(options, env, identity_.stored, node_, *machine_, peers_, health_, transport_,
                 events_),
       diagnostics_(options, env, node_, *machine_, peers_, health_, transport_, events_),
-      server_(server, *machine_, *this,
-              {env.log, env.audit, env.hasher, env.random_bytes, env.boot_clock, env.read_clock,
-               [this] { return env_.WallTime(now_); }, env.certificates}) {
+      server_(
+          server, *machine_, *this,
+          {env.log, env.audit, env.hasher, env.random_bytes, env.boot_clock, env.read_clock,
+           [this] { return AgreedWallTime(env_.WallTime(now_), now_, peers_, raft_.membership()); },
+           env.certificates}) {
   status_.cluster = transport_.cluster();
   status_.ancestors = AncestorsOf(identity_.record);
   status_.self = raft_.self();

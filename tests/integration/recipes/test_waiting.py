@@ -73,7 +73,7 @@ def test_what_happened_before_the_request_counts_too(tenant):
 def test_mistakes_are_refused_before_the_wait(tenant):
     now = tenant.put("k")
     for query, cause in ((f"after={now + 1}", "future"), (f"after={2**63 - 1}&stale", "future"),
-                         ("after=-1", "0 or more"), ("wait=1s", "needs after"),
+                         ("after=-1", "a revision"), ("wait=1s", "needs after"),
                          (f"after={now}&revision={now}", "past"), (f"after={now}&keys&raw", "raw")):
         assert cause in tenant.kv(400, "GET", f"k?{query}").json["detail"]
     if tenant.home:

@@ -91,7 +91,8 @@ void Dispatch(HandlerContext& context, Request request) {
     case kClusterInit:
       return ServeClusterChange(context, std::move(request));
     case kLogOut:
-      return ServeLogOut(context, request);
+      return context.authorizer.AfterReadIndex(
+          std::move(request), [&context](const Request& ready) { ServeLogOut(context, ready); });
     case kHostList:
     case kHostRevoke:
     case kEnrolTokenCreate:

@@ -74,6 +74,8 @@ TEST_F(MemberStateTest, AMemberThatMissedAuthBeingTurnedOnLetsNoAnonymousCallThr
   const std::map<Method, std::string> requests{{kRange, "key: 'a'"},
                                                {kRangeStream, "key: 'a'"},
                                                {kPut, "key: 'a'"},
+                                               {kListChanges, "key: 'a'"},
+                                               {kEnrolTokenRevoke, "id: '0123456789abcdef'"},
                                                {kDeleteRange, "key: 'a'"},
                                                {kTxn, "success { request_range { key: 'a' } }"}};
   follower_.lagging = true;
@@ -81,6 +83,8 @@ TEST_F(MemberStateTest, AMemberThatMissedAuthBeingTurnedOnLetsNoAnonymousCallThr
   std::vector<TextCallPtr> calls;
   for (const MethodInfo& info : AllMethods()) {
     if (info.permission == Permission::kAnybody || kLeftOut.contains(info.method)) continue;
+    // These members have no CA, and refuse them whoever asks.
+    if (info.method == kEnrolTokenCreate || info.method == kAuthorityReplace) continue;
     calls.push_back(
         follower_.Run(info.method, requests.contains(info.method) ? requests.at(info.method) : ""));
   }

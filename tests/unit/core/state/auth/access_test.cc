@@ -38,13 +38,21 @@ struct Reference {
     AppendVarint(encoded, tables.tenants.size());
     for (const auto& [name, tenant] : tables.tenants) {
       Texts({name, tenant.prefix});
-      Numbers({tenant.jailed ? 1U : 0U});
+      const std::size_t further = tenant.further_prefixes.size();
+      Numbers({(tenant.jailed ? 1U : 0U) | (further > 0 ? 2U : 0U)});
       AppendQuotas(row, tenant.quotas);
+      if (further > 0) Numbers({further});
+      for (const std::string& prefix : tenant.further_prefixes) Texts({prefix});
       EndRow(tenants_digest);
     }
     AppendVarint(encoded, tables.tokens.size());
     for (const auto& [id, token] : tables.tokens) {
       Numbers({id});
+      if (token.created != 0) {
+        Numbers({0, static_cast<std::uint64_t>(token.created)});
+        Texts({token.label});
+        Numbers({token.read_only ? 1U : 0U, token.issued_by});
+      }
       Texts({token.user, token.hash});
       AppendTime(row, token.expires);
       EndRow(users_digest);
@@ -99,6 +107,7 @@ void ChangeAtRandom(Access& access, Random& random) {
     case 4:
       return access.EraseRole(one);
     case 5:
+      if (random.Below(2) == 0) return access.PutTenant(one, {one + "/" + filler, true, {}});
       return access.PutTenant(one, {one + "/" + filler, true, {}, {"further" + one + "/"}});
     case 6:
       return access.PutToken(random.Below(100), {one, filler, time});
@@ -139,7 +148,8 @@ TEST(AccessTest, SizeDigestsAndIndexesAreThoseOfTheWholeTablesAfterAnyChanges) {
     ASSERT_EQ(access.next_token_expiry(), next_expiry);
     ASSERT_EQ(access.TokensOf("7"), ids);
     const Access::NamedTenant* owner = access.TenantOwning("further7/key");
-    ASSERT_EQ(owner != nullptr, tables.tenants.contains("7"));
+    const Tenant* seventh = FindIn(tables.tenants, "7");
+    ASSERT_EQ(owner != nullptr, seventh != nullptr && !seventh->further_prefixes.empty());
   }
 }
 

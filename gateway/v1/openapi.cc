@@ -34,7 +34,7 @@ constexpr std::string_view kSchemas = R"({
                 "value": "bytes", "mod_revision": "integer", "create_revision": "integer",
                 "version": "integer", "lease": "string"},
   "Operation": {"put": "Put", "get": "Get", "delete": "Delete", "txn": "Txn"},
-  "Put": {"key": "bytes", "value": "bytes", "lease": "string"},
+  "Put": {"key": "bytes", "value": "bytes", "lease": "string", "ignore_lease": "boolean"},
   "Get": {"key": "bytes", "prefix": "boolean", "keys": "boolean", "limit": "integer"},
   "Delete": {"key": "bytes", "prefix": "boolean", "all": "boolean"},
   "TxnResult": {"succeeded": "boolean", "revision": "integer", "results": ["OperationResult"]},

@@ -8,7 +8,7 @@ import {href, place} from "./lib/place.js";
 import {html, render, useEffect, useErrorBoundary, useMemo, useState} from "./lib/preact.js";
 import {rightsOf} from "./lib/rights.js";
 import {Outage, rememberMembers} from "./parts/outage.js";
-import {FullQuotas} from "./parts/quotas.js";
+import {ScarceQuotas, useScarceQuotas} from "./parts/quotas.js";
 import {label} from "./parts/text.js";
 import {empty, Notice} from "./parts/widgets.js";
 import {Cluster} from "./views/cluster.js";
@@ -34,15 +34,25 @@ const THEME_ITEM = "holdfast-theme";
 
 const isAllowed = (view, rights) => view.allowed?.(rights) ?? true;
 
-function healthOf({data, error, overdue}) {
+async function loadStatus({signal}) {
+  const status = await call("GET", "status", {signal});
+  if (status.viewer) return status;
+  // etcd tells anybody its status, so only a read shows whether it wants a user.
+  await call("GET", "kv/", {query: {key: "health", count: true, stale: true}, signal})
+    .catch((error) => error.status === 401 && Promise.reject(error));
+  return status;
+}
+
+function healthOf({data, error, overdue}, [scarcest]) {
   if (error?.status === 401 || error?.status === 403) return ["note", "Signed out"];
   if (error) return ["critical", error.status === 0 ? "Disconnected" : "Unavailable"];
   if (overdue) return ["critical", "No answer"];
   if (!data) return ["note", "Connecting"];
   if (data.leader === "0") return ["critical", "No leader"];
-  if (data.viewer?.full_quotas.length > 0) return ["critical", "Quota full"];
+  if (scarcest?.left === 0) return ["critical", "Quota full"];
   const problems = problemsOf(data);
-  return problems.length > 0 ? [problems[0].severity, plural(problems.length, "problem")] : ["good", "Healthy"];
+  if (problems.length > 0) return [problems[0].severity, plural(problems.length, "problem")];
+  return scarcest ? ["warning", "Quota nearly full"] : ["good", "Healthy"];
 }
 
 function ThemeButton() {
@@ -88,11 +98,12 @@ function Page({view, ...props}) {
 function App() {
   const {id, signedIn, note} = session.use();
   const {view: name, params} = place.use();
-  const source = useLive(({signal}) => call("GET", "status", {signal}), [id]);
+  const source = useLive(loadStatus, [id]);
   const {data: status, error} = source;
   const rights = useMemo(() => status && rightsOf(status), [status]);
   const view = Object.hasOwn(VIEWS, name) ? VIEWS[name] : VIEWS.cluster;
-  const health = healthOf(source);
+  const scarce = useScarceQuotas(rights);
+  const health = healthOf(source, scarce);
   useEffect(() => void (status && rememberMembers(status)), [status]);
   useEffect(() => void (document.title = `${view.title} · ${health[1]} · Holdfast`));
 
@@ -101,7 +112,7 @@ function App() {
   let content = !outage && empty("Connecting…");
   if (status) {
     content = html`
-      <${FullQuotas} rights=${rights} />
+      <${ScarceQuotas} quotas=${scarce} user=${rights.user} />
       <${Page} key=${`${id} ${view.title}`} view=${view} params=${params} status=${status} rights=${rights} />`;
   } else if (refused || note) {
     content = html`<${SignIn} note=${error?.status === 403 ? {tone: "critical", text: error.message} : note} />`;

@@ -184,7 +184,10 @@ void ReadPut(ObjectReader& in, pb::PutRequest& out) {
   if (out.key().empty()) in.RefuseMissingField("key");
   const std::optional<std::string> value = in.Bytes("value");
   value ? out.set_value(*value) : in.Refuse(R"("value" is missing)");
-  out.set_lease(Raw(in.Lease().value_or(kNoLease)));
+  const std::optional<LeaseId> lease = in.Lease();
+  out.set_lease(Raw(lease.value_or(kNoLease)));
+  out.set_ignore_lease(in.Boolean("ignore_lease").value_or(false));
+  if (lease && out.ignore_lease()) in.Refuse("give lease or ignore_lease, not both");
 }
 
 void ReadGet(ObjectReader& in, pb::RangeRequest& out) {

@@ -2,6 +2,7 @@
 reach only the addresses that they are given."""
 
 import base64
+import http.client
 import itertools
 import json
 import os
@@ -34,6 +35,25 @@ CHROMIUM_PREFERENCES = {"profile.content_settings.exceptions.auto_select_certifi
                         {"*,*": {"setting": {"filters": [{}]}}}}
 
 
+# Evaluates to the first true value of `check`, or to a false one after a second. That costs far
+# less than asking from outside as often.
+POLL = """(async (check) => {
+  for (const end = performance.now() + 1000; ; await new Promise((next) => setTimeout(next, 20))) {
+    const value = check();
+    if (value || performance.now() > end) return value;
+  }
+})"""
+
+
+class BrowserError(http.client.HTTPException):
+    """A command failed, as one does while its page is being replaced. wait_for() tries again."""
+
+
+def _texts(selector):
+    return (f"[...document.querySelectorAll({json.dumps(selector)})]"
+            ".filter((each) => each.checkVisibility()).map((each) => each.textContent)")
+
+
 def installed(program):
     path = shutil.which(program)
     assert path, f"{program} is not installed"
@@ -45,6 +65,7 @@ def chromium_flags(profile):
     sandbox = ["--no-sandbox"] if os.geteuid() == 0 else []
     return ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--hide-scrollbars",
             "--disable-background-networking", "--disable-component-update", "--disable-sync",
+            "--no-proxy-server", "--disable-extensions",
             f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}",
             f"--user-data-dir={profile}", *sandbox]
 
@@ -88,7 +109,9 @@ class Browser:
                 "binary": installed("chromium"), "args": chromium_flags(folder / "profile"),
                 "prefs": {**CHROMIUM_PREFERENCES,
                           "download.default_directory": str(self.downloads)}}}
-        self.process = Process(kind, command, folder, {"HOME": str(folder)}).start()
+        # With the second, Firefox would sooner stop than connect to anything but loopback.
+        variables = {"HOME": str(folder), "MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"}
+        self.process = Process(kind, command, folder, variables).start()
         self._numbers, self.events = itertools.count(1), []
         self._socket = wait_for(lambda: websocket.create_connection(
             f"ws://{HOST}:{port}/session", timeout=2 * TIMEOUT, suppress_origin=True,
@@ -108,7 +131,8 @@ class Browser:
         self._socket.send(json.dumps({"id": number, "method": method, "params": parameters}))
         while (message := json.loads(self._socket.recv())).get("id") != number:
             self.events.append(message)
-        assert message["type"] == "success", f"{method}: {message['message']}"
+        if message["type"] != "success":
+            raise BrowserError(f"{method}: {message['message']}")
         return message["result"]
 
 
@@ -134,6 +158,7 @@ class Tab:
         self.call("browsingContext.setViewport", viewport={"width": width, "height": height})
 
     def uncaught_errors(self):
+        self.evaluate("null")  # Events are read only while waiting for an answer.
         entries = [event["params"] for event in self.browser.events
                    if event.get("method") == "log.entryAdded"]
         return [entry["text"] for entry in entries
@@ -151,32 +176,32 @@ class Tab:
         script = f"(async () => JSON.stringify(await ({expression}) ?? null))()"
         return json.loads(self._evaluate(script)["value"])
 
+    def until(self, expression, what=None):
+        """Waits for a true value, and returns it."""
+        return wait_for(lambda: self.evaluate(f"{POLL}(() => {expression})"), what or expression)
+
     def texts(self, selector):
         """Of the elements that match and can be seen."""
-        return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})]"
-                             ".filter((each) => each.checkVisibility())"
-                             ".map((each) => each.textContent)")
+        return self.evaluate(_texts(selector))
 
     def wait_for(self, selector, wanted):
         """Until the texts are the list `wanted`, or one of them holds the string `wanted`."""
-        def shown():
-            texts = self.texts(selector)
-            if isinstance(wanted, list):
-                return texts == wanted
-            return any(wanted in text for text in texts)
+        if isinstance(wanted, list):
+            shown = f"JSON.stringify({_texts(selector)}) === JSON.stringify({json.dumps(wanted)})"
+        else:
+            shown = f"{_texts(selector)}.some((text) => text.includes({json.dumps(wanted)}))"
         try:
-            wait_for(shown, f"{wanted!r:.300} in {selector}", interval=0.05)
+            self.until(shown, f"{wanted!r:.300} in {selector}")
         except AssertionError as error:
             raise AssertionError(f"{error}; it has {self.texts(selector)!r:.1000}, and the page "
                                  f"{self.texts('body')!r:.1000}") from None
 
     def focus(self, selector, text=""):
         """Waits for an element that matches, can be seen and has this in its text."""
-        wait_for(lambda: self.evaluate(
-            f"[...document.querySelectorAll({json.dumps(selector)})].some((each) => "
-            f"each.textContent.includes({json.dumps(text)}) && "
-            "(each.focus(), each === document.activeElement))"),
-            f"{selector} with {text!r} to take the focus", interval=0.05)
+        self.until(f"[...document.querySelectorAll({json.dumps(selector)})].some((each) => "
+                   f"each.textContent.includes({json.dumps(text)}) && "
+                   "(each.focus(), each === document.activeElement))",
+                   f"{selector} with {text!r} to take the focus")
 
     def press(self, *strokes):
         """Each is a character, a name in KEYS, or a tuple of those that are pressed together."""

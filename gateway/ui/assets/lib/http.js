@@ -22,9 +22,9 @@ function urlOf(path, query) {
 }
 
 // Returns the answer's JSON, or null for a 304. It throws only ApiErrors.
-export async function send(method, path, {query = {}, body, headers = {}, signal, token}) {
+export async function send(method, path, {query = {}, body, headers = {}, signal, token, patience = PATIENCE_MS}) {
   const silence = new AbortController();
-  const timer = setTimeout(() => silence.abort(), PATIENCE_MS);
+  const timer = setTimeout(() => silence.abort(), patience);
   try {
     const reply = await fetch(urlOf(path, query), {
       method,

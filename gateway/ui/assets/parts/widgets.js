@@ -41,14 +41,17 @@ export function table(headings, rows, keys = []) {
     </table></div>`;
 }
 
-export const bar = (share) => html`<span class="bar"><span style=${{width: `${Math.min(100 * share, 100)}%`}}></span></span>`;
+// The share of a quota at which the doctor warns too.
+export const NEARLY_FULL = 0.9;
+
+const bar = (share) => html`<span class="bar"><span style=${{width: `${Math.min(100 * share, 100)}%`}}></span></span>`;
 
 // `used` against `limit`, where a limit of 0 is none.
 export function meter(used, limit, format) {
   if (!limit) return html`<div class="meter">${format(used)}${muted(", no limit")}</div>`;
   const share = used / limit;
   return html`
-    <div class="meter ${share >= 1 ? "critical" : share >= 0.9 ? "warning" : "accent"}">
+    <div class="meter ${share >= 1 ? "critical" : share >= NEARLY_FULL ? "warning" : "accent"}">
       <span class="reading"><span>${format(used)}${muted(` of ${format(limit)}`)}</span> <b>${Math.floor(100 * share)}%</b></span>
       ${bar(share)}
     </div>`;

@@ -21,9 +21,8 @@ function stateOf(host, now) {
   if (host.revoked) return badge("note", "revoked");
   if (host.expires_at <= now) return badge("critical", "expired");
   if (host.unfit) return badge("critical", host.unfit);
-  // An enrolled host renews long before this.
-  const soon = host.valid_for ? host.expires_at - now < host.valid_for / 6 : host.expiring;
-  return soon ? badge("warning", "expires soon") : badge("good", "valid");
+  if (host.expires_at - now < host.valid_for / 4) return badge("warning", "renewal overdue");
+  return host.expiring ? badge("warning", "expires soon") : badge("good", "valid");
 }
 
 function row(host, now) {
@@ -39,8 +38,11 @@ function row(host, now) {
 export function Hosts({params: {filter}, status}) {
   const source = useLive(({signal}) => call("GET", "hosts", {signal}), [], {every: 3000, costly: true});
   function draw({hosts, now}) {
+    // What a node says of the certificate that it uses counts for more than the one that it was given.
+    const connected = connectedHosts(status);
+    const own = new Map(connected.map(({name, expires_at, unfit}) => [name, {expires_at, unfit}]));
     const enrolled = new Set(hosts.map(({name}) => name));
-    const all = [...hosts, ...connectedHosts(status).filter(({name}) => !enrolled.has(name))];
+    const all = [...hosts.map((host) => ({...host, ...own.get(host.name)})), ...connected.filter(({name}) => !enrolled.has(name))];
     if (all.length === 0) return empty(html`No host has a certificate. The guide to TLS says how hosts enrol.`);
     const found = all.filter(({name, role, address}) => matches(`${name} ${role} ${address}`, filter))
       .sort((a, b) => Boolean(a.revoked) - Boolean(b.revoked) || a.expires_at - b.expires_at || a.name.localeCompare(b.name));

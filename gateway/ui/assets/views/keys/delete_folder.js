@@ -8,6 +8,7 @@ import {useAction} from "../../parts/actions.js";
 import {name as shown} from "../../parts/text.js";
 import {empty, loaded, Notice} from "../../parts/widgets.js";
 import {paneHref} from "./pane.js";
+import {readKeys} from "./store.js";
 
 const EXAMPLES = 8;
 
@@ -23,7 +24,7 @@ async function deleteCounted(folder, counted) {
 
 export function DeleteFolder({target: folder, rights}) {
   const query = {key: folder, keys: true, limit: EXAMPLES};
-  const source = useLive(({signal}) => call("GET", "kv/", {query, signal}), [folder], {every: Infinity});
+  const source = useLive(({signal}) => readKeys(query, {signal}), [folder], {every: Infinity});
   const [deleted, setDeleted] = useState();
   const {run, busy, failure} = useAction();
   if (deleted) {

@@ -73,7 +73,7 @@ export function History({target, prefix, params: {cursor, rev, of}, rights}) {
         </li>`;
     }
     return html`
-      ${changes.length === 0 ? empty("No change is kept.") : html`<ul id="changes">${changes.map(row)}</ul>`}
+      ${changes.length === 0 ? empty(more ? "There may be older changes." : cursor ? "No older change is kept." : "No change is kept.") : html`<ul id="changes">${changes.map(row)}</ul>`}
       <div class="strip foot">
         <span class="muted">${!more && compacted > 0 && `The history before revision ${number(compacted)} has been compacted.`}</span>
         ${more && html`<a class="button" href=${hrefWith({cursor: older, rev: "", of: ""})}>Older</a>`}

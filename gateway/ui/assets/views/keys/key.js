@@ -32,7 +32,7 @@ const valueOf = (name, key) => key === null ? empty("This key does not exist.") 
   <${Value} bytes=${key.value} of=${name} />`;
 
 export function Key({name, params, rights}) {
-  const source = useLive((options) => readKey(name, options), [name], {ownCopy: true});
+  const source = useLive((options) => readKey(name, options), [name, rights.mayRead(name)], {ownCopy: true});
   const [doomed, setDoomed] = useState();
   const key = source.data;
   const changeable = rights.mayChange(name);

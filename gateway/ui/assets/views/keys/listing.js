@@ -1,8 +1,8 @@
 // One page of the names in a folder. Each entry is {key, folder, lease}, and `next` is the name
 // after which a further page begins.
-import {call} from "../../lib/api.js";
 import {bytesOf, decode} from "../../lib/bytes.js";
 import {matches} from "../../parts/actions.js";
+import {readKeys} from "./store.js";
 
 const PAGE = 200;
 // The server finds names only by their start, so others are looked for here, this many at a time.
@@ -10,8 +10,8 @@ const SEARCH_STEP = 5000;
 const SEARCH_LIMIT = 100_000;
 
 async function fetchNames(prefix, after, limit, {signal, stale}) {
-  const query = {key: prefix, separator: "/", keys: true, limit, start_after: after, stale};
-  const {kvs, more} = await call("GET", "kv/", {query, signal});
+  const query = {key: prefix, separator: "/", keys: true, limit, start_after: after};
+  const {kvs, more} = await readKeys(query, {stale, signal});
   const entries = kvs.map((kv) => ({key: bytesOf(kv, "key"), folder: kv.folder, lease: kv.lease}));
   return {entries, next: more && entries.at(-1).key};
 }

@@ -12,6 +12,8 @@ import {badge, loaded, Notice} from "../../parts/widgets.js";
 import {paneHref} from "./pane.js";
 
 const SHOWN = 20;
+// The server allows a revert two minutes.
+const patience = 125_000;
 const KINDS = {create: ["good", "restore"], update: ["accent", "change"], delete: ["critical", "delete"], skip: ["warning", "skip"]};
 
 const change = (each) => html`
@@ -22,7 +24,7 @@ const change = (each) => html`
 
 export function Revert({target, prefix, params: {to}}) {
   const query = {key: target, prefix, all: prefix && !target, to};
-  const source = useLive(({signal}) => call("POST", "revert/", {query: {...query, dry_run: true, limit: SHOWN}, signal}),
+  const source = useLive(({signal}) => call("POST", "revert/", {query: {...query, dry_run: true, limit: SHOWN}, signal, patience}),
     [target, to], {every: Infinity});
   const {run, busy, failure} = useAction();
   const key = !prefix && target;
@@ -30,7 +32,7 @@ export function Revert({target, prefix, params: {to}}) {
   // It does only what the dry run showed.
   async function revert(plan) {
     const here = location.hash;
-    const refusal = await call("POST", "revert/", {query: {...query, to: plan.to, if_revision: plan.revision}})
+    const refusal = await call("POST", "revert/", {query: {...query, to: plan.to, if_revision: plan.revision}, patience})
       .then(() => null, (error) => error.status === 412 ? error : Promise.reject(error));
     await refreshAll();
     if (refusal) throw new Error("something has changed since you saw the difference. This is the new one.");

@@ -60,7 +60,7 @@ export function Tenant({name, rights}) {
         ["Keys", meter(tenant.used_keys, tenant.max_keys, number)],
         ["Leases", meter(tenant.used_leases, tenant.max_leases, number)],
         ["History", size(tenant.history_bytes)],
-        ["Writes a second", limit(tenant.rate)],
+        ["Reads and writes a second", limit(tenant.rate)],
         ["Watches on each node", limit(tenant.max_watches)],
       ]))}
     <//>

@@ -43,18 +43,17 @@ function Issue({path, onClose}) {
 export function Tokens({tokens, path, rights}) {
   const [issuing, setIssuing] = useState(false);
   const [doomed, setDoomed] = useState();
-  const manages = rights.may_issue_tokens;
   const row = (token) => [
     html`<span class="mono">${token.id}</span> ${token.id === rights.token_id && badge("accent", "in use here")}`,
     label(token.label),
     token.read_only ? "read-only" : "all the tenant's",
     token.created ? moment(1000 * token.created) : muted("unknown"),
     token.ttl ? `in ${period(token.ttl)}` : muted("never"),
-    manages && html`<button type="button" aria-label="Revoke ${token.label || token.id}" onClick=${() => setDoomed(token)}>Revoke</button>`,
+    !rights.read_only && html`<button type="button" aria-label="Revoke ${token.label || token.id}" onClick=${() => setDoomed(token)}>Revoke</button>`,
   ];
   const revoke = () => call("DELETE", `${path}/tokens/${doomed.id}`).then(refreshAll);
   return html`
-    <${Card} id="tokens" title="Tokens" aside=${manages && html`<button type="button" onClick=${() => setIssuing(true)}>Issue a token</button>`}>
+    <${Card} id="tokens" title="Tokens" aside=${rights.may_issue_tokens && html`<button type="button" onClick=${() => setIssuing(true)}>Issue a token</button>`}>
       ${tokens.length === 0 ? empty("It has no tokens.")
         : table(["Id", "Label", "Rights", "Created", "Expires", ">"], tokens.map(row), tokens.map(({id}) => id))}
     <//>

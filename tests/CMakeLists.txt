@@ -27,6 +27,8 @@ target_link_libraries(client_test PRIVATE holdfast_gateway)  # To have a server 
 # Only for the linter. Its test compiles it, and so also runs with a build that has no tests.
 add_library(made_up_names MODULE EXCLUDE_FROM_ALL integration/clients/made_up_names.cc)
 
+add_library(shifted_clock MODULE integration/enrolment/shifted_clock.cc)
+
 # Folders with programs of their own.
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list ${lists})

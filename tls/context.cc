@@ -305,6 +305,11 @@ class FileContext final : public Context {
     const bool together = guarded.size() > 1 && Apply(guarded).ok();
     for (const Change& change : guarded)
       Complain(*change.source, together ? Status() : Apply({change}));
+    // Time alone can end a connection: see Session::Recheck.
+    if (const std::time_t now = std::time(nullptr); now >= next_recheck_) {
+      next_recheck_ = now + kDay;
+      ++generation_;
+    }
     Inspect();
   }
 
@@ -417,6 +422,7 @@ class FileContext final : public Context {
   std::time_t next_inspection_ = 0;
   std::uint64_t inspected_generation_ = 0;
   std::time_t next_expiry_warning_ = 0;
+  std::time_t next_recheck_ = std::time(nullptr) + kDay;
   const std::shared_ptr<CurrentTrust> trust_ = std::make_shared<CurrentTrust>();
   Logger& log_;
   mutable std::mutex mutex_;

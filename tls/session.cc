@@ -4,9 +4,11 @@
 #include <openssl/x509v3.h>
 
 #include <array>
+#include <ctime>
 #include <utility>
 
 #include "tls/names.h"
+#include "tls/signing.h"
 
 namespace holdfast::tls {
 namespace {
@@ -45,6 +47,17 @@ std::string CauseOf(int reason) {
     default:
       return TakeOpenSslReason();
   }
+}
+
+// A connection outlives its certificate. But the cluster forgets a host 30 days after that has
+// ended, and the proxy's name could then come to mean a user, or a proxy with other grants.
+Verdict CheckNotForgotten(const X509* certificate) {
+  constexpr Duration kLongestOverrun = 28 * 24h;
+  if (RoleOf(certificate) != Role::kProxy ||
+      std::time(nullptr) < SecondsOf(X509_get0_notAfter(certificate)) + kLongestOverrun / 1s)
+    return std::nullopt;
+  return Refusal{X509_V_ERR_CERT_HAS_EXPIRED,
+                 "it was made with a certificate that ended four weeks ago"};
 }
 
 class Session final : public Cipher {
@@ -122,6 +135,7 @@ class Session final : public Cipher {
     Verdict refusal = trust_->CheckName(accepted_[0].get());
     if (!refusal && accepted_by_.lock() != trust)
       refusal = trust->Recheck(accepted_, dialled_ ? End::kServer : End::kClient);
+    if (!refusal && !dialled_) refusal = CheckNotForgotten(accepted_[0].get());
     if (refusal) {
       const bool revoked = refusal->code == X509_V_ERR_CERT_REVOKED;
       return Error(revoked ? Code::kUnauthenticated : Code::kUnavailable, "TLS session ended",

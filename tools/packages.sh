@@ -11,7 +11,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build pkg-config ccache mold libabsl-dev
   libfmt-dev libmimalloc-dev libnghttp2-dev libprotobuf-dev libspdlog-dev libssl-dev
   libxxhash-dev libyaml-cpp-dev prometheus-cpp-dev protobuf-compiler zlib1g-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3 python3-h2 python3-pytest
-  python3-pytest-xdist python3-cryptography curl faketime git jq openssl etcd-client)
+  python3-pytest-xdist python3-cryptography curl git jq openssl etcd-client)
 SANITIZER_PACKAGES=("clang$CLANG_SUFFIX" "libclang-rt$CLANG_SUFFIX-dev" "llvm$CLANG_SUFFIX")
 # The same version everywhere, since each formats and warns in its own way.
 LINT_PACKAGES=(clang-16 clang-format-16 clang-tidy-16 shellcheck flake8 mypy)

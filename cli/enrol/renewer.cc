@@ -9,6 +9,7 @@
 #include "cli/common/command.h"
 #include "core/api/etcd/cluster.pb.h"
 #include "core/api/hosts/hosts.pb.h"
+#include "core/api/node.pb.h"
 #include "core/api/parse.h"
 #include "core/auth/secrets.h"
 #include "core/base/enrolment/token.h"
@@ -21,6 +22,9 @@ constexpr Duration kLongestPause = 30s;
 // Over which the proxies spread their renewals when the CAs change.
 constexpr Duration kLongestSpread = 10s;
 constexpr Duration kLongestAnswer = 10s;
+constexpr Duration kCheckPeriod = 10s;
+// Between the renewals that being cut off leads to, as that can have many other causes.
+constexpr Duration kDoubtPeriod = 10min;
 // A member that starts cannot be answered for a few seconds, which is worth no warning.
 constexpr int kQuietRounds = 6;
 
@@ -97,12 +101,12 @@ Renewer::Renewer(Loop& loop, Logger& log, RenewerOptions options, std::string se
       folder_(std::move(folder)),
       held_(std::move(held)),
       random_(std::random_device()()),
-      renew_at_percent_(33 + static_cast<std::int64_t>(random_.Next() % 18)),
-      registered_(options_.host.role != kMemberRole) {}
+      renew_at_percent_(33 + static_cast<std::int64_t>(random_.Next() % 18)) {}
 
 Renewer::~Renewer() {
   if (call_) call_->Cancel();
   if (member_list_) member_list_->Cancel();
+  if (health_) health_->Cancel();
 }
 
 Status Renewer::RenewNow() { return RunLoop(Mode::kOneRound); }
@@ -129,9 +133,10 @@ Status Renewer::RunLoop(Mode mode) {
   return *outcome_;
 }
 
-void Renewer::Start(Service* member, std::function<void()> on_stored) {
+void Renewer::Start(Service& own, std::function<void()> on_stored) {
   mode_ = Mode::kForEver;
-  member_ = member;
+  own_ = &own;
+  if (options_.host.role == kMemberRole) member_ = &own;
   on_stored_ = std::move(on_stored);
   Schedule();
 }
@@ -174,12 +179,13 @@ bool Renewer::NeedsNewestAuthority() const {
 void Renewer::Schedule() {
   if (in_round_) return;
   const bool due = mode_ != Mode::kForEver || NeedsCertificate() || NeedsNewestAuthority();
-  timer_.Set(due ? std::max(next_round_, Now()) : Now() + std::min(TimeToRenewal(), kLongestPause));
+  timer_.Set(due ? std::max(next_round_, Now()) : Now() + std::min(TimeToRenewal(), kCheckPeriod));
 }
 
 void Renewer::OnTimer() {
   if (mode_ == Mode::kForEver && !NeedsCertificate() && !NeedsNewestAuthority()) {
     problem_.clear();
+    CheckInTouch();
     return Schedule();
   }
   in_round_ = true;
@@ -187,6 +193,20 @@ void Renewer::OnTimer() {
   failure_.reset();
   if (member_ != nullptr) ListMembers();
   Prepare();
+}
+
+// A host that the cluster has stopped trusting is told nothing, so it has to ask.
+void Renewer::CheckInTouch() {
+  if (health_) health_->Cancel();
+  if (Now() < next_doubt_) return;
+  health_ = std::make_shared<UnaryCall>(InfoFor(Method::kHealth, WithToken("")), "", [this] {
+    const auto health = Parsed<holdfastpb::HealthResponse>(health_->answer());
+    if (health_->status().ok() && health.ok() && health->problem().empty()) return;
+    next_doubt_ = Now() + kDoubtPeriod;
+    registered_ = false;
+    Schedule();
+  });
+  own_->Serve(health_);
 }
 
 void Renewer::ListMembers() {

@@ -32,9 +32,9 @@ class Renewer {
   Status RenewNow();
   Status EnsureCertificate();
 
-  // Renews from now on, and calls `on_stored` after each change of the files. `member` is this
-  // process's own, which is asked first, or null.
-  void Start(Service* member, std::function<void()> on_stored);
+  // Renews from now on, and calls `on_stored` after each change of the files. `own` is this
+  // process's member, which is asked first, or its proxy.
+  void Start(Service& own, std::function<void()> on_stored);
   // These say what the cluster last said.
   void SetAuthorities(std::vector<std::string> fingerprints);
   void SetMembers(const std::vector<std::string>& client_urls);
@@ -66,6 +66,7 @@ class Renewer {
   void OnFailure(const Error& error);
   void EndRound(const Status& status);
   void ListMembers();
+  void CheckInTouch();
 
   Loop& loop_;
   Logger& log_;
@@ -78,13 +79,16 @@ class Renewer {
 
   Mode mode_ = Mode::kOneRound;
   std::optional<Status> outcome_;  // Ends RunLoop.
-  Service* member_ = nullptr;
+  Service* own_ = nullptr;
+  Service* member_ = nullptr;  // The same, if it is a member.
   std::function<void()> on_stored_;
   std::vector<std::string> authorities_;
   std::vector<Url> members_;
   std::shared_ptr<const tls::RevokedNames> revoked_;
-  // The cluster knows of the certificate. A member makes sure of that each time that it starts.
+  // The cluster knows of the certificate, and takes it. That is in doubt after a start and while
+  // the host is cut off, as the cluster may have been restored or have replaced its CA.
   bool registered_ = false;
+  Instant next_doubt_;
 
   bool in_round_ = false;
   // Those left to ask in this round, the next last. An empty one is `member_`.
@@ -97,6 +101,7 @@ class Renewer {
   std::unique_ptr<Service> endpoint_;
   std::shared_ptr<UnaryCall> call_;
   std::shared_ptr<UnaryCall> member_list_;
+  std::shared_ptr<UnaryCall> health_;
   Timer timer_{loop_, [this] { OnTimer(); }};
   Timer answer_timer_{loop_, [this] { OnAnswer(); }};
   std::unique_ptr<Worker> worker_ = StartWorker(loop_);

@@ -82,9 +82,8 @@ class Server {
 
   // Null without --enrol.
   Renewer* renewer() { return renewer_.get(); }
-  // `member` is null for a proxy.
-  void KeepRenewing(Service* member) {
-    if (renewer_) renewer_->Start(member, [this] { reload_timer_.Set(Now()); });
+  void KeepRenewing(Service& own) {
+    if (renewer_) renewer_->Start(own, [this] { reload_timer_.Set(Now()); });
   }
 
   // Takes the cluster's encoded Trust.
@@ -281,7 +280,7 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
   HOLDFAST_TRY(server.Listen(config, runtime.service(),
                              "member " + Quoted(config.runtime.member.name),
                              std::bind_front(&Runtime::AddReader, &runtime)));
-  server.KeepRenewing(&runtime.service());
+  server.KeepRenewing(runtime.service());
   server.Run([&](std::function<void()> done) { runtime.Stop(std::move(done)); });
 }
 
@@ -301,7 +300,7 @@ Status RunProxy(ProxyConfig config) {
       StartProxy(server.loop(), server.log(), config.proxy, upstream_tls, server.tls_view(),
                  remember, std::bind_front(&Server::OnTrust, &server));
   HOLDFAST_TRY(server.Listen(config, *proxy, "proxy " + Quoted(config.proxy.name)));
-  server.KeepRenewing(nullptr);
+  server.KeepRenewing(*proxy);
   server.Run([](const std::function<void()>& done) { done(); });
 }
 

@@ -179,8 +179,10 @@ Loop::Loop() : impl_(std::make_unique<Impl>()) {}
 Loop::~Loop() = default;
 
 void Loop::Run() {
-  const auto guard = asio::make_work_guard(impl_->io);
+  auto guard = asio::make_work_guard(impl_->io);
   impl_->io.run();
+  // Releasing the last work stops the context, which would end the next Run at once.
+  guard.reset();
   impl_->io.restart();
 }
 

@@ -62,6 +62,7 @@ const std::vector<Sample>& Samples() {
     add(kAlarm, "action: DEACTIVATE alarm: NOSPACE memberID: 1");
     add(kOpenSession, "");
     add(kLeaseRevoke, "ID: 7");
+    add(kHostRevoke, "name: 'web'");
     add(kRoleAdd, "name: 'r'");
     add(kRoleGrantPermission, "name: 'r' perm { permType: READWRITE key: 'a' range_end: 'b' }");
     add(kUserAdd, "name: 'u' options { no_password: true }");

@@ -1,5 +1,6 @@
 // Clients' requests, the log's commands and a snapshot's rows, each as far as the store.
 #include "core/state/apply/apply.h"
+#include "core/state/hosts/stored.pb.h"
 #include "core/state/store/snapshot.h"
 #include "tests/fuzz/target.h"
 #include "tests/unit/core/server/server_fixture.h"
@@ -100,6 +101,31 @@ void FuzzCommands(std::string_view input) {
   CheckSurvivesRestart(proposer);
 }
 
+// The fixture's member holds no CA, so it proposes none of these.
+Texts HostCommands() {
+  const auto command = [](Op op, const std::string& request) {
+    holdfastpb::HostChangeExtra extra;
+    extra.set_token_id("id");
+    extra.mutable_authority()->set_fingerprint("next");
+    return EncodeCommand({op, MemberPrincipal(), {}, extra.SerializeAsString(), request});
+  };
+  holdfastpb::StoredAuthorities authorities;
+  authorities.add_list()->set_fingerprint("ca");
+  authorities.set_cluster_id(1);
+  holdfastpb::EnrolCommand enrol;
+  enrol.set_name("web");
+  enrol.set_role("proxy");
+  enrol.set_key("key");
+  enrol.set_authority("ca");
+  enrol.set_token_id("id");
+  return {command(Op::kRecordAuthorities, authorities.SerializeAsString()),
+          command(Op::kEnrolTokenCreate, Encode(Method::kEnrolTokenCreate, "role: 'proxy'")),
+          command(Op::kEnrol, enrol.SerializeAsString()),
+          command(Op::kHostRevoke, Encode(Method::kHostRevoke, "name: 'web'")),
+          command(Op::kEnrolTokenRevoke, Encode(Method::kEnrolTokenRevoke, "id: 'id'")),
+          command(Op::kAuthorityReplace, "")};
+}
+
 const Target commands("commands", FuzzCommands, [] {
   fixture::SharedLog log;
   fixture::Node node(log, 1);
@@ -107,7 +133,9 @@ const Target commands("commands", FuzzCommands, [] {
   node.Pass(24h);
   Texts parts;
   for (const LogEntry& entry : log.entries) parts.emplace_back(entry.data.view());
-  return Runs(parts);
+  Texts seeds = Runs(parts);
+  seeds.push_back(Join(HostCommands()));
+  return seeds;
 });
 
 void FuzzRows(std::string_view input) {

@@ -19,7 +19,8 @@ FOUND = Path(__file__).with_name("found")
 
 # The inputs in a seeded run. These targets take milliseconds over each, and so get fewer.
 RUNS = {"peer_notes": 150, "http1": 600, "http2": 600, "routes": 300, "feed_down": 300,
-        "feed_up": 1500, "calls": 1500, "flags": 500, "yaml": 500, "log_damage": 3000}
+        "feed_up": 1500, "calls": 1500, "flags": 500, "yaml": 500, "log_damage": 3000,
+        "enrol_certificate": 1500}
 USUAL_RUNS = 10_000
 
 

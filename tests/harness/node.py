@@ -82,6 +82,14 @@ class Node(Process):
         finally:
             connection.close()
 
+    def refuses(self, tls):
+        """Whether a client with this TLS context is turned away."""
+        try:
+            self.http("GET", "/version", tls=tls)
+        except OSError:
+            return True
+        return False
+
     def v3(self, route, body=None, **options):
         """Calls etcd's JSON API, as in v3("kv/range", {...}). Raises ApiError."""
         reply = self.http("POST", f"/v3/{route}", json.dumps(body or {}), **options)

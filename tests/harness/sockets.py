@@ -54,6 +54,13 @@ class Raw:
         self.file.close()
         self.socket.close()
 
+    def wait_until_closed(self):
+        try:
+            while self.socket.recv(4096):
+                pass
+        except (ConnectionError, EOFError):
+            pass
+
     def head(self):
         """Returns the status."""
         self.status, self.headers = int(self.file.readline().split()[1]), {}

@@ -70,7 +70,9 @@ Result<EnrolmentGrant> Admit(const HostTable& table, const AccessTables& access,
   EnrolmentGrant grant;
   hf::Host& host = *grant.host.mutable_host();
   // An older CA is being replaced, perhaps because its key was stolen, so it vouches for nobody.
-  if (!old && command.certified().authority() == newest_authority) {
+  // Nor does a client's certificate: a user who was given an hour could then renew for ever.
+  if (!old && command.role() != kClientRole &&
+      command.certified().authority() == newest_authority) {
     host = command.certified();
     grant.host.set_permanent(true);
   } else {

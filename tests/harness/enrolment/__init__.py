@@ -5,7 +5,7 @@ import shutil
 
 from ..certificates import Authority
 from ..ports import HOST
-from ..programs import holdfast
+from ..programs import ROOT, holdfast
 from ..waiting import wait_for
 
 
@@ -17,6 +17,22 @@ class _Administrator(Authority):
 
     def node_flags(self, name, role, host, program):
         return []
+
+
+class ShiftedClock:
+    """The wall clock of the processes that have `env`."""
+
+    def __init__(self, folder, days=0):
+        library = ROOT / "build" / "tests" / "libshifted_clock.so"
+        assert library.exists(), "build the tests first"
+        self._link = folder / "clock"
+        self.env = {"LD_PRELOAD": str(library), "SHIFTED_CLOCK": str(self._link)}
+        self.shift(days)
+
+    def shift(self, days):
+        draft = self._link.with_suffix(".next")
+        draft.symlink_to(str(days * 24 * 3600))
+        draft.rename(self._link)
 
 
 class Fleet:
@@ -67,6 +83,7 @@ class Fleet:
     def cli(self, *arguments, **options):
         """Runs a command as root, at whichever member answers."""
         endpoints = ",".join(member.url for member in self.cluster.members if member.running())
+        assert endpoints, "no member is running"
         return holdfast("--endpoints", endpoints, "--command-timeout", "30s", "--dial-timeout",
                         "30s", "--tls", self.cluster.authority.folder / "root", *arguments,
                         **options)

@@ -1,6 +1,7 @@
 """Who gets a certificate, and what those who do not are told. One member serves all the tests."""
 
 import re
+import shutil
 import ssl
 import subprocess
 import time
@@ -11,7 +12,8 @@ from cryptography import x509
 
 import harness
 from harness import Cluster, holdfast, wait_for
-from harness.enrolment import Fleet
+from harness.cleanup import sparing
+from harness.enrolment import Fleet, ShiftedClock
 from harness.sockets import Http2, framed, proto
 
 pytestmark = pytest.mark.xdist_group("enrol-tokens")
@@ -25,7 +27,8 @@ def fleet():
     with Cluster(0) as cluster:
         made = Fleet(cluster)
         made.root_token = made.cli("auth", "init").stdout.strip()
-        yield made
+        with sparing(made.first.process.pid):
+            yield made
         assert not any(process.crashed() for process in cluster.processes)
 
 
@@ -153,7 +156,8 @@ def test_a_token_gives_no_more_than_its_role(fleet, tmp_path):
     assert member.wait() == USAGE and "is for a proxy, not for a member" in member.log()
     assert not (member.data_dir / "tls" / "ca.key").exists()
 
-    fleet.cli("user", "add", "alice", "--no-password")
+    fleet.first.v3("auth/user/add", {"name": "alice", "options": {"no_password": True}},
+                   token=fleet.root_token)
     fleet.cli("auth", "allow-proxy", "edge", "alice")
     for name in ("root", "alice", "edge"):
         assert "name of a user" in refusal(fleet, tmp_path / name / name, token)
@@ -196,6 +200,28 @@ def test_a_client_enrols_as_the_user_that_its_token_names(fleet, tmp_path):
         assert holdfast(*words, *client, check=False).returncode == DENIED
 
 
+def test_a_short_certificate_from_a_folder_gives_its_user_no_longer_one(fleet, tmp_path):
+    folder = fleet.first.data_dir / "tls"
+    holdfast("cert", "issue", "--dir", folder, "visitor", "--valid-for", "1h")
+    for name in ("ca.crt", "visitor.crt", "visitor.key"):
+        shutil.copy(folder / name, tmp_path)
+    result = enrol(fleet, tmp_path / "visitor", None, "client")
+    assert result.returncode == DENIED and "--enrol-token" in result.stderr
+
+
+def test_root_cannot_lock_itself_out(fleet):
+    assert "lock you out" in fleet.cli("cert", "revoke", "root", check=False).stderr
+    assert not fleet.hosts().get("root", {}).get("revoked")
+
+
+def test_a_host_cannot_fill_the_log_with_renewals(fleet, tmp_path):
+    assert enrol(fleet, tmp_path / "eager", fleet.token("proxy")).returncode == 0
+    connection = enrolling_connection(fleet, tmp_path / "eager")
+    request = framed(proto(1, b"eager") + proto(2, b"proxy"))
+    wait_for(lambda: connection.call(ENROL, request).headers["grpc-status"] == "8", "the limit",
+             interval=0)
+
+
 def test_a_connection_for_enrolment_can_do_nothing_else(fleet, stranger):
     connection = enrolling_connection(fleet, stranger)
     for path in ("/etcdserverpb.KV/Range", "/holdfastpb.Feed/Survey", "/metrics"):
@@ -224,16 +250,13 @@ def test_refusals_are_rate_limited_and_keep_no_good_host_out(fleet, stranger, tm
     assert sum(line.get("user") == "guess" for line in fleet.audit("enrol")) < len(codes)
 
 
-@pytest.mark.parametrize("offset", ["+3 days", "-3 days"])
-def test_a_host_with_a_wrong_clock_is_told_so_and_spends_no_second_use(fleet, tmp_path, offset):
-    stem = tmp_path / f"clock{offset[0] == '+'}"
+@pytest.mark.parametrize("days", [3, -3])
+def test_a_host_with_a_wrong_clock_is_told_so_and_spends_no_second_use(fleet, tmp_path, days):
+    stem = tmp_path / f"clock{days}"
     command = enrol_command(fleet, stem, fleet.token("proxy", "--uses", "1"), "proxy")
-    result = subprocess.run(
-        ["faketime", offset, harness.PROGRAM, *map(str, command)], capture_output=True, text=True,
-        env=harness.environment(FAKETIME_DONT_FAKE_MONOTONIC="1"), timeout=harness.TIMEOUT,
-        check=False)
+    result = holdfast(*command, env=ShiftedClock(tmp_path, days).env, check=False)
     assert re.search(r"wrong clock: it is \S+ on this host and \S+ on the member", result.stderr)
-    holdfast(*command)
+    wait_for(lambda: holdfast(*command, check=False).returncode == 0, "a certificate")
 
 
 def test_the_http_api_manages_tokens_and_revocations(fleet, tmp_path):

@@ -9,22 +9,6 @@ from harness.enrolment import Fleet
 from harness.sockets import Raw
 
 
-def refuses(node, tls):
-    try:
-        node.http("GET", "/version", tls=tls)
-    except OSError:
-        return True
-    return False
-
-
-def wait_until_closed(watch):
-    try:
-        while watch.socket.recv(4096):
-            pass
-    except (ConnectionError, EOFError):
-        pass
-
-
 def test_every_member_and_proxy_refuses_a_name_from_any_ca(make_cluster):
     cluster = make_cluster(3, ["--snapshot-count=1"], tls=OpensslAuthority)
     upper = cluster.proxy()
@@ -43,16 +27,16 @@ def test_every_member_and_proxy_refuses_a_name_from_any_ca(make_cluster):
 
     assert "--undo" in first.cli("cert", "revoke", "app").stderr
     for node, watch in zip(nodes, watches):
-        wait_until_closed(watch)
-        assert refuses(node, app)
+        watch.wait_until_closed()
+        assert node.refuses(app)
     # One that was away, and one that starts afresh, need no file either.
     for node in (absent.start(), nodes[-1].restart()):
-        node.wait_ready().wait_for(lambda: refuses(node, app), f"{node.name} to refuse")
+        node.wait_ready().wait_for(lambda: node.refuses(app), f"{node.name} to refuse")
     assert first.cli("cert", "list").stdout == "app\t-\t-\trevoked\t-\t-\n"
 
     first.cli("cert", "revoke", "app", "--undo")
     for node in (*nodes, absent):
-        wait_for(lambda: not refuses(node, app), f"{node.name} to admit it again")
+        wait_for(lambda: not node.refuses(app), f"{node.name} to admit it again")
     first.cli("verify")
 
 

@@ -2,6 +2,7 @@
 
 import http.client
 import shutil
+import signal
 import threading
 import time
 
@@ -9,7 +10,7 @@ import pytest
 from cryptography import x509
 
 from harness import holdfast, wait_for
-from harness.enrolment import Fleet
+from harness.enrolment import Fleet, ShiftedClock
 from harness.sockets import Raw
 
 
@@ -54,7 +55,7 @@ def wait_until_expired(fleet, *names):
 
 
 def renew_root(fleet):
-    fleet.cli("cert", "enrol")
+    fleet.cli("cert", "enrol", "--enrol-token", fleet.token("client", "--name", "root"))
     fleet.reload_root()
 
 
@@ -125,20 +126,27 @@ def test_hosts_and_a_whole_cluster_come_back_after_their_certificates_ended(make
         wait_for(lambda: proxy.get("k") == "v", f"a read at {proxy.name}")
 
 
-def test_a_host_and_a_token_from_before_a_new_ca_still_work(make_cluster):
-    fleet = Fleet(make_cluster(0))
-    token = fleet.token("proxy")
-    proxy = fleet.add_proxy(token, name="away").start().wait_ready()
-    proxy.kill()
+def test_hosts_and_a_token_from_before_a_new_ca_still_work(make_cluster):
+    cluster = make_cluster(0)
+    fleet = Fleet(cluster)
+    member, token = fleet.first, fleet.token("proxy")
+    off, cut_off = (fleet.add_proxy(token, name=name).start().wait_ready()
+                    for name in ("off", "cut-off"))
+    off.kill()
+    cut_off.signal_group(signal.SIGSTOP)
+    member.restart().wait_ready()  # So that no news waits in its socket.
+    old_root = cluster.authority.context("root")
     fleet.cli("cert", "replace-ca")
     renew_root(fleet)
-    wait_for(lambda: "1 host is still on the old CA: away" in fleet.cli(
+    wait_for(lambda: "2 hosts are still on the old CA: cut-off, off" in fleet.cli(
         "cert", "replace-ca", "--finish", check=False).stderr, "the member to move")
     fleet.cli("cert", "replace-ca", "--finish", "--force")
-    wait_for(lambda: (fleet.first.data_dir / "tls" / "ca.crt").read_text().count("BEGIN") == 1)
-    wait_for(lambda: "ca.crt" in fleet.first.log().rpartition("has issued")[2], "the reload")
-    proxy.start().wait_ready().put("k", "v")
-    fleet.add_proxy(token, name="new").start().wait_ready()
+    wait_for(lambda: member.refuses(old_root), "the old CA to go")
+
+    cut_off.signal_group(signal.SIGCONT)
+    for proxy in (off.start(), fleet.add_proxy(token, name="new").start(), cut_off):
+        proxy.wait_ready()
+        wait_for(lambda: proxy.put("k", "v"), f"a write at {proxy.name}")
 
 
 def test_an_overdue_renewal_shows_with_its_cause(make_cluster):
@@ -147,6 +155,25 @@ def test_an_overdue_renewal_shows_with_its_cause(make_cluster):
     fleet.add_proxy(token.strip(), name="web").start().wait_ready()
     (fleet.cluster.folder / "web" / "tls" / "ca.crt").write_text("damaged")
     wait_for(lambda: "cannot be renewed" in fleet.cli("doctor", check=False).stdout, "the finding")
+
+
+def test_a_proxys_connection_ends_before_the_cluster_forgets_its_name(make_cluster, tmp_path):
+    cluster = make_cluster(1, tls=True, start=False)
+    member, authority, clock = cluster.members[0], cluster.authority, ShiftedClock(tmp_path)
+    member.env = clock.env
+    member.start().wait_ready()
+    watches = {}
+    for name, role in (("web", "proxy"), ("app", "client")):
+        holdfast("cert", "issue", "--dir", authority.folder, name, "--role", role,
+                 "--valid-for", "1d")
+        member.tls = authority.context(name)
+        watches[name] = Raw.get(member, "/v1/watch/k")
+    member.tls = authority.context("root")
+
+    clock.shift(30)
+    watches["web"].wait_until_closed()
+    member.put("k", "v")
+    wait_for(lambda: watches["app"].line().get("key") == "k", "the change")
 
 
 def test_a_restore_keeps_the_hosts_with_the_ca_and_voids_them_without(make_cluster, tmp_path):
@@ -159,18 +186,16 @@ def test_a_restore_keeps_the_hosts_with_the_ca_and_voids_them_without(make_clust
     fleet.cli("snapshot", "save", tmp_path / "backup")
     late = fleet.add_proxy(token, name="late").start().wait_ready()
 
-    member.kill()
+    cluster.kill([member, late])
     shutil.move(member.data_dir / "tls", tmp_path / "tls")
     member.wipe().data_dir.mkdir()
     shutil.move(tmp_path / "tls", member.data_dir / "tls")
     holdfast("snapshot", "restore", tmp_path / "backup", "--data-dir", member.data_dir)
     member.start().wait_ready()
-    for proxy in (early, late):
+    wait_for(lambda: sorted(fleet.hosts()) == ["early", "m1", "stolen"], "the backup's hosts")
+    for proxy in (early, late.start()):
         wait_for(lambda: proxy.get("k") == "v", f"a read at {proxy.name}")
-    assert sorted(fleet.hosts()) == ["early", "m1", "stolen"]
-    holdfast("cert", "enrol", "--role", "proxy", "--endpoints", member.address,
-             "--tls", cluster.folder / "late" / "tls" / "late")
-    assert "late" in fleet.hosts(), "its certificate vouches for it"
+    wait_for(lambda: "late" in fleet.hosts(), "its certificate to vouch for it")
 
     cluster.kill()
     holdfast("snapshot", "restore", tmp_path / "backup", "--data-dir", member.wipe().data_dir)

@@ -133,6 +133,10 @@ void Enrolment::Decide(const AttemptPtr& attempt, bool current) {
   }
   const auto known = table.FindHost(command.name());
   attempt->renewal = known && known->host().key() == command.key();
+  // Each is a write that no quota covers, and no host needs two in a second.
+  if (attempt->renewal && known->host().expires_at() == grant->host.host().expires_at() &&
+      Throttle(*attempt))
+    return;
   const std::string request = command.SerializeAsString();
   member_.meter.Enter(*call, CallStage::kCommit);
   member_.consensus.Propose(EncodeCommand({Op::kEnrol, MemberPrincipal(), {}, {}, request}), call,
@@ -171,7 +175,7 @@ void Enrolment::Sign(const AttemptPtr& attempt, const holdfastpb::Host& host) {
       });
 }
 
-// Only refusals count, so that guessing keeps no host with a good token out.
+// Only refusals and repeats count, so that guessing keeps no host with a good token out.
 bool Enrolment::Throttle(const Attempt& attempt) {
   if (refusals_by_address_.size() >= kMaxAddresses) refusals_by_address_.clear();
   RateLimit& own = refusals_by_address_[WithoutPort(attempt.credentials().address)];
@@ -187,7 +191,7 @@ bool Enrolment::Throttle(const Attempt& attempt) {
     throttled_ = 0;
   }
   attempt.call->Finish(
-      errors::kTooManyRequests.Because("too many enrolments were refused in the last second"));
+      errors::kTooManyRequests.Because("too many enrolments were refused or repeated just now"));
   return true;
 }
 

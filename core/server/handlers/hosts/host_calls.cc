@@ -87,11 +87,25 @@ Status CheckClusterSurvives(const LocalMember& member, const std::string& name) 
   return {};
 }
 
+// The caller may have no other way in, as every further certificate of its name is refused too.
+Status CheckCallerKeepsAccess(const LocalMember& member, const Credentials& shown,
+                              const std::string& name) {
+  if (!member.store.access.tables().enabled || !shown.token.empty() || !shown.user.empty() ||
+      shown.certificate_name != name)
+    return {};
+  return Error(Code::kFailedPrecondition, "holdfast: cannot revoke " + Quoted(name),
+               "that would lock you out; call with a token, and a certificate of another name");
+}
+
 void RevokeHost(HandlerContext& context, const Request& request) {
+  const CallPtr& call = request.call;
   hf::HostRevokeRequest revoke;
-  HOLDFAST_TRY_OR_FINISH(request.call, ParseMessage(request.bytes(), revoke));
-  if (!revoke.undo())
-    HOLDFAST_TRY_OR_FINISH(request.call, CheckClusterSurvives(context.member, revoke.name()));
+  HOLDFAST_TRY_OR_FINISH(call, ParseMessage(request.bytes(), revoke));
+  if (!revoke.undo()) {
+    HOLDFAST_TRY_OR_FINISH(call, CheckClusterSurvives(context.member, revoke.name()));
+    HOLDFAST_TRY_OR_FINISH(
+        call, CheckCallerKeepsAccess(context.member, *call->info().credentials, revoke.name()));
+  }
   ProposeHostChange(context, request, revoke, {});
 }
 

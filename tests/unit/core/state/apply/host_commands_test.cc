@@ -110,6 +110,16 @@ TEST_F(HostCommandsTest, ACertificateFromAnOlderCaOrForARevokedNameEnrolsNobody)
   EXPECT_NE(Apply(Op::kEnrol, command), "");
 }
 
+TEST_F(HostCommandsTest, AClientsCertificateEnrolsNobody) {
+  holdfastpb::EnrolCommand command = WithToken("contractor", "key");
+  command.clear_token_id();
+  command.set_role("client");
+  command.set_has_certificate(true);
+  command.mutable_certified()->set_valid_for(3600);
+  command.mutable_certified()->set_authority("ca");
+  EXPECT_NE(Apply(Op::kEnrol, command).find("--enrol-token"), std::string::npos);
+}
+
 TEST_F(HostCommandsTest, OnlyANewClusterTakesItsCasFromAMember) {
   ASSERT_TRUE(Enrols("web"));
   RecordAuthority("other", 1);

@@ -102,9 +102,6 @@ constexpr std::array kHandlers{
     Handler{Op::kTenantAdd, Method::kTenantAdd, Parsed<ApplyTenantAdd>},
     Handler{Op::kTenantSet, Method::kTenantSet, Parsed<ApplyTenantSet>},
     Handler{Op::kTenantRemove, Method::kTenantRemove, Parsed<ApplyTenantRemove>, true},
-    Handler{Op::kTenantApply, Method::kTenantApply, Parsed<ApplyTenantApply>},
-    Handler{Op::kTenantPut, Method::kTenantPut, Parsed<ApplyTenantPut>},
-    Handler{Op::kTokenIssue, Method::kTokenIssue, Parsed<ApplyTokenCreate>},
     Handler{Op::kTokenCreate, Method::kTokenCreate, Parsed<ApplyTokenCreate>},
     Handler{Op::kTokenRevoke, Method::kTokenRevoke, Parsed<ApplyTokenRevoke>},
     Handler{Op::kProxyGrant, Method::kProxyGrant, Parsed<ApplyProxyGrant>},
@@ -121,23 +118,19 @@ constexpr std::array kHandlers{
     Handler{Op::kEnrolTokenRevoke, Method::kEnrolTokenRevoke, ApplyEnrolTokenRevoke},
     Handler{Op::kAuthorityReplace, Method::kAuthorityReplace, ApplyAuthorityReplace},
     Handler{Op::kRecordAuthorities, std::nullopt, ApplyRecordAuthorities},
+    Handler{Op::kTenantApply, Method::kTenantApply, Parsed<ApplyTenantApply>},
+    Handler{Op::kTenantPut, Method::kTenantPut, Parsed<ApplyTenantPut>},
+    Handler{Op::kTokenIssue, Method::kTokenIssue, Parsed<ApplyTokenCreate>},
     Handler{Op::kLogOut, Method::kLogOut, ApplyLogOut},
 };
 
-// By the number of the op.
-constexpr auto kHandlerOf = [] {
-  std::array<std::optional<Handler>, UINT8_MAX + 1> table{};
-  for (const Handler& handler : kHandlers) table[static_cast<std::size_t>(handler.op)] = handler;
-  return table;
-}();
-
-constexpr bool HandlesEveryKnownOp() {
-  for (std::size_t op = 0; op < kHandlerOf.size(); ++op) {
-    if (kHandlerOf[op].has_value() != IsKnown(static_cast<Op>(op))) return false;
+constexpr bool InOpOrder() {
+  for (std::size_t i = 0; i < kHandlers.size(); ++i) {
+    if (static_cast<std::size_t>(kHandlers[i].op) != i + 1) return false;
   }
-  return true;
+  return kHandlers.back().op == Op::kLast;
 }
-static_assert(HandlesEveryKnownOp());
+static_assert(InOpOrder());
 
 // Renewals wait for the end of an import too: the source cluster may still end the lease.
 bool RefusedDuringImport(const Handler& handler) {
@@ -184,7 +177,7 @@ void StampRevisions(MvccStore& keys, Revision before, const Command& command) {
 
 Result<Outcome> Run(ApplyContext context) {
   const Command& command = context.command;
-  const Handler& handler = kHandlerOf.at(static_cast<std::size_t>(command.op)).value();
+  const Handler& handler = kHandlers.at(static_cast<std::size_t>(command.op) - 1);
   if (handler.method) {
     HOLDFAST_TRY(Authorize(context.who, *handler.method, command.request));
   } else if (command.principal.proof != Proof::kMember) {

@@ -43,7 +43,7 @@ std::optional<Command> DecodeCommand(std::string_view data) {
   const std::uint64_t format = reader.Varint();
   if (format < kPlainFormat || format > kFormatWithTime) return std::nullopt;
   const std::uint64_t op = reader.Varint();
-  if (op > UINT8_MAX || !IsKnown(static_cast<Op>(op))) return std::nullopt;
+  if (op == 0 || op > static_cast<std::uint64_t>(Op::kLast)) return std::nullopt;
   Command command{.op = static_cast<Op>(op), .principal = ReadPrincipal(reader)};
   command.stamp.session = reader.Varint();
   if (command.stamp.session != 0) {

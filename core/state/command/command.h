@@ -45,38 +45,22 @@ enum class Op : std::uint8_t {
   kImport = 30,          // From feature level 3.
   kCompactUnowned = 31,  // From feature level 4. Compacts the keys that are no tenant's.
   kExtendLogins = 32,    // From feature level 4.
-  // From feature level 5. The numbers have gaps.
+  // From feature level 5.
   kRevert = 33,
   kStageLoad = 34,
   kLoad = 35,
-  kEnrol = 40,
-  kHostRevoke = 41,
-  kEnrolTokenCreate = 42,
-  kEnrolTokenRevoke = 43,
-  kAuthorityReplace = 44,
-  kRecordAuthorities = 45,
-  kTenantApply = 50,
-  kTenantPut = 51,
-  kTokenIssue = 52,
-  kLogOut = 65,
+  kEnrol = 36,
+  kHostRevoke = 37,
+  kEnrolTokenCreate = 38,
+  kEnrolTokenRevoke = 39,
+  kAuthorityReplace = 40,
+  kRecordAuthorities = 41,
+  kTenantApply = 42,
+  kTenantPut = 43,
+  kTokenIssue = 44,
+  kLogOut = 45,
+  kLast = kLogOut,
 };
-
-constexpr bool IsKnown(Op op) {
-  if (op >= Op::kPut && op <= Op::kExtendLogins) return true;
-  if (op >= Op::kEnrol && op <= Op::kRecordAuthorities) return true;
-  switch (op) {
-    case Op::kRevert:
-    case Op::kStageLoad:
-    case Op::kLoad:
-    case Op::kTenantApply:
-    case Op::kTenantPut:
-    case Op::kTokenIssue:
-    case Op::kLogOut:
-      return true;
-    default:
-      return false;
-  }
-}
 
 // Its result depends on how many keys a tenant or the store has, so it waits for sliced deletions.
 constexpr bool CountsAllKeys(Op op) {

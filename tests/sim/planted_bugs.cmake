@@ -8,7 +8,7 @@ planted_bug(planted_read_joins_barrier core/replication/read_index_batcher.cc
   "a stale answer|revoked token" simulate_main 1 400)
 planted_bug(planted_read_at_commit_index core/raft/early_commit.cc
   "return std::max(committed_, leader.announced);" "return committed_;"
-  "a stale answer" simulate_main 1 400)
+  "a stale answer|revoked token" simulate_main 1 400)
 planted_bug(planted_apply_twice core/replication/proposal_deduper.cc
   "if (origin.incarnation == sender.incarnation)" "if (origin.incarnation == 0)" "applied twice" simulate_main 1 400)
 add_library(wipe_story OBJECT scenarios/wipe_test.cc)

@@ -197,9 +197,11 @@ class Reader {
       for (std::string& item : Items(setting, text)) items.push_back(std::move(item));
     }
     // As in etcd, `--flag=` means no value. A switch or a number refuses that form, as an unset
-    // shell variable could otherwise turn a check off.
+    // shell variable could otherwise turn a check off. So do addresses with a default, or it could
+    // send a command to another cluster.
     const bool needs_value = setting.kind == Kind::kSwitch || setting.kind == Kind::kNumber ||
-                             setting.kind == Kind::kBytes;
+                             setting.kind == Kind::kBytes ||
+                             (setting.kind == Kind::kAddresses && !setting.default_value.empty());
     if (items.empty() && needs_value) return Invalid(origin + " needs a value");
     if (repeated && !setting.repeatable) {
       if (IsList(setting.kind))

@@ -113,6 +113,13 @@ def test_neither_an_empty_word_nor_a_variable_widens_a_delete(shell):
     assert shell.out("del", "narrow/", env={"HOLDFAST_PREFIX": "true"}) == "0\n"
 
 
+def test_empty_endpoints_do_not_fall_back_on_others(shell):
+    for empty in ("", " , "):
+        result = holdfast("get", "k", "--endpoints", empty, check=False,
+                          env={"HOLDFAST_ENDPOINTS": shell.node.address})
+        assert result.returncode == USAGE and "--endpoints needs a value" in result.stderr
+
+
 def test_variables_of_both_names_are_read(shell):
     shell.out("put", "env", "v")
     for name in ("HOLDFAST_ENDPOINTS", "ETCDCTL_ENDPOINTS"):

@@ -174,7 +174,7 @@ def test_a_token_gives_no_more_than_its_role(fleet, tmp_path):
     answer = connection.call(ENROL, framed(proto(1, b"shop") + proto(2, b"proxy")
                                            + proto(4, b"m1.example"))).data
     assert b"PRIVATE" not in answer
-    issued = x509.load_pem_x509_certificate(answer[answer.index(b"-----BEGIN"):])
+    issued = x509.load_pem_x509_certificate(bytes(answer[answer.index(b"-----BEGIN"):]))
     names = issued.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     assert names.get_values_for_type(x509.DNSName) == ["*.proxies.example", "localhost"]
 

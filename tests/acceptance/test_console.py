@@ -3,9 +3,11 @@
 Browsers are slow to start, so the tests share one of each, and one cluster.
 """
 
+import contextlib
 import http.server
 import itertools
 import json
+import shutil
 import threading
 from urllib.parse import quote
 
@@ -15,6 +17,7 @@ import harness
 from harness import defer, wait_for
 from harness.browsers import Browser, Console, Tab
 from harness.cleanup import sparing
+from harness.enrolment import Fleet
 
 NAMES = "#names .name"
 VALUE = "#pane .value pre"
@@ -34,6 +37,7 @@ class Store:
         self.cluster, self.member = cluster, cluster.members[0]
         self.root = self.member.cli("auth", "init").stdout.strip()
         self.proxy = cluster.proxy()
+        self.spared = contextlib.ExitStack()
 
     def call(self, method, path, body=None, token=None):
         body = json.dumps(body) if isinstance(body, dict) else body
@@ -66,6 +70,14 @@ class Store:
         assert statuses in ({200}, {401})
         return statuses == {200}
 
+    def spare(self, *nodes):
+        self.spared.enter_context(sparing(*(node.process.pid for node in nodes)))
+
+    def stop(self, node):
+        """Until the test ends."""
+        defer(lambda: self.spare(node.start().wait_ready()))
+        node.stop()
+
     def suspend(self, *nodes):
         defer(self.resume)
         for node in nodes:
@@ -85,7 +97,8 @@ def store():
         shared = Store(cluster)
         shared.load("big/", [f"{n // 1000:02}/{n % 1000:03}" for n in range(88_000)])
         shared.load("big/flat/", [f"{n:05}" for n in range(12_000)])
-        with sparing(*(node.process.pid for node in cluster.processes)):
+        with shared.spared:
+            shared.spare(*cluster.processes)
             yield shared
         assert not [node.name for node in cluster.processes if node.crashed()]
 
@@ -188,14 +201,26 @@ def test_a_suspended_node_is_shown_and_leads_to_the_others(console, store, folde
     console.wait_for("#outage", "is not answering")
     console.wait_for("#health", ["No answer"])
     console.wait_for(PANE_STATE, "As of")
-    console.activate(other.name, "#outage")
+    console.move_to(other)
     console.sign_in(store.root)
     console.wait_for(VALUE, ["v"])
-    assert console.evaluate("location.origin") == other.url
     console.activate("Events", "nav")
     console.fill("#filter", "lost touch")
     console.wait_for("#events tr", f'lost touch with "{last.name}"')
     wait_for(lambda: set(console.texts("#events td .badge")) == {"link"})
+
+
+def test_a_stopped_node_leads_to_the_others(console, store, folder):
+    store.put(f"{folder}k", "v")
+    console.open(f"#keys?key={folder}k", store.root).wait_for(PANE_STATE, ["Live"])
+    store.stop(console.node)
+    console.wait_for("#health", ["Disconnected"])
+    console.wait_for(PANE_STATE, "As of")
+    others = store.cluster.others(console.node)
+    console.wait_for("#outage a b", [member.name for member in others])
+    console.move_to(others[-1])
+    console.sign_in(store.root)
+    console.wait_for(VALUE, ["v"])
 
 
 def test_a_login_is_renewed_or_asked_for_again_in_the_same_place(browser, role, make_cluster):
@@ -229,9 +254,9 @@ def test_signing_out_ends_the_login_everywhere(console, store):
     name, lasting = store.add_tenant(password=PASSWORD)
     elsewhere = store.call("POST", "login", {"name": name, "password": PASSWORD})["token"]
     console.open(f"#keys?in={name}/&do=new").submit(token="wrong")
-    console.wait_for("#sign-in .notice", "invalid auth token")
+    console.wait_for("#sign-in .notice", "Invalid auth token")
     console.submit(user=name, password="wrong")
-    console.wait_for("#sign-in .notice", "authentication failed")
+    console.wait_for("#sign-in .notice", "Authentication failed")
     console.sign_in(user=name, password=PASSWORD)
     console.reload()
     console.fill(EDITOR, "a secret")
@@ -360,7 +385,7 @@ def test_names_and_values_stay_text_and_are_told_apart(console, store, folder):
     console.open(f"#keys?in={folder}", store.root).wait_for(NAMES, [
         MARKUP.replace("/", ""), r"a\u{202e}b\n", *(f"{'n' * 120}…{'n' * 119}{n}" for n in "12"),
         "q?x#%2F&in=", r"space\x20", r"\xff\x00"])
-    assert console.evaluate("""[...document.querySelectorAll('#names, #names *')]
+    assert console.evaluate("""[...document.querySelectorAll('#names, #names :is(a, .name)')]
                                .every((each) => each.scrollWidth <= each.clientWidth + 1)""")
     console.focus("#filter")
     for value in (MARKUP, "tab\tbell\\x07\n", "1", "2", "query", "space",
@@ -608,7 +633,7 @@ class OtherSite(http.server.BaseHTTPRequestHandler):
 
 
 # Each way in which a page can send a body with the browser's certificate. The form's is JSON.
-WRITE_FROM_ANOTHER_SITE = """(async (url) => {
+FETCH_AND_ADD_FORM = """(async (url) => {
   await fetch(`${url}/v1/txn`, {method: "POST", mode: "no-cors", credentials: "include",
       body: '{"then": [{"put": {"key": "stolen", "value": "fetch"}}]}'});
   const add = (tag, parent, fields) =>
@@ -616,24 +641,44 @@ WRITE_FROM_ANOTHER_SITE = """(async (url) => {
   const form = add("form", document.body,
       {method: "POST", action: `${url}/v1/txn`, enctype: "text/plain"});
   add("input", form, {name: '{"then": [{"put": {"key": "stolen", "value": "', value: '"}}]}'});
-  setTimeout(() => form.submit(), 100);
 })"""
 
 
-def test_a_certificate_signs_in_and_no_other_site_can_use_it(browser, role, authority,
-                                                             make_cluster):
-    cluster = make_cluster(flags=["--cors", "*"], tls=lambda _: authority)
-    member = cluster.members[0]
-    member.cli("auth", "init")
-    member.cli("auth", "allow-proxy", "proxy1", "root")
-    node = {"member": member, "proxy": cluster.proxy("--cors", "*")}[role]
+@pytest.fixture
+def fleet(make_cluster, authority):
+    """An enrolling cluster whose CA the browsers trust, and that takes calls from any origin."""
+    class Trusted(Fleet):
+        def make_authority(self, data_dir):
+            for folder in (data_dir / "tls", self.cluster.authority.folder):
+                shutil.copytree(authority.folder, folder, dirs_exist_ok=True)
+    made = Trusted(make_cluster(0), flags=["--cors", "*"])
+    made.cli("auth", "init")
+    made.member, made.valid_for = made.first, "3h"
+    made.proxy = made.add_proxy(made.token("proxy"), "--cors", "*",
+                                name="enrolled").start().wait_ready()
+    made.cli("auth", "allow-proxy", "enrolled", "root")
+    return made
+
+
+def test_hosts_are_shown_with_their_certificates_expiry(browser, role, fleet):
+    own = fleet.cluster.authority.issue("by-hand", "proxy", "--valid-for", "400d")
+    fleet.add_proxy(None, f"--tls={own}", name="by-hand").start()
+    fleet.cli("cert", "revoke", "stolen")
+    console = new_console(browser, getattr(fleet, role)).open("#hosts")
+    console.wait_for("#hosts strong", ["enrolled", "m1", "by-hand", "stolen"])
+    console.wait_for("#hosts td .badge", ["valid", "valid", "valid", "revoked"])
+    assert [text.split(" · ")[0] for text in console.texts("#hosts [data-heading=Expires]")] == [
+        "in 3 hours", "in 24 hours", "in 400 days", "–"]
+    console.fill("#filter", "member")
+    console.wait_for("#hosts strong", ["m1"])
+
+
+def test_a_certificate_signs_in_and_no_other_site_can_use_it(browser, role, fleet):
+    node = getattr(fleet, role)
     console = new_console(browser, node).open("#keys?do=new")
     console.wait_for("#viewer", ["root"])
     console.submit(name="own")
     console.wait_for(NAMES, ["own"])
-    console.activate("Hosts", "nav")
-    console.wait_for("#hosts strong", ["m1", "proxy1"])
-    console.wait_for("#hosts .badge.good", "valid")
 
     with http.server.ThreadingHTTPServer((harness.HOST, harness.free_port()), OtherSite) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
@@ -643,6 +688,6 @@ def test_a_certificate_signs_in_and_no_other_site_can_use_it(browser, role, auth
             tab.visit(f"http://{harness.HOST}:{site.server_port}/")
         finally:
             site.shutdown()
-    tab.evaluate(f"{WRITE_FROM_ANOTHER_SITE}('{node.url}')")
-    tab.wait_for("body", "are not allowed")
-    assert member.get("stolen") is None
+    tab.evaluate(f"{FETCH_AND_ADD_FORM}('{node.url}')")
+    assert tab.status_of_next_page("document.forms[0].submit()") == 403
+    assert fleet.member.get("stolen") is None

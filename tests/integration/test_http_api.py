@@ -170,6 +170,28 @@ def test_a_key_with_a_ttl_ends_and_a_refused_one_leaves_no_lease(api):
         api.ask(404, method, f"/v1/{path}")
 
 
+def test_a_put_in_a_transaction_may_leave_a_key_on_its_lease(api):
+    def put(key, status=200, **fields):
+        return api.txn({"then": [{"put": {"key": key, "value": "new", **fields}}]}, status)
+
+    def stored(key):
+        kv = api.ask(200, "GET", f"/v1/kv/{key}").json
+        return kv["value"], kv.get("lease")
+    lease = api.grant()
+    api.ask(200, "PUT", f"/v1/kv/leased?lease={lease}", "old")
+    api.put("plain")
+    assert "not both" in put("leased", 400, ignore_lease=True, lease=lease)["detail"]
+    put("leased", 400, ignore_lease="yes")
+    put("missing", 400, ignore_lease=True)
+    api.ask(404, "GET", "/v1/kv/missing")
+    assert stored("leased") == ("old", lease)
+    for key, kept in (("leased", lease), ("plain", None)):
+        put(key, ignore_lease=True)
+        assert stored(key) == ("new", kept)
+    put("leased", ignore_lease=False)
+    assert stored("leased") == ("new", None)
+
+
 def test_web_pages_are_kept_out_of_every_route(api):
     for path in ("/v1/kv/?prefix", "/v3/kv/range", "/v3/watch", "/metrics", "/version", "/x"):
         for headers in ({"Origin": "https://other.example"}, {"Origin": "null"},

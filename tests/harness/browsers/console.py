@@ -37,6 +37,11 @@ class Console(Tab):
         self.focus(f"{within} :is(a, button)", text)
         self.press("Enter")
 
+    def move_to(self, member):
+        """Follows the link to it in the notice of an outage."""
+        self.activate(member.name, "#outage")
+        self.wait_for_page(f"{member.url}/ui/")
+
     def fill(self, selector, text):
         """Replaces the text of a field."""
         self.focus(selector)

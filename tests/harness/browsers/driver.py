@@ -117,7 +117,7 @@ class Browser:
             f"ws://{HOST}:{port}/session", timeout=2 * TIMEOUT, suppress_origin=True,
             http_no_proxy=[HOST], skip_utf8_validation=True), f"{kind} to listen", interval=0.2)
         self.call("session.new", capabilities={"alwaysMatch": wanted})
-        self.call("session.subscribe", events=["log.entryAdded"])
+        self.call("session.subscribe", events=["log.entryAdded", "browsingContext.load"])
 
     def __enter__(self):
         return self
@@ -134,6 +134,11 @@ class Browser:
         if message["type"] != "success":
             raise BrowserError(f"{method}: {message['message']}")
         return message["result"]
+
+    def seen(self, method):
+        """The events of that kind so far."""
+        self.call("session.status")  # They are read only while waiting for an answer.
+        return [event["params"] for event in self.events if event.get("method") == method]
 
 
 class Tab:
@@ -157,11 +162,25 @@ class Tab:
     def resize(self, width, height):
         self.call("browsingContext.setViewport", viewport={"width": width, "height": height})
 
+    def wait_for_page(self, start):
+        """Until one whose URL has this start has loaded. A script that is waiting in a page when
+        that is replaced may never answer, so this comes first."""
+        wait_for(lambda: any(load["context"] == self.id and load["url"].startswith(start)
+                             for load in self.browser.seen("browsingContext.load")), start)
+
+    def status_of_next_page(self, script):
+        """Runs a script that leaves the page, and returns the HTTP status that it gets."""
+        self.browser.call("session.subscribe", events=["network.responseStarted"],
+                          contexts=[self.id])
+        self.browser.call("script.evaluate", expression=script, awaitPromise=False,
+                          target={"context": self.id})
+        return wait_for(lambda: next((
+            each["response"]["status"] for each in self.browser.seen("network.responseStarted")
+            if each["context"] == self.id and each["navigation"]), None), "the next page")
+
     def uncaught_errors(self):
-        self.evaluate("null")  # Events are read only while waiting for an answer.
-        entries = [event["params"] for event in self.browser.events
-                   if event.get("method") == "log.entryAdded"]
-        return [entry["text"] for entry in entries
+        self.evaluate("null")  # The page's earlier events come before its answer.
+        return [entry["text"] for entry in self.browser.seen("log.entryAdded")
                 if entry["type"] == "javascript" and entry["level"] == "error"
                 and entry["source"].get("context") == self.id]
 

@@ -149,7 +149,7 @@ def folder():
 
 
 def save(console, button="Save"):
-    console.activate(button, "#editor")
+    console.activate(button, "#pane")
     console.wait_for("#editor", [])
 
 
@@ -487,15 +487,21 @@ def test_a_conflict_shows_both_versions_and_loses_no_typing(console, store, fold
     store.put(key, "second")
     console.wait_for("#editor", "Somebody has changed this key")
     console.reload()
-    for theirs, later in (("second", "third"), ("third", None)):
-        console.activate("Save", "#editor")
+
+    def is_refused(button, theirs):
+        console.activate(button)
         console.wait_for(VALUE, [theirs])
-        console.wait_for("#conflict .diff > *", [theirs, "mine"])
-        assert (console.value_of(EDITOR), store.get(key)) == ("mine", theirs.encode())
-        if later:
-            store.put(key, later)
-    save(console, "Save mine")
-    assert store.get(key) == b"mine"
+        console.wait_for("#conflict .diff > *", [theirs, console.value_of(EDITOR)])
+        console.wait_for("#editor [aria-busy=true]", [])
+        assert store.get(key) == theirs.encode()
+    is_refused("Save", "second")
+    assert console.value_of(EDITOR) == "mine"
+    console.fill(EDITOR, "merged")
+    is_refused("Save", "second")
+    store.put(key, "third")
+    is_refused("Replace the other version", "third")
+    save(console, "Replace the other version")
+    assert store.get(key) == b"merged"
 
     console.activate("Edit", ".tabs")
     console.fill(EDITOR, "dropped")
@@ -503,7 +509,7 @@ def test_a_conflict_shows_both_versions_and_loses_no_typing(console, store, fold
     console.activate("Go on editing")
     assert console.value_of(EDITOR) == "dropped"
     save(console, "Discard")
-    assert (console.texts("#pane .notice"), store.get(key)) == ([], b"mine")
+    assert (console.texts("#pane .notice"), store.get(key)) == ([], b"merged")
 
 
 def test_bytes_line_ends_and_leases_survive_an_edit(console, store, folder, tmp_path):
@@ -533,6 +539,10 @@ def test_bytes_line_ends_and_leases_survive_an_edit(console, store, folder, tmp_
     assert store.get(f"{folder}{n}") == b"\x89PNG\r\n"
 
 
+SECOND_CLICK = """document.querySelector('#pane .danger').dispatchEvent(
+    new MouseEvent('click', {detail: 2, bubbles: true, cancelable: true})) ? 'taken' : 'ignored'"""
+
+
 def test_deleting_a_folder_shows_the_count_first_and_can_be_undone(console, store, folder):
     store.load(folder, [f"sub{n % 3}/{n}" for n in range(300)])
     store.put(folder[:-1], "beside it")
@@ -541,6 +551,8 @@ def test_deleting_a_folder_shows_the_count_first_and_can_be_undone(console, stor
     store.put(f"{folder}late", "v")
     console.activate("Delete 300 keys")
     console.wait_for("#pane .notice", "have been added since they were counted")
+    console.wait_for("#pane .danger:not([aria-busy=true])", ["Delete 301 keys"])
+    assert console.evaluate(SECOND_CLICK) == "ignored"
     assert store.call("GET", f"kv/{folder}?count")["count"] == 301
     console.activate("Delete 301 keys")
     console.wait_for("#pane .notice", "Deleted 301 keys")
@@ -619,6 +631,21 @@ def test_root_adds_a_tenant_and_issues_and_revokes_its_tokens(console, store):
     console.activate("Top", "nav")
     console.wait_for("#top-users strong", name)
     console.wait_for("#top-callers", harness.HOST)
+
+
+def test_a_proxy_in_front_of_etcd_has_the_status_and_the_keys(browser, make_cluster):
+    cluster = make_cluster(program=harness.ETCD)
+    cluster.members[0].put("app/k", "old")
+    console = new_console(browser, cluster.proxy()).open("#keys")
+    console.activate("app/", "#names")
+    console.activate("k", "#names")
+    console.activate("Edit", ".tabs")
+    console.fill(EDITOR, "new")
+    save(console)
+    assert cluster.members[0].get("app/k") == "new"
+    assert console.texts("nav a, .tabs a") == ["Cluster", "Keys", "Value", "Edit"]
+    console.activate("Cluster", "nav")
+    console.wait_for("main", "The upstream is")
 
 
 class OtherSite(http.server.BaseHTTPRequestHandler):

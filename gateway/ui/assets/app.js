@@ -27,12 +27,12 @@ const VIEWS = {
   top: {title: "Top", View: Top, allowed: (rights) => !rights.etcd},
   hosts: {title: "Hosts", View: Hosts, allowed: (rights) => rights.root},
   events: {title: "Events", View: Events, allowed: (rights) => rights.root},
-  doctor: {title: "Doctor", View: Doctor},
+  doctor: {title: "Doctor", View: Doctor, allowed: (rights) => !rights.etcd},
 };
 const THEMES = ["auto", "light", "dark"];
 const THEME_ITEM = "holdfast-theme";
 
-const isAllowed = (view, rights) => view.allowed?.(rights) ?? true;
+const isAllowed = (view, rights) => !view.allowed || view.allowed(rights);
 
 async function loadStatus({signal}) {
   const status = await call("GET", "status", {signal});
@@ -49,6 +49,7 @@ function healthOf({data, error, overdue}, [scarcest]) {
   if (overdue) return ["critical", "No answer"];
   if (!data) return ["note", "Connecting"];
   if (data.leader === "0") return ["critical", "No leader"];
+  if (!data.viewer && data.warnings.length > 0) return ["warning", plural(data.warnings.length, "problem")];
   if (scarcest?.left === 0) return ["critical", "Quota full"];
   const problems = problemsOf(data);
   if (problems.length > 0) return [problems[0].severity, plural(problems.length, "problem")];
@@ -78,7 +79,7 @@ function Header({current, rights, health: [tone, text], signedIn}) {
         ${rights && Object.entries(VIEWS).filter(([, view]) => isAllowed(view, rights)).map(([name, view]) => html`
           <a key=${name} href=${href(name, view.start?.(rights))} aria-current=${view === current ? "page" : null}>${view.title}</a>`)}
       </nav>
-      <a id="health" class="badge dot ${tone}" href="#doctor"><span role="status">${text}</span></a>
+      <a id="health" class="badge dot ${tone}" href=${rights?.etcd ? "#cluster" : "#doctor"}><span role="status">${text}</span></a>
       <div class="account">
         ${rights?.user && html`<span id="viewer">${label(rights.user)}${rights.read_only && " (read-only)"}</span>`}
         ${signedIn && html`<button type="button" class="quiet" onClick=${leave}>Sign out</button>`}

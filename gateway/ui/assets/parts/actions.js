@@ -5,6 +5,16 @@ import {go, hrefWith} from "../lib/place.js";
 import {html, useEffect, useLayoutEffect, useRef, useState} from "../lib/preact.js";
 import {Notice} from "./widgets.js";
 
+// A change that is refused shows what it would do now. A double click, or a key that is held, must
+// not agree to that unseen.
+function ignoreRepeat(event) {
+  const repeated = event.type === "click" ? event.detail > 1 : event.repeat && event.key === "Enter";
+  if (!repeated || !event.target.matches("button.primary, button.danger")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+for (const type of ["click", "keydown"]) document.addEventListener(type, ignoreRepeat, {capture: true});
+
 // Returns `run`, which takes an async function and runs one at a time; `busy`; and `failure`, a
 // notice of the last error.
 export function useAction() {

@@ -32,7 +32,7 @@ export const ScarceQuotas = ({quotas, user}) => quotas.map(({resource, left}) =>
     : `is nearly full, with ${(resource === "bytes" ? size : number)(left)} left. Whatever needs more is refused.`;
   return html`
     <${Notice} tone=${left === 0 ? "critical" : "warning"} title="Your quota of ${what} ${state}">
-      ${remedy}, or ask an operator to raise it with <code>holdfast tenant set ${user} --max-${resource}</code>.
+      ${remedy}, or ask an operator to raise it with <code>holdfast tenant set ${user} --max-${resource} N</code>.
       ${" "}<a href="#tenants">See your use.</a>
     <//>`;
 });

@@ -69,7 +69,7 @@ export function Freshness({source}) {
 export function loaded(source, what, draw) {
   const {data, error} = source;
   if (data !== undefined) return draw(data);
-  if (!error) return empty("Loading…");
+  if (!error) return empty(source.overdue ? "Still waiting for the cluster to answer…" : "Loading…");
   const denied = error.status === 403;
   return html`
     <${Notice} tone=${denied ? "warning" : "critical"} title=${denied ? `You may not see ${what}.` : `Cannot get ${what}.`}>

@@ -3,7 +3,7 @@ import {duration, number, plural, size} from "../lib/format.js";
 import {byName, conditionOf, nameOf, originsOf} from "../lib/members.js";
 import {html} from "../lib/preact.js";
 import {label} from "../parts/text.js";
-import {badge, Card, empty, muted, table} from "../parts/widgets.js";
+import {badge, Card, empty, muted, Notice, table} from "../parts/widgets.js";
 import {finding, problemsOf} from "./doctor.js";
 import {drawMap} from "./map.js";
 
@@ -84,6 +84,7 @@ export function Cluster({status, rights}) {
     `${duration(timeouts.election_us)} · ${timeouts.reason.split(":")[0]}`;
   return html`
     <div id="findings">${problemsOf(status).map(finding)}</div>
+    ${rights.etcd && status.warnings.map((text) => html`<${Notice} tone="warning" title=${text} />`)}
     <dl id="figures">${figures(status)}</dl>
     ${members.length === 0 ? empty(`The upstream is ${status.version}.`) : html`
       <${Card} id="map" title="Zones, members and proxies" aside=${LEGEND}><div class="scroll">${drawMap(members, status)}</div><//>

@@ -7,8 +7,8 @@ import {badge, Card, Notice} from "../parts/widgets.js";
 export const problemsOf = (status) => status.findings.filter(({severity}) => severity !== "note");
 
 export const finding = ({severity, code, problem, remedy}) => html`
-  <${Notice} tone=${severity} title=${[badge(severity, sentence(severity)), sentence(problem)]}>
-    ${advice(remedy)} <span class="mono muted">${code}</span>
+  <${Notice} tone=${severity} title=${[badge(severity, sentence(severity)), sentence(problem), html`<span class="code mono muted">${code}</span>`]}>
+    ${advice(remedy)}
   <//>`;
 
 export const Doctor = ({status, rights}) => html`
@@ -18,5 +18,4 @@ export const Doctor = ({status, rights}) => html`
         ${status.voters > 0 && `${number(status.sound_voters)} of ${number(status.voters)} voters are sound, and ${number(status.failures_tolerated)} may fail.`}
       <//>`}
     ${status.findings.map(finding)}
-    ${rights.etcd && status.warnings.map((text) => html`<${Notice} tone="warning" title=${text} />`)}
   <//>`;

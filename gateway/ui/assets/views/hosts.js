@@ -28,10 +28,10 @@ function stateOf(host, now) {
 function row(host, now) {
   const left = host.expires_at - now;
   return [
-    html`<strong>${label(host.name)}</strong>`, host.role, stateOf(host, now),
+    html`<strong>${label(host.name)}</strong>`, host.role || muted("–"), stateOf(host, now),
     host.expires_at ? [left > 0 ? `in ${period(left)}` : `${period(-left)} ago`, muted(" · "), moment(1000 * host.expires_at)] : muted("–"),
     host.valid_for ? "by itself" : muted(host.revoked ? "–" : "by an operator"),
-    html`<span class="mono muted">${host.address}</span>`,
+    html`<span class="mono muted">${host.address || "–"}</span>`,
   ];
 }
 

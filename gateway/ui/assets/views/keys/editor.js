@@ -34,12 +34,12 @@ async function contentOf(file) {
   return holding(fromArray(new Uint8Array(await file.arrayBuffer())));
 }
 
-const Conflict = ({conflict: {name, current, mine}, created}) => html`
+const Conflict = ({conflict: {name, current, mine}, created, onOverwrite}) => html`
   <div id="conflict">
     <${Notice} tone="warning" title=${!current ? "Not saved: the key was deleted after you opened it."
       : created ? "Not saved: the key exists already." : "Not saved: the key was changed after you opened it."}>
-      ${current ? "What you typed is still above. Take over what you want of the other version, and save again to replace it."
-        : "What you typed is still above. Save again to create the key anew, with no lease."}
+      <div>What you typed is still above. ${current ? "Add to it what you want to keep of the other version." : "A new key will have no lease."}</div>
+      <button type="button" class="danger" onClick=${onOverwrite}>${current ? "Replace the other version" : "Create the key anew"}</button>
     <//>
     ${current && html`
       <h3>The other version, at revision ${number(current.revision)}</h3>
@@ -68,10 +68,10 @@ function Editor({draft, opened, folder, fixedName, changedMeanwhile}) {
     go(paneHref({key}), {replace: true});
   }
 
-  // Only a conflict that is on the page may be overwritten.
-  const save = () => run(async () => {
+  // `base` is what it may replace: what was opened, or the version that a conflict shows.
+  const save = (base) => run(async () => {
     const mine = toBytes(state.text, state.form);
-    const {done, current} = await putIfAt(name, conflict ? basedOn(conflict.current) : state, mine);
+    const {done, current} = await putIfAt(name, base, mine);
     // The same value may be that of an earlier try, whose answer was lost.
     if (!done && current?.value !== mine) return setConflict({name, current, mine});
     draft.drop();
@@ -82,7 +82,7 @@ function Editor({draft, opened, folder, fixedName, changedMeanwhile}) {
 
   function onSubmit(event) {
     event.preventDefault();
-    save();
+    save(state);
   }
 
   function onKeyDown(event) {
@@ -96,13 +96,13 @@ function Editor({draft, opened, folder, fixedName, changedMeanwhile}) {
           <span class="mono">${shown(folder, 60)}<input name="name" ref=${first} value=${state.name} readOnly=${busy} required
             autocomplete="off" autocapitalize="none" spellcheck=${false} onInput=${(event) => change({name: event.target.value})} /></span>
         </label>`}
-      <textarea name="value" aria-label="Value" ref=${fixedName && first} value=${state.text} readOnly=${busy}
+      <textarea name="value" aria-label="Value" placeholder="Value" ref=${fixedName && first} value=${state.text} readOnly=${busy}
         autocapitalize="none" spellcheck=${false} onInput=${(event) => change({text: event.target.value})}></textarea>
       ${!conflict && !busy && changedMeanwhile?.(state) && html`
         <${Notice} tone="warning" title="Somebody has changed this key since you opened it.">Saving will show both versions first.<//>`}
       ${failure}
       <div class="strip">
-        <button class="primary" aria-busy=${busy} aria-keyshortcuts="Control+Enter">${conflict ? "Save mine" : "Save"}</button>
+        <button class=${conflict ? null : "primary"} aria-busy=${busy} aria-keyshortcuts="Control+Enter">Save</button>
         <button type="button" onClick=${() => leave(fixedName)}>Discard</button>
         <span class="muted">${state.lease && !conflict && "The key stays on its lease."}</span>
         <select name="form" aria-label="Form of the value" value=${state.form}
@@ -115,7 +115,7 @@ function Editor({draft, opened, folder, fixedName, changedMeanwhile}) {
         </label>
       </div>
     </form>
-    ${conflict && html`<${Conflict} conflict=${conflict} created=${state.revision === 0} />`}`;
+    ${conflict && html`<${Conflict} conflict=${conflict} created=${state.revision === 0} onOverwrite=${() => save(basedOn(conflict.current))} />`}`;
 }
 
 export const EditKey = ({name, current, rights}) => html`

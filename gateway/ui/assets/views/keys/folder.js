@@ -58,13 +58,13 @@ export function Folder({folder, params, rights}) {
     [folder, filter, filter && match, after, rights.readable], {ownCopy: true, costly: true});
   const page = source.data;
 
-  // The link that led to another folder or page is gone, so the focus goes to the first name there.
+  // The link that led to another folder or page is gone, so the focus goes to the open key or the first name.
   const names = useRef();
   const arrived = useRef(false);
   useLayoutEffect(() => {
     if (!page) return;
     const lost = document.activeElement === document.body || document.activeElement === names.current;
-    if (arrived.current && lost) (names.current.querySelector("a") ?? names.current).focus({preventScroll: true});
+    if (arrived.current && lost) (names.current.querySelector("a[tabindex='0']") ?? names.current).focus({preventScroll: true});
     arrived.current = true;
   }, [Boolean(page), folder, after, Boolean(params.key || params.do)]);
 

@@ -74,11 +74,12 @@ export function History({target, prefix, params: {cursor, rev, of}, rights}) {
     }
     return html`
       ${changes.length === 0 ? empty(more ? "There may be older changes." : cursor ? "No older change is kept." : "No change is kept.") : html`<ul id="changes">${changes.map(row)}</ul>`}
-      <div class="strip foot">
-        <span class="muted">${!more && compacted > 0 && `The history before revision ${number(compacted)} has been compacted.`}</span>
-        ${more && html`<a class="button" href=${hrefWith({cursor: older, rev: "", of: ""})}>Older</a>`}
-        <${Freshness} source=${source} />
-      </div>`;
+      ${(more || compacted > 0) && html`
+        <div class="strip foot">
+          ${more ? html`<a class="button" href=${hrefWith({cursor: older, rev: "", of: ""})}>Older</a>`
+            : muted(`The history before revision ${number(compacted)} has been compacted.`)}
+        </div>`}
+      <${Freshness} source=${source} />`;
   }
   return html`
     ${cursor && html`<div class="strip"><a class="button" href=${hrefWith({cursor: "", rev: "", of: ""})}>Newest</a></div>`}

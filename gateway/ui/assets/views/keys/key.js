@@ -3,6 +3,7 @@ import {number} from "../../lib/format.js";
 import {refreshAll, useLive} from "../../lib/live.js";
 import {html, useState} from "../../lib/preact.js";
 import {Confirm} from "../../parts/actions.js";
+import {OtherMembers} from "../../parts/outage.js";
 import {name as shown} from "../../parts/text.js";
 import {Value} from "../../parts/value.js";
 import {empty, facts, Freshness, loaded, Notice} from "../../parts/widgets.js";
@@ -58,7 +59,7 @@ export function Key({name, params, rights}) {
       </div>
       ${ofValue && source.ownCopy && html`
         <${Notice} tone="warning" title="This is the copy that ${location.host} has, and it may be old.">
-          A majority of the members has not confirmed it.
+          A majority of the members has not confirmed it.<${OtherMembers} />
         <//>`}
       ${tab === "value" && changeable && draftOfKey(name, rights).read() && html`
         <${Notice} tone="accent" title="You have changes that are not saved."><a href=${editing}>Go on editing</a><//>`}

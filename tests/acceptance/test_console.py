@@ -433,6 +433,25 @@ def test_a_large_value_is_read_copied_and_downloaded(console, store, folder):
     assert store.get(f"{folder}pasted") == text.encode()
 
 
+def test_a_large_file_is_saved_without_being_shown(console, store, folder, tmp_path):
+    def choose(content):
+        (tmp_path / "file").write_bytes(content)
+        console.choose_file("[name=file]", tmp_path / "file")
+        console.wait_for("#editor .notice", f"has {len(content):,} characters")
+        assert console.texts(EDITOR) == []
+    console.open(f"#keys?key={folder}k&do=edit", store.root).focus(EDITOR)
+    choose(b"x\n" * 1_000_000)
+    console.activate("Save", "#editor")
+    console.wait_for("#editor .notice", "--max-request-bytes")
+    text = ("x" * 999 + "\n") * 201
+    choose(text.encode())
+    save(console)
+    assert store.get(f"{folder}k") == text.encode()
+    console.activate("Edit", ".tabs")
+    console.activate("Edit it anyway")
+    assert console.value_of(f"{EDITOR}:focus") == text
+
+
 def test_all_can_be_reached_at_a_phones_width_in_light_and_dark(console, store):
     name, _ = store.add_tenant(max_keys=10)
     store.put(f"{name}/{'long' * 30}", "value " * 50)

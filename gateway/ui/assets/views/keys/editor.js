@@ -16,6 +16,8 @@ import {putIfAt} from "./store.js";
 
 const FORMS = {lf: "Text", crlf: "Text with CRLF", escaped: "Bytes, with \\xNN"};
 const MAX_FILE_BYTES = 16 << 20;
+// With more, a text area can stop the page for many seconds, so it is shown only on request.
+const QUICK_CHARACTERS = 200_000;
 
 export const draftOfKey = (name, rights) => draftOf([rights.user, "key", name]);
 
@@ -52,8 +54,9 @@ const Conflict = ({conflict: {name, current, mine}, created, onOverwrite}) => ht
 function Editor({draft, opened, folder, fixedName, changedMeanwhile}) {
   const [state, setState] = useState(() => draft.read() ?? opened());
   const [lastConflict, setConflict] = useState();
+  const [folded, setFolded] = useState(state.text.length > QUICK_CHARACTERS);
   const {run, busy, failure} = useAction();
-  const first = useFocus();
+  const first = useFocus({}, [fixedName && folded]);
   const name = fixedName ?? folder + encode(state.name);
   const conflict = lastConflict?.name === name && lastConflict;
 
@@ -61,6 +64,11 @@ function Editor({draft, opened, folder, fixedName, changedMeanwhile}) {
     const next = {...state, ...changes};
     draft.write(next);
     setState(next);
+  }
+
+  function replaceText(changes) {
+    change(changes);
+    if (changes.text !== undefined) setFolded(changes.text.length > QUICK_CHARACTERS);
   }
 
   function leave(key) {
@@ -96,8 +104,14 @@ function Editor({draft, opened, folder, fixedName, changedMeanwhile}) {
           <span class="mono">${shown(folder, 60)}<input name="name" ref=${first} value=${state.name} readOnly=${busy} required
             autocomplete="off" autocapitalize="none" spellcheck=${false} onInput=${(event) => change({name: event.target.value})} /></span>
         </label>`}
-      <textarea name="value" aria-label="Value" placeholder="Value" ref=${fixedName && first} value=${state.text} readOnly=${busy}
-        autocapitalize="none" spellcheck=${false} onInput=${(event) => change({text: event.target.value})}></textarea>
+      ${folded ? html`
+        <${Notice} tone="note" title="This value has ${number(state.text.length)} characters, and is slow to edit here.">
+          <div>You can save it as it is, or load another from a file.</div>
+          <button type="button" ref=${fixedName && first} onClick=${() => setFolded(false)}>Edit it anyway</button>
+        <//>`
+      : html`
+        <textarea name="value" aria-label="Value" placeholder="Value" ref=${fixedName && first} value=${state.text} readOnly=${busy}
+          autocapitalize="none" spellcheck=${false} onInput=${(event) => change({text: event.target.value})}></textarea>`}
       ${!conflict && !busy && changedMeanwhile?.(state) && html`
         <${Notice} tone="warning" title="Somebody has changed this key since you opened it.">Saving will show both versions first.<//>`}
       ${failure}
@@ -106,12 +120,12 @@ function Editor({draft, opened, folder, fixedName, changedMeanwhile}) {
         <button type="button" onClick=${() => leave(fixedName)}>Discard</button>
         <span class="muted">${state.lease && !conflict && "The key stays on its lease."}</span>
         <select name="form" aria-label="Form of the value" value=${state.form}
-          onChange=${({target: {value}}) => run(async () => change(inForm(state, value)))}>
+          onChange=${({target: {value}}) => run(async () => replaceText(inForm(state, value)))}>
           ${Object.entries(FORMS).map(([form, title]) => html`<option value=${form}>${title}</option>`)}
         </select>
         <label class="button">Load a file
           <input name="file" type="file" class="unseen"
-            onChange=${({target}) => run(async () => change(await contentOf(target.files[0]).finally(() => target.value = "")))} />
+            onChange=${({target}) => run(async () => replaceText(await contentOf(target.files[0]).finally(() => target.value = "")))} />
         </label>
       </div>
     </form>

@@ -69,7 +69,7 @@ void ConnectionManager::CheckTrust() {
   // Only a few are checked in each turn, so that thousands of connections do not stall the loop.
   for (int slice = 0; slice < 16 && !unchecked_.empty(); ++slice, unchecked_.pop_back()) {
     const auto found = clients_.find(unchecked_.back());
-    if (found != clients_.end() && found->second->open()) Recheck(*found->second);
+    if (found != clients_.end()) Recheck(*found->second);
   }
   for (; !retired_.empty() && retired_.front().first <= Now(); retired_.pop_front()) {
     const auto found = clients_.find(retired_.front().second);
@@ -82,7 +82,7 @@ void ConnectionManager::CheckTrust() {
 void ConnectionManager::Recheck(ClientConnection& client, bool may_drain) {
   constexpr Duration kGrace = 2s;
   Cipher* const cipher = client.connection().cipher();
-  const Status status = cipher == nullptr ? Status() : cipher->Recheck();
+  const Status status = cipher == nullptr || !client.open() ? Status() : cipher->Recheck();
   if (status.ok()) return;
   warnings_.Warn("closing the connection from " + client.connection().remote_address() + ": " +
                  status.error().ToString());

@@ -262,7 +262,8 @@ Status RunMember(const conf::Values& values, MemberConfig config) {
                               [peers](const std::string& host) { return peers->Connect(host); }};
   }
   config.runtime.tls = server.tls_view();
-  const std::unique_ptr<Worker> signing = server.renewer() ? StartWorker(server.loop()) : nullptr;
+  const std::unique_ptr<Worker> signing =
+      server.renewer() ? StartWorker(server.loop(), /*background=*/true) : nullptr;
   const CertificateEnv certificates{std::bind_front(&Server::OnTrust, &server),
                                     std::bind_front(&Server::Shows, &server),
                                     signing ? server.renewer()->signer() : nullptr, signing.get()};

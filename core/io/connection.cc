@@ -24,6 +24,8 @@ constexpr Duration kLinger = 2s;
 // The most that one flush encrypts, and the most that it gives to the kernel.
 constexpr std::size_t kSealBytes = std::size_t{256} * 1024;
 constexpr std::size_t kSendBytes = std::size_t{1024} * 1024;
+// The most that a client whose handshake waits for its turn can have waiting with it.
+constexpr std::size_t kHandshakeBytes = std::size_t{16} * 1024;
 
 void SetOption(Socket& socket, int level, int name, int value) {
   setsockopt(socket.native_handle(), level, name, &value, sizeof value);
@@ -114,7 +116,8 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
 
   // Waiting for readiness, and not for bytes, lets all connections share one buffer.
   void AwaitInput() {
-    if (!connected_ || !socket_.is_open() || ((paused_ || input_ended_) && !linger_)) return;
+    if (!connected_ || !socket_.is_open()) return;
+    if ((paused_ || input_ended_ || cipher_lent_) && !linger_) return;
     if (std::exchange(awaiting_input_, true)) return;
     AwaitSocket<&Stream::OnInput>(Socket::wait_read);
   }
@@ -138,8 +141,9 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
   void Read() {
     if (!socket_.is_open() || (paused_ && !linger_)) return;
     char* const buffer = loop_.impl().read_buffer.get();
-    const ssize_t size =
-        recv(socket_.native_handle(), buffer, Loop::Impl::kReadBytes, MSG_DONTWAIT);
+    const bool handshake = cipher_ && !open_ && CanWait();
+    const ssize_t size = recv(socket_.native_handle(), buffer,
+                              handshake ? kHandshakeBytes : Loop::Impl::kReadBytes, MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
     if (size <= 0) {
       input_ended_ = true;
@@ -150,6 +154,7 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     }
     if (ended_ || closing_) return;
     const std::string_view bytes(buffer, static_cast<std::size_t>(size));
+    if (handshake) return DecipherOnWorker(bytes);
     cipher_ ? Decipher(bytes) : handler_->OnData(bytes);
   }
 
@@ -174,6 +179,40 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
     plain.clear();
     std::string reply;
     const Status status = cipher_->Open(bytes, plain, reply);
+    OnDeciphered(status, plain, reply);
+  }
+
+  // A handshake takes milliseconds, for which every call on this loop would wait. Each connection
+  // has at most one job, and that of an abandoned one does nothing.
+  void DecipherOnWorker(std::string_view bytes) {
+    struct Step {
+      std::string received;
+      std::string plain{};
+      std::string reply{};
+      Status status{};
+    };
+    const auto step = std::make_shared<Step>(Step{std::string(bytes)});
+    std::unique_ptr<Worker>& worker = loop_.impl().handshakes;
+    if (!worker) worker = StartWorker(loop_, /*background=*/true);
+    cipher_lent_ = true;
+    worker->Run(
+        [step, lent = std::weak_ptr(cipher_)] {
+          if (const auto cipher = lent.lock())
+            step->status = cipher->Open(step->received, step->plain, step->reply);
+        },
+        [step, weak = weak_from_this()] {
+          const auto self = weak.lock();
+          if (!self) return;
+          self->loop_.impl().RunIfFree([self, step] {
+            self->cipher_lent_ = false;
+            if (self->ended_ || self->closing_) return;
+            self->OnDeciphered(step->status, step->plain, step->reply);
+            self->AwaitInput();
+          });
+        });
+  }
+
+  void OnDeciphered(const Status& status, std::string_view plain, const std::string& reply) {
     if (!reply.empty()) {
       Append(wire_, reply);
       FlushLater();
@@ -294,14 +333,15 @@ class Stream final : public Flushable, public std::enable_shared_from_this<Strea
   Loop& loop_;
   Socket socket_;
   Connection::Handler* handler_ = nullptr;  // Null once it must hear no more.
-  std::unique_ptr<Cipher> cipher_;
+  std::shared_ptr<Cipher> cipher_;
   std::unique_ptr<Dialer> dialer_;
   std::unique_ptr<Timer> linger_;
   OutputQueue unsealed_;
   OutputQueue wire_;
   bool dialled_ = false;
   bool connected_ = false;
-  bool open_ = false;  // Connected, and past any handshake.
+  bool open_ = false;         // Connected, and past any handshake.
+  bool cipher_lent_ = false;  // To the worker, until its step of the handshake is over.
   bool paused_ = false;
   bool input_ended_ = false;
   bool closing_ = false;

@@ -28,6 +28,7 @@ class Connection {
     // A turn's flush has brought unsent() back to zero. Not called when SendNow did that.
     virtual void OnDrained() {}
     // Whether its input and output may be left for a later turn when this one is getting long.
+    // Its handshake then runs on another thread, so the cipher may be used only from OnOpen on.
     [[nodiscard]] virtual bool CanWait() const { return false; }
     // The last call. Code::kCancelled is an orderly end, and Code::kNotFound a refused dial.
     virtual void OnClosed(const Error& why) = 0;

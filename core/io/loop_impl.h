@@ -84,5 +84,7 @@ struct Loop::Impl {
   static constexpr std::size_t kReadBytes = std::size_t{128} * 1024;
   std::unique_ptr<char[]> read_buffer = std::make_unique_for_overwrite<char[]>(kReadBytes);
   std::string opened_buffer;
+  // For clients' TLS handshakes, and started by the first. Last, as it posts to `io` until it ends.
+  std::unique_ptr<Worker> handshakes;
 };
 }  // namespace holdfast

@@ -26,8 +26,8 @@ bool MadeOf(const std::string& text, std::string_view punctuation) {
   });
 }
 
-bool SetTime(ASN1_TIME* time, Duration from_now) {
-  return X509_time_adj_ex(time, static_cast<int>(from_now / 24h), from_now % 24h / 1s, nullptr) !=
+bool SetTime(ASN1_TIME* time, std::time_t now, Duration from_now) {
+  return X509_time_adj_ex(time, static_cast<int>(from_now / 24h), from_now % 24h / 1s, &now) !=
          nullptr;
 }
 }  // namespace
@@ -97,13 +97,14 @@ Result<Certificate> Sign(const Draft& draft, const Key& key, const Identity* iss
     return extension != nullptr && X509_add_ext(made, extension.get(), -1) == 1;
   };
   const Owned<BIGNUM, BN_free> serial(BN_new());
+  const std::time_t now = draft.now.value_or(std::time(nullptr));
   const bool authority = draft.extended_usage == nullptr;
   const bool ok =
       X509_set_version(made, X509_VERSION_3) == 1 &&
       BN_rand(serial.get(), 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1 &&
       BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(made)) != nullptr &&
-      SetTime(X509_getm_notBefore(made), std::min(draft.lifetime, Duration{}) - kBackdating) &&
-      SetTime(X509_getm_notAfter(made), draft.lifetime) &&
+      SetTime(X509_getm_notBefore(made), now, std::min(draft.lifetime, Duration{}) - kBackdating) &&
+      SetTime(X509_getm_notAfter(made), now, draft.lifetime) &&
       name(NID_organizationalUnitName, draft.unit) && name(NID_commonName, draft.name) &&
       X509_set_issuer_name(made, X509_get_subject_name(signer)) == 1 &&
       X509_set_pubkey(made, key.get()) == 1 &&

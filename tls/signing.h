@@ -1,6 +1,7 @@
 #pragma once
 #include <sys/types.h>
 
+#include <ctime>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,6 +21,7 @@ struct Draft {
   std::vector<std::string> hosts;
   const char* extended_usage;  // Null for an authority.
   Duration lifetime;
+  std::optional<std::time_t> now{};  // If not by this host's clock.
 };
 
 Status CheckName(const std::string& name);

@@ -35,6 +35,8 @@ bool IsRefusal(const Error& error) {
   return error.code == Code::kPermissionDenied || error.code == Code::kInvalidArgument;
 }
 
+bool IsWrongClock(const Error& error) { return error.code == Code::kOutOfRange; }
+
 // A member that holds the CA's key does not let its certificate end while the cluster is down.
 bool MustSignOwn(const tls::Holdings& held) {
   const std::int64_t now = SinceEpoch() / 1s;
@@ -225,9 +227,9 @@ void Renewer::ListMembers() {
 
 void Renewer::Prepare() {
   const auto prepared = std::make_shared<Prepared>();
-  const auto prepare = [this, prepared, first = !targets_]() -> Status {
+  const auto prepare = [this, prepared, first = !targets_, may_sign = asked_in_vain_]() -> Status {
     HOLDFAST_ASSIGN(prepared->held, folder_->Read());
-    if (MustSignOwn(prepared->held)) {
+    if (may_sign && MustSignOwn(prepared->held)) {
       HOLDFAST_TRY(folder_->SignOwn());
       prepared->signed_own = true;
       HOLDFAST_ASSIGN(prepared->held, folder_->Read());
@@ -315,14 +317,17 @@ void Renewer::OnAnswer() {
 // What a member said tells more than the silence of the others.
 void Renewer::OnFailure(const Error& error) {
   if (IsRefusal(error)) return EndRound(error);
-  if (!failure_ || *failure_ == errors::kNotSent || error.code == Code::kOutOfRange)
-    failure_ = error;
+  if (!failure_ || *failure_ == errors::kNotSent || IsWrongClock(error)) failure_ = error;
+  // A certificate that has ended all at once points to the clock, so all the members are heard.
+  if (held_.UsableAt(SinceEpoch() / 1s)) asked_in_vain_ = !IsWrongClock(*failure_);
   targets_->empty() ? EndRound(*failure_) : Prepare();
 }
 
 void Renewer::EndRound(const Status& status) {
   in_round_ = false;
   const bool refused = !status.ok() && IsRefusal(status.error());
+  const bool wrong_clock = !status.ok() && IsWrongClock(status.error());
+  asked_in_vain_ = !status.ok() && !wrong_clock;
   if (mode_ == Mode::kOneRound || (mode_ == Mode::kUntilUsable && (status.ok() || refused))) {
     outcome_ = status;
     fruitless_rounds_ = 0;
@@ -332,7 +337,7 @@ void Renewer::EndRound(const Status& status) {
   // A clock that is far ahead, or a member that lags, can leave a renewal due that has succeeded.
   const bool settled = status.ok() && !NeedsCertificate() && !NeedsNewestAuthority();
   fruitless_rounds_ = settled ? 0 : std::min(fruitless_rounds_ + 1, 16);
-  if (!status.ok() && (refused || mode_ != Mode::kForEver || TimeToRenewal() <= 0s ||
+  if (!status.ok() && (refused || wrong_clock || mode_ != Mode::kForEver || TimeToRenewal() <= 0s ||
                        fruitless_rounds_ > kQuietRounds)) {
     const std::string problem = status.error().ToString();
     if (std::exchange(problem_, problem) != problem)

@@ -94,6 +94,9 @@ class Renewer {
   // Those left to ask in this round, the next last. An empty one is `member_`.
   std::optional<std::vector<std::optional<Url>>> targets_;
   std::optional<Error> failure_;  // The most telling of this round.
+  // The cluster was asked in vain, and did not say that this host's clock is wrong. Only then does
+  // a member sign for itself: by a wrong clock, it would swap a good certificate for a useless one.
+  bool asked_in_vain_ = false;
   int fruitless_rounds_ = 0;
   Instant next_round_;
   std::string problem_;

@@ -131,16 +131,18 @@ Result<std::string> KeySigner::Sign(const std::string& shown, const CertificateT
     hosts.erase(std::unique(hosts.begin(), hosts.end()), hosts.end());
   }
   const Key key(X509_get_pubkey(chain[0].get()), EVP_PKEY_free);
-  HOLDFAST_ASSIGN(const Certificate made,
-                  tls::Sign(DraftFor(terms.name, *role, hosts, terms.lifetime), key, &*issuer));
+  Draft draft = DraftFor(terms.name, *role, hosts, terms.lifetime);
+  draft.now = terms.now;
+  HOLDFAST_ASSIGN(const Certificate made, tls::Sign(draft, key, &*issuer));
   return ToPem({made}) + authority.chain;
 }
 
-Result<Authority> KeySigner::MakeSuccessor(const Authority& old) {
+Result<Authority> KeySigner::MakeSuccessor(const Authority& old, std::int64_t now) {
   const std::optional<Identity> issuer = Find(old.fingerprint);
   if (!issuer) return kKeyNotHeld;
   const Key key = NewKey();
-  const Draft draft = DraftOfAuthority(kAuthorityLifetime);
+  Draft draft = DraftOfAuthority(kAuthorityLifetime);
+  draft.now = now;
   HOLDFAST_ASSIGN(const Certificate root, tls::Sign(draft, key, nullptr));
   HOLDFAST_ASSIGN(const Certificate cross_signed, tls::Sign(draft, key, &*issuer));
   Learn({key}, {root});

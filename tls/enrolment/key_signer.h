@@ -32,7 +32,7 @@ class KeySigner final : public Signer {
   Result<std::string> Sign(const std::string& shown, const CertificateTerms& terms,
                            const Authority& authority) const override;
   [[nodiscard]] std::string KeyOf(std::string_view fingerprint) const override;
-  Result<Authority> MakeSuccessor(const Authority& old) override;
+  Result<Authority> MakeSuccessor(const Authority& old, std::int64_t now) override;
 
  private:
   [[nodiscard]] std::optional<Identity> Find(std::string_view fingerprint) const;

@@ -1,4 +1,5 @@
 #pragma once
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -32,6 +33,7 @@ struct CertificateTerms {
   std::string role;
   std::vector<std::string> hosts;
   Duration lifetime{};
+  std::optional<std::int64_t> now{};  // In seconds since 1970, if not by this host's clock.
 };
 
 // What the certificate that a caller showed says about it.
@@ -62,7 +64,7 @@ class Signer {
   [[nodiscard]] virtual std::string KeyOf(std::string_view fingerprint) const = 0;
   // Makes a CA, and holds its key from then on. Its chain leads to `old`, so that those who trust
   // only that one accept its certificates too.
-  virtual Result<Authority> MakeSuccessor(const Authority& old) = 0;
+  virtual Result<Authority> MakeSuccessor(const Authority& old, std::int64_t now) = 0;
 };
 
 // All of it is for the member's thread.

@@ -157,6 +157,31 @@ def test_an_overdue_renewal_shows_with_its_cause(make_cluster):
     wait_for(lambda: "cannot be renewed" in fleet.cli("doctor", check=False).stdout, "the finding")
 
 
+@pytest.mark.parametrize("days", [3, -3])
+def test_a_member_whose_clock_jumps_keeps_its_certificate_and_issues_good_ones(make_cluster,
+                                                                               tmp_path, days):
+    cluster = make_cluster(0)
+    fleet = Fleet(cluster, 3, valid_for="20s")
+    member, clock = cluster.members[2], ShiftedClock(tmp_path)
+    member.env = clock.env
+    before = renewals(member)
+    member.restart().wait_ready()
+    wait_for(lambda: renewals(member) > before, "the renewal that follows a start")
+
+    clock.shift(days)
+    held = (member.data_dir / "tls" / "m3.crt").read_text()
+    member.wait_for_log("wrong clock: it is")
+    assert (member.data_dir / "tls" / "m3.crt").read_text() == held
+    assert "signed its own" not in member.log()
+    holdfast("cert", "enrol", "--role=proxy", "--tls", tmp_path / "web", "--endpoints",
+             member.address, "--enrol-token", fleet.token("proxy"))
+
+    before = renewals(member)
+    clock.shift(0)
+    wait_for(lambda: renewals(member) > before, "a renewal by the right clock")
+    wait_for(lambda: member.put("k", "v"), "a write")
+
+
 def test_a_proxys_connection_ends_before_the_cluster_forgets_its_name(make_cluster, tmp_path):
     cluster = make_cluster(1, tls=True, start=False)
     member, authority, clock = cluster.members[0], cluster.authority, ShiftedClock(tmp_path)

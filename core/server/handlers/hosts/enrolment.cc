@@ -155,6 +155,8 @@ void Enrolment::Sign(const AttemptPtr& attempt, const holdfastpb::Host& host) {
   const bool member = host.role() == kMemberRole;
   CertificateTerms terms{
       host.name(), host.role(), {host.hosts().begin(), host.hosts().end()}, host.valid_for() * 1s};
+  // The other voters outvote a clock that is far off.
+  terms.now = member_.env.wall_time() / 1s;
   if (member) std::ranges::copy(attempt->request.hosts(), std::back_inserter(terms.hosts));
   signing_.Run(
       [terms, member, all = member_.store.hosts.authorities(), authority = attempt->authority,

@@ -178,7 +178,9 @@ void ReplaceAuthority(HandlerContext& context, const Request& request) {
     ProposeHostChange(context, request, message, extra);
   };
   if (replace.finish() || (newest && all.list_size() > 1)) return propose(held);
-  context.signing.Run([old = *held](Signer& signer) { return signer.MakeSuccessor(old); }, propose);
+  context.signing.Run([old = *held, now = WallSeconds(context.member)](
+                          Signer& signer) { return signer.MakeSuccessor(old, now); },
+                      propose);
 }
 
 // For the calls that need to know the cluster's newest CA.

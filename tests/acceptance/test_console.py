@@ -498,6 +498,12 @@ def test_a_key_is_created_and_deleted_only_as_it_was_seen(console, store, folder
     console.wait_for(NAMES, ["taken"])
     assert store.get(f"{folder}sub/new") is None
 
+    console.activate("History", ".tabs")
+    console.activate("deleted", "#changes")
+    console.activate("Revert to before this")
+    console.activate("Revert 1 key")
+    console.wait_for(VALUE, ["changed"])
+
 
 def test_a_conflict_shows_both_versions_and_loses_no_typing(console, store, folder):
     key = f"{folder}k"
@@ -529,6 +535,15 @@ def test_a_conflict_shows_both_versions_and_loses_no_typing(console, store, fold
     assert console.value_of(EDITOR) == "dropped"
     save(console, "Discard")
     assert (console.texts("#pane .notice"), store.get(key)) == ([], b"merged")
+
+    console.activate("Edit", ".tabs")
+    console.fill(EDITOR, "again")
+    store.call("DELETE", f"kv/{key}")
+    console.activate("Save", "#editor")
+    console.wait_for("#conflict", "was deleted after you opened it")
+    assert store.get(key) is None
+    save(console, "Create the key anew")
+    assert store.get(key) == b"again"
 
 
 def test_bytes_line_ends_and_leases_survive_an_edit(console, store, folder, tmp_path):
@@ -649,6 +664,9 @@ def test_root_adds_a_tenant_and_issues_and_revokes_its_tokens(console, store):
     console.wait_for("#tenants strong", [name])
     console.activate("Top", "nav")
     console.wait_for("#top-users strong", name)
+    console.focus("#sort")
+    console.press("c")
+    wait_for(lambda: console.address() == "#top?sort=calls", "the order to be in the address")
     console.wait_for("#top-callers", harness.HOST)
 
 

@@ -1,5 +1,7 @@
 #include "proxy/forward/forwarder.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "core/api/errors.h"
@@ -108,9 +110,11 @@ bool Forwarder::TrySend(Position it) {
   }
   if (upstream_.feed() == nullptr || !env_.clock.Reached(entry.not_before)) return false;
   // A message over the upstream's limit would end the whole feed.
-  if (call.request().size() >
-      upstream_.state().max_request_bytes() + RequestBytesAllowance(call.info().method)) {
-    Fail(it, errors::kRequestTooLarge);
+  const std::uint64_t limit = upstream_.state().max_request_bytes();
+  if (call.request().size() > limit + RequestBytesAllowance(call.info().method)) {
+    Fail(it, errors::kRequestTooLarge.Because(
+                 fmt::format("it has {} bytes, and the members' --max-request-bytes is {}",
+                             call.request().size(), limit)));
     return true;
   }
   if (entry.large) {

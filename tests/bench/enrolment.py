@@ -6,7 +6,7 @@ first starts. They stand in for other machines, so they yield the processor and 
 
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import harness
 from harness.enrolment import Fleet
@@ -36,21 +36,19 @@ def measure(suite):
     count = suite.scaled(HOSTS)
     with (harness.Cluster(0, program=suite.holdfast, parent=suite.folder) as cluster,
           tempfile.TemporaryDirectory(dir="/dev/shm") as folder):
-        fleet = Fleet(cluster, 3)
+        fleet = Fleet(cluster, 3, own_sessions=False)
         harness.holdfast("cert", "enrol", "--role=proxy", f"--tls={cluster.authority.folder}/shop",
                          f"--endpoints={fleet.first.address}",
                          f"--enrol-token={fleet.token('proxy')}")
         token = fleet.token("proxy")
         endpoints = ",".join(member.address for member in cluster.members)
-
-        def enrol(number):
-            run("chrt", "--idle", "0", harness.PROGRAM, "cert", "enrol", "--role=proxy",
-                f"--tls={folder}/{number}/host{number}", f"--endpoints={endpoints}",
-                f"--enrol-token={token}")
+        numbers = Path(folder) / "numbers"
+        numbers.write_text("".join(f"{number}\n" for number in range(count)))
 
         def enrol_all():
-            with ThreadPoolExecutor(AT_ONCE) as pool:
-                list(pool.map(enrol, range(count)))
+            run("chrt", "--idle", "0", "xargs", f"--arg-file={numbers}", f"--max-procs={AT_ONCE}",
+                "-I%", harness.PROGRAM, "cert", "enrol", "--role=proxy", f"--tls={folder}/%/host%",
+                f"--endpoints={endpoints}", f"--enrol-token={token}")
 
         term_before = term(cluster)
         _, calm = writes_during(lambda: time.sleep(CALM_SECONDS), cluster)

@@ -20,6 +20,8 @@ class Process:
         self.name, self.command, self.folder = name, [str(word) for word in command], Path(folder)
         self.env = env or {}
         self.log_path = self.folder / f"{name}.log"
+        # Linux may share the processor equally among sessions. Priorities then count only in one.
+        self.own_session = True
         self.process = None
         self._crashed_earlier = False
 
@@ -38,7 +40,7 @@ class Process:
             self.process = subprocess.Popen(
                 [*guard, *map(str, (*self.command_line(), *flags))], stdin=subprocess.DEVNULL,
                 stdout=log, stderr=log, cwd=self.folder, env=environment(**self.env),
-                start_new_session=True)
+                start_new_session=self.own_session, process_group=None if self.own_session else 0)
         return self
 
     def exit_code(self):

@@ -37,10 +37,12 @@ class ShiftedClock:
 
 class Fleet:
     """Fills an empty Cluster: m1 makes the CA, and the others join with a token. `valid_for` is the
-    lifetime of the members' and proxies' certificates. Each member has an audit log."""
+    lifetime of the members' and proxies' certificates. Each member has an audit log. For
+    `own_sessions`, see Process."""
 
-    def __init__(self, cluster, size=1, valid_for="24h", flags=()):
+    def __init__(self, cluster, size=1, valid_for="24h", flags=(), own_sessions=True):
         self.cluster, self.valid_for, self.flags = cluster, valid_for, flags
+        self.own_sessions = own_sessions
         cluster.scheme, cluster.authority = "https", _Administrator(cluster.folder / "certs")
         self.make_authority(cluster.folder / "m1")
         holdfast("cert", "issue", "--dir", cluster.folder / "m1" / "tls", "m1", "--host", HOST,
@@ -68,8 +70,10 @@ class Fleet:
 
     def add_member(self, *flags, **options):
         name = options.pop("name", f"m{len(self.cluster.members) + 1}")
-        return self.cluster.add(f"--audit-log={self.cluster.folder / name}.audit", *self.flags,
-                                *flags, name=name, **options)
+        member = self.cluster.add(f"--audit-log={self.cluster.folder / name}.audit", *self.flags,
+                                  *flags, name=name, **options)
+        member.own_session = self.own_sessions
+        return member
 
     def joining(self, token):
         return [f"--join={self.first.peer_address}", f"--enrol-endpoints={self.first.address}",

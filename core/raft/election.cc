@@ -62,8 +62,13 @@ void Raft::On(MemberId from, Term asked, const RequestVote& request) {
 
 // A candidate misses the leader as this member does, and this member's log is the better one.
 void Raft::CampaignWithBetterLog() {
-  if (!std::holds_alternative<Follower>(role_)) return;
-  timing_.last_resort || !MayCampaign() ? SuspectLeader() : StartPreVote();
+  auto* follower = std::get_if<Follower>(&role_);
+  if (follower == nullptr) return;
+  SuspectLeader();
+  if (follower->refused < follower->heard) follower->refused = now_;
+  // Any fitter member with such a log was asked too, and has had the time to be elected.
+  const bool others_failed = now_ - follower->refused > timing_.heartbeat + 2 * timing_.round_trip;
+  if (MayCampaign() && (!timing_.last_resort || others_failed)) StartPreVote();
 }
 
 void Raft::On(MemberId from, Term replied, const RequestVoteResponse& response) {

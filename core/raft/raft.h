@@ -23,7 +23,7 @@ struct Timing {
   Duration election = 250ms;
   // How long this member lets better placed ones campaign first.
   Duration campaign_delay{};
-  // It should lead only if nobody else can, so it takes no short cut to a campaign.
+  // It should lead only if nobody else can, so it lets the others answer a candidate first.
   bool last_resort = false;
   Duration round_trip{};         // To the farthest voter.
   Duration commit_round_trip{};  // In which the leader can hear from a majority, at best.

@@ -16,6 +16,8 @@ struct Follower {
   Instant heard;
   // It has cause to think that there is no leader, and does not wait out the timeout.
   bool leader_suspected = false;
+  // When it first refused a candidate for its log, if that was since `heard`.
+  Instant refused;
   // Up to here its log is known to be the leader's, and the leader has been told of `acked`.
   LogIndex match_index;
   LogIndex acked;

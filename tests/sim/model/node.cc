@@ -40,8 +40,8 @@ class KeyWriter {
     Add(asker, id, round, index);
   }
   void AddOne(const raft::Follower& follower) {
-    const auto& [leader, heard, suspected, match, acked, round, ack_due, vote_due, announced,
-                 synced, last_read_id, answered, reads] = follower;
+    const auto& [leader, heard, suspected, refused, match, acked, round, ack_due, vote_due,
+                 announced, synced, last_read_id, answered, reads] = follower;
     Add(leader, suspected, match, acked, round, ack_due, vote_due, announced, synced, last_read_id,
         answered, reads);
   }

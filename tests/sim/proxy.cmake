@@ -27,8 +27,8 @@ planted_bug(planted_proxy_stale_read proxy/upstream/read_index_batcher.cc
 planted_bug(planted_proxy_age_from_the_answer proxy/upstream/read_index_batcher.cc
   "unsettled_[passed - settled_ - 1]" "env_.boot_clock()" "older than max_stale" freshness_scenarios
   --gtest_filter=*TheAgeCounts*)
-planted_bug(planted_age_by_the_turn core/server/reads/reader_view.cc
-  "version.facts->boot_clock() - current_at_" "BootTime(now.time_since_epoch()) - current_at_"
+planted_bug(planted_age_by_the_monotonic_clock proxy/upstream/read_index_batcher.cc
+  "env_.boot_clock()" "BootTime(env_.now().time_since_epoch())"
   "older than max_stale" freshness_scenarios --gtest_filter=*Suspend*)
 planted_bug(planted_proxy_ignores_unauthenticated proxy/upstream/callers.cc
   "  Caller& caller = *it->second;"

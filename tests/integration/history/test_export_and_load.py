@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from harness import HOLDFAST, holdfast, wait_for
+from harness import PROGRAM, holdfast, wait_for
 from harness.sockets import Raw
 
 ODD = {"": b"the prefix itself", "a": b"", "b%FF%00": bytes(range(256)), "c/d": 'é"\\\r\n'.encode(),
@@ -117,7 +117,7 @@ def test_an_export_that_fails_midway_does_not_load(tenant):
     load(tenant, "app/", b"".join(b'{"key":"%d","value":"%s"}\n' % (n, b"v" * 100_000)
                                   for n in range(20)))
     # Its first page does not fit the pipe, so it cannot ask for the second until that is read.
-    with subprocess.Popen([HOLDFAST, "export", f"{tenant.home}app/"], env=tenant.env, bufsize=0,
+    with subprocess.Popen([PROGRAM, "export", f"{tenant.home}app/"], env=tenant.env, bufsize=0,
                           stdout=subprocess.PIPE) as exporting:
         start = exporting.stdout.read(1)
         tenant.compact()

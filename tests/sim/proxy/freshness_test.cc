@@ -54,7 +54,7 @@ class FreshnessTest : public ProxyFixture, public testing::WithParamInterface<Pl
     Client client(cluster, *node_, reader);
     client.freshness.max_stale = max_stale;
     const int before = quick_;
-    for (const Instant end = now() + time; now() < end; Wait(10ms)) {
+    for (auto steps = time / 10ms; steps > 0; --steps, Wait(10ms)) {
       writer_->Put("k", "v", [this](const Result<std::string>& answer) {
         if (!answer.ok()) return;
         const std::int64_t revision = Raw(wire::HeaderOf(*answer).revision);
@@ -126,7 +126,7 @@ TEST_P(FreshnessTest, ACopyThatIsCutOffServesUntilTheBoundAndNoLonger) {
 }
 
 TEST_P(FreshnessTest, APauseCountsAgainstTheBound) {
-  WriteAndRead(1s, 1s);
+  EXPECT_GT(WriteAndRead(1s, 1s), 0);
   CutOff(8s);
   Pause(4s);
   EXPECT_EQ(WriteAndRead(6s, 1s), 0);
@@ -134,7 +134,7 @@ TEST_P(FreshnessTest, APauseCountsAgainstTheBound) {
 }
 
 TEST_P(FreshnessTest, SoDoesASuspendThatTheMonotonicClockMisses) {
-  WriteAndRead(1s, 1s);
+  EXPECT_GT(WriteAndRead(1s, 1s), 0);
   CutOff(8s);
   Suspend(4s);
   EXPECT_EQ(WriteAndRead(6s, 1s), 0);

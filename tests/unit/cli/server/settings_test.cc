@@ -107,7 +107,7 @@ TEST(SettingsTest, EveryNameIsUniqueAndEveryDefaultIsValid) {
 }
 
 // etcd's server takes the last of every flag. etcdctl and grpc-proxy add up their --endpoints.
-TEST(SettingsTest, OnlyEndpointsAndCachePrefixesAddUpWhenRepeated) {
+TEST(SettingsTest, OnlyEndpointsAndPrefixesAddUpWhenRepeated) {
   const auto repeatable = [](const Table& table) {
     std::set<std::string_view> names;
     for (const Group& group : table) {
@@ -119,7 +119,7 @@ TEST(SettingsTest, OnlyEndpointsAndCachePrefixesAddUpWhenRepeated) {
   };
   using Names = std::set<std::string_view>;
   EXPECT_EQ(repeatable(ServeTable()), Names{});
-  EXPECT_EQ(repeatable(ProxyTable()), (Names{"endpoints", "cache-prefix"}));
+  EXPECT_EQ(repeatable(ProxyTable()), (Names{"endpoints", "cache-prefix", "max-stale-prefix"}));
   const Sources twice{{"--endpoints=a:1,b:1", "--endpoints=c:1"}, {}, {}};
   EXPECT_EQ(Read(ProxyTable(), twice)->List("endpoints").size(), 3);
 }

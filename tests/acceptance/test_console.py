@@ -302,7 +302,13 @@ def test_a_tenant_is_told_of_a_full_quota_and_offered_only_what_it_may_do(consol
     console.go("#hosts")
     console.wait_for("main", "You may not see this page")
     store.call("DELETE", f"kv/{name}/k")
-    console.wait_for("#health", ["Healthy"])
+    console.wait_for("main > .notice", ["You may not see this page."])
+
+    def health():
+        """The doctor remembers the elections that earlier tests have caused."""
+        findings = console.node.http("GET", "/v1/status", token=token).json["findings"]
+        return "1 problem" if "many-elections" in [each["code"] for each in findings] else "Healthy"
+    wait_for(lambda: console.texts("#health") == [health()], "the cluster's own health")
 
 
 def test_a_jailed_tenant_with_a_read_only_token_only_reads(console, store):

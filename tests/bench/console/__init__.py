@@ -40,8 +40,14 @@ def load(member, prefix, names):
             raise Failure(reply.text)
 
 
+def wait_until_all_answer(console):
+    """The health may stay a warning, since the doctor remembers elections."""
+    console.wait_for("#outage", [])
+    console.wait_for("#members td .badge", ["sound"] * 3)
+
+
 def time_to_show_suspension(console, suspended, selector, text):
-    console.wait_for("#health", ["Healthy"])
+    wait_until_all_answer(console)
     suspended.pause()
     start = time.monotonic()
     try:
@@ -71,7 +77,7 @@ def measure(suite):
         with Browser("chromium", profile) as browser:
             for role, node in nodes.items():
                 console = Console(browser, node).open()
-                console.wait_for("#health", ["Healthy"])
+                wait_until_all_answer(console)
                 settle(cluster)
                 rounds = [[console.evaluate(f"{OPEN}(...{json.dumps(folder)})")
                            for folder in folders.values()] for _ in range(OPENINGS)]

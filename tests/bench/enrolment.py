@@ -2,6 +2,7 @@
 
 Each host is a process that makes its key, enrols and writes its files, as a proxy does when it
 first starts. They stand in for other machines, so they yield the processor and use no disk.
+The last column shows what their sharing this machine costs even so: they start, and call nobody.
 """
 
 import tempfile
@@ -45,22 +46,26 @@ def measure(suite):
         numbers = Path(folder) / "numbers"
         numbers.write_text("".join(f"{number}\n" for number in range(count)))
 
-        def enrol_all():
+        def on_each_host(*arguments):
             run("chrt", "--idle", "0", "xargs", f"--arg-file={numbers}", f"--max-procs={AT_ONCE}",
-                "-I%", harness.PROGRAM, "cert", "enrol", "--role=proxy", f"--tls={folder}/%/host%",
-                f"--endpoints={endpoints}", f"--enrol-token={token}")
+                "-I%", harness.PROGRAM, *arguments)
+
+        def enrol_all():
+            on_each_host("cert", "enrol", "--role=proxy", f"--tls={folder}/%/host%",
+                         f"--endpoints={endpoints}", f"--enrol-token={token}")
 
         term_before = term(cluster)
         _, calm = writes_during(lambda: time.sleep(CALM_SECONDS), cluster)
+        _, starting = writes_during(lambda: on_each_host("version"), cluster)
         seconds, busy = writes_during(enrol_all, cluster)
         elections = term(cluster) - term_before
         if (listed := sum(name.startswith("host") for name in fleet.hosts())) != count:
             raise Failure(f"{listed} of {count} hosts are listed")
 
     table = Table(["hosts", "seconds", "elections", "writer's p99 ms, calm", "while they enrol",
-                   "ratio"])
+                   "ratio", "while they only start"])
     table.add(f"{count:,}", figure(seconds), str(elections), figure(calm), figure(busy),
-              ratio(busy / calm))
+              ratio(busy / calm), figure(starting))
     if seconds >= MAX_SECONDS:
         table.failures.append(f"enrolling took {seconds:.0f} s")
     if elections:

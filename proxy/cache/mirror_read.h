@@ -6,7 +6,7 @@
 
 #include "core/api/service.h"
 #include "core/api/wire.h"
-#include "core/state/mvcc/range_answer.h"
+#include "core/state/mvcc/reads/range_answer.h"
 #include "proxy/cache/record_set.h"
 
 namespace holdfast::proxy {

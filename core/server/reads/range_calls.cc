@@ -2,7 +2,7 @@
 
 #include "core/api/errors.h"
 #include "core/api/etcd/kv.pb.h"
-#include "core/state/mvcc/range_read.h"
+#include "core/state/mvcc/reads/range_read.h"
 
 namespace holdfast {
 namespace {

@@ -2,7 +2,7 @@
 #include "core/server/admission/fair_queue.h"
 #include "core/server/admission/incremental_calls.h"
 #include "core/server/reads/reader_view.h"
-#include "core/state/mvcc/range_answer.h"
+#include "core/state/mvcc/reads/range_answer.h"
 
 namespace holdfast {
 // Serves Range and RangeStream: a small one at once, and a large one in slices.

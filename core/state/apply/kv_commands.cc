@@ -6,7 +6,7 @@
 #include "core/state/apply/request_cost.h"
 #include "core/state/apply/request_ranges.h"
 #include "core/state/apply/txn_plan.h"
-#include "core/state/mvcc/range_read.h"
+#include "core/state/mvcc/reads/range_read.h"
 
 namespace holdfast {
 namespace {

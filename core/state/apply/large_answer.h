@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/state/mvcc/range_read.h"
+#include "core/state/mvcc/reads/range_read.h"
 
 namespace holdfast {
 // The answer of a transaction or a delete, with large ranges that have not been read yet. They are

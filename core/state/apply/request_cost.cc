@@ -4,7 +4,7 @@
 
 #include "core/api/etcd/kv.pb.h"
 #include "core/state/apply/txn_plan.h"
-#include "core/state/mvcc/range_answer.h"
+#include "core/state/mvcc/reads/range_answer.h"
 
 namespace holdfast {
 namespace {

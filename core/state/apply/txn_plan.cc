@@ -4,7 +4,7 @@
 #include <span>
 
 #include "core/api/errors.h"
-#include "core/state/mvcc/range_answer.h"
+#include "core/state/mvcc/reads/range_answer.h"
 #include "core/state/store/lease_rules.h"
 
 namespace holdfast {

@@ -7,7 +7,7 @@
 
 #include "core/api/errors.h"
 #include "core/auth/key_set.h"
-#include "core/state/mvcc/range_answer.h"
+#include "core/state/mvcc/reads/range_answer.h"
 
 namespace holdfast {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "core/api/etcd/kv.pb.h"
 #include "core/base/random.h"
-#include "core/state/mvcc/range_read.h"
+#include "core/state/mvcc/reads/range_read.h"
 
 namespace holdfast {
 namespace {

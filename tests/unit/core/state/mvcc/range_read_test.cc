@@ -1,4 +1,4 @@
-#include "core/state/mvcc/range_read.h"
+#include "core/state/mvcc/reads/range_read.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "core/state/mvcc/range_answer.h"
+#include "core/state/mvcc/reads/range_answer.h"
 
 #include <algorithm>
 #include <limits>

@@ -2,7 +2,7 @@
 #include <string>
 
 #include "core/state/mvcc/mvcc_store.h"
-#include "core/state/mvcc/range_answer.h"
+#include "core/state/mvcc/reads/range_answer.h"
 
 namespace holdfast {
 // Executes one Range over an MvccStore, in as many steps as the caller likes. If the store can

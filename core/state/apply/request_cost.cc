@@ -5,6 +5,7 @@
 #include "core/api/etcd/kv.pb.h"
 #include "core/state/apply/txn_plan.h"
 #include "core/state/mvcc/reads/range_answer.h"
+#include "core/state/store/deletion.h"
 
 namespace holdfast {
 namespace {

@@ -7,7 +7,8 @@ add_compile_options(-pthread)  # Some libraries bring it, and all must agree.
 foreach(library protobuf::libprotobuf absl::btree fmt::fmt)  # Wherever they are installed.
   include_directories(SYSTEM $<TARGET_PROPERTY:${library},INTERFACE_INCLUDE_DIRECTORIES>)
 endforeach()
-add_compile_definitions($<TARGET_PROPERTY:protobuf::libprotobuf,INTERFACE_COMPILE_DEFINITIONS>)
+add_compile_definitions($<TARGET_PROPERTY:protobuf::libprotobuf,INTERFACE_COMPILE_DEFINITIONS>
+                        $<TARGET_PROPERTY:fmt::fmt,INTERFACE_COMPILE_DEFINITIONS>)
 
 # Every target in FOLDER and below it.
 function(holdfast_targets folder out)

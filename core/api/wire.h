@@ -1,4 +1,7 @@
 #pragma once
+#include <google/protobuf/io/coded_stream.h>
+
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -42,12 +45,21 @@ struct Header {
 
 // Field 1 of every answer. It must appear once: not every client merges a repeated message.
 inline void AppendHeader(std::string& out, const Header& header) {
-  AppendTag(out, 1, 0);  // Four numbers take under 128 bytes, so the size stays one byte long.
-  const std::size_t start = out.size();
-  AppendNumber(out, 1, Raw(header.cluster));
-  AppendNumber(out, 2, Raw(header.member));
-  AppendNumber(out, 3, Raw(header.revision));
-  AppendNumber(out, 4, Raw(header.term));
-  out[start - 1] = static_cast<char>(out.size() - start);
+  // It is built apart, as appending the ids' long varints a byte at a time is slow.
+  std::array<std::uint8_t, 48> bytes{1 << 3 | 2};
+  std::uint8_t* end = &bytes[2];
+  const auto add = [&](std::uint8_t field, auto number) {
+    if (number == 0) return;
+    *end++ = static_cast<std::uint8_t>(field << 3);
+    end = google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(
+        static_cast<std::uint64_t>(number), end);
+  };
+  add(1, Raw(header.cluster));
+  add(2, Raw(header.member));
+  add(3, Raw(header.revision));
+  add(4, Raw(header.term));
+  const auto size = static_cast<std::size_t>(end - bytes.data());
+  bytes[1] = static_cast<std::uint8_t>(size - 2);
+  out.append(reinterpret_cast<const char*>(bytes.data()), size);
 }
 }  // namespace holdfast::wire

@@ -29,8 +29,8 @@ void ClearSerializableIn(std::string& request) {
 }
 }  // namespace
 
-Result<Freshness> FreshnessOf(const RequestHead& request) {
-  Freshness freshness{.takes_default = true};
+Status ReadFreshness(const RequestHead& request, Freshness& freshness) {
+  freshness.takes_default = true;
   if (request.Has(Field::kMaxStale)) {
     freshness.max_stale = ParseDuration(request[Field::kMaxStale]);
     if (!freshness.max_stale) {
@@ -48,7 +48,7 @@ Result<Freshness> FreshnessOf(const RequestHead& request) {
     }
     freshness.min_revision = Revision(*revision);
   }
-  return freshness;
+  return {};
 }
 
 void MakeLinearizable(Method method, std::string& request) {

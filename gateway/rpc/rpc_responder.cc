@@ -153,10 +153,9 @@ void RpcResponder::Serve(std::string request) {
   info.takes_parts = true;
   if (info.method == Method::kRange || info.method == Method::kRangeStream ||
       info.method == Method::kTxn) {
-    const Result<Freshness> freshness = FreshnessOf(exchange_.request());
-    if (!freshness.ok()) return Fail(freshness.error());
-    info.freshness = *freshness;
-    if (freshness->given()) MakeLinearizable(info.method, request);
+    const Status read = ReadFreshness(exchange_.request(), info.freshness);
+    if (!read.ok()) return Fail(read.error());
+    if (info.freshness.given()) MakeLinearizable(info.method, request);
   }
   call_ = std::make_shared<ClientCall>(*this, std::move(info), std::move(request));
   target_.info != nullptr ? backend_.service.Serve(call_) : target_.serve(backend_, call_);

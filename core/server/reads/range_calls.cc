@@ -182,12 +182,12 @@ void RangeCalls::Serve(Request request) {
     return request.call->Finish(errors::kNotForLearner);
   }
   authorizer_.AfterReadIndex(std::move(request),
-                             [this, query = std::move(*query)](Request ready) mutable {
+                             [this, query = std::move(*query)](Request&& ready) mutable {
                                Read(std::move(ready), std::move(query));
                              });
 }
 
-void RangeCalls::Read(Request request, RangeQuery query) {
+void RangeCalls::Read(Request&& request, RangeQuery&& query) {
   const MvccView& keys = member_.version.keys;
   if (request.call->info().freshness.min_revision > keys.revision()) {
     return request.call->Finish(

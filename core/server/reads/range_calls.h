@@ -15,7 +15,7 @@ class RangeCalls {
   void Serve(Request request);
 
  private:
-  void Read(Request request, RangeQuery query);
+  void Read(Request&& request, RangeQuery&& query);
   void ReadOneKey(const Request& request, const RangeQuery& query);
 
   ReaderView& member_;

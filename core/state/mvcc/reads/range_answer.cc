@@ -41,13 +41,15 @@ Result<RangeQuery> RangeQuery::From(const RangeRequest& request) {
                     .max_create = Revision(request.max_create_revision())};
 }
 
+// With one object to return, the query is never moved.
 Result<RangeQuery> RangeQuery::Parse(std::string_view request) {
   RangeRequest message;
-  HOLDFAST_TRY(ParseMessage(request, message));
-  Result<RangeQuery> query = From(message);
+  const Status parsed = ParseMessage(request, message);
+  Result<RangeQuery> query = parsed.ok() ? From(message) : Result<RangeQuery>(parsed.error());
   if (!query.ok() || message.separator().empty()) return query;
   if (!query->in_key_order() || query->filters() || query->count_only) {
-    return errors::kBadArgument.Because("a separator cannot go with a sort, a filter or a count");
+    query = errors::kBadArgument.Because("a separator cannot go with a sort, a filter or a count");
+    return query;
   }
   query->separator = message.separator();
   query->prefix_size = message.prefix_size();

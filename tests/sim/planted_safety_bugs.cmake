@@ -20,7 +20,8 @@ planted_bug(planted_membership_call_without_read_index core/server/handlers/memb
   "context.authorizer.AfterReadIndex(std::move(request), serve)" "serve(std::move(request))"
   "an unauthorized Member" simulate_main 1 1000)
 planted_bug(planted_rename_not_synced core/storage/files.cc
-  "return files.SyncNames();" "return {};" "is lost|cannot start|two leaders" simulate_main 1 1000)
+  "return files.SyncNames();" "return {};" "is lost|cannot start|two leaders|commits nothing"
+  simulate_main 1 1000)
 
 # Bugs that take a scripted order of events.
 add_library(commit_rule_scenario OBJECT scenarios/commit_rule_test.cc)

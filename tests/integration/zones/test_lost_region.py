@@ -37,15 +37,16 @@ def test_a_learner_in_another_region_takes_over_with_tenants_and_tokens(make_clu
     learner.cli("--token", root, "snapshot", "save", backup)
     assert str(written) in harness.holdfast("snapshot", "status", backup).stdout
 
-    # The region is lost, and with it a write that the learner never got.
-    learner.pause()
+    # The region is lost, and with it a write that the learner never got. A kill could make the
+    # learner forget that its last entry is committed, and its stale reads would then lack it.
+    assert learner.stop() == 0
     voter.put("shop/lost", "v", token=shop)
     wait_for(lambda: voter.metric(lag) >= 5, "the voters to see the lag")
     assert "learner-behind" in findings(voter, root)
     status = voter.cli("--token", root, "status").stdout
     assert any(line.startswith("east1") and "s)" in line for line in status.splitlines()), status
     cluster.kill(voters)
-    learner.restart()
+    learner.start()
 
     # Stale reads go on, even at a proxy that starts now.
     late_proxy = cluster.proxy("--zone=east-a", upstream=[learner], ready=False)

@@ -50,6 +50,14 @@ std::string ListedName(const std::vector<Founder>& founders, const std::string& 
 std::string ListedName(const std::vector<Founder>& founders, const MemberOptions& own) {
   return ListedName(founders, own.name, own.peer_urls.front());
 }
+
+// Of a directory that is in no cluster.
+Status WriteWaitingIdentity(const Env& env, const peer::BootstrapRecord& record) {
+  storage::MemberIdentity identity;
+  identity.directory = env.RandomId();
+  identity.bootstrap_record = record.SerializeAsString();
+  return storage::WriteIdentity(env.files, identity);
+}
 }  // namespace
 
 Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
@@ -90,7 +98,8 @@ Bootstrap::Bootstrap(const MemberOptions& options, const Env& env,
   own.set_directory(stored.directory);
   own.set_token(Checksum(options.initial_cluster_token));
   own.set_cluster_exists(!forcing_new_cluster() &&
-                         (options.existing_cluster || !record_.contacts().empty()));
+                         (options.existing_cluster || !record_.contacts().empty() ||
+                          (record_.cluster_exists() && !options.join.empty())));
   if (!own.cluster_exists() && (!options.self_managed() || founders_.size() > 1))
     own.set_founders(ChecksumOf(founders_));
   own.set_seed(record_.seed());
@@ -150,10 +159,15 @@ void Bootstrap::OnMessage(Instant now, const Envelope& envelope) {
   } else if (message.has_refusal() && message.refusal().directory() == directory) {
     if (message.refusal().reason() == peer::Refusal::NOT_YET) {
       own_.mutable_join_request()->set_cluster_exists(true);
-    } else {
-      exit_ = {ExitCode::kRefused,
-               "the cluster refuses this member: " + Quoted(message.refusal().text())};
+      record_.set_cluster_exists(true);
+      return;
     }
+    exit_ = {ExitCode::kRefused,
+             "the cluster refuses this member: " + Quoted(message.refusal().text())};
+    if (!record_.cluster_exists() || options_.join.empty()) return;
+    // Or else, with --bootstrap, it could found a second cluster when it next starts.
+    const Status saved = WriteWaitingIdentity(env_, record_);
+    if (!saved.ok()) exit_ = {ExitCode::kDiskFailed, saved.error().message};
   }
 }
 
@@ -406,9 +420,6 @@ void Bootstrap::ProbePredecessor() {
 Status PrepareToRejoin(const Env& env, const std::vector<std::string>& contacts) {
   peer::BootstrapRecord record;
   record.mutable_contacts()->Assign(contacts.begin(), contacts.end());
-  storage::MemberIdentity identity;
-  identity.directory = env.RandomId();
-  identity.bootstrap_record = record.SerializeAsString();
-  return storage::WriteIdentity(env.files, identity);
+  return WriteWaitingIdentity(env, record);
 }
 }  // namespace holdfast

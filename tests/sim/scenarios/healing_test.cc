@@ -322,6 +322,22 @@ TEST_F(SelfManaged, AWipedBootstrapMemberFoundsNoSecondCluster) {
   EXPECT_TRUE(cluster().Votes(0));
 }
 
+TEST_F(SelfManaged, NorDoesOneThatWasRefusedAndIsThenCutOff) {
+  Gather(3);
+  Host& late = Newcomer();
+  late.options.bootstrap = true;
+  late.options.max_feature_level = 1;
+  late.Start();
+  ASSERT_TRUE(Within(10s, [&] { return late.exit.has_value(); }));
+  late.options.max_feature_level = kFeatureLevel;
+  Isolate(3);
+  late.Start();
+  Pass(30s);
+  EXPECT_EQ(late.member().cluster(), ClusterId());
+  network().Heal();
+  EXPECT_TRUE(Within(30s, [&] { return late.cluster_id() == host(0).cluster_id(); }));
+}
+
 TEST_F(SelfManaged, TheFeatureLevelRisesOnlyWhenAllAreReady) {
   MemberOptions old;
   old.max_feature_level = 1;

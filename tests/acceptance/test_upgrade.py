@@ -114,9 +114,12 @@ def test_top_names_a_member_that_is_not_yet_upgraded(make_cluster):
     new, _, old = cluster.members
     old.program = release(LAST_RELEASE)
     cluster.start()
+    assert old.stop() == 0  # Or the proxy could choose it, and the put would not be counted.
     old_proxy = cluster.proxy(program=old.program, upstream=[new])
     old_proxy.put("app/k", "v")
-    view = wait_for(lambda: (view := new.http("GET", "/v1/top").json).get("prefixes") and view)
+    old.start().wait_ready()
+    view = wait_for(lambda: (view := new.http("GET", "/v1/top").json).get("prefixes")
+                    and view["members"][2]["problem"] != "it did not answer" and view)
     assert [row["prefix"] for row in view["prefixes"]] == ["app/"]
     assert not view["complete"]
     assert [member["problem"] for member in view["members"]] == [

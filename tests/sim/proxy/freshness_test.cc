@@ -29,6 +29,10 @@ class FreshnessTest : public ProxyFixture, public testing::WithParamInterface<Pl
     if (GetParam() == Place::kChainedProxy) node_ = proxy_ = &AddProxy({}, {"p0"});
     Wait(1s);
   }
+  void TearDown() override {
+    Wait(1s);  // For the last reads, which keep themselves alive until they are answered.
+    ProxyFixture::TearDown();
+  }
 
   // Cuts the node off, or the proxy above it.
   void CutOff(Duration time) {

@@ -226,8 +226,11 @@ def test_a_connection_for_enrolment_can_do_nothing_else(fleet, stranger):
     connection = enrolling_connection(fleet, stranger)
     for path in ("/etcdserverpb.KV/Range", "/holdfastpb.Feed/Survey", "/metrics"):
         assert connection.call(path, framed(b"")).headers[":status"] == "403"
-    as_root = connection.call(ENROL, framed(proto(1, b"root") + proto(2, b"client")))
-    assert "is not enrolled" in as_root.headers["holdfast-detail"]
+
+    def answer_as_root():  # The refusals of earlier tests count against the rate limit.
+        answer = connection.call(ENROL, framed(proto(1, b"root") + proto(2, b"client")))
+        return answer.headers["grpc-status"] != "8" and answer.headers["holdfast-detail"]
+    assert "is not enrolled" in wait_for(answer_as_root, "an answer")
 
 
 def test_refusals_are_rate_limited_and_keep_no_good_host_out(fleet, stranger, tmp_path):

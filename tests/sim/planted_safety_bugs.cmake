@@ -15,7 +15,7 @@ planted_bug(planted_lease_clock_runs_in_a_stall core/raft/replicated_clock.cc
 # Only about one seed in 600 shows this, so the search begins near one that does.
 planted_bug(planted_late_renewal_with_full_ttl core/server/handlers/keep_alives.cc
   "TtlToAnswer(renewed.value_or(0), elapsed, repeated)" "renewed.value_or(0)"
-  "ended early" simulate_main 590 1000)
+  "ended early" simulate_main 940 1000)
 planted_bug(planted_membership_call_without_read_index core/server/handlers/membership_calls.cc
   "context.authorizer.AfterReadIndex(std::move(request), serve)" "serve(std::move(request))"
   "an unauthorized Member" simulate_main 1 1000)

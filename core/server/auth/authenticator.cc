@@ -3,6 +3,7 @@
 #include "core/api/errors.h"
 #include "core/feed/protocol.h"
 #include "core/server/auth/audit.h"
+#include "core/usage/request_keys.h"
 
 namespace holdfast {
 namespace {
@@ -153,9 +154,8 @@ void Authenticator::AuditProxied(const Credentials& credentials, const Principal
   std::string subject;
   AppendPrincipal(subject, principal);
   for (const Credentials* hop = credentials.via.get(); hop != nullptr; hop = hop->via.get()) {
-    AppendSized(subject, hop->certificate_name.empty()
-                             ? hop->address.substr(0, hop->address.rfind(':'))
-                             : hop->certificate_name);
+    AppendSized(subject, hop->certificate_name.empty() ? WithoutPort(hop->address)
+                                                       : std::string_view(hop->certificate_name));
   }
   if (!proxied_.insert(Sha256(subject)).second) return;
   const std::string shown = principal.proof == Proof::kToken

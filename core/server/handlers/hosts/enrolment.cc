@@ -9,6 +9,7 @@
 #include "core/server/auth/audit.h"
 #include "core/server/handlers/calls.h"
 #include "core/state/hosts/enrolment_rules.h"
+#include "core/usage/request_keys.h"
 
 namespace holdfast {
 namespace {
@@ -16,10 +17,6 @@ bool WithinRate(RateLimit& limit, std::int64_t rate, Instant now) {
   Identity anybody;
   anybody.quotas.rate = rate;
   return limit.Charge(anybody, now).ok();
-}
-
-std::string WithoutPort(const std::string& address) {
-  return address.substr(0, address.rfind(':'));
 }
 }  // namespace
 
@@ -74,7 +71,7 @@ Status Enrolment::Read(Attempt& attempt) const {
   holdfastpb::EnrolCommand& command = attempt.command;
   command.set_name(request.name());
   command.set_role(role);
-  command.set_address(WithoutPort(attempt.credentials().address));
+  command.set_address(std::string(WithoutPort(attempt.credentials().address)));
   if (request.token().empty()) return {};
   const TokenPrint print = PrintOf(request.token()).value_or(TokenPrint());
   command.set_token_id(TokenIdText(print.id));
@@ -180,7 +177,7 @@ void Enrolment::Sign(const AttemptPtr& attempt, const holdfastpb::Host& host) {
 // Only refusals and repeats count, so that guessing keeps no host with a good token out.
 bool Enrolment::Throttle(const Attempt& attempt) {
   if (refusals_by_address_.size() >= kMaxAddresses) refusals_by_address_.clear();
-  RateLimit& own = refusals_by_address_[WithoutPort(attempt.credentials().address)];
+  RateLimit& own = refusals_by_address_[std::string(WithoutPort(attempt.credentials().address))];
   if (WithinRate(own, kRefusalsOfAddress, member_.now) &&
       WithinRate(refusals_, kRefusalsInAll, member_.now))
     return false;
